@@ -1,0 +1,60 @@
+//! The files that a program's source reaches through `#include`.
+
+use serde::{Deserialize, Serialize};
+
+/// Everything that one build includes, directly or not.
+///
+/// `C` is a file's contents: bytes in memory, or a reference into a trace.
+#[derive(Debug, Clone, PartialEq, Eq, Hash, Serialize, Deserialize)]
+pub struct Includes<C> {
+    pub files: Vec<IncludedFile<C>>,
+    pub directives: Vec<Directive>,
+    /// Why files may be missing, one sentence each. Empty where the list is known to be whole.
+    pub gaps: Vec<String>,
+}
+
+#[derive(Debug, Clone, PartialEq, Eq, Hash, Serialize, Deserialize)]
+pub struct IncludedFile<C> {
+    /// Where the file was found. It is a label for people, and never opened again.
+    pub path: String,
+    pub contents: C,
+}
+
+/// One `#include`, and the file that it led to.
+///
+/// A name can be computed or absolute, so no search path can redirect it. Whoever builds the
+/// source again replaces the directive instead.
+#[derive(Debug, Clone, PartialEq, Eq, Hash, Serialize, Deserialize)]
+pub struct Directive {
+    /// The index of the file that holds the directive; `None` for the program's own source.
+    pub within: Option<u32>,
+    /// The directive's first byte, the `#`.
+    pub start: u32,
+    /// The byte after the directive's last token.
+    pub end: u32,
+    /// The index of the included file.
+    pub file: u32,
+}
+
+impl<C> Default for Includes<C> {
+    fn default() -> Self {
+        Self { files: Vec::new(), directives: Vec::new(), gaps: Vec::new() }
+    }
+}
+
+impl<C> Includes<C> {
+    /// The same includes with each file's contents converted.
+    pub fn try_map<D, E>(
+        &self,
+        mut convert: impl FnMut(&C) -> Result<D, E>,
+    ) -> Result<Includes<D>, E> {
+        let files = self.files.iter().map(|file| {
+            Ok(IncludedFile { path: file.path.clone(), contents: convert(&file.contents)? })
+        });
+        Ok(Includes {
+            files: files.collect::<Result<_, E>>()?,
+            directives: self.directives.clone(),
+            gaps: self.gaps.clone(),
+        })
+    }
+}

@@ -1,0 +1,3 @@
+//! The trace format.
+
+pub mod includes;

@@ -1,0 +1,1 @@
+//! What libclang says about OpenCL C source.
