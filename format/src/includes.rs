@@ -23,7 +23,8 @@ pub struct IncludedFile<C> {
 /// One `#include`, and the file that it led to.
 ///
 /// A name can be computed or absolute, so no search path can redirect it. Whoever builds the
-/// source again replaces the directive instead.
+/// source again replaces the directive instead. A `-include` option is an empty directive at the
+/// start of the source.
 #[derive(Debug, Clone, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub struct Directive {
     /// The index of the file that holds the directive; `None` for the program's own source.

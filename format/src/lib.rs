@@ -1,3 +1,29 @@
-//! The trace format.
+//! The OpenCL API as cltape knows it, and the trace file that holds calls to it.
+//!
+//! `docs/trace-format.md` specifies the bytes. The shim links this crate into other people's
+//! programs, so its dependencies stay few and pure Rust.
 
+pub mod api;
+mod call;
+mod container;
+mod data;
+pub mod device;
+pub mod facts;
+pub mod image;
 pub mod includes;
+pub mod layout;
+pub mod mappings;
+pub mod pending;
+pub mod query;
+pub mod read;
+pub mod record;
+pub mod settings;
+pub mod sys;
+pub mod transfer;
+mod value;
+pub mod write;
+
+pub use call::{Args, Call, CallId, Outcome, Return};
+pub use container::{RunId, Stop, VERSION};
+pub use data::{BLOCK_SIZE, Data};
+pub use value::{ObjectId, Value};

@@ -1,0 +1,146 @@
+//! What a function does, beyond what the kinds of its parameters say.
+
+use super::Arg;
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Action {
+    /// Changes nothing.
+    Query,
+    /// Lists platforms or devices.
+    Enumerate,
+    /// Finds an extension's function.
+    Lookup,
+    /// Changes something in the driver that cltape need not follow.
+    Plain,
+    Retain,
+    Release,
+    SetCallback,
+
+    CreateSubDevices,
+    CreateContext,
+    CreateQueue,
+    SetQueueFlags,
+    CreateBuffer,
+    CreateSubBuffer,
+    CreateImage,
+    CreatePipe,
+    CreateSampler,
+    /// Wraps an object of a graphics API.
+    Import,
+    Allocate(Heap),
+    Free,
+
+    CreateProgram,
+    Build,
+    Compile,
+    Link,
+    CreateKernels,
+    CloneKernel,
+    SetArg,
+    SetExecInfo,
+
+    CreateUserEvent,
+    SetUserEvent,
+    Wait,
+    Finish,
+
+    Enqueue(Work),
+    CreateCommandBuffer,
+    /// Adds work to a command buffer.
+    Append(Work),
+
+    /// The function is from a later version of cltape.
+    Unknown,
+}
+
+impl Action {
+    pub const fn work(self) -> Option<Work> {
+        match self {
+            Self::Enqueue(work) | Self::Append(work) => Some(work),
+            _ => None,
+        }
+    }
+
+    /// Why no trace can hold what it takes to do this again.
+    pub const fn unreplayable(self) -> Option<&'static str> {
+        match self {
+            Self::Import | Self::Enqueue(Work::Graphics) => {
+                Some("it shares objects with a graphics API")
+            }
+            Self::Enqueue(Work::Native) => Some("a native kernel is code of the program itself"),
+            Self::Unknown => Some("it was recorded by a later version of cltape"),
+            _ => None,
+        }
+    }
+}
+
+/// What a command does on its queue.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Work {
+    /// From the first place to the second. The extent is the `region` or `size` parameter.
+    Copy(Place, Place),
+    Fill(Place),
+    Map(Place),
+    Unmap,
+    Migrate,
+    Advise,
+    FreeShared,
+    Launch,
+    Native,
+    /// Runs a command buffer.
+    Run,
+    Graphics,
+    Marker,
+    Barrier,
+}
+
+/// The parameters that locate one end of a transfer.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Place {
+    /// Buffer and offset.
+    Buffer(Arg, Arg),
+    /// Buffer, origin, row pitch and slice pitch.
+    BufferRect(Arg, Arg, Arg, Arg),
+    /// Image and origin.
+    Image(Arg, Arg),
+    /// A pointer, to the program's memory or to shared memory.
+    Host(Arg),
+    /// Pointer, origin, row pitch and slice pitch.
+    HostRect(Arg, Arg, Arg, Arg),
+    /// Pointer, row pitch and slice pitch, for the pixels of the call's `image`.
+    HostPixels(Arg, Arg, Arg),
+}
+
+impl Place {
+    /// The parameter that holds the object or the pointer.
+    pub const fn base(self) -> Arg {
+        match self {
+            Self::Buffer(base, ..)
+            | Self::BufferRect(base, ..)
+            | Self::Image(base, ..)
+            | Self::Host(base)
+            | Self::HostRect(base, ..)
+            | Self::HostPixels(base, ..) => base,
+        }
+    }
+}
+
+/// Where memory that is known by its address comes from.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Heap {
+    Svm,
+    UsmHost,
+    UsmDevice,
+    UsmShared,
+}
+
+impl Heap {
+    /// Whether the host may read and write such memory without any call.
+    pub const fn is_open_to_host(self, flags: u64) -> bool {
+        match self {
+            Self::Svm => flags & opencl_sys::CL_MEM_SVM_FINE_GRAIN_BUFFER != 0,
+            Self::UsmHost | Self::UsmShared => true,
+            Self::UsmDevice => false,
+        }
+    }
+}

@@ -1,0 +1,146 @@
+//! One call to OpenCL: its arguments, and how it ended.
+
+use opencl_sys::CL_SUCCESS;
+use serde::{Deserialize, Serialize};
+
+use crate::api::{Action, Arg, Function};
+use crate::{ObjectId, Value};
+
+/// Names a call within a trace, by its lane and its time of entry, so that threads need no
+/// common counter.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash, Serialize, Deserialize)]
+pub struct CallId(pub u32, pub u64);
+
+/// A function with its arguments, which are found by name.
+#[derive(Debug, Clone, Copy)]
+pub struct Args<'a> {
+    pub function: Function,
+    pub values: &'a [Value],
+}
+
+static NULL: Value = Value::Null;
+
+impl<'a> Args<'a> {
+    /// The argument; [`Value::Null`] where the function has no such parameter.
+    #[inline]
+    pub fn get(self, arg: Arg) -> &'a Value {
+        self.function.position(arg).and_then(|index| self.values.get(index)).unwrap_or(&NULL)
+    }
+
+    #[inline]
+    pub fn int(self, arg: Arg) -> u64 {
+        self.get(arg).int()
+    }
+
+    #[inline]
+    pub fn object(self, arg: Arg) -> Option<ObjectId> {
+        self.get(arg).object()
+    }
+
+    /// The object that the function is about, which is its first argument.
+    pub fn subject(self) -> Option<ObjectId> {
+        self.values.first()?.object()
+    }
+
+    /// The flags of a queue that is being created, in whichever form they come.
+    pub fn queue_flags(self) -> u64 {
+        let properties = self.get(Arg::properties);
+        properties.property(opencl_sys::CL_QUEUE_PROPERTIES).unwrap_or(properties).int()
+    }
+
+    /// The queue that a command goes to, if the call names one.
+    pub fn queue(self) -> Option<ObjectId> {
+        self.object(Arg::queue).or_else(|| self.get(Arg::queues).objects().next())
+    }
+
+    pub fn is_blocking(self) -> bool {
+        self.int(Arg::blocking) != 0
+    }
+}
+
+/// What a call gave back.
+#[derive(Debug, Clone, Default, PartialEq, Eq)]
+pub struct Return {
+    /// The error code, however the function reports it.
+    pub status: i32,
+    /// The object or pointer returned.
+    pub result: Value,
+    /// What the driver wrote, or had read, through the parameter at each position.
+    pub outputs: Vec<(u8, Value)>,
+}
+
+impl Return {
+    pub fn output(&self, function: Function, arg: Arg) -> &Value {
+        let position = function.position(arg);
+        let output = self.outputs.iter().find(|(at, _)| Some(usize::from(*at)) == position);
+        output.map_or(&NULL, |(_, value)| value)
+    }
+
+    /// Whether this answers a poll of an event with "complete".
+    pub fn reports_complete(&self, args: Args<'_>) -> bool {
+        args.function == Function::clGetEventInfo
+            && args.int(Arg::param_name) == u64::from(opencl_sys::CL_EVENT_COMMAND_EXECUTION_STATUS)
+            && self.output(args.function, Arg::param_value).as_bytes() == Some(&[0; 4])
+    }
+}
+
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub enum Outcome {
+    Returned {
+        time: u64,
+        value: Return,
+    },
+    /// The process died or hung in this call.
+    Unfinished,
+    /// The part of the trace that would say is missing.
+    Lost,
+}
+
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub struct Call {
+    /// The call's place in the order of entry, from 1.
+    pub number: u64,
+    pub id: CallId,
+    pub function: Function,
+    pub values: Vec<Value>,
+    pub outcome: Outcome,
+}
+
+impl Call {
+    pub fn args(&self) -> Args<'_> {
+        Args { function: self.function, values: &self.values }
+    }
+
+    pub fn action(&self) -> Action {
+        self.function.spec().action
+    }
+
+    /// The time of entry.
+    pub fn entered(&self) -> u64 {
+        self.id.1
+    }
+
+    pub fn returned(&self) -> Option<&Return> {
+        match &self.outcome {
+            Outcome::Returned { value, .. } => Some(value),
+            Outcome::Unfinished | Outcome::Lost => None,
+        }
+    }
+
+    /// The error code of a call that returned one.
+    pub fn error(&self) -> Option<i32> {
+        self.returned().map(|value| value.status).filter(|&status| status != CL_SUCCESS)
+    }
+
+    pub fn succeeded(&self) -> bool {
+        self.returned().is_some_and(|value| value.status == CL_SUCCESS)
+    }
+
+    pub fn result(&self) -> &Value {
+        self.returned().map_or(&NULL, |value| &value.result)
+    }
+
+    pub fn output(&self, arg: Arg) -> &Value {
+        self.returned().map_or(&NULL, |value| value.output(self.function, arg))
+    }
+}

@@ -1,0 +1,216 @@
+//! The bytes of the file's header and of its chunks' headers, for the writer and the reader.
+
+use std::fmt;
+use std::hash::{BuildHasher, RandomState};
+use std::str::FromStr;
+
+/// The version of the format that this code writes, and the newest that it reads.
+pub const VERSION: u32 = 1;
+
+pub(crate) const MAGIC: &[u8; 8] = b"\x89CLTAPE\n";
+
+/// The header's size, and the unit of every chunk's position and size.
+pub(crate) const PAGE: u64 = 4096;
+
+/// No chunk is larger, so a reader need not trust a size that it cannot hold.
+pub(crate) const MAX_CHUNK: u64 = 256 << 20;
+
+/// The offsets of the header's counters, which writers change atomically.
+pub(crate) mod counter {
+    /// Where the next chunk goes.
+    pub const CLAIMED: usize = 64;
+    /// How long the file is known to have been.
+    pub const ALLOCATED: usize = 72;
+    pub const PROCESSES: usize = 80;
+    pub const LANES: usize = 88;
+    /// Why some process stopped recording, or zero.
+    pub const STOPPED: usize = 96;
+    pub const END: usize = 104;
+}
+
+/// What the processes of one recording have in common.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub struct RunId(u128);
+
+impl RunId {
+    pub fn random() -> Self {
+        let half = || u128::from(RandomState::new().hash_one(crate::sys::wall_clock()));
+        Self(half() << 64 | half())
+    }
+}
+
+impl fmt::Display for RunId {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{:032x}", self.0)
+    }
+}
+
+impl FromStr for RunId {
+    type Err = std::num::ParseIntError;
+
+    fn from_str(text: &str) -> Result<Self, Self::Err> {
+        u128::from_str_radix(text, 16).map(Self)
+    }
+}
+
+/// Why a process went on without being recorded.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Stop {
+    DiskFull = 1,
+    SizeLimit = 2,
+    /// Any other reason.
+    Fault = 3,
+}
+
+impl Stop {
+    pub(crate) fn from_code(code: u64) -> Option<Self> {
+        match code {
+            0 => None,
+            1 => Some(Self::DiskFull),
+            2 => Some(Self::SizeLimit),
+            _ => Some(Self::Fault),
+        }
+    }
+}
+
+impl fmt::Display for Stop {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(match self {
+            Self::DiskFull => "the disk was full",
+            Self::SizeLimit => "the file reached its size limit",
+            Self::Fault => "the recorder met an error",
+        })
+    }
+}
+
+/// The part of the file's header that never changes.
+#[derive(Debug, Clone, Copy)]
+pub(crate) struct Header {
+    pub run: RunId,
+    /// Nanoseconds since 1970 at time zero.
+    pub wall_clock: u64,
+    /// The monotonic clock at time zero.
+    pub monotonic_clock: u64,
+    /// Tells machines and boots apart, whose clocks and page caches have nothing in common.
+    pub boot: u64,
+}
+
+#[derive(Debug, thiserror::Error)]
+pub enum HeaderError {
+    #[error("the file is empty, so it is no cltape trace")]
+    Empty,
+    #[error("this is not a cltape trace")]
+    Foreign,
+    #[error("the trace has format version {0}, and this cltape reads up to {VERSION}: upgrade it")]
+    Newer(u32),
+    #[error("the trace is cut short inside its header")]
+    Cut,
+    #[error("the trace's header is damaged")]
+    Damaged,
+}
+
+impl Header {
+    pub fn encode(&self) -> Vec<u8> {
+        let mut page = Vec::from(MAGIC);
+        page.extend(VERSION.to_le_bytes());
+        page.extend([0; 4]);
+        page.extend(self.run.0.to_le_bytes());
+        for field in [self.wall_clock, self.monotonic_clock, self.boot, 0] {
+            page.extend(field.to_le_bytes());
+        }
+        let checksum = crc32fast::hash(&page[16..counter::CLAIMED]);
+        page[12..16].copy_from_slice(&checksum.to_le_bytes());
+        page.extend([PAGE.to_le_bytes(), PAGE.to_le_bytes()].as_flattened());
+        page.resize(PAGE as usize, 0);
+        page
+    }
+
+    /// Reads the header from the first bytes of a file.
+    pub fn decode(bytes: &[u8]) -> Result<Self, HeaderError> {
+        match bytes.len() {
+            0 => return Err(HeaderError::Empty),
+            len if !bytes.starts_with(&MAGIC[..len.min(8)]) => return Err(HeaderError::Foreign),
+            12.. if u32_at(bytes, 8) > VERSION => return Err(HeaderError::Newer(u32_at(bytes, 8))),
+            1..counter::END => return Err(HeaderError::Cut),
+            _ => {}
+        }
+        if u32_at(bytes, 8) == 0
+            || u32_at(bytes, 12) != crc32fast::hash(&bytes[16..counter::CLAIMED])
+        {
+            return Err(HeaderError::Damaged);
+        }
+        Ok(Self {
+            run: RunId(u128::from_le_bytes(field(bytes, 16))),
+            wall_clock: u64_at(bytes, 32),
+            monotonic_clock: u64_at(bytes, 40),
+            boot: u64_at(bytes, 48),
+        })
+    }
+}
+
+pub(crate) const RECORDS: u32 = 1;
+pub(crate) const BLOCKS: u32 = 2;
+
+/// In a chunk of blocks, each block follows its hash and its length.
+pub(crate) const BLOCK_HEAD: usize = 20;
+
+#[derive(Debug, Clone, Copy)]
+pub(crate) struct ChunkHeader {
+    /// Its own position, which tells it from a chunk of a trace that is stored as data.
+    pub offset: u64,
+    pub size: u32,
+    /// [`RECORDS`] or [`BLOCKS`].
+    pub kind: u32,
+    pub process: u32,
+    pub lane: u32,
+    /// Its place in its lane, from 0, which shows when a chunk is missing.
+    pub sequence: u64,
+    /// The time from which its first record counts.
+    pub time: u64,
+}
+
+impl ChunkHeader {
+    const MAGIC: &[u8; 4] = b"CHNK";
+
+    /// The offset of the word that holds the payload's length and checksum. One atomic store
+    /// changes both, so they agree whenever the writer dies.
+    pub const COMMIT: usize = 48;
+
+    pub const SIZE: usize = 56;
+
+    pub fn encode(&self) -> [u8; Self::COMMIT] {
+        let mut fields = Vec::from(self.offset.to_le_bytes());
+        fields
+            .extend([self.size, self.kind, self.process, self.lane].map(u32::to_le_bytes).concat());
+        fields.extend([self.sequence, self.time].map(u64::to_le_bytes).concat());
+        field(&[Self::MAGIC, &crc32fast::hash(&fields).to_le_bytes(), &fields[..]].concat(), 0)
+    }
+
+    /// The header found at `offset`, if it is a sound one.
+    pub fn decode(bytes: &[u8; Self::SIZE], offset: u64) -> Option<Self> {
+        let header = Self {
+            offset,
+            size: u32_at(bytes, 16),
+            kind: u32_at(bytes, 20),
+            process: u32_at(bytes, 24),
+            lane: u32_at(bytes, 28),
+            sequence: u64_at(bytes, 32),
+            time: u64_at(bytes, 40),
+        };
+        let size = u64::from(header.size);
+        let sound = (PAGE..=MAX_CHUNK).contains(&size) && size.is_multiple_of(PAGE);
+        (sound && header.encode() == bytes[..Self::COMMIT]).then_some(header)
+    }
+}
+
+pub(crate) fn field<const N: usize>(bytes: &[u8], at: usize) -> [u8; N] {
+    std::array::from_fn(|index| bytes[at + index])
+}
+
+pub(crate) fn u32_at(bytes: &[u8], at: usize) -> u32 {
+    u32::from_le_bytes(field(bytes, at))
+}
+
+pub(crate) fn u64_at(bytes: &[u8], at: usize) -> u64 {
+    u64::from_le_bytes(field(bytes, at))
+}

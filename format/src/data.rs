@@ -1,0 +1,120 @@
+//! Bulk bytes, named by their content so that a trace stores them once.
+
+use serde::{Deserialize, Serialize};
+use serde_bytes::ByteBuf;
+use twox_hash::XxHash3_128;
+
+/// Data is stored in blocks of this size, so that a barely changed upload costs little.
+pub const BLOCK_SIZE: usize = 64 * 1024;
+
+/// Up to this many bytes stand in the record itself: a block would cost more.
+const INLINE_LIMIT: u64 = 64;
+
+const HASH_SIZE: usize = size_of::<u128>();
+
+pub(crate) fn block_hash(block: &[u8]) -> u128 {
+    XxHash3_128::oneshot(block)
+}
+
+/// A reference to bytes in a trace. Equal bytes have equal references.
+#[derive(Debug, Clone, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[serde(try_from = "(u64, ByteBuf)", into = "(u64, ByteBuf)")]
+pub struct Data {
+    len: u64,
+    /// The bytes themselves, or the hash of each block.
+    parts: Box<[u8]>,
+}
+
+impl Data {
+    /// Names `bytes` without storing them.
+    pub fn of(bytes: &[u8]) -> Self {
+        Self::gather([bytes], |_, _| {})
+    }
+
+    /// Names the concatenation of `pieces`, and hands each block with its hash to `store`.
+    pub fn gather<'a>(
+        pieces: impl IntoIterator<Item = &'a [u8]>,
+        mut store: impl FnMut(u128, &[u8]),
+    ) -> Self {
+        let mut parts = Vec::new();
+        let mut finish_block = |block: &[u8]| {
+            let hash = block_hash(block);
+            store(hash, block);
+            parts.extend(hash.to_le_bytes());
+        };
+        let (mut len, mut partial) = (0, Vec::new());
+        for mut piece in pieces {
+            len += piece.len() as u64;
+            while !piece.is_empty() {
+                let (head, rest) = piece.split_at(piece.len().min(BLOCK_SIZE - partial.len()));
+                piece = rest;
+                if head.len() == BLOCK_SIZE {
+                    finish_block(head);
+                    continue;
+                }
+                partial.extend_from_slice(head);
+                if partial.len() == BLOCK_SIZE {
+                    finish_block(&partial);
+                    partial.clear();
+                }
+            }
+        }
+        if len <= INLINE_LIMIT {
+            return Self { len, parts: partial.into() };
+        }
+        if !partial.is_empty() {
+            finish_block(&partial);
+        }
+        Self { len, parts: parts.into() }
+    }
+
+    pub(crate) fn from_parts(len: u64, parts: &[u8]) -> Option<Self> {
+        let expected = match len {
+            ..=INLINE_LIMIT => len,
+            _ => len.div_ceil(BLOCK_SIZE as u64) * HASH_SIZE as u64,
+        };
+        (parts.len() as u64 == expected).then(|| Self { len, parts: parts.into() })
+    }
+
+    pub(crate) fn parts(&self) -> &[u8] {
+        &self.parts
+    }
+
+    pub fn len(&self) -> u64 {
+        self.len
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.len == 0
+    }
+
+    /// The bytes, where they are few enough to stand in the record.
+    pub fn inline(&self) -> Option<&[u8]> {
+        (self.len <= INLINE_LIMIT).then_some(&self.parts)
+    }
+
+    /// The hash of each block; none where the bytes are inline.
+    pub fn blocks(&self) -> impl Iterator<Item = u128> {
+        let hashes = if self.inline().is_some() { &[][..] } else { &self.parts };
+        hashes.as_chunks::<HASH_SIZE>().0.iter().map(|hash| u128::from_le_bytes(*hash))
+    }
+
+    /// One hash for all the bytes.
+    pub fn digest(&self) -> u64 {
+        block_hash(&self.parts) as u64
+    }
+}
+
+impl TryFrom<(u64, ByteBuf)> for Data {
+    type Error = &'static str;
+
+    fn try_from((len, parts): (u64, ByteBuf)) -> Result<Self, Self::Error> {
+        Self::from_parts(len, &parts).ok_or("the blocks do not add up to the length")
+    }
+}
+
+impl From<Data> for (u64, ByteBuf) {
+    fn from(data: Data) -> Self {
+        (data.len, ByteBuf::from(data.parts))
+    }
+}

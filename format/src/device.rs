@@ -1,0 +1,228 @@
+//! What a driver says about a device.
+
+use std::collections::BTreeMap;
+
+use opencl_sys as cl;
+use serde::{Deserialize, Serialize};
+
+use crate::api::{Function, Version};
+use crate::query::{self, Driver, Query};
+
+/// A device with its platform, as the shim records it and `cltape devices` lists it.
+#[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct DeviceInfo {
+    /// The platform's place in the loader's list.
+    pub platform_index: u32,
+    /// The device's place in its platform's list.
+    pub index: u32,
+    /// The answers by the names of their queries. One that the driver refused is absent.
+    pub properties: BTreeMap<String, Property>,
+}
+
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(untagged)]
+pub enum Property {
+    Number(u64),
+    Text(String),
+    Numbers(Vec<u64>),
+}
+
+type Ask = fn(&Query<'_>, u32) -> Option<Property>;
+
+const NUMBER: Ask = |query, param| query.number(param).map(Property::Number);
+const TEXT: Ask = |query, param| Some(Property::Text(query.text(param)?.trim().to_owned()));
+const SIZES: Ask = |query, param| query.words(param).map(Property::Numbers);
+const HEX: Ask = |query, param| {
+    Some(Property::Text(query.bytes(param)?.iter().map(|byte| format!("{byte:02x}")).collect()))
+};
+
+macro_rules! questions {
+    ($($ask:ident: $($name:ident)*;)*) => {
+        &[$($((stringify!($name), cl::$name, $ask),)*)*]
+    };
+}
+
+type Questions = &'static [(&'static str, u32, Ask)];
+
+const PLATFORM: Questions = questions! {
+    TEXT: CL_PLATFORM_NAME CL_PLATFORM_VENDOR CL_PLATFORM_VERSION;
+};
+
+const DEVICE: Questions = questions! {
+    TEXT: CL_DEVICE_NAME CL_DEVICE_VENDOR CL_DEVICE_VERSION CL_DRIVER_VERSION CL_DEVICE_PROFILE
+        CL_DEVICE_OPENCL_C_VERSION CL_DEVICE_EXTENSIONS;
+    SIZES: CL_DEVICE_MAX_WORK_ITEM_SIZES;
+    NUMBER: CL_DEVICE_TYPE CL_DEVICE_VENDOR_ID CL_DEVICE_MAX_COMPUTE_UNITS CL_DEVICE_ADDRESS_BITS
+        CL_DEVICE_ENDIAN_LITTLE CL_DEVICE_MAX_CLOCK_FREQUENCY CL_DEVICE_GLOBAL_MEM_SIZE
+        CL_DEVICE_MAX_MEM_ALLOC_SIZE CL_DEVICE_LOCAL_MEM_SIZE CL_DEVICE_LOCAL_MEM_TYPE
+        CL_DEVICE_MAX_CONSTANT_BUFFER_SIZE CL_DEVICE_MAX_CONSTANT_ARGS CL_DEVICE_MAX_PARAMETER_SIZE
+        CL_DEVICE_MAX_WORK_GROUP_SIZE CL_DEVICE_MEM_BASE_ADDR_ALIGN CL_DEVICE_HOST_UNIFIED_MEMORY
+        CL_DEVICE_QUEUE_ON_HOST_PROPERTIES CL_DEVICE_SINGLE_FP_CONFIG CL_DEVICE_DOUBLE_FP_CONFIG
+        CL_DEVICE_IMAGE_SUPPORT CL_DEVICE_IMAGE2D_MAX_WIDTH CL_DEVICE_IMAGE2D_MAX_HEIGHT
+        CL_DEVICE_IMAGE3D_MAX_WIDTH CL_DEVICE_IMAGE3D_MAX_HEIGHT CL_DEVICE_IMAGE3D_MAX_DEPTH;
+};
+
+const SINCE_2_0: Questions = questions! { NUMBER: CL_DEVICE_SVM_CAPABILITIES; };
+const SINCE_2_1: Questions = questions! { TEXT: CL_DEVICE_IL_VERSION; };
+
+/// Asked only of a device that has the extension: a number may mean something else to another.
+const EXTENSIONS: &[(&str, Questions)] = &[
+    ("cl_khr_device_uuid", questions! { HEX: CL_DEVICE_UUID_KHR; }),
+    ("cl_khr_pci_bus_info", questions! { HEX: CL_DEVICE_PCI_BUS_INFO_KHR; }),
+    (
+        "cl_nv_device_attribute_query",
+        questions! {
+            NUMBER: CL_DEVICE_COMPUTE_CAPABILITY_MAJOR_NV CL_DEVICE_COMPUTE_CAPABILITY_MINOR_NV
+                CL_DEVICE_KERNEL_EXEC_TIMEOUT_NV CL_DEVICE_PCI_BUS_ID_NV CL_DEVICE_PCI_SLOT_ID_NV;
+        },
+    ),
+    ("cl_nv_device_attribute_query", &[("CL_DEVICE_PCI_DOMAIN_ID_NV", 0x400A, NUMBER)]),
+    (
+        "cl_amd_device_attribute_query",
+        questions! {
+            TEXT: CL_DEVICE_BOARD_NAME_AMD;
+            NUMBER: CL_DEVICE_WAVEFRONT_WIDTH_AMD;
+        },
+    ),
+    // Only the last three of its 24 bytes mean anything: bus, device and function.
+    (
+        "cl_amd_device_attribute_query",
+        &[("CL_DEVICE_TOPOLOGY_AMD", cl::CL_DEVICE_TOPOLOGY_AMD, |query, param| {
+            let topology = query.bytes(param)?;
+            Some(Property::Numbers(topology.get(21..24)?.iter().map(|&n| n.into()).collect()))
+        })],
+    ),
+];
+
+impl DeviceInfo {
+    /// # Safety
+    /// `device` must be a valid handle of `driver`.
+    pub unsafe fn ask(driver: &dyn Driver, device: u64) -> Self {
+        // SAFETY: the caller vouches for the device, and the driver for its platform.
+        let (of_device, of_platform, platform_index, index) = unsafe {
+            let of_device = Query::new(driver, Function::clGetDeviceInfo, &[device]);
+            let platform = of_device.number(cl::CL_DEVICE_PLATFORM).unwrap_or(0);
+            let platforms = query::enumerate(driver, Function::clGetPlatformIDs, &[]);
+            let all = [platform, cl::CL_DEVICE_TYPE_ALL];
+            let devices = query::enumerate(driver, Function::clGetDeviceIDs, &all);
+            let place = |list: &[u64], handle| list.iter().position(|&other| other == handle);
+            let of_platform = Query::new(driver, Function::clGetPlatformInfo, &[platform]);
+            (of_device, of_platform, place(&platforms, platform), place(&devices, device))
+        };
+        let mut info = Self {
+            platform_index: platform_index.unwrap_or(0) as u32,
+            index: index.unwrap_or(0) as u32,
+            properties: BTreeMap::new(),
+        };
+        info.add(&of_platform, PLATFORM);
+        info.add(&of_device, DEVICE);
+        for (version, questions) in [(Version(2, 0), SINCE_2_0), (Version(2, 1), SINCE_2_1)] {
+            if info.version() >= Some(version) {
+                info.add(&of_device, questions);
+            }
+        }
+        for (extension, questions) in EXTENSIONS {
+            if info.has_extension(extension) {
+                info.add(&of_device, questions);
+            }
+        }
+        info
+    }
+
+    fn add(&mut self, query: &Query<'_>, questions: Questions) {
+        let answers = questions.iter().map(|&(name, param, ask)| (name, ask(query, param)));
+        self.properties.extend(answers.filter_map(|(name, answer)| Some((name.into(), answer?))));
+    }
+
+    pub fn number(&self, name: &str) -> Option<u64> {
+        match self.properties.get(name)? {
+            Property::Number(number) => Some(*number),
+            _ => None,
+        }
+    }
+
+    pub fn text(&self, name: &str) -> Option<&str> {
+        match self.properties.get(name)? {
+            Property::Text(text) => Some(text),
+            _ => None,
+        }
+    }
+
+    pub fn name(&self) -> &str {
+        self.text("CL_DEVICE_NAME").unwrap_or("unnamed device")
+    }
+
+    pub fn platform_name(&self) -> &str {
+        self.text("CL_PLATFORM_NAME").unwrap_or("unnamed platform")
+    }
+
+    pub fn version(&self) -> Option<Version> {
+        Version::parse(self.text("CL_DEVICE_VERSION")?)
+    }
+
+    pub fn platform_version(&self) -> Option<Version> {
+        Version::parse(self.text("CL_PLATFORM_VERSION")?)
+    }
+
+    pub fn global_memory(&self) -> Option<u64> {
+        self.number("CL_DEVICE_GLOBAL_MEM_SIZE")
+    }
+
+    pub fn max_allocation(&self) -> Option<u64> {
+        self.number("CL_DEVICE_MAX_MEM_ALLOC_SIZE")
+    }
+
+    /// Whether the device has this bit of `cl_device_type`. A simulator may have them all.
+    pub fn is_of_type(&self, bit: u64) -> bool {
+        self.number("CL_DEVICE_TYPE").is_some_and(|bits| bits & bit != 0)
+    }
+
+    pub fn has_extension(&self, extension: &str) -> bool {
+        let extensions = self.text("CL_DEVICE_EXTENSIONS").unwrap_or_default();
+        extensions.split_whitespace().any(|name| name == extension)
+    }
+
+    /// A text that is the same for one physical device in every process on `host`, and differs
+    /// between devices. Indices come last, since variables can hide devices from a process.
+    pub fn identity(&self, host: &str) -> String {
+        const KEYS: [&[&str]; 4] = [
+            &["CL_DEVICE_UUID_KHR"],
+            &["CL_DEVICE_PCI_BUS_INFO_KHR"],
+            &["CL_DEVICE_PCI_BUS_ID_NV", "CL_DEVICE_PCI_SLOT_ID_NV", "CL_DEVICE_PCI_DOMAIN_ID_NV"],
+            &["CL_DEVICE_TOPOLOGY_AMD"],
+        ];
+        // A CPU driver makes its UUID up from the model, so its devices share one.
+        let is_card = !self.is_of_type(cl::CL_DEVICE_TYPE_CPU);
+        let has = |keys: &&[&str]| match self.properties.get(keys[0]) {
+            Some(Property::Text(hex)) => hex.bytes().any(|digit| digit != b'0'),
+            other => other.is_some(),
+        };
+        match KEYS.into_iter().find(has).filter(|_| is_card) {
+            Some(keys) => {
+                let values: Vec<_> = keys.iter().map(|key| self.properties.get(*key)).collect();
+                format!("{host} {} {values:?}", keys[0])
+            }
+            None => format!("{host} {} {} {}", self.platform_name(), self.name(), self.index),
+        }
+    }
+}
+
+/// The revision of `cl_khr_command_buffer` on a platform, as a `cl_version`.
+///
+/// # Safety
+/// `platform` must be a valid handle of `driver`, or null for the default one.
+pub unsafe fn command_buffer_revision(driver: &dyn Driver, platform: u64) -> Option<u32> {
+    let all = [platform, cl::CL_DEVICE_TYPE_ALL];
+    // SAFETY: the caller vouches for the platform.
+    let devices = unsafe { query::enumerate(driver, Function::clGetDeviceIDs, &all) };
+    devices.into_iter().find_map(|device| {
+        // SAFETY: the driver has just listed the device.
+        let query = unsafe { Query::new(driver, Function::clGetDeviceInfo, &[device]) };
+        let extensions = query.bytes(cl::CL_DEVICE_EXTENSIONS_WITH_VERSION)?;
+        extensions.chunks_exact(size_of::<cl::cl_name_version>()).find_map(|extension| {
+            let (version, name) = extension.split_first_chunk()?;
+            name.starts_with(b"cl_khr_command_buffer\0").then(|| u32::from_ne_bytes(*version))
+        })
+    })
+}

@@ -1,0 +1,234 @@
+//! What a trace holds besides calls. Each is stored as a map by field name, so that fields can
+//! be added.
+
+use std::collections::BTreeMap;
+use std::fmt;
+
+use opencl_sys as cl;
+use serde::{Deserialize, Serialize};
+
+use crate::device::DeviceInfo;
+use crate::includes::Includes;
+use crate::query::Query;
+use crate::{CallId, Data, ObjectId};
+
+/// A process, at its first OpenCL call.
+#[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Process {
+    pub pid: u32,
+    pub parent_pid: u32,
+    pub host: String,
+    pub command: Vec<String>,
+    /// Only the variables that steer OpenCL loaders and drivers.
+    pub environment: BTreeMap<String, String>,
+    /// Operating system and processor, such as `linux x86_64`.
+    pub system: String,
+    pub pointer_bits: u32,
+    pub big_endian: bool,
+    /// How the first call arrived: `export` or `layer`.
+    pub way_in: String,
+    /// The library that calls were passed on to.
+    pub loader: String,
+    /// The version of cltape that recorded.
+    pub recorder: String,
+    /// Whether buffer contents were left out.
+    pub no_data: bool,
+}
+
+/// How a process ended. With no field set, only that it did is known.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct End {
+    pub exit_code: Option<i32>,
+    pub signal: Option<i32>,
+    /// `record --timeout` ended it.
+    pub timed_out: bool,
+    /// It became another program.
+    pub replaced: bool,
+}
+
+impl End {
+    /// Adds what another witness saw, later.
+    pub(crate) fn merge(&mut self, later: Self) {
+        if later.exit_code.is_some() || later.signal.is_some() {
+            (self.exit_code, self.signal) = (later.exit_code, later.signal);
+        }
+        self.timed_out |= later.timed_out;
+        self.replaced |= later.replaced;
+    }
+}
+
+impl fmt::Display for End {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match *self {
+            Self { timed_out: true, .. } => f.write_str("was ended by the timeout"),
+            Self { replaced: true, .. } => f.write_str("became another program"),
+            Self { signal: Some(signal), .. } => match signal_name(signal) {
+                Some(name) => write!(f, "was killed by {name}"),
+                None => write!(f, "was killed by signal {signal}"),
+            },
+            Self { exit_code: Some(code), .. } => write!(f, "exited with status {code}"),
+            _ => f.write_str("ended without saying how"),
+        }
+    }
+}
+
+/// Traces number signals as Linux does.
+fn signal_name(signal: i32) -> Option<&'static str> {
+    const NAMES: &str = "SIGHUP SIGINT SIGQUIT SIGILL SIGTRAP SIGABRT SIGBUS SIGFPE SIGKILL \
+                         SIGUSR1 SIGSEGV SIGUSR2 SIGPIPE SIGALRM SIGTERM";
+    NAMES.split(' ').nth(usize::try_from(signal).ok()?.checked_sub(1)?)
+}
+
+/// A device, when the process first gets its handle.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Device {
+    pub device: ObjectId,
+    pub platform: Option<ObjectId>,
+    /// The device that a sub-device is part of.
+    pub parent: Option<ObjectId>,
+    pub info: DeviceInfo,
+}
+
+/// The devices that a new context got.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Context {
+    pub context: ObjectId,
+    pub devices: Vec<ObjectId>,
+}
+
+/// The files that the next build of a program includes.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Headers {
+    pub program: ObjectId,
+    pub includes: Includes<Data>,
+}
+
+/// How a build, a compilation or a link ended on one device.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Build {
+    pub program: ObjectId,
+    pub device: ObjectId,
+    pub succeeded: bool,
+    pub log: String,
+}
+
+/// A new kernel object.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Kernel {
+    pub kernel: ObjectId,
+    pub name: String,
+    /// Given for the first kernel object of this name since its program was built.
+    pub details: Option<KernelDetails>,
+}
+
+#[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct KernelDetails {
+    /// Absent where the driver gives no argument info.
+    pub params: Option<Vec<KernelParam>>,
+    pub figures: Vec<KernelFigures>,
+}
+
+#[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct KernelParam {
+    pub name: String,
+    pub type_name: String,
+    /// The driver's `cl_kernel_arg_address_qualifier`.
+    pub address_space: u32,
+    /// The driver's `cl_kernel_arg_access_qualifier`.
+    pub access: u32,
+    /// The driver's `cl_kernel_arg_type_qualifier`.
+    pub qualifiers: u64,
+}
+
+impl KernelParam {
+    /// Asks the driver; `None` where it gives no argument info.
+    pub fn ask(query: &Query<'_>) -> Option<Self> {
+        Some(Self {
+            address_space: query.number(cl::CL_KERNEL_ARG_ADDRESS_QUALIFIER)? as u32,
+            access: query.number(cl::CL_KERNEL_ARG_ACCESS_QUALIFIER).unwrap_or(0) as u32,
+            qualifiers: query.number(cl::CL_KERNEL_ARG_TYPE_QUALIFIER).unwrap_or(0),
+            type_name: query.text(cl::CL_KERNEL_ARG_TYPE_NAME).unwrap_or_default(),
+            name: query.text(cl::CL_KERNEL_ARG_NAME).unwrap_or_default(),
+        })
+    }
+
+    /// Whether it takes a buffer, an image or a pipe.
+    pub fn takes_memory(&self) -> bool {
+        use cl::{CL_KERNEL_ARG_ADDRESS_CONSTANT, CL_KERNEL_ARG_ADDRESS_GLOBAL};
+        matches!(self.address_space, CL_KERNEL_ARG_ADDRESS_GLOBAL | CL_KERNEL_ARG_ADDRESS_CONSTANT)
+            || self.type_name.starts_with("image") && self.type_name.ends_with("_t")
+            || self.qualifiers & u64::from(cl::CL_KERNEL_ARG_TYPE_PIPE) != 0
+    }
+
+    /// Whether it may take a sampler or a queue. A typedef can hide those, so only the built-in
+    /// numbers are ruled out.
+    pub fn may_take_opaque(&self) -> bool {
+        const NUMBERS: [&str; 9] =
+            ["long", "int", "short", "char", "double", "float", "half", "unsigned", "struct"];
+        let name = self.type_name.split(|c: char| c == ' ' || c.is_ascii_digit()).next();
+        let is_number = |name: &str| NUMBERS.contains(&name) || NUMBERS.contains(&&name[1..]);
+        !self.takes_memory() && !name.filter(|name| name.is_char_boundary(1)).is_some_and(is_number)
+    }
+}
+
+/// What the driver says that a kernel needs on one device. Sizes are in bytes.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+pub struct KernelFigures {
+    pub device: ObjectId,
+    pub private_memory: Option<u64>,
+    pub local_memory: Option<u64>,
+    pub max_group_size: Option<u64>,
+    pub group_size_multiple: Option<u64>,
+    pub required_group_size: Option<Vec<u64>>,
+}
+
+/// The program has learnt that a command which involves host memory is over.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Done {
+    pub call: CallId,
+    /// What a read or a map delivered.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub data: Option<Data>,
+    /// The [`Data::digest`] of a non-blocking write's source, as it is now.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub source: Option<u64>,
+}
+
+/// The source of a write, as it is when the last user event that held the write is set.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Refill {
+    pub call: CallId,
+    pub data: Data,
+}
+
+/// Bytes of memory that the host and a device share without calls.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Snapshot {
+    /// The buffer or image whose `host_ptr` holds them; none for mapped and shared memory.
+    pub mem: Option<ObjectId>,
+    pub address: u64,
+    pub data: Data,
+}
+
+/// The driver is about to run the callback that a call registered.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Callback {
+    pub call: CallId,
+    pub event: Option<ObjectId>,
+    /// The event's execution status.
+    pub status: Option<i32>,
+}
+
+/// A command's times, in nanoseconds of its device's clock.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Timing {
+    pub call: CallId,
+    pub queued: u64,
+    pub submitted: u64,
+    pub started: u64,
+    pub ended: u64,
+}

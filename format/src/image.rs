@@ -1,0 +1,132 @@
+//! The geometry of images.
+
+use opencl_sys as cl;
+
+use crate::api::{Arg, Function};
+use crate::layout::Layout;
+use crate::{Args, ObjectId};
+
+/// The position of the buffer or image among the fields of a recorded `cl_image_desc`.
+pub const DESC_PARENT: usize = 9;
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub struct Image {
+    /// `CL_MEM_OBJECT_IMAGE2D` or the like.
+    pub kind: u32,
+    pub channel_order: u32,
+    pub channel_type: u32,
+    /// Bytes in a pixel.
+    pub pixel: u64,
+    /// The extent along the three axes of a region, array layers included.
+    pub size: [u64; 3],
+    /// The row and slice pitches given at creation.
+    pitches: [u64; 2],
+    /// The buffer or image whose storage this one views.
+    pub parent: Option<ObjectId>,
+}
+
+impl Image {
+    /// The image that a call creates; `None` where its format or type is unknown.
+    pub fn created_by(args: Args<'_>) -> Option<Self> {
+        let [channel_order, channel_type] = args.get(Arg::image_format).ints()?.map(|n| n as u32);
+        let desc = args.get(Arg::image_desc);
+        let [kind, width, height, depth, layers, row_pitch, slice_pitch] = match args.function {
+            Function::clCreateImage2D => flat_desc(args, cl::CL_MEM_OBJECT_IMAGE2D),
+            Function::clCreateImage3D => flat_desc(args, cl::CL_MEM_OBJECT_IMAGE3D),
+            _ => desc.ints()?,
+        };
+        // The fields that a type does not use may hold anything.
+        let (size, pitches) = match kind as u32 {
+            cl::CL_MEM_OBJECT_IMAGE1D | cl::CL_MEM_OBJECT_IMAGE1D_BUFFER => ([width, 1, 1], [0, 0]),
+            cl::CL_MEM_OBJECT_IMAGE1D_ARRAY => ([width, layers, 1], [row_pitch, slice_pitch]),
+            cl::CL_MEM_OBJECT_IMAGE2D => ([width, height, 1], [row_pitch, 0]),
+            cl::CL_MEM_OBJECT_IMAGE2D_ARRAY => ([width, height, layers], [row_pitch, slice_pitch]),
+            cl::CL_MEM_OBJECT_IMAGE3D => ([width, height, depth], [row_pitch, slice_pitch]),
+            _ => return None,
+        };
+        Some(Self {
+            kind: kind as u32,
+            channel_order,
+            channel_type,
+            pixel: pixel_size(channel_order, channel_type)?,
+            size,
+            pitches,
+            parent: desc.list().get(DESC_PARENT).and_then(|parent| parent.object()),
+        })
+    }
+
+    /// The size of all pixels, without any padding that a driver adds.
+    pub fn bytes(&self) -> u64 {
+        self.size.iter().fold(self.pixel, |bytes, &extent| bytes.saturating_mul(extent))
+    }
+
+    /// The bytes in a fill colour.
+    pub fn color_size(&self) -> u64 {
+        if self.channel_order == cl::CL_DEPTH { 4 } else { 16 }
+    }
+
+    /// Where a region lies in the image, were its pixels packed.
+    pub fn layout(&self, origin: [u64; 3], region: [u64; 3]) -> Option<Layout> {
+        let row = self.size[0].checked_mul(self.pixel)?;
+        let slice = row.checked_mul(self.size[1])?;
+        Layout::rect(self.in_bytes(origin)?, self.in_bytes(region)?, row, slice)
+    }
+
+    /// Where a region's pixels lie in host memory. An origin never moves them.
+    pub fn host_layout(&self, address: u64, region: [u64; 3], pitches: [u64; 2]) -> Option<Layout> {
+        let (row, slice) = match pitches {
+            // The layers of a 1D array are the rows of its regions, and step by the slice pitch.
+            [row, slice] if self.kind == cl::CL_MEM_OBJECT_IMAGE1D_ARRAY => {
+                (if slice == 0 { row } else { slice }, 0)
+            }
+            [row, slice] => (row, slice),
+        };
+        Layout::rect([address, 0, 0], self.in_bytes(region)?, row, slice)
+    }
+
+    /// Where the pixels lie behind the `host_ptr` given at creation.
+    pub fn initial_layout(&self, address: u64) -> Option<Layout> {
+        self.host_layout(address, self.size, self.pitches)
+    }
+
+    /// How much memory a driver may touch behind that `host_ptr`: it may count whole pitches.
+    pub fn initial_room(&self) -> Option<u64> {
+        let [row, slice] = self.pitches;
+        let rows = row.checked_mul(self.size[1])?.checked_mul(self.size[2])?;
+        let layers = self.size[if self.kind == cl::CL_MEM_OBJECT_IMAGE1D_ARRAY { 1 } else { 2 }];
+        Some(self.bytes().max(rows).max(slice.checked_mul(layers)?))
+    }
+
+    fn in_bytes(&self, [x, y, z]: [u64; 3]) -> Option<[u64; 3]> {
+        Some([x.checked_mul(self.pixel)?, y, z])
+    }
+}
+
+fn flat_desc(args: Args<'_>, kind: u32) -> [u64; 7] {
+    let [width, height, depth, row_pitch, slice_pitch] =
+        [Arg::width, Arg::height, Arg::depth, Arg::row_pitch, Arg::slice_pitch]
+            .map(|arg| args.int(arg));
+    [kind.into(), width, height, depth, 0, row_pitch, slice_pitch]
+}
+
+fn pixel_size(order: u32, channel_type: u32) -> Option<u64> {
+    let channel = match channel_type {
+        // A packed type gives the size of the whole pixel.
+        cl::CL_UNORM_SHORT_565 | cl::CL_UNORM_SHORT_555 => return Some(2),
+        cl::CL_UNORM_INT_101010 | cl::CL_UNORM_INT_101010_2 => return Some(4),
+        cl::CL_SNORM_INT8 | cl::CL_UNORM_INT8 | cl::CL_SIGNED_INT8 | cl::CL_UNSIGNED_INT8 => 1,
+        cl::CL_SNORM_INT16 | cl::CL_UNORM_INT16 | cl::CL_HALF_FLOAT => 2,
+        cl::CL_SIGNED_INT16 | cl::CL_UNSIGNED_INT16 => 2,
+        cl::CL_SIGNED_INT32 | cl::CL_UNSIGNED_INT32 | cl::CL_FLOAT => 4,
+        _ => return None,
+    };
+    let channels = match order {
+        cl::CL_R | cl::CL_A | cl::CL_INTENSITY | cl::CL_LUMINANCE | cl::CL_DEPTH => 1,
+        cl::CL_RG | cl::CL_RA | cl::CL_Rx => 2,
+        cl::CL_RGB | cl::CL_sRGB | cl::CL_RGx => 3,
+        cl::CL_RGBA | cl::CL_BGRA | cl::CL_ARGB | cl::CL_ABGR | cl::CL_RGBx => 4,
+        cl::CL_sRGBA | cl::CL_sBGRA | cl::CL_sRGBx => 4,
+        _ => return None,
+    };
+    Some(channel * channels)
+}

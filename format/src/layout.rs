@@ -1,0 +1,105 @@
+//! Which bytes a transfer touches: rows and slices, with gaps between them.
+
+use std::ops::Range;
+
+/// A box of bytes in linear memory. Its arithmetic is known not to overflow.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub struct Layout {
+    start: u64,
+    /// Bytes in a row, rows in a slice, and slices.
+    region: [u64; 3],
+    row_pitch: u64,
+    slice_pitch: u64,
+    end: u64,
+}
+
+impl Layout {
+    pub fn linear(start: u64, len: u64) -> Option<Self> {
+        Self::rect([start, 0, 0], [len, 1, 1], 0, 0)
+    }
+
+    /// A rectangle as `clEnqueueReadBufferRect` defines it, where a pitch of zero means "tight".
+    /// `None` where it is empty, overflows, or has rows that overlap.
+    pub fn rect(origin: [u64; 3], region: [u64; 3], row_pitch: u64, slice: u64) -> Option<Self> {
+        let [width, rows, slices] = region;
+        let row_pitch = if row_pitch == 0 { width } else { row_pitch };
+        let slice_pitch = if slice == 0 { row_pitch.checked_mul(rows)? } else { slice };
+        let offset = |[x, y, z]: [u64; 3]| {
+            z.checked_mul(slice_pitch)?.checked_add(y.checked_mul(row_pitch)?)?.checked_add(x)
+        };
+        let slice_extent = offset([width, rows.checked_sub(1)?, 0])?;
+        let extent = offset([width, rows - 1, slices.checked_sub(1)?])?;
+        let overlaps =
+            (rows > 1 && row_pitch < width) || (slices > 1 && slice_pitch < slice_extent);
+        let start = offset(origin)?;
+        let end = start.checked_add(extent)?;
+        (width > 0 && !overlaps).then_some(Self { start, region, row_pitch, slice_pitch, end })
+    }
+
+    /// The same box, `distance` bytes further on.
+    pub fn moved_by(self, distance: u64) -> Option<Self> {
+        Some(Self { end: self.end.checked_add(distance)?, start: self.start + distance, ..self })
+    }
+
+    /// The same box, starting at `start`.
+    pub fn moved_to(self, start: u64) -> Option<Self> {
+        Some(Self { start, end: start.checked_add(self.end - self.start)?, ..self })
+    }
+
+    /// From the first byte to the last, gaps included.
+    pub fn extent(&self) -> Range<u64> {
+        self.start..self.end
+    }
+
+    /// How many bytes are in the box, without its gaps.
+    pub fn bytes(&self) -> u64 {
+        self.region.iter().product()
+    }
+
+    /// The runs of bytes in ascending order; one run where there are no gaps.
+    pub fn runs(&self) -> impl Iterator<Item = Range<u64>> + use<> {
+        let Self { start, row_pitch, slice_pitch, .. } = *self;
+        let dense = self.bytes() == self.end - self.start;
+        let [width, rows, slices] = if dense { [self.bytes(), 1, 1] } else { self.region };
+        (0..slices).flat_map(move |slice| {
+            (0..rows).map(move |row| {
+                let first = start + slice * slice_pitch + row * row_pitch;
+                first..first + width
+            })
+        })
+    }
+}
+
+/// Whether two ranges share a byte.
+pub fn overlap(a: &Range<u64>, b: &Range<u64>) -> bool {
+    a.start < b.end && b.start < a.end
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_last_row_ends_at_its_width() {
+        let layout = Layout::rect([1, 2, 3], [4, 2, 2], 10, 100).unwrap();
+        assert_eq!(layout.extent(), 321..435);
+        assert_eq!(layout.runs().collect::<Vec<_>>(), [321..325, 331..335, 421..425, 431..435]);
+        assert_eq!(layout.bytes(), 16);
+    }
+
+    #[test]
+    fn zero_pitches_are_tight() {
+        let layout = Layout::rect([0, 1, 1], [4, 3, 2], 0, 0).unwrap();
+        assert_eq!((layout.runs().next(), layout.runs().count()), (Some(16..40), 1));
+    }
+
+    #[test]
+    fn impossible_boxes_have_no_layout() {
+        assert_eq!(Layout::linear(0, 0), None);
+        assert_eq!(Layout::linear(u64::MAX, 1), None);
+        assert_eq!(Layout::rect([0; 3], [4, 0, 1], 0, 0), None);
+        assert_eq!(Layout::rect([0; 3], [4, 2, 1], 3, 0), None);
+        assert_eq!(Layout::rect([0; 3], [4, 2, 2], 4, 7), None);
+        assert_eq!(Layout::rect([0; 3], [1 << 32, 1 << 32, 1], 0, 0), None);
+    }
+}

@@ -1,0 +1,133 @@
+//! All lanes merged by time, and their calls numbered.
+
+use std::cmp::Reverse;
+use std::collections::BinaryHeap;
+use std::collections::binary_heap::PeekMut;
+use std::rc::Rc;
+
+use rustc_hash::FxHashMap;
+
+use super::Trace;
+use super::lane::{Item, LaneReader};
+use crate::Call;
+use crate::facts::End;
+use crate::record::Fact;
+
+#[derive(Debug, Clone)]
+pub struct Event {
+    /// Nanoseconds since the trace began.
+    pub time: u64,
+    /// The process's number in the trace, from 1.
+    pub process: u32,
+    /// The system's id of the thread.
+    pub thread: u64,
+    pub kind: EventKind,
+}
+
+#[derive(Debug, Clone)]
+pub enum EventKind {
+    /// A call is entered. It comes with its outcome, although that lies ahead.
+    Enter(Rc<Call>),
+    Exit(Rc<Call>),
+    /// Never [`Fact::End`], which arrives as [`Self::Ended`].
+    Fact(Box<Fact>),
+    /// Each process's last event, whether or not its end was recorded.
+    Ended(End),
+}
+
+#[derive(Debug)]
+struct Lane<'t> {
+    reader: LaneReader<'t>,
+    process: u32,
+    thread: u64,
+    calls: Vec<Rc<Call>>,
+}
+
+#[derive(Debug, Default)]
+struct Process {
+    open_lanes: usize,
+    end: End,
+}
+
+/// The events of a trace, read as a stream: it holds one chunk for each lane.
+#[derive(Debug)]
+pub struct Events<'t> {
+    lanes: Vec<Lane<'t>>,
+    /// Each unfinished lane, by the time of its next item.
+    order: BinaryHeap<Reverse<(u64, usize)>>,
+    processes: FxHashMap<u32, Process>,
+    ended: Option<Event>,
+    calls: u64,
+}
+
+impl<'t> Events<'t> {
+    pub(super) fn new(trace: &'t Trace, only: Option<u32>) -> Self {
+        let (lanes, order, processes) = Default::default();
+        let mut events = Self { lanes, order, processes, ended: None, calls: 0 };
+        let wanted = (only.unwrap_or(0), 0)..=(only.unwrap_or(u32::MAX), u32::MAX);
+        for (&(process, lane), chunks) in trace.lanes.range(wanted) {
+            let mut reader = LaneReader::new(trace, lane, chunks);
+            let Some(time) = reader.peek() else { continue };
+            events.order.push(Reverse((time, events.lanes.len())));
+            events.lanes.push(Lane { reader, process, thread: 0, calls: Vec::new() });
+            events.processes.entry(process).or_default().open_lanes += 1;
+        }
+        events
+    }
+}
+
+impl Iterator for Events<'_> {
+    type Item = Event;
+
+    fn next(&mut self) -> Option<Event> {
+        loop {
+            if let Some(ended) = self.ended.take() {
+                return Some(ended);
+            }
+            let mut first = self.order.peek_mut()?;
+            let lane = &mut self.lanes[first.0.1];
+            let (time, item) = lane.reader.take()?;
+            let kind = match item {
+                Item::Enter(mut call) => {
+                    self.calls += 1;
+                    call.number = self.calls;
+                    let call = Rc::new(call);
+                    lane.calls.extend(call.returned().map(|_| Rc::clone(&call)));
+                    Some(EventKind::Enter(call))
+                }
+                Item::Exit => lane.calls.pop().map(EventKind::Exit),
+                Item::Thread(thread) => {
+                    lane.thread = thread;
+                    None
+                }
+                Item::Fact(fact) => match *fact {
+                    // Destructors can still call OpenCL after a process has reported its end.
+                    Fact::End(end) => {
+                        self.processes.entry(lane.process).or_default().end.merge(end);
+                        None
+                    }
+                    _ => Some(EventKind::Fact(fact)),
+                },
+            };
+            let event = |kind, lane: &Lane<'_>| Event {
+                time,
+                process: lane.process,
+                thread: lane.thread,
+                kind,
+            };
+            if let Some(next) = lane.reader.peek() {
+                first.0.0 = next;
+            } else {
+                PeekMut::pop(first);
+                let process = self.processes.entry(lane.process).or_default();
+                process.open_lanes -= 1;
+                if process.open_lanes == 0 {
+                    self.ended = Some(event(EventKind::Ended(process.end), lane));
+                }
+            }
+            if let Some(kind) = kind {
+                return Some(event(kind, lane));
+            }
+        }
+    }
+}

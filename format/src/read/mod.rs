@@ -1,0 +1,14 @@
+//! Reading a trace, which may be a stranger's, cut short, or still being written.
+
+mod blocks;
+mod events;
+mod flaw;
+mod lane;
+mod trace;
+
+pub use blocks::MissingData;
+pub use events::{Event, EventKind, Events};
+pub use flaw::Flaw;
+pub use trace::{OpenError, Trace};
+
+pub use crate::container::HeaderError;

@@ -1,0 +1,159 @@
+//! An open trace, and the index of its chunks.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::fs::File;
+use std::io;
+use std::path::{Path, PathBuf};
+use std::sync::{Mutex, OnceLock, PoisonError};
+
+use super::blocks::BlockIndex;
+use super::{Events, Flaw};
+use crate::container::{
+    BLOCKS, ChunkHeader, Header, HeaderError, PAGE, RECORDS, counter, u32_at, u64_at,
+};
+use crate::{RunId, Stop, sys};
+
+#[derive(Debug, thiserror::Error)]
+pub enum OpenError {
+    #[error(transparent)]
+    Io(#[from] io::Error),
+    #[error("this is not a regular file")]
+    NotAFile,
+    #[error(transparent)]
+    Header(#[from] HeaderError),
+}
+
+/// A chunk as it was when the trace was opened.
+#[derive(Debug, Clone, Copy)]
+pub(super) struct Chunk {
+    pub header: ChunkHeader,
+    /// The bytes of payload that the file holds.
+    pub len: u64,
+    /// `None` where the file ends inside the payload, which then cannot be checked.
+    pub checksum: Option<u32>,
+}
+
+impl Chunk {
+    pub fn payload_offset(&self) -> u64 {
+        self.header.offset + ChunkHeader::SIZE as u64
+    }
+}
+
+#[derive(Debug)]
+pub struct Trace {
+    path: PathBuf,
+    file: File,
+    len: u64,
+    header: Header,
+    /// The chunks of records, by process and lane.
+    pub(super) lanes: BTreeMap<(u32, u32), Vec<Chunk>>,
+    pub(super) block_chunks: Vec<Chunk>,
+    pub(super) block_index: OnceLock<BlockIndex>,
+    flaws: Mutex<BTreeSet<Flaw>>,
+}
+
+impl Trace {
+    pub fn open(path: &Path) -> Result<Self, OpenError> {
+        // Opening a pipe would wait for its writer.
+        if !path.metadata()?.is_file() {
+            return Err(OpenError::NotAFile);
+        }
+        let file = File::open(path)?;
+        let mut page = vec![0; file.metadata()?.len().min(PAGE) as usize];
+        sys::read_at(&file, &mut page, 0)?;
+        let mut trace = Self {
+            header: Header::decode(&page)?,
+            // Taken after the header, so that a trace that is still growing does not seem cut.
+            len: file.metadata()?.len(),
+            path: path.to_owned(),
+            file,
+            lanes: BTreeMap::new(),
+            block_chunks: Vec::new(),
+            block_index: OnceLock::new(),
+            flaws: Mutex::default(),
+        };
+        let expected = u64_at(&page, counter::ALLOCATED);
+        if trace.len < expected {
+            trace.note(Flaw::Cut { len: trace.len, expected });
+        }
+        if let Some(reason) = Stop::from_code(u64_at(&page, counter::STOPPED)) {
+            trace.note(Flaw::Stopped(reason));
+        }
+        trace.find_chunks()?;
+        Ok(trace)
+    }
+
+    fn find_chunks(&mut self) -> io::Result<()> {
+        let (mut offset, mut in_damage) = (PAGE, false);
+        while offset + ChunkHeader::SIZE as u64 <= self.len {
+            let mut bytes = [0; ChunkHeader::SIZE];
+            sys::read_at(&self.file, &mut bytes, offset)?;
+            let Some(header) = ChunkHeader::decode(&bytes, offset) else {
+                // A writer that died before it began its chunk leaves pages without a magic number.
+                let unused = u64_at(&bytes, 0) == 0 && u64_at(&bytes, ChunkHeader::COMMIT) == 0;
+                if !unused && !std::mem::replace(&mut in_damage, true) {
+                    self.note(Flaw::Damaged { offset });
+                }
+                offset += PAGE;
+                continue;
+            };
+            let committed = u64::from(u32_at(&bytes, ChunkHeader::COMMIT));
+            let present = self.len - offset - ChunkHeader::SIZE as u64;
+            let room = u64::from(header.size) - ChunkHeader::SIZE as u64;
+            let chunk = Chunk {
+                header,
+                len: committed.min(room).min(present),
+                checksum: (committed.min(room) <= present)
+                    .then(|| u32_at(&bytes, ChunkHeader::COMMIT + 4)),
+            };
+            match header.kind {
+                RECORDS => self.lanes.entry((header.process, header.lane)).or_default().push(chunk),
+                BLOCKS => self.block_chunks.push(chunk),
+                _ => {}
+            }
+            (offset, in_damage) = (offset + u64::from(header.size), false);
+        }
+        Ok(())
+    }
+
+    pub fn path(&self) -> &Path {
+        &self.path
+    }
+
+    pub fn file_size(&self) -> u64 {
+        self.len
+    }
+
+    pub fn run(&self) -> RunId {
+        self.header.run
+    }
+
+    /// Nanoseconds since 1970 at the trace's time zero.
+    pub fn started(&self) -> u64 {
+        self.header.wall_clock
+    }
+
+    /// All that happened, in order.
+    pub fn events(&self) -> Events<'_> {
+        Events::new(self, None)
+    }
+
+    /// What one process did. Its calls are numbered among themselves.
+    pub fn events_of(&self, process: u32) -> Events<'_> {
+        Events::new(self, Some(process))
+    }
+
+    /// What has been found wrong so far. Checksums are tested as their chunks are read, so ask
+    /// after reading.
+    pub fn flaws(&self) -> Vec<Flaw> {
+        self.flaws.lock().unwrap_or_else(PoisonError::into_inner).iter().copied().collect()
+    }
+
+    pub(super) fn note(&self, flaw: Flaw) {
+        self.flaws.lock().unwrap_or_else(PoisonError::into_inner).insert(flaw);
+    }
+
+    pub(super) fn read_at(&self, buffer: &mut [u8], offset: u64) -> io::Result<()> {
+        sys::read_at(&self.file, buffer, offset)
+    }
+}

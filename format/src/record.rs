@@ -1,0 +1,145 @@
+//! Records, and their frames: a tag and a length, so that a reader skips what it does not know.
+
+use crate::api::Function;
+use crate::value::{decode_int, encode_int, infallible};
+use crate::{Return, Value, facts};
+
+pub(crate) const ENTER: u64 = 1;
+pub(crate) const EXIT: u64 = 2;
+pub(crate) const THREAD: u64 = 3;
+
+macro_rules! facts {
+    ($($(#[$doc:meta])* $tag:literal $name:ident($body:ty),)*) => {
+        /// A record other than a call's entry or exit.
+        #[derive(Debug, Clone, PartialEq, Eq, serde::Serialize)]
+        #[serde(rename_all = "snake_case")]
+        pub enum Fact {
+            $($(#[$doc])* $name($body),)*
+        }
+
+        impl Fact {
+            pub(crate) fn tag(&self) -> u64 {
+                match self {
+                    $(Self::$name(_) => $tag,)*
+                }
+            }
+
+            pub(crate) fn encode(&self, out: &mut Vec<u8>) {
+                match self {
+                    $(Self::$name(body) => infallible(rmp_serde::encode::write_named(out, body)),)*
+                }
+            }
+
+            fn decode(tag: u64, body: &[u8]) -> Option<Record> {
+                let mut decoder = rmp_serde::Deserializer::from_read_ref(body);
+                decoder.set_max_depth(16);
+                let fact = match tag {
+                    $($tag => Self::$name(serde::Deserialize::deserialize(&mut decoder).ok()?),)*
+                    _ => return Some(Record::Unknown),
+                };
+                Some(Record::Fact(Box::new(fact)))
+            }
+        }
+    };
+}
+
+facts! {
+    16 Process(facts::Process),
+    17 End(facts::End),
+    18 Device(facts::Device),
+    19 Context(facts::Context),
+    20 Headers(facts::Headers),
+    21 Build(facts::Build),
+    22 Kernel(facts::Kernel),
+    23 Done(facts::Done),
+    24 Refill(facts::Refill),
+    /// The host has written these bytes, and a command that may read them follows.
+    25 Stored(facts::Snapshot),
+    /// The commands that used these bytes are done, and left them so.
+    26 Seen(facts::Snapshot),
+    27 Callback(facts::Callback),
+    28 Timing(facts::Timing),
+}
+
+#[derive(Debug)]
+pub(crate) enum Record {
+    Enter(Function, Vec<Value>),
+    Exit(Return),
+    /// The lane's next records are this thread's.
+    Thread(u64),
+    Fact(Box<Fact>),
+    /// From a later version.
+    Unknown,
+}
+
+#[inline(always)]
+pub(crate) fn encode_enter(out: &mut Vec<u8>, function: Function, values: &[Value]) {
+    encode_int(out, function.0.into());
+    values.iter().for_each(|value| value.encode(out));
+}
+
+#[inline(always)]
+pub(crate) fn encode_exit(out: &mut Vec<u8>, returned: &Return) {
+    encode_int(out, returned.status as u64);
+    if returned.result == Value::Null && returned.outputs.is_empty() {
+        return;
+    }
+    returned.result.encode(out);
+    infallible(rmp::encode::write_map_len(out, returned.outputs.len() as u32));
+    for (position, value) in &returned.outputs {
+        encode_int(out, (*position).into());
+        value.encode(out);
+    }
+}
+
+/// One record's frame.
+pub(crate) struct Frame<'a> {
+    tag: u64,
+    /// Nanoseconds since the record before.
+    pub elapsed: u64,
+    body: &'a [u8],
+}
+
+impl<'a> Frame<'a> {
+    #[inline(always)]
+    pub fn encode_head(out: &mut Vec<u8>, tag: u64, elapsed: u64, body_len: usize) {
+        encode_int(out, tag);
+        encode_int(out, elapsed);
+        encode_int(out, body_len as u64);
+    }
+
+    pub fn split_off(input: &mut &'a [u8]) -> Option<Self> {
+        let (tag, elapsed) = (decode_int(input)?, decode_int(input)?);
+        let len = usize::try_from(decode_int(input)?).ok()?;
+        Some(Self { tag, elapsed, body: input.split_off(..len)? })
+    }
+
+    /// Whatever follows the known fields is left for a later version.
+    pub fn decode(mut self) -> Option<Record> {
+        let body = &mut self.body;
+        match self.tag {
+            ENTER => {
+                let function = Function(decode_int(body)?.try_into().ok()?);
+                let params = function.spec().params;
+                let mut values = Vec::with_capacity(params.len());
+                for _ in params {
+                    values.push(Value::decode(body)?);
+                }
+                Some(Record::Enter(function, values))
+            }
+            EXIT => {
+                let mut returned = Return { status: decode_int(body)? as i32, ..Return::default() };
+                if !body.is_empty() {
+                    returned.result = Value::decode(body)?;
+                    for _ in 0..rmp::decode::read_map_len(body).ok()? {
+                        let position = decode_int(body)?.try_into().ok()?;
+                        returned.outputs.push((position, Value::decode(body)?));
+                    }
+                }
+                Some(Record::Exit(returned))
+            }
+            THREAD => decode_int(body).map(Record::Thread),
+            tag => Fact::decode(tag, body),
+        }
+    }
+}

@@ -1,0 +1,92 @@
+//! What the trace file needs from the operating system. This is the Unix version.
+
+use std::fs::{File, Metadata, OpenOptions};
+use std::io;
+use std::os::fd::{AsRawFd, FromRawFd, OwnedFd};
+use std::os::unix::fs::{FileExt, MetadataExt, OpenOptionsExt, PermissionsExt};
+use std::path::Path;
+use std::time::SystemTime;
+
+/// Nanoseconds of a clock that all processes on the machine share.
+#[inline(always)]
+pub fn monotonic_clock() -> u64 {
+    let mut now = libc::timespec { tv_sec: 0, tv_nsec: 0 };
+    // SAFETY: `now` is a valid place for the result.
+    unsafe { libc::clock_gettime(libc::CLOCK_MONOTONIC, &raw mut now) };
+    now.tv_sec as u64 * 1_000_000_000 + now.tv_nsec as u64
+}
+
+/// Nanoseconds since 1970.
+pub(crate) fn wall_clock() -> u64 {
+    SystemTime::UNIX_EPOCH.elapsed().map_or(0, |since| since.as_nanos() as u64)
+}
+
+pub fn host_name() -> String {
+    let mut name = [0_u8; 256];
+    // SAFETY: the buffer is longer than is said, so it stays terminated.
+    unsafe { libc::gethostname(name.as_mut_ptr().cast(), name.len() - 1) };
+    String::from_utf8_lossy(name.split(|&byte| byte == 0).next().unwrap_or_default()).into_owned()
+}
+
+/// Differs between machines and between boots; 0 where that cannot be told.
+pub(crate) fn boot() -> u64 {
+    let id = std::fs::read("/proc/sys/kernel/random/boot_id");
+    id.map_or(0, |id| crate::data::block_hash(&id) as u64)
+}
+
+/// Opens a file to read and write, creating it for its owner alone.
+pub(crate) fn open_private(path: &Path, create: bool) -> io::Result<File> {
+    let mut options = OpenOptions::new();
+    options.read(true).write(true).create(create).mode(0o600).custom_flags(libc::O_NOCTTY);
+    Ok(out_of_the_way(options.open(path)?.into()).into())
+}
+
+pub(crate) fn make_private(file: &File) -> io::Result<()> {
+    file.set_permissions(PermissionsExt::from_mode(0o600))
+}
+
+/// Moves a descriptor to a high number, so that the program's own get the numbers they had.
+pub fn out_of_the_way(descriptor: OwnedFd) -> OwnedFd {
+    const HIGH: i32 = 700;
+    // SAFETY: the descriptor is open, and nothing else owns its copy.
+    unsafe {
+        match libc::fcntl(descriptor.as_raw_fd(), libc::F_DUPFD_CLOEXEC, HIGH) {
+            -1 => descriptor,
+            copy => OwnedFd::from_raw_fd(copy),
+        }
+    }
+}
+
+/// Equal for two descriptors of one file.
+pub fn file_identity(metadata: &Metadata) -> (u64, u64) {
+    (metadata.dev(), metadata.ino())
+}
+
+/// Fails where growing a file to `end` would raise SIGXFSZ.
+pub(crate) fn check_size_limit(end: u64) -> io::Result<()> {
+    let mut limit = libc::rlimit { rlim_cur: libc::RLIM_INFINITY, rlim_max: libc::RLIM_INFINITY };
+    // SAFETY: `limit` is a valid place for the result.
+    unsafe { libc::getrlimit(libc::RLIMIT_FSIZE, &raw mut limit) };
+    if end > limit.rlim_cur { Err(io::ErrorKind::FileTooLarge.into()) } else { Ok(()) }
+}
+
+/// Reserves disk space, so that a full disk is an error now and no SIGBUS later.
+pub(crate) fn allocate(file: &File, offset: u64, len: u64) -> io::Result<()> {
+    check_size_limit(offset + len)?;
+    loop {
+        // SAFETY: the descriptor is open.
+        match unsafe { libc::posix_fallocate(file.as_raw_fd(), offset as _, len as _) } {
+            0 => return Ok(()),
+            libc::EINTR => {}
+            error => return Err(io::Error::from_raw_os_error(error)),
+        }
+    }
+}
+
+pub(crate) fn read_at(file: &File, buffer: &mut [u8], offset: u64) -> io::Result<()> {
+    file.read_exact_at(buffer, offset)
+}
+
+pub(crate) fn write_at(file: &File, bytes: &[u8], offset: u64) -> io::Result<()> {
+    file.write_all_at(bytes, offset)
+}

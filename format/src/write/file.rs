@@ -1,0 +1,181 @@
+//! The trace file, as its writers share it.
+
+use std::fs::{File, TryLockError};
+use std::io;
+use std::mem::ManuallyDrop;
+use std::path::{Path, PathBuf};
+use std::sync::atomic::{AtomicU64, Ordering};
+use std::sync::{Arc, Mutex, PoisonError};
+
+use memmap2::{MmapOptions, MmapRaw};
+
+use crate::container::{Header, HeaderError, PAGE, counter};
+use crate::{RunId, Stop, sys};
+
+#[derive(Debug, thiserror::Error)]
+pub enum OpenError {
+    #[error(transparent)]
+    Io(#[from] io::Error),
+    #[error("it is not a regular file")]
+    NotAFile,
+    #[error("it exists and is not a cltape trace, so it is left alone")]
+    Foreign,
+    #[error("another machine is recording into it; put %h in its name")]
+    OtherMachine,
+    #[error("another recorder is writing it: {0}")]
+    Unjoinable(HeaderError),
+}
+
+/// An open trace. It holds a shared lock, which tells others that the trace is being written.
+/// The lock belongs to the mapping too, so it holds even if the program closes the descriptor.
+#[derive(Debug)]
+pub struct TraceFile {
+    path: PathBuf,
+    identity: (u64, u64),
+    /// Not closed by dropping: the number may be one of the program's files by then.
+    file: Mutex<ManuallyDrop<File>>,
+    page: MmapRaw,
+    epoch: u64,
+}
+
+impl TraceFile {
+    /// Joins the trace at `path` if it is of this run or is being written, and starts a new one
+    /// otherwise. An older trace is replaced; a file of any other kind never is.
+    pub fn open(path: &Path, run: RunId) -> Result<Arc<Self>, OpenError> {
+        let file = sys::open_private(path, true)?;
+        let metadata = file.metadata()?;
+        if !metadata.is_file() {
+            return Err(OpenError::NotAFile);
+        }
+        let alone = match file.try_lock() {
+            Ok(()) => true,
+            Err(TryLockError::WouldBlock) => false,
+            // Without locks there is no telling, and only the run decides.
+            Err(TryLockError::Error(_)) => true,
+        };
+        if !alone {
+            // Waits for whoever is writing the header.
+            while file.lock_shared().is_err_and(|e| e.kind() == io::ErrorKind::Interrupted) {}
+        }
+        let header = match read_header(&file)? {
+            Err(HeaderError::Foreign) => return Err(OpenError::Foreign),
+            Ok(header) if header.run == run || !alone => header,
+            Err(error) if !alone => return Err(OpenError::Unjoinable(error)),
+            _ => start(&file, run)?,
+        };
+        let boot = sys::boot();
+        if header.boot != boot && header.boot != 0 && boot != 0 {
+            return Err(OpenError::OtherMachine);
+        }
+        file.lock_shared().ok();
+        Ok(Arc::new(Self {
+            path: path.to_owned(),
+            identity: sys::file_identity(&metadata),
+            page: MmapOptions::new().len(PAGE as usize).map_raw(&file)?,
+            file: Mutex::new(ManuallyDrop::new(file)),
+            epoch: header.monotonic_clock,
+        }))
+    }
+
+    pub fn path(&self) -> &Path {
+        &self.path
+    }
+
+    /// Nanoseconds since the trace began.
+    #[inline(always)]
+    pub fn now(&self) -> u64 {
+        sys::monotonic_clock().saturating_sub(self.epoch)
+    }
+
+    /// Gives a process its number, from 1.
+    pub fn add_process(&self) -> u32 {
+        self.counter(counter::PROCESSES).fetch_add(1, Ordering::Relaxed) as u32 + 1
+    }
+
+    /// How many processes have joined.
+    pub fn processes(&self) -> u32 {
+        self.counter(counter::PROCESSES).load(Ordering::Relaxed) as u32
+    }
+
+    pub(super) fn add_lane(&self) -> u32 {
+        self.counter(counter::LANES).fetch_add(1, Ordering::Relaxed) as u32 + 1
+    }
+
+    /// Marks the trace as partial. Returns whether this is the first time.
+    pub fn mark_stopped(&self, reason: Stop) -> bool {
+        let stopped = self.counter(counter::STOPPED);
+        stopped.compare_exchange(0, reason as u64, Ordering::Relaxed, Ordering::Relaxed).is_ok()
+    }
+
+    /// Puts all that was written on the disk.
+    pub fn sync(&self) -> io::Result<()> {
+        self.with_file(File::sync_data)
+    }
+
+    /// Puts the file's name on the disk, without which its contents are lost in a crash too.
+    pub fn sync_name(&self) -> io::Result<()> {
+        let folder = self.path.parent().filter(|folder| !folder.as_os_str().is_empty());
+        File::open(folder.unwrap_or(Path::new(".")))?.sync_all()
+    }
+
+    /// Claims and maps `size` bytes, and returns their offset too.
+    pub(super) fn claim(&self, size: u64) -> io::Result<(u64, MmapRaw)> {
+        let offset = self.counter(counter::CLAIMED).fetch_add(size, Ordering::Relaxed);
+        let map = self.with_file(|file| {
+            sys::allocate(file, offset, size)?;
+            MmapOptions::new().offset(offset).len(size as usize).map_raw(file)
+        })?;
+        self.counter(counter::ALLOCATED).fetch_max(offset + size, Ordering::Relaxed);
+        Ok((offset, map))
+    }
+
+    /// The program may have closed the descriptor, and even opened something else under its
+    /// number, so each use checks it first.
+    fn with_file<T>(&self, action: impl FnOnce(&File) -> io::Result<T>) -> io::Result<T> {
+        let mut file = self.file.lock().unwrap_or_else(PoisonError::into_inner);
+        if !self.is_same(&file) {
+            let reopened = sys::open_private(&self.path, false)?;
+            if !self.is_same(&reopened) {
+                return Err(io::Error::other("another file has taken its place"));
+            }
+            *file = ManuallyDrop::new(reopened);
+        }
+        action(&file)
+    }
+
+    fn is_same(&self, file: &File) -> bool {
+        file.metadata().is_ok_and(|metadata| sys::file_identity(&metadata) == self.identity)
+    }
+
+    fn counter(&self, offset: usize) -> &AtomicU64 {
+        // SAFETY: counters are aligned words of the mapped page, and only ever used atomically.
+        unsafe { AtomicU64::from_ptr(self.page.as_mut_ptr().add(offset).cast()) }
+    }
+}
+
+impl Drop for TraceFile {
+    fn drop(&mut self) {
+        let mut file = self.file.lock().unwrap_or_else(PoisonError::into_inner);
+        if self.is_same(&file) {
+            // SAFETY: the descriptor is still the trace's, and is not used again.
+            unsafe { ManuallyDrop::drop(&mut file) };
+        }
+    }
+}
+
+fn read_header(file: &File) -> io::Result<Result<Header, HeaderError>> {
+    let mut bytes = vec![0; file.metadata()?.len().min(PAGE) as usize];
+    sys::read_at(file, &mut bytes, 0)?;
+    Ok(Header::decode(&bytes))
+}
+
+fn start(file: &File, run: RunId) -> io::Result<Header> {
+    let (wall_clock, monotonic_clock) = (sys::wall_clock(), sys::monotonic_clock());
+    let header = Header { run, wall_clock, monotonic_clock, boot: sys::boot() };
+    sys::check_size_limit(PAGE)?;
+    // Some file systems have no modes, which is no reason to give up.
+    sys::make_private(file).ok();
+    file.set_len(0)?;
+    sys::write_at(file, &header.encode(), 0)?;
+    Ok(header)
+}

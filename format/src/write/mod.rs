@@ -1,0 +1,12 @@
+//! Writing a trace: many threads of many processes, into one mapped file, without a common lock.
+//!
+//! A record is in the kernel's page cache when its writer returns, so it outlives the process.
+
+mod blocks;
+mod chunks;
+mod file;
+mod lane;
+
+pub use blocks::Blocks;
+pub use file::{OpenError, TraceFile};
+pub use lane::Lane;
