@@ -1,0 +1,175 @@
+//! Commands, and the memory that each touches.
+
+use std::rc::Rc;
+
+use cltape_format::api::{Arg, Work};
+use cltape_format::layout::Layout;
+use cltape_format::mappings::maps_contents;
+use cltape_format::transfer::{Span, Transfer};
+use cltape_format::{Call, ObjectId};
+use opencl_sys::{CL_MEM_READ_ONLY, CL_MEM_WRITE_ONLY};
+
+use crate::{Allocation, DeviceId, Kernel, Process};
+
+#[derive(Debug)]
+pub struct Command {
+    pub call: Rc<Call>,
+    pub work: Work,
+    pub queue: Option<ObjectId>,
+    pub device: Option<DeviceId>,
+    pub accesses: Vec<Access>,
+    /// One for a launch, and any number for a command buffer.
+    pub launches: Vec<Launch>,
+}
+
+#[derive(Debug, Clone)]
+pub struct Launch {
+    /// It holds the work sizes.
+    pub call: Rc<Call>,
+    /// The kernel with its arguments as they were.
+    pub kernel: Kernel,
+}
+
+#[derive(Debug, Clone)]
+pub struct Access {
+    pub target: Target,
+    /// Within the allocation, or in addresses for the host's memory. A kernel is taken to touch
+    /// all of each argument.
+    pub layout: Layout,
+    pub mode: Mode,
+}
+
+#[derive(Debug, Clone)]
+pub enum Target {
+    Allocation(Rc<Allocation>),
+    Host,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Mode {
+    Read,
+    Write,
+    /// A kernel may do either.
+    ReadWrite,
+    /// The memory is moved or mapped, and its contents play no part.
+    Place,
+}
+
+impl Access {
+    pub fn allocation(&self) -> Option<&Rc<Allocation>> {
+        match &self.target {
+            Target::Allocation(allocation) => Some(allocation),
+            Target::Host => None,
+        }
+    }
+}
+
+impl Command {
+    pub(crate) fn new(call: &Rc<Call>, work: Work, process: &Process) -> Self {
+        let (args, objects) = (call.args(), &process.objects);
+        let recorded = args.object(Arg::command_buffer).and_then(|id| objects.command_buffer(id));
+        let queue = args.queue().or(recorded.and_then(|buffer| buffer.queue));
+        let mut command = Self {
+            call: Rc::clone(call),
+            work,
+            queue,
+            device: queue.and_then(|queue| objects.queue(queue)?.device),
+            accesses: Vec::new(),
+            launches: Vec::new(),
+        };
+        let transfer = Transfer::new(args, |id| objects.image(id));
+        match work {
+            Work::Copy(..) | Work::Fill(_) => {
+                command.touch(process, transfer.source(), Mode::Read);
+                command.touch(process, transfer.destination(), Mode::Write);
+            }
+            Work::Map(_) => {
+                let mode = if maps_contents(args) { Mode::Read } else { Mode::Place };
+                command.touch(process, transfer.source(), mode);
+            }
+            Work::Unmap => {
+                let mapping = process.mappings.ended_by(args).filter(|mapping| mapping.writable);
+                command.touch(process, mapping.map(|mapping| mapping.extra), Mode::Write);
+            }
+            Work::Migrate | Work::Native => {
+                let mode = if work == Work::Native { Mode::ReadWrite } else { Mode::Place };
+                for mem in args.get(Arg::mem_objects).objects() {
+                    command.touch_object(process, mem, mode);
+                }
+                for pointer in args.get(Arg::pointers).list().iter().chain([args.get(Arg::ptr)]) {
+                    command.touch_shared(process, pointer.int(), mode);
+                }
+            }
+            Work::Launch => {
+                if let Some(kernel) = args.object(Arg::kernel).and_then(|id| objects.kernel(id)) {
+                    command.launch(process, kernel);
+                }
+            }
+            Work::Run => {
+                for part in recorded.iter().flat_map(|buffer| &buffer.commands) {
+                    command.accesses.extend_from_slice(&part.accesses);
+                    command.launches.extend_from_slice(&part.launches);
+                }
+            }
+            Work::Advise | Work::FreeShared | Work::Graphics | Work::Marker | Work::Barrier => {}
+        }
+        command
+    }
+
+    /// The bytes that a copy, a fill or a map moves.
+    pub fn transferred(&self) -> Option<u64> {
+        let is_transfer = matches!(self.work, Work::Copy(..) | Work::Fill(_) | Work::Map(_));
+        self.accesses.first().filter(|_| is_transfer).map(|access| access.layout.bytes())
+    }
+
+    fn launch(&mut self, process: &Process, kernel: &Kernel) {
+        for (&index, argument) in kernel.arguments.iter() {
+            let mem = argument.object.and_then(|id| process.objects.mem(id));
+            let mode = match mem.map_or(0, |mem| mem.flags) {
+                flags if flags & CL_MEM_READ_ONLY != 0 || kernel.only_reads(index) => Mode::Read,
+                flags if flags & CL_MEM_WRITE_ONLY != 0 => Mode::Write,
+                _ => Mode::ReadWrite,
+            };
+            match argument.object {
+                Some(mem) => self.touch_object(process, mem, mode),
+                None => {
+                    self.touch_shared(process, argument.set_by.args().int(Arg::arg_value), mode)
+                }
+            }
+        }
+        for &pointer in &kernel.indirect {
+            self.touch_shared(process, pointer, Mode::ReadWrite);
+        }
+        self.launches.push(Launch { call: Rc::clone(&self.call), kernel: kernel.clone() });
+    }
+
+    fn touch_object(&mut self, process: &Process, id: ObjectId, mode: Mode) {
+        let layout = process.objects.mem(id).and_then(|mem| Layout::linear(0, mem.size));
+        self.touch(process, layout.map(|layout| Span { mem: Some(id), layout }), mode);
+    }
+
+    fn touch_shared(&mut self, process: &Process, pointer: u64, mode: Mode) {
+        if let Some((allocation, _)) = process.shared.find(pointer)
+            && let Some(layout) = allocation.size.and_then(|size| Layout::linear(0, size))
+        {
+            self.accesses.push(Access { target: Target::Allocation(allocation), layout, mode });
+        }
+    }
+
+    fn touch(&mut self, process: &Process, span: Option<Span>, mode: Mode) {
+        let access = span.and_then(|Span { mem, layout }| {
+            let (allocation, layout) = match mem {
+                Some(id) => {
+                    let mem = process.objects.mem(id)?;
+                    (Rc::clone(&mem.allocation), layout.moved_by(mem.offset)?)
+                }
+                None => match process.shared.find(layout.extent().start) {
+                    Some((allocation, offset)) => (allocation, layout.moved_to(offset)?),
+                    None => return Some(Access { target: Target::Host, layout, mode }),
+                },
+            };
+            Some(Access { target: Target::Allocation(allocation), layout, mode })
+        });
+        self.accesses.extend(access);
+    }
+}

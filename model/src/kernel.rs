@@ -1,0 +1,64 @@
+//! Kernel objects and their arguments.
+
+use std::collections::BTreeMap;
+use std::rc::Rc;
+
+use cltape_format::api::Arg;
+use cltape_format::facts::{KernelDetails, KernelFigures, KernelParam};
+use cltape_format::{Call, ObjectId, Value};
+use opencl_sys as cl;
+
+use crate::{Build, DeviceId, Objects};
+
+#[derive(Debug, Clone)]
+pub struct Kernel {
+    pub name: Rc<str>,
+    pub build: Option<Rc<Build>>,
+    pub details: Option<Rc<KernelDetails>>,
+    /// By index. Launches share it until an argument changes.
+    pub arguments: Rc<BTreeMap<u64, Argument>>,
+    /// The shared memory that it may reach without an argument.
+    pub(crate) indirect: Vec<u64>,
+}
+
+#[derive(Debug, Clone)]
+pub struct Argument {
+    /// It holds the value.
+    pub set_by: Rc<Call>,
+    pub thread: u64,
+    /// The memory object, sampler or queue that it names. Without argument info this is a guess:
+    /// that bytes which equal a live handle are one.
+    pub object: Option<ObjectId>,
+}
+
+impl Kernel {
+    pub(crate) fn new(name: &str, build: Option<Rc<Build>>) -> Self {
+        Self { name: name.into(), build, details: None, arguments: Rc::default(), indirect: vec![] }
+    }
+
+    pub fn param(&self, index: u64) -> Option<&KernelParam> {
+        self.details.as_ref()?.params.as_ref()?.get(usize::try_from(index).ok()?)
+    }
+
+    /// What the driver says that it needs on a device.
+    pub fn figures(&self, device: DeviceId, objects: &Objects) -> Option<&KernelFigures> {
+        let figures = &self.details.as_ref()?.figures;
+        figures.iter().find(|figures| objects.devices_of(figures.device).contains(&device))
+    }
+
+    /// The object that a call of `clSetKernelArg` on this kernel names.
+    pub fn object_named_by(&self, call: &Call, objects: &Objects) -> Option<ObjectId> {
+        let args = call.args();
+        let Value::Lookalike(_, id) = *args.get(Arg::arg_value) else { return None };
+        objects.get(id)?.state.fits(self.param(args.int(Arg::arg_index))).then_some(id)
+    }
+
+    /// Whether the kernel promises not to write through this argument.
+    pub(crate) fn only_reads(&self, index: u64) -> bool {
+        self.param(index).is_some_and(|param| {
+            param.address_space == cl::CL_KERNEL_ARG_ADDRESS_CONSTANT
+                || param.access == cl::CL_KERNEL_ARG_ACCESS_READ_ONLY
+                || param.qualifiers & u64::from(cl::CL_KERNEL_ARG_TYPE_CONST) != 0
+        })
+    }
+}

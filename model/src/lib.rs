@@ -1,0 +1,90 @@
+//! What a trace means: which objects live, what each command touches, and what is pending.
+//!
+//! Feed a trace's events to a [`Model`] in order. It keeps only what is alive, so it does not
+//! grow with the length of a run, and it takes any sequence of events without complaint.
+
+mod command;
+mod device;
+mod kernel;
+mod memory;
+mod objects;
+mod process;
+mod program;
+pub mod text;
+
+use std::collections::BTreeMap;
+use std::rc::Rc;
+
+use cltape_format::read::{Event, EventKind};
+
+pub use command::{Access, Command, Launch, Mode, Target};
+pub use device::{Device, DeviceId, Devices};
+pub use kernel::{Argument, Kernel};
+pub use memory::{Allocation, Backing, Mem};
+pub use objects::{CommandBuffer, Object, Objects, Queue, State};
+pub use process::Process;
+pub use program::{Binaries, Build, Origin, Program};
+
+/// What one event did, in the process that it belongs to.
+#[derive(Debug, Clone)]
+pub enum Effect {
+    /// Memory was asked for. If the call failed, no [`Self::Freed`] follows.
+    Requested(Rc<Allocation>),
+    /// The program holds nothing that refers to the memory any more, or has ended. Pending
+    /// commands do not count: the trace does not say when the driver is done with them.
+    Freed(Rc<Allocation>),
+    /// A build, a compilation or a link was entered. It may have failed.
+    Built(Rc<Build>),
+    /// An enqueue was entered. It may have failed.
+    Submitted(Rc<Command>),
+    /// The program has learnt that the command is over.
+    Completed(Rc<Command>),
+}
+
+/// The state of all processes of one trace.
+#[derive(Debug, Default)]
+pub struct Model {
+    processes: BTreeMap<u32, Process>,
+    machine: Machine,
+}
+
+/// What processes have in common.
+#[derive(Debug, Default)]
+struct Machine {
+    devices: Devices,
+    binaries: Binaries,
+}
+
+impl Model {
+    /// Advances by one event, and replaces the contents of `effects` with what it did.
+    ///
+    /// A call takes effect when it is entered, but for what the program learns by its return.
+    /// The facts that describe a new object follow the entry of the call that creates it.
+    pub fn apply(&mut self, event: &Event, effects: &mut Vec<Effect>) {
+        effects.clear();
+        let process = self.processes.entry(event.process).or_default();
+        match &event.kind {
+            EventKind::Enter(call) => process.enter(call, event.thread, &mut self.machine, effects),
+            EventKind::Exit(call) => process.exit(call, effects),
+            EventKind::Fact(fact) => process.learn(fact, &mut self.machine, effects),
+            EventKind::Ended(end) => process.finish(*end, effects),
+        }
+    }
+
+    /// A process by its number in the trace. One that has ended keeps its last state.
+    pub fn process(&self, number: u32) -> Option<&Process> {
+        self.processes.get(&number)
+    }
+
+    pub fn processes(&self) -> impl Iterator<Item = (u32, &Process)> {
+        self.processes.iter().map(|(&number, process)| (number, process))
+    }
+
+    pub fn devices(&self) -> &Devices {
+        &self.machine.devices
+    }
+
+    pub fn binaries(&self) -> &Binaries {
+        &self.machine.binaries
+    }
+}

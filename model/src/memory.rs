@@ -1,0 +1,109 @@
+//! Memory: the allocations, and the objects and addresses that lead to them.
+
+use std::collections::BTreeMap;
+use std::rc::Rc;
+
+use cltape_format::api::{Action, Arg, Heap};
+use cltape_format::image::Image;
+use cltape_format::{Call, ObjectId};
+use opencl_sys::CL_MEM_USE_HOST_PTR;
+
+use crate::{DeviceId, Objects};
+
+/// Storage that a call asked for. Sub-buffers and other views share their parent's.
+#[derive(Debug)]
+pub struct Allocation {
+    /// Its number names the allocation within the trace.
+    pub call: Rc<Call>,
+    pub backing: Backing,
+    /// In bytes. For an image, the pixels without the driver's padding; `None` where its format
+    /// is unknown.
+    pub size: Option<u64>,
+    /// `cl_mem_flags`, or `cl_svm_mem_flags`.
+    pub flags: u64,
+    /// The devices that it may be placed on.
+    pub devices: Rc<[DeviceId]>,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Backing {
+    Buffer,
+    Image,
+    Pipe,
+    Shared(Heap),
+}
+
+/// A buffer, an image or a pipe.
+#[derive(Debug, Clone)]
+pub struct Mem {
+    pub allocation: Rc<Allocation>,
+    /// Where it starts in the allocation.
+    pub offset: u64,
+    pub size: u64,
+    /// Its own flags, and those that it inherits.
+    pub flags: u64,
+    pub image: Option<Image>,
+    /// Whether it only views storage that something else asked for.
+    pub is_view: bool,
+}
+
+impl Allocation {
+    pub(crate) fn requested_by(call: &Rc<Call>, objects: &Objects) -> Rc<Self> {
+        let args = call.args();
+        let (backing, size) = match call.action() {
+            Action::CreateImage => (Backing::Image, Image::created_by(args).map(|i| i.bytes())),
+            Action::CreatePipe => {
+                (Backing::Pipe, args.int(Arg::packet_size).checked_mul(args.int(Arg::max_packets)))
+            }
+            Action::Allocate(heap) => (Backing::Shared(heap), Some(args.int(Arg::size))),
+            _ => (Backing::Buffer, Some(args.int(Arg::size))),
+        };
+        let owner = args.object(Arg::device).or(args.object(Arg::context));
+        let devices = owner.map_or_else(Rc::default, |owner| objects.devices_of(owner));
+        Rc::new(Self { call: Rc::clone(call), backing, size, flags: args.int(Arg::flags), devices })
+    }
+}
+
+impl Mem {
+    /// The object that a call creates, with the object whose storage it views.
+    pub(crate) fn created_by(
+        call: &Rc<Call>,
+        objects: &Objects,
+        shared: &SharedMemory,
+    ) -> Option<(Self, Option<ObjectId>)> {
+        let args = call.args();
+        let (flags, image) = (args.int(Arg::flags), Image::created_by(args));
+        if let Some(id) = args.object(Arg::buffer).or(image.and_then(|image| image.parent)) {
+            let parent = objects.mem(id)?;
+            let [origin, size] = match image {
+                Some(image) => [0, image.bytes()],
+                None => args.get(Arg::buffer_create_info).ints()?,
+            };
+            let (offset, flags) = (parent.offset.saturating_add(origin), flags | parent.flags);
+            let allocation = Rc::clone(&parent.allocation);
+            return Some((
+                Self { allocation, offset, size, flags, image, is_view: true },
+                Some(id),
+            ));
+        }
+        let own = Allocation::requested_by(call, objects);
+        let size = own.size.unwrap_or(0);
+        let over_shared =
+            shared.find(args.int(Arg::host_ptr)).filter(|_| flags & CL_MEM_USE_HOST_PTR != 0);
+        let is_view = over_shared.is_some();
+        let (allocation, offset) = over_shared.unwrap_or((own, 0));
+        Some((Self { allocation, offset, size, flags, image, is_view }, None))
+    }
+}
+
+/// The SVM and USM allocations of one process, by address.
+#[derive(Debug, Default)]
+pub(crate) struct SharedMemory(pub BTreeMap<u64, Rc<Allocation>>);
+
+impl SharedMemory {
+    /// The allocation that an address points into, and the offset in it.
+    pub fn find(&self, address: u64) -> Option<(Rc<Allocation>, u64)> {
+        let (start, allocation) = self.0.range(..=address).next_back()?;
+        (address - start < allocation.size?).then(|| (Rc::clone(allocation), address - start))
+    }
+}

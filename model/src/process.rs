@@ -1,0 +1,338 @@
+//! One process, folded over its calls and facts.
+
+use std::rc::Rc;
+
+use cltape_format::api::{Action, Arg, Function, ObjectType, Returns, Work};
+use cltape_format::facts::{self, End};
+use cltape_format::mappings::{Mapping, Mappings, maps_writable};
+use cltape_format::pending::{Pending, Tickets};
+use cltape_format::record::Fact;
+use cltape_format::transfer::{Span, Transfer};
+use cltape_format::{Call, CallId, Outcome};
+use opencl_sys as cl;
+use rustc_hash::FxHashMap;
+
+use crate::memory::SharedMemory;
+use crate::{
+    Allocation, Argument, Build, Command, CommandBuffer, Effect, Kernel, Machine, Mem, Objects,
+    Origin, Program, Queue, State,
+};
+
+#[derive(Debug, Default)]
+pub struct Process {
+    pub facts: facts::Process,
+    /// `None` while it lives.
+    pub end: Option<End>,
+    pub objects: Objects,
+    /// The calls that it died or hung in.
+    pub unfinished: Vec<Rc<Call>>,
+    pub(crate) shared: SharedMemory,
+    pub(crate) mappings: Mappings<Span>,
+    pending: Pending<Rc<Command>>,
+    /// For each enqueue under way its command, and for each wait the commands that it waits for.
+    under_way: FxHashMap<CallId, Tickets>,
+}
+
+impl Process {
+    /// The commands that the program does not know to be done, oldest first, each with whether
+    /// it waits for a user event that has not been set.
+    pub fn pending(&self) -> impl Iterator<Item = (&Rc<Command>, bool)> {
+        let all = self.pending.all().into_iter();
+        all.map(|(ticket, command)| (command, self.pending.is_gated(ticket)))
+    }
+
+    pub(crate) fn enter(
+        &mut self,
+        call: &Rc<Call>,
+        thread: u64,
+        machine: &mut Machine,
+        effects: &mut Vec<Effect>,
+    ) {
+        let args = call.args();
+        if call.outcome == Outcome::Unfinished {
+            self.unfinished.push(Rc::clone(call));
+        }
+        match call.action() {
+            Action::CreateBuffer
+            | Action::CreateSubBuffer
+            | Action::CreateImage
+            | Action::CreatePipe => self.create_mem(call, effects),
+            Action::Allocate(_) => {
+                let allocation = Allocation::requested_by(call, &self.objects);
+                if call.succeeded() {
+                    self.shared.0.insert(call.result().int(), Rc::clone(&allocation));
+                }
+                effects.push(Effect::Requested(allocation));
+            }
+            Action::Build | Action::Compile | Action::Link => {
+                self.build(call, machine, effects);
+            }
+            Action::Enqueue(work) => self.enqueue(call, work, effects),
+            Action::Finish => {
+                self.under_way.extend(args.queue().map(|q| (call.id, self.pending.of_queue(q))));
+            }
+            Action::Wait => {
+                let events = args.get(Arg::event_wait_list).objects();
+                self.under_way.insert(call.id, self.pending.of_events(events));
+            }
+            _ if call.succeeded() => {
+                self.create(call, machine);
+                self.change(call, thread, machine, effects);
+            }
+            _ => {}
+        }
+    }
+
+    pub(crate) fn exit(&mut self, call: &Call, effects: &mut Vec<Effect>) {
+        let args = call.args();
+        let tickets = match call.action() {
+            Action::Enqueue(_) | Action::Finish | Action::Wait => self.under_way.remove(&call.id),
+            _ if call.returned().is_some_and(|value| value.reports_complete(args)) => {
+                Some(self.pending.of_events(args.subject()))
+            }
+            _ => None,
+        };
+        match (tickets.as_deref(), call.action()) {
+            (Some(&[ticket]), Action::Enqueue(_)) if !call.succeeded() => {
+                self.pending.reject(ticket);
+            }
+            (Some(&[ticket]), Action::Enqueue(_)) if !args.is_blocking() => {
+                self.pending.accept(ticket, call.output(Arg::event).object());
+            }
+            (Some(tickets), _) if call.succeeded() => {
+                effects.extend(self.pending.complete(tickets).into_iter().map(Effect::Completed));
+            }
+            _ => {}
+        }
+    }
+
+    pub(crate) fn learn(&mut self, fact: &Fact, machine: &mut Machine, effects: &mut Vec<Effect>) {
+        let objects = &mut self.objects;
+        match fact {
+            Fact::Process(facts) => self.facts = facts.clone(),
+            Fact::Device(facts::Device { device, platform, parent: None, info }) => {
+                let physical = machine.devices.add(&self.facts.host, info);
+                objects.create(*device, 0, None, State::Device(physical));
+                platform.inspect(|&platform| objects.create(platform, 0, None, State::Platform));
+            }
+            Fact::Context(facts::Context { context, devices }) => {
+                let mut physical: Vec<_> = devices
+                    .iter()
+                    .flat_map(|&device| objects.devices_of(device).to_vec())
+                    .collect();
+                physical.dedup();
+                if let Some(State::Context(devices)) = objects.state_mut(*context) {
+                    *devices = physical.into();
+                }
+            }
+            Fact::Headers(facts::Headers { program, includes }) => {
+                if let Some(program) = objects.program_mut(*program) {
+                    program.includes = includes.clone();
+                }
+            }
+            Fact::Kernel(facts) => {
+                self.describe_kernel(facts);
+            }
+            Fact::Callback(facts::Callback { event, status: Some(cl::CL_COMPLETE), .. }) => {
+                let done = self.pending.complete(&self.pending.of_events(*event));
+                effects.extend(done.into_iter().map(Effect::Completed));
+            }
+            _ => {}
+        }
+    }
+
+    pub(crate) fn finish(&mut self, end: End, effects: &mut Vec<Effect>) {
+        self.end = Some(end);
+        let owned = self.objects.iter().filter_map(|object| match &object.state {
+            State::Mem(mem) if !mem.is_view => Some(&mem.allocation),
+            _ => None,
+        });
+        let mut freed: Vec<_> = owned.chain(self.shared.0.values()).cloned().collect();
+        freed.sort_unstable_by_key(|allocation| allocation.call.number);
+        effects.extend(freed.into_iter().map(Effect::Freed));
+    }
+
+    fn create_mem(&mut self, call: &Rc<Call>, effects: &mut Vec<Effect>) {
+        let Some((mem, viewed)) = Mem::created_by(call, &self.objects, &self.shared) else {
+            return;
+        };
+        effects.extend((!mem.is_view).then(|| Effect::Requested(Rc::clone(&mem.allocation))));
+        if let Some(id) = call.result().object() {
+            let parent = viewed.or(call.args().subject());
+            self.objects.create(id, call.number, parent, State::Mem(Box::new(mem)));
+        }
+    }
+
+    /// Adds the objects that a successful call creates, other than memory.
+    fn create(&mut self, call: &Call, machine: &Machine) {
+        let (args, objects) = (call.args(), &mut self.objects);
+        let listed = call.output(Arg::kernels).objects().chain(call.output(Arg::devices).objects());
+        for id in call.result().object().into_iter().chain(listed) {
+            let mut parent = args.subject();
+            let device = || objects.devices_of(args.object(Arg::device)?).first().copied();
+            let state = match call.action() {
+                Action::CreateSubDevices => device().map(State::Device),
+                Action::CreateContext => Some(State::Context(Rc::default())),
+                Action::CreateQueue => {
+                    let in_order = args.queue_flags() & OUT_OF_ORDER == 0;
+                    Some(State::Queue(Queue { device: device(), in_order }))
+                }
+                Action::CreateProgram => {
+                    let origin = Origin::of(call, objects, &machine.binaries);
+                    Some(State::Program(Box::new(Program::new(origin))))
+                }
+                Action::CreateKernels => {
+                    let build = parent.and_then(|id| objects.program(id)?.build.clone());
+                    let name = args.get(Arg::kernel_name).text();
+                    Some(State::Kernel(Box::new(Kernel::new(&name, build))))
+                }
+                Action::CloneKernel => {
+                    let original = parent.and_then(|id| objects.kernel(id)).cloned();
+                    parent = parent.and_then(|id| objects.get(id)?.parent);
+                    original.map(|kernel| State::Kernel(Box::new(kernel)))
+                }
+                Action::CreateCommandBuffer => {
+                    parent = args.queue();
+                    Some(State::CommandBuffer(CommandBuffer { queue: parent, commands: vec![] }))
+                }
+                Action::CreateUserEvent => {
+                    self.pending.add_user_event(id);
+                    Some(State::Event)
+                }
+                Action::CreateSampler => Some(State::Sampler),
+                Action::Import => Some(State::Imported),
+                _ => None,
+            };
+            if let Some(state) = state {
+                objects.create(id, call.number, parent, state);
+            }
+        }
+    }
+
+    /// Follows a successful call that changes an object.
+    fn change(
+        &mut self,
+        call: &Rc<Call>,
+        thread: u64,
+        machine: &mut Machine,
+        effects: &mut Vec<Effect>,
+    ) -> Option<()> {
+        let (args, objects) = (call.args(), &mut self.objects);
+        let subject = args.subject()?;
+        let is_param = |name: u32| args.int(Arg::param_name) == u64::from(name);
+        match call.action() {
+            Action::Retain => objects.retain(subject),
+            Action::Release => objects.release(subject, |id, object| {
+                if let State::Mem(mem) = object.state {
+                    self.mappings.end_all(|mapping| mapping.mem == Some(id));
+                    effects.extend((!mem.is_view).then_some(Effect::Freed(mem.allocation)));
+                }
+            }),
+            Action::Free => effects.push(Effect::Freed(self.shared.0.remove(&args.int(Arg::ptr))?)),
+            Action::SetQueueFlags if args.queue_flags() & OUT_OF_ORDER != 0 => {
+                objects.queue_mut(subject)?.in_order = args.int(Arg::enable) == 0;
+            }
+            Action::SetArg => {
+                let object = objects.kernel(subject)?.object_named_by(call, objects);
+                let argument = Argument { set_by: Rc::clone(call), thread, object };
+                let arguments = Rc::make_mut(&mut objects.kernel_mut(subject)?.arguments);
+                arguments.insert(args.int(Arg::arg_index), argument);
+            }
+            Action::SetExecInfo if !args.get(Arg::param_value).list().is_empty() => {
+                let pointers =
+                    args.get(Arg::param_value).list().iter().map(|pointer| pointer.int());
+                objects.kernel_mut(subject)?.indirect = pointers.collect();
+            }
+            Action::SetUserEvent if args.int(Arg::execution_status) == 0 => {
+                self.pending.open_user_event(subject);
+            }
+            Action::SetUserEvent => {
+                let aborted = self.pending.fail_user_event(subject);
+                effects.extend(aborted.into_iter().map(Effect::Completed));
+            }
+            Action::Append(work) => {
+                let command = Rc::new(Command::new(call, work, self));
+                self.objects.command_buffer_mut(subject)?.commands.push(command);
+            }
+            Action::Query if is_param(cl::CL_PROGRAM_BINARIES) => {
+                let build = objects.program(subject)?.build.as_ref()?;
+                machine.binaries.add(call.output(Arg::param_value), build);
+            }
+            _ if call.function == Function::clSetProgramSpecializationConstant => {
+                objects.program_mut(subject)?.specializations.push(Rc::clone(call));
+            }
+            _ => {}
+        }
+        Some(())
+    }
+
+    fn build(
+        &mut self,
+        call: &Rc<Call>,
+        machine: &Machine,
+        effects: &mut Vec<Effect>,
+    ) -> Option<()> {
+        let (subject, objects) = (call.args().subject()?, &mut self.objects);
+        let (id, build) = if call.function.spec().returns == Returns::New(ObjectType::Program) {
+            // A link that fails may still return a program, for its log.
+            let program = Program::new(Origin::of(call, objects, &machine.binaries));
+            let (id, build) = (call.result().object(), Build::new(call, &program, objects));
+            if let Some(id) = id {
+                objects.create(id, call.number, Some(subject), State::Program(Box::new(program)));
+            }
+            (id, build)
+        } else {
+            (Some(subject), Build::new(call, objects.program(subject)?, objects))
+        };
+        effects.push(Effect::Built(Rc::clone(&build)));
+        let program = objects.program_mut(id?)?;
+        program.includes = Default::default();
+        if call.error().is_none() {
+            program.build = Some(build);
+            program.kernels.clear();
+        }
+        Some(())
+    }
+
+    fn enqueue(&mut self, call: &Rc<Call>, work: Work, effects: &mut Vec<Effect>) {
+        let (args, command) = (call.args(), Rc::new(Command::new(call, work, self)));
+        effects.push(Effect::Submitted(Rc::clone(&command)));
+        let Some(queue) = command.queue else { return };
+        let in_order = self.objects.queue(queue).is_none_or(|queue| queue.in_order);
+        let ticket = self.pending.submit(args, queue, in_order, Some(command));
+        self.under_way.insert(call.id, Tickets::from_slice(&[ticket]));
+        let Some(returned) = call.returned().filter(|_| call.succeeded()) else { return };
+        if let Some(event) = call.output(Arg::event).object() {
+            self.objects.create(event, call.number, Some(queue), State::Event);
+        }
+        match work {
+            Work::Map(_) => {
+                let transfer = Transfer::new(args, |id| self.objects.image(id));
+                if let Some((span, layout)) = transfer.source().zip(transfer.mapped(returned)) {
+                    let writable = maps_writable(args);
+                    self.mappings.insert(Mapping { mem: span.mem, layout, writable, extra: span });
+                }
+            }
+            Work::Unmap => drop(self.mappings.end(args)),
+            // A callback takes over the freeing, and its calls say when.
+            Work::FreeShared if args.int(Arg::callback) == 0 => {
+                let pointers = args.get(Arg::pointers).list().iter();
+                let freed = pointers.filter_map(|pointer| self.shared.0.remove(&pointer.int()));
+                effects.extend(freed.map(Effect::Freed));
+            }
+            _ => {}
+        }
+    }
+
+    fn describe_kernel(&mut self, facts: &facts::Kernel) -> Option<()> {
+        let program = self.objects.get(facts.kernel)?.parent?;
+        let known = &mut self.objects.program_mut(program)?.kernels;
+        known.extend(facts.details.clone().map(|details| (facts.name.clone(), Rc::new(details))));
+        let details = known.get(&facts.name).cloned();
+        let kernel = self.objects.kernel_mut(facts.kernel)?;
+        (kernel.name, kernel.details) = (facts.name.as_str().into(), details);
+        Some(())
+    }
+}
+
+const OUT_OF_ORDER: u64 = cl::CL_QUEUE_OUT_OF_ORDER_EXEC_MODE_ENABLE;
