@@ -1,1 +1,3 @@
 //! What libclang says about OpenCL C source.
+
+pub mod options;

@@ -1,0 +1,161 @@
+//! The build options of `clBuildProgram` and `clCompileProgram`.
+//!
+//! The specification says only that options are separated by spaces, and that a path may be in
+//! double quotes. The rest follows what programs rely on: double quotes group and are removed
+//! wherever they stand, and a backslash escapes a double quote or a space but is otherwise kept,
+//! for the sake of Windows paths. Single quotes group and are kept, as `-DC=' '` is a character.
+
+use std::ops::Range;
+
+/// One option, with its operand if it takes one.
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub struct BuildOption<'a> {
+    /// The option as the program wrote it.
+    pub text: &'a str,
+    pub kind: Kind,
+}
+
+/// What an option does. Operands are unquoted.
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub enum Kind {
+    /// `-D`, with `NAME`, `NAME=VALUE` or `NAME(ARGUMENTS)=VALUE`.
+    Define(String),
+    /// `-U`.
+    Undefine(String),
+    /// `-I`, and clang's variants of it.
+    IncludePath(String),
+    /// `-include`, which reads a file as if the source began by including it.
+    ForcedInclude(String),
+    /// `-cl-std=`.
+    Standard(String),
+    /// An option known to load or write files, or to pass on others that could.
+    FileAccess,
+    /// An option known to change only the generated code or the warnings.
+    Tuning,
+    /// Anything else. Compilers have too many options to rule out that it touches files.
+    Other,
+}
+
+/// Splits an option string. Nothing is rejected: judging the options is up to the driver.
+pub fn split(options: &str) -> Vec<BuildOption<'_>> {
+    let mut words = Words { options, position: 0 };
+    let mut split = Vec::new();
+    while let Some(Word { value, mut span }) = words.next() {
+        let kind = classify(&value, || {
+            let operand = words.next()?;
+            span.end = operand.span.end;
+            Some(operand.value)
+        });
+        split.push(BuildOption { text: &options[span], kind });
+    }
+    split
+}
+
+/// Joins options into a string, each as the program wrote it.
+pub fn join<'a>(options: impl IntoIterator<Item = BuildOption<'a>>) -> String {
+    options.into_iter().map(|option| option.text).collect::<Vec<_>>().join(" ")
+}
+
+type WithOperand = fn(String) -> Kind;
+
+/// Options whose operand is attached or is the next word.
+const WITH_OPERAND: [(&str, WithOperand); 7] = [
+    ("-D", Kind::Define),
+    ("-U", Kind::Undefine),
+    ("-I", include_path),
+    ("-isystem", include_path),
+    ("-iquote", include_path),
+    ("-idirafter", include_path),
+    ("-include", |file| Kind::ForcedInclude(unquote_path(file))),
+];
+
+/// Options that reach files through the next word. So do `-Xclang` and all its relatives.
+const FILE_ACCESS_WITH_OPERAND: &str = "-o -s -B -MF -MJ -MQ -MT -load -plugin -add-plugin \
+    -mllvm -imacros -include-pch -isysroot -ivfsoverlay -dependency-file -serialize-diagnostics \
+    --config --include --output --sysroot";
+
+const FILE_ACCESS_PREFIXES: &str = "@ -o -B -M -Wa, -Wl, -Wp, -imacros -isysroot -ivfsoverlay \
+    -fplugin -fpass-plugin -fmodule -fprofile -ftime-trace -fsave- -save-temps -dump --config \
+    --include --output --save-temps --sysroot";
+
+const TUNING: &str = "-w -g -create-library -enable-link-options";
+
+const TUNING_PREFIXES: &str = "-cl- -W -O";
+
+fn classify(word: &str, mut next_word: impl FnMut() -> Option<String>) -> Kind {
+    let is_one_of = |list: &str| list.split(' ').any(|option| word == option);
+    let starts_with_one_of = |list: &str| list.split(' ').any(|prefix| word.starts_with(prefix));
+
+    if is_one_of(FILE_ACCESS_WITH_OPERAND) || word.starts_with("-X") {
+        next_word();
+        return Kind::FileAccess;
+    }
+    for (flag, kind) in WITH_OPERAND {
+        match word.strip_prefix(flag) {
+            Some("") => return next_word().map_or(Kind::Other, kind),
+            Some(operand) => return kind(operand.to_owned()),
+            None => {}
+        }
+    }
+    if let Some(standard) = word.strip_prefix("-cl-std=") {
+        Kind::Standard(standard.to_owned())
+    } else if starts_with_one_of(FILE_ACCESS_PREFIXES) {
+        Kind::FileAccess
+    } else if is_one_of(TUNING) || starts_with_one_of(TUNING_PREFIXES) {
+        Kind::Tuning
+    } else {
+        Kind::Other
+    }
+}
+
+fn include_path(folder: String) -> Kind {
+    Kind::IncludePath(unquote_path(folder))
+}
+
+fn unquote_path(path: String) -> String {
+    match path.strip_prefix('\'').and_then(|rest| rest.strip_suffix('\'')) {
+        Some(inner) => inner.to_owned(),
+        None => path,
+    }
+}
+
+struct Word {
+    value: String,
+    span: Range<usize>,
+}
+
+struct Words<'a> {
+    options: &'a str,
+    position: usize,
+}
+
+impl Iterator for Words<'_> {
+    type Item = Word;
+
+    fn next(&mut self) -> Option<Word> {
+        let mut rest = self.options[self.position..].trim_ascii_start();
+        let start = self.options.len() - rest.len();
+        let mut value = String::new();
+        let mut quoted = false;
+        while let Some(first) = rest.chars().next().filter(|c| quoted || !c.is_ascii_whitespace()) {
+            rest = &rest[first.len_utf8()..];
+            match first {
+                '"' => quoted = !quoted,
+                '\\' if rest.starts_with(['"', ' ']) => {
+                    value.push_str(&rest[..1]);
+                    rest = &rest[1..];
+                }
+                '\'' if !quoted => {
+                    let (through_quote, after) =
+                        rest.split_at(rest.find('\'').map_or(0, |i| i + 1));
+                    value.push(first);
+                    value.push_str(through_quote);
+                    rest = after;
+                }
+                _ => value.push(first),
+            }
+        }
+        self.position = self.options.len() - rest.len();
+        (self.position > start).then_some(Word { value, span: start..self.position })
+    }
+}

@@ -1,0 +1,48 @@
+use cltape_source::options::{Kind, join, split};
+
+fn kinds(options: &str) -> Vec<Kind> {
+    split(options).into_iter().map(|option| option.kind).collect()
+}
+
+#[test]
+fn definitions_lose_their_quotes() {
+    let options = r#"-D A=1 -DB -DC="a b" -D "D=c d" -DE=\"e.h\" -DF=' ' -D M2S(x)=XM2S(x)"#;
+    let expected = ["A=1", "B", "C=a b", "D=c d", "E=\"e.h\"", "F=' '", "M2S(x)=XM2S(x)"];
+    assert_eq!(kinds(options), expected.map(|text| Kind::Define(text.into())));
+}
+
+#[test]
+fn include_paths_come_in_many_spellings() {
+    let options = "-Ia -I b\t-I\"c d\"\n-I \"e f\" -I 'g h' -Ii\\ j -I C:\\k\\é -isystem l";
+    let expected = ["a", "b", "c d", "e f", "g h", "i j", "C:\\k\\é", "l"];
+    assert_eq!(kinds(options), expected.map(|text| Kind::IncludePath(text.into())));
+}
+
+#[test]
+fn options_that_touch_files_take_their_operands_along() {
+    let options = "-Xclang -load -Xclang p.so -o out -fplugin=p.so @more -Wp,-MD,d -include-pch p";
+    assert_eq!(kinds(options), vec![Kind::FileAccess; 7]);
+}
+
+#[test]
+fn the_rest_is_classified() {
+    assert_eq!(
+        kinds("-cl-std=CL2.0 -U X -include a.h -cl-mad-enable -Werror -fnew-thing -D"),
+        [
+            Kind::Standard("CL2.0".into()),
+            Kind::Undefine("X".into()),
+            Kind::ForcedInclude("a.h".into()),
+            Kind::Tuning,
+            Kind::Tuning,
+            Kind::Other,
+            Kind::Other,
+        ]
+    );
+}
+
+#[test]
+fn what_is_kept_is_rejoined_unchanged() {
+    let mut options = split(r#"  -D  X="a  b" -I "/some where" -w -DOPEN="no end"#);
+    options.retain(|option| !matches!(option.kind, Kind::IncludePath(_)));
+    assert_eq!(join(options), r#"-D  X="a  b" -w -DOPEN="no end"#);
+}
