@@ -1,0 +1,144 @@
+//! A recorded build, and how to make it independent of the machine that it was recorded on.
+
+use std::fs::File;
+use std::io::{self, Write};
+use std::path::Path;
+
+use cltape_format::includes::{Directive, Includes};
+use serde::{Deserialize, Serialize};
+use serde_bytes::ByteBuf;
+
+use crate::directive::{self, BYTE_ORDER_MARK, Keyword, Operand};
+
+/// The inputs of one `clBuildProgram` or `clCompileProgram`. None of them is trusted.
+#[derive(Debug, Clone, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
+pub struct Unit {
+    #[serde(with = "serde_bytes")]
+    pub source: Vec<u8>,
+    pub options: String,
+    pub includes: Includes<ByteBuf>,
+    /// The headers that `clCompileProgram` was given: each one's name and text.
+    pub named_headers: Vec<(String, Vec<u8>)>,
+}
+
+/// A unit's source and files, including one another by generated names.
+///
+/// Build it with the files' folder as the only `-I`, with no `-include`, and with the unit's
+/// named headers.
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub struct Relocated {
+    pub source: Vec<u8>,
+    files: Vec<Vec<u8>>,
+    /// The number of lines that stand before the source's first, in place of `-include`.
+    pub(crate) preamble_lines: u32,
+}
+
+/// A unit whose directives do not fit its files.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize, thiserror::Error)]
+pub enum InvalidUnit {
+    #[error("a recorded #include refers to file {0}, which the trace does not hold")]
+    NoSuchFile(u32),
+    #[error("a recorded #include at bytes {start}..{end} overlaps another or is outside its file")]
+    Misplaced { start: u32, end: u32 },
+}
+
+impl Unit {
+    /// Replaces each recorded directive by one that names a generated file. Lines keep their
+    /// numbers.
+    pub fn relocate(&self) -> Result<Relocated, InvalidUnit> {
+        let Includes { files, directives, .. } = &self.includes;
+        let checked = |index: u32| match index as usize {
+            valid if valid < files.len() => Ok(valid),
+            _ => Err(InvalidUnit::NoSuchFile(index)),
+        };
+        let (mut forced, mut in_source) = (Vec::new(), Vec::new());
+        let mut in_files = vec![Vec::new(); files.len()];
+        for directive in directives {
+            checked(directive.file)?;
+            match directive.within {
+                Some(index) => in_files[checked(index)?].push(directive),
+                None if (directive.start, directive.end) == (0, 0) => forced.push(directive),
+                None => in_source.push(directive),
+            }
+        }
+
+        let mut source = redirect(&self.source, in_source)?;
+        let mut preamble_lines = 0;
+        if !forced.is_empty() {
+            let lines: Vec<_> = forced.into_iter().map(replacement).collect();
+            let preamble = lines.join("\n") + "\n#line 1\n";
+            let body = source.strip_prefix(BYTE_ORDER_MARK).unwrap_or(&source);
+            source = [preamble.as_bytes(), body].concat();
+            preamble_lines = lines.len() as u32 + 1;
+        }
+        let files = files.iter().zip(in_files).map(|(file, own)| redirect(&file.contents, own));
+        Ok(Relocated { source, files: files.collect::<Result<_, _>>()?, preamble_lines })
+    }
+
+    /// Why the unit may lack files that its build needs, one sentence each.
+    ///
+    /// To the recorded gaps this adds those inside named headers, which discovery does not read.
+    pub fn gaps(&self) -> Vec<String> {
+        let mut gaps = self.includes.gaps.clone();
+        for (header, text) in &self.named_headers {
+            let outside = directive::scan(text).into_iter().find(|lookup| {
+                lookup.keyword != Keyword::HasInclude && !self.supplies(header, &lookup.operand)
+            });
+            gaps.extend(outside.map(|lookup| {
+                let line = directive::line_number(text, lookup.span.start);
+                format!("{header}:{line}: files that a named header includes are not recorded")
+            }));
+        }
+        gaps
+    }
+
+    /// Whether a directive in the named header `within` leads to another named header.
+    fn supplies(&self, within: &str, operand: &Operand) -> bool {
+        let Operand::Literal(name) = operand else { return false };
+        let folder = within.trim_end_matches(|c| c != '/');
+        self.named_headers.iter().any(|(supplied, _)| {
+            name.matches(supplied) || supplied.strip_prefix(folder).is_some_and(|s| name.matches(s))
+        })
+    }
+}
+
+impl Relocated {
+    /// Each file's generated name and text, in the order of the unit's files.
+    pub fn files(&self) -> impl Iterator<Item = (String, &[u8])> {
+        self.files.iter().enumerate().map(|(index, text)| (file_name(index), text.as_slice()))
+    }
+
+    /// Writes the files into `folder`. Nothing there is overwritten, and no link is followed.
+    pub fn write_files(&self, folder: &Path) -> io::Result<()> {
+        self.files()
+            .try_for_each(|(name, text)| File::create_new(folder.join(name))?.write_all(text))
+    }
+}
+
+fn redirect(text: &[u8], mut directives: Vec<&Directive>) -> Result<Vec<u8>, InvalidUnit> {
+    directives.sort_by_key(|directive| directive.start);
+    let mut redirected = Vec::with_capacity(text.len());
+    let mut copied = 0;
+    for directive in directives {
+        let (start, end) = (directive.start as usize, directive.end as usize);
+        let (Some(before), Some(replaced @ [_, ..])) =
+            (text.get(copied..start), text.get(start..end))
+        else {
+            return Err(InvalidUnit::Misplaced { start: directive.start, end: directive.end });
+        };
+        redirected.extend_from_slice(before);
+        redirected.extend_from_slice(replacement(directive).as_bytes());
+        redirected.extend(replaced.iter().filter(|byte| matches!(byte, b'\r' | b'\n')));
+        copied = end;
+    }
+    redirected.extend_from_slice(&text[copied..]);
+    Ok(redirected)
+}
+
+fn replacement(directive: &Directive) -> String {
+    format!("#include \"{}\"", file_name(directive.file as usize))
+}
+
+fn file_name(index: usize) -> String {
+    format!("cltape-include-{index}.h")
+}
