@@ -1,7 +1,33 @@
 //! What libclang says about OpenCL C source.
+//!
+//! - While a program is recorded, [`serve_includes`] collects the files that its source includes.
+//! - [`Unit::relocate`] makes that source buildable again, anywhere.
+//! - [`Compiler::footprints`] sizes the private memory of its kernels.
+//!
+//! libclang can crash or hang on what it is given, so only the two `serve` functions load it, and
+//! each is meant to be all that a child process does.
 
+mod child;
+mod clang;
+mod compiler;
 mod directive;
+mod discovery;
+mod error;
+mod footprint;
+mod installation;
+mod limits;
 pub mod options;
+mod target;
 mod unit;
 
+pub use compiler::{Compiler, serve_footprints};
+pub use discovery::serve_includes;
+pub use error::Error;
+pub use footprint::{KernelFootprint, Location, Unknown, Variable};
+pub use installation::Installation;
+pub use limits::Limits;
+pub use target::Target;
 pub use unit::{InvalidUnit, Relocated, Unit};
+
+/// What people are told the program's own source is called, as it has no file name.
+pub const SOURCE_LABEL: &str = "<source>";

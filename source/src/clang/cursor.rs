@@ -1,0 +1,287 @@
+//! The nodes of a syntax tree.
+
+use std::hash::{Hash, Hasher};
+use std::marker::PhantomData;
+use std::ptr;
+
+use clang_sys::{CXChildVisitResult, CXClientData, CXCursor, CXSourceLocation, CXType};
+
+use super::Translation;
+use super::library::take_string;
+
+/// A node of a live [`Translation`]. libclang accepts any such node in any query, and gives a
+/// null or invalid answer where the query does not apply.
+#[derive(Clone, Copy)]
+pub(crate) struct Cursor<'t> {
+    raw: CXCursor,
+    translation: PhantomData<&'t Translation>,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub(crate) enum CursorKind {
+    Inclusion,
+    Function,
+    Parameter,
+    Variable,
+    Field,
+    Enumerator,
+    /// A struct, union, enum or typedef.
+    Type,
+    /// An attribute that libclang has no name for.
+    Attribute,
+    Block,
+    For,
+    If,
+    Call,
+    /// A type's name, or a name in an expression.
+    Reference,
+    /// `sizeof` and its relatives, whose operand is never evaluated.
+    Unevaluated,
+    Other,
+}
+
+pub(crate) enum Visit {
+    Enter,
+    Skip,
+}
+
+/// A place in a file. What a macro's body produced is placed where the macro is used.
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub(crate) struct Position {
+    pub file: String,
+    pub offset: usize,
+    pub line: u32,
+    pub column: u32,
+}
+
+impl Position {
+    /// # Safety
+    ///
+    /// `location` must belong to a live translation.
+    pub(super) unsafe fn of(location: CXSourceLocation) -> Option<Self> {
+        let (mut file, mut line, mut column, mut offset) = (ptr::null_mut(), 0, 0, 0);
+        // SAFETY: the caller vouches for the location, and so for the file that it yields.
+        unsafe {
+            call!(clang_getFileLocation(location, &mut file, &mut line, &mut column, &mut offset));
+            (!file.is_null()).then(|| {
+                let file = take_string(call!(clang_getFileName(file)));
+                Self { file, offset: offset as usize, line, column }
+            })
+        }
+    }
+}
+
+impl<'t> Cursor<'t> {
+    /// # Safety
+    ///
+    /// `raw` must belong to a translation that lives for `'t`.
+    pub(super) unsafe fn new(raw: CXCursor) -> Self {
+        Self { raw, translation: PhantomData }
+    }
+
+    /// As [`Self::new`], for a cursor that may be null.
+    unsafe fn non_null(raw: CXCursor) -> Option<Self> {
+        // SAFETY: the caller vouches for the cursor.
+        unsafe { (call!(clang_Cursor_isNull(raw)) == 0).then(|| Self::new(raw)) }
+    }
+
+    pub fn kind(self) -> CursorKind {
+        match self.raw.kind {
+            clang_sys::CXCursor_InclusionDirective => CursorKind::Inclusion,
+            clang_sys::CXCursor_FunctionDecl | clang_sys::CXCursor_CXXMethod => {
+                CursorKind::Function
+            }
+            clang_sys::CXCursor_ParmDecl => CursorKind::Parameter,
+            clang_sys::CXCursor_VarDecl => CursorKind::Variable,
+            clang_sys::CXCursor_FieldDecl => CursorKind::Field,
+            clang_sys::CXCursor_EnumConstantDecl => CursorKind::Enumerator,
+            clang_sys::CXCursor_StructDecl
+            | clang_sys::CXCursor_UnionDecl
+            | clang_sys::CXCursor_EnumDecl
+            | clang_sys::CXCursor_TypedefDecl => CursorKind::Type,
+            clang_sys::CXCursor_UnexposedAttr => CursorKind::Attribute,
+            clang_sys::CXCursor_CompoundStmt => CursorKind::Block,
+            clang_sys::CXCursor_ForStmt => CursorKind::For,
+            clang_sys::CXCursor_IfStmt => CursorKind::If,
+            clang_sys::CXCursor_CallExpr => CursorKind::Call,
+            clang_sys::CXCursor_TypeRef | clang_sys::CXCursor_DeclRefExpr => CursorKind::Reference,
+            clang_sys::CXCursor_UnaryExpr => CursorKind::Unevaluated,
+            _ => CursorKind::Other,
+        }
+    }
+
+    /// Calls `visitor` for each child, and for the children of those that it enters.
+    pub fn visit<F: FnMut(Self) -> Visit>(self, mut visitor: F) {
+        extern "C" fn forward<'t, F: FnMut(Cursor<'t>) -> Visit>(
+            child: CXCursor,
+            _parent: CXCursor,
+            visitor: CXClientData,
+        ) -> CXChildVisitResult {
+            // SAFETY: `visit` passed an `F` that it does not touch until libclang returns, and
+            // the child belongs to the same translation as the cursor being visited.
+            match unsafe { (*visitor.cast::<F>())(Cursor::new(child)) } {
+                Visit::Enter => clang_sys::CXChildVisit_Recurse,
+                Visit::Skip => clang_sys::CXChildVisit_Continue,
+            }
+        }
+        // SAFETY: the cursor is live, and `forward` is instantiated for the type of `visitor`.
+        unsafe { call!(clang_visitChildren(self.raw, forward::<F>, (&raw mut visitor).cast())) };
+    }
+
+    pub fn children(self) -> Vec<Self> {
+        let mut children = Vec::new();
+        self.visit(|child| {
+            children.push(child);
+            Visit::Skip
+        });
+        children
+    }
+
+    /// The declaration that a reference or call names.
+    pub fn referenced(self) -> Option<Self> {
+        // SAFETY: the cursor is live, and the result belongs to its translation.
+        unsafe { Self::non_null(call!(clang_getCursorReferenced(self.raw))) }
+    }
+
+    pub fn definition(self) -> Option<Self> {
+        // SAFETY: the cursor is live, and the result belongs to its translation.
+        unsafe { Self::non_null(call!(clang_getCursorDefinition(self.raw))) }
+    }
+
+    /// The declaration that this one is a member of.
+    pub fn owner(self) -> Option<Self> {
+        // SAFETY: the cursor is live, and the result belongs to its translation.
+        unsafe { Self::non_null(call!(clang_getCursorSemanticParent(self.raw))) }
+    }
+
+    pub fn initializer(self) -> Option<Self> {
+        // SAFETY: the cursor is live, and the result belongs to its translation.
+        unsafe { Self::non_null(call!(clang_Cursor_getVarDeclInitializer(self.raw))) }
+    }
+
+    /// A declaration's name, or the name that an inclusion asks for once macros are expanded.
+    pub fn name(self) -> String {
+        // SAFETY: the cursor is live, and the string is handed over.
+        unsafe { take_string(call!(clang_getCursorSpelling(self.raw))) }
+    }
+
+    /// A name that is the same for this declaration in every translation.
+    pub fn symbol(self) -> String {
+        // SAFETY: the cursor is live, and the string is handed over.
+        unsafe { take_string(call!(clang_getCursorUSR(self.raw))) }
+    }
+
+    /// The token at the cursor, looked up in the macro that produced it if one did.
+    pub fn token(self) -> Option<String> {
+        let (mut tokens, mut count) = (ptr::null_mut(), 0);
+        // SAFETY: the cursor is live, and a token is read only where libclang returned one.
+        unsafe {
+            let unit = call!(clang_Cursor_getTranslationUnit(self.raw));
+            let location = call!(clang_getCursorLocation(self.raw));
+            let range = call!(clang_getRange(location, location));
+            call!(clang_tokenize(unit, range, &mut tokens, &mut count));
+            let first =
+                (count > 0).then(|| take_string(call!(clang_getTokenSpelling(unit, *tokens))));
+            call!(clang_disposeTokens(unit, tokens, count));
+            first
+        }
+    }
+
+    pub fn position(self) -> Option<Position> {
+        // SAFETY: the cursor is live.
+        unsafe { Position::of(call!(clang_getCursorLocation(self.raw))) }
+    }
+
+    /// Where the node starts and ends.
+    pub fn extent(self) -> Option<(Position, Position)> {
+        // SAFETY: the cursor is live.
+        unsafe {
+            let range = call!(clang_getCursorExtent(self.raw));
+            let start = Position::of(call!(clang_getRangeStart(range)));
+            start.zip(Position::of(call!(clang_getRangeEnd(range))))
+        }
+    }
+
+    pub fn is_in_system_header(self) -> bool {
+        // SAFETY: the cursor is live.
+        unsafe {
+            call!(clang_Location_isInSystemHeader(call!(clang_getCursorLocation(self.raw)))) != 0
+        }
+    }
+
+    pub fn is_external(self) -> bool {
+        // SAFETY: the cursor is live.
+        unsafe { call!(clang_getCursorLinkage(self.raw)) == clang_sys::CXLinkage_External }
+    }
+
+    pub fn is_invalid(self) -> bool {
+        // SAFETY: the cursor is live.
+        unsafe { call!(clang_isInvalidDeclaration(self.raw)) != 0 }
+    }
+
+    /// The value of an expression that is a constant integer.
+    pub fn constant(self) -> Option<i64> {
+        // SAFETY: the cursor is live, and the result is read only if it exists and is an integer.
+        unsafe {
+            let result = call!(clang_Cursor_Evaluate(self.raw));
+            if result.is_null() {
+                return None;
+            }
+            let is_integer = call!(clang_EvalResult_getKind(result)) == clang_sys::CXEval_Int;
+            let value = is_integer.then(|| call!(clang_EvalResult_getAsLongLong(result)));
+            call!(clang_EvalResult_dispose(result));
+            value
+        }
+    }
+
+    pub fn type_spelling(self) -> String {
+        // SAFETY: the cursor is live, and the string is handed over.
+        unsafe { take_string(call!(clang_getTypeSpelling(call!(clang_getCursorType(self.raw))))) }
+    }
+
+    /// The size of the declaration's type. It means nothing if that type has errors.
+    pub fn size(self) -> Option<u64> {
+        // SAFETY: the type is as live as the cursor.
+        unsafe { call!(clang_Type_getSizeOf(self.canonical_type())) }.try_into().ok()
+    }
+
+    pub fn is_pointer(self) -> bool {
+        self.canonical_type().kind == clang_sys::CXType_Pointer
+    }
+
+    pub fn is_record(self) -> bool {
+        self.canonical_type().kind == clang_sys::CXType_Record
+    }
+
+    /// Whether the declared object itself is in private memory, whatever it may point to.
+    pub fn is_private(self) -> bool {
+        // From `clang::LangAS`. A declaration with errors may be given no address space.
+        const UNSET: u32 = 0;
+        const OPENCL_PRIVATE: u32 = 4;
+        let canonical = self.canonical_type();
+        canonical.kind == clang_sys::CXType_Invalid
+            // SAFETY: the type is as live as the cursor, and valid, as this query needs it to be.
+            || matches!(unsafe { call!(clang_getAddressSpace(canonical)) }, UNSET | OPENCL_PRIVATE)
+    }
+
+    fn canonical_type(self) -> CXType {
+        // SAFETY: the cursor is live.
+        unsafe { call!(clang_getCanonicalType(call!(clang_getCursorType(self.raw)))) }
+    }
+}
+
+impl PartialEq for Cursor<'_> {
+    fn eq(&self, other: &Self) -> bool {
+        // SAFETY: both cursors are live.
+        unsafe { call!(clang_equalCursors(self.raw, other.raw)) != 0 }
+    }
+}
+
+impl Eq for Cursor<'_> {}
+
+impl Hash for Cursor<'_> {
+    fn hash<H: Hasher>(&self, state: &mut H) {
+        // SAFETY: the cursor is live.
+        state.write_u32(unsafe { call!(clang_hashCursor(self.raw)) });
+    }
+}

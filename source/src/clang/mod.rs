@@ -1,0 +1,16 @@
+//! A thin, safe wrapper around libclang, and the crate's only unsafe code.
+
+/// Calls a function of the loaded library. It must be listed in `library::resolve`.
+macro_rules! call {
+    ($name:ident($($argument:expr),*)) => {
+        $crate::clang::library::functions().$name.expect("resolved at load")($($argument),*)
+    };
+}
+
+mod cursor;
+mod library;
+mod translation;
+
+pub(crate) use cursor::{Cursor, CursorKind, Position, Visit};
+pub(crate) use library::Libclang;
+pub(crate) use translation::{Diagnostic, Mode, Translation, VirtualFile};

@@ -1,0 +1,127 @@
+//! A parsed source.
+
+use std::ffi::{CString, c_int, c_ulong};
+use std::ptr;
+
+use clang_sys::{CXIndex, CXTranslationUnit, CXUnsavedFile};
+
+use super::library::take_string;
+use super::{Cursor, Libclang, Position};
+use crate::Error;
+
+/// A file that exists only for libclang.
+pub(crate) struct VirtualFile<'a> {
+    pub path: &'a str,
+    pub text: &'a [u8],
+}
+
+#[derive(Clone, Copy)]
+pub(crate) enum Mode {
+    /// Directives become cursors, and function bodies are preprocessed but not parsed.
+    Directives,
+    Full,
+}
+
+/// An error in the source.
+pub(crate) struct Diagnostic {
+    pub message: String,
+    /// `None` where the error is in the arguments.
+    pub position: Option<Position>,
+}
+
+pub(crate) struct Translation {
+    index: CXIndex,
+    unit: CXTranslationUnit,
+}
+
+impl Libclang {
+    /// Parses the first of `files`. Errors in it do not stop the parser.
+    pub fn parse(
+        &self,
+        files: &[VirtualFile],
+        arguments: &[String],
+        mode: Mode,
+    ) -> Result<Translation, Error> {
+        let paths = c_strings(files.iter().map(|file| file.path))?;
+        let arguments = c_strings(arguments.iter().map(String::as_str))?;
+        let argv: Vec<_> = arguments.iter().map(|argument| argument.as_ptr()).collect();
+        let unsaved = files.iter().zip(&paths).map(|(file, path)| CXUnsavedFile {
+            Filename: path.as_ptr(),
+            Contents: file.text.as_ptr().cast(),
+            Length: file.text.len() as c_ulong,
+        });
+        let mut unsaved: Vec<_> = unsaved.collect();
+        let flags = clang_sys::CXTranslationUnit_KeepGoing
+            | match mode {
+                Mode::Directives => {
+                    clang_sys::CXTranslationUnit_DetailedPreprocessingRecord
+                        | clang_sys::CXTranslationUnit_SkipFunctionBodies
+                }
+                Mode::Full => clang_sys::CXTranslationUnit_None,
+            };
+
+        // SAFETY: the function has no preconditions.
+        let index = unsafe { call!(clang_createIndex(0, 0)) };
+        let mut translation = Translation { index, unit: ptr::null_mut() };
+        // SAFETY: each array has the stated length and outlives the call, which copies it.
+        let status = unsafe {
+            call!(clang_parseTranslationUnit2(
+                index,
+                paths[0].as_ptr(),
+                argv.as_ptr(),
+                argv.len() as c_int,
+                unsaved.as_mut_ptr(),
+                unsaved.len() as u32,
+                flags,
+                &mut translation.unit
+            ))
+        };
+        match status {
+            clang_sys::CXError_Success => Ok(translation),
+            clang_sys::CXError_Crashed => Err(Error::Crashed("in its parser".to_owned())),
+            _ => Err(Error::not_run(format!("it refused to parse, with code {status}"))),
+        }
+    }
+}
+
+fn c_strings<'a>(texts: impl Iterator<Item = &'a str>) -> Result<Vec<CString>, Error> {
+    texts.map(|text| CString::new(text).map_err(Error::not_run)).collect()
+}
+
+impl Translation {
+    pub fn root(&self) -> Cursor<'_> {
+        // SAFETY: the unit is live, and the cursor borrows it.
+        unsafe { Cursor::new(call!(clang_getTranslationUnitCursor(self.unit))) }
+    }
+
+    pub fn errors(&self) -> Vec<Diagnostic> {
+        let mut errors = Vec::new();
+        // SAFETY: the unit is live, indices are within the set, and nothing is used once it has
+        // been disposed of.
+        unsafe {
+            let set = call!(clang_getDiagnosticSetFromTU(self.unit));
+            for index in 0..call!(clang_getNumDiagnosticsInSet(set)) {
+                let diagnostic = call!(clang_getDiagnosticInSet(set, index));
+                if call!(clang_getDiagnosticSeverity(diagnostic)) >= clang_sys::CXDiagnostic_Error {
+                    errors.push(Diagnostic {
+                        message: take_string(call!(clang_getDiagnosticSpelling(diagnostic))),
+                        position: Position::of(call!(clang_getDiagnosticLocation(diagnostic))),
+                    });
+                }
+                call!(clang_disposeDiagnostic(diagnostic));
+            }
+            call!(clang_disposeDiagnosticSet(set));
+        }
+        errors
+    }
+}
+
+impl Drop for Translation {
+    fn drop(&mut self) {
+        // SAFETY: no cursor outlives `self`. The unit may be null, and goes before its index.
+        unsafe {
+            call!(clang_disposeTranslationUnit(self.unit));
+            call!(clang_disposeIndex(self.index));
+        }
+    }
+}

@@ -1,0 +1,140 @@
+//! Adds functions up along the calls between them, across the units of a program.
+
+use std::cmp::Reverse;
+use std::collections::{HashMap, HashSet};
+
+use super::function::{Function, Scope};
+use super::parsed::{self, Parsed};
+use super::{KernelFootprint, Unknown, Variable};
+use crate::clang::Cursor;
+
+/// A function's definition, and the index of the unit that holds it.
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+struct Definition<'t> {
+    unit: usize,
+    cursor: Cursor<'t>,
+}
+
+/// What is known of a function, once those that it calls are done.
+struct Node<'t> {
+    peak: Peak,
+    callees: Vec<Definition<'t>>,
+    has_barrier: bool,
+    unknowns: Vec<Unknown>,
+}
+
+/// The variables that are alive when the most memory is in use.
+#[derive(Clone, Default)]
+struct Peak {
+    bytes: u64,
+    variables: Vec<Variable>,
+}
+
+pub(super) struct CallGraph<'a, 't> {
+    units: &'a [Parsed<'t>],
+    /// The definitions that other units can link to, by symbol.
+    exported: HashMap<String, Definition<'t>>,
+    started: HashSet<Definition<'t>>,
+    done: HashMap<Definition<'t>, Node<'t>>,
+}
+
+impl<'a, 't> CallGraph<'a, 't> {
+    pub fn new(units: &'a [Parsed<'t>]) -> Self {
+        let exported = definitions(units).filter(|definition| definition.cursor.is_external());
+        let exported = exported.map(|definition| (definition.cursor.symbol(), definition));
+        Self { units, exported: exported.collect(), started: HashSet::new(), done: HashMap::new() }
+    }
+
+    pub fn kernels(mut self) -> Vec<KernelFootprint> {
+        let kernels = definitions(self.units).filter(|found| parsed::is_kernel(found.cursor));
+        kernels.map(|kernel| self.footprint(kernel)).collect()
+    }
+
+    fn footprint(&mut self, kernel: Definition<'t>) -> KernelFootprint {
+        self.explore(kernel);
+        let Peak { bytes, mut variables } = self.done[&kernel].peak.clone();
+        variables.sort_by_key(|variable| Reverse(variable.bytes));
+
+        let reached = self.reachable(kernel);
+        let mut unknowns = Vec::new();
+        for (index, unit) in self.units.iter().enumerate() {
+            if reached.iter().any(|function| function.unit == index) {
+                unknowns.extend_from_slice(&unit.doubts);
+            }
+        }
+        unknowns.extend(reached.iter().flat_map(|f| &self.done[f].unknowns).cloned());
+        KernelFootprint {
+            name: kernel.cursor.name(),
+            location: self.units[kernel.unit].locate(kernel.cursor).unwrap_or_default(),
+            private_bytes: bytes,
+            variables,
+            has_barrier: reached.iter().any(|function| self.done[function].has_barrier),
+            unknowns,
+        }
+    }
+
+    /// Reads a function and all that it calls, each only once.
+    fn explore(&mut self, definition: Definition<'t>) {
+        if !self.started.insert(definition) {
+            return;
+        }
+        let unit = &self.units[definition.unit];
+        let Function { scope, callees: called, has_barrier, mut unknowns } =
+            Function::read(unit, definition.cursor);
+        let mut callees = Vec::new();
+        let mut seen = HashSet::new();
+        for called in called.into_iter().filter(|&called| seen.insert(called)) {
+            let trouble = match self.resolve(definition.unit, called) {
+                Some(callee) => {
+                    self.explore(callee);
+                    callees.push(callee);
+                    (!self.done.contains_key(&callee)).then_some("is recursive, and counted once")
+                }
+                None => Some("is called, but has no body"),
+            };
+            unknowns.extend(trouble.map(|trouble| Unknown {
+                reason: format!("`{}` {trouble}", called.name()),
+                location: unit.locate(called),
+            }));
+        }
+        let peak = self.peak(definition.unit, scope);
+        self.done.insert(definition, Node { peak, callees, has_barrier, unknowns });
+    }
+
+    fn resolve(&self, unit: usize, called: Cursor<'t>) -> Option<Definition<'t>> {
+        let own = called.definition().map(|cursor| Definition { unit, cursor });
+        own.or_else(|| self.exported.get(&called.symbol()).copied())
+    }
+
+    fn peak(&self, unit: usize, scope: Scope<Variable, Cursor<'t>>) -> Peak {
+        let callees = scope.calls.iter().filter_map(|&called| self.resolve(unit, called));
+        let calls = callees.filter_map(|callee| Some(&self.done.get(&callee)?.peak));
+        let deepest_call = calls.max_by_key(|peak| peak.bytes).cloned();
+        let inner = scope.inner.into_iter().map(|inner| self.peak(unit, inner));
+        let mut peak = inner.chain(deepest_call).max_by_key(|peak| peak.bytes).unwrap_or_default();
+        for variable in scope.variables {
+            peak.bytes = peak.bytes.saturating_add(variable.bytes);
+            peak.variables.push(variable);
+        }
+        peak
+    }
+
+    /// The kernel and all that it calls, nearest first.
+    fn reachable(&self, kernel: Definition<'t>) -> Vec<Definition<'t>> {
+        let mut seen = HashSet::from([kernel]);
+        let mut reached = vec![kernel];
+        let mut next = 0;
+        while let Some(function) = reached.get(next) {
+            let callees = &self.done[function].callees;
+            reached.extend(callees.iter().filter(|&&callee| seen.insert(callee)));
+            next += 1;
+        }
+        reached
+    }
+}
+
+fn definitions<'t>(units: &[Parsed<'t>]) -> impl Iterator<Item = Definition<'t>> {
+    units.iter().enumerate().flat_map(|(unit, parsed)| {
+        parsed.definitions.iter().map(move |&cursor| Definition { unit, cursor })
+    })
+}

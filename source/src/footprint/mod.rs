@@ -1,0 +1,97 @@
+//! How much private memory each kernel needs, by its source.
+//!
+//! The figure errs on the low side. It is the most that is alive at one time, as if the compiler
+//! reused all the memory that it could, and it leaves out temporaries and spills.
+
+mod call_graph;
+mod damage;
+mod function;
+mod parsed;
+mod sandbox;
+
+use std::fmt;
+use std::ops::Range;
+use std::path::Path;
+
+use serde::{Deserialize, Serialize};
+
+use crate::clang::Libclang;
+use crate::{Error, Target, Unit};
+use call_graph::CallGraph;
+use parsed::Parsed;
+use sandbox::Sandbox;
+
+/// The private memory of one kernel.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+pub struct KernelFootprint {
+    pub name: String,
+    pub location: Location,
+    /// Bytes for each work-item, along the chain of calls that needs the most.
+    pub private_bytes: u64,
+    /// The variables that add up to `private_bytes`, largest first.
+    pub variables: Vec<Variable>,
+    /// Whether the kernel, or anything that it calls, has a work-group barrier.
+    pub has_barrier: bool,
+    /// What `private_bytes` does not account for. Empty where the figure is whole.
+    pub unknowns: Vec<Unknown>,
+}
+
+/// A private variable, or a struct that is passed by value.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Variable {
+    pub name: String,
+    /// The type with macros expanded and typedefs kept, such as `real[64][8]`.
+    pub type_spelling: String,
+    pub bytes: u64,
+    pub function: String,
+    pub location: Location,
+}
+
+/// Something that could not be sized.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Unknown {
+    pub reason: String,
+    pub location: Option<Location>,
+}
+
+/// A name in the source, or the use of the macro that produced it.
+#[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Location {
+    /// An included file's recorded path, a named header's name, or [`crate::SOURCE_LABEL`].
+    pub file: String,
+    /// Counted from 1, ignoring `#line`.
+    pub line: u32,
+    /// In bytes, counted from 1.
+    pub column: u32,
+    /// The line, or of a very long one the part around the name. It is a stranger's text.
+    pub line_text: String,
+    /// Where the name is in `line_text`, on character boundaries.
+    pub span: Range<usize>,
+}
+
+impl fmt::Display for Unknown {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        match &self.location {
+            Some(Location { file, line, .. }) => write!(f, "{file}:{line}: {}", self.reason),
+            None => f.write_str(&self.reason),
+        }
+    }
+}
+
+pub(crate) fn measure(
+    libclang: &Libclang,
+    headers: &Path,
+    units: &[Unit],
+    target: &Target,
+) -> Result<Vec<KernelFootprint>, Error> {
+    let sandbox = Sandbox::new(libclang, headers)?;
+    let compiled = units.iter().map(|unit| sandbox.compile(unit, target));
+    let compiled = compiled.collect::<Result<Vec<_>, _>>()?;
+    let parsed: Vec<_> = units.iter().zip(&compiled).map(|(u, c)| Parsed::new(u, c)).collect();
+
+    let kernels = CallGraph::new(&parsed).kernels();
+    match parsed.iter().find_map(Parsed::first_error) {
+        Some(error) if kernels.is_empty() => Err(Error::DoesNotCompile(error.to_string())),
+        _ => Ok(kernels),
+    }
+}

@@ -1,0 +1,72 @@
+//! An index of one compiled unit: its functions and its errors.
+
+use std::collections::HashSet;
+
+use super::damage::Damage;
+use super::sandbox::Compiled;
+use super::{Location, Unknown};
+use crate::Unit;
+use crate::clang::{Cursor, CursorKind, Diagnostic};
+
+pub(super) struct Parsed<'t> {
+    compiled: &'t Compiled,
+    /// The functions that the unit defines, in order.
+    pub definitions: Vec<Cursor<'t>>,
+    /// The symbols of the functions that the unit declares. Built-in functions are not among them.
+    declared: HashSet<String>,
+    pub damage: Damage<'t>,
+    /// Trouble outside any function's body. It may have changed a macro or hidden a call, so it
+    /// casts doubt on every function.
+    pub doubts: Vec<Unknown>,
+}
+
+impl<'t> Parsed<'t> {
+    pub fn new(unit: &Unit, compiled: &'t Compiled) -> Self {
+        let mut functions = compiled.translation.root().children();
+        functions.retain(|f| f.kind() == CursorKind::Function && !f.is_in_system_header());
+        let declared = functions.iter().map(|function| function.symbol()).collect();
+        functions.retain(|&function| function.definition() == Some(function));
+
+        let gaps = unit.gaps().into_iter().map(|reason| Unknown { reason, location: None });
+        let damage = Damage::new(compiled.translation.errors());
+        let mut parsed =
+            Self { compiled, definitions: functions, declared, damage, doubts: gaps.collect() };
+        let bodies = parsed.definitions.iter().filter_map(|&function| body(function));
+        parsed.doubts.extend(parsed.summarize(&parsed.damage.errors_outside(bodies)));
+        parsed
+    }
+
+    pub fn declares(&self, function: Cursor) -> bool {
+        self.declared.contains(&function.symbol())
+    }
+
+    pub fn locate(&self, cursor: Cursor) -> Option<Location> {
+        self.compiled.locate(&cursor.position()?)
+    }
+
+    pub fn first_error(&self) -> Option<Unknown> {
+        self.summarize(&self.damage.errors_outside([]))
+    }
+
+    /// Names only the first error, as the others tend to follow from it.
+    pub fn summarize(&self, errors: &[&Diagnostic]) -> Option<Unknown> {
+        let (Diagnostic { message, position }, others) = errors.split_first()?;
+        let reason = match others.len() {
+            0 => format!("libclang reports an error: {message}"),
+            more => format!("libclang reports {} errors, first: {message}", more + 1),
+        };
+        let location = position.as_ref().and_then(|position| self.compiled.locate(position));
+        Some(Unknown { reason, location })
+    }
+}
+
+pub(super) fn body(function: Cursor) -> Option<Cursor> {
+    function.children().into_iter().rfind(|child| child.kind() == CursorKind::Block)
+}
+
+/// libclang exposes the `kernel` qualifier only as a nameless attribute.
+pub(super) fn is_kernel(function: Cursor) -> bool {
+    let mut attributes = function.children();
+    attributes.retain(|child| child.kind() == CursorKind::Attribute);
+    attributes.iter().any(|a| matches!(a.token().as_deref(), Some("kernel" | "__kernel")))
+}

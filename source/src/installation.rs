@@ -1,0 +1,111 @@
+//! Where libclang and its built-in headers are.
+//!
+//! `clang_sys::load` is not used for this: it starts `llvm-config` and walks much of `/usr/lib`
+//! while a program waits, and it looks further when `LIBCLANG_PATH` holds nothing.
+
+use std::env::{self, consts::ARCH};
+use std::path::{Path, PathBuf};
+
+use serde::{Deserialize, Serialize};
+
+use crate::Error;
+
+const OLDEST_MAJOR: u32 = 15;
+
+/// A libclang that is fit to size kernels.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Installation {
+    pub library: PathBuf,
+    /// The library's own words, such as `Debian clang version 15.0.6`.
+    pub version: String,
+    /// The folder that holds `opencl-c-base.h`.
+    pub headers: PathBuf,
+}
+
+impl Installation {
+    /// Completes a loaded library with the headers of its own version.
+    pub(crate) fn of(library: &Path, version: &str) -> Result<Self, Error> {
+        let name = library.display().to_string();
+        let major = version.split_once("version ").and_then(|(_, number)| first_number(number));
+        let Some(major @ OLDEST_MAJOR..) = major else {
+            return Err(Error::LibclangMissing(format!("{name} is {version}")));
+        };
+        let headers =
+            find_headers(library, major).ok_or(Error::HeadersMissing { library: name, major })?;
+        Ok(Self { library: library.to_owned(), version: version.to_owned(), headers })
+    }
+}
+
+/// The library that `LIBCLANG_PATH` names or holds, or without it the system's best.
+pub(crate) fn find_library() -> Result<PathBuf, Error> {
+    let chosen = env::var_os("LIBCLANG_PATH").filter(|path| !path.is_empty()).map(PathBuf::from);
+    let (best, absence) = match chosen {
+        Some(file) if file.is_file() => return Ok(file),
+        Some(folder) => {
+            let absence = format!("LIBCLANG_PATH is {}, which does not hold it", folder.display());
+            (best_library(&[folder]), absence)
+        }
+        None => (best_library(&usual_folders()), "it is in none of the usual folders".to_owned()),
+    };
+    best.ok_or(Error::LibclangMissing(absence))
+}
+
+/// Judges by file names, since two versions of LLVM cannot safely be loaded into one process.
+fn best_library(folders: &[PathBuf]) -> Option<PathBuf> {
+    let libraries = folders.iter().flat_map(|folder| entries(folder, is_libclang));
+    libraries.filter(|library| library.is_file()).max_by_key(|library| {
+        let real = library.canonicalize().ok();
+        let major = real.and_then(|real| first_number(real.file_name()?.to_str()?)).unwrap_or(0);
+        (major >= OLDEST_MAJOR && find_headers(library, major).is_some(), major)
+    })
+}
+
+/// Accepts `libclang.so.17` and `libclang-15.so.1`, but not the C++ interface `libclang-cpp.so`.
+fn is_libclang(name: &str) -> bool {
+    name.strip_prefix("libclang").is_some_and(|rest| {
+        rest.trim_start_matches(|c: char| c == '-' || c.is_ascii_digit()).starts_with(".so")
+    })
+}
+
+fn usual_folders() -> Vec<PathBuf> {
+    let mut prefixes = vec![PathBuf::from("/usr"), PathBuf::from("/usr/local")];
+    for parent in ["/usr/lib", "/usr/lib64"] {
+        prefixes.extend(entries(Path::new(parent), |name| name.starts_with("llvm")));
+    }
+    prefixes.extend(entries(Path::new("/usr/lib/llvm"), |name| first_number(name).is_some()));
+    prefixes.extend(env::var_os("CONDA_PREFIX").map(PathBuf::from));
+
+    let mut folders = vec![PathBuf::from(format!("/usr/lib/{ARCH}-linux-gnu"))];
+    folders.extend(prefixes.iter().flat_map(|prefix| [prefix.join("lib"), prefix.join("lib64")]));
+    folders.extend(env::split_paths(&env::var_os("LD_LIBRARY_PATH").unwrap_or_default()));
+    // An empty entry would mean the working folder, which may be where a stranger's files are.
+    folders.retain(|folder| folder.is_absolute());
+    folders
+}
+
+/// libclang's own guess is wrong wherever a distribution has moved the library.
+fn find_headers(library: &Path, major: u32) -> Option<PathBuf> {
+    let debian = format!("../llvm-{major}/lib/clang");
+    let parents = ["clang", "../lib/clang", "../clang", &debian, "../../../clang"];
+    let spellings = [library.to_owned(), library.canonicalize().ok()?];
+    let folders = spellings.iter().filter_map(|library| library.parent());
+    folders
+        .flat_map(|folder| parents.map(|parent| folder.join(parent)))
+        .flat_map(|parent| entries(&parent, |version| first_number(version) == Some(major)))
+        .map(|resources| resources.join("include"))
+        .find(|headers| headers.join("opencl-c-base.h").is_file())?
+        .canonicalize()
+        .ok()
+}
+
+fn entries(folder: &Path, wanted: impl Fn(&str) -> bool) -> Vec<PathBuf> {
+    let entries = folder.read_dir().into_iter().flatten().flatten();
+    let entries = entries.filter(|entry| entry.file_name().to_str().is_some_and(&wanted));
+    let mut paths: Vec<_> = entries.map(|entry| entry.path()).collect();
+    paths.sort();
+    paths
+}
+
+fn first_number(text: &str) -> Option<u32> {
+    text.split(|c: char| !c.is_ascii_digit()).find(|digits| !digits.is_empty())?.parse().ok()
+}
