@@ -24,6 +24,12 @@ pub fn maps_writable(args: Args<'_>) -> bool {
     args.int(Arg::map_flags) != CL_MAP_READ
 }
 
+/// Whether the program means to read what this call maps, which makes that a read-back.
+pub fn maps_results(args: Args<'_>) -> bool {
+    let flags = args.int(Arg::map_flags);
+    flags == 0 || flags & CL_MAP_READ != 0
+}
+
 /// Whether what this call maps starts with the object's contents.
 pub fn maps_contents(args: Args<'_>) -> bool {
     args.int(Arg::map_flags) & CL_MAP_WRITE_INVALIDATE_REGION == 0

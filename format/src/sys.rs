@@ -63,7 +63,7 @@ pub fn file_identity(metadata: &Metadata) -> (u64, u64) {
 }
 
 /// Fails where growing a file to `end` would raise SIGXFSZ.
-pub(crate) fn check_size_limit(end: u64) -> io::Result<()> {
+pub fn check_size_limit(end: u64) -> io::Result<()> {
     let mut limit = libc::rlimit { rlim_cur: libc::RLIM_INFINITY, rlim_max: libc::RLIM_INFINITY };
     // SAFETY: `limit` is a valid place for the result.
     unsafe { libc::getrlimit(libc::RLIMIT_FSIZE, &raw mut limit) };

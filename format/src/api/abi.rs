@@ -105,7 +105,7 @@ macro_rules! define_invoke {
                 match (self.0, words) {
                     $($(($id, &[$($param),*]) => {
                         type Signature =
-                            unsafe extern "system" fn($(c_type!($kind)),*) -> c_type!($returns);
+                            unsafe extern "system-unwind" fn($(c_type!($kind)),*) -> c_type!($returns);
                         // SAFETY: the caller vouches for the function and its arguments.
                         unsafe {
                             let function = transmute::<NonNull<c_void>, Signature>(entry.0);

@@ -1,0 +1,135 @@
+//! From a call's words to the values that the trace holds, once for each kind of parameter.
+
+use std::mem::offset_of;
+
+use cltape_format::api::{Arg, Kind};
+use cltape_format::{Value, query};
+use opencl_sys::{self as cl, cl_image_desc};
+
+use crate::handles::Details;
+use crate::intercept::Call;
+use crate::{memory, programs};
+
+/// No list of properties is longer: one that seems so lacks its terminator.
+const MAX_PROPERTIES: usize = 256;
+
+const WORD: usize = size_of::<usize>();
+
+/// Everything is copied before the driver runs, since an output may alias an input.
+#[inline(always)]
+pub fn capture(call: &mut Call<'_>) {
+    for (index, param) in call.function.spec().params.iter().enumerate() {
+        let word = call.word_at(index);
+        let value = match param.kind {
+            Kind::Uint | Kind::Int | Kind::Size | Kind::Bool | Kind::Enum | Kind::Bits(_) => {
+                Value::Int(word)
+            }
+            _ if word == 0 => Value::Null,
+            Kind::Handle(_) => call.session.handles.value(word),
+            Kind::KernelArg => kernel_arg(call, word).unwrap_or(Value::Int(word)),
+            // Only that they were given matters, and one byte says so.
+            Kind::Opaque | Kind::Callback(_) => Value::Int(1),
+            kind if kind.is_output() => Value::Int(1),
+            kind => pointed_to(call, kind, word).unwrap_or(Value::Int(word)),
+        };
+        call.values.push(value);
+    }
+}
+
+/// `None` where the pointer is all there is to keep, or what it points to cannot be read.
+fn pointed_to(call: &Call<'_>, kind: Kind, address: u64) -> Option<Value> {
+    let session = call.session;
+    let count = kind.counted_by().map_or(0, |counter| call.word(counter));
+    Some(match kind {
+        Kind::Handles(..) | Kind::WaitList => {
+            Value::List(memory::words(address, count)?.map(|h| session.handles.value(h)).collect())
+        }
+        Kind::Sizes(_) | Kind::Addresses(_) => memory::words(address, count)?.collect(),
+        Kind::Triple => memory::words(address, 3)?.collect(),
+        Kind::SyncPoints => memory::numbers(address, count, 4)?.collect(),
+        Kind::ImageFormat => memory::numbers(address, 2, 4)?.collect(),
+        Kind::BufferRegion => memory::words(address, 2)?.collect(),
+        Kind::Text => Value::bytes(memory::text(address)?),
+        Kind::Texts(_) => {
+            let text = |address| memory::text(address).map_or(Value::Null, Value::bytes);
+            Value::List(memory::words(address, count)?.map(text).collect())
+        }
+        Kind::Bytes(_) => Value::bytes(memory::small(address, count)?),
+        Kind::Blob(_) => Value::Data(session.store(memory::bulk(address, count)?)?),
+        Kind::Properties => properties(address, 8)?.into_iter().collect(),
+        Kind::ContextProperties => context_properties(call, address)?,
+        Kind::Partition => partition(address)?.into_iter().collect(),
+        Kind::ImageDesc => image_desc(call, address)?,
+        Kind::Color => {
+            let Details::Mem(mem) = call.details(Arg::image) else { return None };
+            Value::bytes(memory::small(address, mem.image?.color_size())?)
+        }
+        Kind::Sources => Value::Data(session.store(&programs::source(call)?)?),
+        Kind::Binaries => {
+            programs::binaries(call, address, memory::words(call.word(Arg::lengths), count)?)?
+        }
+        Kind::ExecInfo if lists_pointers(call.word(Arg::param_name)) => {
+            memory::words(address, count / WORD as u64)?.collect()
+        }
+        Kind::ExecInfo => Value::bytes(memory::small(address, count)?),
+        _ => return None,
+    })
+}
+
+/// The shim cannot tell a handle from a scalar that equals one, so it keeps both readings.
+#[inline(always)]
+fn kernel_arg(call: &Call<'_>, address: u64) -> Option<Value> {
+    let bytes = memory::small(address, call.word(Arg::arg_size))?;
+    if bytes.len() == WORD
+        && let Some(bits @ 1..) = query::number(bytes)
+        && let Some(id) = call.session.handles.id(bits)
+    {
+        return Some(Value::Lookalike(bits, id));
+    }
+    Some(Value::bytes(bytes))
+}
+
+fn lists_pointers(param: u64) -> bool {
+    matches!(
+        param as u32,
+        cl::CL_KERNEL_EXEC_INFO_SVM_PTRS | cl::CL_KERNEL_EXEC_INFO_USM_PTRS_INTEL
+    )
+}
+
+/// The keys and values, without the terminator.
+fn properties(address: u64, width: usize) -> Option<Vec<u64>> {
+    let mut list = Vec::new();
+    while list.len() < MAX_PROPERTIES {
+        let at = address + (list.len() * width) as u64;
+        match memory::number(at, width)? {
+            0 => return Some(list),
+            key => list.extend([key, memory::number(at + width as u64, width)?]),
+        }
+    }
+    None
+}
+
+fn context_properties(call: &Call<'_>, address: u64) -> Option<Value> {
+    let list = properties(address, WORD)?;
+    let pairs = list.chunks_exact(2).flat_map(|pair| match pair[0] as isize {
+        cl::CL_CONTEXT_PLATFORM => [Value::Int(pair[0]), call.session.handles.value(pair[1])],
+        _ => [Value::Int(pair[0]), Value::Int(pair[1])],
+    });
+    Some(Value::List(pairs.collect()))
+}
+
+/// The scheme and its figures, without the terminator.
+fn partition(address: u64) -> Option<Vec<u64>> {
+    let elements = (0..MAX_PROPERTIES).map(|at| memory::number(address + (at * WORD) as u64, WORD));
+    elements.take_while(|element| *element != Some(0)).collect()
+}
+
+fn image_desc(call: &Call<'_>, address: u64) -> Option<Value> {
+    let field = |offset: usize, width| memory::number(address + offset as u64, width);
+    let mut fields = vec![Value::Int(field(offset_of!(cl_image_desc, image_type), 4)?)];
+    let sizes = memory::words(address + offset_of!(cl_image_desc, image_width) as u64, 6)?;
+    let counts = memory::numbers(address + offset_of!(cl_image_desc, num_mip_levels) as u64, 2, 4)?;
+    fields.extend(sizes.chain(counts).map(Value::Int));
+    fields.push(call.session.handles.value(field(offset_of!(cl_image_desc, buffer), WORD)?));
+    Some(Value::List(fields))
+}

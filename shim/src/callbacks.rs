@@ -1,0 +1,147 @@
+//! Stands between the driver and the program's callbacks.
+//!
+//! A callback can tell the program that a command is done, and can call OpenCL from inside
+//! another call. The order of two callbacks is unspecified, so one of the shim's own beside the
+//! program's would not do.
+
+use std::mem::transmute;
+
+use cltape_format::api::abi::word;
+use cltape_format::api::{Arg, Kind, Notification};
+use cltape_format::facts::Callback;
+use cltape_format::record::Fact;
+use cltape_format::{CallId, ObjectId, Return};
+use opencl_sys::{CL_COMPLETE, CL_SUCCESS};
+
+use crate::intercept::Call;
+use crate::route::Route;
+use crate::session::{self, Session};
+use crate::thread::{self, Inside};
+use crate::{commands, programs};
+
+/// What the driver gets as `user_data`.
+#[derive(Clone, Copy)]
+struct Registration {
+    function: usize,
+    user_data: usize,
+    call: CallId,
+    route: Route,
+    /// The event, or the program that a link is to return.
+    object: Option<ObjectId>,
+}
+
+fn notification(call: &Call<'_>) -> Option<Notification> {
+    let index = call.function.position(Arg::callback).filter(|&index| call.word_at(index) != 0)?;
+    match call.function.spec().params[index].kind {
+        Kind::Callback(notification) => Some(notification),
+        _ => None,
+    }
+}
+
+pub fn wrap(call: &mut Call<'_>) {
+    let Some((notification, id)) = notification(call).zip(call.id) else { return };
+    let registration = Box::new(Registration {
+        function: call.word(Arg::callback) as usize,
+        user_data: call.word(Arg::user_data) as usize,
+        call: id,
+        route: call.route,
+        object: call.promised.or(call.args().object(Arg::event)),
+    });
+    let wrapper = match notification {
+        Notification::ContextError => context_error as *const (),
+        Notification::Destructor => destructor as *const (),
+        Notification::Built => built as *const (),
+        Notification::EventStatus => event_status as *const (),
+        Notification::SvmFree => svm_free as *const (),
+    };
+    call.replace(Arg::callback, word(wrapper));
+    call.replace(Arg::user_data, word(Box::into_raw(registration)));
+}
+
+/// A context's and a build's registrations are never freed: drivers differ in when, and how
+/// often, they use them. The others are used exactly once, or not at all if the call fails.
+pub fn unwrap_if_refused(call: &Call<'_>, returned: &Return) {
+    use Notification::{Destructor, EventStatus, SvmFree};
+    if returned.status != CL_SUCCESS
+        && let Some(Destructor | EventStatus | SvmFree) = notification(call)
+    {
+        let registration =
+            std::ptr::with_exposed_provenance_mut(call.word(Arg::user_data) as usize);
+        // SAFETY: `wrap` made it, and the driver has refused it.
+        drop(unsafe { Box::<Registration>::from_raw(registration) });
+    }
+}
+
+impl Registration {
+    /// Records that the callback runs, and then runs `callback` as the program's own code.
+    fn run(
+        self,
+        status: Option<i32>,
+        first: impl FnOnce(&Session, Inside),
+        callback: impl FnOnce(),
+    ) {
+        let scope = thread::enter(Inside::Call);
+        if let Some(session) = session::current() {
+            session.guarded(|| {
+                let event = self.object.filter(|_| status.is_some());
+                session.note(Fact::Callback(Callback { call: self.call, event, status }));
+                first(session, scope.came_from);
+            });
+        }
+        let _program = thread::enter(Inside::Program);
+        callback();
+    }
+}
+
+/// Calls a registration's function, with `user_data` after the given arguments.
+macro_rules! call_back {
+    ($registration:expr, $($arg:ident: $type:ty),*) => {
+        // SAFETY: the program registered a function of this signature, with this `user_data`.
+        || unsafe {
+            type Signature = unsafe extern "system-unwind" fn($($type,)* usize);
+            transmute::<usize, Signature>($registration.function)($($arg,)* $registration.user_data)
+        }
+    };
+}
+
+extern "system-unwind" fn context_error(text: usize, info: usize, size: usize, of: &Registration) {
+    // The program must not hear of the shim's own failed queries.
+    if thread::enter(Inside::Call).came_from != Inside::OwnCall {
+        of.run(None, |_, _| {}, call_back!(of, text: usize, info: usize, size: usize));
+    }
+}
+
+#[allow(clippy::boxed_local)]
+extern "system-unwind" fn destructor(object: usize, of: Box<Registration>) {
+    of.run(None, |_, _| {}, call_back!(of, object: usize));
+}
+
+extern "system-unwind" fn built(program: usize, of: &Registration) {
+    let describe = |session: &Session, came_from| {
+        if program == 0 {
+            return;
+        }
+        of.object.map(|id| programs::adopt_linked(session, program as u64, id));
+        // Inside the build's own call the driver may hold locks, and its exit will do this.
+        if came_from == Inside::Program {
+            // SAFETY: the driver has just named the program.
+            unsafe { programs::describe_build(session, of.route, program as u64) };
+        }
+    };
+    of.run(None, describe, call_back!(of, program: usize));
+}
+
+#[allow(clippy::boxed_local)]
+extern "system-unwind" fn event_status(event: usize, status: i32, of: Box<Registration>) {
+    let learn = |session: &Session, _| {
+        if status == CL_COMPLETE {
+            commands::event_is_complete(session, of.object);
+        }
+    };
+    of.run(Some(status), learn, call_back!(of, event: usize, status: i32));
+}
+
+#[allow(clippy::boxed_local)]
+extern "system-unwind" fn svm_free(queue: usize, count: u32, list: usize, of: Box<Registration>) {
+    of.run(None, |_, _| {}, call_back!(of, queue: usize, count: u32, list: usize));
+}

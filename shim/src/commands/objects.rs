@@ -1,0 +1,160 @@
+//! What the shim remembers about queues, memory objects and kernels, for their commands' sake.
+
+use std::collections::BTreeMap;
+use std::sync::atomic::{AtomicBool, AtomicU64};
+use std::sync::{Arc, Mutex};
+
+use cltape_format::api::Arg;
+use cltape_format::image::Image;
+use cltape_format::transfer::initial_contents;
+use cltape_format::{ObjectId, Return, Value};
+use opencl_sys as cl;
+
+use super::region::Region;
+use crate::handles::Details;
+use crate::intercept::Call;
+use crate::session::{Session, lock};
+use crate::{memory, timing};
+
+pub struct Queue {
+    pub in_order: AtomicBool,
+    /// The program's references. They are counted only while timing.
+    pub references: AtomicU64,
+    /// The properties that the program passed, where the shim has added profiling to them.
+    pub hidden_properties: Option<Value>,
+}
+
+impl Queue {
+    pub fn created_by(call: &Call<'_>) -> Self {
+        let args = call.args();
+        Self {
+            in_order: (args.queue_flags() & cl::CL_QUEUE_OUT_OF_ORDER_EXEC_MODE_ENABLE == 0).into(),
+            references: 1.into(),
+            hidden_properties: timing::adds_profiling(call)
+                .then(|| args.get(Arg::properties).clone()),
+        }
+    }
+}
+
+pub struct Mem {
+    /// `None` where the shim does not know it.
+    pub size: Option<u64>,
+    pub image: Option<Image>,
+    /// It has this in common with the objects that view the same storage.
+    pub storage: Arc<Storage>,
+}
+
+/// The ways in which the host can write a memory object without a command.
+#[derive(Default)]
+pub struct Storage {
+    /// Its `host_ptr`, where a device works right there.
+    pub host_memory: Option<Arc<Region>>,
+    /// The address of the shared memory that it lies in.
+    pub shared: Option<u64>,
+    /// Its mappings for writing.
+    pub mappings: Mutex<Vec<Arc<Region>>>,
+}
+
+impl Mem {
+    pub fn created_by(call: &Call<'_>, id: ObjectId, returned: &Return) -> Self {
+        let args = call.args();
+        let image = Image::created_by(args);
+        let size = match (image, args.get(Arg::buffer_create_info).ints()) {
+            (Some(image), _) => Some(image.bytes()),
+            (_, Some([_, size])) => Some(size),
+            _ => Some(args.int(Arg::size)).filter(|&size| size != 0),
+        };
+        let viewed = match image.and_then(|image| image.parent) {
+            Some(_) => call.session.handles.details(image_parent(call)),
+            None => call.details(Arg::buffer),
+        };
+        let storage = match viewed {
+            Details::Mem(parent) => Arc::clone(&parent.storage),
+            _ => Arc::new(Storage::created_by(call, id, returned)),
+        };
+        Self { size, image, storage }
+    }
+}
+
+fn image_parent(call: &Call<'_>) -> u64 {
+    let field = call.word(Arg::image_desc) + std::mem::offset_of!(cl::cl_image_desc, buffer) as u64;
+    memory::number(field, size_of::<usize>()).unwrap_or(0)
+}
+
+impl Storage {
+    fn created_by(call: &Call<'_>, id: ObjectId, returned: &Return) -> Self {
+        let address = call.word(Arg::host_ptr);
+        if call.word(Arg::flags) & cl::CL_MEM_USE_HOST_PTR == 0 {
+            return Self::default();
+        }
+        if lock(&call.session.commands).is_shared(address) {
+            return Self { shared: Some(address), ..Self::default() };
+        }
+        let is_zero_copy =
+            matches!(call.details(Arg::context), Details::Context { shares_host_memory: true });
+        let has_data = returned.output(call.function, Arg::host_ptr).data().is_some();
+        let layout = initial_contents(call.args(), address).filter(|_| is_zero_copy && has_data);
+        let host_memory = layout.map(|layout| Region::host_memory(id, layout.extent()));
+        Self { host_memory, ..Self::default() }
+    }
+}
+
+/// Memory that a command may touch.
+#[derive(Clone)]
+pub enum Target {
+    Storage(Arc<Storage>),
+    /// Into shared memory, or anywhere else.
+    Pointer(u64),
+}
+
+impl Target {
+    pub fn of_handle(session: &Session, handle: u64) -> Option<Self> {
+        match session.handles.details(handle) {
+            Details::Mem(mem) => Some(Self::Storage(Arc::clone(&mem.storage))),
+            _ => None,
+        }
+    }
+}
+
+/// The memory that a kernel or a command buffer may touch when it runs.
+#[derive(Default)]
+pub struct Reach {
+    arguments: Mutex<BTreeMap<u64, Target>>,
+    indirect: Mutex<Vec<Target>>,
+    /// A command buffer's own queue.
+    pub queue: u64,
+}
+
+impl Reach {
+    pub fn for_queue(queue: u64) -> Self {
+        Self { queue, ..Self::default() }
+    }
+
+    pub fn set(&self, index: u64, target: Option<Target>) {
+        let mut arguments = lock(&self.arguments);
+        match target {
+            Some(target) => arguments.insert(index, target),
+            None => arguments.remove(&index),
+        };
+    }
+
+    pub fn set_indirect(&self, pointers: impl Iterator<Item = u64>) {
+        *lock(&self.indirect) = pointers.map(Target::Pointer).collect();
+    }
+
+    pub fn add(&self, targets: impl IntoIterator<Item = Target>) {
+        lock(&self.indirect).extend(targets);
+    }
+
+    pub fn targets(&self) -> Vec<Target> {
+        lock(&self.arguments).values().chain(lock(&self.indirect).iter()).cloned().collect()
+    }
+
+    pub fn copy(&self) -> Self {
+        Self {
+            arguments: lock(&self.arguments).clone().into(),
+            indirect: lock(&self.indirect).clone().into(),
+            queue: self.queue,
+        }
+    }
+}

@@ -1,0 +1,131 @@
+//! Platforms, devices and contexts, described when the program first gets them.
+
+use std::sync::Mutex;
+
+use cltape_format::api::{Arg, Function, Version};
+use cltape_format::device::{DeviceInfo, command_buffer_revision};
+use cltape_format::record::Fact;
+use cltape_format::{ObjectId, facts};
+use opencl_sys as cl;
+
+use crate::entry_points;
+use crate::handles::Details;
+use crate::intercept::Call;
+use crate::session::{Session, lock};
+
+/// The platforms and root devices, which keep their handles for the life of the process.
+#[derive(Default)]
+pub struct Devices {
+    platforms: Mutex<Vec<u64>>,
+    roots: Mutex<Vec<Root>>,
+}
+
+#[derive(Clone)]
+struct Root {
+    device: u64,
+    platform: u64,
+    info: DeviceInfo,
+}
+
+impl Devices {
+    pub fn platform(&self, session: &Session, handle: u64) -> ObjectId {
+        let mut platforms = lock(&self.platforms);
+        session.handles.id(handle).filter(|_| platforms.contains(&handle)).unwrap_or_else(|| {
+            platforms.push(handle);
+            session.handles.add(handle, Details::Platform)
+        })
+    }
+
+    /// The id of a root device that the driver has just handed out.
+    pub fn device(&self, call: &Call<'_>, device: u64) -> ObjectId {
+        let handles = &call.session.handles;
+        if let (Some(id), Details::RootDevice) = (handles.id(device), handles.details(device)) {
+            return id;
+        }
+        // SAFETY: the driver has just handed the device out.
+        let (query, info) = unsafe {
+            (call.query(Function::clGetDeviceInfo, &[device]), DeviceInfo::ask(&call.route, device))
+        };
+        let platform = query.number(cl::CL_DEVICE_PLATFORM).unwrap_or(0);
+        self.announce(call.session, Root { device, platform, info })
+    }
+
+    /// Whether these devices' platform has at least this version. Sub-devices came with 1.2.
+    pub fn are_all_since(&self, version: Version, devices: &[u64]) -> bool {
+        let roots = lock(&self.roots);
+        let mut named = roots.iter().filter(|root| devices.contains(&root.device));
+        named.all(|root| root.info.platform_version() >= Some(version))
+    }
+
+    /// A forked child keeps using the handles that its parent enumerated.
+    pub fn inherit(&self, parent: &Self, session: &Session) {
+        // A thread that held a lock at the fork does not exist here to release it.
+        for &platform in parent.platforms.try_lock().iter().flat_map(|list| list.iter()) {
+            self.platform(session, platform);
+        }
+        for root in parent.roots.try_lock().iter().flat_map(|list| list.iter()) {
+            self.announce(session, root.clone());
+        }
+    }
+
+    /// The description is in the trace before any thread can get the id.
+    fn announce(&self, session: &Session, root: Root) -> ObjectId {
+        let mut roots = lock(&self.roots);
+        let is_known = roots.iter().any(|known| known.device == root.device);
+        session.handles.id(root.device).filter(|_| is_known).unwrap_or_else(|| {
+            let platform = (root.platform != 0).then(|| self.platform(session, root.platform));
+            let (device, info) = (session.handles.new_id(), root.info.clone());
+            session.note(Fact::Device(facts::Device { device, platform, parent: None, info }));
+            session.handles.insert(root.device, device, Details::RootDevice);
+            roots.push(root);
+            device
+        })
+    }
+}
+
+pub fn sub_device(call: &Call<'_>, handle: u64) -> ObjectId {
+    let device = call.session.handles.add(handle, Details::None);
+    // SAFETY: the driver has just handed the device out.
+    let info = unsafe { DeviceInfo::ask(&call.route, handle) };
+    let parent = call.args().object(Arg::device);
+    call.session.note(Fact::Device(facts::Device { device, platform: None, parent, info }));
+    device
+}
+
+/// A context that is made from a type gets devices that the program may never have listed.
+pub fn after_context(call: &Call<'_>, handle: u64) {
+    let session = call.session;
+    let Some(context) = session.handles.id(handle) else { return };
+    // SAFETY: the driver has just handed the context out.
+    let query = unsafe { call.query(Function::clGetContextInfo, &[handle]) };
+    let handles = query.words(cl::CL_CONTEXT_DEVICES).unwrap_or_default();
+    let shares_host_memory = handles.iter().all(|&device| {
+        // SAFETY: the context keeps its devices alive.
+        let query = unsafe { call.query(Function::clGetDeviceInfo, &[device]) };
+        query.number(cl::CL_DEVICE_HOST_UNIFIED_MEMORY).is_some_and(|unified| unified != 0)
+            || query.number(cl::CL_DEVICE_TYPE).is_some_and(|t| t & cl::CL_DEVICE_TYPE_CPU != 0)
+    });
+    let were_named = call.function == Function::clCreateContext;
+    let id_of = |&device: &u64| {
+        let named = session.handles.id(device).filter(|_| were_named);
+        named.unwrap_or_else(|| session.devices.device(call, device))
+    };
+    session.note(Fact::Context(facts::Context {
+        context,
+        devices: handles.iter().map(id_of).collect(),
+    }));
+    session.handles.insert(handle, context, Details::Context { shares_host_memory });
+}
+
+/// A driver's own address would bypass the shim, so the program gets a stand-in for each function
+/// that the table knows. Any other passes untouched, and the lookup names it in the trace.
+pub fn after_lookup(call: &Call<'_>, address: u64) -> u64 {
+    if address == 0 {
+        return 0;
+    }
+    // SAFETY: the driver has just accepted the platform.
+    let revision = || unsafe { command_buffer_revision(&call.route, call.word(Arg::platform)) };
+    Function::named(&call.args().get(Arg::func_name).text(), revision)
+        .and_then(|function| entry_points::stand_in(function, address as usize))
+        .map_or(address, |stand_in| stand_in as u64)
+}

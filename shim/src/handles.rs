@@ -1,0 +1,100 @@
+//! From a driver's handles to the trace's ids.
+//!
+//! An entry stays until its address is reused. So a stale handle still has the id of the object
+//! that it was, and no release has to race with another thread's creation.
+
+use std::sync::atomic::{AtomicU64, Ordering};
+use std::sync::{Arc, PoisonError, RwLock};
+
+use cltape_format::{ObjectId, Value};
+use rustc_hash::FxHashMap;
+
+use crate::commands::{Mem, Queue, Reach};
+use crate::programs::Program;
+
+/// What the shim needs to remember about an object.
+#[derive(Clone, Default)]
+pub enum Details {
+    #[default]
+    None,
+    Platform,
+    RootDevice,
+    /// Whether all its devices work in the host's memory.
+    Context {
+        shares_host_memory: bool,
+    },
+    Queue(Arc<Queue>),
+    Mem(Arc<Mem>),
+    Program(Arc<Program>),
+    /// A kernel or a command buffer.
+    Work(Arc<Reach>),
+    /// An event that has times only because the shim asked for them.
+    SecretlyTimed,
+}
+
+/// Each has a cache line of its own, so that threads with different objects share nothing.
+#[derive(Default)]
+#[repr(align(64))]
+struct Shard(RwLock<FxHashMap<u64, (ObjectId, Details)>>);
+
+const SHARD_BITS: u32 = 8;
+
+pub struct Handles {
+    shards: Box<[Shard]>,
+    last_id: AtomicU64,
+}
+
+impl Default for Handles {
+    fn default() -> Self {
+        let shards = (0..1 << SHARD_BITS).map(|_| Shard::default()).collect();
+        Self { shards, last_id: AtomicU64::new(0) }
+    }
+}
+
+impl Handles {
+    pub fn new_id(&self) -> ObjectId {
+        ObjectId(self.last_id.fetch_add(1, Ordering::Relaxed) + 1)
+    }
+
+    pub fn insert(&self, handle: u64, id: ObjectId, details: Details) {
+        let mut shard = self.shard(handle).write().unwrap_or_else(PoisonError::into_inner);
+        shard.insert(handle, (id, details));
+    }
+
+    /// Gives a new object its id.
+    pub fn add(&self, handle: u64, details: Details) -> ObjectId {
+        let id = self.new_id();
+        self.insert(handle, id, details);
+        id
+    }
+
+    #[inline(always)]
+    pub fn id(&self, handle: u64) -> Option<ObjectId> {
+        self.with(handle, |(id, _)| *id)
+    }
+
+    pub fn details(&self, handle: u64) -> Details {
+        self.with(handle, |(_, details)| details.clone()).unwrap_or_default()
+    }
+
+    /// A handle as the trace holds it. One that the shim never saw created keeps its address.
+    #[inline(always)]
+    pub fn value(&self, handle: u64) -> Value {
+        match handle {
+            0 => Value::Null,
+            _ => self.id(handle).map_or(Value::Int(handle), Value::Object),
+        }
+    }
+
+    #[inline(always)]
+    fn with<T>(&self, handle: u64, read: impl FnOnce(&(ObjectId, Details)) -> T) -> Option<T> {
+        self.shard(handle).read().unwrap_or_else(PoisonError::into_inner).get(&handle).map(read)
+    }
+
+    #[inline(always)]
+    fn shard(&self, handle: u64) -> &RwLock<FxHashMap<u64, (ObjectId, Details)>> {
+        // Handles are aligned, so their low bits say nothing until they are mixed.
+        const GOLDEN_RATIO: u64 = 0x9e37_79b9_7f4a_7c15;
+        &self.shards[(handle.wrapping_mul(GOLDEN_RATIO) >> (64 - SHARD_BITS)) as usize].0
+    }
+}

@@ -1,0 +1,238 @@
+//! The way of one call through the shim.
+
+use std::cell::Cell;
+
+use cltape_format::api::abi::{EntryPoint, word};
+use cltape_format::api::{Action, Arg, Function, Kind, MAX_PARAMS, Returns};
+use cltape_format::pending::Tickets;
+use cltape_format::query::Query;
+use cltape_format::{Args, CallId, ObjectId, Return, Value};
+use opencl_sys as cl;
+use smallvec::SmallVec;
+
+use crate::handles::Details;
+use crate::route::Route;
+use crate::session::{self, Session};
+use crate::thread::{self, Inside};
+use crate::{
+    arguments, callbacks, commands, devices, force_source, kernels, memory, programs, results,
+    timing,
+};
+
+/// A call of the program that is under way.
+pub struct Call<'a> {
+    pub session: &'static Session,
+    pub route: Route,
+    pub function: Function,
+    /// The arguments as the driver gets them.
+    words: &'a mut [u64],
+    /// The arguments as the trace holds them.
+    pub values: SmallVec<[Value; MAX_PARAMS]>,
+    /// `None` until the entry is in the trace.
+    pub id: Option<CallId>,
+    /// The commands that the call enqueues, or waits for.
+    pub tickets: Tickets,
+    /// The id of the object to be returned, where a callback may see that first.
+    pub promised: Option<ObjectId>,
+    pub spare: &'a Spare,
+}
+
+/// Room for what the shim passes to the driver in the program's place.
+#[derive(Default)]
+pub struct Spare {
+    status: Cell<u64>,
+    count: Cell<u64>,
+    pub event: Cell<usize>,
+    pub properties: Cell<Vec<u64>>,
+}
+
+/// Records a call and passes it on to `next`, which is `None` where the loader lacks it.
+///
+/// # Safety
+/// `next` must be `function`, and `words` the program's arguments to it.
+pub unsafe fn intercept(
+    function: Function,
+    route: Route,
+    next: Option<EntryPoint>,
+    words: &mut [u64],
+) -> u64 {
+    // SAFETY: the shim changes arguments only for others that serve as well.
+    let forward = |words: &[u64]| unsafe {
+        match next {
+            Some(entry) => function.invoke(entry, words),
+            None => unavailable(function, words),
+        }
+    };
+    let scope = thread::enter(Inside::Call);
+    let is_programs = scope.came_from == Inside::Program;
+    let Some(session) = is_programs.then(|| session::for_call(route)).flatten() else {
+        return forward(words);
+    };
+    let (values, tickets, spare) = (SmallVec::new(), Tickets::new(), &Spare::default());
+    let mut call =
+        Call { session, route, function, words, values, id: None, tickets, promised: None, spare };
+    let instead = session.guarded(|| call.before()).flatten();
+    let result = instead.unwrap_or_else(|| forward(call.words));
+    if call.id.is_none() {
+        return result;
+    }
+    session.guarded(|| call.after(result)).unwrap_or(result)
+}
+
+impl Call<'_> {
+    /// Writes the entry. Returns the call's result where the shim answers in the driver's place.
+    #[inline(always)]
+    fn before(&mut self) -> Option<u64> {
+        arguments::capture(self);
+        let action = self.function.spec().action;
+        match action {
+            Action::SetArg => return self.enter().and(None),
+            Action::Enqueue(_) => commands::before_enqueue(self),
+            Action::Finish | Action::Wait => commands::before_wait(self),
+            Action::SetUserEvent => commands::before_user_event(self),
+            Action::Free => commands::before_free(self),
+            Action::Build | Action::Compile | Action::Link => programs::before_build(self),
+            _ => {}
+        }
+        self.id.or_else(|| self.enter())?;
+        if matches!(action, Action::Enqueue(_) | Action::Finish | Action::Wait) {
+            self.session.sync();
+        }
+        self.borrow_outputs();
+        callbacks::wrap(self);
+        timing::before(self).or_else(|| force_source::before(self))
+    }
+
+    /// Writes the exit, and what the program has learnt by it. Returns the result for the program.
+    #[inline(always)]
+    fn after(&mut self, mut result: u64) -> u64 {
+        let mut returned = Return { status: self.status(result), ..Return::default() };
+        let action = self.function.spec().action;
+        if action == Action::SetArg {
+            kernels::after_set(self, &returned);
+            self.session.write(|lane| lane.exit(&returned));
+            return result;
+        }
+        timing::hide(self, &returned);
+        results::capture(self, result, &mut returned);
+        match action {
+            Action::Lookup => result = devices::after_lookup(self, result),
+            Action::CreateContext => devices::after_context(self, result),
+            Action::Build | Action::Compile | Action::Link => {
+                programs::after_build(self, result, &returned);
+            }
+            Action::SetExecInfo => kernels::after_set(self, &returned),
+            _ => {}
+        }
+        callbacks::unwrap_if_refused(self, &returned);
+        commands::before_exit(self, &returned);
+        self.session.write(|lane| lane.exit(&returned));
+        commands::after_exit(self, &returned);
+        timing::after(self, &returned);
+        result
+    }
+
+    #[inline(always)]
+    pub fn enter(&mut self) -> Option<CallId> {
+        self.id = self.session.write(|lane| lane.enter(self.args()));
+        self.id
+    }
+
+    /// Asks for the error code and the answer's size where the program does not. A size is asked
+    /// for only beside room for the answer, since passing neither can be an error.
+    fn borrow_outputs(&mut self) {
+        let spare = self.spare;
+        for (index, param) in self.function.spec().params.iter().enumerate() {
+            let (index, room) = match param.kind {
+                Kind::OutStatus => (index, &spare.status),
+                Kind::Answer | Kind::OutHandles(_) if self.words[index] != 0 => {
+                    (index + 1, &spare.count)
+                }
+                _ => continue,
+            };
+            if self.words[index] == 0 {
+                self.words[index] = word(room.as_ptr());
+            }
+        }
+    }
+
+    #[inline(always)]
+    fn status(&self, result: u64) -> i32 {
+        let spec = self.function.spec();
+        let reported = || memory::number(self.word(Arg::errcode_ret), 4).map(|code| code as i32);
+        match spec.returns {
+            Returns::Status => result as i32,
+            Returns::Void | Returns::EntryPoint => cl::CL_SUCCESS,
+            // Only a link can fail and still return an object.
+            _ if result != 0 && spec.action != Action::Link => cl::CL_SUCCESS,
+            // `clSVMAlloc` has no error code, and this is the nearest in meaning.
+            _ => reported().unwrap_or(cl::CL_MEM_OBJECT_ALLOCATION_FAILURE),
+        }
+    }
+
+    pub fn args(&self) -> Args<'_> {
+        Args { function: self.function, values: &self.values }
+    }
+
+    /// An argument as the driver gets it; 0 where the function has no such parameter.
+    #[inline(always)]
+    pub fn word(&self, arg: Arg) -> u64 {
+        self.function.position(arg).map_or(0, |index| self.words[index])
+    }
+
+    #[inline(always)]
+    pub fn word_at(&self, index: usize) -> u64 {
+        self.words[index]
+    }
+
+    /// Changes what the driver gets. The trace keeps what the program passed.
+    pub fn replace(&mut self, arg: Arg, word: u64) {
+        if let Some(index) = self.function.position(arg) {
+            self.words[index] = word;
+        }
+    }
+
+    pub fn details(&self, arg: Arg) -> Details {
+        self.session.handles.details(self.word(arg))
+    }
+
+    /// Whether this is `function`, asking for `param`.
+    pub fn asks(&self, function: Function, param: u32) -> bool {
+        self.function == function && self.word(Arg::param_name) == u64::from(param)
+    }
+
+    /// Answers a query in the driver's place.
+    pub fn answer(&self, bytes: &[u8]) -> u64 {
+        let [size, value, size_ret] =
+            [Arg::param_value_size, Arg::param_value, Arg::param_value_size_ret]
+                .map(|a| self.word(a));
+        // SAFETY: these are the query's own arguments.
+        unsafe { memory::answer(bytes, size, value, size_ret) as u64 }
+    }
+
+    /// # Safety
+    /// As for [`Query::new`].
+    pub unsafe fn query(&self, function: Function, subject: &[u64]) -> Query<'_> {
+        // SAFETY: passed on to the caller.
+        unsafe { Query::new(&self.route, function, subject) }
+    }
+}
+
+/// The result of a function that the real loader lacks, or of any where there is no loader.
+///
+/// # Safety
+/// `words` must be the program's arguments to `function`.
+#[cold]
+unsafe fn unavailable(function: Function, words: &[u64]) -> u64 {
+    let word = |arg| function.position(arg).map_or(0, |index| words[index]);
+    let status = match function {
+        Function::clGetPlatformIDs => cl::CL_PLATFORM_NOT_FOUND_KHR,
+        _ => cl::CL_INVALID_OPERATION,
+    };
+    // SAFETY: both are pointers to 32-bit outputs, or null.
+    unsafe {
+        memory::write(word(Arg::num_entries_ret), &0_u32.to_ne_bytes());
+        memory::write(word(Arg::errcode_ret), &status.to_ne_bytes());
+    }
+    if function.spec().returns == Returns::Status { status as u64 } else { 0 }
+}

@@ -1,0 +1,102 @@
+//! Kernels: what the driver says of each, and which memory their arguments reach.
+
+use std::sync::Arc;
+
+use cltape_format::api::{Action, Arg, Function, Version};
+use cltape_format::facts::{self, KernelDetails, KernelFigures, KernelParam};
+use cltape_format::record::Fact;
+use cltape_format::{ObjectId, Return, Value};
+use opencl_sys as cl;
+
+use crate::commands::{Reach, Target};
+use crate::handles::Details;
+use crate::intercept::Call;
+use crate::programs;
+use crate::session::lock;
+
+pub fn adopt(call: &Call<'_>, handle: u64) -> ObjectId {
+    let session = call.session;
+    if call.function.spec().action == Action::CloneKernel {
+        let reach = match call.details(Arg::kernel) {
+            Details::Work(original) => original.copy(),
+            _ => Reach::default(),
+        };
+        return session.handles.add(handle, Details::Work(Arc::new(reach)));
+    }
+    let kernel = session.handles.add(handle, Details::Work(Arc::default()));
+    // SAFETY: the driver has just made the kernel.
+    let query = unsafe { call.query(Function::clGetKernelInfo, &[handle]) };
+    let name = query.text(cl::CL_KERNEL_FUNCTION_NAME).unwrap_or_default();
+    // Some libraries create their kernels anew for each launch.
+    let program = match call.details(Arg::program) {
+        Details::Program(program) => program,
+        _ => Arc::default(),
+    };
+    let is_described = lock(&program.described).contains(&name);
+    let details = (!is_described).then(|| {
+        // SAFETY: the driver has just made a kernel of this program.
+        let builds = unsafe { programs::builds(&call.route, call.word(Arg::program)) };
+        let built = builds.filter(|(_, status, _)| *status == cl::CL_BUILD_SUCCESS);
+        let devices: Vec<_> = built.map(|(device, ..)| device).collect();
+        let count = query.number(cl::CL_KERNEL_NUM_ARGS).unwrap_or(0);
+        KernelDetails {
+            params: params(call, handle, count, &devices),
+            figures: figures(call, handle, &devices),
+        }
+    });
+    session.note(Fact::Kernel(facts::Kernel { kernel, name: name.clone(), details }));
+    lock(&program.described).insert(name);
+    kernel
+}
+
+fn params(call: &Call<'_>, kernel: u64, count: u64, devices: &[u64]) -> Option<Vec<KernelParam>> {
+    // A loader calls a driver's slot unchecked, and a driver before OpenCL 1.2 has none for this.
+    if !call.session.devices.are_all_since(Version(1, 2), devices) {
+        return None;
+    }
+    // SAFETY: the driver has just made the kernel.
+    let query = |index| unsafe { call.query(Function::clGetKernelArgInfo, &[kernel, index]) };
+    (0..count).map(|index| KernelParam::ask(&query(index))).collect()
+}
+
+fn figures(call: &Call<'_>, kernel: u64, devices: &[u64]) -> Vec<KernelFigures> {
+    let figures = devices.iter().filter_map(|&device| {
+        // SAFETY: the kernel keeps its program's devices alive.
+        let query = unsafe { call.query(Function::clGetKernelWorkGroupInfo, &[kernel, device]) };
+        Some(KernelFigures {
+            device: call.session.handles.id(device)?,
+            private_memory: query.number(cl::CL_KERNEL_PRIVATE_MEM_SIZE),
+            local_memory: query.number(cl::CL_KERNEL_LOCAL_MEM_SIZE),
+            max_group_size: query.number(cl::CL_KERNEL_WORK_GROUP_SIZE),
+            group_size_multiple: query.number(cl::CL_KERNEL_PREFERRED_WORK_GROUP_SIZE_MULTIPLE),
+            required_group_size: query
+                .words(cl::CL_KERNEL_COMPILE_WORK_GROUP_SIZE)
+                .filter(|sizes| sizes.iter().any(|&size| size != 0)),
+        })
+    });
+    figures.collect()
+}
+
+/// Follows an argument, or a list of pointers, that was set. A scalar costs nothing here.
+#[inline(always)]
+pub fn after_set(call: &Call<'_>, returned: &Return) {
+    const NULL: &[u8] = &[0; size_of::<usize>()];
+    match call.values.last() {
+        _ if returned.status != cl::CL_SUCCESS => {}
+        Some(Value::Bytes(scalar)) if &scalar[..] != NULL => {}
+        Some(value) => remember(call, value),
+        None => {}
+    }
+}
+
+fn remember(call: &Call<'_>, value: &Value) {
+    let Details::Work(reach) = call.details(Arg::kernel) else { return };
+    let index = call.word(Arg::arg_index);
+    match *value {
+        Value::List(ref pointers) => reach.set_indirect(pointers.iter().map(Value::int)),
+        _ if call.function.spec().action == Action::SetExecInfo => {}
+        Value::Lookalike(handle, _) => reach.set(index, Target::of_handle(call.session, handle)),
+        Value::Int(pointer) => reach.set(index, Some(Target::Pointer(pointer))),
+        _ => reach.set(index, None),
+    }
+}

@@ -1,0 +1,34 @@
+//! The library between a program and its OpenCL driver, which writes every call to a trace.
+//!
+//! It is a stand-in for `libOpenCL.so.1` and a loader layer at once. Three rules hold throughout:
+//! the program must not notice, a call is in the trace before the driver sees it, and no lock is
+//! held across a call into the driver, which may run the program's callbacks on any thread.
+
+mod arguments;
+mod callbacks;
+mod commands;
+mod devices;
+mod entry_points;
+mod force_source;
+mod handles;
+mod includes;
+mod intercept;
+mod kernels;
+mod layer;
+mod memory;
+mod process;
+mod programs;
+mod results;
+mod route;
+mod session;
+mod settings;
+mod sys;
+mod thread;
+mod timing;
+
+/// Shells and linkers inherit the preload too, so nothing here opens a file.
+#[ctor::ctor(unsafe)]
+fn on_load() {
+    settings::get();
+    sys::on_fork_in_child(session::forget_parent);
+}

@@ -1,0 +1,102 @@
+//! The program's memory, behind pointers that nobody has checked yet.
+//!
+//! The shim runs before the loader and the driver have refused a bad call, so it must survive
+//! what they would never have touched. Memory that another thread unmaps in mid-call is the
+//! program's own fault.
+
+use std::ffi::CStr;
+use std::ptr::{with_exposed_provenance, with_exposed_provenance_mut};
+
+use cltape_format::layout::Layout;
+use opencl_sys::{CL_INVALID_VALUE, CL_SUCCESS};
+
+use crate::sys::{self, PAGE};
+
+/// An argument array larger than this has a wrong count.
+const MAX_ARRAY: u64 = 16 << 20;
+
+/// Bulk data, if all of it can be read.
+pub fn bulk<'a>(address: u64, len: u64) -> Option<&'a [u8]> {
+    let end = address.checked_add(len).filter(|&end| usize::try_from(end).is_ok())?;
+    // SAFETY: the system has just said that it can be read.
+    sys::is_readable(address..end).then(|| unsafe { slice(address, len) })
+}
+
+/// The runs of a layout, if all of them can be read. Its gaps need not be.
+pub fn runs<'a>(layout: Layout) -> Option<impl Iterator<Item = &'a [u8]>> {
+    let readable = sys::is_readable(layout.extent()) || layout.runs().all(sys::is_readable);
+    // SAFETY: the system has just said that they can be read.
+    readable.then(|| layout.runs().map(|run| unsafe { slice(run.start, run.end - run.start) }))
+}
+
+/// A small argument. Its first page is taken on trust, which saves a system call on nearly every
+/// call, but a wrong size does not lead beyond that.
+#[inline(always)]
+pub fn small<'a>(address: u64, len: u64) -> Option<&'a [u8]> {
+    if address < PAGE || len > MAX_ARRAY {
+        None
+    } else if address % PAGE + len <= PAGE {
+        // SAFETY: it lies in the page that the program pointed to.
+        Some(unsafe { slice(address, len) })
+    } else {
+        bulk(address, len)
+    }
+}
+
+/// An array of unsigned numbers, each `width` bytes wide.
+pub fn numbers(address: u64, count: u64, width: usize) -> Option<impl Iterator<Item = u64>> {
+    let bytes = small(address, count.checked_mul(width as u64)?)?;
+    Some(bytes.chunks_exact(width).filter_map(cltape_format::query::number))
+}
+
+/// An array of sizes, pointers or handles.
+pub fn words(address: u64, count: u64) -> Option<impl Iterator<Item = u64>> {
+    numbers(address, count, size_of::<usize>())
+}
+
+pub fn number(address: u64, width: usize) -> Option<u64> {
+    numbers(address, 1, width)?.next()
+}
+
+/// A C string, without its terminator.
+pub fn text<'a>(address: u64) -> Option<&'a [u8]> {
+    // SAFETY: the driver will read the same string.
+    let text = || unsafe { CStr::from_ptr(with_exposed_provenance(address as usize)) };
+    bulk(address, 1).map(|_| text().to_bytes())
+}
+
+/// Writes through one of the program's output pointers, unless that is null.
+///
+/// # Safety
+/// `address` must be null, or have room for `bytes`.
+pub unsafe fn write(address: u64, bytes: &[u8]) {
+    if address != 0 {
+        let target = with_exposed_provenance_mut::<u8>(address as usize);
+        // SAFETY: the caller vouches for the room.
+        unsafe { target.copy_from(bytes.as_ptr(), bytes.len()) };
+    }
+}
+
+/// Answers a `clGet…Info` query as a driver would.
+///
+/// # Safety
+/// The last three arguments must be those of the query.
+pub unsafe fn answer(bytes: &[u8], size: u64, value: u64, size_ret: u64) -> i32 {
+    if value != 0 && size < bytes.len() as u64 {
+        return CL_INVALID_VALUE;
+    }
+    // SAFETY: the caller vouches for the pointers, and the size was checked.
+    unsafe {
+        write(value, bytes);
+        write(size_ret, &bytes.len().to_ne_bytes());
+    }
+    CL_SUCCESS
+}
+
+/// # Safety
+/// The range must be readable.
+#[inline(always)]
+unsafe fn slice<'a>(address: u64, len: u64) -> &'a [u8] {
+    // SAFETY: the caller vouches for the range.
+    unsafe { std::slice::from_raw_parts(with_exposed_provenance(address as usize), len as usize) }
+}

@@ -1,0 +1,131 @@
+//! Programs: their code, and how their builds end.
+
+use std::collections::HashSet;
+use std::sync::{Arc, Mutex};
+
+use cltape_format::api::{Action, Arg, Function};
+use cltape_format::query::Query;
+use cltape_format::record::Fact;
+use cltape_format::{ObjectId, Return, Value, facts};
+use opencl_sys as cl;
+
+use crate::handles::Details;
+use crate::intercept::Call;
+use crate::route::Route;
+use crate::session::{Session, lock};
+use crate::{force_source, includes, memory};
+
+#[derive(Default)]
+pub struct Program {
+    pub from_source: bool,
+    pub names_includes: bool,
+    /// The kernels that have been described since the last build.
+    pub described: Mutex<HashSet<String>>,
+}
+
+impl Program {
+    pub fn created_by(call: &Call<'_>) -> Self {
+        let source = source(call);
+        let names_includes = source.as_deref().is_some_and(includes::may_include);
+        Self { from_source: source.is_some(), names_includes, described: Mutex::default() }
+    }
+}
+
+/// The strings of `clCreateProgramWithSource`, joined as the compiler sees them.
+pub fn source(call: &Call<'_>) -> Option<Vec<u8>> {
+    let (count, lengths) = (call.word(Arg::count), call.word(Arg::lengths));
+    // A string is terminated where its length is zero or not given.
+    let mut lengths = if lengths == 0 { None } else { Some(memory::words(lengths, count)?) };
+    let mut source = Vec::new();
+    for string in memory::words(call.word(Arg::strings), count)? {
+        source.extend_from_slice(match lengths.as_mut().and_then(Iterator::next) {
+            None | Some(0) => memory::text(string)?,
+            Some(len) => memory::bulk(string, len)?,
+        });
+    }
+    Some(source)
+}
+
+/// The binaries behind an array of pointers; null where one is null or cannot be read.
+pub fn binaries(call: &Call<'_>, array: u64, sizes: impl Iterator<Item = u64>) -> Option<Value> {
+    let sizes: Vec<_> = sizes.collect();
+    let binaries = memory::words(array, sizes.len() as u64)?.zip(sizes).map(|(address, size)| {
+        let binary = memory::bulk(address, size).and_then(|binary| call.session.store(binary));
+        binary.map_or(Value::Null, Value::Data)
+    });
+    Some(Value::List(binaries.collect()))
+}
+
+/// The answer to a query for `CL_PROGRAM_BINARIES`, which ties each binary to its source.
+pub fn fetched_binaries(call: &Call<'_>, array: u64, room: u64) -> Option<Value> {
+    // SAFETY: the driver has just answered for this program.
+    let query = unsafe { call.query(Function::clGetProgramInfo, &[call.word(Arg::program)]) };
+    let sizes = query.words(cl::CL_PROGRAM_BINARY_SIZES)?.into_iter();
+    let binaries = binaries(call, array, sizes.take(room as usize / size_of::<usize>()))?;
+    force_source::allow(call, &binaries);
+    Some(binaries)
+}
+
+/// A link's callback may see the program before the link returns it.
+pub fn adopt_linked(session: &Session, handle: u64, id: ObjectId) -> ObjectId {
+    if session.handles.id(handle) != Some(id) {
+        session.handles.insert(handle, id, Details::Program(Arc::default()));
+    }
+    id
+}
+
+pub fn before_build(call: &mut Call<'_>) {
+    if call.function.spec().action == Action::Link {
+        call.promised = Some(call.session.handles.new_id());
+    } else if let Details::Program(program) = call.details(Arg::program) {
+        lock(&program.described).clear();
+        includes::bundle(call, &program);
+    }
+}
+
+pub fn after_build(call: &Call<'_>, result: u64, returned: &Return) {
+    let program = if call.promised.is_some() { result } else { call.word(Arg::program) };
+    let compiler_ran = matches!(
+        returned.status,
+        cl::CL_SUCCESS
+            | cl::CL_BUILD_PROGRAM_FAILURE
+            | cl::CL_COMPILE_PROGRAM_FAILURE
+            | cl::CL_LINK_PROGRAM_FAILURE
+    );
+    if compiler_ran && program != 0 {
+        // SAFETY: the driver has accepted the program, or has just made it.
+        unsafe { describe_build(call.session, call.route, program) };
+    }
+}
+
+/// Records the log of each device on which the build is over.
+///
+/// # Safety
+/// `handle` must be a valid program.
+pub unsafe fn describe_build(session: &Session, route: Route, handle: u64) {
+    // SAFETY: the caller vouches for the program.
+    for (device, status, query) in unsafe { builds(&route, handle) } {
+        if let Some((program, device)) = session.handles.id(handle).zip(session.handles.id(device))
+            && matches!(status, cl::CL_BUILD_SUCCESS | cl::CL_BUILD_ERROR)
+        {
+            let log = query.text(cl::CL_PROGRAM_BUILD_LOG).unwrap_or_default();
+            let succeeded = status == cl::CL_BUILD_SUCCESS;
+            session.note(Fact::Build(facts::Build { program, device, succeeded, log }));
+        }
+    }
+}
+
+/// Each device of a program, with the status of its build and a way to ask for more.
+///
+/// # Safety
+/// `program` must stay valid as long as the queries live.
+pub unsafe fn builds(route: &Route, program: u64) -> impl Iterator<Item = (u64, i32, Query<'_>)> {
+    // SAFETY: the caller vouches for the program.
+    let query = unsafe { Query::new(route, Function::clGetProgramInfo, &[program]) };
+    query.words(cl::CL_PROGRAM_DEVICES).into_iter().flatten().filter_map(move |device| {
+        // SAFETY: the program keeps its devices alive.
+        let query =
+            unsafe { Query::new(route, Function::clGetProgramBuildInfo, &[program, device]) };
+        Some((device, query.number(cl::CL_PROGRAM_BUILD_STATUS)? as i32, query))
+    })
+}

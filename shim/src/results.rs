@@ -1,0 +1,112 @@
+//! What a call gave back, once for each kind of result and output.
+
+use std::sync::Arc;
+
+use cltape_format::api::{Action, Arg, Function, Kind, ObjectType, Returns};
+use cltape_format::transfer::initial_contents;
+use cltape_format::{Return, Value};
+use opencl_sys as cl;
+
+use crate::commands::{Mem, Queue, Reach};
+use crate::handles::Details;
+use crate::intercept::Call;
+use crate::programs::Program;
+use crate::{devices, kernels, memory, programs, timing};
+
+/// A longer answer is stored by content, as programs ask for the same one again and again.
+const SHORT_ANSWER: usize = 256;
+
+const WORD: usize = size_of::<usize>();
+
+/// New objects get their ids here, before the program can hand them to another thread.
+pub fn capture(call: &Call<'_>, result: u64, returned: &mut Return) {
+    let spec = call.function.spec();
+    // A failed call's outputs may hold anything.
+    if returned.status == cl::CL_SUCCESS {
+        for (index, param) in spec.params.iter().enumerate() {
+            let output = match param.name {
+                _ if call.values[index] == Value::Null => None,
+                Arg::host_ptr => initial_data(call),
+                _ => output(call, param.kind, index),
+            };
+            returned.outputs.extend(output.map(|value| (index as u8, value)));
+        }
+    }
+    returned.result = match spec.returns {
+        _ if result == 0 => Value::Null,
+        Returns::New(kind) => adopt(call, kind, result, returned),
+        Returns::Pointer => Value::Int(result),
+        Returns::EntryPoint => Value::Int(1),
+        Returns::Status | Returns::Void => Value::Null,
+    };
+}
+
+fn output(call: &Call<'_>, kind: Kind, index: usize) -> Option<Value> {
+    let address = call.word_at(index);
+    let room = kind.counted_by().map_or(0, |counter| call.word(counter));
+    // The parameter after the room says how much of it the driver has used.
+    let used = |width| Some(memory::number(call.word_at(index + 1), width)?.min(room));
+    Some(match kind {
+        Kind::OutUint | Kind::OutSyncPoint => Value::Int(memory::number(address, 4)?),
+        Kind::OutUlong => Value::Int(memory::number(address, 8)?),
+        Kind::OutSize => Value::Int(memory::number(address, WORD)?),
+        Kind::OutEvent => {
+            let event = memory::number(address, WORD).filter(|&event| event != 0)?;
+            Value::Object(call.session.handles.add(event, timing::event_details(call)))
+        }
+        Kind::OutHandles(kind) => {
+            let handles = memory::words(address, used(4)?)?;
+            Value::List(
+                handles.map(|handle| adopt(call, kind, handle, &Return::default())).collect(),
+            )
+        }
+        Kind::OutArray(width, counter) => {
+            let count = if counter == Arg::num_entries { used(4).unwrap_or(0) } else { room };
+            Value::bytes(memory::small(address, count * u64::from(width))?)
+        }
+        Kind::Answer if call.asks(Function::clGetProgramInfo, cl::CL_PROGRAM_BINARIES) => {
+            programs::fetched_binaries(call, address, room)?
+        }
+        Kind::Answer => match memory::small(address, used(WORD)?)? {
+            answer if answer.len() <= SHORT_ANSWER => Value::bytes(answer),
+            answer => Value::Data(call.session.store(answer)?),
+        },
+        _ => return None,
+    })
+}
+
+/// It is read only once the driver has accepted the size, which says how much there is to read.
+fn initial_data(call: &Call<'_>) -> Option<Value> {
+    let address = call.word(Arg::host_ptr);
+    let layout = initial_contents(call.args(), address)?;
+    if crate::session::lock(&call.session.commands).is_shared(address) {
+        return None;
+    }
+    Some(Value::Memory(address, call.session.store_contents(layout)?))
+}
+
+fn adopt(call: &Call<'_>, kind: ObjectType, handle: u64, returned: &Return) -> Value {
+    let (session, action) = (call.session, call.function.spec().action);
+    let add = |details| session.handles.add(handle, details);
+    Value::Object(match (kind, action) {
+        (ObjectType::Platform, _) => session.devices.platform(session, handle),
+        (_, Action::Enumerate) => session.devices.device(call, handle),
+        (_, Action::CreateSubDevices) => devices::sub_device(call, handle),
+        (_, Action::CreateQueue) => add(Details::Queue(Arc::new(Queue::created_by(call)))),
+        (ObjectType::Mem, _) => {
+            let id = session.handles.new_id();
+            let mem = Mem::created_by(call, id, returned);
+            session.handles.insert(handle, id, Details::Mem(Arc::new(mem)));
+            id
+        }
+        (ObjectType::Program, _) => match call.promised {
+            Some(id) => programs::adopt_linked(session, handle, id),
+            None => add(Details::Program(Arc::new(Program::created_by(call)))),
+        },
+        (ObjectType::Kernel, _) => kernels::adopt(call, handle),
+        (ObjectType::CommandBuffer, _) => {
+            add(Details::Work(Arc::new(Reach::for_queue(call.queue()))))
+        }
+        _ => add(Details::None),
+    })
+}

@@ -1,0 +1,223 @@
+//! One process's part in a recording.
+
+use std::fmt::Display;
+use std::io::{self, Write};
+use std::panic::{self, AssertUnwindSafe};
+use std::ptr;
+use std::sync::atomic::{AtomicBool, AtomicPtr, Ordering};
+use std::sync::{Arc, Mutex, MutexGuard, Once, OnceLock, PoisonError};
+
+use cltape_format::facts::End;
+use cltape_format::layout::Layout;
+use cltape_format::record::Fact;
+use cltape_format::settings::{OUTPUT, expand_output};
+use cltape_format::write::{Blocks, Lane, TraceFile};
+use cltape_format::{Data, Stop};
+
+use crate::commands::Commands;
+use crate::devices::Devices;
+use crate::handles::Handles;
+use crate::route::Route;
+use crate::settings::{self, Settings};
+use crate::thread::{self, Inside};
+use crate::timing::Timers;
+use crate::{memory, process, sys};
+
+/// It starts at the process's first call and never ends. Any thread may use it.
+pub struct Session {
+    pub settings: &'static Settings,
+    pub handles: Handles,
+    pub devices: Devices,
+    pub commands: Mutex<Commands>,
+    pub timers: Timers,
+    file: Arc<TraceFile>,
+    process: u32,
+    blocks: Blocks,
+    /// The lanes of threads that have ended.
+    idle_lanes: Mutex<Vec<&'static mut Lane>>,
+    witness: Option<sys::Witness>,
+    stopped: AtomicBool,
+}
+
+type Slot = OnceLock<Option<Session>>;
+
+/// A forked child gets a new slot, since another thread may have been filling the old one.
+static CURRENT: AtomicPtr<Slot> = AtomicPtr::new(ptr::null_mut());
+static PARENT: AtomicPtr<Slot> = AtomicPtr::new(ptr::null_mut());
+
+fn session_in(slot: &AtomicPtr<Slot>) -> Option<&'static Session> {
+    // SAFETY: slots are leaked, so the pointer is null or valid for good.
+    unsafe { slot.load(Ordering::Acquire).as_ref() }?.get()?.as_ref()
+}
+
+/// The session, if one has started and is still recording.
+#[inline(always)]
+pub fn current() -> Option<&'static Session> {
+    session_in(&CURRENT).filter(|session| !session.stopped.load(Ordering::Relaxed))
+}
+
+/// The same, but the first call starts it.
+#[inline(always)]
+pub fn for_call(route: Route) -> Option<&'static Session> {
+    current().or_else(|| start_once(route))
+}
+
+#[cold]
+fn start_once(route: Route) -> Option<&'static Session> {
+    if CURRENT.load(Ordering::Acquire).is_null() {
+        let fresh = Box::into_raw(Box::default());
+        CURRENT.compare_exchange(ptr::null_mut(), fresh, Ordering::AcqRel, Ordering::Acquire).ok();
+    }
+    // SAFETY: as in `session_in`.
+    let slot = unsafe { CURRENT.load(Ordering::Acquire).as_ref() }?;
+    slot.get_or_init(|| panic::catch_unwind(|| Session::start(route)).ok().flatten());
+    current()
+}
+
+/// Runs in a forked child, where only async-signal-safe work is allowed.
+pub extern "C" fn forget_parent() {
+    thread::take_lane();
+    if let Some(parent) = session_in(&CURRENT) {
+        parent.stopped.store(true, Ordering::Relaxed);
+        parent.witness.iter().for_each(sys::Witness::hang_up);
+        PARENT.store(CURRENT.load(Ordering::Relaxed), Ordering::Release);
+    }
+    CURRENT.store(ptr::null_mut(), Ordering::Release);
+}
+
+fn record_exit(status: i32) {
+    let _inside = thread::enter(Inside::OwnCall);
+    if let Some(session) = current() {
+        session.note(Fact::End(End { exit_code: Some(status & 0xff), ..End::default() }));
+    }
+}
+
+fn retire_lane() {
+    if let Some((session, lane)) = current().zip(thread::take_lane()) {
+        lock(&session.idle_lanes).push(lane);
+    }
+}
+
+impl Session {
+    fn start(route: Route) -> Option<Self> {
+        let settings = settings::get();
+        let Some(output) = &settings.output else {
+            complain(format_args!("not recording: set {OUTPUT} to the trace's path"));
+            return None;
+        };
+        let facts = process::describe(route);
+        let path = expand_output(output, &facts.host, facts.pid);
+        let file = TraceFile::open(&path, settings.run)
+            .inspect_err(|error| {
+                complain(format_args!("not recording to {}: {error}", path.display()))
+            })
+            .ok()?;
+        if settings.sync {
+            file.sync_name().ok();
+        }
+        let process = file.add_process();
+        let session = Self {
+            settings,
+            handles: Handles::default(),
+            devices: Devices::default(),
+            commands: Mutex::default(),
+            timers: Timers::default(),
+            blocks: Blocks::new(Arc::clone(&file), process),
+            idle_lanes: Mutex::default(),
+            witness: settings
+                .witness
+                .as_deref()
+                .and_then(|name| sys::Witness::call(name, process, &path)),
+            stopped: AtomicBool::new(false),
+            file,
+            process,
+        };
+        session.note(Fact::Process(facts));
+        if let Some(parent) = session_in(&PARENT) {
+            session.devices.inherit(&parent.devices, &session);
+        }
+        static AT_EXIT: Once = Once::new();
+        AT_EXIT.call_once(|| sys::at_process_exit(record_exit));
+        Some(session)
+    }
+
+    /// Writes to the calling thread's lane. `None` once recording has stopped.
+    #[inline(always)]
+    pub fn write<T>(&self, write: impl FnOnce(&mut Lane) -> io::Result<T>) -> Option<T> {
+        if self.stopped.load(Ordering::Relaxed) {
+            return None;
+        }
+        let lane = thread::take_lane().or_else(|| self.check(self.lane_for_thread()))?;
+        let written = write(lane);
+        thread::keep_lane(lane);
+        self.check(written)
+    }
+
+    pub fn note(&self, fact: Fact) {
+        self.write(|lane| lane.fact(&fact));
+    }
+
+    pub fn store(&self, bytes: &[u8]) -> Option<Data> {
+        self.check(self.blocks.store([bytes]))
+    }
+
+    /// Stores the contents of a buffer or an image, from the program's memory. `None` where they
+    /// cannot be read, or are not wanted.
+    pub fn store_contents(&self, layout: Layout) -> Option<Data> {
+        let runs = (!self.settings.no_data).then(|| memory::runs(layout))??;
+        self.check(self.blocks.store(runs))
+    }
+
+    /// With `--sync`, puts all that was written on the disk.
+    pub fn sync(&self) {
+        if self.settings.sync {
+            self.check(self.file.sync());
+        }
+    }
+
+    /// Runs the shim's own work, so that a panic in it ends the recording and not the program.
+    #[inline(always)]
+    pub fn guarded<T>(&self, work: impl FnOnce() -> T) -> Option<T> {
+        let result = panic::catch_unwind(AssertUnwindSafe(work));
+        self.check(result.map_err(|_| io::Error::other("a bug in cltape")))
+    }
+
+    #[cold]
+    fn lane_for_thread(&self) -> io::Result<&'static mut Lane> {
+        let idle = lock(&self.idle_lanes).pop();
+        let new = || Box::leak(Box::new(Lane::new(Arc::clone(&self.file), self.process)));
+        let lane = idle.unwrap_or_else(new);
+        lane.thread(sys::thread_id())?;
+        sys::at_thread_exit(retire_lane);
+        Ok(lane)
+    }
+
+    #[inline(always)]
+    fn check<T>(&self, result: io::Result<T>) -> Option<T> {
+        result.map_err(|error| self.stop(&error)).ok()
+    }
+
+    #[cold]
+    fn stop(&self, error: &io::Error) {
+        self.stopped.store(true, Ordering::Relaxed);
+        let reason = match error.kind() {
+            io::ErrorKind::StorageFull | io::ErrorKind::QuotaExceeded => Stop::DiskFull,
+            io::ErrorKind::FileTooLarge => Stop::SizeLimit,
+            _ => Stop::Fault,
+        };
+        if self.file.mark_stopped(reason) {
+            let path = self.file.path().display();
+            complain(format_args!("recording to {path} stopped, and the program runs on: {error}"));
+        }
+    }
+}
+
+/// A poisoned lock means that recording has stopped, so its contents no longer matter.
+pub fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(PoisonError::into_inner)
+}
+
+fn complain(message: impl Display) {
+    // One write, so that the line stays whole among other processes' output.
+    io::stderr().write_all(format!("cltape: {message}\n").as_bytes()).ok();
+}

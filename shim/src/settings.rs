@@ -1,0 +1,63 @@
+//! The environment as it was at load, before the program could change it.
+
+use std::env;
+use std::ffi::OsString;
+use std::path::{Path, PathBuf};
+use std::sync::LazyLock;
+
+use cltape_format::{RunId, settings as names};
+
+#[derive(Debug)]
+pub struct Settings {
+    pub output: Option<PathBuf>,
+    pub run: RunId,
+    pub loader: Option<PathBuf>,
+    pub helper: Option<PathBuf>,
+    pub witness: Option<OsString>,
+    pub layers: Option<OsString>,
+    pub no_data: bool,
+    pub sync: bool,
+    pub timing: bool,
+    pub force_source: bool,
+}
+
+pub const LAYERS: &str = "OPENCL_LAYERS";
+
+pub fn get() -> &'static Settings {
+    static SETTINGS: LazyLock<Settings> = LazyLock::new(read);
+    &SETTINGS
+}
+
+fn read() -> Settings {
+    let text = |name| env::var_os(name).filter(|value| !value.is_empty());
+    let flag = |name| text(name).is_some_and(|value| value != "0");
+    let output = text(names::OUTPUT).map(|output| names::absolute_output(Path::new(&output)));
+    let run = env::var(names::RUN).ok().and_then(|run| run.parse().ok());
+    let run = run.unwrap_or_else(RunId::random);
+    if let Some(output) = &output {
+        // Children are of the same run and find the same file, from whatever folder.
+        pass_on(names::OUTPUT, output.into());
+        pass_on(names::RUN, run.to_string().into());
+    }
+    Settings {
+        output,
+        run,
+        loader: text(names::LOADER).map(PathBuf::from),
+        helper: text(names::HELPER).map(PathBuf::from),
+        witness: text(names::WITNESS),
+        layers: text(LAYERS),
+        no_data: flag(names::NO_DATA),
+        sync: flag(names::SYNC),
+        timing: flag(names::TIMING),
+        force_source: flag(names::FORCE_SOURCE),
+    }
+}
+
+/// Sets a variable for the program's children, unless it already has that value.
+pub fn pass_on(name: &str, value: OsString) {
+    if env::var_os(name).as_ref() != Some(&value) {
+        // SAFETY: a preload gets here before the program has threads. A layer may not, but glibc
+        // never frees the strings that another thread could be reading.
+        unsafe { env::set_var(name, value) };
+    }
+}

@@ -1,0 +1,51 @@
+//! What the shim knows about the calling thread.
+//!
+//! Nothing here has a Rust destructor: programs call OpenCL from thread-local destructors and
+//! from exit handlers, when such values would be gone.
+
+use std::cell::Cell;
+
+use cltape_format::write::Lane;
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Inside {
+    /// The program's own code, callbacks included. Only its calls are recorded.
+    Program,
+    /// A call of the program. Loaders and drivers come back through the shim from there.
+    Call,
+    /// A call that the shim makes for itself.
+    OwnCall,
+}
+
+thread_local! {
+    static INSIDE: Cell<Inside> = const { Cell::new(Inside::Program) };
+    static LANE: Cell<Option<&'static mut Lane>> = const { Cell::new(None) };
+}
+
+/// Restores the thread's former state when dropped.
+#[derive(Debug)]
+pub struct Scope {
+    pub came_from: Inside,
+}
+
+#[inline(always)]
+pub fn enter(inside: Inside) -> Scope {
+    Scope { came_from: INSIDE.replace(inside) }
+}
+
+impl Drop for Scope {
+    #[inline(always)]
+    fn drop(&mut self) {
+        INSIDE.set(self.came_from);
+    }
+}
+
+#[inline(always)]
+pub fn take_lane() -> Option<&'static mut Lane> {
+    LANE.take()
+}
+
+#[inline(always)]
+pub fn keep_lane(lane: &'static mut Lane) {
+    LANE.set(Some(lane));
+}
