@@ -1,0 +1,37 @@
+#include "common/pages.h"
+
+#include <string.h>
+#include <sys/mman.h>
+#include <unistd.h>
+
+#include "common/check.h"
+
+size_t page_size(void)
+{
+    return sysconf(_SC_PAGESIZE);
+}
+
+void *map_pages(size_t size)
+{
+    void *pages = mmap(NULL, size, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+    EXPECT(pages != MAP_FAILED);
+    return pages;
+}
+
+void *forbid(void *pages, size_t size)
+{
+    EXPECT(mprotect(pages, size, PROT_NONE) == 0);
+    return pages;
+}
+
+void *before_guard(size_t size)
+{
+    size_t page = page_size(), readable = (size + page - 1) / page * page;
+    char *guard = forbid((char *)map_pages(readable + page) + readable, page);
+    return guard - size;
+}
+
+void *guarded_copy(const void *data, size_t size)
+{
+    return memcpy(before_guard(size), data, size);
+}

@@ -1,0 +1,16 @@
+// The command line of a test program: `PROGRAM SCENARIO [ARGUMENT]` or `PROGRAM --list`.
+#pragma once
+
+#include <stddef.h>
+
+struct scenario {
+    const char *name;
+    void (*run)(void);
+};
+
+// NULL where none was given.
+extern const char *scenario_argument;
+
+// Exits after --list or a bad command line, without having called OpenCL.
+const struct scenario *choose_scenario(int argc, char **argv, const struct scenario *scenarios,
+                                       size_t count);
