@@ -40,6 +40,13 @@ static char *device_string(cl_device_info name)
     return text;
 }
 
+bool platform_version_has(const char *text)
+{
+    char version[1024];
+    CHECK(clGetPlatformInfo(device.platform, CL_PLATFORM_VERSION, sizeof version, version, NULL));
+    return strstr(version, text);
+}
+
 bool has_extension(const char *name)
 {
     char *extensions = device_string(CL_DEVICE_EXTENSIONS);

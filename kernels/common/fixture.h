@@ -23,6 +23,9 @@ void close_fixture(void);
 // All of main: runs the chosen scenario in the fixture, and prints the digest.
 int run_in_fixture(int argc, char **argv, const struct scenario *scenarios, size_t count);
 
+// For the gaps of one driver that no query reveals.
+bool platform_version_has(const char *text);
+
 bool has_extension(const char *name);
 void *extension_function(const char *name);
 void require_version(int major, int minor);

@@ -2,7 +2,6 @@
 
 #include <pthread.h>
 #include <semaphore.h>
-#include <string.h>
 #include <unistd.h>
 
 #include "common/fixture.h"
@@ -208,10 +207,7 @@ static void out_of_order_1_1(void)
 
 static void enqueue_wait_1_1(void)
 {
-    char platform[256];
-    CHECK(clGetPlatformInfo(device.platform, CL_PLATFORM_NAME, sizeof platform, platform, NULL));
-    require(strcmp(platform, "Portable Computing Language") != 0,
-            "clEnqueueWaitForEvents, which PoCL lacks");
+    require(!platform_version_has("PoCL"), "clEnqueueWaitForEvents, which PoCL lacks");
     stir_out_of_order(wait_for_marker_1_1);
 }
 

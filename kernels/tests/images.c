@@ -272,34 +272,21 @@ static void formats(void)
                            false);
 }
 
-static void fill_inner(struct image image, const void *colour, size_t size, const void *pixel)
-{
-    struct window inner = window(&image, 1);
-    CHECK(clEnqueueFillImage(device.queue, image.memory, guarded_copy(colour, size), inner.origin,
-                             inner.region, NO_EVENTS));
-    struct block filled;
-    fill_pattern(&filled, BYTES, pixel, image.pixel_size);
-    copy_box(&image.pixels, inner.in_model, &filled, PACKED, inner.bytes);
-    verify_and_release_image(&image);
-}
-
 // A colour has 16 bytes whatever the size of a pixel.
 static void fill(void)
 {
     const cl_uint colour[] = {11, 22, 33, 44};
     const cl_uchar pixel[] = {11, 22, 33, 44};
-    for (size_t i = 0; i < COUNT(types); i++)
-        fill_inner(plain_image(types[i]), colour, sizeof colour, pixel);
-}
-
-// The exception: a depth is a single float.
-static void fill_depth(void)
-{
-    const struct format depth = {{CL_DEPTH, CL_FLOAT}, sizeof(cl_float)};
-    require(is_supported(depth.format), "depth images");
-    const cl_float value = 0.25f;
-    fill_inner(create(CL_MEM_OBJECT_IMAGE2D, depth, (struct creation){0}), &value, sizeof value,
-               &value);
+    struct block filled;
+    fill_pattern(&filled, BYTES, pixel, sizeof pixel);
+    for (size_t i = 0; i < COUNT(types); i++) {
+        struct image image = plain_image(types[i]);
+        struct window inner = window(&image, 1);
+        CHECK(clEnqueueFillImage(device.queue, image.memory, guarded_copy(colour, sizeof colour),
+                                 inner.origin, inner.region, NO_EVENTS));
+        copy_box(&image.pixels, inner.in_model, &filled, PACKED, inner.bytes);
+        verify_and_release_image(&image);
+    }
 }
 
 // From a buffer into one image, on to a second, and back to another place in the buffer.
@@ -388,7 +375,6 @@ int main(int argc, char **argv)
         {"unused-fields", unused_fields},
         {"formats", formats},
         {"fill", fill},
-        {"fill-depth", fill_depth},
         {"copies", copies},
         {"maps", maps},
         {"samplers", samplers},

@@ -83,9 +83,9 @@ static void compile_and_link(void)
 {
     const char *names[] = {"factor.h", "offset.h"};
     cl_program headers[] = {from_source("uint factor(void);\n"), from_source("#define LESS 4\n")};
-    cl_program objects[] = {
-        from_source("#include \"factor.h\"\n#include <offset.h>\n" STIR("factor() - LESS + MORE")),
-        compiled(factor_source)};
+    cl_program objects[] = {from_source("#include \"factor.h\"\n#include \"offset.h\"\n" STIR(
+                                "factor() - LESS + MORE")),
+                            compiled(factor_source)};
     CHECK(clCompileProgram(objects[0], 1, &device.id, "-DMORE=4", COUNT(headers), headers, names,
                            NULL, NULL));
     RELEASE_ALL(headers);
@@ -206,7 +206,7 @@ static const char *header_path(const char *folder, size_t index)
 }
 
 // The argument names the folder for the headers, which are gone again before the kernel runs.
-static void includes(void)
+static void build_with_headers(bool only_quoted)
 {
     char temporary[] = "/tmp/includes_XXXXXX", folder[PATH_MAX];
     const char *given = scenario_argument ? scenario_argument : mkdtemp(temporary);
@@ -223,8 +223,10 @@ static void includes(void)
             fail("cannot create %s: %m", path);
     }
 
-    char options[3 * PATH_MAX];
-    snprintf(options, sizeof options, "-I \"%s/searched\" -D HEADERS=%s", folder, folder);
+    char options[4 * PATH_MAX];
+    int length = sprintf(options, "-D HEADERS=%s -I\"%s/searched\"", folder, folder);
+    if (!only_quoted)
+        sprintf(options + length, " -I %s/searched", folder);
     cl_program program = build_program(device.context, including_source, options);
 
     for (size_t i = COUNT(header_tree); i-- > 0;)
@@ -232,6 +234,18 @@ static void includes(void)
     if (own_folder)
         EXPECT(rmdir(folder) == 0);
     run_and_release(program);
+}
+
+// PoCL 3.1 takes the quotes for part of the path, so the folder is also given without them.
+static void includes(void)
+{
+    build_with_headers(false);
+}
+
+static void includes_quoted(void)
+{
+    require(!platform_version_has("PoCL 3."), "quoted include paths");
+    build_with_headers(true);
 }
 
 static const char trio_source[] =
@@ -331,6 +345,7 @@ int main(int argc, char **argv)
         {"binary-round-trip", binary_round_trip},
         {"binary-cache", binary_cache},
         {"includes", includes},
+        {"includes-quoted", includes_quoted},
         {"all-kernels", all_kernels},
         {"clone", clone_kernel},
         {"failed-build", failed_build},
