@@ -6,8 +6,8 @@ use cltape_format::api::{Arg, Work};
 use cltape_format::layout::Layout;
 use cltape_format::mappings::maps_contents;
 use cltape_format::transfer::{Span, Transfer};
-use cltape_format::{Call, ObjectId};
-use opencl_sys::{CL_MEM_READ_ONLY, CL_MEM_WRITE_ONLY};
+use cltape_format::{Call, ObjectId, Value};
+use opencl_sys::{CL_MEM_READ_ONLY, CL_MEM_WRITE_ONLY, CL_MIGRATE_MEM_OBJECT_HOST};
 
 use crate::{Allocation, DeviceId, Kernel, Process};
 
@@ -53,6 +53,26 @@ pub enum Mode {
     ReadWrite,
     /// The memory is moved or mapped, and its contents play no part.
     Place,
+}
+
+impl Launch {
+    /// The work-items in each dimension. A task has one.
+    pub fn global_size(&self) -> Vec<u64> {
+        self.sizes(Arg::global_work_size).unwrap_or_default()
+    }
+
+    /// `None` where the program left it to the driver.
+    pub fn local_size(&self) -> Option<Vec<u64>> {
+        self.sizes(Arg::local_work_size)
+    }
+
+    fn sizes(&self, arg: Arg) -> Option<Vec<u64>> {
+        if self.call.function.position(arg).is_none() {
+            return Some(vec![1]);
+        }
+        let sizes = self.call.args().get(arg).list();
+        (!sizes.is_empty()).then(|| sizes.iter().map(Value::int).collect())
+    }
 }
 
 impl Access {
@@ -120,6 +140,17 @@ impl Command {
     pub fn transferred(&self) -> Option<u64> {
         let is_transfer = matches!(self.work, Work::Copy(..) | Work::Fill(_) | Work::Map(_));
         self.accesses.first().filter(|_| is_transfer).map(|access| access.layout.bytes())
+    }
+
+    /// Whether it takes memory off the devices, instead of bringing it to its own.
+    pub fn migrates_to_host(&self) -> bool {
+        self.work == Work::Migrate
+            && self.call.args().int(Arg::flags) & CL_MIGRATE_MEM_OBJECT_HOST != 0
+    }
+
+    /// Each access to an allocation.
+    pub fn allocations(&self) -> impl Iterator<Item = (&Rc<Allocation>, &Access)> {
+        self.accesses.iter().filter_map(|access| Some((access.allocation()?, access)))
     }
 
     fn launch(&mut self, process: &Process, kernel: &Kernel) {

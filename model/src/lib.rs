@@ -5,16 +5,20 @@
 
 mod command;
 mod device;
+pub mod driver;
 mod kernel;
 mod memory;
 mod objects;
+mod pool;
 mod process;
 mod program;
+pub mod residency;
 pub mod text;
 
 use std::collections::BTreeMap;
 use std::rc::Rc;
 
+use cltape_format::ObjectId;
 use cltape_format::read::{Event, EventKind};
 
 pub use command::{Access, Command, Launch, Mode, Target};
@@ -39,6 +43,8 @@ pub enum Effect {
     Submitted(Rc<Command>),
     /// The program has learnt that the command is over.
     Completed(Rc<Command>),
+    /// The last reference to a context is gone, those of its children included.
+    ContextEnded(ObjectId),
 }
 
 /// The state of all processes of one trace.

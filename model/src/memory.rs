@@ -6,7 +6,7 @@ use std::rc::Rc;
 use cltape_format::api::{Action, Arg, Heap};
 use cltape_format::image::Image;
 use cltape_format::{Call, ObjectId};
-use opencl_sys::CL_MEM_USE_HOST_PTR;
+use opencl_sys::{CL_MEM_ALLOC_HOST_PTR, CL_MEM_USE_HOST_PTR};
 
 use crate::{DeviceId, Objects};
 
@@ -48,6 +48,20 @@ pub struct Mem {
 }
 
 impl Allocation {
+    /// `clSVMAlloc` has no error code, and fails by returning null.
+    pub fn is_granted(&self) -> bool {
+        let is_null = matches!(self.backing, Backing::Shared(_)) && self.call.result().int() == 0;
+        self.call.succeeded() && !is_null
+    }
+
+    /// Whether the driver may keep it in the host's memory, even while a device uses it.
+    pub fn is_host_backed(&self) -> bool {
+        match self.backing {
+            Backing::Shared(heap) => heap.is_open_to_host(self.flags),
+            _ => self.flags & (CL_MEM_USE_HOST_PTR | CL_MEM_ALLOC_HOST_PTR) != 0,
+        }
+    }
+
     pub(crate) fn requested_by(call: &Rc<Call>, objects: &Objects) -> Rc<Self> {
         let args = call.args();
         let (backing, size) = match call.action() {

@@ -14,8 +14,8 @@ use rustc_hash::FxHashMap;
 
 use crate::memory::SharedMemory;
 use crate::{
-    Allocation, Argument, Build, Command, CommandBuffer, Effect, Kernel, Machine, Mem, Objects,
-    Origin, Program, Queue, State,
+    Allocation, Argument, Build, Command, CommandBuffer, Device, DeviceId, Effect, Kernel, Machine,
+    Mem, Objects, Origin, Program, Queue, State,
 };
 
 #[derive(Debug, Default)]
@@ -26,6 +26,7 @@ pub struct Process {
     pub objects: Objects,
     /// The calls that it died or hung in.
     pub unfinished: Vec<Rc<Call>>,
+    devices: FxHashMap<DeviceId, Rc<Device>>,
     pub(crate) shared: SharedMemory,
     pub(crate) mappings: Mappings<Span>,
     pending: Pending<Rc<Command>>,
@@ -34,6 +35,15 @@ pub struct Process {
 }
 
 impl Process {
+    /// A device as this process was told of it.
+    pub fn device(&self, id: DeviceId) -> Option<&Rc<Device>> {
+        self.devices.get(&id)
+    }
+
+    pub fn devices(&self) -> impl Iterator<Item = &Rc<Device>> {
+        self.devices.values()
+    }
+
     /// The commands that the program does not know to be done, oldest first, each with whether
     /// it waits for a user event that has not been set.
     pub fn pending(&self) -> impl Iterator<Item = (&Rc<Command>, bool)> {
@@ -59,7 +69,7 @@ impl Process {
             | Action::CreatePipe => self.create_mem(call, effects),
             Action::Allocate(_) => {
                 let allocation = Allocation::requested_by(call, &self.objects);
-                if call.succeeded() {
+                if allocation.is_granted() {
                     self.shared.0.insert(call.result().int(), Rc::clone(&allocation));
                 }
                 effects.push(Effect::Requested(allocation));
@@ -112,7 +122,8 @@ impl Process {
             Fact::Process(facts) => self.facts = facts.clone(),
             Fact::Device(facts::Device { device, platform, parent: None, info }) => {
                 let physical = machine.devices.add(&self.facts.host, info);
-                objects.create(*device, 0, None, State::Device(physical));
+                objects.create(*device, 0, None, State::Device(physical.id));
+                self.devices.insert(physical.id, Rc::new(physical));
                 platform.inspect(|&platform| objects.create(platform, 0, None, State::Platform));
             }
             Fact::Context(facts::Context { context, devices }) => {
@@ -120,6 +131,7 @@ impl Process {
                     .iter()
                     .flat_map(|&device| objects.devices_of(device).to_vec())
                     .collect();
+                physical.sort_unstable();
                 physical.dedup();
                 if let Some(State::Context(devices)) = objects.state_mut(*context) {
                     *devices = physical.into();
@@ -222,11 +234,13 @@ impl Process {
         let is_param = |name: u32| args.int(Arg::param_name) == u64::from(name);
         match call.action() {
             Action::Retain => objects.retain(subject),
-            Action::Release => objects.release(subject, |id, object| {
-                if let State::Mem(mem) = object.state {
+            Action::Release => objects.release(subject, |id, object| match object.state {
+                State::Mem(mem) => {
                     self.mappings.end_all(|mapping| mapping.mem == Some(id));
                     effects.extend((!mem.is_view).then_some(Effect::Freed(mem.allocation)));
                 }
+                State::Context(_) => effects.push(Effect::ContextEnded(id)),
+                _ => {}
             }),
             Action::Free => effects.push(Effect::Freed(self.shared.0.remove(&args.int(Arg::ptr))?)),
             Action::SetQueueFlags if args.queue_flags() & OUT_OF_ORDER != 0 => {

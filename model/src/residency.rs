@@ -1,0 +1,285 @@
+//! Which memory is committed on which physical device, over all processes of all traces.
+//!
+//! OpenCL has no query for this, so it is worked out from the calls and the [`crate::driver`]
+//! models. Where those leave a doubt, memory counts as not resident.
+
+use std::collections::HashMap;
+use std::rc::Rc;
+
+use cltape_format::api::{Action, Arg, Heap, Work};
+use cltape_format::read::{Event, EventKind};
+use cltape_format::record::Fact;
+use cltape_format::{Call, ObjectId};
+use opencl_sys as cl;
+use rustc_hash::FxHashMap;
+use smallvec::SmallVec;
+
+use crate::driver::{Commit, PrivateMemory};
+pub use crate::pool::{Holding, Pool, PoolId, Resident};
+use crate::{Allocation, Backing, Command, Device, DeviceId, Effect, Mode, Process};
+
+/// A process among those of several traces.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct ProcessId {
+    pub trace: usize,
+    pub number: u32,
+}
+
+/// What a call that ran out of memory asked for is placed and evicted by the same event.
+#[derive(Debug, Clone)]
+pub enum Change {
+    Placed(Rc<Resident>),
+    Evicted(Rc<Resident>),
+}
+
+/// Whether the call failed with one of the codes by which drivers say that memory has run out.
+pub fn ran_out_of_memory(call: &Call) -> bool {
+    use cl::{CL_MEM_OBJECT_ALLOCATION_FAILURE, CL_OUT_OF_HOST_MEMORY, CL_OUT_OF_RESOURCES};
+    matches!(
+        call.error(),
+        Some(CL_MEM_OBJECT_ALLOCATION_FAILURE | CL_OUT_OF_RESOURCES | CL_OUT_OF_HOST_MEMORY)
+    )
+}
+
+#[derive(Debug, Default)]
+pub struct Residency {
+    pools: Vec<Pool>,
+    by_identity: HashMap<String, PoolId>,
+    tenants: FxHashMap<ProcessId, Tenant>,
+    placed: u64,
+}
+
+/// One live process.
+#[derive(Debug, Default)]
+struct Tenant {
+    pools: FxHashMap<DeviceId, PoolId>,
+    held: FxHashMap<Key, SmallVec<[Rc<Resident>; 1]>>,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
+enum Key {
+    /// By the number of the call that asked for it.
+    Allocation(u64),
+    Context(ObjectId),
+    /// A context keeps the largest reserve that any of its kernels has needed.
+    Private(ObjectId),
+}
+
+impl Residency {
+    /// Follows an event that the process's model has just applied, and replaces the contents of
+    /// `changes` with what it did. The events of all traces must come in order of time.
+    pub fn apply(
+        &mut self,
+        (id, process): (ProcessId, &Process),
+        event: &Event,
+        effects: &[Effect],
+        changes: &mut Vec<Change>,
+    ) {
+        changes.clear();
+        match &event.kind {
+            EventKind::Enter(call)
+                if !effects.is_empty() || call.action() == Action::CreateQueue =>
+            {
+                let (tenant, thread) = (self.tenants.entry(id).or_default(), event.thread);
+                let (pools, placed, refused) = (&mut self.pools[..], &mut self.placed, Vec::new());
+                Update { pools, placed, tenant, id, process, thread, call, changes, refused }
+                    .apply(effects);
+            }
+            EventKind::Fact(fact) if matches!(**fact, Fact::Device(_)) => self.meet(id, process),
+            EventKind::Ended(_) => {
+                let held = self.tenants.remove(&id).unwrap_or_default().held;
+                for resident in held.into_values().flatten() {
+                    self.pools[resident.pool.0].evict(&resident);
+                    changes.push(Change::Evicted(resident));
+                }
+            }
+            _ => {}
+        }
+    }
+
+    /// Every device that any process has seen, used or not.
+    pub fn pools(&self) -> &[Pool] {
+        &self.pools
+    }
+
+    pub fn pool(&self, id: PoolId) -> &Pool {
+        &self.pools[id.0]
+    }
+
+    pub fn pool_of(&self, device: &Device) -> Option<&Pool> {
+        self.by_identity.get(&device.identity).map(|&id| self.pool(id))
+    }
+
+    fn meet(&mut self, id: ProcessId, process: &Process) {
+        let known = &mut self.tenants.entry(id).or_default().pools;
+        for device in process.devices() {
+            known.entry(device.id).or_insert_with(|| {
+                *self.by_identity.entry(device.identity.clone()).or_insert_with(|| {
+                    let pool = PoolId(self.pools.len());
+                    self.pools.push(Pool::new(pool, Rc::clone(device)));
+                    pool
+                })
+            });
+        }
+    }
+}
+
+/// The entry of one call, being applied.
+struct Update<'a> {
+    pools: &'a mut [Pool],
+    placed: &'a mut u64,
+    tenant: &'a mut Tenant,
+    id: ProcessId,
+    process: &'a Process,
+    thread: u64,
+    call: &'a Rc<Call>,
+    changes: &'a mut Vec<Change>,
+    /// What the call has placed although it failed.
+    refused: Vec<Key>,
+}
+
+impl Update<'_> {
+    fn apply(mut self, effects: &[Effect]) {
+        if self.call.error().is_some() && !ran_out_of_memory(self.call) {
+            return;
+        }
+        if self.call.action() == Action::CreateQueue {
+            self.create_queue();
+        }
+        for effect in effects {
+            match effect {
+                Effect::Requested(allocation) => self.request(allocation),
+                Effect::Submitted(command) => drop(self.submit(command)),
+                Effect::Freed(allocation) => self.evict(key_of(allocation), |_| true),
+                Effect::ContextEnded(context) => {
+                    self.evict(Key::Context(*context), |_| true);
+                    self.evict(Key::Private(*context), |_| true);
+                }
+                Effect::Built(_) | Effect::Completed(_) => {}
+            }
+        }
+        let number = self.call.number;
+        for key in std::mem::take(&mut self.refused) {
+            self.evict(key, |copy| copy.call.number == number);
+        }
+    }
+
+    fn create_queue(&mut self) -> Option<()> {
+        let args = self.call.args();
+        let devices = self.process.objects.devices_of(args.object(Arg::device)?);
+        let device = self.process.device(*devices.first()?)?;
+        self.place(
+            Key::Context(args.subject()?),
+            device,
+            Holding::Context,
+            device.context_reserve(),
+        )
+    }
+
+    fn request(&mut self, allocation: &Rc<Allocation>) {
+        // A driver that runs out of memory at creation has shown that it commits it then.
+        let is_refused = self.call.error().is_some();
+        if let [only] = *allocation.devices
+            && let Some(device) = self.process.device(only)
+            && (is_refused || allocation.is_granted() && device.driver.commit == Commit::AtCreation)
+        {
+            self.commit(allocation, device);
+        }
+    }
+
+    fn submit(&mut self, command: &Command) -> Option<()> {
+        let device = self.process.device(command.device?)?;
+        let pool = *self.tenant.pools.get(&device.id)?;
+        let is_accepted = self.call.error().is_none();
+        for (allocation, access) in command.allocations() {
+            if command.migrates_to_host() {
+                self.evict(key_of(allocation), |_| is_accepted);
+                continue;
+            }
+            let outdates = access.mode != Mode::Read && !device.driver.keeps_stale_copies;
+            if allocation.devices.len() > 1 && (outdates || command.work == Work::Migrate) {
+                self.evict(key_of(allocation), |copy| is_accepted && copy.pool != pool);
+            }
+            self.commit(allocation, device);
+        }
+        if matches!(device.driver.private_memory, PrivateMemory::Reserved { .. }) {
+            self.reserve_private_memory(command, device, pool);
+        }
+        Some(())
+    }
+
+    fn reserve_private_memory(
+        &mut self,
+        command: &Command,
+        device: &Rc<Device>,
+        pool: PoolId,
+    ) -> Option<()> {
+        let objects = &self.process.objects;
+        let needs = command.launches.iter().filter_map(|launch| {
+            let bytes = launch.kernel.figures(device.id, objects)?.private_memory?;
+            Some((device.private_reserve(bytes), &launch.kernel.name))
+        });
+        let (bytes, kernel) = needs.max()?;
+        let key = Key::Private(objects.context_of(command.queue?)?);
+        self.evict(key, |reserve| reserve.pool == pool && reserve.bytes < bytes);
+        self.place(key, device, Holding::Private(Rc::clone(kernel)), bytes)
+    }
+
+    fn commit(&mut self, allocation: &Rc<Allocation>, device: &Rc<Device>) -> Option<()> {
+        let size = allocation.size?;
+        // A CPU's memory is the host's, but for what is asked for as the host's alone.
+        let stays_on_host = allocation.backing == Backing::Shared(Heap::UsmHost)
+            || allocation.is_host_backed() && !device.info.is_of_type(cl::CL_DEVICE_TYPE_CPU);
+        if stays_on_host || self.call.error().is_some() && device.refuses(size) {
+            return None;
+        }
+        self.place(key_of(allocation), device, Holding::Allocation(Rc::clone(allocation)), size)
+    }
+
+    /// Does nothing where the key already has a resident on this device.
+    fn place(&mut self, key: Key, device: &Rc<Device>, holding: Holding, bytes: u64) -> Option<()> {
+        let id = *self.tenant.pools.get(&device.id).filter(|_| bytes > 0)?;
+        let copies = self.tenant.held.entry(key).or_default();
+        if copies.iter().any(|copy| copy.pool == id) {
+            return None;
+        }
+        let pool = &mut self.pools[id.0];
+        if pool.peak() == 0 || device.memory > pool.device.memory {
+            pool.device = Rc::clone(device);
+        }
+        *self.placed += 1;
+        let resident = Rc::new(Resident {
+            holding,
+            bytes,
+            pool: id,
+            process: self.id,
+            thread: self.thread,
+            call: Rc::clone(self.call),
+            serial: *self.placed,
+        });
+        pool.admit(&resident);
+        copies.push(Rc::clone(&resident));
+        self.refused.extend(self.call.error().map(|_| key));
+        self.changes.push(Change::Placed(resident));
+        Some(())
+    }
+
+    fn evict(&mut self, key: Key, leaves: impl Fn(&Resident) -> bool) {
+        let Some(copies) = self.tenant.held.get_mut(&key) else { return };
+        copies.retain(|copy| {
+            let leaves = leaves(copy);
+            if leaves {
+                self.pools[copy.pool.0].evict(copy);
+                self.changes.push(Change::Evicted(Rc::clone(copy)));
+            }
+            !leaves
+        });
+        if copies.is_empty() {
+            self.tenant.held.remove(&key);
+        }
+    }
+}
+
+fn key_of(allocation: &Allocation) -> Key {
+    Key::Allocation(allocation.call.number)
+}
