@@ -1,1 +1,57 @@
 //! The rules that name what is wrong in a trace.
+//!
+//! [`analyze`] reads the traces once, merged by time, and shows each event to every rule together
+//! with what the model makes of it. Rules keep only what a finding may need.
+
+mod finding;
+mod launch;
+mod report;
+mod rules;
+mod run;
+mod sizer;
+mod text;
+
+use std::path::PathBuf;
+
+use cltape_format::read::Trace;
+use cltape_source::Compiler;
+
+pub use finding::{Figure, Finding, Quote, Severity, Site, Standing};
+pub use launch::{Argument, Launched};
+pub use report::{Gap, Report, TraceSummary};
+pub use rules::{RULES, Rule, UnknownRule};
+use run::Run;
+pub use text::{Style, Text};
+
+#[derive(Debug, thiserror::Error)]
+#[error(
+    "{} holds no OpenCL call, so there is nothing to analyze: the program made none, or reached \
+     OpenCL in a way that was not recorded",
+    .0.display()
+)]
+pub struct NoCalls(PathBuf);
+
+/// Applies every rule but the `allowed` ones. `compiler` is started only where a source must be
+/// sized.
+pub fn analyze(
+    traces: &[Trace],
+    allowed: &[&'static Rule],
+    compiler: &Compiler,
+) -> Result<Report, NoCalls> {
+    let (allowed, applied): (Vec<_>, Vec<_>) =
+        RULES.iter().partition(|rule| allowed.iter().any(|other| other.name == rule.name));
+    let mut checks: Vec<_> = applied.iter().map(|rule| (rule.start)()).collect();
+    let run = Run::read(traces, compiler, |step| {
+        checks.iter_mut().for_each(|check| check.observe(step));
+    });
+    if let Some(empty) = run.recordings.iter().find(|recording| recording.calls == 0) {
+        return Err(NoCalls(empty.trace.path().to_owned()));
+    }
+    let names = |rules: Vec<&Rule>| rules.iter().map(|rule| rule.name).collect();
+    let mut report = Report::new(names(applied), names(allowed));
+    for check in checks {
+        check.conclude(&run, &mut report);
+    }
+    report.close(&run);
+    Ok(report)
+}

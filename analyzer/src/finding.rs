@@ -1,0 +1,197 @@
+//! What a rule has found. Its texts may quote a trace, and are made safe where they are shown.
+
+use std::fmt;
+use std::ops::Range;
+
+use cltape_format::Call;
+use cltape_format::api::names;
+use cltape_model::residency::ProcessId;
+use serde::{Serialize, Serializer};
+
+use crate::{Launched, Rule};
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Severity {
+    Note,
+    /// Likely or costly.
+    Warning,
+    /// Certain: the device cannot do it, the specification forbids it, or the program died of it.
+    Error,
+}
+
+#[derive(Debug, Clone, Serialize)]
+pub struct Finding {
+    pub rule: &'static str,
+    pub severity: Severity,
+    /// What is wrong, in one line with the numbers.
+    pub message: String,
+    /// How many repeats it stands for.
+    pub count: u64,
+    /// The calls behind it, the most telling first.
+    #[serde(flatten, serialize_with = "numbers_and_sites")]
+    pub sites: Vec<Site>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub bytes: Option<u64>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub limit: Option<u64>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub kernel: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub source: Option<Quote>,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub launches: Vec<Launched>,
+    pub figures: Vec<Figure>,
+    pub notes: Vec<String>,
+    pub help: Option<String>,
+    /// The rule of the finding that explains this one.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub cause: Option<&'static str>,
+}
+
+/// A call, and its part in a finding.
+#[derive(Debug, Clone, Serialize)]
+pub struct Site {
+    /// The index among the report's traces.
+    pub trace: usize,
+    pub process: u32,
+    pub call: u64,
+    pub function: &'static str,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub error: Option<i32>,
+    /// To follow the function's name.
+    pub role: String,
+}
+
+/// A number of bytes, and how it is known.
+#[derive(Debug, Clone, Serialize)]
+pub struct Figure {
+    pub name: &'static str,
+    pub bytes: u64,
+    pub standing: Standing,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Standing {
+    /// Seen in the recorded run.
+    Measured,
+    Reported,
+    /// Worked out from the source, or from a model of the driver.
+    Estimated,
+}
+
+/// A name in a line of kernel source.
+#[derive(Debug, Clone, Serialize)]
+pub struct Quote {
+    pub file: String,
+    pub line: u32,
+    pub text: String,
+    /// The name's bytes in `text`.
+    pub span: Range<usize>,
+    pub label: String,
+}
+
+impl Finding {
+    pub(crate) fn new(rule: &Rule, severity: Severity, message: String) -> Self {
+        Self {
+            rule: rule.name,
+            severity,
+            message,
+            count: 1,
+            sites: Vec::new(),
+            bytes: None,
+            limit: None,
+            kernel: None,
+            source: None,
+            launches: Vec::new(),
+            figures: Vec::new(),
+            notes: Vec::new(),
+            help: None,
+            cause: None,
+        }
+    }
+
+    pub(crate) fn figure(&mut self, name: &'static str, bytes: u64, standing: Standing) {
+        self.figures.push(Figure { name, bytes, standing });
+    }
+
+    /// Adds the figure that the finding is about.
+    pub(crate) fn set_bytes(&mut self, name: &'static str, bytes: u64, standing: Standing) {
+        self.bytes = Some(bytes);
+        self.figure(name, bytes, standing);
+    }
+
+    /// Adds the figure that `bytes` is held against.
+    pub(crate) fn set_limit(&mut self, name: &'static str, limit: u64, standing: Standing) {
+        self.limit = Some(limit);
+        self.figure(name, limit, standing);
+    }
+
+    /// Adds a call, unless it is there already in another role.
+    pub(crate) fn cite(&mut self, site: Site, role: impl Into<String>) {
+        if !self.sites.iter().any(|other| (other.trace, other.call) == (site.trace, site.call)) {
+            self.sites.push(Site { role: role.into(), ..site });
+        }
+    }
+
+    pub(crate) fn note(&mut self, note: impl Into<String>) {
+        self.notes.push(note.into());
+    }
+}
+
+impl Site {
+    pub(crate) fn new(process: ProcessId, call: &Call) -> Self {
+        Self {
+            trace: process.trace,
+            process: process.number,
+            call: call.number,
+            function: call.function.name(),
+            error: call.error(),
+            role: String::new(),
+        }
+    }
+
+    pub(crate) fn process_id(&self) -> ProcessId {
+        ProcessId { trace: self.trace, number: self.process }
+    }
+}
+
+impl fmt::Display for Site {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{} {}", self.function, self.role)?;
+        match self.error {
+            Some(code) => write!(f, ", and returns {} ({code})", names::status(code)),
+            None => Ok(()),
+        }
+    }
+}
+
+impl fmt::Display for Severity {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(match self {
+            Self::Note => "note",
+            Self::Warning => "warning",
+            Self::Error => "error",
+        })
+    }
+}
+
+impl fmt::Display for Standing {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(match self {
+            Self::Measured => "measured",
+            Self::Reported => "reported by the driver",
+            Self::Estimated => "estimated",
+        })
+    }
+}
+
+fn numbers_and_sites<S: Serializer>(sites: &[Site], serializer: S) -> Result<S::Ok, S::Error> {
+    #[derive(Serialize)]
+    struct Both<'a> {
+        calls: Vec<u64>,
+        sites: &'a [Site],
+    }
+    Both { calls: sites.iter().map(|site| site.call).collect(), sites }.serialize(serializer)
+}

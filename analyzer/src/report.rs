@@ -1,0 +1,73 @@
+//! The outcome of an analysis: what was found, and what could not be checked.
+
+use std::cmp::Reverse;
+
+use serde::Serialize;
+
+use crate::run::Run;
+use crate::{Finding, Rule, Severity};
+
+#[derive(Debug, Serialize)]
+pub struct Report {
+    /// The gravest first.
+    pub findings: Vec<Finding>,
+    pub not_checked: Vec<Gap>,
+    pub traces: Vec<TraceSummary>,
+    /// The rules that were applied.
+    pub rules: Vec<&'static str>,
+    /// The rules that were turned off.
+    pub allowed: Vec<&'static str>,
+}
+
+/// Something that a finding could be hiding in.
+#[derive(Debug, Serialize)]
+pub struct Gap {
+    /// `None` where it concerns every rule.
+    pub rule: Option<&'static str>,
+    pub message: String,
+}
+
+#[derive(Debug, Serialize)]
+pub struct TraceSummary {
+    pub path: String,
+    pub calls: u64,
+    pub processes: u64,
+    /// False for a trace that is cut short, partial or damaged.
+    pub whole: bool,
+}
+
+/// A badly damaged trace has a flaw in every chunk.
+const FLAWS_LISTED: usize = 3;
+
+impl Report {
+    pub(crate) fn new(rules: Vec<&'static str>, allowed: Vec<&'static str>) -> Self {
+        Self { findings: Vec::new(), not_checked: Vec::new(), traces: Vec::new(), rules, allowed }
+    }
+
+    /// The severity of the gravest finding.
+    pub fn worst(&self) -> Option<Severity> {
+        self.findings.iter().map(|finding| finding.severity).max()
+    }
+
+    pub(crate) fn gap(&mut self, rule: &Rule, message: String) {
+        self.not_checked.push(Gap { rule: Some(rule.name), message });
+    }
+
+    /// Call it last: rules read sources from the traces, which can bring damage to light.
+    pub(crate) fn close(&mut self, run: &Run) {
+        self.findings.sort_by_key(|finding| Reverse(finding.severity));
+        for recording in &run.recordings {
+            let (path, flaws) = (recording.trace.path().display(), recording.trace.flaws());
+            let listed = flaws.iter().take(FLAWS_LISTED).map(|flaw| format!("{path}: {flaw}"));
+            let more = flaws.len().checked_sub(FLAWS_LISTED).filter(|&more| more > 0);
+            let rest = more.map(|more| format!("{path}: and {more} more damaged parts"));
+            self.not_checked.extend(listed.chain(rest).map(|message| Gap { rule: None, message }));
+            self.traces.push(TraceSummary {
+                path: path.to_string(),
+                calls: recording.calls,
+                processes: recording.model.processes().count() as u64,
+                whole: flaws.is_empty(),
+            });
+        }
+    }
+}

@@ -1,0 +1,273 @@
+//! One allocation is larger than the device allows.
+
+use std::collections::BTreeMap;
+use std::rc::Rc;
+
+use cltape_format::Call;
+use cltape_format::api::{Flags, Kind, ObjectType, names};
+use cltape_model::driver::Driver;
+use cltape_model::residency::{ProcessId, ran_out_of_memory};
+use cltape_model::text::{Count, Size};
+use cltape_model::{Allocation, Command, Device, Effect};
+use opencl_sys as cl;
+use rustc_hash::FxHashMap;
+
+use super::{Check, Rule, start};
+use crate::launch::noun;
+use crate::run::{Run, Step, describe_device};
+use crate::{Finding, Report, Severity, Site, Standing};
+
+pub(super) const RULE: Rule = Rule {
+    name: "allocation-too-large",
+    explanation: include_str!("allocation_too_large.md"),
+    start: start::<AllocationTooLarge>,
+};
+
+const REQUESTS_SHOWN: usize = 3;
+
+#[derive(Default)]
+struct AllocationTooLarge {
+    /// The live allocations that are too large for some device and have not been refused yet, by
+    /// process and call. Each has the device that it is known to be too large for.
+    suspects: FxHashMap<(ProcessId, u64), Option<Rc<Device>>>,
+    groups: BTreeMap<Likeness, Group>,
+    /// The group of each process's latest request that gave no object.
+    null_handles: FxHashMap<ProcessId, Likeness>,
+    unsized_images: u64,
+    unlimited: BTreeMap<String, Rc<Device>>,
+}
+
+/// What requests must share to be repeats of each other.
+#[derive(Clone, PartialEq, Eq, PartialOrd, Ord)]
+struct Likeness {
+    device: String,
+    limit: u64,
+    noun: &'static str,
+    is_refused: bool,
+    exceeds_device: bool,
+}
+
+struct Group {
+    device: Rc<Device>,
+    count: u64,
+    /// The largest first, and the earliest among equals.
+    requests: Vec<Request>,
+    /// The first call that failed on the null handle, and how many did.
+    consequences: Option<(Site, u64)>,
+}
+
+struct Request {
+    process: ProcessId,
+    allocation: Rc<Allocation>,
+    size: u64,
+    verdict: Verdict,
+}
+
+enum Verdict {
+    Passed,
+    RefusedAtCreation,
+    RefusedAtUse(Site),
+}
+
+impl Check for AllocationTooLarge {
+    fn observe(&mut self, step: &Step) {
+        for effect in step.effects {
+            match effect {
+                Effect::Requested(allocation) => self.request(step, allocation),
+                _ if self.suspects.is_empty() => {}
+                Effect::Submitted(command) => self.submit(step, command),
+                Effect::Freed(allocation) => {
+                    let suspect = self.suspects.remove(&(step.id, allocation.call.number));
+                    if let Some(device) = suspect.flatten() {
+                        self.add(step, allocation, &device, Verdict::Passed);
+                    }
+                }
+                _ => {}
+            }
+        }
+        if let Some(call) = step.entered().filter(|call| fails_on_null_memory(call))
+            && let Some(group) =
+                self.null_handles.get(&step.id).and_then(|key| self.groups.get_mut(key))
+        {
+            group.consequences.get_or_insert_with(|| (step.site(call), 0)).1 += 1;
+        }
+    }
+
+    fn conclude(self: Box<Self>, run: &Run, report: &mut Report) {
+        report
+            .findings
+            .extend(self.groups.into_iter().map(|(key, group)| group.finding(run, &key)));
+        for device in self.unlimited.values() {
+            let device = describe_device(device);
+            report.gap(&RULE, format!("{device} did not report its largest allocation"));
+        }
+        if self.unsized_images > 0 {
+            let images = Count(self.unsized_images, "image");
+            report
+                .gap(&RULE, format!("{images} of an unknown format could not be sized or counted"));
+        }
+    }
+}
+
+impl AllocationTooLarge {
+    fn request(&mut self, step: &Step, allocation: &Rc<Allocation>) {
+        let Some(size) = allocation.size else {
+            self.unsized_images += u64::from(allocation.is_granted());
+            return;
+        };
+        let devices = allocation.devices.iter().filter_map(|&id| step.process.device(id));
+        for device in devices.clone().filter(|device| device.max_allocation.is_none()) {
+            self.unlimited.entry(device.identity.clone()).or_insert_with(|| Rc::clone(device));
+        }
+        let exceeded = devices.clone().filter(|device| device.is_too_large(size));
+        let Some(device) = exceeded.max_by_key(|device| device.max_allocation) else { return };
+        if allocation.is_granted() {
+            // While some device of the context can take it, only its use can be at fault.
+            let fits_none = devices.clone().all(|device| device.is_too_large(size));
+            let key = (step.id, allocation.call.number);
+            self.suspects.insert(key, fits_none.then(|| Rc::clone(device)));
+        } else if is_refused_for_size(&allocation.call) {
+            let group = self.add(step, allocation, device, Verdict::RefusedAtCreation);
+            self.null_handles.insert(step.id, group);
+        }
+    }
+
+    fn submit(&mut self, step: &Step, command: &Command) {
+        let Some(device) = step.device_of(command) else { return };
+        for (allocation, _) in command.allocations() {
+            let (key, size) = ((step.id, allocation.call.number), allocation.size.unwrap_or(0));
+            let Some(suspect) = self.suspects.get_mut(&key) else { continue };
+            if ran_out_of_memory(&command.call) && device.refuses(size) {
+                self.suspects.remove(&key);
+                self.add(step, allocation, device, Verdict::RefusedAtUse(step.site(&command.call)));
+            } else if device.is_too_large(size) {
+                *suspect = Some(Rc::clone(device));
+            }
+        }
+    }
+
+    fn add(
+        &mut self,
+        step: &Step,
+        allocation: &Rc<Allocation>,
+        device: &Rc<Device>,
+        verdict: Verdict,
+    ) -> Likeness {
+        let size = allocation.size.unwrap_or(0);
+        let key = Likeness {
+            device: device.identity.clone(),
+            limit: device.max_allocation.unwrap_or(0),
+            noun: noun(allocation.backing),
+            is_refused: !matches!(verdict, Verdict::Passed),
+            exceeds_device: device.memory.is_some_and(|memory| size > memory),
+        };
+        let group = self.groups.entry(key.clone()).or_insert_with(|| Group {
+            device: Rc::clone(device),
+            count: 0,
+            requests: Vec::new(),
+            consequences: None,
+        });
+        group.count += 1;
+        let request =
+            Request { process: step.id, allocation: Rc::clone(allocation), size, verdict };
+        let place = group.requests.partition_point(|other| other.size >= size);
+        group.requests.insert(place, request);
+        group.requests.truncate(REQUESTS_SHOWN);
+        key
+    }
+}
+
+/// A call that returned null without an error code counts too.
+fn is_refused_for_size(call: &Call) -> bool {
+    use cl::{CL_INVALID_BUFFER_SIZE, CL_INVALID_IMAGE_SIZE, CL_INVALID_PIPE_SIZE};
+    call.succeeded()
+        || ran_out_of_memory(call)
+        || matches!(
+            call.error(),
+            Some(CL_INVALID_BUFFER_SIZE | CL_INVALID_IMAGE_SIZE | CL_INVALID_PIPE_SIZE)
+        )
+}
+
+fn fails_on_null_memory(call: &Call) -> bool {
+    call.error() == Some(cl::CL_INVALID_MEM_OBJECT)
+        && call.function.spec().params.iter().zip(&call.values).any(|(param, value)| {
+            param.kind == Kind::Handle(ObjectType::Mem)
+                && value.object().is_none()
+                && value.int() == 0
+        })
+}
+
+impl Group {
+    fn finding(self, run: &Run, key: &Likeness) -> Finding {
+        let (device, largest) = (&self.device, &self.requests[0]);
+        let message = format!(
+            "a {} {} exceeds the device's maximum of {} for one allocation",
+            Size(largest.size),
+            key.noun,
+            Size(key.limit)
+        );
+        let severity = if key.is_refused { Severity::Error } else { Severity::Warning };
+        let mut finding = Finding::new(&RULE, severity, message);
+        finding.count = self.count;
+        finding.set_bytes("requested", largest.size, Standing::Measured);
+        finding.set_limit("maximum", key.limit, Standing::Reported);
+        if let Some(memory) = device.memory {
+            finding.figure("device memory", memory, Standing::Reported);
+        }
+
+        for Request { process, allocation, size, verdict } in &self.requests {
+            let flags = names::flags(Flags::MemFlags, allocation.flags);
+            let role = format!("asks for {} with flags {flags}", Size(*size));
+            finding.cite(Site::new(*process, &allocation.call), role);
+            if let Verdict::RefusedAtUse(site) = verdict {
+                finding.cite(site.clone(), "makes the driver commit it");
+            }
+        }
+        if let Some((site, count)) = self.consequences {
+            let others =
+                if count > 1 { format!(", like {} more", count - 1) } else { String::new() };
+            finding.cite(site, format!("is given the null handle as a consequence{others}"));
+        }
+
+        let outcome = match largest.verdict {
+            Verdict::Passed => "let it pass, which the specification does not promise",
+            Verdict::RefusedAtCreation => "refused it at once",
+            Verdict::RefusedAtUse(_) => "refused it only when it was first used",
+        };
+        finding.note(format!("on {}, {} {outcome}", describe_device(device), device.driver.name));
+        if self.requests.iter().any(|request| request.allocation.is_host_backed()) {
+            finding.note("the maximum holds for allocations in host memory too");
+        }
+        let environment = run.process(largest.process).map(|process| &process.facts.environment);
+        for (name, value) in environment.into_iter().flatten() {
+            finding.notes.extend(explain_variable(device.driver, name, value));
+        }
+        finding.help = Some(ways_out(device, key, largest.size));
+        finding
+    }
+}
+
+fn explain_variable(driver: &Driver, name: &str, value: &str) -> Option<String> {
+    let (reader, variable) = Driver::reading(name)?;
+    Some(if reader.name == driver.name {
+        format!("{name}={value} {}", variable.effect)
+    } else {
+        format!("{name}={value} is for {}, and means nothing to {}", reader.name, driver.name)
+    })
+}
+
+fn ways_out(device: &Device, key: &Likeness, size: u64) -> String {
+    const STREAM: &str =
+        "keep the data in ordinary host memory and pass it through a smaller buffer";
+    if key.exceeds_device {
+        return format!("this is more than the whole device has; check the size, or {STREAM}");
+    }
+    let capabilities = device.info.number("CL_DEVICE_SVM_CAPABILITIES").unwrap_or(0);
+    let svm = if capabilities & cl::CL_DEVICE_SVM_FINE_GRAIN_SYSTEM != 0 {
+        "; with this device's system SVM, kernels can also use memory from malloc"
+    } else {
+        "; clSVMAlloc has the same maximum, and only system SVM, which this device lacks, has none"
+    };
+    let parts = size.div_ceil(key.limit.max(1));
+    format!("split it into {parts} or more parts, or {STREAM}{svm}")
+}

@@ -1,0 +1,172 @@
+//! A kernel needs much private memory for each work-item.
+
+mod usage;
+mod verdict;
+
+use std::collections::BTreeMap;
+
+use cltape_model::text::{Count, Grouped};
+use cltape_source::{KernelFootprint, Variable};
+
+use super::{Check, Rule, start};
+use crate::run::{Run, Step};
+use crate::sizer::Sizer;
+use crate::text::list;
+use crate::{Finding, Quote, Report, Severity, Standing};
+use usage::{Usage, Usages};
+
+pub(super) const RULE: Rule = Rule {
+    name: "private-array",
+    explanation: include_str!("explanation.md"),
+    start: start::<Usages>,
+};
+
+const THRESHOLD: u64 = 8 << 10;
+/// The size of `double16`. No scalar or vector is larger.
+const LARGEST_VECTOR: u64 = 128;
+
+impl Check for Usages {
+    fn observe(&mut self, step: &Step) {
+        self.follow(step);
+    }
+
+    fn conclude(self: Box<Self>, run: &Run, report: &mut Report) {
+        let (findings, gaps) = Default::default();
+        let mut review = Review { run, sizer: Sizer::new(run.compiler), findings, gaps };
+        self.in_order().iter().for_each(|usage| review.add(usage));
+        report.findings.extend(review.findings.into_values());
+        for (reason, mut subjects) in review.gaps {
+            subjects.sort_unstable();
+            subjects.dedup();
+            report.gap(&RULE, format!("could not size {}: {reason}", list(subjects, 4)));
+        }
+    }
+}
+
+struct Review<'a> {
+    run: &'a Run<'a>,
+    sizer: Sizer<'a>,
+    /// By kernel and size, since many processes or builds may run the same one.
+    findings: BTreeMap<(String, u64), Finding>,
+    /// What was not sized, by the reason.
+    gaps: BTreeMap<String, Vec<String>>,
+}
+
+/// What one kernel needs for each work-item.
+struct Need<'a> {
+    kernel: &'a str,
+    bytes: u64,
+    standing: Standing,
+    /// The largest first; none where the source could not be read.
+    arrays: Vec<&'a Variable>,
+}
+
+impl Review<'_> {
+    fn add(&mut self, usage: &Usage) {
+        // Some drivers give every kernel the same small figure, but none makes up a large one.
+        let is_trusted = usage.device.driver.reports_private_memory;
+        let reported = usage.reported.filter(|&bytes| is_trusted || bytes >= THRESHOLD);
+        if reported.is_some_and(|bytes| bytes < THRESHOLD) {
+            return;
+        }
+        let trace = self.run.trace(usage.first.process_id());
+        let sized = self.sizer.size(trace, usage.build.as_deref(), &usage.device);
+        let Some(name) = usage.kernel.as_deref() else {
+            match sized {
+                Ok(kernels) => kernels.iter().for_each(|kernel| self.add_source(usage, kernel)),
+                Err(reason) => {
+                    self.gap(reason, format!("the failed build at call {}", usage.first.call))
+                }
+            }
+            return;
+        };
+        let footprint = sized.as_deref().map_err(String::as_str).and_then(|kernels| {
+            let named = kernels.iter().find(|kernel| kernel.name == name);
+            named.ok_or("libclang did not find it in the source that the trace holds")
+        });
+        match (reported, footprint) {
+            (Some(bytes), _) => {
+                let arrays = footprint.map(arrays).unwrap_or_default();
+                self.judge(
+                    usage,
+                    &Need { kernel: name, bytes, standing: Standing::Reported, arrays },
+                );
+                if let Err(reason) = footprint {
+                    self.gap(reason.to_owned(), format!("the variables of kernel `{name}`"));
+                }
+            }
+            (None, Ok(footprint)) => self.add_source(usage, footprint),
+            (None, Err(reason)) => self.gap(reason.to_owned(), format!("kernel `{name}`")),
+        }
+    }
+
+    fn add_source(&mut self, usage: &Usage, footprint: &KernelFootprint) {
+        let (kernel, arrays) = (&footprint.name, arrays(footprint));
+        let bytes = arrays.iter().fold(0_u64, |sum, array| sum.saturating_add(array.bytes));
+        self.judge(usage, &Need { kernel, bytes, standing: Standing::Estimated, arrays });
+        if let Some(unknown) = footprint.unknowns.first() {
+            self.gap(unknown.to_string(), format!("all of kernel `{kernel}`"));
+        }
+    }
+
+    fn judge(&mut self, usage: &Usage, need: &Need) {
+        let mut finding = need.warning();
+        verdict::apply(self.run, usage, need.bytes, &mut finding);
+        if finding.severity < Severity::Error && need.bytes < THRESHOLD {
+            return;
+        }
+        finding.count = usage.count;
+        let key = (need.kernel.to_owned(), need.bytes);
+        if let Some(earlier) = self.findings.remove(&key) {
+            let count = earlier.count + finding.count;
+            let graver = if finding.severity > earlier.severity { finding } else { earlier };
+            finding = Finding { count, ..graver };
+        }
+        self.findings.insert(key, finding);
+    }
+
+    fn gap(&mut self, reason: String, subject: String) {
+        self.gaps.entry(reason).or_default().push(subject);
+    }
+}
+
+/// Leaves out scalars and vectors, which live in registers.
+fn arrays(footprint: &KernelFootprint) -> Vec<&Variable> {
+    let is_array = |v: &&Variable| v.bytes > LARGEST_VECTOR || v.type_spelling.ends_with(']');
+    footprint.variables.iter().filter(is_array).collect()
+}
+
+impl Need<'_> {
+    fn warning(&self) -> Finding {
+        let message = format!(
+            "kernel `{}` needs {} of private memory for each work-item",
+            self.kernel,
+            Count(self.bytes, "byte")
+        );
+        let mut finding = Finding::new(&RULE, Severity::Warning, message);
+        finding.kernel = Some(self.kernel.to_owned());
+        finding.set_bytes("each work-item", self.bytes, self.standing);
+        finding.help = Some(String::from(
+            "give each work-item a slice of a global scratch buffer instead, or make the array smaller",
+        ));
+        let Some((largest, others)) = self.arrays.split_first() else { return finding };
+        let Variable { name, type_spelling, bytes, function, location } = largest;
+        finding.message += &format!(" (`{name}`, line {})", location.line);
+        let within =
+            if function == self.kernel { String::new() } else { format!(", in `{function}`") };
+        finding.source = Some(Quote {
+            file: location.file.clone(),
+            line: location.line,
+            text: location.line_text.clone(),
+            span: location.span.clone(),
+            label: format!("`{type_spelling}` takes {} bytes{within}", Grouped(*bytes)),
+        });
+        if !others.is_empty() {
+            let others = others.iter().map(|Variable { name, bytes, location, .. }| {
+                format!("`{name}` ({} bytes, {}:{})", Grouped(*bytes), location.file, location.line)
+            });
+            finding.note(format!("alive at the same time: {}", list(others, 3)));
+        }
+        finding
+    }
+}

@@ -1,0 +1,164 @@
+//! Which kernels were launched or failed to build, and what became of their launches.
+
+use std::rc::Rc;
+
+use cltape_format::facts::End;
+use cltape_format::{Call, Outcome};
+use cltape_model::residency::{ProcessId, ran_out_of_memory};
+use cltape_model::{Build, Command, Device, DeviceId, Effect, Launch};
+use opencl_sys as cl;
+use rustc_hash::FxHashMap;
+
+use crate::Site;
+use crate::run::Step;
+
+#[derive(Default)]
+pub(super) struct Usages {
+    /// By process, device, the call that built the kernel, and its name.
+    launched: FxHashMap<(ProcessId, DeviceId, u64, Rc<str>), Usage>,
+    failed_builds: Vec<Usage>,
+}
+
+/// One kernel on one device in one process, or all kernels of a build that failed.
+pub(super) struct Usage {
+    /// `None` for a failed build.
+    pub kernel: Option<Rc<str>>,
+    pub build: Option<Rc<Build>>,
+    pub device: Rc<Device>,
+    /// The first launch, or the build.
+    pub first: Site,
+    pub count: u64,
+    /// `CL_KERNEL_PRIVATE_MEM_SIZE`, whatever it is worth.
+    pub reported: Option<u64>,
+    /// The first launch that the driver had no memory for.
+    pub refused: Option<Site>,
+    /// The largest work-group that is known to have run, of each kind.
+    completed: [u64; 2],
+    /// The largest launch whose end the process never saw.
+    pub unfinished: Option<Unfinished>,
+    max_group_size: u64,
+}
+
+pub(super) struct Unfinished {
+    pub site: Site,
+    pub group: Group,
+    pub end: End,
+}
+
+#[derive(Clone, Copy)]
+pub(super) struct Group {
+    pub items: u64,
+    /// Whether the driver chose the size, so that `items` is only the most that it can be.
+    pub is_bound: bool,
+}
+
+impl Usages {
+    pub fn follow(&mut self, step: &Step) {
+        for effect in step.effects {
+            match effect {
+                Effect::Built(build) if has_failed(&build.call) => {
+                    let device = build.devices.first().and_then(|&id| step.process.device(id));
+                    let usage = |device| Usage::new(step.site(&build.call), Some(build), device);
+                    self.failed_builds
+                        .extend(device.map(|device| Usage { count: 1, ..usage(device) }));
+                }
+                Effect::Submitted(command) => self.update(step, command, |usage, _| {
+                    usage.count += 1;
+                    if usage.refused.is_none() && ran_out_of_memory(&command.call) {
+                        usage.refused = Some(step.site(&command.call));
+                    }
+                }),
+                Effect::Completed(command) => self.update(step, command, |usage, launch| {
+                    let group = usage.group(launch);
+                    let largest = &mut usage.completed[usize::from(group.is_bound)];
+                    *largest = group.items.max(*largest);
+                }),
+                _ => {}
+            }
+        }
+        let Some(end) = step.ended() else { return };
+        for (command, _) in step.process.pending() {
+            self.update(step, command, |usage, launch| {
+                let group = usage.group(launch);
+                if usage.unfinished.as_ref().is_none_or(|other| other.group.items < group.items) {
+                    usage.unfinished =
+                        Some(Unfinished { site: step.site(&command.call), group, end });
+                }
+            });
+        }
+    }
+
+    pub fn in_order(self) -> Vec<Usage> {
+        let mut usages: Vec<_> = self.launched.into_values().chain(self.failed_builds).collect();
+        usages.sort_by_key(|usage| (usage.first.trace, usage.first.call));
+        usages
+    }
+
+    fn update(&mut self, step: &Step, command: &Command, change: impl Fn(&mut Usage, &Launch)) {
+        for launch @ Launch { kernel, .. } in &command.launches {
+            let Some(device) = step.device_of(command) else { return };
+            let build = kernel.build.as_ref();
+            let built_by = build.map_or(0, |build| build.call.number);
+            let entry =
+                self.launched.entry((step.id, device.id, built_by, Rc::clone(&kernel.name)));
+            let usage = entry.or_insert_with(|| {
+                let figures = kernel.figures(device.id, &step.process.objects);
+                Usage {
+                    kernel: Some(Rc::clone(&kernel.name)),
+                    reported: figures.and_then(|figures| figures.private_memory),
+                    max_group_size: figures.and_then(|f| f.max_group_size).unwrap_or(u64::MAX),
+                    ..Usage::new(step.site(&command.call), build, device)
+                }
+            });
+            change(usage, launch);
+        }
+    }
+}
+
+/// A compiler that crashes or hangs has failed too.
+fn has_failed(build: &Call) -> bool {
+    use cl::{CL_BUILD_PROGRAM_FAILURE, CL_COMPILE_PROGRAM_FAILURE, CL_LINK_PROGRAM_FAILURE};
+    build.outcome == Outcome::Unfinished
+        || ran_out_of_memory(build)
+        || matches!(
+            build.error(),
+            Some(CL_BUILD_PROGRAM_FAILURE | CL_COMPILE_PROGRAM_FAILURE | CL_LINK_PROGRAM_FAILURE)
+        )
+}
+
+impl Usage {
+    fn new(first: Site, build: Option<&Rc<Build>>, device: &Rc<Device>) -> Self {
+        Self {
+            kernel: None,
+            build: build.cloned(),
+            device: Rc::clone(device),
+            first,
+            count: 0,
+            reported: None,
+            refused: None,
+            completed: [0; 2],
+            unfinished: None,
+            max_group_size: u64::MAX,
+        }
+    }
+
+    pub fn has_completed(&self) -> bool {
+        self.completed != [0; 2]
+    }
+
+    /// The most work-items in a group of this kind that has run to its end.
+    pub fn largest_completed(&self, like: Group) -> u64 {
+        self.completed[usize::from(like.is_bound)]
+    }
+
+    fn group(&self, launch: &Launch) -> Group {
+        let items = |sizes: Vec<u64>| sizes.into_iter().fold(1, u64::saturating_mul);
+        match launch.local_size() {
+            Some(local) => Group { items: items(local), is_bound: false },
+            None => Group {
+                items: items(launch.global_size()).min(self.max_group_size),
+                is_bound: true,
+            },
+        }
+    }
+}

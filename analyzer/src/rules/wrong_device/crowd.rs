@@ -1,0 +1,94 @@
+//! Processes that share one device, while another of the same kind does nothing.
+
+use std::collections::BTreeMap;
+
+use cltape_model::residency::{Change, PoolId, ProcessId};
+use cltape_model::text::{Count, Size};
+use rustc_hash::FxHashMap;
+
+use super::{RULE, THRESHOLD};
+use crate::run::{Run, Step, describe_device};
+use crate::{Finding, Severity, Site, Standing};
+
+const PROCESSES_SHOWN: usize = 3;
+
+#[derive(Default)]
+pub(super) struct Crowds {
+    /// The bytes of each process's allocations on each device.
+    held: FxHashMap<(PoolId, ProcessId), u64>,
+    /// Every device that has run a kernel.
+    devices: BTreeMap<PoolId, Crowd>,
+}
+
+#[derive(Default)]
+struct Crowd {
+    /// The processes that compute on the device and still hold memory there, each with its launch.
+    present: BTreeMap<ProcessId, Site>,
+    /// The most that were present at once, and some of them.
+    most: usize,
+    examples: Vec<Site>,
+    /// What was resident then.
+    bytes: u64,
+}
+
+impl Crowds {
+    pub fn observe(&mut self, step: &Step) {
+        for change in step.changes {
+            let (Change::Placed(resident) | Change::Evicted(resident)) = change;
+            if resident.allocation().is_none() {
+                continue;
+            }
+            let held = self.held.entry((resident.pool, step.id)).or_default();
+            *held = match change {
+                Change::Placed(_) => held.saturating_add(resident.bytes),
+                Change::Evicted(_) => held.saturating_sub(resident.bytes),
+            };
+            if let Some(crowd) = self.devices.get_mut(&resident.pool).filter(|_| *held < THRESHOLD)
+            {
+                crowd.present.remove(&step.id);
+            }
+        }
+        let Some((command, device)) = step.accepted().filter(|(c, _)| !c.launches.is_empty())
+        else {
+            return;
+        };
+        let Some(pool) = step.residency.pool_of(device) else { return };
+        let crowd = self.devices.entry(pool.id).or_default();
+        if self.held.get(&(pool.id, step.id)).is_some_and(|&held| held >= THRESHOLD) {
+            crowd.present.entry(step.id).or_insert_with(|| step.site(&command.call));
+            if crowd.present.len() > crowd.most {
+                (crowd.most, crowd.bytes) = (crowd.present.len(), pool.used());
+                crowd.examples = crowd.present.values().take(PROCESSES_SHOWN).cloned().collect();
+            }
+        }
+    }
+
+    pub fn findings(&self, run: &Run) -> impl Iterator<Item = Finding> {
+        self.devices.iter().filter(|(_, crowd)| crowd.most > 1).filter_map(|(&id, crowd)| {
+            let device = &run.residency.pool(id).device;
+            let twin = run.residency.pools().iter().find(|other| {
+                other.device.is_twin_of(device) && !self.devices.contains_key(&other.id)
+            })?;
+            let message = format!(
+                "{} crowd device {} with {}, while its twin, device {}, stays idle",
+                Count(crowd.most as u64, "process"),
+                device.id,
+                Size(crowd.bytes),
+                twin.device.id
+            );
+            let mut finding = Finding::new(&RULE, Severity::Warning, message);
+            finding.set_bytes("resident", crowd.bytes, Standing::Estimated);
+            for site in &crowd.examples {
+                let process = run.describe_process(site.process_id());
+                finding.cite(site.clone(), format!("runs a kernel there for {process}"));
+            }
+            finding.note(format!(
+                "no recorded process runs a kernel on {}; every process gets the same list of \
+                 devices, and a driver does not spread them out",
+                describe_device(&twin.device)
+            ));
+            finding.help = Some("choose each process's device by its rank or by an option".into());
+            Some(finding)
+        })
+    }
+}

@@ -1,0 +1,188 @@
+//! Several traces as one run: merged by the wall clock, with one account of each device's memory.
+
+use std::cmp::Reverse;
+use std::collections::BinaryHeap;
+use std::rc::Rc;
+
+use cltape_format::Call;
+use cltape_format::facts::End;
+use cltape_format::read::{Event, EventKind, Trace};
+use cltape_model::residency::{Change, Pool, ProcessId, Residency, Resident};
+use cltape_model::{Command, Device, Effect, Model, Process};
+use cltape_source::Compiler;
+
+use crate::Site;
+
+pub(crate) struct Run<'a> {
+    pub recordings: Vec<Recording<'a>>,
+    pub residency: Residency,
+    pub compiler: &'a Compiler,
+}
+
+pub(crate) struct Recording<'a> {
+    pub trace: &'a Trace,
+    pub model: Model,
+    pub calls: u64,
+}
+
+/// One event, and the state that it has left.
+pub(crate) struct Step<'a> {
+    pub event: &'a Event,
+    pub id: ProcessId,
+    pub process: &'a Process,
+    pub effects: &'a [Effect],
+    pub changes: &'a [Change],
+    pub residency: &'a Residency,
+}
+
+impl<'a> Run<'a> {
+    pub fn read(
+        traces: &'a [Trace],
+        compiler: &'a Compiler,
+        mut observe: impl FnMut(&Step),
+    ) -> Self {
+        let traces = distinct(traces);
+        let recordings =
+            traces.iter().map(|trace| Recording { trace, model: Model::default(), calls: 0 });
+        let mut run =
+            Self { recordings: recordings.collect(), residency: Residency::default(), compiler };
+        let (mut effects, mut changes) = (Vec::new(), Vec::new());
+        merge(&traces, |trace, event| {
+            let (recording, residency) = (&mut run.recordings[trace], &mut run.residency);
+            recording.calls += u64::from(matches!(event.kind, EventKind::Enter(_)));
+            recording.model.apply(event, &mut effects);
+            let id = ProcessId { trace, number: event.process };
+            if let Some(process) = recording.model.process(id.number) {
+                residency.apply((id, process), event, &effects, &mut changes);
+                observe(&Step {
+                    event,
+                    id,
+                    process,
+                    effects: &effects,
+                    changes: &changes,
+                    residency,
+                });
+            }
+        });
+        run
+    }
+
+    pub fn trace(&self, id: ProcessId) -> &'a Trace {
+        self.recordings[id.trace].trace
+    }
+
+    pub fn process(&self, id: ProcessId) -> Option<&Process> {
+        self.recordings[id.trace].model.process(id.number)
+    }
+
+    /// Whether all that the process did is in its trace.
+    pub fn is_whole(&self, id: ProcessId) -> bool {
+        self.trace(id).flaws().is_empty()
+    }
+
+    /// `process 2 (solver, pid 4711)`, with its trace where there are several.
+    pub fn describe_process(&self, id: ProcessId) -> String {
+        let mut text = format!("process {}", id.number);
+        if self.recordings.len() > 1 {
+            text += &format!(" of {}", self.trace(id).path().display());
+        }
+        if let Some(Process { facts, .. }) = self.process(id)
+            && let Some(path) = facts.command.first()
+        {
+            let program = path.rsplit(['/', '\\']).next().unwrap_or(path);
+            text += &format!(" ({program}, pid {})", facts.pid);
+        }
+        text
+    }
+
+    /// Seconds from the start of the earliest trace to the entry of a call.
+    pub fn seconds_until(&self, id: ProcessId, call: &Call) -> f64 {
+        let start = self.recordings.iter().map(|recording| recording.trace.started()).min();
+        let lead = self.trace(id).started() - start.unwrap_or(0);
+        lead.saturating_add(call.entered()) as f64 / 1e9
+    }
+}
+
+/// A trace that is given twice, under whatever names, counts once: by its longest copy.
+fn distinct(traces: &[Trace]) -> Vec<&Trace> {
+    let mut kept: Vec<&Trace> = Vec::new();
+    for trace in traces {
+        let is_copy =
+            |other: &Trace| (other.run(), other.started()) == (trace.run(), trace.started());
+        match kept.iter_mut().find(|other| is_copy(other)) {
+            Some(copy) if copy.file_size() < trace.file_size() => *copy = trace,
+            Some(_) => {}
+            None => kept.push(trace),
+        }
+    }
+    kept
+}
+
+/// Visits the events of all traces in order of time, each with its trace's index.
+fn merge(traces: &[&Trace], mut visit: impl FnMut(usize, &Event)) {
+    let mut streams: Vec<_> = traces.iter().map(|trace| trace.events().peekable()).collect();
+    let mut order: BinaryHeap<_> = (0..traces.len()).map(|index| Reverse((0, index))).collect();
+    while let Some(Reverse((_, index))) = order.pop() {
+        let key = |event: &Event| (traces[index].started().saturating_add(event.time), index);
+        let turn_ends = order.peek().map(|next| next.0);
+        let stream = &mut streams[index];
+        while let Some(event) = stream.next_if(|event| turn_ends.is_none_or(|end| key(event) < end))
+        {
+            visit(index, &event);
+        }
+        order.extend(stream.peek().map(|event| Reverse(key(event))));
+    }
+}
+
+impl<'a> Step<'a> {
+    pub fn entered(&self) -> Option<&'a Rc<Call>> {
+        match &self.event.kind {
+            EventKind::Enter(call) => Some(call),
+            _ => None,
+        }
+    }
+
+    pub fn ended(&self) -> Option<End> {
+        match self.event.kind {
+            EventKind::Ended(end) => Some(end),
+            _ => None,
+        }
+    }
+
+    pub fn site(&self, call: &Call) -> Site {
+        Site::new(self.id, call)
+    }
+
+    pub fn device_of(&self, command: &Command) -> Option<&'a Rc<Device>> {
+        self.process.device(command.device?)
+    }
+
+    /// The command that this event enqueues, with its device, unless the driver rejected it.
+    pub fn accepted(&self) -> Option<(&'a Rc<Command>, &'a Rc<Device>)> {
+        self.effects.iter().find_map(|effect| match effect {
+            Effect::Submitted(command) if command.call.error().is_none() => {
+                Some((command, self.device_of(command)?))
+            }
+            _ => None,
+        })
+    }
+
+    /// What this event takes off a device: what a failed call wanted, or an ended process held.
+    pub fn evicted(&self, pool: &Pool) -> impl Iterator<Item = &'a Resident> + use<'a> {
+        let id = pool.id;
+        self.changes.iter().filter_map(move |change| match change {
+            Change::Evicted(resident) if resident.pool == id => Some(resident.as_ref()),
+            _ => None,
+        })
+    }
+
+    /// What was in use on a device before those evictions.
+    pub fn demand(&self, pool: &Pool) -> u64 {
+        self.evicted(pool).fold(pool.used(), |sum, resident| sum.saturating_add(resident.bytes))
+    }
+}
+
+/// `device 1 (Tesla T4)`, by the number that `cltape info` gives it.
+pub(crate) fn describe_device(device: &Device) -> String {
+    format!("device {} ({})", device.id, device.info.name())
+}

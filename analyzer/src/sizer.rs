@@ -1,0 +1,87 @@
+//! The private memory of recorded kernels by their source, with each distinct build read once.
+
+use std::collections::HashMap;
+use std::rc::Rc;
+
+use cltape_format::Data;
+use cltape_format::includes::Includes;
+use cltape_format::read::{MissingData, Trace};
+use cltape_model::{Build, Device};
+use cltape_source::{Compiler, Error, KernelFootprint, Target, Unit};
+use serde_bytes::ByteBuf;
+
+/// The kernels of a program, or why they could not be sized.
+pub(crate) type Sized = Result<Rc<[KernelFootprint]>, String>;
+
+pub(crate) struct Sizer<'a> {
+    compiler: &'a Compiler,
+    known: HashMap<(Vec<RecordedUnit>, Target), Sized>,
+    /// Why libclang cannot be used at all, once that has turned out.
+    broken: Option<String>,
+}
+
+/// A [`Unit`] whose texts are still in the trace.
+#[derive(PartialEq, Eq, Hash)]
+struct RecordedUnit {
+    source: Data,
+    options: String,
+    includes: Includes<Data>,
+    named_headers: Vec<(String, Data)>,
+}
+
+const NO_SOURCE: &str = "the trace holds no source for it, as the program came from a binary, from IL or from the driver";
+
+impl<'a> Sizer<'a> {
+    pub fn new(compiler: &'a Compiler) -> Self {
+        Self { compiler, known: HashMap::new(), broken: None }
+    }
+
+    pub fn size(&mut self, trace: &Trace, build: Option<&Build>, device: &Device) -> Sized {
+        let sources = build.map(|build| build.sources().0).unwrap_or_default();
+        if sources.is_empty() {
+            return Err(NO_SOURCE.into());
+        }
+        let units = sources.into_iter().map(|(build, source)| RecordedUnit {
+            source: source.clone(),
+            options: build.options().into_owned(),
+            includes: build.includes.clone(),
+            named_headers: build.named_headers.clone(),
+        });
+        let entry = self.known.entry((units.collect(), target(device)));
+        let sized = entry.or_insert_with_key(|(units, target)| {
+            self.broken.clone().map_or(Ok(()), Err)?;
+            let units: Result<Vec<_>, _> = units.iter().map(|unit| unit.load(trace)).collect();
+            let units =
+                units.map_err(|_| "its source is in a part of the trace that is missing")?;
+            self.compiler.footprints(&units, target).map(Rc::from).map_err(|error| {
+                if matches!(error, Error::LibclangMissing(_) | Error::HeadersMissing { .. }) {
+                    self.broken = Some(error.to_string());
+                }
+                error.to_string()
+            })
+        });
+        sized.clone()
+    }
+}
+
+impl RecordedUnit {
+    fn load(&self, trace: &Trace) -> Result<Unit, MissingData> {
+        let headers = self.named_headers.iter();
+        let headers = headers.map(|(name, text)| Ok((name.clone(), trace.read(text)?)));
+        Ok(Unit {
+            source: trace.read(&self.source)?,
+            options: self.options.clone(),
+            includes: self.includes.try_map(|text| trace.read(text).map(ByteBuf::from))?,
+            named_headers: headers.collect::<Result<_, _>>()?,
+        })
+    }
+}
+
+fn target(Device { info, .. }: &Device) -> Target {
+    let default = Target::default();
+    Target {
+        address_bits: if info.number("CL_DEVICE_ADDRESS_BITS") == Some(32) { 32 } else { 64 },
+        opencl_version: info.version().map_or(default.opencl_version, |v| (v.0, v.1)),
+        extensions: info.text("CL_DEVICE_EXTENSIONS").map(String::from),
+    }
+}

@@ -1,0 +1,143 @@
+//! A report for the terminal, in the manner of a compiler's diagnostics.
+
+use std::fmt;
+
+use annotate_snippets::{AnnotationKind, Group, Level, Message, Renderer, Snippet};
+use cltape_model::text::{Count, Grouped, Printable};
+
+use crate::{Figure, Finding, Quote, Report, Severity, Site};
+
+const WIDTH: usize = 100;
+/// The most that stands before a line's label: a margin for line numbers, and `= `.
+const MARGIN: usize = 6;
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Style {
+    Plain,
+    Coloured,
+}
+
+/// Displays a report. Every text passes through [`Printable`] here.
+#[derive(Debug, Clone, Copy)]
+pub struct Text<'a>(pub &'a Report, pub Style);
+
+impl fmt::Display for Text<'_> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let Self(report, style) = *self;
+        let renderer = match style {
+            Style::Plain => Renderer::plain(),
+            Style::Coloured => Renderer::styled(),
+        };
+        for finding in &report.findings {
+            writeln!(f, "{}\n", renderer.render(&[diagnostic(report, finding)]))?;
+        }
+        for gap in &report.not_checked {
+            let rule = gap.rule.map(|rule| format!("[{rule}]")).unwrap_or_default();
+            let text = wrap(&format!("not checked{rule}: {}", gap.message), WIDTH - 2);
+            writeln!(f, "{}", text.replace('\n', "\n  "))?;
+        }
+        writeln!(f, "{}", summary(report))
+    }
+}
+
+fn diagnostic<'a>(report: &Report, finding: &'a Finding) -> Group<'a> {
+    let level = match finding.severity {
+        Severity::Error => Level::ERROR,
+        Severity::Warning => Level::WARNING,
+        Severity::Note => Level::NOTE,
+    };
+    let mut title = printable(&finding.message);
+    if finding.count > 1 {
+        title += &format!(" ({} times)", Grouped(finding.count));
+    }
+    let figures: Vec<_> = finding.figures.iter().map(figure).collect();
+    Group::with_title(level.primary_title(title).id(finding.rule))
+        .elements(finding.source.iter().map(snippet))
+        .elements(finding.sites.iter().map(|site| line(place(report, site), &site.to_string())))
+        .elements((!figures.is_empty()).then(|| line("bytes".into(), &figures.join("; "))))
+        .elements(finding.notes.iter().map(|note| line("note".into(), note)))
+        .elements(finding.help.iter().map(|help| line("help".into(), help)))
+}
+
+fn snippet(quote: &Quote) -> Snippet<'_, annotate_snippets::Annotation<'_>> {
+    let shown = |part: Option<&str>| printable(&part.unwrap_or_default().replace('\t', "    "));
+    let Quote { text, span, .. } = quote;
+    let [before, name, after] =
+        [text.get(..span.start), text.get(span.clone()), text.get(span.end..)].map(shown);
+    let underlined = AnnotationKind::Primary.span(before.len()..before.len() + name.len());
+    Snippet::source(before + &name + &after)
+        .path(printable(&quote.file))
+        .line_start(quote.line as usize)
+        .annotation(underlined.label(printable(&quote.label)))
+}
+
+fn place(report: &Report, site: &Site) -> String {
+    match report.traces.get(site.trace) {
+        Some(trace) if report.traces.len() > 1 => {
+            format!("call {} of {}", site.call, Printable(&trace.path))
+        }
+        _ => format!("call {}", site.call),
+    }
+}
+
+fn figure(figure: &Figure) -> String {
+    format!("{} {} ({})", figure.name, Grouped(figure.bytes), figure.standing)
+}
+
+fn line(label: String, text: &str) -> Message<'static> {
+    let room = WIDTH.saturating_sub(MARGIN + label.len() + ": ".len()).max(WIDTH / 2);
+    Level::NOTE.with_name(label).message(wrap(text, room))
+}
+
+fn summary(report: &Report) -> String {
+    let tally = [Severity::Error, Severity::Warning, Severity::Note].map(|severity| {
+        let findings = report.findings.iter().filter(|finding| finding.severity == severity);
+        Some(findings.count() as u64)
+            .filter(|&count| count > 0)
+            .map(|count| Count(count, &severity.to_string()).to_string())
+    });
+    let tally: Vec<_> = tally.into_iter().flatten().collect();
+    let found = if tally.is_empty() { "no findings".to_owned() } else { tally.join(", ") };
+    let calls = Count(report.traces.iter().map(|trace| trace.calls).sum(), "call");
+    let processes = Count(report.traces.iter().map(|trace| trace.processes).sum(), "process");
+    let mut text = format!("{found} in {calls} of {processes}");
+    if report.traces.iter().any(|trace| !trace.whole) {
+        text += "; the trace is incomplete, and says nothing of the rest of the run";
+    } else if !report.not_checked.is_empty() {
+        text += "; not everything could be checked";
+    }
+    if !report.allowed.is_empty() {
+        text += &format!(" (allowed: {})", report.allowed.join(", "));
+    }
+    text
+}
+
+fn printable(text: &str) -> String {
+    Printable(text).to_string()
+}
+
+/// Makes the text printable, and breaks it between words.
+fn wrap(text: &str, width: usize) -> String {
+    let (mut wrapped, mut column) = (String::new(), 0);
+    for word in printable(text).split(' ') {
+        let length = word.chars().count();
+        if column > 0 {
+            let fits = column + 1 + length <= width;
+            wrapped.push(if fits { ' ' } else { '\n' });
+            column = if fits { column + 1 } else { 0 };
+        }
+        wrapped += word;
+        column += length;
+    }
+    wrapped
+}
+
+/// The first few items, and how many more there are.
+pub(crate) fn list(items: impl IntoIterator<Item = String>, shown: usize) -> String {
+    let mut items = items.into_iter();
+    let text = items.by_ref().take(shown).collect::<Vec<_>>().join(", ");
+    match items.count() {
+        0 => text,
+        more => format!("{text} and {} more", Grouped(more as u64)),
+    }
+}

@@ -1,0 +1,101 @@
+//! `cltape analyze`: the rules, applied to traces.
+
+use std::io::{self, IsTerminal};
+use std::os::unix::fs::MetadataExt;
+use std::path::{Path, PathBuf};
+use std::process::ExitCode;
+use std::{env, fs};
+
+use anyhow::{Context, ensure};
+use cltape_analyzer::{Report, Rule, Severity, Style, Text};
+
+use super::footprints;
+use crate::output::{self, Format};
+use crate::{FOUND, traces};
+
+/// Name what is wrong in a recorded run
+#[derive(Debug, clap::Args)]
+pub struct Args {
+    /// Traces that were recorded at the same time count together, as one run
+    #[arg(value_name = "TRACE", required = true)]
+    traces: Vec<PathBuf>,
+    #[command(flatten)]
+    options: Options,
+}
+
+#[derive(Debug, clap::Args)]
+#[group(id = "analysis")]
+pub struct Options {
+    /// The form of the report
+    #[arg(long, value_enum, default_value_t)]
+    format: Format,
+    /// Write the report to this file instead of stdout
+    #[arg(long, value_name = "FILE")]
+    report: Option<PathBuf>,
+    /// The least severity that makes the exit status 1
+    #[arg(long, value_enum, value_name = "LEVEL", default_value_t)]
+    fail_on: FailOn,
+    /// Do not apply this rule; may be repeated
+    #[arg(long, value_name = "RULE", value_parser = Rule::named)]
+    allow: Vec<&'static Rule>,
+}
+
+#[derive(Debug, Clone, Copy, Default, clap::ValueEnum)]
+enum FailOn {
+    #[default]
+    Error,
+    Warning,
+    Never,
+}
+
+pub fn run(args: &Args) -> anyhow::Result<ExitCode> {
+    let failed = analyze(&args.traces, &args.options)?;
+    Ok(if failed { ExitCode::from(FOUND) } else { ExitCode::SUCCESS })
+}
+
+/// Writes the report. Returns whether it holds a finding at the `--fail-on` level.
+pub fn analyze(paths: &[PathBuf], options: &Options) -> anyhow::Result<bool> {
+    let traces = paths.iter().map(|path| traces::open(path)).collect::<Result<Vec<_>, _>>()?;
+    if let Some(file) = &options.report {
+        ensure!(
+            !paths.iter().any(|path| is_same_file(path, file)),
+            "the report would overwrite the trace {}; give --report another name",
+            file.display()
+        );
+    }
+    let report = cltape_analyzer::analyze(&traces, &options.allow, &footprints::compiler()?)?;
+    match &options.report {
+        Some(file) => {
+            fs::write(file, render(&report, options.format, Style::Plain)?)
+                .with_context(|| format!("cannot write the report to {}", file.display()))?;
+        }
+        None => output::print(render(&report, options.format, style_for_stdout())?)?,
+    }
+    // A text on stdout has just said the same.
+    if options.report.is_some() || options.format != Format::Text {
+        traces.iter().for_each(traces::report_flaws);
+    }
+    Ok(match options.fail_on {
+        FailOn::Error => report.worst() >= Some(Severity::Error),
+        FailOn::Warning => report.worst() >= Some(Severity::Warning),
+        FailOn::Never => false,
+    })
+}
+
+fn render(report: &Report, format: Format, style: Style) -> anyhow::Result<String> {
+    Ok(match format {
+        Format::Text => Text(report, style).to_string(),
+        Format::Json => serde_json::to_string_pretty(report)? + "\n",
+    })
+}
+
+fn style_for_stdout() -> Style {
+    let is_declined = env::var_os("NO_COLOR").is_some_and(|value| !value.is_empty())
+        || env::var_os("TERM").is_some_and(|terminal| terminal == "dumb");
+    if io::stdout().is_terminal() && !is_declined { Style::Coloured } else { Style::Plain }
+}
+
+fn is_same_file(a: &Path, b: &Path) -> bool {
+    let identity = |path: &Path| path.metadata().map(|file| (file.dev(), file.ino())).ok();
+    identity(a).is_some_and(|a| Some(a) == identity(b))
+}
