@@ -35,10 +35,15 @@ pub(crate) fn boot() -> u64 {
 }
 
 /// Opens a file to read and write, creating it for its owner alone.
-pub(crate) fn open_private(path: &Path, create: bool) -> io::Result<File> {
+pub fn open_private(path: &Path, create: bool) -> io::Result<File> {
     let mut options = OpenOptions::new();
     options.read(true).write(true).create(create).mode(0o600).custom_flags(libc::O_NOCTTY);
     Ok(out_of_the_way(options.open(path)?.into()).into())
+}
+
+/// Creates a file for its owner alone, and fails where the name is taken.
+pub fn create_private(path: &Path) -> io::Result<File> {
+    OpenOptions::new().write(true).create_new(true).mode(0o600).open(path)
 }
 
 pub(crate) fn make_private(file: &File) -> io::Result<()> {

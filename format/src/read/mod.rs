@@ -4,11 +4,13 @@ mod blocks;
 mod events;
 mod flaw;
 mod lane;
+mod overview;
 mod trace;
 
 pub use blocks::MissingData;
 pub use events::{Event, EventKind, Events};
 pub use flaw::Flaw;
+pub use overview::Overview;
 pub use trace::{OpenError, Trace};
 
 pub use crate::container::HeaderError;

@@ -54,13 +54,7 @@ pub struct Trace {
 
 impl Trace {
     pub fn open(path: &Path) -> Result<Self, OpenError> {
-        // Opening a pipe would wait for its writer.
-        if !path.metadata()?.is_file() {
-            return Err(OpenError::NotAFile);
-        }
-        let file = File::open(path)?;
-        let mut page = vec![0; file.metadata()?.len().min(PAGE) as usize];
-        sys::read_at(&file, &mut page, 0)?;
+        let (file, page) = open_first_page(path)?;
         let mut trace = Self {
             header: Header::decode(&page)?,
             // Taken after the header, so that a trace that is still growing does not seem cut.
@@ -156,4 +150,16 @@ impl Trace {
     pub(super) fn read_at(&self, buffer: &mut [u8], offset: u64) -> io::Result<()> {
         sys::read_at(&self.file, buffer, offset)
     }
+}
+
+/// The file, and as much of its header as it has.
+pub(super) fn open_first_page(path: &Path) -> Result<(File, Vec<u8>), OpenError> {
+    // Opening a pipe would wait for its writer.
+    if !path.metadata()?.is_file() {
+        return Err(OpenError::NotAFile);
+    }
+    let file = File::open(path)?;
+    let mut page = vec![0; file.metadata()?.len().min(PAGE) as usize];
+    sys::read_at(&file, &mut page, 0)?;
+    Ok((file, page))
 }
