@@ -1,7 +1,12 @@
 //! The `cltape` command.
 
 mod commands;
+mod doctor;
+mod dump;
+mod info;
+mod linux;
 mod output;
+mod recording;
 mod traces;
 
 use std::process::ExitCode;

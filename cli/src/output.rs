@@ -27,7 +27,17 @@ pub fn print(result: impl Display) -> io::Result<()> {
 }
 
 pub fn print_json(result: &impl serde::Serialize) -> anyhow::Result<()> {
-    Ok(print(serde_json::to_string_pretty(result)? + "\n")?)
+    Ok(print(harmless(serde_json::to_string_pretty(result)?) + "\n")?)
+}
+
+/// The same JSON, with escapes also for the characters that JSON allows and terminals obey.
+pub fn harmless(json: String) -> String {
+    let is_plain = |c: char| c <= '~' || Printable(&c.to_string()).to_string().starts_with(c);
+    if json.chars().all(is_plain) {
+        return json;
+    }
+    let escape = |c: char| if is_plain(c) { c.into() } else { format!("\\u{:04x}", u32::from(c)) };
+    json.chars().map(escape).collect()
 }
 
 pub fn is_closed_pipe(error: &anyhow::Error) -> bool {

@@ -1,26 +1,53 @@
 //! One module for each command.
 
 mod analyze;
+mod check;
+mod doctor;
+mod dump;
 mod footprints;
 mod includes;
+mod info;
+mod record;
+mod sentinel;
+mod shim_path;
+mod trial;
 
 use std::process::ExitCode;
 
 #[derive(Debug, clap::Subcommand)]
 pub enum Command {
+    Record(record::Args),
+    Check(check::Args),
+    #[command(after_help = "Example:\n  cltape analyze run.cltape --fail-on warning")]
     Analyze(analyze::Args),
+    Info(info::Args),
+    Dump(dump::Args),
+    Doctor(doctor::Args),
+    ShimPath(shim_path::Args),
     #[command(hide = true)]
     ListIncludes(includes::Args),
     #[command(hide = true)]
     SizeKernels,
+    #[command(hide = true, name = crate::linux::sentinel::COMMAND)]
+    Sentinel,
+    #[command(hide = true, name = crate::doctor::trial::COMMAND)]
+    Trial(trial::Args),
 }
 
 impl Command {
     pub fn run(self) -> anyhow::Result<ExitCode> {
         match self {
+            Self::Record(args) => record::run(&args),
+            Self::Check(args) => check::run(&args),
             Self::Analyze(args) => analyze::run(&args),
+            Self::Info(args) => info::run(&args),
+            Self::Dump(args) => dump::run(&args),
+            Self::Doctor(_) => doctor::run(),
+            Self::ShimPath(_) => shim_path::run(),
             Self::ListIncludes(args) => includes::run(&args),
             Self::SizeKernels => footprints::run(),
+            Self::Sentinel => sentinel::run(),
+            Self::Trial(args) => trial::run(&args),
         }
     }
 }

@@ -1,0 +1,19 @@
+//! `cltape shim-path`
+
+use std::io::{self, Write};
+use std::process::ExitCode;
+
+use crate::linux::Shim;
+
+/// Print the path of the recording library, to load it by hand
+#[derive(Debug, clap::Args)]
+#[command(after_help = "Examples:
+  LD_PRELOAD=$(cltape shim-path) CLTAPE_OUTPUT=run.cltape ./my-program
+  OPENCL_LAYERS=$(cltape shim-path) CLTAPE_OUTPUT=run.cltape ./my-program")]
+pub struct Args {}
+
+pub fn run() -> anyhow::Result<ExitCode> {
+    let path = Shim::unpack()?.library();
+    io::stdout().write_all(&[path.as_os_str().as_encoded_bytes(), b"\n"].concat())?;
+    Ok(ExitCode::SUCCESS)
+}

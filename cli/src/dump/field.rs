@@ -1,0 +1,126 @@
+//! Something to show, which reads well both as text and as JSON.
+
+use std::borrow::Cow;
+use std::fmt;
+
+use cltape_format::{Data, ObjectId};
+use cltape_model::text::Printable;
+use serde::{Serialize, Serializer};
+
+#[derive(Debug, Clone, PartialEq, Serialize)]
+#[serde(untagged)]
+pub enum Field {
+    Null,
+    Bool(bool),
+    Number(u64),
+    Signed(i64),
+    /// A name, an id or an address, in cltape's own spelling.
+    Symbol(Cow<'static, str>),
+    /// The trace's own text.
+    Text(String),
+    List(Vec<Field>),
+    Record(Fields),
+}
+
+/// Named fields, in order.
+#[derive(Debug, Clone, Default, PartialEq)]
+pub struct Fields(pub Vec<(Cow<'static, str>, Field)>);
+
+/// `fields! { name: value, … }`, for any values that convert to a [`Field`].
+macro_rules! fields {
+    ($($name:ident: $value:expr),* $(,)?) => {
+        Fields(vec![$((stringify!($name).into(), Field::from($value))),*])
+    };
+}
+pub(super) use fields;
+
+impl Field {
+    pub fn address(address: u64) -> Self {
+        if address == 0 { Self::Null } else { Self::Symbol(format!("{address:#x}").into()) }
+    }
+
+    pub fn hash(hash: u64) -> Self {
+        Self::Symbol(format!("{hash:016x}").into())
+    }
+}
+
+macro_rules! conversions {
+    ($($type:ty => $convert:expr;)*) => {$(
+        impl From<$type> for Field {
+            fn from(value: $type) -> Self {
+                $convert(value)
+            }
+        }
+    )*};
+}
+
+conversions! {
+    bool => Self::Bool;
+    u64 => Self::Number;
+    u32 => |number: u32| Self::Number(number.into());
+    i32 => |number: i32| Self::Signed(number.into());
+    &str => |text: &str| Self::Text(text.to_owned());
+    &String => |text: &String| Self::Text(text.clone());
+    Fields => Self::Record;
+    ObjectId => |id: ObjectId| Self::Symbol(id.to_string().into());
+    &Data => |data: &Data| Self::Record(fields! { bytes: data.len(), hash: Self::hash(data.digest()) });
+}
+
+impl<T: Into<Self>> From<Option<T>> for Field {
+    fn from(value: Option<T>) -> Self {
+        value.map_or(Self::Null, Into::into)
+    }
+}
+
+impl<T: Into<Self>> FromIterator<T> for Field {
+    fn from_iter<I: IntoIterator<Item = T>>(items: I) -> Self {
+        Self::List(items.into_iter().map(Into::into).collect())
+    }
+}
+
+impl<N: Into<Cow<'static, str>>> FromIterator<(N, Field)> for Fields {
+    fn from_iter<I: IntoIterator<Item = (N, Field)>>(fields: I) -> Self {
+        Self(fields.into_iter().map(|(name, field)| (name.into(), field)).collect())
+    }
+}
+
+impl Serialize for Fields {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        serializer.collect_map(self.0.iter().map(|(name, field)| (name, field)))
+    }
+}
+
+impl fmt::Display for Field {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Null => f.write_str("NULL"),
+            Self::Bool(value) => write!(f, "{value}"),
+            Self::Number(number) => write!(f, "{number}"),
+            Self::Signed(number) => write!(f, "{number}"),
+            Self::Symbol(symbol) => f.write_str(symbol),
+            Self::Text(text) => {
+                write!(f, "\"{}\"", Printable(&text.replace('\\', r"\\").replace('"', "\\\"")))
+            }
+            Self::List(items) => {
+                f.write_str("[")?;
+                for (index, item) in items.iter().enumerate() {
+                    write!(f, "{}{item}", separator(index))?;
+                }
+                f.write_str("]")
+            }
+            Self::Record(fields) => write!(f, "{{{fields}}}"),
+        }
+    }
+}
+
+impl fmt::Display for Fields {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.0.iter().enumerate().try_for_each(|(index, (name, field))| {
+            write!(f, "{}{}={field}", separator(index), Printable(name))
+        })
+    }
+}
+
+fn separator(index: usize) -> &'static str {
+    if index == 0 { "" } else { ", " }
+}

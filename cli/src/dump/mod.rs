@@ -1,0 +1,85 @@
+//! A trace as lines, for people and for programs.
+
+mod call;
+mod fact;
+mod field;
+mod numbers;
+mod value;
+
+use std::fmt;
+
+use cltape_format::read::{Event, EventKind};
+use cltape_model::{Effect, Model, Objects};
+use serde::Serialize;
+
+use call::CallLine;
+use fact::FactLine;
+use numbers::CallNumbers;
+
+/// Turns a trace's events into lines, in order.
+#[derive(Debug, Default)]
+pub struct Listing {
+    model: Model,
+    effects: Vec<Effect>,
+    numbers: CallNumbers,
+}
+
+#[derive(Debug, Serialize)]
+pub struct Line {
+    #[serde(flatten)]
+    subject: Subject,
+    process: u32,
+    thread: u64,
+}
+
+#[derive(Debug, Serialize)]
+#[serde(untagged)]
+enum Subject {
+    Call(CallLine),
+    Fact(FactLine),
+}
+
+impl Listing {
+    /// A call has one line, at its entry.
+    pub fn line(&mut self, event: &Event) -> Option<Line> {
+        let no_objects = Objects::default();
+        // A release ends its object, so a call is described before it takes effect.
+        let mut subject = match &event.kind {
+            EventKind::Enter(call) => {
+                self.numbers.note(call);
+                let objects = self.objects(event).unwrap_or(&no_objects);
+                Some(Subject::Call(CallLine::new(call, objects)))
+            }
+            EventKind::Ended(end) => Some(Subject::Fact(FactLine::end(event.time, *end))),
+            EventKind::Exit(_) | EventKind::Fact(_) => None,
+        };
+        self.model.apply(event, &mut self.effects);
+        if let Some(Subject::Call(line)) = &mut subject {
+            line.add_effects(&self.effects);
+        } else if let EventKind::Fact(fact) = &event.kind {
+            let objects = self.objects(event).unwrap_or(&no_objects);
+            subject = Some(Subject::Fact(FactLine::new(event.time, fact, objects, &self.numbers)));
+        }
+        Some(Line { subject: subject?, process: event.process, thread: event.thread })
+    }
+
+    fn objects(&self, event: &Event) -> Option<&Objects> {
+        Some(&self.model.process(event.process)?.objects)
+    }
+}
+
+impl fmt::Display for Line {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let (number, time, exit, body): (_, _, _, &dyn fmt::Display) = match &self.subject {
+            Subject::Call(line) => (line.call.to_string(), line.entered, line.exited, line),
+            Subject::Fact(line) => (String::new(), line.time, None, line),
+        };
+        let (time, exit) = (seconds(time), exit.map(seconds).unwrap_or_default());
+        let Self { process, thread, .. } = self;
+        write!(f, "{number:>7} {time:>10} {exit:>10} p{process} t{thread:<7} {body}")
+    }
+}
+
+fn seconds(nanoseconds: u64) -> String {
+    format!("{}.{:06}", nanoseconds / 1_000_000_000, nanoseconds / 1000 % 1_000_000)
+}

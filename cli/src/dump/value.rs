@@ -1,0 +1,134 @@
+//! Arguments and results, shown as their kind demands.
+
+use std::fmt::Write;
+
+use cltape_format::api::{Arg, Flags, Kind, names};
+use cltape_format::{Value, query};
+use opencl_sys as cl;
+
+use super::field::{Field, Fields, fields};
+
+const IMAGE_DESC: [(&str, Kind); 10] = [
+    ("type", Kind::Enum),
+    ("width", Kind::Size),
+    ("height", Kind::Size),
+    ("depth", Kind::Size),
+    ("array_size", Kind::Size),
+    ("row_pitch", Kind::Size),
+    ("slice_pitch", Kind::Size),
+    ("mip_levels", Kind::Uint),
+    ("samples", Kind::Uint),
+    ("mem_object", Kind::Address),
+];
+
+pub fn show(kind: Kind, value: &Value) -> Field {
+    match value {
+        Value::Null => Field::Null,
+        Value::Int(number) => show_number(kind, *number),
+        Value::Object(id) => (*id).into(),
+        Value::Bytes(bytes) => show_bytes(kind, bytes),
+        Value::List(items) => show_list(kind, items),
+        Value::Data(data) => data.into(),
+        Value::Memory(address, data) => {
+            fields! { address: Field::address(*address), data: data }.into()
+        }
+        Value::Lookalike(bits, _) => hexadecimal(&bits.to_le_bytes()),
+    }
+}
+
+/// What the driver wrote through a parameter, which as an argument was only an address.
+pub fn show_output(kind: Kind, value: &Value) -> Field {
+    match kind {
+        Kind::OutUint | Kind::OutUlong | Kind::OutSize | Kind::OutSyncPoint => {
+            show(Kind::Size, value)
+        }
+        _ => show(kind, value),
+    }
+}
+
+fn show_number(kind: Kind, number: u64) -> Field {
+    match kind {
+        Kind::Uint | Kind::Size => number.into(),
+        Kind::Int => (number as i32).into(),
+        Kind::Bool => (number != 0).into(),
+        Kind::Enum => match names::constant(number) {
+            Some(name) => Field::Symbol(name.into()),
+            None => Field::Symbol(format!("{number:#x}").into()),
+        },
+        Kind::Bits(family) => Field::Symbol(names::flags(family, number).into()),
+        _ => Field::address(number),
+    }
+}
+
+fn show_bytes(kind: Kind, bytes: &[u8]) -> Field {
+    let text = |bytes| Field::Text(String::from_utf8_lossy(bytes).into_owned());
+    match (kind, bytes) {
+        (Kind::Text, _) => text(bytes),
+        (Kind::Answer, [characters @ .., 0]) if is_text(characters) => text(characters),
+        (Kind::Answer, _) => query::number(bytes).map_or_else(|| hexadecimal(bytes), Field::from),
+        (Kind::OutArray(width, counter), _) => {
+            let elements = bytes.chunks_exact(width.into()).filter_map(query::number);
+            elements.map(|element| show_element(width, counter, element)).collect()
+        }
+        _ => hexadecimal(bytes),
+    }
+}
+
+/// The table tells its arrays apart only by their shape: statuses, image formats, or sizes.
+fn show_element(width: u8, counter: Arg, element: u64) -> Field {
+    match (width, counter) {
+        (4, _) => Field::Symbol(names::status(element as i32)),
+        (_, Arg::num_entries) => {
+            let halves = [element & u64::from(u32::MAX), element >> u32::BITS];
+            show_list(Kind::ImageFormat, &halves.map(Value::Int))
+        }
+        _ => element.into(),
+    }
+}
+
+/// A query's answer has no type in the table. No number that a driver gives reads as text.
+fn is_text(bytes: &[u8]) -> bool {
+    str::from_utf8(bytes)
+        .is_ok_and(|text| text.chars().all(|c| !c.is_control() || c.is_whitespace()))
+}
+
+fn show_list(kind: Kind, items: &[Value]) -> Field {
+    let each = |kind| items.iter().map(|item| show(kind, item)).collect();
+    let named = |parts: &[(&'static str, Kind)]| {
+        let fields = parts.iter().zip(items).map(|(&(name, kind), item)| (name, show(kind, item)));
+        Field::Record(fields.collect())
+    };
+    match kind {
+        Kind::Sizes(_) | Kind::Triple | Kind::SyncPoints => each(Kind::Size),
+        Kind::Texts(_) => each(Kind::Text),
+        Kind::BufferRegion => named(&[("origin", Kind::Size), ("size", Kind::Size)]),
+        Kind::ImageFormat => named(&[("order", Kind::Enum), ("type", Kind::Enum)]),
+        Kind::ImageDesc => named(&IMAGE_DESC),
+        Kind::Properties | Kind::ContextProperties => {
+            Field::Record(items.chunks_exact(2).map(|pair| property(&pair[0], &pair[1])).collect())
+        }
+        Kind::Partition => {
+            let kinds = std::iter::once(Kind::Enum).chain(std::iter::repeat(Kind::Size));
+            kinds.zip(items).map(|(kind, item)| show(kind, item)).collect()
+        }
+        _ => each(Kind::Address),
+    }
+}
+
+fn property(key: &Value, value: &Value) -> (String, Field) {
+    let kind = match u32::try_from(key.int()) {
+        Ok(cl::CL_QUEUE_PROPERTIES) => Kind::Bits(Flags::QueueFlags),
+        Ok(cl::CL_SAMPLER_ADDRESSING_MODE | cl::CL_SAMPLER_FILTER_MODE) => Kind::Enum,
+        _ => Kind::Size,
+    };
+    (show_number(Kind::Enum, key.int()).to_string(), show(kind, value))
+}
+
+/// The bytes in their order in memory, as `<2a000000>`.
+fn hexadecimal(bytes: &[u8]) -> Field {
+    let digits = bytes.iter().fold(String::new(), |mut digits, byte| {
+        write!(digits, "{byte:02x}").ok();
+        digits
+    });
+    Field::Symbol(format!("<{digits}>").into())
+}

@@ -1,0 +1,159 @@
+//! A trace in figures. The fields are the keys of `info --format json`.
+
+mod text;
+
+use std::collections::BTreeMap;
+use std::time::{Duration, SystemTime};
+
+use cltape_format::Call;
+use cltape_format::api::{Action, Arg, Function};
+use cltape_format::device::DeviceInfo;
+use cltape_format::facts::{self, End};
+use cltape_format::read::{EventKind, Trace};
+use cltape_model::{Effect, Model};
+use serde::Serialize;
+
+#[derive(Debug, Default, Serialize)]
+pub struct Summary {
+    file: String,
+    file_bytes: u64,
+    /// In UTC, as RFC 3339 writes it.
+    started: String,
+    seconds: f64,
+    calls: u64,
+    failed_calls: u64,
+    launches: u64,
+    /// How many called OpenCL.
+    processes: usize,
+    functions: BTreeMap<&'static str, u64>,
+    unfinished: Vec<Unfinished>,
+    /// What copies, fills and maps moved.
+    transferred_bytes: u64,
+    /// The bulk data in the trace, where each block is stored once.
+    stored_bytes: u64,
+    process_list: Vec<Process>,
+    devices: Vec<Device>,
+    unreplayable: BTreeMap<&'static str, Unreplayable>,
+    /// Extension functions that were looked up and are not recorded, with whether a driver had
+    /// them.
+    unknown_extensions: BTreeMap<String, bool>,
+    flaws: Vec<String>,
+}
+
+#[derive(Debug, Serialize)]
+struct Unfinished {
+    call: u64,
+    function: &'static str,
+    process: u32,
+}
+
+#[derive(Debug, Serialize)]
+struct Process {
+    process: u32,
+    calls: u64,
+    #[serde(flatten)]
+    facts: facts::Process,
+    end: End,
+}
+
+#[derive(Debug, Serialize)]
+struct Device {
+    device: usize,
+    name: String,
+    platform: String,
+    identity: String,
+    #[serde(flatten)]
+    info: DeviceInfo,
+}
+
+#[derive(Debug, Serialize)]
+struct Unreplayable {
+    reason: &'static str,
+    first_call: u64,
+    calls: u64,
+}
+
+impl Summary {
+    /// Reads all of the trace, and so tests every checksum.
+    pub fn of(trace: &Trace) -> Self {
+        let started = SystemTime::UNIX_EPOCH + Duration::from_nanos(trace.started());
+        let mut summary = Self {
+            file: trace.path().display().to_string(),
+            file_bytes: trace.file_size(),
+            started: humantime::format_rfc3339_seconds(started).to_string(),
+            stored_bytes: trace.check_data(),
+            ..Self::default()
+        };
+        let (mut model, mut effects) = (Model::default(), Vec::new());
+        let (mut by_process, mut by_function) = (BTreeMap::new(), BTreeMap::<Function, u64>::new());
+        let mut last = 0;
+        for event in trace.events() {
+            model.apply(&event, &mut effects);
+            last = event.time;
+            if let EventKind::Enter(call) = &event.kind {
+                *by_process.entry(event.process).or_default() += 1;
+                *by_function.entry(call.function).or_default() += 1;
+                summary.add_call(call, &effects);
+            }
+        }
+        for (function, calls) in by_function {
+            *summary.functions.entry(function.name()).or_default() += calls;
+        }
+        summary.seconds = Duration::from_nanos(last).as_secs_f64();
+        summary.add_processes(&model, &by_process);
+        summary.add_devices(&model);
+        summary.flaws = trace.flaws().iter().map(ToString::to_string).collect();
+        summary
+    }
+
+    fn add_call(&mut self, call: &Call, effects: &[Effect]) {
+        self.calls += 1;
+        if call.error().is_some() {
+            self.failed_calls += 1;
+            return;
+        }
+        if let Some(Effect::Submitted(command)) = effects.first() {
+            let bytes = command.transferred().unwrap_or(0);
+            self.transferred_bytes = self.transferred_bytes.saturating_add(bytes);
+            self.launches += command.launches.len() as u64;
+        }
+        if let Some(reason) = call.action().unreplayable() {
+            let first = Unreplayable { reason, first_call: call.number, calls: 0 };
+            self.unreplayable.entry(call.function.name()).or_insert(first).calls += 1;
+        }
+        if call.action() == Action::Lookup
+            && let name = call.args().get(Arg::func_name).text()
+            && Function::named(&name, || Some(u32::MAX)).is_none()
+        {
+            *self.unknown_extensions.entry(name.into()).or_default() |= call.result().int() != 0;
+        }
+    }
+
+    fn add_processes(&mut self, model: &Model, calls: &BTreeMap<u32, u64>) {
+        self.processes = calls.len();
+        for (number, process) in model.processes() {
+            self.process_list.push(Process {
+                process: number,
+                calls: calls.get(&number).copied().unwrap_or(0),
+                facts: process.facts.clone(),
+                end: process.end.unwrap_or_default(),
+            });
+            self.unfinished.extend(process.unfinished.iter().map(|call| Unfinished {
+                call: call.number,
+                function: call.function.name(),
+                process: number,
+            }));
+        }
+        self.unfinished.sort_by_key(|unfinished| unfinished.call);
+    }
+
+    fn add_devices(&mut self, model: &Model) {
+        self.devices.extend(model.devices().iter().map(|(id, device)| Device {
+            device: id.number(),
+            name: device.info.name().to_owned(),
+            platform: device.info.platform_name().to_owned(),
+            identity: device.identity.clone(),
+            info: device.info.clone(),
+        }));
+    }
+}

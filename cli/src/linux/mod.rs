@@ -1,0 +1,14 @@
+//! What recording needs from Linux: a way into the program, and a watch over its processes.
+
+mod loaders;
+mod private_folder;
+mod process;
+pub mod sentinel;
+mod shim;
+mod signals;
+mod supervisor;
+mod witness;
+
+pub use loaders::installed_loaders;
+pub use shim::{Shim, Way};
+pub use supervisor::{Ending, Supervisor};

@@ -1,0 +1,131 @@
+//! The embedded shim: unpacking it, and getting a program to load it.
+
+use std::ffi::{OsStr, OsString};
+use std::io::{self, Write};
+use std::os::unix::ffi::OsStrExt;
+use std::os::unix::fs::symlink;
+use std::path::{Path, PathBuf};
+use std::process::Command;
+use std::{env, fs};
+
+use anyhow::{Context, bail, ensure};
+use cltape_format::settings;
+use rustix::process::{Resource, getrlimit};
+
+use super::private_folder;
+
+const LIBRARY: &[u8] = include_bytes!(concat!(env!("OUT_DIR"), "/shim"));
+const LIBRARY_NAME: &str = "libcltape_shim.so";
+const LOADER_NAMES: [&str; 2] = ["libOpenCL.so", "libOpenCL.so.1"];
+
+/// A way into a program. Each misses some programs that another reaches.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Way {
+    Preload,
+    LibraryPath,
+    Layer,
+}
+
+impl Way {
+    pub const ALL: [Self; 3] = [Self::Preload, Self::LibraryPath, Self::Layer];
+
+    pub fn variable(self) -> &'static str {
+        match self {
+            Self::Preload => "LD_PRELOAD",
+            Self::LibraryPath => "LD_LIBRARY_PATH",
+            Self::Layer => "OPENCL_LAYERS",
+        }
+    }
+
+    /// The user's own entries, without those that an outer `record` added.
+    fn inherited(self) -> Vec<OsString> {
+        let list = env::var_os(self.variable()).unwrap_or_default();
+        let is_separator = |&byte: &u8| byte == b':' || (byte == b' ' && self == Self::Preload);
+        let is_ours = |entry: &Path| match self {
+            Self::Preload | Self::Layer => entry.ends_with(LIBRARY_NAME),
+            Self::LibraryPath => {
+                fs::read_link(entry.join(LOADER_NAMES[0])).is_ok_and(|to| to == *LIBRARY_NAME)
+            }
+        };
+        // An empty entry in a library path means the working folder, but an empty list does not.
+        let entries = list.as_bytes().split(is_separator).filter(|_| !list.is_empty());
+        entries.map(OsStr::from_bytes).filter(|e| !is_ours(e.as_ref())).map(Into::into).collect()
+    }
+}
+
+/// The shim, in a folder that is named for its contents.
+#[derive(Debug)]
+pub struct Shim {
+    folder: PathBuf,
+    /// The running binary, which the shim starts to list a program's includes.
+    helper: PathBuf,
+}
+
+impl Shim {
+    /// Any number of processes may do this at once: each file appears whole or not at all.
+    pub fn unpack() -> anyhow::Result<Self> {
+        let helper = env::current_exe().context("cannot find cltape's own binary")?;
+        let mut refusals = Vec::new();
+        for place in private_folder::candidates() {
+            match unpack_into(&place, &helper) {
+                Ok(folder) => return Ok(Self { folder, helper }),
+                Err(error) => refusals.push(format!("{}: {error:#}", place.display())),
+            }
+        }
+        bail!(
+            "cannot unpack the recording library ({}); set XDG_CACHE_HOME to a folder of your own \
+             that programs may run from",
+            refusals.join("; ")
+        )
+    }
+
+    pub fn library(&self) -> PathBuf {
+        self.folder.join(LIBRARY_NAME)
+    }
+
+    /// Makes the command's process tree load the shim by each of the `ways`.
+    pub fn inject(&self, command: &mut Command, ways: &[Way]) {
+        for &way in ways {
+            let mut entries = way.inherited();
+            match way {
+                // Last, where the `RTLD_NEXT` of the user's own preloads finds it.
+                Way::Preload => entries.push(self.library().into()),
+                Way::LibraryPath => entries.insert(0, self.folder.clone().into()),
+                // First, since ocl-icd passes only the first layer on to child processes.
+                Way::Layer => entries.insert(0, self.library().into()),
+            }
+            command.env(way.variable(), entries.join(OsStr::new(":")));
+        }
+        // AddressSanitizer aborts a program in which any library precedes its own.
+        let sanitizer = ["verify_asan_link_order=0".into()].into_iter();
+        let sanitizer: Vec<_> = sanitizer.chain(env::var_os("ASAN_OPTIONS")).collect();
+        command.env("ASAN_OPTIONS", sanitizer.join(OsStr::new(":")));
+        command.env(settings::HELPER, &self.helper);
+    }
+}
+
+fn unpack_into(place: &Path, helper: &Path) -> anyhow::Result<PathBuf> {
+    let folder = private_folder::claim(&private_folder::claim(place)?.join(env!("SHIM_HASH")))?;
+    let library = folder.join(LIBRARY_NAME);
+    if !fs::read(&library).is_ok_and(|bytes| bytes == LIBRARY) {
+        let limit = getrlimit(Resource::Fsize).current.unwrap_or(u64::MAX);
+        ensure!(LIBRARY.len() as u64 <= limit, "the limit on file sizes is too low for it");
+        let mut file = tempfile::NamedTempFile::new_in(&folder)?;
+        file.write_all(LIBRARY)?;
+        file.persist(library)?;
+    }
+    // Links, not copies: the dynamic linker then loads it once, by however many names.
+    for name in LOADER_NAMES {
+        link(&folder, name, LIBRARY_NAME.as_ref())?;
+    }
+    link(&folder, settings::HELPER_NAME, helper)?;
+    Ok(folder)
+}
+
+fn link(folder: &Path, name: &str, target: &Path) -> io::Result<()> {
+    let path = folder.join(name);
+    if !fs::read_link(&path).is_ok_and(|current| current == target) {
+        tempfile::Builder::new().make_in(folder, |fresh| symlink(target, fresh))?.persist(path)?;
+    }
+    Ok(())
+}

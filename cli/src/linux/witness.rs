@@ -1,0 +1,234 @@
+//! Writing down how each recorded process ends, which a process that is killed cannot do itself.
+//!
+//! [`WITNESS`](cltape_format::settings::WITNESS) describes what the processes send.
+
+use std::collections::HashMap;
+use std::ffi::OsStr;
+use std::io::{self, IoSliceMut};
+use std::mem::MaybeUninit;
+use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
+use std::os::linux::net::SocketAddrExt;
+use std::os::unix::ffi::OsStrExt;
+use std::os::unix::net::{SocketAddr, UnixListener, UnixStream};
+use std::path::{Path, PathBuf};
+use std::time::Duration;
+
+use cltape_format::RunId;
+use cltape_format::facts::End;
+use cltape_format::read::Overview;
+use cltape_format::record::Fact;
+use cltape_format::write::{Lane, TraceFile};
+use rustix::event::{PollFd, PollFlags, Timespec, poll};
+use rustix::io::Errno;
+use rustix::net::sockopt::socket_peercred;
+use rustix::net::{RecvAncillaryBuffer, RecvAncillaryMessage, RecvFlags, recvmsg};
+use rustix::process::{Pid, Resource, Rlimit, geteuid, getrlimit, setrlimit};
+
+use super::process::{self, Stat};
+
+/// How often to look at a process whose end no descriptor would announce.
+const GLANCE: Duration = Duration::from_millis(20);
+
+/// Descriptors that are left for other uses than watching.
+const RESERVE: u64 = 32;
+
+#[derive(Debug)]
+pub struct Witness {
+    name: String,
+    listener: UnixListener,
+    /// How many processes there are descriptors for. Any more are turned away.
+    capacity: usize,
+    /// Those that have connected, and are yet to say who they are.
+    callers: Vec<(Pid, UnixStream)>,
+    watched: HashMap<Pid, Watched>,
+    /// Set when the timeout strikes, which then is the cause of every end.
+    pub timed_out: bool,
+}
+
+#[derive(Debug)]
+struct Watched {
+    /// Its number in the trace.
+    number: u32,
+    trace: PathBuf,
+    /// `None` once the process has closed its end.
+    socket: Option<UnixStream>,
+    pidfd: Option<OwnedFd>,
+}
+
+impl Witness {
+    pub fn listen() -> io::Result<Self> {
+        let name = format!("cltape-{}", RunId::random());
+        let listener = UnixListener::bind_addr(&SocketAddr::from_abstract_name(&name)?)?;
+        listener.set_nonblocking(true)?;
+        let (callers, watched) = Default::default();
+        Ok(Self { name, listener, capacity: 0, callers, watched, timed_out: false })
+    }
+
+    pub fn name(&self) -> &str {
+        &self.name
+    }
+
+    /// Takes all the descriptors it may. Call it once the program has inherited the old limit.
+    pub fn make_room(&mut self) {
+        let maximum = getrlimit(Resource::Nofile).maximum;
+        setrlimit(Resource::Nofile, Rlimit { current: maximum, maximum }).ok();
+        let limit = getrlimit(Resource::Nofile).current.unwrap_or(u64::MAX);
+        self.capacity = (limit.saturating_sub(RESERVE) / 2).max(1) as usize;
+    }
+
+    /// The recorded processes that have not ended.
+    pub fn living(&self) -> impl Iterator<Item = Pid> {
+        self.watched.keys().copied()
+    }
+
+    /// Sleeps until there may be something to [`Self::settle`], or `other` can be read.
+    pub fn wait(&self, other: BorrowedFd<'_>, limit: Duration) -> io::Result<()> {
+        let must_glance = self.watched.values().any(|watched| watched.sources().next().is_none());
+        let limit = if must_glance { limit.min(GLANCE) } else { limit };
+        let callers = self.callers.iter().map(|(_, socket)| socket.as_fd());
+        let watched = self.watched.values().flat_map(Watched::sources);
+        readable([other, self.listener.as_fd()].into_iter().chain(callers).chain(watched), limit)?;
+        Ok(())
+    }
+
+    /// Records the ends that have come. `reaped` has the statuses that this process just took.
+    pub fn settle(&mut self, reaped: &HashMap<Pid, i32>) -> io::Result<()> {
+        loop {
+            let has_backlog = self.admit();
+            self.hear_callers();
+            for pid in self.stirring()? {
+                self.examine(pid, reaped.get(&pid).copied());
+            }
+            if !has_backlog {
+                return Ok(());
+            }
+            if self.is_full() {
+                self.listener.incoming().map_while(Result::ok).for_each(drop);
+                return Ok(());
+            }
+        }
+    }
+
+    /// Records the timeout as the end of those that it could not kill.
+    pub fn give_up(&mut self) {
+        for (_, watched) in self.watched.drain() {
+            watched.record(End { timed_out: true, ..End::default() });
+        }
+    }
+
+    fn is_full(&self) -> bool {
+        self.callers.len() + self.watched.len() >= self.capacity
+    }
+
+    /// The processes that may have ended.
+    fn stirring(&self) -> io::Result<Vec<Pid>> {
+        let sources = self.watched.values().flat_map(Watched::sources);
+        let mut ready = readable(sources, Duration::ZERO)?.into_iter();
+        let stirring = self.watched.iter().filter(|(_, watched)| {
+            let count = watched.sources().count();
+            count == 0 || ready.by_ref().take(count).filter(|&is_ready| is_ready).count() > 0
+        });
+        Ok(stirring.map(|(&pid, _)| pid).collect())
+    }
+
+    /// Returns whether it stopped for want of room.
+    fn admit(&mut self) -> bool {
+        while !self.is_full() {
+            let Ok((socket, _)) = self.listener.accept() else { return false };
+            // An abstract socket has no permissions, so anyone on the machine can connect.
+            match socket_peercred(&socket) {
+                Ok(peer) if peer.uid == geteuid() => self.callers.push((peer.pid, socket)),
+                _ => {}
+            }
+        }
+        true
+    }
+
+    fn hear_callers(&mut self) {
+        for (pid, socket) in std::mem::take(&mut self.callers) {
+            match hear(&socket) {
+                Ok(newcomer) => {
+                    // One that calls again has run `exec`, and got this far before it was seen to.
+                    let newcomer = Watched { socket: Some(socket), ..newcomer };
+                    if let Some(former) = self.watched.insert(pid, newcomer) {
+                        former.record(End { replaced: true, ..End::default() });
+                    }
+                }
+                Err(Errno::AGAIN) => self.callers.push((pid, socket)),
+                Err(_) => {}
+            }
+        }
+    }
+
+    fn examine(&mut self, pid: Pid, reaped: Option<i32>) {
+        let Some(watched) = self.watched.get_mut(&pid) else { return };
+        let is_hung_up = watched.socket.take_if(|socket| is_readable(socket.as_fd())).is_some();
+        let end = watched.fate(pid, reaped).or_else(|| {
+            let replaced = is_hung_up && process::lives_without(pid, &watched.trace);
+            replaced.then_some(End { replaced, ..End::default() })
+        });
+        if let Some(end) = end {
+            watched.record(End { timed_out: self.timed_out, ..end });
+            self.watched.remove(&pid);
+        }
+    }
+}
+
+impl Watched {
+    fn sources(&self) -> impl Iterator<Item = BorrowedFd<'_>> {
+        self.socket.iter().map(AsFd::as_fd).chain(self.pidfd.iter().map(AsFd::as_fd))
+    }
+
+    /// `None` while the process lives.
+    fn fate(&self, pid: Pid, reaped: Option<i32>) -> Option<End> {
+        let pidfd = self.pidfd.as_ref().map(AsFd::as_fd);
+        if pidfd.is_some_and(|pidfd| !is_readable(pidfd)) {
+            return None;
+        }
+        let stat = Stat::of(pid);
+        let status = reaped.or_else(|| stat?.status).or_else(|| process::reaped_status(pidfd?));
+        let is_gone = pidfd.is_some() || stat.is_none();
+        status.map(process::end_of).or(is_gone.then(End::default))
+    }
+
+    /// A trace that is full or gone goes without, and the shim has said why.
+    fn record(&self, end: End) {
+        // Opening it with its own run joins it, and can never replace it.
+        if let Ok(overview) = Overview::of(&self.trace)
+            && let Ok(file) = TraceFile::open(&self.trace, overview.run)
+        {
+            Lane::new(file, self.number).fact(&Fact::End(end)).ok();
+        }
+    }
+}
+
+/// Reads a process's one message.
+fn hear(socket: &UnixStream) -> Result<Watched, Errno> {
+    let mut message = [0; size_of::<u32>() + libc::PATH_MAX as usize];
+    let mut room = [MaybeUninit::uninit(); rustix::cmsg_space!(ScmRights(1))];
+    let mut attached = RecvAncillaryBuffer::new(&mut room);
+    let flags = RecvFlags::DONTWAIT | RecvFlags::CMSG_CLOEXEC;
+    let len = recvmsg(socket, &mut [IoSliceMut::new(&mut message)], &mut attached, flags)?.bytes;
+    let (number, path) = message[..len].split_first_chunk().ok_or(Errno::PROTO)?;
+    let pidfd = attached.drain().find_map(|attachment| match attachment {
+        RecvAncillaryMessage::ScmRights(mut descriptors) => descriptors.next(),
+        _ => None,
+    });
+    let trace = Path::new(OsStr::from_bytes(path)).to_owned();
+    Ok(Watched { number: u32::from_le_bytes(*number), trace, socket: None, pidfd })
+}
+
+/// Waits until any of the sources can be read or has been closed, and says which.
+fn readable<'a>(
+    sources: impl IntoIterator<Item = BorrowedFd<'a>>,
+    limit: Duration,
+) -> io::Result<Vec<bool>> {
+    let sources = sources.into_iter().map(|source| PollFd::from_borrowed_fd(source, PollFlags::IN));
+    let (mut sources, limit): (Vec<_>, _) = (sources.collect(), Timespec::try_from(limit).ok());
+    rustix::io::retry_on_intr(|| poll(&mut sources, limit.as_ref()))?;
+    Ok(sources.iter().map(|source| !source.revents().is_empty()).collect())
+}
+
+fn is_readable(source: BorrowedFd<'_>) -> bool {
+    readable([source], Duration::ZERO).is_ok_and(|ready| ready == [true])
+}

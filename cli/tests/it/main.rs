@@ -1,0 +1,15 @@
+//! cltape from outside: the binary, real drivers, and the programs of `kernels/`.
+//!
+//! These are one test binary, so that they link once and build those programs once.
+
+mod cache;
+mod check;
+mod damage;
+mod doctor;
+mod endings;
+mod listing;
+mod outputs;
+mod record;
+mod signals;
+mod support;
+mod ways_in;
