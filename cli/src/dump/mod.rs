@@ -29,7 +29,8 @@ pub struct Line {
     #[serde(flatten)]
     subject: Subject,
     process: u32,
-    thread: u64,
+    /// `None` for an end, which is the whole process's.
+    thread: Option<u64>,
 }
 
 #[derive(Debug, Serialize)]
@@ -60,7 +61,8 @@ impl Listing {
             let objects = self.objects(event).unwrap_or(&no_objects);
             subject = Some(Subject::Fact(FactLine::new(event.time, fact, objects, &self.numbers)));
         }
-        Some(Line { subject: subject?, process: event.process, thread: event.thread })
+        let thread = Some(event.thread).filter(|_| !matches!(event.kind, EventKind::Ended(_)));
+        Some(Line { subject: subject?, process: event.process, thread })
     }
 
     fn objects(&self, event: &Event) -> Option<&Objects> {
@@ -75,8 +77,8 @@ impl fmt::Display for Line {
             Subject::Fact(line) => (String::new(), line.time, None, line),
         };
         let (time, exit) = (seconds(time), exit.map(seconds).unwrap_or_default());
-        let Self { process, thread, .. } = self;
-        write!(f, "{number:>7} {time:>10} {exit:>10} p{process} t{thread:<7} {body}")
+        let thread = self.thread.map(|thread| format!("t{thread}")).unwrap_or_default();
+        write!(f, "{number:>7} {time:>10} {exit:>10} p{} {thread:<8} {body}", self.process)
     }
 }
 

@@ -36,7 +36,7 @@ pub fn show(kind: Kind, value: &Value) -> Field {
     }
 }
 
-/// What the driver wrote through a parameter, which as an argument was only an address.
+/// What the driver wrote through a parameter, which as an argument shows as `out`.
 pub fn show_output(kind: Kind, value: &Value) -> Field {
     match kind {
         Kind::OutUint | Kind::OutUlong | Kind::OutSize | Kind::OutSyncPoint => {
@@ -56,6 +56,9 @@ fn show_number(kind: Kind, number: u64) -> Field {
             None => Field::Symbol(format!("{number:#x}").into()),
         },
         Kind::Bits(family) => Field::Symbol(names::flags(family, number).into()),
+        // Of these, the trace holds only that they were not null.
+        Kind::Opaque | Kind::Callback(_) => Field::Symbol("given".into()),
+        _ if kind.is_output() => Field::Symbol("out".into()),
         _ => Field::address(number),
     }
 }

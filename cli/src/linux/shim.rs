@@ -107,11 +107,13 @@ impl Shim {
 fn unpack_into(place: &Path, helper: &Path) -> anyhow::Result<PathBuf> {
     let folder = private_folder::claim(&private_folder::claim(place)?.join(env!("SHIM_HASH")))?;
     let library = folder.join(LIBRARY_NAME);
-    if !fs::read(&library).is_ok_and(|bytes| bytes == LIBRARY) {
+    if !library.metadata().is_ok_and(|file| file.len() == LIBRARY.len() as u64) {
         let limit = getrlimit(Resource::Fsize).current.unwrap_or(u64::MAX);
         ensure!(LIBRARY.len() as u64 <= limit, "the limit on file sizes is too low for it");
         let mut file = tempfile::NamedTempFile::new_in(&folder)?;
         file.write_all(LIBRARY)?;
+        // From here on its name and size vouch for it, even after a crash of the machine.
+        file.as_file().sync_all()?;
         file.persist(library)?;
     }
     // Links, not copies: the dynamic linker then loads it once, by however many names.

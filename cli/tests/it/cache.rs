@@ -43,7 +43,7 @@ fn a_damaged_folder_is_mended() {
     let bench = bench_with_cache("cache");
     let shim = bench.shim();
     let whole = fs::read(&shim).unwrap();
-    fs::write(&shim, vec![0; whole.len()]).unwrap();
+    fs::write(&shim, &whole[..1000]).unwrap();
     fs::remove_file(shim.with_file_name("libOpenCL.so")).unwrap();
     assert_eq!(bench.shim(), shim);
     assert!(fs::read(shim.with_file_name("libOpenCL.so")).unwrap() == whole);

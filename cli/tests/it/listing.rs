@@ -81,8 +81,10 @@ fn a_done_point_names_its_read() {
 }
 
 #[test]
-fn images_and_properties_are_spelt_out() {
+fn flags_images_and_properties_are_spelt_out() {
     let bench = Bench::on_pocl();
+    bench.record("flags", "transfers migrate");
+    bench.run("cltape dump flags").prints("flags=CL_MIGRATE_MEM_OBJECT_HOST, ");
     bench.record("images", "images 2d");
     bench.run("cltape dump images").prints("{order=CL_RGBA").prints("{type=CL_MEM_OBJECT_IMAGE2D");
     bench.record("properties", "devices property-lists");
