@@ -46,14 +46,14 @@ pub struct Pending<T> {
     queues: FxHashMap<ObjectId, Queue>,
     events: FxHashMap<ObjectId, Ticket>,
     issued: u64,
-    /// How many nodes have a payload or are user events.
-    weighty: usize,
+    payloads: usize,
+    user_events: usize,
 }
 
 impl<T> Default for Pending<T> {
     fn default() -> Self {
         let (nodes, queues, events) = Default::default();
-        Self { nodes, queues, events, issued: 0, weighty: 0 }
+        Self { nodes, queues, events, issued: 0, payloads: 0, user_events: 0 }
     }
 }
 
@@ -61,7 +61,7 @@ impl<T> Pending<T> {
     /// Whether there is no payload and no unset user event. A command without a payload then
     /// need not be submitted, since nothing can be learnt from its end.
     pub fn is_idle(&self) -> bool {
-        self.weighty == 0
+        self.payloads == 0 && self.user_events == 0
     }
 
     /// Adds the command of an enqueue that is being entered. It follows only the commands that
@@ -153,7 +153,7 @@ impl<T> Pending<T> {
             doomed.extend(&node.holds);
             payloads.extend(node.payload.take());
         }
-        self.weighty -= payloads.len();
+        self.payloads -= payloads.len();
         self.open_user_event(event);
         payloads
     }
@@ -191,6 +191,11 @@ impl<T> Pending<T> {
         self.nodes.get(&ticket).is_some_and(|node| node.gates > 0)
     }
 
+    /// Whether any user event has not been set.
+    pub fn has_user_events(&self) -> bool {
+        self.user_events > 0
+    }
+
     pub fn get(&self, ticket: Ticket) -> Option<&T> {
         self.nodes.get(&ticket)?.payload.as_ref()
     }
@@ -217,14 +222,16 @@ impl<T> Pending<T> {
                 node.gates += 1;
             }
         }
-        self.weighty += usize::from(node.payload.is_some() || node.queue.is_none());
+        self.payloads += usize::from(node.payload.is_some());
+        self.user_events += usize::from(node.queue.is_none());
         self.nodes.insert(ticket, node);
         ticket
     }
 
     fn remove(&mut self, ticket: Ticket) -> Option<Node<T>> {
         let node = self.nodes.remove(&ticket)?;
-        self.weighty -= usize::from(node.payload.is_some() || node.queue.is_none());
+        self.payloads -= usize::from(node.payload.is_some());
+        self.user_events -= usize::from(node.queue.is_none());
         if let Some(event) = node.event {
             self.events.remove(&event);
         }

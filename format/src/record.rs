@@ -1,8 +1,8 @@
 //! Records, and their frames: a tag and a length, so that a reader skips what it does not know.
 
 use crate::api::Function;
-use crate::value::{decode_int, encode_int, infallible};
-use crate::{Return, Value, facts};
+use crate::value::decode_int;
+use crate::{Encoder, Return, Value, facts};
 
 pub(crate) const ENTER: u64 = 1;
 pub(crate) const EXIT: u64 = 2;
@@ -24,9 +24,9 @@ macro_rules! facts {
                 }
             }
 
-            pub(crate) fn encode(&self, out: &mut Vec<u8>) {
+            pub(crate) fn encode(&self, out: &mut Encoder) {
                 match self {
-                    $(Self::$name(body) => infallible(rmp_serde::encode::write_named(out, body)),)*
+                    $(Self::$name(body) => out.fields(body),)*
                 }
             }
 
@@ -72,23 +72,41 @@ pub(crate) enum Record {
     Unknown,
 }
 
-#[inline(always)]
-pub(crate) fn encode_enter(out: &mut Vec<u8>, function: Function, values: &[Value]) {
-    encode_int(out, function.0.into());
-    values.iter().for_each(|value| value.encode(out));
-}
-
-#[inline(always)]
-pub(crate) fn encode_exit(out: &mut Vec<u8>, returned: &Return) {
-    encode_int(out, returned.status as u64);
-    if returned.result == Value::Null && returned.outputs.is_empty() {
-        return;
+impl Encoder {
+    /// Replaces the contents with one record.
+    #[inline(always)]
+    pub(crate) fn frame(&mut self, tag: u64, elapsed: u64, body: impl FnOnce(&mut Self)) {
+        self.0.clear();
+        self.int(tag);
+        self.int(elapsed);
+        // Room for the length, which nearly always takes one byte.
+        let length_at = self.0.len();
+        self.0.push(0);
+        body(self);
+        match self.0.len() - length_at - 1 {
+            short @ ..0x80 => self.0[length_at] = short as u8,
+            long => self.widen_length(length_at, long),
+        }
     }
-    returned.result.encode(out);
-    infallible(rmp::encode::write_map_len(out, returned.outputs.len() as u32));
-    for (position, value) in &returned.outputs {
-        encode_int(out, (*position).into());
-        value.encode(out);
+
+    fn widen_length(&mut self, at: usize, length: usize) {
+        let mut encoded = Self::default();
+        encoded.int(length as u64);
+        self.0.splice(at..=at, encoded.0);
+    }
+
+    #[inline(always)]
+    pub(crate) fn returned(&mut self, returned: &Return) {
+        self.int(returned.status as u64);
+        if matches!(returned.result, Value::Null) && returned.outputs.is_empty() {
+            return;
+        }
+        self.value(&returned.result);
+        self.map_len(returned.outputs.len());
+        for (position, value) in &returned.outputs {
+            self.int((*position).into());
+            self.value(value);
+        }
     }
 }
 
@@ -101,13 +119,6 @@ pub(crate) struct Frame<'a> {
 }
 
 impl<'a> Frame<'a> {
-    #[inline(always)]
-    pub fn encode_head(out: &mut Vec<u8>, tag: u64, elapsed: u64, body_len: usize) {
-        encode_int(out, tag);
-        encode_int(out, elapsed);
-        encode_int(out, body_len as u64);
-    }
-
     pub fn split_off(input: &mut &'a [u8]) -> Option<Self> {
         let (tag, elapsed) = (decode_int(input)?, decode_int(input)?);
         let len = usize::try_from(decode_int(input)?).ok()?;

@@ -88,6 +88,11 @@ pub(crate) fn allocate(file: &File, offset: u64, len: u64) -> io::Result<()> {
     }
 }
 
+/// Maps all pages in at once, which costs a fraction of a fault for each. Older kernels refuse.
+pub(crate) fn prefault(map: &memmap2::MmapRaw) {
+    map.advise(memmap2::Advice::PopulateWrite).ok();
+}
+
 pub(crate) fn read_at(file: &File, buffer: &mut [u8], offset: u64) -> io::Result<()> {
     file.read_exact_at(buffer, offset)
 }

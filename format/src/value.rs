@@ -7,6 +7,7 @@ use serde::{Deserialize, Serialize};
 use smallvec::SmallVec;
 
 use crate::Data;
+use crate::encoder::ext::{DATA, LOOKALIKE, MEMORY, OBJECT};
 
 /// An OpenCL object. Ids are unique within one process, and never reused as addresses are.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
@@ -36,11 +37,6 @@ pub enum Value {
     /// A kernel argument whose bytes are an object's handle. It may still be a scalar.
     Lookalike(u64, ObjectId),
 }
-
-const OBJECT: i8 = 1;
-const DATA: i8 = 2;
-const MEMORY: i8 = 3;
-const LOOKALIKE: i8 = 4;
 
 /// No real value nests this deep, and a forged one must not exhaust the stack.
 const MAX_DEPTH: u8 = 8;
@@ -108,37 +104,6 @@ impl Value {
         }
     }
 
-    #[inline(always)]
-    pub(crate) fn encode(&self, out: &mut Vec<u8>) {
-        match self {
-            Self::Null => out.push(Marker::Null.to_u8()),
-            Self::Int(number) => encode_int(out, *number),
-            Self::Object(id) => match u8::try_from(id.0) {
-                Ok(small) => out.extend([Marker::FixExt1.to_u8(), OBJECT as u8, small]),
-                Err(_) => encode_ext(out, OBJECT, &[], trimmed(&id.0.to_le_bytes())),
-            },
-            _ => self.encode_compound(out),
-        }
-    }
-
-    fn encode_compound(&self, out: &mut Vec<u8>) {
-        match self {
-            Self::Bytes(bytes) => infallible(rmp::encode::write_bin(out, bytes)),
-            Self::List(values) => {
-                infallible(rmp::encode::write_array_len(out, values.len() as u32));
-                values.iter().for_each(|value| value.encode(out));
-            }
-            Self::Data(data) => encode_ext(out, DATA, &[data.len()], data.parts()),
-            Self::Memory(address, data) => {
-                encode_ext(out, MEMORY, &[*address, data.len()], data.parts());
-            }
-            Self::Lookalike(bits, id) => {
-                encode_ext(out, LOOKALIKE, &[*bits], trimmed(&id.0.to_le_bytes()));
-            }
-            Self::Null | Self::Int(_) | Self::Object(_) => self.encode(out),
-        }
-    }
-
     pub(crate) fn decode(input: &mut &[u8]) -> Option<Self> {
         Self::decode_nested(input, 0)
     }
@@ -183,15 +148,6 @@ impl FromIterator<u64> for Value {
     }
 }
 
-/// Words with the top bit set go out as negative numbers, which keeps error codes short.
-#[inline(always)]
-pub(crate) fn encode_int(out: &mut Vec<u8>, number: u64) {
-    match number {
-        0..0x80 => out.push(number as u8),
-        _ => infallible(rmp::encode::write_sint(out, number as i64)),
-    }
-}
-
 #[inline]
 pub(crate) fn decode_int(input: &mut &[u8]) -> Option<u64> {
     match *input.first()? {
@@ -200,24 +156,8 @@ pub(crate) fn decode_int(input: &mut &[u8]) -> Option<u64> {
     }
 }
 
-fn encode_ext(out: &mut Vec<u8>, kind: i8, words: &[u64], rest: &[u8]) {
-    infallible(rmp::encode::write_ext_meta(out, (words.len() * 8 + rest.len()) as u32, kind));
-    words.iter().for_each(|word| out.extend(word.to_le_bytes()));
-    out.extend_from_slice(rest);
-}
-
-#[inline(always)]
-pub(crate) fn infallible<T, E: fmt::Debug>(written: Result<T, E>) {
-    written.expect("writing to a vector cannot fail");
-}
-
-fn trimmed(little_endian: &[u8; 8]) -> &[u8] {
-    let used = little_endian.iter().rposition(|&byte| byte != 0).unwrap_or(0) + 1;
-    &little_endian[..used.next_power_of_two()]
-}
-
 /// The number in up to eight little-endian bytes.
-pub(crate) fn little_endian(bytes: &[u8]) -> Option<u64> {
+fn little_endian(bytes: &[u8]) -> Option<u64> {
     let mut word = [0; 8];
     word.get_mut(..bytes.len())?.copy_from_slice(bytes);
     Some(u64::from_le_bytes(word))

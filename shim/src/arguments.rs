@@ -2,8 +2,8 @@
 
 use std::mem::offset_of;
 
+use cltape_format::Value;
 use cltape_format::api::{Arg, Kind};
-use cltape_format::{Value, query};
 use opencl_sys::{self as cl, cl_image_desc};
 
 use crate::handles::Details;
@@ -26,7 +26,6 @@ pub fn capture(call: &mut Call<'_>) {
             }
             _ if word == 0 => Value::Null,
             Kind::Handle(_) => call.session.handles.value(word),
-            Kind::KernelArg => kernel_arg(call, word).unwrap_or(Value::Int(word)),
             // Only that they were given matters, and one byte says so.
             Kind::Opaque | Kind::Callback(_) => Value::Int(1),
             kind if kind.is_output() => Value::Int(1),
@@ -74,19 +73,6 @@ fn pointed_to(call: &Call<'_>, kind: Kind, address: u64) -> Option<Value> {
         Kind::ExecInfo => Value::bytes(memory::small(address, count)?),
         _ => return None,
     })
-}
-
-/// The shim cannot tell a handle from a scalar that equals one, so it keeps both readings.
-#[inline(always)]
-fn kernel_arg(call: &Call<'_>, address: u64) -> Option<Value> {
-    let bytes = memory::small(address, call.word(Arg::arg_size))?;
-    if bytes.len() == WORD
-        && let Some(bits @ 1..) = query::number(bytes)
-        && let Some(id) = call.session.handles.id(bits)
-    {
-        return Some(Value::Lookalike(bits, id));
-    }
-    Some(Value::bytes(bytes))
 }
 
 fn lists_pointers(param: u64) -> bool {

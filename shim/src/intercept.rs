@@ -16,7 +16,7 @@ use crate::session::{self, Session};
 use crate::thread::{self, Inside};
 use crate::{
     arguments, callbacks, commands, devices, force_source, kernels, memory, programs, results,
-    timing,
+    set_arg, timing,
 };
 
 /// A call of the program that is under way.
@@ -50,6 +50,7 @@ pub struct Spare {
 ///
 /// # Safety
 /// `next` must be `function`, and `words` the program's arguments to it.
+#[inline(always)]
 pub unsafe fn intercept(
     function: Function,
     route: Route,
@@ -57,7 +58,7 @@ pub unsafe fn intercept(
     words: &mut [u64],
 ) -> u64 {
     // SAFETY: the shim changes arguments only for others that serve as well.
-    let forward = |words: &[u64]| unsafe {
+    let forward = move |words: &[u64]| unsafe {
         match next {
             Some(entry) => function.invoke(entry, words),
             None => unavailable(function, words),
@@ -68,6 +69,22 @@ pub unsafe fn intercept(
     let Some(session) = is_programs.then(|| session::for_call(route)).flatten() else {
         return forward(words);
     };
+    match *words {
+        [kernel, index, size, value] if function == Function::clSetKernelArg => {
+            set_arg::record(session, [kernel, index, size, value], || forward(words))
+        }
+        _ => record(session, route, function, words, &forward),
+    }
+}
+
+#[inline(never)]
+fn record(
+    session: &'static Session,
+    route: Route,
+    function: Function,
+    words: &mut [u64],
+    forward: &dyn Fn(&[u64]) -> u64,
+) -> u64 {
     let (values, tickets, spare) = (SmallVec::new(), Tickets::new(), &Spare::default());
     let mut call =
         Call { session, route, function, words, values, id: None, tickets, promised: None, spare };
@@ -86,7 +103,6 @@ impl Call<'_> {
         arguments::capture(self);
         let action = self.function.spec().action;
         match action {
-            Action::SetArg => return self.enter().and(None),
             Action::Enqueue(_) => commands::before_enqueue(self),
             Action::Finish | Action::Wait => commands::before_wait(self),
             Action::SetUserEvent => commands::before_user_event(self),
@@ -108,11 +124,6 @@ impl Call<'_> {
     fn after(&mut self, mut result: u64) -> u64 {
         let mut returned = Return { status: self.status(result), ..Return::default() };
         let action = self.function.spec().action;
-        if action == Action::SetArg {
-            kernels::after_set(self, &returned);
-            self.session.write(|lane| lane.exit(&returned));
-            return result;
-        }
         timing::hide(self, &returned);
         results::capture(self, result, &mut returned);
         match action {
@@ -121,7 +132,7 @@ impl Call<'_> {
             Action::Build | Action::Compile | Action::Link => {
                 programs::after_build(self, result, &returned);
             }
-            Action::SetExecInfo => kernels::after_set(self, &returned),
+            Action::SetArg | Action::SetExecInfo => kernels::after_set(self, &returned),
             _ => {}
         }
         callbacks::unwrap_if_refused(self, &returned);

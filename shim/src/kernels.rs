@@ -77,26 +77,15 @@ fn figures(call: &Call<'_>, kernel: u64, devices: &[u64]) -> Vec<KernelFigures> 
     figures.collect()
 }
 
-/// Follows an argument, or a list of pointers, that was set. A scalar costs nothing here.
-#[inline(always)]
+/// Follows the pointers that a call has set.
 pub fn after_set(call: &Call<'_>, returned: &Return) {
-    const NULL: &[u8] = &[0; size_of::<usize>()];
+    let (Details::Work(reach), cl::CL_SUCCESS) = (call.details(Arg::kernel), returned.status)
+    else {
+        return;
+    };
     match call.values.last() {
-        _ if returned.status != cl::CL_SUCCESS => {}
-        Some(Value::Bytes(scalar)) if &scalar[..] != NULL => {}
-        Some(value) => remember(call, value),
-        None => {}
-    }
-}
-
-fn remember(call: &Call<'_>, value: &Value) {
-    let Details::Work(reach) = call.details(Arg::kernel) else { return };
-    let index = call.word(Arg::arg_index);
-    match *value {
-        Value::List(ref pointers) => reach.set_indirect(pointers.iter().map(Value::int)),
+        Some(Value::List(pointers)) => reach.set_indirect(pointers.iter().map(Value::int)),
         _ if call.function.spec().action == Action::SetExecInfo => {}
-        Value::Lookalike(handle, _) => reach.set(index, Target::of_handle(call.session, handle)),
-        Value::Int(pointer) => reach.set(index, Some(Target::Pointer(pointer))),
-        _ => reach.set(index, None),
+        _ => reach.set(call.word(Arg::arg_index), Some(Target::Pointer(call.word(Arg::arg_value)))),
     }
 }

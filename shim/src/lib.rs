@@ -21,6 +21,7 @@ mod programs;
 mod results;
 mod route;
 mod session;
+mod set_arg;
 mod settings;
 mod sys;
 mod thread;

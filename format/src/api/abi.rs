@@ -130,6 +130,7 @@ macro_rules! define_slots {
     )* } lookup $rows:tt) => {
         impl Function {
             /// The function's index in a loader's dispatch table.
+            #[inline(always)]
             pub const fn dispatch_slot(self) -> Option<usize> {
                 match self.0 {
                     $($id => Some(offset_of!(cl_icd_dispatch, $name) / size_of::<usize>()),)*

@@ -125,6 +125,7 @@ impl TraceFile {
             sys::allocate(file, offset, size)?;
             MmapOptions::new().offset(offset).len(size as usize).map_raw(file)
         })?;
+        sys::prefault(&map);
         self.counter(counter::ALLOCATED).fetch_max(offset + size, Ordering::Relaxed);
         Ok((offset, map))
     }

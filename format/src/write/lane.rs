@@ -5,10 +5,10 @@ use std::sync::Arc;
 
 use super::TraceFile;
 use super::chunks::Chunks;
+use crate::api::Function;
 use crate::container::RECORDS;
-use crate::record::{self, Fact, Frame};
-use crate::value::encode_int;
-use crate::{Args, CallId, Return};
+use crate::record::{self, Fact};
+use crate::{Args, CallId, Encoder, Return};
 
 const CHUNK_LIMIT: u64 = 256 << 10;
 
@@ -17,34 +17,42 @@ const CHUNK_LIMIT: u64 = 256 << 10;
 pub struct Lane {
     chunks: Chunks,
     time: u64,
-    body: Vec<u8>,
-    frame: Vec<u8>,
+    encoder: Encoder,
 }
 
 impl Lane {
     pub fn new(file: Arc<TraceFile>, process: u32) -> Self {
         let chunks = Chunks::new(file, RECORDS, process, CHUNK_LIMIT);
-        Self { chunks, time: 0, body: Vec::new(), frame: Vec::new() }
+        Self { chunks, time: 0, encoder: Encoder::default() }
     }
 
     /// Says whose the records from here on are. A lane can outlive its thread and serve another.
     pub fn thread(&mut self, thread: u64) -> io::Result<()> {
-        encode_int(&mut self.body, thread);
-        self.append(record::THREAD, self.chunks.file.now())
+        self.append(record::THREAD, self.chunks.file.now(), |body| body.int(thread))
     }
 
-    #[inline(always)]
     pub fn enter(&mut self, args: Args<'_>) -> io::Result<CallId> {
-        record::encode_enter(&mut self.body, args.function, args.values);
-        self.append(record::ENTER, self.chunks.file.now())?;
+        self.enter_with(args.function, |body| args.values.iter().for_each(|v| body.value(v)))
+    }
+
+    /// `arguments` must write one value for each of the function's parameters.
+    #[inline(always)]
+    pub fn enter_with(
+        &mut self,
+        function: Function,
+        arguments: impl FnOnce(&mut Encoder),
+    ) -> io::Result<CallId> {
+        self.append(record::ENTER, self.chunks.file.now(), |body| {
+            body.int(function.0.into());
+            arguments(body);
+        })?;
         Ok(CallId(self.chunks.lane(), self.time))
     }
 
     /// Ends the latest call that is still open.
     #[inline(always)]
     pub fn exit(&mut self, returned: &Return) -> io::Result<()> {
-        record::encode_exit(&mut self.body, returned);
-        self.append(record::EXIT, self.chunks.file.now())
+        self.append(record::EXIT, self.chunks.file.now(), |body| body.returned(returned))
     }
 
     pub fn fact(&mut self, fact: &Fact) -> io::Result<()> {
@@ -53,16 +61,14 @@ impl Lane {
 
     /// Writes a fact about an earlier moment, which must not be before the lane's last record.
     pub fn fact_at(&mut self, fact: &Fact, time: u64) -> io::Result<()> {
-        fact.encode(&mut self.body);
-        self.append(fact.tag(), time)
+        self.append(fact.tag(), time, |body| fact.encode(body))
     }
 
-    fn append(&mut self, tag: u64, time: u64) -> io::Result<()> {
+    #[inline(always)]
+    fn append(&mut self, tag: u64, time: u64, body: impl FnOnce(&mut Encoder)) -> io::Result<()> {
         let elapsed = time.saturating_sub(self.time).max(1);
-        self.frame.clear();
-        Frame::encode_head(&mut self.frame, tag, elapsed, self.body.len());
-        self.frame.append(&mut self.body);
-        self.chunks.append(&self.frame, &[], self.time)?;
+        self.encoder.frame(tag, elapsed, body);
+        self.chunks.append(&self.encoder.0, &[], self.time)?;
         self.time += elapsed;
         Ok(())
     }

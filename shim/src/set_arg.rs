@@ -1,0 +1,58 @@
+//! `clSetKernelArg`, which programs call far more often than anything else and drivers answer in
+//! a few nanoseconds. It goes straight from the program's words into the trace.
+
+use cltape_format::api::Function;
+use cltape_format::{Return, Value, query};
+use opencl_sys::CL_SUCCESS;
+
+use crate::commands::Target;
+use crate::handles::Details;
+use crate::memory;
+use crate::session::Session;
+
+#[inline(always)]
+pub fn record(session: &Session, words: [u64; 4], forward: impl FnOnce() -> u64) -> u64 {
+    let named = session.guarded(|| enter(session, words));
+    let status = forward();
+    session.guarded(|| {
+        if let (Some(Some(handle)), CL_SUCCESS) = (named, status as i32) {
+            remember(session, words, handle);
+        }
+        session.write(|lane| lane.exit(&Return { status: status as i32, ..Return::default() }));
+    });
+    status
+}
+
+/// Returns the handle that the argument may be, a null one included.
+#[inline(always)]
+fn enter(session: &Session, [kernel, index, size, value]: [u64; 4]) -> Option<u64> {
+    let bytes = memory::small(value, size);
+    let bits = bytes.filter(|bytes| bytes.len() == size_of::<usize>()).and_then(query::number);
+    // Nothing here tells a handle from a scalar that equals one, so the trace gets both readings.
+    let lookalike = bits.and_then(|bits| Some((bits, session.handles.id(bits)?)));
+    let id = session.handles.id(kernel);
+    session.write(|lane| {
+        lane.enter_with(Function::clSetKernelArg, |arguments| {
+            match id {
+                Some(id) => arguments.object(id),
+                None => arguments.value(&session.handles.value(kernel)),
+            }
+            arguments.int(index);
+            arguments.int(size);
+            match (lookalike, bytes) {
+                (Some((bits, id)), _) => arguments.lookalike(bits, id),
+                (_, Some(bytes)) => arguments.bytes(bytes),
+                _ if value == 0 => arguments.value(&Value::Null),
+                _ => arguments.int(value),
+            }
+        })
+    });
+    let is_null = value == 0 || bits == Some(0);
+    lookalike.map(|(handle, _)| handle).or(is_null.then_some(0))
+}
+
+fn remember(session: &Session, [kernel, index, ..]: [u64; 4], handle: u64) {
+    if let Details::Work(reach) = session.handles.details(kernel) {
+        reach.set(index, Target::of_handle(session, handle));
+    }
+}
