@@ -93,10 +93,14 @@ impl Data {
         (self.len <= INLINE_LIMIT).then_some(&self.parts)
     }
 
-    /// The hash of each block; none where the bytes are inline.
-    pub fn blocks(&self) -> impl Iterator<Item = u128> {
-        let hashes = if self.inline().is_some() { &[][..] } else { &self.parts };
-        hashes.as_chunks::<HASH_SIZE>().0.iter().map(|hash| u128::from_le_bytes(*hash))
+    pub fn block_count(&self) -> usize {
+        self.len.div_ceil(BLOCK_SIZE as u64) as usize
+    }
+
+    /// The hash of a block; none where the bytes are inline.
+    pub fn block(&self, index: usize) -> Option<u128> {
+        let hashes = self.parts.as_chunks::<HASH_SIZE>().0;
+        hashes.get(index).filter(|_| self.inline().is_none()).map(|hash| u128::from_le_bytes(*hash))
     }
 
     /// One hash for all the bytes.

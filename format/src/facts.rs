@@ -49,6 +49,12 @@ pub struct End {
 }
 
 impl End {
+    /// Whether it died of a fault of its own, rather than being ended from outside.
+    pub fn is_crash(&self) -> bool {
+        let name = self.signal.and_then(signal_name);
+        matches!(name, Some("SIGILL" | "SIGTRAP" | "SIGABRT" | "SIGBUS" | "SIGFPE" | "SIGSEGV"))
+    }
+
     /// Adds what another witness saw, later.
     pub(crate) fn merge(&mut self, later: Self) {
         if later.exit_code.is_some() || later.signal.is_some() {

@@ -83,6 +83,10 @@ impl<T> Mappings<T> {
         before.flat_map(|(_, here)| here.iter().rev()).find(|m| range.end <= m.layout.extent().end)
     }
 
+    pub fn any_starts_in(&self, range: &Range<u64>) -> bool {
+        self.0.range(range.clone()).next().is_some()
+    }
+
     fn index_of(&self, unmap: Args<'_>) -> Option<usize> {
         let here = self.0.get(&unmap.int(Arg::ptr))?.iter().enumerate();
         let of_object = here.filter(|(_, mapping)| mapping.mem == unmap.object(Arg::memobj));

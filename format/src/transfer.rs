@@ -87,10 +87,7 @@ impl<'a> Transfer<'a> {
                 self.images[0]?.host_layout(pointer(base)?, self.region()?, pitches)
             }
         }?;
-        let mem = match place {
-            Place::Host(_) | Place::HostRect(..) | Place::HostPixels(..) => None,
-            _ => Some(args.object(place.base())?),
-        };
+        let mem = if place.is_host() { None } else { Some(args.object(place.base())?) };
         Some(Span { mem, layout })
     }
 

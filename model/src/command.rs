@@ -85,7 +85,8 @@ impl Access {
 }
 
 impl Command {
-    pub(crate) fn new(call: &Rc<Call>, work: Work, process: &Process) -> Self {
+    /// The command that `call` would make in the process as it is now.
+    pub fn new(call: &Rc<Call>, work: Work, process: &Process) -> Self {
         let (args, objects) = (call.args(), &process.objects);
         let recorded = args.object(Arg::command_buffer).and_then(|id| objects.command_buffer(id));
         let queue = args.queue().or(recorded.and_then(|buffer| buffer.queue));

@@ -2,12 +2,14 @@
 
 mod analyze;
 mod check;
+mod devices;
 mod doctor;
 mod dump;
 mod footprints;
 mod includes;
 mod info;
 mod record;
+mod replay;
 mod sentinel;
 mod shim_path;
 mod trial;
@@ -20,14 +22,18 @@ pub enum Command {
     Check(check::Args),
     #[command(after_help = "Example:\n  cltape analyze run.cltape --fail-on warning")]
     Analyze(analyze::Args),
+    Replay(replay::Args),
     Info(info::Args),
     Dump(dump::Args),
+    Devices(devices::Args),
     Doctor(doctor::Args),
     ShimPath(shim_path::Args),
     #[command(hide = true)]
     ListIncludes(includes::Args),
     #[command(hide = true)]
     SizeKernels,
+    #[command(hide = true, name = replay::PLAYER)]
+    Play,
     #[command(hide = true, name = crate::linux::sentinel::COMMAND)]
     Sentinel,
     #[command(hide = true, name = crate::doctor::trial::COMMAND)]
@@ -40,6 +46,9 @@ impl Command {
             Self::Record(args) => record::run(&args),
             Self::Check(args) => check::run(&args),
             Self::Analyze(args) => analyze::run(&args),
+            Self::Replay(args) => replay::run(args),
+            Self::Devices(args) => devices::run(&args),
+            Self::Play => replay::play(),
             Self::Info(args) => info::run(&args),
             Self::Dump(args) => dump::run(&args),
             Self::Doctor(_) => doctor::run(),

@@ -112,6 +112,11 @@ pub enum Place {
 }
 
 impl Place {
+    /// Whether it is given by a pointer, and not by a memory object.
+    pub const fn is_host(self) -> bool {
+        matches!(self, Self::Host(_) | Self::HostRect(..) | Self::HostPixels(..))
+    }
+
     /// The parameter that holds the object or the pointer.
     pub const fn base(self) -> Arg {
         match self {

@@ -18,28 +18,23 @@ pub struct MissingData;
 impl Trace {
     /// All the bytes at once. For data that may be large, see [`Self::read_block`].
     pub fn read(&self, data: &Data) -> Result<Vec<u8>, MissingData> {
-        let mut bytes = Vec::from(data.inline().unwrap_or_default());
-        let mut block = Vec::new();
-        for (index, hash) in data.blocks().enumerate() {
-            self.read_block(data, index, hash, &mut block)?;
+        let mut bytes = Vec::new();
+        for index in 0..data.block_count() {
+            let block = self.read_block(data, index)?;
             bytes.try_reserve(block.len()).map_err(|_| MissingData)?;
             bytes.extend_from_slice(&block);
         }
         Ok(bytes)
     }
 
-    /// Puts into `block` what [`Data::blocks`] gave `hash` for at `index`.
-    pub fn read_block(
-        &self,
-        data: &Data,
-        index: usize,
-        hash: u128,
-        block: &mut Vec<u8>,
-    ) -> Result<(), MissingData> {
-        let expected =
-            data.len().saturating_sub((index * BLOCK_SIZE) as u64).min(BLOCK_SIZE as u64);
+    /// The bytes from `index` times [`BLOCK_SIZE`] on, and at most that many.
+    pub fn read_block(&self, data: &Data, index: usize) -> Result<Vec<u8>, MissingData> {
+        let Some(hash) = data.block(index) else {
+            return data.inline().filter(|_| index == 0).map(Vec::from).ok_or(MissingData);
+        };
+        let expected = (data.len() - (index * BLOCK_SIZE) as u64).min(BLOCK_SIZE as u64);
         match self.blocks().get(&hash) {
-            Some(&(offset, len)) if len as u64 == expected => self.load(hash, offset, len, block),
+            Some(&(offset, len)) if len as u64 == expected => self.load(hash, offset, len),
             _ => Err(MissingData),
         }
     }
@@ -49,21 +44,14 @@ impl Trace {
         let mut blocks: Vec<_> =
             self.blocks().iter().map(|(&hash, &place)| (place, hash)).collect();
         blocks.sort_unstable();
-        let mut block = Vec::new();
-        blocks.retain(|&((offset, len), hash)| self.load(hash, offset, len, &mut block).is_ok());
+        blocks.retain(|&((offset, len), hash)| self.load(hash, offset, len).is_ok());
         blocks.iter().map(|&((_, len), _)| len as u64).sum()
     }
 
-    fn load(
-        &self,
-        hash: u128,
-        at: u64,
-        len: usize,
-        block: &mut Vec<u8>,
-    ) -> Result<(), MissingData> {
-        block.resize(len, 0);
-        if self.read_at(block, at).is_ok() && block_hash(block) == hash {
-            return Ok(());
+    fn load(&self, hash: u128, at: u64, len: usize) -> Result<Vec<u8>, MissingData> {
+        let mut block = vec![0; len];
+        if self.read_at(&mut block, at).is_ok() && block_hash(&block) == hash {
+            return Ok(block);
         }
         self.note(Flaw::Damaged { offset: at });
         Err(MissingData)

@@ -1,0 +1,101 @@
+//! Which device here stands in for each recorded one.
+
+use std::collections::BTreeMap;
+
+use cltape_format::device::DeviceInfo;
+use cltape_model::DeviceId;
+use opencl_sys::CL_DEVICE_TYPE_GPU;
+use serde::Serialize;
+
+use crate::selector::{has_in_name, only_one, select};
+use crate::survey::Survey;
+use crate::{Device, Error, OpenCl, Options};
+
+#[derive(Debug)]
+pub struct Placement {
+    /// For each recorded device's identity, an index into this machine's devices.
+    pub targets: BTreeMap<String, usize>,
+    /// The device for whatever names none.
+    pub fallback: usize,
+    pub shown: Vec<Placed>,
+}
+
+/// A recorded device that did work, and where that work goes.
+#[derive(Debug, Clone, Serialize)]
+pub struct Placed {
+    /// Its number, as `info` lists it.
+    pub recorded: usize,
+    pub recorded_name: String,
+    /// `PLATFORM:INDEX`.
+    pub device: String,
+    pub name: String,
+    pub platform: String,
+    /// Whether cltape chose it, because the recorded device is not here.
+    pub substituted: bool,
+}
+
+pub fn place(survey: &Survey, opencl: &OpenCl, options: &Options) -> Result<Placement, Error> {
+    let (here, recorded) = (opencl.devices(), survey.model.devices());
+    let everything = options.device.as_deref().map(|name| select(name, here)).transpose()?;
+    let mut mapped = BTreeMap::new();
+    for (from, to) in &options.map {
+        mapped.insert(select_recorded(from, survey)?, select(to, here)?);
+    }
+    let first_gpu = here.iter().position(|device| device.info.is_of_type(CL_DEVICE_TYPE_GPU));
+    let used = survey.used_devices();
+    let fallback = everything.or(first_gpu).unwrap_or(0);
+    let mut placement = Placement { targets: BTreeMap::new(), fallback, shown: Vec::new() };
+    for (id, device) in recorded.iter() {
+        let target = mapped.get(&id).copied().or(everything).or_else(|| twin(&device.info, here));
+        let index = target.or_else(|| same_platform(&device.info, here)).unwrap_or(fallback);
+        placement.targets.insert(device.identity.clone(), index);
+        placement.shown.extend(used.contains(&id).then(|| Placed {
+            recorded: id.number(),
+            recorded_name: device.info.name().to_owned(),
+            device: here[index].id(),
+            name: here[index].info.name().to_owned(),
+            platform: here[index].info.platform_name().to_owned(),
+            substituted: target.is_none(),
+        }));
+    }
+    for (devices, call) in &survey.contexts {
+        let target = |id: &DeviceId| &here[placement.targets[&recorded[*id].identity]];
+        let platform = |id| target(id).info.platform_index;
+        if let Some([a, b]) =
+            devices.windows(2).find(|pair| platform(&pair[0]) != platform(&pair[1]))
+        {
+            return Err(Error::Choice(format!(
+                "recorded devices {a} and {b} share the context of call {call}, and a context \
+                 cannot span two platforms: {} and {}; map both to devices of one platform",
+                target(a).describe(),
+                target(b).describe(),
+            )));
+        }
+    }
+    Ok(placement)
+}
+
+/// The device of the same name, in the same place if there are several.
+fn twin(recorded: &DeviceInfo, here: &[Device]) -> Option<usize> {
+    let names = |info: &'_ DeviceInfo| (info.name().to_owned(), info.platform_name().to_owned());
+    let twins = (0..here.len()).filter(|&index| names(&here[index].info) == names(recorded));
+    twins.min_by_key(|&index| here[index].info.index != recorded.index)
+}
+
+fn same_platform(recorded: &DeviceInfo, here: &[Device]) -> Option<usize> {
+    let kin =
+        (0..here.len()).filter(|&at| here[at].info.platform_name() == recorded.platform_name());
+    kin.min_by_key(|&index| here[index].info.index != recorded.index)
+}
+
+fn select_recorded(selector: &str, survey: &Survey) -> Result<DeviceId, Error> {
+    let devices: Vec<_> = survey.model.devices().iter().collect();
+    let candidates = devices.iter().map(|(id, device)| {
+        let matches = match selector.parse::<usize>() {
+            Ok(number) if number < devices.len() => number == id.number(),
+            _ => has_in_name(&device.info, &selector.to_lowercase()),
+        };
+        (format!("{id} {}", device.info.name()), matches)
+    });
+    Ok(devices[only_one(selector, "recorded device", candidates.collect())?].0)
+}

@@ -1,0 +1,246 @@
+//! Buffers, images and shared allocations: their creation, and what is in them at first.
+
+use std::collections::HashMap;
+use std::ops::Range;
+use std::sync::{Arc, Weak};
+
+use cltape_format::api::abi::word;
+use cltape_format::api::{Action, Arg, Function, Heap, ObjectType};
+use cltape_format::facts::Snapshot;
+use cltape_format::image::Image;
+use cltape_format::layout::Layout;
+use cltape_format::transfer::initial_contents;
+use cltape_format::{Call, Data, ObjectId};
+use cltape_model::{Backing, Command};
+use opencl_sys as cl;
+
+use super::handles::{Handle, succeeded};
+use super::host::{Bytes, Room, WRONG_SIZE};
+use super::relocation::Relocation;
+use super::{Player, Result};
+use crate::job::Halt;
+
+#[derive(Default)]
+pub struct Memory {
+    pub shared: Relocation,
+    /// For each object with `CL_MEM_USE_HOST_PTR`: the recorded range, and its start here.
+    host_pointers: HashMap<ObjectId, (Range<u64>, u64, Weak<Room>)>,
+    /// The allocations that no command has used yet, by the call that made them, each with whether
+    /// the program gave it contents.
+    unused: HashMap<u64, bool>,
+}
+
+/// Frees a `host_ptr` when the driver is done with it.
+unsafe extern "system" fn free_host_pointer(_mem: usize, room: *const Room) {
+    // SAFETY: it is the reference that was registered with this callback, which runs once.
+    drop(unsafe { Arc::from_raw(room) });
+}
+
+impl Player<'_> {
+    /// Whether a call can take or give back device memory, and so must keep its order with the
+    /// calls of other processes.
+    pub(super) fn changes_memory_use(&self, call: &Call) -> bool {
+        match call.action() {
+            Action::CreateBuffer | Action::CreateImage | Action::Allocate(_) | Action::Free => true,
+            _ => call.function == Function::clReleaseMemObject,
+        }
+    }
+
+    pub(super) fn create_mem(&mut self, call: &Call) -> Result {
+        let (args, mut request) = (call.args(), self.request(call)?);
+        let (recorded, flags) = (args.int(Arg::host_ptr), args.int(Arg::flags));
+        let size = match call.action() {
+            Action::CreateBuffer => Some(args.int(Arg::size)),
+            _ => Image::created_by(args).and_then(|image| image.initial_room()),
+        };
+        let range = size.and_then(|size| Some(recorded..recorded.checked_add(size)?));
+        let mut room = None;
+        if let Some(shared) = range.as_ref().and_then(|range| self.memory.shared.locate(range)) {
+            request.set(Arg::host_ptr, shared);
+        } else if recorded != 0 {
+            let too_odd =
+                || Halt::incomplete("the image's format is one that cltape does not know");
+            match size.ok_or_else(too_odd).and_then(Room::pages) {
+                Ok(pages) => request.set(Arg::host_ptr, room.insert(pages).address()),
+                Err(_) if call.error().is_some() => {}
+                Err(halt) => return Err(halt),
+            }
+        }
+        let here = request.word(Arg::host_ptr);
+        if room.is_some() && call.succeeded() {
+            let layouts = initial_contents(args, recorded).zip(initial_contents(args, here));
+            let (from, to) = layouts.ok_or_else(|| Halt::incomplete(WRONG_SIZE))?;
+            // SAFETY: the room was made for this layout.
+            self.upload(call.output(Arg::host_ptr).data(), from, unsafe { Bytes::new(to) }, false)?;
+        }
+        if self.job.pattern.is_some() {
+            request
+                .set(Arg::flags, flags & !(cl::CL_MEM_HOST_NO_ACCESS | cl::CL_MEM_HOST_READ_ONLY));
+        }
+        let Some((mem, id)) = self.conclude(call, request)?.zip(call.result().object()) else {
+            return Ok(());
+        };
+        self.memory.unused.insert(call.number, recorded != 0);
+        if let Some((room, range)) =
+            room.zip(range).filter(|_| flags & cl::CL_MEM_USE_HOST_PTR != 0)
+        {
+            let room = Arc::new(room);
+            self.memory.host_pointers.insert(id, (range, here, Arc::downgrade(&room)));
+            let words = [mem, word(free_host_pointer as *const ()), word(Arc::into_raw(room))];
+            // SAFETY: the object was just made, and the callback takes what it is given.
+            unsafe { self.call(Function::clSetMemObjectDestructorCallback, &words) };
+        }
+        Ok(())
+    }
+
+    pub(super) fn allocate(&mut self, call: &Call) -> Result {
+        let mut request = self.request(call)?;
+        let (status, here) = request.issue();
+        let size = call.args().int(Arg::size);
+        if status == cl::CL_SUCCESS && call.succeeded() {
+            self.memory.shared.add(call.result().int(), here, size);
+            self.memory.unused.insert(call.number, false);
+        } else if status == cl::CL_SUCCESS {
+            let is_svm = call.action() == Action::Allocate(Heap::Svm);
+            let free = if is_svm { Function::clSVMFree } else { Function::clMemFreeINTEL };
+            if let Some((free, entry)) = self.find(free, request.device) {
+                // SAFETY: the memory was just allocated in this context.
+                unsafe { free.invoke(entry, &[request.word(Arg::context), here]) };
+            }
+        }
+        self.settle(call, status)
+    }
+
+    pub(super) fn free(&mut self, call: &Call) -> Result {
+        let (recorded, mut request) = (call.args().int(Arg::ptr), self.request(call)?);
+        request.set(Arg::ptr, self.memory.shared.translate(recorded).unwrap_or(0));
+        if call.error().is_none() {
+            self.forget_shared(recorded);
+        }
+        self.conclude(call, request).map(drop)
+    }
+
+    /// Writes what the host had written to memory that it shares with a device.
+    pub(super) fn store(&mut self, snapshot: &Snapshot) -> Result {
+        let missing = || Halt::incomplete("the trace stores into memory that it does not hold");
+        let recorded = Layout::linear(snapshot.address, snapshot.data.len()).ok_or_else(missing)?;
+        let range = recorded.extent();
+        let Some(mem) = snapshot.mem else {
+            let here = self.locate(recorded).ok_or_else(missing)?;
+            return self.upload(Some(&snapshot.data), recorded, here, true);
+        };
+        let (whole, start, room) = self.memory.host_pointers.get(&mem).ok_or_else(missing)?;
+        let is_within = whole.start <= range.start && range.end <= whole.end;
+        let _room = room.upgrade().filter(|_| is_within).ok_or_else(missing)?;
+        let here = recorded.moved_to(start + (range.start - whole.start)).ok_or_else(missing)?;
+        if !self.is_mapped(whole) {
+            self.log.note(
+                "the program changes a CL_MEM_USE_HOST_PTR buffer without mapping it, which \
+                 reaches only devices that work in host memory",
+            );
+        }
+        // SAFETY: it lies within the room, which is held until the end of this function.
+        self.upload(Some(&snapshot.data), recorded, unsafe { Bytes::new(here) }, false)
+    }
+
+    /// Puts recorded bytes into the player's memory. With `around_reads`, the bytes that pending
+    /// reads are to fill are left to them.
+    pub(super) fn upload(
+        &self,
+        data: Option<&Data>,
+        recorded: Layout,
+        here: Bytes,
+        around_reads: bool,
+    ) -> Result {
+        let Some(data) = data else {
+            let was_left_out = self.process().is_some_and(|process| process.facts.no_data);
+            if was_left_out {
+                self.log.note("the trace holds no data, so zeros were uploaded in its place");
+                return Ok(());
+            }
+            return Err(Halt::incomplete(
+                "the bytes that it uploads could not be read when recording",
+            ));
+        };
+        if data.len() != recorded.bytes() {
+            return Err(Halt::incomplete(WRONG_SIZE));
+        }
+        let blocks = (0..data.block_count()).map(|index| {
+            let mut block = self.trace.read_block(data, index)?;
+            self.relocate(&mut block);
+            Ok(block)
+        });
+        here.fill(
+            recorded,
+            blocks,
+            |run| if around_reads { self.not_being_read(run) } else { vec![run] },
+        )
+    }
+
+    pub(super) fn relocate(&self, bytes: &mut [u8]) {
+        if self.memory.shared.to_here(bytes) {
+            self.log.adapted(
+                "numbers in the data that point into shared memory were relocated as pointers",
+            );
+        }
+    }
+
+    /// Notes which memory a command is the first to use, and fills that with the run's pattern.
+    /// Doing it no earlier keeps a driver from committing what the program never touches.
+    pub(super) fn first_use(&mut self, command: &Command, queue: Handle) -> Result {
+        for allocation in command.accesses.iter().filter_map(|access| access.allocation()) {
+            let Some(has_contents) = self.memory.unused.remove(&allocation.call.number) else {
+                continue;
+            };
+            // Most drivers commit memory now.
+            self.board.wait_for(command.call.entered());
+            let is_open = matches!(allocation.backing, Backing::Shared(heap) if heap.is_open_to_host(allocation.flags));
+            if let Some((pattern, size)) =
+                self.job.pattern.zip(allocation.size).filter(|_| !is_open && !has_contents)
+            {
+                self.fill(&allocation.call, size, pattern as u8, queue)?;
+            }
+        }
+        Ok(())
+    }
+
+    /// It takes a queue of its own, as the program's may be waiting for a user event.
+    fn fill(&self, creation: &Call, size: u64, pattern: u8, like: Handle) -> Result {
+        let about = self.query(Function::clGetCommandQueueInfo, like, &[]);
+        let [context, device] =
+            [cl::CL_QUEUE_CONTEXT, cl::CL_QUEUE_DEVICE].map(|p| about.number(p).unwrap_or(0));
+        let mem = creation
+            .result()
+            .object()
+            .and_then(|id| self.handles.by_id.get(&id))
+            .map(|mem| mem.raw);
+        let shared = self.memory.shared.translate(creation.result().int()).unwrap_or(0);
+        let image = Image::created_by(creation.args());
+        let bytes = vec![pattern; if image.is_some() { size as usize } else { 1 }];
+        let (origin, region) =
+            ([0_usize; 3], image.map_or([0; 3], |image| image.size.map(|n| n as usize)));
+        let bytes = word(bytes.as_ptr());
+        let (function, words) = match (creation.action(), mem) {
+            (Action::CreateBuffer, Some(mem)) => {
+                (Function::clEnqueueFillBuffer, vec![mem, bytes, 1, 0, size])
+            }
+            (Action::CreateImage, Some(mem)) => (
+                Function::clEnqueueWriteImage,
+                vec![mem, 0, word(&origin), word(&region), 0, 0, bytes],
+            ),
+            (Action::Allocate(Heap::Svm), _) => {
+                (Function::clEnqueueSVMMemFill, vec![shared, bytes, 1, size])
+            }
+            _ => (Function::clEnqueueMemFillINTEL, vec![shared, bytes, 1, size]),
+        };
+        let Some((function, entry)) = self.find(function, like.device) else { return Ok(()) };
+        // SAFETY: the handles are the driver's own, and the bytes outlive the queue's work.
+        unsafe {
+            let queue = self.create(Function::clCreateCommandQueue, &[context, device, 0])?;
+            let status = function.invoke(entry, &[&[queue], &words[..], &[0; 3]].concat());
+            self.call(Function::clFinish, &[queue]);
+            self.release(Handle { raw: queue, kind: ObjectType::Queue, device: like.device });
+            succeeded(function, status as i32)
+        }
+    }
+}

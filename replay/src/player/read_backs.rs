@@ -1,0 +1,191 @@
+//! Compares what reads and maps deliver with the recording, and keeps what differs for the judge.
+
+use std::collections::{HashMap, HashSet};
+use std::io;
+use std::ops::Range;
+use std::path::Path;
+
+use cltape_format::api::Work;
+use cltape_format::facts::{Done, Snapshot};
+use cltape_format::layout::Layout;
+use cltape_format::record::Fact;
+use cltape_format::write::{Blocks, Lane, TraceFile};
+use cltape_format::{CallId, Data, ObjectId, RunId};
+use cltape_model::{Command, Mode};
+use rangemap::RangeMap;
+
+use super::commands::Flight;
+use super::host::Bytes;
+use super::{Player, Result};
+use crate::job::{Halt, snapshot_id};
+
+pub struct ReadBacks {
+    /// The read or map that is to fill each recorded address.
+    being_read: RangeMap<u64, CallId>,
+    /// The reads that can still be compared, each with its queue if that runs in order.
+    comparable: HashMap<CallId, Option<ObjectId>>,
+    /// The reads that are done, until the trace says what they had delivered.
+    delivered: HashMap<CallId, Flight>,
+    /// The allocations that a command wrote which had failed in the recording, and those that
+    /// were computed from them, by the calls that made them.
+    strayed: HashSet<u64>,
+    lane: Lane,
+    blocks: Blocks,
+}
+
+impl ReadBacks {
+    pub fn open(differences: &Path) -> io::Result<Self> {
+        let file = TraceFile::open(differences, RunId::random()).map_err(io::Error::other)?;
+        let process = file.add_process();
+        Ok(Self {
+            being_read: RangeMap::new(),
+            comparable: HashMap::new(),
+            delivered: HashMap::new(),
+            strayed: HashSet::new(),
+            lane: Lane::new(file.clone(), process),
+            blocks: Blocks::new(file, process),
+        })
+    }
+}
+
+impl Player<'_> {
+    /// Notes a read. The recording saw its bytes only when the program learnt of its end, so if
+    /// another read has landed on them by then, there is nothing to compare with.
+    pub(super) fn expect_read(&mut self, command: &Command, recorded: Layout, in_order: bool) {
+        let (reads, id) = (&mut self.read_backs, command.call.id);
+        let queue = command.queue.filter(|_| in_order);
+        let mut is_comparable = !reads.is_strayed(command);
+        // A map shows the bytes that are there, and overwrites nothing.
+        let overwrites = !matches!(command.work, Work::Map(_));
+        for run in recorded.runs() {
+            for (_, earlier) in reads.being_read.overlapping(&run).filter(|_| overwrites) {
+                let earlier_queue = reads.comparable.remove(earlier);
+                is_comparable &=
+                    queue.is_some() && earlier_queue.is_none_or(|other| other == queue);
+            }
+            reads.being_read.insert(run, id);
+        }
+        if is_comparable {
+            reads.comparable.insert(id, queue);
+        }
+    }
+
+    pub(super) fn is_being_read(&self, recorded: Layout) -> bool {
+        let reads = &self.read_backs.being_read;
+        !reads.is_empty() && recorded.runs().any(|run| reads.overlaps(&run))
+    }
+
+    pub(super) fn not_being_read(&self, run: Range<u64>) -> Vec<Range<u64>> {
+        self.read_backs.being_read.gaps(&run).collect()
+    }
+
+    /// The memory that these reads land in is going away.
+    pub(super) fn forget_reads_into(&mut self, range: &Range<u64>) {
+        let reads = &mut self.read_backs;
+        for (_, id) in reads.being_read.overlapping(range) {
+            reads.comparable.remove(id);
+        }
+        reads.delivered.clear();
+    }
+
+    /// A command that used the player's memory is done.
+    pub(super) fn land(&mut self, id: CallId) {
+        let Some(flight) = self.commands.in_flight.remove(&id) else { return };
+        let (reads, Some((recorded, _))) = (&mut self.read_backs, flight.destination()) else {
+            return;
+        };
+        let runs = recorded.runs().flat_map(|run| reads.being_read.overlapping(run));
+        let own: Vec<_> =
+            runs.filter(|(_, read)| **read == id).map(|(run, _)| run.clone()).collect();
+        own.into_iter().for_each(|run| reads.being_read.remove(run));
+        if reads.comparable.remove(&id).is_some() {
+            reads.delivered.insert(id, flight);
+        }
+    }
+
+    /// A command was ended by a user event, and may or may not have run.
+    pub(super) fn abort(&mut self, id: CallId) {
+        self.read_backs.comparable.remove(&id);
+        // No wait tells when the driver is done with its memory.
+        if let Some(flight) = self.commands.in_flight.get_mut(&id) {
+            flight.leak();
+        }
+        self.land(id);
+    }
+
+    /// A command that had failed and now runs leaves results that the recording never had.
+    pub(super) fn follow_stray_writes(&mut self, command: &Command) {
+        let reads = &mut self.read_backs;
+        if command.call.error().is_none() && !reads.is_strayed(command) {
+            return;
+        }
+        let written =
+            command.accesses.iter().filter(|a| matches!(a.mode, Mode::Write | Mode::ReadWrite));
+        reads.strayed.extend(written.filter_map(|access| Some(access.allocation()?.call.number)));
+        if !reads.strayed.is_empty() {
+            self.log.note(
+                "a command that had failed ran here, so what follows from it is not compared",
+            );
+        }
+    }
+
+    pub(super) fn check_delivery(&mut self, done: &Done) -> Result {
+        let flight = self.read_backs.delivered.remove(&done.call);
+        match flight.as_ref().and_then(Flight::destination).zip(done.data.as_ref()) {
+            Some(((_, here), recorded)) => self.check(done.call, here, recorded),
+            None => Ok(()),
+        }
+    }
+
+    pub(super) fn check_snapshot(&mut self, time: u64, snapshot: &Snapshot) -> Result {
+        let here =
+            Layout::linear(snapshot.address, snapshot.data.len()).and_then(|at| self.locate(at));
+        match here.filter(|_| self.read_backs.strayed.is_empty()) {
+            Some(here) => self.check(snapshot_id(time), here, &snapshot.data),
+            None => Ok(()),
+        }
+    }
+
+    fn check(&mut self, id: CallId, here: Bytes, recorded: &Data) -> Result {
+        if here.layout().bytes() != recorded.len() {
+            return Err(Halt::incomplete(super::host::WRONG_SIZE));
+        }
+        let mut relocated = Vec::new();
+        let mut is_exact = Data::gather(here.runs(), |_, _| {}) == *recorded;
+        if !is_exact && !self.memory.shared.is_empty() {
+            relocated = here.runs().flatten().copied().collect();
+            is_exact =
+                self.memory.shared.to_recorded(&mut relocated) && Data::of(&relocated) == *recorded;
+        }
+        if is_exact {
+            self.seat.exact.add(1);
+            return Ok(());
+        }
+        let ReadBacks { lane, blocks, .. } = &mut self.read_backs;
+        let data = if relocated.is_empty() {
+            blocks.store(here.runs())
+        } else {
+            blocks.store([&relocated[..]])
+        };
+        data.and_then(|data| {
+            lane.fact(&Fact::Done(Done { call: id, data: Some(data), source: None }))
+        })
+        .map_err(|error| {
+            Halt::new(
+                crate::Outcome::Mismatch,
+                format!("a read-back differs, and could not be kept to say how: {error}"),
+            )
+        })
+    }
+}
+
+impl ReadBacks {
+    fn is_strayed(&self, command: &Command) -> bool {
+        let read =
+            command.accesses.iter().filter(|a| matches!(a.mode, Mode::Read | Mode::ReadWrite));
+        !self.strayed.is_empty()
+            && read
+                .filter_map(|access| access.allocation())
+                .any(|a| self.strayed.contains(&a.call.number))
+    }
+}

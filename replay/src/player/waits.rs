@@ -1,0 +1,284 @@
+//! Waiting where the program waited, and never for a user event that is still to be set.
+//!
+//! In the program, another thread could set the event that a blocked call waited for. Here one
+//! thread plays them all. So while any user event is unset, a call that would block is issued
+//! without blocking, and the wait comes where the call had returned.
+
+use std::collections::HashMap;
+use std::rc::Rc;
+
+use cltape_format::api::abi::word;
+use cltape_format::api::{Action, Arg, Function, ObjectType};
+use cltape_format::facts::{Callback, End};
+use cltape_format::pending::{Pending, Ticket, Tickets};
+use cltape_format::{Call, CallId, ObjectId, Outcome};
+use cltape_model::Command;
+use opencl_sys::{CL_COMPLETE, CL_SUCCESS};
+
+use super::commands::Flight;
+use super::handles::{Handle, succeeded};
+use super::marshal::Request;
+use super::{Player, Result};
+use crate::job::Halt;
+
+#[derive(Default)]
+pub struct Waits {
+    /// The payload names a command's [`Flight`].
+    pending: Pending<CallId>,
+    put_off: HashMap<CallId, Wait>,
+    /// The events that callbacks are registered for, by the registering call.
+    with_callbacks: HashMap<CallId, Handle>,
+    gated: Vec<Ticket>,
+    releases: Vec<Handle>,
+    /// For each queue, when its last enqueue returned.
+    last_enqueue: HashMap<ObjectId, u64>,
+}
+
+/// A wait that was put off. The player holds a reference to each event.
+struct Wait {
+    call: Rc<Call>,
+    events: Vec<Handle>,
+    tickets: Tickets,
+}
+
+impl Player<'_> {
+    /// Makes a blocking enqueue a non-blocking one with an event, if it must be. Returns whether.
+    pub(super) fn unblock(&self, call: &Call, request: &mut Request) -> bool {
+        let must = call.args().is_blocking() && self.waits.pending.has_user_events();
+        if must {
+            request.set(Arg::blocking, 0);
+            request.point(Arg::event, &[]);
+        }
+        self.watch_for_hang(call, must);
+        must
+    }
+
+    /// Follows a command that the driver has accepted. `event` is given where its wait was put off.
+    pub(super) fn submit(
+        &mut self,
+        command: &Command,
+        flight: Flight,
+        event: Option<u64>,
+        device: usize,
+    ) {
+        let (call, Some(queue)) = (&command.call, command.queue) else { return };
+        let in_order = self.objects().queue(queue).is_none_or(|queue| queue.in_order);
+        self.note_overlap(call, queue, in_order);
+        if let Some((recorded, _)) = flight.destination() {
+            self.expect_read(command, recorded, in_order);
+        }
+        let payload = (!flight.is_empty()).then_some(call.id);
+        self.commands.in_flight.extend(payload.map(|id| (id, flight)));
+        let pending = &mut self.waits.pending;
+        if payload.is_none() && pending.is_idle() {
+            return;
+        }
+        let ticket = pending.submit(call.args(), queue, in_order, payload);
+        pending.accept(ticket, call.output(Arg::event).object());
+        self.waits.gated.extend(pending.is_gated(ticket).then_some(ticket));
+        if let Some(raw) = event {
+            let events = vec![self.retained(Handle { raw, kind: ObjectType::Event, device })];
+            let wait =
+                Wait { call: Rc::clone(call), events, tickets: Tickets::from_slice(&[ticket]) };
+            self.waits.put_off.insert(call.id, wait);
+        } else if call.args().is_blocking() {
+            self.complete(&[ticket]);
+        }
+    }
+
+    fn note_overlap(&mut self, call: &Call, queue: ObjectId, in_order: bool) {
+        let Outcome::Returned { time, .. } = call.outcome else { return };
+        let before = self.waits.last_enqueue.insert(queue, time);
+        if in_order && before.is_some_and(|returned| returned > call.entered()) {
+            self.log.note(
+                "threads enqueued on one queue at the same time; their commands run in the order \
+                 in which the calls were entered, which may not be the recorded one",
+            );
+        }
+    }
+
+    /// Plays `clFinish` or `clWaitForEvents`.
+    pub(super) fn wait(&mut self, call: &Rc<Call>) -> Result {
+        let (args, mut request) = (call.args(), self.request(call)?);
+        let (pending, listed) = (&self.waits.pending, args.get(Arg::event_wait_list));
+        let queue =
+            args.queue().and_then(|id| self.handle(id)).filter(|q| q.kind == ObjectType::Queue);
+        let tickets = args
+            .queue()
+            .map_or_else(|| pending.of_events(listed.objects()), |q| pending.of_queue(q));
+        let events: Vec<_> = listed.objects().filter_map(|id| self.handle(id)).collect();
+        let is_valid =
+            queue.is_some() || (!events.is_empty() && events.len() == listed.list().len());
+        let is_put_off = pending.has_user_events()
+            && is_valid
+            && events.iter().all(|e| e.kind == ObjectType::Event);
+        self.watch_for_hang(call, is_put_off);
+        if !is_put_off {
+            let (status, _) = request.issue();
+            if status == CL_SUCCESS {
+                self.complete(&tickets);
+            }
+            return self.settle(call, status);
+        }
+        let events = match queue {
+            Some(queue) => vec![self.marker(queue)?],
+            None => events.into_iter().map(|event| self.retained(event)).collect(),
+        };
+        self.waits.put_off.insert(call.id, Wait { call: Rc::clone(call), events, tickets });
+        Ok(())
+    }
+
+    pub(super) fn exit(&mut self, call: &Call) -> Result {
+        if let Some(wait) = self.waits.put_off.remove(&call.id) {
+            self.seat.set_call(call.id);
+            let status = self.wait_for(&wait.events, &wait.tickets);
+            wait.events.iter().for_each(|&event| self.release(event));
+            // `clFinish` does not report the commands that a user event has ended.
+            let is_finish = call.action() == Action::Finish && call.succeeded();
+            return status
+                .filter(|_| !is_finish)
+                .map_or(Ok(()), |status| self.settle(call, status));
+        }
+        // The program acted on a poll's answer, so the command must really be done.
+        let polled = call
+            .args()
+            .subject()
+            .filter(|_| call.returned().is_some_and(|r| r.reports_complete(call.args())));
+        if let Some((id, event)) = polled.and_then(|id| Some((id, self.handle(id)?))) {
+            let status = self.wait_for(&[event], &self.waits.pending.of_events([id]));
+            succeeded(Function::clWaitForEvents, status.unwrap_or(CL_SUCCESS))?;
+        }
+        Ok(())
+    }
+
+    pub(super) fn set_callback(&mut self, call: &Call) -> Result {
+        let args = call.args();
+        // The callback does nothing, so a driver that cannot register it loses nothing.
+        if self.find(call.function, self.device_for(args)).is_none() {
+            return Ok(());
+        }
+        if let Some(event) =
+            args.object(Arg::event).and_then(|id| self.handle(id)).filter(|_| call.succeeded())
+        {
+            // The program may release the event before it hears from it.
+            self.waits.with_callbacks.insert(call.id, self.retained(event));
+        }
+        self.reissue(call)
+    }
+
+    pub(super) fn called_back(&mut self, callback: &Callback) -> Result {
+        let Some(event) = self.waits.with_callbacks.remove(&callback.call) else { return Ok(()) };
+        let mut status = None;
+        if callback.status == Some(CL_COMPLETE) {
+            status = self.wait_for(&[event], &self.waits.pending.of_events(callback.event));
+        }
+        self.release(event);
+        succeeded(Function::clWaitForEvents, status.unwrap_or(CL_SUCCESS))
+    }
+
+    pub(super) fn user_event(&mut self, call: &Call) -> Result {
+        let request = self.request(call)?;
+        if self.conclude(call, request)?.is_none() {
+            return Ok(());
+        }
+        let (args, pending) = (call.args(), &mut self.waits.pending);
+        match (call.result().object(), args.object(Arg::event)) {
+            (Some(created), _) => pending.add_user_event(created),
+            (_, Some(event)) if args.int(Arg::execution_status) == 0 => {
+                drop(pending.open_user_event(event))
+            }
+            (_, Some(event)) => {
+                pending.fail_user_event(event).into_iter().for_each(|id| self.abort(id))
+            }
+            _ => {}
+        }
+        let Waits { pending, gated, releases, .. } = &mut self.waits;
+        while gated.last().is_some_and(|&ticket| !pending.is_gated(ticket)) {
+            gated.pop();
+        }
+        if gated.is_empty() {
+            std::mem::take(releases).into_iter().for_each(|handle| self.release(handle));
+        }
+        Ok(())
+    }
+
+    /// Releasing an object while a user event holds commands is undefined, so it is put off until
+    /// none does. Returns whether it was.
+    pub(super) fn release_later(&mut self, handle: Handle) -> bool {
+        let must = !self.waits.gated.is_empty();
+        self.waits.releases.extend(must.then_some(handle));
+        must
+    }
+
+    /// Waits for what was pending when the process died, since that may be what it died of.
+    pub(super) fn wait_where_it_died(&mut self, end: End) -> Result {
+        self.seat.in_last_wait.set(1);
+        let mut waits: Vec<_> = self.waits.put_off.drain().map(|(_, wait)| wait).collect();
+        waits.sort_by_key(|wait| wait.call.number);
+        for wait in waits {
+            self.seat.set_call(wait.call.id);
+            if self.wait_for(&wait.events, &wait.tickets).is_none() && !end.is_crash() {
+                let reason = "it waits for a user event that the program never sets";
+                return Err(Halt::new(crate::Outcome::Timeout, reason));
+            }
+        }
+        let pending: Vec<_> = self.process().iter().flat_map(|process| process.pending()).collect();
+        let mut queues: Vec<_> = pending.iter().filter_map(|(command, _)| command.queue).collect();
+        queues.sort_unstable();
+        queues.dedup();
+        for queue in queues {
+            let is_gated =
+                self.waits.pending.of_queue(queue).iter().any(|&t| self.waits.pending.is_gated(t));
+            if let Some(queue) = self.handle(queue).filter(|_| !is_gated) {
+                // SAFETY: the queue is alive.
+                unsafe { self.call(Function::clFinish, &[queue.raw]) };
+            }
+        }
+        Ok(())
+    }
+
+    /// A call from which the recording never returned gets a time limit.
+    pub(super) fn watch_for_hang(&self, call: &Call, is_put_off: bool) {
+        if call.outcome == Outcome::Unfinished && !is_put_off {
+            self.seat.in_last_wait.set(1);
+        }
+    }
+
+    /// Returns the wait's status, or `None` where it would never end and so is left out.
+    fn wait_for(&mut self, events: &[Handle], tickets: &[Ticket]) -> Option<i32> {
+        if tickets.iter().any(|&ticket| self.waits.pending.is_gated(ticket)) {
+            return None;
+        }
+        let list: Vec<_> = events.iter().map(|event| event.raw as usize).collect();
+        // SAFETY: the events are alive, and the list is as long as is said.
+        let status = unsafe {
+            self.call(Function::clWaitForEvents, &[list.len() as u64, word(list.as_ptr())])
+        };
+        if status == CL_SUCCESS {
+            self.complete(tickets);
+        }
+        Some(status)
+    }
+
+    fn complete(&mut self, tickets: &[Ticket]) {
+        self.waits.pending.complete(tickets).into_iter().for_each(|id| self.land(id));
+    }
+
+    fn marker(&self, queue: Handle) -> Result<Handle> {
+        let mut event = 0_usize;
+        let (function, words) = match self.find(Function::clEnqueueMarkerWithWaitList, queue.device)
+        {
+            Some((function, _)) => (function, &[queue.raw, 0, 0, word(&raw mut event)][..]),
+            None => (Function::clEnqueueMarker, &[queue.raw, word(&raw mut event)][..]),
+        };
+        // SAFETY: the queue is alive, and the event has its room.
+        succeeded(function, unsafe { self.call(function, words) })?;
+        Ok(Handle { raw: event as u64, kind: ObjectType::Event, device: queue.device })
+    }
+
+    fn retained(&self, event: Handle) -> Handle {
+        // SAFETY: the event is alive.
+        unsafe { self.call(Function::clRetainEvent, &[event.raw]) };
+        event
+    }
+}

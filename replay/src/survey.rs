@@ -1,0 +1,87 @@
+//! What the supervisor must know of a trace before anything runs.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::ops::Range;
+
+use cltape_format::api::{Action, Work};
+use cltape_format::facts::End;
+use cltape_format::mappings::maps_results;
+use cltape_format::read::{EventKind, Trace};
+use cltape_format::record::Fact;
+use cltape_model::{Command, DeviceId, Effect, Mode, Model, Target};
+
+#[derive(Debug, Default)]
+pub struct Survey {
+    pub calls: u64,
+    pub read_backs: u64,
+    pub processes: BTreeMap<u32, Life>,
+    /// The devices of each context, with the first call that made such a context.
+    pub contexts: BTreeMap<Vec<DeviceId>, u64>,
+    /// As it is at the trace's end.
+    pub model: Model,
+}
+
+#[derive(Debug, Clone, Default)]
+pub struct Life {
+    pub time: Range<u64>,
+    /// When it last entered a call.
+    pub last_call: u64,
+    pub end: End,
+}
+
+impl Survey {
+    pub fn of(trace: &Trace) -> Self {
+        let (mut survey, mut effects) = (Self::default(), Vec::new());
+        for event in trace.events() {
+            survey.model.apply(&event, &mut effects);
+            let born = || Life { time: event.time..event.time, ..Life::default() };
+            let life = survey.processes.entry(event.process).or_insert_with(born);
+            life.time.end = event.time;
+            match &event.kind {
+                EventKind::Enter(call) => {
+                    (survey.calls, life.last_call) = (call.number, event.time)
+                }
+                EventKind::Ended(end) => life.end = *end,
+                EventKind::Fact(fact) => survey.learn(event.process, fact),
+                EventKind::Exit(_) => {}
+            }
+            let is_read_back = |effect: &&Effect| match effect {
+                Effect::Submitted(command) => reads_back(command),
+                _ => false,
+            };
+            survey.read_backs += effects.iter().filter(is_read_back).count() as u64;
+        }
+        survey
+    }
+
+    fn learn(&mut self, process: u32, fact: &Fact) {
+        match fact {
+            Fact::Seen(_) => self.read_backs += 1,
+            Fact::Context(facts) => {
+                let Some(objects) = self.model.process(process).map(|p| &p.objects) else { return };
+                let created_by = objects.get(facts.context).map_or(0, |context| context.created_by);
+                self.contexts
+                    .entry(objects.devices_of(facts.context).to_vec())
+                    .or_insert(created_by);
+            }
+            _ => {}
+        }
+    }
+
+    /// The devices that were more than listed and asked about.
+    pub fn used_devices(&self) -> BTreeSet<DeviceId> {
+        self.contexts.keys().flatten().copied().collect()
+    }
+}
+
+fn reads_back(command: &Command) -> bool {
+    let to_host = |access: &cltape_model::Access| {
+        access.mode == Mode::Write && matches!(access.target, Target::Host)
+    };
+    command.call.succeeded()
+        && match command.call.action() {
+            Action::Enqueue(Work::Copy(..)) => command.accesses.iter().any(to_host),
+            Action::Enqueue(Work::Map(_)) => maps_results(command.call.args()),
+            _ => false,
+        }
+}
