@@ -3,7 +3,7 @@
 use std::fmt;
 
 use cltape_format::Value;
-use cltape_format::api::{Arg, Function};
+use cltape_format::api::{Arg, Function, Heap};
 use cltape_format::facts::KernelParam;
 use cltape_model::text::{Count, Grouped, Size};
 use cltape_model::{Backing, Launch, Objects, State};
@@ -47,7 +47,7 @@ impl Launched {
     }
 }
 
-/// ``` `scale`(data = buffer of 4 MiB, factor = 2.5), global size 1,024, local size 64 ```
+/// `scale(data = buffer of 4 MiB, factor = 2.5), global size 1,024, local size 64`
 impl fmt::Display for Launched {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         const SHOWN: usize = 16;
@@ -74,7 +74,6 @@ fn dimensions(sizes: &[u64]) -> String {
 }
 
 pub(crate) fn noun(backing: Backing) -> &'static str {
-    use cltape_format::api::Heap;
     match backing {
         Backing::Buffer => "buffer",
         Backing::Image => "image",

@@ -3,6 +3,7 @@
 use std::cmp::Reverse;
 use std::collections::BinaryHeap;
 use std::rc::Rc;
+use std::time::Duration;
 
 use cltape_format::Call;
 use cltape_format::facts::End;
@@ -95,11 +96,10 @@ impl<'a> Run<'a> {
         text
     }
 
-    /// Seconds from the start of the earliest trace to the entry of a call.
-    pub fn seconds_until(&self, id: ProcessId, call: &Call) -> f64 {
+    /// A time in a process's trace, as the time since the earliest trace began.
+    pub fn elapsed(&self, id: ProcessId, time: u64) -> Duration {
         let start = self.recordings.iter().map(|recording| recording.trace.started()).min();
-        let lead = self.trace(id).started() - start.unwrap_or(0);
-        lead.saturating_add(call.entered()) as f64 / 1e9
+        Duration::from_nanos(time.saturating_add(self.trace(id).started() - start.unwrap_or(0)))
     }
 }
 
@@ -178,11 +178,16 @@ impl<'a> Step<'a> {
 
     /// What was in use on a device before those evictions.
     pub fn demand(&self, pool: &Pool) -> u64 {
-        self.evicted(pool).fold(pool.used(), |sum, resident| sum.saturating_add(resident.bytes))
+        total(self.evicted(pool).map(|resident| resident.bytes).chain([pool.used()]))
     }
 }
 
 /// `device 1 (Tesla T4)`, by the number that `cltape info` gives it.
 pub(crate) fn describe_device(device: &Device) -> String {
     format!("device {} ({})", device.id, device.info.name())
+}
+
+/// Sizes come from a stranger, so their sum saturates.
+pub(crate) fn total(sizes: impl IntoIterator<Item = u64>) -> u64 {
+    sizes.into_iter().fold(0, u64::saturating_add)
 }

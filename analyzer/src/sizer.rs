@@ -29,7 +29,8 @@ struct RecordedUnit {
     named_headers: Vec<(String, Data)>,
 }
 
-const NO_SOURCE: &str = "the trace holds no source for it, as the program came from a binary, from IL or from the driver";
+const NO_SOURCE: &str = "the trace holds no source for it, as the program came from a binary, \
+                         from IL or from the driver";
 
 impl<'a> Sizer<'a> {
     pub fn new(compiler: &'a Compiler) -> Self {

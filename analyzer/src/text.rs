@@ -3,7 +3,7 @@
 use std::fmt;
 
 use annotate_snippets::{AnnotationKind, Group, Level, Message, Renderer, Snippet};
-use cltape_model::text::{Count, Grouped, Printable};
+use cltape_model::text::{Count, Grouped, Printable, Size};
 
 use crate::{Figure, Finding, Quote, Report, Severity, Site};
 
@@ -139,5 +139,13 @@ pub(crate) fn list(items: impl IntoIterator<Item = String>, shown: usize) -> Str
     match items.count() {
         0 => text,
         more => format!("{text} and {} more", Grouped(more as u64)),
+    }
+}
+
+/// Two sizes that differ, in bytes where rounding would hide that.
+pub(crate) fn contrast(sizes: [u64; 2]) -> [String; 2] {
+    match sizes.map(|size| Size(size).to_string()) {
+        [a, b] if a == b => sizes.map(|size| Count(size, "byte").to_string()),
+        rounded => rounded,
     }
 }

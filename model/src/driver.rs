@@ -117,7 +117,7 @@ const AMD: Driver = Driver {
         },
         Variable {
             name: "GPU_MAX_HEAP_SIZE",
-            effect: "is the percentage of the board that is reported; 100 is the default and the most",
+            effect: "is the percentage of the board that is reported, and 100 by default",
         },
         Variable {
             name: "GPU_MAX_ALLOC_PERCENT",

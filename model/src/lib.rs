@@ -69,6 +69,9 @@ impl Model {
     pub fn apply(&mut self, event: &Event, effects: &mut Vec<Effect>) {
         effects.clear();
         let process = self.processes.entry(event.process).or_default();
+        if matches!(event.kind, EventKind::Enter(_) | EventKind::Exit(_)) {
+            process.last_active = event.time;
+        }
         match &event.kind {
             EventKind::Enter(call) => process.enter(call, event.thread, &mut self.machine, effects),
             EventKind::Exit(call) => process.exit(call, effects),

@@ -23,6 +23,8 @@ pub struct Process {
     pub facts: facts::Process,
     /// `None` while it lives.
     pub end: Option<End>,
+    /// When it last entered or left a call, in its trace's time.
+    pub last_active: u64,
     pub objects: Objects,
     /// The calls that it died or hung in.
     pub unfinished: Vec<Rc<Call>>,

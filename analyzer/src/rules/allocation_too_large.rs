@@ -15,6 +15,7 @@ use rustc_hash::FxHashMap;
 use super::{Check, Rule, start};
 use crate::launch::noun;
 use crate::run::{Run, Step, describe_device};
+use crate::text::contrast;
 use crate::{Finding, Report, Severity, Site, Standing};
 
 pub(super) const RULE: Rule = Rule {
@@ -200,12 +201,8 @@ fn fails_on_null_memory(call: &Call) -> bool {
 impl Group {
     fn finding(self, run: &Run, key: &Likeness) -> Finding {
         let (device, largest) = (&self.device, &self.requests[0]);
-        let message = format!(
-            "a {} {} exceeds the device's maximum of {} for one allocation",
-            Size(largest.size),
-            key.noun,
-            Size(key.limit)
-        );
+        let [size, limit] = contrast([largest.size, key.limit]);
+        let message = format!("one {} of {size} exceeds the device's maximum of {limit}", key.noun);
         let severity = if key.is_refused { Severity::Error } else { Severity::Warning };
         let mut finding = Finding::new(&RULE, severity, message);
         finding.count = self.count;

@@ -2,6 +2,7 @@
 
 use std::cmp::Reverse;
 use std::collections::BTreeMap;
+use std::time::Duration;
 
 use cltape_model::driver::Commit;
 use cltape_model::residency::{Holding, Pool, PoolId, ProcessId, Resident, ran_out_of_memory};
@@ -9,8 +10,8 @@ use cltape_model::text::{Count, Size};
 
 use super::{Check, Rule, start};
 use crate::launch::noun;
-use crate::run::{Run, Step, describe_device};
-use crate::text::list;
+use crate::run::{Run, Step, describe_device, total};
+use crate::text::{contrast, list};
 use crate::{Finding, Report, Severity, Site, Standing};
 
 pub(super) const RULE: Rule = Rule {
@@ -21,16 +22,23 @@ pub(super) const RULE: Rule = Rule {
 
 const HOLDERS_SHOWN: usize = 4;
 const SIZES_SHOWN: usize = 4;
+/// How long after a process's end `record` may write it down, on a busy machine.
+const WITNESS_DELAY: Duration = Duration::from_millis(20);
 
 /// The model keeps each device's peak. This adds the calls that failed of it.
 #[derive(Default)]
 struct Oversubscription {
     /// The first call that ran out of memory while the device was overfull, and how many did.
     refusals: BTreeMap<PoolId, (Site, u64)>,
+    /// The times of the ends that `record` wrote down, and not a thread of the process.
+    witnessed_ends: BTreeMap<ProcessId, u64>,
 }
 
 impl Check for Oversubscription {
     fn observe(&mut self, step: &Step) {
+        if step.ended().is_some() && step.event.thread == 0 {
+            self.witnessed_ends.insert(step.id, step.event.time);
+        }
         let Some(call) = step.entered().filter(|call| ran_out_of_memory(call)) else { return };
         let Some(subject) = call.args().queue().or(call.args().subject()) else { return };
         for &device in step.process.objects.devices_of(subject).iter() {
@@ -42,16 +50,11 @@ impl Check for Oversubscription {
         }
     }
 
-    fn conclude(mut self: Box<Self>, run: &Run, report: &mut Report) {
+    fn conclude(self: Box<Self>, run: &Run, report: &mut Report) {
         for pool in run.residency.pools().iter().filter(|pool| pool.peak() > 0) {
             match pool.device.memory {
                 Some(memory) if pool.peak() > memory => {
-                    report.findings.push(finding(
-                        run,
-                        pool,
-                        memory,
-                        self.refusals.remove(&pool.id),
-                    ));
+                    report.findings.push(self.finding(run, pool, memory));
                 }
                 Some(_) => {}
                 None => {
@@ -63,59 +66,92 @@ impl Check for Oversubscription {
     }
 }
 
-fn finding(run: &Run, pool: &Pool, memory: u64, refusal: Option<(Site, u64)>) -> Finding {
-    let (peak, residents) = (pool.peak(), pool.at_peak());
-    let holders = holders(&residents);
-    let is_certain = refusal.is_some() || pool.peak_allocated() > memory;
-    let is_shared = holders.iter().any(|holder| holder.process != holders[0].process);
-    let who = match holders.len() as u64 {
-        ..=1 => "one process needs".to_owned(),
-        many => format!("{} need", Count(many, if is_shared { "process" } else { "thread" })),
-    };
-    let message = format!(
-        "{who} {} at once on a device that has {}: {} too much",
-        Size(peak),
-        Size(memory),
-        Size(peak - memory)
-    );
-    let severity = if is_certain { Severity::Error } else { Severity::Warning };
-    let mut finding = Finding::new(&RULE, severity, message);
-    finding.set_bytes("peak", peak, Standing::Estimated);
-    finding.set_limit("device memory", memory, Standing::Reported);
+impl Oversubscription {
+    fn finding(&self, run: &Run, pool: &Pool, memory: u64) -> Finding {
+        let (peak, residents) = (pool.peak(), pool.at_peak());
+        let holders = holders(&residents);
+        let who = match &holders[..] {
+            [] | [_] => "one process needs".to_owned(),
+            [first, ..] => {
+                let noun = if first.thread.is_some() { "thread" } else { "process" };
+                format!("{} need", Count(holders.len() as u64, noun))
+            }
+        };
+        let ([needed, there], excess) = (contrast([peak, memory]), Size(peak - memory));
+        let message = format!("{who} {needed} at once on a device with {there}: {excess} too much");
+        let mut finding = Finding::new(&RULE, Severity::Error, message);
+        finding.set_bytes("peak", peak, Standing::Estimated);
+        finding.set_limit("device memory", memory, Standing::Reported);
 
-    if let Some((site, count)) = refusal {
-        finding.cite(site, "finds the device full");
-        finding.count = count;
+        if let Some((site, count)) = self.refusals.get(&pool.id) {
+            finding.cite(site.clone(), "finds the device full");
+            finding.count = *count;
+        } else if let Some(doubt) = self.doubt(run, pool, &residents, memory) {
+            finding.severity = Severity::Warning;
+            finding.note(doubt);
+        }
+        cite_growth(&mut finding, run, &residents, memory);
+
+        for holder in holders.iter().take(HOLDERS_SHOWN) {
+            finding.note(holder.describe(run));
+        }
+        if let Some(rest @ [_, ..]) = holders.get(HOLDERS_SHOWN..) {
+            let bytes = total(rest.iter().map(|holder| holder.bytes));
+            finding.note(format!("{} more hold {} between them", rest.len(), Size(bytes)));
+        }
+        finding.note(behaviour(pool));
+        finding.help = Some(String::from(if holders.len() > 1 {
+            "let them take turns, give each a device of its own, or make each need less"
+        } else {
+            "release memory as soon as it is done with, or work through the data in parts"
+        }));
+        finding
     }
-    let mut total = 0_u64;
-    let crossing = residents.iter().find(|resident| {
-        total = total.saturating_add(resident.bytes);
-        total > memory
-    });
-    for (resident, role) in [(crossing, "passes the limit"), (residents.last(), "makes the peak")] {
-        if let Some(Resident { process, call, .. }) = resident {
-            let seconds = run.seconds_until(*process, call);
-            finding.cite(Site::new(*process, call), format!("{role}, {seconds:.2} s into the run"));
+
+    /// Why the device may have had room after all.
+    fn doubt(
+        &self,
+        run: &Run,
+        pool: &Pool,
+        residents: &[&Resident],
+        memory: u64,
+    ) -> Option<&'static str> {
+        let peak_time = arrival(run, residents.last()?);
+        let may_be_gone = |id| {
+            let times = run.process(id).zip(self.witnessed_ends.get(&id));
+            times.is_some_and(|(process, &end)| {
+                run.elapsed(id, process.last_active) < peak_time
+                    && run.elapsed(id, end) < peak_time + WITNESS_DELAY
+            })
+        };
+        let certain = residents.iter().filter(|resident| !may_be_gone(resident.process));
+        if pool.peak_allocated() <= memory {
+            Some("the allocations alone would fit, and the driver's reserve is an estimate")
+        } else if total(certain.map(|resident| resident.bytes)) <= memory {
+            Some("one of them was ending just then, and may already have given its memory back")
+        } else {
+            None
         }
     }
+}
 
-    for holder in holders.iter().take(HOLDERS_SHOWN) {
-        finding.note(holder.describe(run));
+fn cite_growth(finding: &mut Finding, run: &Run, residents: &[&Resident], memory: u64) {
+    let mut used = 0_u64;
+    let crossing = residents.iter().find(|resident| {
+        used = used.saturating_add(resident.bytes);
+        used > memory
+    });
+    for (resident, role) in [(crossing, "passes the limit"), (residents.last(), "makes the peak")] {
+        if let Some(resident) = resident {
+            let role =
+                format!("{role}, {:.2} s into the run", arrival(run, resident).as_secs_f64());
+            finding.cite(Site::new(resident.process, &resident.call), role);
+        }
     }
-    if let Some(rest @ [_, ..]) = holders.get(HOLDERS_SHOWN..) {
-        let bytes = rest.iter().fold(0_u64, |sum, holder| sum.saturating_add(holder.bytes));
-        finding.note(format!("{} more hold {} between them", rest.len(), Size(bytes)));
-    }
-    finding.note(behaviour(pool));
-    if !is_certain {
-        finding.note("the allocations alone would fit: the driver's reserve is an estimate");
-    }
-    finding.help = Some(String::from(if holders.len() > 1 {
-        "let them take turns, give each a device of its own, or make each need less"
-    } else {
-        "release memory as soon as it is done with, or work through the data in parts"
-    }));
-    finding
+}
+
+fn arrival(run: &Run, resident: &Resident) -> Duration {
+    run.elapsed(resident.process, resident.call.entered())
 }
 
 fn behaviour(pool: &Pool) -> String {
@@ -151,7 +187,7 @@ fn holders<'a>(residents: &[&'a Resident]) -> Vec<Holder<'a>> {
         groups.entry(key).or_default().push(resident);
     }
     let holders = groups.into_iter().map(|((process, thread), residents)| {
-        let bytes = residents.iter().fold(0_u64, |sum, each| sum.saturating_add(each.bytes));
+        let bytes = total(residents.iter().map(|resident| resident.bytes));
         Holder { process, thread, bytes, residents }
     });
     let mut holders: Vec<_> = holders.collect();
@@ -183,8 +219,7 @@ impl Holder<'_> {
 
         let thread = self.thread.map(|thread| format!("thread {thread} of ")).unwrap_or_default();
         let is_refused = self.residents.iter().any(|resident| resident.call.error().is_some());
-        let since =
-            self.residents.first().map(|first| run.seconds_until(self.process, &first.call));
+        let since = self.residents.first().map(|first| arrival(run, first).as_secs_f64());
         format!(
             "{thread}{} {} {} from {:.2} s on: {}",
             run.describe_process(self.process),

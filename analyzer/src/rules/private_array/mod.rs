@@ -9,7 +9,7 @@ use cltape_model::text::{Count, Grouped};
 use cltape_source::{KernelFootprint, Variable};
 
 use super::{Check, Rule, start};
-use crate::run::{Run, Step};
+use crate::run::{Run, Step, total};
 use crate::sizer::Sizer;
 use crate::text::list;
 use crate::{Finding, Quote, Report, Severity, Standing};
@@ -102,7 +102,7 @@ impl Review<'_> {
 
     fn add_source(&mut self, usage: &Usage, footprint: &KernelFootprint) {
         let (kernel, arrays) = (&footprint.name, arrays(footprint));
-        let bytes = arrays.iter().fold(0_u64, |sum, array| sum.saturating_add(array.bytes));
+        let bytes = total(arrays.iter().map(|array| array.bytes));
         self.judge(usage, &Need { kernel, bytes, standing: Standing::Estimated, arrays });
         if let Some(unknown) = footprint.unknowns.first() {
             self.gap(unknown.to_string(), format!("all of kernel `{kernel}`"));
@@ -147,7 +147,8 @@ impl Need<'_> {
         finding.kernel = Some(self.kernel.to_owned());
         finding.set_bytes("each work-item", self.bytes, self.standing);
         finding.help = Some(String::from(
-            "give each work-item a slice of a global scratch buffer instead, or make the array smaller",
+            "give each work-item a slice of a global scratch buffer instead, or make the array \
+             smaller",
         ));
         let Some((largest, others)) = self.arrays.split_first() else { return finding };
         let Variable { name, type_spelling, bytes, function, location } = largest;

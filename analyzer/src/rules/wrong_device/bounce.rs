@@ -1,4 +1,4 @@
-//! Data that the driver must move back and forth, since kernels on several devices write it in turn.
+//! Data that moves back and forth, since kernels on several devices write it in turn.
 
 use std::collections::BTreeMap;
 use std::ops::Range;

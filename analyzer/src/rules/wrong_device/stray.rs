@@ -120,11 +120,11 @@ impl Ledger {
             if role == Role::Uploads && history.contents.is_none() {
                 history.contents = large_upload(&command.call, Arg::ptr);
             }
-            let known = history.visits.iter().position(|visit| visit.device.id == device.id);
-            if known.is_some_and(|index| history.visits[index].role >= role) {
+            if history.visits.iter().any(|visit| visit.device.id == device.id && visit.role >= role)
+            {
                 continue;
             }
-            known.map(|index| history.visits.remove(index));
+            history.visits.retain(|visit| visit.device.id != device.id);
             history.visits.push(Visit {
                 device: Rc::clone(device),
                 role,
