@@ -6,7 +6,7 @@
 
 CARGO ?= cargo
 TARGET := $(abspath $(or $(CARGO_TARGET_DIR),target))
-SCRIPTS := .ci/run $(wildcard scripts/*)
+SCRIPTS := .ci/run traces/record.sh $(wildcard scripts/*)
 
 .PHONY: build demo test lint
 
