@@ -2,6 +2,7 @@
 //!
 //! These are one test binary, so that they link once and build those programs once.
 
+mod analyze;
 mod cache;
 mod check;
 mod damage;

@@ -1,0 +1,114 @@
+//! The models of NVIDIA's and AMD's drivers.
+
+use cltape_format::ObjectId;
+
+use super::synthetic::{Card, Program};
+use super::{MIB, Report, assert_says};
+use crate::support::Bench;
+
+const OVERSUBSCRIPTION: &str = "error[oversubscription]";
+const ALLOC_HOST_PTR: u64 = 1 << 4;
+/// A quarter of the units of the card that was measured.
+const CONTEXT_RESERVE: u64 = 523 * MIB / 132 * 33;
+
+fn report(cards: &[Card], script: impl FnOnce(&mut Program)) -> Report {
+    let bench = Bench::on(&[]);
+    let mut program = Program::start(&bench, "t", cards);
+    script(&mut program);
+    program.finish();
+    Report::of(&bench, "t")
+}
+
+fn buffers(program: &mut Program, count: usize, size: u64, flags: u64) -> Vec<ObjectId> {
+    (0..count).map(|_| program.buffer(size, flags, 0)).collect()
+}
+
+/// Launches a kernel on new buffers.
+fn launch(card: Card, private: u64, count: usize, size: u64, status: i32) -> Report {
+    report(&[card], |program| {
+        let (kernel, buffers) = (program.kernel("k", private), buffers(program, count, size, 0));
+        program.launch(kernel, &buffers, status);
+    })
+}
+
+#[test]
+fn the_launch_that_finds_the_device_full_is_named() {
+    let finding = launch(Card::NVIDIA, 0, 5, 1000 * MIB, -4).only(OVERSUBSCRIPTION);
+    assert_eq!(finding["bytes"], 5000 * MIB + CONTEXT_RESERVE);
+    assert_eq!(finding["sites"][0]["error"], -4);
+    assert_says(&finding, "wants 5.01 GiB");
+}
+
+#[test]
+fn a_launch_that_fails_for_another_reason_commits_nothing() {
+    launch(Card::NVIDIA, 0, 5, 1000 * MIB, -54).assert_clean();
+}
+
+#[test]
+fn an_estimated_reserve_alone_makes_no_error() {
+    launch(Card::NVIDIA, 0, 4, 1020 * MIB, 0).only("warning[oversubscription]");
+    launch(Card::NVIDIA, 0, 4, 1020 * MIB, -4).only(OVERSUBSCRIPTION);
+}
+
+#[test]
+fn private_memory_is_reserved_for_every_resident_thread() {
+    let report = launch(Card::NVIDIA, 22_400, 3, 1000 * MIB, -6);
+    let [_, full] = report.exactly(["error[private-array]", OVERSUBSCRIPTION]);
+    assert_eq!(full["bytes"], 3000 * MIB + CONTEXT_RESERVE + (22_400 - 1024) * 33 * 2048);
+    launch(Card::NVIDIA, 22_400, 1, MIB, 0).only("warning[private-array]");
+}
+
+#[test]
+fn each_driver_limits_one_work_item() {
+    for (card, bytes, limit) in [(Card::NVIDIA, 600_000, 524_288), (Card::AMD, 131_057, 131_056)] {
+        assert_eq!(launch(card, bytes, 0, 0, -5).only("error[private-array]")["limit"], limit);
+    }
+    let newer = Card { name: "gfx1100", ..Card::AMD };
+    launch(newer, 131_057, 0, 0, -5).only("warning[private-array]");
+}
+
+#[test]
+fn amd_commits_at_creation_in_a_context_of_one_device() {
+    let create = |cards: &[Card], flags| report(cards, |p| drop(buffers(p, 5, 1000 * MIB, flags)));
+    assert_eq!(create(&[Card::AMD], 0).only(OVERSUBSCRIPTION)["bytes"], 5000 * MIB);
+    create(&[Card::AMD], ALLOC_HOST_PTR).assert_clean();
+    create(&[Card::AMD; 2], 0).assert_clean();
+    create(&[Card::NVIDIA], 0).assert_clean();
+    create(&[Card { platform: "unheard of", ..Card::AMD }], 0).assert_clean();
+}
+
+#[test]
+fn a_buffer_that_is_migrated_to_the_host_makes_room() {
+    let report = report(&[Card::NVIDIA], |program| {
+        let kernel = program.kernel("k", 0);
+        for buffer in buffers(program, 5, 1000 * MIB, 0) {
+            program.launch(kernel, &[buffer], 0);
+            program.migrate_to_host(buffer);
+        }
+    });
+    report.assert_clean();
+}
+
+#[test]
+fn an_impossible_size_is_not_oversubscription() {
+    const TOO_LARGE: &str = "error[allocation-too-large]";
+    let at_creation = report(&[Card::AMD], |program| {
+        program.buffer(5000 * MIB, 0, -4);
+    });
+    assert_says(&at_creation.only(TOO_LARGE), "refused it at once");
+    let at_use = launch(Card::NVIDIA, 0, 1, 5000 * MIB, -4).only(TOO_LARGE);
+    assert_says(&at_use, "refused it only when it was first used");
+}
+
+#[test]
+fn nvidia_lets_a_large_buffer_pass_until_the_device_is_full() {
+    const PASSED: &str = "warning[allocation-too-large]";
+    launch(Card::NVIDIA, 0, 1, 3000 * MIB, 0).only(PASSED);
+    launch(Card::NVIDIA, 0, 2, 3000 * MIB, -4).exactly([OVERSUBSCRIPTION, PASSED]);
+}
+
+#[test]
+fn absurd_sizes_saturate() {
+    let report = launch(Card::NVIDIA, u64::MAX, 3, u64::MAX, 0);
+    assert_eq!(report.findings()[0]["bytes"], u64::MAX);
+}
