@@ -6,6 +6,7 @@
 
 use std::ffi::CStr;
 use std::ptr::{with_exposed_provenance, with_exposed_provenance_mut};
+use std::sync::atomic::{AtomicU64, Ordering};
 
 use cltape_format::layout::Layout;
 use opencl_sys::{CL_INVALID_VALUE, CL_SUCCESS};
@@ -29,18 +30,18 @@ pub fn runs<'a>(layout: Layout) -> Option<impl Iterator<Item = &'a [u8]>> {
     readable.then(|| layout.runs().map(|run| unsafe { slice(run.start, run.end - run.start) }))
 }
 
-/// A small argument. Its first page is taken on trust, which saves a system call on nearly every
-/// call, but a wrong size does not lead beyond that.
+/// A small argument. A page that could be read before is taken on trust, which saves a system call
+/// on nearly every call: arguments come from the same few pages again and again.
 #[inline(always)]
 pub fn small<'a>(address: u64, len: u64) -> Option<&'a [u8]> {
-    if address < PAGE || len > MAX_ARRAY {
-        None
-    } else if address % PAGE + len <= PAGE {
-        // SAFETY: it lies in the page that the program pointed to.
-        Some(unsafe { slice(address, len) })
-    } else {
-        bulk(address, len)
+    static TRUSTED: [AtomicU64; 251] = [const { AtomicU64::new(u64::MAX) }; _];
+    let page = address / PAGE;
+    let slot = &TRUSTED[page as usize % TRUSTED.len()];
+    if len <= PAGE - address % PAGE && slot.load(Ordering::Relaxed) == page {
+        // SAFETY: it lies in a page that could be read, and to which the program points again.
+        return Some(unsafe { slice(address, len) });
     }
+    (len <= MAX_ARRAY).then(|| bulk(address, len))?.inspect(|_| slot.store(page, Ordering::Relaxed))
 }
 
 /// An array of unsigned numbers, each `width` bytes wide.

@@ -152,7 +152,7 @@ impl Player<'_> {
         let handle = self
             .handle(id)
             .filter(|_| self.objects().get(id).is_some_and(|o| o.state.fits(param.as_ref())))?;
-        if param.is_none() {
+        if param.is_none() && call.succeeded() {
             self.log.note(
                 "a driver gives no argument info for some kernels, so arguments that equal a live \
                  handle were taken for that handle",

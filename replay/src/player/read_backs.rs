@@ -7,7 +7,7 @@ use std::path::Path;
 
 use cltape_format::api::Work;
 use cltape_format::facts::{Done, Snapshot};
-use cltape_format::layout::Layout;
+use cltape_format::layout::{Layout, overlap};
 use cltape_format::record::Fact;
 use cltape_format::write::{Blocks, Lane, TraceFile};
 use cltape_format::{CallId, Data, ObjectId, RunId};
@@ -85,7 +85,10 @@ impl Player<'_> {
         for (_, id) in reads.being_read.overlapping(range) {
             reads.comparable.remove(id);
         }
-        reads.delivered.clear();
+        let lands_there = |flight: &Flight| {
+            flight.destination().is_some_and(|(recorded, _)| overlap(&recorded.extent(), range))
+        };
+        reads.delivered.retain(|_, flight| !lands_there(flight));
     }
 
     /// A command that used the player's memory is done.
