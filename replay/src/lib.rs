@@ -78,12 +78,12 @@ pub fn replay(trace: &Trace, options: &Options) -> Result<Report, Error> {
         let mut reruns = Vec::new();
         for pattern in patterns {
             let run = supervisor.run(Some(pattern))?;
-            if run.halt.is_some() && first.halt.is_none() {
-                notes.push(
-                    "with fresh buffers filled with a pattern the replay did not run to its end, \
-                     so bytes that were never written could not be told from the others"
-                        .to_owned(),
-                );
+            if let (Some((halt, _)), None) = (&run.halt, &first.halt) {
+                notes.push(format!(
+                    "bytes that were never written could not be told from the others: with fresh \
+                     buffers filled with a pattern, {}",
+                    halt.reason
+                ));
                 break;
             }
             reruns.push(run);

@@ -47,6 +47,22 @@ struct Lane<'t> {
 struct Process {
     open_lanes: usize,
     end: End,
+    /// What `record` saw, which stands in a lane of its own.
+    witnessed: Option<End>,
+    has_ended: bool,
+}
+
+impl Process {
+    /// `record` learns of an exit late, by when another process may have taken the memory. So an
+    /// exit that the process reported itself counts from the process's own last record.
+    fn is_over(&self) -> bool {
+        let confirms_exit = |seen: End| End { exit_code: None, ..seen } == End::default();
+        match self.open_lanes {
+            0 => true,
+            1 => self.end.exit_code.is_some() && self.witnessed.is_some_and(confirms_exit),
+            _ => false,
+        }
+    }
 }
 
 /// The events of a trace, read as a stream: it holds one chunk for each lane.
@@ -69,8 +85,10 @@ impl<'t> Events<'t> {
             let mut reader = LaneReader::new(trace, lane, chunks);
             let Some(time) = reader.peek() else { continue };
             events.order.push(Reverse((time, events.lanes.len())));
+            let state = events.processes.entry(process).or_default();
+            state.open_lanes += 1;
+            state.witnessed = reader.next_end().or(state.witnessed);
             events.lanes.push(Lane { reader, process, thread: 0, calls: Vec::new() });
-            events.processes.entry(process).or_default().open_lanes += 1;
         }
         events
     }
@@ -121,7 +139,9 @@ impl Iterator for Events<'_> {
                 PeekMut::pop(first);
                 let process = self.processes.entry(lane.process).or_default();
                 process.open_lanes -= 1;
-                if process.open_lanes == 0 {
+                process.witnessed.take_if(|_| lane.thread == 0);
+                if process.is_over() && !std::mem::replace(&mut process.has_ended, true) {
+                    process.end.merge(process.witnessed.unwrap_or_default());
                     self.ended = Some(event(EventKind::Ended(process.end), lane));
                 }
             }

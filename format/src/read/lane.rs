@@ -4,6 +4,7 @@ use std::collections::VecDeque;
 
 use super::trace::Chunk;
 use super::{Flaw, Trace};
+use crate::facts::End;
 use crate::record::{Fact, Frame, Record};
 use crate::{Call, CallId, Outcome};
 
@@ -62,6 +63,12 @@ impl<'t> LaneReader<'t> {
             }
         }
         self.ahead.front().map(|(time, _)| *time)
+    }
+
+    /// The process's end, if that is the next item.
+    pub fn next_end(&self) -> Option<End> {
+        let (_, Item::Fact(fact)) = self.ahead.front()? else { return None };
+        if let Fact::End(end) = **fact { Some(end) } else { None }
     }
 
     /// The item whose time [`Self::peek`] gave.

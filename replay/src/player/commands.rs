@@ -11,7 +11,7 @@ use cltape_format::mappings::{Mapping, Mappings, maps_results, maps_writable};
 use cltape_format::transfer::Transfer;
 use cltape_format::{Args, Call, CallId, ObjectId};
 use cltape_model::Command;
-use opencl_sys::CL_SUCCESS;
+use opencl_sys::{CL_MEM_OBJECT_ALLOCATION_FAILURE, CL_SUCCESS};
 
 use super::host::{Bytes, Room};
 use super::marshal::{Request, SYSTEM_SVM};
@@ -43,8 +43,11 @@ impl Player<'_> {
     pub(super) fn enqueue(&mut self, call: &Rc<Call>, work: Work) -> Result {
         let mut request = self.request(call)?;
         let command = self.process().map(|process| Command::new(call, work, process));
+        let ran_out_of_memory = call.error() == Some(CL_MEM_OBJECT_ALLOCATION_FAILURE);
         let queue = command.as_ref().and_then(|command| self.handle(command.queue?));
-        if let Some((command, queue)) = command.as_ref().zip(queue) {
+        if let Some((command, queue)) =
+            command.as_ref().zip(queue).filter(|_| call.error().is_none() || ran_out_of_memory)
+        {
             self.first_use(command, queue)?;
         }
         let mut flight = self.point_to_memory(call, work, &mut request)?;

@@ -73,7 +73,8 @@ impl Player<'_> {
             // SAFETY: the room was made for this layout.
             self.upload(call.output(Arg::host_ptr).data(), from, unsafe { Bytes::new(to) }, false)?;
         }
-        if self.job.pattern.is_some() {
+        // The pattern gets into an image by a write.
+        if self.job.pattern.is_some() && call.action() == Action::CreateImage && recorded == 0 {
             request
                 .set(Arg::flags, flags & !(cl::CL_MEM_HOST_NO_ACCESS | cl::CL_MEM_HOST_READ_ONLY));
         }
@@ -195,8 +196,11 @@ impl Player<'_> {
             // Most drivers commit memory now.
             self.board.wait_for(command.call.entered());
             let is_open = matches!(allocation.backing, Backing::Shared(heap) if heap.is_open_to_host(allocation.flags));
-            if let Some((pattern, size)) =
-                self.job.pattern.zip(allocation.size).filter(|_| !is_open && !has_contents)
+            if let Some((pattern, size)) = self
+                .job
+                .pattern
+                .zip(allocation.size)
+                .filter(|_| !is_open && !has_contents && command.call.error().is_none())
             {
                 self.fill(&allocation.call, size, pattern as u8, queue)?;
             }

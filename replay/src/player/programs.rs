@@ -160,13 +160,15 @@ impl Player<'_> {
             request.set(Arg::callback, 0);
             request.set(Arg::user_data, 0);
         }
-        let recipe = self.recipe(call, build.map(Rc::as_ref))?;
+        let recipe = self.recipe(call, build.map(Rc::as_ref), request.device)?;
         let reached_compiler = call.error().is_none_or(is_compiler_error);
         if let Some((id, source)) = id.zip(recipe.source.as_ref()).filter(|_| reached_compiler) {
             request.set(Arg::program, self.replace_source(id, source)?);
         }
-        if !recipe.options.is_empty() || request.word(Arg::options) != 0 {
-            request.point(Arg::options, recipe.options.as_bytes());
+        match recipe.options.as_str() {
+            // A link takes no option for argument info, but PoCL gives it where there are none.
+            "" => request.set(Arg::options, 0),
+            options => request.point(Arg::options, options.as_bytes()),
         }
         let (status, linked) = self.in_workshop(|| request.issue());
         let raw = if call.action() == Action::Link { linked } else { request.word(Arg::program) };
@@ -196,7 +198,7 @@ impl Player<'_> {
         verdicts.take(1).any(|succeeded| !succeeded)
     }
 
-    fn recipe(&mut self, call: &Call, build: Option<&Build>) -> Result<Recipe> {
+    fn recipe(&mut self, call: &Call, build: Option<&Build>, device: usize) -> Result<Recipe> {
         let recorded = call.args().get(Arg::options).text().into_owned();
         let is_recorded_driver = self.is_recorded_driver(call.args());
         let mut kept = options::split(&recorded);
@@ -220,15 +222,17 @@ impl Player<'_> {
             _ => true,
         });
         let mut recipe = Recipe { source: None, options: options::join(kept), gaps: Vec::new() };
+        let has_argument_info = self.find(Function::clGetKernelArgInfo, device).is_some();
+        if has_argument_info
+            && call.action() != Action::Link
+            && !recipe.options.contains(ARGUMENT_INFO)
+        {
+            recipe.options = format!("{ARGUMENT_INFO} {}", recipe.options);
+        }
         let Some((build, Origin::Source(source))) = build.map(|build| (build, &build.origin))
         else {
             return Ok(recipe);
         };
-        if !recipe.options.contains(ARGUMENT_INFO)
-            && self.find(Function::clGetKernelArgInfo, self.device_for(call.args())).is_some()
-        {
-            recipe.options = format!("{ARGUMENT_INFO} {}", recipe.options);
-        }
         let named_headers = build
             .named_headers
             .iter()
@@ -282,7 +286,7 @@ impl Player<'_> {
 
     /// Does a recorded build again in `context`, with all that it was made of.
     fn rebuild(&mut self, build: &Build, context: Handle) -> Result<Handle> {
-        let recipe = self.recipe(&build.call, Some(build))?;
+        let recipe = self.recipe(&build.call, Some(build), context.device)?;
         let options = c_text(recipe.options.as_bytes());
         let program = match &build.origin {
             Origin::Binary(Some(earlier)) => return self.rebuild(earlier, context),
