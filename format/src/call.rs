@@ -53,6 +53,11 @@ impl<'a> Args<'a> {
         self.object(Arg::queue).or_else(|| self.get(Arg::queues).objects().next())
     }
 
+    /// Whether the call's `param_name` is this one.
+    pub fn asks_for(self, param: u32) -> bool {
+        self.int(Arg::param_name) == u64::from(param)
+    }
+
     pub fn is_blocking(self) -> bool {
         self.int(Arg::blocking) != 0
     }
@@ -79,7 +84,7 @@ impl Return {
     /// Whether this answers a poll of an event with "complete".
     pub fn reports_complete(&self, args: Args<'_>) -> bool {
         args.function == Function::clGetEventInfo
-            && args.int(Arg::param_name) == u64::from(opencl_sys::CL_EVENT_COMMAND_EXECUTION_STATUS)
+            && args.asks_for(opencl_sys::CL_EVENT_COMMAND_EXECUTION_STATUS)
             && self.output(args.function, Arg::param_value).as_bytes() == Some(&[0; 4])
     }
 }

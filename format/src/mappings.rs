@@ -67,12 +67,14 @@ impl<T> Mappings<T> {
         Some(mapping)
     }
 
-    /// Ends the mappings that `is_over` picks, as when their object is gone.
-    pub fn end_all(&mut self, is_over: impl Fn(&Mapping<T>) -> bool) {
+    /// Ends the mappings that `is_over` picks, as when their object is gone, and returns them.
+    pub fn end_all(&mut self, is_over: impl Fn(&Mapping<T>) -> bool) -> Vec<Mapping<T>> {
+        let mut ended = Vec::new();
         self.0.retain(|_, here| {
-            here.retain(|mapping| !is_over(mapping));
+            ended.extend(here.extract_if(.., |mapping| is_over(mapping)));
             !here.is_empty()
         });
+        ended
     }
 
     /// The nearest mapping that holds all of `range`.

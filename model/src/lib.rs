@@ -26,7 +26,7 @@ pub use device::{Device, DeviceId, Devices};
 pub use kernel::{Argument, Kernel};
 pub use memory::{Allocation, Backing, Mem};
 pub use objects::{CommandBuffer, Object, Objects, Queue, State};
-pub use process::Process;
+pub use process::{Process, RUNNING_CALLBACKS};
 pub use program::{Binaries, Build, Origin, Program};
 
 /// What one event did, in the process that it belongs to.

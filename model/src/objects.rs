@@ -142,23 +142,41 @@ impl Objects {
         }
     }
 
-    /// Drops one of the program's references, and hands over each object that ends by it.
-    pub(crate) fn release(&mut self, id: ObjectId, mut ended: impl FnMut(ObjectId, Object)) {
+    /// Drops one of the program's references, and returns the objects that end by it.
+    pub(crate) fn release(&mut self, id: ObjectId) -> Vec<(ObjectId, State)> {
         // Releasing a root device does nothing.
-        let Some(object) = self.0.get_mut(&id).filter(|object| object.created_by != 0) else {
-            return;
-        };
-        object.references = object.references.saturating_sub(1);
-        let mut next = Some(id);
+        if let Some(object) = self.0.get_mut(&id).filter(|object| object.created_by != 0) {
+            object.references = object.references.saturating_sub(1);
+        }
+        self.end_if_unused(id)
+    }
+
+    /// Keeps an object alive for the driver's sake, until [`Self::let_go`].
+    pub(crate) fn hold(&mut self, id: ObjectId) {
+        if let Some(object) = self.0.get_mut(&id) {
+            object.children += 1;
+        }
+    }
+
+    pub(crate) fn let_go(&mut self, id: ObjectId) -> Vec<(ObjectId, State)> {
+        if let Some(object) = self.0.get_mut(&id) {
+            object.children = object.children.saturating_sub(1);
+        }
+        self.end_if_unused(id)
+    }
+
+    fn end_if_unused(&mut self, id: ObjectId) -> Vec<(ObjectId, State)> {
+        let (mut next, mut ended) = (Some(id), Vec::new());
         while let Some(id) = next
             && self.get(id).is_some_and(|object| object.references == 0 && object.children == 0)
             && let Some(object) = self.0.remove(&id)
         {
             next = object.parent;
             if let Some(parent) = next.and_then(|parent| self.0.get_mut(&parent)) {
-                parent.children -= 1;
+                parent.children = parent.children.saturating_sub(1);
             }
-            ended(id, object);
+            ended.push((id, object.state));
         }
+        ended
     }
 }

@@ -1,5 +1,6 @@
 //! One process, folded over its calls and facts.
 
+use std::collections::VecDeque;
 use std::rc::Rc;
 
 use cltape_format::api::{Action, Arg, Function, ObjectType, Returns, Work};
@@ -8,7 +9,7 @@ use cltape_format::mappings::{Mapping, Mappings, maps_writable};
 use cltape_format::pending::{Pending, Tickets};
 use cltape_format::record::Fact;
 use cltape_format::transfer::{Span, Transfer};
-use cltape_format::{Call, CallId, Outcome};
+use cltape_format::{Call, CallId, ObjectId, Outcome, Value};
 use opencl_sys as cl;
 use rustc_hash::FxHashMap;
 
@@ -17,6 +18,10 @@ use crate::{
     Allocation, Argument, Build, Command, CommandBuffer, Device, DeviceId, Effect, Kernel, Machine,
     Mem, Objects, Origin, Program, Queue, State,
 };
+
+/// An event lives through its callbacks, even if the program has released it. No record says when
+/// a callback returns, so one is taken to run until this many more have begun.
+pub const RUNNING_CALLBACKS: usize = 64;
 
 #[derive(Debug, Default)]
 pub struct Process {
@@ -34,6 +39,8 @@ pub struct Process {
     pending: Pending<Rc<Command>>,
     /// For each enqueue under way its command, and for each wait the commands that it waits for.
     under_way: FxHashMap<CallId, Tickets>,
+    /// The events whose callbacks may still be running, oldest first.
+    called_back: VecDeque<ObjectId>,
 }
 
 impl Process {
@@ -51,6 +58,34 @@ impl Process {
     pub fn pending(&self) -> impl Iterator<Item = (&Rc<Command>, bool)> {
         let all = self.pending.all().into_iter();
         all.map(|(ticket, command)| (command, self.pending.is_gated(ticket)))
+    }
+
+    /// Why no trace can hold what it takes to make this call again, if that is so.
+    pub fn unreplayable(&self, call: &Call) -> Option<&'static str> {
+        let args = call.args();
+        let is_own_memory = |pointer: &Value| match *pointer {
+            // A pointer may point just past its allocation.
+            Value::Int(address @ 1..) => {
+                self.shared.find(address).or(self.shared.find(address - 1)).is_none()
+            }
+            _ => false,
+        };
+        let value = args.get(Arg::param_value);
+        let is_system_svm = match call.action() {
+            Action::SetArg => {
+                call.function != Function::clSetKernelArg && is_own_memory(args.get(Arg::arg_value))
+            }
+            Action::SetExecInfo if args.asks_for(cl::CL_KERNEL_EXEC_INFO_SVM_FINE_GRAIN_SYSTEM) => {
+                value.as_bytes().is_some_and(|flag| flag.iter().any(|&byte| byte != 0))
+            }
+            Action::SetExecInfo => value.list().iter().any(is_own_memory),
+            _ => false,
+        };
+        let reason = "it lets a kernel into the program's own memory (system SVM)";
+        call.action()
+            .unreplayable()
+            .or(is_system_svm.then_some(reason))
+            .filter(|_| call.error().is_none())
     }
 
     pub(crate) fn enter(
@@ -147,9 +182,13 @@ impl Process {
             Fact::Kernel(facts) => {
                 self.describe_kernel(facts);
             }
-            Fact::Callback(facts::Callback { event, status: Some(cl::CL_COMPLETE), .. }) => {
-                let done = self.pending.complete(&self.pending.of_events(*event));
-                effects.extend(done.into_iter().map(Effect::Completed));
+            Fact::Callback(facts::Callback { event: Some(event), status, .. }) => {
+                if *status == Some(cl::CL_COMPLETE) {
+                    let done = self.pending.complete(&self.pending.of_events([*event]));
+                    effects.extend(done.into_iter().map(Effect::Completed));
+                }
+                self.called_back.push_back(*event);
+                self.end_callbacks(RUNNING_CALLBACKS, effects);
             }
             _ => {}
         }
@@ -164,6 +203,28 @@ impl Process {
         let mut freed: Vec<_> = owned.chain(self.shared.0.values()).cloned().collect();
         freed.sort_unstable_by_key(|allocation| allocation.call.number);
         effects.extend(freed.into_iter().map(Effect::Freed));
+    }
+
+    fn end_callbacks(&mut self, still_running: usize, effects: &mut Vec<Effect>) {
+        while self.called_back.len() > still_running
+            && let Some(event) = self.called_back.pop_front()
+        {
+            let ended = self.objects.let_go(event);
+            self.bury(ended, effects);
+        }
+    }
+
+    fn bury(&mut self, ended: Vec<(ObjectId, State)>, effects: &mut Vec<Effect>) {
+        for (id, state) in ended {
+            match state {
+                State::Mem(mem) => {
+                    self.mappings.end_all(|mapping| mapping.mem == Some(id));
+                    effects.extend((!mem.is_view).then_some(Effect::Freed(mem.allocation)));
+                }
+                State::Context(_) => effects.push(Effect::ContextEnded(id)),
+                _ => {}
+            }
+        }
     }
 
     fn create_mem(&mut self, call: &Rc<Call>, effects: &mut Vec<Effect>) {
@@ -233,17 +294,18 @@ impl Process {
     ) -> Option<()> {
         let (args, objects) = (call.args(), &mut self.objects);
         let subject = args.subject()?;
-        let is_param = |name: u32| args.int(Arg::param_name) == u64::from(name);
         match call.action() {
             Action::Retain => objects.retain(subject),
-            Action::Release => objects.release(subject, |id, object| match object.state {
-                State::Mem(mem) => {
-                    self.mappings.end_all(|mapping| mapping.mem == Some(id));
-                    effects.extend((!mem.is_view).then_some(Effect::Freed(mem.allocation)));
+            Action::Release => {
+                let ended = objects.release(subject);
+                self.bury(ended, effects);
+                if call.function == Function::clReleaseContext {
+                    self.end_callbacks(0, effects);
                 }
-                State::Context(_) => effects.push(Effect::ContextEnded(id)),
-                _ => {}
-            }),
+            }
+            Action::SetCallback if call.function == Function::clSetEventCallback => {
+                objects.hold(subject)
+            }
             Action::Free => effects.push(Effect::Freed(self.shared.0.remove(&args.int(Arg::ptr))?)),
             Action::SetQueueFlags if args.queue_flags() & OUT_OF_ORDER != 0 => {
                 objects.queue_mut(subject)?.in_order = args.int(Arg::enable) == 0;
@@ -270,7 +332,7 @@ impl Process {
                 let command = Rc::new(Command::new(call, work, self));
                 self.objects.command_buffer_mut(subject)?.commands.push(command);
             }
-            Action::Query if is_param(cl::CL_PROGRAM_BINARIES) => {
+            Action::Query if args.asks_for(cl::CL_PROGRAM_BINARIES) => {
                 let build = objects.program(subject)?.build.as_ref()?;
                 machine.binaries.add(call.output(Arg::param_value), build);
             }

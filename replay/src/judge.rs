@@ -117,15 +117,15 @@ fn compare(recorded: Version<'_>, runs: &[Version<'_>]) -> Result<Option<Differe
 
 /// Whether the byte at `at` depends on what fresh memory held. Where a number was computed from
 /// such memory, one of its bytes can come out the same under both patterns by chance, so the
-/// whole number counts.
+/// whole word counts.
 fn follows_pattern(first: &[u8], second: &[u8], again: &[u8], at: usize) -> bool {
-    const WIDEST_NUMBER: usize = 8;
+    const WORD: usize = 4;
     let is_computed = |at: usize| {
         let pair = [first[at], second[at]];
         first[at] == again[at]
             && pair[0] != pair[1]
             && pair != [Pattern::First as u8, Pattern::Second as u8]
     };
-    let start = at - at % WIDEST_NUMBER;
-    first[at] != second[at] || (start..first.len().min(start + WIDEST_NUMBER)).any(is_computed)
+    let start = at - at % WORD;
+    first[at] != second[at] || (start..first.len().min(start + WORD)).any(is_computed)
 }

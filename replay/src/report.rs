@@ -110,7 +110,9 @@ impl Report {
         notes.extend(run.notes);
         if verdict.unwritten > 0 {
             let read_backs = Count(verdict.unwritten, "read-back");
-            notes.push(format!("{read_backs} differed only in bytes that the program never wrote"));
+            notes.push(format!(
+                "{read_backs} differed only in bytes that the replayed program never wrote"
+            ));
         }
         Self {
             outcome: gravest.as_ref().map_or(Outcome::Match, |(halt, ..)| halt.outcome),

@@ -1,8 +1,9 @@
 //! What the supervisor must know of a trace before anything runs.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::{BTreeMap, BTreeSet, HashSet};
 use std::ops::Range;
 
+use cltape_format::CallId;
 use cltape_format::api::{Action, Work};
 use cltape_format::facts::End;
 use cltape_format::mappings::maps_results;
@@ -19,6 +20,7 @@ pub struct Survey {
     pub contexts: BTreeMap<Vec<DeviceId>, u64>,
     /// As it is at the trace's end.
     pub model: Model,
+    unanswered: HashSet<CallId>,
 }
 
 #[derive(Debug, Clone, Default)]
@@ -45,11 +47,14 @@ impl Survey {
                 EventKind::Fact(fact) => survey.learn(event.process, fact),
                 EventKind::Exit(_) => {}
             }
-            let is_read_back = |effect: &&Effect| match effect {
-                Effect::Submitted(command) => reads_back(command),
-                _ => false,
-            };
-            survey.read_backs += effects.iter().filter(is_read_back).count() as u64;
+            for effect in &effects {
+                if let Effect::Submitted(command) = effect
+                    && reads_back(command)
+                {
+                    survey.read_backs += 1;
+                    survey.unanswered.insert(command.call.id);
+                }
+            }
         }
         survey
     }
@@ -57,6 +62,11 @@ impl Survey {
     fn learn(&mut self, process: u32, fact: &Fact) {
         match fact {
             Fact::Seen(_) => self.read_backs += 1,
+            // A map for writing is a read-back only where the recording holds what it showed.
+            Fact::Done(done) => {
+                let is_counted = self.unanswered.remove(&done.call);
+                self.read_backs += u64::from(!is_counted && done.data.is_some());
+            }
             Fact::Context(facts) => {
                 let Some(objects) = self.model.process(process).map(|p| &p.objects) else { return };
                 let created_by = objects.get(facts.context).map_or(0, |context| context.created_by);

@@ -83,8 +83,15 @@ pub fn after_set(call: &Call<'_>, returned: &Return) {
     else {
         return;
     };
+    const INDIRECT_ACCESS: [u32; 2] = [
+        cl::CL_KERNEL_EXEC_INFO_INDIRECT_HOST_ACCESS_INTEL,
+        cl::CL_KERNEL_EXEC_INFO_INDIRECT_SHARED_ACCESS_INTEL,
+    ];
+    let param = call.word(Arg::param_name) as u32;
     match call.values.last() {
         Some(Value::List(pointers)) => reach.set_indirect(pointers.iter().map(Value::int)),
+        // No argument has this index.
+        _ if INDIRECT_ACCESS.contains(&param) => reach.set(u64::MAX, Some(Target::Anything)),
         _ if call.function.spec().action == Action::SetExecInfo => {}
         _ => reach.set(call.word(Arg::arg_index), Some(Target::Pointer(call.word(Arg::arg_value)))),
     }

@@ -79,7 +79,8 @@ fn output(call: &Call<'_>, kind: Kind, index: usize) -> Option<Value> {
 fn initial_data(call: &Call<'_>) -> Option<Value> {
     let address = call.word(Arg::host_ptr);
     let layout = initial_contents(call.args(), address)?;
-    if crate::session::lock(&call.session.commands).is_shared(address) {
+    let is_view = call.word(Arg::flags) & cl::CL_MEM_USE_HOST_PTR != 0;
+    if is_view && crate::session::lock(&call.session.commands).is_shared(address) {
         return None;
     }
     Some(Value::Memory(address, call.session.store_contents(layout)?))

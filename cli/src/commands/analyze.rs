@@ -85,7 +85,7 @@ pub fn analyze(paths: &[PathBuf], options: &Options) -> anyhow::Result<bool> {
 fn render(report: &Report, format: Format, style: Style) -> anyhow::Result<String> {
     Ok(match format {
         Format::Text => Text(report, style).to_string(),
-        Format::Json => serde_json::to_string_pretty(report)? + "\n",
+        Format::Json => crate::output::harmless(serde_json::to_string_pretty(report)?) + "\n",
     })
 }
 

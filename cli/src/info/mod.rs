@@ -93,7 +93,8 @@ impl Summary {
             if let EventKind::Enter(call) = &event.kind {
                 *by_process.entry(event.process).or_default() += 1;
                 *by_function.entry(call.function).or_default() += 1;
-                summary.add_call(call, &effects);
+                let unreplayable = model.process(event.process).and_then(|p| p.unreplayable(call));
+                summary.add_call(call, unreplayable, &effects);
             }
         }
         for (function, calls) in by_function {
@@ -106,7 +107,7 @@ impl Summary {
         summary
     }
 
-    fn add_call(&mut self, call: &Call, effects: &[Effect]) {
+    fn add_call(&mut self, call: &Call, unreplayable: Option<&'static str>, effects: &[Effect]) {
         self.calls += 1;
         if call.error().is_some() {
             self.failed_calls += 1;
@@ -117,7 +118,7 @@ impl Summary {
             self.transferred_bytes = self.transferred_bytes.saturating_add(bytes);
             self.launches += command.launches.len() as u64;
         }
-        if let Some(reason) = call.action().unreplayable() {
+        if let Some(reason) = unreplayable {
             let first = Unreplayable { reason, first_call: call.number, calls: 0 };
             self.unreplayable.entry(call.function.name()).or_insert(first).calls += 1;
         }

@@ -41,11 +41,11 @@ impl Player<'_> {
             Action::CreateKernels => self.create_kernels(call),
             Action::CloneKernel => self.clone_kernel(call),
             Action::SetArg => self.set_arg(call),
-            Action::SetExecInfo => self.set_exec_info(call),
             Action::CreateUserEvent | Action::SetUserEvent => self.user_event(call),
             Action::Wait | Action::Finish => self.wait(call),
             Action::Enqueue(work) => self.enqueue(call, work),
             Action::Append(work) => self.append(call, work),
+            _ if call.function == Function::clFlush && self.flush_later(call) => Ok(()),
             _ => self.reissue(call),
         }
     }
@@ -181,14 +181,12 @@ impl Player<'_> {
             self.log.note(format!("a {} too many was left out", call.function));
             return Ok(());
         };
+        if handle.kind == ObjectType::Mem && references == 1 {
+            self.forget_mappings(|mapping| mapping.mem == Some(id));
+        }
         if handle.kind != ObjectType::Event && self.release_later(handle) {
             return Ok(());
         }
-        self.reissue(call)?;
-        // Events are by far the most numerous objects, and nothing keeps a released one alive.
-        if handle.kind == ObjectType::Event && references == 1 {
-            self.handles.by_id.remove(&id);
-        }
-        Ok(())
+        self.reissue(call)
     }
 }

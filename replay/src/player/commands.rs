@@ -7,7 +7,7 @@ use std::rc::Rc;
 use cltape_format::api::{Arg, Function, Place, Work};
 use cltape_format::facts::Refill;
 use cltape_format::layout::Layout;
-use cltape_format::mappings::{Mapping, Mappings, maps_results, maps_writable};
+use cltape_format::mappings::{Mapping, Mappings, maps_contents, maps_writable};
 use cltape_format::transfer::Transfer;
 use cltape_format::{Args, Call, CallId, ObjectId};
 use cltape_model::Command;
@@ -125,9 +125,14 @@ impl Player<'_> {
     pub(super) fn forget_shared(&mut self, address: u64) {
         if let Some(range) = self.memory.shared.remove(address) {
             self.forget_reads_into(&range);
-            self.commands
-                .mappings
-                .end_all(|m| m.mem.is_none() && range.contains(&m.layout.extent().start));
+            self.forget_mappings(|m| m.mem.is_none() && range.contains(&m.layout.extent().start));
+        }
+    }
+
+    /// A program may release what it never unmapped.
+    pub(super) fn forget_mappings(&mut self, is_over: impl Fn(&Mapping<Bytes>) -> bool) {
+        for mapping in self.commands.mappings.end_all(is_over) {
+            self.forget_reads_into(&mapping.layout.extent());
         }
     }
 
@@ -207,11 +212,13 @@ impl Player<'_> {
             // The shim stores no bytes for shared memory, whose contents replay has already.
             Work::Copy(from, _) if from == place && (data.is_some() || !is_shared) => {
                 let is_fed = self.is_being_read(recorded);
-                let mut shared = || located.or_else(|| self.mirrored(recorded));
-                let here = is_fed
-                    .then(&mut shared)
-                    .flatten()
-                    .map_or_else(|| flight.room_for(recorded), Ok)?;
+                let here = if is_fed {
+                    located.or_else(|| self.mirrored(recorded)).ok_or_else(|| {
+                        Halt::incomplete("a pending read feeds a write, and the system grants no address space to mirror that")
+                    })?
+                } else {
+                    flight.room_for(recorded)?
+                };
                 if data.is_some() || call.error().is_none() {
                     self.upload(data, recorded, here, is_fed)?;
                 }
@@ -292,7 +299,7 @@ impl Player<'_> {
         let here = unsafe { Bytes::new(here) };
         let (mem, writable) = (args.object(place.base()), maps_writable(args));
         self.commands.mappings.insert(Mapping { mem, layout, writable, extra: here });
-        flight.destination = maps_results(args).then_some((layout, here));
+        flight.destination = maps_contents(args).then_some((layout, here));
     }
 }
 

@@ -43,6 +43,13 @@ impl<'a> Player<'a> {
         self.handles.by_id.insert(id, Handle { raw, kind, device });
     }
 
+    /// Events are by far the most numerous objects, so their entries must not pile up.
+    pub(super) fn forget_if_ended(&mut self, event: Option<ObjectId>) {
+        if let Some(id) = event.filter(|&id| self.objects().get(id).is_none()) {
+            self.handles.by_id.remove(&id);
+        }
+    }
+
     /// The device whose driver gets a call.
     pub(super) fn device_for(&self, args: Args<'_>) -> usize {
         let mut named =

@@ -178,21 +178,4 @@ impl Player<'_> {
             .or_insert_with(|| KernelParam::ask(&query))
             .clone()
     }
-
-    pub(super) fn set_exec_info(&mut self, call: &Call) -> Result {
-        let args = call.args();
-        let reaches_everything = args.int(Arg::param_name)
-            == u64::from(cl::CL_KERNEL_EXEC_INFO_SVM_FINE_GRAIN_SYSTEM)
-            && args
-                .get(Arg::param_value)
-                .as_bytes()
-                .is_some_and(|flag| flag.iter().any(|&byte| byte != 0));
-        if reaches_everything && call.error().is_none() {
-            return Err(Halt::incomplete(
-                "the kernel may follow pointers into the program's own memory (system SVM), whose \
-                 contents no trace holds",
-            ));
-        }
-        self.reissue(call)
-    }
 }

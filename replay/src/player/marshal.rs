@@ -5,7 +5,7 @@
 use std::mem::offset_of;
 
 use cltape_format::api::abi::{EntryPoint, word};
-use cltape_format::api::{Arg, Function, Kind, ObjectType, Param, Returns};
+use cltape_format::api::{Arg, Function, Kind, Param, Returns};
 use cltape_format::{Call, Value, query};
 use opencl_sys::{self as cl, cl_image_desc};
 
@@ -228,16 +228,16 @@ impl Player<'_> {
 
     fn unusable(&self, call: &Call, Param { name, kind }: Param) -> Halt {
         let value = call.args().get(name);
-        let mut objects = value.object().into_iter().chain(value.objects());
         let what = match kind {
             Kind::Addresses(_) | Kind::ExecInfo => SYSTEM_SVM,
             Kind::Handle(_) | Kind::Handles(..) | Kind::WaitList => {
-                if objects
-                    .any(|id| self.handles.by_id.contains_key(&id) && self.handle(id).is_none())
+                if value
+                    .object()
+                    .into_iter()
+                    .chain(value.objects())
+                    .any(|id| self.handle(id).is_none())
                 {
                     "is an object that the program had already released"
-                } else if kind == Kind::Handle(ObjectType::Platform) {
-                    "is a platform that the trace does not know"
                 } else {
                     "is an object that the trace never saw created: one from an unknown \
                      extension, or from before a fork"

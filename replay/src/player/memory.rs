@@ -23,8 +23,9 @@ use crate::job::Halt;
 #[derive(Default)]
 pub struct Memory {
     pub shared: Relocation,
-    /// For each object with `CL_MEM_USE_HOST_PTR`: the recorded range, and its start here.
-    host_pointers: HashMap<ObjectId, (Range<u64>, u64, Weak<Room>)>,
+    /// For each object with `CL_MEM_USE_HOST_PTR`: the recorded range, its start here, and its
+    /// room unless it lies in the mirror.
+    host_pointers: HashMap<ObjectId, (Range<u64>, u64, Option<Weak<Room>>)>,
     /// The allocations that no command has used yet, by the call that made them, each with whether
     /// the program gave it contents.
     unused: HashMap<u64, bool>,
@@ -54,9 +55,20 @@ impl Player<'_> {
             _ => Image::created_by(args).and_then(|image| image.initial_room()),
         };
         let range = size.and_then(|size| Some(recorded..recorded.checked_add(size)?));
+        let is_in_place = flags & cl::CL_MEM_USE_HOST_PTR != 0;
+        let data = call.output(Arg::host_ptr).data();
+        let shared = range
+            .as_ref()
+            .filter(|_| data.is_none())
+            .and_then(|range| self.memory.shared.locate(range));
+        // In the mirror the memory has the program's own alignment and aliases. Another driver may
+        // need better, and gets whole pages.
+        let is_mirrored = is_in_place && call.succeeded() && self.is_recorded_driver(args);
+        let mirrored =
+            || range.as_ref().filter(|_| is_mirrored).and_then(|range| self.host.mirror(range));
         let mut room = None;
-        if let Some(shared) = range.as_ref().and_then(|range| self.memory.shared.locate(range)) {
-            request.set(Arg::host_ptr, shared);
+        if let Some(address) = shared.or_else(mirrored) {
+            request.set(Arg::host_ptr, address);
         } else if recorded != 0 {
             let too_odd =
                 || Halt::incomplete("the image's format is one that cltape does not know");
@@ -67,11 +79,11 @@ impl Player<'_> {
             }
         }
         let here = request.word(Arg::host_ptr);
-        if room.is_some() && call.succeeded() {
+        if here != 0 && shared.is_none() && call.succeeded() {
             let layouts = initial_contents(args, recorded).zip(initial_contents(args, here));
             let (from, to) = layouts.ok_or_else(|| Halt::incomplete(WRONG_SIZE))?;
-            // SAFETY: the room was made for this layout.
-            self.upload(call.output(Arg::host_ptr).data(), from, unsafe { Bytes::new(to) }, false)?;
+            // SAFETY: the memory was chosen for this layout.
+            self.upload(data, from, unsafe { Bytes::new(to) }, room.is_none())?;
         }
         // The pattern gets into an image by a write.
         if self.job.pattern.is_some() && call.action() == Action::CreateImage && recorded == 0 {
@@ -82,11 +94,10 @@ impl Player<'_> {
             return Ok(());
         };
         self.memory.unused.insert(call.number, recorded != 0);
-        if let Some((room, range)) =
-            room.zip(range).filter(|_| flags & cl::CL_MEM_USE_HOST_PTR != 0)
-        {
-            let room = Arc::new(room);
-            self.memory.host_pointers.insert(id, (range, here, Arc::downgrade(&room)));
+        let Some(range) = range.filter(|_| is_in_place) else { return Ok(()) };
+        let room = room.map(Arc::new);
+        self.memory.host_pointers.insert(id, (range, here, room.as_ref().map(Arc::downgrade)));
+        if let Some(room) = room {
             let words = [mem, word(free_host_pointer as *const ()), word(Arc::into_raw(room))];
             // SAFETY: the object was just made, and the callback takes what it is given.
             unsafe { self.call(Function::clSetMemObjectDestructorCallback, &words) };
@@ -132,16 +143,17 @@ impl Player<'_> {
         };
         let (whole, start, room) = self.memory.host_pointers.get(&mem).ok_or_else(missing)?;
         let is_within = whole.start <= range.start && range.end <= whole.end;
-        let _room = room.upgrade().filter(|_| is_within).ok_or_else(missing)?;
-        let here = recorded.moved_to(start + (range.start - whole.start)).ok_or_else(missing)?;
+        let room = room.as_ref().map(|room| room.upgrade().ok_or_else(missing)).transpose()?;
+        let here = is_within.then(|| recorded.moved_to(start + (range.start - whole.start)));
+        let here = here.flatten().ok_or_else(missing)?;
         if !self.is_mapped(whole) {
             self.log.note(
                 "the program changes a CL_MEM_USE_HOST_PTR buffer without mapping it, which \
                  reaches only devices that work in host memory",
             );
         }
-        // SAFETY: it lies within the room, which is held until the end of this function.
-        self.upload(Some(&snapshot.data), recorded, unsafe { Bytes::new(here) }, false)
+        // SAFETY: it lies within the mirror, or the room, which is held until this returns.
+        self.upload(Some(&snapshot.data), recorded, unsafe { Bytes::new(here) }, room.is_none())
     }
 
     /// Puts recorded bytes into the player's memory. With `around_reads`, the bytes that pending

@@ -18,7 +18,7 @@ use std::io::{self, Read};
 use std::path::Path;
 use std::rc::Rc;
 
-use cltape_format::api::Action;
+use cltape_format::api::{Action, Function};
 use cltape_format::facts::End;
 use cltape_format::read::{Event, EventKind, Trace};
 use cltape_format::record::Fact;
@@ -114,7 +114,7 @@ impl Player<'_> {
             let flaw = self.trace.flaws().first().map(ToString::to_string);
             return Err(Halt::incomplete(flaw.unwrap_or("the trace is damaged".to_owned())));
         }
-        if let Some(reason) = call.action().unreplayable().filter(|_| call.error().is_none()) {
+        if let Some(reason) = self.process().and_then(|process| process.unreplayable(call)) {
             return Err(Halt::incomplete(format!(
                 "{} cannot be replayed: {reason}",
                 call.function
@@ -135,6 +135,9 @@ impl Player<'_> {
         } else {
             self.perform(call)?;
             self.model.apply(event, &mut effects);
+            if call.function == Function::clReleaseEvent {
+                self.forget_if_ended(call.args().subject());
+            }
         }
         self.seat.calls.add(1);
         Ok(())

@@ -7,7 +7,7 @@ use std::rc::Rc;
 use std::{env, fs, io};
 
 use cltape_format::api::abi::word;
-use cltape_format::api::{Action, Arg, Function, ObjectType};
+use cltape_format::api::{Action, Arg, Function, ObjectType, Version};
 use cltape_format::{Call, Data, ObjectId, Value};
 use cltape_model::{Build, Model, Origin};
 use cltape_source::Unit;
@@ -66,7 +66,13 @@ impl Player<'_> {
             let source =
                 args.get(Arg::strings).data().map(|data| self.trace.read(data)).transpose()?;
             request.set(Arg::count, u64::from(source.is_some() && args.int(Arg::count) > 0));
-            let source = source.unwrap_or_default();
+            let mut source = source.unwrap_or_default();
+            // A length may run past the text. Drivers differ in what they make of the rest.
+            if let Some(end) =
+                source.iter().position(|&byte| byte == 0).filter(|_| !self.is_recorded_driver(args))
+            {
+                source.truncate(end);
+            }
             let text = request.keep(None, &source);
             request.point_to_words(Arg::strings, &[text]);
             request.point_to_words(Arg::lengths, &[source.len() as u64]);
@@ -201,6 +207,7 @@ impl Player<'_> {
     fn recipe(&mut self, call: &Call, build: Option<&Build>, device: usize) -> Result<Recipe> {
         let recorded = call.args().get(Arg::options).text().into_owned();
         let is_recorded_driver = self.is_recorded_driver(call.args());
+        let is_old = self.device(device).info.version() < Some(Version(2, 0));
         let mut kept = options::split(&recorded);
         kept.retain(|option| match option.kind {
             // The files are bundled, and the source names them directly.
@@ -212,9 +219,18 @@ impl Player<'_> {
                 ));
                 false
             }
-            _ if !is_recorded_driver && is_vendor_option(option.text) => {
+            Kind::Standard(ref standard)
+                if !is_recorded_driver && is_old && standard.as_str() > "CL1.2" =>
+            {
                 self.log.adapted(format!(
-                    "the build option {} was left out: it is one vendor's",
+                    "the build option {} was left out: the device has OpenCL C 1.2 at most",
+                    option.text
+                ));
+                false
+            }
+            _ if !is_recorded_driver && is_unportable(option.text) => {
+                self.log.adapted(format!(
+                    "the build option {} was left out: not every driver takes it",
                     option.text
                 ));
                 false
@@ -244,6 +260,7 @@ impl Player<'_> {
             named_headers: named_headers.collect::<Result<_>>()?,
         };
         recipe.gaps = unit.gaps();
+        recipe.gaps.iter().for_each(|gap| self.log.note(format!("headers may be missing: {gap}")));
         if !unit.includes.directives.is_empty() {
             let relocated = unit.relocate().map_err(|error| Halt::incomplete(error.to_string()))?;
             // A relative name is the same in every replay, so drivers' caches still work.
@@ -371,7 +388,7 @@ impl Player<'_> {
     pub(super) fn give_room_for_binaries(&self, call: &Call, request: &mut Request) {
         let args = call.args();
         let asks_for_binaries = call.function == Function::clGetProgramInfo
-            && args.int(Arg::param_name) == u64::from(cl::CL_PROGRAM_BINARIES)
+            && args.asks_for(cl::CL_PROGRAM_BINARIES)
             && request.word(Arg::param_value) != 0;
         if let Some(program) =
             args.subject().and_then(|id| self.handle(id)).filter(|_| asks_for_binaries)
@@ -398,8 +415,8 @@ fn is_compiler_error(status: i32) -> bool {
     )
 }
 
-/// Options that only tune one vendor's compiler, and that the others refuse.
-fn is_vendor_option(option: &str) -> bool {
+/// Options that only tune a compiler, and that some drivers refuse.
+fn is_unportable(option: &str) -> bool {
     const PREFIXES: [&str; 10] = [
         "-cl-nv-",
         "-nv-",
@@ -412,7 +429,7 @@ fn is_vendor_option(option: &str) -> bool {
         "-legacy",
         "-qcom-",
     ];
-    PREFIXES.iter().any(|prefix| option.starts_with(prefix))
+    option == "-g" || PREFIXES.iter().any(|prefix| option.starts_with(prefix))
 }
 
 fn c_text(text: &[u8]) -> Vec<u8> {

@@ -135,7 +135,7 @@ impl Player<'_> {
     pub(super) fn check_delivery(&mut self, done: &Done) -> Result {
         let flight = self.read_backs.delivered.remove(&done.call);
         match flight.as_ref().and_then(Flight::destination).zip(done.data.as_ref()) {
-            Some(((_, here), recorded)) => self.check(done.call, here, recorded),
+            Some(((_, here), recorded)) => self.check(done.call, here, recorded).map(drop),
             None => Ok(()),
         }
     }
@@ -144,12 +144,17 @@ impl Player<'_> {
         let here =
             Layout::linear(snapshot.address, snapshot.data.len()).and_then(|at| self.locate(at));
         match here.filter(|_| self.read_backs.strayed.is_empty()) {
-            Some(here) => self.check(snapshot_id(time), here, &snapshot.data),
-            None => Ok(()),
+            Some(here) if !self.check(snapshot_id(time), here, &snapshot.data)? => self.log.note(
+                "shared memory differs; if the host wrote to an allocation while a command on it \
+                 was pending, the trace lacks that write",
+            ),
+            _ => {}
         }
+        Ok(())
     }
 
-    fn check(&mut self, id: CallId, here: Bytes, recorded: &Data) -> Result {
+    /// Returns whether the bytes are the recorded ones.
+    fn check(&mut self, id: CallId, here: Bytes, recorded: &Data) -> Result<bool> {
         if here.layout().bytes() != recorded.len() {
             return Err(Halt::incomplete(super::host::WRONG_SIZE));
         }
@@ -162,7 +167,7 @@ impl Player<'_> {
         }
         if is_exact {
             self.seat.exact.add(1);
-            return Ok(());
+            return Ok(true);
         }
         let ReadBacks { lane, blocks, .. } = &mut self.read_backs;
         let data = if relocated.is_empty() {
@@ -173,6 +178,7 @@ impl Player<'_> {
         data.and_then(|data| {
             lane.fact(&Fact::Done(Done { call: id, data: Some(data), source: None }))
         })
+        .map(|()| false)
         .map_err(|error| {
             Halt::new(
                 crate::Outcome::Mismatch,

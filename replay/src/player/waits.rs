@@ -4,7 +4,7 @@
 //! thread plays them all. So while any user event is unset, a call that would block is issued
 //! without blocking, and the wait comes where the call had returned.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, VecDeque};
 use std::rc::Rc;
 
 use cltape_format::api::abi::word;
@@ -12,7 +12,7 @@ use cltape_format::api::{Action, Arg, Function, ObjectType};
 use cltape_format::facts::{Callback, End};
 use cltape_format::pending::{Pending, Ticket, Tickets};
 use cltape_format::{Call, CallId, ObjectId, Outcome};
-use cltape_model::Command;
+use cltape_model::{Command, RUNNING_CALLBACKS};
 use opencl_sys::{CL_COMPLETE, CL_SUCCESS};
 
 use super::commands::Flight;
@@ -28,7 +28,9 @@ pub struct Waits {
     put_off: HashMap<CallId, Wait>,
     /// The events that callbacks are registered for, by the registering call.
     with_callbacks: HashMap<CallId, Handle>,
+    called_back: VecDeque<Handle>,
     gated: Vec<Ticket>,
+    flushes: HashMap<ObjectId, Handle>,
     releases: Vec<Handle>,
     /// For each queue, when its last enqueue returned.
     last_enqueue: HashMap<ObjectId, u64>,
@@ -140,10 +142,10 @@ impl Player<'_> {
                 .map_or(Ok(()), |status| self.settle(call, status));
         }
         // The program acted on a poll's answer, so the command must really be done.
-        let polled = call
-            .args()
-            .subject()
-            .filter(|_| call.returned().is_some_and(|r| r.reports_complete(call.args())));
+        let is_done =
+            call.returned().is_some_and(|returned| returned.reports_complete(call.args()))
+                || (call.function == Function::clGetEventProfilingInfo && call.succeeded());
+        let polled = call.args().subject().filter(|_| is_done);
         if let Some((id, event)) = polled.and_then(|id| Some((id, self.handle(id)?))) {
             let status = self.wait_for(&[event], &self.waits.pending.of_events([id]));
             succeeded(Function::clWaitForEvents, status.unwrap_or(CL_SUCCESS))?;
@@ -172,7 +174,11 @@ impl Player<'_> {
         if callback.status == Some(CL_COMPLETE) {
             status = self.wait_for(&[event], &self.waits.pending.of_events(callback.event));
         }
-        self.release(event);
+        // The callback's own calls follow, and may use the event.
+        self.waits.called_back.push_back(event);
+        if self.waits.called_back.len() > RUNNING_CALLBACKS {
+            self.waits.called_back.pop_front().into_iter().for_each(|event| self.release(event));
+        }
         succeeded(Function::clWaitForEvents, status.unwrap_or(CL_SUCCESS))
     }
 
@@ -192,6 +198,13 @@ impl Player<'_> {
             }
             _ => {}
         }
+        for (id, queue) in self.waits.flushes.clone() {
+            if !self.is_held_up(id) {
+                self.waits.flushes.remove(&id);
+                // SAFETY: its release was put off too.
+                unsafe { self.call(Function::clFlush, &[queue.raw]) };
+            }
+        }
         let Waits { pending, gated, releases, .. } = &mut self.waits;
         while gated.last().is_some_and(|&ticket| !pending.is_gated(ticket)) {
             gated.pop();
@@ -200,6 +213,22 @@ impl Player<'_> {
             std::mem::take(releases).into_iter().for_each(|handle| self.release(handle));
         }
         Ok(())
+    }
+
+    /// Some drivers run a queue's commands in its flush, so on another driver a flush is put off
+    /// while a user event holds them. Returns whether it was.
+    pub(super) fn flush_later(&mut self, call: &Call) -> bool {
+        let is_risky =
+            |&id: &ObjectId| self.is_held_up(id) && !self.is_recorded_driver(call.args());
+        let queue =
+            call.args().queue().filter(is_risky).and_then(|id| Some((id, self.handle(id)?)));
+        self.waits.flushes.extend(queue);
+        queue.is_some()
+    }
+
+    fn is_held_up(&self, queue: ObjectId) -> bool {
+        let pending = &self.waits.pending;
+        pending.of_queue(queue).iter().any(|&ticket| pending.is_gated(ticket))
     }
 
     /// Releasing an object while a user event holds commands is undefined, so it is put off until
@@ -227,9 +256,7 @@ impl Player<'_> {
         queues.sort_unstable();
         queues.dedup();
         for queue in queues {
-            let is_gated =
-                self.waits.pending.of_queue(queue).iter().any(|&t| self.waits.pending.is_gated(t));
-            if let Some(queue) = self.handle(queue).filter(|_| !is_gated) {
+            if let Some(queue) = self.handle(queue).filter(|_| !self.is_held_up(queue)) {
                 // SAFETY: the queue is alive.
                 unsafe { self.call(Function::clFinish, &[queue.raw]) };
             }

@@ -10,7 +10,7 @@ mod state;
 use std::sync::Arc;
 use std::sync::atomic::Ordering;
 
-use cltape_format::api::{Action, Arg, Kind, ObjectType, Work};
+use cltape_format::api::{Action, Arg, Function, Kind, ObjectType, Work};
 use cltape_format::layout::Layout;
 use cltape_format::mappings::{Mapping, maps_contents, maps_results, maps_writable};
 use cltape_format::transfer::{Span, Transfer};
@@ -96,11 +96,20 @@ pub fn before_enqueue(call: &mut Call<'_>) {
         call.args().get(Arg::pointers).list().iter().for_each(|ptr| commands.free(ptr.int()));
     }
     let is_kernel = matches!(work, Work::Launch | Work::Run);
-    if is_kernel && targets.iter().any(|target| matches!(target, Target::Pointer(_))) {
-        commands.record_all_stores(session);
-    }
     let regions = commands.regions_of(&targets);
-    regions.iter().for_each(|region| region.record_stores(session));
+    // An unmap brings the host's writes with it.
+    if work != Work::Unmap {
+        regions.iter().for_each(|region| region.record_stores(session));
+    }
+    for target in targets.iter().filter(|_| is_kernel) {
+        if let Target::Storage(storage) = target {
+            storage.was_launched.store(true, Ordering::Relaxed);
+        }
+    }
+    if is_kernel && targets.iter().any(|target| !matches!(target, Target::Storage(_))) {
+        let is_allowed = targets.iter().any(|target| matches!(target, Target::Anything));
+        commands.record_stores_beside(session, &regions, is_allowed);
+    }
     // Under the lock, so that whatever another thread records about the command comes later.
     let Some(id) = call.enter() else { return };
     let is_watched =
@@ -241,11 +250,11 @@ fn accept(call: &Call<'_>, work: Work, returned: &Return) {
     }
     let mut commands = lock(&call.session.commands);
     let mem = args.values.get(1).and_then(Value::object);
-    let mappings = mem.and_then(|id| call.mem(id)).map(|mem| Arc::clone(&mem.storage));
+    let storage = mem.and_then(|id| call.mem(id)).map(|mem| Arc::clone(&mem.storage));
     if work == Work::Unmap
         && let Some(Mapping { extra: Mapped { region: Some(region), .. }, .. }) =
             commands.mappings.end(args)
-        && let Some(storage) = &mappings
+        && let Some(storage) = &storage
     {
         lock(&storage.mappings).retain(|other| !Arc::ptr_eq(other, &region));
     }
@@ -253,8 +262,11 @@ fn accept(call: &Call<'_>, work: Work, returned: &Return) {
     commands.pending.accept(ticket, returned.output(call.function, Arg::event).object());
     if let Some(layout) = call.transfer().mapped(returned) {
         let (writable, has_contents) = (maps_writable(args), maps_contents(args));
+        // An unmap uploads all that was mapped, which must not cover up a kernel's wrong results.
+        let was_launched = storage.as_ref().is_some_and(|s| s.was_launched.load(Ordering::Relaxed));
+        let shows_results = maps_results(args) || (has_contents && was_launched);
         // Where the device works in the `host_ptr`, the mapping is part of that and watched with it.
-        let storage = mappings.filter(|storage| writable && storage.host_memory.is_none());
+        let storage = storage.filter(|storage| writable && storage.host_memory.is_none());
         let region = storage.map(|storage| {
             let region = Region::mapped(layout.extent());
             lock(&storage.mappings).push(Arc::clone(&region));
@@ -263,7 +275,7 @@ fn accept(call: &Call<'_>, work: Work, returned: &Return) {
         let extra = Mapped { map: ticket, has_contents, region };
         commands.mappings.insert(Mapping { mem, layout, writable, extra });
         if let Some(watch) = commands.pending.get_mut(ticket) {
-            watch.destination = maps_results(args).then_some(layout);
+            watch.destination = shows_results.then_some(layout);
         }
     }
 }
@@ -272,11 +284,22 @@ fn accept(call: &Call<'_>, work: Work, returned: &Return) {
 pub fn after_exit(call: &Call<'_>, returned: &Return) {
     let (session, args) = (call.session, call.args());
     let has_waited = args.is_blocking() || args.function.spec().action.work().is_none();
-    if returned.reports_complete(args) {
+    if returned.reports_complete(args) || has_times(call, returned) {
         event_is_complete(session, args.subject());
     } else if returned.status == cl::CL_SUCCESS && has_waited && !call.tickets.is_empty() {
         lock(&session.commands).complete(session, &call.tickets);
     }
+}
+
+/// Whether the program has got a pending command's times, which shows it that the command is done.
+/// Some drivers give times before that, so this asks.
+fn has_times(call: &Call<'_>, returned: &Return) -> bool {
+    call.function == Function::clGetEventProfilingInfo
+        && returned.status == cl::CL_SUCCESS
+        && !lock(&call.session.commands).pending.of_events(call.args().subject()).is_empty()
+        // SAFETY: the driver has just answered for this event.
+        && unsafe { call.query(Function::clGetEventInfo, &[call.word(Arg::event)]) }
+            .number(cl::CL_EVENT_COMMAND_EXECUTION_STATUS) == Some(0)
 }
 
 pub fn event_is_complete(session: &Session, event: Option<ObjectId>) {

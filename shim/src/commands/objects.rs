@@ -51,6 +51,8 @@ pub struct Storage {
     pub host_memory: Option<Arc<Region>>,
     /// The address of the shared memory that it lies in.
     pub shared: Option<u64>,
+    /// Whether a kernel has had it, so that any map may show results.
+    pub was_launched: AtomicBool,
     /// Its mappings for writing.
     pub mappings: Mutex<Vec<Arc<Region>>>,
 }
@@ -105,6 +107,8 @@ pub enum Target {
     Storage(Arc<Storage>),
     /// Into shared memory, or anywhere else.
     Pointer(u64),
+    /// Any USM allocation, which a kernel has been allowed to reach indirectly.
+    Anything,
 }
 
 impl Target {

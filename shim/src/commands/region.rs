@@ -31,7 +31,14 @@ struct State {
     /// The commands that may be using it.
     users: usize,
     is_gone: bool,
+    /// How many looks in a row have found that the host wrote nothing.
+    idle_looks: u64,
 }
+
+/// Memory that the host may not write, or that a kernel may not reach, by the specification, is
+/// watched for the sake of programs that do so anyway. Those do it from the start, so the watch
+/// ends once it has found nothing this often and over this many bytes.
+const PATIENCE: (u64, u64) = (3, 64 << 20);
 
 impl Region {
     pub fn shared(range: Range<u64>) -> Arc<Self> {
@@ -69,7 +76,13 @@ impl Region {
             }
             start = end;
         }
+        state.idle_looks = if changed.contains(&true) { 0 } else { state.idle_looks + 1 };
         state.digests = now;
+    }
+
+    pub fn seems_left_alone(&self) -> bool {
+        let looks = lock(&self.state).idle_looks;
+        looks >= PATIENCE.0 && looks.saturating_mul(self.range.end - self.range.start) >= PATIENCE.1
     }
 
     pub fn begin_use(&self) {

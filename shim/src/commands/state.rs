@@ -70,21 +70,33 @@ impl Commands {
         let mut regions = Vec::new();
         for target in targets {
             match target {
+                Target::Anything => {}
                 Target::Pointer(address) => regions.extend(shared(*address)),
                 Target::Storage(storage) => {
-                    regions.extend(storage.host_memory.clone());
+                    let mapped = lock(&storage.mappings);
+                    let beyond_spec = storage.host_memory.iter().chain(mapped.iter());
+                    regions
+                        .extend(beyond_spec.filter(|region| !region.seems_left_alone()).cloned());
                     regions.extend(storage.shared.and_then(shared));
-                    regions.extend_from_slice(&lock(&storage.mappings));
                 }
             }
         }
         regions
     }
 
-    /// A pointer that is stored in shared memory can lead a kernel to any other allocation.
-    pub(super) fn record_all_stores(&self, session: &Session) {
-        let regions = self.shared.values().filter_map(|shared| shared.region.as_ref());
-        regions.for_each(|region| region.record_stores(session));
+    /// A pointer that is stored in shared memory can lead a kernel beyond its `own` regions.
+    pub(super) fn record_stores_beside(
+        &self,
+        session: &Session,
+        own: &[Arc<Region>],
+        is_allowed: bool,
+    ) {
+        for region in self.shared.values().filter_map(|shared| shared.region.as_ref()) {
+            let is_own = own.iter().any(|own| Arc::ptr_eq(own, region));
+            if !is_own && (is_allowed || !region.seems_left_alone()) {
+                region.record_stores(session);
+            }
+        }
     }
 
     pub(super) fn free(&mut self, address: u64) {

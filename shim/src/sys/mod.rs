@@ -17,6 +17,16 @@ pub const PAGE: u64 = 4096;
 
 /// Whether every byte can be read, found out without a fault.
 pub fn is_readable(range: Range<u64>) -> bool {
+    // SAFETY: it is the calling thread's `errno`, which the program may be about to read.
+    unsafe {
+        let errno = *libc::__errno_location();
+        let is_readable = probe(range);
+        *libc::__errno_location() = errno;
+        is_readable
+    }
+}
+
+fn probe(range: Range<u64>) -> bool {
     if range.start < PAGE {
         return false;
     }
