@@ -14,6 +14,7 @@ PROGRAM_DIRS := cases tests bench
 PROGRAMS := $(addprefix $(BUILD)/,$(basename $(notdir $(wildcard $(PROGRAM_DIRS:=/*.c)))))
 COMMON := $(patsubst common/%.c,$(OBJ)/%.o,$(wildcard common/*.c))
 EMBEDDED := $(patsubst cases/%,$(OBJ)/%.inc,$(wildcard cases/*.cl))
+DRIVERS := $(patsubst drivers/%_driver.c,$(BUILD)/lib%.so,$(wildcard drivers/*_driver.c))
 HEADERS := $(wildcard common/*.h)
 
 vpath %.c $(PROGRAM_DIRS) common
@@ -21,15 +22,15 @@ vpath %.c $(PROGRAM_DIRS) common
 .PHONY: all clean
 .DELETE_ON_ERROR:
 
-all: $(PROGRAMS) $(BUILD)/libceiling.so
+all: $(PROGRAMS) $(DRIVERS)
 
 $(PROGRAMS): $(BUILD)/%: %.c $(OBJ)/libcommon.a $(EMBEDDED) $(HEADERS)
 	$(CC) $(CPPFLAGS) $(CFLAGS) $(LDFLAGS) -o $@ $< $(OBJ)/libcommon.a $(LDLIBS)
 
 $(BUILD)/dlopened: LDLIBS := -ldl
 
-$(BUILD)/libceiling.so: drivers/ceiling_driver.c Makefile | $(OBJ)
-	$(CC) $(CPPFLAGS) $(CFLAGS) $(LDFLAGS) -shared -fPIC -o $@ $< -ldl
+$(DRIVERS): $(BUILD)/lib%.so: drivers/%_driver.c drivers/front.c drivers/front.h Makefile | $(OBJ)
+	$(CC) $(CPPFLAGS) $(CFLAGS) $(LDFLAGS) -shared -fPIC -o $@ $(filter %.c,$^) -ldl
 
 # An archive, so that a program imports only the OpenCL functions of the parts it uses.
 $(OBJ)/libcommon.a: $(COMMON)
@@ -47,4 +48,4 @@ $(OBJ):
 	mkdir -p $@
 
 clean:
-	$(RM) -r $(PROGRAMS) $(BUILD)/libceiling.so $(OBJ)
+	$(RM) -r $(PROGRAMS) $(DRIVERS) $(OBJ)

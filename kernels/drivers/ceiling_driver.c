@@ -1,23 +1,13 @@
 // A driver with a deliberate bug: clEnqueueNDRangeKernel dies of SIGSEGV while the live buffers
-// total more than 640 MB. Everything else is the work of a real driver, named by
-// CEILING_REAL_DRIVER (default: PoCL).
-//
-// Every object of a driver points to one dispatch table. Changing three slots of the real
-// driver's table therefore spares wrapping any object.
+// total more than 640 MB.
 
-#include <CL/cl_icd.h>
-#include <dlfcn.h>
-#include <pthread.h>
 #include <stdatomic.h>
 #include <stdint.h>
-#include <stdio.h>
-#include <stdlib.h>
-#include <string.h>
+
+#include "drivers/front.h"
 
 enum { CEILING_BYTES = 640 * 1000 * 1000 };
 
-static void *(*real_lookup)(const char *name);
-static cl_icd_dispatch real;
 static atomic_size_t live_bytes;
 
 static void CL_CALLBACK forget_buffer(cl_mem buffer, void *size)
@@ -64,39 +54,9 @@ static cl_int CL_API_CALL enqueue_kernel(cl_command_queue queue, cl_kernel kerne
                                        wait_list, event);
 }
 
-// The real driver must implement OpenCL 3.0 and keep its table in writable memory, as PoCL does.
-static void load_real_driver(void)
+void change_slots(cl_icd_dispatch *table)
 {
-    const char *path = getenv("CEILING_REAL_DRIVER");
-    if (!path || !*path)
-        path = "libpocl.so.2";
-    void *library = dlopen(path, RTLD_NOW | RTLD_LOCAL);
-    if (!library || !(real_lookup = dlsym(library, "clGetExtensionFunctionAddress"))) {
-        fprintf(stderr, "libceiling: %s\n", dlerror());
-        return;
-    }
-
-    cl_platform_id platform;
-    clIcdGetPlatformIDsKHR_fn get_platforms = real_lookup("clIcdGetPlatformIDsKHR");
-    if (!get_platforms || get_platforms(1, &platform, NULL) != CL_SUCCESS) {
-        fprintf(stderr, "libceiling: %s has no platform\n", path);
-        real_lookup = NULL;
-        return;
-    }
-
-    cl_icd_dispatch *table = *(cl_icd_dispatch **)platform;
-    real = *table;
     table->clCreateBuffer = create_buffer;
     table->clCreateBufferWithProperties = create_buffer_with_properties;
     table->clEnqueueNDRangeKernel = enqueue_kernel;
-}
-
-// The one symbol that a loader needs; it asks this for the rest.
-CL_API_ENTRY void *CL_API_CALL clGetExtensionFunctionAddress(const char *name)
-{
-    static pthread_once_t once = PTHREAD_ONCE_INIT;
-    pthread_once(&once, load_real_driver);
-    if (!real_lookup)
-        return NULL;
-    return strcmp(name, "clGetPlatformInfo") == 0 ? real.clGetPlatformInfo : real_lookup(name);
 }

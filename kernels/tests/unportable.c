@@ -26,6 +26,66 @@ static void version(void)
     RELEASE(buffer);
 }
 
+// Runs one work-item of `kernel void one(global uint *data)` on a fresh buffer, and reads it all.
+static void run_one(const char *source)
+{
+    struct block result;
+    cl_mem buffer = empty_buffer();
+    cl_kernel kernel = build_kernel(device.context, source, "one");
+    SET_ARG(kernel, 0, buffer);
+    launch(device.queue, kernel, 1);
+    await(start_read(device.queue, buffer, &result, NULL));
+    RELEASE(kernel);
+    RELEASE(buffer);
+}
+
+// The one word that is written lies among bytes that never were, and must not be excused with them.
+static void version_amid_unwritten(void)
+{
+    run_one("kernel void one(global uint *data) { data[101] = __OPENCL_VERSION__; }\n");
+}
+
+// On a CPU driver, a buffer has another address in every run.
+static void address(void)
+{
+    run_one("kernel void one(global uint *data) { *(global ulong *)data = (ulong)data; }\n");
+}
+
+static void newest_compiler(void)
+{
+    require_version(3, 0);
+    run_one(
+        "#if __OPENCL_VERSION__ < 300\n"
+        "#error this device is too old\n"
+        "#endif\n"
+        "kernel void one(global uint *data) { *data = 1; }\n");
+}
+
+// The driver writes this to the stdout of whoever runs the kernel.
+static void kernel_printf(void)
+{
+    run_one("kernel void one(global uint *data) { printf(\"} from a kernel\\n\"); }\n");
+}
+
+// A device of 1 GiB refuses it, and the program is content either way.
+static void large_buffer(void)
+{
+    cl_int status;
+    cl_mem buffer = clCreateBuffer(device.context, CL_MEM_READ_WRITE, 300 * MIB, NULL, &status);
+    puts(status_name(status));
+    if (buffer)
+        RELEASE(buffer);
+}
+
+// As large as this device allows, and so too large for a lesser one.
+static void largest_group(void)
+{
+    size_t items = QUERY(size_t, clGetDeviceInfo, device.id, CL_DEVICE_MAX_WORK_GROUP_SIZE);
+    cl_kernel kernel = build_kernel(device.context, "kernel void idle(void) {}\n", "idle");
+    CHECK(clEnqueueNDRangeKernel(device.queue, kernel, 1, NULL, &items, &items, NO_EVENTS));
+    RELEASE(kernel);
+}
+
 struct native_arguments {
     void *data; // a buffer's handle, which the driver replaces with its address
     cl_uint salt;
@@ -70,6 +130,12 @@ int main(int argc, char **argv)
 {
     static const struct scenario scenarios[] = {
         {"version", version},
+        {"version-amid-unwritten", version_amid_unwritten},
+        {"address", address},
+        {"newest-compiler", newest_compiler},
+        {"printf", kernel_printf},
+        {"large-buffer", large_buffer},
+        {"largest-group", largest_group},
         {"native", native},
         {"system-svm", system_svm},
     };
