@@ -1,14 +1,24 @@
-# make demo    record a faulty program, name its fault, and replay its corrected twin
-# make test    all tests
-# make lint    formatting and lints
+# make demo        record a faulty program, name its fault, and replay its corrected twin
+# make test        the tests that Debian's packages suffice for
+# make test-all    those and the slow rest: all of corpus/, and two more drivers
+# make lint        formatting and lints
+# make bench       what recording adds to a call
 #
-# Each first installs the Debian packages that it needs and that are missing.
+# Each first installs what it needs and is missing: Debian packages, and the rest under target/.
 
 CARGO ?= cargo
 TARGET := $(abspath $(or $(CARGO_TARGET_DIR),target))
-SCRIPTS := .ci/run traces/record.sh $(wildcard scripts/*)
+TOOLS := $(TARGET)/tools
+SCRIPTS := .ci/run traces/record.sh $(wildcard corpus/*.sh) $(shell grep -rl '^.!/bin/.*sh' scripts)
 
-.PHONY: build demo test lint
+# Set any of these to use what you have. Each is installed only where it has its default.
+RUFF ?= $(TOOLS)/ruff/bin/ruff
+export PYOPENCL_WHEEL_PYTHON ?= $(TOOLS)/wheel/bin/python
+export POCL7_PREFIX ?= $(TOOLS)/pocl7
+export INTEL_OPENCL_PREFIX ?= $(TOOLS)/intel
+install_for = $(if $(filter $(TOOLS)/%,$1),@scripts/install-tool $2)
+
+.PHONY: build demo test test-all lint bench
 
 build:
 	@scripts/install-packages build
@@ -24,8 +34,24 @@ test:
 	@scripts/install-packages test
 	$(CARGO) test --workspace --locked
 
+test-all:
+	@scripts/install-packages test-all
+	$(call install_for,$(PYOPENCL_WHEEL_PYTHON),venv $(TOOLS)/wheel pyopencl==2026.1.5 mako)
+	$(call install_for,$(POCL7_PREFIX),conda $(TOOLS)/pocl7 pocl-cpu=7.1)
+	$(call install_for,$(INTEL_OPENCL_PREFIX),conda $(TOOLS)/intel intel-opencl-rt=2026.2)
+	$(CARGO) test --workspace --locked --features cltape/slow-tests
+
 lint:
 	@scripts/install-packages lint
+	$(call install_for,$(RUFF),venv $(TOOLS)/ruff ruff==0.17.8)
 	$(CARGO) fmt --all --check
-	$(CARGO) clippy --workspace --all-targets --locked -- --deny warnings
+	$(CARGO) clippy --workspace --all-targets --all-features --locked -- --deny warnings
 	shellcheck $(SCRIPTS)
+	$(RUFF) format --check --quiet
+	$(RUFF) check --quiet
+
+bench:
+	@scripts/install-packages demo
+	@$(CARGO) build --release --locked
+	@$(MAKE) --silent -C kernels BUILD=$(TARGET)/bench $(TARGET)/bench/set_arg
+	@scripts/bench $(TARGET)/release/cltape $(TARGET)/bench/set_arg
