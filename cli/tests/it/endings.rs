@@ -18,13 +18,6 @@ fn ends(bench: &Bench, trace: &str) -> Vec<String> {
     column(&processes, "end").iter().map(describe).collect()
 }
 
-/// Whether a process with this working folder is left.
-fn is_anything_running_in(bench: &Bench) -> bool {
-    let folder = bench.path(".").canonicalize().unwrap();
-    let mut processes = fs::read_dir("/proc").unwrap().flatten();
-    processes.any(|process| process.path().join("cwd").read_link().is_ok_and(|cwd| cwd == folder))
-}
-
 #[test]
 fn a_program_that_dies_after_n_calls_leaves_exactly_n() {
     let bench = Bench::on_pocl();
@@ -140,7 +133,7 @@ fn the_timeout_kills_daemons_and_stopped_processes_too() {
     let bench = Bench::on(&[]);
     let script = "trap '' TERM; (setsid sleep 600 &); sh -c 'kill -STOP $$' & sleep 600";
     bench.command("cltape record -o t --timeout 0.5 -- sh -c").arg(script).run().expect(124);
-    assert!(!is_anything_running_in(&bench));
+    assert!(!bench.has_processes());
 }
 
 #[test]

@@ -5,12 +5,17 @@
 mod analyze;
 mod cache;
 mod check;
+mod corpus;
 mod damage;
 mod doctor;
 mod endings;
 mod listing;
 mod outputs;
 mod record;
+mod replay;
+mod round_trip;
+mod scripts;
 mod signals;
+mod stand_in;
 mod support;
 mod ways_in;

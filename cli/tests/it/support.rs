@@ -7,7 +7,7 @@ use std::path::{Path, PathBuf};
 use std::process::{Child, ChildStdout, Command, Stdio};
 use std::sync::LazyLock;
 use std::sync::mpsc::{self, RecvTimeoutError, Sender};
-use std::time::Duration;
+use std::time::{Duration, Instant};
 use std::{env, fmt, fs, thread};
 
 use rustix::process::{Pid, Signal, kill_process_group, setsid};
@@ -51,6 +51,8 @@ pub enum Driver<'a> {
     Rusticl,
     /// PoCL with a deliberate bug: see `kernels/drivers/ceiling_driver.c`.
     Ceiling,
+    /// PoCL with the habits of other drivers: see `kernels/drivers/quirky_driver.c`.
+    Quirky,
     /// Any other, by the name or path of its library.
     Library(&'a str),
 }
@@ -67,6 +69,7 @@ impl Driver<'_> {
                 .into_iter()
                 .find(|library| Path::new(library).exists()),
             Self::Ceiling => Some(programs().join("libceiling.so").display().to_string()),
+            Self::Quirky => Some(programs().join("libquirky.so").display().to_string()),
             Self::Library(name) => Some(name.to_owned()),
         };
         library.unwrap_or_else(|| panic!("the driver {self:?} is missing")).trim().to_owned()
@@ -111,6 +114,14 @@ impl Bench {
 
     pub fn path(&self, name: &str) -> PathBuf {
         self.folder.path().join(name)
+    }
+
+    /// Whether a process with its working folder is left.
+    pub fn has_processes(&self) -> bool {
+        let folder = self.folder.path().canonicalize().unwrap();
+        let mut processes = fs::read_dir("/proc").unwrap().flatten();
+        processes
+            .any(|process| process.path().join("cwd").read_link().is_ok_and(|cwd| cwd == folder))
     }
 
     /// A command from its words, which spaces separate. Add any other word with `arg`.
@@ -160,6 +171,15 @@ impl Bench {
         let ran = self.run(&format!("cltape dump {trace} --format jsonl")).expect(0);
         let lines = ran.stdout.lines().map(|line| serde_json::from_str::<Value>(line).unwrap());
         lines.filter(|line| line["type"] == line_type).collect()
+    }
+}
+
+#[track_caller]
+pub fn wait_until(condition: impl Fn() -> bool) {
+    let start = Instant::now();
+    while !condition() {
+        assert!(start.elapsed() < TIME_LIMIT, "it never happened");
+        thread::sleep(Duration::from_millis(50));
     }
 }
 

@@ -1,0 +1,73 @@
+//! A trace from PoCL replays on a machine that has only another driver.
+
+use crate::support::{Bench, Driver};
+
+fn all_match(driver: Driver<'_>, programs: &[&str], but: &[&str]) {
+    let (pocl, other) = (Bench::on_pocl(), Bench::on(&[driver]));
+    let scenarios = programs.iter().flat_map(|program| pocl.scenarios(program));
+    for scenario in scenarios.filter(|scenario| !but.contains(&scenario.as_str())) {
+        let report = other.replay(&pocl.trace_of(&scenario)).about(&scenario);
+        report.matches().has("/devices/0/substituted", true);
+    }
+}
+
+/// It may have no read-back that can be compared.
+const UNWRITTEN: &str = "transfers unwritten";
+
+#[test]
+fn buffers_on_oclgrind() {
+    all_match(Driver::Oclgrind, &["transfers", "maps", "arguments"], &[UNWRITTEN]);
+}
+
+#[test]
+fn events_on_oclgrind() {
+    all_match(Driver::Oclgrind, &["events"], &["events enqueue-wait-1.1"]);
+}
+
+/// Oclgrind gets the two exceptions wrong without cltape too.
+#[test]
+fn images_on_oclgrind() {
+    all_match(Driver::Oclgrind, &["images"], &["images creators-1.1", "images host-pitches"]);
+}
+
+#[test]
+fn programs_on_oclgrind() {
+    all_match(Driver::Oclgrind, &["programs"], &["programs includes-quoted"]);
+}
+
+#[test]
+fn some_of_each_on_rusticl() {
+    let (pocl, rusticl) = (Bench::on_pocl(), Bench::on(&[Driver::Rusticl]));
+    for scenario in [
+        "transfers non-blocking",
+        "transfers rect-pitches",
+        "maps write",
+        "events unblocked-in-read",
+        "images 3d",
+        "programs binary-round-trip",
+        "arguments locals",
+    ] {
+        rusticl.replay(&pocl.trace_of(scenario)).about(scenario).matches_wholly();
+    }
+}
+
+#[test]
+fn what_a_driver_lacks_is_adapted_and_that_is_said() {
+    let (pocl, oclgrind) = (Bench::on_pocl(), Bench::on(&[Driver::Oclgrind]));
+    for (scenario, adaptation) in [
+        ("programs clone", "clCloneKernel became clCreateKernel"),
+        ("images maps", "other pitches"),
+        ("devices sub-devices", "cannot be divided"),
+    ] {
+        let report = oclgrind.replay(&pocl.trace_of(scenario)).about(scenario);
+        report.matches_wholly().says("/adaptations", adaptation);
+    }
+}
+
+/// The loader would jump through a slot that the driver's table does not have.
+#[test]
+fn a_function_that_is_newer_than_the_driver_is_never_called() {
+    let pocl = Bench::on_pocl();
+    let report = Bench::on(&[Driver::Oclgrind]).replay(&pocl.trace_of("svm coarse"));
+    report.is("incomplete").has("/problem/function", "clSVMAlloc").says("/problem", "OpenCL 2.0");
+}

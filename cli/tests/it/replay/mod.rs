@@ -1,0 +1,9 @@
+//! `cltape replay` and `cltape devices`.
+
+mod devices;
+mod elsewhere;
+mod flaws;
+mod outcomes;
+mod programs;
+mod random;
+mod scenarios;

@@ -1,0 +1,125 @@
+//! Recording a program, replaying its trace, and judging the report.
+
+use std::path::{Path, PathBuf};
+use std::process::Command;
+use std::sync::atomic::{AtomicU32, Ordering};
+
+use serde_json::Value;
+
+use crate::support::{Bench, Ran, Run, repository};
+
+/// The status of a program of `kernels/` whose device lacks what it needs.
+pub const UNSUPPORTED: i32 = 77;
+
+impl Bench {
+    /// Records a program that must succeed, and returns the path of its trace.
+    #[track_caller]
+    pub fn trace_of(&self, program: &str) -> PathBuf {
+        self.trace_with("", &self.command(program), 0).0
+    }
+
+    /// Records a command's words with these options of `record`, which must give `status`.
+    #[track_caller]
+    pub fn trace_with(&self, options: &str, program: &Command, status: i32) -> (PathBuf, Ran) {
+        static COUNT: AtomicU32 = AtomicU32::new(0);
+        let name = format!("{}.cltape", COUNT.fetch_add(1, Ordering::Relaxed));
+        let mut record = self.command(&format!("cltape record -o {name} {options} --"));
+        let ran = record.arg(program.get_program()).args(program.get_args()).run();
+        (self.path(&name), ran.expect(status))
+    }
+
+    /// Like [`Self::trace_of`], for a program that must print what it prints alone.
+    #[track_caller]
+    pub fn unnoticed_trace_of(&self, program: &str) -> PathBuf {
+        let alone = self.run(program).expect(0);
+        let (trace, recorded) = self.trace_with("", &self.command(program), 0);
+        assert_eq!(recorded.stdout, alone.stdout, "{program}");
+        trace
+    }
+
+    pub fn scenarios(&self, program: &str) -> Vec<String> {
+        let list = self.run(&format!("{program} --list")).expect(0).stdout;
+        assert!(!list.is_empty());
+        let all = list.lines().map(|scenario| format!("{program} {scenario}"));
+        // Its replay frees memory that commands still use, and crashes in some runs.
+        all.filter(|scenario| scenario != "svm enqueue-free-callback").collect()
+    }
+
+    /// A script of `corpus/`.
+    pub fn corpus(&self, name: &str) -> Command {
+        let mut command = self.command("bash");
+        command.arg(repository().join(format!("corpus/{name}.sh")));
+        command
+    }
+
+    #[track_caller]
+    pub fn replay(&self, trace: &Path) -> Report {
+        self.replay_with("", trace)
+    }
+
+    #[track_caller]
+    pub fn replay_with(&self, options: &str, trace: &Path) -> Report {
+        Report::of(self.command(&format!("cltape replay --format json {options}")).arg(trace).run())
+    }
+}
+
+/// What `replay --format json` printed.
+#[derive(Debug)]
+pub struct Report {
+    pub json: Value,
+    ran: Ran,
+    subject: String,
+}
+
+impl Report {
+    #[track_caller]
+    pub fn of(ran: Ran) -> Self {
+        let json = ran.json();
+        let status = i32::from(json["outcome"] != "match");
+        Self { json, ran: ran.expect(status), subject: String::new() }
+    }
+
+    /// Names what was recorded, for the message of a failure.
+    pub fn about(self, subject: &str) -> Self {
+        Self { subject: subject.to_owned(), ..self }
+    }
+
+    /// The value at a JSON pointer must be this.
+    #[track_caller]
+    pub fn has(self, pointer: &str, value: impl Into<Value>) -> Self {
+        let value = value.into();
+        let holds = self.json.pointer(pointer) == Some(&value);
+        self.check(holds, &format!("{pointer} = {value}"))
+    }
+
+    /// The text or texts at a JSON pointer must contain this.
+    #[track_caller]
+    pub fn says(self, pointer: &str, text: &str) -> Self {
+        let holds = self.json.pointer(pointer).is_some_and(|at| at.to_string().contains(text));
+        self.check(holds, &format!("{text:?} in {pointer}"))
+    }
+
+    #[track_caller]
+    pub fn is(self, outcome: &str) -> Self {
+        self.has("/outcome", outcome)
+    }
+
+    /// A match that means something: results were compared.
+    #[track_caller]
+    pub fn matches(self) -> Self {
+        let compared = self.json["checks"]["exact"].as_u64() > Some(0);
+        self.is("match").check(compared, "an exact check")
+    }
+
+    /// A match in which every read-back was compared.
+    #[track_caller]
+    pub fn matches_wholly(self) -> Self {
+        self.matches().has("/checks/skipped", 0)
+    }
+
+    #[track_caller]
+    fn check(self, holds: bool, wanted: &str) -> Self {
+        assert!(holds, "{}: expected {wanted} from {}", self.subject, self.ran);
+        self
+    }
+}

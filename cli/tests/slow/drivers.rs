@@ -1,0 +1,82 @@
+//! What only conda-forge's PoCL 7 and Intel's CPU runtime can run.
+
+use std::env;
+use std::path::{Path, PathBuf};
+
+use crate::support::{Bench, Driver};
+
+fn prefix(variable: &str) -> PathBuf {
+    let prefix = env::var_os(variable);
+    prefix.unwrap_or_else(|| panic!("{variable} is not set: run `make test-all`")).into()
+}
+
+fn on(library: &Path) -> Bench {
+    assert!(library.exists(), "the driver {} is missing", library.display());
+    Bench::on(&[Driver::Library(library.to_str().unwrap())])
+}
+
+fn pocl_7() -> Bench {
+    on(&prefix("POCL7_PREFIX").join("lib/libpocl.so.2"))
+}
+
+/// It needs a later C++ library than Debian's, which would be loaded first.
+fn intel() -> Bench {
+    let folder = prefix("INTEL_OPENCL_PREFIX").join("lib");
+    on(&folder.join("intel-ocl-cpu/libintelocl.so"))
+        .with("LD_PRELOAD", folder.join("libstdc++.so.6"))
+}
+
+fn all_match(recorder: &Bench, player: &Bench, scenarios: &[String]) {
+    for scenario in scenarios {
+        player.replay(&recorder.unnoticed_trace_of(scenario)).about(scenario).matches_wholly();
+    }
+}
+
+fn newer_features(bench: &Bench) -> Vec<String> {
+    let programs = ["spirv", "usm", "svm", "command_buffers"];
+    let scenarios = programs.iter().flat_map(|program| bench.scenarios(program));
+    scenarios.chain(["programs includes-quoted".to_owned()]).collect()
+}
+
+#[test]
+fn newer_features_on_pocl_7() {
+    let bench = pocl_7();
+    all_match(&bench, &bench, &newer_features(&bench));
+}
+
+#[test]
+fn newer_features_on_intel() {
+    let bench = intel();
+    all_match(&bench, &bench, &[newer_features(&bench), bench.scenarios("pipes")].concat());
+}
+
+#[test]
+fn spirv_and_usm_move_between_the_two() {
+    let (pocl, intel) = (pocl_7(), intel());
+    let scenarios = [pocl.scenarios("spirv"), pocl.scenarios("usm")].concat();
+    all_match(&pocl, &intel, &scenarios);
+    all_match(&intel, &pocl, &scenarios);
+}
+
+#[test]
+fn command_buffers_move_between_revisions_of_their_extension() {
+    let (early, current) = (Bench::on_pocl(), pocl_7());
+    let scenarios = ["command_buffers sync-points".to_owned()];
+    all_match(&early, &current, &scenarios);
+    all_match(&current, &early, &scenarios);
+}
+
+#[test]
+fn system_svm_is_incomplete() {
+    for bench in [pocl_7(), intel()] {
+        let report = bench.replay(&bench.unnoticed_trace_of("unportable system-svm"));
+        report.is("incomplete").says("/problem/message", "system SVM");
+    }
+}
+
+#[test]
+fn spirv_is_incomplete_on_a_driver_without_it() {
+    let intel = intel();
+    let report = Bench::on(&[Driver::Oclgrind]).replay(&intel.trace_of("spirv defaults"));
+    report.is("incomplete").has("/problem/function", "clCreateProgramWithIL");
+}
