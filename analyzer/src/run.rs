@@ -184,7 +184,11 @@ impl<'a> Step<'a> {
 
 /// `device 1 (Tesla T4)`, by the number that `cltape info` gives it.
 pub(crate) fn describe_device(device: &Device) -> String {
-    format!("device {} ({})", device.id, device.info.name())
+    let (id, name) = (device.id, device.info.name());
+    match &device.info.emulated {
+        Some(emulated) => format!("device {id} ({name}, emulating {})", emulated.profile),
+        None => format!("device {id} ({name})"),
+    }
 }
 
 /// Sizes come from a stranger, so their sum saturates.

@@ -6,6 +6,7 @@ use opencl_sys as cl;
 use serde::{Deserialize, Serialize};
 
 use crate::api::{Function, Version};
+use crate::emulation::Emulated;
 use crate::query::{self, Driver, Query};
 
 /// A device with its platform, as the shim records it and `cltape devices` lists it.
@@ -18,6 +19,9 @@ pub struct DeviceInfo {
     pub index: u32,
     /// The answers by the names of their queries. One that the driver refused is absent.
     pub properties: BTreeMap<String, Property>,
+    /// Present where the limits among those are a profile's.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub emulated: Option<Emulated>,
 }
 
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
@@ -113,7 +117,7 @@ impl DeviceInfo {
         let mut info = Self {
             platform_index: platform_index.unwrap_or(0) as u32,
             index: index.unwrap_or(0) as u32,
-            properties: BTreeMap::new(),
+            ..Self::default()
         };
         info.add(&of_platform, PLATFORM);
         info.add(&of_device, DEVICE);

@@ -135,6 +135,9 @@ pub struct KernelDetails {
     /// Absent where the driver gives no argument info.
     pub params: Option<Vec<KernelParam>>,
     pub figures: Vec<KernelFigures>,
+    /// Whether the figures are held to a profile's limits.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub emulated: bool,
 }
 
 #[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]

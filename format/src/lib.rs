@@ -8,6 +8,7 @@ mod call;
 mod container;
 mod data;
 pub mod device;
+pub mod emulation;
 mod encoder;
 pub mod facts;
 pub mod image;

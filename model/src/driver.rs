@@ -1,6 +1,7 @@
 //! How each family of drivers treats memory. Beside each fact stands how it is known.
 
 use cltape_format::device::DeviceInfo;
+pub use cltape_format::emulation::Commit;
 use opencl_sys::{CL_DEVICE_TYPE_CPU, CL_DEVICE_TYPE_GPU};
 
 #[derive(Debug)]
@@ -20,15 +21,6 @@ pub struct Driver {
     /// Whether a small `CL_KERNEL_PRIVATE_MEM_SIZE` can be believed.
     pub reports_private_memory: bool,
     pub variables: &'static [Variable],
-}
-
-/// When an allocation starts to take up a device's memory.
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub enum Commit {
-    /// Whole, when a command on the device first touches any of it.
-    AtFirstUse,
-    /// At creation in a context of one device, and at first use in any other.
-    AtCreation,
 }
 
 /// Where work-items keep what does not fit their registers.
@@ -132,6 +124,17 @@ const AMD: Driver = Driver {
     ..UNKNOWN
 };
 
+/// `--emulate` stands in front of the real driver, and reserves nothing for itself.
+const fn emulation(commit: Commit) -> Driver {
+    Driver {
+        name: "cltape's emulation",
+        commit,
+        keeps_stale_copies: true,
+        when_full: Some("always refuses"),
+        ..UNKNOWN
+    }
+}
+
 /// Each family's platform, and the type of device that its facts hold for.
 const FAMILIES: [(&str, u64, &Driver); 4] = [
     ("Portable Computing Language", CL_DEVICE_TYPE_CPU, &POCL),
@@ -142,6 +145,14 @@ const FAMILIES: [(&str, u64, &Driver); 4] = [
 
 impl Driver {
     pub fn of(info: &DeviceInfo) -> &'static Self {
+        match info.emulated.as_ref().map(|emulated| emulated.commit) {
+            Some(Commit::AtFirstUse) => &const { emulation(Commit::AtFirstUse) },
+            Some(Commit::AtCreation) => &const { emulation(Commit::AtCreation) },
+            None => Self::of_platform(info),
+        }
+    }
+
+    fn of_platform(info: &DeviceInfo) -> &'static Self {
         let family = FAMILIES.iter().find(|(platform, types, _)| {
             info.platform_name() == *platform && info.is_of_type(*types)
         });

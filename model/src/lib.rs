@@ -11,6 +11,7 @@ mod memory;
 mod objects;
 mod pool;
 mod process;
+pub mod profile;
 mod program;
 pub mod residency;
 pub mod text;

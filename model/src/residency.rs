@@ -227,9 +227,12 @@ impl Update<'_> {
 
     fn commit(&mut self, allocation: &Rc<Allocation>, device: &Rc<Device>) -> Option<()> {
         let size = allocation.size?;
-        // A CPU's memory is the host's, but for what is asked for as the host's alone.
+        // A CPU's memory is the host's, but for what is asked for as the host's alone. An
+        // emulated device counts memory in the same way.
+        let info = &device.info;
+        let counts_host_memory = info.is_of_type(cl::CL_DEVICE_TYPE_CPU) || info.emulated.is_some();
         let stays_on_host = allocation.backing == Backing::Shared(Heap::UsmHost)
-            || allocation.is_host_backed() && !device.info.is_of_type(cl::CL_DEVICE_TYPE_CPU);
+            || allocation.is_host_backed() && !counts_host_memory;
         if stays_on_host || self.call.error().is_some() && device.refuses(size) {
             return None;
         }

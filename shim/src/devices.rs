@@ -74,7 +74,10 @@ impl Devices {
         let is_known = roots.iter().any(|known| known.device == root.device);
         session.handles.id(root.device).filter(|_| is_known).unwrap_or_else(|| {
             let platform = (root.platform != 0).then(|| self.platform(session, root.platform));
-            let (device, info) = (session.handles.new_id(), root.info.clone());
+            let (device, mut info) = (session.handles.new_id(), root.info.clone());
+            if let Some(emulation) = &session.emulation {
+                emulation.add_device(root.device, None, &mut info);
+            }
             session.note(Fact::Device(facts::Device { device, platform, parent: None, info }));
             session.handles.insert(root.device, device, Details::RootDevice);
             roots.push(root);
@@ -86,7 +89,10 @@ impl Devices {
 pub fn sub_device(call: &Call<'_>, handle: u64) -> ObjectId {
     let device = call.session.handles.add(handle, Details::None);
     // SAFETY: the driver has just handed the device out.
-    let info = unsafe { DeviceInfo::ask(&call.route, handle) };
+    let mut info = unsafe { DeviceInfo::ask(&call.route, handle) };
+    if let Some(emulation) = &call.session.emulation {
+        emulation.add_device(handle, Some(call.word(Arg::device)), &mut info);
+    }
     let parent = call.args().object(Arg::device);
     call.session.note(Fact::Device(facts::Device { device, platform: None, parent, info }));
     device
@@ -114,6 +120,9 @@ pub fn after_context(call: &Call<'_>, handle: u64) {
         context,
         devices: handles.iter().map(id_of).collect(),
     }));
+    if let Some(emulation) = &session.emulation {
+        emulation.add_context(handle, &handles);
+    }
     session.handles.insert(handle, context, Details::Context { shares_host_memory });
 }
 

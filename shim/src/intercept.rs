@@ -15,8 +15,8 @@ use crate::route::Route;
 use crate::session::{self, Session};
 use crate::thread::{self, Inside};
 use crate::{
-    arguments, callbacks, commands, devices, force_source, kernels, memory, programs, results,
-    set_arg, timing,
+    arguments, callbacks, commands, devices, emulation, force_source, kernels, memory, programs,
+    results, set_arg, timing,
 };
 
 /// A call of the program that is under way.
@@ -34,6 +34,7 @@ pub struct Call<'a> {
     pub tickets: Tickets,
     /// The id of the object to be returned, where a callback may see that first.
     pub promised: Option<ObjectId>,
+    pub grant: emulation::Grant,
     pub spare: &'a Spare,
 }
 
@@ -44,6 +45,7 @@ pub struct Spare {
     count: Cell<u64>,
     pub event: Cell<usize>,
     pub properties: Cell<Vec<u64>>,
+    pub options: Cell<Vec<u8>>,
 }
 
 /// Records a call and passes it on to `next`, which is `None` where the loader lacks it.
@@ -86,8 +88,9 @@ fn record(
     forward: &dyn Fn(&[u64]) -> u64,
 ) -> u64 {
     let (values, tickets, spare) = (SmallVec::new(), Tickets::new(), &Spare::default());
+    let (promised, grant) = (None, emulation::Grant::Nothing);
     let mut call =
-        Call { session, route, function, words, values, id: None, tickets, promised: None, spare };
+        Call { session, route, function, words, values, id: None, tickets, promised, grant, spare };
     let instead = session.guarded(|| call.before()).flatten();
     let result = instead.unwrap_or_else(|| forward(call.words));
     if call.id.is_none() {
@@ -116,7 +119,9 @@ impl Call<'_> {
         }
         self.borrow_outputs();
         callbacks::wrap(self);
-        timing::before(self).or_else(|| force_source::before(self))
+        timing::before(self)
+            .or_else(|| force_source::before(self))
+            .or_else(|| emulation::before(self))
     }
 
     /// Writes the exit, and what the program has learnt by it. Returns the result for the program.
@@ -125,7 +130,9 @@ impl Call<'_> {
         let mut returned = Return { status: self.status(result), ..Return::default() };
         let action = self.function.spec().action;
         timing::hide(self, &returned);
+        emulation::disguise(self, &returned);
         results::capture(self, result, &mut returned);
+        emulation::after(self, result, &returned);
         match action {
             Action::Lookup => result = devices::after_lookup(self, result),
             Action::CreateContext => devices::after_context(self, result),
@@ -219,6 +226,13 @@ impl Call<'_> {
                 .map(|a| self.word(a));
         // SAFETY: these are the query's own arguments.
         unsafe { memory::answer(bytes, size, value, size_ret) as u64 }
+    }
+
+    /// Fails in the driver's place, and returns the call's result.
+    pub fn refuse(&self, status: i32) -> u64 {
+        // SAFETY: it is the call's own room for an error code, or null.
+        unsafe { memory::write(self.word(Arg::errcode_ret), &status.to_ne_bytes()) };
+        if self.function.spec().returns == Returns::Status { status as u64 } else { 0 }
     }
 
     /// # Safety

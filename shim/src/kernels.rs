@@ -33,7 +33,7 @@ pub fn adopt(call: &Call<'_>, handle: u64) -> ObjectId {
         _ => Arc::default(),
     };
     let is_described = lock(&program.described).contains(&name);
-    let details = (!is_described).then(|| {
+    let mut details = (!is_described || session.emulation.is_some()).then(|| {
         // SAFETY: the driver has just made a kernel of this program.
         let builds = unsafe { programs::builds(&call.route, call.word(Arg::program)) };
         let built = builds.filter(|(_, status, _)| *status == cl::CL_BUILD_SUCCESS);
@@ -42,8 +42,13 @@ pub fn adopt(call: &Call<'_>, handle: u64) -> ObjectId {
         KernelDetails {
             params: params(call, handle, count, &devices),
             figures: figures(call, handle, &devices),
+            emulated: false,
         }
     });
+    if let Some((emulation, details)) = session.emulation.as_ref().zip(details.as_mut()) {
+        emulation.add_kernel(handle, details);
+    }
+    let details = details.filter(|_| !is_described);
     session.note(Fact::Kernel(facts::Kernel { kernel, name: name.clone(), details }));
     lock(&program.described).insert(name);
     kernel

@@ -8,6 +8,7 @@ mod arguments;
 mod callbacks;
 mod commands;
 mod devices;
+mod emulation;
 mod entry_points;
 mod force_source;
 mod handles;

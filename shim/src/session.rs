@@ -16,6 +16,7 @@ use cltape_format::{Data, Stop};
 
 use crate::commands::Commands;
 use crate::devices::Devices;
+use crate::emulation::Emulation;
 use crate::handles::Handles;
 use crate::route::Route;
 use crate::settings::{self, Settings};
@@ -30,6 +31,7 @@ pub struct Session {
     pub devices: Devices,
     pub commands: Mutex<Commands>,
     pub timers: Timers,
+    pub emulation: Option<Emulation>,
     file: Arc<TraceFile>,
     process: u32,
     blocks: Blocks,
@@ -122,6 +124,7 @@ impl Session {
             devices: Devices::default(),
             commands: Mutex::default(),
             timers: Timers::default(),
+            emulation: settings.emulate.as_deref().and_then(Emulation::start),
             blocks: Blocks::new(Arc::clone(&file), process),
             idle_lanes: Mutex::default(),
             witness: settings
@@ -217,7 +220,7 @@ pub fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
     mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }
 
-fn complain(message: impl Display) {
+pub fn complain(message: impl Display) {
     // One write, so that the line stays whole among other processes' output.
     io::stderr().write_all(format!("cltape: {message}\n").as_bytes()).ok();
 }

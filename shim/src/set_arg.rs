@@ -51,8 +51,11 @@ fn enter(session: &Session, [kernel, index, size, value]: [u64; 4]) -> Option<u6
     lookalike.map(|(handle, _)| handle).or(is_null.then_some(0))
 }
 
-fn remember(session: &Session, [kernel, index, ..]: [u64; 4], handle: u64) {
+fn remember(session: &Session, words @ [kernel, index, ..]: [u64; 4], handle: u64) {
     if let Details::Work(reach) = session.handles.details(kernel) {
         reach.set(index, Target::of_handle(session, handle));
+    }
+    if let Some(emulation) = &session.emulation {
+        emulation.set_argument(session, words, handle);
     }
 }

@@ -12,6 +12,7 @@ pub struct Settings {
     pub output: Option<PathBuf>,
     pub run: RunId,
     pub loader: Option<PathBuf>,
+    pub emulate: Option<PathBuf>,
     pub helper: Option<PathBuf>,
     pub witness: Option<OsString>,
     pub layers: Option<OsString>,
@@ -39,10 +40,12 @@ fn read() -> Settings {
         pass_on(names::OUTPUT, output.into());
         pass_on(names::RUN, run.to_string().into());
     }
+    let is_loader = env::var_os(names::NEXT_LOADER).is_some();
     Settings {
         output,
         run,
-        loader: text(names::LOADER).map(PathBuf::from),
+        loader: text(if is_loader { names::NEXT_LOADER } else { names::LOADER }).map(PathBuf::from),
+        emulate: text(names::EMULATE).map(PathBuf::from),
         helper: text(names::HELPER).map(PathBuf::from),
         witness: text(names::WITNESS),
         layers: text(LAYERS),

@@ -3,6 +3,7 @@
 use std::process::ExitCode;
 
 use cltape_format::device::DeviceInfo;
+use cltape_model::profile::LISTING_VERSION;
 use cltape_model::text::{Printable, Size};
 use cltape_replay::{Device, OpenCl};
 use serde::Serialize;
@@ -20,7 +21,7 @@ pub struct Args {
 #[derive(Serialize)]
 struct Listing<'a> {
     /// So that a stored listing can be told from those of later layouts.
-    version: u32,
+    version: u64,
     devices: Vec<Entry<'a>>,
 }
 
@@ -45,7 +46,7 @@ pub fn run(args: &Args) -> anyhow::Result<ExitCode> {
                 platform: info.platform_name(),
                 info,
             });
-            output::print_json(&Listing { version: 1, devices: entries.collect() })?;
+            output::print_json(&Listing { version: LISTING_VERSION, devices: entries.collect() })?;
         }
     }
     Ok(ExitCode::SUCCESS)

@@ -42,6 +42,7 @@ impl FactLine {
                 let fields = fields! {
                     object: *id, device: device(*id), name: info.name(), platform: *platform,
                     platform_name: info.platform_name(), parent: *parent,
+                    emulated: info.emulated.as_ref().map(|emulated| &emulated.profile),
                 };
                 ("device", fields)
             }
@@ -128,7 +129,11 @@ fn describe_kernel(kernel: &facts::Kernel, device: impl Fn(ObjectId) -> Option<u
             }
         }))
     });
-    fields! { object: kernel.kernel, name: &kernel.name, params: params, figures: figures }
+    let emulated = details.map(|details| details.emulated).filter(|&emulated| emulated);
+    fields! {
+        object: kernel.kernel, name: &kernel.name, params: params, figures: figures,
+        emulated: emulated,
+    }
 }
 
 fn describe_snapshot(snapshot: &facts::Snapshot) -> Fields {

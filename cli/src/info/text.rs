@@ -100,6 +100,9 @@ impl Display for Device {
         )?;
         row(f, "version", text("CL_DEVICE_VERSION"))?;
         row(f, "identity", &self.identity)?;
+        if let Some(emulated) = &info.emulated {
+            row(f, "emulates", &emulated.profile)?;
+        }
         let memory = MEMORY_LIMITS
             .iter()
             .filter_map(|(name, meaning)| Some(format!("{} {meaning}", Size(info.number(name)?))));

@@ -52,7 +52,7 @@ impl Call<'_> {
     }
 
     /// The memory that the call's command may touch.
-    fn targets(&self) -> Vec<Target> {
+    pub fn targets(&self) -> Vec<Target> {
         let mut targets = Vec::new();
         for (index, param) in self.function.spec().params.iter().enumerate() {
             let word = self.word_at(index);

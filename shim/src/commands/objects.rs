@@ -44,9 +44,10 @@ pub struct Mem {
     pub storage: Arc<Storage>,
 }
 
-/// The ways in which the host can write a memory object without a command.
-#[derive(Default)]
+/// What lies behind a memory object, and the ways in which the host can write it without a command.
 pub struct Storage {
+    /// The object that it was made for.
+    pub creator: ObjectId,
     /// Its `host_ptr`, where a device works right there.
     pub host_memory: Option<Arc<Region>>,
     /// The address of the shared memory that it lies in.
@@ -85,19 +86,26 @@ fn image_parent(call: &Call<'_>) -> u64 {
 
 impl Storage {
     fn created_by(call: &Call<'_>, id: ObjectId, returned: &Return) -> Self {
+        let plain = Self {
+            creator: id,
+            host_memory: None,
+            shared: None,
+            was_launched: AtomicBool::new(false),
+            mappings: Mutex::default(),
+        };
         let address = call.word(Arg::host_ptr);
         if call.word(Arg::flags) & cl::CL_MEM_USE_HOST_PTR == 0 {
-            return Self::default();
+            return plain;
         }
         if lock(&call.session.commands).is_shared(address) {
-            return Self { shared: Some(address), ..Self::default() };
+            return Self { shared: Some(address), ..plain };
         }
         let is_zero_copy =
             matches!(call.details(Arg::context), Details::Context { shares_host_memory: true });
         let has_data = returned.output(call.function, Arg::host_ptr).data().is_some();
         let layout = initial_contents(call.args(), address).filter(|_| is_zero_copy && has_data);
         let host_memory = layout.map(|layout| Region::host_memory(id, layout.extent()));
-        Self { host_memory, ..Self::default() }
+        Self { host_memory, ..plain }
     }
 }
 

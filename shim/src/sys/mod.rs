@@ -2,6 +2,7 @@
 
 mod helper;
 mod loader;
+mod locks;
 mod witness;
 
 use std::ffi::{c_int, c_void};
@@ -10,6 +11,7 @@ use std::sync::OnceLock;
 
 pub use helper::run_unnoticed;
 pub use loader::{library_at, open_loader, own_path};
+pub use locks::{is_locked_by_another, lock_byte, unlock_byte};
 pub use witness::Witness;
 
 /// No system has smaller pages.

@@ -48,7 +48,7 @@ impl Card {
         let properties = numbers.chain(texts.map(|(key, text)| (key, Property::Text(text.into()))));
         let properties: BTreeMap<_, _> =
             properties.map(|(key, value)| (key.into(), value)).collect();
-        DeviceInfo { platform_index: 0, index, properties }
+        DeviceInfo { index, properties, ..DeviceInfo::default() }
     }
 }
 
@@ -115,7 +115,7 @@ impl Program {
             group_size_multiple: None,
             required_group_size: None,
         }];
-        let details = Some(KernelDetails { params: None, figures });
+        let details = Some(KernelDetails { figures, ..KernelDetails::default() });
         self.fact(Fact::Kernel(facts::Kernel { kernel, name: name.into(), details }));
         kernel
     }

@@ -1,0 +1,95 @@
+//! The emulated devices: what they report, and which of them stand behind a handle.
+
+use std::sync::Arc;
+
+use cltape_format::Data;
+use cltape_format::api::{Arg, Function};
+use cltape_format::device::DeviceInfo;
+use cltape_format::emulation::{Limit, Limits};
+use cltape_format::sys::host_name;
+use opencl_sys as cl;
+
+use super::Emulation;
+use super::ledger::DeviceKey;
+use crate::intercept::Call;
+use crate::memory;
+use crate::session::lock;
+
+/// A physical device. Its sub-devices share it.
+pub struct Device {
+    pub key: DeviceKey,
+    name: String,
+    /// Those of the profile, as far as the real device can grant them.
+    pub limits: Limits,
+}
+
+/// Each physical device once.
+pub type Devices = Arc<[Arc<Device>]>;
+
+impl Emulation {
+    /// Turns the description of a device into that of the emulated one.
+    pub fn add_device(&self, handle: u64, parent: Option<u64>, info: &mut DeviceInfo) {
+        let limits = self.orders.limits.impose_on(info);
+        info.emulated = Some(self.orders.mark.clone());
+        let devices = parent.map(|parent| self.devices_of(parent)).unwrap_or_else(|| {
+            let key = Data::of(info.identity(&host_name()).as_bytes()).digest();
+            [Arc::new(Device { key, name: info.name().to_owned(), limits })].into()
+        });
+        lock(&self.devices).insert(handle, devices);
+    }
+
+    pub fn add_context(&self, handle: u64, members: &[u64]) {
+        let mut devices: Vec<_> =
+            members.iter().flat_map(|&member| self.devices_of(member).to_vec()).collect();
+        devices.sort_by_key(|device| device.key);
+        devices.dedup_by_key(|device| device.key);
+        // Only here, since a device that the program merely lists is of no concern to it.
+        devices.iter().for_each(|device| self.report_shortfall(device));
+        lock(&self.devices).insert(handle, devices.into());
+    }
+
+    /// Gives a new object the devices of another.
+    pub(super) fn inherit_devices(&self, handle: u64, from: u64) {
+        let devices = self.devices_of(from);
+        lock(&self.devices).insert(handle, devices);
+    }
+
+    /// Those of a device, a context, a queue or a memory object; none for an unknown handle.
+    pub(super) fn devices_of(&self, handle: u64) -> Devices {
+        lock(&self.devices).get(&handle).cloned().unwrap_or_default()
+    }
+
+    fn report_shortfall(&self, device: &Device) {
+        let kept = Limit::ALL.iter().filter_map(|&limit| {
+            let granted = device.limits.figures(limit);
+            (granted != self.orders.limits.figures(limit)).then(|| {
+                let figures: Vec<_> = granted.iter().map(u64::to_string).collect();
+                format!("{} at {}", limit.name(), figures.join("x"))
+            })
+        });
+        let kept: Vec<_> = kept.collect();
+        if !kept.is_empty() {
+            self.folder.add_shortfall(&format!("{} keeps {}", device.name, kept.join(", "))).ok();
+        }
+    }
+
+    /// Puts the profile's figures into the answer that the driver has just given.
+    pub(super) fn tighten_answer(&self, call: &Call<'_>) -> Option<()> {
+        let is_asked = |limit: &Limit| call.asks(Function::clGetDeviceInfo, limit.query());
+        let limit = Limit::ALL.iter().copied().find(is_asked).or_else(|| {
+            call.asks(Function::clGetKernelWorkGroupInfo, cl::CL_KERNEL_WORK_GROUP_SIZE)
+                .then_some(Limit::GroupSize)
+        })?;
+        let size = memory::number(call.word(Arg::param_value_size_ret), size_of::<usize>())?;
+        let width = if limit == Limit::ItemSizes { size_of::<usize>() as u64 } else { size };
+        let (answer, count) = (call.word(Arg::param_value), size.checked_div(width)?);
+        let mut figures: Vec<_> = memory::numbers(answer, count, width as usize)?.collect();
+        self.orders.limits.tighten(limit, &mut figures);
+        let bytes = figures.into_iter().flat_map(|figure| match width {
+            4 => (figure as u32).to_ne_bytes().to_vec(),
+            _ => figure.to_ne_bytes().to_vec(),
+        });
+        call.answer(&bytes.collect::<Vec<_>>());
+        Some(())
+    }
+}

@@ -1,0 +1,130 @@
+//! What a launch needs: a size of work-group, local memory and constant buffers.
+
+use std::collections::BTreeMap;
+
+use cltape_format::Value;
+use cltape_format::api::abi::word;
+use cltape_format::api::{Arg, Version};
+use cltape_format::emulation::{Limit, Limits};
+use cltape_format::facts::KernelDetails;
+use opencl_sys as cl;
+
+use super::{Emulation, Verdict};
+use crate::handles::Details;
+use crate::intercept::Call;
+use crate::programs;
+use crate::session::{Session, lock};
+
+#[derive(Clone)]
+pub struct Kernel {
+    /// Of its own variables, without its arguments.
+    local_memory: u64,
+    required_group_size: Vec<u64>,
+    /// Empty where the driver gives no argument info.
+    address_spaces: Vec<u32>,
+    /// The sizes of its `local` arguments, by index.
+    locals: BTreeMap<u64, u64>,
+    /// The sizes of the buffers in its `constant` arguments, by index.
+    constants: BTreeMap<u64, u64>,
+}
+
+impl Kernel {
+    fn check(&self, group: &[u64], limits: &Limits) -> Verdict {
+        let items = group.iter().copied().fold(1, u64::saturating_mul);
+        let local_memory =
+            self.locals.values().copied().fold(self.local_memory, u64::saturating_add);
+        let has_room = limits.allows(Limit::LocalMemory, local_memory)
+            && limits.allows(Limit::ConstantArguments, self.constants.len() as u64)
+            && self.constants.values().all(|&size| limits.allows(Limit::ConstantBuffer, size));
+        if !limits.allows(Limit::GroupSize, items) {
+            Err(cl::CL_INVALID_WORK_GROUP_SIZE)
+        } else if group.iter().zip(limits.figures(Limit::ItemSizes)).any(|(n, most)| n > most) {
+            Err(cl::CL_INVALID_WORK_ITEM_SIZE)
+        } else {
+            has_room.then_some(()).ok_or(cl::CL_OUT_OF_RESOURCES)
+        }
+    }
+}
+
+impl Emulation {
+    /// Turns the description of a new kernel into that on the emulated devices.
+    pub fn add_kernel(&self, handle: u64, details: &mut KernelDetails) {
+        details.emulated = true;
+        for figures in &mut details.figures {
+            self.orders.limits.tighten(Limit::GroupSize, figures.max_group_size.as_mut_slice());
+        }
+        let figures = || details.figures.iter();
+        let required = figures().find_map(|figures| figures.required_group_size.clone());
+        let kernel = Kernel {
+            local_memory: figures().filter_map(|figures| figures.local_memory).min().unwrap_or(0),
+            required_group_size: required.unwrap_or_default(),
+            address_spaces: details.params.iter().flatten().map(|p| p.address_space).collect(),
+            locals: BTreeMap::new(),
+            constants: BTreeMap::new(),
+        };
+        lock(&self.kernels).insert(handle, kernel);
+    }
+
+    pub(super) fn clone_kernel(&self, handle: u64, original: u64) {
+        let mut kernels = lock(&self.kernels);
+        match kernels.get(&original).cloned() {
+            Some(kernel) => kernels.insert(handle, kernel),
+            None => kernels.remove(&handle),
+        };
+    }
+
+    /// Follows a `clSetKernelArg` whose value is `handle`, or null.
+    #[cold]
+    pub fn set_argument(&self, session: &Session, words: [u64; 4], handle: u64) {
+        let [kernel, index, size, value] = words;
+        let buffer_size = match session.handles.details(handle) {
+            Details::Mem(mem) => mem.size,
+            _ => None,
+        };
+        let mut kernels = lock(&self.kernels);
+        let Some(kernel) = kernels.get_mut(&kernel) else { return };
+        match kernel.address_spaces.get(index as usize) {
+            Some(&cl::CL_KERNEL_ARG_ADDRESS_LOCAL) => kernel.locals.insert(index, size),
+            Some(&cl::CL_KERNEL_ARG_ADDRESS_CONSTANT) => {
+                kernel.constants.insert(index, buffer_size.unwrap_or(0))
+            }
+            // Without argument info, the size of a handle may mean a null buffer.
+            None if value == 0 && size != size_of::<usize>() as u64 => {
+                kernel.locals.insert(index, size)
+            }
+            None => kernel.locals.remove(&index),
+            Some(_) => None,
+        };
+    }
+
+    pub(super) fn check_launch(&self, call: &Call<'_>) -> Verdict {
+        let (devices, kernels) = (self.devices_of(call.queue()), lock(&self.kernels));
+        let Some((device, kernel)) = devices.first().zip(kernels.get(&call.word(Arg::kernel)))
+        else {
+            return Ok(());
+        };
+        let given = call.args().get(Arg::local_work_size).list();
+        let given: Vec<_> = given.iter().map(Value::int).collect();
+        let group = if given.is_empty() { &kernel.required_group_size } else { &given };
+        kernel.check(group, &device.limits)
+    }
+
+    /// Only argument info tells a `constant` parameter, and most drivers keep it only if asked.
+    pub(super) fn ask_for_argument_info(&self, call: &mut Call<'_>) {
+        let limits = [Limit::ConstantBuffer, Limit::ConstantArguments];
+        let is_needed = limits.iter().any(|&limit| self.orders.limits.get(limit).is_some());
+        let has_source = matches!(call.details(Arg::program), Details::Program(p) if p.from_source);
+        if !is_needed || !has_source {
+            return;
+        }
+        // SAFETY: the driver was about to be given the same program.
+        let builds = unsafe { programs::builds(&call.route, call.word(Arg::program)) };
+        let devices: Vec<_> = builds.map(|(device, ..)| device).collect();
+        if call.session.devices.are_all_since(Version(1, 2), &devices) {
+            let own = call.args().get(Arg::options).as_bytes().unwrap_or_default();
+            let options = [b"-cl-kernel-arg-info ", own, b"\0"].concat();
+            call.replace(Arg::options, word(options.as_ptr()));
+            call.spare.options.set(options);
+        }
+    }
+}

@@ -1,0 +1,157 @@
+//! The calls that create, use and give up memory.
+
+use cltape_format::Value;
+use cltape_format::api::{Action, Arg, Heap, Work};
+use cltape_format::emulation::{Commit, Limit};
+use cltape_format::image::Image;
+use opencl_sys as cl;
+
+use super::ledger::DeviceKey;
+use super::residency::Key;
+use super::{Emulation, Verdict};
+use crate::commands::Target;
+use crate::handles::Details;
+use crate::intercept::Call;
+use crate::memory;
+use crate::session::lock;
+
+/// What a call was given before the driver ran, and gives back if the driver refuses it.
+#[derive(Default)]
+pub enum Grant {
+    #[default]
+    Nothing,
+    Allocation {
+        size: u64,
+        reserved_on: Option<DeviceKey>,
+    },
+    Residence(DeviceKey, Vec<Key>),
+}
+
+impl Emulation {
+    pub(super) fn allocate(&self, call: &Call<'_>) -> Verdict<Grant> {
+        let Some(size) = requested_size(call) else { return Ok(Grant::Nothing) };
+        let named = Some(call.word(Arg::device)).filter(|&device| device != 0);
+        let devices = self.devices_of(named.unwrap_or(call.word(Arg::context)));
+        if devices.is_empty() {
+            return Ok(Grant::Nothing);
+        }
+        // The specification refuses only what no device of the context can take.
+        if !devices.iter().any(|device| device.limits.allows(Limit::Allocation, size)) {
+            return Err(cl::CL_INVALID_BUFFER_SIZE);
+        }
+        if call.function.spec().action == Action::Allocate(Heap::UsmHost) {
+            return Ok(Grant::Nothing);
+        }
+        let reserved_on = match &*devices {
+            [only] if self.orders.mark.commit == Commit::AtCreation => {
+                lock(&self.residency).reserve(only, size)?;
+                Some(only.key)
+            }
+            _ => None,
+        };
+        Ok(Grant::Allocation { size, reserved_on })
+    }
+
+    pub(super) fn check_alignment(&self, call: &Call<'_>) -> Verdict {
+        let Some([origin]) = call.args().get(Arg::buffer_create_info).ints() else { return Ok(()) };
+        let devices = self.devices_of(call.word(Arg::buffer));
+        let laxest = devices.iter().filter_map(|d| d.limits.get(Limit::AlignmentBits)).min();
+        let is_aligned = laxest.is_none_or(|bits| origin.is_multiple_of(bits / 8));
+        is_aligned.then_some(()).ok_or(cl::CL_MISALIGNED_SUB_BUFFER_OFFSET)
+    }
+
+    /// Follows the object or the shared memory that the driver has just made.
+    pub(super) fn add_memory(&self, call: &Call<'_>, result: u64, grant: Grant) {
+        let creator = match call.session.handles.details(result) {
+            _ if matches!(call.function.spec().action, Action::Allocate(_)) => None,
+            Details::Mem(mem) => Some(mem.storage.creator),
+            _ => return,
+        };
+        let mut residency = lock(&self.residency);
+        if let Grant::Allocation { size, reserved_on } = grant {
+            residency.add(creator.map_or(Key::Shared(result), Key::Object), size, reserved_on);
+        }
+        if let Some(creator) = creator {
+            residency.add_object(result, creator);
+            self.inherit_devices(result, call.word_at(0));
+        }
+    }
+
+    /// Makes what a command uses resident on its device.
+    pub(super) fn commit(&self, call: &Call<'_>, work: Work) -> Verdict<Grant> {
+        if work == Work::FreeShared && call.word(Arg::callback) == 0 {
+            let pointers = call.args().get(Arg::pointers).list().iter().map(Value::int);
+            pointers.for_each(|pointer| lock(&self.residency).end(Key::Shared(pointer)));
+        }
+        let devices = self.devices_of(call.queue());
+        match devices.first() {
+            Some(device) if work != Work::FreeShared && !migrates_to_host(call, work) => {
+                let keys = self.used_by(call);
+                Ok(Grant::Residence(device.key, lock(&self.residency).commit(keys, device)?))
+            }
+            _ => Ok(Grant::Nothing),
+        }
+    }
+
+    /// What has migrated stays on no other device.
+    pub(super) fn migrate(&self, call: &Call<'_>) {
+        let target = self.devices_of(call.queue()).first().map(|device| device.key);
+        let target = target.filter(|_| !migrates_to_host(call, Work::Migrate));
+        for key in self.used_by(call) {
+            lock(&self.residency).evict(key, |device| Some(device) != target);
+        }
+    }
+
+    pub(super) fn revoke(&self, grant: Grant) {
+        match grant {
+            Grant::Allocation { size, reserved_on: Some(device) } => {
+                lock(&self.residency).cancel(device, size);
+            }
+            Grant::Residence(device, keys) => {
+                let mut residency = lock(&self.residency);
+                keys.into_iter().for_each(|key| residency.evict(key, |other| other == device));
+            }
+            _ => {}
+        }
+    }
+
+    fn used_by(&self, call: &Call<'_>) -> Vec<Key> {
+        let mut targets = call.targets();
+        let listed = memory::words(call.word(Arg::mem_objects), call.word(Arg::num_mem_objects));
+        let listed = listed.into_iter().flatten();
+        targets.extend(listed.filter_map(|handle| Target::of_handle(call.session, handle)));
+        let pointers = call.args().get(Arg::pointers).list().iter();
+        targets.extend(pointers.map(|pointer| Target::Pointer(pointer.int())));
+
+        let residency = lock(&self.residency);
+        let key_of = |target| match target {
+            Target::Storage(storage) => match storage.shared {
+                Some(address) => residency.shared_at(address),
+                None => Some(Key::Object(storage.creator)),
+            },
+            Target::Pointer(address) => residency.shared_at(address),
+            Target::Anything => None,
+        };
+        targets.into_iter().filter_map(key_of).collect()
+    }
+}
+
+/// The bytes of new storage that a call asks for; `None` for a view, or an unknown format.
+fn requested_size(call: &Call<'_>) -> Option<u64> {
+    let args = call.args();
+    let uses_host_ptr = args.int(Arg::flags) & cl::CL_MEM_USE_HOST_PTR != 0;
+    if uses_host_ptr && lock(&call.session.commands).is_shared(call.word(Arg::host_ptr)) {
+        return None;
+    }
+    match call.function.spec().action {
+        Action::CreateImage => {
+            Image::created_by(args).filter(|image| image.parent.is_none()).map(|i| i.bytes())
+        }
+        Action::CreatePipe => args.int(Arg::packet_size).checked_mul(args.int(Arg::max_packets)),
+        _ => Some(args.int(Arg::size)),
+    }
+}
+
+fn migrates_to_host(call: &Call<'_>, work: Work) -> bool {
+    work == Work::Migrate && call.word(Arg::flags) & cl::CL_MIGRATE_MEM_OBJECT_HOST != 0
+}

@@ -1,0 +1,119 @@
+//! `--emulate`: every device reports a profile's limits, and a call that breaks one is refused
+//! before the driver sees it.
+
+mod devices;
+mod kernels;
+mod ledger;
+mod memory;
+mod residency;
+
+use std::mem;
+use std::path::Path;
+use std::sync::Mutex;
+
+use cltape_format::Return;
+use cltape_format::api::{Action, Arg, Function, Work};
+use cltape_format::emulation::{Folder, Orders};
+use opencl_sys::CL_SUCCESS;
+use rustc_hash::FxHashMap;
+
+use crate::intercept::Call;
+use crate::session::{complain, lock};
+use devices::Devices;
+use kernels::Kernel;
+use ledger::Ledger;
+pub use memory::Grant;
+use residency::{Key, Residency};
+
+/// The error is the code with which the emulated device refuses the call.
+type Verdict<T = ()> = Result<T, i32>;
+
+/// One process's part in an emulation. Any thread may use it. The maps are by handle, and an entry
+/// stays until its address is reused.
+pub struct Emulation {
+    orders: Orders,
+    folder: Folder<'static>,
+    devices: Mutex<FxHashMap<u64, Devices>>,
+    kernels: Mutex<FxHashMap<u64, Kernel>>,
+    residency: Mutex<Residency>,
+}
+
+impl Emulation {
+    pub fn start(path: &'static Path) -> Option<Self> {
+        let folder = Folder(path);
+        let orders = folder.read_orders().inspect_err(|error| {
+            complain(format_args!("not emulating: cannot read {}: {error}", path.display()));
+        });
+        Some(Self {
+            orders: orders.ok()?,
+            folder,
+            devices: Mutex::default(),
+            kernels: Mutex::default(),
+            residency: Residency::new(Ledger::new(folder.ledger())).into(),
+        })
+    }
+
+    fn admit(&self, call: &mut Call<'_>) -> Verdict {
+        let action = call.function.spec().action;
+        if action.work() == Some(Work::Launch) {
+            self.check_launch(call)?;
+        }
+        match action {
+            Action::CreateBuffer
+            | Action::CreateImage
+            | Action::CreatePipe
+            | Action::Allocate(_) => {
+                call.grant = self.allocate(call)?;
+            }
+            Action::CreateSubBuffer => self.check_alignment(call)?,
+            Action::Enqueue(work) => call.grant = self.commit(call, work)?,
+            Action::Build | Action::Compile => self.ask_for_argument_info(call),
+            // Memory is given up before the driver can hand its address to another thread.
+            Action::Free => lock(&self.residency).end(Key::Shared(call.word(Arg::ptr))),
+            _ if call.function == Function::clReleaseMemObject => {
+                lock(&self.residency).release(call.word(Arg::memobj));
+            }
+            _ => {}
+        }
+        Ok(())
+    }
+
+    fn follow(&self, call: &Call<'_>, result: u64, grant: Grant) {
+        match call.function.spec().action {
+            Action::CreateBuffer
+            | Action::CreateSubBuffer
+            | Action::CreateImage
+            | Action::CreatePipe
+            | Action::Allocate(_) => self.add_memory(call, result, grant),
+            Action::CreateQueue => self.inherit_devices(result, call.word(Arg::device)),
+            Action::CloneKernel => self.clone_kernel(result, call.word(Arg::kernel)),
+            Action::Enqueue(Work::Migrate) => self.migrate(call),
+            _ if call.function == Function::clRetainMemObject => {
+                lock(&self.residency).retain(call.word(Arg::memobj));
+            }
+            _ => {}
+        }
+    }
+}
+
+/// The call's result, where the emulated device refuses it.
+pub fn before(call: &mut Call<'_>) -> Option<u64> {
+    let status = call.session.emulation.as_ref()?.admit(call).err()?;
+    Some(call.refuse(status))
+}
+
+/// Corrects the driver's answer, before the trace takes it down.
+pub fn disguise(call: &Call<'_>, returned: &Return) {
+    if let (Some(emulation), CL_SUCCESS) = (&call.session.emulation, returned.status) {
+        emulation.tighten_answer(call);
+    }
+}
+
+pub fn after(call: &mut Call<'_>, result: u64, returned: &Return) {
+    let Some(emulation) = &call.session.emulation else { return };
+    let grant = mem::take(&mut call.grant);
+    match returned.status {
+        CL_SUCCESS => emulation.follow(call, result, grant),
+        _ => emulation.revoke(grant),
+    }
+}
