@@ -3,6 +3,7 @@
 mod commands;
 mod doctor;
 mod dump;
+mod emulation;
 mod info;
 mod linux;
 mod output;

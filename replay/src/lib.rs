@@ -54,6 +54,8 @@ pub enum Error {
 pub struct Options {
     /// The command that starts a child, which must call [`play`].
     pub player: Vec<OsString>,
+    /// Variables for the children, on top of this process's own.
+    pub environment: Vec<(OsString, OsString)>,
     /// Puts the whole trace on this device.
     pub device: Option<String>,
     /// Pairs of a recorded device and the device to put it on.

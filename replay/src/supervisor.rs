@@ -198,6 +198,7 @@ impl<'a> Supervisor<'a> {
         let (program, arguments) =
             self.options.player.split_first().ok_or(io::ErrorKind::NotFound)?;
         let mut command = Command::new(program);
+        command.envs(self.options.environment.iter().cloned());
         command.args(arguments).stdin(orders).stdout(Stdio::null()).stderr(output);
         Ok(Player { child: sys::isolate(&mut command).spawn()?, last_wait_since: None })
     }

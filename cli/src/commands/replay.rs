@@ -8,6 +8,7 @@ use std::{env, io};
 use anyhow::Context;
 use cltape_replay::{Options, Outcome};
 
+use crate::emulation::{Emulate, Emulation};
 use crate::output::{self, Format};
 use crate::traces;
 
@@ -29,6 +30,8 @@ pub struct Args {
     /// Give up after this many seconds
     #[arg(long, value_name = "SECS", value_parser = crate::recording::parse_seconds)]
     timeout: Option<Duration>,
+    #[command(flatten)]
+    emulate: Emulate,
     #[arg(long, value_enum, default_value_t)]
     format: Format,
 }
@@ -39,16 +42,21 @@ fn parse_mapping(text: &str) -> Result<(String, String), &'static str> {
 }
 
 pub fn run(args: Args) -> anyhow::Result<ExitCode> {
+    let emulation = args.emulate.prepare()?;
     let trace = traces::open(&args.trace)?;
     let player = env::current_exe().context("cannot find cltape's own executable")?;
     let options = Options {
         player: vec![player.into(), PLAYER.into()],
+        environment: emulation.as_ref().map_or(Ok(Vec::new()), Emulation::player_environment)?,
         device: args.device,
         map: args.map,
         timeout: args.timeout,
     };
     let report = cltape_replay::replay(&trace, &options);
     traces::report_flaws(&trace);
+    if let Some(emulation) = emulation {
+        emulation.conclude();
+    }
     let report = report?;
     match args.format {
         Format::Text => output::print(&report)?,

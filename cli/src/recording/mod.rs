@@ -13,6 +13,7 @@ use anyhow::{Context, anyhow};
 use cltape_format::facts::End;
 use cltape_format::settings;
 
+use crate::emulation::{Emulate, Emulation};
 use crate::linux::{Ending, Shim, Supervisor, Way};
 use crate::output::remark;
 use destination::{Destination, Written};
@@ -42,6 +43,8 @@ pub struct Options {
     /// Kill the program and all that it started after this long, and exit with status 124
     #[arg(long, value_name = "SECS", value_parser = parse_seconds)]
     timeout: Option<Duration>,
+    #[command(flatten)]
+    emulate: Emulate,
     /// The program to run, and its arguments
     #[arg(value_name = "PROGRAM", required = true, trailing_var_arg = true)]
     command: Vec<OsString>,
@@ -79,6 +82,7 @@ impl Recording {
 /// Runs the program to its end, and says on stderr what was recorded.
 pub fn record(options: &Options) -> anyhow::Result<Recording> {
     let (program, arguments) = options.command.split_first().context("name a program to run")?;
+    let emulation = options.emulate.prepare()?;
     let shim = Shim::unpack()?;
     let supervisor = Supervisor::new().context("cannot watch over the program")?;
     let mut destination = Destination::reserve(options.output.as_deref(), program)?;
@@ -86,7 +90,7 @@ pub fn record(options: &Options) -> anyhow::Result<Recording> {
     let mut command = Command::new(program);
     command.args(arguments);
     shim.inject(&mut command, &Way::ALL);
-    configure(&mut command, options, &destination);
+    configure(&mut command, options, &destination, emulation.as_ref());
     let running = match supervisor.spawn(command) {
         Ok(running) => running,
         Err(error) => {
@@ -98,6 +102,9 @@ pub fn record(options: &Options) -> anyhow::Result<Recording> {
         remark(format_args!("{error:#}"));
     }
     let ending = running.wait(options.timeout).context("lost track of the program")?;
+    if let Some(emulation) = emulation {
+        emulation.conclude();
+    }
 
     let recording = Recording { ending, traces: destination.written() };
     remark(summary::of(&recording, program.as_ref()));
@@ -105,9 +112,18 @@ pub fn record(options: &Options) -> anyhow::Result<Recording> {
 }
 
 /// Sets or removes every setting, so that none of an outer `record` shows through.
-fn configure(command: &mut Command, options: &Options, destination: &Destination) {
+fn configure(
+    command: &mut Command,
+    options: &Options,
+    destination: &Destination,
+    emulation: Option<&Emulation>,
+) {
     command.env(settings::OUTPUT, destination.output());
     command.env(settings::RUN, destination.run().to_string());
+    match emulation {
+        Some(emulation) => command.env(settings::EMULATE, emulation.folder()),
+        None => command.env_remove(settings::EMULATE),
+    };
     for (name, is_on) in [
         (settings::NO_DATA, options.no_data),
         (settings::SYNC, options.sync),

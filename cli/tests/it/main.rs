@@ -8,6 +8,7 @@ mod check;
 mod corpus;
 mod damage;
 mod doctor;
+mod emulate;
 mod endings;
 mod listing;
 mod outputs;
