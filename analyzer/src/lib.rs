@@ -4,11 +4,9 @@
 //! with what the model makes of it. Rules keep only what a finding may need.
 
 mod finding;
-mod launch;
 mod report;
 mod rules;
 mod run;
-mod sizer;
 mod text;
 
 use std::path::PathBuf;
@@ -16,8 +14,8 @@ use std::path::PathBuf;
 use cltape_format::read::Trace;
 use cltape_source::Compiler;
 
+pub use cltape_model::Launched;
 pub use finding::{Figure, Finding, Quote, Severity, Site, Standing};
-pub use launch::{Argument, Launched};
 pub use report::{Gap, Report, TraceSummary};
 pub use rules::{RULES, Rule, UnknownRule};
 use run::Run;

@@ -132,15 +132,7 @@ fn wrap(text: &str, width: usize) -> String {
     wrapped
 }
 
-/// The first few items, and how many more there are.
-pub(crate) fn list(items: impl IntoIterator<Item = String>, shown: usize) -> String {
-    let mut items = items.into_iter();
-    let text = items.by_ref().take(shown).collect::<Vec<_>>().join(", ");
-    match items.count() {
-        0 => text,
-        more => format!("{text} and {} more", Grouped(more as u64)),
-    }
-}
+pub use cltape_model::text::list;
 
 /// Two sizes that differ, in bytes where rounding would hide that.
 pub(crate) fn contrast(sizes: [u64; 2]) -> [String; 2] {

@@ -8,6 +8,7 @@ mod info;
 mod linux;
 mod output;
 mod recording;
+mod replaying;
 mod traces;
 
 use std::process::ExitCode;

@@ -68,6 +68,23 @@ impl Layout {
             })
         })
     }
+
+    /// For a copy into `target`: each run of bytes that stays together, and where it starts there.
+    pub fn paired_with(&self, target: Self) -> impl Iterator<Item = (Range<u64>, u64)> + use<> {
+        let (mut sources, mut targets) = (self.runs(), target.runs());
+        let (mut from, mut to) = (0..0, 0..0);
+        std::iter::from_fn(move || {
+            for (run, runs) in [(&mut from, &mut sources), (&mut to, &mut targets)] {
+                if run.start == run.end {
+                    *run = runs.next()?;
+                }
+            }
+            let len = (from.end - from.start).min(to.end - to.start);
+            let pair = (from.start..from.start + len, to.start);
+            (from.start, to.start) = (from.start + len, to.start + len);
+            Some(pair)
+        })
+    }
 }
 
 /// Whether two ranges share a byte.

@@ -3,6 +3,7 @@
 use std::rc::Rc;
 
 use cltape_format::api::{Arg, Work};
+use cltape_format::image::Image;
 use cltape_format::layout::Layout;
 use cltape_format::mappings::maps_contents;
 use cltape_format::transfer::{Span, Transfer};
@@ -37,6 +38,18 @@ pub struct Access {
     /// all of each argument.
     pub layout: Layout,
     pub mode: Mode,
+    pub through: Option<Through>,
+}
+
+/// The kernel argument by which memory is reached.
+#[derive(Debug, Clone, Copy)]
+pub struct Through {
+    /// The launch's place among the command's.
+    pub launch: usize,
+    pub index: u64,
+    /// Where in the allocation the argument points.
+    pub start: u64,
+    pub image: Option<Image>,
 }
 
 #[derive(Debug, Clone)]
@@ -53,6 +66,12 @@ pub enum Mode {
     ReadWrite,
     /// The memory is moved or mapped, and its contents play no part.
     Place,
+}
+
+impl Mode {
+    pub fn writes(self) -> bool {
+        matches!(self, Self::Write | Self::ReadWrite)
+    }
 }
 
 impl Launch {
@@ -128,7 +147,11 @@ impl Command {
             }
             Work::Run => {
                 for part in recorded.iter().flat_map(|buffer| &buffer.commands) {
-                    command.accesses.extend_from_slice(&part.accesses);
+                    let launch = command.launches.len();
+                    command.accesses.extend(part.accesses.iter().map(|access| Access {
+                        through: access.through.map(|through| Through { launch, ..through }),
+                        ..access.clone()
+                    }));
                     command.launches.extend_from_slice(&part.launches);
                 }
             }
@@ -162,11 +185,17 @@ impl Command {
                 flags if flags & CL_MEM_WRITE_ONLY != 0 => Mode::Write,
                 _ => Mode::ReadWrite,
             };
+            let (pointer, before) =
+                (argument.set_by.args().int(Arg::arg_value), self.accesses.len());
             match argument.object {
                 Some(mem) => self.touch_object(process, mem, mode),
-                None => {
-                    self.touch_shared(process, argument.set_by.args().int(Arg::arg_value), mode)
-                }
+                None => self.touch_shared(process, pointer, mode),
+            }
+            if let Some(access) = self.accesses.get_mut(before) {
+                let start =
+                    mem.map(|mem| mem.offset).or_else(|| Some(process.shared_at(pointer)?.1));
+                let image = mem.and_then(|mem| mem.image);
+                access.through = start.map(|start| Through { launch: 0, index, start, image });
             }
         }
         for &pointer in &kernel.indirect {
@@ -184,7 +213,12 @@ impl Command {
         if let Some((allocation, _)) = process.shared.find(pointer)
             && let Some(layout) = allocation.size.and_then(|size| Layout::linear(0, size))
         {
-            self.accesses.push(Access { target: Target::Allocation(allocation), layout, mode });
+            self.accesses.push(Access {
+                target: Target::Allocation(allocation),
+                layout,
+                mode,
+                through: None,
+            });
         }
     }
 
@@ -197,10 +231,12 @@ impl Command {
                 }
                 None => match process.shared.find(layout.extent().start) {
                     Some((allocation, offset)) => (allocation, layout.moved_to(offset)?),
-                    None => return Some(Access { target: Target::Host, layout, mode }),
+                    None => {
+                        return Some(Access { target: Target::Host, layout, mode, through: None });
+                    }
                 },
             };
-            Some(Access { target: Target::Allocation(allocation), layout, mode })
+            Some(Access { target: Target::Allocation(allocation), layout, mode, through: None })
         });
         self.accesses.extend(access);
     }

@@ -33,6 +33,18 @@ pub enum Backing {
     Shared(Heap),
 }
 
+impl Backing {
+    pub fn noun(self) -> &'static str {
+        match self {
+            Self::Buffer => "buffer",
+            Self::Image => "image",
+            Self::Pipe => "pipe",
+            Self::Shared(Heap::Svm) => "SVM allocation",
+            Self::Shared(_) => "USM allocation",
+        }
+    }
+}
+
 /// A buffer, an image or a pipe.
 #[derive(Debug, Clone)]
 pub struct Mem {

@@ -60,6 +60,11 @@ impl Process {
         all.map(|(ticket, command)| (command, self.pending.is_gated(ticket)))
     }
 
+    /// The SVM or USM allocation that an address points into, and the offset in it.
+    pub fn shared_at(&self, address: u64) -> Option<(Rc<Allocation>, u64)> {
+        self.shared.find(address)
+    }
+
     /// Why no trace can hold what it takes to make this call again, if that is so.
     pub fn unreplayable(&self, call: &Call) -> Option<&'static str> {
         let args = call.args();

@@ -61,6 +61,16 @@ impl fmt::Display for Count<'_> {
     }
 }
 
+/// The first few items, and how many more there are.
+pub fn list(items: impl IntoIterator<Item = String>, shown: usize) -> String {
+    let mut items = items.into_iter();
+    let text = items.by_ref().take(shown).collect::<Vec<_>>().join(", ");
+    match items.count() {
+        0 => text,
+        more => format!("{text} and {} more", Grouped(more as u64)),
+    }
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;

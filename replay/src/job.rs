@@ -2,12 +2,15 @@
 
 use std::collections::BTreeMap;
 use std::ffi::OsString;
+use std::fs::File;
+use std::io::{BufRead, BufReader};
 use std::path::{Path, PathBuf};
 
-use cltape_format::CallId;
+use cltape_format::{CallId, Data};
 use serde::{Deserialize, Serialize};
 
-use crate::Outcome;
+use crate::compare::Parameter;
+use crate::{Outcome, Total};
 
 /// A player's orders, which it reads from stdin.
 #[derive(Debug, Clone, Serialize, Deserialize)]
@@ -19,16 +22,50 @@ pub struct Job {
     /// As in [`Placement`](crate::placement::Placement).
     pub targets: BTreeMap<String, usize>,
     pub fallback: usize,
+    /// The devices that these indices mean.
+    pub devices: Vec<String>,
+    pub task: Task,
     pub pattern: Option<Pattern>,
     /// The private folder of this run.
     pub folder: OsString,
 }
 
-/// What fresh memory is filled with. No bit is the same in both.
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub enum Task {
+    /// Compare the read-backs with the recording, and keep those that differ.
+    Replay { keep_all: bool, timing: bool },
+    /// Keep each launch's outputs. With the folder of a run to follow, keep only those that differ
+    /// from that run's, and go on from that run's.
+    Inspect { follow: Option<OsString> },
+}
+
+impl Task {
+    pub fn inspects(&self) -> bool {
+        matches!(self, Self::Inspect { .. })
+    }
+
+    pub fn times(&self) -> bool {
+        matches!(self, Self::Replay { timing: true, .. })
+    }
+}
+
+/// Names bytes that a player keeps.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash, Serialize, Deserialize)]
+pub enum Piece {
+    /// What a read or a map delivered.
+    Delivery(CallId),
+    /// Shared memory, at the time of the trace's snapshot.
+    Snapshot(u64),
+    /// What a launch left in the memory of one of its accesses.
+    Output(CallId, usize),
+}
+
+/// What fresh memory is filled with. No bit is the same in the first and the second.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
 pub enum Pattern {
     First = 0x5a,
     Second = 0xa5,
+    Zero = 0,
 }
 
 /// One line of a player's log.
@@ -38,6 +75,9 @@ pub enum Message {
     Adapted(String),
     Note(String),
     Halt(Halt),
+    Kept(Piece, Data),
+    TypeName(Parameter, String),
+    Timing(String, Total),
 }
 
 /// Why a process was not played to its end.
@@ -73,16 +113,23 @@ impl Folder<'_> {
         self.0.join("board")
     }
 
-    /// A trace that holds, as `Done` facts, each read-back that differs from the recording.
-    pub fn differences(&self) -> PathBuf {
-        self.0.join("differences")
+    /// A trace without calls, which holds the bytes that players keep.
+    pub fn store(&self) -> PathBuf {
+        self.0.join("store")
     }
 
     pub fn log(&self, process: u32) -> PathBuf {
         self.0.join(format!("{process}.log"))
     }
 
-    /// What the driver and the kernels print.
+    /// A player's log, up to where its death may have cut it.
+    pub fn messages(&self, process: u32) -> impl Iterator<Item = Message> + use<> {
+        let lines =
+            File::open(self.log(process)).into_iter().flat_map(|log| BufReader::new(log).lines());
+        lines.map_while(|line| serde_json::from_str(&line.ok()?).ok())
+    }
+
+    /// What the driver prints.
     pub fn output(&self, process: u32) -> PathBuf {
         self.0.join(format!("{process}.output"))
     }
@@ -91,10 +138,4 @@ impl Folder<'_> {
     pub fn workshop(&self, process: u32) -> PathBuf {
         self.0.join(format!("{process}.builds"))
     }
-}
-
-/// Names a snapshot of shared memory, which no call delivers, as calls name other read-backs.
-/// No call is in lane 0.
-pub fn snapshot_id(time: u64) -> CallId {
-    CallId(0, time)
 }

@@ -1,34 +1,45 @@
-//! Reruns a trace on any device, and compares every read-back with the recording.
+//! Reruns a trace on any device: against the recording with [`replay`], or against another device
+//! with [`diff`].
 //!
-//! A trace's kernels can crash or hang a driver, so each recorded process is played in a child.
-//! [`replay`] places the devices, supervises the children and judges what they read back;
-//! [`play`] is the child's side.
+//! A trace's kernels can crash or hang a driver, so each recorded process is played in a child,
+//! whose side is [`play`]. Children only play and keep bytes; all judging is done out here.
 
 mod board;
+mod compare;
+mod diff;
 mod job;
 mod judge;
+mod obstacles;
 mod opencl;
+mod outputs;
 mod placement;
 mod player;
+mod replay;
 mod report;
+mod run;
 mod selector;
 mod supervisor;
 mod survey;
 mod sys;
+mod timing;
 
 use std::ffi::OsString;
 use std::io;
+use std::path::PathBuf;
 use std::time::Duration;
 
-use cltape_format::read::Trace;
+use cltape_source::Compiler;
 
-use job::Pattern;
+pub use compare::{Difference, Sample, Tolerance};
+pub use diff::{DiffReport, diff};
+pub use obstacles::Obstacle;
 pub use opencl::{Device, OpenCl};
 pub use placement::Placed;
 pub use player::play;
-pub use report::{Checks, Difference, Outcome, Problem, RecordedFailures, Report};
-use supervisor::Supervisor;
-use survey::Survey;
+pub use replay::replay;
+pub use report::{Checks, Outcome, Problem, RecordedFailures, Remarks, Report};
+use supervisor::Stage;
+pub use timing::{KernelTiming, Total};
 
 #[derive(Debug, thiserror::Error)]
 pub enum Error {
@@ -46,53 +57,42 @@ pub enum Error {
     Choice(String),
     #[error("the trace holds no OpenCL call, so there is nothing to replay")]
     NoCalls,
+    #[error("cannot save the read-backs in {0}: {1}")]
+    Saving(PathBuf, io::Error),
     #[error("the replay could not be run: {0}")]
-    Io(#[from] io::Error),
+    Io(io::Error),
 }
 
-#[derive(Debug, Clone, Default)]
+impl From<io::Error> for Error {
+    fn from(error: io::Error) -> Self {
+        Self::Io(error)
+    }
+}
+
+#[derive(Debug)]
 pub struct Options {
     /// The command that starts a child, which must call [`play`].
     pub player: Vec<OsString>,
-    /// Variables for the children, on top of this process's own.
+    /// Variables for the children.
     pub environment: Vec<(OsString, OsString)>,
+    /// It tells the types that drivers leave unresolved.
+    pub compiler: Compiler,
     /// Puts the whole trace on this device.
     pub device: Option<String>,
     /// Pairs of a recorded device and the device to put it on.
     pub map: Vec<(String, String)>,
+    /// For each pass over the trace.
     pub timeout: Option<Duration>,
+    pub tolerance: Tolerance,
+    pub timing: bool,
+    pub save_outputs: Option<PathBuf>,
 }
 
-pub fn replay(trace: &Trace, options: &Options) -> Result<Report, Error> {
-    let survey = Survey::of(trace);
-    if survey.calls == 0 {
-        return Err(Error::NoCalls);
-    }
-    let placement = placement::place(&survey, &OpenCl::load()?, options)?;
-    let supervisor = Supervisor::new(trace, &survey, &placement, options);
-    let first = supervisor.run(None)?;
-    let mut verdict = judge::judge(trace, &first, &[]);
-    // A program may read back bytes that it never wrote. Those follow whatever fresh memory is
-    // filled with, and a third run tells them from bytes that differ every time.
-    let mut notes = Vec::new();
-    if verdict.checks.different > 0 {
-        let patterns = [Pattern::First, Pattern::Second, Pattern::First];
-        let mut reruns = Vec::new();
-        for pattern in patterns {
-            let run = supervisor.run(Some(pattern))?;
-            if let (Some((halt, _)), None) = (&run.halt, &first.halt) {
-                notes.push(format!(
-                    "bytes that were never written could not be told from the others: with fresh \
-                     buffers filled with a pattern, {}",
-                    halt.reason
-                ));
-                break;
-            }
-            reruns.push(run);
-        }
-        if reruns.len() == patterns.len() {
-            verdict = judge::judge(trace, &first, &reruns);
-        }
-    }
-    Ok(Report::new(trace, &survey, placement.shown, first, verdict, notes))
+/// Whoever wants to know what is going on before the result is there.
+pub trait Observer {
+    /// Told before anything runs.
+    fn obstacle(&self, obstacle: &Obstacle);
+
+    /// Told again and again in each pass over the trace, which count from 1.
+    fn progress(&self, pass: u32, played: u64, calls: u64);
 }

@@ -9,7 +9,7 @@ use serde::Serialize;
 
 use crate::selector::{has_in_name, only_one, select};
 use crate::survey::Survey;
-use crate::{Device, Error, OpenCl, Options};
+use crate::{Device, Error, OpenCl};
 
 #[derive(Debug)]
 pub struct Placement {
@@ -32,13 +32,21 @@ pub struct Placed {
     pub platform: String,
     /// Whether cltape chose it, because the recorded device is not here.
     pub substituted: bool,
+    /// Whether it says anything else about itself than the recorded one did.
+    #[serde(skip)]
+    pub(crate) is_different: bool,
 }
 
-pub fn place(survey: &Survey, opencl: &OpenCl, options: &Options) -> Result<Placement, Error> {
+pub fn place(
+    survey: &Survey,
+    opencl: &OpenCl,
+    device: Option<&str>,
+    map: &[(String, String)],
+) -> Result<Placement, Error> {
     let (here, recorded) = (opencl.devices(), survey.model.devices());
-    let everything = options.device.as_deref().map(|name| select(name, here)).transpose()?;
+    let everything = device.map(|name| select(name, here)).transpose()?;
     let mut mapped = BTreeMap::new();
-    for (from, to) in &options.map {
+    for (from, to) in map {
         mapped.insert(select_recorded(from, survey)?, select(to, here)?);
     }
     let first_gpu = here.iter().position(|device| device.info.is_of_type(CL_DEVICE_TYPE_GPU));
@@ -56,6 +64,7 @@ pub fn place(survey: &Survey, opencl: &OpenCl, options: &Options) -> Result<Plac
             name: here[index].info.name().to_owned(),
             platform: here[index].info.platform_name().to_owned(),
             substituted: target.is_none(),
+            is_different: here[index].info.properties != device.info.properties,
         }));
     }
     for (devices, call) in &survey.contexts {

@@ -5,14 +5,12 @@ use std::fmt;
 use cltape_format::CallId;
 use cltape_format::read::{EventKind, Trace};
 use cltape_model::text::{Count, Grouped, Printable};
-use cltape_model::{Effect, Model};
+use cltape_model::{Effect, Launched, Model};
 use serde::{Deserialize, Serialize};
 
-use crate::Placed;
-use crate::job::Halt;
-use crate::judge::Verdict;
-use crate::supervisor::Run;
-use crate::survey::Survey;
+use crate::run::Run;
+use crate::timing::Table;
+use crate::{Difference, KernelTiming, Obstacle, Placed};
 
 /// The gravest comes first.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
@@ -37,6 +35,18 @@ pub struct Report {
     pub problem: Option<Problem>,
     pub recorded_failures: RecordedFailures,
     pub devices: Vec<Placed>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub timing: Option<Vec<KernelTiming>>,
+    #[serde(flatten)]
+    pub remarks: Remarks,
+    /// The skipped read-backs that were compared, but for bytes that were never written.
+    #[serde(skip)]
+    pub(crate) unwritten: u64,
+}
+
+#[derive(Debug, Clone, Default, Serialize)]
+pub struct Remarks {
+    pub obstacles: Vec<Obstacle>,
     pub adaptations: Vec<String>,
     pub notes: Vec<String>,
 }
@@ -62,103 +72,109 @@ pub struct Problem {
     /// The call's number; 0 where the problem is with no call.
     pub call: u64,
     pub function: String,
-    /// The kernel of that call, or the oldest that may have been running.
+    /// The kernel of that call, the last to write what differs, or the oldest that may have been
+    /// running.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub kernel: Option<String>,
     pub message: String,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub launch: Option<Launched>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub difference: Option<Difference>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub log: Option<String>,
 }
 
-/// How one read-back differs from the recording.
-#[derive(Debug, Clone, Copy, Default, Serialize)]
-pub struct Difference {
-    /// The read-back's size.
-    pub size: u64,
-    /// How many of its bytes differ.
-    pub bytes: u64,
-    /// The first of them, and its two values.
-    pub offset: u64,
-    pub recorded: u8,
-    pub replayed: u8,
-    /// Whether the replay also differs from itself, from run to run.
-    pub unstable: bool,
+impl Outcome {
+    /// The gravest of these and of the trace's own flaws.
+    pub(crate) fn gravest(
+        trace: &Trace,
+        found: impl Iterator<Item = (Self, Problem)>,
+    ) -> (Self, Option<Problem>) {
+        let flaws = trace.flaws().into_iter().map(|flaw| {
+            (Self::Incomplete, Problem { message: flaw.to_string(), ..Problem::default() })
+        });
+        let gravest = found.chain(flaws).min_by_key(|(outcome, _)| *outcome);
+        gravest.map_or((Self::Match, None), |(outcome, problem)| (outcome, Some(problem)))
+    }
 }
 
-impl Report {
-    pub(crate) fn new(
-        trace: &Trace,
-        survey: &Survey,
-        devices: Vec<Placed>,
-        run: Run,
-        verdict: Verdict,
-        mut notes: Vec<String>,
-    ) -> Self {
-        let mut checks = verdict.checks;
-        let compared = checks.exact + checks.close + checks.different;
-        checks.skipped = survey.read_backs.saturating_sub(compared);
-        let mismatch = verdict.first.map(|(call, difference)| {
-            (Halt::new(Outcome::Mismatch, difference.to_string()), call, Some(difference))
-        });
-        let halt = run.halt.map(|(halt, call)| (halt, call, None));
-        let flaw =
-            trace.flaws().first().map(|f| (Halt::incomplete(f.to_string()), CallId(0, 0), None));
-        let gravest =
-            [halt, mismatch, flaw].into_iter().flatten().min_by_key(|(halt, ..)| halt.outcome);
-        notes.extend(run.notes);
-        if verdict.unwritten > 0 {
-            let read_backs = Count(verdict.unwritten, "read-back");
-            notes.push(format!(
-                "{read_backs} differed only in bytes that the replayed program never wrote"
+impl Remarks {
+    pub(crate) fn add(&mut self, run: &Run) {
+        for (known, new) in
+            [(&mut self.adaptations, &run.adaptations), (&mut self.notes, &run.notes)]
+        {
+            for text in new {
+                if !known.contains(text) {
+                    known.push(text.clone());
+                }
+            }
+        }
+    }
+}
+
+impl Problem {
+    /// Finds a call's number, its function and its kernel. A driver can die in one call of a launch
+    /// that was enqueued earlier, which `or_pending` asks for.
+    pub(crate) fn at(trace: &Trace, id: CallId, or_pending: bool) -> Self {
+        let (mut model, mut effects) = (Model::default(), Vec::new());
+        for event in trace.events() {
+            model.apply(&event, &mut effects);
+            let EventKind::Enter(call) = &event.kind else { continue };
+            if call.id != id {
+                continue;
+            }
+            let own = effects.iter().filter_map(|effect| match effect {
+                Effect::Submitted(command) => Some(command),
+                _ => None,
+            });
+            let process = model.process(event.process).filter(|_| or_pending);
+            let pending = process.into_iter().flat_map(|process| process.pending());
+            let mut commands = own.chain(pending.map(|(command, _)| command));
+            let kernel = commands
+                .find_map(|command| Some(command.launches.first()?.kernel.name.to_string()));
+            return Self {
+                call: call.number,
+                function: call.function.to_string(),
+                kernel,
+                ..Self::default()
+            };
+        }
+        Self::default()
+    }
+
+    /// With the expected and the actual version of what differs called by these names.
+    pub(crate) fn shown(&self, versions: [&str; 2]) -> String {
+        let mut lines = vec![Printable(&self.message).to_string()];
+        let writer = self
+            .difference
+            .as_ref()
+            .and_then(|difference| difference.launch)
+            .filter(|&call| call != self.call);
+        let kernel = self.kernel.as_ref().map(|name| format!("kernel `{}`", Printable(name)));
+        if self.call != 0 {
+            let own =
+                kernel.iter().filter(|_| writer.is_none()).map(|kernel| format!(", {kernel}"));
+            lines.push(format!(
+                "  at:         call {}, {}{}",
+                self.call,
+                self.function,
+                own.collect::<String>()
             ));
         }
-        Self {
-            outcome: gravest.as_ref().map_or(Outcome::Match, |(halt, ..)| halt.outcome),
-            calls: run.calls,
-            launches: run.launches,
-            checks,
-            problem: gravest.map(|(halt, call, difference)| {
-                let is_driver_death = matches!(halt.outcome, Outcome::Crashed | Outcome::Timeout);
-                let place = locate(trace, call, is_driver_death);
-                Problem { message: halt.reason, log: halt.log, difference, ..place }
-            }),
-            recorded_failures: run.recorded_failures,
-            devices,
-            adaptations: run.adaptations,
-            notes,
-        }
+        lines.extend(
+            writer.zip(kernel).map(|(call, kernel)| format!("  written by: call {call}, {kernel}")),
+        );
+        lines.extend(
+            self.launch
+                .iter()
+                .map(|launch| format!("  launch:     {}", Printable(&launch.to_string()))),
+        );
+        lines.extend(self.difference.iter().flat_map(|difference| difference.samples(versions)));
+        let log = self.log.iter().flat_map(|log| log.lines());
+        lines.extend(log.map(|line| format!("  | {}", Printable(&line.replace('\t', "    ")))));
+        lines.join("\n") + "\n"
     }
-}
-
-/// Finds a call's number, its function and its kernel. A driver can die in one call of a launch
-/// that was enqueued earlier, which `or_pending` asks for.
-fn locate(trace: &Trace, id: CallId, or_pending: bool) -> Problem {
-    let (mut model, mut effects) = (Model::default(), Vec::new());
-    for event in trace.events() {
-        model.apply(&event, &mut effects);
-        let EventKind::Enter(call) = &event.kind else { continue };
-        if call.id != id {
-            continue;
-        }
-        let own = effects.iter().filter_map(|effect| match effect {
-            Effect::Submitted(command) => Some(command),
-            _ => None,
-        });
-        let process = model.process(event.process).filter(|_| or_pending);
-        let pending = process.into_iter().flat_map(|process| process.pending());
-        let mut commands = own.chain(pending.map(|(command, _)| command));
-        let kernel =
-            commands.find_map(|command| Some(command.launches.first()?.kernel.name.to_string()));
-        return Problem {
-            call: call.number,
-            function: call.function.to_string(),
-            kernel,
-            ..Problem::default()
-        };
-    }
-    Problem::default()
 }
 
 impl fmt::Display for Outcome {
@@ -167,33 +183,22 @@ impl fmt::Display for Outcome {
     }
 }
 
-impl fmt::Display for Difference {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let Self { size, bytes, offset, recorded, replayed, unstable } = *self;
-        if bytes == 0 {
-            return f.write_str("a read-back differs from the recording, whose bytes are missing");
-        }
-        write!(
-            f,
-            "{} of {} read back differ, the first at offset ",
-            Grouped(bytes),
-            Count(size, "byte")
-        )?;
-        write!(f, "{offset}: recorded {recorded:#04x}, replayed {replayed:#04x}")?;
-        f.write_str(if unstable { "; unstable: it changes from run to run here too" } else { "" })
-    }
-}
-
 impl fmt::Display for Report {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match &self.problem {
-            None if self.checks.exact + self.checks.close == 0 => {
+            None if self.checks.exact + self.checks.close + self.unwritten == 0 => {
                 writeln!(f, "match: every call was replayed, but nothing could be compared")?;
             }
+            None if self.checks.close > 0 => {
+                writeln!(f, "match: every call was replayed, and nothing differs beyond rounding")?;
+            }
             None => writeln!(f, "match: every call was replayed, and nothing differs")?,
-            Some(problem) => write!(f, "{}: {problem}", self.outcome)?,
+            Some(problem) => {
+                write!(f, "{}: {}", self.outcome, problem.shown(["recorded", "replayed"]))?
+            }
         }
-        for Placed { recorded, recorded_name, device, name, platform, substituted } in &self.devices
+        for Placed { recorded, recorded_name, device, name, platform, substituted, .. } in
+            &self.devices
         {
             let mut line = format!("{device} {name} ({platform})");
             if *substituted {
@@ -222,28 +227,19 @@ impl fmt::Display for Report {
         if reproduced + gone > 0 {
             writeln!(f, "  calls that had failed: {reproduced} reproduced, {gone} gone")?;
         }
+        if let Some(timing) = &self.timing {
+            write!(f, "{}", Table(timing))?;
+        }
+        write!(f, "{}", self.remarks)
+    }
+}
+
+/// The obstacles are left out: they were told before the replay.
+impl fmt::Display for Remarks {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         for adaptation in &self.adaptations {
             writeln!(f, "  adapted: {}", Printable(adaptation))?;
         }
         self.notes.iter().try_for_each(|note| writeln!(f, "  note: {}", Printable(note)))
-    }
-}
-
-impl fmt::Display for Problem {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        writeln!(f, "{}", Printable(&self.message))?;
-        if self.call != 0 {
-            let kernel = self.kernel.as_ref().map(|name| format!(", kernel `{}`", Printable(name)));
-            writeln!(
-                f,
-                "  at:         call {}, {}{}",
-                self.call,
-                self.function,
-                kernel.unwrap_or_default()
-            )?;
-        }
-        let log = self.log.iter().flat_map(|log| log.lines());
-        log.into_iter()
-            .try_for_each(|line| writeln!(f, "  | {}", Printable(&line.replace('\t', "    "))))
     }
 }

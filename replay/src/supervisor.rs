@@ -1,21 +1,24 @@
 //! Runs one player for each recorded process, and turns their deaths into outcomes.
 
+use std::cell::Cell;
 use std::collections::BTreeMap;
-use std::fs::{self, File};
+use std::env;
+use std::ffi::OsString;
+use std::fs::File;
 use std::io::{self, Read, Seek, SeekFrom};
 use std::process::{Child, Command, Stdio};
 use std::time::{Duration, Instant};
 
+use cltape_format::RunId;
 use cltape_format::read::Trace;
 use cltape_format::write::TraceFile;
-use cltape_format::{CallId, RunId};
-use tempfile::TempDir;
 
 use crate::board::{Board, Seat};
-use crate::job::{Folder, Halt, Job, Message, Pattern};
-use crate::placement::Placement;
+use crate::job::{Folder, Halt, Job, Pattern, Task};
+use crate::placement::{self, Placement};
+use crate::run::Run;
 use crate::survey::{Life, Survey};
-use crate::{Options, Outcome, RecordedFailures, sys};
+use crate::{Device, Error, Observer, Obstacle, OpenCl, Options, Outcome, obstacles, sys};
 
 /// Without `--timeout`, a wait that never ended in the recording gets this long, and twice what
 /// it had there.
@@ -23,26 +26,16 @@ const LAST_WAIT: Duration = Duration::from_secs(10);
 
 const POLL: Duration = Duration::from_millis(2);
 
-pub struct Supervisor<'a> {
+/// All that the passes over one trace have in common.
+pub struct Stage<'a> {
+    pub survey: Survey,
+    pub opencl: OpenCl,
     trace: &'a Trace,
-    survey: &'a Survey,
-    placement: &'a Placement,
     options: &'a Options,
-}
-
-/// What one pass over the trace came to.
-#[derive(Debug)]
-pub struct Run {
-    pub calls: u64,
-    pub launches: u64,
-    pub exact: u64,
-    pub recorded_failures: RecordedFailures,
-    /// The gravest reason for which a process stopped early, with its last call.
-    pub halt: Option<(Halt, CallId)>,
-    pub adaptations: Vec<String>,
-    pub notes: Vec<String>,
-    pub differences: Trace,
-    _folder: TempDir,
+    observer: &'a dyn Observer,
+    /// As it was before the loader, some of which cut their variables up in place.
+    environment: Vec<(OsString, OsString)>,
+    passes: Cell<u32>,
 }
 
 /// A running child. Dropping it ends the child.
@@ -57,55 +50,66 @@ impl Drop for Player {
     }
 }
 
-impl<'a> Supervisor<'a> {
+impl<'a> Stage<'a> {
     pub fn new(
         trace: &'a Trace,
-        survey: &'a Survey,
-        placement: &'a Placement,
         options: &'a Options,
-    ) -> Self {
-        Self { trace, survey, placement, options }
+        observer: &'a dyn Observer,
+    ) -> Result<Self, Error> {
+        let survey = Survey::of(trace);
+        if survey.calls == 0 {
+            return Err(Error::NoCalls);
+        }
+        let environment = env::vars_os().chain(options.environment.iter().cloned()).collect();
+        let opencl = OpenCl::load()?;
+        Ok(Self { survey, opencl, trace, options, observer, environment, passes: Cell::new(0) })
     }
 
-    pub fn run(&self, pattern: Option<Pattern>) -> io::Result<Run> {
+    pub fn cast(&self, device: Option<&str>, map: &[(String, String)]) -> Result<Placement, Error> {
+        placement::place(&self.survey, &self.opencl, device, map)
+    }
+
+    pub fn announce_obstacles(&self, placement: &Placement) -> Vec<Obstacle> {
+        let is_moved = placement.shown.iter().any(|placed| placed.is_different);
+        let found = if is_moved {
+            obstacles::find(self.trace, placement, &self.opencl)
+        } else {
+            Vec::new()
+        };
+        found.iter().for_each(|obstacle| self.observer.obstacle(obstacle));
+        found
+    }
+
+    /// Makes one pass over the trace.
+    pub fn run(
+        &self,
+        placement: &Placement,
+        task: Task,
+        pattern: Option<Pattern>,
+    ) -> io::Result<Run> {
         let temporary = tempfile::Builder::new().prefix("cltape-replay-").tempdir()?;
         let folder = Folder(temporary.path());
         let board = Board::create(&folder.board(), self.survey.processes.len())?;
         // Held open, so that the players join it.
-        let _differences =
-            TraceFile::open(&folder.differences(), RunId::random()).map_err(io::Error::other)?;
-        let mut deaths = self.supervise(&folder, &board, pattern)?;
-
-        let total = |count: fn(&Seat) -> u64| board.seats().iter().map(count).sum();
-        let (mut halts, mut adaptations, mut notes) = (Vec::new(), Vec::new(), Vec::new());
-        for (&process, seat) in self.survey.processes.keys().zip(board.seats()) {
-            halts.extend(deaths.remove(&process).map(|death| (death, seat.call())));
-            let log = fs::read_to_string(folder.log(process)).unwrap_or_default();
-            for message in log.lines().filter_map(|line| serde_json::from_str(line).ok()) {
-                match message {
-                    Message::Halt(halt) => halts.push((halt, seat.call())),
-                    Message::Adapted(text) if !adaptations.contains(&text) => {
-                        adaptations.push(text)
-                    }
-                    Message::Note(text) if !notes.contains(&text) => notes.push(text),
-                    _ => {}
-                }
-            }
-        }
-        Ok(Run {
-            calls: total(|seat| seat.calls.get()),
-            launches: total(|seat| seat.launches.get()),
-            exact: total(|seat| seat.exact.get()),
-            recorded_failures: RecordedFailures {
-                reproduced: total(|seat| seat.reproduced.get()),
-                gone: total(|seat| seat.gone.get()),
-            },
-            halt: halts.into_iter().min_by_key(|(halt, call)| (halt.outcome, call.1)),
-            adaptations,
-            notes,
-            differences: Trace::open(&folder.differences()).map_err(io::Error::other)?,
-            _folder: temporary,
-        })
+        let _store = TraceFile::open(&folder.store(), RunId::random()).map_err(io::Error::other)?;
+        let job = Job {
+            trace: self.trace.path().into(),
+            process: 0,
+            seat: 0,
+            targets: placement.targets.clone(),
+            fallback: placement.fallback,
+            devices: self.opencl.devices().iter().map(Device::describe).collect(),
+            task,
+            pattern,
+            folder: std::path::absolute(folder.0)?.into(),
+        };
+        self.passes.set(self.passes.get() + 1);
+        let mut deaths = self.supervise(&folder, &board, &job)?;
+        let players = self.survey.processes.keys().zip(board.seats());
+        Run::gather(
+            temporary,
+            players.map(|(&process, seat)| (process, seat, deaths.remove(&process))),
+        )
     }
 
     /// Starts each process once those that had ended before its start are done. Returns how the
@@ -114,7 +118,7 @@ impl<'a> Supervisor<'a> {
         &self,
         folder: &Folder<'_>,
         board: &Board,
-        pattern: Option<Pattern>,
+        job: &Job,
     ) -> io::Result<BTreeMap<u32, Halt>> {
         let lives: Vec<_> = self.survey.processes.iter().map(|(&id, life)| (id, life)).collect();
         lives
@@ -129,10 +133,13 @@ impl<'a> Supervisor<'a> {
             while let Some(&next) = waiting.last()
                 && running.keys().all(|&seat| lives[seat].1.time.end >= lives[next].1.time.start)
             {
-                running.insert(next, self.start(folder, lives[next].0, next, pattern)?);
+                let job = Job { process: lives[next].0, seat: next, ..job.clone() };
+                running.insert(next, self.start(folder, &job)?);
                 waiting.pop();
             }
             std::thread::sleep(POLL);
+            let played = board.seats().iter().map(|seat| seat.calls.get()).sum();
+            self.observer.progress(self.passes.get(), played, self.survey.calls);
             let overdue = self.options.timeout.filter(|&limit| began.elapsed() >= limit);
             if overdue.is_some() {
                 waiting.clear();
@@ -174,31 +181,16 @@ impl<'a> Supervisor<'a> {
             .then_some(limit)
     }
 
-    fn start(
-        &self,
-        folder: &Folder<'_>,
-        process: u32,
-        seat: usize,
-        pattern: Option<Pattern>,
-    ) -> io::Result<Player> {
-        let job = Job {
-            trace: self.trace.path().into(),
-            process,
-            seat,
-            targets: self.placement.targets.clone(),
-            fallback: self.placement.fallback,
-            pattern,
-            folder: std::path::absolute(folder.0)?.into(),
-        };
+    fn start(&self, folder: &Folder<'_>, job: &Job) -> io::Result<Player> {
         let mut orders = tempfile::tempfile_in(folder.0)?;
-        serde_json::to_writer(&orders, &job)?;
+        serde_json::to_writer(io::BufWriter::new(&orders), job)?;
         orders.rewind()?;
         // A kernel's `printf` is a stranger's text, and must not mix with cltape's results.
-        let output = File::create(folder.output(process))?;
+        let output = File::create(folder.output(job.process))?;
         let (program, arguments) =
             self.options.player.split_first().ok_or(io::ErrorKind::NotFound)?;
         let mut command = Command::new(program);
-        command.envs(self.options.environment.iter().cloned());
+        command.env_clear().envs(self.environment.iter().cloned());
         command.args(arguments).stdin(orders).stdout(Stdio::null()).stderr(output);
         Ok(Player { child: sys::isolate(&mut command).spawn()?, last_wait_since: None })
     }

@@ -13,7 +13,6 @@ use opencl_sys as cl;
 use rustc_hash::FxHashMap;
 
 use super::{Check, Rule, start};
-use crate::launch::noun;
 use crate::run::{Run, Step, describe_device};
 use crate::text::contrast;
 use crate::{Finding, Report, Severity, Site, Standing};
@@ -158,7 +157,7 @@ impl AllocationTooLarge {
         let key = Likeness {
             device: device.identity.clone(),
             limit: device.max_allocation.unwrap_or(0),
-            noun: noun(allocation.backing),
+            noun: allocation.backing.noun(),
             is_refused: !matches!(verdict, Verdict::Passed),
             exceeds_device: device.memory.is_some_and(|memory| size > memory),
         };

@@ -9,7 +9,6 @@ use cltape_model::residency::{Holding, Pool, PoolId, ProcessId, Resident, ran_ou
 use cltape_model::text::{Count, Size};
 
 use super::{Check, Rule, start};
-use crate::launch::noun;
 use crate::run::{Run, Step, describe_device, total};
 use crate::text::{contrast, list};
 use crate::{Finding, Report, Severity, Site, Standing};
@@ -201,7 +200,7 @@ impl Holder<'_> {
         for resident in &self.residents {
             let what = match &resident.holding {
                 Holding::Allocation(allocation) => {
-                    *sizes.entry((resident.bytes, noun(allocation.backing))).or_default() += 1;
+                    *sizes.entry((resident.bytes, allocation.backing.noun())).or_default() += 1;
                     continue;
                 }
                 Holding::Context => "a context".to_owned(),

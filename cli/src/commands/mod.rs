@@ -3,9 +3,10 @@
 mod analyze;
 mod check;
 mod devices;
+mod diff;
 mod doctor;
 mod dump;
-mod footprints;
+pub mod footprints;
 mod includes;
 mod info;
 mod record;
@@ -23,6 +24,7 @@ pub enum Command {
     #[command(after_help = "Example:\n  cltape analyze run.cltape --fail-on warning")]
     Analyze(analyze::Args),
     Replay(replay::Args),
+    Diff(diff::Args),
     Info(info::Args),
     Dump(dump::Args),
     Devices(devices::Args),
@@ -32,7 +34,7 @@ pub enum Command {
     ListIncludes(includes::Args),
     #[command(hide = true)]
     SizeKernels,
-    #[command(hide = true, name = replay::PLAYER)]
+    #[command(hide = true, name = crate::replaying::PLAYER)]
     Play,
     #[command(hide = true, name = crate::linux::sentinel::COMMAND)]
     Sentinel,
@@ -49,6 +51,7 @@ impl Command {
             Self::Replay(args) => replay::run(args),
             Self::Devices(args) => devices::run(&args),
             Self::Play => replay::play(),
+            Self::Diff(args) => diff::run(&args),
             Self::Info(args) => info::run(&args),
             Self::Dump(args) => dump::run(&args),
             Self::Doctor(_) => doctor::run(),

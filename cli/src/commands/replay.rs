@@ -1,18 +1,13 @@
 //! `cltape replay`, and the child that it runs for each recorded process.
 
+use std::io;
 use std::path::PathBuf;
 use std::process::ExitCode;
-use std::time::Duration;
-use std::{env, io};
 
-use anyhow::Context;
-use cltape_replay::{Options, Outcome};
+use cltape_replay::Options;
 
-use crate::emulation::{Emulate, Emulation};
-use crate::output::{self, Format};
+use crate::replaying::{self, Progress};
 use crate::traces;
-
-pub const PLAYER: &str = "play";
 
 /// Run a trace again, on any device, and compare its results with the recording
 ///
@@ -27,13 +22,14 @@ pub struct Args {
     /// Put one recorded device, by its number in `info` or part of its name, on a device
     #[arg(long, value_name = "RECORDED=DEVICE", value_parser = parse_mapping)]
     map: Vec<(String, String)>,
-    /// Give up after this many seconds
-    #[arg(long, value_name = "SECS", value_parser = crate::recording::parse_seconds)]
-    timeout: Option<Duration>,
+    /// Print each kernel's time, recorded beside replayed
+    #[arg(long)]
+    timing: bool,
+    /// Write the read-backs into this folder, as .npy files
+    #[arg(long, value_name = "DIR")]
+    save_outputs: Option<PathBuf>,
     #[command(flatten)]
-    emulate: Emulate,
-    #[arg(long, value_enum, default_value_t)]
-    format: Format,
+    shared: replaying::Shared,
 }
 
 fn parse_mapping(text: &str) -> Result<(String, String), &'static str> {
@@ -42,27 +38,13 @@ fn parse_mapping(text: &str) -> Result<(String, String), &'static str> {
 }
 
 pub fn run(args: Args) -> anyhow::Result<ExitCode> {
-    let emulation = args.emulate.prepare()?;
     let trace = traces::open(&args.trace)?;
-    let player = env::current_exe().context("cannot find cltape's own executable")?;
-    let options = Options {
-        player: vec![player.into(), PLAYER.into()],
-        environment: emulation.as_ref().map_or(Ok(Vec::new()), Emulation::player_environment)?,
-        device: args.device,
-        map: args.map,
-        timeout: args.timeout,
-    };
-    let report = cltape_replay::replay(&trace, &options);
+    let Args { device, map, timing, save_outputs, shared, .. } = args;
+    let options = Options { device, map, timing, save_outputs, ..shared.options()? };
+    let report = cltape_replay::replay(&trace, &options, &Progress::default());
     traces::report_flaws(&trace);
-    if let Some(emulation) = emulation {
-        emulation.conclude();
-    }
     let report = report?;
-    match args.format {
-        Format::Text => output::print(&report)?,
-        Format::Json => output::print_json(&report)?,
-    }
-    Ok(if report.outcome == Outcome::Match { ExitCode::SUCCESS } else { crate::FOUND.into() })
+    shared.print(&report, report.outcome)
 }
 
 pub fn play() -> anyhow::Result<ExitCode> {

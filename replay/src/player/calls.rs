@@ -56,7 +56,11 @@ impl Player<'_> {
         let kernel = call.args().get(Arg::kernel);
         let has_kernel =
             *kernel == Value::Null || kernel.object().and_then(|k| self.handle(k)).is_some();
+        // With a pattern, buffers let the host in, and a transfer that they had refused would run.
+        let is_let_in =
+            self.job.pattern.is_some() && call.error() == Some(cl::CL_INVALID_OPERATION);
         call.action().unreplayable().is_none()
+            && !is_let_in
             && (has_kernel || call.action().work().is_none())
             && self.find(self.equivalent(call), self.device_for(call.args())).is_some()
     }
@@ -76,6 +80,7 @@ impl Player<'_> {
         if function == Function::clCreateCommandQueue {
             request.set(Arg::properties, call.args().queue_flags());
         }
+        self.enable_profiling(call, &mut request);
         Ok(request)
     }
 

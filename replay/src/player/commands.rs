@@ -4,7 +4,7 @@ use std::collections::HashMap;
 use std::ops::Range;
 use std::rc::Rc;
 
-use cltape_format::api::{Arg, Function, Place, Work};
+use cltape_format::api::{Arg, Function, ObjectType, Place, Work};
 use cltape_format::facts::Refill;
 use cltape_format::layout::Layout;
 use cltape_format::mappings::{Mapping, Mappings, maps_contents, maps_writable};
@@ -13,10 +13,12 @@ use cltape_format::{Args, Call, CallId, ObjectId};
 use cltape_model::Command;
 use opencl_sys::{CL_MEM_OBJECT_ALLOCATION_FAILURE, CL_SUCCESS};
 
+use super::handles::Handle;
 use super::host::{Bytes, Room};
 use super::marshal::{Request, SYSTEM_SVM};
 use super::{Player, Result};
 use crate::job::Halt;
+use crate::timing;
 
 const WORD: usize = size_of::<usize>();
 
@@ -42,7 +44,7 @@ pub struct Flight {
 impl Player<'_> {
     pub(super) fn enqueue(&mut self, call: &Rc<Call>, work: Work) -> Result {
         let mut request = self.request(call)?;
-        let command = self.process().map(|process| Command::new(call, work, process));
+        let command = self.process().map(|process| Rc::new(Command::new(call, work, process)));
         let ran_out_of_memory = call.error() == Some(CL_MEM_OBJECT_ALLOCATION_FAILURE);
         let queue = command.as_ref().and_then(|command| self.handle(command.queue?));
         if let Some((command, queue)) =
@@ -52,9 +54,21 @@ impl Player<'_> {
         }
         let mut flight = self.point_to_memory(call, work, &mut request)?;
         let must_wait_later = self.unblock(call, &mut request);
+        let timed = command.as_deref().and_then(timing::label).filter(|_| self.job.task.times());
+        // The callback of a free runs when the commands before it are done, and the calls that it
+        // makes must wait as long.
+        let calls_back = work == Work::FreeShared && request.word(Arg::callback) != 0;
+        if (timed.is_some() || calls_back) && request.word(Arg::event) == 0 {
+            request.point(Arg::event, &[]);
+        }
         let (status, result) = request.issue();
         let event = request.output(Arg::event, WORD);
         if status == CL_SUCCESS {
+            let handle = Handle { raw: event, kind: ObjectType::Event, device: request.device };
+            timed.into_iter().for_each(|kernel| self.time(handle, kernel));
+            if calls_back {
+                self.expect_callback(call.id, handle);
+            }
             self.note_effects(call, work, &request, result, &mut flight);
             if let Some(command) = &command {
                 self.seat.launches.add(command.launches.len() as u64);
@@ -63,6 +77,9 @@ impl Player<'_> {
             }
         }
         self.adopt(call, &request, result);
+        if let Some((command, queue)) = command.zip(queue).filter(|_| status == CL_SUCCESS) {
+            self.inspect(&command, queue)?;
+        }
         if must_wait_later && status == CL_SUCCESS { Ok(()) } else { self.settle(call, status) }
     }
 

@@ -2,6 +2,7 @@
 
 use std::collections::HashMap;
 use std::ops::Range;
+use std::ptr::with_exposed_provenance_mut;
 
 use cltape_format::api::abi::word;
 use cltape_format::layout::Layout;
@@ -94,31 +95,25 @@ impl Bytes {
         blocks: impl Iterator<Item = Result<Vec<u8>>>,
         open: impl Fn(Range<u64>) -> Vec<Range<u64>>,
     ) -> Result {
-        let (mut sources, mut targets) = (recorded.runs(), self.0.runs());
-        let (mut source, mut target) = (0..0, 0..0);
+        let (mut pairs, mut pair) = (recorded.paired_with(self.0), (0..0, 0));
         for block in blocks {
             let block = block?;
             let mut rest = &block[..];
             while !rest.is_empty() {
-                for (run, runs) in [(&mut source, &mut sources), (&mut target, &mut targets)] {
-                    if run.start == run.end {
-                        *run = runs.next().ok_or_else(|| Halt::incomplete(WRONG_SIZE))?;
-                    }
+                if pair.0.start == pair.0.end {
+                    pair = pairs.next().ok_or_else(|| Halt::incomplete(WRONG_SIZE))?;
                 }
-                let len = (rest.len() as u64)
-                    .min(source.end - source.start)
-                    .min(target.end - target.start);
-                for part in open(source.start..source.start + len) {
-                    let offset = part.start - source.start;
-                    let bytes = &rest[offset as usize..(part.end - source.start) as usize];
-                    let to = std::ptr::with_exposed_provenance_mut::<u8>(
-                        (target.start + offset) as usize,
+                let (source, target) = (pair.0.start, pair.1);
+                let len = (rest.len() as u64).min(pair.0.end - source);
+                for part in open(source..source + len) {
+                    let bytes = &rest[(part.start - source) as usize..(part.end - source) as usize];
+                    let to = with_exposed_provenance_mut::<u8>(
+                        (target + (part.start - source)) as usize,
                     );
                     // SAFETY: it lies within a run of the layout that the creator vouched for.
                     unsafe { to.copy_from_nonoverlapping(bytes.as_ptr(), bytes.len()) };
                 }
-                (source.start, target.start, rest) =
-                    (source.start + len, target.start + len, &rest[len as usize..]);
+                (pair.0.start, pair.1, rest) = (source + len, target + len, &rest[len as usize..]);
             }
         }
         Ok(())

@@ -1,6 +1,6 @@
 //! Kernel objects and their arguments.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 use std::ffi::CString;
 
 use cltape_format::api::abi::word;
@@ -13,12 +13,15 @@ use super::commands::system_svm;
 use super::handles::{Handle, succeeded};
 use super::marshal::Request;
 use super::{Player, Result};
-use crate::job::Halt;
+use crate::compare::Parameter;
+use crate::job::{Halt, Message};
 
 #[derive(Default)]
 pub struct Kernels {
     /// What this driver says of a kernel's parameter, where the recorded one said nothing.
-    params: HashMap<ObjectId, HashMap<u64, Option<KernelParam>>>,
+    params: HashMap<(ObjectId, u64), Option<KernelParam>>,
+    /// The parameters whose types the supervisor has been told.
+    told: HashSet<Parameter>,
 }
 
 impl Player<'_> {
@@ -169,13 +172,18 @@ impl Player<'_> {
         }
         let kernel = self.handle(id)?;
         self.find(Function::clGetKernelArgInfo, kernel.device)?;
-        let query = self.query(Function::clGetKernelArgInfo, kernel, &[index]);
-        self.kernels
-            .params
-            .entry(id)
-            .or_default()
-            .entry(index)
-            .or_insert_with(|| KernelParam::ask(&query))
-            .clone()
+        if let Some(known) = self.kernels.params.get(&(id, index)) {
+            return known.clone();
+        }
+        let param = KernelParam::ask(&self.query(Function::clGetKernelArgInfo, kernel, &[index]));
+        let recorded = self.objects().kernel(id)?;
+        if let Some((param, build)) = param.as_ref().zip(recorded.build.as_ref()) {
+            let parameter = (build.call.id, recorded.name.to_string(), index);
+            if self.kernels.told.insert(parameter.clone()) {
+                self.log.write(&Message::TypeName(parameter, param.type_name.clone()));
+            }
+        }
+        self.kernels.params.insert((id, index), param.clone());
+        param
     }
 }

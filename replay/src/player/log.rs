@@ -41,7 +41,7 @@ impl Log {
     }
 
     /// A halt that cannot be told must not read as a match, and a panic reads as a crash.
-    fn write(&self, message: &Message) {
+    pub fn write(&self, message: &Message) {
         let line = serde_json::to_string(message).expect("a message is plain data") + "\n";
         (&self.file).write_all(line.as_bytes()).expect("the replay's folder is writable");
     }

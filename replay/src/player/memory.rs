@@ -5,20 +5,24 @@ use std::ops::Range;
 use std::sync::{Arc, Weak};
 
 use cltape_format::api::abi::word;
-use cltape_format::api::{Action, Arg, Function, Heap, ObjectType};
+use cltape_format::api::{Action, Arg, Function, Heap};
 use cltape_format::facts::Snapshot;
 use cltape_format::image::Image;
 use cltape_format::layout::Layout;
 use cltape_format::transfer::initial_contents;
 use cltape_format::{Call, Data, ObjectId};
-use cltape_model::{Backing, Command};
+use cltape_model::{Access, Backing, Command};
 use opencl_sys as cl;
 
-use super::handles::{Handle, succeeded};
+use super::handles::Handle;
 use super::host::{Bytes, Room, WRONG_SIZE};
+use super::inspection::Direction;
 use super::relocation::Relocation;
 use super::{Player, Result};
 use crate::job::Halt;
+
+const HOST_ACCESS: u64 =
+    cl::CL_MEM_HOST_NO_ACCESS | cl::CL_MEM_HOST_READ_ONLY | cl::CL_MEM_HOST_WRITE_ONLY;
 
 #[derive(Default)]
 pub struct Memory {
@@ -85,10 +89,9 @@ impl Player<'_> {
             // SAFETY: the memory was chosen for this layout.
             self.upload(data, from, unsafe { Bytes::new(to) }, room.is_none())?;
         }
-        // The pattern gets into an image by a write.
-        if self.job.pattern.is_some() && call.action() == Action::CreateImage && recorded == 0 {
-            request
-                .set(Arg::flags, flags & !(cl::CL_MEM_HOST_NO_ACCESS | cl::CL_MEM_HOST_READ_ONLY));
+        // The player fills and inspects memory by its own reads and writes.
+        if self.job.pattern.is_some() && call.error().is_none() {
+            request.set(Arg::flags, flags & !HOST_ACCESS);
         }
         let Some((mem, id)) = self.conclude(call, request)?.zip(call.result().object()) else {
             return Ok(());
@@ -201,62 +204,33 @@ impl Player<'_> {
     /// Notes which memory a command is the first to use, and fills that with the run's pattern.
     /// Doing it no earlier keeps a driver from committing what the program never touches.
     pub(super) fn first_use(&mut self, command: &Command, queue: Handle) -> Result {
-        for allocation in command.accesses.iter().filter_map(|access| access.allocation()) {
+        for (allocation, access) in command.allocations() {
             let Some(has_contents) = self.memory.unused.remove(&allocation.call.number) else {
                 continue;
             };
             // Most drivers commit memory now.
             self.board.wait_for(command.call.entered());
             let is_open = matches!(allocation.backing, Backing::Shared(heap) if heap.is_open_to_host(allocation.flags));
-            if let Some((pattern, size)) = self
-                .job
-                .pattern
-                .zip(allocation.size)
-                .filter(|_| !is_open && !has_contents && command.call.error().is_none())
+            let whole = allocation.size.and_then(|size| Layout::linear(0, size));
+            if let Some((pattern, layout)) = self.job.pattern.zip(whole)
+                && !(is_open || has_contents || command.call.error().is_some())
             {
-                self.fill(&allocation.call, size, pattern as u8, queue)?;
+                self.fill(&Access { layout, ..access.clone() }, pattern as u8, queue)?;
             }
         }
         Ok(())
     }
 
     /// It takes a queue of its own, as the program's may be waiting for a user event.
-    fn fill(&self, creation: &Call, size: u64, pattern: u8, like: Handle) -> Result {
+    fn fill(&self, whole: &Access, pattern: u8, like: Handle) -> Result {
         let about = self.query(Function::clGetCommandQueueInfo, like, &[]);
         let [context, device] =
             [cl::CL_QUEUE_CONTEXT, cl::CL_QUEUE_DEVICE].map(|p| about.number(p).unwrap_or(0));
-        let mem = creation
-            .result()
-            .object()
-            .and_then(|id| self.handles.by_id.get(&id))
-            .map(|mem| mem.raw);
-        let shared = self.memory.shared.translate(creation.result().int()).unwrap_or(0);
-        let image = Image::created_by(creation.args());
-        let bytes = vec![pattern; if image.is_some() { size as usize } else { 1 }];
-        let (origin, region) =
-            ([0_usize; 3], image.map_or([0; 3], |image| image.size.map(|n| n as usize)));
-        let bytes = word(bytes.as_ptr());
-        let (function, words) = match (creation.action(), mem) {
-            (Action::CreateBuffer, Some(mem)) => {
-                (Function::clEnqueueFillBuffer, vec![mem, bytes, 1, 0, size])
-            }
-            (Action::CreateImage, Some(mem)) => (
-                Function::clEnqueueWriteImage,
-                vec![mem, 0, word(&origin), word(&region), 0, 0, bytes],
-            ),
-            (Action::Allocate(Heap::Svm), _) => {
-                (Function::clEnqueueSVMMemFill, vec![shared, bytes, 1, size])
-            }
-            _ => (Function::clEnqueueMemFillINTEL, vec![shared, bytes, 1, size]),
-        };
-        let Some((function, entry)) = self.find(function, like.device) else { return Ok(()) };
-        // SAFETY: the handles are the driver's own, and the bytes outlive the queue's work.
-        unsafe {
-            let queue = self.create(Function::clCreateCommandQueue, &[context, device, 0])?;
-            let status = function.invoke(entry, &[&[queue], &words[..], &[0; 3]].concat());
-            self.call(Function::clFinish, &[queue]);
-            self.release(Handle { raw: queue, kind: ObjectType::Queue, device: like.device });
-            succeeded(function, status as i32)
-        }
+        // SAFETY: both handles are the driver's own.
+        let raw = unsafe { self.create(Function::clCreateCommandQueue, &[context, device, 0]) }?;
+        let mut bytes = vec![pattern; whole.layout.bytes() as usize];
+        let filled = self.transfer(Direction::Write, whole, &mut bytes, Handle { raw, ..like });
+        self.release(Handle { raw, ..like });
+        filled.map(drop)
     }
 }

@@ -5,6 +5,7 @@ mod commands;
 mod contexts;
 mod handles;
 mod host;
+mod inspection;
 mod kernels;
 mod log;
 mod marshal;
@@ -12,6 +13,7 @@ mod memory;
 mod programs;
 mod read_backs;
 mod relocation;
+mod timers;
 mod waits;
 
 use std::io::{self, Read};
@@ -26,8 +28,8 @@ use cltape_format::{Call, Outcome};
 use cltape_model::{Effect, Model, Objects, Process};
 
 use crate::board::{Board, Seat};
-use crate::job::{Folder, Halt, Job};
-use crate::{Error, OpenCl, sys};
+use crate::job::{Folder, Halt, Job, Task};
+use crate::{Device, Error, OpenCl, sys};
 
 type Result<T = ()> = std::result::Result<T, Halt>;
 
@@ -49,6 +51,8 @@ struct Player<'a> {
     commands: commands::Commands,
     read_backs: read_backs::ReadBacks,
     waits: waits::Waits,
+    inspection: inspection::Inspection,
+    timers: timers::Timers,
 }
 
 /// The child's side of [`replay`](crate::replay): reads a job from `orders`, plays it, and ends the
@@ -66,6 +70,11 @@ fn try_play(orders: impl Read) -> std::result::Result<std::convert::Infallible, 
     let folder = Folder(Path::new(&job.folder));
     let trace = Trace::open(Path::new(&job.trace)).map_err(io::Error::other)?;
     let (opencl, board) = (OpenCl::load()?, Board::open(&folder.board())?);
+    if !opencl.devices().iter().map(Device::describe).eq(job.devices.iter().cloned()) {
+        return Err(Error::Choice(
+            "a child process sees other devices than cltape does".to_owned(),
+        ));
+    }
     let mut player = Player {
         job: &job,
         trace: &trace,
@@ -80,12 +89,20 @@ fn try_play(orders: impl Read) -> std::result::Result<std::convert::Infallible, 
         programs: programs::Programs::new(folder.workshop(job.process))?,
         kernels: kernels::Kernels::default(),
         commands: commands::Commands::default(),
-        read_backs: read_backs::ReadBacks::open(&folder.differences())?,
+        read_backs: read_backs::ReadBacks::open(&folder.store())?,
         waits: waits::Waits::default(),
+        inspection: match &job.task {
+            Task::Inspect { follow: Some(run) } => {
+                inspection::Inspection::following(run.as_ref(), job.process)?
+            }
+            _ => inspection::Inspection::default(),
+        },
+        timers: timers::Timers::default(),
     };
     if let Err(halt) = trace.events_of(job.process).try_for_each(|event| player.step(&event)) {
         player.log.halt(halt);
     }
+    player.report_times();
     player.seat.finished.set(1);
     // Nothing is dropped: commands that are still pending may be using the player's memory.
     sys::end_player()

@@ -13,7 +13,6 @@ use cltape_model::{Build, Model, Origin};
 use cltape_source::Unit;
 use cltape_source::options::{self, Kind};
 use opencl_sys as cl;
-use serde_bytes::ByteBuf;
 
 use super::handles::{Handle, succeeded};
 use super::marshal::Request;
@@ -249,16 +248,7 @@ impl Player<'_> {
         else {
             return Ok(recipe);
         };
-        let named_headers = build
-            .named_headers
-            .iter()
-            .map(|(name, text)| Ok((name.clone(), self.trace.read(text)?)));
-        let unit = Unit {
-            source: self.trace.read(source)?,
-            options: recorded,
-            includes: build.includes.try_map(|file| self.trace.read(file).map(ByteBuf::from))?,
-            named_headers: named_headers.collect::<Result<_>>()?,
-        };
+        let unit = Unit::recorded(self.trace, build, source)?;
         recipe.gaps = unit.gaps();
         recipe.gaps.iter().for_each(|gap| self.log.note(format!("headers may be missing: {gap}")));
         if !unit.includes.directives.is_empty() {

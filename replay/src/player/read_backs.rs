@@ -8,8 +8,7 @@ use std::path::Path;
 use cltape_format::api::Work;
 use cltape_format::facts::{Done, Snapshot};
 use cltape_format::layout::{Layout, overlap};
-use cltape_format::record::Fact;
-use cltape_format::write::{Blocks, Lane, TraceFile};
+use cltape_format::write::{Blocks, TraceFile};
 use cltape_format::{CallId, Data, ObjectId, RunId};
 use cltape_model::{Command, Mode};
 use rangemap::RangeMap;
@@ -17,7 +16,7 @@ use rangemap::RangeMap;
 use super::commands::Flight;
 use super::host::Bytes;
 use super::{Player, Result};
-use crate::job::{Halt, snapshot_id};
+use crate::job::{Halt, Message, Piece, Task};
 
 pub struct ReadBacks {
     /// The read or map that is to fill each recorded address.
@@ -29,20 +28,18 @@ pub struct ReadBacks {
     /// The allocations that a command wrote which had failed in the recording, and those that
     /// were computed from them, by the calls that made them.
     strayed: HashSet<u64>,
-    lane: Lane,
     blocks: Blocks,
 }
 
 impl ReadBacks {
-    pub fn open(differences: &Path) -> io::Result<Self> {
-        let file = TraceFile::open(differences, RunId::random()).map_err(io::Error::other)?;
+    pub fn open(store: &Path) -> io::Result<Self> {
+        let file = TraceFile::open(store, RunId::random()).map_err(io::Error::other)?;
         let process = file.add_process();
         Ok(Self {
             being_read: RangeMap::new(),
             comparable: HashMap::new(),
             delivered: HashMap::new(),
             strayed: HashSet::new(),
-            lane: Lane::new(file.clone(), process),
             blocks: Blocks::new(file, process),
         })
     }
@@ -122,8 +119,7 @@ impl Player<'_> {
         if command.call.error().is_none() && !reads.is_strayed(command) {
             return;
         }
-        let written =
-            command.accesses.iter().filter(|a| matches!(a.mode, Mode::Write | Mode::ReadWrite));
+        let written = command.accesses.iter().filter(|a| a.mode.writes());
         reads.strayed.extend(written.filter_map(|access| Some(access.allocation()?.call.number)));
         if !reads.strayed.is_empty() {
             self.log.note(
@@ -134,18 +130,20 @@ impl Player<'_> {
 
     pub(super) fn check_delivery(&mut self, done: &Done) -> Result {
         let flight = self.read_backs.delivered.remove(&done.call);
-        match flight.as_ref().and_then(Flight::destination).zip(done.data.as_ref()) {
-            Some(((_, here), recorded)) => self.check(done.call, here, recorded).map(drop),
-            None => Ok(()),
+        let (piece, is_wanted) = (Piece::Delivery(done.call), !self.job.task.inspects());
+        match (flight.as_ref().and_then(Flight::destination).filter(|_| is_wanted), &done.data) {
+            (Some((_, here)), Some(recorded)) => self.check(piece, here, recorded).map(drop),
+            (Some((_, here)), None) if self.keeps_all() => self.keep(piece, here.runs()),
+            _ => Ok(()),
         }
     }
 
     pub(super) fn check_snapshot(&mut self, time: u64, snapshot: &Snapshot) -> Result {
         let here =
             Layout::linear(snapshot.address, snapshot.data.len()).and_then(|at| self.locate(at));
-        match here.filter(|_| self.read_backs.strayed.is_empty()) {
-            Some(here) if !self.check(snapshot_id(time), here, &snapshot.data)? => self.log.note(
-                "shared memory differs; if the host wrote to an allocation while a command on it \
+        match here.filter(|_| self.read_backs.strayed.is_empty() && !self.job.task.inspects()) {
+            Some(here) if !self.check(Piece::Snapshot(time), here, &snapshot.data)? => self.log.note(
+                "shared memory is not bit for bit as recorded; if the host wrote to an allocation while a command on it \
                  was pending, the trace lacks that write",
             ),
             _ => {}
@@ -154,7 +152,7 @@ impl Player<'_> {
     }
 
     /// Returns whether the bytes are the recorded ones.
-    fn check(&mut self, id: CallId, here: Bytes, recorded: &Data) -> Result<bool> {
+    fn check(&self, piece: Piece, here: Bytes, recorded: &Data) -> Result<bool> {
         if here.layout().bytes() != recorded.len() {
             return Err(Halt::incomplete(super::host::WRONG_SIZE));
         }
@@ -165,26 +163,30 @@ impl Player<'_> {
             is_exact =
                 self.memory.shared.to_recorded(&mut relocated) && Data::of(&relocated) == *recorded;
         }
-        if is_exact {
-            self.seat.exact.add(1);
-            return Ok(true);
+        self.seat.exact.add(is_exact.into());
+        match (is_exact, relocated.is_empty()) {
+            (true, _) if !self.keeps_all() => {}
+            (_, true) => self.keep(piece, here.runs())?,
+            (_, false) => self.keep(piece, [&relocated[..]])?,
         }
-        let ReadBacks { lane, blocks, .. } = &mut self.read_backs;
-        let data = if relocated.is_empty() {
-            blocks.store(here.runs())
-        } else {
-            blocks.store([&relocated[..]])
-        };
-        data.and_then(|data| {
-            lane.fact(&Fact::Done(Done { call: id, data: Some(data), source: None }))
-        })
-        .map(|()| false)
-        .map_err(|error| {
-            Halt::new(
-                crate::Outcome::Mismatch,
-                format!("a read-back differs, and could not be kept to say how: {error}"),
-            )
-        })
+        Ok(is_exact)
+    }
+
+    fn keeps_all(&self) -> bool {
+        matches!(self.job.task, Task::Replay { keep_all: true, .. })
+    }
+
+    /// Keeps bytes for the supervisor.
+    pub(super) fn keep<'b>(
+        &self,
+        piece: Piece,
+        bytes: impl IntoIterator<Item = &'b [u8]>,
+    ) -> Result {
+        let data = self.read_backs.blocks.store(bytes).map_err(|error| {
+            Halt::incomplete(format!("results could not be kept for comparing: {error}"))
+        })?;
+        self.log.write(&Message::Kept(piece, data));
+        Ok(())
     }
 }
 

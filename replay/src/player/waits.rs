@@ -162,16 +162,20 @@ impl Player<'_> {
         if let Some(event) =
             args.object(Arg::event).and_then(|id| self.handle(id)).filter(|_| call.succeeded())
         {
-            // The program may release the event before it hears from it.
-            self.waits.with_callbacks.insert(call.id, self.retained(event));
+            self.expect_callback(call.id, event);
         }
         self.reissue(call)
+    }
+
+    /// The program may release the event before it hears from it.
+    pub(super) fn expect_callback(&mut self, call: CallId, event: Handle) {
+        self.waits.with_callbacks.insert(call, self.retained(event));
     }
 
     pub(super) fn called_back(&mut self, callback: &Callback) -> Result {
         let Some(event) = self.waits.with_callbacks.remove(&callback.call) else { return Ok(()) };
         let mut status = None;
-        if callback.status == Some(CL_COMPLETE) {
+        if callback.status.is_none_or(|status| status == CL_COMPLETE) {
             status = self.wait_for(&[event], &self.waits.pending.of_events(callback.event));
         }
         // The callback's own calls follow, and may use the event.
@@ -205,12 +209,15 @@ impl Player<'_> {
                 unsafe { self.call(Function::clFlush, &[queue.raw]) };
             }
         }
-        let Waits { pending, gated, releases, .. } = &mut self.waits;
+        let Waits { pending, gated, .. } = &mut self.waits;
         while gated.last().is_some_and(|&ticket| !pending.is_gated(ticket)) {
             gated.pop();
         }
         if gated.is_empty() {
-            std::mem::take(releases).into_iter().for_each(|handle| self.release(handle));
+            self.inspect_waiting()?;
+            std::mem::take(&mut self.waits.releases)
+                .into_iter()
+                .for_each(|handle| self.release(handle));
         }
         Ok(())
     }
@@ -226,6 +233,10 @@ impl Player<'_> {
         queue.is_some()
     }
 
+    pub(super) fn has_gated_commands(&self) -> bool {
+        !self.waits.gated.is_empty()
+    }
+
     fn is_held_up(&self, queue: ObjectId) -> bool {
         let pending = &self.waits.pending;
         pending.of_queue(queue).iter().any(|&ticket| pending.is_gated(ticket))
@@ -234,7 +245,7 @@ impl Player<'_> {
     /// Releasing an object while a user event holds commands is undefined, so it is put off until
     /// none does. Returns whether it was.
     pub(super) fn release_later(&mut self, handle: Handle) -> bool {
-        let must = !self.waits.gated.is_empty();
+        let must = self.has_gated_commands();
         self.waits.releases.extend(must.then_some(handle));
         must
     }
@@ -303,7 +314,7 @@ impl Player<'_> {
         Ok(Handle { raw: event as u64, kind: ObjectType::Event, device: queue.device })
     }
 
-    fn retained(&self, event: Handle) -> Handle {
+    pub(super) fn retained(&self, event: Handle) -> Handle {
         // SAFETY: the event is alive.
         unsafe { self.call(Function::clRetainEvent, &[event.raw]) };
         event

@@ -264,7 +264,7 @@ impl<'t> Cursor<'t> {
             || matches!(unsafe { call!(clang_getAddressSpace(canonical)) }, UNSET | OPENCL_PRIVATE)
     }
 
-    fn canonical_type(self) -> CXType {
+    pub(super) fn canonical_type(self) -> CXType {
         // SAFETY: the cursor is live.
         unsafe { call!(clang_getCanonicalType(call!(clang_getCursorType(self.raw)))) }
     }

@@ -10,6 +10,7 @@ macro_rules! call {
 mod cursor;
 mod library;
 mod translation;
+mod types;
 
 pub(crate) use cursor::{Cursor, CursorKind, Position, Visit};
 pub(crate) use library::Libclang;

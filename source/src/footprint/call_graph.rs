@@ -6,7 +6,7 @@ use std::collections::{HashMap, HashSet};
 use super::function::{Function, Scope};
 use super::parsed::{self, Parsed};
 use super::{KernelFootprint, Unknown, Variable};
-use crate::clang::Cursor;
+use crate::clang::{Cursor, CursorKind};
 
 /// A function's definition, and the index of the unit that holds it.
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
@@ -63,7 +63,12 @@ impl<'a, 't> CallGraph<'a, 't> {
             }
         }
         unknowns.extend(reached.iter().flat_map(|f| &self.done[f].unknowns).cloned());
+        let parameters = kernel.cursor.children().into_iter();
+        let parameters = parameters.filter(|child| child.kind() == CursorKind::Parameter);
         KernelFootprint {
+            pointees: parameters
+                .map(|parameter| parameter.pointee().filter(|_| !parameter.is_invalid()))
+                .collect(),
             name: kernel.cursor.name(),
             location: self.units[kernel.unit].locate(kernel.cursor).unwrap_or_default(),
             private_bytes: bytes,

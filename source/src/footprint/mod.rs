@@ -16,7 +16,7 @@ use std::path::Path;
 use serde::{Deserialize, Serialize};
 
 use crate::clang::Libclang;
-use crate::{Error, Target, Unit};
+use crate::{Element, Error, Target, Unit};
 use call_graph::CallGraph;
 use parsed::Parsed;
 use sandbox::Sandbox;
@@ -34,6 +34,8 @@ pub struct KernelFootprint {
     pub has_barrier: bool,
     /// What `private_bytes` does not account for. Empty where the figure is whole.
     pub unknowns: Vec<Unknown>,
+    /// What each parameter points to, where it is a pointer to numbers.
+    pub pointees: Vec<Option<Element>>,
 }
 
 /// A private variable, or a struct that is passed by value.

@@ -10,9 +10,9 @@ use cltape_source::{KernelFootprint, Variable};
 
 use super::{Check, Rule, start};
 use crate::run::{Run, Step, total};
-use crate::sizer::Sizer;
 use crate::text::list;
 use crate::{Finding, Quote, Report, Severity, Standing};
+use cltape_source::Inspector;
 use usage::{Usage, Usages};
 
 pub(super) const RULE: Rule = Rule {
@@ -32,7 +32,7 @@ impl Check for Usages {
 
     fn conclude(self: Box<Self>, run: &Run, report: &mut Report) {
         let (findings, gaps) = Default::default();
-        let mut review = Review { run, sizer: Sizer::new(run.compiler), findings, gaps };
+        let mut review = Review { run, inspector: Inspector::new(run.compiler), findings, gaps };
         self.in_order().iter().for_each(|usage| review.add(usage));
         report.findings.extend(review.findings.into_values());
         for (reason, mut subjects) in review.gaps {
@@ -45,7 +45,7 @@ impl Check for Usages {
 
 struct Review<'a> {
     run: &'a Run<'a>,
-    sizer: Sizer<'a>,
+    inspector: Inspector<'a>,
     /// By kernel and size, since many processes or builds may run the same one.
     findings: BTreeMap<(String, u64), Finding>,
     /// What was not sized, by the reason.
@@ -70,7 +70,7 @@ impl Review<'_> {
             return;
         }
         let trace = self.run.trace(usage.first.process_id());
-        let sized = self.sizer.size(trace, usage.build.as_deref(), &usage.device);
+        let sized = self.inspector.kernels(trace, usage.build.as_deref(), &usage.device);
         let Some(name) = usage.kernel.as_deref() else {
             match sized {
                 Ok(kernels) => kernels.iter().for_each(|kernel| self.add_source(usage, kernel)),

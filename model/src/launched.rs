@@ -3,13 +3,12 @@
 use std::fmt;
 
 use cltape_format::Value;
-use cltape_format::api::{Arg, Function, Heap};
+use cltape_format::api::{Arg, Function};
 use cltape_format::facts::KernelParam;
-use cltape_model::text::{Count, Grouped, Size};
-use cltape_model::{Backing, Launch, Objects, State};
 use serde::Serialize;
 
-use crate::text::list;
+use crate::text::{Count, Grouped, Size, list};
+use crate::{Launch, Objects, State};
 
 #[derive(Debug, Clone, Serialize)]
 pub struct Launched {
@@ -18,11 +17,11 @@ pub struct Launched {
     pub global_size: Vec<u64>,
     /// `None` where the driver chose it.
     pub local_size: Option<Vec<u64>>,
-    pub arguments: Vec<Argument>,
+    pub arguments: Vec<Passed>,
 }
 
 #[derive(Debug, Clone, Serialize)]
-pub struct Argument {
+pub struct Passed {
     pub index: u64,
     /// `None` where the driver gives no argument info.
     pub name: Option<String>,
@@ -30,12 +29,12 @@ pub struct Argument {
 }
 
 impl Launched {
-    pub(crate) fn new(launch: &Launch, objects: &Objects) -> Self {
+    pub fn new(launch: &Launch, objects: &Objects) -> Self {
         let kernel = &launch.kernel;
         let arguments = kernel.arguments.iter().map(|(&index, argument)| {
             let param = kernel.param(index);
             let name = param.map(|param| param.name.clone()).filter(|name| !name.is_empty());
-            Argument { index, name, value: describe(argument, param, objects) }
+            Passed { index, name, value: describe(argument, param, objects) }
         });
         Self {
             call: launch.call.number,
@@ -51,7 +50,7 @@ impl Launched {
 impl fmt::Display for Launched {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         const SHOWN: usize = 16;
-        let name = |arg: &Argument| arg.name.clone().unwrap_or_else(|| format!("arg{}", arg.index));
+        let name = |arg: &Passed| arg.name.clone().unwrap_or_else(|| format!("arg{}", arg.index));
         let runs = self.arguments.chunk_by(|a, b| a.value == b.value).map(|run| match run {
             [first, _, .., last] => {
                 format!("{} … {} = {} × {}", name(first), name(last), run.len(), first.value)
@@ -73,27 +72,13 @@ fn dimensions(sizes: &[u64]) -> String {
     sizes.iter().map(|&size| Grouped(size).to_string()).collect::<Vec<_>>().join(" × ")
 }
 
-pub(crate) fn noun(backing: Backing) -> &'static str {
-    match backing {
-        Backing::Buffer => "buffer",
-        Backing::Image => "image",
-        Backing::Pipe => "pipe",
-        Backing::Shared(Heap::Svm) => "SVM allocation",
-        Backing::Shared(_) => "USM allocation",
-    }
-}
-
-fn describe(
-    argument: &cltape_model::Argument,
-    param: Option<&KernelParam>,
-    objects: &Objects,
-) -> String {
+fn describe(argument: &crate::Argument, param: Option<&KernelParam>, objects: &Objects) -> String {
     if let Some(id) = argument.object {
         return match objects.get(id).map(|object| &object.state) {
             Some(State::Mem(mem)) if mem.image.is_some() => format!("image of {}", Size(mem.size)),
             Some(State::Mem(mem)) if mem.is_view => format!("sub-buffer of {}", Size(mem.size)),
             Some(State::Mem(mem)) => {
-                format!("{} of {}", noun(mem.allocation.backing), Size(mem.size))
+                format!("{} of {}", mem.allocation.backing.noun(), Size(mem.size))
             }
             Some(State::Sampler) => format!("sampler {id}"),
             Some(_) => format!("object {id}"),

@@ -1,4 +1,4 @@
-//! The private memory of recorded kernels by their source, with each distinct build read once.
+//! What the source says of recorded kernels, with each distinct build read once.
 
 use std::collections::HashMap;
 use std::rc::Rc;
@@ -7,15 +7,16 @@ use cltape_format::Data;
 use cltape_format::includes::Includes;
 use cltape_format::read::{MissingData, Trace};
 use cltape_model::{Build, Device};
-use cltape_source::{Compiler, Error, KernelFootprint, Target, Unit};
 use serde_bytes::ByteBuf;
 
-/// The kernels of a program, or why they could not be sized.
-pub(crate) type Sized = Result<Rc<[KernelFootprint]>, String>;
+use crate::{Compiler, Error, KernelFootprint, Target, Unit};
 
-pub(crate) struct Sizer<'a> {
+/// The kernels of a program, or why they could not be read.
+type Kernels = Result<Rc<[KernelFootprint]>, String>;
+
+pub struct Inspector<'a> {
     compiler: &'a Compiler,
-    known: HashMap<(Vec<RecordedUnit>, Target), Sized>,
+    known: HashMap<(Vec<RecordedUnit>, Target), Kernels>,
     /// Why libclang cannot be used at all, once that has turned out.
     broken: Option<String>,
 }
@@ -32,24 +33,19 @@ struct RecordedUnit {
 const NO_SOURCE: &str = "the trace holds no source for it, as the program came from a binary, \
                          from IL or from the driver";
 
-impl<'a> Sizer<'a> {
+impl<'a> Inspector<'a> {
     pub fn new(compiler: &'a Compiler) -> Self {
         Self { compiler, known: HashMap::new(), broken: None }
     }
 
-    pub fn size(&mut self, trace: &Trace, build: Option<&Build>, device: &Device) -> Sized {
+    pub fn kernels(&mut self, trace: &Trace, build: Option<&Build>, device: &Device) -> Kernels {
         let sources = build.map(|build| build.sources().0).unwrap_or_default();
         if sources.is_empty() {
             return Err(NO_SOURCE.into());
         }
-        let units = sources.into_iter().map(|(build, source)| RecordedUnit {
-            source: source.clone(),
-            options: build.options().into_owned(),
-            includes: build.includes.clone(),
-            named_headers: build.named_headers.clone(),
-        });
+        let units = sources.into_iter().map(|(build, source)| RecordedUnit::of(build, source));
         let entry = self.known.entry((units.collect(), target(device)));
-        let sized = entry.or_insert_with_key(|(units, target)| {
+        let kernels = entry.or_insert_with_key(|(units, target)| {
             self.broken.clone().map_or(Ok(()), Err)?;
             let units: Result<Vec<_>, _> = units.iter().map(|unit| unit.load(trace)).collect();
             let units =
@@ -61,11 +57,20 @@ impl<'a> Sizer<'a> {
                 error.to_string()
             })
         });
-        sized.clone()
+        kernels.clone()
     }
 }
 
 impl RecordedUnit {
+    fn of(build: &Build, source: &Data) -> Self {
+        Self {
+            source: source.clone(),
+            options: build.options().into_owned(),
+            includes: build.includes.clone(),
+            named_headers: build.named_headers.clone(),
+        }
+    }
+
     fn load(&self, trace: &Trace) -> Result<Unit, MissingData> {
         let headers = self.named_headers.iter();
         let headers = headers.map(|(name, text)| Ok((name.clone(), trace.read(text)?)));
@@ -75,6 +80,13 @@ impl RecordedUnit {
             includes: self.includes.try_map(|text| trace.read(text).map(ByteBuf::from))?,
             named_headers: headers.collect::<Result<_, _>>()?,
         })
+    }
+}
+
+impl Unit {
+    /// A recorded build of `source`.
+    pub fn recorded(trace: &Trace, build: &Build, source: &Data) -> Result<Self, MissingData> {
+        RecordedUnit::of(build, source).load(trace)
     }
 }
 

@@ -1,0 +1,133 @@
+//! What `replay` and `diff` have in common: options, progress and the way to end.
+
+use std::cell::Cell;
+use std::env;
+use std::fmt::Display;
+use std::io::{self, IsTerminal, Write};
+use std::process::ExitCode;
+use std::time::{Duration, Instant};
+
+use anyhow::Context;
+use cltape_model::text::Grouped;
+use cltape_replay::{Observer, Obstacle, Options, Outcome, Tolerance};
+
+use crate::commands::footprints;
+use crate::output::{self, Format};
+
+/// The hidden command that plays one recorded process.
+pub const PLAYER: &str = "play";
+
+#[derive(Debug, clap::Args)]
+pub struct Shared {
+    /// Let floating-point numbers differ by this share of their magnitude
+    ///
+    /// --rtol, --atol and --ulps replace the usual tolerance; those that are not given are 0.
+    #[arg(long, value_name = "SHARE", value_parser = parse_bound)]
+    rtol: Option<f64>,
+    /// Let floating-point numbers differ by this much
+    #[arg(long, value_name = "AMOUNT", value_parser = parse_bound)]
+    atol: Option<f64>,
+    /// Let floating-point numbers differ by this many steps of their type
+    #[arg(long, value_name = "N")]
+    ulps: Option<u64>,
+    /// Accept only the same bits
+    #[arg(long, conflicts_with_all = ["rtol", "atol", "ulps"])]
+    exact: bool,
+    /// Give up on a pass over the trace after this many seconds
+    #[arg(long, value_name = "SECS", value_parser = crate::recording::parse_seconds)]
+    timeout: Option<Duration>,
+    #[arg(long, value_enum, default_value_t)]
+    format: Format,
+}
+
+fn parse_bound(text: &str) -> Result<f64, &'static str> {
+    let bound = text.parse().ok().filter(|bound: &f64| bound.is_finite() && *bound >= 0.0);
+    bound.ok_or("give a number that is not negative, such as 1e-5")
+}
+
+impl Shared {
+    pub fn options(&self) -> anyhow::Result<Options> {
+        let player = env::current_exe().context("cannot find cltape's own executable")?;
+        Ok(Options {
+            player: vec![player.into(), PLAYER.into()],
+            environment: Vec::new(),
+            compiler: footprints::compiler()?,
+            device: None,
+            map: Vec::new(),
+            timeout: self.timeout,
+            tolerance: self.tolerance(),
+            timing: false,
+            save_outputs: None,
+        })
+    }
+
+    fn tolerance(&self) -> Tolerance {
+        match (self.rtol, self.atol, self.ulps) {
+            _ if self.exact => Tolerance::Exact,
+            (None, None, None) => Tolerance::Usual,
+            (relative, absolute, ulps) => Tolerance::Given {
+                relative: relative.unwrap_or(0.0),
+                absolute: absolute.unwrap_or(0.0),
+                ulps: ulps.unwrap_or(0),
+            },
+        }
+    }
+
+    pub fn print(
+        &self,
+        report: &(impl Display + serde::Serialize),
+        outcome: Outcome,
+    ) -> anyhow::Result<ExitCode> {
+        match self.format {
+            Format::Text => output::print(report)?,
+            Format::Json => output::print_json(report)?,
+        }
+        Ok(if outcome == Outcome::Match { ExitCode::SUCCESS } else { crate::FOUND.into() })
+    }
+}
+
+/// One line on a terminal, from the second second on. Dropping it takes the line away.
+pub struct Progress {
+    /// `None` where stderr is no terminal.
+    next_update: Cell<Option<Instant>>,
+    is_shown: Cell<bool>,
+}
+
+const CLEAR_LINE: &str = "\r\x1b[K";
+
+impl Default for Progress {
+    fn default() -> Self {
+        let first = io::stderr().is_terminal().then(|| Instant::now() + Duration::from_secs(1));
+        Self { next_update: Cell::new(first), is_shown: Cell::new(false) }
+    }
+}
+
+impl Observer for Progress {
+    fn obstacle(&self, obstacle: &Obstacle) {
+        output::remark(format_args!("warning: {obstacle}"));
+    }
+
+    fn progress(&self, pass: u32, played: u64, calls: u64) {
+        if self.next_update.get().is_some_and(|due| Instant::now() >= due) {
+            self.next_update.set(Some(Instant::now() + Duration::from_millis(200)));
+            self.is_shown.set(true);
+            let (percent, pass) =
+                (played * 100 / calls.max(1), (pass > 1).then(|| format!(", pass {pass}")));
+            let line = format!(
+                "{} of {} calls{}",
+                Grouped(played),
+                Grouped(calls),
+                pass.unwrap_or_default()
+            );
+            write!(io::stderr(), "{CLEAR_LINE}cltape: replaying, {percent}%: {line}").ok();
+        }
+    }
+}
+
+impl Drop for Progress {
+    fn drop(&mut self) {
+        if self.is_shown.get() {
+            write!(io::stderr(), "{CLEAR_LINE}").ok();
+        }
+    }
+}

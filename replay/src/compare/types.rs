@@ -1,0 +1,81 @@
+//! What a kernel's argument is an array of.
+
+use std::collections::HashMap;
+use std::rc::Rc;
+
+use cltape_format::CallId;
+use cltape_format::image::Image;
+use cltape_format::read::Trace;
+use cltape_model::Devices;
+use cltape_source::{Compiler, Element, Inspector, Scalar};
+use opencl_sys as cl;
+
+use super::writers::Writer;
+
+/// A parameter: by the build of its kernel, the kernel's name, and its index.
+pub type Parameter = (CallId, String, u64);
+
+pub struct Types<'a> {
+    trace: &'a Trace,
+    devices: &'a Devices,
+    inspector: Inspector<'a>,
+    /// What the replaying driver called the parameters that the recorded one did not name.
+    names: &'a HashMap<Parameter, String>,
+}
+
+#[derive(Debug, Clone)]
+pub struct Type {
+    pub element: Rc<Element>,
+    /// Its integers are fractions in an image, which devices may round to either neighbour.
+    pub is_normalized: bool,
+}
+
+impl<'a> Types<'a> {
+    pub fn new(
+        trace: &'a Trace,
+        devices: &'a Devices,
+        compiler: &'a Compiler,
+        names: &'a HashMap<Parameter, String>,
+    ) -> Self {
+        Self { trace, devices, inspector: Inspector::new(compiler), names }
+    }
+
+    /// By the image's format, a driver's name for the parameter's type, or the source.
+    pub fn of(&mut self, writer: &Writer) -> Option<Type> {
+        if let Some(image) = writer.access().through?.image {
+            return channel(&image);
+        }
+        let (launch, index) = writer.argument()?;
+        let kernel = &launch.kernel;
+        let replayed =
+            || self.names.get(&(kernel.build.as_ref()?.call.id, kernel.name.to_string(), index));
+        let name = kernel.param(index).map(|param| &param.type_name).or_else(replayed);
+        let element = name.and_then(|name| Element::named(name)).or_else(|| {
+            let device = &self.devices[writer.command.device?];
+            let kernels =
+                self.inspector.kernels(self.trace, kernel.build.as_deref(), device).ok()?;
+            let found = kernels.iter().find(|found| *found.name == *kernel.name)?;
+            found.pointees.get(usize::try_from(index).ok()?)?.clone()
+        })?;
+        Some(Type { element: Rc::new(element), is_normalized: false })
+    }
+}
+
+fn channel(image: &Image) -> Option<Type> {
+    let (scalar, is_normalized) = match image.channel_type {
+        cl::CL_FLOAT => (Scalar::Float(4), false),
+        cl::CL_HALF_FLOAT => (Scalar::Float(2), false),
+        cl::CL_UNORM_INT8 => (Scalar::Unsigned(1), true),
+        cl::CL_UNORM_INT16 => (Scalar::Unsigned(2), true),
+        cl::CL_SNORM_INT8 => (Scalar::Signed(1), true),
+        cl::CL_SNORM_INT16 => (Scalar::Signed(2), true),
+        cl::CL_UNSIGNED_INT8 => (Scalar::Unsigned(1), false),
+        cl::CL_UNSIGNED_INT16 => (Scalar::Unsigned(2), false),
+        cl::CL_UNSIGNED_INT32 => (Scalar::Unsigned(4), false),
+        cl::CL_SIGNED_INT8 => (Scalar::Signed(1), false),
+        cl::CL_SIGNED_INT16 => (Scalar::Signed(2), false),
+        cl::CL_SIGNED_INT32 => (Scalar::Signed(4), false),
+        _ => return None,
+    };
+    Some(Type { element: Rc::new(Element::of(scalar)), is_normalized })
+}

@@ -1,0 +1,226 @@
+//! Finds the launches at which two devices part ways.
+//!
+//! The first device plays the trace and keeps what each launch leaves in the memory that it may
+//! write. The second plays it too, keeps what differs, and after each launch takes over the first
+//! one's results. So every launch has equal inputs on both, and rounding never adds up.
+
+use std::fmt;
+use std::rc::Rc;
+
+use cltape_format::read::Trace;
+use cltape_model::text::{Count, Printable};
+use cltape_model::{Command, Effect, Launched, Model};
+use serde::Serialize;
+
+use crate::compare::{self, Plea, Shape, Tolerance, Types, Writer};
+use crate::job::{Pattern, Piece, Task};
+use crate::report::{Problem, Remarks};
+use crate::run::Run;
+use crate::{Error, Observer, Options, Outcome, Stage};
+
+#[derive(Debug, Clone, Serialize)]
+pub struct DiffReport {
+    pub outcome: Outcome,
+    /// The two devices, each as `PLATFORM:INDEX NAME (PLATFORM)`.
+    pub devices: [String; 2],
+    /// How many launches were compared, and how many of them differ only within the tolerance.
+    pub launches: u64,
+    pub close: u64,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub problem: Option<Problem>,
+    /// The launches that differ between the devices: the first, or all if that was asked for.
+    pub differences: Vec<Problem>,
+    /// The launches that differ between two runs on one device, likewise.
+    pub unstable: Vec<Problem>,
+    #[serde(flatten)]
+    pub remarks: Remarks,
+}
+
+/// Compares two devices launch by launch. `options.device` and `options.map` play no part.
+pub fn diff(
+    trace: &Trace,
+    options: &Options,
+    devices: [&str; 2],
+    list_all: bool,
+    observer: &dyn Observer,
+) -> Result<DiffReport, Error> {
+    let stage = Stage::new(trace, options, observer)?;
+    let sides = [stage.cast(Some(devices[0]), &[])?, stage.cast(Some(devices[1]), &[])?];
+    let names = sides.each_ref().map(|side| stage.opencl.devices()[side.fallback].describe());
+    let mut remarks = Remarks::default();
+    sides.iter().for_each(|side| remarks.obstacles.extend(stage.announce_obstacles(side)));
+    // Fresh memory must be the same on both, and zeros are what programs rely on by mistake.
+    let run = |side: usize, follow: Option<&Run>| {
+        let task = Task::Inspect { follow: follow.map(|run| run.folder().into()) };
+        stage.run(&sides[side], task, Some(Pattern::Zero))
+    };
+    let first = run(0, None)?;
+    let second = run(1, Some(&first))?;
+    let mut names_of_types = first.type_names.clone();
+    names_of_types.extend(second.type_names.clone());
+    let mut judge = Judge {
+        trace,
+        names: &names,
+        tolerance: options.tolerance,
+        types: Types::new(trace, stage.survey.model.devices(), &options.compiler, &names_of_types),
+    };
+    let (mut found, mut close) = judge.launches(&first, &second, None);
+    if !found.is_empty() {
+        let again = [run(0, Some(&first))?, run(1, Some(&first))?];
+        (found, close) = judge.launches(&first, &second, Some(&again));
+    }
+    let is_unstable = |problem: &Problem| problem.difference.as_ref().is_some_and(|d| d.unstable);
+    let (mut unstable, mut differences): (Vec<_>, Vec<_>) =
+        found.into_iter().partition(is_unstable);
+    if !list_all {
+        for (list, what) in [(&mut differences, "differ"), (&mut unstable, "are unstable")] {
+            if list.len() > 1 {
+                remarks.notes.push(format!(
+                    "{} {what}; --all lists them",
+                    Count(list.len() as u64, "launch")
+                ));
+                list.truncate(1);
+            }
+        }
+    }
+    let halts = [&first, &second].into_iter().zip(&names).filter_map(|(run, name)| {
+        let (outcome, problem) = run.problem(trace)?;
+        Some((outcome, Problem { message: format!("on {name}: {}", problem.message), ..problem }))
+    });
+    let mismatch =
+        differences.first().or(unstable.first()).map(|first| (Outcome::Mismatch, first.clone()));
+    let (outcome, problem) = Outcome::gravest(trace, halts.chain(mismatch));
+    [&first, &second].into_iter().for_each(|run| remarks.add(run));
+    let launches = first.launches.min(second.launches);
+    Ok(DiffReport {
+        outcome,
+        devices: names,
+        launches,
+        close,
+        problem,
+        differences,
+        unstable,
+        remarks,
+    })
+}
+
+struct Judge<'a> {
+    trace: &'a Trace,
+    names: &'a [String; 2],
+    tolerance: Tolerance,
+    types: Types<'a>,
+}
+
+impl Judge<'_> {
+    /// The launches that differ, and the number of those that are only close.
+    fn launches(
+        &mut self,
+        first: &Run,
+        second: &Run,
+        again: Option<&[Run; 2]>,
+    ) -> (Vec<Problem>, u64) {
+        let (mut model, mut effects) = (Model::default(), Vec::new());
+        let (mut found, mut close) = (Vec::new(), 0);
+        for event in self.trace.events().take_while(|_| !second.kept.is_empty()) {
+            model.apply(&event, &mut effects);
+            for effect in &effects {
+                let Effect::Submitted(command) = effect else { continue };
+                let outputs = (0..command.accesses.len())
+                    .filter_map(|at| self.output(command, at, first, second, again));
+                let outputs: Vec<_> = outputs.collect();
+                let is_close = !outputs.is_empty();
+                // A steady difference says more than an unsteady one beside it.
+                let is_unstable =
+                    |problem: &Problem| problem.difference.as_ref().map(|d| d.unstable);
+                match outputs.into_iter().flatten().min_by_key(is_unstable) {
+                    Some(problem) => {
+                        let objects = model.process(event.process).map(|process| &process.objects);
+                        let launch = command
+                            .launches
+                            .iter()
+                            .find(|l| problem.kernel.as_deref() == Some(&l.kernel.name));
+                        let launch = launch
+                            .zip(objects)
+                            .map(|(launch, objects)| Launched::new(launch, objects));
+                        found.push(Problem { launch, ..problem });
+                    }
+                    None => close += u64::from(is_close),
+                }
+            }
+        }
+        (found, close)
+    }
+
+    /// `None` where one access of a command left the same bits, and `Some(None)` where close ones.
+    fn output(
+        &mut self,
+        command: &Rc<Command>,
+        at: usize,
+        first: &Run,
+        second: &Run,
+        again: Option<&[Run; 2]>,
+    ) -> Option<Option<Problem>> {
+        let (piece, access) = (Piece::Output(command.call.id, at), &command.accesses[at]);
+        let actual = second.read(piece)?.ok()?;
+        let expected = first.read(piece)?.ok()?;
+        let writer = Writer::of(command, at);
+        let written = |range| writer.clone().map(|writer| (range, writer)).into_iter().collect();
+        let shape =
+            Shape::new(access.allocation()?.call.number, access.layout, written, &mut self.types);
+        let differ = |a: &[u8], b: &[u8]| {
+            compare::compare([a, b], &shape, self.tolerance, |_| Plea::None).difference
+        };
+        let Some(mut difference) = differ(&expected, &actual) else { return Some(None) };
+        // A run that kept nothing left what the first one had.
+        let is_unsteady = |&side: &usize| {
+            let rerun = again.and_then(|again| again[side].read(piece)?.ok());
+            again.is_some()
+                && differ([&expected, &actual][side], rerun.as_ref().unwrap_or(&expected)).is_some()
+        };
+        let message = match (0..2).find(is_unsteady) {
+            Some(side) => {
+                difference.unstable = true;
+                format!("a launch is unstable: it differs between two runs on {}", self.names[side])
+            }
+            None => format!("from equal inputs, {}", difference.summary()),
+        };
+        let name_of = |launch: &cltape_model::Launch| launch.kernel.name.to_string();
+        Some(Some(Problem {
+            call: command.call.number,
+            function: command.call.function.to_string(),
+            kernel: difference.kernel.clone().or(command.launches.first().map(name_of)),
+            message,
+            difference: Some(difference),
+            ..Problem::default()
+        }))
+    }
+}
+
+impl fmt::Display for DiffReport {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        const VERSIONS: [&str; 2] = ["on A", "on B"];
+        match &self.problem {
+            None if self.launches == 0 => writeln!(f, "match: there was no launch to compare")?,
+            None => writeln!(f, "match: the two devices agree on every launch")?,
+            Some(problem) => write!(f, "{}: {}", self.outcome, problem.shown(VERSIONS))?,
+        }
+        let is_headline = |other: &Problem| {
+            self.outcome == Outcome::Mismatch
+                && self.problem.as_ref().is_some_and(|p| p.call == other.call)
+        };
+        for other in
+            self.differences.iter().chain(&self.unstable).filter(|other| !is_headline(other))
+        {
+            write!(f, "also: {}", other.shown(VERSIONS))?;
+        }
+        writeln!(f, "  A:          {}", Printable(&self.devices[0]))?;
+        writeln!(f, "  B:          {}", Printable(&self.devices[1]))?;
+        writeln!(
+            f,
+            "  compared:   {}, {} within the tolerance only",
+            Count(self.launches, "launch"),
+            self.close
+        )?;
+        write!(f, "{}", self.remarks)
+    }
+}

@@ -1,0 +1,98 @@
+//! What one pass over a trace came to.
+
+use std::collections::{BTreeMap, HashMap};
+use std::io;
+use std::path::Path;
+
+use cltape_format::read::{MissingData, Trace};
+use cltape_format::{CallId, Data};
+use tempfile::TempDir;
+
+use crate::board::Seat;
+use crate::compare::Parameter;
+use crate::job::{Folder, Halt, Message, Piece};
+use crate::{Outcome, Problem, RecordedFailures, Total};
+
+#[derive(Debug)]
+pub struct Run {
+    pub calls: u64,
+    pub launches: u64,
+    pub exact: u64,
+    pub recorded_failures: RecordedFailures,
+    /// The gravest reason for which a process stopped early, with its last call.
+    pub halt: Option<(Halt, CallId)>,
+    pub adaptations: Vec<String>,
+    pub notes: Vec<String>,
+    pub kept: HashMap<Piece, Data>,
+    pub type_names: HashMap<Parameter, String>,
+    pub timing: BTreeMap<String, Total>,
+    store: Trace,
+    folder: TempDir,
+}
+
+impl Run {
+    /// Gathers what the players have left, each with its process, its seat, and how it died.
+    pub fn gather<'a>(
+        folder: TempDir,
+        players: impl Iterator<Item = (u32, &'a Seat, Option<Halt>)>,
+    ) -> io::Result<Self> {
+        let store = Trace::open(&Folder(folder.path()).store()).map_err(io::Error::other)?;
+        let (adaptations, notes, kept, type_names, timing) = Default::default();
+        let (recorded_failures, halt) = Default::default();
+        let mut run = Self {
+            calls: 0,
+            launches: 0,
+            exact: 0,
+            recorded_failures,
+            halt,
+            adaptations,
+            notes,
+            kept,
+            type_names,
+            timing,
+            store,
+            folder,
+        };
+        for (process, seat, death) in players {
+            run.calls += seat.calls.get();
+            run.launches += seat.launches.get();
+            run.exact += seat.exact.get();
+            run.recorded_failures.reproduced += seat.reproduced.get();
+            run.recorded_failures.gone += seat.gone.get();
+            let log = Folder(run.folder.path()).messages(process);
+            log.chain(death.map(Message::Halt)).for_each(|message| run.hear(message, seat));
+        }
+        Ok(run)
+    }
+
+    fn hear(&mut self, message: Message, seat: &Seat) {
+        match message {
+            Message::Halt(halt) => {
+                let halts = self.halt.take().into_iter().chain([(halt, seat.call())]);
+                self.halt = halts.min_by_key(|(halt, call)| (halt.outcome, call.1));
+            }
+            Message::Adapted(text) => self.adaptations.push(text),
+            Message::Note(text) => self.notes.push(text),
+            Message::Kept(piece, data) => drop(self.kept.insert(piece, data)),
+            Message::TypeName(parameter, name) => drop(self.type_names.insert(parameter, name)),
+            Message::Timing(kernel, total) => self.timing.entry(kernel).or_default().add(total),
+        }
+    }
+
+    pub fn folder(&self) -> &Path {
+        self.folder.path()
+    }
+
+    /// The bytes of a piece, if the run has kept them.
+    pub fn read(&self, piece: Piece) -> Option<Result<Vec<u8>, MissingData>> {
+        self.kept.get(&piece).map(|data| self.store.read(data))
+    }
+
+    /// Why it stopped early, if it did.
+    pub fn problem(&self, trace: &Trace) -> Option<(Outcome, Problem)> {
+        let (Halt { outcome, reason, log }, call) = self.halt.clone()?;
+        let place =
+            Problem::at(trace, call, matches!(outcome, Outcome::Crashed | Outcome::Timeout));
+        Some((outcome, Problem { message: reason, log, ..place }))
+    }
+}

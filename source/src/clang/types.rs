@@ -1,0 +1,87 @@
+//! How libclang lays a type out.
+
+use clang_sys::{CXCursor, CXType};
+
+use super::Cursor;
+use crate::{Element, Field, Scalar};
+
+/// A struct with more runs of numbers than this is left as plain bytes.
+const MAX_FIELDS: usize = 4096;
+
+impl Cursor<'_> {
+    /// What a declared pointer points to.
+    pub fn pointee(self) -> Option<Element> {
+        // SAFETY: the type is as live as the cursor.
+        self.is_pointer()
+            .then(|| unsafe { element(call!(clang_getPointeeType(self.canonical_type()))) })?
+    }
+}
+
+/// # Safety
+///
+/// `of` must belong to a live translation.
+unsafe fn element(of: CXType) -> Option<Element> {
+    use clang_sys::*;
+    // SAFETY: the caller vouches for the type, and so for those that it is made of.
+    unsafe {
+        let of = call!(clang_getCanonicalType(of));
+        let size = u64::try_from(call!(clang_Type_getSizeOf(of))).ok().filter(|&size| size > 0)?;
+        let number =
+            |scalar: fn(u8) -> Scalar| (size <= 8).then(|| Element::of(scalar(size as u8)));
+        #[allow(non_upper_case_globals)]
+        match of.kind {
+            CXType_Half | CXType_Float16 | CXType_Float | CXType_Double => number(Scalar::Float),
+            CXType_Char_S..=CXType_LongLong | CXType_Enum => number(Scalar::Signed),
+            CXType_Bool..=CXType_ULongLong | CXType_Pointer => number(Scalar::Unsigned),
+            CXType_ExtVector | CXType_Vector | CXType_ConstantArray => {
+                let part = element(call!(clang_getElementType(of)))?;
+                let count = u64::try_from(call!(clang_getNumElements(of))).ok()?;
+                let fields = match part.fields[..] {
+                    [only] if only.count * only.scalar.size() == part.size => {
+                        vec![Field { count: only.count * count, ..only }]
+                    }
+                    _ => (0..count)
+                        .flat_map(|at| moved(&part, at * part.size))
+                        .take(MAX_FIELDS + 1)
+                        .collect(),
+                };
+                (fields.len() <= MAX_FIELDS).then_some(Element { size, fields })
+            }
+            CXType_Record => {
+                let mut members = Vec::<CXCursor>::new();
+                call!(clang_Type_visitFields(of, collect, (&raw mut members).cast()));
+                let (mut fields, mut end) = (Vec::new(), 0);
+                for member in members {
+                    let offset =
+                        u64::try_from(call!(clang_Cursor_getOffsetOfField(member))).ok()? / 8;
+                    let part = element(call!(clang_getCursorType(member)))?;
+                    // Nothing says which member of a union was written.
+                    if offset < end {
+                        let scalar = Scalar::Unsigned(1);
+                        return Some(Element {
+                            size,
+                            fields: vec![Field { offset: 0, scalar, count: size }],
+                        });
+                    }
+                    fields.extend(moved(&part, offset));
+                    end = offset + part.size;
+                }
+                (fields.len() <= MAX_FIELDS).then_some(Element { size, fields })
+            }
+            _ => None,
+        }
+    }
+}
+
+fn moved(element: &Element, distance: u64) -> impl Iterator<Item = Field> {
+    element.fields.iter().map(move |field| Field { offset: field.offset + distance, ..*field })
+}
+
+extern "C" fn collect(
+    member: CXCursor,
+    list: clang_sys::CXClientData,
+) -> clang_sys::CXVisitorResult {
+    // SAFETY: `element` passed its list, which it does not touch until libclang returns.
+    unsafe { (*list.cast::<Vec<CXCursor>>()).push(member) };
+    clang_sys::CXVisit_Continue
+}
