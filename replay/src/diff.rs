@@ -56,13 +56,13 @@ pub fn diff(
     };
     let first = run(0, None)?;
     let second = run(1, Some(&first))?;
-    let mut names_of_types = first.type_names.clone();
-    names_of_types.extend(second.type_names.clone());
+    let mut parameters = first.parameters.clone();
+    parameters.extend(second.parameters.clone());
     let mut judge = Judge {
         trace,
         names: &names,
         tolerance: options.tolerance,
-        types: Types::new(trace, stage.survey.model.devices(), &options.compiler, &names_of_types),
+        types: Types::new(trace, stage.survey.model.devices(), &options.compiler, &parameters),
     };
     let (mut found, mut close) = judge.launches(&first, &second, None);
     if !found.is_empty() {
@@ -139,9 +139,9 @@ impl Judge<'_> {
                             .launches
                             .iter()
                             .find(|l| problem.kernel.as_deref() == Some(&l.kernel.name));
-                        let launch = launch
-                            .zip(objects)
-                            .map(|(launch, objects)| Launched::new(launch, objects));
+                        let launch = launch.zip(objects).map(|(launch, objects)| {
+                            Launched::new(&self.types.annotated(launch), objects)
+                        });
                         found.push(Problem { launch, ..problem });
                     }
                     None => close += u64::from(is_close),
@@ -182,7 +182,14 @@ impl Judge<'_> {
                 difference.unstable = true;
                 format!("a launch is unstable: it differs between two runs on {}", self.names[side])
             }
-            None => format!("from equal inputs, {}", difference.summary()),
+            None => match second.together.get(&command.call.id) {
+                Some(count) => format!(
+                    "after {count} launches that waited for a user event together, of which this \
+                     is the last to write it, {}",
+                    difference.summary()
+                ),
+                None => format!("from equal inputs, {}", difference.summary()),
+            },
         };
         let name_of = |launch: &cltape_model::Launch| launch.kernel.name.to_string();
         Some(Some(Problem {

@@ -6,6 +6,7 @@ use std::fs::File;
 use std::io::{BufRead, BufReader};
 use std::path::{Path, PathBuf};
 
+use cltape_format::facts::KernelParam;
 use cltape_format::{CallId, Data};
 use serde::{Deserialize, Serialize};
 
@@ -76,7 +77,10 @@ pub enum Message {
     Note(String),
     Halt(Halt),
     Kept(Piece, Data),
-    TypeName(Parameter, String),
+    /// What this driver says of a parameter, where the recorded one said nothing.
+    Parameter(Parameter, KernelParam),
+    /// This launch was inspected together with so many, itself included.
+    Together(CallId, usize),
     Timing(String, Total),
 }
 

@@ -17,7 +17,7 @@ pub fn replay(trace: &Trace, options: &Options, observer: &dyn Observer) -> Resu
     let first = stage.run(&placement, task, None)?;
     remarks.add(&first);
     let mut types =
-        Types::new(trace, stage.survey.model.devices(), &options.compiler, &first.type_names);
+        Types::new(trace, stage.survey.model.devices(), &options.compiler, &first.parameters);
     let mut verdict = judge::judge(trace, &first, &[], &mut types, options.tolerance);
 
     // A program may read back bytes that it never wrote. Those follow whatever fresh memory is

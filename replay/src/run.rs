@@ -4,6 +4,7 @@ use std::collections::{BTreeMap, HashMap};
 use std::io;
 use std::path::Path;
 
+use cltape_format::facts::KernelParam;
 use cltape_format::read::{MissingData, Trace};
 use cltape_format::{CallId, Data};
 use tempfile::TempDir;
@@ -24,7 +25,8 @@ pub struct Run {
     pub adaptations: Vec<String>,
     pub notes: Vec<String>,
     pub kept: HashMap<Piece, Data>,
-    pub type_names: HashMap<Parameter, String>,
+    pub parameters: HashMap<Parameter, KernelParam>,
+    pub together: HashMap<CallId, usize>,
     pub timing: BTreeMap<String, Total>,
     store: Trace,
     folder: TempDir,
@@ -37,7 +39,7 @@ impl Run {
         players: impl Iterator<Item = (u32, &'a Seat, Option<Halt>)>,
     ) -> io::Result<Self> {
         let store = Trace::open(&Folder(folder.path()).store()).map_err(io::Error::other)?;
-        let (adaptations, notes, kept, type_names, timing) = Default::default();
+        let (adaptations, notes, kept, parameters, together, timing) = Default::default();
         let (recorded_failures, halt) = Default::default();
         let mut run = Self {
             calls: 0,
@@ -48,7 +50,8 @@ impl Run {
             adaptations,
             notes,
             kept,
-            type_names,
+            parameters,
+            together,
             timing,
             store,
             folder,
@@ -74,7 +77,8 @@ impl Run {
             Message::Adapted(text) => self.adaptations.push(text),
             Message::Note(text) => self.notes.push(text),
             Message::Kept(piece, data) => drop(self.kept.insert(piece, data)),
-            Message::TypeName(parameter, name) => drop(self.type_names.insert(parameter, name)),
+            Message::Parameter(which, param) => drop(self.parameters.insert(which, param)),
+            Message::Together(call, launches) => drop(self.together.insert(call, launches)),
             Message::Timing(kernel, total) => self.timing.entry(kernel).or_default().add(total),
         }
     }

@@ -60,6 +60,8 @@ impl<'a> Stage<'a> {
         if survey.calls == 0 {
             return Err(Error::NoCalls);
         }
+        // Read-backs are compared by their hashes, so nothing else would notice damaged data.
+        trace.check_data();
         let environment = env::vars_os().chain(options.environment.iter().cloned()).collect();
         let opencl = OpenCl::load()?;
         Ok(Self { survey, opencl, trace, options, observer, environment, passes: Cell::new(0) })

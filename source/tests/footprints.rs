@@ -1,6 +1,6 @@
 mod common;
 
-use cltape_source::{Compiler, Error, KernelFootprint, Target, Unit};
+use cltape_source::{Compiler, Element, Error, Field, KernelFootprint, Scalar, Target, Unit};
 
 fn unit(source: &str, options: &str) -> Unit {
     Unit { source: source.into(), options: options.into(), ..Unit::default() }
@@ -184,4 +184,25 @@ fn an_error_in_one_body_leaves_other_kernels_whole() {
 fn a_source_that_hides_all_kernels_is_an_error() {
     let result = footprints(&[unit("#include \"lost.h\"\nKERNEL(k)", "")], &Target::default());
     assert!(matches!(result, Err(Error::DoesNotCompile(why)) if why.contains("lost.h")));
+}
+
+#[test]
+fn pointers_are_followed_through_typedefs_structs_and_vectors() {
+    let source = "typedef REAL real;\n\
+                  typedef struct { char kind; real at[2][2]; float3 speed; } particle;\n\
+                  typedef union { int whole; float part; } either;\n\
+                  kernel void k(global real *a, constant particle *b, global either *c, int n) {}";
+    let [kernel] = &kernels(source, "-DREAL=float")[..] else { panic!() };
+    let element = |size, fields: &[(u64, Scalar, u64)]| {
+        let fields = fields.iter().map(|&(offset, scalar, count)| Field { offset, scalar, count });
+        Some(Element { size, fields: fields.collect() })
+    };
+    let (float, byte) = (Scalar::Float(4), Scalar::Unsigned(1));
+    let expected = [
+        element(4, &[(0, float, 1)]),
+        element(48, &[(0, Scalar::Signed(1), 1), (4, float, 4), (32, float, 3)]),
+        element(4, &[(0, byte, 4)]),
+        None,
+    ];
+    assert_eq!(kernel.pointees, expected);
 }

@@ -40,9 +40,7 @@ impl Bench {
     pub fn scenarios(&self, program: &str) -> Vec<String> {
         let list = self.run(&format!("{program} --list")).expect(0).stdout;
         assert!(!list.is_empty());
-        let all = list.lines().map(|scenario| format!("{program} {scenario}"));
-        // Its replay frees memory that commands still use, and crashes in some runs.
-        all.filter(|scenario| scenario != "svm enqueue-free-callback").collect()
+        list.lines().map(|scenario| format!("{program} {scenario}")).collect()
     }
 
     /// A script of `corpus/`.

@@ -4,9 +4,10 @@ use std::collections::HashMap;
 use std::rc::Rc;
 
 use cltape_format::CallId;
+use cltape_format::facts::{KernelDetails, KernelParam};
 use cltape_format::image::Image;
 use cltape_format::read::Trace;
-use cltape_model::Devices;
+use cltape_model::{Devices, Kernel, Launch};
 use cltape_source::{Compiler, Element, Inspector, Scalar};
 use opencl_sys as cl;
 
@@ -19,8 +20,8 @@ pub struct Types<'a> {
     trace: &'a Trace,
     devices: &'a Devices,
     inspector: Inspector<'a>,
-    /// What the replaying driver called the parameters that the recorded one did not name.
-    names: &'a HashMap<Parameter, String>,
+    /// What the replaying driver says of the parameters that the recorded one did not describe.
+    parameters: &'a HashMap<Parameter, KernelParam>,
 }
 
 #[derive(Debug, Clone)]
@@ -35,9 +36,24 @@ impl<'a> Types<'a> {
         trace: &'a Trace,
         devices: &'a Devices,
         compiler: &'a Compiler,
-        names: &'a HashMap<Parameter, String>,
+        parameters: &'a HashMap<Parameter, KernelParam>,
     ) -> Self {
-        Self { trace, devices, inspector: Inspector::new(compiler), names }
+        Self { trace, devices, inspector: Inspector::new(compiler), parameters }
+    }
+
+    fn param<'k>(&'k self, kernel: &'k Kernel, index: u64) -> Option<&'k KernelParam> {
+        let replayed = || {
+            self.parameters.get(&(kernel.build.as_ref()?.call.id, kernel.name.to_string(), index))
+        };
+        kernel.param(index).or_else(replayed)
+    }
+
+    /// The launch, with all that any driver has said of its parameters.
+    pub fn annotated(&self, launch: &Launch) -> Launch {
+        let (mut launch, indices) = (launch.clone(), 0..launch.kernel.arguments.len() as u64);
+        let params = indices.map(|index| self.param(&launch.kernel, index).cloned()).collect();
+        launch.kernel.details = Some(Rc::new(KernelDetails { params, figures: Vec::new() }));
+        launch
     }
 
     /// By the image's format, a driver's name for the parameter's type, or the source.
@@ -47,10 +63,8 @@ impl<'a> Types<'a> {
         }
         let (launch, index) = writer.argument()?;
         let kernel = &launch.kernel;
-        let replayed =
-            || self.names.get(&(kernel.build.as_ref()?.call.id, kernel.name.to_string(), index));
-        let name = kernel.param(index).map(|param| &param.type_name).or_else(replayed);
-        let element = name.and_then(|name| Element::named(name)).or_else(|| {
+        let param = self.param(kernel, index);
+        let element = param.and_then(|param| Element::named(&param.type_name)).or_else(|| {
             let device = &self.devices[writer.command.device?];
             let kernels =
                 self.inspector.kernels(self.trace, kernel.build.as_deref(), device).ok()?;

@@ -14,12 +14,20 @@ const EQUIVALENTS: &[(Function, Function)] = &[
     (Function::clCreateCommandQueueWithProperties, Function::clCreateCommandQueue),
     (Function::clCreateBufferWithPropertiesINTEL, Function::clCreateBufferWithProperties),
     (Function::clCreateBufferWithProperties, Function::clCreateBuffer),
+    (Function::clCreateSamplerWithProperties, Function::clCreateSampler),
     (Function::clCreateImageWithProperties, Function::clCreateImage),
     (Function::clCreateProgramWithILKHR, Function::clCreateProgramWithIL),
     (Function::clCreateProgramWithIL, Function::clCreateProgramWithILKHR),
     (Function::clCreateSubDevicesEXT, Function::clCreateSubDevices),
     (Function::clRetainDeviceEXT, Function::clRetainDevice),
     (Function::clReleaseDeviceEXT, Function::clReleaseDevice),
+];
+
+/// The properties of a sampler, each with its parameter in `clCreateSampler` and its default.
+const SAMPLER_PROPERTIES: [(u32, Arg, u32); 3] = [
+    (cl::CL_SAMPLER_NORMALIZED_COORDS, Arg::normalized_coords, cl::CL_TRUE),
+    (cl::CL_SAMPLER_ADDRESSING_MODE, Arg::addressing_mode, cl::CL_ADDRESS_CLAMP),
+    (cl::CL_SAMPLER_FILTER_MODE, Arg::filter_mode, cl::CL_FILTER_NEAREST),
 ];
 
 impl Player<'_> {
@@ -80,6 +88,12 @@ impl Player<'_> {
         if function == Function::clCreateCommandQueue {
             request.set(Arg::properties, call.args().queue_flags());
         }
+        if function == Function::clCreateSampler && function != call.function {
+            for (key, arg, default) in SAMPLER_PROPERTIES {
+                let given = call.args().get(Arg::properties).property(key);
+                request.set(arg, given.map_or(default.into(), Value::int));
+            }
+        }
         self.enable_profiling(call, &mut request);
         Ok(request)
     }
@@ -93,6 +107,9 @@ impl Player<'_> {
                 .iter()
                 .step_by(2)
                 .all(|key| key.int() == u64::from(cl::CL_QUEUE_PROPERTIES)),
+            Function::clCreateSampler => properties.iter().step_by(2).all(|key| {
+                SAMPLER_PROPERTIES.iter().any(|(known, ..)| key.int() == u64::from(*known))
+            }),
             _ => properties.is_empty() || function.position(Arg::properties).is_some(),
         };
         let next = |function: &Function| {

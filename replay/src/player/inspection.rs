@@ -53,11 +53,7 @@ impl Player<'_> {
     /// last one that may have written it.
     pub(super) fn inspect_waiting(&mut self) -> Result {
         let waiting = std::mem::take(&mut self.inspection.waiting);
-        if waiting.len() > 1 {
-            self.log.note(
-                "launches that waited for a user event were compared only after the last of them",
-            );
-        }
+
         let mut last_writers = HashMap::new();
         for (index, (command, queue)) in waiting.iter().enumerate() {
             // SAFETY: the queue is alive, as releases are put off while launches wait.
@@ -66,6 +62,9 @@ impl Player<'_> {
             last_writers.extend(written.map(|(allocation, _)| (allocation.call.number, index)));
         }
         for (index, (command, queue)) in waiting.iter().enumerate() {
+            if waiting.len() > 1 {
+                self.log.write(&Message::Together(command.call.id, waiting.len()));
+            }
             for (at, access) in command.accesses.iter().enumerate() {
                 let is_last = access
                     .allocation()

@@ -20,7 +20,7 @@ use crate::job::{Halt, Message};
 pub struct Kernels {
     /// What this driver says of a kernel's parameter, where the recorded one said nothing.
     params: HashMap<(ObjectId, u64), Option<KernelParam>>,
-    /// The parameters whose types the supervisor has been told.
+    /// The parameters of which the supervisor has been told.
     told: HashSet<Parameter>,
 }
 
@@ -85,6 +85,10 @@ impl Player<'_> {
 
     pub(super) fn set_arg(&mut self, call: &Call) -> Result {
         let args = call.args();
+        if self.job.task.inspects() {
+            // A launch that differs is shown with the names and types of its arguments.
+            self.param(call);
+        }
         let (status, _) = self.argument(call)?.issue();
         if status == cl::CL_SUCCESS && call.error().is_some() {
             // The recorded kernel had kept the value before.
@@ -180,7 +184,7 @@ impl Player<'_> {
         if let Some((param, build)) = param.as_ref().zip(recorded.build.as_ref()) {
             let parameter = (build.call.id, recorded.name.to_string(), index);
             if self.kernels.told.insert(parameter.clone()) {
-                self.log.write(&Message::TypeName(parameter, param.type_name.clone()));
+                self.log.write(&Message::Parameter(parameter, param.clone()));
             }
         }
         self.kernels.params.insert((id, index), param.clone());

@@ -29,12 +29,15 @@ fn cut_anywhere() {
 }
 
 #[test]
-fn damaged_in_its_calls() {
+fn damaged_anywhere() {
     let bench = Bench::on_pocl();
-    let mut trace = fs::read(bench.trace_of("processes plain")).unwrap();
-    let at = HEADER_PAGE + 100;
-    trace[at] ^= 0x10;
-    is_no_match(&bench, &trace, "damaged", at);
+    let whole = fs::read(bench.trace_of("processes plain")).unwrap();
+    // The zeros at a chunk's end mean nothing.
+    for at in (HEADER_PAGE..whole.len()).filter(|&at| whole[at] != 0).step_by(997) {
+        let mut damaged = whole.clone();
+        damaged[at] ^= 0x10;
+        is_no_match(&bench, &damaged, "damaged", at);
+    }
 }
 
 #[test]
