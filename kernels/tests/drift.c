@@ -141,6 +141,13 @@ static void special_values(void)
              ITEMS);
 }
 
+static void doubles(void)
+{
+    run_once("#pragma OPENCL EXTENSION cl_khr_fp64 : enable\n"
+             "kernel void k(global double *data) { *data = 1.0 / 3; }\n",
+             1);
+}
+
 // Only the source says what these names stand for.
 #define PARTICLE "typedef float real;\ntypedef struct { char kind; real at[2]; int id; } particle;\n"
 
@@ -178,6 +185,7 @@ int main(int argc, char **argv)
         {"three-units", three_units},
         {"outliers", outliers},
         {"special-values", special_values},
+        {"doubles", doubles},
         {"struct-rounding", struct_rounding},
         {"struct-integer", struct_integer},
         {"unstable-then-planted", unstable_then_planted},

@@ -6,6 +6,7 @@ use std::process::ExitCode;
 
 use cltape_replay::Options;
 
+use crate::emulation::{Emulate, Emulation};
 use crate::replaying::{self, Progress};
 use crate::traces;
 
@@ -29,6 +30,8 @@ pub struct Args {
     #[arg(long, value_name = "DIR")]
     save_outputs: Option<PathBuf>,
     #[command(flatten)]
+    emulate: Emulate,
+    #[command(flatten)]
     shared: replaying::Shared,
 }
 
@@ -38,11 +41,14 @@ fn parse_mapping(text: &str) -> Result<(String, String), &'static str> {
 }
 
 pub fn run(args: Args) -> anyhow::Result<ExitCode> {
+    let emulation = args.emulate.prepare()?;
+    let environment = emulation.as_ref().map_or(Ok(Vec::new()), Emulation::player_environment)?;
     let trace = traces::open(&args.trace)?;
     let Args { device, map, timing, save_outputs, shared, .. } = args;
-    let options = Options { device, map, timing, save_outputs, ..shared.options()? };
+    let options = Options { environment, device, map, timing, save_outputs, ..shared.options()? };
     let report = cltape_replay::replay(&trace, &options, &Progress::default());
     traces::report_flaws(&trace);
+    emulation.into_iter().for_each(Emulation::conclude);
     let report = report?;
     shared.print(&report, report.outcome)
 }

@@ -7,6 +7,7 @@ mod cache;
 mod check;
 mod corpus;
 mod damage;
+mod diff;
 mod doctor;
 mod emulate;
 mod endings;

@@ -52,7 +52,7 @@ impl<'a> Types<'a> {
     pub fn annotated(&self, launch: &Launch) -> Launch {
         let (mut launch, indices) = (launch.clone(), 0..launch.kernel.arguments.len() as u64);
         let params = indices.map(|index| self.param(&launch.kernel, index).cloned()).collect();
-        launch.kernel.details = Some(Rc::new(KernelDetails { params, figures: Vec::new() }));
+        launch.kernel.details = Some(Rc::new(KernelDetails { params, ..KernelDetails::default() }));
         launch
     }
 

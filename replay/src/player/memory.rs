@@ -27,12 +27,18 @@ const HOST_ACCESS: u64 =
 #[derive(Default)]
 pub struct Memory {
     pub shared: Relocation,
-    /// For each object with `CL_MEM_USE_HOST_PTR`: the recorded range, its start here, and its
-    /// room unless it lies in the mirror.
-    host_pointers: HashMap<ObjectId, (Range<u64>, u64, Option<Weak<Room>>)>,
+    host_pointers: HashMap<ObjectId, HostPointer>,
     /// The allocations that no command has used yet, by the call that made them, each with whether
     /// the program gave it contents.
     unused: HashMap<u64, bool>,
+}
+
+/// The memory of an object with `CL_MEM_USE_HOST_PTR`.
+struct HostPointer {
+    recorded: Range<u64>,
+    start: u64,
+    /// `None` where it lies in the mirror.
+    room: Option<Weak<Room>>,
 }
 
 /// Frees a `host_ptr` when the driver is done with it.
@@ -99,7 +105,10 @@ impl Player<'_> {
         self.memory.unused.insert(call.number, recorded != 0);
         let Some(range) = range.filter(|_| is_in_place) else { return Ok(()) };
         let room = room.map(Arc::new);
-        self.memory.host_pointers.insert(id, (range, here, room.as_ref().map(Arc::downgrade)));
+        self.memory.host_pointers.insert(
+            id,
+            HostPointer { recorded: range, start: here, room: room.as_ref().map(Arc::downgrade) },
+        );
         if let Some(room) = room {
             let words = [mem, word(free_host_pointer as *const ()), word(Arc::into_raw(room))];
             // SAFETY: the object was just made, and the callback takes what it is given.
@@ -144,7 +153,8 @@ impl Player<'_> {
             let here = self.locate(recorded).ok_or_else(missing)?;
             return self.upload(Some(&snapshot.data), recorded, here, true);
         };
-        let (whole, start, room) = self.memory.host_pointers.get(&mem).ok_or_else(missing)?;
+        let HostPointer { recorded: whole, start, room } =
+            self.memory.host_pointers.get(&mem).ok_or_else(missing)?;
         let is_within = whole.start <= range.start && range.end <= whole.end;
         let room = room.as_ref().map(|room| room.upgrade().ok_or_else(missing)).transpose()?;
         let here = is_within.then(|| recorded.moved_to(start + (range.start - whole.start)));

@@ -23,16 +23,14 @@ fn a_result_that_depends_on_the_driver_is_a_mismatch_elsewhere() {
     pocl.replay(&trace).matches_wholly().has("/launches", 2);
 
     let call = last_call(&pocl, &trace, "clEnqueueReadBuffer");
-    // 300 and 120, as little-endian words.
-    let difference = json!({
-        "size": 4, "bytes": 2, "offset": 0, "recorded": 44, "replayed": 120, "unstable": false
-    });
+    let first = json!({"index": 0, "offset": 0, "expected": "300", "actual": "120"});
     (oclgrind.replay(&trace).is("mismatch"))
         .has("/checks", json!({"exact": 1, "close": 0, "different": 1, "skipped": 0}))
         .has("/problem/call", call.clone())
-        .has("/problem/difference", difference);
+        .has("/problem/difference/first", first);
     let text = oclgrind.command("cltape replay").arg(&trace).run().expect(1);
-    text.prints("mismatch: 2 of 4 bytes").prints(&format!("call {call}, clEnqueueReadBuffer"));
+    text.prints("mismatch: 1 uint element differs")
+        .prints(&format!("call {call}, clEnqueueReadBuffer"));
 }
 
 /// PoCL takes its buffers from malloc, which this makes fill them with something else than zeros.
@@ -52,7 +50,7 @@ fn a_real_difference_among_such_bytes_is_still_a_mismatch() {
     let pocl = pocl_with_dirty_memory();
     let trace = pocl.trace_of("unportable version-amid-unwritten");
     let report = Bench::on(&[Driver::Oclgrind]).replay(&trace).is("mismatch");
-    report.has("/problem/difference/offset", 404).has("/problem/difference/bytes", 2);
+    report.has("/problem/difference/first/index", 101).has("/problem/difference/elements", 1);
 }
 
 #[test]
