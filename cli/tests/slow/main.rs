@@ -3,6 +3,8 @@
 
 mod corpus;
 mod drivers;
+mod mpi;
+mod piglit;
 #[allow(dead_code, reason = "the other tests use the rest")]
 #[path = "../it/round_trip.rs"]
 mod round_trip;
