@@ -75,17 +75,15 @@ pub fn check_size_limit(end: u64) -> io::Result<()> {
     if end > limit.rlim_cur { Err(io::ErrorKind::FileTooLarge.into()) } else { Ok(()) }
 }
 
-/// Reserves disk space, so that a full disk is an error now and no SIGBUS later.
+/// Reserves disk space, so that a full disk is an error now and no SIGBUS later. Writing zeros
+/// does that on every file system, and fills the page cache faster than faults would.
 pub(crate) fn allocate(file: &File, offset: u64, len: u64) -> io::Result<()> {
+    const STEP: usize = 256 << 10;
     check_size_limit(offset + len)?;
-    loop {
-        // SAFETY: the descriptor is open.
-        match unsafe { libc::posix_fallocate(file.as_raw_fd(), offset as _, len as _) } {
-            0 => return Ok(()),
-            libc::EINTR => {}
-            error => return Err(io::Error::from_raw_os_error(error)),
-        }
-    }
+    let zeros = vec![0; STEP.min(len as usize)];
+    (offset..offset + len).step_by(STEP).try_for_each(|at| {
+        file.write_all_at(&zeros[..zeros.len().min((offset + len - at) as usize)], at)
+    })
 }
 
 /// Maps all pages in at once, which costs a fraction of a fault for each. Older kernels refuse.

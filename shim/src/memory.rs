@@ -34,7 +34,7 @@ pub fn runs<'a>(layout: Layout) -> Option<impl Iterator<Item = &'a [u8]>> {
 /// on nearly every call: arguments come from the same few pages again and again.
 #[inline(always)]
 pub fn small<'a>(address: u64, len: u64) -> Option<&'a [u8]> {
-    static TRUSTED: [AtomicU64; 251] = [const { AtomicU64::new(u64::MAX) }; _];
+    static TRUSTED: [AtomicU64; 256] = [const { AtomicU64::new(u64::MAX) }; _];
     let page = address / PAGE;
     let slot = &TRUSTED[page as usize % TRUSTED.len()];
     if len <= PAGE - address % PAGE && slot.load(Ordering::Relaxed) == page {

@@ -2,7 +2,7 @@
 //! a few nanoseconds. It goes straight from the program's words into the trace.
 
 use cltape_format::api::Function;
-use cltape_format::{Return, Value, query};
+use cltape_format::{Value, query};
 use opencl_sys::CL_SUCCESS;
 
 use crate::commands::Target;
@@ -18,7 +18,7 @@ pub fn record(session: &Session, words: [u64; 4], forward: impl FnOnce() -> u64)
         if let (Some(Some(handle)), CL_SUCCESS) = (named, status as i32) {
             remember(session, words, handle);
         }
-        session.write(|lane| lane.exit(&Return { status: status as i32, ..Return::default() }));
+        session.write(|lane| lane.exit_quickly(status as i32));
     });
     status
 }
@@ -32,7 +32,7 @@ fn enter(session: &Session, [kernel, index, size, value]: [u64; 4]) -> Option<u6
     let lookalike = bits.and_then(|bits| Some((bits, session.handles.id(bits)?)));
     let id = session.handles.id(kernel);
     session.write(|lane| {
-        lane.enter_with(Function::clSetKernelArg, |arguments| {
+        lane.enter_quickly(Function::clSetKernelArg, |arguments| {
             match id {
                 Some(id) => arguments.object(id),
                 None => arguments.value(&session.handles.value(kernel)),

@@ -5,9 +5,7 @@ mod corpus;
 mod drivers;
 mod mpi;
 mod piglit;
-#[allow(dead_code, reason = "the other tests use the rest")]
 #[path = "../it/round_trip.rs"]
-mod round_trip;
-#[allow(dead_code, reason = "the other tests use the rest")]
+pub mod round_trip;
 #[path = "../it/support.rs"]
-mod support;
+pub mod support;

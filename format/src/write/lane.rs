@@ -5,6 +5,7 @@ use std::sync::Arc;
 
 use super::TraceFile;
 use super::chunks::Chunks;
+use super::clock::Clock;
 use crate::api::Function;
 use crate::container::RECORDS;
 use crate::record::{self, Fact};
@@ -16,6 +17,7 @@ const CHUNK_LIMIT: u64 = 256 << 10;
 #[derive(Debug)]
 pub struct Lane {
     chunks: Chunks,
+    clock: Clock,
     time: u64,
     encoder: Encoder,
 }
@@ -23,7 +25,7 @@ pub struct Lane {
 impl Lane {
     pub fn new(file: Arc<TraceFile>, process: u32) -> Self {
         let chunks = Chunks::new(file, RECORDS, process, CHUNK_LIMIT);
-        Self { chunks, time: 0, encoder: Encoder::default() }
+        Self { chunks, clock: Clock::default(), time: 0, encoder: Encoder::default() }
     }
 
     /// Says whose the records from here on are. A lane can outlive its thread and serve another.
@@ -32,27 +34,46 @@ impl Lane {
     }
 
     pub fn enter(&mut self, args: Args<'_>) -> io::Result<CallId> {
-        self.enter_with(args.function, |body| args.values.iter().for_each(|v| body.value(v)))
-    }
-
-    /// `arguments` must write one value for each of the function's parameters.
-    #[inline(always)]
-    pub fn enter_with(
-        &mut self,
-        function: Function,
-        arguments: impl FnOnce(&mut Encoder),
-    ) -> io::Result<CallId> {
-        self.append(record::ENTER, self.chunks.file.now(), |body| {
-            body.int(function.0.into());
-            arguments(body);
-        })?;
+        let arguments = |body: &mut Encoder| args.values.iter().for_each(|value| body.value(value));
+        self.enter_at(self.chunks.file.now(), args.function, arguments)?;
         Ok(CallId(self.chunks.lane(), self.time))
     }
 
     /// Ends the latest call that is still open.
-    #[inline(always)]
     pub fn exit(&mut self, returned: &Return) -> io::Result<()> {
         self.append(record::EXIT, self.chunks.file.now(), |body| body.returned(returned))
+    }
+
+    /// For a call so short that building its values and reading the clock would be most of its
+    /// cost. `arguments` must write one value for each of the function's parameters.
+    #[inline(always)]
+    pub fn enter_quickly(
+        &mut self,
+        function: Function,
+        arguments: impl FnOnce(&mut Encoder),
+    ) -> io::Result<()> {
+        let time = self.clock.roughly(&self.chunks.file);
+        self.enter_at(time, function, arguments)
+    }
+
+    /// Ends such a call, which gives back only a status.
+    #[inline(always)]
+    pub fn exit_quickly(&mut self, status: i32) -> io::Result<()> {
+        let time = self.clock.roughly(&self.chunks.file);
+        self.append(record::EXIT, time, |body| body.int(status as u64))
+    }
+
+    #[inline(always)]
+    fn enter_at(
+        &mut self,
+        time: u64,
+        function: Function,
+        arguments: impl FnOnce(&mut Encoder),
+    ) -> io::Result<()> {
+        self.append(record::ENTER, time, |body| {
+            body.int(function.0.into());
+            arguments(body);
+        })
     }
 
     pub fn fact(&mut self, fact: &Fact) -> io::Result<()> {

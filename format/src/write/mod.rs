@@ -4,6 +4,7 @@
 
 mod blocks;
 mod chunks;
+mod clock;
 mod file;
 mod lane;
 

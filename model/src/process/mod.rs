@@ -1,9 +1,12 @@
 //! One process, folded over its calls and facts.
 
+mod changes;
+mod creation;
+
 use std::collections::VecDeque;
 use std::rc::Rc;
 
-use cltape_format::api::{Action, Arg, Function, ObjectType, Returns, Work};
+use cltape_format::api::{Action, Arg, Function, Work};
 use cltape_format::facts::{self, End};
 use cltape_format::mappings::{Mapping, Mappings, maps_writable};
 use cltape_format::pending::{Pending, Tickets};
@@ -14,10 +17,7 @@ use opencl_sys as cl;
 use rustc_hash::FxHashMap;
 
 use crate::memory::SharedMemory;
-use crate::{
-    Allocation, Argument, Build, Command, CommandBuffer, Device, DeviceId, Effect, Kernel, Machine,
-    Mem, Objects, Origin, Program, Queue, State,
-};
+use crate::{Allocation, Command, Device, DeviceId, Effect, Machine, Objects, State};
 
 /// An event lives through its callbacks, even if the program has released it. No record says when
 /// a callback returns, so one is taken to run until this many more have begun.
@@ -199,184 +199,6 @@ impl Process {
         }
     }
 
-    pub(crate) fn finish(&mut self, end: End, effects: &mut Vec<Effect>) {
-        self.end = Some(end);
-        let owned = self.objects.iter().filter_map(|object| match &object.state {
-            State::Mem(mem) if !mem.is_view => Some(&mem.allocation),
-            _ => None,
-        });
-        let mut freed: Vec<_> = owned.chain(self.shared.0.values()).cloned().collect();
-        freed.sort_unstable_by_key(|allocation| allocation.call.number);
-        effects.extend(freed.into_iter().map(Effect::Freed));
-    }
-
-    fn end_callbacks(&mut self, still_running: usize, effects: &mut Vec<Effect>) {
-        while self.called_back.len() > still_running
-            && let Some(event) = self.called_back.pop_front()
-        {
-            let ended = self.objects.let_go(event);
-            self.bury(ended, effects);
-        }
-    }
-
-    fn bury(&mut self, ended: Vec<(ObjectId, State)>, effects: &mut Vec<Effect>) {
-        for (id, state) in ended {
-            match state {
-                State::Mem(mem) => {
-                    self.mappings.end_all(|mapping| mapping.mem == Some(id));
-                    effects.extend((!mem.is_view).then_some(Effect::Freed(mem.allocation)));
-                }
-                State::Context(_) => effects.push(Effect::ContextEnded(id)),
-                _ => {}
-            }
-        }
-    }
-
-    fn create_mem(&mut self, call: &Rc<Call>, effects: &mut Vec<Effect>) {
-        let Some((mem, viewed)) = Mem::created_by(call, &self.objects, &self.shared) else {
-            return;
-        };
-        effects.extend((!mem.is_view).then(|| Effect::Requested(Rc::clone(&mem.allocation))));
-        if let Some(id) = call.result().object() {
-            let parent = viewed.or(call.args().subject());
-            self.objects.create(id, call.number, parent, State::Mem(Box::new(mem)));
-        }
-    }
-
-    /// Adds the objects that a successful call creates, other than memory.
-    fn create(&mut self, call: &Call, machine: &Machine) {
-        let (args, objects) = (call.args(), &mut self.objects);
-        let listed = call.output(Arg::kernels).objects().chain(call.output(Arg::devices).objects());
-        for id in call.result().object().into_iter().chain(listed) {
-            let mut parent = args.subject();
-            let device = || objects.devices_of(args.object(Arg::device)?).first().copied();
-            let state = match call.action() {
-                Action::CreateSubDevices => device().map(State::Device),
-                Action::CreateContext => Some(State::Context(Rc::default())),
-                Action::CreateQueue => {
-                    let in_order = args.queue_flags() & OUT_OF_ORDER == 0;
-                    Some(State::Queue(Queue { device: device(), in_order }))
-                }
-                Action::CreateProgram => {
-                    let origin = Origin::of(call, objects, &machine.binaries);
-                    Some(State::Program(Box::new(Program::new(origin))))
-                }
-                Action::CreateKernels => {
-                    let build = parent.and_then(|id| objects.program(id)?.build.clone());
-                    let name = args.get(Arg::kernel_name).text();
-                    Some(State::Kernel(Box::new(Kernel::new(&name, build))))
-                }
-                Action::CloneKernel => {
-                    let original = parent.and_then(|id| objects.kernel(id)).cloned();
-                    parent = parent.and_then(|id| objects.get(id)?.parent);
-                    original.map(|kernel| State::Kernel(Box::new(kernel)))
-                }
-                Action::CreateCommandBuffer => {
-                    parent = args.queue();
-                    Some(State::CommandBuffer(CommandBuffer { queue: parent, commands: vec![] }))
-                }
-                Action::CreateUserEvent => {
-                    self.pending.add_user_event(id);
-                    Some(State::Event)
-                }
-                Action::CreateSampler => Some(State::Sampler),
-                Action::Import => Some(State::Imported),
-                _ => None,
-            };
-            if let Some(state) = state {
-                objects.create(id, call.number, parent, state);
-            }
-        }
-    }
-
-    /// Follows a successful call that changes an object.
-    fn change(
-        &mut self,
-        call: &Rc<Call>,
-        thread: u64,
-        machine: &mut Machine,
-        effects: &mut Vec<Effect>,
-    ) -> Option<()> {
-        let (args, objects) = (call.args(), &mut self.objects);
-        let subject = args.subject()?;
-        match call.action() {
-            Action::Retain => objects.retain(subject),
-            Action::Release => {
-                let ended = objects.release(subject);
-                self.bury(ended, effects);
-                if call.function == Function::clReleaseContext {
-                    self.end_callbacks(0, effects);
-                }
-            }
-            Action::SetCallback if call.function == Function::clSetEventCallback => {
-                objects.hold(subject)
-            }
-            Action::Free => effects.push(Effect::Freed(self.shared.0.remove(&args.int(Arg::ptr))?)),
-            Action::SetQueueFlags if args.queue_flags() & OUT_OF_ORDER != 0 => {
-                objects.queue_mut(subject)?.in_order = args.int(Arg::enable) == 0;
-            }
-            Action::SetArg => {
-                let object = objects.kernel(subject)?.object_named_by(call, objects);
-                let argument = Argument { set_by: Rc::clone(call), thread, object };
-                let arguments = Rc::make_mut(&mut objects.kernel_mut(subject)?.arguments);
-                arguments.insert(args.int(Arg::arg_index), argument);
-            }
-            Action::SetExecInfo if !args.get(Arg::param_value).list().is_empty() => {
-                let pointers =
-                    args.get(Arg::param_value).list().iter().map(|pointer| pointer.int());
-                objects.kernel_mut(subject)?.indirect = pointers.collect();
-            }
-            Action::SetUserEvent if args.int(Arg::execution_status) == 0 => {
-                self.pending.open_user_event(subject);
-            }
-            Action::SetUserEvent => {
-                let aborted = self.pending.fail_user_event(subject);
-                effects.extend(aborted.into_iter().map(Effect::Completed));
-            }
-            Action::Append(work) => {
-                let command = Rc::new(Command::new(call, work, self));
-                self.objects.command_buffer_mut(subject)?.commands.push(command);
-            }
-            Action::Query if args.asks_for(cl::CL_PROGRAM_BINARIES) => {
-                let build = objects.program(subject)?.build.as_ref()?;
-                machine.binaries.add(call.output(Arg::param_value), build);
-            }
-            _ if call.function == Function::clSetProgramSpecializationConstant => {
-                objects.program_mut(subject)?.specializations.push(Rc::clone(call));
-            }
-            _ => {}
-        }
-        Some(())
-    }
-
-    fn build(
-        &mut self,
-        call: &Rc<Call>,
-        machine: &Machine,
-        effects: &mut Vec<Effect>,
-    ) -> Option<()> {
-        let (subject, objects) = (call.args().subject()?, &mut self.objects);
-        let (id, build) = if call.function.spec().returns == Returns::New(ObjectType::Program) {
-            // A link that fails may still return a program, for its log.
-            let program = Program::new(Origin::of(call, objects, &machine.binaries));
-            let (id, build) = (call.result().object(), Build::new(call, &program, objects));
-            if let Some(id) = id {
-                objects.create(id, call.number, Some(subject), State::Program(Box::new(program)));
-            }
-            (id, build)
-        } else {
-            (Some(subject), Build::new(call, objects.program(subject)?, objects))
-        };
-        effects.push(Effect::Built(Rc::clone(&build)));
-        let program = objects.program_mut(id?)?;
-        program.includes = Default::default();
-        if call.error().is_none() {
-            program.build = Some(build);
-            program.kernels.clear();
-        }
-        Some(())
-    }
-
     fn enqueue(&mut self, call: &Rc<Call>, work: Work, effects: &mut Vec<Effect>) {
         let (args, command) = (call.args(), Rc::new(Command::new(call, work, self)));
         effects.push(Effect::Submitted(Rc::clone(&command)));
@@ -405,16 +227,6 @@ impl Process {
             }
             _ => {}
         }
-    }
-
-    fn describe_kernel(&mut self, facts: &facts::Kernel) -> Option<()> {
-        let program = self.objects.get(facts.kernel)?.parent?;
-        let known = &mut self.objects.program_mut(program)?.kernels;
-        known.extend(facts.details.clone().map(|details| (facts.name.clone(), Rc::new(details))));
-        let details = known.get(&facts.name).cloned();
-        let kernel = self.objects.kernel_mut(facts.kernel)?;
-        (kernel.name, kernel.details) = (facts.name.as_str().into(), details);
-        Some(())
     }
 }
 

@@ -1,0 +1,106 @@
+//! The calls that change a process's objects, and the ends of those objects.
+
+use std::rc::Rc;
+
+use cltape_format::api::{Action, Arg, Function};
+use cltape_format::facts::End;
+use cltape_format::{Call, ObjectId};
+use opencl_sys as cl;
+
+use super::{OUT_OF_ORDER, Process};
+use crate::{Argument, Command, Effect, Machine, State};
+
+impl Process {
+    /// Follows a successful call that changes an object.
+    pub(super) fn change(
+        &mut self,
+        call: &Rc<Call>,
+        thread: u64,
+        machine: &mut Machine,
+        effects: &mut Vec<Effect>,
+    ) -> Option<()> {
+        let (args, objects) = (call.args(), &mut self.objects);
+        let subject = args.subject()?;
+        match call.action() {
+            Action::Retain => objects.retain(subject),
+            Action::Release => {
+                let ended = objects.release(subject);
+                self.bury(ended, effects);
+                if call.function == Function::clReleaseContext {
+                    self.end_callbacks(0, effects);
+                }
+            }
+            Action::SetCallback if call.function == Function::clSetEventCallback => {
+                objects.hold(subject)
+            }
+            Action::Free => effects.push(Effect::Freed(self.shared.0.remove(&args.int(Arg::ptr))?)),
+            Action::SetQueueFlags if args.queue_flags() & OUT_OF_ORDER != 0 => {
+                objects.queue_mut(subject)?.in_order = args.int(Arg::enable) == 0;
+            }
+            Action::SetArg => {
+                let object = objects.kernel(subject)?.object_named_by(call, objects);
+                let argument = Argument { set_by: Rc::clone(call), thread, object };
+                let arguments = Rc::make_mut(&mut objects.kernel_mut(subject)?.arguments);
+                arguments.insert(args.int(Arg::arg_index), argument);
+            }
+            Action::SetExecInfo if !args.get(Arg::param_value).list().is_empty() => {
+                let pointers =
+                    args.get(Arg::param_value).list().iter().map(|pointer| pointer.int());
+                objects.kernel_mut(subject)?.indirect = pointers.collect();
+            }
+            Action::SetUserEvent if args.int(Arg::execution_status) == 0 => {
+                self.pending.open_user_event(subject);
+            }
+            Action::SetUserEvent => {
+                let aborted = self.pending.fail_user_event(subject);
+                effects.extend(aborted.into_iter().map(Effect::Completed));
+            }
+            Action::Append(work) => {
+                let command = Rc::new(Command::new(call, work, self));
+                self.objects.command_buffer_mut(subject)?.commands.push(command);
+            }
+            Action::Query if args.asks_for(cl::CL_PROGRAM_BINARIES) => {
+                let build = objects.program(subject)?.build.as_ref()?;
+                machine.binaries.add(call.output(Arg::param_value), build);
+            }
+            _ if call.function == Function::clSetProgramSpecializationConstant => {
+                objects.program_mut(subject)?.specializations.push(Rc::clone(call));
+            }
+            _ => {}
+        }
+        Some(())
+    }
+
+    pub(crate) fn finish(&mut self, end: End, effects: &mut Vec<Effect>) {
+        self.end = Some(end);
+        let owned = self.objects.iter().filter_map(|object| match &object.state {
+            State::Mem(mem) if !mem.is_view => Some(&mem.allocation),
+            _ => None,
+        });
+        let mut freed: Vec<_> = owned.chain(self.shared.0.values()).cloned().collect();
+        freed.sort_unstable_by_key(|allocation| allocation.call.number);
+        effects.extend(freed.into_iter().map(Effect::Freed));
+    }
+
+    pub(super) fn end_callbacks(&mut self, still_running: usize, effects: &mut Vec<Effect>) {
+        while self.called_back.len() > still_running
+            && let Some(event) = self.called_back.pop_front()
+        {
+            let ended = self.objects.let_go(event);
+            self.bury(ended, effects);
+        }
+    }
+
+    fn bury(&mut self, ended: Vec<(ObjectId, State)>, effects: &mut Vec<Effect>) {
+        for (id, state) in ended {
+            match state {
+                State::Mem(mem) => {
+                    self.mappings.end_all(|mapping| mapping.mem == Some(id));
+                    effects.extend((!mem.is_view).then_some(Effect::Freed(mem.allocation)));
+                }
+                State::Context(_) => effects.push(Effect::ContextEnded(id)),
+                _ => {}
+            }
+        }
+    }
+}

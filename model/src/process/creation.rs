@@ -1,0 +1,106 @@
+//! The calls and facts by which a process gets new objects.
+
+use std::rc::Rc;
+
+use cltape_format::api::{Action, Arg, ObjectType, Returns};
+use cltape_format::{Call, facts};
+
+use super::{OUT_OF_ORDER, Process};
+use crate::{Build, CommandBuffer, Effect, Kernel, Machine, Mem, Origin, Program, Queue, State};
+
+impl Process {
+    pub(super) fn create_mem(&mut self, call: &Rc<Call>, effects: &mut Vec<Effect>) {
+        let Some((mem, viewed)) = Mem::created_by(call, &self.objects, &self.shared) else {
+            return;
+        };
+        effects.extend((!mem.is_view).then(|| Effect::Requested(Rc::clone(&mem.allocation))));
+        if let Some(id) = call.result().object() {
+            let parent = viewed.or(call.args().subject());
+            self.objects.create(id, call.number, parent, State::Mem(Box::new(mem)));
+        }
+    }
+
+    /// Adds the objects that a successful call creates, other than memory.
+    pub(super) fn create(&mut self, call: &Call, machine: &Machine) {
+        let (args, objects) = (call.args(), &mut self.objects);
+        let listed = call.output(Arg::kernels).objects().chain(call.output(Arg::devices).objects());
+        for id in call.result().object().into_iter().chain(listed) {
+            let mut parent = args.subject();
+            let device = || objects.devices_of(args.object(Arg::device)?).first().copied();
+            let state = match call.action() {
+                Action::CreateSubDevices => device().map(State::Device),
+                Action::CreateContext => Some(State::Context(Rc::default())),
+                Action::CreateQueue => {
+                    let in_order = args.queue_flags() & OUT_OF_ORDER == 0;
+                    Some(State::Queue(Queue { device: device(), in_order }))
+                }
+                Action::CreateProgram => {
+                    let origin = Origin::of(call, objects, &machine.binaries);
+                    Some(State::Program(Box::new(Program::new(origin))))
+                }
+                Action::CreateKernels => {
+                    let build = parent.and_then(|id| objects.program(id)?.build.clone());
+                    let name = args.get(Arg::kernel_name).text();
+                    Some(State::Kernel(Box::new(Kernel::new(&name, build))))
+                }
+                Action::CloneKernel => {
+                    let original = parent.and_then(|id| objects.kernel(id)).cloned();
+                    parent = parent.and_then(|id| objects.get(id)?.parent);
+                    original.map(|kernel| State::Kernel(Box::new(kernel)))
+                }
+                Action::CreateCommandBuffer => {
+                    parent = args.queue();
+                    Some(State::CommandBuffer(CommandBuffer { queue: parent, commands: vec![] }))
+                }
+                Action::CreateUserEvent => {
+                    self.pending.add_user_event(id);
+                    Some(State::Event)
+                }
+                Action::CreateSampler => Some(State::Sampler),
+                Action::Import => Some(State::Imported),
+                _ => None,
+            };
+            if let Some(state) = state {
+                objects.create(id, call.number, parent, state);
+            }
+        }
+    }
+
+    pub(super) fn build(
+        &mut self,
+        call: &Rc<Call>,
+        machine: &Machine,
+        effects: &mut Vec<Effect>,
+    ) -> Option<()> {
+        let (subject, objects) = (call.args().subject()?, &mut self.objects);
+        let (id, build) = if call.function.spec().returns == Returns::New(ObjectType::Program) {
+            // A link that fails may still return a program, for its log.
+            let program = Program::new(Origin::of(call, objects, &machine.binaries));
+            let (id, build) = (call.result().object(), Build::new(call, &program, objects));
+            if let Some(id) = id {
+                objects.create(id, call.number, Some(subject), State::Program(Box::new(program)));
+            }
+            (id, build)
+        } else {
+            (Some(subject), Build::new(call, objects.program(subject)?, objects))
+        };
+        effects.push(Effect::Built(Rc::clone(&build)));
+        let program = objects.program_mut(id?)?;
+        program.includes = Default::default();
+        if call.error().is_none() {
+            program.build = Some(build);
+            program.kernels.clear();
+        }
+        Some(())
+    }
+
+    pub(super) fn describe_kernel(&mut self, facts: &facts::Kernel) -> Option<()> {
+        let program = self.objects.get(facts.kernel)?.parent?;
+        let known = &mut self.objects.program_mut(program)?.kernels;
+        known.extend(facts.details.clone().map(|details| (facts.name.clone(), Rc::new(details))));
+        let details = known.get(&facts.name).cloned();
+        let kernel = self.objects.kernel_mut(facts.kernel)?;
+        (kernel.name, kernel.details) = (facts.name.as_str().into(), details);
+        Some(())
+    }
+}
