@@ -99,6 +99,18 @@ static void CL_CALLBACK post(cl_context context, void *semaphore)
 }
 
 // The creators that take property lists. A tool that holds on to the context hangs at the end.
+// PoCL ignores this hint of AMD's, and other drivers refuse it.
+static void vendor_flag(void)
+{
+    enum { USE_PERSISTENT_MEM_AMD = 1 << 6 };
+    open_fixture();
+    require(platform_version_has("PoCL 3"), "a driver that ignores AMD's flags");
+    struct block data = noise(1);
+    cl_mem_flags flags = CL_MEM_COPY_HOST_PTR | USE_PERSISTENT_MEM_AMD;
+    verify_and_release(CREATE(clCreateBuffer, device.context, flags, BYTES, &data), data);
+    close_fixture();
+}
+
 static void property_lists(void)
 {
     open_fixture();
@@ -141,6 +153,7 @@ int main(int argc, char **argv)
     static const struct scenario scenarios[] = {
         {"sub-devices", sub_devices},       {"two-devices", two_devices},
         {"two-contexts", two_contexts},     {"context-from-type", context_from_type},
+        {"vendor-flag", vendor_flag},
         {"property-lists", property_lists},
     };
     const struct scenario *scenario = choose_scenario(argc, argv, scenarios, COUNT(scenarios));

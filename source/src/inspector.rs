@@ -31,7 +31,7 @@ struct RecordedUnit {
 }
 
 const NO_SOURCE: &str = "the trace holds no source for it, as the program came from a binary, \
-                         from IL or from the driver";
+                         from IL or from the driver; --force-source gets past a cache of binaries";
 
 impl<'a> Inspector<'a> {
     pub fn new(compiler: &'a Compiler) -> Self {

@@ -8,28 +8,6 @@ use super::handles::{Handle, succeeded};
 use super::marshal::Request;
 use super::{Player, Result};
 
-/// Functions that a driver may lack, each with one that says the same.
-const EQUIVALENTS: &[(Function, Function)] = &[
-    (Function::clCreateCommandQueueWithPropertiesKHR, Function::clCreateCommandQueueWithProperties),
-    (Function::clCreateCommandQueueWithProperties, Function::clCreateCommandQueue),
-    (Function::clCreateBufferWithPropertiesINTEL, Function::clCreateBufferWithProperties),
-    (Function::clCreateBufferWithProperties, Function::clCreateBuffer),
-    (Function::clCreateSamplerWithProperties, Function::clCreateSampler),
-    (Function::clCreateImageWithProperties, Function::clCreateImage),
-    (Function::clCreateProgramWithILKHR, Function::clCreateProgramWithIL),
-    (Function::clCreateProgramWithIL, Function::clCreateProgramWithILKHR),
-    (Function::clCreateSubDevicesEXT, Function::clCreateSubDevices),
-    (Function::clRetainDeviceEXT, Function::clRetainDevice),
-    (Function::clReleaseDeviceEXT, Function::clReleaseDevice),
-];
-
-/// The properties of a sampler, each with its parameter in `clCreateSampler` and its default.
-const SAMPLER_PROPERTIES: [(u32, Arg, u32); 3] = [
-    (cl::CL_SAMPLER_NORMALIZED_COORDS, Arg::normalized_coords, cl::CL_TRUE),
-    (cl::CL_SAMPLER_ADDRESSING_MODE, Arg::addressing_mode, cl::CL_ADDRESS_CLAMP),
-    (cl::CL_SAMPLER_FILTER_MODE, Arg::filter_mode, cl::CL_FILTER_NEAREST),
-];
-
 impl Player<'_> {
     pub(super) fn perform(&mut self, call: &std::rc::Rc<Call>) -> Result {
         if call.error().is_some() && !self.can_fail_again(call) {
@@ -77,48 +55,6 @@ impl Player<'_> {
     pub(super) fn reissue(&mut self, call: &Call) -> Result {
         let request = self.request(call)?;
         self.conclude(call, request).map(drop)
-    }
-
-    pub(super) fn request(&self, call: &Call) -> Result<Request> {
-        let function = self.equivalent(call);
-        let mut request = self.marshal(call, function)?;
-        if function != call.function {
-            self.log.adapted(format!("{} became {function}", call.function));
-        }
-        if function == Function::clCreateCommandQueue {
-            request.set(Arg::properties, call.args().queue_flags());
-        }
-        if function == Function::clCreateSampler && function != call.function {
-            for (key, arg, default) in SAMPLER_PROPERTIES {
-                let given = call.args().get(Arg::properties).property(key);
-                request.set(arg, given.map_or(default.into(), Value::int));
-            }
-        }
-        self.enable_profiling(call, &mut request);
-        Ok(request)
-    }
-
-    /// The call's own function, or one that the driver has and that loses none of its arguments.
-    fn equivalent(&self, call: &Call) -> Function {
-        let device = self.device_for(call.args());
-        let properties = call.args().get(Arg::properties).list();
-        let can_express = |function: Function| match function {
-            Function::clCreateCommandQueue => properties
-                .iter()
-                .step_by(2)
-                .all(|key| key.int() == u64::from(cl::CL_QUEUE_PROPERTIES)),
-            Function::clCreateSampler => properties.iter().step_by(2).all(|key| {
-                SAMPLER_PROPERTIES.iter().any(|(known, ..)| key.int() == u64::from(*known))
-            }),
-            _ => properties.is_empty() || function.position(Arg::properties).is_some(),
-        };
-        let next = |function: &Function| {
-            EQUIVALENTS.iter().find(|(from, _)| from == function).map(|(_, to)| *to)
-        };
-        let mut candidates = std::iter::successors(Some(call.function), next).take(3);
-        let usable =
-            |&function: &Function| self.find(function, device).is_some() && can_express(function);
-        candidates.find(usable).unwrap_or(call.function)
     }
 
     /// Issues a request, and binds the object that it creates. Returns its result where the call

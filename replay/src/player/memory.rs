@@ -97,7 +97,7 @@ impl Player<'_> {
         }
         // The player fills and inspects memory by its own reads and writes.
         if self.job.pattern.is_some() && call.error().is_none() {
-            request.set(Arg::flags, flags & !HOST_ACCESS);
+            request.set(Arg::flags, request.word(Arg::flags) & !HOST_ACCESS);
         }
         let Some((mem, id)) = self.conclude(call, request)?.zip(call.result().object()) else {
             return Ok(());

@@ -1,5 +1,6 @@
 //! Plays one recorded process, on one thread, in the order in which its calls were entered.
 
+mod adaptations;
 mod calls;
 mod commands;
 mod contexts;

@@ -2,13 +2,11 @@
 
 use std::collections::{BTreeMap, VecDeque};
 
-use cltape_format::api::{Action, Arg, Function};
-use cltape_format::{Call, Value};
+use cltape_format::api::Function;
 use opencl_sys as cl;
 
 use super::Player;
 use super::handles::Handle;
-use super::marshal::Request;
 use crate::Total;
 use crate::job::Message;
 
@@ -23,22 +21,6 @@ pub struct Timers {
 }
 
 impl Player<'_> {
-    /// Turns profiling on for a queue that is being created.
-    pub(super) fn enable_profiling(&self, call: &Call, request: &mut Request) {
-        if !self.job.task.times() || call.action() != Action::CreateQueue || call.error().is_some()
-        {
-            return;
-        }
-        let flags = call.args().queue_flags() | cl::CL_QUEUE_PROFILING_ENABLE;
-        if request.function == Function::clCreateCommandQueue {
-            return request.set(Arg::properties, flags);
-        }
-        let key = u64::from(cl::CL_QUEUE_PROPERTIES);
-        let pairs = call.args().get(Arg::properties).list().chunks_exact(2);
-        let others = pairs.filter(|pair| pair[0].int() != key).flatten().map(Value::int);
-        request.point_to_words(Arg::properties, &others.chain([key, flags]).collect::<Vec<_>>());
-    }
-
     pub(super) fn time(&mut self, event: Handle, kernel: &str) {
         self.timers.held.push_back((self.retained(event), kernel.to_owned()));
         while self.timers.held.len() > BACKLOG

@@ -58,6 +58,8 @@ fn what_a_driver_lacks_is_adapted_and_that_is_said() {
         ("programs clone", "clCloneKernel became clCreateKernel"),
         ("images maps", "other pitches"),
         ("devices sub-devices", "cannot be divided"),
+        ("devices vendor-flag", "the flag 0x40 was left out"),
+        ("devices property-lists", "became clCreateSampler"),
     ] {
         let report = oclgrind.replay(&pocl.trace_of(scenario)).about(scenario);
         report.matches_wholly().says("/adaptations", adaptation);
