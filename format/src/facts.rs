@@ -165,6 +165,13 @@ impl KernelParam {
         })
     }
 
+    /// Whether the kernel promises not to write through it.
+    pub fn only_reads(&self) -> bool {
+        self.address_space == cl::CL_KERNEL_ARG_ADDRESS_CONSTANT
+            || self.access == cl::CL_KERNEL_ARG_ACCESS_READ_ONLY
+            || self.qualifiers & u64::from(cl::CL_KERNEL_ARG_TYPE_CONST) != 0
+    }
+
     /// Whether it takes a buffer, an image or a pipe.
     pub fn takes_memory(&self) -> bool {
         use cl::{CL_KERNEL_ARG_ADDRESS_CONSTANT, CL_KERNEL_ARG_ADDRESS_GLOBAL};

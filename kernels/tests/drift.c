@@ -133,6 +133,23 @@ static void outliers(void)
              ITEMS);
 }
 
+// The launch after the writer takes the buffer for integers, and promises only to read it.
+static void read_as_integers(void)
+{
+    cl_kernel kernels[] = {
+        kernel_of(PRELUDE "kernel void k(global float *data) { *data = as_float(1 << 30 | OTHER); }",
+                  "k"),
+        kernel_of("kernel void peek(global const uint *data) {}", "peek"),
+    };
+    cl_mem buffer = buffer_of(noise(1));
+    for (size_t at = 0; at < COUNT(kernels); at++) {
+        SET_ARG(kernels[at], 0, buffer);
+        launch(device.queue, kernels[at], 1);
+        RELEASE(kernels[at]);
+    }
+    read_and_release(buffer);
+}
+
 static void special_values(void)
 {
     run_once(PRELUDE "kernel void k(global float *data) {\n"
@@ -184,6 +201,7 @@ int main(int argc, char **argv)
         {"three-ulps", three_ulps},
         {"three-units", three_units},
         {"outliers", outliers},
+        {"read-as-integers", read_as_integers},
         {"special-values", special_values},
         {"doubles", doubles},
         {"struct-rounding", struct_rounding},

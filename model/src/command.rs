@@ -3,6 +3,7 @@
 use std::rc::Rc;
 
 use cltape_format::api::{Arg, Work};
+use cltape_format::facts::KernelParam;
 use cltape_format::image::Image;
 use cltape_format::layout::Layout;
 use cltape_format::mappings::maps_contents;
@@ -181,7 +182,12 @@ impl Command {
         for (&index, argument) in kernel.arguments.iter() {
             let mem = argument.object.and_then(|id| process.objects.mem(id));
             let mode = match mem.map_or(0, |mem| mem.flags) {
-                flags if flags & CL_MEM_READ_ONLY != 0 || kernel.only_reads(index) => Mode::Read,
+                flags
+                    if flags & CL_MEM_READ_ONLY != 0
+                        || kernel.param(index).is_some_and(KernelParam::only_reads) =>
+                {
+                    Mode::Read
+                }
                 flags if flags & CL_MEM_WRITE_ONLY != 0 => Mode::Write,
                 _ => Mode::ReadWrite,
             };

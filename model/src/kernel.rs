@@ -6,7 +6,6 @@ use std::rc::Rc;
 use cltape_format::api::Arg;
 use cltape_format::facts::{KernelDetails, KernelFigures, KernelParam};
 use cltape_format::{Call, ObjectId, Value};
-use opencl_sys as cl;
 
 use crate::{Build, DeviceId, Objects};
 
@@ -51,14 +50,5 @@ impl Kernel {
         let args = call.args();
         let Value::Lookalike(_, id) = *args.get(Arg::arg_value) else { return None };
         objects.get(id)?.state.fits(self.param(args.int(Arg::arg_index))).then_some(id)
-    }
-
-    /// Whether the kernel promises not to write through this argument.
-    pub(crate) fn only_reads(&self, index: u64) -> bool {
-        self.param(index).is_some_and(|param| {
-            param.address_space == cl::CL_KERNEL_ARG_ADDRESS_CONSTANT
-                || param.access == cl::CL_KERNEL_ARG_ACCESS_READ_ONLY
-                || param.qualifiers & u64::from(cl::CL_KERNEL_ARG_TYPE_CONST) != 0
-        })
     }
 }

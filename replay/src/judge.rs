@@ -86,7 +86,7 @@ pub fn for_each_kept(
             let shape = shape.unwrap_or_else(|| Shape::plain(run.kept[&piece].len() as usize));
             visit(ReadBack { piece, call, number, recorded, shape });
         }
-        effects.iter().for_each(|effect| writers.apply(effect));
+        effects.iter().for_each(|effect| writers.apply(effect, types));
     }
 }
 

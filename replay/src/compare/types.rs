@@ -48,6 +48,12 @@ impl<'a> Types<'a> {
         kernel.param(index).or_else(replayed)
     }
 
+    /// False where only the replaying driver has said that the argument is read-only.
+    pub fn may_write(&self, writer: &Writer) -> bool {
+        let param = writer.argument().and_then(|(launch, index)| self.param(&launch.kernel, index));
+        !param.is_some_and(KernelParam::only_reads)
+    }
+
     /// The launch, with all that any driver has said of its parameters.
     pub fn annotated(&self, launch: &Launch) -> Launch {
         let (mut launch, indices) = (launch.clone(), 0..launch.kernel.arguments.len() as u64);

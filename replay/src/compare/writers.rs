@@ -8,6 +8,8 @@ use cltape_format::api::Work;
 use cltape_model::{Access, Command, Effect, Launch, Mode};
 use rangemap::RangeMap;
 
+use super::Types;
+
 /// One argument of one launch.
 #[derive(Debug, Clone)]
 pub struct Writer {
@@ -50,9 +52,11 @@ impl Eq for Writer {}
 pub struct Writers(HashMap<u64, RangeMap<u64, Writer>>);
 
 impl Writers {
-    pub fn apply(&mut self, effect: &Effect) {
+    pub fn apply(&mut self, effect: &Effect, types: &Types<'_>) {
         match effect {
-            Effect::Submitted(command) if command.call.error().is_none() => self.follow(command),
+            Effect::Submitted(command) if command.call.error().is_none() => {
+                self.follow(command, types)
+            }
             Effect::Freed(allocation) => drop(self.0.remove(&allocation.call.number)),
             _ => {}
         }
@@ -66,7 +70,7 @@ impl Writers {
             .collect()
     }
 
-    fn follow(&mut self, command: &Rc<Command>) {
+    fn follow(&mut self, command: &Rc<Command>, types: &Types<'_>) {
         for (index, access) in command.accesses.iter().enumerate() {
             let Some(allocation) = access.allocation().filter(|_| access.mode.writes()) else {
                 continue;
@@ -74,6 +78,7 @@ impl Writers {
             let written = match (command.work, &command.accesses[..]) {
                 (Work::Copy(..), [from, _]) => self.copied(from, access),
                 _ => Writer::of(command, index)
+                    .filter(|by| types.may_write(by))
                     .map(|by| (access.layout.extent(), by))
                     .into_iter()
                     .collect(),

@@ -11,9 +11,11 @@ const MAX_FIELDS: usize = 4096;
 impl Cursor<'_> {
     /// What a declared pointer points to.
     pub fn pointee(self) -> Option<Element> {
+        if !self.is_pointer() {
+            return None;
+        }
         // SAFETY: the type is as live as the cursor.
-        self.is_pointer()
-            .then(|| unsafe { element(call!(clang_getPointeeType(self.canonical_type()))) })?
+        unsafe { element(call!(clang_getPointeeType(self.canonical_type()))) }
     }
 }
 

@@ -15,7 +15,9 @@ fn on_oclgrind(scenario: &str, options: &str) -> Report {
 
 #[test]
 fn rounding_is_close_unless_exactness_is_asked_for() {
-    for scenario in ["rounding", "three-ulps", "special-values", "struct-rounding"] {
+    for scenario in
+        ["rounding", "three-ulps", "special-values", "struct-rounding", "read-as-integers"]
+    {
         let checks = json!({"exact": 0, "close": 1, "different": 0, "skipped": 0});
         on_oclgrind(scenario, "").is("match").has("/checks", checks);
         on_oclgrind(scenario, "--exact").is("mismatch");
