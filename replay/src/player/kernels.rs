@@ -9,9 +9,9 @@ use cltape_format::facts::{self, KernelParam};
 use cltape_format::{Call, ObjectId, Value};
 use opencl_sys as cl;
 
-use super::commands::system_svm;
 use super::handles::{Handle, succeeded};
 use super::marshal::Request;
+use super::pointers::system_svm;
 use super::{Player, Result};
 use crate::compare::Parameter;
 use crate::job::{Halt, Message};

@@ -13,8 +13,8 @@ use cltape_format::{CallId, Data, ObjectId, RunId};
 use cltape_model::{Command, Mode};
 use rangemap::RangeMap;
 
-use super::commands::Flight;
 use super::host::Bytes;
+use super::pointers::Flight;
 use super::{Player, Result};
 use crate::job::{Halt, Message, Piece, Task};
 
@@ -83,7 +83,7 @@ impl Player<'_> {
             reads.comparable.remove(id);
         }
         let lands_there = |flight: &Flight| {
-            flight.destination().is_some_and(|(recorded, _)| overlap(&recorded.extent(), range))
+            flight.destination.is_some_and(|(recorded, _)| overlap(&recorded.extent(), range))
         };
         reads.delivered.retain(|_, flight| !lands_there(flight));
     }
@@ -91,7 +91,7 @@ impl Player<'_> {
     /// A command that used the player's memory is done.
     pub(super) fn land(&mut self, id: CallId) {
         let Some(flight) = self.commands.in_flight.remove(&id) else { return };
-        let (reads, Some((recorded, _))) = (&mut self.read_backs, flight.destination()) else {
+        let (reads, Some((recorded, _))) = (&mut self.read_backs, flight.destination) else {
             return;
         };
         let runs = recorded.runs().flat_map(|run| reads.being_read.overlapping(run));
@@ -131,7 +131,10 @@ impl Player<'_> {
     pub(super) fn check_delivery(&mut self, done: &Done) -> Result {
         let flight = self.read_backs.delivered.remove(&done.call);
         let (piece, is_wanted) = (Piece::Delivery(done.call), !self.job.task.inspects());
-        match (flight.as_ref().and_then(Flight::destination).filter(|_| is_wanted), &done.data) {
+        match (
+            flight.as_ref().and_then(|flight| flight.destination).filter(|_| is_wanted),
+            &done.data,
+        ) {
             (Some((_, here)), Some(recorded)) => self.check(piece, here, recorded).map(drop),
             (Some((_, here)), None) if self.keeps_all() => self.keep(piece, here.runs()),
             _ => Ok(()),

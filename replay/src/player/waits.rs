@@ -15,9 +15,9 @@ use cltape_format::{Call, CallId, ObjectId, Outcome};
 use cltape_model::{Command, RUNNING_CALLBACKS};
 use opencl_sys::{CL_COMPLETE, CL_SUCCESS};
 
-use super::commands::Flight;
 use super::handles::{Handle, succeeded};
 use super::marshal::Request;
+use super::pointers::Flight;
 use super::{Player, Result};
 use crate::job::Halt;
 
@@ -66,7 +66,7 @@ impl Player<'_> {
         let (call, Some(queue)) = (&command.call, command.queue) else { return };
         let in_order = self.objects().queue(queue).is_none_or(|queue| queue.in_order);
         self.note_overlap(call, queue, in_order);
-        if let Some((recorded, _)) = flight.destination() {
+        if let Some((recorded, _)) = flight.destination {
             self.expect_read(command, recorded, in_order);
         }
         let payload = (!flight.is_empty()).then_some(call.id);

@@ -3,6 +3,7 @@
 //! The shim adds no wait and no event of its own. It works out from the program's calls when the
 //! program learns that a command is done, and records the results just before that.
 
+mod maps;
 mod objects;
 mod region;
 mod state;
@@ -12,7 +13,6 @@ use std::sync::atomic::Ordering;
 
 use cltape_format::api::{Action, Arg, Function, Kind, ObjectType, Work};
 use cltape_format::layout::Layout;
-use cltape_format::mappings::{Mapping, maps_contents, maps_results, maps_writable};
 use cltape_format::transfer::{Span, Transfer};
 use cltape_format::{ObjectId, Return, Value};
 use opencl_sys as cl;
@@ -20,7 +20,7 @@ use opencl_sys as cl;
 pub use objects::{Mem, Queue, Reach, Target};
 use region::Region;
 pub use state::Commands;
-use state::{Mapped, Shared, Watch};
+use state::{Shared, Watch};
 
 use crate::handles::Details;
 use crate::intercept::Call;
@@ -152,20 +152,9 @@ fn host_ends(call: &Call<'_>, work: Work) -> [Option<Layout>; 2] {
                 (span.mem.is_none() && commands.is_host_memory(span.layout)).then_some(span.layout)
             })
         }
-        Work::Unmap => [close_mapping(call), None],
+        Work::Unmap => [maps::close(call), None],
         _ => [None; 2],
     }
-}
-
-/// Stops watching the mapping that an unmap ends, and returns it if the host may have written it.
-fn close_mapping(call: &Call<'_>) -> Option<Layout> {
-    let commands = &mut *lock(&call.session.commands);
-    let Mapping { layout, writable, extra: mapped, .. } =
-        commands.mappings.ended_by(call.args())?;
-    mapped.region.iter().for_each(|region| region.close());
-    // A map that the program never waited for has shown it nothing, and may not be filled yet.
-    let unseen = commands.pending.get_mut(mapped.map).map(|map| map.destination = None).is_some();
-    (*writable && !(unseen && mapped.has_contents)).then_some(*layout)
 }
 
 /// Puts the bytes of `layout` beside their pointer among the call's values.
@@ -244,39 +233,17 @@ pub fn before_exit(call: &Call<'_>, returned: &Return) {
 }
 
 fn accept(call: &Call<'_>, work: Work, returned: &Return) {
-    let (args, ticket) = (call.args(), call.tickets.first().copied());
+    let ticket = call.tickets.first().copied();
     if ticket.is_none() && work != Work::Unmap {
         return;
     }
     let mut commands = lock(&call.session.commands);
-    let mem = args.values.get(1).and_then(Value::object);
-    let storage = mem.and_then(|id| call.mem(id)).map(|mem| Arc::clone(&mem.storage));
-    if work == Work::Unmap
-        && let Some(Mapping { extra: Mapped { region: Some(region), .. }, .. }) =
-            commands.mappings.end(args)
-        && let Some(storage) = &storage
-    {
-        lock(&storage.mappings).retain(|other| !Arc::ptr_eq(other, &region));
+    if work == Work::Unmap {
+        maps::end(call, &mut commands);
     }
-    let Some(ticket) = ticket else { return };
-    commands.pending.accept(ticket, returned.output(call.function, Arg::event).object());
-    if let Some(layout) = call.transfer().mapped(returned) {
-        let (writable, has_contents) = (maps_writable(args), maps_contents(args));
-        // An unmap uploads all that was mapped, which must not cover up a kernel's wrong results.
-        let was_launched = storage.as_ref().is_some_and(|s| s.was_launched.load(Ordering::Relaxed));
-        let shows_results = maps_results(args) || (has_contents && was_launched);
-        // Where the device works in the `host_ptr`, the mapping is part of that and watched with it.
-        let storage = storage.filter(|storage| writable && storage.host_memory.is_none());
-        let region = storage.map(|storage| {
-            let region = Region::mapped(layout.extent());
-            lock(&storage.mappings).push(Arc::clone(&region));
-            region
-        });
-        let extra = Mapped { map: ticket, has_contents, region };
-        commands.mappings.insert(Mapping { mem, layout, writable, extra });
-        if let Some(watch) = commands.pending.get_mut(ticket) {
-            watch.destination = shows_results.then_some(layout);
-        }
+    if let Some(ticket) = ticket {
+        commands.pending.accept(ticket, returned.output(call.function, Arg::event).object());
+        maps::begin(call, returned, ticket, &mut commands);
     }
 }
 
