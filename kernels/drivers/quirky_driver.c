@@ -91,6 +91,18 @@ static cl_int CL_API_CALL get_kernel_arg_info(cl_kernel kernel, cl_uint index,
     return CL_KERNEL_ARG_INFO_NOT_AVAILABLE;
 }
 
+// Asked for that info, it cannot build a kernel without parameters.
+static cl_int CL_API_CALL build_program(cl_program program, cl_uint count,
+                                        const cl_device_id *devices, const char *options,
+                                        void(CL_CALLBACK *notify)(cl_program, void *), void *data)
+{
+    char source[256] = "";
+    real.clGetProgramInfo(program, CL_PROGRAM_SOURCE, sizeof source, source, NULL);
+    if (options && strstr(options, "-cl-kernel-arg-info") && strstr(source, "(void)"))
+        return CL_BUILD_PROGRAM_FAILURE;
+    return real.clBuildProgram(program, count, devices, options, notify, data);
+}
+
 // It shares buffers with a graphics API.
 static cl_mem CL_API_CALL create_from_gl_buffer(cl_context context, cl_mem_flags flags,
                                                 cl_GLuint name, cl_int *status)
@@ -121,6 +133,7 @@ void change_slots(cl_icd_dispatch *table)
     table->clEnqueueWriteImage = write_image;
     table->clCreateSampler = create_sampler;
     table->clGetKernelArgInfo = get_kernel_arg_info;
+    table->clBuildProgram = build_program;
     table->clCreateFromGLBuffer = create_from_gl_buffer;
     table->clGetExtensionFunctionAddressForPlatform = look_up;
 }

@@ -40,6 +40,10 @@ pub struct Seat {
     pub exact: Counter,
     pub reproduced: Counter,
     pub gone: Counter,
+    /// How many invalid calls the driver has accepted, or is still in.
+    pub unrefused: Counter,
+    /// Set when a build that had succeeded fails with cltape's own option.
+    pub option_in_doubt: Counter,
     /// Set when it begins to wait where the recorded process died or hung.
     pub in_last_wait: Counter,
     /// Set when it has said all that it has to say.

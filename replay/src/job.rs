@@ -27,8 +27,18 @@ pub struct Job {
     pub devices: Vec<String>,
     pub task: Task,
     pub pattern: Option<Pattern>,
+    pub spared: Spared,
     /// The private folder of this run.
     pub folder: OsString,
+}
+
+/// What a driver is spared, once it has shown that it cannot take it.
+#[derive(Debug, Clone, Copy, Default, Serialize, Deserialize)]
+pub struct Spared {
+    /// The calls that the recorded driver had rejected as invalid.
+    pub invalid_calls: bool,
+    /// The build option for argument info, which is cltape's and not the program's.
+    pub argument_info: bool,
 }
 
 #[derive(Debug, Clone, Serialize, Deserialize)]

@@ -11,7 +11,7 @@ use tempfile::TempDir;
 
 use crate::board::Seat;
 use crate::compare::Parameter;
-use crate::job::{Folder, Halt, Message, Piece};
+use crate::job::{Folder, Halt, Message, Piece, Spared};
 use crate::{Outcome, Problem, RecordedFailures, Total};
 
 #[derive(Debug)]
@@ -22,6 +22,8 @@ pub struct Run {
     pub recorded_failures: RecordedFailures,
     /// The gravest reason for which a process stopped early, with its last call.
     pub halt: Option<(Halt, CallId)>,
+    /// What may have caused that, through no fault of the program's valid calls.
+    pub suspects: Spared,
     pub adaptations: Vec<String>,
     pub notes: Vec<String>,
     pub kept: HashMap<Piece, Data>,
@@ -47,6 +49,7 @@ impl Run {
             exact: 0,
             recorded_failures,
             halt,
+            suspects: Spared::default(),
             adaptations,
             notes,
             kept,
@@ -62,6 +65,9 @@ impl Run {
             run.exact += seat.exact.get();
             run.recorded_failures.reproduced += seat.reproduced.get();
             run.recorded_failures.gone += seat.gone.get();
+            let has_crashed = death.as_ref().is_some_and(|halt| halt.outcome == Outcome::Crashed);
+            run.suspects.invalid_calls |= has_crashed && seat.unrefused.get() > 0;
+            run.suspects.argument_info |= seat.option_in_doubt.get() > 0;
             let log = Folder(run.folder.path()).messages(process);
             log.chain(death.map(Message::Halt)).for_each(|message| run.hear(message, seat));
         }

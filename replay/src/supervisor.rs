@@ -14,11 +14,11 @@ use cltape_format::read::Trace;
 use cltape_format::write::TraceFile;
 
 use crate::board::{Board, Seat};
-use crate::job::{Folder, Halt, Job, Pattern, Task};
+use crate::job::{Folder, Halt, Job, Pattern, Spared, Task};
 use crate::placement::{self, Placement};
 use crate::run::Run;
 use crate::survey::{Life, Survey};
-use crate::{Device, Error, Observer, Obstacle, OpenCl, Options, Outcome, obstacles, sys};
+use crate::{Device, Error, Observer, Obstacle, OpenCl, Options, Outcome, Problem, obstacles, sys};
 
 /// Without `--timeout`, a wait that never ended in the recording gets this long, and twice what
 /// it had there.
@@ -82,12 +82,47 @@ impl<'a> Stage<'a> {
         found
     }
 
-    /// Makes one pass over the trace.
+    /// Plays the trace. Where the driver stumbles over something that the result does not depend
+    /// on, it is played again without that, and the pass that gets further counts.
     pub fn run(
         &self,
         placement: &Placement,
         task: Task,
         pattern: Option<Pattern>,
+    ) -> io::Result<Run> {
+        let (mut spared, mut reasons) = (Spared::default(), Vec::new());
+        let mut best = self.pass(placement, task.clone(), pattern, spared)?;
+        while let Some((_, problem)) = best.problem(self.trace) {
+            let Problem { call, function, .. } = problem;
+            let reason = if best.suspects.invalid_calls && !spared.invalid_calls {
+                spared.invalid_calls = true;
+                format!(
+                    "calls that had failed as invalid were left out: with them, the driver \
+                     crashed in call {call}, {function}"
+                )
+            } else if best.suspects.argument_info && !spared.argument_info {
+                spared.argument_info = true;
+                format!("builds did not ask for argument info: with it, call {call} failed")
+            } else {
+                break;
+            };
+            let next = self.pass(placement, task.clone(), pattern, spared)?;
+            if next.calls <= best.calls {
+                break;
+            }
+            best = next;
+            reasons.push(reason);
+        }
+        best.adaptations.extend(reasons);
+        Ok(best)
+    }
+
+    fn pass(
+        &self,
+        placement: &Placement,
+        task: Task,
+        pattern: Option<Pattern>,
+        spared: Spared,
     ) -> io::Result<Run> {
         let temporary = tempfile::Builder::new().prefix("cltape-replay-").tempdir()?;
         let folder = Folder(temporary.path());
@@ -103,6 +138,7 @@ impl<'a> Stage<'a> {
             devices: self.opencl.devices().iter().map(Device::describe).collect(),
             task,
             pattern,
+            spared,
             folder: std::path::absolute(folder.0)?.into(),
         };
         self.passes.set(self.passes.get() + 1);

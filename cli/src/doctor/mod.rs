@@ -92,7 +92,8 @@ fn devices_of(icd_file: &Path) -> trial::Answer {
 }
 
 fn only_driver(command: &mut Command, vendors: &Path) {
-    command.env("OCL_ICD_VENDORS", vendors).env_remove("OCL_ICD_FILENAMES");
+    // CUDA's loader finds nothing in a folder whose name does not end with a slash.
+    command.env("OCL_ICD_VENDORS", vendors.join("")).env_remove("OCL_ICD_FILENAMES");
 }
 
 pub fn ways_in() -> Section {

@@ -3,7 +3,7 @@
 use std::env;
 use std::path::{Path, PathBuf};
 
-use crate::support::{Bench, Driver};
+use crate::support::{Bench, Driver, repository};
 
 fn prefix(variable: &str) -> PathBuf {
     let prefix = env::var_os(variable);
@@ -79,4 +79,13 @@ fn spirv_is_incomplete_on_a_driver_without_it() {
     let intel = intel();
     let report = Bench::on(&[Driver::Oclgrind]).replay(&intel.trace_of("spirv defaults"));
     report.is("incomplete").has("/problem/function", "clCreateProgramWithIL");
+}
+
+/// Intel's blocking writes return early, and FFmpeg uses each fresh image on another queue at once.
+#[test]
+fn the_fill_of_fresh_memory_is_never_overtaken() {
+    let (pocl, ffmpeg) = (Bench::on_pocl(), repository().join("corpus/ffmpeg.sh"));
+    pocl.record("ffmpeg.cltape", ffmpeg.to_str().unwrap()).expect(0);
+    let trace = pocl.path("ffmpeg.cltape");
+    intel().run(&format!("cltape diff {} --device 0:0 --device 0:0", trace.display())).expect(0);
 }

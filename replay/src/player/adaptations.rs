@@ -21,6 +21,7 @@ const EQUIVALENTS: &[(Function, Function)] = &[
     (Function::clCreateSubDevicesEXT, Function::clCreateSubDevices),
     (Function::clRetainDeviceEXT, Function::clRetainDevice),
     (Function::clReleaseDeviceEXT, Function::clReleaseDevice),
+    (Function::clEnqueueWaitForEvents, Function::clEnqueueBarrierWithWaitList),
 ];
 
 /// The properties of a sampler, each with its parameter in `clCreateSampler` and its default.
@@ -72,6 +73,8 @@ impl Player<'_> {
                 .all(|&key| keys.iter().any(|&k| key == u64::from(k)))
         };
         let can_express = |function: Function| match function {
+            // PoCL has it, but only to end the process.
+            Function::clEnqueueWaitForEvents => self.is_recorded_driver(call.args()),
             _ if function == call.function => true,
             Function::clCreateCommandQueue => has_only(&[cl::CL_QUEUE_PROPERTIES]),
             Function::clCreateSampler => has_only(&SAMPLER_PROPERTIES.map(|(key, ..)| key)),

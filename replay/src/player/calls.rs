@@ -6,7 +6,13 @@ use opencl_sys as cl;
 
 use super::handles::{Handle, succeeded};
 use super::marshal::Request;
+use super::programs::is_compiler_error;
 use super::{Player, Result};
+
+/// Whether an error says that a call was invalid, rather than that the device had no room for it.
+pub fn blames_the_call(error: i32) -> bool {
+    error <= cl::CL_INVALID_VALUE || is_compiler_error(error)
+}
 
 impl Player<'_> {
     pub(super) fn perform(&mut self, call: &std::rc::Rc<Call>) -> Result {

@@ -58,7 +58,13 @@ impl Player<'_> {
     pub(super) fn create_sub_devices(&mut self, call: &Call) -> Result {
         let recorded: Vec<_> = call.output(Arg::devices).objects().collect();
         let mut created = Vec::new();
-        if let Ok(mut request) = self.request(call) {
+        let parent = call.args().subject().and_then(|id| self.handle(id));
+        // A driver that divides no device may have nothing behind the function, as Rusticl.
+        let is_indivisible = parent.is_some_and(|parent| {
+            let query = self.query(Function::clGetDeviceInfo, parent, &[]);
+            query.number(cl::CL_DEVICE_PARTITION_MAX_SUB_DEVICES) == Some(0)
+        });
+        if !is_indivisible && let Ok(mut request) = self.request(call) {
             request.point(Arg::num_entries_ret, &[]);
             let (status, _) = request.issue();
             if call.error().is_some() {
@@ -69,9 +75,7 @@ impl Player<'_> {
                 created.truncate(request.output(Arg::num_entries_ret, 4) as usize);
             }
         }
-        let Some(parent) = call.args().subject().and_then(|id| self.handle(id)) else {
-            return Ok(());
-        };
+        let Some(parent) = parent else { return Ok(()) };
         if created.len() < recorded.len() {
             self.log
                 .adapted("the device cannot be divided as recorded, so it stands in for its parts");

@@ -148,6 +148,13 @@ impl Player<'_> {
         // blocks until it is done with them.
         let status =
             unsafe { function.invoke(entry, &[&[queue.raw], &words[..], &[0; 3]].concat()) };
-        succeeded(function, status as i32).map(|()| true)
+        succeeded(function, status as i32)?;
+        if way == Direction::Write {
+            // A blocking write may return once it has copied the bytes, and other queues could
+            // then overtake it.
+            // SAFETY: the queue is alive.
+            succeeded(Function::clFinish, unsafe { self.call(Function::clFinish, &[queue.raw]) })?;
+        }
+        Ok(true)
     }
 }

@@ -144,8 +144,13 @@ impl Player<'_> {
             self.board.wait_for(event.time);
         }
         let mut effects = Vec::new();
-        // A build needs what the model makes of it, and any other call what was there before it.
-        if matches!(call.action(), Action::Build | Action::Compile | Action::Link) {
+        let is_invalid = call.error().is_some_and(calls::blames_the_call);
+        let accepted = self.seat.gone.get();
+        self.seat.unrefused.add(is_invalid.into());
+        if is_invalid && self.job.spared.invalid_calls {
+            self.model.apply(event, &mut effects);
+        } else if matches!(call.action(), Action::Build | Action::Compile | Action::Link) {
+            // A build needs what the model makes of it, and any other call what was there before.
             self.model.apply(event, &mut effects);
             let build = effects.iter().find_map(|effect| match effect {
                 Effect::Built(build) => Some(build),
@@ -158,6 +163,9 @@ impl Player<'_> {
             if call.function == Function::clReleaseEvent {
                 self.forget_if_ended(call.args().subject());
             }
+        }
+        if is_invalid && self.seat.gone.get() == accepted {
+            self.seat.unrefused.set(self.seat.unrefused.get() - 1);
         }
         self.seat.calls.add(1);
         Ok(())

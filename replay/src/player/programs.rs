@@ -27,6 +27,8 @@ pub struct Programs {
     /// Builds run here, so that a relative path finds the bundled headers and nothing else.
     workshop: PathBuf,
     folders: usize,
+    /// Whether any build got [`ARGUMENT_INFO`] from cltape.
+    has_added_option: bool,
     /// The programs from binaries that were built from their source instead.
     from_source: HashSet<ObjectId>,
     /// The whole trace, in which another process may have fetched a binary.
@@ -48,6 +50,7 @@ impl Programs {
         Ok(Self {
             workshop,
             folders: 0,
+            has_added_option: false,
             from_source: HashSet::new(),
             all_processes: OnceCell::new(),
         })
@@ -239,10 +242,12 @@ impl Player<'_> {
         let mut recipe = Recipe { source: None, options: options::join(kept), gaps: Vec::new() };
         let has_argument_info = self.find(Function::clGetKernelArgInfo, device).is_some();
         if has_argument_info
+            && !self.job.spared.argument_info
             && call.action() != Action::Link
             && !recipe.options.contains(ARGUMENT_INFO)
         {
             recipe.options = format!("{ARGUMENT_INFO} {}", recipe.options);
+            self.programs.has_added_option = true;
         }
         let Some((build, Origin::Source(source))) = build.map(|build| (build, &build.origin))
         else {
@@ -361,6 +366,8 @@ impl Player<'_> {
 
     /// Adds the compiler's log to a failed build. With headers missing it is the trace's fault.
     fn explain(&self, halt: Halt, program: Handle, recipe: &Recipe) -> Halt {
+        // With the option, NVIDIA cannot build or link a kernel that has no parameters.
+        self.seat.option_in_doubt.set(self.programs.has_added_option.into());
         let device = self.device(program.device).handle;
         let query = (program.raw != 0)
             .then(|| self.query(Function::clGetProgramBuildInfo, program, &[device]));
@@ -398,7 +405,7 @@ fn is_portable(build: &Build) -> bool {
     build.sources().1
 }
 
-fn is_compiler_error(status: i32) -> bool {
+pub fn is_compiler_error(status: i32) -> bool {
     matches!(
         status,
         cl::CL_BUILD_PROGRAM_FAILURE | cl::CL_COMPILE_PROGRAM_FAILURE | cl::CL_LINK_PROGRAM_FAILURE

@@ -73,3 +73,30 @@ fn a_function_that_is_newer_than_the_driver_is_never_called() {
     let report = Bench::on(&[Driver::Oclgrind]).replay(&pocl.trace_of("svm coarse"));
     report.is("incomplete").has("/problem/function", "clSVMAlloc").says("/problem", "OpenCL 2.0");
 }
+
+#[test]
+fn invalid_calls_that_crash_another_driver_are_left_out() {
+    let (pocl, oclgrind) = (Bench::on_pocl(), Bench::on(&[Driver::Oclgrind]));
+    for scenario in ["bad_calls null-pointers", "bad_calls bad-wait-lists"] {
+        let report = oclgrind.replay(&pocl.trace_of(scenario)).about(scenario);
+        report.matches_wholly().says("/adaptations", "the driver crashed in call");
+    }
+}
+
+#[test]
+fn a_build_never_fails_of_an_option_that_cltape_added() {
+    let (pocl, quirky) = (Bench::on_pocl(), Bench::on(&[Driver::Quirky]));
+    let report = quirky.replay(&pocl.trace_of("unportable largest-group"));
+    report.is("match").says("/adaptations", "did not ask for argument info");
+}
+
+#[test]
+fn a_function_that_a_driver_has_only_in_name_is_never_called() {
+    let pocl = Bench::on_pocl();
+    let report = Bench::on(&[Driver::Rusticl]).replay(&pocl.trace_of("devices sub-devices"));
+    report.matches_wholly().says("/adaptations", "cannot be divided");
+
+    let oclgrind = Bench::on(&[Driver::Oclgrind]);
+    let report = pocl.replay(&oclgrind.trace_of("events enqueue-wait-1.1"));
+    report.matches_wholly().says("/adaptations", "became clEnqueueBarrierWithWaitList");
+}
