@@ -185,8 +185,9 @@ def replay(args: argparse.Namespace) -> None:
             errors = [line for line in problem.get("log", "").splitlines() if "error" in line]
             if errors:
                 result["log"] = errors[0][errors[0].index("error") :]
-            if obstacles := report.get("obstacles"):
-                result["obstacles"] = [obstacle["message"] for obstacle in obstacles]
+            for obstacle in report.get("obstacles", []):
+                if obstacle["call"] == problem["call"]:
+                    result["obstacle"] = obstacle["message"]
         return result
 
     names = [trace.stem.replace("+", " ") for trace in args.traces.glob("*.cltape")]

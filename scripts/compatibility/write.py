@@ -2,7 +2,6 @@
 """Writes docs/compatibility.md from page.md, causes.toml and the files in results/."""
 
 import json
-import re
 import textwrap
 import tomllib
 from collections import Counter, defaultdict
@@ -70,10 +69,10 @@ def cause(file: str, name: str, result: Json, device: Json) -> str:
     message = result.get("message", "").replace(device["name"], "the device")
     if result["outcome"] == "incomplete":
         return f"{message}."
-    if result["outcome"] == "failed" and "obstacles" in result:
-        return result["obstacles"][0].replace(device["name"], "the device") + "."
     if result["outcome"] == "failed" and "log" in result:
         return f"The compiler says `{result['log']}`."
+    if result["outcome"] == "failed" and "obstacle" in result:
+        return result["obstacle"].replace(device["name"], "the device") + "."
     return f"Not established. At {result.get('function', 'the start')}: {message}."
 
 
@@ -130,7 +129,14 @@ def loaders() -> str:
         failed = len(runs) - outcomes["ran"] - outcomes["unsupported"]
         alike = sum(run["as_alone"] for run in runs)
         rows.append([title, len(runs), outcomes["ran"], outcomes["unsupported"], failed, alike])
-    head = ["Loader", "Runs", "Passed", "Need more", "Failed", "Status and output as without cltape"]
+    head = [
+        "Loader",
+        "Runs",
+        "Passed",
+        "Need more",
+        "Failed",
+        "Status and output as without cltape",
+    ]
 
     first, second = (result["runs"] for result in results)
     both = first.keys() & second.keys()
@@ -149,7 +155,7 @@ def loaders() -> str:
 
 def diffs() -> str:
     shown = [
-        f"$ cltape diff {re.sub(' ', '+', name)}.cltape --device nvidia --device portable\n"
+        f"$ cltape diff {name.replace(' ', '+')}.cltape --device nvidia --device portable\n"
         + result["text"]
         for name, result in load("diff")["runs"].items()
     ]
@@ -157,7 +163,9 @@ def diffs() -> str:
 
 
 def main() -> None:
-    later = [name for name, run in load("recorded-pocl7")["runs"].items() if run["outcome"] == "ran"]
+    later = [
+        name for name, run in load("recorded-pocl7")["runs"].items() if run["outcome"] == "ran"
+    ]
     page = Template((HERE / "page.md").read_text()).substitute(
         drivers=drivers(),
         card=load("nvidia")["device"]["name"],
