@@ -20,7 +20,7 @@ const OUTER_SETTINGS: [&str; 5] = [
 fn main() -> Result<(), Box<dyn Error>> {
     let workspace = path_from("CARGO_MANIFEST_DIR").join("..");
     for source in SOURCES {
-        println!("cargo::rerun-if-changed={}", workspace.join(source).display());
+        println!("cargo::rerun-if-changed=../{source}");
     }
     let out = path_from("OUT_DIR");
     let library = fs::read(build_shim(&workspace, &target_folder(&out))?)?;
