@@ -38,7 +38,8 @@ pub fn analyze(
 ) -> Result<Report, NoCalls> {
     let (allowed, applied): (Vec<_>, Vec<_>) =
         RULES.iter().partition(|rule| allowed.iter().any(|other| other.name == rule.name));
-    let mut checks: Vec<_> = applied.iter().map(|rule| (rule.start)()).collect();
+    // An allowed rule still observes, so that the failed calls it explains are allowed with it.
+    let mut checks: Vec<_> = RULES.iter().map(|rule| (rule.start)()).collect();
     let run = Run::read(traces, compiler, |step| {
         checks.iter_mut().for_each(|check| check.observe(step));
     });
@@ -47,8 +48,10 @@ pub fn analyze(
     }
     let names = |rules: Vec<&Rule>| rules.iter().map(|rule| rule.name).collect();
     let mut report = Report::new(names(applied), names(allowed));
-    for check in checks {
-        check.conclude(&run, &mut report);
+    for (rule, check) in RULES.iter().zip(checks) {
+        if report.rules.contains(&rule.name) {
+            check.conclude(&run, &mut report);
+        }
     }
     report.close(&run);
     Ok(report)

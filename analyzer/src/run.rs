@@ -1,5 +1,6 @@
 //! Several traces as one run: merged by the wall clock, with one account of each device's memory.
 
+use std::cell::Cell;
 use std::cmp::Reverse;
 use std::collections::BinaryHeap;
 use std::rc::Rc;
@@ -12,7 +13,7 @@ use cltape_model::residency::{Change, Pool, ProcessId, Residency, Resident};
 use cltape_model::{Command, Device, Effect, Model, Process};
 use cltape_source::Compiler;
 
-use crate::Site;
+use crate::{Rule, Site};
 
 pub(crate) struct Run<'a> {
     pub recordings: Vec<Recording<'a>>,
@@ -34,6 +35,8 @@ pub(crate) struct Step<'a> {
     pub effects: &'a [Effect],
     pub changes: &'a [Change],
     pub residency: &'a Residency,
+    /// The first rule to [`Self::claim`] the call.
+    pub claimant: Cell<Option<&'static str>>,
 }
 
 impl<'a> Run<'a> {
@@ -62,6 +65,7 @@ impl<'a> Run<'a> {
                     effects: &effects,
                     changes: &changes,
                     residency,
+                    claimant: Cell::new(None),
                 });
             }
         });
@@ -140,6 +144,13 @@ impl<'a> Step<'a> {
             EventKind::Enter(call) => Some(call),
             _ => None,
         }
+    }
+
+    /// Promises a finding of `rule` that explains why the call being entered fails, so that
+    /// `failed-call` does not report it again. A rule that can tell only when it concludes cites
+    /// the first such call instead.
+    pub fn claim(&self, rule: &Rule) {
+        self.claimant.set(self.claimant.get().or(Some(rule.name)));
     }
 
     pub fn ended(&self) -> Option<End> {

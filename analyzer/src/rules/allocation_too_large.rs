@@ -129,6 +129,7 @@ impl AllocationTooLarge {
         } else if is_refused_for_size(&allocation.call) {
             let group = self.add(step, allocation, device, Verdict::RefusedAtCreation);
             self.null_handles.insert(step.id, group);
+            step.claim(&RULE);
         }
     }
 
@@ -139,6 +140,7 @@ impl AllocationTooLarge {
             let Some(suspect) = self.suspects.get_mut(&key) else { continue };
             if ran_out_of_memory(&command.call) && device.refuses(size) {
                 self.suspects.remove(&key);
+                step.claim(&RULE);
                 self.add(step, allocation, device, Verdict::RefusedAtUse(step.site(&command.call)));
             } else if device.is_too_large(size) {
                 *suspect = Some(Rc::clone(device));

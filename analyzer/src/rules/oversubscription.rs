@@ -45,6 +45,7 @@ impl Check for Oversubscription {
                 && pool.device.memory.is_some_and(|memory| step.demand(pool) > memory)
             {
                 self.refusals.entry(pool.id).or_insert_with(|| (step.site(call), 0)).1 += 1;
+                step.claim(&RULE);
             }
         }
     }
