@@ -38,7 +38,7 @@ pub struct Emulation {
 
 impl Emulation {
     fn new(profile: &Path) -> anyhow::Result<Self> {
-        let info = profile::read(profile)?;
+        let info = profile::read(profile)?.info;
         let limits = Limits::of(&info);
         ensure!(
             !limits.is_empty(),

@@ -1,5 +1,7 @@
 //! Profiles: descriptions of devices that need not be here. People edit them by hand.
 
+mod probed;
+
 use std::path::{Path, PathBuf};
 use std::{fs, io};
 
@@ -7,6 +9,30 @@ use cltape_format::device::{DeviceInfo, Property};
 use cltape_format::emulation::Limit;
 use opencl_sys::CL_DEVICE_TYPE_GPU;
 use serde_json::Value;
+
+pub use self::probed::{PrivateReserve, Probed};
+
+#[derive(Debug, Clone, Default, PartialEq, Eq)]
+pub struct Profile {
+    /// The built-in name, or else the device's.
+    pub name: String,
+    /// What is unknown is absent.
+    pub info: DeviceInfo,
+    /// Where the figures of a built-in profile come from.
+    pub sources: Vec<Source>,
+    pub probed: Probed,
+}
+
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub struct Source {
+    pub origin: String,
+    /// The names of the properties that it gave.
+    pub figures: Vec<String>,
+}
+
+pub fn built_in() -> Vec<Profile> {
+    Vec::new()
+}
 
 /// The layout of `cltape devices --format json`.
 pub const LISTING_VERSION: u64 = 1;
@@ -37,10 +63,11 @@ enum Flaw {
 }
 
 /// The device that `FILE` or `FILE#NAME` stands for. What the file leaves out is absent.
-pub fn read(profile: &Path) -> Result<DeviceInfo, Error> {
+pub fn read(profile: &Path) -> Result<Profile, Error> {
     let (path, selector) = split(profile);
     let read = || parse(&decode(&fs::read(path)?), selector);
-    read().map_err(|flaw| Error { path: path.to_owned(), flaw })
+    let info = read().map_err(|flaw| Error { path: path.to_owned(), flaw })?;
+    Ok(Profile { name: info.name().to_owned(), info, ..Profile::default() })
 }
 
 /// Either part may hold `#`, so the file is the longest start that exists.
