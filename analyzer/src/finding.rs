@@ -5,6 +5,7 @@ use std::ops::Range;
 
 use cltape_format::Call;
 use cltape_format::api::names;
+use cltape_model::callers::Caller;
 use cltape_model::residency::ProcessId;
 use serde::{Serialize, Serializer};
 
@@ -61,6 +62,11 @@ pub struct Site {
     pub error: Option<i32>,
     /// To follow the function's name.
     pub role: String,
+    /// Where in the program the call came from. It is filled in when the rules have concluded.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub host: Option<Box<Caller>>,
+    #[serde(skip)]
+    pub(crate) stack: Option<u32>,
 }
 
 /// A number of bytes, and how it is known.
@@ -149,6 +155,8 @@ impl Site {
             function: call.function.name(),
             error: call.error(),
             role: String::new(),
+            host: None,
+            stack: call.stack,
         }
     }
 
@@ -159,7 +167,10 @@ impl Site {
 
 impl fmt::Display for Site {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "{} {}", self.function, self.role)?;
+        match &self.host {
+            Some(host) => write!(f, "{} {host} {}", self.function, self.role)?,
+            None => write!(f, "{} {}", self.function, self.role)?,
+        }
         match self.error {
             Some(code) => write!(f, ", and returns {} ({code})", names::status(code)),
             None => Ok(()),

@@ -15,6 +15,7 @@ use cltape_format::read::Trace;
 use cltape_source::Compiler;
 
 pub use cltape_model::Launched;
+pub use cltape_model::callers::Caller;
 pub use finding::{Figure, Finding, Quote, Severity, Site, Standing};
 pub use report::{Gap, Report, TraceSummary};
 pub use rules::{RULES, Rule, UnknownRule};

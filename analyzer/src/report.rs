@@ -1,7 +1,10 @@
 //! The outcome of an analysis: what was found, and what could not be checked.
 
 use std::cmp::Reverse;
+use std::collections::HashSet;
 
+use cltape_format::read::Trace;
+use cltape_model::callers::Callers;
 use serde::Serialize;
 
 use crate::run::Run;
@@ -53,10 +56,21 @@ impl Report {
         self.not_checked.push(Gap { rule: Some(rule.name), message });
     }
 
+    fn name_callers(&mut self, index: usize, trace: &Trace) {
+        let sites = self.findings.iter_mut().flat_map(|finding| &mut finding.sites);
+        let sites: Vec<_> = sites.filter(|site| site.trace == index).collect();
+        let cited: HashSet<_> = sites.iter().map(|site| (site.process, site.stack)).collect();
+        let callers = Callers::of(trace, |process, stack| cited.contains(&(process, Some(stack))));
+        for site in sites {
+            site.host = callers.get(site.process, site.stack).cloned().map(Box::new);
+        }
+    }
+
     /// Call it last: rules read sources from the traces, which can bring damage to light.
     pub(crate) fn close(&mut self, run: &Run) {
         self.findings.sort_by_key(|finding| Reverse(finding.severity));
-        for recording in &run.recordings {
+        for (index, recording) in run.recordings.iter().enumerate() {
+            self.name_callers(index, recording.trace);
             let (path, flaws) = (recording.trace.path().display(), recording.trace.flaws());
             let listed = flaws.iter().take(FLAWS_LISTED).map(|flaw| format!("{path}: {flaw}"));
             let more = flaws.len().checked_sub(FLAWS_LISTED).filter(|&more| more > 0);

@@ -10,6 +10,7 @@ mod output;
 mod recording;
 mod replaying;
 mod traces;
+mod usage;
 
 use std::process::ExitCode;
 

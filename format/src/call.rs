@@ -109,6 +109,8 @@ pub struct Call {
     pub function: Function,
     pub values: Vec<Value>,
     pub outcome: Outcome,
+    /// The [`Stack`](crate::notes::Stack) of its process that it came from, where one was taken.
+    pub stack: Option<u32>,
 }
 
 impl Call {

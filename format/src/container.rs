@@ -150,6 +150,7 @@ impl Header {
 
 pub(crate) const RECORDS: u32 = 1;
 pub(crate) const BLOCKS: u32 = 2;
+pub(crate) const NOTES: u32 = 3;
 
 /// In a chunk of blocks, each block follows its hash and its length.
 pub(crate) const BLOCK_HEAD: usize = 20;
@@ -159,7 +160,7 @@ pub(crate) struct ChunkHeader {
     /// Its own position, which tells it from a chunk of a trace that is stored as data.
     pub offset: u64,
     pub size: u32,
-    /// [`RECORDS`] or [`BLOCKS`].
+    /// [`RECORDS`], [`BLOCKS`] or [`NOTES`].
     pub kind: u32,
     pub process: u32,
     pub lane: u32,

@@ -187,6 +187,42 @@ impl DeviceInfo {
         extensions.split_whitespace().any(|name| name == extension)
     }
 
+    /// A card's UUID, in hexadecimal.
+    pub fn uuid(&self) -> Option<&str> {
+        let uuid = self.text("CL_DEVICE_UUID_KHR").filter(|_| self.is_card());
+        uuid.filter(|hex| hex.bytes().any(|digit| digit != b'0'))
+    }
+
+    /// A card's place on the PCI bus, as Linux writes it.
+    pub fn pci_address(&self) -> Option<String> {
+        let standard = || {
+            let hex = self.text("CL_DEVICE_PCI_BUS_INFO_KHR")?;
+            let word = |index: usize| u32::from_str_radix(hex.get(index * 8..)?.get(..8)?, 16).ok();
+            let words = [word(0)?, word(1)?, word(2)?, word(3)?];
+            Some(words.map(|word| u64::from(word.swap_bytes()))).filter(|&words| words != [0; 4])
+        };
+        let nvidia = || {
+            let part = |part| self.number(&format!("CL_DEVICE_PCI_{part}_ID_NV"));
+            let slot = part("SLOT")?;
+            Some([part("DOMAIN").unwrap_or(0), part("BUS")?, slot >> 3, slot & 7])
+        };
+        let amd = || match self.properties.get("CL_DEVICE_TOPOLOGY_AMD")? {
+            Property::Numbers(parts) => {
+                let [bus, device, function] = parts[..].try_into().ok()?;
+                Some([0, bus, device, function])
+            }
+            _ => None,
+        };
+        let address = standard().or_else(nvidia).or_else(amd).filter(|_| self.is_card());
+        let [domain, bus, device, function] = address?;
+        Some(format!("{domain:04x}:{bus:02x}:{device:02x}.{function:x}"))
+    }
+
+    /// A CPU driver makes its UUID up from the model, so its devices share one.
+    fn is_card(&self) -> bool {
+        !self.is_of_type(cl::CL_DEVICE_TYPE_CPU)
+    }
+
     /// A text that is the same for one physical device in every process on `host`, and differs
     /// between devices. Indices come last, since variables can hide devices from a process.
     pub fn identity(&self, host: &str) -> String {
@@ -196,13 +232,11 @@ impl DeviceInfo {
             &["CL_DEVICE_PCI_BUS_ID_NV", "CL_DEVICE_PCI_SLOT_ID_NV", "CL_DEVICE_PCI_DOMAIN_ID_NV"],
             &["CL_DEVICE_TOPOLOGY_AMD"],
         ];
-        // A CPU driver makes its UUID up from the model, so its devices share one.
-        let is_card = !self.is_of_type(cl::CL_DEVICE_TYPE_CPU);
         let has = |keys: &&[&str]| match self.properties.get(keys[0]) {
             Some(Property::Text(hex)) => hex.bytes().any(|digit| digit != b'0'),
             other => other.is_some(),
         };
-        match KEYS.into_iter().find(has).filter(|_| is_card) {
+        match KEYS.into_iter().find(has).filter(|_| self.is_card()) {
             Some(keys) => {
                 let values: Vec<_> = keys.iter().map(|key| self.properties.get(*key)).collect();
                 format!("{host} {} {values:?}", keys[0])

@@ -15,6 +15,7 @@ pub mod image;
 pub mod includes;
 pub mod layout;
 pub mod mappings;
+pub mod notes;
 pub mod pending;
 pub mod query;
 pub mod read;

@@ -2,22 +2,25 @@
 
 use crate::api::Function;
 use crate::value::decode_int;
-use crate::{Encoder, Return, Value, facts};
+use crate::{Encoder, Return, Value, facts, notes};
 
 pub(crate) const ENTER: u64 = 1;
 pub(crate) const EXIT: u64 = 2;
 pub(crate) const THREAD: u64 = 3;
+pub(crate) const CALLER: u64 = 4;
+const FIRST_NOTE: u64 = 64;
 
-macro_rules! facts {
-    ($($(#[$doc:meta])* $tag:literal $name:ident($body:ty),)*) => {
-        /// A record other than a call's entry or exit.
+/// Defines records whose bodies are maps by field name.
+macro_rules! maps {
+    ($(#[$about:meta])* enum $kind:ident; $($(#[$doc:meta])* $tag:literal $name:ident($body:ty),)*) => {
+        $(#[$about])*
         #[derive(Debug, Clone, PartialEq, Eq, serde::Serialize)]
         #[serde(rename_all = "snake_case")]
-        pub enum Fact {
+        pub enum $kind {
             $($(#[$doc])* $name($body),)*
         }
 
-        impl Fact {
+        impl $kind {
             pub(crate) fn tag(&self) -> u64 {
                 match self {
                     $(Self::$name(_) => $tag,)*
@@ -33,17 +36,19 @@ macro_rules! facts {
             fn decode(tag: u64, body: &[u8]) -> Option<Record> {
                 let mut decoder = rmp_serde::Deserializer::from_read_ref(body);
                 decoder.set_max_depth(16);
-                let fact = match tag {
+                let map = match tag {
                     $($tag => Self::$name(serde::Deserialize::deserialize(&mut decoder).ok()?),)*
                     _ => return Some(Record::Unknown),
                 };
-                Some(Record::Fact(Box::new(fact)))
+                Some(Record::$kind(Box::new(map)))
             }
         }
     };
 }
 
-facts! {
+maps! {
+    /// A record of a thread, other than a call's entry or exit.
+    enum Fact;
     16 Process(facts::Process),
     17 End(facts::End),
     18 Device(facts::Device),
@@ -61,13 +66,25 @@ facts! {
     28 Timing(facts::Timing),
 }
 
+maps! {
+    /// A record that belongs to no thread.
+    enum Note;
+    64 Usage(notes::Usage),
+    65 Module(notes::Module),
+    66 Stack(notes::Stack),
+    67 Resolved(notes::Resolved),
+}
+
 #[derive(Debug)]
 pub(crate) enum Record {
     Enter(Function, Vec<Value>),
     Exit(Return),
     /// The lane's next records are this thread's.
     Thread(u64),
+    /// The latest open call came from this stack.
+    Caller(u32),
     Fact(Box<Fact>),
+    Note(Box<Note>),
     /// From a later version.
     Unknown,
 }
@@ -150,6 +167,8 @@ impl<'a> Frame<'a> {
                 Some(Record::Exit(returned))
             }
             THREAD => decode_int(body).map(Record::Thread),
+            CALLER => decode_int(body)?.try_into().ok().map(Record::Caller),
+            tag @ FIRST_NOTE.. => Note::decode(tag, body),
             tag => Fact::decode(tag, body),
         }
     }

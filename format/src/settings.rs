@@ -22,11 +22,13 @@ pub const HELPER_NAME: &str = "cltape";
 ///
 /// A process connects at its first call and sends one message: its number in the trace as four
 /// little-endian bytes, then the trace's path, with its own pidfd attached where the kernel has
-/// those. It then keeps the socket open, and closed on `exec`.
+/// those. It then keeps the socket open, and closed on `exec`. A zero byte after that asks
+/// `record` to sample the memory in use now, and a byte in return says that it has.
 pub const WITNESS: &str = "CLTAPE_WITNESS";
 
 /// Set to `1`, each of these does what the option of `record` with that name does.
 pub const NO_DATA: &str = "CLTAPE_NO_DATA";
+pub const NO_CALLERS: &str = "CLTAPE_NO_CALLERS";
 pub const SYNC: &str = "CLTAPE_SYNC";
 pub const TIMING: &str = "CLTAPE_TIMING";
 pub const FORCE_SOURCE: &str = "CLTAPE_FORCE_SOURCE";

@@ -3,11 +3,13 @@
 //! Feed a trace's events to a [`Model`] in order. It keeps only what is alive, so it does not
 //! grow with the length of a run, and it takes any sequence of events without complaint.
 
+pub mod callers;
 mod command;
 mod device;
 pub mod driver;
 mod kernel;
 mod launched;
+pub mod measured;
 mod memory;
 mod objects;
 mod pool;

@@ -1,6 +1,7 @@
 //! What recording needs from Linux: a way into the program, and a watch over its processes.
 
 mod loaders;
+mod memory;
 mod private_folder;
 mod process;
 pub mod sentinel;
@@ -10,5 +11,6 @@ mod supervisor;
 mod witness;
 
 pub use loaders::installed_loaders;
+pub use memory::{DrmClients, ResidentSet};
 pub use shim::{Shim, Way};
 pub use supervisor::{Ending, Supervisor};

@@ -85,7 +85,8 @@ impl<'t> LaneReader<'t> {
             Some(Record::Enter(function, values)) => {
                 self.open.push(self.ahead.len());
                 let id = CallId(self.lane, self.time);
-                Item::Enter(Call { number: 0, id, function, values, outcome: Outcome::Lost })
+                let outcome = Outcome::Lost;
+                Item::Enter(Call { number: 0, id, function, values, outcome, stack: None })
             }
             Some(Record::Exit(value)) => {
                 // Without an entry, it belongs to a call in a part that was lost.
@@ -97,8 +98,16 @@ impl<'t> LaneReader<'t> {
                 self.abandon_calls(&Outcome::Unfinished);
                 Item::Thread(thread)
             }
+            Some(Record::Caller(stack)) => {
+                if let Some((_, Item::Enter(call))) =
+                    self.open.last().map(|&at| &mut self.ahead[at])
+                {
+                    call.stack = Some(stack);
+                }
+                return;
+            }
             Some(Record::Fact(fact)) => Item::Fact(fact),
-            Some(Record::Unknown) => return,
+            Some(Record::Note(_) | Record::Unknown) => return,
             None => return self.skip_chunk(),
         };
         self.ahead.push_back((self.time, item));
@@ -115,19 +124,15 @@ impl<'t> LaneReader<'t> {
         }
         self.next_sequence = chunk.header.sequence.wrapping_add(1);
         (self.current, self.position, self.time) = (Some(chunk), 0, chunk.header.time);
-        self.payload.resize(chunk.len as usize, 0);
-        let sound = self.trace.read_at(&mut self.payload, chunk.payload_offset()).is_ok()
-            && chunk.checksum.is_none_or(|checksum| checksum == crc32fast::hash(&self.payload));
-        if !sound {
+        if !self.trace.read_records(chunk, &mut self.payload) {
             self.skip_chunk();
         }
         true
     }
 
     fn skip_chunk(&mut self) {
-        // A chunk without a checksum ends at the cut, which is a flaw of its own.
-        if let Some(chunk) = self.current.filter(|chunk| chunk.checksum.is_some()) {
-            self.trace.note(Flaw::Damaged { offset: chunk.header.offset });
+        if let Some(chunk) = self.current {
+            self.trace.note_damage(chunk);
         }
         self.position = self.payload.len();
         self.abandon_calls(&Outcome::Lost);

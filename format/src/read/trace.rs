@@ -9,7 +9,7 @@ use std::sync::{Mutex, OnceLock, PoisonError};
 use super::blocks::BlockIndex;
 use super::{Events, Flaw};
 use crate::container::{
-    BLOCKS, ChunkHeader, Header, HeaderError, PAGE, RECORDS, counter, u32_at, u64_at,
+    BLOCKS, ChunkHeader, Header, HeaderError, NOTES, PAGE, RECORDS, counter, u32_at, u64_at,
 };
 use crate::{RunId, Stop, sys};
 
@@ -48,6 +48,7 @@ pub struct Trace {
     /// The chunks of records, by process and lane.
     pub(super) lanes: BTreeMap<(u32, u32), Vec<Chunk>>,
     pub(super) block_chunks: Vec<Chunk>,
+    pub(super) note_chunks: Vec<Chunk>,
     pub(super) block_index: OnceLock<BlockIndex>,
     flaws: Mutex<BTreeSet<Flaw>>,
 }
@@ -63,6 +64,7 @@ impl Trace {
             file,
             lanes: BTreeMap::new(),
             block_chunks: Vec::new(),
+            note_chunks: Vec::new(),
             block_index: OnceLock::new(),
             flaws: Mutex::default(),
         };
@@ -103,6 +105,7 @@ impl Trace {
             match header.kind {
                 RECORDS => self.lanes.entry((header.process, header.lane)).or_default().push(chunk),
                 BLOCKS => self.block_chunks.push(chunk),
+                NOTES => self.note_chunks.push(chunk),
                 _ => {}
             }
             (offset, in_damage) = (offset + u64::from(header.size), false);
@@ -145,6 +148,20 @@ impl Trace {
 
     pub(super) fn note(&self, flaw: Flaw) {
         self.flaws.lock().unwrap_or_else(PoisonError::into_inner).insert(flaw);
+    }
+
+    /// A chunk without a checksum ends at the cut, which is a flaw of its own.
+    pub(super) fn note_damage(&self, chunk: &Chunk) {
+        if chunk.checksum.is_some() {
+            self.note(Flaw::Damaged { offset: chunk.header.offset });
+        }
+    }
+
+    /// Returns whether the payload is sound.
+    pub(super) fn read_records(&self, chunk: &Chunk, payload: &mut Vec<u8>) -> bool {
+        payload.resize(chunk.len as usize, 0);
+        self.read_at(payload, chunk.payload_offset()).is_ok()
+            && chunk.checksum.is_none_or(|checksum| checksum == crc32fast::hash(payload))
     }
 
     pub(super) fn read_at(&self, buffer: &mut [u8], offset: u64) -> io::Result<()> {

@@ -39,6 +39,11 @@ impl Lane {
         Ok(CallId(self.chunks.lane(), self.time))
     }
 
+    /// Names the [`Stack`](crate::notes::Stack) that the latest open call came from.
+    pub fn caller(&mut self, stack: u32) -> io::Result<()> {
+        self.append(record::CALLER, self.time, |body| body.int(stack.into()))
+    }
+
     /// Ends the latest call that is still open.
     pub fn exit(&mut self, returned: &Return) -> io::Result<()> {
         self.append(record::EXIT, self.chunks.file.now(), |body| body.returned(returned))

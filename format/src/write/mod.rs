@@ -7,7 +7,9 @@ mod chunks;
 mod clock;
 mod file;
 mod lane;
+mod notes;
 
 pub use blocks::Blocks;
 pub use file::{OpenError, TraceFile};
 pub use lane::Lane;
+pub use notes::Notes;

@@ -1,0 +1,45 @@
+//! The notes of one writer.
+
+use std::io;
+use std::sync::Arc;
+
+use super::TraceFile;
+use super::chunks::Chunks;
+use crate::Encoder;
+use crate::container::NOTES;
+use crate::record::Note;
+
+const CHUNK_LIMIT: u64 = 64 << 10;
+
+/// It takes no room in the file until the first note.
+#[derive(Debug)]
+pub struct Notes {
+    chunks: Chunks,
+    time: u64,
+    encoder: Encoder,
+}
+
+impl Notes {
+    pub fn new(file: Arc<TraceFile>) -> Self {
+        let chunks = Chunks::new(file, NOTES, 0, CHUNK_LIMIT);
+        Self { chunks, time: 0, encoder: Encoder::default() }
+    }
+
+    /// Nanoseconds since the trace began.
+    pub fn now(&self) -> u64 {
+        self.chunks.file.now()
+    }
+
+    pub fn write(&mut self, note: &Note) -> io::Result<()> {
+        self.write_at(note, self.now())
+    }
+
+    /// Writes of an earlier moment, which must not be before the last note.
+    pub fn write_at(&mut self, note: &Note, time: u64) -> io::Result<()> {
+        let elapsed = time.saturating_sub(self.time).max(1);
+        self.encoder.frame(note.tag(), elapsed, |body| note.encode(body));
+        self.chunks.append(&self.encoder.0, &[], self.time)?;
+        self.time += elapsed;
+        Ok(())
+    }
+}
