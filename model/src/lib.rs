@@ -7,6 +7,7 @@ pub mod callers;
 mod command;
 mod device;
 pub mod driver;
+mod ended;
 mod kernel;
 mod launched;
 pub mod measured;
@@ -27,6 +28,7 @@ use cltape_format::read::{Event, EventKind};
 
 pub use command::{Access, Command, Launch, Mode, Target, Through};
 pub use device::{Device, DeviceId, Devices};
+pub use ended::{Ended, Stamp};
 pub use kernel::{Argument, Kernel};
 pub use launched::{Launched, Passed};
 pub use memory::{Allocation, Backing, Mem};

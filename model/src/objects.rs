@@ -1,19 +1,27 @@
 //! The live objects of one process, and how long each lives.
 
+use std::collections::hash_map::Entry;
 use std::rc::Rc;
 
-use cltape_format::ObjectId;
+use cltape_format::api::ObjectType;
 use cltape_format::facts::KernelParam;
 use cltape_format::image::Image;
+use cltape_format::{Call, ObjectId};
 use rustc_hash::FxHashMap;
+use smallvec::{SmallVec, smallvec};
 
-use crate::{Command, DeviceId, Kernel, Mem, Program};
+use crate::ended::Graveyard;
+use crate::{Command, DeviceId, Ended, Kernel, Mem, Program, Stamp};
 
 #[derive(Debug)]
 pub struct Object {
     pub state: State,
-    /// The number of the call that created it; 0 for a platform or a root device.
-    pub created_by: u64,
+    /// `None` for a platform or a root device.
+    pub created: Option<Stamp>,
+    /// The release of the program's last reference, while only its children keep it alive.
+    pub released: Option<Stamp>,
+    /// The context that it belongs to, or is.
+    pub context: Option<ObjectId>,
     /// The object that this one keeps alive: a context, a program, or a buffer that it views.
     pub parent: Option<ObjectId>,
     /// The references that the program holds.
@@ -31,14 +39,46 @@ pub enum State {
     Mem(Box<Mem>),
     Program(Box<Program>),
     Kernel(Box<Kernel>),
-    CommandBuffer(CommandBuffer),
+    CommandBuffer(Box<CommandBuffer>),
     Sampler,
     Event,
-    /// A graphics API's memory or event.
+    /// A graphics API's memory.
     Imported,
 }
 
+impl Object {
+    /// The number of the call that created it; 0 for a platform or a root device.
+    pub fn created_by(&self) -> u64 {
+        self.created.map_or(0, |created| created.number)
+    }
+}
+
 impl State {
+    pub fn kind(&self) -> ObjectType {
+        match self {
+            Self::Platform => ObjectType::Platform,
+            Self::Device(_) => ObjectType::Device,
+            Self::Context(_) => ObjectType::Context,
+            Self::Queue(_) => ObjectType::Queue,
+            Self::Mem(_) | Self::Imported => ObjectType::Mem,
+            Self::Program(_) => ObjectType::Program,
+            Self::Kernel(_) => ObjectType::Kernel,
+            Self::CommandBuffer(_) => ObjectType::CommandBuffer,
+            Self::Sampler => ObjectType::Sampler,
+            Self::Event => ObjectType::Event,
+        }
+    }
+
+    /// What people call it.
+    pub fn noun(&self) -> &'static str {
+        match self {
+            Self::Mem(mem) if mem.image.is_some() => "image",
+            Self::Mem(mem) if mem.is_view => "buffer",
+            Self::Mem(mem) => mem.allocation.backing.noun(),
+            _ => crate::text::noun(self.kind()),
+        }
+    }
+
     /// Whether a kernel's parameter takes such an object, or may where nothing is known of it.
     pub fn fits(&self, param: Option<&KernelParam>) -> bool {
         match self {
@@ -62,7 +102,17 @@ pub struct CommandBuffer {
 }
 
 #[derive(Debug, Default)]
-pub struct Objects(FxHashMap<ObjectId, Object>);
+pub struct Objects {
+    live: FxHashMap<ObjectId, Object>,
+    graveyard: Graveyard,
+    /// How many of each kind the program holds a reference to.
+    held: [u64; ObjectType::CommandBuffer as usize + 1],
+    released_contexts: u64,
+    /// The sub-devices that each context or queue keeps alive.
+    sub_devices: FxHashMap<ObjectId, Vec<ObjectId>>,
+    /// The default device queue of each context and device.
+    default_queues: FxHashMap<[ObjectId; 2], ObjectId>,
+}
 
 macro_rules! accessors {
     ($($get:ident $($get_mut:ident)?: $variant:ident;)*) => {$(
@@ -85,7 +135,27 @@ macro_rules! accessors {
 impl Objects {
     /// `None` for an object that has ended, or whose creation the trace does not hold.
     pub fn get(&self, id: ObjectId) -> Option<&Object> {
-        self.0.get(&id)
+        self.live.get(&id)
+    }
+
+    /// An object that is known to have ended. Those that ended long ago are forgotten.
+    pub fn ended(&self, id: ObjectId) -> Option<&Ended> {
+        self.graveyard.get(id)
+    }
+
+    /// The live objects, in no order.
+    pub fn iter(&self) -> impl Iterator<Item = &Object> {
+        self.live.values()
+    }
+
+    /// How many objects of a kind the program has created and holds a reference to.
+    pub fn held(&self, kind: ObjectType) -> u64 {
+        self.held[kind as usize]
+    }
+
+    /// How many contexts live on only through their children.
+    pub fn released_contexts(&self) -> u64 {
+        self.released_contexts
     }
 
     accessors! {
@@ -102,9 +172,7 @@ impl Objects {
 
     /// The context that an object belongs to, or is.
     pub fn context_of(&self, id: ObjectId) -> Option<ObjectId> {
-        // A parent is older than its child, so the walk ends.
-        let mut ancestors = std::iter::successors(Some(id), |&id| self.get(id)?.parent);
-        ancestors.find(|&id| matches!(self.get(id), Some(Object { state: State::Context(_), .. })))
+        self.get(id)?.context
     }
 
     /// The one device of a device or a queue, and otherwise those of the object's context.
@@ -120,62 +188,128 @@ impl Objects {
     }
 
     pub(crate) fn state_mut(&mut self, id: ObjectId) -> Option<&mut State> {
-        self.0.get_mut(&id).map(|object| &mut object.state)
+        self.live.get_mut(&id).map(|object| &mut object.state)
     }
 
-    pub(crate) fn iter(&self) -> impl Iterator<Item = &Object> {
-        self.0.values()
+    /// Adds a platform or a root device, which no call creates and no release ends.
+    pub(crate) fn add_root(&mut self, id: ObjectId, state: State) {
+        let (created, released, context, parent) = Default::default();
+        let root = Object { state, created, released, context, parent, references: 1, children: 0 };
+        self.live.entry(id).or_insert(root);
     }
 
-    pub(crate) fn create(&mut self, id: ObjectId, by: u64, parent: Option<ObjectId>, state: State) {
-        if self.0.contains_key(&id) {
+    pub(crate) fn create(
+        &mut self,
+        id: ObjectId,
+        by: &Call,
+        parent: Option<ObjectId>,
+        state: State,
+    ) {
+        if self.live.contains_key(&id) {
             return;
         }
-        let parent = parent
-            .filter(|parent| self.0.get_mut(parent).map(|parent| parent.children += 1).is_some());
-        self.0.insert(id, Object { state, created_by: by, parent, references: 1, children: 0 });
+        let (parent, inherited) = match parent.and_then(|parent| self.live.get_mut(&parent)) {
+            Some(object) => {
+                object.children += 1;
+                (parent, object.context)
+            }
+            None => (None, None),
+        };
+        let context = if state.kind() == ObjectType::Context { Some(id) } else { inherited };
+        self.held[state.kind() as usize] += 1;
+        let (created, released) = (Some(Stamp::of(by)), None);
+        let new = Object { state, created, released, context, parent, references: 1, children: 0 };
+        self.live.insert(id, new);
+    }
+
+    /// Lets a new context or queue keep the sub-devices among `devices` alive.
+    pub(crate) fn bind(&mut self, id: ObjectId, devices: impl Iterator<Item = ObjectId>) {
+        for device in devices {
+            if self.get(device).is_some_and(|device| device.created.is_some()) {
+                self.hold(device);
+                self.sub_devices.entry(id).or_default().push(device);
+            }
+        }
+    }
+
+    /// Asking for a default device queue again retains the one that exists. The trace gives its
+    /// handle a new id, which takes the references over.
+    pub(crate) fn make_default_queue(
+        &mut self,
+        id: ObjectId,
+        context_and_device: [ObjectId; 2],
+    ) -> Option<()> {
+        let former = self.default_queues.insert(context_and_device, id)?;
+        let released = self.get(id)?.created?;
+        let former_queue = self.live.get_mut(&former).filter(|queue| queue.references > 0)?;
+        let references = std::mem::replace(&mut former_queue.references, 1);
+        self.release(former, released);
+        self.live.get_mut(&id).map(|queue| queue.references += references)
     }
 
     pub(crate) fn retain(&mut self, id: ObjectId) {
-        if let Some(object) = self.0.get_mut(&id) {
-            object.references += 1;
+        let Some(object) = self.live.get_mut(&id) else { return };
+        object.references += 1;
+        if object.released.take().is_some() {
+            self.held[object.state.kind() as usize] += 1;
+            self.released_contexts -= u64::from(object.state.kind() == ObjectType::Context);
         }
     }
 
     /// Drops one of the program's references, and returns the objects that end by it.
-    pub(crate) fn release(&mut self, id: ObjectId) -> Vec<(ObjectId, State)> {
-        // Releasing a root device does nothing.
-        if let Some(object) = self.0.get_mut(&id).filter(|object| object.created_by != 0) {
-            object.references = object.references.saturating_sub(1);
+    pub(crate) fn release(&mut self, id: ObjectId, by: Stamp) -> Vec<(ObjectId, State)> {
+        let is_counted = |object: &&mut Object| object.created.is_some() && object.references > 0;
+        if let Some(object) = self.live.get_mut(&id).filter(is_counted) {
+            object.references -= 1;
+            if object.references == 0 {
+                object.released = Some(by);
+                self.held[object.state.kind() as usize] -= 1;
+                self.released_contexts += u64::from(object.state.kind() == ObjectType::Context);
+            }
         }
         self.end_if_unused(id)
     }
 
     /// Keeps an object alive for the driver's sake, until [`Self::let_go`].
     pub(crate) fn hold(&mut self, id: ObjectId) {
-        if let Some(object) = self.0.get_mut(&id) {
+        if let Some(object) = self.live.get_mut(&id) {
             object.children += 1;
         }
     }
 
     pub(crate) fn let_go(&mut self, id: ObjectId) -> Vec<(ObjectId, State)> {
-        if let Some(object) = self.0.get_mut(&id) {
-            object.children = object.children.saturating_sub(1);
-        }
+        self.drop_child(id);
         self.end_if_unused(id)
     }
 
+    pub(crate) fn forget_ended(&mut self) {
+        self.graveyard = Graveyard::default();
+    }
+
+    fn drop_child(&mut self, id: ObjectId) {
+        if let Some(object) = self.live.get_mut(&id) {
+            object.children = object.children.saturating_sub(1);
+        }
+    }
+
     fn end_if_unused(&mut self, id: ObjectId) -> Vec<(ObjectId, State)> {
-        let (mut next, mut ended) = (Some(id), Vec::new());
-        while let Some(id) = next
-            && self.get(id).is_some_and(|object| object.references == 0 && object.children == 0)
-            && let Some(object) = self.0.remove(&id)
-        {
-            next = object.parent;
-            if let Some(parent) = next.and_then(|parent| self.0.get_mut(&parent)) {
-                parent.children = parent.children.saturating_sub(1);
+        let (mut next, mut ended): (SmallVec<[_; 2]>, _) = (smallvec![id], Vec::new());
+        while let Some(id) = next.pop() {
+            let Entry::Occupied(entry) = self.live.entry(id) else { continue };
+            let &Object { created: Some(created), released: Some(released), children: 0, .. } =
+                entry.get()
+            else {
+                continue;
+            };
+            let Object { state, parent, .. } = entry.remove();
+            let (kind, noun) = (state.kind(), state.noun());
+            self.graveyard.add(id, Ended { kind, noun, created, released });
+            self.released_contexts -= u64::from(kind == ObjectType::Context);
+            for kept in self.sub_devices.remove(&id).into_iter().flatten().chain(parent) {
+                self.drop_child(kept);
+                next.push(kept);
             }
-            ended.push((id, object.state));
+            ended.push((id, state));
         }
         ended
     }

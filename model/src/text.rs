@@ -2,6 +2,8 @@
 
 use std::fmt::{self, Write};
 
+use cltape_format::api::ObjectType;
+
 /// Text from a trace, with every character that could steer a terminal spelt out.
 #[derive(Debug, Clone, Copy)]
 pub struct Printable<'a>(pub &'a str);
@@ -58,6 +60,15 @@ impl fmt::Display for Count<'_> {
             _ => "s",
         };
         write!(f, "{} {}{ending}", Grouped(self.0), self.1)
+    }
+}
+
+/// A kind of object as it is called in a sentence.
+pub fn noun(kind: ObjectType) -> &'static str {
+    match kind {
+        ObjectType::Mem => "memory object",
+        ObjectType::CommandBuffer => "command buffer",
+        _ => kind.noun(),
     }
 }
 

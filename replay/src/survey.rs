@@ -69,7 +69,8 @@ impl Survey {
             }
             Fact::Context(facts) => {
                 let Some(objects) = self.model.process(process).map(|p| &p.objects) else { return };
-                let created_by = objects.get(facts.context).map_or(0, |context| context.created_by);
+                let created_by =
+                    objects.get(facts.context).map_or(0, |context| context.created_by());
                 self.contexts
                     .entry(objects.devices_of(facts.context).to_vec())
                     .or_insert(created_by);

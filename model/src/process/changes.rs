@@ -8,7 +8,7 @@ use cltape_format::{Call, ObjectId};
 use opencl_sys as cl;
 
 use super::{OUT_OF_ORDER, Process};
-use crate::{Argument, Command, Effect, Machine, State};
+use crate::{Argument, Command, Effect, Machine, Stamp, State};
 
 impl Process {
     /// Follows a successful call that changes an object.
@@ -24,7 +24,7 @@ impl Process {
         match call.action() {
             Action::Retain => objects.retain(subject),
             Action::Release => {
-                let ended = objects.release(subject);
+                let ended = objects.release(subject, Stamp::of(call));
                 self.bury(ended, effects);
                 if call.function == Function::clReleaseContext {
                     self.end_callbacks(0, effects);
@@ -73,6 +73,7 @@ impl Process {
 
     pub(crate) fn finish(&mut self, end: End, effects: &mut Vec<Effect>) {
         self.end = Some(end);
+        self.objects.forget_ended();
         let owned = self.objects.iter().filter_map(|object| match &object.state {
             State::Mem(mem) if !mem.is_view => Some(&mem.allocation),
             _ => None,

@@ -4,6 +4,7 @@ use std::rc::Rc;
 
 use cltape_format::api::{Action, Arg, ObjectType, Returns};
 use cltape_format::{Call, facts};
+use opencl_sys::CL_QUEUE_ON_DEVICE_DEFAULT;
 
 use super::{OUT_OF_ORDER, Process};
 use crate::{Build, CommandBuffer, Effect, Kernel, Machine, Mem, Origin, Program, Queue, State};
@@ -16,7 +17,7 @@ impl Process {
         effects.extend((!mem.is_view).then(|| Effect::Requested(Rc::clone(&mem.allocation))));
         if let Some(id) = call.result().object() {
             let parent = viewed.or(call.args().subject());
-            self.objects.create(id, call.number, parent, State::Mem(Box::new(mem)));
+            self.objects.create(id, call, parent, State::Mem(Box::new(mem)));
         }
     }
 
@@ -50,18 +51,31 @@ impl Process {
                 }
                 Action::CreateCommandBuffer => {
                     parent = args.queue();
-                    Some(State::CommandBuffer(CommandBuffer { queue: parent, commands: vec![] }))
+                    let empty = CommandBuffer { queue: parent, commands: vec![] };
+                    Some(State::CommandBuffer(Box::new(empty)))
                 }
                 Action::CreateUserEvent => {
                     self.pending.add_user_event(id);
                     Some(State::Event)
                 }
                 Action::CreateSampler => Some(State::Sampler),
+                Action::Import
+                    if call.function.spec().returns == Returns::New(ObjectType::Event) =>
+                {
+                    Some(State::Event)
+                }
                 Action::Import => Some(State::Imported),
                 _ => None,
             };
-            if let Some(state) = state {
-                objects.create(id, call.number, parent, state);
+            let Some(state) = state else { continue };
+            objects.create(id, call, parent, state);
+            if matches!(call.action(), Action::CreateContext | Action::CreateQueue) {
+                objects.bind(id, args.get(Arg::devices).objects().chain(args.object(Arg::device)));
+            }
+            if let Some((context, device)) = parent.zip(args.object(Arg::device))
+                && args.queue_flags() & CL_QUEUE_ON_DEVICE_DEFAULT != 0
+            {
+                objects.make_default_queue(id, [context, device]);
             }
         }
     }
@@ -78,7 +92,7 @@ impl Process {
             let program = Program::new(Origin::of(call, objects, &machine.binaries));
             let (id, build) = (call.result().object(), Build::new(call, &program, objects));
             if let Some(id) = id {
-                objects.create(id, call.number, Some(subject), State::Program(Box::new(program)));
+                objects.create(id, call, Some(subject), State::Program(Box::new(program)));
             }
             (id, build)
         } else {

@@ -164,9 +164,9 @@ impl Process {
             Fact::Process(facts) => self.facts = facts.clone(),
             Fact::Device(facts::Device { device, platform, parent: None, info }) => {
                 let physical = machine.devices.add(&self.facts.host, info);
-                objects.create(*device, 0, None, State::Device(physical.id));
+                objects.add_root(*device, State::Device(physical.id));
                 self.devices.insert(physical.id, Rc::new(physical));
-                platform.inspect(|&platform| objects.create(platform, 0, None, State::Platform));
+                platform.inspect(|&platform| objects.add_root(platform, State::Platform));
             }
             Fact::Context(facts::Context { context, devices }) => {
                 let mut physical: Vec<_> = devices
@@ -208,7 +208,7 @@ impl Process {
         self.under_way.insert(call.id, Tickets::from_slice(&[ticket]));
         let Some(returned) = call.returned().filter(|_| call.succeeded()) else { return };
         if let Some(event) = call.output(Arg::event).object() {
-            self.objects.create(event, call.number, Some(queue), State::Event);
+            self.objects.create(event, call, Some(queue), State::Event);
         }
         match work {
             Work::Map(_) => {
