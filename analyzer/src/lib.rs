@@ -3,23 +3,28 @@
 //! [`analyze`] reads the traces once, merged by time, and shows each event to every rule together
 //! with what the model makes of it. Rules keep only what a finding may need.
 
+mod against;
 mod finding;
+mod fit;
 mod report;
 mod rules;
 mod run;
+mod sources;
 mod text;
 
 use std::path::PathBuf;
 
 use cltape_format::read::Trace;
-use cltape_source::Compiler;
+use cltape_model::profile::Profile;
 
 pub use cltape_model::Launched;
 pub use cltape_model::callers::Caller;
 pub use finding::{Figure, Finding, Quote, Severity, Site, Standing};
+pub use fit::Fit;
 pub use report::{Gap, Report, TraceSummary};
 pub use rules::{RULES, Rule, UnknownRule};
 use run::Run;
+pub use sources::Sources;
 pub use text::{Style, Text};
 
 #[derive(Debug, thiserror::Error)]
@@ -30,18 +35,23 @@ pub use text::{Style, Text};
 )]
 pub struct NoCalls(PathBuf);
 
-/// Applies every rule but the `allowed` ones. `compiler` is started only where a source must be
-/// sized.
-pub fn analyze(
-    traces: &[Trace],
-    allowed: &[&'static Rule],
-    compiler: &Compiler,
-) -> Result<Report, NoCalls> {
+#[derive(Debug, Clone, Copy, Default)]
+pub struct Options<'a> {
+    /// The rules that are not applied.
+    pub allowed: &'a [&'static Rule],
+    /// It takes the place of each recorded device.
+    pub profile: Option<&'a Profile>,
+}
+
+pub fn analyze(traces: &[Trace], options: &Options, sources: &Sources) -> Result<Report, NoCalls> {
+    let Options { allowed, profile } = *options;
     let (allowed, applied): (Vec<_>, Vec<_>) =
         RULES.iter().partition(|rule| allowed.iter().any(|other| other.name == rule.name));
     // An allowed rule still observes, so that the failed calls it explains are allowed with it.
     let mut checks: Vec<_> = RULES.iter().map(|rule| (rule.start)()).collect();
-    let run = Run::read(traces, compiler, |step| {
+    let mut questions = against::Questions::default();
+    let run = Run::read(traces, profile, sources, |step| {
+        questions.observe(step);
         checks.iter_mut().for_each(|check| check.observe(step));
     });
     if let Some(empty) = run.recordings.iter().find(|recording| recording.calls == 0) {
@@ -53,6 +63,11 @@ pub fn analyze(
         if report.rules.contains(&rule.name) {
             check.conclude(&run, &mut report);
         }
+    }
+    if let Some(profile) = profile {
+        report.profile = Some(profile.name.clone());
+        questions.add_caveats(&mut report);
+        against::add_gaps(profile, &mut report);
     }
     report.close(&run);
     Ok(report)

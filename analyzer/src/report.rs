@@ -8,7 +8,7 @@ use cltape_model::callers::Callers;
 use serde::Serialize;
 
 use crate::run::Run;
-use crate::{Finding, Rule, Severity};
+use crate::{Finding, Fit, Rule, Severity};
 
 #[derive(Debug, Serialize)]
 pub struct Report {
@@ -20,6 +20,12 @@ pub struct Report {
     pub rules: Vec<&'static str>,
     /// The rules that were turned off.
     pub allowed: Vec<&'static str>,
+    /// The profile that took the place of the recorded devices.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub profile: Option<String>,
+    /// How the run fits each of several other devices.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub profiles: Vec<Fit>,
 }
 
 /// Something that a finding could be hiding in.
@@ -44,7 +50,8 @@ const FLAWS_LISTED: usize = 3;
 
 impl Report {
     pub(crate) fn new(rules: Vec<&'static str>, allowed: Vec<&'static str>) -> Self {
-        Self { findings: Vec::new(), not_checked: Vec::new(), traces: Vec::new(), rules, allowed }
+        let (findings, not_checked, traces, profile, profiles) = Default::default();
+        Self { findings, not_checked, traces, rules, allowed, profile, profiles }
     }
 
     /// The severity of the gravest finding.

@@ -9,16 +9,17 @@ use std::time::Duration;
 use cltape_format::Call;
 use cltape_format::facts::End;
 use cltape_format::read::{Event, EventKind, Trace};
+use cltape_model::profile::Profile;
 use cltape_model::residency::{Change, Pool, ProcessId, Residency, Resident};
-use cltape_model::{Command, Device, Effect, Model, Process};
-use cltape_source::Compiler;
+use cltape_model::{Command, Device, Effect, Kernel, Model, Process};
 
-use crate::{Rule, Site};
+use crate::sources::array_bytes;
+use crate::{Rule, Site, Sources};
 
 pub(crate) struct Run<'a> {
     pub recordings: Vec<Recording<'a>>,
     pub residency: Residency,
-    pub compiler: &'a Compiler,
+    pub sources: &'a Sources,
 }
 
 pub(crate) struct Recording<'a> {
@@ -30,6 +31,8 @@ pub(crate) struct Recording<'a> {
 /// One event, and the state that it has left.
 pub(crate) struct Step<'a> {
     pub event: &'a Event,
+    pub trace: &'a Trace,
+    pub sources: &'a Sources,
     pub id: ProcessId,
     pub process: &'a Process,
     pub effects: &'a [Effect],
@@ -42,14 +45,18 @@ pub(crate) struct Step<'a> {
 impl<'a> Run<'a> {
     pub fn read(
         traces: &'a [Trace],
-        compiler: &'a Compiler,
+        profile: Option<&Profile>,
+        sources: &'a Sources,
         mut observe: impl FnMut(&Step),
     ) -> Self {
         let traces = distinct(traces);
-        let recordings =
-            traces.iter().map(|trace| Recording { trace, model: Model::default(), calls: 0 });
+        let recordings = traces.iter().map(|trace| Recording {
+            trace,
+            model: Model::against(profile),
+            calls: 0,
+        });
         let mut run =
-            Self { recordings: recordings.collect(), residency: Residency::default(), compiler };
+            Self { recordings: recordings.collect(), residency: Residency::default(), sources };
         let (mut effects, mut changes) = (Vec::new(), Vec::new());
         merge(&traces, |trace, event| {
             let (recording, residency) = (&mut run.recordings[trace], &mut run.residency);
@@ -57,9 +64,15 @@ impl<'a> Run<'a> {
             recording.model.apply(event, &mut effects);
             let id = ProcessId { trace, number: event.process };
             if let Some(process) = recording.model.process(id.number) {
-                residency.apply((id, process), event, &effects, &mut changes);
+                let trace = recording.trace;
+                let sizer = |kernel: &Kernel, device: &Device| {
+                    Some(array_bytes(&*sources.footprint(trace, kernel, device).ok()?))
+                };
+                residency.apply((id, process), event, &effects, &sizer, &mut changes);
                 observe(&Step {
                     event,
+                    trace,
+                    sources,
                     id,
                     process,
                     effects: &effects,
@@ -197,6 +210,7 @@ impl<'a> Step<'a> {
 pub(crate) fn describe_device(device: &Device) -> String {
     let (id, name) = (device.id, device.info.name());
     match &device.info.emulated {
+        _ if device.is_profile() => format!("the profile's device ({name})"),
         Some(emulated) => format!("device {id} ({name}, emulating {})", emulated.profile),
         None => format!("device {id} ({name})"),
     }

@@ -5,7 +5,7 @@ use std::fmt;
 use annotate_snippets::{AnnotationKind, Group, Level, Message, Renderer, Snippet};
 use cltape_model::text::{Count, Grouped, Printable, Size};
 
-use crate::{Figure, Finding, Quote, Report, Severity, Site};
+use crate::{Figure, Finding, Quote, Report, Severity, Site, fit};
 
 const WIDTH: usize = 100;
 /// The most that stands before a line's label: a margin for line numbers, and `= `.
@@ -36,7 +36,11 @@ impl fmt::Display for Text<'_> {
             let text = wrap(&format!("not checked{rule}: {}", gap.message), WIDTH - 2);
             writeln!(f, "{}", text.replace('\n', "\n  "))?;
         }
-        writeln!(f, "{}", summary(report))
+        writeln!(f, "{}", summary(report))?;
+        match &report.profiles[..] {
+            [] => Ok(()),
+            fits => write!(f, "\n{}", fit::Table(fits)),
+        }
     }
 }
 
@@ -101,6 +105,9 @@ fn summary(report: &Report) -> String {
     let calls = Count(report.traces.iter().map(|trace| trace.calls).sum(), "call");
     let processes = Count(report.traces.iter().map(|trace| trace.processes).sum(), "process");
     let mut text = format!("{found} in {calls} of {processes}");
+    if let Some(profile) = &report.profile {
+        text += &format!(", against {}", Printable(profile));
+    }
     if report.traces.iter().any(|trace| !trace.whole) {
         text += "; the trace is incomplete, and says nothing of the rest of the run";
     } else if !report.not_checked.is_empty() {

@@ -47,7 +47,7 @@ impl Emulation {
             info.name(),
             Limit::GlobalMemory.name(),
         );
-        let mark = Emulated { profile: info.name().to_owned(), commit: Driver::of(&info).commit };
+        let mark = Emulated { profile: info.name().to_owned(), commit: Driver::of(&info).commit() };
         let create = || {
             let folder = tempfile::Builder::new().prefix("cltape-emulate-").tempdir()?;
             Folder(folder.path()).write_orders(&Orders { mark, limits }).map(|()| Self { folder })

@@ -3,10 +3,14 @@
 use std::collections::HashMap;
 use std::fmt;
 use std::ops::Index;
+use std::rc::Rc;
 
 use cltape_format::device::DeviceInfo;
+use cltape_format::emulation::Limits;
+use cltape_format::facts;
 
-use crate::driver::{Driver, PrivateMemory};
+use crate::driver::{Commit, Driver, Known, PrivateMemory, System, Watchdog};
+use crate::profile::{PrivateReserve, Probed, Profile};
 
 /// A device's number in its trace, from 0, in the order in which they first appear.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
@@ -24,7 +28,8 @@ impl fmt::Display for DeviceId {
     }
 }
 
-/// A device as one process was told of it. Environment variables can change its limits.
+/// A device as one process was told of it, or a profile in its place. Environment variables can
+/// change its limits.
 #[derive(Debug, Clone)]
 pub struct Device {
     pub id: DeviceId,
@@ -36,75 +41,150 @@ pub struct Device {
     /// In bytes; `None` where the driver did not say.
     pub memory: Option<u64>,
     pub max_allocation: Option<u64>,
+    pub limits: Limits,
+    pub system: System,
+    pub watchdog: Option<&'static Known<Watchdog>>,
+    probed: Probed,
+    /// The device that ran the program, where this is a profile.
+    replaces: Option<Rc<Device>>,
 }
 
 impl Device {
+    fn new(id: DeviceId, identity: &str, host: &str, info: &DeviceInfo, system: System) -> Self {
+        let driver = Driver::of(info);
+        let applies = |watchdog: &&Known<Watchdog>| {
+            let switch = watchdog.switch.as_ref().and_then(|property| info.number(property));
+            switch.map_or(watchdog.system == system, |is_on| is_on != 0)
+        };
+        Self {
+            id,
+            identity: identity.to_owned(),
+            host: host.to_owned(),
+            info: info.clone(),
+            driver,
+            memory: info.global_memory().filter(|&bytes| bytes > 0),
+            max_allocation: info.max_allocation().filter(|&bytes| bytes > 0),
+            limits: Limits::of(info),
+            system,
+            watchdog: driver.watchdogs.iter().find(applies),
+            probed: Probed::default(),
+            replaces: None,
+        }
+    }
+
+    fn replaced_by(self, profile: &Profile) -> Self {
+        // No query names the system, but only Windows has Direct3D to share memory with.
+        let extensions = profile.info.text("CL_DEVICE_EXTENSIONS").unwrap_or_default();
+        let is_windows = extensions.contains("_d3d1") || extensions.contains("_dx9_");
+        let system = if is_windows { System::Windows } else { System::Linux };
+        let device = Self::new(self.id, &self.identity, &self.host, &profile.info, system);
+        Self { probed: profile.probed.clone(), replaces: Some(Rc::new(self)), ..device }
+    }
+
+    /// Whether it only stands in for the recorded device, so that a call's success proves nothing.
+    pub fn is_profile(&self) -> bool {
+        self.replaces.is_some()
+    }
+
+    /// The device that ran the program.
+    pub fn recorded(&self) -> &Self {
+        self.replaces.as_deref().unwrap_or(self)
+    }
+
+    pub fn commit(&self) -> Commit {
+        self.probed.commit.unwrap_or(self.driver.commit())
+    }
+
+    /// What its driver does with more memory than it has, to follow the driver's name.
+    pub fn when_full(&self) -> Option<&'static str> {
+        let mut habits = self.driver.when_full.iter();
+        habits.find(|habit| habit.system.is_none_or(|on| on == self.system)).map(|h| &*h.does)
+    }
+
     /// Whether one allocation of this size is more than the device promises.
     pub fn is_too_large(&self, size: u64) -> bool {
         self.max_allocation.is_some_and(|limit| size > limit)
     }
 
+    /// Whether these memory flags ask the driver to waive its maximum.
+    pub fn is_maximum_lifted_by(&self, flags: u64) -> bool {
+        self.driver.address_limits.iter().filter_map(|limit| limit.flag).any(|f| flags & f != 0)
+    }
+
     /// Whether the size alone explains a refusal, however much memory is free.
     pub fn refuses(&self, size: u64) -> bool {
         let fits = self.memory.is_some_and(|memory| size <= memory);
-        self.is_too_large(size) && !(self.driver.waives_max_allocation && fits)
+        self.is_too_large(size) && !(*self.driver.waives_max_allocation && fits)
     }
 
     /// Whether the other is a second device of the same kind in the same machine.
     pub fn is_twin_of(&self, other: &Self) -> bool {
+        let [own, others] = [self, other].map(|device| &device.recorded().info);
         self.identity != other.identity
             && self.host == other.host
-            && self.info.platform_name() == other.info.platform_name()
-            && self.info.name() == other.info.name()
+            && own.platform_name() == others.platform_name()
+            && own.name() == others.name()
     }
 
     /// The memory that the driver takes for a context.
     pub fn context_reserve(&self) -> u64 {
-        self.driver.context_reserve.saturating_mul(self.compute_units())
+        let modelled = self.driver.context_reserve.saturating_mul(self.compute_units());
+        self.probed.context_reserve.unwrap_or(modelled)
+    }
+
+    /// What a launch reserves for private memory, where the driver does so.
+    pub fn private_cost(&self) -> Option<PrivateReserve> {
+        self.probed.private_reserve.or_else(|| match *self.driver.private_memory {
+            PrivateMemory::Reserved { included, .. } => {
+                let threads = self.compute_units().saturating_mul(self.threads_per_unit());
+                Some(PrivateReserve { included, threads })
+            }
+            _ => None,
+        })
     }
 
     /// The memory that the driver takes to launch a kernel with so much for each work-item.
     pub fn private_reserve(&self, bytes: u64) -> u64 {
-        match self.driver.private_memory {
-            PrivateMemory::Reserved { included, limit } if bytes <= limit => {
-                let threads = self.compute_units().saturating_mul(self.threads_per_unit());
-                bytes.saturating_sub(included).saturating_mul(threads)
-            }
-            _ => 0,
-        }
+        let can_run = self.private_limit().is_none_or(|limit| bytes <= limit);
+        let cost = self.private_cost().filter(|_| can_run);
+        cost.map_or(0, |cost| bytes.saturating_sub(cost.included).saturating_mul(cost.threads))
     }
 
     /// The most private memory that one work-item can have, whatever the launch.
     pub fn private_limit(&self) -> Option<u64> {
-        match self.driver.private_memory {
+        match *self.driver.private_memory {
             PrivateMemory::Reserved { limit, .. } => Some(limit),
-            PrivateMemory::Scratch { .. } if self.is_after_gfx10() => None,
-            PrivateMemory::Scratch { wave32, wave64 } => {
+            PrivateMemory::Scratch { wave32, wave64, last_generation } => {
                 let width = self.info.number("CL_DEVICE_WAVEFRONT_WIDTH_AMD");
-                Some(if width == Some(64) { wave64 } else { wave32 })
+                let limit = if width == Some(64) { wave64 } else { wave32 };
+                (self.generation() <= Some(last_generation)).then_some(limit)
             }
             PrivateMemory::GroupStack { .. } | PrivateMemory::Unknown => None,
         }
+    }
+
+    /// NVIDIA's major compute capability. AMD names a device `gfx`, its generation, and two more
+    /// characters.
+    pub fn generation(&self) -> Option<u64> {
+        self.info.number("CL_DEVICE_COMPUTE_CAPABILITY_MAJOR_NV").or_else(|| {
+            let model = self.info.name().strip_prefix("gfx")?.split(':').next()?;
+            model.get(..model.len().checked_sub(2)?)?.parse().ok()
+        })
     }
 
     fn compute_units(&self) -> u64 {
         self.info.number("CL_DEVICE_MAX_COMPUTE_UNITS").unwrap_or(0)
     }
 
-    /// By NVIDIA's compute capability. An unknown one gets the fewest that any has.
+    /// An unknown compute capability gets the fewest that any has.
     fn threads_per_unit(&self) -> u64 {
-        let part = |part| self.info.number(&format!("CL_DEVICE_COMPUTE_CAPABILITY_{part}_NV"));
-        match part("MAJOR").zip(part("MINOR")) {
-            Some((3..=6 | 9 | 10, _) | (7, 0..=2) | (8, 0)) => 2048,
-            Some((2 | 8 | 12, _)) => 1536,
-            _ => 1024,
-        }
-    }
-
-    /// AMD names a device `gfx`, its generation, and two more characters.
-    fn is_after_gfx10(&self) -> bool {
-        let model = self.info.name().strip_prefix("gfx").and_then(|rest| rest.split(':').next());
-        model.is_some_and(|model| model.len() > 3 && model >= "11")
+        let table = &*self.driver.resident_threads;
+        let listed = self.generation().and_then(|major| {
+            let minor = self.info.number("CL_DEVICE_COMPUTE_CAPABILITY_MINOR_NV");
+            let exact = minor.and_then(|minor| table.get(&format!("{major}.{minor}")));
+            exact.or(table.get(&major.to_string()))
+        });
+        listed.or(table.values().min()).copied().unwrap_or(0)
     }
 }
 
@@ -113,21 +193,21 @@ impl Device {
 pub struct Devices {
     list: Vec<Device>,
     by_identity: HashMap<String, DeviceId>,
+    /// It takes the place of each of them.
+    pub(crate) profile: Option<Profile>,
 }
 
 impl Devices {
-    pub(crate) fn add(&mut self, host: &str, info: &DeviceInfo) -> Device {
-        let (identity, unused) = (info.identity(host), DeviceId(self.list.len()));
-        let device = Device {
-            id: *self.by_identity.entry(identity.clone()).or_insert(unused),
-            identity,
-            host: host.to_owned(),
-            info: info.clone(),
-            driver: Driver::of(info),
-            memory: info.global_memory().filter(|&bytes| bytes > 0),
-            max_allocation: info.max_allocation().filter(|&bytes| bytes > 0),
-        };
-        if device.id == unused {
+    pub(crate) fn add(&mut self, process: &facts::Process, info: &DeviceInfo) -> Device {
+        let (identity, unused) = (info.identity(&process.host), DeviceId(self.list.len()));
+        let id = *self.by_identity.entry(identity.clone()).or_insert(unused);
+        let is_windows = process.system.starts_with("windows");
+        let system = if is_windows { System::Windows } else { System::Linux };
+        let mut device = Device::new(id, &identity, &process.host, info, system);
+        if let Some(profile) = &self.profile {
+            device = device.replaced_by(profile);
+        }
+        if id == unused {
             self.list.push(device.clone());
         }
         device

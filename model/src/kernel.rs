@@ -39,6 +39,14 @@ impl Kernel {
         self.details.as_ref()?.params.as_ref()?.get(usize::try_from(index).ok()?)
     }
 
+    /// ``argument 2 (`tile`)``, with the name where it is known.
+    pub fn describe_argument(&self, index: u64) -> String {
+        match self.param(index).filter(|param| !param.name.is_empty()) {
+            Some(param) => format!("argument {index} (`{}`)", param.name),
+            None => format!("argument {index}"),
+        }
+    }
+
     /// What the driver says that it needs on a device.
     pub fn figures(&self, device: DeviceId, objects: &Objects) -> Option<&KernelFigures> {
         let figures = &self.details.as_ref()?.figures;

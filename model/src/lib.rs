@@ -69,6 +69,13 @@ struct Machine {
 }
 
 impl Model {
+    /// A model in which every device is the profile's.
+    pub fn against(profile: Option<&profile::Profile>) -> Self {
+        let mut model = Self::default();
+        model.machine.devices.profile = profile.cloned();
+        model
+    }
+
     /// Advances by one event, and replaces the contents of `effects` with what it did.
     ///
     /// A call takes effect when it is entered, but for what the program learns by its return.

@@ -124,6 +124,12 @@ impl Build {
         self.call.args().get(Arg::options).text()
     }
 
+    /// Whether some source was compiled without the option. Of a binary nothing is known.
+    pub fn lacks_option(&self, option: &str) -> bool {
+        let has = |build: &Self| build.options().split_whitespace().any(|word| word == option);
+        !has(self) && self.sources().0.iter().any(|(build, _)| !has(build))
+    }
+
     /// The builds from source that this one is made of, through links and binaries, each once
     /// with its source; and whether that is all of its code.
     pub fn sources(&self) -> (Vec<(&Self, &Data)>, bool) {

@@ -14,9 +14,9 @@ use opencl_sys as cl;
 use rustc_hash::FxHashMap;
 use smallvec::SmallVec;
 
-use crate::driver::{Commit, PrivateMemory};
+use crate::driver::Commit;
 pub use crate::pool::{Holding, Pool, PoolId, Resident};
-use crate::{Allocation, Backing, Command, Device, DeviceId, Effect, Mode, Process};
+use crate::{Allocation, Backing, Command, Device, DeviceId, Effect, Kernel, Mode, Process};
 
 /// A process among those of several traces.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
@@ -40,6 +40,9 @@ pub fn ran_out_of_memory(call: &Call) -> bool {
         Some(CL_MEM_OBJECT_ALLOCATION_FAILURE | CL_OUT_OF_RESOURCES | CL_OUT_OF_HOST_MEMORY)
     )
 }
+
+/// Sizes a kernel's private memory by its source, for a device whose driver cannot say.
+pub type PrivateSizer<'a> = &'a dyn Fn(&Kernel, &Device) -> Option<u64>;
 
 #[derive(Debug, Default)]
 pub struct Residency {
@@ -73,6 +76,7 @@ impl Residency {
         (id, process): (ProcessId, &Process),
         event: &Event,
         effects: &[Effect],
+        sizer: PrivateSizer<'_>,
         changes: &mut Vec<Change>,
     ) {
         changes.clear();
@@ -82,8 +86,19 @@ impl Residency {
             {
                 let (tenant, thread) = (self.tenants.entry(id).or_default(), event.thread);
                 let (pools, placed, refused) = (&mut self.pools[..], &mut self.placed, Vec::new());
-                Update { pools, placed, tenant, id, process, thread, call, changes, refused }
-                    .apply(effects);
+                Update {
+                    pools,
+                    placed,
+                    tenant,
+                    id,
+                    process,
+                    thread,
+                    call,
+                    sizer,
+                    changes,
+                    refused,
+                }
+                .apply(effects);
             }
             EventKind::Fact(fact) if matches!(**fact, Fact::Device(_)) => self.meet(id, process),
             EventKind::Ended(_) => {
@@ -133,6 +148,7 @@ struct Update<'a> {
     process: &'a Process,
     thread: u64,
     call: &'a Rc<Call>,
+    sizer: PrivateSizer<'a>,
     changes: &'a mut Vec<Change>,
     /// What the call has placed although it failed.
     refused: Vec<Key>,
@@ -181,7 +197,7 @@ impl Update<'_> {
         let is_refused = self.call.error().is_some();
         if let [only] = *allocation.devices
             && let Some(device) = self.process.device(only)
-            && (is_refused || allocation.is_granted() && device.driver.commit == Commit::AtCreation)
+            && (is_refused || allocation.is_granted() && device.commit() == Commit::AtCreation)
         {
             self.commit(allocation, device);
         }
@@ -196,13 +212,13 @@ impl Update<'_> {
                 self.evict(key_of(allocation), |_| is_accepted);
                 continue;
             }
-            let outdates = access.mode != Mode::Read && !device.driver.keeps_stale_copies;
+            let outdates = access.mode != Mode::Read && !*device.driver.keeps_stale_copies;
             if allocation.devices.len() > 1 && (outdates || command.work == Work::Migrate) {
                 self.evict(key_of(allocation), |copy| is_accepted && copy.pool != pool);
             }
             self.commit(allocation, device);
         }
-        if matches!(device.driver.private_memory, PrivateMemory::Reserved { .. }) {
+        if device.private_cost().is_some() {
             self.reserve_private_memory(command, device, pool);
         }
         Some(())
@@ -216,7 +232,11 @@ impl Update<'_> {
     ) -> Option<()> {
         let objects = &self.process.objects;
         let needs = command.launches.iter().filter_map(|launch| {
-            let bytes = launch.kernel.figures(device.id, objects)?.private_memory?;
+            let bytes = if *device.recorded().driver.reports_private_memory {
+                launch.kernel.figures(device.id, objects)?.private_memory?
+            } else {
+                (self.sizer)(&launch.kernel, device)?
+            };
             Some((device.private_reserve(bytes), &launch.kernel.name))
         });
         let (bytes, kernel) = needs.max()?;
@@ -233,7 +253,13 @@ impl Update<'_> {
         let counts_host_memory = info.is_of_type(cl::CL_DEVICE_TYPE_CPU) || info.emulated.is_some();
         let stays_on_host = allocation.backing == Backing::Shared(Heap::UsmHost)
             || allocation.is_host_backed() && !counts_host_memory;
-        if stays_on_host || self.call.error().is_some() && device.refuses(size) {
+        // What is too large by itself has a finding of its own.
+        let is_impossible = if device.is_profile() {
+            device.refuses(size) && device.memory.is_some_and(|memory| size > memory)
+        } else {
+            self.call.error().is_some() && device.refuses(size)
+        };
+        if stays_on_host || is_impossible {
             return None;
         }
         self.place(key_of(allocation), device, Holding::Allocation(Rc::clone(allocation)), size)

@@ -14,8 +14,8 @@ use crate::{Compiler, Error, KernelFootprint, Target, Unit};
 /// The kernels of a program, or why they could not be read.
 type Kernels = Result<Rc<[KernelFootprint]>, String>;
 
-pub struct Inspector<'a> {
-    compiler: &'a Compiler,
+pub struct Inspector {
+    compiler: Compiler,
     known: HashMap<(Vec<RecordedUnit>, Target), Kernels>,
     /// Why libclang cannot be used at all, once that has turned out.
     broken: Option<String>,
@@ -33,9 +33,9 @@ struct RecordedUnit {
 const NO_SOURCE: &str = "the trace holds no source for it, as the program came from a binary, \
                          from IL or from the driver; --force-source gets past a cache of binaries";
 
-impl<'a> Inspector<'a> {
-    pub fn new(compiler: &'a Compiler) -> Self {
-        Self { compiler, known: HashMap::new(), broken: None }
+impl Inspector {
+    pub fn new(compiler: &Compiler) -> Self {
+        Self { compiler: compiler.clone(), known: HashMap::new(), broken: None }
     }
 
     pub fn kernels(&mut self, trace: &Trace, build: Option<&Build>, device: &Device) -> Kernels {
@@ -44,7 +44,7 @@ impl<'a> Inspector<'a> {
             return Err(NO_SOURCE.into());
         }
         let units = sources.into_iter().map(|(build, source)| RecordedUnit::of(build, source));
-        let entry = self.known.entry((units.collect(), target(device)));
+        let entry = self.known.entry((units.collect(), target(device.recorded())));
         let kernels = entry.or_insert_with_key(|(units, target)| {
             self.broken.clone().map_or(Ok(()), Err)?;
             let units: Result<Vec<_>, _> = units.iter().map(|unit| unit.load(trace)).collect();

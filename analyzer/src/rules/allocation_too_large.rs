@@ -64,6 +64,8 @@ struct Request {
 }
 
 enum Verdict {
+    /// The device is a profile.
+    Untried,
     Passed,
     RefusedAtCreation,
     RefusedAtUse(Site),
@@ -116,18 +118,26 @@ impl AllocationTooLarge {
             return;
         };
         let devices = allocation.devices.iter().filter_map(|&id| step.process.device(id));
-        for device in devices.clone().filter(|device| device.max_allocation.is_none()) {
+        for device in
+            devices.clone().filter(|device| device.max_allocation.is_none() && !device.is_profile())
+        {
             self.unlimited.entry(device.identity.clone()).or_insert_with(|| Rc::clone(device));
         }
-        let exceeded = devices.clone().filter(|device| device.is_too_large(size));
+        let exceeded = devices.clone().filter(|device| {
+            device.is_too_large(size) && !device.is_maximum_lifted_by(allocation.flags)
+        });
         let Some(device) = exceeded.max_by_key(|device| device.max_allocation) else { return };
-        if allocation.is_granted() {
+        if allocation.is_granted() && device.is_profile() {
+            self.add(step, allocation, device, Verdict::Untried);
+        } else if allocation.is_granted() {
             // While some device of the context can take it, only its use can be at fault.
             let fits_none = devices.clone().all(|device| device.is_too_large(size));
             let key = (step.id, allocation.call.number);
             self.suspects.insert(key, fits_none.then(|| Rc::clone(device)));
         } else if is_refused_for_size(&allocation.call) {
-            let group = self.add(step, allocation, device, Verdict::RefusedAtCreation);
+            let verdict =
+                if device.is_profile() { Verdict::Untried } else { Verdict::RefusedAtCreation };
+            let group = self.add(step, allocation, device, verdict);
             self.null_handles.insert(step.id, group);
             step.claim(&RULE);
         }
@@ -228,6 +238,10 @@ impl Group {
         }
 
         let outcome = match largest.verdict {
+            Verdict::Untried if !device.refuses(largest.size) => {
+                "has been seen to let such a size pass, which the specification does not promise"
+            }
+            Verdict::Untried => "would refuse it, at its creation or at its first use",
             Verdict::Passed => "let it pass, which the specification does not promise",
             Verdict::RefusedAtCreation => "refused it at once",
             Verdict::RefusedAtUse(_) => "refused it only when it was first used",
@@ -239,6 +253,12 @@ impl Group {
         let environment = run.process(largest.process).map(|process| &process.facts.environment);
         for (name, value) in environment.into_iter().flatten() {
             finding.notes.extend(explain_variable(device.driver, name, value));
+        }
+        let is_set = |name| environment.is_some_and(|variables| variables.contains_key(name));
+        for unset in
+            device.driver.variables.iter().filter(|v| v.caps_allocation && !is_set(&v.name))
+        {
+            finding.note(format!("{}, which was not set, {}", unset.name, unset.effect));
         }
         finding.help = Some(ways_out(device, key, largest.size));
         finding

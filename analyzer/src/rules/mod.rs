@@ -1,10 +1,19 @@
 //! The rules: one module for each, with the explanation that is also its page in the manual.
 
+mod address_limit;
 mod allocation_too_large;
+mod breach;
+mod constant_memory;
+mod local_memory;
+pub(crate) mod long_kernel;
+mod misaligned_sub_buffer;
 mod oversubscription;
-mod private_array;
+pub(crate) mod private_array;
 mod unfinished_call;
+mod work_group_size;
 mod wrong_device;
+
+use cltape_format::emulation::Limit;
 
 use crate::Report;
 use crate::run::{Run, Step};
@@ -14,9 +23,34 @@ pub const RULES: &[Rule] = &[
     allocation_too_large::RULE,
     private_array::RULE,
     oversubscription::RULE,
+    address_limit::RULE,
+    local_memory::RULE,
+    constant_memory::RULE,
+    work_group_size::RULE,
+    misaligned_sub_buffer::RULE,
+    long_kernel::RULE,
     wrong_device::RULE,
     unfinished_call::RULE,
 ];
+
+/// The rule that holds a run to a limit.
+pub(crate) fn of_limit(limit: Limit) -> &'static Rule {
+    match limit {
+        Limit::GlobalMemory => &oversubscription::RULE,
+        Limit::Allocation => &allocation_too_large::RULE,
+        Limit::LocalMemory => &local_memory::RULE,
+        Limit::ConstantBuffer | Limit::ConstantArguments => &constant_memory::RULE,
+        Limit::GroupSize | Limit::ItemSizes => &work_group_size::RULE,
+        Limit::AlignmentBits => &misaligned_sub_buffer::RULE,
+    }
+}
+
+/// Whether another device could change what the rule finds.
+pub(crate) fn depends_on_device(rule: &Rule) -> bool {
+    let modelled = [&private_array::RULE, &address_limit::RULE, &long_kernel::RULE];
+    let limited = Limit::ALL.iter().map(|&limit| of_limit(limit));
+    limited.chain(modelled).any(|other| other.name == rule.name)
+}
 
 #[derive(Debug)]
 pub struct Rule {

@@ -57,6 +57,7 @@ impl Check for Oversubscription {
                     report.findings.push(self.finding(run, pool, memory));
                 }
                 Some(_) => {}
+                None if pool.device.is_profile() => {}
                 None => {
                     let device = describe_device(&pool.device);
                     report.gap(&RULE, format!("{device} did not report the size of its memory"));
@@ -125,7 +126,10 @@ impl Oversubscription {
             })
         };
         let certain = residents.iter().filter(|resident| !may_be_gone(resident.process));
-        if pool.peak_allocated() <= memory {
+        // A real device has shown that it had room, if no call failed. A profile has not.
+        let is_close =
+            !pool.device.is_profile() || pool.peak() - reserve_margin(residents) <= memory;
+        if pool.peak_allocated() <= memory && is_close {
             Some("the allocations alone would fit, and the driver's reserve is an estimate")
         } else if total(certain.map(|resident| resident.bytes)) <= memory {
             Some("one of them was ending just then, and may already have given its memory back")
@@ -133,6 +137,15 @@ impl Oversubscription {
             None
         }
     }
+}
+
+/// How much less than its estimate the driver may reserve. A context's share is known of few cards.
+fn reserve_margin(residents: &[&Resident]) -> u64 {
+    total(residents.iter().map(|resident| match resident.holding {
+        Holding::Allocation(_) => 0,
+        Holding::Context => resident.bytes / 2,
+        Holding::Private(_) => resident.bytes / 20,
+    }))
 }
 
 fn cite_growth(finding: &mut Finding, run: &Run, residents: &[&Resident], memory: u64) {
@@ -156,11 +169,12 @@ fn arrival(run: &Run, resident: &Resident) -> Duration {
 
 fn behaviour(pool: &Pool) -> String {
     let driver = pool.device.driver;
-    let when = match driver.commit {
+    let when = match pool.device.commit() {
         Commit::AtFirstUse => "from its first use",
         Commit::AtCreation => "from its creation, where the context has one device",
     };
-    let own = driver.when_full.map(|what| format!("; {} {what}", driver.name)).unwrap_or_default();
+    let own =
+        pool.device.when_full().map(|what| format!("; {} {what}", driver.name)).unwrap_or_default();
     format!(
         "on {}, memory counts {when}. A full device makes a driver either page, so that all runs \
          but very slowly, or refuse with CL_MEM_OBJECT_ALLOCATION_FAILURE{own}",

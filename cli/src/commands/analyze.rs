@@ -7,7 +7,8 @@ use std::process::ExitCode;
 use std::{env, fs};
 
 use anyhow::{Context, ensure};
-use cltape_analyzer::{Report, Rule, Severity, Style, Text};
+use cltape_analyzer::{Fit, Report, Rule, Severity, Sources, Style, Text};
+use cltape_model::profile::{self, Profile};
 
 use super::footprints;
 use crate::output::{self, Format};
@@ -26,6 +27,10 @@ pub struct Args {
 #[derive(Debug, clap::Args)]
 #[group(id = "analysis")]
 pub struct Options {
+    /// Judge the run against another device: a built-in name, a file from `cltape devices`, `cltape
+    /// probe` or `clinfo`, or `all` for a line on each built-in card
+    #[arg(long, value_name = "PROFILE")]
+    profile: Option<PathBuf>,
     /// The form of the report
     #[arg(long, value_enum, default_value_t)]
     format: Format,
@@ -48,13 +53,31 @@ enum FailOn {
     Never,
 }
 
+/// What a run is judged against, besides or instead of its own devices.
+pub enum Against {
+    Recorded,
+    One(Box<Profile>),
+    All,
+}
+
+impl Options {
+    /// Apart from [`analyze`], so that a bad profile is refused before a program runs.
+    pub fn against(&self) -> anyhow::Result<Against> {
+        Ok(match self.profile.as_deref() {
+            None => Against::Recorded,
+            Some(name) if name == Path::new("all") => Against::All,
+            Some(name) => Against::One(profile::read(name)?.into()),
+        })
+    }
+}
+
 pub fn run(args: &Args) -> anyhow::Result<ExitCode> {
-    let failed = analyze(&args.traces, &args.options)?;
+    let failed = analyze(&args.traces, &args.options, &args.options.against()?)?;
     Ok(if failed { ExitCode::from(FOUND) } else { ExitCode::SUCCESS })
 }
 
 /// Writes the report. Returns whether it holds a finding at the `--fail-on` level.
-pub fn analyze(paths: &[PathBuf], options: &Options) -> anyhow::Result<bool> {
+pub fn analyze(paths: &[PathBuf], options: &Options, against: &Against) -> anyhow::Result<bool> {
     let traces = paths.iter().map(|path| traces::open(path)).collect::<Result<Vec<_>, _>>()?;
     if let Some(file) = &options.report {
         ensure!(
@@ -63,7 +86,15 @@ pub fn analyze(paths: &[PathBuf], options: &Options) -> anyhow::Result<bool> {
             file.display()
         );
     }
-    let report = cltape_analyzer::analyze(&traces, &options.allow, &footprints::compiler()?)?;
+    let sources = Sources::new(&footprints::compiler()?);
+    let profile = if let Against::One(profile) = against { Some(&**profile) } else { None };
+    let analysis = cltape_analyzer::Options { allowed: &options.allow, profile };
+    let mut report = cltape_analyzer::analyze(&traces, &analysis, &sources)?;
+    if let Against::All = against {
+        for card in profile::built_in() {
+            report.profiles.push(Fit::of(&traces, &card, &analysis, &sources)?);
+        }
+    }
     match &options.report {
         Some(file) => {
             fs::write(file, render(&report, options.format, Style::Plain)?)

@@ -19,11 +19,12 @@ pub struct Args {
 }
 
 pub fn run(args: &Args) -> anyhow::Result<ExitCode> {
+    let against = args.analysis.against()?;
     let recording = recording::record(&args.recording)?;
     let traces = recording.traces();
     Ok(if traces.is_empty() {
         ExitCode::from(TROUBLE)
-    } else if analyze::analyze(&traces, &args.analysis)? {
+    } else if analyze::analyze(&traces, &args.analysis, &against)? {
         ExitCode::from(FOUND)
     } else {
         recording.status()

@@ -163,7 +163,7 @@ impl Process {
         match fact {
             Fact::Process(facts) => self.facts = facts.clone(),
             Fact::Device(facts::Device { device, platform, parent: None, info }) => {
-                let physical = machine.devices.add(&self.facts.host, info);
+                let physical = machine.devices.add(&self.facts, info);
                 objects.add_root(*device, State::Device(physical.id));
                 self.devices.insert(physical.id, Rc::new(physical));
                 platform.inspect(|&platform| objects.add_root(platform, State::Platform));

@@ -19,7 +19,7 @@ pub type Parameter = (CallId, String, u64);
 pub struct Types<'a> {
     trace: &'a Trace,
     devices: &'a Devices,
-    inspector: Inspector<'a>,
+    inspector: Inspector,
     /// What the replaying driver says of the parameters that the recorded one did not describe.
     parameters: &'a HashMap<Parameter, KernelParam>,
 }

@@ -1,6 +1,8 @@
 //! How libclang lays a type out.
 
 use clang_sys::{CXCursor, CXType};
+use cltape_format::facts::KernelParam;
+use opencl_sys as cl;
 
 use super::Cursor;
 use crate::{Element, Field, Scalar};
@@ -9,6 +11,31 @@ use crate::{Element, Field, Scalar};
 const MAX_FIELDS: usize = 4096;
 
 impl Cursor<'_> {
+    /// A parameter, in the terms of `clGetKernelArgInfo`.
+    pub fn as_kernel_param(self) -> KernelParam {
+        let mut param = KernelParam {
+            name: self.name(),
+            type_name: self.type_spelling().replace("__private", "").trim().to_owned(),
+            address_space: cl::CL_KERNEL_ARG_ADDRESS_PRIVATE,
+            ..KernelParam::default()
+        };
+        if self.is_pointer() {
+            // SAFETY: the types are as live as the cursor, and a pointer's pointee is valid.
+            let (space, is_const) = unsafe {
+                let pointee = call!(clang_getPointeeType(self.canonical_type()));
+                (call!(clang_getAddressSpace(pointee)), call!(clang_isConstQualifiedType(pointee)))
+            };
+            // From `clang::LangAS`.
+            param.address_space = match space {
+                2 => cl::CL_KERNEL_ARG_ADDRESS_LOCAL,
+                3 => cl::CL_KERNEL_ARG_ADDRESS_CONSTANT,
+                _ => cl::CL_KERNEL_ARG_ADDRESS_GLOBAL,
+            };
+            param.qualifiers = if is_const != 0 { cl::CL_KERNEL_ARG_TYPE_CONST.into() } else { 0 };
+        }
+        param
+    }
+
     /// What a declared pointer points to.
     pub fn pointee(self) -> Option<Element> {
         if !self.is_pointer() {

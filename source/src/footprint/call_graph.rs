@@ -66,6 +66,7 @@ impl<'a, 't> CallGraph<'a, 't> {
         let parameters = kernel.cursor.children().into_iter();
         let parameters = parameters.filter(|child| child.kind() == CursorKind::Parameter);
         KernelFootprint {
+            params: parameters.clone().map(Cursor::as_kernel_param).collect(),
             pointees: parameters
                 .map(|parameter| parameter.pointee().filter(|_| !parameter.is_invalid()))
                 .collect(),

@@ -13,6 +13,7 @@ use std::fmt;
 use std::ops::Range;
 use std::path::Path;
 
+use cltape_format::facts::KernelParam;
 use serde::{Deserialize, Serialize};
 
 use crate::clang::Libclang;
@@ -34,6 +35,8 @@ pub struct KernelFootprint {
     pub has_barrier: bool,
     /// What `private_bytes` does not account for. Empty where the figure is whole.
     pub unknowns: Vec<Unknown>,
+    /// As a driver would describe them, though without their access qualifiers.
+    pub params: Vec<KernelParam>,
     /// What each parameter points to, where it is a pointer to numbers.
     pub pointees: Vec<Option<Element>>,
 }

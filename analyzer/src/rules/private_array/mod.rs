@@ -9,21 +9,19 @@ use cltape_model::text::{Count, Grouped};
 use cltape_source::{KernelFootprint, Variable};
 
 use super::{Check, Rule, start};
-use crate::run::{Run, Step, total};
+use crate::run::{Run, Step};
+use crate::sources::{array_bytes, arrays};
 use crate::text::list;
 use crate::{Finding, Quote, Report, Severity, Standing};
-use cltape_source::Inspector;
 use usage::{Usage, Usages};
 
-pub(super) const RULE: Rule = Rule {
+pub(crate) const RULE: Rule = Rule {
     name: "private-array",
     explanation: include_str!("explanation.md"),
     start: start::<Usages>,
 };
 
 const THRESHOLD: u64 = 8 << 10;
-/// The size of `double16`. No scalar or vector is larger.
-const LARGEST_VECTOR: u64 = 128;
 
 impl Check for Usages {
     fn observe(&mut self, step: &Step) {
@@ -32,7 +30,7 @@ impl Check for Usages {
 
     fn conclude(self: Box<Self>, run: &Run, report: &mut Report) {
         let (findings, gaps) = Default::default();
-        let mut review = Review { run, inspector: Inspector::new(run.compiler), findings, gaps };
+        let mut review = Review { run, findings, gaps };
         self.in_order().iter().for_each(|usage| review.add(usage));
         report.findings.extend(review.findings.into_values());
         for (reason, mut subjects) in review.gaps {
@@ -45,7 +43,6 @@ impl Check for Usages {
 
 struct Review<'a> {
     run: &'a Run<'a>,
-    inspector: Inspector<'a>,
     /// By kernel and size, since many processes or builds may run the same one.
     findings: BTreeMap<(String, u64), Finding>,
     /// What was not sized, by the reason.
@@ -64,13 +61,13 @@ struct Need<'a> {
 impl Review<'_> {
     fn add(&mut self, usage: &Usage) {
         // Some drivers give every kernel the same small figure, but none makes up a large one.
-        let is_trusted = usage.device.driver.reports_private_memory;
+        let is_trusted = *usage.device.recorded().driver.reports_private_memory;
         let reported = usage.reported.filter(|&bytes| is_trusted || bytes >= THRESHOLD);
         if reported.is_some_and(|bytes| bytes < THRESHOLD) {
             return;
         }
         let trace = self.run.trace(usage.first.process_id());
-        let sized = self.inspector.kernels(trace, usage.build.as_deref(), &usage.device);
+        let sized = self.run.sources.kernels(trace, usage.build.as_deref(), &usage.device);
         let Some(name) = usage.kernel.as_deref() else {
             match sized {
                 Ok(kernels) => kernels.iter().for_each(|kernel| self.add_source(usage, kernel)),
@@ -86,7 +83,7 @@ impl Review<'_> {
         });
         match (reported, footprint) {
             (Some(bytes), _) => {
-                let arrays = footprint.map(arrays).unwrap_or_default();
+                let arrays = footprint.into_iter().flat_map(arrays).collect();
                 self.judge(
                     usage,
                     &Need { kernel: name, bytes, standing: Standing::Reported, arrays },
@@ -101,8 +98,8 @@ impl Review<'_> {
     }
 
     fn add_source(&mut self, usage: &Usage, footprint: &KernelFootprint) {
-        let (kernel, arrays) = (&footprint.name, arrays(footprint));
-        let bytes = total(arrays.iter().map(|array| array.bytes));
+        let (kernel, arrays) = (&footprint.name, arrays(footprint).collect());
+        let bytes = array_bytes(footprint);
         self.judge(usage, &Need { kernel, bytes, standing: Standing::Estimated, arrays });
         if let Some(unknown) = footprint.unknowns.first() {
             self.gap(unknown.to_string(), format!("all of kernel `{kernel}`"));
@@ -128,12 +125,6 @@ impl Review<'_> {
     fn gap(&mut self, reason: String, subject: String) {
         self.gaps.entry(reason).or_default().push(subject);
     }
-}
-
-/// Leaves out scalars and vectors, which live in registers.
-fn arrays(footprint: &KernelFootprint) -> Vec<&Variable> {
-    let is_array = |v: &&Variable| v.bytes > LARGEST_VECTOR || v.type_spelling.ends_with(']');
-    footprint.variables.iter().filter(is_array).collect()
 }
 
 impl Need<'_> {

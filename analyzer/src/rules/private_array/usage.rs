@@ -62,28 +62,31 @@ impl Usages {
                     self.failed_builds
                         .extend(device.map(|device| Usage { count: 1, ..usage(device) }));
                 }
-                Effect::Submitted(command) => self.update(step, command, |usage, _| {
+                Effect::Submitted(command) => self.update(step, command, |usage, launch| {
                     usage.count += 1;
-                    if usage.refused.is_none() && ran_out_of_memory(&command.call) {
+                    if usage.device.is_profile() {
+                        // Nothing has run on that device.
+                        usage.leave_unfinished(step.site(&command.call), launch, End::default());
+                    } else if usage.refused.is_none() && ran_out_of_memory(&command.call) {
                         usage.refused = Some(step.site(&command.call));
                     }
                 }),
-                Effect::Completed(command) => self.update(step, command, |usage, launch| {
-                    let group = usage.group(launch);
-                    let largest = &mut usage.completed[usize::from(group.is_bound)];
-                    *largest = group.items.max(*largest);
-                }),
+                Effect::Completed(command)
+                    if step.device_of(command).is_some_and(|device| !device.is_profile()) =>
+                {
+                    self.update(step, command, |usage, launch| {
+                        let group = usage.group(launch);
+                        let largest = &mut usage.completed[usize::from(group.is_bound)];
+                        *largest = group.items.max(*largest);
+                    })
+                }
                 _ => {}
             }
         }
         let Some(end) = step.ended() else { return };
         for (command, _) in step.process.pending() {
             self.update(step, command, |usage, launch| {
-                let group = usage.group(launch);
-                if usage.unfinished.as_ref().is_none_or(|other| other.group.items < group.items) {
-                    usage.unfinished =
-                        Some(Unfinished { site: step.site(&command.call), group, end });
-                }
+                usage.leave_unfinished(step.site(&command.call), launch, end);
             });
         }
     }
@@ -149,6 +152,13 @@ impl Usage {
     /// The most work-items in a group of this kind that has run to its end.
     pub fn largest_completed(&self, like: Group) -> u64 {
         self.completed[usize::from(like.is_bound)]
+    }
+
+    fn leave_unfinished(&mut self, site: Site, launch: &Launch, end: End) {
+        let group = self.group(launch);
+        if self.unfinished.as_ref().is_none_or(|other| other.group.items < group.items) {
+            self.unfinished = Some(Unfinished { site, group, end });
+        }
     }
 
     fn group(&self, launch: &Launch) -> Group {

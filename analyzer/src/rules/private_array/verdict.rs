@@ -26,12 +26,12 @@ pub(super) fn apply(run: &Run, usage: &Usage, bytes: u64, finding: &mut Finding)
             Grouped(limit)
         ));
     } else {
-        match device.driver.private_memory {
+        match *device.driver.private_memory {
+            _ if device.private_cost().is_some() => in_reserve(usage, bytes, finding),
             PrivateMemory::GroupStack { bytes: stack } => {
                 on_stack(run, usage, bytes, stack, finding)
             }
-            PrivateMemory::Reserved { .. } => in_reserve(usage, bytes, finding),
-            PrivateMemory::Scratch { .. } | PrivateMemory::Unknown => finding.note(ON_GPUS),
+            _ => finding.note(ON_GPUS),
         }
     }
     if finding.sites.is_empty() {
@@ -51,7 +51,10 @@ fn on_stack(run: &Run, usage: &Usage, bytes: u64, stack: u64, finding: &mut Find
         let completed = usage.largest_completed(*group);
         // The stack may be larger than usual, the group smaller than its bound, or the launch's
         // end in a lost part of the trace. Only a crash settles those doubts.
-        let is_sure = !group.is_bound && completed <= room && run.is_whole(site.process_id());
+        let is_sure = usage.device.driver.private_memory.is_sure()
+            && !group.is_bound
+            && completed <= room
+            && run.is_whole(site.process_id());
         group.items > room.max(completed) && (is_sure || is_memory_fault(*end))
     });
     let Some(Unfinished { site, group, .. }) = overflow else {
@@ -80,7 +83,8 @@ fn in_reserve(usage: &Usage, bytes: u64, finding: &mut Finding) {
         device.driver.name,
         Size(reserve)
     ));
-    let exceeded = device.memory.filter(|&memory| reserve > memory);
+    let exceeded =
+        device.memory.filter(|&memory| reserve > memory.saturating_sub(device.context_reserve()));
     if !usage.has_completed() && (usage.refused.is_some() || exceeded.is_some()) {
         finding.severity = Severity::Error;
         finding.message += ", which the device has no room for";

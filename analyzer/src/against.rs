@@ -1,0 +1,73 @@
+//! What a report must add when it judges a trace against a profile.
+
+use cltape_format::api::{Arg, Function};
+use cltape_format::emulation::{Limit, Limits};
+use cltape_model::driver::{Driver, PrivateMemory};
+use cltape_model::profile::Profile;
+use opencl_sys::CL_KERNEL_WORK_GROUP_SIZE;
+use rustc_hash::FxHashSet;
+
+use crate::run::Step;
+use crate::{Gap, Report, rules};
+
+/// The limits that the program has asked its device for.
+#[derive(Default)]
+pub(crate) struct Questions(FxHashSet<u32>);
+
+impl Questions {
+    pub fn observe(&mut self, step: &Step) {
+        let Some(call) = step.entered().filter(|call| call.succeeded()) else { return };
+        match call.function {
+            Function::clGetDeviceInfo => self.0.insert(call.args().int(Arg::param_name) as u32),
+            Function::clGetKernelWorkGroupInfo
+                if call.args().asks_for(CL_KERNEL_WORK_GROUP_SIZE) =>
+            {
+                self.0.insert(Limit::GroupSize.query())
+            }
+            _ => false,
+        };
+    }
+
+    /// A program that asks for a limit may well keep within it on the other device.
+    pub fn add_caveats(&self, report: &mut Report) {
+        for finding in &mut report.findings {
+            let mut limits =
+                Limit::ALL.iter().filter(|&&l| rules::of_limit(l).name == finding.rule);
+            if let Some(limit) = limits.find(|limit| self.0.contains(&limit.query())) {
+                finding.note(format!(
+                    "the program asked for {}, so it may adapt to that device; `record --emulate` \
+                     shows whether it does",
+                    limit.name()
+                ));
+            }
+        }
+    }
+}
+
+/// Names each figure that the profile lacks, under the rule that needs it.
+pub(crate) fn add_gaps(profile: &Profile, report: &mut Report) {
+    let (info, limits, driver) =
+        (&profile.info, Limits::of(&profile.info), Driver::of(&profile.info));
+    let lacking = Limit::ALL.iter().filter(|&&limit| limits.get(limit).is_none());
+    let mut lacking: Vec<_> =
+        lacking.map(|&limit| (rules::of_limit(limit), limit.name())).collect();
+
+    const UNITS: &str = "CL_DEVICE_MAX_COMPUTE_UNITS";
+    let is_reserved = matches!(*driver.private_memory, PrivateMemory::Reserved { .. });
+    if is_reserved && info.number(UNITS).is_none() && profile.probed.private_reserve.is_none() {
+        lacking.push((&rules::private_array::RULE, UNITS));
+    }
+    if info.text("CL_PLATFORM_NAME").is_none() {
+        let modelled = [&rules::private_array::RULE, &rules::long_kernel::RULE];
+        lacking.extend(
+            modelled.map(|rule| (rule, "CL_PLATFORM_NAME, which chooses the driver's model")),
+        );
+    }
+    for of_rule in lacking.chunk_by(|a, b| a.0.name == b.0.name) {
+        let (rule, names) = (of_rule[0].0.name, of_rule.iter().map(|(_, name)| *name));
+        if report.rules.contains(&rule) {
+            let message = format!("the profile lacks {}", names.collect::<Vec<_>>().join(" and "));
+            report.not_checked.push(Gap { rule: Some(rule), message });
+        }
+    }
+}

@@ -1,0 +1,143 @@
+//! A buffer or a fill is too large for the addresses that a device or its driver works with.
+
+use std::collections::BTreeMap;
+
+use cltape_format::Call;
+use cltape_format::api::Work;
+use cltape_model::driver::{AddressLimit, Addressed, Known};
+use cltape_model::text::Size;
+use cltape_model::{Allocation, Command, Device, Effect};
+
+use super::{Check, Rule, start};
+use crate::run::{Run, Step, describe_device};
+use crate::{Finding, Report, Severity, Standing};
+
+pub(super) const RULE: Rule = Rule {
+    name: "address-limit",
+    explanation: include_str!("address_limit.md"),
+    start: start::<Addresses>,
+};
+
+/// No driver is known to break below this.
+const LOWEST_LIMIT: u64 = i32::MAX as u64;
+const REACH_OF_32_BITS: u64 = u32::MAX as u64;
+
+#[derive(Default)]
+struct Addresses {
+    /// By the device's identity, and the help that is given.
+    found: BTreeMap<(String, Option<String>), Finding>,
+}
+
+impl Check for Addresses {
+    fn observe(&mut self, step: &Step) {
+        for effect in step.effects {
+            match effect {
+                Effect::Requested(allocation) => self.request(step, allocation),
+                Effect::Submitted(command) => self.submit(step, command),
+                _ => {}
+            }
+        }
+    }
+
+    fn conclude(self: Box<Self>, _: &Run, report: &mut Report) {
+        report.findings.extend(self.found.into_values());
+    }
+}
+
+impl Addresses {
+    fn request(&mut self, step: &Step, allocation: &Allocation) {
+        let Some(size) = allocation.size.filter(|&size| size > LOWEST_LIMIT) else { return };
+        let devices = allocation.devices.iter().filter_map(|&id| step.process.device(id));
+        for device in devices.filter(|device| allocation.is_granted() || device.is_profile()) {
+            let finding = if size > REACH_OF_32_BITS && has_32_bits(device) {
+                Some(beyond_32_bits(device, size))
+            } else {
+                let limit = passed(device, Addressed::Buffer, size);
+                let lacks_flag = |flag| allocation.flags & flag == 0;
+                let limit = limit.filter(|limit| limit.flag.is_none_or(lacks_flag));
+                limit.map(|limit| breakage(device, limit, size))
+            };
+            self.add(step, device, &allocation.call, "creates it", finding);
+        }
+    }
+
+    fn submit(&mut self, step: &Step, command: &Command) {
+        for (allocation, access) in command.allocations() {
+            let size = access.layout.bytes();
+            let Some(device) = step.device_of(command).filter(|_| size > LOWEST_LIMIT) else {
+                continue;
+            };
+            if let Work::Fill(_) = command.work {
+                let limit = passed(device, Addressed::Fill, size);
+                let finding = limit.map(|limit| breakage(device, limit, size));
+                self.add(step, device, &command.call, "fills it", finding);
+            }
+            let Some(through) = access.through else { continue };
+            let kernel = &command.launches[through.launch].kernel;
+            // Without the flag it has been reported at its creation.
+            let lacks_option = |limit: &&Known<AddressLimit>| {
+                let (option, build) = (limit.option.as_deref(), kernel.build.as_deref());
+                limit.flag.is_some_and(|flag| allocation.flags & flag != 0)
+                    && option.zip(build).is_some_and(|(option, build)| build.lacks_option(option))
+            };
+            let finding =
+                passed(device, Addressed::Buffer, size).filter(lacks_option).map(|limit| {
+                    let mut finding = breakage(device, limit, size);
+                    finding.message += &format!(": kernel `{}` is not built for it", kernel.name);
+                    finding.kernel = Some(kernel.name.to_string());
+                    finding
+                });
+            self.add(step, device, &command.call, "gives it to the kernel", finding);
+        }
+    }
+
+    fn add(&mut self, step: &Step, device: &Device, call: &Call, role: &str, new: Option<Finding>) {
+        let Some(mut finding) = new else { return };
+        finding.cite(step.site(call), role);
+        let entry = self.found.entry((device.identity.clone(), finding.help.clone()));
+        entry.and_modify(|earlier| earlier.count += 1).or_insert(finding);
+    }
+}
+
+fn has_32_bits(device: &Device) -> bool {
+    device.info.number("CL_DEVICE_ADDRESS_BITS") == Some(32)
+}
+
+/// The limit of the device's driver that so many bytes pass.
+fn passed(device: &Device, of: Addressed, size: u64) -> Option<&'static Known<AddressLimit>> {
+    device.driver.address_limits.iter().find(|limit| {
+        // A device that promises larger buffers has no need of the flag.
+        let is_outgrown =
+            limit.last_generation.is_some_and(|last| device.generation() > Some(last))
+                || limit.flag.is_some() && device.max_allocation > Some(limit.most);
+        limit.of == of && size > limit.most && !is_outgrown
+    })
+}
+
+fn beyond_32_bits(device: &Device, size: u64) -> Finding {
+    let message = format!("a buffer of {} is beyond the reach of 32-bit addresses", Size(size));
+    let mut finding = Finding::new(&RULE, Severity::Error, message);
+    finding.set_bytes("requested", size, Standing::Measured);
+    finding.set_limit("addressable", REACH_OF_32_BITS, Standing::Reported);
+    finding.note(format!("CL_DEVICE_ADDRESS_BITS is 32 on {}", describe_device(device)));
+    finding.help = Some("work through the data in parts of less than 4 GiB".into());
+    finding
+}
+
+fn breakage(device: &Device, limit: &Known<AddressLimit>, size: u64) -> Finding {
+    let noun = if limit.of == Addressed::Fill { "fill" } else { "buffer" };
+    let (driver, most) = (&device.driver.name, Size(limit.most));
+    let message = format!("a {noun} of {} passes the {most} that {driver} can address", Size(size));
+    let severity = if limit.is_sure() { Severity::Error } else { Severity::Warning };
+    let mut finding = Finding::new(&RULE, severity, message);
+    finding.set_bytes(noun, size, Standing::Measured);
+    finding.set_limit("addressable", limit.most, Standing::Estimated);
+    let device = describe_device(device);
+    finding.note(format!("beyond that, on {device}, it {} ({})", limit.beyond, limit.basis));
+    let lift = limit.flag.zip(limit.option.as_ref()).map(|(flag, option)| {
+        format!(", or use both the memory flag {flag:#x} and the build option {option}")
+    });
+    let help = format!("split the {noun} into parts below {most}{}", lift.unwrap_or_default());
+    finding.help = Some(help);
+    finding
+}

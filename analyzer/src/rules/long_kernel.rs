@@ -1,0 +1,248 @@
+//! A launch takes nearly as long as the device's watchdog allows, or longer.
+
+use std::collections::BTreeMap;
+use std::rc::Rc;
+use std::time::Duration;
+
+use cltape_format::api::{Action, Arg};
+use cltape_format::facts::Timing;
+use cltape_format::read::EventKind;
+use cltape_format::record::Fact;
+use cltape_format::{Call, CallId, Outcome};
+use cltape_model::driver::{Known, Watchdog};
+use cltape_model::residency::ProcessId;
+use cltape_model::text::Count;
+use cltape_model::{Command, Device, Effect};
+use rustc_hash::{FxHashMap, FxHashSet};
+
+use super::{Check, Rule, start};
+use crate::run::{Run, Step, describe_device, total};
+use crate::{Finding, Report, Severity, Site};
+
+pub(crate) const RULE: Rule = Rule {
+    name: "long-kernel",
+    explanation: include_str!("long_kernel.md"),
+    start: start::<LongKernel>,
+};
+
+/// Device times come late, and nothing says whether they will. So many launches wait for theirs.
+const LAUNCHES_KEPT: usize = 1 << 16;
+/// Below any watchdog's time. A shorter wait is not looked into.
+const SHORTEST_WAIT: Duration = Duration::from_secs(1);
+/// Transfers that share a wait are taken to be this slow, so that no launch is blamed for them.
+const NANOS_PER_BYTE: u64 = 1;
+
+#[derive(Default)]
+struct LongKernel {
+    /// The latest launches on devices with a watchdog, by time of entry, lane and trace.
+    recent: BTreeMap<(u64, u32, usize), Suspect>,
+    /// When each process last set a user event. A wait before that was not the device's doing.
+    last_gate: FxHashMap<ProcessId, u64>,
+    timed: FxHashSet<ProcessId>,
+    /// By device and kernel.
+    found: BTreeMap<(String, Rc<str>), Overrun>,
+}
+
+struct Suspect {
+    site: Site,
+    kernel: Rc<str>,
+    device: Rc<Device>,
+    watchdog: &'static Known<Watchdog>,
+}
+
+struct Overrun {
+    launch: Suspect,
+    evidence: Evidence,
+    time: Duration,
+    /// The wait that the time was shared out of, and among how many launches.
+    wait: Option<(Site, u64)>,
+    count: u64,
+}
+
+/// The weakest first.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+enum Evidence {
+    Wait,
+    DeviceTime,
+    EndlessWait,
+    FailedWait,
+}
+
+impl Check for LongKernel {
+    fn observe(&mut self, step: &Step) {
+        match &step.event.kind {
+            EventKind::Enter(call) => self.enter(step, call),
+            EventKind::Exit(call) if call.succeeded() && !step.effects.is_empty() => {
+                let done = step.effects.iter().filter_map(|effect| match effect {
+                    Effect::Completed(command) => Some(&**command),
+                    _ => None,
+                });
+                self.estimate(step, call, step.event.time, Evidence::Wait, || done.collect());
+            }
+            EventKind::Fact(fact) => {
+                if let Fact::Timing(timing) = &**fact {
+                    self.measure(step, timing);
+                }
+            }
+            EventKind::Ended(_) => {
+                if let Some(call) = step.process.unfinished.iter().find(|call| is_wait(call)) {
+                    let evidence = Evidence::EndlessWait;
+                    self.estimate(step, call, step.event.time, evidence, || in_flight(step));
+                }
+            }
+            EventKind::Exit(_) => {}
+        }
+    }
+
+    fn conclude(self: Box<Self>, _: &Run, report: &mut Report) {
+        // Device times overrule a wait, which also holds the time that a driver takes to compile.
+        let stands = |overrun: &Overrun| {
+            overrun.evidence != Evidence::Wait
+                || !self.timed.contains(&overrun.launch.site.process_id())
+        };
+        report.findings.extend(self.found.into_values().filter(stands).map(Overrun::finding));
+    }
+}
+
+fn is_wait(call: &Call) -> bool {
+    matches!(call.action(), Action::Finish | Action::Wait) || call.args().int(Arg::blocking) != 0
+}
+
+fn in_flight<'a>(step: &Step<'a>) -> Vec<&'a Command> {
+    step.process.pending().filter(|(_, is_gated)| !is_gated).map(|(c, _)| &**c).collect()
+}
+
+impl LongKernel {
+    fn enter(&mut self, step: &Step, call: &Call) {
+        if call.action() == Action::SetUserEvent {
+            self.last_gate.insert(step.id, step.event.time);
+        }
+        if let Outcome::Returned { time, .. } = call.outcome
+            && call.error().is_some()
+            && is_wait(call)
+            && self.estimate(step, call, time, Evidence::FailedWait, || in_flight(step)).is_some()
+        {
+            step.claim(&RULE);
+        }
+        if let Some(suspect) = step.accepted().and_then(|(command, _)| Suspect::of(step, command)) {
+            self.recent.insert((call.id.1, call.id.0, step.id.trace), suspect);
+            if self.recent.len() > LAUNCHES_KEPT {
+                self.recent.pop_first();
+            }
+        }
+    }
+
+    fn measure(&mut self, step: &Step, timing: &Timing) {
+        self.timed.insert(step.id);
+        let CallId(lane, entered) = timing.call;
+        let time = Duration::from_nanos(timing.ended.saturating_sub(timing.started));
+        let launch = self.recent.remove(&(entered, lane, step.id.trace));
+        if let Some(launch) = launch.filter(|launch| time >= launch.allowed() / 2) {
+            self.add(Overrun {
+                launch,
+                evidence: Evidence::DeviceTime,
+                time,
+                wait: None,
+                count: 1,
+            });
+        }
+    }
+
+    /// Shares a wait out among its launches: one of them took at least its share.
+    fn estimate<'a>(
+        &mut self,
+        step: &Step,
+        wait: &Call,
+        end: u64,
+        evidence: Evidence,
+        awaited: impl FnOnce() -> Vec<&'a Command>,
+    ) -> Option<()> {
+        (Duration::from_nanos(end.saturating_sub(wait.entered())) >= SHORTEST_WAIT).then_some(())?;
+        let commands = awaited();
+        let launch = commands.iter().find_map(|command| Suspect::of(step, command))?;
+        let launches = total(commands.iter().map(|command| command.launches.len() as u64));
+        let moved = total(commands.iter().filter_map(|command| command.transferred()));
+        let start = wait.entered().max(self.last_gate.get(&step.id).copied().unwrap_or(0));
+        let nanos = end.saturating_sub(start).saturating_sub(moved.saturating_mul(NANOS_PER_BYTE));
+        let time = Duration::from_nanos(nanos / launches);
+        // A reset comes on the dot, and the launch began a little before the wait.
+        let wait = Some((step.site(wait), launches));
+        (time >= launch.allowed() * 9 / 10)
+            .then(|| self.add(Overrun { launch, evidence, time, wait, count: 1 }))
+    }
+
+    fn add(&mut self, mut overrun: Overrun) {
+        let key = (overrun.launch.device.identity.clone(), Rc::clone(&overrun.launch.kernel));
+        if let Some(earlier) = self.found.remove(&key) {
+            let is_alike = earlier.evidence == overrun.evidence;
+            let count = earlier.count + 1;
+            if (earlier.evidence, earlier.time) >= (overrun.evidence, overrun.time) {
+                overrun = earlier;
+            }
+            overrun.count = if is_alike { count } else { overrun.count };
+        }
+        self.found.insert(key, overrun);
+    }
+}
+
+impl Suspect {
+    fn of(step: &Step, command: &Command) -> Option<Self> {
+        let (launch, device) = (command.launches.first()?, step.device_of(command)?);
+        Some(Self {
+            watchdog: device.watchdog?,
+            site: step.site(&command.call),
+            kernel: Rc::clone(&launch.kernel.name),
+            device: Rc::clone(device),
+        })
+    }
+
+    fn allowed(&self) -> Duration {
+        Duration::from_secs(self.watchdog.seconds)
+    }
+}
+
+impl Overrun {
+    fn finding(self) -> Finding {
+        let Suspect { site, kernel, device, watchdog } = self.launch;
+        let about = match self.evidence {
+            Evidence::DeviceTime => "",
+            Evidence::EndlessWait => "over ",
+            Evidence::Wait | Evidence::FailedWait => "about ",
+        };
+        let message = format!(
+            "one launch of kernel `{kernel}` takes {about}{:.2} s, where {} allows {} s",
+            self.time.as_secs_f64(),
+            watchdog.name,
+            watchdog.seconds
+        );
+        let was_reset = self.evidence == Evidence::FailedWait && !device.is_profile();
+        let severity = if was_reset { Severity::Error } else { Severity::Warning };
+        let mut finding = Finding::new(&RULE, severity, message);
+        (finding.count, finding.kernel) = (self.count, Some(kernel.to_string()));
+        finding.cite(site, "launches it");
+        match self.wait {
+            Some((wait, launches)) => {
+                finding.cite(wait, "waits for it");
+                finding.note(format!(
+                    "the time is estimated from a wait for {}, and may include compiling; `record \
+                     --timing` has the device measure each",
+                    Count(launches, "launch")
+                ));
+            }
+            None => finding.note("the time is the device's own measurement"),
+        }
+        finding.note(format!(
+            "the watchdog resets {}, and every context on it is lost ({})",
+            describe_device(&device),
+            watchdog.basis
+        ));
+        if device.is_profile() {
+            let recorded = device.recorded().info.name();
+            finding.note(format!("the launch ran on {recorded}, whose speed differs"));
+        }
+        let raise = watchdog.setting.as_ref().map(|setting| format!(", or raise {setting}"));
+        let help = "split the work into shorter launches, with a global offset for each";
+        finding.help = Some(format!("{help}{}", raise.unwrap_or_default()));
+        finding
+    }
+}

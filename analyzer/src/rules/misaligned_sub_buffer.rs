@@ -1,0 +1,105 @@
+//! A sub-buffer starts at an offset that the device cannot address.
+
+use std::collections::BTreeMap;
+use std::rc::Rc;
+
+use cltape_format::api::{Action, Arg};
+use cltape_format::emulation::Limit;
+use cltape_format::{Call, Value};
+use cltape_model::text::{Count, Grouped};
+use cltape_model::{Command, Device, Effect};
+use opencl_sys::CL_MISALIGNED_SUB_BUFFER_OFFSET;
+
+use super::{Check, Rule, start};
+use crate::run::{Run, Step, describe_device};
+use crate::{Finding, Report, Severity, Standing};
+
+pub(super) const RULE: Rule = Rule {
+    name: "misaligned-sub-buffer",
+    explanation: include_str!("misaligned_sub_buffer.md"),
+    start: start::<Misaligned>,
+};
+
+#[derive(Default)]
+struct Misaligned {
+    /// By the device's identity.
+    found: BTreeMap<String, Finding>,
+}
+
+impl Check for Misaligned {
+    fn observe(&mut self, step: &Step) {
+        let Some(call) = step.entered() else { return };
+        let is_refused = call.error() == Some(CL_MISALIGNED_SUB_BUFFER_OFFSET);
+        let fault = match step.effects {
+            _ if call.error().is_some() && !is_refused => None,
+            _ if call.action() == Action::CreateSubBuffer => at_creation(step, call),
+            [Effect::Submitted(command), ..] if is_refused => at_use(step, command),
+            _ => None,
+        };
+        let Some((origin, device)) = fault else { return };
+        if is_refused {
+            step.claim(&RULE);
+        }
+        let severity =
+            if is_refused || device.is_profile() { Severity::Error } else { Severity::Warning };
+        match self.found.get_mut(&device.identity) {
+            Some(earlier) if earlier.severity >= severity => earlier.count += 1,
+            earlier => {
+                let count = earlier.map_or(0, |earlier| earlier.count) + 1;
+                let finding = Finding { count, ..finding(step, call, origin, device, severity) };
+                self.found.insert(device.identity.clone(), finding);
+            }
+        }
+    }
+
+    fn conclude(self: Box<Self>, _: &Run, report: &mut Report) {
+        report.findings.extend(self.found.into_values());
+    }
+}
+
+/// In bytes.
+fn alignment(device: &Device) -> u64 {
+    (device.limits.get(Limit::AlignmentBits).unwrap_or(0) / 8).max(1)
+}
+
+/// The creation is at fault only if no device of the context can take the origin.
+fn at_creation<'a>(step: &Step<'a>, call: &Call) -> Option<(u64, &'a Rc<Device>)> {
+    let [origin, _] = call.args().get(Arg::buffer_create_info).ints()?;
+    let ids = step.process.objects.devices_of(call.args().subject()?);
+    let devices = ids.iter().filter_map(|&id| step.process.device(id));
+    let laxest = devices.min_by_key(|device| alignment(device))?;
+    (!origin.is_multiple_of(alignment(laxest))).then_some((origin, laxest))
+}
+
+fn at_use<'a>(step: &Step<'a>, command: &Command) -> Option<(u64, &'a Rc<Device>)> {
+    let device = step.device_of(command)?;
+    let arguments = command.launches.iter().flat_map(|launch| launch.kernel.arguments.values());
+    let named = command.call.values.iter().filter_map(Value::object);
+    let mems = named.chain(arguments.filter_map(|argument| argument.object));
+    let mut origins = mems.filter_map(|id| Some(step.process.objects.mem(id)?.offset));
+    Some((origins.find(|origin| !origin.is_multiple_of(alignment(device)))?, device))
+}
+
+fn finding(step: &Step, call: &Call, origin: u64, device: &Device, severity: Severity) -> Finding {
+    let step_size = alignment(device);
+    let message = format!(
+        "a sub-buffer starts at byte {}, where the device needs a multiple of {}",
+        Grouped(origin),
+        Grouped(step_size)
+    );
+    let mut finding = Finding::new(&RULE, severity, message);
+    finding.set_bytes("origin", origin, Standing::Measured);
+    finding.set_limit("alignment", step_size, Standing::Reported);
+    let is_creation = call.action() == Action::CreateSubBuffer;
+    finding.cite(step.site(call), if is_creation { "creates it" } else { "uses it" });
+    finding.note(format!(
+        "CL_DEVICE_MEM_BASE_ADDR_ALIGN counts bits, and is {} on {}",
+        Grouped(step_size.saturating_mul(8)),
+        describe_device(device)
+    ));
+    finding.help = Some(format!(
+        "pad each part to a multiple of {}, or pass the whole buffer and an offset to the kernel",
+        Count(step_size, "byte")
+    ));
+    finding
+}

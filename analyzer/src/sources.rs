@@ -1,0 +1,78 @@
+//! What the recorded sources say of kernels, where the driver does not.
+
+use std::cell::RefCell;
+use std::rc::Rc;
+
+use cltape_format::facts::KernelParam;
+use cltape_format::read::Trace;
+use cltape_model::{Build, Device, Kernel};
+use cltape_source::{Compiler, Inspector, KernelFootprint, Variable};
+use rustc_hash::FxHashMap;
+
+use crate::run::total;
+
+/// The size of `double16`. No scalar or vector is larger.
+const LARGEST_VECTOR: u64 = 128;
+
+/// A kernel as its source has it, or why that could not be read.
+pub(crate) type Footprint = Result<Rc<KernelFootprint>, Rc<str>>;
+
+/// Each distinct build is read once, however many rules and analyses ask.
+pub struct Sources {
+    inspector: RefCell<Inspector>,
+    /// By the trace's start, the call that built the kernel, and its name.
+    known: RefCell<FxHashMap<(u64, u64, Rc<str>), Footprint>>,
+}
+
+impl Sources {
+    /// The compiler is started only where a source must be read.
+    pub fn new(compiler: &Compiler) -> Self {
+        Self { inspector: Inspector::new(compiler).into(), known: RefCell::default() }
+    }
+
+    pub(crate) fn kernels(
+        &self,
+        trace: &Trace,
+        build: Option<&Build>,
+        device: &Device,
+    ) -> Result<Rc<[KernelFootprint]>, String> {
+        self.inspector.borrow_mut().kernels(trace, build, device)
+    }
+
+    /// Cheap enough to ask at every launch.
+    pub(crate) fn footprint(&self, trace: &Trace, kernel: &Kernel, device: &Device) -> Footprint {
+        let build = kernel.build.as_deref();
+        let key = (trace.started(), build.map_or(0, |b| b.call.number), Rc::clone(&kernel.name));
+        let read = || {
+            let kernels = self.kernels(trace, build, device)?;
+            let named = kernels.iter().find(|found| *found.name == *kernel.name);
+            let named = named.ok_or("libclang did not find it in the source that the trace holds");
+            Ok(Rc::new(named?.clone()))
+        };
+        self.known.borrow_mut().entry(key).or_insert_with(read).clone()
+    }
+
+    /// Looks at a kernel's parameters, as the driver or else the source describes them.
+    pub(crate) fn with_params<T>(
+        &self,
+        trace: &Trace,
+        kernel: &Kernel,
+        device: &Device,
+        look: impl FnOnce(&[KernelParam]) -> T,
+    ) -> Result<T, Rc<str>> {
+        match kernel.details.as_ref().and_then(|details| details.params.as_deref()) {
+            Some(params) => Ok(look(params)),
+            None => Ok(look(&self.footprint(trace, kernel, device)?.params)),
+        }
+    }
+}
+
+/// The private variables, without scalars and vectors, which live in registers.
+pub(crate) fn arrays(footprint: &KernelFootprint) -> impl Iterator<Item = &Variable> {
+    let is_array = |v: &&Variable| v.bytes > LARGEST_VECTOR || v.type_spelling.ends_with(']');
+    footprint.variables.iter().filter(is_array)
+}
+
+pub(crate) fn array_bytes(footprint: &KernelFootprint) -> u64 {
+    total(arrays(footprint).map(|array| array.bytes))
+}
