@@ -6,6 +6,7 @@
 mod against;
 mod finding;
 mod fit;
+mod memory;
 mod report;
 mod rules;
 mod run;
@@ -21,6 +22,7 @@ pub use cltape_model::Launched;
 pub use cltape_model::callers::Caller;
 pub use finding::{Figure, Finding, Quote, Severity, Site, Standing};
 pub use fit::Fit;
+pub use memory::{DeviceMemory, ProcessMemory};
 pub use report::{Gap, Report, TraceSummary};
 pub use rules::{RULES, Rule, UnknownRule};
 use run::Run;

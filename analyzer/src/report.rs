@@ -8,13 +8,18 @@ use cltape_model::callers::Callers;
 use serde::Serialize;
 
 use crate::run::Run;
-use crate::{Finding, Fit, Rule, Severity};
+use crate::{DeviceMemory, Finding, Fit, Rule, Severity, memory};
 
-#[derive(Debug, Serialize)]
+#[derive(Debug, Default, Serialize)]
 pub struct Report {
     /// The gravest first.
     pub findings: Vec<Finding>,
     pub not_checked: Vec<Gap>,
+    /// What was asked of each device, and what was measured.
+    pub memory: Vec<DeviceMemory>,
+    /// Whether the calls put the data where it is computed on; `None` where they had no choice.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub calls_place_rightly: Option<bool>,
     pub traces: Vec<TraceSummary>,
     /// The rules that were applied.
     pub rules: Vec<&'static str>,
@@ -50,8 +55,7 @@ const FLAWS_LISTED: usize = 3;
 
 impl Report {
     pub(crate) fn new(rules: Vec<&'static str>, allowed: Vec<&'static str>) -> Self {
-        let (findings, not_checked, traces, profile, profiles) = Default::default();
-        Self { findings, not_checked, traces, rules, allowed, profile, profiles }
+        Self { rules, allowed, ..Self::default() }
     }
 
     /// The severity of the gravest finding.
@@ -75,6 +79,7 @@ impl Report {
 
     /// Call it last: rules read sources from the traces, which can bring damage to light.
     pub(crate) fn close(&mut self, run: &Run) {
+        self.memory = memory::summarize(run);
         self.findings.sort_by_key(|finding| Reverse(finding.severity));
         for (index, recording) in run.recordings.iter().enumerate() {
             self.name_callers(index, recording.trace);

@@ -9,22 +9,26 @@ use std::time::Duration;
 use cltape_format::Call;
 use cltape_format::facts::End;
 use cltape_format::read::{Event, EventKind, Trace};
+use cltape_model::measured::Measured;
 use cltape_model::profile::Profile;
 use cltape_model::residency::{Change, Pool, ProcessId, Residency, Resident};
 use cltape_model::{Command, Device, Effect, Kernel, Model, Process};
 
+use crate::memory::Shares;
 use crate::sources::array_bytes;
 use crate::{Rule, Site, Sources};
 
 pub(crate) struct Run<'a> {
     pub recordings: Vec<Recording<'a>>,
     pub residency: Residency,
+    pub shares: Shares,
     pub sources: &'a Sources,
 }
 
 pub(crate) struct Recording<'a> {
     pub trace: &'a Trace,
     pub model: Model,
+    pub measured: Measured,
     pub calls: u64,
 }
 
@@ -33,6 +37,7 @@ pub(crate) struct Step<'a> {
     pub event: &'a Event,
     pub trace: &'a Trace,
     pub sources: &'a Sources,
+    pub measured: &'a Measured,
     pub id: ProcessId,
     pub process: &'a Process,
     pub effects: &'a [Effect],
@@ -53,10 +58,15 @@ impl<'a> Run<'a> {
         let recordings = traces.iter().map(|trace| Recording {
             trace,
             model: Model::against(profile),
+            measured: Measured::of(trace),
             calls: 0,
         });
-        let mut run =
-            Self { recordings: recordings.collect(), residency: Residency::default(), sources };
+        let mut run = Self {
+            recordings: recordings.collect(),
+            residency: Residency::default(),
+            shares: Shares::default(),
+            sources,
+        };
         let (mut effects, mut changes) = (Vec::new(), Vec::new());
         merge(&traces, |trace, event| {
             let (recording, residency) = (&mut run.recordings[trace], &mut run.residency);
@@ -69,7 +79,9 @@ impl<'a> Run<'a> {
                     Some(array_bytes(&*sources.footprint(trace, kernel, device).ok()?))
                 };
                 residency.apply((id, process), event, &effects, &sizer, &mut changes);
+                run.shares.follow(&changes);
                 observe(&Step {
+                    measured: &recording.measured,
                     event,
                     trace,
                     sources,

@@ -5,11 +5,13 @@ use std::fmt;
 use annotate_snippets::{AnnotationKind, Group, Level, Message, Renderer, Snippet};
 use cltape_model::text::{Count, Grouped, Printable, Size};
 
-use crate::{Figure, Finding, Quote, Report, Severity, Site, fit};
+use crate::{Figure, Finding, Quote, Report, Severity, Site, fit, memory};
 
 const WIDTH: usize = 100;
 /// The most that stands before a line's label: a margin for line numbers, and `= `.
 const MARGIN: usize = 6;
+/// Less memory than this is nobody's problem.
+const WORTH_A_TABLE: u64 = 1 << 20;
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Style {
@@ -30,6 +32,13 @@ impl fmt::Display for Text<'_> {
         };
         for finding in &report.findings {
             writeln!(f, "{}\n", renderer.render(&[diagnostic(report, finding)]))?;
+        }
+        if report.memory.iter().any(|device| device.asked >= WORTH_A_TABLE) {
+            write!(f, "{}", memory::Table(&report.memory))?;
+            if report.calls_place_rightly == Some(true) {
+                writeln!(f, "the calls are right: they put the data where it is computed on")?;
+            }
+            writeln!(f)?;
         }
         for gap in &report.not_checked {
             let rule = gap.rule.map(|rule| format!("[{rule}]")).unwrap_or_default();

@@ -106,7 +106,11 @@ impl Series {
 
     /// The figure that held at a time; `None` before the first sample.
     pub fn at(&self, time: u64) -> Option<u64> {
-        self.samples[..self.count_until(time)].last().map(|sample| sample.bytes)
+        self.sample_at(time).map(|sample| sample.bytes)
+    }
+
+    pub fn sample_at(&self, time: u64) -> Option<Sample> {
+        self.samples[..self.count_until(time)].last().copied()
     }
 
     /// The first figure that was written after a time.

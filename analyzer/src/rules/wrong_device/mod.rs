@@ -2,6 +2,7 @@
 
 mod bounce;
 mod crowd;
+mod misplaced;
 mod stray;
 
 use super::{Check, Rule, start};
@@ -22,10 +23,12 @@ struct WrongDevice {
     strays: stray::Strays,
     bounces: bounce::Bounces,
     crowds: crowd::Crowds,
+    misplacements: misplaced::Misplacements,
 }
 
 impl Check for WrongDevice {
     fn observe(&mut self, step: &Step) {
+        self.misplacements.observe(step);
         if step.effects.is_empty() && step.ended().is_none() {
             return;
         }
@@ -35,8 +38,14 @@ impl Check for WrongDevice {
     }
 
     fn conclude(self: Box<Self>, run: &Run, report: &mut Report) {
+        let before = report.findings.len();
         report.findings.extend(self.strays.findings());
         report.findings.extend(self.bounces.findings());
         report.findings.extend(self.crowds.findings(run));
+        let are_calls_right = report.findings.len() == before;
+        report.findings.extend(self.misplacements.findings(run, are_calls_right));
+        let has_choice = run.residency.pools().len() > 1;
+        let is_used = run.residency.pools().iter().any(|pool| pool.peak_allocated() >= THRESHOLD);
+        report.calls_place_rightly = (has_choice && is_used).then_some(are_calls_right);
     }
 }

@@ -1,26 +1,31 @@
 //! More is resident on a device than it has memory.
 
-use std::cmp::Reverse;
+mod holders;
+mod others;
+
 use std::collections::BTreeMap;
 use std::time::Duration;
 
 use cltape_model::driver::Commit;
-use cltape_model::residency::{Holding, Pool, PoolId, ProcessId, Resident, ran_out_of_memory};
+use cltape_model::residency::{
+    Change, Holding, Pool, PoolId, ProcessId, Resident, ran_out_of_memory,
+};
 use cltape_model::text::{Count, Size};
 
 use super::{Check, Rule, start};
 use crate::run::{Run, Step, describe_device, total};
-use crate::text::{contrast, list};
+use crate::text::contrast;
 use crate::{Finding, Report, Severity, Site, Standing};
+use holders::holders;
+use others::Others;
 
 pub(super) const RULE: Rule = Rule {
     name: "oversubscription",
-    explanation: include_str!("oversubscription.md"),
+    explanation: include_str!("explanation.md"),
     start: start::<Oversubscription>,
 };
 
 const HOLDERS_SHOWN: usize = 4;
-const SIZES_SHOWN: usize = 4;
 /// How long after a process's end `record` may write it down, on a busy machine.
 const WITNESS_DELAY: Duration = Duration::from_millis(20);
 
@@ -31,6 +36,21 @@ struct Oversubscription {
     refusals: BTreeMap<PoolId, (Site, u64)>,
     /// The times of the ends that `record` wrote down, and not a thread of the process.
     witnessed_ends: BTreeMap<ProcessId, u64>,
+    others: BTreeMap<(PoolId, usize), Others>,
+    /// When each device was fullest, with the programs that were not recorded.
+    fullest: BTreeMap<PoolId, Moment>,
+}
+
+#[derive(Clone, Copy, Default)]
+struct Moment {
+    own: u64,
+    others: u64,
+}
+
+impl Moment {
+    fn bytes(self) -> u64 {
+        self.own.saturating_add(self.others)
+    }
 }
 
 impl Check for Oversubscription {
@@ -38,11 +58,19 @@ impl Check for Oversubscription {
         if step.ended().is_some() && step.event.thread == 0 {
             self.witnessed_ends.insert(step.id, step.event.time);
         }
+        if !step.measured.cards.is_empty() {
+            let pool = |(Change::Placed(it) | Change::Evicted(it)): &Change| it.pool;
+            let mut pools: Vec<_> = step.changes.iter().map(pool).collect();
+            pools.dedup();
+            for pool in pools {
+                self.weigh(step, step.residency.pool(pool));
+            }
+        }
         let Some(call) = step.entered().filter(|call| ran_out_of_memory(call)) else { return };
         let Some(subject) = call.args().queue().or(call.args().subject()) else { return };
         for &device in step.process.objects.devices_of(subject).iter() {
             if let Some(pool) = step.process.device(device).and_then(|d| step.residency.pool_of(d))
-                && pool.device.memory.is_some_and(|memory| step.demand(pool) > memory)
+                && pool.device.memory.is_some_and(|memory| self.weigh(step, pool) > memory)
             {
                 self.refusals.entry(pool.id).or_insert_with(|| (step.site(call), 0)).1 += 1;
                 step.claim(&RULE);
@@ -52,9 +80,11 @@ impl Check for Oversubscription {
 
     fn conclude(self: Box<Self>, run: &Run, report: &mut Report) {
         for pool in run.residency.pools().iter().filter(|pool| pool.peak() > 0) {
+            let crowded = self.fullest.get(&pool.id).filter(|moment| moment.bytes() > pool.peak());
+            let moment = crowded.copied().unwrap_or(Moment { own: pool.peak(), others: 0 });
             match pool.device.memory {
-                Some(memory) if pool.peak() > memory => {
-                    report.findings.push(self.finding(run, pool, memory));
+                Some(memory) if moment.bytes() > memory => {
+                    report.findings.push(self.finding(run, pool, moment, memory));
                 }
                 Some(_) => {}
                 None if pool.device.is_profile() => {}
@@ -68,10 +98,24 @@ impl Check for Oversubscription {
 }
 
 impl Oversubscription {
-    fn finding(&self, run: &Run, pool: &Pool, memory: u64) -> Finding {
-        let (peak, residents) = (pool.peak(), pool.at_peak());
+    /// What all programs want of a device at this step.
+    fn weigh(&mut self, step: &Step, pool: &Pool) -> u64 {
+        let others = self.others.entry((pool.id, step.id.trace)).or_default().update(step, pool);
+        let moment = Moment { own: step.demand(pool), others };
+        let fullest = self.fullest.entry(pool.id).or_default();
+        if moment.bytes() > fullest.bytes() {
+            *fullest = moment;
+        }
+        moment.bytes()
+    }
+
+    fn finding(&self, run: &Run, pool: &Pool, moment: Moment, memory: u64) -> Finding {
+        let peak = moment.bytes();
+        // The model keeps who held what only for the recorded processes' own peak.
+        let residents = if moment.own == pool.peak() { pool.at_peak() } else { Vec::new() };
         let holders = holders(&residents);
         let who = match &holders[..] {
+            _ if moment.others > 0 => "this run and other programs need".to_owned(),
             [] | [_] => "one process needs".to_owned(),
             [first, ..] => {
                 let noun = if first.thread.is_some() { "thread" } else { "process" };
@@ -84,14 +128,22 @@ impl Oversubscription {
         finding.set_bytes("peak", peak, Standing::Estimated);
         finding.set_limit("device memory", memory, Standing::Reported);
 
+        if moment.others > 0 {
+            finding.figure("this run", moment.own, Standing::Estimated);
+            finding.figure("other programs", moment.others, Standing::Measured);
+        }
+
         if let Some((site, count)) = self.refusals.get(&pool.id) {
             finding.cite(site.clone(), "finds the device full");
             finding.count = *count;
+        } else if moment.own <= memory {
+            finding.severity = Severity::Warning;
+            finding.note("no call failed, and the others' share is from samples");
         } else if let Some(doubt) = self.doubt(run, pool, &residents, memory) {
             finding.severity = Severity::Warning;
             finding.note(doubt);
         }
-        cite_growth(&mut finding, run, &residents, memory);
+        cite_growth(&mut finding, run, &residents, memory.saturating_sub(moment.others));
 
         for holder in holders.iter().take(HOLDERS_SHOWN) {
             finding.note(holder.describe(run));
@@ -100,8 +152,11 @@ impl Oversubscription {
             let bytes = total(rest.iter().map(|holder| holder.bytes));
             finding.note(format!("{} more hold {} between them", rest.len(), Size(bytes)));
         }
+        if moment.others > 0 {
+            finding.note(format!("programs that were not recorded hold {}", Size(moment.others)));
+        }
         finding.note(behaviour(pool));
-        finding.help = Some(String::from(if holders.len() > 1 {
+        finding.help = Some(String::from(if holders.len() > 1 || moment.others >= peak - memory {
             "let them take turns, give each a device of its own, or make each need less"
         } else {
             "release memory as soon as it is done with, or work through the data in parts"
@@ -180,67 +235,4 @@ fn behaviour(pool: &Pool) -> String {
          but very slowly, or refuse with CL_MEM_OBJECT_ALLOCATION_FAILURE{own}",
         describe_device(&pool.device)
     )
-}
-
-/// A process, or a thread where one process holds everything.
-struct Holder<'a> {
-    process: ProcessId,
-    thread: Option<u64>,
-    bytes: u64,
-    /// In order of arrival.
-    residents: Vec<&'a Resident>,
-}
-
-/// The largest first.
-fn holders<'a>(residents: &[&'a Resident]) -> Vec<Holder<'a>> {
-    let by_thread = residents.iter().all(|resident| resident.process == residents[0].process)
-        && residents.iter().any(|resident| resident.thread != residents[0].thread);
-    let mut groups = BTreeMap::<_, Vec<_>>::new();
-    for &resident in residents {
-        let key = (resident.process, by_thread.then_some(resident.thread));
-        groups.entry(key).or_default().push(resident);
-    }
-    let holders = groups.into_iter().map(|((process, thread), residents)| {
-        let bytes = total(residents.iter().map(|resident| resident.bytes));
-        Holder { process, thread, bytes, residents }
-    });
-    let mut holders: Vec<_> = holders.collect();
-    holders.sort_by_key(|holder| Reverse(holder.bytes));
-    holders
-}
-
-impl Holder<'_> {
-    fn describe(&self, run: &Run) -> String {
-        let (mut sizes, mut parts) = (BTreeMap::<_, u64>::new(), Vec::new());
-        for resident in &self.residents {
-            let what = match &resident.holding {
-                Holding::Allocation(allocation) => {
-                    *sizes.entry((resident.bytes, allocation.backing.noun())).or_default() += 1;
-                    continue;
-                }
-                Holding::Context => "a context".to_owned(),
-                Holding::Private(kernel) => format!("the private memory of `{kernel}`"),
-            };
-            parts.push((
-                resident.bytes,
-                format!("an estimated {} for {what}", Size(resident.bytes)),
-            ));
-        }
-        parts.extend(sizes.into_iter().map(|((size, noun), count)| {
-            (size.saturating_mul(count), format!("{} of {}", Count(count, noun), Size(size)))
-        }));
-        parts.sort_by_key(|(bytes, _)| Reverse(*bytes));
-
-        let thread = self.thread.map(|thread| format!("thread {thread} of ")).unwrap_or_default();
-        let is_refused = self.residents.iter().any(|resident| resident.call.error().is_some());
-        let since = self.residents.first().map(|first| arrival(run, first).as_secs_f64());
-        format!(
-            "{thread}{} {} {} from {:.2} s on: {}",
-            run.describe_process(self.process),
-            if is_refused { "wants" } else { "holds" },
-            Size(self.bytes),
-            since.unwrap_or_default(),
-            list(parts.into_iter().map(|(_, text)| text), SIZES_SHOWN)
-        )
-    }
 }

@@ -1,0 +1,141 @@
+//! Memory that the driver is measured to put on a device which the calls did not choose.
+
+use std::collections::BTreeMap;
+
+use cltape_format::api::Action;
+use cltape_format::read::EventKind;
+use cltape_format::record::Fact;
+use cltape_model::measured::{CardUse, Series};
+use cltape_model::residency::{PoolId, ProcessId};
+use cltape_model::text::Size;
+use opencl_sys::CL_DEVICE_TYPE_CPU;
+
+use super::RULE;
+use crate::memory::Share;
+use crate::run::{Run, Step, describe_device, total};
+use crate::text::list;
+use crate::{Finding, Severity, Site, Standing};
+
+/// Drivers take a little on every card, only to list it.
+const OVERHEAD: u64 = 16 << 20;
+/// On a card that the program uses too, the driver's own needs can be this large.
+const OVERHEAD_IN_USE: u64 = 256 << 20;
+
+#[derive(Default)]
+pub(super) struct Misplacements {
+    /// The first call by which each process made a context on each device.
+    chosen: BTreeMap<ProcessId, BTreeMap<PoolId, Site>>,
+    /// Each process's latest call that made a context, whose devices a fact is about to name.
+    creating: BTreeMap<ProcessId, Site>,
+}
+
+/// What one process asked of one of its devices.
+struct Choice<'a> {
+    site: &'a Site,
+    device: String,
+    is_cpu: bool,
+    share: Share,
+    card: Option<&'a CardUse>,
+    measured: Option<u64>,
+}
+
+impl Misplacements {
+    pub fn observe(&mut self, step: &Step) {
+        match &step.event.kind {
+            EventKind::Enter(call) if call.action() == Action::CreateContext => {
+                self.creating.insert(step.id, step.site(call));
+            }
+            EventKind::Fact(fact) => {
+                let Fact::Context(facts) = &**fact else { return };
+                let Some(site) = self.creating.get(&step.id) else { return };
+                let ids = step.process.objects.devices_of(facts.context);
+                let devices = ids.iter().filter_map(|&id| step.process.device(id));
+                for pool in devices.filter_map(|device| step.residency.pool_of(device)) {
+                    self.chosen.entry(step.id).or_default().entry(pool.id).or_insert(site.clone());
+                }
+            }
+            _ => {}
+        }
+    }
+
+    /// One for each card. `are_calls_right` is whether the rule's other forms found nothing.
+    pub fn findings(self, run: &Run, are_calls_right: bool) -> Vec<Finding> {
+        let mut found = BTreeMap::<_, Finding>::new();
+        for (&id, chosen) in &self.chosen {
+            if chosen.keys().any(|&pool| run.residency.pool(pool).device.is_profile()) {
+                continue;
+            }
+            let choices: Vec<_> =
+                chosen.iter().map(|(&p, site)| Choice::new(run, id, p, site)).collect();
+            let measured = &run.recordings[id.trace].measured;
+            for card in &measured.cards {
+                let Some(bytes) = surplus(id, card, &choices) else { continue };
+                let entry = found.entry((card.card.pci.clone(), card.card.name.clone()));
+                entry.and_modify(|finding| finding.count += 1).or_insert_with(|| {
+                    let mut finding = finding(run, id, card, bytes, &choices);
+                    if are_calls_right {
+                        finding.notes.insert(0, CALLS_ARE_RIGHT.into());
+                    }
+                    finding
+                });
+            }
+        }
+        found.into_values().collect()
+    }
+}
+
+const CALLS_ARE_RIGHT: &str = "the calls were right: none of them puts this memory there. The driver \
+                               did, or another API in the same process, such as CUDA or OpenGL";
+
+impl<'a> Choice<'a> {
+    fn new(run: &'a Run, id: ProcessId, pool: PoolId, site: &'a Site) -> Self {
+        let (share, pool) = (run.shares.of(pool, id), run.residency.pool(pool));
+        let card = run.card(id, pool);
+        let measured = card.and_then(|card| card.processes.get(&id.number)).map(Series::peak);
+        let is_cpu = pool.device.info.is_of_type(CL_DEVICE_TYPE_CPU);
+        Self { site, device: describe_device(&pool.device), is_cpu, share, card, measured }
+    }
+}
+
+/// What the process holds on the card without having asked.
+fn surplus(id: ProcessId, card: &CardUse, choices: &[Choice]) -> Option<u64> {
+    let held = card.processes.get(&id.number)?.peak();
+    let is_here = |choice: &&Choice| choice.card.is_some_and(|other| std::ptr::eq(other, card));
+    let Some(here) = choices.iter().find(is_here) else {
+        // A card that cannot be told from the chosen one may be that one.
+        let is_told_apart = |choice: &Choice| choice.card.is_some() || choice.is_cpu;
+        return (held >= OVERHEAD && choices.iter().all(is_told_apart)).then_some(held);
+    };
+    // What is missing from its other cards must have turned up here.
+    let shortfall = |other: &Choice| Some(other.share.asked.peak.saturating_sub(other.measured?));
+    let missing = total(choices.iter().filter(|other| !is_here(other)).filter_map(shortfall));
+    let surplus = held.saturating_sub(here.share.predicted.peak);
+    (missing >= OVERHEAD_IN_USE && surplus >= missing / 10 * 9).then_some(surplus)
+}
+
+fn finding(run: &Run, id: ProcessId, card: &CardUse, bytes: u64, choices: &[Choice]) -> Finding {
+    let place = card.card.pci.as_ref().map(|pci| format!(" at {pci}")).unwrap_or_default();
+    let message = format!(
+        "{} is measured to hold {} that it never asked for on {}{place}",
+        run.describe_process(id),
+        Size(bytes),
+        card.card.name
+    );
+    let mut finding = Finding::new(&RULE, Severity::Warning, message);
+    finding.set_bytes("not asked for", bytes, Standing::Measured);
+    for choice in choices {
+        finding.cite(choice.site.clone(), format!("chooses {}", choice.device));
+    }
+    let uses = choices.iter().map(|Choice { device, share, measured, .. }| {
+        let measured = measured.map(|bytes| format!(" and is measured at {}", Size(bytes)));
+        format!("{} of {device}{}", Size(share.asked.peak), measured.unwrap_or_default())
+    });
+    let host = run.recordings[id.trace].measured.resident.get(&id.number);
+    let host = host.map(|set| format!("; in host memory it has {}", Size(set.peak())));
+    finding.note(format!("it asked for {}{}", list(uses, 4), host.unwrap_or_default()));
+    finding.help = Some(String::from(
+        "hide the other cards from each process, with CUDA_VISIBLE_DEVICES or GPU_DEVICE_ORDINAL, \
+         and send the trace to the driver's maker",
+    ));
+    finding
+}
