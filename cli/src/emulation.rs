@@ -8,7 +8,7 @@ use anyhow::{Context, ensure};
 use cltape_format::emulation::{Emulated, Folder, Limit, Limits, Orders};
 use cltape_format::{RunId, settings};
 use cltape_model::driver::Driver;
-use cltape_model::profile;
+use cltape_model::profile::{self, Profile};
 use tempfile::TempDir;
 
 use crate::linux::Shim;
@@ -17,8 +17,8 @@ use crate::output::remark;
 #[derive(Debug, clap::Args)]
 #[group(skip)]
 pub struct Emulate {
-    /// Report and enforce another device's limits, from the output of `cltape devices --format
-    /// json`; PROFILE#NAME picks one of several devices
+    /// Report and enforce another device's limits: a built-in profile, or the output of `clinfo`,
+    /// `cltape devices --format json` or `cltape probe`; PROFILE#NAME picks one of several devices
     #[arg(long, value_name = "PROFILE")]
     emulate: Option<PathBuf>,
 }
@@ -38,16 +38,17 @@ pub struct Emulation {
 
 impl Emulation {
     fn new(profile: &Path) -> anyhow::Result<Self> {
-        let info = profile::read(profile)?.info;
+        let Profile { info, probed, .. } = profile::read(profile)?;
         let limits = Limits::of(&info);
         ensure!(
             !limits.is_empty(),
-            "cannot use the profile {}: the \"properties\" of {} hold no limit, such as {}",
+            "cannot use the profile {}: the properties of {} hold no limit, such as {}",
             profile.display(),
             info.name(),
             Limit::GlobalMemory.name(),
         );
-        let mark = Emulated { profile: info.name().to_owned(), commit: Driver::of(&info).commit() };
+        let commit = probed.commit.unwrap_or(Driver::of(&info).commit());
+        let mark = Emulated { profile: info.name().to_owned(), commit };
         let create = || {
             let folder = tempfile::Builder::new().prefix("cltape-emulate-").tempdir()?;
             Folder(folder.path()).write_orders(&Orders { mark, limits }).map(|()| Self { folder })

@@ -1,5 +1,7 @@
 //! What `cltape probe` has measured on a device.
 
+use std::collections::BTreeMap;
+
 use cltape_format::emulation::Commit;
 use serde::{Deserialize, Serialize};
 
@@ -7,13 +9,56 @@ use serde::{Deserialize, Serialize};
 #[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(default)]
 pub struct Probed {
+    /// The largest single buffer that could be made and used.
+    #[serde(skip_serializing_if = "BTreeMap::is_empty")]
+    pub allocation: BTreeMap<Placement, Ceiling>,
+    /// The most memory that could be in use at once, over several buffers.
+    #[serde(skip_serializing_if = "BTreeMap::is_empty")]
+    pub total: BTreeMap<Placement, Ceiling>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub commit: Option<Commit>,
     /// The bytes that a context with a queue takes.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub context_reserve: Option<u64>,
+    /// The largest private array with which a launch ran.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub private_array: Option<Ceiling>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub private_reserve: Option<PrivateReserve>,
+}
+
+/// Where a buffer's flags ask for it to be.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Placement {
+    /// None of the flags below.
+    Device,
+    AllocHostPtr,
+    UseHostPtr,
+    CopyHostPtr,
+}
+
+/// How far a series of trials got.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Ceiling {
+    /// The most that worked.
+    pub bytes: u64,
+    /// Absent where more was not tried, so that the limit is at least `bytes`.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub refusal: Option<Refusal>,
+}
+
+/// The smallest trial that failed.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Refusal {
+    pub bytes: u64,
+    /// The call that returned the error, or in which the trial ended.
+    pub function: String,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub error: Option<i32>,
+    /// Where there was no error code: how the trial's process ended.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub end: Option<String>,
 }
 
 /// A launch takes (private bytes of a work-item − `included`) × `threads` of device memory.

@@ -1,0 +1,174 @@
+//! Devices and profiles, in words.
+
+use std::iter;
+
+use cltape_format::api::names;
+use cltape_format::device::{DeviceInfo, Property};
+use cltape_format::emulation::{Commit, Limit};
+use cltape_model::profile::{Ceiling, Placement, PrivateReserve, Probed, Profile, Refusal};
+use cltape_model::text::{Grouped, Printable, Size};
+
+/// A few lines for each of this machine's devices.
+pub fn in_brief(devices: &[Profile]) -> String {
+    let describe = |Profile { info, .. }: &Profile| {
+        let size = |bytes: Option<u64>| bytes.map_or("unknown".to_owned(), |b| Size(b).to_string());
+        format!(
+            "{}:{}  {}\n     {}\n     memory {}, one allocation {}\n",
+            info.platform_index,
+            info.index,
+            Printable(info.name()),
+            driver(info),
+            size(info.global_memory()),
+            size(info.max_allocation()),
+        )
+    };
+    devices.iter().map(describe).collect()
+}
+
+/// A line for each profile.
+pub fn table(profiles: &[Profile]) -> String {
+    const LIMITS: [Limit; 4] =
+        [Limit::GlobalMemory, Limit::Allocation, Limit::LocalMemory, Limit::GroupSize];
+    let head = ["Name", "Card", "Memory", "One allocation", "Local", "Group"].map(String::from);
+    let row = |profile: &Profile| {
+        let cell = |limit: Limit| match profile.info.number(limit.name()) {
+            Some(bytes) if is_in_bytes(limit.name()) => Size(bytes).to_string(),
+            Some(figure) => Grouped(figure).to_string(),
+            None => "?".to_owned(),
+        };
+        [profile.name.clone(), profile.card().to_owned()]
+            .into_iter()
+            .chain(LIMITS.map(cell))
+            .collect()
+    };
+    columns(iter::once(head.to_vec()).chain(profiles.iter().map(row)), "")
+}
+
+/// All that matters to rules: the figures, those that are lacking, and where they come from.
+pub fn in_full(profiles: &[Profile]) -> String {
+    let describe = |profile: &Profile| {
+        let Profile { info, sources, probed, .. } = profile;
+        let mut text = Printable(profile.card()).to_string();
+        if profile.card() != info.name() {
+            text += &format!(" ({})", Printable(info.name()));
+        }
+        text += &format!("\n  {}\n\n", driver(info));
+        let figures = info.properties.iter().filter_map(|(name, value)| {
+            Some(vec![Printable(name).to_string(), figure(name, value)?])
+        });
+        text += &columns(figures, "  ");
+        let sources = sources.iter().map(|source| match sources.len() {
+            1 => format!("  {}\n", source.origin),
+            _ => format!("  {}\n    {}\n", source.origin, source.figures.join(", ")),
+        });
+        let sections = [
+            ("Lacking", profile.lacking().iter().map(|name| format!("  {name}\n")).collect()),
+            ("Probed", measurements(probed)),
+            ("Sources", sources.collect()),
+        ];
+        for (title, body) in sections.iter().filter(|(_, body)| !body.is_empty()) {
+            text += &format!("\n{title}:\n{body}");
+        }
+        text
+    };
+    profiles.iter().map(describe).collect()
+}
+
+/// A line for each thing that a probe has found.
+pub fn measurements(probed: &Probed) -> String {
+    let ceilings = [("one buffer", &probed.allocation), ("all buffers", &probed.total)];
+    let ceilings = ceilings.into_iter().flat_map(|(subject, ceilings)| {
+        ceilings.iter().map(move |(&placement, found)| {
+            (format!("{subject}{}", flag(placement)), Some(ceiling(found)))
+        })
+    });
+    let commit = |commit| match commit {
+        Commit::AtCreation => "when a buffer is created".to_owned(),
+        Commit::AtFirstUse => "when a command first uses a buffer".to_owned(),
+    };
+    let reserve = |PrivateReserve { included, threads }| match threads {
+        0 => "none that grows with the array".to_owned(),
+        _ => format!("(bytes of a work-item - {}) x {}", Grouped(included), Grouped(threads)),
+    };
+    let others = [
+        ("memory is committed", probed.commit.map(commit)),
+        ("a context takes", probed.context_reserve.map(|bytes| Size(bytes).to_string())),
+        ("private array", probed.private_array.as_ref().map(ceiling)),
+        ("reserve for it", probed.private_reserve.map(reserve)),
+    ];
+    let rows = ceilings.chain(others.map(|(subject, found)| (subject.to_owned(), found)));
+    columns(rows.filter_map(|(subject, found)| Some(vec![subject, found?])), "  ")
+}
+
+fn flag(placement: Placement) -> &'static str {
+    match placement {
+        Placement::Device => "",
+        Placement::AllocHostPtr => ", CL_MEM_ALLOC_HOST_PTR",
+        Placement::UseHostPtr => ", CL_MEM_USE_HOST_PTR",
+        Placement::CopyHostPtr => ", CL_MEM_COPY_HOST_PTR",
+    }
+}
+
+fn ceiling(&Ceiling { bytes: worked, ref refusal }: &Ceiling) -> String {
+    let Some(Refusal { bytes, function, error, end }) = refusal else {
+        return format!("at least {}", Size(worked));
+    };
+    let attempt = match bytes.checked_sub(worked) {
+        Some(1) => "with one byte more".to_owned(),
+        _ => format!("at {}", Size(*bytes)),
+    };
+    let (function, end) = (Printable(function), Printable(end.as_deref().unwrap_or("failed")));
+    match *error {
+        Some(code) => format!(
+            "{}; {attempt}, {function} returns {code} {}",
+            Size(worked),
+            names::status(code)
+        ),
+        None => format!("{}; {attempt}, the process {end} in {function}", Size(worked)),
+    }
+}
+
+fn driver(info: &DeviceInfo) -> String {
+    let version = info.version().map(|version| format!(", OpenCL {version}")).unwrap_or_default();
+    let driver = info.text("CL_DRIVER_VERSION").unwrap_or("unknown");
+    format!("{}{version}, driver {}", Printable(info.platform_name()), Printable(driver))
+}
+
+fn is_in_bytes(name: &str) -> bool {
+    ["MEM_SIZE", "ALLOC_SIZE", "BUFFER_SIZE"].iter().any(|ending| name.ends_with(ending))
+}
+
+fn figure(name: &str, value: &Property) -> Option<String> {
+    const TYPES: [(u64, &str); 3] = [
+        (opencl_sys::CL_DEVICE_TYPE_CPU, "CPU"),
+        (opencl_sys::CL_DEVICE_TYPE_GPU, "GPU"),
+        (opencl_sys::CL_DEVICE_TYPE_ACCELERATOR, "accelerator"),
+    ];
+    Some(match *value {
+        Property::Text(_) => return None,
+        Property::Number(bytes) if is_in_bytes(name) => {
+            format!("{} ({})", Grouped(bytes), Size(bytes))
+        }
+        Property::Number(bits) if name == "CL_DEVICE_TYPE" => {
+            let types = TYPES.iter().filter(|&(bit, _)| bits & bit != 0);
+            types.map(|&(_, name)| name).collect::<Vec<_>>().join(", ")
+        }
+        Property::Number(id) if name == "CL_DEVICE_VENDOR_ID" => format!("{id:#x}"),
+        Property::Number(figure) => Grouped(figure).to_string(),
+        Property::Numbers(ref figures) => format!("{figures:?}"),
+    })
+}
+
+fn columns(rows: impl Iterator<Item = Vec<String>>, indent: &str) -> String {
+    /// So that one long name in a stranger's file does not pad every line.
+    const WIDEST: usize = 48;
+    let rows: Vec<_> = rows.collect();
+    let width = |column: usize| rows.iter().map(|row| row[column].chars().count()).max();
+    let count = rows.first().map_or(0, Vec::len);
+    let widths: Vec<_> = (0..count).filter_map(width).map(|width| width.min(WIDEST)).collect();
+    let line = |row: &Vec<String>| {
+        let cells = row.iter().zip(&widths).map(|(cell, width)| format!("{cell:width$}  "));
+        format!("{indent}{}\n", cells.collect::<String>().trim_end())
+    };
+    rows.iter().map(line).collect()
+}
