@@ -59,7 +59,7 @@ fn resolve(library: &Library) -> Result<Functions, libloading::Error> {
     Ok(resolve! {
         clang_Cursor_Evaluate clang_Cursor_getTranslationUnit clang_Cursor_getVarDeclInitializer
         clang_Cursor_getOffsetOfField clang_Type_visitFields clang_getElementType
-        clang_getNumElements clang_getPointeeType
+        clang_getNumElements clang_getPointeeType clang_isConstQualifiedType
         clang_Cursor_isNull clang_EvalResult_dispose clang_EvalResult_getAsLongLong
         clang_EvalResult_getKind clang_Location_isInSystemHeader clang_Type_getSizeOf
         clang_createIndex clang_disposeDiagnostic clang_disposeDiagnosticSet clang_disposeIndex
