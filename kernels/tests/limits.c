@@ -72,6 +72,29 @@ static void group_depth(void)
     gather(4, 4, (size_t[]){1, 1, amount(1)});
 }
 
+// Each of four kernels has that much local memory of its own.
+static void four_kernels(void)
+{
+    static const char four[] = "#define TILED(name) kernel void name(global uint *result) { \\\n"
+                               "    volatile local uint tile[WORDS]; \\\n"
+                               "    tile[get_local_id(0)] = 1; result[0] = tile[0]; }\n"
+                               "TILED(a) TILED(b) TILED(c) TILED(d)\n";
+    char options[32];
+    snprintf(options, sizeof options, "-DWORDS=%zu", amount(4) / 4);
+    cl_program program = build_program(device.context, four, options);
+    cl_kernel kernels[4];
+    CHECK(clCreateKernelsInProgram(program, COUNT(kernels), kernels, NULL));
+    cl_mem result = used_buffer(4);
+    for (size_t i = 0; i < COUNT(kernels); i++) {
+        SET_ARG(kernels[i], 0, result);
+        launch(device.queue, kernels[i], 1);
+    }
+    CHECK(clFinish(device.queue));
+    RELEASE_ALL(kernels);
+    RELEASE(result);
+    RELEASE(program);
+}
+
 static void sub_buffer_origin(void)
 {
     cl_mem parent = used_buffer(MIB);
@@ -153,6 +176,7 @@ int main(int argc, char **argv)
         {"constant-buffer", constant_buffer},
         {"group-size", group_size},
         {"group-depth", group_depth},
+        {"four-kernels", four_kernels},
         {"sub-buffer-origin", sub_buffer_origin},
         {"buffer", buffer},
         {"image", image},

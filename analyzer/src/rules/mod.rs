@@ -81,6 +81,12 @@ fn names() -> String {
 }
 
 impl Rule {
+    /// The first sentence of its explanation, on one line.
+    pub fn summary(&self) -> String {
+        let text = self.explanation.replace('\n', " ");
+        text.split_inclusive(". ").next().unwrap_or_default().trim_end().to_owned()
+    }
+
     pub fn named(name: &str) -> Result<&'static Self, UnknownRule> {
         RULES.iter().find(|rule| rule.name == name).ok_or(UnknownRule)
     }

@@ -6,6 +6,7 @@ mod devices;
 mod diff;
 mod doctor;
 mod dump;
+mod explain;
 pub mod footprints;
 mod includes;
 mod info;
@@ -28,6 +29,7 @@ pub enum Command {
     Info(info::Args),
     Dump(dump::Args),
     Devices(devices::Args),
+    Explain(explain::Args),
     Doctor(doctor::Args),
     ShimPath(shim_path::Args),
     #[command(hide = true)]
@@ -54,6 +56,7 @@ impl Command {
             Self::Diff(args) => diff::run(&args),
             Self::Info(args) => info::run(&args),
             Self::Dump(args) => dump::run(&args),
+            Self::Explain(args) => explain::run(&args),
             Self::Doctor(_) => doctor::run(),
             Self::ShimPath(_) => shim_path::run(),
             Self::ListIncludes(args) => includes::run(&args),

@@ -27,6 +27,20 @@ pub fn repository() -> &'static Path {
     Path::new(env!("CARGO_MANIFEST_DIR")).parent().unwrap()
 }
 
+/// Holds a page of the manual to what is generated for it, or with `UPDATE_DOCS` set rewrites it.
+#[track_caller]
+pub fn assert_generated(page: &str, generated: &str) {
+    const MARK: &str = "<!-- The rest is generated. -->\n";
+    let path = repository().join("docs").join(page);
+    let stored = fs::read_to_string(&path).unwrap();
+    let fresh = format!("{}{MARK}\n{generated}", stored.split_once(MARK).unwrap().0);
+    if env::var_os("UPDATE_DOCS").is_some() {
+        fs::write(path, fresh).unwrap();
+    } else {
+        assert!(stored == fresh, "docs/{page} is stale: run the tests with UPDATE_DOCS=1");
+    }
+}
+
 /// A folder that outlives the tests, for what is slow to make.
 fn lasting(name: &str) -> PathBuf {
     Path::new(env!("CARGO_TARGET_TMPDIR")).join(name)

@@ -2,8 +2,6 @@
 
 use std::fs;
 
-use cltape_analyzer::RULES;
-
 use super::{MIB, Report, assert_says, figures};
 use crate::support::{Bench, repository};
 
@@ -80,14 +78,5 @@ fn the_manual_shows_real_output() {
     for case in CASES {
         let session = format!("$ cltape analyze traces/{case}.cltape\n{}", text(case));
         assert!(page.contains(&session), "docs/cases.md should hold:\n{session}");
-    }
-}
-
-#[test]
-fn the_manual_has_each_rules_own_explanation() {
-    let page = manual("rules.md");
-    for rule in RULES {
-        let section = format!("## {}\n\n{}", rule.name, rule.explanation);
-        assert!(page.contains(&section), "docs/rules.md should hold:\n{section}");
     }
 }

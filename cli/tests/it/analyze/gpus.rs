@@ -112,3 +112,59 @@ fn absurd_sizes_saturate() {
     let report = launch(Card::NVIDIA, u64::MAX, 3, u64::MAX, 0);
     assert_eq!(report.findings()[0]["bytes"], u64::MAX);
 }
+
+#[test]
+fn a_launch_near_the_watchdog_is_named_where_there_is_one() {
+    const DISPLAY: Card =
+        Card { numbers: &[("CL_DEVICE_KERNEL_EXEC_TIMEOUT_NV", 1)], ..Card::NVIDIA };
+    const HEADLESS: Card =
+        Card { numbers: &[("CL_DEVICE_KERNEL_EXEC_TIMEOUT_NV", 0)], ..Card::NVIDIA };
+    let timed = |card, milliseconds| {
+        report(&[card], |program| {
+            let kernel = program.kernel("simulate", 0);
+            program.launch(kernel, &[], 0);
+            program.time_launch(milliseconds);
+        })
+    };
+    assert_says(&timed(DISPLAY, 2400).only("warning[long-kernel]"), "`simulate` takes 2.40 s");
+    timed(DISPLAY, 1100).only("warning[long-kernel]");
+    timed(DISPLAY, 900).assert_clean();
+    timed(HEADLESS, 100_000).assert_clean();
+}
+
+#[test]
+fn intels_flag_for_large_buffers_needs_its_build_option() {
+    const ARC: Card = Card {
+        platform: "Intel(R) OpenCL Graphics",
+        name: "Arc",
+        numbers: &[("CL_DEVICE_GLOBAL_MEM_SIZE", 16 << 30)],
+    };
+    let built_with = |options| {
+        report(&[ARC], |program| {
+            let (kernel, buffer) =
+                (program.kernel_built_with(options), program.buffer(5 << 30, 1 << 23, 0));
+            program.launch(kernel, &[buffer], 0);
+        })
+    };
+    assert_eq!(built_with("-DN=1").only("error[address-limit]")["kernel"], "k");
+    built_with("-cl-intel-greater-than-4GB-buffer-required").assert_clean();
+}
+
+#[test]
+fn a_fill_of_two_gib_is_doubtful_on_older_nvidia_cards() {
+    const VOLTA: Card = Card {
+        numbers: &[
+            ("CL_DEVICE_COMPUTE_CAPABILITY_MAJOR_NV", 7),
+            ("CL_DEVICE_MAX_MEM_ALLOC_SIZE", 3 << 30),
+        ],
+        ..Card::NVIDIA
+    };
+    let fill = |size| {
+        report(&[VOLTA], |program| {
+            let buffer = program.buffer(3 << 30, 0, 0);
+            program.fill(buffer, size);
+        })
+    };
+    fill(2 << 30).only("warning[address-limit]");
+    fill((2 << 30) - 4).assert_clean();
+}

@@ -6,9 +6,10 @@ use std::fs;
 use cltape_format::api::{Arg, Function};
 use cltape_format::device::{DeviceInfo, Property};
 use cltape_format::facts::{self, End, KernelDetails, KernelFigures};
-use cltape_format::record::Fact;
-use cltape_format::write::{Lane, TraceFile};
-use cltape_format::{Args, ObjectId, Return, RunId, Value};
+use cltape_format::notes::{self, Source, Usage};
+use cltape_format::record::{Fact, Note};
+use cltape_format::write::{Lane, Notes, TraceFile};
+use cltape_format::{Args, CallId, Data, ObjectId, Return, RunId, Value};
 
 use crate::support::Bench;
 
@@ -44,7 +45,12 @@ impl Card {
         ];
         let numbers =
             numbers.iter().chain(self.numbers).map(|&(key, n)| (key, Property::Number(n)));
-        let texts = [("CL_PLATFORM_NAME", self.platform), ("CL_DEVICE_NAME", self.name)];
+        let uuid = uuid(index.into());
+        let texts = [
+            ("CL_PLATFORM_NAME", self.platform),
+            ("CL_DEVICE_NAME", self.name),
+            ("CL_DEVICE_UUID_KHR", &uuid),
+        ];
         let properties = numbers.chain(texts.map(|(key, text)| (key, Property::Text(text.into()))));
         let properties: BTreeMap<_, _> =
             properties.map(|(key, value)| (key.into(), value)).collect();
@@ -52,10 +58,16 @@ impl Card {
     }
 }
 
+fn uuid(card: u64) -> String {
+    format!("{:032x}", card + 1)
+}
+
 /// One process, with a context on all of its cards and a queue on the first. Where a method takes
 /// a status, that is what its call returns.
 pub struct Program {
     lane: Lane,
+    notes: Notes,
+    last_call: CallId,
     objects: u64,
     context: ObjectId,
     queue: ObjectId,
@@ -71,7 +83,14 @@ impl Program {
         fs::write(bench.path(trace), "").unwrap();
         let file = TraceFile::open(&bench.path(trace), RunId::random()).unwrap();
         let lane = Lane::new(file.clone(), file.add_process());
-        let mut program = Self { lane, objects: 0, context: ObjectId(0), queue: ObjectId(0) };
+        let mut program = Self {
+            lane,
+            notes: Notes::new(file),
+            last_call: CallId(0, 0),
+            objects: 0,
+            context: ObjectId(0),
+            queue: ObjectId(0),
+        };
         program.lane.thread(Self::PID.into()).unwrap();
         program.fact(Fact::Process(facts::Process { pid: Self::PID, ..Default::default() }));
         let devices: Vec<_> = cards.iter().map(|_| program.new_id()).collect();
@@ -99,6 +118,30 @@ impl Program {
         let context = (Arg::context, Value::Object(self.context));
         let args = [context, (Arg::size, Value::Int(size)), (Arg::flags, Value::Int(flags))];
         self.create(Function::clCreateBuffer, &args, status)
+    }
+
+    /// A kernel from a source that is built with these options.
+    pub fn kernel_built_with(&mut self, options: &str) -> ObjectId {
+        let source = Data::of(b"kernel void k(global int *data) {}");
+        let args =
+            [(Arg::context, Value::Object(self.context)), (Arg::strings, Value::Data(source))];
+        let program = (
+            Arg::program,
+            Value::Object(self.create(Function::clCreateProgramWithSource, &args, 0)),
+        );
+        let args = [program.clone(), (Arg::options, Value::Bytes(options.as_bytes().into()))];
+        self.call(Function::clBuildProgram, &args, 0, Value::Null);
+        self.create(
+            Function::clCreateKernel,
+            &[program, (Arg::kernel_name, Value::Bytes(b"k"[..].into()))],
+            0,
+        )
+    }
+
+    pub fn fill(&mut self, buffer: ObjectId, size: u64) {
+        let args =
+            [self.on_queue(), (Arg::buffer, Value::Object(buffer)), (Arg::size, Value::Int(size))];
+        self.call(Function::clEnqueueFillBuffer, &args, 0, Value::Null);
     }
 
     /// A kernel without source, whose private memory the driver reports.
@@ -140,6 +183,21 @@ impl Program {
     pub fn hang(&mut self, thread: u32) {
         self.lane.thread(thread.into()).unwrap();
         self.enter(Function::clFinish, &[self.on_queue()]);
+    }
+
+    /// What NVML says of a card: what this process holds on it, or else what all programs do.
+    pub fn sample(&mut self, card: u64, of_process: bool, bytes: u64) {
+        let card = Some(notes::Card { uuid: Some(uuid(card)), name: "card".into(), pci: None });
+        let process = of_process.then_some(1);
+        let usage =
+            Usage { source: Source::Nvml, card, process, bytes, capacity: None, peak: None };
+        self.notes.write(&Note::Usage(usage)).unwrap();
+    }
+
+    /// The driver's time for the latest launch.
+    pub fn time_launch(&mut self, milliseconds: u64) {
+        let (call, ended) = (self.last_call, milliseconds * 1_000_000);
+        self.fact(Fact::Timing(facts::Timing { call, queued: 0, submitted: 0, started: 0, ended }));
     }
 
     pub fn end(mut self, end: End) {
@@ -188,7 +246,7 @@ impl Program {
         for (arg, value) in args {
             values[function.position(*arg).unwrap()] = value.clone();
         }
-        self.lane.enter(Args { function, values: &values }).unwrap();
+        self.last_call = self.lane.enter(Args { function, values: &values }).unwrap();
     }
 
     fn fact(&mut self, fact: Fact) {

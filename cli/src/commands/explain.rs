@@ -1,0 +1,26 @@
+//! `cltape explain`
+
+use std::process::ExitCode;
+
+use cltape_analyzer::{RULES, Rule};
+
+use crate::output;
+
+/// Say what a rule detects, why that hurts, and how to mend it
+#[derive(Debug, clap::Args)]
+#[command(after_help = "Example:\n  cltape explain private-array")]
+pub struct Args {
+    /// Without it, each rule is listed
+    #[arg(value_parser = Rule::named)]
+    rule: Option<&'static Rule>,
+}
+
+pub fn run(args: &Args) -> anyhow::Result<ExitCode> {
+    output::print(match args.rule {
+        Some(rule) => format!("# {}\n\n{}", rule.name, rule.explanation),
+        None => {
+            RULES.iter().map(|rule| format!("{}\n    {}\n", rule.name, rule.summary())).collect()
+        }
+    })?;
+    Ok(ExitCode::SUCCESS)
+}
