@@ -67,6 +67,9 @@ pub struct Site {
     pub host: Option<Box<Caller>>,
     #[serde(skip)]
     pub(crate) stack: Option<u32>,
+    /// When it was entered, in its trace's time.
+    #[serde(skip)]
+    pub(crate) time: u64,
 }
 
 /// A number of bytes, and how it is known.
@@ -157,6 +160,7 @@ impl Site {
             role: String::new(),
             host: None,
             stack: call.stack,
+            time: call.entered(),
         }
     }
 

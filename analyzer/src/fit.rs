@@ -33,7 +33,7 @@ impl Fit {
         let others = RULES.iter().filter(|rule| !rules::depends_on_device(rule));
         let allowed: Vec<_> = others.chain(options.allowed.iter().copied()).collect();
         let options = Options { allowed: &allowed, profile: Some(profile) };
-        let report = analyze(traces, &options, sources)?;
+        let report = analyze(traces, &options, sources, None)?;
         let errors = report.findings.into_iter().filter(|found| found.severity == Severity::Error);
         let obstacle = errors.min_by_key(|found| found.sites.iter().map(|site| site.call).min());
         let mut not_checked: Vec<_> =

@@ -6,10 +6,13 @@
 mod against;
 mod finding;
 mod fit;
+mod history;
+mod html;
 mod memory;
 mod report;
 mod rules;
 mod run;
+mod sarif;
 mod sources;
 mod text;
 
@@ -22,10 +25,13 @@ pub use cltape_model::Launched;
 pub use cltape_model::callers::Caller;
 pub use finding::{Figure, Finding, Quote, Severity, Site, Standing};
 pub use fit::Fit;
+pub use history::{Basis, History, Span, Spans};
+pub use html::html;
 pub use memory::{DeviceMemory, ProcessMemory};
 pub use report::{Gap, Report, TraceSummary};
 pub use rules::{RULES, Rule, UnknownRule};
 use run::Run;
+pub use sarif::sarif;
 pub use sources::Sources;
 pub use text::{Style, Text};
 
@@ -45,7 +51,13 @@ pub struct Options<'a> {
     pub profile: Option<&'a Profile>,
 }
 
-pub fn analyze(traces: &[Trace], options: &Options, sources: &Sources) -> Result<Report, NoCalls> {
+/// A `history` is filled in the same pass.
+pub fn analyze(
+    traces: &[Trace],
+    options: &Options,
+    sources: &Sources,
+    mut history: Option<&mut History>,
+) -> Result<Report, NoCalls> {
     let Options { allowed, profile } = *options;
     let (allowed, applied): (Vec<_>, Vec<_>) =
         RULES.iter().partition(|rule| allowed.iter().any(|other| other.name == rule.name));
@@ -55,6 +67,7 @@ pub fn analyze(traces: &[Trace], options: &Options, sources: &Sources) -> Result
     let run = Run::read(traces, profile, sources, |step| {
         questions.observe(step);
         checks.iter_mut().for_each(|check| check.observe(step));
+        history.iter_mut().for_each(|history| history.observe(step));
     });
     if let Some(empty) = run.recordings.iter().find(|recording| recording.calls == 0) {
         return Err(NoCalls(empty.trace.path().to_owned()));
@@ -71,6 +84,7 @@ pub fn analyze(traces: &[Trace], options: &Options, sources: &Sources) -> Result
         questions.add_caveats(&mut report);
         against::add_gaps(profile, &mut report);
     }
+    history.into_iter().for_each(|history| history.close(&run));
     report.close(&run);
     Ok(report)
 }

@@ -133,7 +133,7 @@ impl<'a> Run<'a> {
 }
 
 /// A trace that is given twice, under whatever names, counts once: by its longest copy.
-fn distinct(traces: &[Trace]) -> Vec<&Trace> {
+pub(crate) fn distinct(traces: &[Trace]) -> Vec<&Trace> {
     let mut kept: Vec<&Trace> = Vec::new();
     for trace in traces {
         let is_copy =

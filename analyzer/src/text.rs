@@ -84,7 +84,7 @@ fn snippet(quote: &Quote) -> Snippet<'_, annotate_snippets::Annotation<'_>> {
         .annotation(underlined.label(printable(&quote.label)))
 }
 
-fn place(report: &Report, site: &Site) -> String {
+pub(crate) fn place(report: &Report, site: &Site) -> String {
     match report.traces.get(site.trace) {
         Some(trace) if report.traces.len() > 1 => {
             format!("call {} of {}", site.call, Printable(&trace.path))
@@ -93,7 +93,7 @@ fn place(report: &Report, site: &Site) -> String {
     }
 }
 
-fn figure(figure: &Figure) -> String {
+pub(crate) fn figure(figure: &Figure) -> String {
     format!("{} {} ({})", figure.name, Grouped(figure.bytes), figure.standing)
 }
 
@@ -102,7 +102,7 @@ fn line(label: String, text: &str) -> Message<'static> {
     Level::NOTE.with_name(label).message(wrap(text, room))
 }
 
-fn summary(report: &Report) -> String {
+pub(crate) fn summary(report: &Report) -> String {
     let tally = [Severity::Error, Severity::Warning, Severity::Note].map(|severity| {
         let findings = report.findings.iter().filter(|finding| finding.severity == severity);
         Some(findings.count() as u64)

@@ -27,7 +27,11 @@ pub fn print(result: impl Display) -> io::Result<()> {
 }
 
 pub fn print_json(result: &impl serde::Serialize) -> anyhow::Result<()> {
-    Ok(print(harmless(serde_json::to_string_pretty(result)?) + "\n")?)
+    Ok(print(json(result)?)?)
+}
+
+pub fn json(result: &impl serde::Serialize) -> serde_json::Result<String> {
+    Ok(harmless(serde_json::to_string_pretty(result)?) + "\n")
 }
 
 /// The same JSON, with escapes also for the characters that JSON allows and terminals obey.

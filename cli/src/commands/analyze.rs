@@ -7,12 +7,11 @@ use std::process::ExitCode;
 use std::{env, fs};
 
 use anyhow::{Context, ensure};
-use cltape_analyzer::{Fit, Report, Rule, Severity, Sources, Style, Text};
+use cltape_analyzer::{Fit, History, Report, Rule, Severity, Sources, Style, Text};
 use cltape_model::profile::{self, Profile};
 
 use super::footprints;
-use crate::output::{self, Format};
-use crate::{FOUND, traces};
+use crate::{FOUND, output, traces};
 
 /// Name what is wrong in a recorded run
 #[derive(Debug, clap::Args)]
@@ -43,6 +42,15 @@ pub struct Options {
     /// Do not apply this rule; may be repeated
     #[arg(long, value_name = "RULE", value_parser = Rule::named)]
     allow: Vec<&'static Rule>,
+}
+
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, clap::ValueEnum)]
+enum Format {
+    #[default]
+    Text,
+    Json,
+    Sarif,
+    Html,
 }
 
 #[derive(Debug, Clone, Copy, Default, clap::ValueEnum)]
@@ -89,7 +97,9 @@ pub fn analyze(paths: &[PathBuf], options: &Options, against: &Against) -> anyho
     let sources = Sources::new(&footprints::compiler()?);
     let profile = if let Against::One(profile) = against { Some(&**profile) } else { None };
     let analysis = cltape_analyzer::Options { allowed: &options.allow, profile };
-    let mut report = cltape_analyzer::analyze(&traces, &analysis, &sources)?;
+    let mut history = History::new(&traces);
+    let wanted = Some(&mut history).filter(|_| options.format == Format::Html);
+    let mut report = cltape_analyzer::analyze(&traces, &analysis, &sources, wanted)?;
     if let Against::All = against {
         for card in profile::built_in() {
             report.profiles.push(Fit::of(&traces, &card, &analysis, &sources)?);
@@ -97,10 +107,10 @@ pub fn analyze(paths: &[PathBuf], options: &Options, against: &Against) -> anyho
     }
     match &options.report {
         Some(file) => {
-            fs::write(file, render(&report, options.format, Style::Plain)?)
+            fs::write(file, render(&report, &history, options.format, Style::Plain)?)
                 .with_context(|| format!("cannot write the report to {}", file.display()))?;
         }
-        None => output::print(render(&report, options.format, style_for_stdout())?)?,
+        None => output::print(render(&report, &history, options.format, style_for_stdout())?)?,
     }
     // A text on stdout has just said the same.
     if options.report.is_some() || options.format != Format::Text {
@@ -113,10 +123,20 @@ pub fn analyze(paths: &[PathBuf], options: &Options, against: &Against) -> anyho
     })
 }
 
-fn render(report: &Report, format: Format, style: Style) -> anyhow::Result<String> {
+fn render(
+    report: &Report,
+    history: &History,
+    format: Format,
+    style: Style,
+) -> anyhow::Result<String> {
     Ok(match format {
         Format::Text => Text(report, style).to_string(),
-        Format::Json => crate::output::harmless(serde_json::to_string_pretty(report)?) + "\n",
+        Format::Json => output::json(report)?,
+        Format::Sarif => {
+            let root = env::current_dir().context("cannot find the working folder")?;
+            output::json(&cltape_analyzer::sarif(report, &root))?
+        }
+        Format::Html => cltape_analyzer::html(report, history),
     })
 }
 

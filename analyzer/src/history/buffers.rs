@@ -1,0 +1,121 @@
+//! The largest allocations of a run, and what was done with each.
+
+use std::cmp::Reverse;
+use std::collections::{BTreeMap, BTreeSet};
+
+use cltape_format::ObjectId;
+use cltape_model::residency::{Change, PoolId, ProcessId};
+use cltape_model::{Allocation, Backing, Command, Effect, Mode};
+
+use crate::Site;
+use crate::run::Step;
+
+const KEPT: usize = 200;
+
+#[derive(Debug, Default)]
+pub(crate) struct Buffers {
+    largest: BTreeMap<Key, Buffer>,
+    /// These two count all that were asked for.
+    pub count: u64,
+    pub bytes: u64,
+}
+
+/// The size, and then the call that asked for it.
+type Key = (Reverse<Option<u64>>, usize, u64);
+
+#[derive(Debug)]
+pub(crate) struct Buffer {
+    pub created: Site,
+    /// `None` for shared memory, and where the driver refused.
+    pub object: Option<ObjectId>,
+    pub backing: Backing,
+    pub size: Option<u64>,
+    pub flags: u64,
+    pub fate: Fate,
+    pub pools: BTreeSet<PoolId>,
+    pub launches: u64,
+    /// What copies, fills and maps moved into it and out of it.
+    pub written: u64,
+    pub read: u64,
+}
+
+#[derive(Debug, Clone, Copy)]
+pub(crate) enum Fate {
+    Refused,
+    Released(u64),
+    Kept,
+}
+
+impl Buffers {
+    pub fn observe(&mut self, step: &Step, now: u64) {
+        for effect in step.effects {
+            match effect {
+                Effect::Requested(allocation) => self.request(step, allocation),
+                Effect::Freed(allocation) if step.ended().is_none() => {
+                    if let Some(buffer) = self.largest.get_mut(&key(step.id, allocation)) {
+                        buffer.fate = Fate::Released(now);
+                    }
+                }
+                Effect::Submitted(command) if command.call.error().is_none() => {
+                    self.count_uses(step.id, command);
+                }
+                _ => {}
+            }
+        }
+        for change in step.changes {
+            if let Change::Placed(resident) = change
+                && resident.call.error().is_none()
+                && let Some(allocation) = resident.allocation()
+                && let Some(buffer) = self.largest.get_mut(&key(step.id, allocation))
+            {
+                buffer.pools.insert(resident.pool);
+            }
+        }
+    }
+
+    /// The largest first.
+    pub fn largest(&self) -> impl ExactSizeIterator<Item = &Buffer> {
+        self.largest.values()
+    }
+
+    fn request(&mut self, step: &Step, allocation: &Allocation) {
+        self.count += 1;
+        self.bytes = self.bytes.saturating_add(allocation.size.unwrap_or(0));
+        let buffer = Buffer {
+            created: step.site(&allocation.call),
+            object: allocation.call.result().object(),
+            backing: allocation.backing,
+            size: allocation.size,
+            flags: allocation.flags,
+            fate: if allocation.is_granted() { Fate::Kept } else { Fate::Refused },
+            pools: BTreeSet::new(),
+            launches: 0,
+            written: 0,
+            read: 0,
+        };
+        self.largest.insert(key(step.id, allocation), buffer);
+        if self.largest.len() > KEPT {
+            self.largest.pop_last();
+        }
+    }
+
+    fn count_uses(&mut self, process: ProcessId, command: &Command) {
+        for (allocation, access) in command.allocations() {
+            let Some(buffer) = self.largest.get_mut(&key(process, allocation)) else { continue };
+            if access.through.is_some() {
+                buffer.launches += 1;
+            } else if command.launches.is_empty() {
+                let moved = match access.mode {
+                    Mode::Read => &mut buffer.read,
+                    Mode::Write => &mut buffer.written,
+                    _ => continue,
+                };
+                *moved = moved.saturating_add(access.layout.bytes());
+            }
+        }
+    }
+}
+
+fn key(process: ProcessId, allocation: &Allocation) -> Key {
+    (Reverse(allocation.size), process.trace, allocation.call.number)
+}

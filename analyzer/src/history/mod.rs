@@ -1,0 +1,155 @@
+//! What happened in a run, folded to a size that a page can show however long the run was.
+//!
+//! Times here are nanoseconds since the earliest trace began.
+
+pub(crate) mod buffers;
+pub(crate) mod curve;
+pub(crate) mod gauges;
+pub(crate) mod kernels;
+pub(crate) mod memory;
+mod spans;
+pub(crate) mod timeline;
+
+use std::collections::BTreeMap;
+
+use cltape_format::api::Action;
+use cltape_format::facts::{self, End};
+use cltape_format::read::Trace;
+use cltape_format::{Call, Outcome};
+use cltape_model::Device;
+use cltape_model::residency::{PoolId, ProcessId};
+
+use self::buffers::Buffers;
+use self::gauges::{Gauges, Place};
+use self::kernels::Kernels;
+use self::memory::Memory;
+pub use self::spans::{Basis, Span, Spans};
+use self::timeline::Timeline;
+use crate::Site;
+use crate::run::{Run, Step, distinct};
+
+const FAILURES_KEPT: usize = 24;
+
+/// [`crate::analyze`] fills it, and [`crate::html`] shows it.
+#[derive(Debug, Default)]
+pub struct History {
+    clock: Clock,
+    spans: Spans,
+    pub(crate) duration: u64,
+    pub(crate) processes: BTreeMap<ProcessId, Participant>,
+    pub(crate) devices: BTreeMap<PoolId, Device>,
+    pub(crate) memory: Memory,
+    pub(crate) gauges: BTreeMap<Place, Gauges>,
+    pub(crate) timeline: Timeline,
+    pub(crate) buffers: Buffers,
+    pub(crate) kernels: Kernels,
+    /// The first calls that failed or never returned, other than queries.
+    pub(crate) failures: Vec<Failure>,
+    pub(crate) failure_count: u64,
+}
+
+/// Puts the times of several traces on one axis.
+#[derive(Debug, Default)]
+struct Clock {
+    /// When the earliest trace began, in nanoseconds since 1970.
+    started: u64,
+    offsets: Vec<u64>,
+}
+
+#[derive(Debug, Default)]
+pub(crate) struct Participant {
+    pub facts: facts::Process,
+    pub calls: u64,
+    pub began: u64,
+    pub ended: u64,
+    pub end: End,
+    pub resident_peak: Option<u64>,
+}
+
+#[derive(Debug)]
+pub(crate) struct Failure {
+    pub site: Site,
+    /// The devices that the call was meant for.
+    pub pools: Vec<PoolId>,
+}
+
+impl History {
+    /// An empty history, for the traces that are about to be analyzed.
+    pub fn new(traces: &[Trace]) -> Self {
+        let starts: Vec<_> = distinct(traces).into_iter().map(Trace::started).collect();
+        let started = starts.iter().copied().min().unwrap_or(0);
+        let offsets = starts.iter().map(|start| start - started).collect();
+        Self { clock: Clock { started, offsets }, ..Self::default() }
+    }
+
+    pub(crate) fn observe(&mut self, step: &Step) {
+        let offset = self.clock.offset(step.id);
+        let now = offset.saturating_add(step.event.time);
+        self.duration = self.duration.max(now);
+        self.follow_process(step, now);
+        self.memory.observe(step, now);
+        self.buffers.observe(step, now);
+        self.kernels.observe(step);
+        self.timeline.observe(step, offset);
+        self.spans.apply(step.id, step.event, step.effects, |span| {
+            self.kernels.add_time(step.id, &span);
+            self.timeline.add_command(step, &span, offset);
+        });
+        if let Some(call) = step.entered().filter(|call| is_failure(call)) {
+            self.failure_count += 1;
+            if self.failures.len() < FAILURES_KEPT {
+                self.failures.push(Failure { site: step.site(call), pools: pools_of(step, call) });
+            }
+        }
+    }
+
+    pub(crate) fn close(&mut self, run: &Run) {
+        let pools = run.residency.pools().iter();
+        self.devices = pools.map(|pool| (pool.id, Device::clone(&pool.device))).collect();
+        self.read_gauges(run);
+        self.timeline.close();
+        self.kernels.read_sources(run);
+    }
+
+    /// In nanoseconds since 1970.
+    pub(crate) fn started(&self) -> u64 {
+        self.clock.started
+    }
+
+    pub(crate) fn time_of(&self, site: &Site) -> u64 {
+        self.clock.offset(site.process_id()).saturating_add(site.time)
+    }
+
+    fn follow_process(&mut self, step: &Step, now: u64) {
+        let newcomer = || Participant { began: now, ..Participant::default() };
+        let process = self.processes.entry(step.id).or_insert_with(newcomer);
+        process.calls += u64::from(step.entered().is_some());
+        if let Some(end) = step.ended() {
+            (process.facts, process.ended, process.end) = (step.process.facts.clone(), now, end);
+        }
+    }
+}
+
+impl Clock {
+    fn offset(&self, process: ProcessId) -> u64 {
+        self.offsets.get(process.trace).copied().unwrap_or(0)
+    }
+}
+
+/// Programs probe with queries, and expect some of them to fail.
+fn is_failure(call: &Call) -> bool {
+    let is_probe = matches!(call.action(), Action::Query | Action::Enumerate | Action::Lookup);
+    call.outcome == Outcome::Unfinished || call.error().is_some() && !is_probe
+}
+
+fn pools_of(step: &Step, call: &Call) -> Vec<PoolId> {
+    let subject = call.args().queue().or(call.args().subject());
+    let devices = subject.map(|id| step.process.objects.devices_of(id)).unwrap_or_default();
+    devices.iter().filter_map(|&id| step.pool_id(id)).collect()
+}
+
+impl Step<'_> {
+    fn pool_id(&self, device: cltape_model::DeviceId) -> Option<PoolId> {
+        Some(self.residency.pool_of(self.process.device(device)?)?.id)
+    }
+}

@@ -1,0 +1,152 @@
+//! When each command ran, as well as a trace can tell.
+
+use std::collections::VecDeque;
+use std::rc::Rc;
+
+use cltape_format::facts::Timing;
+use cltape_format::read::{Event, EventKind};
+use cltape_format::record::Fact;
+use cltape_format::{CallId, Outcome};
+use cltape_model::residency::ProcessId;
+use cltape_model::{Command, DeviceId, Effect};
+use rustc_hash::FxHashMap;
+
+/// Device times follow the wait by which a thread learns of an end, but a callback by any amount.
+/// So each thread's latest commands are held back, in case theirs still come.
+const HELD_BACK: usize = 1024;
+
+/// A command's stretch of time, in its trace's nanoseconds.
+#[derive(Debug)]
+pub struct Span {
+    pub command: Rc<Command>,
+    pub start: u64,
+    pub end: u64,
+    pub basis: Basis,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Basis {
+    /// The device's own start and end.
+    Device,
+    /// From its submission until the program learnt of its end.
+    Learnt,
+    /// From its submission until the process ended, never having learnt of its end.
+    Pending,
+}
+
+/// Gives each accepted command one [`Span`], in no fixed order.
+#[derive(Debug, Default)]
+pub struct Spans(FxHashMap<ProcessId, Open>);
+
+/// The commands of one process that have no span yet.
+#[derive(Debug, Default)]
+struct Open {
+    /// Each with the time at which the program learnt of its end.
+    commands: FxHashMap<CallId, (Rc<Command>, Option<u64>)>,
+    /// By the thread that learnt of their ends, oldest first.
+    held_back: FxHashMap<u64, VecDeque<CallId>>,
+    /// The trace's time minus each device's.
+    offsets: FxHashMap<Option<DeviceId>, i128>,
+}
+
+impl Spans {
+    /// Follows an event that the process's model has just applied.
+    pub fn apply(
+        &mut self,
+        process: ProcessId,
+        event: &Event,
+        effects: &[Effect],
+        mut emit: impl FnMut(Span),
+    ) {
+        let open = self.0.entry(process).or_default();
+        match &event.kind {
+            EventKind::Enter(_) => open.give_up(event, &mut emit),
+            EventKind::Exit(_) => {}
+            EventKind::Fact(fact) => match &**fact {
+                Fact::Timing(timing) => open.time(timing, event.time).into_iter().for_each(emit),
+                Fact::Callback(_) => open.give_up(event, &mut emit),
+                _ => {}
+            },
+            EventKind::Ended(_) => {
+                let mut rest: Vec<_> = std::mem::take(open).commands.into_values().collect();
+                rest.sort_unstable_by_key(|(command, _)| command.call.number);
+                return rest.into_iter().for_each(|rest| emit(untimed(rest, event.time)));
+            }
+        }
+        for effect in effects {
+            match effect {
+                Effect::Submitted(command) if command.call.error().is_none() => {
+                    open.commands.insert(command.call.id, (Rc::clone(command), None));
+                }
+                Effect::Completed(command) => {
+                    if let Some((_, learnt)) = open.commands.get_mut(&command.call.id) {
+                        *learnt = Some(event.time);
+                        open.held_back.entry(event.thread).or_default().push_back(command.call.id);
+                    }
+                }
+                _ => {}
+            }
+        }
+    }
+}
+
+impl Open {
+    fn give_up(&mut self, event: &Event, emit: &mut impl FnMut(Span)) {
+        let Some(held) = self.held_back.get_mut(&event.thread) else { return };
+        let oldest = held.drain(..held.len().saturating_sub(HELD_BACK));
+        oldest
+            .filter_map(|id| self.commands.remove(&id))
+            .for_each(|c| emit(untimed(c, event.time)));
+    }
+
+    /// The trace relates the two clocks only in that a command is queued during its call, and
+    /// ends before its times are read. The offset moves no more than that demands, so that
+    /// commands keep their distances and drift does not add up.
+    fn time(&mut self, timing: &Timing, now: u64) -> Option<Span> {
+        let Timing { call, queued, started, ended, .. } = *timing;
+        // A driver without a clock answers with constants.
+        if queued == 0 || ![queued, started, ended].is_sorted() {
+            return None;
+        }
+        let (command, _) = self.commands.remove(&call)?;
+        let exited = match command.call.outcome {
+            Outcome::Returned { time, .. } => time,
+            Outcome::Unfinished | Outcome::Lost => now,
+        };
+        let difference = |host: u64, device: u64| i128::from(host) - i128::from(device);
+        let least = difference(command.call.entered(), queued);
+        let most = difference(exited, queued).min(difference(now, ended));
+        let offset = self.offsets.entry(command.device).or_insert(least);
+        *offset = most.min(*offset).max(least);
+        let [start, end] = [started, ended]
+            .map(|time| u64::try_from(i128::from(time) + *offset).unwrap_or(u64::MAX));
+        Some(Span { command, start, end, basis: Basis::Device })
+    }
+}
+
+fn untimed((command, learnt): (Rc<Command>, Option<u64>), now: u64) -> Span {
+    let start = command.call.entered();
+    let basis = if learnt.is_some() { Basis::Learnt } else { Basis::Pending };
+    Span { command, start, end: learnt.unwrap_or(now).max(start), basis }
+}
+
+impl Span {
+    /// The kernel's name, or else the function's without `clEnqueue`.
+    pub fn name(&self) -> &str {
+        match &self.command.launches[..] {
+            [launch] if !launch.kernel.name.is_empty() => &launch.kernel.name,
+            _ => self.command.call.function.name().trim_start_matches("clEnqueue"),
+        }
+    }
+}
+
+impl Basis {
+    /// What the two ends of a span are.
+    pub fn describe(self) -> &'static str {
+        match self {
+            Self::Device => "as timed by the device",
+            Self::Learnt => "from submission until the program learnt of the end",
+            Self::Pending => "from submission until the process ended, never seen to finish",
+        }
+    }
+}

@@ -1,0 +1,129 @@
+//! The findings, and what was not checked.
+
+use cltape_model::text::{Grouped, Size};
+use maud::{Markup, PreEscaped, html};
+use pulldown_cmark::{Event, Options, Parser, Tag, TagEnd};
+
+use super::Page;
+use super::words::{capitalized, number_cell, prose, table};
+use crate::{Finding, Fit, Quote, Rule};
+
+pub(super) fn section(page: Page) -> Markup {
+    let report = page.report;
+    html! {
+        @if report.findings.is_empty() {
+            p .lead { "None of these rules found anything: " (report.rules.join(", ")) "." }
+        }
+        @for (index, finding) in report.findings.iter().enumerate() {
+            (article(page, index + 1, finding))
+        }
+        @if !report.not_checked.is_empty() {
+            aside .gaps {
+                h3 { "Not checked" }
+                ul {
+                    @for gap in &report.not_checked {
+                        li {
+                            @if let Some(rule) = gap.rule { code { (rule) } ": " }
+                            (prose(&gap.message))
+                        }
+                    }
+                }
+            }
+        }
+        @if !report.profiles.is_empty() {
+            (table("Other cards", &["Profile", "Device", "#Memory", "Verdict"], &fits(&report.profiles)))
+        }
+    }
+}
+
+fn fits(fits: &[Fit]) -> Markup {
+    html! {
+        @for fit in fits {
+            tr {
+                td { code { (fit.profile) } }
+                td { (fit.device) }
+                (number_cell(fit.memory, Size))
+                td .name {
+                    @if let Some(obstacle) = &fit.obstacle {
+                        code .over { (obstacle.rule) } " " (prose(&obstacle.message))
+                    } @else if fit.not_checked.is_empty() {
+                        "fits"
+                    } @else {
+                        "fits" span .faint { "; not checked: " (fit.not_checked.join(", ")) }
+                    }
+                }
+            }
+        }
+    }
+}
+
+fn article(page: Page, number: usize, finding: &Finding) -> Markup {
+    let findings = &page.report.findings;
+    let cause = finding.cause.and_then(|rule| findings.iter().position(|f| f.rule == rule));
+    html! {
+        article .finding .(finding.severity.to_string()) id={ "finding-" (number) } {
+            p .kind {
+                b { (finding.severity.to_string()) }
+                code { (finding.rule) }
+                @if finding.count > 1 { span { (Grouped(finding.count)) " times" } }
+                @if let Some(index) = cause {
+                    a href={ "#finding-" (index + 1) } { "follows from " (findings[index].rule) }
+                }
+            }
+            h3 { (prose(&capitalized(&finding.message))) }
+            @if let Some(quote) = &finding.source { (source(quote)) }
+            dl {
+                @for site in &finding.sites {
+                    dt { (page.call(site)) }
+                    dd title=[site.host.as_ref().and_then(|host| host.file.as_ref())] {
+                        (prose(&site.to_string()))
+                    }
+                }
+                @if !finding.figures.is_empty() {
+                    dt { "bytes" }
+                    dd .figures {
+                        @for figure in &finding.figures {
+                            span {
+                                (figure.name) " " b { (Grouped(figure.bytes)) } " "
+                                small { (figure.standing.to_string()) }
+                            }
+                        }
+                    }
+                }
+                @for note in &finding.notes { dt { "note" } dd { (prose(note)) } }
+                @if let Some(help) = &finding.help { dt .help { "help" } dd .help { (prose(help)) } }
+            }
+            // Once for each rule, since a run may break one many times.
+            @if findings.iter().position(|other| other.rule == finding.rule) == Some(number - 1)
+                && let Ok(rule) = Rule::named(finding.rule)
+            {
+                details {
+                    summary { "About " code { (rule.name) } }
+                    div .explanation { (explanation(rule)) }
+                }
+            }
+        }
+    }
+}
+
+fn source(quote: &Quote) -> Markup {
+    let Quote { text, span, .. } = quote;
+    let parts = [text.get(..span.start), text.get(span.clone()), text.get(span.end..)];
+    let [before, name, after] = parts.map(Option::unwrap_or_default);
+    html! {
+        figure .quote {
+            pre { span .gutter { (quote.line) } code { (before) mark { (name) } (after) } }
+            figcaption { code { (quote.file) ":" (quote.line) } " " (prose(&quote.label)) }
+        }
+    }
+}
+
+/// Its links lead to other pages of the manual, so only their text is kept.
+fn explanation(rule: &Rule) -> Markup {
+    let events = Parser::new_ext(rule.explanation, Options::ENABLE_TABLES).filter(|event| {
+        !matches!(event, Event::Start(Tag::Link { .. }) | Event::End(TagEnd::Link))
+    });
+    let mut markup = String::new();
+    pulldown_cmark::html::push_html(&mut markup, events);
+    PreEscaped(markup)
+}

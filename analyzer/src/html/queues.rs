@@ -1,0 +1,132 @@
+//! The timeline: a track for each queue, and one for each process's builds and waits.
+
+use cltape_model::text::{Count, Grouped, Size};
+use maud::{Markup, html};
+
+use super::Page;
+use super::chart::{self, Mark, rounded};
+use super::words::{Lapse, capitalized};
+use crate::Basis;
+use crate::history::timeline::{Activity, Actor, Bar, Track};
+
+/// Bars that overlap are stacked so high, and beyond that drawn over each other.
+const ROWS: usize = 4;
+const ROW_PIXELS: usize = 20;
+
+pub(super) fn section(page: Page) -> Markup {
+    let (timeline, marks) = (&page.history.timeline, chart::marks(page));
+    if timeline.tracks.is_empty() {
+        return html! { p .lead { "Nothing was built, enqueued or waited for." } };
+    }
+    let bars = || timeline.tracks.values().flatten();
+    let activities =
+        [Activity::Kernel, Activity::Transfer, Activity::Other, Activity::Build, Activity::Wait];
+    html! {
+        p .lead {
+            @for (basis, count) in &timeline.bases {
+                (Count(*count, "command")) @if *count == 1 { " is" } @else { " are" }
+                " shown " (basis.describe()) ". "
+            }
+            @if !timeline.bases.is_empty() && !timeline.bases.contains_key(&Basis::Device) {
+                "For the device's own times, record with " code { "--timing" } "."
+            }
+        }
+        figure .chart {
+            @for (track, bars) in &timeline.tracks { (draw(page, *track, bars, &marks)) }
+            (chart::time_axis(page))
+            ul .legend {
+                @for activity in activities {
+                    @if bars().any(|bar| bar.activity == activity) {
+                        li { i .swatch .(class(activity)) {} (class(activity)) }
+                    }
+                }
+                @if timeline.bases.contains_key(&Basis::Pending) {
+                    li { i .swatch .kernel .pending {} "never seen to finish" }
+                }
+            }
+            @if let Some(slot) = timeline.resolution() {
+                p .folded {
+                    "Folded: all of one kind that start within the same " (Lapse(slot))
+                    " share a bar. " code { "cltape dump --format perfetto" } " has each one."
+                }
+            }
+        }
+    }
+}
+
+fn draw(page: Page, track: Track, bars: &[Bar], marks: &[Mark]) -> Markup {
+    let rows = rows(bars);
+    let height = rows.iter().max().map_or(1, |highest| highest + 1) * ROW_PIXELS;
+    let shapes = html! {
+        @for (bar, row) in bars.iter().zip(rows) {
+            @let [left, right] = [bar.start, bar.end].map(|time| chart::x(page, time));
+            rect .(class(bar.activity)) .pending[bar.basis == Some(Basis::Pending)]
+                x=(left) width=(rounded(right - left, 4).max(0.0001))
+                y=(row * ROW_PIXELS + 2) height=(ROW_PIXELS - 4)
+            {
+                title { (describe(bar)) }
+            }
+        }
+    };
+    let is_here = |mark: &&Mark| matches!(track, Track::Own(id, _) if id == mark.site.process_id());
+    let overlay = html! { @for mark in marks.iter().filter(is_here) { (mark.draw(page, false)) } };
+    let (name, detail) = match track {
+        Track::Own(id, Actor::Host) => (page.process(id), "host".to_owned()),
+        Track::Own(id, Actor::Queue(queue, pool)) => {
+            let queue = queue.map_or("an unknown queue".to_owned(), |id| format!("queue {id}"));
+            let device = pool.map(|pool| format!(" on {}", page.device(pool))).unwrap_or_default();
+            let commands = Count(bars.iter().map(|bar| bar.count).sum(), "command");
+            (page.process(id), format!("{queue}{device}, {commands}"))
+        }
+        Track::Others => ("all other queues and processes".to_owned(), String::new()),
+    };
+    html! {
+        h3 .track { (capitalized(&name)) " " span { (detail) } }
+        div .plot .queue .{ "rows-" (height / ROW_PIXELS) } role="img"
+            aria-label={ (name) ", " (detail) }
+        {
+            (chart::layers(height, &shapes, &overlay))
+        }
+    }
+}
+
+/// The first free row for each bar, or else the one that is free soonest.
+fn rows(bars: &[Bar]) -> Vec<usize> {
+    let mut busy_until = [0; ROWS];
+    let rows = bars.iter().map(|bar| {
+        let row = (0..ROWS).min_by_key(|&row| busy_until[row].max(bar.start)).unwrap_or(0);
+        busy_until[row] = busy_until[row].max(bar.end);
+        row
+    });
+    rows.collect()
+}
+
+/// The script takes the first line for the bar's label.
+fn describe(bar: &Bar) -> String {
+    let what = match (bar.count, bar.is_mixed) {
+        (1, _) => format!("{}\ncall {}", bar.name, bar.call),
+        (count, false) => format!("{} × {}\nfrom call {} on", Grouped(count), bar.name, bar.call),
+        (count, true) => {
+            format!("{} and {} more\nfrom call {} on", bar.name, Grouped(count - 1), bar.call)
+        }
+    };
+    let bytes = if bar.bytes > 0 { format!(", {}", Size(bar.bytes)) } else { String::new() };
+    let basis = match bar.basis {
+        _ if bar.count > 1 => " from first to last",
+        Some(Basis::Device) => " on the device",
+        Some(Basis::Learnt) => " until known to be done",
+        Some(Basis::Pending) => " until the process ended",
+        None => "",
+    };
+    format!("{what}{bytes}, {}{basis}", Lapse(bar.end - bar.start))
+}
+
+fn class(activity: Activity) -> &'static str {
+    match activity {
+        Activity::Kernel => "kernel",
+        Activity::Transfer => "transfer",
+        Activity::Other => "other",
+        Activity::Build => "build",
+        Activity::Wait => "wait",
+    }
+}

@@ -1,0 +1,68 @@
+//! Small pieces of text that several sections need.
+
+use std::fmt;
+
+use maud::{Markup, html};
+
+/// Nanoseconds, to three figures: `1.25 ms`.
+pub struct Lapse(pub u64);
+
+impl fmt::Display for Lapse {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let step = self.0.checked_ilog(1000).unwrap_or(0).min(3);
+        let figure = self.0 as f64 / 1000_u64.pow(step) as f64;
+        let decimals = match figure {
+            _ if step == 0 => 0,
+            ..10.0 => 2,
+            ..100.0 => 1,
+            _ => 0,
+        };
+        write!(f, "{figure:.decimals$} {}", ["ns", "µs", "ms", "s"][step as usize])
+    }
+}
+
+pub fn capitalized(text: &str) -> String {
+    let mut characters = text.chars();
+    characters.next().into_iter().flat_map(char::to_uppercase).chain(characters).collect()
+}
+
+/// A finding's text, in which backticks enclose names.
+pub fn prose(text: &str) -> Markup {
+    let is_paired = text.matches('`').count().is_multiple_of(2);
+    html! {
+        @if is_paired {
+            @for (place, part) in text.split('`').enumerate() {
+                @if place % 2 == 1 { code { (part) } } @else { (part) }
+            }
+        } @else { (text) }
+    }
+}
+
+/// A cell that sorts by its number; a dash where there is none.
+pub fn number_cell<D: fmt::Display>(number: Option<u64>, show: impl Fn(u64) -> D) -> Markup {
+    html! {
+        @match number {
+            Some(number) => { td .number data-value=(number) { (show(number).to_string()) } }
+            None => { td .number .faint data-value="-1" { "–" } }
+        }
+    }
+}
+
+/// A table that scrolls sideways on a narrow window. A heading that starts with `#` is that of a
+/// column of numbers.
+pub fn table(label: &str, headings: &[&str], rows: &Markup) -> Markup {
+    html! {
+        div .table tabindex="0" role="region" aria-label=(label) {
+            table {
+                thead { tr {
+                    @for heading in headings {
+                        th .number[heading.starts_with('#')] scope="col" {
+                            (heading.trim_start_matches('#'))
+                        }
+                    }
+                } }
+                tbody { (rows) }
+            }
+        }
+    }
+}
