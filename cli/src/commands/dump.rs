@@ -4,7 +4,11 @@ use std::io::{self, BufWriter, Write};
 use std::path::PathBuf;
 use std::process::ExitCode;
 
-use crate::dump::Listing;
+use anyhow::ensure;
+use cltape_format::read::Overview;
+use cltape_model::text::Count;
+
+use crate::dump::{self, Filter, Listing, perfetto};
 use crate::{output, traces};
 
 /// Print every call in a trace, and all else that happened, one to a line
@@ -14,13 +18,17 @@ use crate::{output, traces};
 #[derive(Debug, clap::Args)]
 #[command(after_help = "Examples:
   cltape dump run.cltape | tail
-  cltape dump run.cltape --format jsonl | jq 'select(.type == \"call\" and .status != 0)'")]
+  cltape dump run.cltape --errors
+  cltape dump run.cltape --function 'clEnqueue*' --process 2 --format jsonl
+  cltape dump run.cltape --format perfetto > run.json")]
 pub struct Args {
     /// The trace to print
     trace: PathBuf,
     /// How to print it
     #[arg(long, value_enum, default_value_t)]
     format: Format,
+    #[command(flatten)]
+    filters: dump::Options,
 }
 
 #[derive(Debug, Clone, Copy, Default, clap::ValueEnum)]
@@ -28,19 +36,37 @@ enum Format {
     #[default]
     Text,
     Jsonl,
+    Perfetto,
 }
 
 pub fn run(args: &Args) -> anyhow::Result<ExitCode> {
     let trace = traces::open(&args.trace)?;
+    let processes = Overview::of(&args.trace)?.processes;
+    for &number in &args.filters.process {
+        ensure!(
+            (1..=processes).contains(&number.into()),
+            "there is no process {number}: the trace has {}, numbered from 1",
+            Count(processes, "process")
+        );
+    }
+    let mut filter = Filter::new(&args.filters);
     let mut out = BufWriter::with_capacity(1 << 16, io::stdout().lock());
     let mut listing = Listing::default();
-    for line in trace.events().filter_map(|event| listing.line(&event)) {
-        match args.format {
-            Format::Text => writeln!(out, "{line}")?,
-            Format::Jsonl => writeln!(out, "{}", output::harmless(serde_json::to_string(&line)?))?,
+    let mut lines = trace.events().filter_map(|event| listing.line(&event, &mut filter));
+    match args.format {
+        Format::Text => lines.try_for_each(|line| writeln!(out, "{line}"))?,
+        Format::Jsonl => lines.try_for_each(|line| {
+            writeln!(out, "{}", output::harmless(serde_json::to_string(&line)?))
+        })?,
+        Format::Perfetto => {
+            drop(lines);
+            perfetto::write(&trace, &mut filter, &mut out)?;
         }
     }
     out.flush()?;
+    if filter.has_matched_nothing() {
+        output::remark("no call passes the filters");
+    }
     trace.check_data();
     traces::report_flaws(&trace);
     Ok(ExitCode::SUCCESS)

@@ -3,7 +3,9 @@
 mod call;
 mod fact;
 mod field;
+mod filter;
 mod numbers;
+pub mod perfetto;
 mod value;
 
 use std::fmt;
@@ -14,6 +16,7 @@ use serde::Serialize;
 
 use call::CallLine;
 use fact::FactLine;
+pub use filter::{Filter, Options};
 use numbers::CallNumbers;
 
 /// Turns a trace's events into lines, in order.
@@ -42,8 +45,12 @@ enum Subject {
 
 impl Listing {
     /// A call has one line, at its entry.
-    pub fn line(&mut self, event: &Event) -> Option<Line> {
+    pub fn line(&mut self, event: &Event, filter: &mut Filter) -> Option<Line> {
         let no_objects = Objects::default();
+        if !filter.passes(event, self.objects(event).unwrap_or(&no_objects)) {
+            self.model.apply(event, &mut self.effects);
+            return None;
+        }
         // A release ends its object, so a call is described before it takes effect.
         let mut subject = match &event.kind {
             EventKind::Enter(call) => {
