@@ -80,6 +80,7 @@ impl Devices {
             }
             session.note(Fact::Device(facts::Device { device, platform, parent: None, info }));
             session.handles.insert(root.device, device, Details::RootDevice);
+            session.usage.add_device(root.device, &root.info);
             roots.push(root);
             device
         })

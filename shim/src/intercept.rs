@@ -15,8 +15,8 @@ use crate::route::Route;
 use crate::session::{self, Session};
 use crate::thread::{self, Inside};
 use crate::{
-    arguments, callbacks, commands, devices, emulation, force_source, kernels, memory, programs,
-    results, set_arg, timing,
+    arguments, callbacks, callers, commands, devices, emulation, force_source, kernels, memory,
+    programs, results, set_arg, timing, usage,
 };
 
 /// A call of the program that is under way.
@@ -105,6 +105,7 @@ impl Call<'_> {
     fn before(&mut self) -> Option<u64> {
         arguments::capture(self);
         let action = self.function.spec().action;
+        usage::before(self, action);
         match action {
             Action::Enqueue(_) => commands::before_enqueue(self),
             Action::Finish | Action::Wait => commands::before_wait(self),
@@ -114,6 +115,9 @@ impl Call<'_> {
             _ => {}
         }
         self.id.or_else(|| self.enter())?;
+        if callers::is_citable(action) {
+            callers::record(self.session);
+        }
         if matches!(action, Action::Enqueue(_) | Action::Finish | Action::Wait) {
             self.session.sync();
         }
@@ -144,6 +148,10 @@ impl Call<'_> {
         }
         callbacks::unwrap_if_refused(self, &returned);
         commands::before_exit(self, &returned);
+        if returned.status != cl::CL_SUCCESS && !callers::is_citable(action) {
+            callers::record(self.session);
+        }
+        usage::after(self, action, returned.status);
         self.session.write(|lane| lane.exit(&returned));
         commands::after_exit(self, &returned);
         timing::after(self, &returned);

@@ -6,6 +6,7 @@
 
 mod arguments;
 mod callbacks;
+mod callers;
 mod commands;
 mod devices;
 mod emulation;
@@ -27,6 +28,7 @@ mod settings;
 mod sys;
 mod thread;
 mod timing;
+mod usage;
 
 /// Shells and linkers inherit the preload too, so nothing here opens a file.
 #[ctor::ctor(unsafe)]

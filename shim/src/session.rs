@@ -3,17 +3,19 @@
 use std::fmt::Display;
 use std::io::{self, Write};
 use std::panic::{self, AssertUnwindSafe};
+use std::path::PathBuf;
 use std::ptr;
 use std::sync::atomic::{AtomicBool, AtomicPtr, Ordering};
 use std::sync::{Arc, Mutex, MutexGuard, Once, OnceLock, PoisonError};
 
 use cltape_format::facts::End;
 use cltape_format::layout::Layout;
-use cltape_format::record::Fact;
+use cltape_format::record::{Fact, Note};
 use cltape_format::settings::{OUTPUT, expand_output};
-use cltape_format::write::{Blocks, Lane, TraceFile};
+use cltape_format::write::{Blocks, Lane, Notes, TraceFile};
 use cltape_format::{Data, Stop};
 
+use crate::callers::{self, Callers};
 use crate::commands::Commands;
 use crate::devices::Devices;
 use crate::emulation::Emulation;
@@ -22,6 +24,7 @@ use crate::route::Route;
 use crate::settings::{self, Settings};
 use crate::thread::{self, Inside};
 use crate::timing::Timers;
+use crate::usage::Usage;
 use crate::{memory, process, sys};
 
 /// It starts at the process's first call and never ends. Any thread may use it.
@@ -32,8 +35,12 @@ pub struct Session {
     pub commands: Mutex<Commands>,
     pub timers: Timers,
     pub emulation: Option<Emulation>,
+    pub callers: Callers,
+    pub usage: Usage,
+    /// Its number in the trace.
+    pub process: u32,
     file: Arc<TraceFile>,
-    process: u32,
+    notes: Mutex<Notes>,
     blocks: Blocks,
     /// The lanes of threads that have ended.
     idle_lanes: Mutex<Vec<&'static mut Lane>>,
@@ -79,6 +86,7 @@ fn start_once(route: Route) -> Option<&'static Session> {
 /// Runs in a forked child, where only async-signal-safe work is allowed.
 pub extern "C" fn forget_parent() {
     thread::take_lane();
+    callers::forget_known();
     if let Some(parent) = session_in(&CURRENT) {
         parent.stopped.store(true, Ordering::Relaxed);
         parent.witness.iter().for_each(sys::Witness::hang_up);
@@ -90,11 +98,13 @@ pub extern "C" fn forget_parent() {
 fn record_exit(status: i32) {
     let _inside = thread::enter(Inside::OwnCall);
     if let Some(session) = current() {
+        session.have_memory_sampled();
         session.note(Fact::End(End { exit_code: Some(status & 0xff), ..End::default() }));
     }
 }
 
 fn retire_lane() {
+    callers::free_known();
     if let Some((session, lane)) = current().zip(thread::take_lane()) {
         lock(&session.idle_lanes).push(lane);
     }
@@ -125,6 +135,9 @@ impl Session {
             commands: Mutex::default(),
             timers: Timers::default(),
             emulation: settings.emulate.as_deref().and_then(Emulation::start),
+            callers: Callers::default(),
+            usage: Usage::default(),
+            notes: Mutex::new(Notes::new(Arc::clone(&file))),
             blocks: Blocks::new(Arc::clone(&file), process),
             idle_lanes: Mutex::default(),
             witness: settings
@@ -158,6 +171,22 @@ impl Session {
 
     pub fn note(&self, fact: Fact) {
         self.write(|lane| lane.fact(&fact));
+    }
+
+    pub fn add_note(&self, note: &Note) {
+        if !self.stopped.load(Ordering::Relaxed) {
+            self.check(lock(&self.notes).write(note));
+        }
+    }
+
+    /// Returns when `record` has sampled the memory in use, or is late.
+    pub fn have_memory_sampled(&self) {
+        self.witness.iter().for_each(sys::Witness::ask_for_sample);
+    }
+
+    /// The folder that the trace is in.
+    pub fn folder(&self) -> Option<PathBuf> {
+        Some(self.file.path().canonicalize().ok()?.parent()?.to_owned())
     }
 
     pub fn store(&self, bytes: &[u8]) -> Option<Data> {

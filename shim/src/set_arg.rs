@@ -7,15 +7,17 @@ use opencl_sys::CL_SUCCESS;
 
 use crate::commands::Target;
 use crate::handles::Details;
-use crate::memory;
 use crate::session::Session;
+use crate::{callers, memory};
 
 #[inline(always)]
 pub fn record(session: &Session, words: [u64; 4], forward: impl FnOnce() -> u64) -> u64 {
     let named = session.guarded(|| enter(session, words));
     let status = forward();
     session.guarded(|| {
-        if let (Some(Some(handle)), CL_SUCCESS) = (named, status as i32) {
+        if status as i32 != CL_SUCCESS {
+            callers::record(session);
+        } else if let Some(Some(handle)) = named {
             remember(session, words, handle);
         }
         session.write(|lane| lane.exit_quickly(status as i32));

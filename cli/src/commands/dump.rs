@@ -51,7 +51,7 @@ pub fn run(args: &Args) -> anyhow::Result<ExitCode> {
     }
     let mut filter = Filter::new(&args.filters);
     let mut out = BufWriter::with_capacity(1 << 16, io::stdout().lock());
-    let mut listing = Listing::default();
+    let mut listing = Listing::of(&trace);
     let mut lines = trace.events().filter_map(|event| listing.line(&event, &mut filter));
     match args.format {
         Format::Text => lines.try_for_each(|line| writeln!(out, "{line}"))?,

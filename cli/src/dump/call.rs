@@ -6,6 +6,7 @@ use std::rc::Rc;
 
 use cltape_format::api::{Arg, Kind, Returns, names};
 use cltape_format::{Args, Call, ObjectId, Outcome};
+use cltape_model::callers::Caller;
 use cltape_model::text::{Printable, Size};
 use cltape_model::{Effect, Objects, State};
 use serde::Serialize;
@@ -33,11 +34,13 @@ pub struct CallLine {
     /// What a transfer moves.
     #[serde(skip_serializing_if = "Option::is_none")]
     bytes: Option<u64>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    host: Option<Caller>,
 }
 
 impl CallLine {
     /// `objects` are as they were before the call.
-    pub fn new(call: &Call, objects: &Objects) -> Self {
+    pub fn new(call: &Call, objects: &Objects, host: Option<&Caller>) -> Self {
         let args = call.args();
         let (outcome, exited) = match call.outcome {
             Outcome::Returned { time, .. } => ("returned", Some(time)),
@@ -60,6 +63,7 @@ impl CallLine {
             devices: device_numbers(owners(args, objects), objects),
             kernel: kernel.map(|kernel| kernel.name.to_string()).or(asked_for.map(Cow::into_owned)),
             bytes: None,
+            host: host.cloned(),
         }
     }
 
@@ -142,6 +146,9 @@ impl fmt::Display for CallLine {
         let kernel = self.kernel.iter().map(|name| format!("kernel {}", Printable(name)));
         let size = self.bytes.map(|bytes| Size(bytes).to_string());
         let notes: Vec<_> = devices.chain(kernel).chain(size).collect();
-        if notes.is_empty() { Ok(()) } else { write!(f, "  [{}]", notes.join(", ")) }
+        if !notes.is_empty() {
+            write!(f, "  [{}]", notes.join(", "))?;
+        }
+        self.host.iter().try_for_each(|host| write!(f, "  {}", Printable(&host.to_string())))
     }
 }

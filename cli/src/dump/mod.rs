@@ -10,7 +10,8 @@ mod value;
 
 use std::fmt;
 
-use cltape_format::read::{Event, EventKind};
+use cltape_format::read::{Event, EventKind, Trace};
+use cltape_model::callers::Callers;
 use cltape_model::{Effect, Model, Objects};
 use serde::Serialize;
 
@@ -25,6 +26,7 @@ pub struct Listing {
     model: Model,
     effects: Vec<Effect>,
     numbers: CallNumbers,
+    callers: Callers,
 }
 
 #[derive(Debug, Serialize)]
@@ -44,6 +46,10 @@ enum Subject {
 }
 
 impl Listing {
+    pub fn of(trace: &Trace) -> Self {
+        Self { callers: Callers::of(trace, |_, _| true), ..Self::default() }
+    }
+
     /// A call has one line, at its entry.
     pub fn line(&mut self, event: &Event, filter: &mut Filter) -> Option<Line> {
         let no_objects = Objects::default();
@@ -56,7 +62,8 @@ impl Listing {
             EventKind::Enter(call) => {
                 self.numbers.note(call);
                 let objects = self.objects(event).unwrap_or(&no_objects);
-                Some(Subject::Call(CallLine::new(call, objects)))
+                let host = self.callers.get(event.process, call.stack);
+                Some(Subject::Call(CallLine::new(call, objects, host)))
             }
             EventKind::Ended(end) => Some(Subject::Fact(FactLine::end(event.time, *end))),
             EventKind::Exit(_) | EventKind::Fact(_) => None,

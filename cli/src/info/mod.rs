@@ -1,5 +1,6 @@
 //! A trace in figures. The fields are the keys of `info --format json`.
 
+mod memory;
 mod text;
 
 use std::collections::BTreeMap;
@@ -10,8 +11,11 @@ use cltape_format::api::{Action, Arg, Function};
 use cltape_format::device::DeviceInfo;
 use cltape_format::facts::{self, End};
 use cltape_format::read::{EventKind, Trace};
+use cltape_model::measured::{Measured, Series};
 use cltape_model::{Effect, Model};
 use serde::Serialize;
+
+use memory::CardMemory;
 
 #[derive(Debug, Default, Serialize)]
 pub struct Summary {
@@ -33,6 +37,7 @@ pub struct Summary {
     stored_bytes: u64,
     process_list: Vec<Process>,
     devices: Vec<Device>,
+    cards: Vec<CardMemory>,
     unreplayable: BTreeMap<&'static str, Unreplayable>,
     /// Extension functions that were looked up and are not recorded, with whether a driver had
     /// them.
@@ -54,6 +59,8 @@ struct Process {
     #[serde(flatten)]
     facts: facts::Process,
     end: End,
+    /// The most host memory that it was measured to hold.
+    resident_peak: Option<u64>,
 }
 
 #[derive(Debug, Serialize)]
@@ -101,7 +108,9 @@ impl Summary {
             *summary.functions.entry(function.name()).or_default() += calls;
         }
         summary.seconds = Duration::from_nanos(last).as_secs_f64();
-        summary.add_processes(&model, &by_process);
+        let measured = Measured::of(trace);
+        summary.cards = CardMemory::all(&measured, model.devices());
+        summary.add_processes(&model, &by_process, &measured);
         summary.add_devices(&model);
         summary.flaws = trace.flaws().iter().map(ToString::to_string).collect();
         summary
@@ -130,7 +139,7 @@ impl Summary {
         }
     }
 
-    fn add_processes(&mut self, model: &Model, calls: &BTreeMap<u32, u64>) {
+    fn add_processes(&mut self, model: &Model, calls: &BTreeMap<u32, u64>, measured: &Measured) {
         self.processes = calls.len();
         for (number, process) in model.processes() {
             self.process_list.push(Process {
@@ -138,6 +147,7 @@ impl Summary {
                 calls: calls.get(&number).copied().unwrap_or(0),
                 facts: process.facts.clone(),
                 end: process.end.unwrap_or_default(),
+                resident_peak: measured.resident.get(&number).map(Series::peak),
             });
             self.unfinished.extend(process.unfinished.iter().map(|call| Unfinished {
                 call: call.number,

@@ -41,6 +41,9 @@ impl Display for Summary {
         for device in &self.devices {
             write!(f, "\n{device}")?;
         }
+        for card in &self.cards {
+            write!(f, "\n{card}")?;
+        }
         let mut functions: Vec<_> = self.functions.iter().collect();
         functions.sort_by_key(|&(_, calls)| Reverse(calls));
         let functions =
@@ -72,10 +75,13 @@ impl Summary {
 
 impl Display for Process {
     fn fmt(&self, f: &mut Formatter<'_>) -> fmt::Result {
-        let Self { process, calls, facts, end } = self;
+        let Self { process, calls, facts, end, resident_peak } = self;
         writeln!(f, "Process {process}: {}", Printable(&facts.command.join(" ")))?;
         row(f, "end", format_args!("{end}, after {}", Count(*calls, "call")))?;
         row(f, "where", format_args!("pid {} on {}, {}", facts.pid, facts.host, facts.system))?;
+        if let Some(peak) = *resident_peak {
+            row(f, "resident", format_args!("at most {} of host memory", Size(peak)))?;
+        }
         let (version, way, loader) = (&facts.recorder, &facts.way_in, &facts.loader);
         let data = if facts.no_data { ", without data" } else { "" };
         row(f, "recorded", format_args!("by cltape {version}, through its {way}{data}"))?;

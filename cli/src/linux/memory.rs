@@ -94,3 +94,69 @@ fn bytes(value: &str) -> Option<u64> {
         Some(_) => return None,
     })
 }
+
+#[cfg(test)]
+mod tests {
+    use std::os::unix::fs::symlink;
+
+    use super::*;
+
+    const MIB: u64 = 1 << 20;
+
+    /// The cards and bytes of a process with these descriptors, each a file and its `fdinfo`.
+    fn read(clients: &mut DrmClients, descriptors: &[(&str, &str)]) -> Vec<(String, u64)> {
+        let process = tempfile::tempdir().unwrap();
+        let [files, infos] = ["fd", "fdinfo"].map(|name| process.path().join(name));
+        fs::create_dir(&files).and_then(|()| fs::create_dir(&infos)).unwrap();
+        for (number, (file, info)) in descriptors.iter().enumerate() {
+            symlink(file, files.join(number.to_string())).unwrap();
+            let info = format!("pos:\t0\nflags:\t02100002\n{}", info.replace("; ", "\n"));
+            fs::write(infos.join(number.to_string()), info).unwrap();
+        }
+        let cards = clients.within(process.path()).into_iter();
+        cards.map(|(card, bytes)| (card.pci.unwrap_or(card.name), bytes)).collect()
+    }
+
+    #[test]
+    fn each_drivers_regions_and_units_are_understood() {
+        for (info, bytes) in [
+            ("drm-memory-vram:\t2048 KiB; drm-memory-gtt: \t8192 KiB; drm-memory-cpu: \t0 KiB", 2),
+            ("drm-total-vram:\t9 MiB; drm-resident-vram:\t3 MiB; drm-memory-vram:\t3072 KiB", 3),
+            ("drm-resident-system0:\t7 MiB; drm-resident-local0:\t4194304", 4),
+            ("drm-resident-vram0:\t1 MiB; drm-resident-vram1:\t4 MiB; drm-resident-gtt:\t9", 5),
+            ("drm-resident-system0:\t6 MiB; drm-resident-stolen-system0:\t0", 6),
+            ("drm-shared-memory:\t1 MiB; drm-resident-memory:\t7 MiB; drm-engine-gpu:\t5 ns", 7),
+        ] {
+            let info = format!("drm-driver:\tany; {info}");
+            let found = read(&mut DrmClients::default(), &[("/dev/dri/renderD128", &info)]);
+            assert_eq!(found, [("any".to_owned(), bytes * MIB)], "{info}");
+        }
+    }
+
+    #[test]
+    fn a_client_counts_once_on_its_card_however_many_descriptors_and_processes_share_it() {
+        let client = |bus, id| {
+            format!(
+                "drm-driver:\txe; drm-pdev:\t0000:0{bus}:00.0; drm-client-id:\t{id}; \
+                 drm-resident-vram0:\t{id} MiB"
+            )
+        };
+        let infos = [client(3, 1), client(3, 1), client(3, 2), client(4, 1)];
+        let descriptors = infos.each_ref().map(|info| ("/dev/dri/card0", info.as_str()));
+        let mut clients = DrmClients::default();
+        let expected = [("0000:03:00.0".to_owned(), 3 * MIB), ("0000:04:00.0".to_owned(), MIB)];
+        assert_eq!(read(&mut clients, &descriptors), expected);
+        assert_eq!(read(&mut clients, &descriptors), []);
+    }
+
+    #[test]
+    fn what_gives_no_figure_is_not_taken_for_zero() {
+        let descriptors = [
+            ("/dev/dri/card0", "drm-driver:\ti915; drm-engine-render:\t25662044495 ns"),
+            ("/dev/dri/card1", "drm-driver:\tnew; drm-resident-vram:\t3 pages"),
+            ("/dev/dri/card2", ""),
+            ("/home/notes", "drm-driver:\tnone; drm-resident-vram:\t3 MiB"),
+        ];
+        assert_eq!(read(&mut DrmClients::default(), &descriptors), []);
+    }
+}

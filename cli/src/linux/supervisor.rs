@@ -65,6 +65,7 @@ impl Supervisor {
         // Without one, every signal is passed on: twice is better than never.
         let sentinel = Sentinel::post().ok();
         bystanders.extend(sentinel.as_ref().map(Sentinel::pid));
+        witness.start_sampling();
         Ok(Running { signals, witness, sentinel, program, end: None, bystanders })
     }
 }

@@ -1,4 +1,5 @@
-//! Writing down how each recorded process ends, which a process that is killed cannot do itself.
+//! Writing down how each recorded process ends, which a process that is killed cannot do itself,
+//! and telling the sampler whose memory to watch.
 //!
 //! [`WITNESS`](cltape_format::settings::WITNESS) describes what the processes send.
 
@@ -11,26 +12,32 @@ use std::os::linux::net::SocketAddrExt;
 use std::os::unix::ffi::OsStrExt;
 use std::os::unix::net::{SocketAddr, UnixListener, UnixStream};
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 use std::time::Duration;
 
 use cltape_format::RunId;
 use cltape_format::facts::End;
-use cltape_format::read::Overview;
 use cltape_format::record::Fact;
-use cltape_format::write::{Lane, TraceFile};
+use cltape_format::write::Lane;
 use rustix::event::{PollFd, PollFlags, Timespec, poll};
 use rustix::io::Errno;
 use rustix::net::sockopt::socket_peercred;
-use rustix::net::{RecvAncillaryBuffer, RecvAncillaryMessage, RecvFlags, recvmsg};
+use rustix::net::{
+    RecvAncillaryBuffer, RecvAncillaryMessage, RecvFlags, SendFlags, recv, recvmsg, send,
+};
 use rustix::process::{Pid, Resource, Rlimit, geteuid, getrlimit, setrlimit};
 
 use super::process::{self, Stat};
+use crate::traces;
+use crate::usage::Sampler;
 
 /// How often to look at a process whose end no descriptor would announce.
 const GLANCE: Duration = Duration::from_millis(20);
 
 /// Descriptors that are left for other uses than watching.
 const RESERVE: u64 = 32;
+/// A socket, a pidfd, and perhaps a trace of its own.
+const DESCRIPTORS_EACH: u64 = 3;
 
 #[derive(Debug)]
 pub struct Witness {
@@ -41,6 +48,7 @@ pub struct Witness {
     /// Those that have connected, and are yet to say who they are.
     callers: Vec<(Pid, UnixStream)>,
     watched: HashMap<Pid, Watched>,
+    sampler: Option<Sampler>,
     /// Set when the timeout strikes, which then is the cause of every end.
     pub timed_out: bool,
 }
@@ -51,7 +59,7 @@ struct Watched {
     number: u32,
     trace: PathBuf,
     /// `None` once the process has closed its end.
-    socket: Option<UnixStream>,
+    socket: Option<Arc<UnixStream>>,
     pidfd: Option<OwnedFd>,
 }
 
@@ -61,7 +69,7 @@ impl Witness {
         let listener = UnixListener::bind_addr(&SocketAddr::from_abstract_name(&name)?)?;
         listener.set_nonblocking(true)?;
         let (callers, watched) = Default::default();
-        Ok(Self { name, listener, capacity: 0, callers, watched, timed_out: false })
+        Ok(Self { name, listener, capacity: 0, callers, watched, sampler: None, timed_out: false })
     }
 
     pub fn name(&self) -> &str {
@@ -73,7 +81,12 @@ impl Witness {
         let maximum = getrlimit(Resource::Nofile).maximum;
         setrlimit(Resource::Nofile, Rlimit { current: maximum, maximum }).ok();
         let limit = getrlimit(Resource::Nofile).current.unwrap_or(u64::MAX);
-        self.capacity = (limit.saturating_sub(RESERVE) / 2).max(1) as usize;
+        self.capacity = (limit.saturating_sub(RESERVE) / DESCRIPTORS_EACH).max(1) as usize;
+    }
+
+    /// Call it after the last fork, since it starts threads.
+    pub fn start_sampling(&mut self) {
+        self.sampler = Some(Sampler::start());
     }
 
     /// The recorded processes that have not ended.
@@ -147,7 +160,14 @@ impl Witness {
     fn hear_callers(&mut self) {
         for (pid, socket) in std::mem::take(&mut self.callers) {
             match hear(&socket) {
-                Ok(newcomer) => {
+                Ok((newcomer, wants_sample)) => {
+                    let socket = Arc::new(socket);
+                    if let Some(sampler) = &self.sampler {
+                        sampler.join(number_of(pid), newcomer.number, newcomer.trace.clone());
+                    }
+                    if wants_sample {
+                        sample_for(&socket, self.sampler.as_ref());
+                    }
                     // One that calls again has run `exec`, and got this far before it was seen to.
                     let newcomer = Watched { socket: Some(socket), ..newcomer };
                     if let Some(former) = self.watched.insert(pid, newcomer) {
@@ -162,7 +182,15 @@ impl Witness {
 
     fn examine(&mut self, pid: Pid, reaped: Option<i32>) {
         let Some(watched) = self.watched.get_mut(&pid) else { return };
-        let is_hung_up = watched.socket.take_if(|socket| is_readable(socket.as_fd())).is_some();
+        let has_closed = |socket: &mut Arc<_>| match recv(&**socket, &mut [0], RecvFlags::DONTWAIT)
+        {
+            Ok((1.., _)) => {
+                sample_for(socket, self.sampler.as_ref());
+                false
+            }
+            other => other != Err(Errno::AGAIN),
+        };
+        let is_hung_up = watched.socket.take_if(has_closed).is_some();
         let end = watched.fate(pid, reaped).or_else(|| {
             let replaced = is_hung_up && process::lives_without(pid, &watched.trace);
             replaced.then_some(End { replaced, ..End::default() })
@@ -170,6 +198,7 @@ impl Witness {
         if let Some(end) = end {
             watched.record(End { timed_out: self.timed_out, ..end });
             self.watched.remove(&pid);
+            self.sampler.iter().for_each(|sampler| sampler.leave(number_of(pid)));
         }
     }
 }
@@ -193,17 +222,28 @@ impl Watched {
 
     /// A trace that is full or gone goes without, and the shim has said why.
     fn record(&self, end: End) {
-        // Opening it with its own run joins it, and can never replace it.
-        if let Ok(overview) = Overview::of(&self.trace)
-            && let Ok(file) = TraceFile::open(&self.trace, overview.run)
-        {
+        if let Some(file) = traces::rejoin(&self.trace) {
             Lane::new(file, self.number).fact(&Fact::End(end)).ok();
         }
     }
 }
 
-/// Reads a process's one message.
-fn hear(socket: &UnixStream) -> Result<Watched, Errno> {
+fn number_of(pid: Pid) -> u32 {
+    pid.as_raw_nonzero().get().cast_unsigned()
+}
+
+/// Answers a process that has asked for a sample, once that is taken.
+fn sample_for(socket: &Arc<UnixStream>, sampler: Option<&Sampler>) {
+    let socket = Arc::clone(socket);
+    let answer = move || _ = send(&socket, &[0], SendFlags::DONTWAIT | SendFlags::NOSIGNAL);
+    match sampler {
+        Some(sampler) => sampler.look(answer),
+        None => answer(),
+    }
+}
+
+/// Reads a process's first message, and whether a request for a sample has come with it.
+fn hear(socket: &UnixStream) -> Result<(Watched, bool), Errno> {
     let mut message = [0; size_of::<u32>() + libc::PATH_MAX as usize];
     let mut room = [MaybeUninit::uninit(); rustix::cmsg_space!(ScmRights(1))];
     let mut attached = RecvAncillaryBuffer::new(&mut room);
@@ -214,8 +254,10 @@ fn hear(socket: &UnixStream) -> Result<Watched, Errno> {
         RecvAncillaryMessage::ScmRights(mut descriptors) => descriptors.next(),
         _ => None,
     });
-    let trace = Path::new(OsStr::from_bytes(path)).to_owned();
-    Ok(Watched { number: u32::from_le_bytes(*number), trace, socket: None, pidfd })
+    let asking = path.strip_suffix(&[0]);
+    let trace = Path::new(OsStr::from_bytes(asking.unwrap_or(path))).to_owned();
+    let watched = Watched { number: u32::from_le_bytes(*number), trace, socket: None, pidfd };
+    Ok((watched, asking.is_some()))
 }
 
 /// Waits until any of the sources can be read or has been closed, and says which.

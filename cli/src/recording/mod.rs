@@ -1,5 +1,6 @@
 //! Running a program under the shim.
 
+mod callers;
 mod destination;
 mod summary;
 
@@ -31,6 +32,9 @@ pub struct Options {
     /// Keep the sizes of buffers and images, but not their contents
     #[arg(long)]
     no_data: bool,
+    /// Leave out where calls come from: the program's source files, functions and libraries
+    #[arg(long)]
+    no_callers: bool,
     /// Put each enqueue on disk before the driver sees it, for hangs that take the machine down
     #[arg(long)]
     sync: bool,
@@ -105,6 +109,7 @@ pub fn record(options: &Options) -> anyhow::Result<Recording> {
     if let Some(emulation) = emulation {
         emulation.conclude();
     }
+    destination.written().iter().for_each(|trace| callers::resolve(&trace.path));
 
     let recording = Recording { ending, traces: destination.written() };
     remark(summary::of(&recording, program.as_ref()));
@@ -126,6 +131,7 @@ fn configure(
     };
     for (name, is_on) in [
         (settings::NO_DATA, options.no_data),
+        (settings::NO_CALLERS, options.no_callers),
         (settings::SYNC, options.sync),
         (settings::TIMING, options.timing),
         (settings::FORCE_SOURCE, options.force_source),

@@ -1,6 +1,8 @@
 //! The memory that is really in use, as drivers and the system tell it.
 
+mod log;
 mod nvml;
+mod sampler;
 
 use std::sync::OnceLock;
 
@@ -9,6 +11,7 @@ use cltape_format::notes::Source;
 use opencl_sys::CL_DEVICE_TYPE_CPU;
 
 use crate::linux::{DrmClients, ResidentSet};
+pub use sampler::Sampler;
 
 /// The memory in use on one device, in bytes. What the source cannot tell is `None`.
 #[derive(Debug, Clone, Copy)]
@@ -33,9 +36,9 @@ pub fn in_use(pid: u32, device: &DeviceInfo) -> Option<InUse> {
         return ResidentSet::of(pid).map(|resident| of_process(Source::ResidentSet, resident.now));
     }
     if let Some(gpu) = GPUS.get_or_init(nvml::gpus).iter().find(|gpu| gpu.card.describes(device)) {
-        let own = gpu.processes().into_iter().flatten().find(|&(other, _)| other == pid);
+        let own = gpu.processes().and_then(|mut processes| processes.remove(&pid));
         let (total, free) = gpu.memory().map(|memory| (memory.used, memory.free)).unzip();
-        return Some(InUse { source: Source::Nvml, process: own.map(|own| own.1), total, free });
+        return Some(InUse { source: Source::Nvml, process: own, total, free });
     }
     let mut cards = DrmClients::default().of(pid).into_iter();
     cards

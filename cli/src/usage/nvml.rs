@@ -2,6 +2,7 @@
 //!
 //! Names, signatures and layouts are those of `nvml.h`.
 
+use std::collections::BTreeMap;
 use std::ffi::{CStr, c_char, c_uint};
 use std::mem::ManuallyDrop;
 
@@ -71,7 +72,7 @@ pub struct Memory {
 
 /// The library is thread-safe, and is never unloaded.
 #[derive(Debug)]
-pub struct Nvml {
+struct Nvml {
     library: ManuallyDrop<Library>,
 }
 
@@ -175,9 +176,10 @@ impl Gpu {
 
     /// The bytes of each process, by its pid. In a container the pids may be the host's. `None`
     /// where the card does not say.
-    pub fn processes(&self) -> Option<Vec<(u32, u64)>> {
+    pub fn processes(&self) -> Option<BTreeMap<u32, u64>> {
         let mut lists = self.process_lists.iter().map(|&get| self.process_list(get));
         let compute = lists.next()??;
+        // A process that is in both lists has the same figure in each.
         let all = compute.into_iter().chain(lists.flatten().flatten());
         let known = all.filter(|process| process.bytes != NOT_AVAILABLE);
         Some(known.map(|process| (process.pid, process.bytes)).collect())

@@ -4,6 +4,7 @@
 
 mod analyze;
 mod cache;
+mod callers;
 mod check;
 mod corpus;
 mod damage;
@@ -20,4 +21,5 @@ mod scripts;
 mod signals;
 mod stand_in;
 mod support;
+mod usage;
 mod ways_in;

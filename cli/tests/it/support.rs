@@ -67,6 +67,8 @@ pub enum Driver<'a> {
     Ceiling,
     /// PoCL with the habits of other drivers: see `kernels/drivers/quirky_driver.c`.
     Quirky,
+    /// PoCL, whose devices pass for graphics cards: see `kernels/drivers/card_driver.c`.
+    Card,
     /// Any other, by the name or path of its library.
     Library(&'a str),
 }
@@ -84,6 +86,7 @@ impl Driver<'_> {
                 .find(|library| Path::new(library).exists()),
             Self::Ceiling => Some(programs().join("libceiling.so").display().to_string()),
             Self::Quirky => Some(programs().join("libquirky.so").display().to_string()),
+            Self::Card => Some(programs().join("libcard.so").display().to_string()),
             Self::Library(name) => Some(name.to_owned()),
         };
         library.unwrap_or_else(|| panic!("the driver {self:?} is missing")).trim().to_owned()
@@ -102,6 +105,11 @@ pub struct Bench {
 impl Bench {
     pub fn on_pocl() -> Self {
         Self::on(&[Driver::Pocl])
+    }
+
+    /// Cards that NVML reports on. `kernels/README.md` lists the variables that steer them.
+    pub fn on_cards() -> Self {
+        Self::on(&[Driver::Card]).with("LD_LIBRARY_PATH", programs().join("nvml"))
     }
 
     /// With no drivers, it is a machine that has only the loader.

@@ -3,6 +3,7 @@
 mod helper;
 mod loader;
 mod locks;
+mod stack;
 mod witness;
 
 use std::ffi::{c_int, c_void};
@@ -12,6 +13,7 @@ use std::sync::OnceLock;
 pub use helper::run_unnoticed;
 pub use loader::{library_at, open_loader, own_path};
 pub use locks::{is_locked_by_another, lock_byte, unlock_byte};
+pub use stack::{Frame, Image, frames_above, stack_word};
 pub use witness::Witness;
 
 /// No system has smaller pages.

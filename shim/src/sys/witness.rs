@@ -1,4 +1,5 @@
-//! Tells `record` of this process, so that it can write down how the process ends.
+//! Tells `record` of this process, so that it can write down how the process ends, and
+//! sample its memory.
 
 use std::ffi::OsStr;
 use std::fs::File;
@@ -7,19 +8,26 @@ use std::mem::{ManuallyDrop, MaybeUninit};
 use std::os::fd::{AsFd, AsRawFd};
 use std::os::unix::ffi::OsStrExt;
 use std::path::Path;
+use std::sync::Mutex;
 
 use cltape_format::sys::{file_identity, out_of_the_way};
+use rustix::event::{PollFd, PollFlags, Timespec, poll};
 use rustix::net::{
-    self, AddressFamily, SendAncillaryBuffer, SendAncillaryMessage, SendFlags, SocketAddrUnix,
-    SocketFlags, SocketType,
+    self, AddressFamily, RecvFlags, SendAncillaryBuffer, SendAncillaryMessage, SendFlags,
+    SocketAddrUnix, SocketFlags, SocketType,
 };
 use rustix::process::{PidfdFlags, getpid, pidfd_open};
+
+/// The longest that a sample holds the program up.
+const PATIENCE: Timespec = Timespec { tv_sec: 0, tv_nsec: 200_000_000 };
 
 /// The connection, which `record` sees closed when the process dies or becomes another program.
 pub struct Witness {
     /// Not closed by dropping: the number may be one of the program's files by then.
     socket: ManuallyDrop<File>,
     identity: (u64, u64),
+    /// Whether the answer to a request for a sample is yet to come.
+    is_late: Mutex<bool>,
 }
 
 impl Witness {
@@ -42,14 +50,35 @@ impl Witness {
 
         let socket = File::from(out_of_the_way(socket));
         let identity = file_identity(&socket.metadata().ok()?);
-        Some(Self { socket: ManuallyDrop::new(socket), identity })
+        Some(Self { socket: ManuallyDrop::new(socket), identity, is_late: Mutex::default() })
+    }
+
+    /// Waits for the answer, unless another thread does so or the last one is still missing.
+    pub fn ask_for_sample(&self) {
+        let Some(mut is_late) = self.is_late.try_lock().ok().filter(|_| self.is_open()) else {
+            return;
+        };
+        let socket = self.socket.as_fd();
+        let take_answer = || net::recv(socket, &mut [0], RecvFlags::DONTWAIT).is_ok();
+        if *is_late && !take_answer() {
+            return;
+        }
+        *is_late = net::send(socket, &[0], SendFlags::NOSIGNAL).is_ok() && {
+            poll(&mut [PollFd::new(&socket, PollFlags::IN)], Some(&PATIENCE)).ok();
+            !take_answer()
+        };
     }
 
     /// Closes a forked child's copy, which would hide the parent's end.
     pub fn hang_up(&self) {
-        if self.socket.metadata().is_ok_and(|now| file_identity(&now) == self.identity) {
+        if self.is_open() {
             // SAFETY: the descriptor is still the socket's, and the child never uses it.
             unsafe { libc::close(self.socket.as_raw_fd()) };
         }
+    }
+
+    /// The program may have closed the descriptor, and reused its number.
+    fn is_open(&self) -> bool {
+        self.socket.metadata().is_ok_and(|now| file_identity(&now) == self.identity)
     }
 }

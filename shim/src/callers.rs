@@ -1,0 +1,174 @@
+//! Where in the program a call comes from.
+//!
+//! The return address alone would name a wrapper or the loader, and unwinding takes microseconds.
+//! So each thread unwinds a stack once, and remembers which of its words held the return
+//! addresses. When those words hold the same addresses again, it is the same stack.
+
+use std::cell::Cell;
+use std::mem::ManuallyDrop;
+use std::sync::Mutex;
+
+use cltape_format::api::Action;
+use cltape_format::notes::{Module, Stack};
+use cltape_format::record::Note;
+use rustc_hash::FxHashMap;
+
+use crate::session::{Session, lock};
+use crate::sys::{self, Frame, Image};
+
+/// Enough for the shim, a loader, and the wrappers of `opencl.hpp` where none is inlined.
+const DEPTH: usize = 14;
+/// Recursion can make a program's stacks countless. Any more go unnamed.
+const MAX_STACKS: usize = 1 << 14;
+const MAX_STEPS: usize = 1 << 16;
+
+/// What the process has noted in the trace.
+#[derive(Default)]
+pub struct Callers(Mutex<Noted>);
+
+#[derive(Default)]
+struct Noted {
+    modules: FxHashMap<Image, u32>,
+    stacks: FxHashMap<Vec<(u32, u64)>, u32>,
+}
+
+/// The stacks that one thread has seen, as a tree. Its first branch is by the stack's depth, and
+/// each further one by a return address.
+#[derive(Default)]
+struct Known {
+    steps: FxHashMap<(Node, usize), Step>,
+}
+
+type Node = u32;
+const ROOT: Node = 0;
+
+#[derive(Clone, Copy)]
+enum Step {
+    Read { slot: usize, node: Node },
+    Found(Option<u32>),
+}
+
+thread_local! {
+    /// Without a destructor, for the reason that [`crate::thread`] gives.
+    static KNOWN: Cell<ManuallyDrop<Option<Box<Known>>>> =
+        const { Cell::new(ManuallyDrop::new(None)) };
+}
+
+/// Whether a finding may cite such a call even if it succeeds.
+pub fn is_citable(action: Action) -> bool {
+    use Action::{Enumerate, Lookup, Query, SetArg, SetExecInfo};
+    !matches!(action, Query | Enumerate | Lookup | SetArg | SetExecInfo)
+}
+
+/// Names the caller of the thread's open call.
+#[inline(never)]
+pub fn record(session: &Session) {
+    if session.settings.no_callers {
+        return;
+    }
+    let mut known = take_known().unwrap_or_default();
+    let anchor = std::hint::black_box(&raw const known) as usize;
+    let stack = known.recognize(anchor).unwrap_or_else(|| known.learn(anchor, session));
+    KNOWN.set(ManuallyDrop::new(Some(known)));
+    if let Some(stack) = stack {
+        session.write(|lane| lane.caller(stack));
+    }
+}
+
+/// For a thread that ends.
+pub fn free_known() {
+    drop(take_known());
+}
+
+/// For a forked child, whose stacks get numbers of their own, and which must not free anything.
+pub fn forget_known() {
+    std::mem::forget(take_known());
+}
+
+fn take_known() -> Option<Box<Known>> {
+    ManuallyDrop::into_inner(KNOWN.take())
+}
+
+impl Known {
+    #[inline(always)]
+    fn recognize(&self, anchor: usize) -> Option<Option<u32>> {
+        let mut branch = (ROOT, anchor);
+        loop {
+            match *self.steps.get(&branch)? {
+                // SAFETY: the slot was in the caller of a function that is running again, at the
+                // same place on this thread's stack.
+                Step::Read { slot, node } => branch = (node, unsafe { sys::stack_word(slot) }),
+                Step::Found(stack) => return Some(stack),
+            }
+        }
+    }
+
+    #[cold]
+    #[inline(never)]
+    fn learn(&mut self, anchor: usize, session: &Session) -> Option<u32> {
+        if self.steps.len() >= MAX_STEPS {
+            return None;
+        }
+        let frames = sys::frames_above(anchor, DEPTH);
+        let stack = session.callers.number(&frames, session);
+        let mut branch = (ROOT, anchor);
+        for &Frame { slot, .. } in &frames {
+            let fresh = Step::Read { slot, node: self.steps.len() as Node + 1 };
+            // A frame whose size varies can have had its slot elsewhere.
+            let Step::Read { slot: usual, node } = *self.steps.entry(branch).or_insert(fresh)
+            else {
+                return stack;
+            };
+            if usual != slot {
+                return stack;
+            }
+            // SAFETY: the frame is a live one of this thread.
+            branch = (node, unsafe { sys::stack_word(slot) });
+        }
+        self.steps.insert(branch, Step::Found(stack));
+        stack
+    }
+}
+
+impl Callers {
+    /// The stack's number, which is in the trace before any call can name it.
+    fn number(&self, frames: &[Frame], session: &Session) -> Option<u32> {
+        let shim = Image::at(record as *const () as usize)?;
+        // Code that was made at run time is in no image, and ends the stack.
+        let located = frames.iter().map_while(|frame| {
+            let image = Image::at(frame.return_address - 1)?;
+            Some((frame.return_address.wrapping_sub(image.bias) as u64, image))
+        });
+        // Further out, the shim's frames mean that this is a callback.
+        let is_own = |(_, image): &(u64, Image)| *image == shim;
+        let located: Vec<_> = located.skip_while(is_own).take_while(|f| !is_own(f)).collect();
+
+        let mut noted = lock(&self.0);
+        let frames = located.into_iter().map(|(at, image)| (noted.module(image, session), at));
+        let frames: Vec<_> = frames.collect();
+        if let Some(&stack) = noted.stacks.get(&frames) {
+            return Some(stack);
+        }
+        if frames.is_empty() || noted.stacks.len() >= MAX_STACKS {
+            return None;
+        }
+        let (process, stack) = (session.process, noted.stacks.len() as u32);
+        noted.stacks.insert(frames.clone(), stack);
+        session.add_note(&Note::Stack(Stack { process, stack, frames }));
+        Some(stack)
+    }
+}
+
+impl Noted {
+    fn module(&mut self, image: Image, session: &Session) -> u32 {
+        let module = self.modules.len() as u32;
+        *self.modules.entry(image).or_insert_with_key(|image| {
+            let (path, folder) = (image.path(), session.folder());
+            let within = folder.as_ref().and_then(|folder| path.strip_prefix(folder).ok());
+            let path = within.unwrap_or(&path).to_string_lossy().into_owned();
+            let (process, build_id) = (session.process, image.build_id.clone());
+            session.add_note(&Note::Module(Module { process, module, path, build_id }));
+            module
+        })
+    }
+}

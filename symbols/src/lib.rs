@@ -1,0 +1,99 @@
+//! Turns the stacks of a recording into source lines and function names.
+//!
+//! This reads the files that a trace names, so it is only for a trace that was just recorded
+//! here. What it finds goes into the trace, which then stands alone.
+
+mod binary;
+mod choice;
+mod names;
+
+use std::collections::{BTreeMap, HashMap};
+use std::path::PathBuf;
+use std::time::{Duration, SystemTime};
+
+use cltape_format::notes::{Caller, Module, Resolved};
+use cltape_format::read::Trace;
+use cltape_format::record::Note;
+
+use binary::Binary;
+use choice::Choice;
+
+/// A module as its file is known, which is the same for all processes that load it.
+#[derive(PartialEq, Eq, PartialOrd, Ord)]
+struct File {
+    path: PathBuf,
+    name: String,
+    build_id: Option<String>,
+}
+
+/// The frames of a stack that may still hold its caller.
+struct Open<'a> {
+    process: u32,
+    stack: u32,
+    frames: &'a [(u32, u64)],
+}
+
+/// Finds the caller in each stack that has one. Only the files of its innermost frames are read.
+pub fn resolve(trace: &Trace, mut found: impl FnMut(Resolved)) {
+    let (mut files, mut stacks) = (HashMap::new(), Vec::new());
+    for (time, note) in trace.notes() {
+        match note {
+            Note::Module(module) if !module.is_loader() => {
+                let seen = SystemTime::UNIX_EPOCH + Duration::from_nanos(trace.started() + time);
+                files.insert((module.process, module.module), (File::of(module, trace), seen));
+            }
+            Note::Stack(stack) => stacks.push(stack),
+            _ => {}
+        }
+    }
+    let whole =
+        stacks.iter().map(|s| Open { process: s.process, stack: s.stack, frames: &s.frames });
+    let mut open: Vec<_> = whole.collect();
+    while !open.is_empty() {
+        let mut by_file = BTreeMap::<_, Vec<_>>::new();
+        for mut stack in std::mem::take(&mut open) {
+            let Some((module, addresses)) = stack.next_module() else { continue };
+            match files.get(&(stack.process, module)) {
+                Some((file, seen)) => {
+                    by_file.entry(file).or_default().push((stack, addresses, *seen))
+                }
+                None => open.push(stack),
+            }
+        }
+        for (file, stacks) in by_file {
+            let Some(binary) = Binary::open(&file.path, file.build_id.as_deref()) else { continue };
+            binary.with_names(|names| {
+                for (stack, addresses, seen) in stacks {
+                    // Without a build id, only its age tells that it is still the same file.
+                    if file.build_id.is_none() && binary.has_changed_since(seen) {
+                        continue;
+                    }
+                    match choice::among(&addresses, names) {
+                        Choice::FurtherOut => open.push(stack),
+                        Choice::Caller(caller) => {
+                            let caller = Caller { module: file.name.clone(), ..caller };
+                            found(Resolved { process: stack.process, stack: stack.stack, caller });
+                        }
+                    }
+                }
+            });
+        }
+    }
+}
+
+impl File {
+    fn of(module: Module, trace: &Trace) -> Self {
+        let trace = trace.path().canonicalize().unwrap_or_default();
+        let (path, name) = (trace.with_file_name(&module.path), module.name().to_owned());
+        Self { path, name, build_id: module.build_id }
+    }
+}
+
+impl Open<'_> {
+    /// Takes off the innermost frames that share a module, as addresses within their calls.
+    fn next_module(&mut self) -> Option<(u32, Vec<u64>)> {
+        let run = self.frames.chunk_by(|inner, outer| inner.0 == outer.0).next()?;
+        self.frames = &self.frames[run.len()..];
+        Some((run[0].0, run.iter().map(|frame| frame.1.wrapping_sub(1)).collect()))
+    }
+}
