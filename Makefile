@@ -12,7 +12,7 @@ TOOLS := $(TARGET)/tools
 SCRIPTS := .ci/run traces/record.sh $(wildcard corpus/*.sh) $(shell grep -rl '^.!/bin/.*sh' scripts)
 
 # Set any of these to use what you have. Each is installed only where it has its default.
-RUFF ?= $(TOOLS)/ruff/bin/ruff
+LINTERS ?= $(TOOLS)/linters/bin
 export PYOPENCL_WHEEL_PYTHON ?= $(TOOLS)/wheel/bin/python
 export POCL7_PREFIX ?= $(TOOLS)/pocl7
 export INTEL_OPENCL_PREFIX ?= $(TOOLS)/intel
@@ -43,12 +43,13 @@ test-all:
 
 lint:
 	@scripts/install-packages lint
-	$(call install_for,$(RUFF),venv $(TOOLS)/ruff ruff==0.17.8)
+	$(call install_for,$(LINTERS),venv $(TOOLS)/linters ruff==0.17.8 mypy==2.5.0)
 	$(CARGO) fmt --all --check
 	$(CARGO) clippy --workspace --all-targets --all-features --locked -- --deny warnings
 	shellcheck $(SCRIPTS)
-	$(RUFF) format --check --quiet
-	$(RUFF) check --quiet
+	$(LINTERS)/ruff format --check --quiet
+	$(LINTERS)/ruff check --quiet
+	$(LINTERS)/mypy --strict --cache-dir $(TARGET)/mypy scripts
 
 bench:
 	@scripts/install-packages demo

@@ -52,7 +52,7 @@ def run(command: list[Any], **options: Any) -> subprocess.CompletedProcess[str]:
 def cltape(*arguments: Any) -> Json:
     ran = run(["cltape", *arguments, "--format", "json"])
     try:
-        return json.loads(ran.stdout)
+        return dict(json.loads(ran.stdout))
     except ValueError:
         return {"outcome": "refused", "problem": {"message": ran.stderr.strip()}}
 

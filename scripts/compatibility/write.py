@@ -32,7 +32,7 @@ LOADERS = {"recorded-cuda": "CUDA's", "recorded-ocl-icd": "ocl-icd"}
 
 
 def load(file: str) -> Json:
-    return json.loads((HERE / "results" / f"{file}.json").read_text())
+    return dict(json.loads((HERE / "results" / f"{file}.json").read_text()))
 
 
 def table(head: list[str], rows: Iterable[list[Any]]) -> str:
@@ -72,7 +72,7 @@ def cause(file: str, name: str, result: Json, device: Json) -> str:
     if result["outcome"] == "failed" and "log" in result:
         return f"The compiler says `{result['log']}`."
     if result["outcome"] == "failed" and "obstacle" in result:
-        return result["obstacle"].replace(device["name"], "the device") + "."
+        return str(result["obstacle"].replace(device["name"], "the device") + ".")
     return f"Not established. At {result.get('function', 'the start')}: {message}."
 
 
