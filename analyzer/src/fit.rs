@@ -15,8 +15,8 @@ pub struct Fit {
     pub device: String,
     /// In bytes.
     pub memory: Option<u64>,
-    /// Whether no limit that the profile states is broken.
-    pub fits: bool,
+    /// Whether no limit that the profile states is broken; `None` where its memory is not one.
+    pub fits: Option<bool>,
     /// The error that the program would meet first.
     pub obstacle: Option<Finding>,
     /// The rules that could not be applied in full.
@@ -40,11 +40,12 @@ impl Fit {
             report.not_checked.iter().filter_map(|gap| gap.rule).collect();
         not_checked.sort_unstable();
         not_checked.dedup();
+        let memory = profile.info.global_memory();
         Ok(Self {
             profile: profile.name.clone(),
             device: profile.info.name().to_owned(),
-            memory: profile.info.global_memory(),
-            fits: obstacle.is_none(),
+            memory,
+            fits: if obstacle.is_some() { Some(false) } else { memory.map(|_| true) },
             obstacle,
             not_checked,
         })
@@ -57,18 +58,19 @@ pub(crate) struct Table<'a>(pub &'a [Fit]);
 impl fmt::Display for Table<'_> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let width = self.0.iter().map(|fit| fit.profile.len()).max().unwrap_or(0);
-        for Fit { profile, memory, obstacle, not_checked, .. } in self.0 {
+        for Fit { profile, memory, fits, obstacle, not_checked, .. } in self.0 {
             let memory = memory.map_or("?".into(), |bytes| Size(bytes).to_string());
             write!(f, "{profile:width$}  {memory:>9}  ")?;
             match obstacle {
                 Some(Finding { rule, message, .. }) => {
                     writeln!(f, "error[{rule}]: {}", Printable(message))?;
                 }
+                None if fits.is_none() => writeln!(f, "not known: the profile lacks its memory")?,
                 None if not_checked.is_empty() => writeln!(f, "fits")?,
                 None => writeln!(f, "fits; not checked: {}", not_checked.join(", "))?,
             }
         }
-        let fitting = self.0.iter().filter(|fit| fit.fits).count();
+        let fitting = self.0.iter().filter(|fit| fit.fits == Some(true)).count();
         writeln!(f, "the run fits the stated limits of {fitting} of {} cards", self.0.len())
     }
 }

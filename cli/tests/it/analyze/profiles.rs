@@ -177,7 +177,7 @@ fn all_gives_each_cards_first_obstacle() {
     bench.record("t", "hold_memory 3 200 4 0");
     let report = Report::of(&bench, "t --profile all");
     let cards = report.0["profiles"].as_array().unwrap();
-    let (fit, unfit): (Vec<_>, Vec<_>) = cards.iter().partition(|card| card["fits"] == true);
+    let (fit, unfit): (Vec<_>, Vec<_>) = cards.iter().partition(|card| card["fits"] != false);
     assert!(fit.len() >= 5 && fit.iter().all(|card| card["obstacle"].is_null()));
     let smallest = unfit.iter().min_by_key(|card| card["memory"].as_u64()).unwrap();
     assert_eq!(smallest["obstacle"]["rule"], "allocation-too-large");
