@@ -38,7 +38,7 @@ pub fn write(trace: &Trace, filter: &mut Filter, out: impl Write) -> io::Result<
         let objects = model.process(event.process).map_or(&no_objects, |process| &process.objects);
         let passes = filter.passes(&event, objects);
         let call = match &event.kind {
-            EventKind::Enter(call) if passes => Some((call, CallLine::new(call, objects))),
+            EventKind::Enter(call) if passes => Some((call, CallLine::new(call, objects, None))),
             _ => None,
         };
         model.apply(&event, &mut effects);
