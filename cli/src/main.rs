@@ -7,6 +7,7 @@ mod emulation;
 mod info;
 mod linux;
 mod output;
+mod probe;
 mod profiles;
 mod recording;
 mod replaying;

@@ -86,9 +86,8 @@ pub fn measurements(probed: &Probed) -> String {
         Commit::AtCreation => "when a buffer is created".to_owned(),
         Commit::AtFirstUse => "when a command first uses a buffer".to_owned(),
     };
-    let reserve = |PrivateReserve { included, threads }| match threads {
-        0 => "none that grows with the array".to_owned(),
-        _ => format!("(bytes of a work-item - {}) x {}", Grouped(included), Grouped(threads)),
+    let reserve = |PrivateReserve { included, threads }| {
+        format!("(bytes of a work-item - {}) x {}", Grouped(included), Grouped(threads))
     };
     let others = [
         ("memory is committed", probed.commit.map(commit)),
@@ -109,22 +108,20 @@ fn flag(placement: Placement) -> &'static str {
     }
 }
 
-fn ceiling(&Ceiling { bytes: worked, ref refusal }: &Ceiling) -> String {
-    let Some(Refusal { bytes, function, error, end }) = refusal else {
-        return format!("at least {}", Size(worked));
+fn ceiling(Ceiling { bytes, refusal }: &Ceiling) -> String {
+    let Some(refusal) = refusal else { return format!("at least {}", Size(*bytes)) };
+    let attempt = match refusal.bytes.saturating_sub(*bytes) {
+        1 => "one byte".to_owned(),
+        more => Size(more).to_string(),
     };
-    let attempt = match bytes.checked_sub(worked) {
-        Some(1) => "with one byte more".to_owned(),
-        _ => format!("at {}", Size(*bytes)),
-    };
+    format!("{}; with {attempt} more, {}", Size(*bytes), cause(refusal))
+}
+
+pub fn cause(Refusal { function, error, end, .. }: &Refusal) -> String {
     let (function, end) = (Printable(function), Printable(end.as_deref().unwrap_or("failed")));
     match *error {
-        Some(code) => format!(
-            "{}; {attempt}, {function} returns {code} {}",
-            Size(worked),
-            names::status(code)
-        ),
-        None => format!("{}; {attempt}, the process {end} in {function}", Size(worked)),
+        Some(code) => format!("{function} returns {code} {}", names::status(code)),
+        None => format!("the process {end} in {function}"),
     }
 }
 

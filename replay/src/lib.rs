@@ -38,6 +38,7 @@ pub use placement::Placed;
 pub use player::play;
 pub use replay::replay;
 pub use report::{Checks, Outcome, Problem, RecordedFailures, Remarks, Report};
+pub use selector::select;
 use supervisor::Stage;
 pub use timing::{KernelTiming, Total};
 

@@ -30,6 +30,11 @@ impl Device {
         format!("{}:{}", self.info.platform_index, self.info.index)
     }
 
+    /// Its `cl_device_id`.
+    pub fn handle(&self) -> u64 {
+        self.handle
+    }
+
     pub(crate) fn describe(&self) -> String {
         format!("{} {} ({})", self.id(), self.info.name(), self.info.platform_name())
     }
@@ -48,6 +53,12 @@ impl OpenCl {
             let cause = std::error::Error::source(&error).map(ToString::to_string);
             Error::NoLoader(cause.unwrap_or_else(|| error.to_string()))
         })?;
+        let opencl = Self::of(library);
+        if opencl.devices.is_empty() { Err(Error::NoDevice) } else { Ok(opencl) }
+    }
+
+    /// What a loader offers, which may be nothing.
+    pub fn of(library: Library) -> Self {
         let mut opencl = Self { slots: [None; _], platforms: Vec::new(), devices: Vec::new() };
         for function in Function::ALL {
             if let Some(slot) = function.dispatch_slot() {
@@ -68,7 +79,7 @@ impl OpenCl {
                 handles.map(|handle| Device { info: DeviceInfo::ask(&opencl, handle), handle });
             opencl.devices = devices.collect();
         }
-        if opencl.devices.is_empty() { Err(Error::NoDevice) } else { Ok(opencl) }
+        opencl
     }
 
     pub fn devices(&self) -> &[Device] {

@@ -10,6 +10,7 @@ mod explain;
 pub mod footprints;
 mod includes;
 mod info;
+mod probe;
 mod record;
 mod replay;
 mod sentinel;
@@ -30,6 +31,7 @@ pub enum Command {
     Dump(dump::Args),
     Devices(devices::Args),
     Explain(explain::Args),
+    Probe(probe::Args),
     Doctor(doctor::Args),
     ShimPath(shim_path::Args),
     #[command(hide = true)]
@@ -42,6 +44,8 @@ pub enum Command {
     Sentinel,
     #[command(hide = true, name = crate::doctor::trial::COMMAND)]
     Trial(trial::Args),
+    #[command(hide = true, name = crate::probe::COMMAND)]
+    TryDevice(probe::TrialArgs),
 }
 
 impl Command {
@@ -52,6 +56,7 @@ impl Command {
             Self::Analyze(args) => analyze::run(&args),
             Self::Replay(args) => replay::run(args),
             Self::Devices(args) => devices::run(&args),
+            Self::Probe(args) => probe::run(&args),
             Self::Play => replay::play(),
             Self::Diff(args) => diff::run(&args),
             Self::Info(args) => info::run(&args),
@@ -63,6 +68,7 @@ impl Command {
             Self::SizeKernels => footprints::run(),
             Self::Sentinel => sentinel::run(),
             Self::Trial(args) => trial::run(&args),
+            Self::TryDevice(args) => probe::try_device(&args),
         }
     }
 }

@@ -9,10 +9,7 @@ use std::time::Duration;
 use std::{env, fs, ptr};
 
 use clap::ValueEnum;
-use cltape_format::api::Function;
-use cltape_format::api::abi::EntryPoint;
-use cltape_format::device::DeviceInfo;
-use cltape_format::query::{self, Driver};
+use cltape_replay::{Device, OpenCl};
 use libloading::Library;
 use opencl_sys as cl;
 
@@ -64,10 +61,15 @@ impl Trial {
         match self {
             Self::Load => Ok(Vec::new()),
             Self::Identify => Ok(library.identify()),
-            Self::Devices => Ok(library.devices()),
+            Self::Devices => Ok(devices(ManuallyDrop::into_inner(library.0))),
             Self::Nvml => library.nvidia_driver().map(|version| vec![version]),
         }
     }
+}
+
+fn devices(loader: Library) -> Vec<String> {
+    let describe = |Device { info, .. }: &_| format!("{} ({})", info.name(), info.platform_name());
+    OpenCl::of(loader).devices().iter().map(describe).collect()
 }
 
 fn cause(error: &dyn Error) -> String {
@@ -75,16 +77,6 @@ fn cause(error: &dyn Error) -> String {
 }
 
 struct Loaded(ManuallyDrop<Library>);
-
-impl Driver for Loaded {
-    unsafe fn call(&self, function: Function, words: &[u64]) -> Option<u64> {
-        // SAFETY: the symbol of this name is the function, and the caller vouches for the words.
-        unsafe {
-            let entry = EntryPoint::new(*self.0.get::<usize>(function.name()).ok()?)?;
-            Some(function.invoke(entry, words))
-        }
-    }
-}
 
 impl Loaded {
     /// Its name and version by `cl_loader_info`, which older loaders lack.
@@ -103,19 +95,6 @@ impl Loaded {
             terminated(&text).filter(|_| status == cl::CL_SUCCESS)
         });
         answers.collect()
-    }
-
-    fn devices(&self) -> Vec<String> {
-        // SAFETY: every handle is one that the loader has just listed.
-        let describe = |platform| unsafe {
-            let all = [platform, cl::CL_DEVICE_TYPE_ALL];
-            let devices = query::enumerate(self, Function::clGetDeviceIDs, &all).into_iter();
-            devices.map(|device| DeviceInfo::ask(self, device))
-        };
-        // SAFETY: the function has no arguments before its room.
-        let platforms = unsafe { query::enumerate(self, Function::clGetPlatformIDs, &[]) };
-        let devices = platforms.into_iter().flat_map(describe);
-        devices.map(|info| format!("{} ({})", info.name(), info.platform_name())).collect()
     }
 
     fn nvidia_driver(&self) -> Result<String, String> {

@@ -1,5 +1,6 @@
 //! What recording needs from Linux: a way into the program, and a watch over its processes.
 
+mod headroom;
 mod loaders;
 mod memory;
 mod private_folder;
@@ -10,6 +11,7 @@ mod signals;
 mod supervisor;
 mod witness;
 
+pub use headroom::{host_headroom, volunteer_for_oom_kill};
 pub use loaders::installed_loaders;
 pub use memory::{DrmClients, ResidentSet};
 pub use shim::{Shim, Way};

@@ -14,6 +14,8 @@ mod emulate;
 mod endings;
 mod listing;
 mod outputs;
+mod probe;
+mod profiles;
 mod record;
 mod replay;
 mod round_trip;

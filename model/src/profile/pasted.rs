@@ -1,13 +1,13 @@
 //! Undoing what shells, editors and mail do to a dump.
 
-/// The text without colours, backticks or `>` quoting. Every line keeps its number.
+/// The text without colours, backticks, no-break spaces or `>` quoting. Lines keep their numbers.
 pub fn text(bytes: &[u8]) -> String {
     // It follows a byte-order mark to UTF-16, which PowerShell's `>` writes.
     let (decoded, ..) = encoding_rs::UTF_8.decode(bytes);
     let plain = anstream::adapter::strip_str(&decoded).to_string();
     let is_margin = |c: char| c.is_whitespace() || matches!(c, '>' | '`' | '\u{feff}');
     let is_trailer = |c: char| c.is_whitespace() || c == '`';
-    let unix = plain.replace("\r\n", "\n");
+    let unix = plain.replace("\r\n", "\n").replace('\u{a0}', " ");
     let lines = unix.split(['\n', '\r']);
     let lines = lines.map(|line| line.trim_start_matches(is_margin).trim_end_matches(is_trailer));
     lines.collect::<Vec<_>>().join("\n")

@@ -38,6 +38,11 @@ pub enum Placement {
     CopyHostPtr,
 }
 
+impl Placement {
+    pub const ALL: [Self; 4] =
+        [Self::Device, Self::AllocHostPtr, Self::UseHostPtr, Self::CopyHostPtr];
+}
+
 /// How far a series of trials got.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Ceiling {

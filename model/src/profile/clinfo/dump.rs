@@ -27,6 +27,7 @@ type Properties = BTreeMap<String, Property>;
 /// comes first and excerpts may lack it, so a record ends where one of its fields comes again.
 #[derive(Debug, Default)]
 pub struct Dump {
+    has_begun: bool,
     platforms: Vec<Properties>,
     platforms_by_name: HashMap<String, usize>,
     /// The last platform's name, until the list of its devices has begun.
@@ -53,8 +54,12 @@ struct Device {
 }
 
 impl Dump {
-    /// The list of platforms begins, also that of a second machine.
+    /// The list of platforms begins. What came before the first one was a person's remarks, and a
+    /// second one is another machine's.
     pub fn begin(&mut self) {
+        if !self.has_begun {
+            *self = Self { has_begun: true, ..Self::default() };
+        }
         self.platforms_by_name.clear();
         (self.announced, self.is_open, self.is_offline) = (None, false, false);
     }

@@ -1,0 +1,69 @@
+//! `cltape probe`.
+
+use std::fs;
+use std::io::{self, Write};
+use std::path::PathBuf;
+use std::process::ExitCode;
+use std::time::Duration;
+
+use anyhow::Context;
+use cltape_model::profile::Listing;
+
+use crate::emulation::{Emulate, Emulation};
+use crate::probe::{self, Runner};
+use crate::{output, profiles};
+
+/// Measure a device's real limits and costs, and write its profile
+#[derive(Debug, clap::Args)]
+#[command(after_help = "Example:\n  cltape probe --device gpu -o my-card.json")]
+pub struct Args {
+    /// PLATFORM:INDEX, cpu, gpu, or part of a name [default: the first GPU, or the first device]
+    #[arg(long)]
+    device: Option<String>,
+    /// Write the profile here, and not to stdout
+    #[arg(short, long, value_name = "FILE")]
+    output: Option<PathBuf>,
+    /// Also run the trials that exhaust memory or may hang the card
+    #[arg(long)]
+    exhaust: bool,
+    /// The time limit of each trial
+    #[arg(long, value_name = "SECS", default_value_t = 120)]
+    #[arg(value_parser = clap::value_parser!(u64).range(1..))]
+    timeout: u64,
+    #[command(flatten)]
+    emulate: Emulate,
+}
+
+/// Carry out one of probe's trials, and keep a file up to date with how it goes
+#[derive(Debug, clap::Args)]
+pub struct TrialArgs {
+    order: String,
+    report: PathBuf,
+}
+
+pub fn run(args: &Args) -> anyhow::Result<ExitCode> {
+    let emulation = args.emulate.prepare()?;
+    let mut runner = Runner {
+        device: args.device.clone(),
+        time_limit: Duration::from_secs(args.timeout),
+        environment: emulation.as_ref().map_or(Ok(Vec::new()), Emulation::player_environment)?,
+    };
+    let profile = [probe::probe(&mut runner, args.exhaust)?];
+    emulation.into_iter().for_each(Emulation::conclude);
+
+    let summary = profiles::in_brief(&profile) + "\n" + &profiles::measurements(&profile[0].probed);
+    // With stderr gone there is nobody left to tell.
+    write!(io::stderr(), "{summary}").ok();
+    let listing = Listing::of(&profile);
+    match &args.output {
+        Some(path) => fs::write(path, serde_json::to_string_pretty(&listing)? + "\n")
+            .with_context(|| format!("cannot write {}", path.display()))?,
+        None => output::print_json(&listing)?,
+    }
+    Ok(ExitCode::SUCCESS)
+}
+
+pub fn try_device(args: &TrialArgs) -> anyhow::Result<ExitCode> {
+    probe::perform(&serde_json::from_str(&args.order)?, &args.report);
+    Ok(ExitCode::SUCCESS)
+}
