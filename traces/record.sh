@@ -8,7 +8,8 @@ scratch=$(mktemp -d)
 trap 'rm -rf "$scratch"' EXIT
 make --silent -C "$root/kernels" BUILD="$scratch"
 
-# A trace holds the command line and the drivers' variables, so both name only relative paths.
+# A trace holds the command line, the drivers' variables and the program's path from the trace's
+# folder, so all of those stay relative. It also holds the host's name, which a namespace replaces.
 cd "$scratch"
 mkdir pocl faulty
 cp /etc/OpenCL/vendors/pocl.icd pocl/
@@ -18,11 +19,12 @@ echo ./libceiling.so >faulty/ceiling.icd
 record() {
     program=$1
     shift
-    set -- env -i PATH=/usr/bin:/bin HOME="$scratch" OCL_ICD_VENDORS=./pocl POCL_MEMORY_LIMIT=1 "$@" \
+    set -- unshare --map-root-user --uts sh -c 'hostname demo && exec "$@"' sh \
+        env -i PATH=/usr/bin:/bin HOME="$scratch" OCL_ICD_VENDORS=./pocl POCL_MEMORY_LIMIT=1 "$@" \
         "${CARGO_TARGET_DIR:-$root/target}/debug/cltape" record
     # Two of the faulty programs fail, as they should.
-    "$@" -o "$root/traces/$program.cltape" -- "./$program" || true
-    "$@" -o "$root/traces/$program.fixed.cltape" -- "./$program" --fixed
+    "$@" -o "$program.cltape" -- "./$program" || true
+    "$@" -o "$program.fixed.cltape" -- "./$program" --fixed
 }
 
 record two_processes
@@ -30,4 +32,4 @@ record first_gpu POCL_DEVICES="pthread pthread"
 record ceiling OCL_ICD_VENDORS=./faulty
 record apu_limit
 record private_array
-chmod 644 "$root"/traces/*.cltape
+install -m 644 ./*.cltape "$root/traces"
