@@ -69,6 +69,39 @@ impl Layout {
         })
     }
 
+    /// The runs of bytes that both boxes hold, in ascending order. It gives up after `steps`
+    /// runs of either, since rows can interleave for long without meeting.
+    pub fn shared_with(&self, other: &Self, steps: usize) -> impl Iterator<Item = Range<u64>> {
+        let mut at = 0;
+        let step = move || {
+            let own = self.run_from(at)?;
+            let theirs = other.run_from(own.start)?;
+            let shared = theirs.start..own.end.min(theirs.end);
+            at = shared.end.max(shared.start);
+            Some(shared)
+        };
+        std::iter::from_fn(step).take(steps).filter(|shared| !shared.is_empty())
+    }
+
+    /// The first run of the bytes from `at` on.
+    fn run_from(&self, at: u64) -> Option<Range<u64>> {
+        let at = Some(at.max(self.start)).filter(|&at| at < self.end)?;
+        if self.bytes() == self.end - self.start {
+            return Some(at..self.end);
+        }
+        let [width, rows, slices] = self.region;
+        let slice = ((at - self.start) / self.slice_pitch).min(slices - 1);
+        let slice_start = self.start + slice * self.slice_pitch;
+        let row = ((at - slice_start) / self.row_pitch).min(rows - 1);
+        let row_start = slice_start + row * self.row_pitch;
+        let next = match at - row_start < width {
+            true => return Some(at..row_start + width),
+            false if row + 1 < rows => row_start + self.row_pitch,
+            false => slice_start + self.slice_pitch,
+        };
+        Some(next..next + width)
+    }
+
     /// For a copy into `target`: each run of bytes that stays together, and where it starts there.
     pub fn paired_with(&self, target: Self) -> impl Iterator<Item = (Range<u64>, u64)> + use<> {
         let (mut sources, mut targets) = (self.runs(), target.runs());
@@ -108,6 +141,20 @@ mod tests {
     fn zero_pitches_are_tight() {
         let layout = Layout::rect([0, 1, 1], [4, 3, 2], 0, 0).unwrap();
         assert_eq!((layout.runs().next(), layout.runs().count()), (Some(16..40), 1));
+    }
+
+    #[test]
+    fn boxes_share_the_bytes_that_their_runs_do() {
+        let corners = (0..24).map(|n| [n % 4, n / 4 % 3, n / 12]);
+        let shapes = [([2, 2, 2], 6, 20), ([3, 3, 1], 5, 0), ([7, 1, 1], 0, 0), ([2, 1, 3], 9, 4)];
+        let boxes: Vec<_> = corners
+            .flat_map(|at| shapes.map(|(region, row, slice)| Layout::rect(at, region, row, slice)))
+            .map(Option::unwrap)
+            .collect();
+        for (one, other) in boxes.iter().flat_map(|one| boxes.iter().map(move |b| (one, b))) {
+            let both = one.runs().flatten().filter(|at| other.runs().any(|run| run.contains(at)));
+            assert!(one.shared_with(other, 100).flatten().eq(both), "{one:?} {other:?}");
+        }
     }
 
     #[test]

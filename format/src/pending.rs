@@ -186,6 +186,11 @@ impl<T> Pending<T> {
         done.into_iter().map(|(_, payload)| payload).collect()
     }
 
+    /// The commands and user events that a command directly follows. Some may be done by now.
+    pub fn after(&self, ticket: Ticket) -> &[Ticket] {
+        self.nodes.get(&ticket).map_or(&[], |node| &node.after)
+    }
+
     /// Whether the command waits, directly or not, for a user event that has not been set.
     pub fn is_gated(&self, ticket: Ticket) -> bool {
         self.nodes.get(&ticket).is_some_and(|node| node.gates > 0)

@@ -1,5 +1,6 @@
 //! Commands, and the memory that each touches.
 
+use std::cell::OnceCell;
 use std::rc::Rc;
 
 use cltape_format::api::{Arg, Work};
@@ -11,7 +12,7 @@ use cltape_format::transfer::{Span, Transfer};
 use cltape_format::{Call, ObjectId, Value};
 use opencl_sys::{CL_MEM_READ_ONLY, CL_MEM_WRITE_ONLY, CL_MIGRATE_MEM_OBJECT_HOST};
 
-use crate::{Allocation, DeviceId, Kernel, Process};
+use crate::{Allocation, DeviceId, Kernel, Position, Process};
 
 #[derive(Debug)]
 pub struct Command {
@@ -22,6 +23,7 @@ pub struct Command {
     pub accesses: Vec<Access>,
     /// One for a launch, and any number for a command buffer.
     pub launches: Vec<Launch>,
+    pub(crate) position: OnceCell<Position>,
 }
 
 #[derive(Debug, Clone)]
@@ -117,6 +119,7 @@ impl Command {
             device: queue.and_then(|queue| objects.queue(queue)?.device),
             accesses: Vec::new(),
             launches: Vec::new(),
+            position: OnceCell::new(),
         };
         let transfer = Transfer::new(args, |id| objects.image(id));
         match work {
@@ -159,6 +162,17 @@ impl Command {
             Work::Advise | Work::FreeShared | Work::Graphics | Work::Marker | Work::Barrier => {}
         }
         command
+    }
+
+    /// `None` until it is [ready](crate::Effect::Ready).
+    pub fn position(&self) -> Option<&Position> {
+        self.position.get()
+    }
+
+    /// The launch and the index of the argument by which one of its accesses is made.
+    pub fn argument_of(&self, access: &Access) -> Option<(&Launch, u64)> {
+        let through = access.through.as_ref()?;
+        Some((self.launches.get(through.launch)?, through.index))
     }
 
     /// The bytes that a copy, a fill or a map moves.

@@ -13,6 +13,7 @@ mod launched;
 pub mod measured;
 mod memory;
 mod objects;
+mod order;
 mod pool;
 mod process;
 pub mod profile;
@@ -33,6 +34,7 @@ pub use kernel::{Argument, Kernel};
 pub use launched::{Launched, Passed};
 pub use memory::{Allocation, Backing, Mem};
 pub use objects::{CommandBuffer, Object, Objects, Queue, State};
+pub use order::{Order, Position};
 pub use process::{Process, RUNNING_CALLBACKS};
 pub use program::{Binaries, Build, Origin, Program};
 
@@ -48,6 +50,9 @@ pub enum Effect {
     Built(Rc<Build>),
     /// An enqueue was entered. It may have failed.
     Submitted(Rc<Command>),
+    /// An accepted command may begin as far as user events go, and has its place in the
+    /// [`Order`]. Unless one held it back, this comes with [`Self::Submitted`].
+    Ready(Rc<Command>),
     /// The program has learnt that the command is over.
     Completed(Rc<Command>),
     /// The last reference to a context is gone, those of its children included.

@@ -171,7 +171,7 @@ impl Update<'_> {
                     self.evict(Key::Context(*context), |_| true);
                     self.evict(Key::Private(*context), |_| true);
                 }
-                Effect::Built(_) | Effect::Completed(_) => {}
+                Effect::Built(_) | Effect::Ready(_) | Effect::Completed(_) => {}
             }
         }
         let number = self.call.number;

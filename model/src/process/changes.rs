@@ -48,13 +48,6 @@ impl Process {
                     args.get(Arg::param_value).list().iter().map(|pointer| pointer.int());
                 objects.kernel_mut(subject)?.indirect = pointers.collect();
             }
-            Action::SetUserEvent if args.int(Arg::execution_status) == 0 => {
-                self.pending.open_user_event(subject);
-            }
-            Action::SetUserEvent => {
-                let aborted = self.pending.fail_user_event(subject);
-                effects.extend(aborted.into_iter().map(Effect::Completed));
-            }
             Action::Append(work) => {
                 let command = Rc::new(Command::new(call, work, self));
                 self.objects.command_buffer_mut(subject)?.commands.push(command);

@@ -2,8 +2,10 @@
 
 mod changes;
 mod creation;
+mod ordering;
 
 use std::collections::VecDeque;
+use std::ops::Range;
 use std::rc::Rc;
 
 use cltape_format::api::{Action, Arg, Function, Work};
@@ -17,7 +19,7 @@ use opencl_sys as cl;
 use rustc_hash::FxHashMap;
 
 use crate::memory::SharedMemory;
-use crate::{Allocation, Command, Device, DeviceId, Effect, Machine, Objects, State};
+use crate::{Allocation, Command, Device, DeviceId, Effect, Machine, Objects, Order, State};
 
 /// An event lives through its callbacks, even if the program has released it. No record says when
 /// a callback returns, so one is taken to run until this many more have begun.
@@ -31,6 +33,7 @@ pub struct Process {
     /// When it last entered or left a call, in its trace's time.
     pub last_active: u64,
     pub objects: Objects,
+    pub order: Order,
     /// The calls that it died or hung in.
     pub unfinished: Vec<Rc<Call>>,
     devices: FxHashMap<DeviceId, Rc<Device>>,
@@ -63,6 +66,11 @@ impl Process {
     /// The SVM or USM allocation that an address points into, and the offset in it.
     pub fn shared_at(&self, address: u64) -> Option<(Rc<Allocation>, u64)> {
         self.shared.find(address)
+    }
+
+    /// The address of the live mapping that holds all of these addresses.
+    pub fn mapping_of(&self, range: &Range<u64>) -> Option<u64> {
+        Some(self.mappings.containing(range)?.layout.extent().start)
     }
 
     /// Why no trace can hold what it takes to make this call again, if that is so.
@@ -127,6 +135,7 @@ impl Process {
                 let events = args.get(Arg::event_wait_list).objects();
                 self.under_way.insert(call.id, self.pending.of_events(events));
             }
+            Action::SetUserEvent if call.succeeded() => self.set_user_event(args, effects),
             _ if call.succeeded() => {
                 self.create(call, machine);
                 self.change(call, thread, machine, effects);
@@ -139,9 +148,7 @@ impl Process {
         let args = call.args();
         let tickets = match call.action() {
             Action::Enqueue(_) | Action::Finish | Action::Wait => self.under_way.remove(&call.id),
-            _ if call.returned().is_some_and(|value| value.reports_complete(args)) => {
-                Some(self.pending.of_events(args.subject()))
-            }
+            _ if ordering::shows_end(call) => Some(self.pending.of_events(args.subject())),
             _ => None,
         };
         match (tickets.as_deref(), call.action()) {
@@ -151,9 +158,9 @@ impl Process {
             (Some(&[ticket]), Action::Enqueue(_)) if !args.is_blocking() => {
                 self.pending.accept(ticket, call.output(Arg::event).object());
             }
-            (Some(tickets), _) if call.succeeded() => {
-                effects.extend(self.pending.complete(tickets).into_iter().map(Effect::Completed));
-            }
+            (Some(tickets), _) if call.succeeded() => self.complete(tickets, effects),
+            // The wait has ended, but does not say for which commands.
+            (Some([_, ..]), _) => self.order.lose_track(),
             _ => {}
         }
     }
@@ -189,8 +196,7 @@ impl Process {
             }
             Fact::Callback(facts::Callback { event: Some(event), status, .. }) => {
                 if *status == Some(cl::CL_COMPLETE) {
-                    let done = self.pending.complete(&self.pending.of_events([*event]));
-                    effects.extend(done.into_iter().map(Effect::Completed));
+                    self.complete(&self.pending.of_events([*event]), effects);
                 }
                 self.called_back.push_back(*event);
                 self.end_callbacks(RUNNING_CALLBACKS, effects);
@@ -206,6 +212,9 @@ impl Process {
         let in_order = self.objects.queue(queue).is_none_or(|queue| queue.in_order);
         let ticket = self.pending.submit(args, queue, in_order, Some(command));
         self.under_way.insert(call.id, Tickets::from_slice(&[ticket]));
+        if call.error().is_none() && !self.pending.is_gated(ticket) {
+            self.make_ready(ticket, effects);
+        }
         let Some(returned) = call.returned().filter(|_| call.succeeded()) else { return };
         if let Some(event) = call.output(Arg::event).object() {
             self.objects.create(event, call, Some(queue), State::Event);

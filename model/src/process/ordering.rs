@@ -1,0 +1,59 @@
+//! A command's way through the order of its process: held back, ready, and over.
+
+use std::rc::Rc;
+
+use cltape_format::api::{Arg, Function};
+use cltape_format::pending::Ticket;
+use cltape_format::{Args, Call};
+use opencl_sys::CL_PROFILING_COMMAND_END;
+
+use super::Process;
+use crate::Effect;
+
+impl Process {
+    /// Places a command that no user event holds back.
+    pub(super) fn make_ready(&mut self, ticket: Ticket, effects: &mut Vec<Effect>) -> Option<()> {
+        let command = self.pending.get(ticket)?;
+        let queue = command.queue?;
+        // An event from a function that cltape does not know may stand for any command.
+        let events = command.call.args().get(Arg::event_wait_list).list();
+        if events.iter().any(|event| event.object().is_none()) {
+            self.order.lose_track();
+        }
+        let after = self.pending.after(ticket).iter();
+        let after = after.filter_map(|&earlier| self.pending.get(earlier)?.position.get());
+        let in_order = self.objects.queue(queue).is_none_or(|queue| queue.in_order);
+        command.position.set(self.order.place(queue, in_order, after)).ok()?;
+        effects.push(Effect::Ready(Rc::clone(command)));
+        Some(())
+    }
+
+    pub(super) fn set_user_event(&mut self, args: Args<'_>, effects: &mut Vec<Effect>) {
+        let Some(event) = args.subject() else { return };
+        if args.int(Arg::execution_status) == 0 {
+            for ticket in self.pending.open_user_event(event) {
+                self.make_ready(ticket, effects);
+            }
+        } else {
+            // What becomes of the other commands is left to the driver.
+            self.order.lose_track();
+            effects.extend(self.pending.fail_user_event(event).into_iter().map(Effect::Completed));
+        }
+    }
+
+    /// The program has learnt that these commands are over, and so all before them.
+    pub(super) fn complete(&mut self, tickets: &[Ticket], effects: &mut Vec<Effect>) {
+        for command in self.pending.complete(tickets) {
+            command.position.get().inspect(|position| self.order.complete(position));
+            effects.push(Effect::Completed(command));
+        }
+    }
+}
+
+/// Whether a query has shown the program that an event's command is over.
+pub(super) fn shows_end(call: &Call) -> bool {
+    match call.function {
+        Function::clGetEventProfilingInfo => call.args().asks_for(CL_PROFILING_COMMAND_END),
+        _ => call.returned().is_some_and(|value| value.reports_complete(call.args())),
+    }
+}
