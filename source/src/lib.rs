@@ -3,7 +3,8 @@
 //! - While a program is recorded, [`serve_includes`] collects the files that its source includes.
 //! - [`Unit::relocate`] makes that source buildable again, anywhere.
 //! - [`Compiler::footprints`] sizes the private memory of its kernels, and finds what their
-//!   pointers point to. [`Inspector`] does so for the builds of a trace.
+//!   pointers point to and which they write through. [`Inspector`] does so for the builds of a
+//!   trace.
 //!
 //! libclang can crash or hang on what it is given, so only the two `serve` functions load it, and
 //! each is meant to be all that a child process does.
@@ -27,7 +28,7 @@ pub use compiler::{Compiler, serve_footprints};
 pub use discovery::serve_includes;
 pub use element::{Element, Field, Scalar};
 pub use error::Error;
-pub use footprint::{KernelFootprint, Location, Unknown, Variable};
+pub use footprint::{KernelFootprint, Location, Unknown, Usage, Variable};
 pub use inspector::Inspector;
 pub use installation::Installation;
 pub use limits::Limits;

@@ -206,3 +206,74 @@ fn pointers_are_followed_through_typedefs_structs_and_vectors() {
     ];
     assert_eq!(kernel.pointees, expected);
 }
+
+#[test]
+fn reads_and_writes_are_followed_through_expressions_and_calls() {
+    const HELPERS: &str = "typedef struct { int n[4]; global int *next; } S;
+        #define X(v) v.x
+        int get(global int *from) { return *from; }
+        void put(int n, global int *to) { to[n] = 1; }
+        global int *same(global int *p) { return p; }
+        void elsewhere(global int *p);";
+    let cases = [
+        ("int", "", ""),
+        ("int", "o[0] = sizeof(p[0]) + (p != 0) + !p;", ""),
+        ("int", "o[p[0]] = -*(p + 1) + (p[2]);", "r"),
+        ("int", "p += 4; p++; p = p + 1; o[0] = get(p) + vload4(0, p).x;", "r"),
+        ("int", "global int *q = o[0] ? &p[1] : p; o[1] = *q;", "r"),
+        ("int4", "o[0] = p[0].x + X(p[1]) + p->y;", "r"),
+        ("S", "S s = p[0]; o[0] = p->n[1]; p->next[0] = 1;", "r"),
+        ("int", "p[0] = 1;", "w"),
+        ("int", "(*p)++;", "w"),
+        ("int", "p[0] += 1;", "rw"),
+        ("int", "((global char *)p)[1] = 1;", "w"),
+        ("int", "global int *q; q = p + 1; *q = 1;", "w"),
+        ("int", "put(p[0], p);", "rw"),
+        ("int", "atomic_inc(p);", "w"),
+        ("int", "vstore4((int4)0, 0, p);", "w"),
+        ("int4", "p[0].wzyx = 1;", "w"),
+        ("int4", "X(p[0]) = 1;", "w"),
+        ("S", "p[1].n[2] = 1;", "w"),
+        ("int", "*same(p) = 1;", "?"),
+        ("int", "elsewhere(p);", "?"),
+        ("int", "S s = {{0}, p}; s.next[0] = 1;", "?"),
+        ("int", "*(global int *)(size_t)p = 1;", "?"),
+        ("int", "global int *private *q = &p; **q = 1;", "?"),
+        ("int", "global int *q = o; for (;;) { *q = 1; q = p; }", "?"),
+        ("int", "p[0] = undeclared;", "?"),
+    ];
+    let source = cases.iter().enumerate().map(|(index, (element, body, _))| {
+        format!("kernel void k{index}(global {element} *p, global int *o) {{ {body} }}\n")
+    });
+    let kernels = kernels(&format!("{HELPERS}\n{}", source.collect::<String>()), "");
+    let found = kernels.iter().zip(cases).map(|(kernel, (element, body, _))| {
+        let usage = kernel.usages[0];
+        let letters = [(usage.reads, 'r'), (usage.writes, 'w'), (usage.is_open, '?')];
+        (element, body, letters.iter().filter(|has| has.0).map(|has| has.1).collect::<String>())
+    });
+    let expected = cases.map(|(element, body, letters)| (element, body, letters.to_owned()));
+    assert_eq!(found.collect::<Vec<_>>(), expected);
+}
+
+#[test]
+fn declarations_promise_not_to_write() {
+    let source = "kernel void k(global const int *a, constant int *b, image2d_t c,
+                                global int *const d, write_only image2d_t e) {}";
+    let usages = &kernels(source, "")[0].usages;
+    let promises: Vec<_> = usages.iter().map(|usage| usage.is_const).collect();
+    assert_eq!(promises, [true, true, true, false, false]);
+    assert!(usages[4].writes);
+}
+
+#[test]
+fn an_argument_steers_only_the_pointers_whose_index_it_reaches() {
+    let source = "kernel void k(global int *a, global int *b, global int *c, global int *d,
+                                global int *e, int n) {
+        size_t i = get_global_id(0), j = i + n, k = i;
+        k += n;
+        if (i < n) a[2 * i + 1] = b[j] = c[k] = *(d + n) = e[a[i]] = n;
+    }";
+    let usages = &kernels(source, "")[0].usages;
+    let steered: Vec<_> = usages[..5].iter().map(|usage| usage.is_steered).collect();
+    assert_eq!(steered, [false, true, true, true, true]);
+}

@@ -37,6 +37,14 @@ pub(crate) enum CursorKind {
     Reference,
     /// `sizeof` and its relatives, whose operand is never evaluated.
     Unevaluated,
+    /// A conversion that is not spelt out, or another expression that libclang has no name for.
+    Implicit,
+    /// A unary or binary one, plain assignment included.
+    Operator,
+    /// `+=` and the like.
+    Update,
+    /// An element, a member, or something in parentheses.
+    Part,
     Other,
 }
 
@@ -106,6 +114,14 @@ impl<'t> Cursor<'t> {
             clang_sys::CXCursor_CallExpr => CursorKind::Call,
             clang_sys::CXCursor_TypeRef | clang_sys::CXCursor_DeclRefExpr => CursorKind::Reference,
             clang_sys::CXCursor_UnaryExpr => CursorKind::Unevaluated,
+            clang_sys::CXCursor_UnexposedExpr => CursorKind::Implicit,
+            clang_sys::CXCursor_UnaryOperator | clang_sys::CXCursor_BinaryOperator => {
+                CursorKind::Operator
+            }
+            clang_sys::CXCursor_CompoundAssignOperator => CursorKind::Update,
+            clang_sys::CXCursor_ArraySubscriptExpr
+            | clang_sys::CXCursor_MemberRefExpr
+            | clang_sys::CXCursor_ParenExpr => CursorKind::Part,
             _ => CursorKind::Other,
         }
     }

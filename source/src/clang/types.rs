@@ -19,10 +19,9 @@ impl Cursor<'_> {
             address_space: cl::CL_KERNEL_ARG_ADDRESS_PRIVATE,
             ..KernelParam::default()
         };
-        if self.is_pointer() {
-            // SAFETY: the types are as live as the cursor, and a pointer's pointee is valid.
+        if let Some(pointee) = self.pointee_type() {
+            // SAFETY: the type is as live as the cursor, and valid.
             let (space, is_const) = unsafe {
-                let pointee = call!(clang_getPointeeType(self.canonical_type()));
                 (call!(clang_getAddressSpace(pointee)), call!(clang_isConstQualifiedType(pointee)))
             };
             // From `clang::LangAS`.
@@ -38,11 +37,24 @@ impl Cursor<'_> {
 
     /// What a declared pointer points to.
     pub fn pointee(self) -> Option<Element> {
-        if !self.is_pointer() {
-            return None;
-        }
+        let pointee = self.pointee_type()?;
         // SAFETY: the type is as live as the cursor.
-        unsafe { element(call!(clang_getPointeeType(self.canonical_type()))) }
+        unsafe { element(pointee) }
+    }
+
+    /// Whether it points to what is `const`, or in the constant address space.
+    pub fn points_to_const(self) -> bool {
+        self.as_kernel_param().only_reads()
+    }
+
+    pub fn points_to_pointer(self) -> bool {
+        self.pointee_type().is_some_and(|pointee| pointee.kind == clang_sys::CXType_Pointer)
+    }
+
+    fn pointee_type(self) -> Option<CXType> {
+        // SAFETY: the type is as live as the cursor.
+        let pointee = unsafe { call!(clang_getPointeeType(self.canonical_type())) };
+        (pointee.kind != clang_sys::CXType_Invalid).then_some(pointee)
     }
 }
 

@@ -5,8 +5,9 @@ use std::collections::{HashMap, HashSet};
 
 use super::function::{Function, Scope};
 use super::parsed::{self, Parsed};
+use super::usage::Usages;
 use super::{KernelFootprint, Unknown, Variable};
-use crate::clang::{Cursor, CursorKind};
+use crate::clang::Cursor;
 
 /// A function's definition, and the index of the unit that holds it.
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
@@ -36,13 +37,17 @@ pub(super) struct CallGraph<'a, 't> {
     exported: HashMap<String, Definition<'t>>,
     started: HashSet<Definition<'t>>,
     done: HashMap<Definition<'t>, Node<'t>>,
+    /// One for each unit.
+    usages: Vec<Usages<'a, 't>>,
 }
 
 impl<'a, 't> CallGraph<'a, 't> {
     pub fn new(units: &'a [Parsed<'t>]) -> Self {
         let exported = definitions(units).filter(|definition| definition.cursor.is_external());
         let exported = exported.map(|definition| (definition.cursor.symbol(), definition));
-        Self { units, exported: exported.collect(), started: HashSet::new(), done: HashMap::new() }
+        let (started, done) = Default::default();
+        let usages = units.iter().map(Usages::new).collect();
+        Self { units, exported: exported.collect(), started, done, usages }
     }
 
     pub fn kernels(mut self) -> Vec<KernelFootprint> {
@@ -63,11 +68,10 @@ impl<'a, 't> CallGraph<'a, 't> {
             }
         }
         unknowns.extend(reached.iter().flat_map(|f| &self.done[f].unknowns).cloned());
-        let parameters = kernel.cursor.children().into_iter();
-        let parameters = parameters.filter(|child| child.kind() == CursorKind::Parameter);
         KernelFootprint {
-            params: parameters.clone().map(Cursor::as_kernel_param).collect(),
-            pointees: parameters
+            params: parsed::parameters(kernel.cursor).map(Cursor::as_kernel_param).collect(),
+            usages: self.usages[kernel.unit].of(kernel.cursor),
+            pointees: parsed::parameters(kernel.cursor)
                 .map(|parameter| parameter.pointee().filter(|_| !parameter.is_invalid()))
                 .collect(),
             name: kernel.cursor.name(),

@@ -8,6 +8,7 @@ mod damage;
 mod function;
 mod parsed;
 mod sandbox;
+mod usage;
 
 use std::fmt;
 use std::ops::Range;
@@ -21,6 +22,7 @@ use crate::{Element, Error, Target, Unit};
 use call_graph::CallGraph;
 use parsed::Parsed;
 use sandbox::Sandbox;
+pub use usage::Usage;
 
 /// The private memory of one kernel.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
@@ -39,6 +41,8 @@ pub struct KernelFootprint {
     pub params: Vec<KernelParam>,
     /// What each parameter points to, where it is a pointer to numbers.
     pub pointees: Vec<Option<Element>>,
+    /// What it does through each parameter.
+    pub usages: Vec<Usage>,
 }
 
 /// A private variable, or a struct that is passed by value.

@@ -64,6 +64,10 @@ pub(super) fn body(function: Cursor) -> Option<Cursor> {
     function.children().into_iter().rfind(|child| child.kind() == CursorKind::Block)
 }
 
+pub(super) fn parameters(function: Cursor) -> impl Iterator<Item = Cursor> {
+    function.children().into_iter().filter(|child| child.kind() == CursorKind::Parameter)
+}
+
 /// libclang exposes the `kernel` qualifier only as a nameless attribute.
 pub(super) fn is_kernel(function: Cursor) -> bool {
     let mut attributes = function.children();
