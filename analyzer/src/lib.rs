@@ -3,6 +3,7 @@
 //! [`analyze`] reads the traces once, merged by time, and shows each event to every rule together
 //! with what the model makes of it. Rules keep only what a finding may need.
 
+mod accesses;
 mod against;
 mod finding;
 mod fit;

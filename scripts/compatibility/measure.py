@@ -27,6 +27,8 @@ PLAIN = ["dlopened", "queue_queries", "random_calls 1", "set_arg 1000"]
 WITHOUT_SCENARIOS = {*CASES, "null_calls", *(name.split()[0] for name in PLAIN)}
 # These hang or die on purpose, or need another run's file.
 LEFT_OUT = ["endings *", "private_memory stack", "private_memory run-binary"]
+# The results of these are left to chance.
+LEFT_OUT += ["* race-*", "unwritten blank-*"]
 TWO_DEVICES = ["first_gpu *", "placement *", "devices two-*"]
 SMALL_DEVICE = ["capacity *", "* --fixed"]
 UNSUPPORTED = 77

@@ -4,12 +4,16 @@ mod address_limit;
 mod allocation_too_large;
 mod breach;
 mod constant_memory;
+mod host_memory_race;
+mod kernel_argument_race;
 mod local_memory;
 pub(crate) mod long_kernel;
 mod misaligned_sub_buffer;
 mod oversubscription;
 pub(crate) mod private_array;
+mod queue_race;
 mod unfinished_call;
+mod uninitialized_read;
 mod work_group_size;
 mod wrong_device;
 
@@ -30,6 +34,10 @@ pub const RULES: &[Rule] = &[
     misaligned_sub_buffer::RULE,
     long_kernel::RULE,
     wrong_device::RULE,
+    queue_race::RULE,
+    host_memory_race::RULE,
+    kernel_argument_race::RULE,
+    uninitialized_read::RULE,
     unfinished_call::RULE,
 ];
 

@@ -4,13 +4,16 @@ mod allocation_too_large;
 mod cases;
 mod command;
 mod gpus;
+mod host_races;
 mod manual;
 mod measured;
 mod oversubscription;
 mod private_array;
 mod profiles;
+mod queue_race;
 mod synthetic;
 mod unfinished_call;
+mod uninitialized_read;
 mod wrong_device;
 
 use serde_json::Value;
@@ -91,4 +94,15 @@ fn figures(finding: &Value) -> [Option<u64>; 2] {
 #[track_caller]
 fn assert_says(json: &Value, text: &str) {
     assert!(json.to_string().contains(text), "expected {text:?} in {json:#}");
+}
+
+/// Runs the scenarios of a program whose names do not announce a fault.
+fn assert_correct_scenarios_are_clean(program: &str) {
+    let bench = Bench::on_pocl();
+    for scenario in bench.scenarios(program) {
+        if !scenario.contains(" race-") && !scenario.contains(" blank-") {
+            println!("{scenario}");
+            Report::on(&bench, &scenario).assert_clean();
+        }
+    }
 }

@@ -1,0 +1,114 @@
+//! What the rules about reads and writes have in common: names for the parties, and what a
+//! kernel's source says of an argument.
+
+use std::rc::Rc;
+
+use cltape_format::api::Function;
+use cltape_model::residency::ProcessId;
+use cltape_model::text::Size;
+use cltape_model::{Access, Allocation, Command, Kernel, Launch};
+use cltape_source::Usage;
+
+use crate::run::Run;
+use crate::{Finding, Site};
+
+/// One access of a command.
+#[derive(Clone)]
+pub(crate) struct Touch {
+    pub command: Rc<Command>,
+    /// Its place among the command's accesses.
+    pub index: usize,
+}
+
+/// What the repeats of an access have in common.
+#[derive(Clone, PartialEq, Eq, Hash)]
+pub(crate) enum Actor {
+    Transfer(Function),
+    Kernel { name: Rc<str>, built_by: u64, argument: u64 },
+}
+
+/// A kernel's parameter, by its source.
+pub(crate) struct Parameter {
+    pub usage: Usage,
+    /// The size of what it points to.
+    pub element: Option<u64>,
+}
+
+impl Touch {
+    pub fn all(command: &Rc<Command>) -> impl Iterator<Item = Self> {
+        (0..command.accesses.len()).map(|index| Self { command: Rc::clone(command), index })
+    }
+
+    pub fn access(&self) -> &Access {
+        &self.command.accesses[self.index]
+    }
+
+    /// The launch and the argument's index, where a kernel makes it.
+    pub fn argument(&self) -> Option<(&Launch, u64)> {
+        self.command.argument_of(self.access())
+    }
+
+    pub fn kernel(&self) -> Option<String> {
+        self.argument().map(|(launch, _)| launch.kernel.name.to_string())
+    }
+
+    pub fn actor(&self) -> Actor {
+        match self.argument() {
+            Some((Launch { kernel, .. }, argument)) => Actor::Kernel {
+                name: Rc::clone(&kernel.name),
+                built_by: kernel.build.as_ref().map_or(0, |build| build.call.number),
+                argument,
+            },
+            None => Actor::Transfer(self.command.call.function),
+        }
+    }
+
+    /// ``kernel `scale` `` or `clEnqueueReadBuffer`.
+    pub fn subject(&self) -> String {
+        match self.kernel() {
+            Some(name) => format!("kernel `{name}`"),
+            None => self.command.call.function.to_string(),
+        }
+    }
+
+    pub fn site(&self, process: ProcessId) -> Site {
+        Site::new(process, &self.command.call)
+    }
+
+    /// The parameter through which a kernel makes it, or why that cannot be read.
+    pub fn parameter(&self, run: &Run, process: ProcessId) -> Result<Parameter, Rc<str>> {
+        const NOT_FOUND: &str = "its source in the trace has no such parameter";
+        let (Launch { kernel, .. }, index) = self.argument().ok_or(NOT_FOUND)?;
+        let device = self.command.device.and_then(|id| run.process(process)?.device(id));
+        let device = device.ok_or("the trace does not describe its device")?;
+        let found = run.sources.footprint(run.trace(process), kernel, device)?;
+        let index = usize::try_from(index).or(Err(NOT_FOUND))?;
+        let element = found.pointees.get(index).and_then(|element| Some(element.as_ref()?.size));
+        Ok(Parameter { usage: *found.usages.get(index).ok_or(NOT_FOUND)?, element })
+    }
+}
+
+/// ``argument 1 (`factor`)``
+pub(crate) fn describe_argument(kernel: &Kernel, index: u64) -> String {
+    match kernel.param(index).filter(|param| !param.name.is_empty()) {
+        Some(param) => format!("argument {index} (`{}`)", param.name),
+        None => format!("argument {index}"),
+    }
+}
+
+/// `a buffer of 4 MiB`
+pub(crate) fn describe_allocation(allocation: &Allocation) -> String {
+    let noun = allocation.backing.noun();
+    let article = if noun.starts_with(['i', 'S']) { "an" } else { "a" };
+    match allocation.size {
+        Some(size) => format!("{article} {noun} of {}", Size(size)),
+        None => format!("{article} {noun}"),
+    }
+}
+
+/// For a finding that rests on the absence of a call.
+pub(crate) fn doubt_if_incomplete(finding: &mut Finding, run: &Run, process: ProcessId) {
+    if !run.is_whole(process) {
+        finding.note("the trace is incomplete, so a call that makes this right may be missing");
+    }
+}

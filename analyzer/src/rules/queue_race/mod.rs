@@ -1,0 +1,253 @@
+//! Two commands touch the same bytes, one writes, and nothing orders them.
+
+mod history;
+mod reach;
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::rc::Rc;
+
+use cltape_model::residency::ProcessId;
+use cltape_model::text::Size;
+use cltape_model::{Effect, Mode};
+use cltape_source::{Element, Usage};
+use rustc_hash::FxHashMap;
+
+use super::{Check, Rule, start};
+use crate::accesses::{Actor, Touch, describe_allocation, describe_argument, doubt_if_incomplete};
+use crate::run::{Run, Step, total};
+use crate::text::list;
+use crate::{Finding, Report, Severity, Site, Standing};
+use history::History;
+use reach::{Habits, Reach, shared_bytes};
+
+pub(super) const RULE: Rule = Rule {
+    name: "queue-race",
+    explanation: include_str!("explanation.md"),
+    start: start::<QueueRace>,
+};
+
+/// How many kinds of unordered pairs are kept.
+const MAX_SUSPECTS: usize = 10_000;
+
+#[derive(Default)]
+struct QueueRace {
+    histories: FxHashMap<ProcessId, History>,
+    suspects: Suspects,
+}
+
+#[derive(Default)]
+struct Suspects {
+    by_kind: FxHashMap<Kind, Suspect>,
+    has_overflowed: bool,
+}
+
+/// Pairs of one kind get one verdict.
+#[derive(PartialEq, Eq, Hash)]
+struct Kind {
+    process: ProcessId,
+    actors: [Actor; 2],
+    may_write: [bool; 2],
+    is_in_host_memory: bool,
+    reach: Reach,
+}
+
+/// The first unordered pair of a kind.
+struct Suspect {
+    process: ProcessId,
+    /// The earlier, and the later.
+    touches: [Touch; 2],
+    reach: Reach,
+    /// How many commands came as the later one, and the call of the last.
+    count: u64,
+    last: u64,
+}
+
+/// What an access does to the bytes that it reaches.
+#[derive(PartialEq)]
+enum Deed {
+    Nothing,
+    Reads,
+    Writes,
+    /// With the reason why that is not known.
+    MayWrite(Rc<str>),
+}
+
+impl Check for QueueRace {
+    fn observe(&mut self, step: &Step) {
+        for effect in step.effects {
+            let Effect::Ready(command) = effect else { continue };
+            let history = self.histories.entry(step.id).or_default();
+            for touch in Touch::all(command) {
+                history.add(touch, &step.process.order, |earlier, later| {
+                    self.suspects.add(step.id, [earlier, later]);
+                });
+            }
+        }
+        if step.ended().is_some() {
+            self.histories.remove(&step.id);
+        }
+    }
+
+    fn conclude(self: Box<Self>, run: &Run, report: &mut Report) {
+        let mut suspects: Vec<_> = self.suspects.by_kind.into_values().collect();
+        suspects.sort_by_key(|Suspect { process, touches: [earlier, later], .. }| {
+            let place = |touch: &Touch| (touch.command.call.number, touch.index);
+            (process.trace, place(later), place(earlier))
+        });
+        let mut folded = BTreeMap::new();
+        let mut doubts = BTreeMap::<Rc<str>, BTreeSet<String>>::new();
+        for suspect in suspects {
+            let [(first, first_habits), (second, second_habits)] =
+                suspect.touches.each_ref().map(|touch| judge(run, suspect.process, touch));
+            let deeds = [first, second];
+            if deeds.contains(&Deed::Nothing) || !suspect.reach.meets([first_habits, second_habits])
+            {
+                continue;
+            }
+            if deeds.contains(&Deed::Writes) {
+                let parties = BTreeSet::from(suspect.touches.each_ref().map(Touch::subject));
+                let index = *folded.entry(parties).or_insert_with(|| {
+                    report.findings.push(Finding { count: 0, ..suspect.finding(run, &deeds) });
+                    report.findings.len() - 1
+                });
+                report.findings[index].count += suspect.count;
+                continue;
+            }
+            for (deed, touch) in deeds.into_iter().zip(&suspect.touches) {
+                if let Deed::MayWrite(reason) = deed {
+                    doubts.entry(reason).or_default().insert(touch.subject());
+                }
+            }
+        }
+        for (reason, kernels) in doubts {
+            let kernels = list(kernels, 4);
+            let doubt = format!("whether {kernels} writes memory that an unordered command uses");
+            report.gap(&RULE, format!("could not tell {doubt}: {reason}"));
+        }
+        if self.suspects.has_overflowed {
+            report.gap(&RULE, "there were too many kinds of unordered commands to judge".into());
+        }
+    }
+}
+
+impl Suspects {
+    fn add(&mut self, process: ProcessId, touches: [&Touch; 2]) {
+        let [earlier, later] = touches;
+        let Some(reach) = Reach::of(earlier, later) else { return };
+        let kind = Kind {
+            process,
+            actors: touches.map(Touch::actor),
+            may_write: touches.map(|touch| touch.access().mode.writes()),
+            is_in_host_memory: later.access().allocation().is_none(),
+            reach,
+        };
+        let last = later.command.call.number;
+        if let Some(suspect) = self.by_kind.get_mut(&kind) {
+            suspect.count += u64::from(suspect.last != last);
+            suspect.last = last;
+        } else if self.by_kind.len() < MAX_SUSPECTS {
+            let touches = touches.map(Touch::clone);
+            self.by_kind.insert(kind, Suspect { process, touches, reach, count: 1, last });
+        } else {
+            self.has_overflowed = true;
+        }
+    }
+}
+
+/// What an access does, and where.
+fn judge(run: &Run, process: ProcessId, touch: &Touch) -> (Deed, Habits) {
+    let access = touch.access();
+    let Some((launch, index)) = touch.argument() else {
+        return (if access.mode.writes() { Deed::Writes } else { Deed::Reads }, Habits::default());
+    };
+    let parameter = touch.parameter(run, process);
+    let pixel = access.through.and_then(|through| Some(through.image?.pixel));
+    let named = || Some(Element::named(&launch.kernel.param(index)?.type_name)?.size);
+    let element = pixel.or_else(named).or_else(|| parameter.as_ref().ok()?.element);
+    let ignores_numbers = parameter.as_ref().is_ok_and(|parameter| !parameter.usage.is_steered);
+    // A kernel has to leave its result somewhere.
+    let outputs = touch.command.accesses.iter().filter(|access| access.mode.writes());
+    let is_output = access.mode == Mode::Write || outputs.count() == 1;
+    let deed = match parameter.map(|parameter| parameter.usage) {
+        Ok(Usage { reads: false, writes: false, is_open: false, .. }) => Deed::Nothing,
+        _ if access.mode == Mode::Read => Deed::Reads,
+        Ok(Usage { writes: true, .. }) => Deed::Writes,
+        Ok(Usage { is_open: false, .. } | Usage { is_const: true, .. }) => Deed::Reads,
+        _ if is_output => Deed::Writes,
+        Ok(_) => Deed::MayWrite("its use of the argument is too indirect to follow".into()),
+        Err(reason) => Deed::MayWrite(reason),
+    };
+    (deed, Habits { element, ignores_numbers })
+}
+
+impl Suspect {
+    fn finding(&self, run: &Run, deeds: &[Deed; 2]) -> Finding {
+        let [earlier, later] = &self.touches;
+        let (writer, other, deed) = match deeds {
+            [Deed::Writes, deed] => (earlier, later, deed),
+            [deed, _] => (later, earlier, deed),
+        };
+        let allocation = later.access().allocation();
+        let message = format!(
+            "{} writes {} that {} {}, and nothing orders them",
+            writer.subject(),
+            allocation.map_or("host memory".into(), |allocation| describe_allocation(allocation)),
+            other.subject(),
+            if *deed == Deed::Writes { "also writes" } else { deed.verb() },
+        );
+        let mut finding = Finding::new(&RULE, Severity::Warning, message);
+        finding.kernel = later.kernel().or(earlier.kernel());
+        for (touch, deed) in self.touches.iter().zip(deeds).rev() {
+            finding.cite(touch.site(self.process), role(touch, deed));
+        }
+        if let Some(allocation) = allocation {
+            let role = format!("creates the {}", allocation.backing.noun());
+            finding.cite(Site::new(self.process, &allocation.call), role);
+        }
+        let [own, theirs] = [later, earlier].map(Touch::access);
+        let shared = total(shared_bytes(own, theirs).map(|run| run.end - run.start));
+        if finding.kernel.is_some() {
+            finding.set_bytes("open to both", shared, Standing::Estimated);
+            finding.note("the trace does not show which bytes of an argument a kernel touches");
+        } else {
+            finding.set_bytes("touched by both, at least", shared, Standing::Measured);
+        }
+        let (why, other_way) = if earlier.command.queue == later.command.queue {
+            ("an out-of-order queue may run its commands in any order", "enqueue a barrier")
+        } else {
+            ("commands of different queues may run in any order", "finish the first queue")
+        };
+        finding.note(format!("{why}, or at once, even if this driver happened not to"));
+        doubt_if_incomplete(&mut finding, run, self.process);
+        let [first, second] = [earlier, later].map(|touch| touch.command.call.number);
+        finding.help = Some(format!(
+            "put the event of call {first} in the wait list of call {second}, or {other_way} \
+             between them"
+        ));
+        finding
+    }
+}
+
+impl Deed {
+    fn verb(&self) -> &'static str {
+        match self {
+            Self::Reads => "reads",
+            Self::Writes => "writes",
+            Self::Nothing | Self::MayWrite(_) => "uses",
+        }
+    }
+}
+
+fn role(touch: &Touch, deed: &Deed) -> String {
+    let (verb, access) = (deed.verb(), touch.access());
+    let queue = touch.command.queue.map(|id| format!(" on queue {id}")).unwrap_or_default();
+    let Some((launch, index)) = touch.argument() else {
+        let (bytes, start) = (Size(access.layout.bytes()), access.layout.extent().start);
+        return match access.allocation() {
+            Some(_) => format!("{verb} {bytes} from offset {start}{queue}"),
+            None => format!("{verb} {bytes} at {start:#x}{queue}"),
+        };
+    };
+    let argument = describe_argument(&launch.kernel, index);
+    format!("launches `{}`{queue}, which {verb} it as {argument}", launch.kernel.name)
+}
