@@ -35,7 +35,7 @@ pub struct CallLine {
     #[serde(skip_serializing_if = "Option::is_none")]
     bytes: Option<u64>,
     #[serde(skip_serializing_if = "Option::is_none")]
-    host: Option<Caller>,
+    host: Option<Box<Caller>>,
 }
 
 impl CallLine {
@@ -63,7 +63,7 @@ impl CallLine {
             devices: device_numbers(owners(args, objects), objects),
             kernel: kernel.map(|kernel| kernel.name.to_string()).or(asked_for.map(Cow::into_owned)),
             bytes: None,
-            host: host.cloned(),
+            host: host.cloned().map(Box::new),
         }
     }
 
