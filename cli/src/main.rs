@@ -6,6 +6,7 @@ mod dump;
 mod emulation;
 mod info;
 mod linux;
+mod new_trace;
 mod output;
 mod probe;
 mod profiles;

@@ -1,5 +1,6 @@
 //! Opening a trace, and saying what is wrong with it, the same way in every command.
 
+use std::os::unix::fs::MetadataExt;
 use std::path::Path;
 use std::sync::Arc;
 
@@ -28,4 +29,9 @@ pub fn report_flaws(trace: &Trace) {
 /// Opens a trace to add to it. With its own run it is joined, and can never be replaced.
 pub fn rejoin(path: &Path) -> Option<Arc<TraceFile>> {
     TraceFile::open(path, Overview::of(path).ok()?.run).ok()
+}
+
+pub fn is_same_file(a: &Path, b: &Path) -> bool {
+    let identity = |path: &Path| path.metadata().map(|file| (file.dev(), file.ino())).ok();
+    identity(a).is_some_and(|a| Some(a) == identity(b))
 }

@@ -60,6 +60,8 @@ pub enum Stop {
     SizeLimit = 2,
     /// Any other reason.
     Fault = 3,
+    /// The trace was made from one that was cut or damaged.
+    Copied = 4,
 }
 
 impl Stop {
@@ -68,6 +70,7 @@ impl Stop {
             0 => None,
             1 => Some(Self::DiskFull),
             2 => Some(Self::SizeLimit),
+            4 => Some(Self::Copied),
             _ => Some(Self::Fault),
         }
     }
@@ -79,6 +82,7 @@ impl fmt::Display for Stop {
             Self::DiskFull => "the disk was full",
             Self::SizeLimit => "the file reached its size limit",
             Self::Fault => "the recorder met an error",
+            Self::Copied => "the trace that this one was made from is cut or damaged",
         })
     }
 }

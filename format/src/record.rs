@@ -2,7 +2,7 @@
 
 use crate::api::Function;
 use crate::value::decode_int;
-use crate::{Encoder, Return, Value, facts, notes};
+use crate::{CallId, Data, Encoder, Return, Value, facts, notes};
 
 pub(crate) const ENTER: u64 = 1;
 pub(crate) const EXIT: u64 = 2;
@@ -64,6 +64,33 @@ maps! {
     26 Seen(facts::Snapshot),
     27 Callback(facts::Callback),
     28 Timing(facts::Timing),
+}
+
+impl Fact {
+    /// The earlier call that it is about.
+    pub fn call_mut(&mut self) -> Option<&mut CallId> {
+        match self {
+            Self::Done(facts::Done { call, .. })
+            | Self::Refill(facts::Refill { call, .. })
+            | Self::Callback(facts::Callback { call, .. })
+            | Self::Timing(facts::Timing { call, .. }) => Some(call),
+            _ => None,
+        }
+    }
+
+    /// All the data that it refers to.
+    pub fn data(&self) -> Vec<&Data> {
+        match self {
+            Self::Headers(facts) => {
+                facts.includes.files.iter().map(|file| &file.contents).collect()
+            }
+            Self::Done(done) => done.data.iter().collect(),
+            Self::Refill(facts::Refill { data, .. })
+            | Self::Stored(facts::Snapshot { data, .. })
+            | Self::Seen(facts::Snapshot { data, .. }) => vec![data],
+            _ => Vec::new(),
+        }
+    }
 }
 
 maps! {

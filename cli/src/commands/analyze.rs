@@ -1,7 +1,6 @@
 //! `cltape analyze`: the rules, applied to traces.
 
 use std::io::{self, IsTerminal};
-use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 use std::{env, fs};
@@ -89,7 +88,7 @@ pub fn analyze(paths: &[PathBuf], options: &Options, against: &Against) -> anyho
     let traces = paths.iter().map(|path| traces::open(path)).collect::<Result<Vec<_>, _>>()?;
     if let Some(file) = &options.report {
         ensure!(
-            !paths.iter().any(|path| is_same_file(path, file)),
+            !paths.iter().any(|path| traces::is_same_file(path, file)),
             "the report would overwrite the trace {}; give --report another name",
             file.display()
         );
@@ -144,9 +143,4 @@ fn style_for_stdout() -> Style {
     let is_declined = env::var_os("NO_COLOR").is_some_and(|value| !value.is_empty())
         || env::var_os("TERM").is_some_and(|terminal| terminal == "dumb");
     if io::stdout().is_terminal() && !is_declined { Style::Coloured } else { Style::Plain }
-}
-
-fn is_same_file(a: &Path, b: &Path) -> bool {
-    let identity = |path: &Path| path.metadata().map(|file| (file.dev(), file.ino())).ok();
-    identity(a).is_some_and(|a| Some(a) == identity(b))
 }

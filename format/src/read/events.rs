@@ -21,6 +21,8 @@ pub struct Event {
     pub process: u32,
     /// The system's id of the thread.
     pub thread: u64,
+    /// The lane that holds it.
+    pub lane: u32,
     pub kind: EventKind,
 }
 
@@ -131,6 +133,7 @@ impl Iterator for Events<'_> {
                 time,
                 process: lane.process,
                 thread: lane.thread,
+                lane: lane.reader.lane,
                 kind,
             };
             if let Some(next) = lane.reader.peek() {

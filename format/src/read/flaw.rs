@@ -22,6 +22,7 @@ impl fmt::Display for Flaw {
                 "the trace is cut short (truncated at {len} of {expected} bytes) and was read up \
                  to the cut"
             ),
+            Self::Stopped(reason @ Stop::Copied) => write!(f, "the trace is partial: {reason}"),
             Self::Stopped(reason) => {
                 write!(f, "the trace is partial: recording stopped early because {reason}")
             }

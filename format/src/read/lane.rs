@@ -20,7 +20,7 @@ pub(super) enum Item {
 #[derive(Debug)]
 pub(super) struct LaneReader<'t> {
     trace: &'t Trace,
-    lane: u32,
+    pub lane: u32,
     chunks: std::slice::Iter<'t, Chunk>,
     current: Option<&'t Chunk>,
     next_sequence: u64,

@@ -130,6 +130,11 @@ impl Trace {
         self.header.wall_clock
     }
 
+    /// Of its processes, and of its lanes of records.
+    pub(crate) fn highest_numbers(&self) -> (u32, u32) {
+        self.lanes.keys().fold((0, 0), |most, key| (most.0.max(key.0), most.1.max(key.1)))
+    }
+
     /// All that happened, in order.
     pub fn events(&self) -> Events<'_> {
         Events::new(self, None)

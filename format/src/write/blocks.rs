@@ -42,6 +42,17 @@ impl Blocks {
         });
         result.map(|()| data)
     }
+
+    /// Stores the block with this hash, which is loaded only if it is not there yet.
+    pub(super) fn add_once(
+        &self,
+        hash: u128,
+        load: impl FnOnce() -> Option<Vec<u8>>,
+    ) -> io::Result<()> {
+        let mut stored = self.0.lock().unwrap_or_else(PoisonError::into_inner);
+        let block = if stored.hashes.contains(&hash) { None } else { load() };
+        block.map_or(Ok(()), |block| stored.add(hash, &block))
+    }
 }
 
 impl Stored {

@@ -25,6 +25,16 @@ pub(super) struct Chunks {
 impl Chunks {
     pub fn new(file: Arc<TraceFile>, kind: u32, process: u32, usual_limit: u64) -> Self {
         let lane = file.add_lane();
+        Self::numbered(file, kind, process, lane, usual_limit)
+    }
+
+    pub fn numbered(
+        file: Arc<TraceFile>,
+        kind: u32,
+        process: u32,
+        lane: u32,
+        usual_limit: u64,
+    ) -> Self {
         let next = ChunkHeader { offset: 0, size: 0, kind, process, lane, sequence: 0, time: 0 };
         let checksum = crc32fast::Hasher::new();
         Self { file, next, usual_limit, claimed: 0, open: None, used: 0, checksum }

@@ -10,6 +10,7 @@ use std::sync::{Arc, Mutex, PoisonError};
 use memmap2::{MmapOptions, MmapRaw};
 
 use crate::container::{Header, HeaderError, PAGE, counter};
+use crate::read::Trace;
 use crate::{RunId, Stop, sys};
 
 #[derive(Debug, thiserror::Error)]
@@ -43,8 +44,7 @@ impl TraceFile {
     /// otherwise. An older trace is replaced; a file of any other kind never is.
     pub fn open(path: &Path, run: RunId) -> Result<Arc<Self>, OpenError> {
         let file = sys::open_private(path, true)?;
-        let metadata = file.metadata()?;
-        if !metadata.is_file() {
+        if !file.metadata()?.is_file() {
             return Err(OpenError::NotAFile);
         }
         let alone = match file.try_lock() {
@@ -68,9 +68,26 @@ impl TraceFile {
             return Err(OpenError::OtherMachine);
         }
         file.lock_shared().ok();
+        Ok(Self::map(path, file, &header)?)
+    }
+
+    /// Starts a trace of another run, with the same time zero, processes and lanes as `source`.
+    pub(super) fn create_like(path: &Path, source: &Trace) -> io::Result<Arc<Self>> {
+        let (run, wall_clock) = (RunId::random(), source.started());
+        let header = Header { run, wall_clock, monotonic_clock: 0, boot: 0 };
+        let file = sys::open_private(path, true)?;
+        write_header(&file, &header)?;
+        let file = Self::map(path, file, &header)?;
+        let (processes, lanes) = source.highest_numbers();
+        file.counter(counter::PROCESSES).store(processes.into(), Ordering::Relaxed);
+        file.counter(counter::LANES).store(lanes.into(), Ordering::Relaxed);
+        Ok(file)
+    }
+
+    fn map(path: &Path, file: File, header: &Header) -> io::Result<Arc<Self>> {
         Ok(Arc::new(Self {
             path: path.to_owned(),
-            identity: sys::file_identity(&metadata),
+            identity: sys::file_identity(&file.metadata()?),
             page: MmapOptions::new().len(PAGE as usize).map_raw(&file)?,
             file: Mutex::new(ManuallyDrop::new(file)),
             epoch: header.monotonic_clock,
@@ -98,7 +115,7 @@ impl TraceFile {
     }
 
     pub(super) fn add_lane(&self) -> u32 {
-        self.counter(counter::LANES).fetch_add(1, Ordering::Relaxed) as u32 + 1
+        (self.counter(counter::LANES).fetch_add(1, Ordering::Relaxed) as u32).wrapping_add(1)
     }
 
     /// Marks the trace as partial. Returns whether this is the first time.
@@ -173,10 +190,13 @@ fn read_header(file: &File) -> io::Result<Result<Header, HeaderError>> {
 fn start(file: &File, run: RunId) -> io::Result<Header> {
     let (wall_clock, monotonic_clock) = (sys::wall_clock(), sys::monotonic_clock());
     let header = Header { run, wall_clock, monotonic_clock, boot: sys::boot() };
+    write_header(file, &header).map(|()| header)
+}
+
+fn write_header(file: &File, header: &Header) -> io::Result<()> {
     sys::check_size_limit(PAGE)?;
     // Some file systems have no modes, which is no reason to give up.
     sys::make_private(file).ok();
     file.set_len(0)?;
-    sys::write_at(file, &header.encode(), 0)?;
-    Ok(header)
+    sys::write_at(file, &header.encode(), 0)
 }

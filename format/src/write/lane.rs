@@ -24,18 +24,31 @@ pub struct Lane {
 
 impl Lane {
     pub fn new(file: Arc<TraceFile>, process: u32) -> Self {
-        let chunks = Chunks::new(file, RECORDS, process, CHUNK_LIMIT);
+        let number = file.add_lane();
+        Self::numbered(file, process, number)
+    }
+
+    pub(super) fn numbered(file: Arc<TraceFile>, process: u32, number: u32) -> Self {
+        let chunks = Chunks::numbered(file, RECORDS, process, number, CHUNK_LIMIT);
         Self { chunks, clock: Clock::default(), time: 0, encoder: Encoder::default() }
     }
 
     /// Says whose the records from here on are. A lane can outlive its thread and serve another.
     pub fn thread(&mut self, thread: u64) -> io::Result<()> {
-        self.append(record::THREAD, self.chunks.file.now(), |body| body.int(thread))
+        self.thread_at(thread, self.chunks.file.now())
+    }
+
+    pub(super) fn thread_at(&mut self, thread: u64, time: u64) -> io::Result<()> {
+        self.append(record::THREAD, time, |body| body.int(thread))
     }
 
     pub fn enter(&mut self, args: Args<'_>) -> io::Result<CallId> {
+        self.enter_at(args, self.chunks.file.now())
+    }
+
+    pub(super) fn enter_at(&mut self, args: Args<'_>, time: u64) -> io::Result<CallId> {
         let arguments = |body: &mut Encoder| args.values.iter().for_each(|value| body.value(value));
-        self.enter_at(self.chunks.file.now(), args.function, arguments)?;
+        self.begin(time, args.function, arguments)?;
         Ok(CallId(self.chunks.lane(), self.time))
     }
 
@@ -46,7 +59,11 @@ impl Lane {
 
     /// Ends the latest call that is still open.
     pub fn exit(&mut self, returned: &Return) -> io::Result<()> {
-        self.append(record::EXIT, self.chunks.file.now(), |body| body.returned(returned))
+        self.exit_at(returned, self.chunks.file.now())
+    }
+
+    pub(super) fn exit_at(&mut self, returned: &Return, time: u64) -> io::Result<()> {
+        self.append(record::EXIT, time, |body| body.returned(returned))
     }
 
     /// For a call so short that building its values and reading the clock would be most of its
@@ -58,7 +75,7 @@ impl Lane {
         arguments: impl FnOnce(&mut Encoder),
     ) -> io::Result<()> {
         let time = self.clock.roughly(&self.chunks.file);
-        self.enter_at(time, function, arguments)
+        self.begin(time, function, arguments)
     }
 
     /// Ends such a call, which gives back only a status.
@@ -69,7 +86,7 @@ impl Lane {
     }
 
     #[inline(always)]
-    fn enter_at(
+    fn begin(
         &mut self,
         time: u64,
         function: Function,

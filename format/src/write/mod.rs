@@ -8,8 +8,10 @@ mod clock;
 mod file;
 mod lane;
 mod notes;
+mod rewriter;
 
 pub use blocks::Blocks;
 pub use file::{OpenError, TraceFile};
 pub use lane::Lane;
 pub use notes::Notes;
+pub use rewriter::Rewriter;

@@ -30,6 +30,11 @@ impl Notes {
         self.chunks.file.now()
     }
 
+    /// The time of the last note.
+    pub(super) fn latest(&self) -> u64 {
+        self.time
+    }
+
     pub fn write(&mut self, note: &Note) -> io::Result<()> {
         self.write_at(note, self.now())
     }
