@@ -194,10 +194,9 @@ fn message(lines: impl IntoIterator<Item = String>) -> Value {
 
 fn describe_rule(rule: &Rule) -> Value {
     let opening = rule.explanation.split("\n\n").next().unwrap_or_default().replace('\n', " ");
-    let sentence = opening.split_inclusive(". ").next().unwrap_or_default().trim_end();
     json!({
         "id": rule.name,
-        "shortDescription": {"text": sentence},
+        "shortDescription": {"text": rule.summary()},
         "fullDescription": {"text": opening},
         "help": {"text": rule.explanation, "markdown": rule.explanation},
         "properties": {"tags": ["opencl"]},

@@ -55,6 +55,8 @@ pub(crate) struct Bar {
     pub basis: Option<Basis>,
     /// How many commands or calls it stands for.
     pub count: u64,
+    /// Their lengths together.
+    pub busy: u64,
     /// The first of them.
     pub call: u64,
     pub name: String,
@@ -145,12 +147,24 @@ impl Timeline {
 impl Bar {
     fn new([start, end]: [u64; 2], activity: Activity, call: u64, name: &str) -> Self {
         let (end, name) = (end.max(start), name.chars().take(NAME_LENGTH).collect());
-        Self { start, end, activity, basis: None, count: 1, call, name, is_mixed: false, bytes: 0 }
+        Self {
+            start,
+            end,
+            activity,
+            basis: None,
+            count: 1,
+            busy: end - start,
+            call,
+            name,
+            is_mixed: false,
+            bytes: 0,
+        }
     }
 
     fn absorb(&mut self, later: &Self) {
         self.end = self.end.max(later.end);
         self.count += later.count;
+        self.busy = self.busy.saturating_add(later.busy);
         self.is_mixed |= later.is_mixed || later.name != self.name;
         self.bytes = self.bytes.saturating_add(later.bytes);
     }

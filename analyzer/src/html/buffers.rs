@@ -49,6 +49,9 @@ fn row(page: Page, buffer: &Buffer) -> Markup {
             td {
                 (buffer.backing.noun())
                 @if let Some(object) = buffer.object { " " code { (object) } }
+                @if let Fate::Refused = buffer.fate {
+                    ", " span .over title=[created.error.map(names::status)] { "not granted" }
+                }
             }
             td { (page.process(created.process_id()).trim_start_matches("process ")) }
             (number_cell(buffer.size, Size))
@@ -65,11 +68,7 @@ fn row(page: Page, buffer: &Buffer) -> Markup {
                     (number_cell(Some(time.saturating_sub(page.history.time_of(created))), Lapse))
                 }
                 Fate::Kept => { td .number data-value=(u64::MAX) { "to the end" } }
-                Fate::Refused => {
-                    td .number .over data-value="-1" title=[created.error.map(names::status)] {
-                        "not granted"
-                    }
-                }
+                Fate::Refused => { (number_cell(None, Lapse)) }
             }
         }
     }

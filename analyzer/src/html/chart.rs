@@ -8,6 +8,7 @@ use cltape_model::residency::PoolId;
 use maud::{Markup, html};
 
 use super::Page;
+use super::words::prose;
 use crate::Site;
 use crate::text::place;
 
@@ -74,8 +75,20 @@ impl Mark<'_> {
 
     /// Its entry in a legend.
     pub fn key(&self, page: Page) -> Markup {
-        html! { li { i .swatch .mark .failure[self.is_failure] {} (self.describe(page)) } }
+        html! { li { i .swatch .mark .failure[self.is_failure] {} (prose(&self.describe(page))) } }
     }
+}
+
+/// Draws marks, and labels each that is far enough from those labelled before it.
+pub fn draw_labelled(page: Page, marks: &[&Mark]) -> Markup {
+    let mut labelled: Vec<u64> = Vec::new();
+    let drawn = marks.iter().map(|mark| {
+        let time = page.history.time_of(mark.site);
+        let has_room = labelled.iter().all(|other| other.abs_diff(time) > page.duration() / 3);
+        labelled.extend(has_room.then_some(time));
+        mark.draw(page, has_room)
+    });
+    html! { @for mark in drawn { (mark) } }
 }
 
 /// A time, in the units of a plot's box.

@@ -1,5 +1,7 @@
 //! The findings, and what was not checked.
 
+use std::collections::HashMap;
+
 use cltape_model::text::{Grouped, Size};
 use maud::{Markup, PreEscaped, html};
 use pulldown_cmark::{Event, Options, Parser, Tag, TagEnd};
@@ -10,13 +12,20 @@ use crate::{Finding, Fit, Quote, Rule};
 
 pub(super) fn section(page: Page) -> Markup {
     let report = page.report;
+    let numbered = || report.findings.iter().enumerate().map(|(index, found)| (index + 1, found));
+    let firsts = numbered().rev().map(|(number, finding)| (finding.rule, number)).collect();
     html! {
         @if report.findings.is_empty() {
-            p .lead { "None of these rules found anything: " (report.rules.join(", ")) "." }
+            p .lead .rules {
+                "Nothing was found by "
+                @for (index, rule) in report.rules.iter().enumerate() {
+                    @if index > 0 { ", " }
+                    code { (rule) }
+                }
+                "."
+            }
         }
-        @for (index, finding) in report.findings.iter().enumerate() {
-            (article(page, index + 1, finding))
-        }
+        @for (number, finding) in numbered() { (article(page, number, finding, &firsts)) }
         @if !report.not_checked.is_empty() {
             aside .gaps {
                 h3 { "Not checked" }
@@ -31,7 +40,8 @@ pub(super) fn section(page: Page) -> Markup {
             }
         }
         @if !report.profiles.is_empty() {
-            (table("Other cards", &["Profile", "Device", "#Memory", "Verdict"], &fits(&report.profiles)))
+            @let headings = ["Profile", "Device", "#Memory", "Verdict"];
+            (table("Other cards", &headings, &fits(&report.profiles)))
         }
     }
 }
@@ -57,17 +67,17 @@ fn fits(fits: &[Fit]) -> Markup {
     }
 }
 
-fn article(page: Page, number: usize, finding: &Finding) -> Markup {
-    let findings = &page.report.findings;
-    let cause = finding.cause.and_then(|rule| findings.iter().position(|f| f.rule == rule));
+/// `firsts` has the number of each rule's first finding.
+fn article(page: Page, number: usize, finding: &Finding, firsts: &HashMap<&str, usize>) -> Markup {
+    let cause = finding.cause.and_then(|rule| firsts.get_key_value(rule));
     html! {
         article .finding .(finding.severity.to_string()) id={ "finding-" (number) } {
             p .kind {
                 b { (finding.severity.to_string()) }
                 code { (finding.rule) }
                 @if finding.count > 1 { span { (Grouped(finding.count)) " times" } }
-                @if let Some(index) = cause {
-                    a href={ "#finding-" (index + 1) } { "follows from " (findings[index].rule) }
+                @if let Some((rule, first)) = cause {
+                    a href={ "#finding-" (first) } { "follows from " (rule) }
                 }
             }
             h3 { (prose(&capitalized(&finding.message))) }
@@ -94,7 +104,7 @@ fn article(page: Page, number: usize, finding: &Finding) -> Markup {
                 @if let Some(help) = &finding.help { dt .help { "help" } dd .help { (prose(help)) } }
             }
             // Once for each rule, since a run may break one many times.
-            @if findings.iter().position(|other| other.rule == finding.rule) == Some(number - 1)
+            @if firsts.get(finding.rule) == Some(&number)
                 && let Ok(rule) = Rule::named(finding.rule)
             {
                 details {

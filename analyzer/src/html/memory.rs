@@ -117,7 +117,7 @@ impl Chart<'_> {
                     text x="6" y="-5" { "device memory, " (Size(limit)) }
                 }
             }
-            @for (index, mark) in marks.iter().enumerate() { (mark.draw(page, index == 0)) }
+            (chart::draw_labelled(page, &marks))
         };
         let figures: Vec<_> = bands.iter().chain(&lines).map(|s| (&s.name, &s.points)).collect();
         html! {

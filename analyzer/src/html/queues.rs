@@ -8,6 +8,7 @@ use super::chart::{self, Mark, rounded};
 use super::words::{Lapse, capitalized};
 use crate::Basis;
 use crate::history::timeline::{Activity, Actor, Bar, Track};
+use crate::run::total;
 
 /// Bars that overlap are stacked so high, and beyond that drawn over each other.
 const ROWS: usize = 4;
@@ -47,7 +48,8 @@ pub(super) fn section(page: Page) -> Markup {
             @if let Some(slot) = timeline.resolution() {
                 p .folded {
                     "Folded: all of one kind that start within the same " (Lapse(slot))
-                    " share a bar. " code { "cltape dump --format perfetto" } " has each one."
+                    " share a bar, which is pale where it is mostly gaps. "
+                    code { "cltape dump --format perfetto" } " has each one."
                 }
             }
         }
@@ -61,6 +63,7 @@ fn draw(page: Page, track: Track, bars: &[Bar], marks: &[Mark]) -> Markup {
         @for (bar, row) in bars.iter().zip(rows) {
             @let [left, right] = [bar.start, bar.end].map(|time| chart::x(page, time));
             rect .(class(bar.activity)) .pending[bar.basis == Some(Basis::Pending)]
+                .sparse[is_sparse(bar)]
                 x=(left) width=(rounded(right - left, 4).max(0.0001))
                 y=(row * ROW_PIXELS + 2) height=(ROW_PIXELS - 4)
             {
@@ -76,7 +79,10 @@ fn draw(page: Page, track: Track, bars: &[Bar], marks: &[Mark]) -> Markup {
             let queue = queue.map_or("an unknown queue".to_owned(), |id| format!("queue {id}"));
             let device = pool.map(|pool| format!(" on {}", page.device(pool))).unwrap_or_default();
             let commands = Count(bars.iter().map(|bar| bar.count).sum(), "command");
-            (page.process(id), format!("{queue}{device}, {commands}"))
+            let timed = bars.iter().all(|bar| bar.basis == Some(Basis::Device));
+            let busy = Lapse(total(bars.iter().map(|bar| bar.busy)));
+            let busy = if timed { format!(", {busy} of work") } else { String::new() };
+            (page.process(id), format!("{queue}{device}, {commands}{busy}"))
         }
         Track::Others => ("all other queues and processes".to_owned(), String::new()),
     };
@@ -101,6 +107,10 @@ fn rows(bars: &[Bar]) -> Vec<usize> {
     rows.collect()
 }
 
+fn is_sparse(bar: &Bar) -> bool {
+    bar.busy < (bar.end - bar.start) / 2
+}
+
 /// The script takes the first line for the bar's label.
 fn describe(bar: &Bar) -> String {
     let what = match (bar.count, bar.is_mixed) {
@@ -112,13 +122,15 @@ fn describe(bar: &Bar) -> String {
     };
     let bytes = if bar.bytes > 0 { format!(", {}", Size(bar.bytes)) } else { String::new() };
     let basis = match bar.basis {
-        _ if bar.count > 1 => " from first to last",
+        Some(Basis::Learnt | Basis::Pending) if bar.count > 1 => {
+            return format!("{what}{bytes}, within {}", Lapse(bar.end - bar.start));
+        }
         Some(Basis::Device) => " on the device",
         Some(Basis::Learnt) => " until known to be done",
         Some(Basis::Pending) => " until the process ended",
         None => "",
     };
-    format!("{what}{bytes}, {}{basis}", Lapse(bar.end - bar.start))
+    format!("{what}{bytes}, {}{basis}", Lapse(bar.busy))
 }
 
 fn class(activity: Activity) -> &'static str {

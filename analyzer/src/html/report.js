@@ -287,9 +287,12 @@ function addCharts() {
   for (const link of all("a.call")) {
     link.onclick = (event) => {
       event.preventDefault();
-      plots[0].node.closest("section").scrollIntoView();
-      plots[0].node.focus({ preventScroll: true });
-      plots[0].point(Number(link.dataset.time));
+      const { time } = link.dataset;
+      const isMarked = (plot) => all(".mark", plot.node).some((mark) => mark.dataset.time === time);
+      const plot = plots.find(isMarked) ?? plots[0];
+      plot.node.scrollIntoView({ block: "center" });
+      plot.node.focus();
+      plot.point(Number(time));
     };
   }
 }

@@ -21,7 +21,11 @@ impl fmt::Display for Lapse {
     }
 }
 
+/// A name such as `clFinish` keeps its spelling.
 pub fn capitalized(text: &str) -> String {
+    if text.split(' ').next().is_some_and(|word| !word.chars().all(char::is_lowercase)) {
+        return text.to_owned();
+    }
     let mut characters = text.chars();
     characters.next().into_iter().flat_map(char::to_uppercase).chain(characters).collect()
 }

@@ -6,7 +6,7 @@ use serde_json::json;
 
 use crate::support::Bench;
 
-const READERS: [&str; 3] = ["info", "dump", "dump --format jsonl"];
+const READERS: [&str; 4] = ["info", "dump", "dump --format jsonl", "dump --format perfetto"];
 
 /// The bytes of the file's header that a reader needs, and where the first chunk begins.
 const HEADER: usize = 104;
@@ -76,6 +76,12 @@ fn a_flipped_byte_is_reported_unless_nothing_used_it() {
         if whole[at] != 0 || dump.stdout != listing {
             dump.remarks("damaged at byte");
             assert_ne!(bench.info("damaged")["flaws"], json!([]), "byte {at}");
+            bench.run("cltape dump damaged --format perfetto").expect(0).json();
+            let [text, page] = ["text", "html"].map(|format| {
+                let ran = bench.run(&format!("cltape analyze damaged --format {format}"));
+                (ran.status, ran.stdout.contains("is incomplete"))
+            });
+            assert_eq!(text, page, "byte {at}");
             reported += 1;
         }
     }

@@ -122,7 +122,7 @@ fn text_from_a_trace_cannot_steer_the_terminal() {
 fn dump_is_quiet_when_its_reader_leaves() {
     let bench = Bench::on_pocl();
     bench.run("cltape record -o t -- endings kill 20000").expect(137);
-    for format in ["text", "jsonl"] {
+    for format in ["text", "jsonl", "perfetto"] {
         let script = format!("set -o pipefail; cltape dump t --format {format} | head -n 1");
         assert_eq!(bench.command("bash -c").arg(script).run().expect(0).stderr, "");
     }

@@ -10,6 +10,7 @@ mod corpus;
 mod damage;
 mod diff;
 mod doctor;
+mod dump;
 mod emulate;
 mod endings;
 mod listing;
