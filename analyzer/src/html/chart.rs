@@ -1,7 +1,7 @@
 //! What the charts share: the time axis, and the calls that are marked on it.
 //!
 //! A plot has two layers. Shapes are drawn in a box of [`WIDTH`] units that stretches with the
-//! window, and that the script narrows to zoom. Text is placed by percentages, so as not to stretch.
+//! window, and that the script narrows to zoom. Text is placed by percentages, to keep its shape.
 
 use cltape_format::api::names;
 use cltape_model::residency::PoolId;

@@ -101,7 +101,10 @@ fn article(page: Page, number: usize, finding: &Finding, firsts: &HashMap<&str, 
                     }
                 }
                 @for note in &finding.notes { dt { "note" } dd { (prose(note)) } }
-                @if let Some(help) = &finding.help { dt .help { "help" } dd .help { (prose(help)) } }
+                @if let Some(help) = &finding.help {
+                    dt .help { "help" }
+                    dd { (prose(help)) }
+                }
             }
             // Once for each rule, since a run may break one many times.
             @if firsts.get(finding.rule) == Some(&number)

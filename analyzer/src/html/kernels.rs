@@ -38,7 +38,9 @@ pub(super) fn section(page: Page) -> Markup {
             (table("Kernels", &HEADINGS, &rows))
         }
         @if kernels.other_launches > 0 {
-            p .folded { "Left out: " (Count(kernels.other_launches, "launch")) " of other kernels." }
+            p .folded {
+                "Left out: " (Count(kernels.other_launches, "launch")) " of other kernels."
+            }
         }
         @for (index, built) in kernels.programs.iter().enumerate() { (program(page, index, built)) }
         @if kernels.other_builds > 0 {

@@ -43,7 +43,7 @@ fn describe_device(name: &str, device: &Device) -> Markup {
                         @match value {
                             Property::Number(number) => { (number) }
                             Property::Text(text) => { (text) }
-                            Property::Numbers(numbers) => { @for number in numbers { (number) " " } }
+                            Property::Numbers(list) => { @for number in list { (number) " " } }
                         }
                     }
                 }
@@ -71,7 +71,8 @@ fn describe_process(page: Page, id: ProcessId, process: &Participant) -> Markup 
     html! {
         details .fold open[page.history.processes.len() == 1] {
             summary {
-                b { (capitalized(&page.process(id))) } " " (page.program(id).unwrap_or_default()) " "
+                b { (capitalized(&page.process(id))) } " "
+                (page.program(id).unwrap_or_default()) " "
                 span { (Count(process.calls, "call")) ", " }
                 span .over[end.signal.is_some() || end.timed_out] { (end) }
             }

@@ -104,11 +104,11 @@ impl<'a> Page<'a> {
         let started = UNIX_EPOCH + Duration::from_nanos(history.started());
         let started = humantime::format_rfc3339_seconds(started).to_string();
         let verdict = report.worst().map(|severity| severity.to_string());
-        let is_whole = report.not_checked.is_empty();
+        let otherwise = if report.not_checked.is_empty() { "clean" } else { "note" };
         html! {
             header {
                 h1 { (self.title()) }
-                p .verdict .(verdict.as_deref().unwrap_or(if is_whole { "clean" } else { "note" })) {
+                p .verdict .(verdict.as_deref().unwrap_or(otherwise)) {
                     (words::capitalized(&summary(report)))
                 }
                 ul .meta {

@@ -12,6 +12,7 @@ use cltape_format::api::names;
 use cltape_format::read::{Event, EventKind, Trace};
 use cltape_format::record::Fact;
 use cltape_format::{Call, ObjectId, Outcome};
+use cltape_model::callers::Callers;
 use cltape_model::measured::{Measured, Series};
 use cltape_model::residency::{Change, PoolId, ProcessId, Residency};
 use cltape_model::text::Printable;
@@ -33,12 +34,15 @@ pub fn write(trace: &Trace, filter: &mut Filter, out: impl Write) -> io::Result<
     let mut writer = Writer::begin(out)?;
     let (mut model, mut residency, mut spans): (Model, Residency, Spans) = Default::default();
     let (mut effects, mut changes, mut ready) = (Vec::new(), Vec::new(), Vec::new());
-    let no_objects = Objects::default();
+    let (no_objects, callers) = (Objects::default(), Callers::of(trace, |_, _| true));
     for event in trace.events() {
         let objects = model.process(event.process).map_or(&no_objects, |process| &process.objects);
         let passes = filter.passes(&event, objects);
         let call = match &event.kind {
-            EventKind::Enter(call) if passes => Some((call, CallLine::new(call, objects, None))),
+            EventKind::Enter(call) if passes => {
+                let host = callers.get(event.process, call.stack);
+                Some((call, CallLine::new(call, objects, host)))
+            }
             _ => None,
         };
         model.apply(&event, &mut effects);
