@@ -5,6 +5,7 @@ use std::ops::Range;
 
 use cltape_format::Call;
 use cltape_format::api::names;
+use cltape_model::Stamp;
 use cltape_model::callers::Caller;
 use cltape_model::residency::ProcessId;
 use serde::{Serialize, Serializer};
@@ -151,12 +152,17 @@ impl Finding {
 
 impl Site {
     pub(crate) fn new(process: ProcessId, call: &Call) -> Self {
+        Self { error: call.error(), ..Self::stamped(process, Stamp::of(call)) }
+    }
+
+    /// A call that succeeded, of which the model has kept no more than a stamp.
+    pub(crate) fn stamped(process: ProcessId, call: Stamp) -> Self {
         Self {
             trace: process.trace,
             process: process.number,
             call: call.number,
             function: call.function.name(),
-            error: call.error(),
+            error: None,
             role: String::new(),
             host: None,
             stack: call.stack,

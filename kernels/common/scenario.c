@@ -24,3 +24,8 @@ const struct scenario *choose_scenario(int argc, char **argv, const struct scena
             return &scenarios[i];
     fail("no scenario is named %s; see --list", argv[1]);
 }
+
+bool is_fixed(void)
+{
+    return scenario_argument && strcmp(scenario_argument, "fixed") == 0;
+}

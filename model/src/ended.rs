@@ -51,6 +51,12 @@ impl Graveyard {
         young.insert(id, ended);
     }
 
+    pub fn remove(&mut self, id: ObjectId) {
+        for Generations { young, old } in &mut self.0 {
+            young.remove(&id).or_else(|| old.remove(&id));
+        }
+    }
+
     pub fn get(&self, id: ObjectId) -> Option<&Ended> {
         self.0.iter().find_map(|share| share.young.get(&id).or_else(|| share.old.get(&id)))
     }

@@ -51,6 +51,12 @@ impl Object {
     pub fn created_by(&self) -> u64 {
         self.created.map_or(0, |created| created.number)
     }
+
+    /// What will be remembered of it, once the program has dropped its last reference.
+    pub fn as_ended(&self) -> Option<Ended> {
+        let (created, released) = (self.created?, self.released?);
+        Some(Ended { kind: self.state.kind(), noun: self.state.noun(), created, released })
+    }
 }
 
 impl State {
@@ -279,7 +285,10 @@ impl Objects {
 
     pub(crate) fn let_go(&mut self, id: ObjectId) -> Vec<(ObjectId, State)> {
         self.drop_child(id);
-        self.end_if_unused(id)
+        let ended = self.end_if_unused(id);
+        // When the driver lets go is a guess, so nothing may rest on this end.
+        self.graveyard.remove(id);
+        ended
     }
 
     pub(crate) fn forget_ended(&mut self) {
@@ -296,15 +305,12 @@ impl Objects {
         let (mut next, mut ended): (SmallVec<[_; 2]>, _) = (smallvec![id], Vec::new());
         while let Some(id) = next.pop() {
             let Entry::Occupied(entry) = self.live.entry(id) else { continue };
-            let &Object { created: Some(created), released: Some(released), children: 0, .. } =
-                entry.get()
-            else {
+            let Some(remains) = entry.get().as_ended().filter(|_| entry.get().children == 0) else {
                 continue;
             };
             let Object { state, parent, .. } = entry.remove();
-            let (kind, noun) = (state.kind(), state.noun());
-            self.graveyard.add(id, Ended { kind, noun, created, released });
-            self.released_contexts -= u64::from(kind == ObjectType::Context);
+            self.graveyard.add(id, remains);
+            self.released_contexts -= u64::from(remains.kind == ObjectType::Context);
             for kept in self.sub_devices.remove(&id).into_iter().flatten().chain(parent) {
                 self.drop_child(kept);
                 next.push(kept);

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::rc::Rc;
 
 use cltape_format::Call;
-use cltape_format::api::{Flags, Kind, ObjectType, names};
+use cltape_format::api::{Flags, names};
 use cltape_model::driver::Driver;
 use cltape_model::residency::{ProcessId, ran_out_of_memory};
 use cltape_model::text::{Count, Size};
@@ -31,8 +31,6 @@ struct AllocationTooLarge {
     /// process and call. Each has the device that it is known to be too large for.
     suspects: FxHashMap<(ProcessId, u64), Option<Rc<Device>>>,
     groups: BTreeMap<Likeness, Group>,
-    /// The group of each process's latest request that gave no object.
-    null_handles: FxHashMap<ProcessId, Likeness>,
     unsized_images: u64,
     unlimited: BTreeMap<String, Rc<Device>>,
 }
@@ -52,8 +50,6 @@ struct Group {
     count: u64,
     /// The largest first, and the earliest among equals.
     requests: Vec<Request>,
-    /// The first call that failed on the null handle, and how many did.
-    consequences: Option<(Site, u64)>,
 }
 
 struct Request {
@@ -86,12 +82,6 @@ impl Check for AllocationTooLarge {
                 }
                 _ => {}
             }
-        }
-        if let Some(call) = step.entered().filter(|call| fails_on_null_memory(call))
-            && let Some(group) =
-                self.null_handles.get(&step.id).and_then(|key| self.groups.get_mut(key))
-        {
-            group.consequences.get_or_insert_with(|| (step.site(call), 0)).1 += 1;
         }
     }
 
@@ -164,7 +154,7 @@ impl AllocationTooLarge {
         allocation: &Rc<Allocation>,
         device: &Rc<Device>,
         verdict: Verdict,
-    ) -> Likeness {
+    ) {
         let size = allocation.size.unwrap_or(0);
         let key = Likeness {
             device: device.identity.clone(),
@@ -173,11 +163,10 @@ impl AllocationTooLarge {
             is_refused: !matches!(verdict, Verdict::Passed),
             exceeds_device: device.memory.is_some_and(|memory| size > memory),
         };
-        let group = self.groups.entry(key.clone()).or_insert_with(|| Group {
+        let group = self.groups.entry(key).or_insert_with(|| Group {
             device: Rc::clone(device),
             count: 0,
             requests: Vec::new(),
-            consequences: None,
         });
         group.count += 1;
         let request =
@@ -185,7 +174,6 @@ impl AllocationTooLarge {
         let place = group.requests.partition_point(|other| other.size >= size);
         group.requests.insert(place, request);
         group.requests.truncate(REQUESTS_SHOWN);
-        key
     }
 }
 
@@ -198,15 +186,6 @@ fn is_refused_for_size(call: &Call) -> bool {
             call.error(),
             Some(CL_INVALID_BUFFER_SIZE | CL_INVALID_IMAGE_SIZE | CL_INVALID_PIPE_SIZE)
         )
-}
-
-fn fails_on_null_memory(call: &Call) -> bool {
-    call.error() == Some(cl::CL_INVALID_MEM_OBJECT)
-        && call.function.spec().params.iter().zip(&call.values).any(|(param, value)| {
-            param.kind == Kind::Handle(ObjectType::Mem)
-                && value.object().is_none()
-                && value.int() == 0
-        })
 }
 
 impl Group {
@@ -230,11 +209,6 @@ impl Group {
             if let Verdict::RefusedAtUse(site) = verdict {
                 finding.cite(site.clone(), "makes the driver commit it");
             }
-        }
-        if let Some((site, count)) = self.consequences {
-            let others =
-                if count > 1 { format!(", like {} more", count - 1) } else { String::new() };
-            finding.cite(site, format!("is given the null handle as a consequence{others}"));
         }
 
         let outcome = match largest.verdict {

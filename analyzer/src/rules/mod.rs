@@ -6,6 +6,9 @@ mod breach;
 mod constant_memory;
 mod host_memory_race;
 mod kernel_argument_race;
+mod context_mismatch;
+mod failed_call;
+mod leak;
 mod local_memory;
 pub(crate) mod long_kernel;
 mod misaligned_sub_buffer;
@@ -14,6 +17,7 @@ pub(crate) mod private_array;
 mod queue_race;
 mod unfinished_call;
 mod uninitialized_read;
+mod use_after_release;
 mod work_group_size;
 mod wrong_device;
 
@@ -38,7 +42,11 @@ pub const RULES: &[Rule] = &[
     host_memory_race::RULE,
     kernel_argument_race::RULE,
     uninitialized_read::RULE,
+    leak::RULE,
+    use_after_release::RULE,
+    context_mismatch::RULE,
     unfinished_call::RULE,
+    failed_call::RULE,
 ];
 
 /// The rule that holds a run to a limit.

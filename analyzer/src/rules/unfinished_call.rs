@@ -10,7 +10,10 @@ use cltape_model::text::{Count, Size};
 use cltape_model::{Command, Launch};
 use rustc_hash::FxHashSet;
 
-use super::{Check, Rule, allocation_too_large, oversubscription, private_array, start};
+use super::{
+    Check, Rule, allocation_too_large, context_mismatch, oversubscription, private_array, start,
+    use_after_release,
+};
 use crate::run::{Run, Step, describe_device};
 use crate::text::list;
 use crate::{Finding, Launched, Report, Severity, Standing};
@@ -167,7 +170,14 @@ impl Case {
             rule if rule == private_array::RULE.name => {
                 other.kernel.as_deref().is_some_and(|kernel| self.kernels.contains(kernel))
             }
-            rule if rule == allocation_too_large::RULE.name => {
+            rule if [
+                allocation_too_large::RULE,
+                context_mismatch::RULE,
+                use_after_release::RULE,
+            ]
+            .iter()
+            .any(|it| it.name == rule) =>
+            {
                 other.sites.iter().any(|site| site.process_id() == self.process)
             }
             rule => rule == oversubscription::RULE.name && self.is_memory_exhausted,

@@ -1,0 +1,141 @@
+//! Calls that are given an object which they must not have, folded into findings.
+
+use std::rc::Rc;
+
+use cltape_format::{Call, ObjectId, Outcome};
+use cltape_model::residency::ProcessId;
+use cltape_model::text::Count;
+use cltape_model::{Build, Device, Kernel};
+use cltape_source::{Inspector, KernelFootprint};
+
+use crate::handles::Lookalike;
+use crate::run::{Run, Step};
+use crate::{Finding, Report, Rule, Severity};
+
+const MAX_GROUPS: usize = 64;
+const CALLS_SHOWN: usize = 5;
+
+/// What is wrong with one call.
+pub(crate) struct Misuse<'a> {
+    pub culprit: ObjectId,
+    pub noun: &'static str,
+    /// Misuses of one manner and noun are repeats of each other.
+    pub manner: &'static str,
+    /// The kernel argument that it rests on, where that may be a scalar.
+    pub guess: Option<Lookalike<'a>>,
+}
+
+#[derive(Default)]
+pub(crate) struct Misuses {
+    groups: Vec<Group>,
+    /// The calls that no group had room for.
+    left_out: u64,
+}
+
+struct Group {
+    likeness: (&'static str, &'static str),
+    /// The first object. Whatever else goes wrong with it belongs here too.
+    culprit: (ProcessId, ObjectId),
+    guess: Option<(Source, u64)>,
+    finding: Finding,
+}
+
+/// A kernel or a program, with what it takes to read its source once the run is over.
+pub(crate) struct Source {
+    process: ProcessId,
+    build: Option<Rc<Build>>,
+    device: Option<Rc<Device>>,
+    kernel: Rc<str>,
+}
+
+impl Misuses {
+    /// `describe` is called only for the first of its kind.
+    pub fn add(
+        &mut self,
+        rule: &Rule,
+        (step, call): (&Step, &Call),
+        misuse: &Misuse,
+        describe: impl FnOnce() -> Finding,
+    ) {
+        let (likeness, culprit) = ((misuse.manner, misuse.noun), (step.id, misuse.culprit));
+        let guess = misuse.guess.map(|guess| (&*guess.kernel.name, guess.index));
+        let is_repeat = |group: &&mut Group| {
+            group.guess.as_ref().map(|(source, index)| (&*source.kernel, *index)) == guess
+                && (group.culprit == culprit || group.likeness == likeness)
+        };
+        if let Some(Group { finding, culprit: first, .. }) = self.groups.iter_mut().find(is_repeat)
+        {
+            finding.count += 1;
+            let is_news = finding.sites.iter().all(|site| {
+                (site.function, site.error) != (call.function.name(), call.error())
+                    || call.outcome == Outcome::Unfinished
+            });
+            if is_news && finding.sites.len() < CALLS_SHOWN {
+                let what = if *first == culprit { "it too" } else { "another one" };
+                finding.cite(step.site(call), with_fate(call, &format!("uses {what}")));
+            }
+        } else if self.groups.len() < MAX_GROUPS {
+            let guess = misuse.guess.map(|guess| (Source::of(step, guess.kernel), guess.index));
+            self.groups.push(Group { likeness, culprit, guess, finding: describe() });
+        } else {
+            self.left_out += 1;
+            return;
+        }
+        if guess.is_none() {
+            step.claim(rule);
+        }
+    }
+
+    /// The findings, without those whose handle the source shows to be a scalar.
+    pub fn conclude(self, rule: &Rule, run: &Run, report: &mut Report) -> Vec<Finding> {
+        if self.left_out > 0 {
+            let calls = Count(self.left_out, "more call");
+            report.gap(rule, format!("{calls} may be wrong in the same way, and are not listed"));
+        }
+        let mut inspector = Inspector::new(run.compiler);
+        let settle = |Group { likeness: (_, noun), guess, mut finding, .. }| {
+            let Some((source, index)) = guess else { return Some(finding) };
+            let footprint = source.footprint(run, &mut inspector);
+            match footprint.and_then(|kernel| Some(kernel.pointees.get(index as usize)?.is_some()))
+            {
+                Some(is_pointer) if noun == "buffer" => return is_pointer.then_some(finding),
+                _ => finding.severity = Severity::Warning,
+            }
+            finding.note(format!(
+                "argument {index} may be a number that only equals the handle; build with \
+                 -cl-kernel-arg-info to be sure"
+            ));
+            Some(finding)
+        };
+        self.groups.into_iter().filter_map(settle).collect()
+    }
+}
+
+/// A call's role, with how it ended where no error code says so.
+pub(crate) fn with_fate(call: &Call, role: &str) -> String {
+    match call.outcome {
+        Outcome::Unfinished => format!("{role}, and never returns"),
+        _ => role.to_owned(),
+    }
+}
+
+impl Source {
+    pub fn of(step: &Step, kernel: &Kernel) -> Self {
+        Self::named(step, kernel.build.clone(), Rc::clone(&kernel.name))
+    }
+
+    pub fn named(step: &Step, build: Option<Rc<Build>>, kernel: Rc<str>) -> Self {
+        let device = build.as_ref().and_then(|build| step.process.device(*build.devices.first()?));
+        Self { process: step.id, device: device.cloned(), build, kernel }
+    }
+
+    /// All kernels of the program.
+    pub fn kernels(&self, run: &Run, inspector: &mut Inspector) -> Option<Rc<[KernelFootprint]>> {
+        let (trace, device) = (run.trace(self.process), self.device.as_ref()?);
+        inspector.kernels(trace, self.build.as_deref(), device).ok()
+    }
+
+    pub fn footprint(&self, run: &Run, inspector: &mut Inspector) -> Option<KernelFootprint> {
+        self.kernels(run, inspector)?.iter().find(|kernel| kernel.name == *self.kernel).cloned()
+    }
+}

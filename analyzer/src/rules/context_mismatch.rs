@@ -1,0 +1,147 @@
+//! An object is used in another context than its own.
+
+use std::rc::Rc;
+
+use cltape_format::api::{Action, Arg, ObjectType};
+use cltape_format::{Call, ObjectId};
+use cltape_model::Object;
+
+use super::{Check, Rule, start};
+use crate::handles::{Lookalike, indefinite, kernel_of, parameters, visit_lookalikes};
+use crate::misuse::{Misuse, Misuses, with_fate};
+use crate::run::{Run, Step};
+use crate::{Finding, Report, Severity, Site};
+
+pub(super) const RULE: Rule = Rule {
+    name: "context-mismatch",
+    explanation: include_str!("context_mismatch.md"),
+    start: start::<ContextMismatch>,
+};
+
+#[derive(Default)]
+struct ContextMismatch(Misuses);
+
+/// A live object whose context is known.
+#[derive(Clone, Copy)]
+struct Member<'a> {
+    id: ObjectId,
+    object: &'a Object,
+    context: ObjectId,
+}
+
+impl Check for ContextMismatch {
+    fn observe(&mut self, step: &Step) {
+        let Some(call) = step.entered() else { return };
+        // Most programs have one context, and pay nothing.
+        let objects = &step.process.objects;
+        if objects.held(ObjectType::Context) + objects.released_contexts() < 2 {
+            return;
+        }
+        // The specification asks nothing of the context of a header.
+        let handles = parameters(call).filter(|handle| handle.name != Arg::headers);
+        let mut members = handles.filter_map(|handle| {
+            let member = Member::of(step, handle.value.object()?)?;
+            (member.object.state.kind() == handle.kind).then_some(member)
+        });
+        let Some(host) = members.next() else { return };
+        if let Some(guest) = members.find(|member| member.context != host.context) {
+            return self.add(step, call, [host, guest], None);
+        }
+        // A launch that runs only repeats what was found when its arguments were set.
+        if call.action() == Action::SetArg || !call.succeeded() {
+            let mut foreign = None;
+            visit_lookalikes(call, objects, |argument| {
+                let guest = Member::of(step, argument.id).filter(|guest| {
+                    guest.context != host.context
+                        && argument.takes(guest.object.state.kind()) != Some(false)
+                });
+                foreign = foreign.or(guest.zip(Some(argument)));
+            });
+            if let Some((guest, argument)) = foreign {
+                self.add(step, call, [host, guest], Some(argument));
+            }
+        }
+    }
+
+    fn conclude(self: Box<Self>, run: &Run, report: &mut Report) {
+        let findings = self.0.conclude(&RULE, run, report);
+        report.findings.extend(findings);
+    }
+}
+
+impl ContextMismatch {
+    fn add(&mut self, step: &Step, call: &Rc<Call>, pair: [Member; 2], as_: Option<Lookalike>) {
+        let [host, guest] = pair;
+        let misuse = Misuse {
+            culprit: guest.id,
+            noun: guest.object.state.noun(),
+            manner: host.object.state.noun(),
+            guess: as_.filter(|argument| argument.takes(guest.object.state.kind()).is_none()),
+        };
+        self.0.add(&RULE, (step, call), &misuse, || finding(step, call, pair, as_));
+    }
+}
+
+impl<'a> Member<'a> {
+    fn of(step: &Step<'a>, id: ObjectId) -> Option<Self> {
+        let object = step.process.objects.get(id)?;
+        Some(Self { id, object, context: object.context? })
+    }
+
+    fn describe(&self, step: &Step) -> String {
+        match step.process.objects.kernel(self.id) {
+            Some(kernel) => format!("kernel `{}`", kernel.name),
+            None => indefinite(self.object.state.noun()),
+        }
+    }
+}
+
+fn finding(step: &Step, call: &Call, pair: [Member; 2], argument: Option<Lookalike>) -> Finding {
+    let ([host, guest], objects) = (pair, &step.process.objects);
+    let (noun, released) = (guest.object.state.noun(), objects.get(guest.context));
+    let released = released.and_then(|context| context.released);
+    let whose = if released.is_some() { "a released" } else { "one" };
+    let with = match argument {
+        Some(argument) => format!("as {}, which is of another", argument.describe()),
+        None if host.id == host.context => "in another".to_owned(),
+        None => format!("with {} of another", host.describe(step)),
+    };
+    let message = format!("{} of {whose} context is used {with}", guest.describe(step));
+    let mut finding = Finding::new(&RULE, Severity::Error, message);
+    finding.kernel = kernel_of(call, objects).map(|kernel| kernel.name.to_string());
+
+    finding.cite(step.site(call), with_fate(call, "mixes the two contexts"));
+    for Member { id, object, context } in [guest, host] {
+        let Some(created) = object.created else { continue };
+        let role = match objects.get(context).filter(|_| id != context) {
+            Some(context) => {
+                let (noun, number) = (object.state.noun(), context.created_by());
+                format!("makes the {noun} in the context of call {number}")
+            }
+            None => "makes the other context".to_owned(),
+        };
+        finding.cite(Site::stamped(step.id, created), role);
+    }
+    if let Some(released) = released {
+        let role = format!("releases the {noun}'s context, which lives on through its children");
+        finding.cite(Site::stamped(step.id, released), role);
+    }
+    if call.succeeded() {
+        finding
+            .note("this driver let it pass, but the specification forbids it even on one device");
+    }
+    finding.help = Some(
+        match guest.object.state.kind() {
+            ObjectType::Event => {
+                "wait for the event on the host, or put both queues in one context"
+            }
+            ObjectType::Mem => "use one context for both, or copy the data through the host",
+            ObjectType::Kernel | ObjectType::Program => {
+                "build the program in each context; a cache of kernels needs the context in its key"
+            }
+            _ => "create both in the same context",
+        }
+        .into(),
+    );
+    finding
+}

@@ -1,0 +1,191 @@
+//! Why a kernel could not be made, given an argument, or launched.
+
+use std::rc::Rc;
+
+use cltape_format::api::{Action, Arg};
+use cltape_format::facts::KernelParam;
+use cltape_format::{Call, Value};
+use cltape_model::Kernel;
+use cltape_model::text::{Count, Grouped, list};
+use cltape_source::{Element, Inspector};
+use opencl_sys as cl;
+
+use super::{Cause, quote};
+use crate::handles::{describe_argument, is_launch, kernel_of};
+use crate::misuse::Source;
+use crate::run::{Run, Step, describe_device};
+
+const NAMES_SHOWN: usize = 8;
+
+/// What the driver does not tell, and the source may.
+pub(super) enum Question {
+    /// Which kernels there are, if not the one of this name.
+    Names(Source, String),
+    /// Which arguments this kernel lacks.
+    Unset(Source, Kernel),
+}
+
+impl Question {
+    pub fn answer(self, run: &Run, inspector: &mut Inspector) -> Option<String> {
+        match self {
+            Self::Names(source, wanted) => {
+                let kernels = source.kernels(run, inspector)?;
+                // Where libclang finds it after all, the driver read the source in another way.
+                let is_absent = !kernels.is_empty() && kernels.iter().all(|it| it.name != wanted);
+                let names = list(kernels.iter().map(|it| format!("`{}`", it.name)), NAMES_SHOWN);
+                is_absent.then(|| format!("{}, only {names}", no_such_kernel(&wanted)))
+            }
+            Self::Unset(source, kernel) => {
+                unset_arguments(&kernel, source.footprint(run, inspector)?.pointees.len())
+            }
+        }
+    }
+}
+
+pub(super) fn cause(step: &Step, call: &Rc<Call>, code: i32) -> Option<Cause> {
+    match call.action() {
+        Action::CreateKernels => creation(step, call, code),
+        Action::SetArg => {
+            argument(step, call, kernel_of(call, &step.process.objects)?, code).map(Cause::from)
+        }
+        _ if is_launch(call) => launch(step, call, kernel_of(call, &step.process.objects)?, code),
+        _ => None,
+    }
+}
+
+fn creation(step: &Step, call: &Call, code: i32) -> Option<Cause> {
+    let build = step.process.objects.program(call.args().subject()?)?.build.clone();
+    match code {
+        cl::CL_INVALID_KERNEL_NAME => {
+            let name = call.args().get(Arg::kernel_name).text().into_owned();
+            let (cause, source) =
+                (no_such_kernel(&name), Source::named(step, build, name.as_str().into()));
+            Some(Cause { question: Some(Question::Names(source, name)), ..cause.into() })
+        }
+        cl::CL_INVALID_PROGRAM_EXECUTABLE if build.is_none() => {
+            let cause = Cause::from("the program has not been built".to_owned());
+            Some(cause.with_help("call clBuildProgram first, even for a program from a binary"))
+        }
+        _ => None,
+    }
+}
+
+fn no_such_kernel(name: &str) -> String {
+    format!("the program has no kernel `{}`", quote(name))
+}
+
+fn argument(step: &Step, call: &Call, kernel: &Kernel, code: i32) -> Option<String> {
+    let args = call.args();
+    let (index, size, value) =
+        (args.int(Arg::arg_index), args.int(Arg::arg_size), args.get(Arg::arg_value));
+    let param = kernel.param(index);
+    let is_local = param.is_some_and(|it| it.address_space == cl::CL_KERNEL_ARG_ADDRESS_LOCAL);
+    let problem = match code {
+        cl::CL_INVALID_ARG_INDEX => match parameter_count(kernel) {
+            Some(count) => format!("does not exist: there are {count}, counted from 0"),
+            None => "does not exist".to_owned(),
+        },
+        cl::CL_INVALID_ARG_SIZE | cl::CL_INVALID_ARG_VALUE if is_local => {
+            "is in local memory, which takes a size above zero and a null value".to_owned()
+        }
+        cl::CL_INVALID_ARG_SIZE => {
+            let given = format!("is given {}", Count(size, "byte"));
+            match param.map(|param| (&param.type_name, size_of(step, param))) {
+                Some((name, Some(wanted))) => format!("{given}, where `{name}` takes {wanted}"),
+                Some((name, None)) => format!("{given}, which is not the size of `{name}`"),
+                None => format!("{given}, which is not the size of its type"),
+            }
+        }
+        cl::CL_INVALID_ARG_VALUE if *value == Value::Null => "is given no value".to_owned(),
+        cl::CL_INVALID_MEM_OBJECT | cl::CL_INVALID_SAMPLER if value.as_bytes().is_some() => {
+            "takes the address of a handle, and is given that of something else".to_owned()
+        }
+        _ => return None,
+    };
+    Some(format!(
+        "argument {} of kernel `{}` {problem}",
+        describe_argument(index, param),
+        kernel.name
+    ))
+}
+
+fn parameter_count(kernel: &Kernel) -> Option<usize> {
+    Some(kernel.details.as_ref()?.params.as_ref()?.len())
+}
+
+fn size_of(step: &Step, param: &KernelParam) -> Option<u64> {
+    if param.takes_memory() || param.type_name == "sampler_t" {
+        Some(u64::from(step.process.facts.pointer_bits / 8)).filter(|&size| size > 0)
+    } else {
+        Element::named(&param.type_name).map(|element| element.size)
+    }
+}
+
+fn launch(step: &Step, call: &Call, kernel: &Kernel, code: i32) -> Option<Cause> {
+    let args = call.args();
+    let sizes = |arg| args.get(arg).list().iter().map(Value::int);
+    let text = match code {
+        cl::CL_INVALID_KERNEL_ARGS => {
+            if let Some(text) =
+                parameter_count(kernel).and_then(|count| unset_arguments(kernel, count))
+            {
+                return Some(text.into());
+            }
+            let set = Count(kernel.arguments.len() as u64, "argument");
+            let text = format!("kernel `{}` has more than the {set} set so far", kernel.name);
+            let question = Question::Unset(Source::of(step, kernel), kernel.clone());
+            return Some(Cause { question: Some(question), ..text.into() });
+        }
+        cl::CL_INVALID_WORK_DIMENSION => format!("`work_dim` is {}", args.int(Arg::work_dim)),
+        cl::CL_INVALID_GLOBAL_WORK_SIZE if sizes(Arg::global_work_size).any(|size| size == 0) => {
+            "the global size is zero".to_owned()
+        }
+        cl::CL_INVALID_WORK_GROUP_SIZE => {
+            let mut pairs = sizes(Arg::global_work_size).zip(sizes(Arg::local_work_size));
+            let (global, local) = pairs.find(|&(global, local)| !global.is_multiple_of(local))?;
+            let [global, local] = [global, local].map(Grouped);
+            let cause =
+                Cause::from(format!("local size {local} does not divide global size {global}"));
+            return Some(cause.with_help(
+                "round the global size up and let the kernel skip the surplus, or pass no local size",
+            ));
+        }
+        // Drivers differ in the code that they give for this.
+        _ => return built_elsewhere(step, call, kernel),
+    };
+    Some(text.into())
+}
+
+fn built_elsewhere(step: &Step, call: &Call, kernel: &Kernel) -> Option<Cause> {
+    let (objects, build) = (&step.process.objects, kernel.build.as_ref()?);
+    let device = objects.queue(call.args().queue()?)?.device?;
+    if build.devices.is_empty()
+        || build.devices.contains(&device)
+        || kernel.figures(device, objects).is_some()
+    {
+        return None;
+    }
+    let built_for = list(build.devices.iter().map(|id| format!("device {id}")), NAMES_SHOWN);
+    let cause = Cause::from(format!(
+        "kernel `{}` was built only for {built_for}, and is launched on {}",
+        kernel.name,
+        describe_device(step.process.device(device)?)
+    ));
+    let cause = cause.citing(step.site(&build.call), format!("builds it for {built_for}"));
+    Some(
+        cause.with_help(
+            "build for every device that runs it; an empty list means all of the context",
+        ),
+    )
+}
+
+fn unset_arguments(kernel: &Kernel, count: usize) -> Option<String> {
+    let unset = (0..count as u64).filter(|index| !kernel.arguments.contains_key(index));
+    let unset: Vec<_> = unset.map(|index| describe_argument(index, kernel.param(index))).collect();
+    let (noun, verb) = match unset.len() {
+        0 => return None,
+        1 => ("argument", "is"),
+        _ => ("arguments", "are"),
+    };
+    Some(format!("{noun} {} of kernel `{}` {verb} not set", list(unset, NAMES_SHOWN), kernel.name))
+}

@@ -1,0 +1,173 @@
+//! Why a call failed, as far as the trace shows.
+
+mod kernel;
+mod memory;
+
+use std::rc::Rc;
+
+use cltape_format::api::{Action, Arg, Flags, Kind, ObjectType, names};
+use cltape_format::{Call, Value};
+use cltape_model::Stamp;
+use cltape_model::text::{Count, noun};
+use cltape_source::Inspector;
+use opencl_sys as cl;
+
+use super::meaning::meaning;
+use super::nature::Nature;
+use crate::Site;
+use crate::handles::{indefinite, parameters, rejected_kind};
+use crate::run::{Run, Step, describe_device};
+use kernel::Question;
+
+const ERRORS_SHOWN: usize = 3;
+/// The most characters that are quoted of a text from the trace.
+const QUOTE_LENGTH: usize = 240;
+
+pub(super) struct Cause {
+    /// To follow a colon.
+    pub text: String,
+    /// A call that has a part in it, and that part.
+    pub earlier: Option<(Site, String)>,
+    pub help: Option<&'static str>,
+    /// What the kernel's source could add.
+    question: Option<Question>,
+}
+
+impl From<String> for Cause {
+    fn from(text: String) -> Self {
+        Self { text, earlier: None, help: None, question: None }
+    }
+}
+
+impl Cause {
+    pub fn of(step: &Step, call: &Rc<Call>, code: i32, nature: Nature) -> Self {
+        (bad_handle(step, call, code).or_else(|| bad_list(call)).map(Self::from))
+            .or_else(|| (nature == Nature::Fault).then(|| fault(step))?)
+            .or_else(|| kernel::cause(step, call, code))
+            .or_else(|| memory::cause(step, call, code))
+            .unwrap_or_else(|| {
+                (meaning(call, code) + &request(call, code).unwrap_or_default()).into()
+            })
+    }
+
+    pub fn cancelled(step: &Step, by: Stamp) -> Self {
+        Self::from("the program has cancelled the commands that it waits for".to_owned())
+            .citing(Site::stamped(step.id, by), "fails a user event")
+    }
+
+    pub fn consult_source(&mut self, run: &Run, inspector: &mut Inspector) {
+        if let Some(text) = self.question.take().and_then(|it| it.answer(run, inspector)) {
+            self.text = text;
+        }
+    }
+
+    fn citing(self, site: Site, role: impl Into<String>) -> Self {
+        Self { earlier: Some((site, role.into())), ..self }
+    }
+
+    fn with_help(self, help: &'static str) -> Self {
+        Self { help: Some(help), ..self }
+    }
+}
+
+/// The lines of a build log that name errors, or its first ones where none does.
+pub(super) fn first_errors(log: &str) -> Vec<String> {
+    let lines = || log.lines().map(str::trim).filter(|line| !line.is_empty());
+    let is_error = |line: &&str| line.to_ascii_lowercase().contains("error");
+    let has_errors = lines().any(|line| is_error(&line));
+    lines().filter(|line| !has_errors || is_error(line)).take(ERRORS_SHOWN).map(quote).collect()
+}
+
+fn quote(text: &str) -> String {
+    match text.char_indices().nth(QUOTE_LENGTH) {
+        Some((end, _)) => format!("{}…", &text[..end]),
+        None => text.to_owned(),
+    }
+}
+
+fn bad_handle(step: &Step, call: &Call, code: i32) -> Option<String> {
+    let (kind, objects) = (rejected_kind(code)?, &step.process.objects);
+    parameters(call).filter(|handle| handle.kind == kind).find_map(|handle| {
+        let is_listed = matches!(call.args().get(handle.name), Value::List(_));
+        let place =
+            format!("{}`{}`", if is_listed { "an element of " } else { "" }, handle.name.name());
+        let id = match handle.value {
+            Value::Null => return Some(format!("{place} is null")),
+            Value::Object(id) => *id,
+            _ => return Some(format!("{place} is no handle that this process was seen to get")),
+        };
+        let object = objects.get(id)?;
+        if object.state.kind() != kind {
+            let [is, wanted] = [object.state.noun(), noun(kind)].map(indefinite);
+            return Some(format!("{place} is {is}, and not {wanted}; it may be a stale handle"));
+        }
+        let device = *objects.devices_of(id).first().filter(|_| kind == ObjectType::Device)?;
+        let own = objects.devices_of(objects.context_of(call.args().subject()?)?);
+        let device = step.process.device(device).filter(|_| !own.contains(&device))?;
+        Some(format!("{} is not in the context", describe_device(device)))
+    })
+}
+
+/// A list of handles that disagrees with its length.
+fn bad_list(call: &Call) -> Option<String> {
+    let mut lists = call.function.spec().params.iter();
+    lists.find_map(|param| {
+        let counter = param
+            .kind
+            .counted_by()
+            .filter(|_| matches!(param.kind, Kind::WaitList | Kind::Handles(..)))?;
+        let (name, count) = (param.name.name(), call.args().int(counter));
+        match (call.args().get(param.name), count) {
+            (Value::Null, 0) if call.action() == Action::Wait => {
+                Some("there is no event to wait for".into())
+            }
+            (Value::Null, 0) => None,
+            (Value::Null, _) => {
+                Some(format!("`{name}` is null, but said to have {}", Count(count, "element")))
+            }
+            (_, 0) => Some(format!("`{name}` is empty, and so must be null")),
+            _ => None,
+        }
+    })
+}
+
+/// Kernels run after their enqueue has returned, and the next call that waits gets the blame.
+fn fault(step: &Step) -> Option<Cause> {
+    let launches = step.process.pending().flat_map(|(command, _)| &command.launches);
+    let launch = launches.filter(|launch| launch.call.succeeded()).last()?;
+    let name = &launch.kernel.name;
+    let cause = Cause::from(format!(
+        "an earlier command has probably failed, with kernel `{name}` in flight"
+    ));
+    Some(cause.citing(step.site(&launch.call), "is the last launch before it").with_help(
+        "check the kernels in flight for accesses out of bounds; a replay on Oclgrind names them",
+    ))
+}
+
+/// What the call asked for, where that tells one such failure from another.
+fn request(call: &Call, code: i32) -> Option<String> {
+    let args = call.args();
+    let constant =
+        |value| names::constant(value).map_or_else(|| format!("{value:#x}"), String::from);
+    let has = |arg| call.function.position(arg).is_some();
+    let what = match code {
+        cl::CL_INVALID_BUILD_OPTIONS
+        | cl::CL_INVALID_COMPILER_OPTIONS
+        | cl::CL_INVALID_LINKER_OPTIONS => {
+            format!("`{}`", quote(&args.get(Arg::options).text()))
+        }
+        cl::CL_IMAGE_FORMAT_NOT_SUPPORTED | cl::CL_INVALID_IMAGE_FORMAT_DESCRIPTOR => {
+            args.get(Arg::image_format).ints::<2>()?.map(constant).join(", ")
+        }
+        cl::CL_INVALID_QUEUE_PROPERTIES => names::flags(Flags::QueueFlags, args.queue_flags()),
+        cl::CL_DEVICE_NOT_FOUND if has(Arg::device_type) => {
+            names::flags(Flags::DeviceType, args.int(Arg::device_type))
+        }
+        cl::CL_INVALID_VALUE if has(Arg::param_name) => constant(args.int(Arg::param_name)),
+        cl::CL_INVALID_VALUE if has(Arg::host_ptr) => {
+            names::flags(Flags::MemFlags, args.int(Arg::flags))
+        }
+        _ => return None,
+    };
+    Some(format!(" ({what})"))
+}

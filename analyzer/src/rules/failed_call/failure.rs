@@ -1,0 +1,115 @@
+//! A failed call with its repeats, and what the program made of it.
+
+use cltape_format::api::names;
+use cltape_format::facts::End;
+use cltape_model::text::Grouped;
+use cltape_source::Inspector;
+
+use super::RULE;
+use super::cause::Cause;
+use super::nature::Nature;
+use crate::run::Run;
+use crate::{Finding, Severity, Site};
+
+const CONSEQUENCES_SHOWN: usize = 3;
+
+pub(super) struct Failure {
+    pub first: Site,
+    /// The number of the latest repeat.
+    pub latest: u64,
+    pub count: u64,
+    pub nature: Nature,
+    pub is_command: bool,
+    pub claimant: Option<&'static str>,
+    pub kernel: Option<String>,
+    pub cause: Cause,
+    /// The compiler's first errors.
+    pub log: Vec<String>,
+    /// The first call that then did the same with success.
+    pub retry: Option<Site>,
+    /// Whether no such call has followed the latest repeat.
+    pub is_open: bool,
+    /// The first calls that failed because of it, each of another function, and how many did.
+    pub consequences: Vec<(Site, u64)>,
+    /// Whether the program went on as if the call had succeeded.
+    pub is_ignored: bool,
+}
+
+impl Failure {
+    pub fn add_consequence(&mut self, site: Site) {
+        let like = self.consequences.iter().position(|(first, _)| first.function == site.function);
+        match like.or((self.consequences.len() == CONSEQUENCES_SHOWN).then_some(0)) {
+            Some(index) => self.consequences[index].1 += 1,
+            None => self.consequences.push((site, 1)),
+        }
+    }
+
+    /// `worked_at` is the process's last command that was accepted. `None` is for a failure that is
+    /// not worth a finding.
+    pub fn severity(&self, end: End, worked_at: u64) -> Option<Severity> {
+        use Severity::{Error, Note, Warning};
+        let got_no_further = self.is_open && worked_at < self.latest;
+        let has_failed = end.is_crash() || end.exit_code.is_some_and(|code| code != 0);
+        Some(match self.nature {
+            _ if self.claimant.is_some() => Error,
+            Nature::Cancelled => Note,
+            _ if self.is_ignored => Error,
+            Nature::Routine => return (got_no_further && has_failed).then_some(Note),
+            Nature::Probe => Note,
+            Nature::Futile => Warning,
+            Nature::Fault => Error,
+            Nature::Invalid if self.is_open => Error,
+            Nature::Invalid => Warning,
+            // A search for the best setting may well end with one that is refused.
+            Nature::Refused if self.retry.is_some() => match (self.is_open, self.is_command) {
+                _ if has_failed && worked_at < self.latest => Error,
+                (false, false) => Note,
+                _ => Warning,
+            },
+            Nature::Refused if got_no_further || self.is_command || end.is_crash() => Error,
+            Nature::Refused => Warning,
+        })
+    }
+
+    pub fn message(&self) -> String {
+        let Site { function, error, .. } = self.first;
+        let outcome = error
+            .map_or("returns null".into(), |code| format!("fails with {}", names::status(code)));
+        format!("{function} {outcome}: {}", self.cause.text)
+    }
+
+    pub fn finding(mut self, severity: Severity, run: &Run, inspector: &mut Inspector) -> Finding {
+        // Reading a source takes a while, and a note is not worth it.
+        if severity > Severity::Note {
+            self.cause.consult_source(run, inspector);
+        }
+        let mut finding = Finding::new(&RULE, severity, self.message());
+        let role = match &self.kernel {
+            Some(kernel) => format!("is called for kernel `{kernel}`"),
+            None if self.count > 1 => "is the first to fail".to_owned(),
+            None => "fails".to_owned(),
+        };
+        finding.cite(self.first.clone(), role);
+        if let Some((site, role)) = self.cause.earlier.take() {
+            finding.cite(site, role);
+        }
+        self.cite_consequences(&mut finding);
+        if let Some(retry) = self.retry.filter(|_| !self.is_ignored) {
+            finding.cite(retry, "then succeeds");
+        }
+        finding.notes.extend(self.log.iter().map(|line| format!("the compiler says: {line}")));
+        let unchecked = "check the status of each call, and stop or fall back at the first failure";
+        let help = self.cause.help.or(self.is_ignored.then_some(unchecked));
+        Finding { count: self.count, kernel: self.kernel, help: help.map(Into::into), ..finding }
+    }
+
+    pub fn cite_consequences(&self, finding: &mut Finding) {
+        for (site, count) in &self.consequences {
+            let others = (*count > 1).then(|| format!(", like {} more", Grouped(count - 1)));
+            finding.cite(
+                site.clone(),
+                format!("fails as a consequence{}", others.unwrap_or_default()),
+            );
+        }
+    }
+}

@@ -1,0 +1,127 @@
+//! A call failed, and no other rule explains why.
+
+mod cause;
+mod failure;
+mod history;
+mod meaning;
+mod nature;
+
+use std::collections::BTreeMap;
+
+use cltape_format::read::EventKind;
+use cltape_format::record::Fact;
+use cltape_model::residency::ProcessId;
+use cltape_model::text::Count;
+use cltape_source::Inspector;
+use rustc_hash::FxHashMap;
+
+use super::{Check, Rule, start};
+use crate::run::{Run, Step};
+use crate::{Finding, Report, Severity};
+use failure::Failure;
+use history::History;
+use nature::Nature;
+
+pub(super) const RULE: Rule = Rule {
+    name: "failed-call",
+    explanation: include_str!("explanation.md"),
+    start: start::<FailedCall>,
+};
+
+/// Of each severity. A test suite of drivers fails in every way there is.
+const MAX_FINDINGS: usize = 100;
+
+#[derive(Default)]
+struct FailedCall {
+    /// Only the living processes in which something has failed.
+    histories: FxHashMap<ProcessId, History>,
+    /// The failures of those that have ended, by their message and the rule that claims them.
+    judged: BTreeMap<Severity, BTreeMap<(String, Option<&'static str>), Failure>>,
+    left_out: u64,
+}
+
+impl Check for FailedCall {
+    fn observe(&mut self, step: &Step) {
+        match &step.event.kind {
+            EventKind::Enter(call) => {
+                if let Some(code) = nature::status_of(call) {
+                    self.histories.entry(step.id).or_default().fail(step, call, code);
+                } else if nature::cancels(call) {
+                    self.histories.entry(step.id).or_default().cancel(call);
+                } else if let Some(history) = self.histories.get_mut(&step.id) {
+                    history.proceed(step, call);
+                }
+            }
+            EventKind::Fact(fact) => {
+                if let Fact::Build(build) = &**fact
+                    && !build.succeeded
+                {
+                    self.histories.entry(step.id).or_default().add_log(build);
+                }
+            }
+            EventKind::Ended(end) => {
+                let Some(history) = self.histories.remove(&step.id) else { return };
+                self.left_out += history.left_out;
+                history.judge(*end).for_each(|(severity, failure)| self.fold(severity, failure));
+            }
+            EventKind::Exit(_) => {}
+        }
+    }
+
+    fn conclude(self: Box<Self>, run: &Run, report: &mut Report) {
+        let mut failures: Vec<_> = (self.judged.into_iter())
+            .flat_map(|(severity, like)| like.into_values().map(move |it| (severity, it)))
+            .collect();
+        failures.sort_by_key(|(_, failure)| (failure.first.trace, failure.first.call));
+        let (mut inspector, mut findings) = (Inspector::new(run.compiler), Vec::new());
+        for (severity, failure) in failures {
+            if failure.claimant.is_some_and(|rule| report.allowed.contains(&rule)) {
+                continue;
+            }
+            match explanation(&failure, &mut report.findings) {
+                Some(other) if failure.claimant.is_some() || other.severity == Severity::Error => {
+                    failure.cite_consequences(other);
+                }
+                other => {
+                    let other = other.filter(|_| failure.nature != Nature::Invalid);
+                    let mut finding = failure.finding(severity, run, &mut inspector);
+                    if let Some(Finding { rule, severity, .. }) = other {
+                        finding.cause = Some(rule);
+                        finding.note(format!(
+                            "the {severity}[{rule}] in this report may be the cause"
+                        ));
+                    }
+                    findings.push(finding);
+                }
+            }
+        }
+        report.findings.extend(findings);
+        if self.left_out > 0 {
+            let calls = Count(self.left_out, "more failed call");
+            report.gap(&RULE, format!("{calls} of too many kinds to list; cltape dump shows all"));
+        }
+    }
+}
+
+impl FailedCall {
+    fn fold(&mut self, severity: Severity, failure: Failure) {
+        let (like, key) = (self.judged.entry(severity).or_default(), failure.message());
+        let (has_room, key) = (like.len() < MAX_FINDINGS, (key, failure.claimant));
+        match like.get_mut(&key) {
+            Some(first) => first.count += failure.count,
+            None if has_room => drop(like.insert(key, failure)),
+            None => self.left_out += failure.count,
+        }
+    }
+}
+
+/// The gravest finding that cites the failed call, or else one of the rule that has claimed it.
+fn explanation<'a>(failure: &Failure, findings: &'a mut [Finding]) -> Option<&'a mut Finding> {
+    let first = (failure.first.trace, failure.first.call);
+    let cites = |it: &Finding| it.sites.iter().any(|site| (site.trace, site.call) == first);
+    let candidates = findings.iter_mut().filter(|it| match failure.claimant {
+        Some(rule) => it.rule == rule,
+        None => cites(it),
+    });
+    candidates.rev().max_by_key(|it| (cites(it), it.severity))
+}

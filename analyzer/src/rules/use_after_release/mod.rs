@@ -1,0 +1,156 @@
+//! An object is used after its end, or released once too often.
+
+mod shared;
+
+use std::rc::Rc;
+
+use cltape_format::api::{Action, Arg, Function};
+use cltape_format::{Call, ObjectId};
+use cltape_model::residency::ProcessId;
+use cltape_model::{Ended, Objects};
+use rustc_hash::FxHashMap;
+
+use super::{Check, Rule, start};
+use crate::handles::{Lookalike, indefinite, is_launch, kernel_of, parameters, visit_lookalikes};
+use crate::misuse::{Misuse, Misuses, with_fate};
+use crate::run::{Run, Step};
+use crate::{Finding, Report, Severity, Site};
+use shared::FreedMemory;
+
+pub(super) const RULE: Rule = Rule {
+    name: "use-after-release",
+    explanation: include_str!("explanation.md"),
+    start: start::<UseAfterRelease>,
+};
+
+#[derive(Default)]
+struct UseAfterRelease {
+    misuses: Misuses,
+    freed: FreedMemory,
+    /// For each process, a function that it looked up, and by which it may get objects unseen.
+    unrecorded: FxHashMap<ProcessId, String>,
+}
+
+#[derive(Clone, Copy)]
+enum Use<'a> {
+    Release,
+    Parameter(Arg),
+    Argument(Lookalike<'a>),
+}
+
+impl Check for UseAfterRelease {
+    fn observe(&mut self, step: &Step) {
+        self.freed.observe(step);
+        let Some(call) = step.entered() else { return };
+        if call.action() == Action::Lookup {
+            self.unrecorded.extend(unrecorded_maker(call).map(|name| (step.id, name)));
+        }
+        if let Some((id, ended, how)) = stale_handle(call, &step.process.objects) {
+            let (manner, guess) = match how {
+                Use::Release => ("release", None),
+                Use::Parameter(_) => ("parameter", None),
+                Use::Argument(it) => ("argument", it.takes(ended.kind).is_none().then_some(it)),
+            };
+            let misuse = Misuse { culprit: id, noun: ended.noun, manner, guess };
+            self.misuses.add(&RULE, (step, call), &misuse, || finding(step, call, &ended, how));
+        }
+    }
+
+    fn conclude(self: Box<Self>, run: &Run, report: &mut Report) {
+        let findings = self.misuses.conclude(&RULE, run, report);
+        for mut finding in findings.into_iter().chain(self.freed.findings()) {
+            let process = finding.sites[0].process_id();
+            let doubt = match self.unrecorded.get(&process) {
+                _ if finding.sites[0].error.is_some() => None,
+                _ if !run.is_whole(process) => Some("the trace is incomplete".to_owned()),
+                function => function.map(|name| format!("calls to {name} are not recorded")),
+            };
+            if let Some(doubt) = doubt {
+                finding.severity = Severity::Warning;
+                finding.note(format!("{doubt}, so a retain or a new object may be missing"));
+            }
+            report.findings.push(finding);
+        }
+    }
+}
+
+fn stale_handle<'a>(
+    call: &'a Rc<Call>,
+    objects: &'a Objects,
+) -> Option<(ObjectId, Ended, Use<'a>)> {
+    let is_release = call.action() == Action::Release;
+    for handle in parameters(call) {
+        let Some(id) = handle.value.object() else { continue };
+        let ended = match objects.get(id) {
+            // Its children keep it fit for any use but one more release.
+            Some(object) if is_release => object.as_ended(),
+            Some(_) => None,
+            None => objects.ended(id).copied(),
+        };
+        // The model has already followed this call, so it may be the very one that ends it.
+        let ended = ended.filter(|it| it.kind == handle.kind && it.released.number != call.number);
+        if let Some(ended) = ended {
+            return Some((
+                id,
+                ended,
+                if is_release { Use::Release } else { Use::Parameter(handle.name) },
+            ));
+        }
+    }
+    let mut stale = None;
+    visit_lookalikes(call, objects, |argument| {
+        if stale.is_none()
+            && objects.get(argument.id).is_none()
+            && let Some(&ended) = objects.ended(argument.id)
+            && argument.takes(ended.kind) != Some(false)
+        {
+            stale = Some((argument.id, ended, Use::Argument(argument)));
+        }
+    });
+    stale
+}
+
+/// The name of an extension function that cltape does not know, and that may return an object.
+fn unrecorded_maker(lookup: &Call) -> Option<String> {
+    let name = lookup.args().get(Arg::func_name).text();
+    let may_make = ["Create", "Enqueue", "Import", "Retain"].iter().any(|verb| name.contains(verb));
+    let is_known = || Function::ALL.iter().any(|function| function.name() == name);
+    (lookup.result().int() != 0 && may_make && !is_known()).then(|| name.to_string())
+}
+
+fn finding(step: &Step, call: &Call, ended: &Ended, how: Use) -> Finding {
+    const RELEASE_LATER: &str = "release it after its last use, or retain it for each owner";
+    let (noun, one) = (ended.noun, indefinite(ended.noun));
+    let (message, role, help) = match how {
+        Use::Release => (
+            format!("{one} is released once too often"),
+            "releases it again".to_owned(),
+            "release once for the creation and once for each retain; a handle from a query, or a \
+             copy of one, is no reference",
+        ),
+        Use::Parameter(name) => (
+            format!("{one} is used after its release"),
+            format!("is given it in `{}`", name.name()),
+            RELEASE_LATER,
+        ),
+        Use::Argument(argument) => (
+            format!("{} is {one} that has been released", argument.describe()),
+            if is_launch(call) { "launches the kernel" } else { "sets the argument" }.to_owned(),
+            "a kernel does not retain its arguments: keep the object until the last launch that \
+             uses it is enqueued, or set the argument again",
+        ),
+    };
+    let mut finding = Finding::new(&RULE, Severity::Error, message);
+    finding.kernel = kernel_of(call, &step.process.objects).map(|kernel| kernel.name.to_string());
+    finding.cite(step.site(call), with_fate(call, &role));
+    finding.cite(Site::stamped(step.id, ended.released), "drops the program's last reference");
+    if let Use::Argument(argument) = how {
+        finding.cite(step.site(argument.set_by), "sets the argument");
+    }
+    finding.cite(Site::stamped(step.id, ended.created), format!("makes the {noun}"));
+    if call.succeeded() {
+        finding.note("this driver let it pass, but the behaviour is undefined");
+    }
+    finding.help = Some(help.into());
+    finding
+}
