@@ -156,7 +156,7 @@ static void refilled(void)
 // Two processes
 
 // The child works while the parent holds its memory.
-static void share_machine(int parents_device, int childs_device)
+static void share_machine(int parents_device, int childs_device, int ballast)
 {
     int turn[2];
     char token = 0;
@@ -170,18 +170,26 @@ static void share_machine(int parents_device, int childs_device)
     int own = child ? parents_device : childs_device, status;
     open_devices(false);
     run("bump", own, uploaded(own, DATA_BYTES));
+    for (int i = 0; i < ballast; i++)
+        run("bump", own, sub_buffer(CREATE(clCreateBuffer, device.context, 0, 205 * MIB, NULL), 0, DATA_BYTES));
     if (child)
         EXPECT(write(turn[1], &token, 1) == 1 && waitpid(child, &status, 0) == child && !status);
 }
 
 static void crowd(void)
 {
-    share_machine(0, 0);
+    share_machine(0, 0, 0);
 }
 
 static void spread(void)
 {
-    share_machine(0, 1);
+    share_machine(0, 1, 0);
+}
+
+// Each takes 60% of a device of 1 GiB: of the first, or with `fixed` of its own.
+static void overfill(void)
+{
+    share_machine(0, is_fixed(), 3);
 }
 
 int main(int argc, char **argv)
@@ -201,6 +209,7 @@ int main(int argc, char **argv)
         {"refilled", refilled},
         {"crowd", crowd},
         {"spread", spread},
+        {"overfill", overfill},
     };
     choose_scenario(argc, argv, scenarios, COUNT(scenarios))->run();
     return EXIT_SUCCESS;

@@ -29,6 +29,8 @@ WITHOUT_SCENARIOS = {*CASES, "null_calls", *(name.split()[0] for name in PLAIN)}
 LEFT_OUT = ["endings *", "private_memory stack", "private_memory run-binary"]
 # The results of these are left to chance.
 LEFT_OUT += ["* race-*", "unwritten blank-*"]
+# Undefined behaviour need not replay, and the others exist for the analyzer.
+LEFT_OUT += ["misuse *", "failures *", "leaks *", "placement overfill"]
 TWO_DEVICES = ["first_gpu *", "placement *", "devices two-*"]
 SMALL_DEVICE = ["capacity *", "* --fixed"]
 UNSUPPORTED = 77

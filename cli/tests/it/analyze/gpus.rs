@@ -41,7 +41,7 @@ fn the_launch_that_finds_the_device_full_is_named() {
 
 #[test]
 fn a_launch_that_fails_for_another_reason_commits_nothing() {
-    launch(Card::NVIDIA, 0, 5, 1000 * MIB, -54).assert_clean();
+    launch(Card::NVIDIA, 0, 5, 1000 * MIB, -54).only("error[failed-call]");
 }
 
 #[test]
@@ -64,7 +64,9 @@ fn each_driver_limits_one_work_item() {
         assert_eq!(launch(card, bytes, 0, 0, -5).only("error[private-array]")["limit"], limit);
     }
     let newer = Card { name: "gfx1100", ..Card::AMD };
-    launch(newer, 131_057, 0, 0, -5).only("warning[private-array]");
+    let report = launch(newer, 131_057, 0, 0, -5);
+    let [failed, _] = report.exactly(["error[failed-call]", "warning[private-array]"]);
+    assert_eq!(failed["cause"], "private-array");
 }
 
 #[test]

@@ -3,9 +3,12 @@
 mod allocation_too_large;
 mod cases;
 mod command;
+mod failed_call;
 mod gpus;
 mod host_races;
 mod html;
+mod leak;
+mod misuse;
 mod manual;
 mod measured;
 mod oversubscription;
@@ -86,6 +89,27 @@ impl Report {
         self.exactly([]);
         assert_eq!(self.0["not_checked"], Value::Array(Vec::new()));
     }
+}
+
+/// The report on a scenario, as the trace `t`. With the argument `fixed` it must be clean.
+#[track_caller]
+fn faulty_with_twin(bench: &Bench, scenario: &str) -> Report {
+    Report::on(bench, &format!("{scenario} fixed")).assert_clean();
+    Report::on(bench, scenario)
+}
+
+/// The findings on the trace `t` for a snapshot, without the host's lines, which edits would move.
+fn snapshot(bench: &Bench) -> String {
+    let mut lines = Vec::new();
+    for finding in Report::of(bench, "t").findings() {
+        let (sites, notes) = (finding["sites"].as_array(), finding["notes"].as_array());
+        let call = |site: &Value| format!("  {} {}", site["function"], site["role"]);
+        lines.push(format!("{}: {}", finding["severity"], finding["message"]));
+        lines.extend(sites.unwrap().iter().map(call));
+        lines.extend(notes.unwrap().iter().map(|note| format!("  note: {note}")));
+        lines.extend(finding["help"].as_str().map(|help| format!("  help: {help}")));
+    }
+    lines.join("\n").replace('"', "")
 }
 
 /// `bytes` and `limit`.

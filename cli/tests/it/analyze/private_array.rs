@@ -12,13 +12,21 @@ fn the_variable_is_found_however_it_is_declared() {
         ("at-threshold", 8192, "`table`, line 3"),
         ("in-helper", 12_000, "`grid`, line 4"),
         ("linked", 16_000, "`table`, line 3"),
-        ("failed-build", 328_004, "`table`, line 2"),
     ] {
         let finding = Report::on(&bench, &format!("private_memory {scenario}")).only(WARNING);
         assert_eq!(finding["bytes"], bytes, "{scenario}");
         assert_eq!(finding["kernel"], "k");
         assert_says(&finding["message"], variable);
     }
+}
+
+#[test]
+fn a_failed_build_points_to_its_array() {
+    let report = Report::on(&Bench::on_pocl(), "private_memory failed-build");
+    let [build, array] = report.exactly(["error[failed-call]", WARNING]);
+    assert_eq!(build["cause"], "private-array");
+    assert_eq!(array["bytes"], 328_004);
+    assert_says(&array["message"], "`table`, line 2");
 }
 
 #[test]
