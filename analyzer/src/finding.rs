@@ -166,7 +166,7 @@ impl Site {
             role: String::new(),
             host: None,
             stack: call.stack,
-            time: call.entered(),
+            time: call.entered,
         }
     }
 

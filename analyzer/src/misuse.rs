@@ -2,11 +2,12 @@
 
 use std::rc::Rc;
 
+use cltape_format::facts::KernelParam;
 use cltape_format::{Call, ObjectId, Outcome};
 use cltape_model::residency::ProcessId;
 use cltape_model::text::Count;
 use cltape_model::{Build, Device, Kernel};
-use cltape_source::{Inspector, KernelFootprint};
+use cltape_source::KernelFootprint;
 
 use crate::handles::Lookalike;
 use crate::run::{Run, Step};
@@ -92,15 +93,15 @@ impl Misuses {
             let calls = Count(self.left_out, "more call");
             report.gap(rule, format!("{calls} may be wrong in the same way, and are not listed"));
         }
-        let mut inspector = Inspector::new(run.compiler);
         let settle = |Group { likeness: (_, noun), guess, mut finding, .. }| {
             let Some((source, index)) = guess else { return Some(finding) };
-            let footprint = source.footprint(run, &mut inspector);
-            match footprint.and_then(|kernel| Some(kernel.pointees.get(index as usize)?.is_some()))
-            {
-                Some(is_pointer) if noun == "buffer" => return is_pointer.then_some(finding),
-                _ => finding.severity = Severity::Warning,
+            let params = source.params(run).unwrap_or_default();
+            if let Some(param) = params.get(index as usize) {
+                let is_opaque = matches!(noun, "sampler" | "queue");
+                let takes = if is_opaque { param.may_take_opaque() } else { param.takes_memory() };
+                return takes.then_some(finding);
             }
+            finding.severity = Severity::Warning;
             finding.note(format!(
                 "argument {index} may be a number that only equals the handle; build with \
                  -cl-kernel-arg-info to be sure"
@@ -130,12 +131,13 @@ impl Source {
     }
 
     /// All kernels of the program.
-    pub fn kernels(&self, run: &Run, inspector: &mut Inspector) -> Option<Rc<[KernelFootprint]>> {
+    pub fn kernels(&self, run: &Run) -> Option<Rc<[KernelFootprint]>> {
         let (trace, device) = (run.trace(self.process), self.device.as_ref()?);
-        inspector.kernels(trace, self.build.as_deref(), device).ok()
+        run.sources.kernels(trace, self.build.as_deref(), device).ok()
     }
 
-    pub fn footprint(&self, run: &Run, inspector: &mut Inspector) -> Option<KernelFootprint> {
-        self.kernels(run, inspector)?.iter().find(|kernel| kernel.name == *self.kernel).cloned()
+    pub fn params(&self, run: &Run) -> Option<Vec<KernelParam>> {
+        let kernels = self.kernels(run)?;
+        Some(kernels.iter().find(|kernel| kernel.name == *self.kernel)?.params.clone())
     }
 }

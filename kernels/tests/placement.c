@@ -171,7 +171,7 @@ static void share_machine(int parents_device, int childs_device, int ballast)
     open_devices(false);
     run("bump", own, uploaded(own, DATA_BYTES));
     for (int i = 0; i < ballast; i++)
-        run("bump", own, sub_buffer(CREATE(clCreateBuffer, device.context, 0, 205 * MIB, NULL), 0, DATA_BYTES));
+        run("bump", own, CREATE(clCreateBuffer, contexts[own], 0, 205 * MIB, NULL));
     if (child)
         EXPECT(write(turn[1], &token, 1) == 1 && waitpid(child, &status, 0) == child && !status);
 }

@@ -8,13 +8,20 @@ use rustc_hash::FxHashMap;
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub struct Stamp {
     pub number: u64,
+    /// The time of entry.
+    pub entered: u64,
     pub function: Function,
     pub stack: Option<u32>,
 }
 
 impl Stamp {
     pub fn of(call: &Call) -> Self {
-        Self { number: call.number, function: call.function, stack: call.stack }
+        Self {
+            number: call.number,
+            entered: call.entered(),
+            function: call.function,
+            stack: call.stack,
+        }
     }
 }
 

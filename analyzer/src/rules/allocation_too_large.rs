@@ -127,8 +127,7 @@ impl AllocationTooLarge {
         } else if is_refused_for_size(&allocation.call) {
             let verdict =
                 if device.is_profile() { Verdict::Untried } else { Verdict::RefusedAtCreation };
-            let group = self.add(step, allocation, device, verdict);
-            self.null_handles.insert(step.id, group);
+            self.add(step, allocation, device, verdict);
             step.claim(&RULE);
         }
     }

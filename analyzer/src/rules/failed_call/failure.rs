@@ -3,7 +3,6 @@
 use cltape_format::api::names;
 use cltape_format::facts::End;
 use cltape_model::text::Grouped;
-use cltape_source::Inspector;
 
 use super::RULE;
 use super::cause::Cause;
@@ -78,10 +77,10 @@ impl Failure {
         format!("{function} {outcome}: {}", self.cause.text)
     }
 
-    pub fn finding(mut self, severity: Severity, run: &Run, inspector: &mut Inspector) -> Finding {
+    pub fn finding(mut self, severity: Severity, run: &Run) -> Finding {
         // Reading a source takes a while, and a note is not worth it.
         if severity > Severity::Note {
-            self.cause.consult_source(run, inspector);
+            self.cause.consult_source(run);
         }
         let mut finding = Finding::new(&RULE, severity, self.message());
         let role = match &self.kernel {

@@ -12,7 +12,6 @@ use cltape_format::read::EventKind;
 use cltape_format::record::Fact;
 use cltape_model::residency::ProcessId;
 use cltape_model::text::Count;
-use cltape_source::Inspector;
 use rustc_hash::FxHashMap;
 
 use super::{Check, Rule, start};
@@ -73,7 +72,7 @@ impl Check for FailedCall {
             .flat_map(|(severity, like)| like.into_values().map(move |it| (severity, it)))
             .collect();
         failures.sort_by_key(|(_, failure)| (failure.first.trace, failure.first.call));
-        let (mut inspector, mut findings) = (Inspector::new(run.compiler), Vec::new());
+        let mut findings = Vec::new();
         for (severity, failure) in failures {
             if failure.claimant.is_some_and(|rule| report.allowed.contains(&rule)) {
                 continue;
@@ -84,7 +83,7 @@ impl Check for FailedCall {
                 }
                 other => {
                     let other = other.filter(|_| failure.nature != Nature::Invalid);
-                    let mut finding = failure.finding(severity, run, &mut inspector);
+                    let mut finding = failure.finding(severity, run);
                     if let Some(Finding { rule, severity, .. }) = other {
                         finding.cause = Some(rule);
                         finding.note(format!(

@@ -20,7 +20,7 @@ fn the_cause_is_given_where_the_trace_shows_it() {
     let bench = Bench::on_pocl();
     for (scenario, cause, count) in [
         ("unset-argument", "argument 1 (`salt`) of kernel `stir` is not set", 5),
-        ("unset-argument-without-info", "of kernel `stir` is not set", 5),
+        ("unset-argument-without-info", "argument 1 (`salt`) of kernel `stir` is not set", 5),
         ("kernel-name", "no kernel `shake`, only `stir`", 1),
         ("past-the-end", "4,096 bytes at offset 1,024 ends 1,024 bytes past a buffer of 4,096", 1),
         ("host-access", "may not write memory with CL_MEM_HOST_READ_ONLY", 1),

@@ -104,7 +104,8 @@ fn a_process_that_may_have_just_ended_makes_no_error() {
 #[test]
 fn two_processes_that_fill_the_first_of_two_devices_break_two_rules() {
     let bench = small_pocl().with("POCL_DEVICES", "pthread pthread");
-    let [full, _] = Report::on(&bench, "placement overfill").exactly([ERROR, "warning[wrong-device]"]);
+    let [full, _] =
+        Report::on(&bench, "placement overfill").exactly([ERROR, "warning[wrong-device]"]);
     assert_eq!(figures(&full), [Some(1238 * MIB), Some(1024 * MIB)]);
     Report::on(&bench, "placement overfill fixed").assert_clean();
 }

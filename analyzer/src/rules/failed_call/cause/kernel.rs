@@ -7,7 +7,7 @@ use cltape_format::facts::KernelParam;
 use cltape_format::{Call, Value};
 use cltape_model::Kernel;
 use cltape_model::text::{Count, Grouped, list};
-use cltape_source::{Element, Inspector};
+use cltape_source::Element;
 use opencl_sys as cl;
 
 use super::{Cause, quote};
@@ -26,18 +26,16 @@ pub(super) enum Question {
 }
 
 impl Question {
-    pub fn answer(self, run: &Run, inspector: &mut Inspector) -> Option<String> {
+    pub fn answer(self, run: &Run) -> Option<String> {
         match self {
             Self::Names(source, wanted) => {
-                let kernels = source.kernels(run, inspector)?;
+                let kernels = source.kernels(run)?;
                 // Where libclang finds it after all, the driver read the source in another way.
                 let is_absent = !kernels.is_empty() && kernels.iter().all(|it| it.name != wanted);
                 let names = list(kernels.iter().map(|it| format!("`{}`", it.name)), NAMES_SHOWN);
                 is_absent.then(|| format!("{}, only {names}", no_such_kernel(&wanted)))
             }
-            Self::Unset(source, kernel) => {
-                unset_arguments(&kernel, source.footprint(run, inspector)?.pointees.len())
-            }
+            Self::Unset(source, kernel) => unset_arguments(&kernel, &source.params(run)?),
         }
     }
 }
@@ -81,7 +79,7 @@ fn argument(step: &Step, call: &Call, kernel: &Kernel, code: i32) -> Option<Stri
     let param = kernel.param(index);
     let is_local = param.is_some_and(|it| it.address_space == cl::CL_KERNEL_ARG_ADDRESS_LOCAL);
     let problem = match code {
-        cl::CL_INVALID_ARG_INDEX => match parameter_count(kernel) {
+        cl::CL_INVALID_ARG_INDEX => match params(kernel).map(<[_]>::len) {
             Some(count) => format!("does not exist: there are {count}, counted from 0"),
             None => "does not exist".to_owned(),
         },
@@ -109,8 +107,8 @@ fn argument(step: &Step, call: &Call, kernel: &Kernel, code: i32) -> Option<Stri
     ))
 }
 
-fn parameter_count(kernel: &Kernel) -> Option<usize> {
-    Some(kernel.details.as_ref()?.params.as_ref()?.len())
+fn params(kernel: &Kernel) -> Option<&[KernelParam]> {
+    kernel.details.as_ref()?.params.as_deref()
 }
 
 fn size_of(step: &Step, param: &KernelParam) -> Option<u64> {
@@ -126,9 +124,7 @@ fn launch(step: &Step, call: &Call, kernel: &Kernel, code: i32) -> Option<Cause>
     let sizes = |arg| args.get(arg).list().iter().map(Value::int);
     let text = match code {
         cl::CL_INVALID_KERNEL_ARGS => {
-            if let Some(text) =
-                parameter_count(kernel).and_then(|count| unset_arguments(kernel, count))
-            {
+            if let Some(text) = params(kernel).and_then(|params| unset_arguments(kernel, params)) {
                 return Some(text.into());
             }
             let set = Count(kernel.arguments.len() as u64, "argument");
@@ -179,9 +175,9 @@ fn built_elsewhere(step: &Step, call: &Call, kernel: &Kernel) -> Option<Cause> {
     )
 }
 
-fn unset_arguments(kernel: &Kernel, count: usize) -> Option<String> {
-    let unset = (0..count as u64).filter(|index| !kernel.arguments.contains_key(index));
-    let unset: Vec<_> = unset.map(|index| describe_argument(index, kernel.param(index))).collect();
+fn unset_arguments(kernel: &Kernel, params: &[KernelParam]) -> Option<String> {
+    let unset = (0..).zip(params).filter(|(index, _)| !kernel.arguments.contains_key(index));
+    let unset: Vec<_> = unset.map(|(index, param)| describe_argument(index, Some(param))).collect();
     let (noun, verb) = match unset.len() {
         0 => return None,
         1 => ("argument", "is"),

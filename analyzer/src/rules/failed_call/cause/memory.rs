@@ -55,8 +55,8 @@ fn out_of_range(step: &Step, args: Args, place: Place) -> Option<Cause> {
         return is_null.then(|| format!("`{}` is null", place.base().name()).into());
     }
     let mem = step.process.objects.mem(args.object(place.base())?)?;
-    if let (Place::Image(_, origin), Some(image)) = (place, mem.image) {
-        let (origin, region) = (args.get(origin).ints::<3>()?, args.get(Arg::region).ints::<3>()?);
+    if let (Place::Image(_, corner), Some(image)) = (place, mem.image) {
+        let (origin, region) = (args.get(corner).ints::<3>()?, args.get(Arg::region).ints::<3>()?);
         let fits = (0..3).all(|axis| {
             region[axis] > 0 && origin[axis].saturating_add(region[axis]) <= image.size[axis]
         });
@@ -69,8 +69,8 @@ fn out_of_range(step: &Step, args: Args, place: Place) -> Option<Cause> {
     let span = Transfer::new(args, |id| step.process.objects.image(id)).span(place);
     match (span.map(|span| span.layout.extent()), place) {
         (Some(extent), _) => past_the_end(step, mem, extent.start, extent.end - extent.start),
-        (None, Place::Buffer(_, offset)) => {
-            past_the_end(step, mem, args.int(offset), args.int(Arg::size))
+        (None, Place::Buffer(_, start)) => {
+            past_the_end(step, mem, args.int(start), args.int(Arg::size))
         }
         _ => None,
     }

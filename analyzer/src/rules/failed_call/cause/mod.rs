@@ -9,7 +9,6 @@ use cltape_format::api::{Action, Arg, Flags, Kind, ObjectType, names};
 use cltape_format::{Call, Value};
 use cltape_model::Stamp;
 use cltape_model::text::{Count, noun};
-use cltape_source::Inspector;
 use opencl_sys as cl;
 
 use super::meaning::meaning;
@@ -55,8 +54,8 @@ impl Cause {
             .citing(Site::stamped(step.id, by), "fails a user event")
     }
 
-    pub fn consult_source(&mut self, run: &Run, inspector: &mut Inspector) {
-        if let Some(text) = self.question.take().and_then(|it| it.answer(run, inspector)) {
+    pub fn consult_source(&mut self, run: &Run) {
+        if let Some(text) = self.question.take().and_then(|it| it.answer(run)) {
             self.text = text;
         }
     }
