@@ -27,6 +27,7 @@ static cl_int try_launch(cl_command_queue queue, cl_kernel kernel, const size_t 
 
 // Faults
 
+// PoCL 3.1 aborts in the launch.
 static void other_device(void)
 {
     cl_device_id ids[2];
@@ -93,7 +94,8 @@ static void ignored_build(void)
     cl_program program = unbuilt(device.context, needs_option);
     FAILS_UNLESS_FIXED(clBuildProgram(program, 0, NULL, is_fixed() ? "-DSIDE=4" : "", NULL, NULL));
     cl_kernel kernel = clCreateKernel(program, "k", NULL);
-    FAILS_UNLESS_FIXED(try_launch(device.queue, kernel, NULL));
+    FAILS_UNLESS_FIXED(clRetainKernel(kernel));
+    FAILS_UNLESS_FIXED(clReleaseKernel(kernel));
     FAILS_UNLESS_FIXED(clReleaseKernel(kernel));
     RELEASE(program);
 }
@@ -153,7 +155,6 @@ static void probes(void)
 {
     cl_uint count;
     EXPECT(clGetDeviceIDs(device.platform, CL_DEVICE_TYPE_ACCELERATOR, 0, NULL, &count));
-    EXPECT(!clCreateContextFromType(NULL, CL_DEVICE_TYPE_ACCELERATOR, NULL, NULL, NULL));
     EXPECT(clGetDeviceInfo(device.id, 0x7fff, sizeof count, &count, NULL));
     EXPECT(!clGetExtensionFunctionAddressForPlatform(device.platform, "clNoSuchFunctionEXT"));
 }

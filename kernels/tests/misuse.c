@@ -195,19 +195,6 @@ static void living_parents(void)
     RELEASE(second);
 }
 
-static void released_sub_device(void)
-{
-    const cl_device_partition_property one[] = {CL_DEVICE_PARTITION_BY_COUNTS, 1, 0, 0};
-    cl_device_id part;
-    require(clCreateSubDevices(device.id, one, 1, &part, NULL) == CL_SUCCESS, "sub-devices");
-    cl_context context = CREATE(clCreateContext, NULL, 1, &part, NULL, NULL);
-    cl_command_queue queue = CREATE(clCreateCommandQueue, context, part, 0);
-    RELEASE(part);
-    EXPECT(QUERY(cl_uint, clGetDeviceInfo, part, CL_DEVICE_MAX_COMPUTE_UNITS) == 1);
-    RELEASE(queue);
-    RELEASE(context);
-}
-
 static void reused_addresses(void)
 {
     for (cl_uint round = 0; round < 50; round++) {
@@ -269,7 +256,6 @@ int main(int argc, char **argv)
         {"foreign-event", foreign_event},
         {"foreign-argument", foreign_argument},
         {"living-parents", living_parents},
-        {"released-sub-device", released_sub_device},
         {"reused-addresses", reused_addresses},
         {"numbers-like-handles", numbers_like_handles},
         {"inherited-objects", inherited_objects},

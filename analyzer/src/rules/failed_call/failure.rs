@@ -19,6 +19,7 @@ pub(super) struct Failure {
     pub count: u64,
     pub nature: Nature,
     pub is_command: bool,
+    pub has_returned: bool,
     pub claimant: Option<&'static str>,
     pub kernel: Option<String>,
     pub cause: Cause,
@@ -72,8 +73,11 @@ impl Failure {
 
     pub fn message(&self) -> String {
         let Site { function, error, .. } = self.first;
-        let outcome = error
-            .map_or("returns null".into(), |code| format!("fails with {}", names::status(code)));
+        let outcome = match error {
+            Some(code) => format!("fails with {}", names::status(code)),
+            None if self.has_returned => "returns null".to_owned(),
+            None => "never returns".to_owned(),
+        };
         format!("{function} {outcome}: {}", self.cause.text)
     }
 

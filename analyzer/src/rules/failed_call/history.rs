@@ -10,7 +10,7 @@ use cltape_model::{Origin, Stamp};
 use opencl_sys as cl;
 use rustc_hash::{FxBuildHasher, FxHashMap};
 
-use super::cause::{Cause, first_errors};
+use super::cause::{Cause, built_elsewhere, first_errors};
 use super::failure::Failure;
 use super::nature::{Nature, is_inert, may_report_fault};
 use crate::Severity;
@@ -87,6 +87,23 @@ impl History {
             left_missing(call).into_iter().chain(is_fault.then_some(Missing::WorkingDevice))
         {
             bounded(&mut self.missing).insert(thing, index);
+        }
+    }
+
+    /// Some drivers crash where the specification asks for an error code.
+    pub fn die(&mut self, step: &Step, call: &Rc<Call>) {
+        let may_be_null = |kind| matches!(kind, ObjectType::Platform | ObjectType::Device);
+        let mut nulls =
+            parameters(call).filter(|it| *it.value == Value::Null && !may_be_null(it.kind));
+        if let Some(&origin) = nulls.find_map(|it| self.missing.get(&Missing::Handle(it.kind))) {
+            self.failures[origin].add_consequence(step.site(call));
+            self.failures[origin].is_ignored = true;
+        } else if step.claimant.get().is_none()
+            && is_launch(call)
+            && let Some(kernel) = kernel_of(call, &step.process.objects)
+            && built_elsewhere(step, call, kernel).is_some()
+        {
+            self.add(step, call, cl::CL_INVALID_PROGRAM_EXECUTABLE);
         }
     }
 
@@ -207,6 +224,7 @@ impl History {
             count: 0,
             nature,
             is_command: call.action().work().is_some(),
+            has_returned: call.returned().is_some(),
             claimant: step.claimant.get(),
             kernel: kernel_of(call, &step.process.objects).map(|kernel| kernel.name.to_string()),
             cause,

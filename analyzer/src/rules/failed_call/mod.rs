@@ -8,13 +8,14 @@ mod nature;
 
 use std::collections::BTreeMap;
 
+use cltape_format::Outcome;
 use cltape_format::read::EventKind;
 use cltape_format::record::Fact;
 use cltape_model::residency::ProcessId;
 use cltape_model::text::Count;
 use rustc_hash::FxHashMap;
 
-use super::{Check, Rule, start};
+use super::{Check, Rule, start, unfinished_call};
 use crate::run::{Run, Step};
 use crate::{Finding, Report, Severity};
 use failure::Failure;
@@ -45,6 +46,8 @@ impl Check for FailedCall {
             EventKind::Enter(call) => {
                 if let Some(code) = nature::status_of(call) {
                     self.histories.entry(step.id).or_default().fail(step, call, code);
+                } else if call.outcome == Outcome::Unfinished {
+                    self.histories.entry(step.id).or_default().die(step, call);
                 } else if nature::cancels(call) {
                     self.histories.entry(step.id).or_default().cancel(call);
                 } else if let Some(history) = self.histories.get_mut(&step.id) {
@@ -78,6 +81,12 @@ impl Check for FailedCall {
                 continue;
             }
             match explanation(&failure, &mut report.findings) {
+                Some(death) if death.rule == unfinished_call::RULE.name => {
+                    death.cause = Some(RULE.name);
+                    death.help =
+                        Some(format!("start with the {severity}[{}] in this report", RULE.name));
+                    findings.push(failure.finding(severity, run));
+                }
                 Some(other) if failure.claimant.is_some() || other.severity == Severity::Error => {
                     failure.cite_consequences(other);
                 }

@@ -10,7 +10,10 @@ const NOTE: &str = "note[failed-call]";
 #[test]
 fn a_program_that_is_built_for_another_device_is_named() {
     let bench = Bench::on_pocl().with("POCL_DEVICES", "pthread pthread");
-    let finding = faulty_with_twin(&bench, "failures other-device").only(ERROR);
+    Report::on(&bench, "failures other-device fixed").assert_clean();
+    let report = Report::ending_with(&bench, "-- failures other-device", 134);
+    let [death, finding] = report.exactly(["error[unfinished-call]", ERROR]);
+    assert_eq!(death["cause"], "failed-call");
     assert_says(&finding["message"], "built only for device 0, and is launched on device 1");
     assert_eq!(finding["sites"][1]["function"], "clBuildProgram");
 }

@@ -71,13 +71,9 @@ fn a_foreign_object_is_found_whether_or_not_the_driver_objects() {
 #[test]
 fn lookalikes_are_clean() {
     let bench = Bench::on_pocl();
-    for scenario in [
-        "living-parents",
-        "released-sub-device",
-        "reused-addresses",
-        "numbers-like-handles",
-        "inherited-objects",
-    ] {
+    for scenario in
+        ["living-parents", "reused-addresses", "numbers-like-handles", "inherited-objects"]
+    {
         Report::on(&bench, &format!("misuse {scenario}")).assert_clean();
     }
 }

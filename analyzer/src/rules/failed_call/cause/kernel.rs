@@ -152,7 +152,7 @@ fn launch(step: &Step, call: &Call, kernel: &Kernel, code: i32) -> Option<Cause>
     Some(text.into())
 }
 
-fn built_elsewhere(step: &Step, call: &Call, kernel: &Kernel) -> Option<Cause> {
+pub fn built_elsewhere(step: &Step, call: &Call, kernel: &Kernel) -> Option<Cause> {
     let (objects, build) = (&step.process.objects, kernel.build.as_ref()?);
     let device = objects.queue(call.args().queue()?)?.device?;
     if build.devices.is_empty()

@@ -17,12 +17,13 @@ use crate::Site;
 use crate::handles::{indefinite, parameters, rejected_kind};
 use crate::run::{Run, Step, describe_device};
 use kernel::Question;
+pub(super) use kernel::built_elsewhere;
 
 const ERRORS_SHOWN: usize = 3;
 /// The most characters that are quoted of a text from the trace.
 const QUOTE_LENGTH: usize = 240;
 
-pub(super) struct Cause {
+pub struct Cause {
     /// To follow a colon.
     pub text: String,
     /// A call that has a part in it, and that part.
