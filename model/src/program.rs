@@ -1,6 +1,6 @@
 //! Programs, and what each was built from.
 
-use std::collections::HashMap;
+use std::collections::{BTreeSet, HashMap};
 use std::rc::Rc;
 
 use cltape_format::api::Arg;
@@ -15,6 +15,8 @@ pub struct Program {
     pub origin: Origin,
     /// The latest build that did not fail.
     pub build: Option<Rc<Build>>,
+    /// The devices of all builds that did not fail.
+    pub built_for: BTreeSet<DeviceId>,
     /// What the next build includes.
     pub(crate) includes: Includes<Data>,
     pub(crate) specializations: Vec<Rc<Call>>,
@@ -80,8 +82,8 @@ impl Origin {
 
 impl Program {
     pub(crate) fn new(origin: Origin) -> Self {
-        let (includes, specializations, kernels) = Default::default();
-        Self { origin, build: None, includes, specializations, kernels }
+        let (built_for, includes, specializations, kernels) = Default::default();
+        Self { origin, build: None, built_for, includes, specializations, kernels }
     }
 
     /// A binary of a compiled object can be linked without a build of its own.

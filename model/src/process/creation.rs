@@ -102,6 +102,7 @@ impl Process {
         let program = objects.program_mut(id?)?;
         program.includes = Default::default();
         if call.error().is_none() {
+            program.built_for.extend(&build.devices);
             program.build = Some(build);
             program.kernels.clear();
         }

@@ -3,6 +3,7 @@
 use cltape_format::api::names;
 use cltape_format::facts::End;
 use cltape_model::text::Grouped;
+use opencl_sys::CL_INVALID_KERNEL_NAME;
 
 use super::RULE;
 use super::cause::Cause;
@@ -52,11 +53,10 @@ impl Failure {
         let has_failed = end.is_crash() || end.exit_code.is_some_and(|code| code != 0);
         Some(match self.nature {
             _ if self.claimant.is_some() => Error,
-            Nature::Cancelled => Note,
+            Nature::Cancelled | Nature::OutOfScope => Note,
             _ if self.is_ignored => Error,
             Nature::Routine => return (got_no_further && has_failed).then_some(Note),
-            Nature::Probe => Note,
-            Nature::Futile => Warning,
+            Nature::Probe | Nature::Futile => Note,
             Nature::Fault => Error,
             Nature::Invalid if self.is_open => Error,
             Nature::Invalid => Warning,
@@ -67,6 +67,8 @@ impl Failure {
                 _ => Warning,
             },
             Nature::Refused if got_no_further || self.is_command || end.is_crash() => Error,
+            // Bindings look for a kernel by each name that is not one of their own.
+            Nature::Refused if self.first.error == Some(CL_INVALID_KERNEL_NAME) => Note,
             Nature::Refused => Warning,
         })
     }
@@ -97,7 +99,9 @@ impl Failure {
             finding.cite(site, role);
         }
         self.cite_consequences(&mut finding);
-        if let Some(retry) = self.retry.filter(|_| !self.is_ignored) {
+        if let Some(retry) =
+            self.retry.filter(|_| !self.is_ignored && self.nature != Nature::Futile)
+        {
             finding.cite(retry, "then succeeds");
         }
         finding.notes.extend(self.log.iter().map(|line| format!("the compiler says: {line}")));

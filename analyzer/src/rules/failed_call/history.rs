@@ -12,7 +12,7 @@ use rustc_hash::{FxBuildHasher, FxHashMap};
 
 use super::cause::{Cause, built_elsewhere, first_errors};
 use super::failure::Failure;
-use super::nature::{Nature, is_inert, may_report_fault};
+use super::nature::{Nature, is_for_want_of_room, is_inert, may_report_fault};
 use crate::Severity;
 use crate::handles::{is_launch, kernel_of, parameters, rejected_kind};
 use crate::run::Step;
@@ -215,6 +215,13 @@ impl History {
         let is_aborted = code == cl::CL_EXEC_STATUS_ERROR_FOR_EVENTS_IN_WAIT_LIST;
         let (nature, cause) = match (self.cancelled_by, Nature::of(call, code)) {
             (Some(by), _) if is_aborted => (Nature::Cancelled, Cause::cancelled(step, by)),
+            (_, Nature::Refused)
+                if is_for_want_of_room(call, code)
+                    && step.process.devices().any(|it| it.is_profile()) =>
+            {
+                let text = "the recorded device refused it, and the profile's may not";
+                (Nature::OutOfScope, Cause::from(text.to_owned()))
+            }
             (_, nature) => (nature, Cause::of(step, call, code, nature)),
         };
         let program = call.args().subject().filter(|_| !is_build(call));

@@ -2,6 +2,7 @@
 
 use cltape_format::Call;
 use cltape_format::api::{Action, Arg, Function, Returns};
+use cltape_model::residency::ran_out_of_memory;
 use opencl_sys as cl;
 
 use crate::handles::rejected_kind;
@@ -14,6 +15,8 @@ pub(super) enum Nature {
     Probe,
     /// The program itself failed the user event that the commands waited for.
     Cancelled,
+    /// The recorded device lacked the room, and the trace is judged against another.
+    OutOfScope,
     /// A query or a release of what is no object. It changes nothing.
     Futile,
     /// A request that another device or driver might grant.
@@ -40,6 +43,12 @@ pub(super) fn cancels(call: &Call) -> bool {
 pub(super) fn may_report_fault(code: i32) -> bool {
     use cl::{CL_EXEC_STATUS_ERROR_FOR_EVENTS_IN_WAIT_LIST as ABORTED, CL_OUT_OF_RESOURCES};
     matches!(code, ABORTED | CL_OUT_OF_RESOURCES | cl::CL_INVALID_COMMAND_QUEUE | -9999)
+}
+
+/// Whether a larger device might not have failed.
+pub(super) fn is_for_want_of_room(call: &Call, code: i32) -> bool {
+    ran_out_of_memory(call)
+        || matches!(code, cl::CL_SUCCESS | cl::CL_INVALID_BUFFER_SIZE | cl::CL_INVALID_IMAGE_SIZE)
 }
 
 /// Whether a call can do nothing with a missing result but complain.

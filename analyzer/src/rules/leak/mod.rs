@@ -94,7 +94,6 @@ impl Leak {
         };
         let counted = counts.findings(step, clock);
         let mut found: Vec<_> = counted.map(|(kind, it)| (Leaked::Objects(kind), it)).collect();
-        let contexts = contexts.finding(step, end, !found.is_empty());
         hoard.follow(step, clock);
         if let Some(bytes) = hoard.finding(step, clock) {
             match found.iter_mut().find(|(what, _)| *what == Leaked::Objects(ObjectType::Mem)) {
@@ -102,6 +101,7 @@ impl Leak {
                 None => found.push((Leaked::Bytes, bytes)),
             }
         }
+        let contexts = contexts.finding(step, end, !found.is_empty());
         for (what, finding) in found.into_iter().chain(contexts.map(|it| (Leaked::Contexts, it))) {
             let entry = self.findings.entry((what, finding.severity));
             entry.and_modify(|first| first.count += 1).or_insert(finding);

@@ -155,19 +155,17 @@ fn launch(step: &Step, call: &Call, kernel: &Kernel, code: i32) -> Option<Cause>
 pub fn built_elsewhere(step: &Step, call: &Call, kernel: &Kernel) -> Option<Cause> {
     let (objects, build) = (&step.process.objects, kernel.build.as_ref()?);
     let device = objects.queue(call.args().queue()?)?.device?;
-    if build.devices.is_empty()
-        || build.devices.contains(&device)
-        || kernel.figures(device, objects).is_some()
-    {
+    let program = objects.program(objects.get(call.args().object(Arg::kernel)?)?.parent?)?;
+    if program.built_for.is_empty() || program.built_for.contains(&device) {
         return None;
     }
-    let built_for = list(build.devices.iter().map(|id| format!("device {id}")), NAMES_SHOWN);
+    let built_for = list(program.built_for.iter().map(|id| format!("device {id}")), NAMES_SHOWN);
     let cause = Cause::from(format!(
         "kernel `{}` was built only for {built_for}, and is launched on {}",
         kernel.name,
         describe_device(step.process.device(device)?)
     ));
-    let cause = cause.citing(step.site(&build.call), format!("builds it for {built_for}"));
+    let cause = cause.citing(step.site(&build.call), "leaves that device out");
     Some(
         cause.with_help(
             "build for every device that runs it; an empty list means all of the context",
