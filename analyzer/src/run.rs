@@ -15,7 +15,6 @@ use cltape_model::residency::{Change, Pool, ProcessId, Residency, Resident};
 use cltape_model::{Command, Device, Effect, Kernel, Model, Process};
 
 use crate::memory::Shares;
-use crate::sources::array_bytes;
 use crate::{Rule, Site, Sources};
 
 pub(crate) struct Run<'a> {
@@ -76,7 +75,7 @@ impl<'a> Run<'a> {
             if let Some(process) = recording.model.process(id.number) {
                 let trace = recording.trace;
                 let sizer = |kernel: &Kernel, device: &Device| {
-                    Some(array_bytes(&*sources.footprint(trace, kernel, device).ok()?))
+                    Some(sources.footprint(trace, kernel, device).ok()?.array_bytes())
                 };
                 residency.apply((id, process), event, &effects, &sizer, &mut changes);
                 run.shares.follow(&changes);

@@ -3,25 +3,24 @@
 use std::cell::RefCell;
 use std::rc::Rc;
 
+use cltape_format::CallId;
 use cltape_format::facts::KernelParam;
 use cltape_format::read::Trace;
 use cltape_model::{Build, Device, Kernel};
-use cltape_source::{Compiler, Inspector, KernelFootprint, Variable};
+use cltape_source::{Compiler, Inspector, KernelFootprint};
 use rustc_hash::FxHashMap;
-
-use crate::run::total;
-
-/// The size of `double16`. No scalar or vector is larger.
-const LARGEST_VECTOR: u64 = 128;
 
 /// A kernel as its source has it, or why that could not be read.
 pub(crate) type Footprint = Result<Rc<KernelFootprint>, Rc<str>>;
 
+/// The trace's start, the id of the call that built the kernel, and its name. They hold in a trace
+/// that is made from this one too.
+type KernelKey = (u64, Option<CallId>, Rc<str>);
+
 /// Each distinct build is read once, however many rules and analyses ask.
 pub struct Sources {
     inspector: RefCell<Inspector>,
-    /// By the trace's start, the call that built the kernel, and its name.
-    known: RefCell<FxHashMap<(u64, u64, Rc<str>), Footprint>>,
+    known: RefCell<FxHashMap<KernelKey, Footprint>>,
 }
 
 impl Sources {
@@ -42,7 +41,7 @@ impl Sources {
     /// Cheap enough to ask at every launch.
     pub(crate) fn footprint(&self, trace: &Trace, kernel: &Kernel, device: &Device) -> Footprint {
         let build = kernel.build.as_deref();
-        let key = (trace.started(), build.map_or(0, |b| b.call.number), Rc::clone(&kernel.name));
+        let key = (trace.started(), build.map(|build| build.call.id), Rc::clone(&kernel.name));
         let read = || {
             let kernels = self.kernels(trace, build, device)?;
             let named = kernels.iter().find(|found| *found.name == *kernel.name);
@@ -65,14 +64,4 @@ impl Sources {
             None => Ok(look(&self.footprint(trace, kernel, device)?.params)),
         }
     }
-}
-
-/// The private variables, without scalars and vectors, which live in registers.
-pub(crate) fn arrays(footprint: &KernelFootprint) -> impl Iterator<Item = &Variable> {
-    let is_array = |v: &&Variable| v.bytes > LARGEST_VECTOR || v.type_spelling.ends_with(']');
-    footprint.variables.iter().filter(is_array)
-}
-
-pub(crate) fn array_bytes(footprint: &KernelFootprint) -> u64 {
-    total(arrays(footprint).map(|array| array.bytes))
 }

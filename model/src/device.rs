@@ -152,6 +152,11 @@ impl Device {
 
     /// The most private memory that one work-item can have, whatever the launch.
     pub fn private_limit(&self) -> Option<u64> {
+        let refusal = self.probed.private_array.as_ref().and_then(|most| most.refusal.as_ref());
+        refusal.map(|refusal| refusal.bytes.saturating_sub(1)).or(self.modelled_private_limit())
+    }
+
+    fn modelled_private_limit(&self) -> Option<u64> {
         match *self.driver.private_memory {
             PrivateMemory::Reserved { limit, .. } => Some(limit),
             PrivateMemory::Scratch { wave32, wave64, last_generation } => {

@@ -125,7 +125,7 @@ impl Chart<'_> {
                 figcaption {
                     h3 { (name) " " span { (product) } }
                     p .over[limit.is_some_and(|limit| peak > limit)] {
-                        "asked for " b { (Size(peak)) }
+                        "predicted " b { (Size(peak)) }
                         @if let Some(limit) = limit { " of " (Size(limit)) }
                         " at the peak"
                     }

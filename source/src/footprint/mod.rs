@@ -45,6 +45,18 @@ pub struct KernelFootprint {
     pub usages: Vec<Usage>,
 }
 
+impl KernelFootprint {
+    /// The variables without scalars and vectors, which live in registers.
+    pub fn arrays(&self) -> impl Iterator<Item = &Variable> {
+        const LARGEST_VECTOR: u64 = 128;
+        self.variables.iter().filter(|v| v.bytes > LARGEST_VECTOR || v.type_spelling.ends_with(']'))
+    }
+
+    pub fn array_bytes(&self) -> u64 {
+        self.arrays().map(|array| array.bytes).fold(0, u64::saturating_add)
+    }
+}
+
 /// A private variable, or a struct that is passed by value.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Variable {

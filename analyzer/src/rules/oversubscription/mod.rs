@@ -12,7 +12,7 @@ use cltape_model::residency::{
 };
 use cltape_model::text::{Count, Size};
 
-use super::{Check, Rule, start};
+use super::{Check, Rule, private_array, start};
 use crate::run::{Run, Step, describe_device, total};
 use crate::text::contrast;
 use crate::{Finding, Report, Severity, Site, Standing};
@@ -84,7 +84,9 @@ impl Check for Oversubscription {
             let moment = crowded.copied().unwrap_or(Moment { own: pool.peak(), others: 0 });
             match pool.device.memory {
                 Some(memory) if moment.bytes() > memory => {
-                    report.findings.push(self.finding(run, pool, moment, memory));
+                    let mut finding = self.finding(run, pool, moment, memory);
+                    point_to_private_array(&mut finding, &report.findings);
+                    report.findings.push(finding);
                 }
                 Some(_) => {}
                 None if pool.device.is_profile() => {}
@@ -191,6 +193,19 @@ impl Oversubscription {
         } else {
             None
         }
+    }
+}
+
+/// An array whose launch fills the device is the thing to mend.
+fn point_to_private_array(finding: &mut Finding, earlier: &[Finding]) {
+    let call = |finding: &Finding| finding.sites.first().map(|site| (site.trace, site.call));
+    let is_cause = |other: &&Finding| {
+        (other.rule, other.severity) == (private_array::RULE.name, Severity::Error)
+            && call(other) == call(finding)
+    };
+    if let Some(cause) = earlier.iter().find(is_cause) {
+        finding.cause = Some(cause.rule);
+        finding.help = Some(format!("start with the error[{}], which is the cause", cause.rule));
     }
 }
 

@@ -7,6 +7,9 @@ use crate::run::{Step, total};
 /// A driver frees memory a while after the call that releases it, in nanoseconds.
 const FREEING: u64 = 100_000_000;
 
+/// A driver keeps a few MiB for each process, which it counts for none of them.
+const BOOKKEEPING: u64 = 16 << 20;
+
 /// One device as one trace has sampled it.
 #[derive(Default)]
 pub(super) struct Others {
@@ -31,6 +34,8 @@ impl Others {
                 self.last_release.is_none_or(|t| t.saturating_add(FREEING) < sample.time);
             let modelled = step.demand(pool).saturating_sub(placed(step, pool));
             let rest = sample.bytes.saturating_sub(own.max(modelled));
+            let is_noise = rest / BOOKKEEPING <= card.processes.len() as u64;
+            let rest = if is_noise { 0 } else { rest };
             self.bytes = if is_settled || own > 0 { rest } else { rest.min(self.bytes) };
         }
         if step.evicted(pool).any(|resident| resident.call.error().is_none()) {

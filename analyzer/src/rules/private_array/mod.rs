@@ -10,7 +10,6 @@ use cltape_source::{KernelFootprint, Variable};
 
 use super::{Check, Rule, start};
 use crate::run::{Run, Step};
-use crate::sources::{array_bytes, arrays};
 use crate::text::list;
 use crate::{Finding, Quote, Report, Severity, Standing};
 use usage::{Usage, Usages};
@@ -83,7 +82,7 @@ impl Review<'_> {
         });
         match (reported, footprint) {
             (Some(bytes), _) => {
-                let arrays = footprint.into_iter().flat_map(arrays).collect();
+                let arrays = footprint.into_iter().flat_map(KernelFootprint::arrays).collect();
                 self.judge(
                     usage,
                     &Need { kernel: name, bytes, standing: Standing::Reported, arrays },
@@ -98,8 +97,8 @@ impl Review<'_> {
     }
 
     fn add_source(&mut self, usage: &Usage, footprint: &KernelFootprint) {
-        let (kernel, arrays) = (&footprint.name, arrays(footprint).collect());
-        let bytes = array_bytes(footprint);
+        let (kernel, arrays) = (&footprint.name, footprint.arrays().collect());
+        let bytes = footprint.array_bytes();
         self.judge(usage, &Need { kernel, bytes, standing: Standing::Estimated, arrays });
         if let Some(unknown) = footprint.unknowns.first() {
             self.gap(unknown.to_string(), format!("all of kernel `{kernel}`"));

@@ -54,6 +54,7 @@ fn an_estimated_reserve_alone_makes_no_error() {
 fn private_memory_is_reserved_for_every_resident_thread() {
     let report = launch(Card::NVIDIA, 22_400, 3, 1000 * MIB, -6);
     let [_, full] = report.exactly(["error[private-array]", OVERSUBSCRIPTION]);
+    assert_eq!(full["cause"], "private-array");
     assert_eq!(full["bytes"], 3000 * MIB + CONTEXT_RESERVE + (22_400 - 1024) * 33 * 2048);
     launch(Card::NVIDIA, 22_400, 1, MIB, 0).only("warning[private-array]");
 }
