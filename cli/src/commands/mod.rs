@@ -12,6 +12,7 @@ mod includes;
 mod info;
 mod probe;
 mod record;
+mod redact;
 mod replay;
 mod sentinel;
 mod shim_path;
@@ -27,6 +28,7 @@ pub enum Command {
     Analyze(analyze::Args),
     Replay(replay::Args),
     Diff(diff::Args),
+    Redact(redact::Args),
     Info(info::Args),
     Dump(dump::Args),
     Devices(devices::Args),
@@ -59,6 +61,7 @@ impl Command {
             Self::Probe(args) => probe::run(&args),
             Self::Play => replay::play(),
             Self::Diff(args) => diff::run(&args),
+            Self::Redact(args) => redact::run(&args),
             Self::Info(args) => info::run(&args),
             Self::Dump(args) => dump::run(&args),
             Self::Explain(args) => explain::run(&args),

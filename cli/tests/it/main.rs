@@ -18,6 +18,7 @@ mod outputs;
 mod probe;
 mod profiles;
 mod record;
+mod redact;
 mod replay;
 mod round_trip;
 mod scripts;

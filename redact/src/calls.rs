@@ -1,0 +1,177 @@
+//! What is kept of a call, decided for each kind of argument.
+
+use std::io;
+
+use cltape_format::api::{Action, Arg, Function, Kind, Param};
+use cltape_format::{Call, Outcome, Return, Value};
+use opencl_sys as cl;
+
+use crate::Redactor;
+
+impl Redactor<'_> {
+    pub(crate) fn call(&mut self, process: u32, call: &Call) -> io::Result<Call> {
+        // The stack only leads to symbols and paths.
+        let Call { number, id, function, ref values, ref outcome, stack: _ } = *call;
+        let (function, values) = match self.replacement(process, call)? {
+            Some((function, args)) => {
+                let value = |param: &Param| args.iter().find(|(name, _)| *name == param.name);
+                let values = function.spec().params.iter().map(value);
+                (
+                    function,
+                    values.map(|arg| arg.map(|(_, v)| v.clone()).unwrap_or_default()).collect(),
+                )
+            }
+            None => {
+                let params = function.spec().params.iter().zip(values);
+                let values = params.map(|(param, value)| self.value(call, param, value));
+                (function, values.collect::<io::Result<_>>()?)
+            }
+        };
+        let outcome = match outcome {
+            Outcome::Returned { time, value: Return { status, result, outputs } } => {
+                let outputs = if function == call.function { &outputs[..] } else { &[] };
+                let (result, outputs) = (numbers(result), self.outputs(call, outputs)?);
+                Outcome::Returned {
+                    time: *time,
+                    value: Return { status: *status, result, outputs },
+                }
+            }
+            Outcome::Unfinished => Outcome::Unfinished,
+            Outcome::Lost => Outcome::Lost,
+        };
+        Ok(Call { number, id, function, values, outcome, stack: None })
+    }
+
+    /// Every program comes from a stand-in's source, whatever it came from.
+    fn replacement(&self, process: u32, call: &Call) -> io::Result<Option<Replacement>> {
+        let Some(programs) = self.programs.as_ref().filter(|_| call.succeeded()) else {
+            return Ok(None);
+        };
+        let subject = call.values.first().map(numbers).unwrap_or_default();
+        Ok(match call.function {
+            Function::clCreateProgramWithBuiltInKernels => None,
+            // It would fail on a program from source. A query keeps the calls' numbers.
+            Function::clSetProgramSpecializationConstant => {
+                let query = (Arg::param_name, Value::Int(cl::CL_PROGRAM_NUM_DEVICES.into()));
+                Some((Function::clGetProgramInfo, vec![(Arg::program, subject), query]))
+            }
+            _ if call.action() == Action::CreateProgram => {
+                let source = programs.source(process, call.result().object());
+                let source = (Arg::strings, Value::Data(self.out.store([source.as_bytes()])?));
+                let [count, status] =
+                    [Arg::count, Arg::errcode_ret].map(|arg| (arg, Value::Int(1)));
+                let args = vec![(Arg::context, subject), count, source, status];
+                Some((Function::clCreateProgramWithSource, args))
+            }
+            _ => None,
+        })
+    }
+
+    fn value(&mut self, call: &Call, param: &Param, value: &Value) -> io::Result<Value> {
+        use Kind::*;
+        let is_code = call.function == Function::clSetProgramSpecializationConstant;
+        Ok(match param.kind {
+            Uint | Int | Size | Bool | Enum | Bits(_) | Opaque | Callback(_) | Handle(_)
+            | Handles(..) | WaitList | SyncPoints | Sizes(_) | Addresses(_) | Triple
+            | Properties | ContextProperties | Partition | BufferRegion | ImageFormat
+            | ImageDesc | OutStatus | OutUint | OutUlong | OutSize | OutEvent | OutSyncPoint
+            | OutHandles(_) | OutArray(..) | Answer => numbers(value),
+
+            Bytes(_) if is_code && self.keep.kernels => value.clone(),
+            // The sizes that a query is about.
+            Bytes(_) if call.action() == Action::Query => value.clone(),
+            Address | Bytes(_) | Color | KernelArg if self.keep.data && !is_code => value.clone(),
+            Address => {
+                let blank = self.blank(value)?;
+                let is_pending = call.succeeded() && !call.args().is_blocking();
+                let is_write = call.function.position(Arg::blocking).is_some();
+                if let Some((real, blank)) = value.data().zip(blank.data())
+                    && is_write
+                    && is_pending
+                {
+                    self.contents.begin_write(call.id, real, blank);
+                }
+                blank
+            }
+            Bytes(_) | Color | KernelArg => self.blank(value)?,
+            // Pointers, or a switch.
+            ExecInfo => match value.as_bytes() {
+                Some(bytes) if bytes.len() == size_of::<cl::cl_bool>() => {
+                    Value::bytes(&u32::from(bytes.iter().any(|&byte| byte != 0)).to_ne_bytes())
+                }
+                _ => self.blank(value)?,
+            },
+
+            Text if param.name == Arg::func_name => function_name(value),
+            Text | Texts(_) | Sources | Binaries | Blob(_) if self.keep.kernels => value.clone(),
+            Text => match (self.programs.as_mut(), value.as_bytes()) {
+                (Some(programs), Some(_)) => {
+                    Value::bytes(programs.text(call, param.name, &value.text()).as_bytes())
+                }
+                _ => numbers(value),
+            },
+            Texts(_) if !value.list().is_empty() => {
+                let name = |index| Value::bytes(format!("header_{index}.h").as_bytes());
+                Value::List((0..value.list().len()).map(name).collect())
+            }
+            Texts(_) | Sources | Binaries | Blob(_) => self.blank(value)?,
+        })
+    }
+
+    fn outputs(&mut self, call: &Call, outputs: &[(u8, Value)]) -> io::Result<Vec<(u8, Value)>> {
+        let (args, mut kept) = (call.args(), Vec::new());
+        let is_poll = call.function == Function::clGetEventInfo
+            && args.asks_for(cl::CL_EVENT_COMMAND_EXECUTION_STATUS);
+        // It ties a later program from that binary to its source.
+        let is_binary =
+            call.function == Function::clGetProgramInfo && args.asks_for(cl::CL_PROGRAM_BINARIES);
+        for (position, value) in outputs {
+            let Some(param) = call.function.spec().params.get(usize::from(*position)) else {
+                continue;
+            };
+            let value = match param.kind {
+                Kind::Answer if is_poll || is_binary && self.keep.kernels => value.clone(),
+                Kind::Answer | Kind::OutArray(..) => continue,
+                _ => self.value(call, param, value)?,
+            };
+            kept.push((*position, value));
+        }
+        Ok(kept)
+    }
+
+    /// The same shape, with zeros for all bytes.
+    fn blank(&mut self, value: &Value) -> io::Result<Value> {
+        Ok(match value {
+            Value::Null | Value::Int(_) | Value::Object(_) => value.clone(),
+            Value::Bytes(bytes) => Value::bytes(&vec![0; bytes.len()]),
+            Value::List(values) => {
+                Value::List(values.iter().map(|value| self.blank(value)).collect::<Result<_, _>>()?)
+            }
+            Value::Data(data) => Value::Data(self.contents.blank(data, &self.out)?),
+            Value::Memory(address, data) => {
+                Value::Memory(*address, self.contents.blank(data, &self.out)?)
+            }
+            Value::Lookalike(_, object) => Value::Lookalike(0, *object),
+        })
+    }
+}
+
+/// Another function, with the arguments that are not null.
+type Replacement = (Function, Vec<(Arg, Value)>);
+
+/// Only numbers and objects pass, whatever a trace holds in their place.
+fn numbers(value: &Value) -> Value {
+    match value {
+        Value::Int(_) | Value::Object(_) => value.clone(),
+        Value::List(values) => Value::List(values.iter().map(numbers).collect()),
+        _ => Value::Null,
+    }
+}
+
+/// A function that cltape does not know may be a private one.
+fn function_name(value: &Value) -> Value {
+    let known = Function::ALL.iter().map(|f| f.name()).find(|name| *name == value.text());
+    value
+        .as_bytes()
+        .map_or_else(|| numbers(value), |_| Value::bytes(known.unwrap_or("clUnknown").as_bytes()))
+}

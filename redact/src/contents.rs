@@ -1,0 +1,55 @@
+//! Zeros in the place of data, with the two things that rules need to know of the real bytes.
+
+use std::collections::HashMap;
+use std::{io, iter};
+
+use cltape_format::write::Rewriter;
+use cltape_format::{BLOCK_SIZE, CallId, Data};
+
+/// From this size on, `wrong-device` asks whether two uploads are the same.
+const TOLD_APART: u64 = 1 << 20;
+const LENGTHS_REMEMBERED: usize = 4096;
+
+static ZEROS: [u8; BLOCK_SIZE] = [0; BLOCK_SIZE];
+
+#[derive(Default)]
+pub struct Contents {
+    /// A number for each distinct large upload, in the order of their first appearance.
+    serials: HashMap<u64, u64>,
+    /// By length and serial.
+    made: HashMap<(u64, u64), Data>,
+    /// For each pending write, the digests of its real source and of the one that is written.
+    sources: HashMap<CallId, [u64; 2]>,
+}
+
+impl Contents {
+    /// As many zeros. Large data starts with its serial instead.
+    pub fn blank(&mut self, data: &Data, out: &Rewriter) -> io::Result<Data> {
+        let (len, next) = (data.len(), self.serials.len() as u64 + 1);
+        let serial =
+            if len < TOLD_APART { 0 } else { *self.serials.entry(data.digest()).or_insert(next) };
+        if let Some(known) = self.made.get(&(len, serial)) {
+            return Ok(known.clone());
+        }
+        let head = &serial.to_le_bytes()[..len.min(8) as usize];
+        let rest = len as usize - head.len();
+        let zeros =
+            iter::repeat_n(&ZEROS[..], rest / BLOCK_SIZE).chain([&ZEROS[..rest % BLOCK_SIZE]]);
+        let blank = out.store(iter::once(head).chain(zeros))?;
+        if self.made.len() == LENGTHS_REMEMBERED {
+            self.made.clear();
+        }
+        self.made.insert((len, serial), blank.clone());
+        Ok(blank)
+    }
+
+    pub fn begin_write(&mut self, call: CallId, real: &Data, blank: &Data) {
+        self.sources.insert(call, [real.digest(), blank.digest()]);
+    }
+
+    /// A digest that says whether the write's source has changed, and nothing else.
+    pub fn end_write(&mut self, call: CallId, now: Option<u64>) -> Option<u64> {
+        let [real, blank] = self.sources.remove(&call)?;
+        Some(if now? == real { blank } else { !blank })
+    }
+}

@@ -1,0 +1,204 @@
+//! All that a stand-in shares with its kernel: what it takes, what it touches, and its footprint.
+
+use std::collections::BTreeMap;
+use std::rc::Rc;
+
+use cltape_format::Value;
+use cltape_format::api::{Arg, Function};
+use cltape_format::facts::{KernelDetails, KernelParam};
+use cltape_format::image::Image;
+use cltape_model::{Argument, Backing, Build, Device, Objects, State};
+use cltape_source::{KernelFootprint, Usage};
+use opencl_sys as cl;
+
+use crate::stand_in;
+
+/// The specification lets a kernel's arguments take 1,024 bytes, and drivers a few times that.
+const MAX_PARAMS: u64 = 4096;
+
+pub struct Signature {
+    pub name: String,
+    pub shapes: Vec<Shape>,
+    /// `None` where neither the driver nor the source says.
+    pub private_bytes: Option<u64>,
+    pub local_bytes: u64,
+    pub has_barrier: bool,
+    pub required_group_size: Option<[u64; 3]>,
+}
+
+#[derive(Clone, Copy)]
+pub enum Shape {
+    /// With the size of what it points to.
+    Pointer {
+        is_constant: bool,
+        element: u64,
+        usage: Usage,
+    },
+    Local,
+    Image(Image, Access),
+    Pipe(Access),
+    Sampler,
+    Queue,
+    /// A value of so many bytes.
+    Value(u64),
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Access {
+    Read,
+    Write,
+    Both,
+}
+
+/// What a trace shows of one kernel.
+pub struct Evidence {
+    pub build: Rc<Build>,
+    pub device: Rc<Device>,
+    details: Option<Rc<KernelDetails>>,
+    given: BTreeMap<u64, Given>,
+}
+
+/// What an argument was set to.
+#[derive(Clone, Copy)]
+enum Given {
+    Bytes(u64),
+    Null(u64),
+    Memory,
+    /// With the object's flags.
+    Image(Image, u64),
+    Pipe,
+    Sampler,
+    Queue,
+}
+
+impl Evidence {
+    pub fn new(build: &Rc<Build>, device: &Rc<Device>, details: Option<Rc<KernelDetails>>) -> Self {
+        Self { build: Rc::clone(build), device: Rc::clone(device), details, given: BTreeMap::new() }
+    }
+
+    pub fn observe(&mut self, index: u64, argument: &Argument, objects: &Objects) {
+        let args = argument.set_by.args();
+        let given = match argument.object.and_then(|id| objects.get(id)).map(|o| &o.state) {
+            Some(State::Mem(mem)) if mem.allocation.backing == Backing::Pipe => Given::Pipe,
+            Some(State::Mem(mem)) => {
+                mem.image.map_or(Given::Memory, |it| Given::Image(it, mem.flags))
+            }
+            Some(State::Sampler) => Given::Sampler,
+            Some(State::Queue(_)) => Given::Queue,
+            Some(_) => Given::Memory,
+            None if args.function != Function::clSetKernelArg => Given::Memory,
+            None if *args.get(Arg::arg_value) == Value::Null => {
+                Given::Null(args.int(Arg::arg_size))
+            }
+            None => Given::Bytes(args.int(Arg::arg_size)),
+        };
+        // Bytes and null can stand for a missing buffer, so an object says more.
+        let is_vague = |given: &Given| matches!(given, Given::Bytes(_) | Given::Null(_));
+        if index < MAX_PARAMS && self.given.get(&index).is_none_or(is_vague) {
+            self.given.insert(index, given);
+        }
+    }
+
+    pub fn signature(&self, name: String, footprint: Option<&KernelFootprint>) -> Signature {
+        let details = self.details.as_deref();
+        let declared = details.and_then(|details| details.params.as_deref());
+        let declared = declared.or(footprint.map(|found| &found.params[..])).unwrap_or_default();
+        let count = self.given.keys().last().map_or(0, |last| last + 1).max(declared.len() as u64);
+        let shapes = (0..count as usize).map(|index| {
+            let unknown = Usage { is_open: true, ..Usage::default() };
+            let usage = footprint.and_then(|found| found.usages.get(index).copied());
+            let element =
+                footprint.and_then(|found| Some(found.pointees.get(index)?.as_ref()?.size));
+            let given = self.given.get(&(index as u64)).copied();
+            shape(declared.get(index), given, usage.unwrap_or(unknown), element.unwrap_or(1))
+        });
+        let figures = details.and_then(|details| details.figures.first());
+        let reported = figures.and_then(|figures| figures.private_memory);
+        let reported = reported.filter(|_| *self.device.driver.reports_private_memory);
+        let required = figures.and_then(|figures| figures.required_group_size.as_ref());
+        Signature {
+            name,
+            shapes: shapes.collect(),
+            private_bytes: reported.or(footprint.map(KernelFootprint::array_bytes)),
+            local_bytes: figures.and_then(|figures| figures.local_memory).unwrap_or(0),
+            has_barrier: footprint.is_some_and(|found| found.has_barrier),
+            required_group_size: required.and_then(|sizes| sizes[..].try_into().ok()),
+        }
+    }
+}
+
+fn shape(
+    declared: Option<&KernelParam>,
+    given: Option<Given>,
+    usage: Usage,
+    element: u64,
+) -> Shape {
+    let space = declared.map(|param| param.address_space);
+    let is_const = usage.is_const || declared.is_some_and(KernelParam::only_reads);
+    let usage = Usage { is_const, writes: usage.writes && !is_const, ..usage };
+    let is_constant = space == Some(cl::CL_KERNEL_ARG_ADDRESS_CONSTANT);
+    let pointer = Shape::Pointer { is_constant, element, usage };
+    match given {
+        Some(Given::Image(image, flags)) => Shape::Image(image, access(declared, flags)),
+        Some(Given::Pipe) => Shape::Pipe(access(declared, 0)),
+        Some(Given::Sampler) => Shape::Sampler,
+        Some(Given::Queue) => Shape::Queue,
+        Some(Given::Memory) => pointer,
+        _ if space == Some(cl::CL_KERNEL_ARG_ADDRESS_LOCAL) => Shape::Local,
+        _ if declared.is_some_and(KernelParam::takes_memory) => pointer,
+        Some(Given::Null(size)) if size == size_of::<u64>() as u64 => pointer,
+        Some(Given::Null(_)) => Shape::Local,
+        Some(Given::Bytes(size)) => Shape::Value(size),
+        None => Shape::Value(4),
+    }
+}
+
+/// Drivers give the qualifier by itself, and libclang as part of the type.
+fn access(declared: Option<&KernelParam>, flags: u64) -> Access {
+    let is = |code, word| declared.is_some_and(|p| p.access == code || p.type_name.contains(word));
+    if is(cl::CL_KERNEL_ARG_ACCESS_READ_WRITE, "read_write") {
+        Access::Both
+    } else if is(cl::CL_KERNEL_ARG_ACCESS_WRITE_ONLY, "write_only")
+        || flags & cl::CL_MEM_WRITE_ONLY != 0
+    {
+        Access::Write
+    } else {
+        Access::Read
+    }
+}
+
+impl Signature {
+    /// What a driver would say of the stand-in's parameters.
+    pub fn params(&self) -> Vec<KernelParam> {
+        let describe = |(index, shape): (usize, &Shape)| KernelParam {
+            name: stand_in::param_name(index),
+            type_name: stand_in::type_name(shape),
+            address_space: match shape {
+                Shape::Pointer { is_constant: true, .. } => cl::CL_KERNEL_ARG_ADDRESS_CONSTANT,
+                Shape::Pointer { .. } | Shape::Image(..) | Shape::Pipe(_) => {
+                    cl::CL_KERNEL_ARG_ADDRESS_GLOBAL
+                }
+                Shape::Local => cl::CL_KERNEL_ARG_ADDRESS_LOCAL,
+                Shape::Sampler | Shape::Queue | Shape::Value(_) => {
+                    cl::CL_KERNEL_ARG_ADDRESS_PRIVATE
+                }
+            },
+            access: match shape {
+                Shape::Image(_, access) | Shape::Pipe(access) => match access {
+                    Access::Read => cl::CL_KERNEL_ARG_ACCESS_READ_ONLY,
+                    Access::Write => cl::CL_KERNEL_ARG_ACCESS_WRITE_ONLY,
+                    Access::Both => cl::CL_KERNEL_ARG_ACCESS_READ_WRITE,
+                },
+                _ => cl::CL_KERNEL_ARG_ACCESS_NONE,
+            },
+            qualifiers: match shape {
+                Shape::Pointer { usage, .. } if usage.is_const => {
+                    cl::CL_KERNEL_ARG_TYPE_CONST.into()
+                }
+                Shape::Pipe(_) => cl::CL_KERNEL_ARG_TYPE_PIPE.into(),
+                _ => 0,
+            },
+        };
+        self.shapes.iter().enumerate().map(describe).collect()
+    }
+}

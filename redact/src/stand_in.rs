@@ -1,0 +1,168 @@
+//! The source of stand-in kernels. It is made of numbers alone, so no text of a trace gets in.
+
+use std::collections::BTreeSet;
+
+use opencl_sys as cl;
+
+use crate::signature::{Access, Shape, Signature};
+
+const PREAMBLE: &str = "\
+// Stand-ins for kernels that were left out. Each takes the same arguments, touches the same
+// buffers and needs the same private and local memory, and computes nothing.
+";
+
+/// Touching every page keeps a compiler from making an array smaller.
+const STRIDE: u64 = 1024;
+
+/// The source of a program, with the kernels of each of its builds.
+pub fn source(builds: &[Vec<&Signature>]) -> String {
+    let shapes = builds.iter().flatten().flat_map(|kernel| &kernel.shapes);
+    let declarations: BTreeSet<_> = shapes.filter_map(declaration).collect();
+    let mut text = PREAMBLE.to_owned() + &declarations.into_iter().collect::<String>();
+    for (index, kernels) in builds.iter().enumerate().filter(|(_, kernels)| !kernels.is_empty()) {
+        let kernels: String = kernels.iter().map(|signature| kernel(signature)).collect();
+        text += &match builds.len() {
+            1 => kernels,
+            _ => format!("\n#if BUILD == {index}\n{kernels}\n#endif\n"),
+        };
+    }
+    // A source with nothing in it is an error to some compilers.
+    text + "\ntypedef int not_empty;\n"
+}
+
+/// The option that chooses the kernels of one of a program's builds.
+pub fn option_for(build: usize) -> String {
+    format!("-DBUILD={build}")
+}
+
+pub fn param_name(index: usize) -> String {
+    format!("arg{index}")
+}
+
+pub fn type_name(shape: &Shape) -> String {
+    match *shape {
+        Shape::Pointer { element, .. } => format!("{}*", number_of(element).unwrap_or("uchar")),
+        Shape::Local => "uchar*".into(),
+        Shape::Image(image, _) => {
+            let kind = match image.kind {
+                cl::CL_MEM_OBJECT_IMAGE1D => "1d",
+                cl::CL_MEM_OBJECT_IMAGE1D_BUFFER => "1d_buffer",
+                cl::CL_MEM_OBJECT_IMAGE1D_ARRAY => "1d_array",
+                cl::CL_MEM_OBJECT_IMAGE2D_ARRAY => "2d_array",
+                cl::CL_MEM_OBJECT_IMAGE3D => "3d",
+                _ => "2d",
+            };
+            let depth = if image.channel_order == cl::CL_DEPTH { "_depth" } else { "" };
+            format!("image{kind}{depth}_t")
+        }
+        Shape::Pipe(_) => "uchar".into(),
+        Shape::Sampler => "sampler_t".into(),
+        Shape::Queue => "queue_t".into(),
+        Shape::Value(size) => number_of(size).map_or(format!("bytes_{size}"), String::from),
+    }
+}
+
+/// A built-in type of that size.
+fn number_of(size: u64) -> Option<&'static str> {
+    const NAMES: [&str; 8] =
+        ["uchar", "ushort", "uint", "ulong", "uint4", "uint8", "uint16", "ulong16"];
+    NAMES.get(size.trailing_zeros() as usize).copied().filter(|_| size.is_power_of_two())
+}
+
+/// What must stand before a parameter of this shape.
+fn declaration(shape: &Shape) -> Option<String> {
+    let enable = |extension| Some(format!("#pragma OPENCL EXTENSION {extension} : enable\n"));
+    match *shape {
+        Shape::Value(size) if number_of(size).is_none() => {
+            Some(format!("typedef struct {{ uchar bytes[{size}]; }} bytes_{size};\n"))
+        }
+        Shape::Image(image, _) if image.channel_order == cl::CL_DEPTH => {
+            enable("cl_khr_depth_images")
+        }
+        Shape::Image(image, Access::Write | Access::Both)
+            if image.kind == cl::CL_MEM_OBJECT_IMAGE3D =>
+        {
+            enable("cl_khr_3d_image_writes")
+        }
+        _ => None,
+    }
+}
+
+fn kernel(signature: &Signature) -> String {
+    let Signature { name, shapes, .. } = signature;
+    let size = signature.required_group_size.filter(|size| !size.contains(&0));
+    let size =
+        size.map(|[x, y, z]| format!("__attribute__((reqd_work_group_size({x}, {y}, {z})))\n"));
+    let params: Vec<_> = shapes.iter().enumerate().map(parameter).collect();
+    let params = if params.is_empty() { "void".to_owned() } else { params.join(",\n    ") };
+    let body: String = body(signature).iter().map(|line| format!("    {line}\n")).collect();
+    format!("\n{}kernel void {name}(\n    {params})\n{{\n{body}}}\n", size.unwrap_or_default())
+}
+
+fn parameter((index, shape): (usize, &Shape)) -> String {
+    let qualifiers = match shape {
+        Shape::Pointer { is_constant: true, .. } => "constant ",
+        Shape::Pointer { usage, .. } if usage.is_const => "global const ",
+        Shape::Pointer { .. } => "global ",
+        Shape::Local => "local ",
+        Shape::Image(_, Access::Read) => "read_only ",
+        Shape::Image(_, Access::Write) => "write_only ",
+        Shape::Image(_, Access::Both) => "read_write ",
+        Shape::Pipe(Access::Read) => "read_only pipe ",
+        Shape::Pipe(_) => "write_only pipe ",
+        Shape::Sampler | Shape::Queue | Shape::Value(_) => "",
+    };
+    format!("{qualifiers}{} {}", type_name(shape), param_name(index))
+}
+
+fn body(signature: &Signature) -> Vec<String> {
+    let private = signature.private_bytes.unwrap_or(0);
+    // A few of the bytes that a driver reports are its own, and it will add them again.
+    let local = signature.local_bytes / 4 * 4;
+    let arrays = [("", "own", private), ("local ", "shared", local)];
+    let arrays = arrays.iter().filter(|(.., bytes)| *bytes > 0);
+    let mut lines = vec!["volatile uchar mark = get_global_id(0);".to_owned()];
+    for (space, name, bytes) in arrays.clone() {
+        lines.push(format!("volatile {space}uchar {name}[{bytes}];"));
+        lines.push(format!(
+            "for (size_t i = mark % {}; i < {bytes}; i += {STRIDE})",
+            bytes.min(&STRIDE)
+        ));
+        lines.push(format!("    {name}[i] = mark;"));
+    }
+    if signature.has_barrier {
+        lines.push("barrier(CLK_LOCAL_MEM_FENCE);".into());
+    }
+    lines.extend(
+        arrays.map(|(_, name, bytes)| format!("mark = {name}[mark % {}];", bytes.min(&STRIDE))),
+    );
+    lines.push("if (get_local_id(0) + get_group_id(0) != 0)".into());
+    lines.push("    return;".into());
+    lines.extend((0..signature.shapes.len()).flat_map(|index| touches(&signature.shapes, index)));
+    lines
+}
+
+/// The statements by which the analyzer finds of a parameter what it found in the real source.
+fn touches(shapes: &[Shape], index: usize) -> Vec<String> {
+    let name = param_name(index);
+    let (is_constant, usage) = match shapes[index] {
+        Shape::Pointer { is_constant, usage, .. } => (is_constant, usage),
+        Shape::Local => return vec![format!("{name}[0] = mark;")],
+        Shape::Image(..) => return vec![format!("mark = get_image_width({name});")],
+        _ => return Vec::new(),
+    };
+    let steering = shapes.iter().position(|shape| matches!(shape, Shape::Value(1 | 2 | 4 | 8)));
+    let offset = steering.filter(|_| usage.is_steered).map(|by| format!("{} & 0", param_name(by)));
+    let space = match is_constant {
+        true => "constant",
+        false if usage.is_const => "global const",
+        false => "global",
+    };
+    let byte = format!("(({space} uchar *){name})[{}]", offset.as_deref().unwrap_or("0"));
+    let statements = [
+        (usage.reads, format!("if ({name}) mark = {byte};")),
+        (usage.writes, format!("if ({name}) {byte} = mark;")),
+        (usage.is_open, format!("mark = (size_t){name};")),
+    ];
+    statements.into_iter().filter_map(|(is_wanted, line)| is_wanted.then_some(line)).collect()
+}
