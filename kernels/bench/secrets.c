@@ -5,7 +5,7 @@
 
 #include "common/fixture.h"
 
-enum { BYTES = 4096, MARKER = 16 };
+enum { MARKER = 16 };
 
 static const char source[] =
     "#include \"secret.h\"\n"

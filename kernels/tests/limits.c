@@ -67,6 +67,20 @@ static void group_size(void)
     gather(4, 4, (size_t[]){amount(2) / 2, 2, 1});
 }
 
+// Halves the group until the driver takes it.
+static void tuned_group(void)
+{
+    cl_mem data = used_buffer(MIB);
+    cl_kernel kernel = build_kernel(device.context, "kernel void k(global int *p) { *p = 1; }", "k");
+    SET_ARG(kernel, 0, data);
+    size_t group = amount(1);
+    while (clEnqueueNDRangeKernel(device.queue, kernel, 1, NULL, &group, &group, NO_EVENTS))
+        EXPECT(group /= 2);
+    CHECK(clFinish(device.queue));
+    RELEASE(kernel);
+    RELEASE(data);
+}
+
 static void group_depth(void)
 {
     gather(4, 4, (size_t[]){1, 1, amount(1)});
@@ -175,6 +189,7 @@ int main(int argc, char **argv)
         {"local-memory", local_memory},
         {"constant-buffer", constant_buffer},
         {"group-size", group_size},
+        {"tuned-group", tuned_group},
         {"group-depth", group_depth},
         {"four-kernels", four_kernels},
         {"sub-buffer-origin", sub_buffer_origin},

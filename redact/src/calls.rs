@@ -93,6 +93,10 @@ impl Redactor<'_> {
                 }
                 blank
             }
+            KernelArg if !self.keep.kernels && value.as_bytes().is_some() => {
+                let bytes = value.as_bytes().unwrap_or_default();
+                Value::bytes(&self.contents.number_for(call.args().int(Arg::arg_index), bytes))
+            }
             Bytes(_) | Color | KernelArg => self.blank(value)?,
             // Pointers, or a switch.
             ExecInfo => match value.as_bytes() {

@@ -1,6 +1,6 @@
-//! Zeros in the place of data, with the two things that rules need to know of the real bytes.
+//! Zeros in the place of data, with the few things that rules need to know of the real bytes.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, VecDeque};
 use std::{io, iter};
 
 use cltape_format::write::Rewriter;
@@ -9,6 +9,8 @@ use cltape_format::{BLOCK_SIZE, CallId, Data};
 /// From this size on, `wrong-device` asks whether two uploads are the same.
 const TOLD_APART: u64 = 1 << 20;
 const LENGTHS_REMEMBERED: usize = 4096;
+
+const SCALARS_REMEMBERED: usize = 8;
 
 static ZEROS: [u8; BLOCK_SIZE] = [0; BLOCK_SIZE];
 
@@ -20,6 +22,8 @@ pub struct Contents {
     made: HashMap<(u64, u64), Data>,
     /// For each pending write, the digests of its real source and of the one that is written.
     sources: HashMap<CallId, [u64; 2]>,
+    /// By an argument's index, its latest distinct values, each with the number in its place.
+    scalars: HashMap<u64, VecDeque<(Vec<u8>, u8)>>,
 }
 
 impl Contents {
@@ -41,6 +45,23 @@ impl Contents {
         }
         self.made.insert((len, serial), blank.clone());
         Ok(blank)
+    }
+
+    /// A small number that changes where the value does: to `queue-race`, launches with other
+    /// scalars may work on other parts of a buffer. Zero stays, as it may be a null buffer.
+    pub fn number_for(&mut self, index: u64, value: &[u8]) -> Vec<u8> {
+        let mut bytes = vec![0; value.len()];
+        if value != bytes {
+            let recent = self.scalars.entry(index).or_default();
+            let known = recent.iter().find(|(other, _)| other == value).map(|(_, number)| *number);
+            bytes[0] = known.unwrap_or_else(|| {
+                let number = recent.front().map_or(0, |(_, latest)| latest % 100) + 1;
+                recent.push_front((value.to_vec(), number));
+                recent.truncate(SCALARS_REMEMBERED);
+                number
+            });
+        }
+        bytes
     }
 
     pub fn begin_write(&mut self, call: CallId, real: &Data, blank: &Data) {

@@ -58,6 +58,8 @@ struct Breach {
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 enum Fate {
     Passed,
+    /// It was refused, and the program went on to launch the kernel within the limit.
+    Recovered,
     /// The device is a profile.
     Untried,
     Refused,
@@ -96,7 +98,12 @@ impl<L: LaunchLimit> Breaches<L> {
                 return;
             }
             let attempt = Attempt { step, launch, device, is_refused };
-            let Some(excess) = self.limit.excess(&attempt) else { continue };
+            let Some(excess) = self.limit.excess(&attempt) else {
+                if !self.found.is_empty() && error.is_none() && !has_crashed {
+                    self.recover(device, &launch.kernel.name);
+                }
+                continue;
+            };
             if is_refusal {
                 step.claim(L::RULE);
             }
@@ -119,6 +126,15 @@ impl<L: LaunchLimit> Breaches<L> {
             self.found.insert(key, breach);
         }
     }
+    /// Tuners find a limit by breaking it.
+    fn recover(&mut self, device: &Device, kernel: &Rc<str>) {
+        let from = (device.identity.clone(), Rc::clone(kernel), "");
+        let own = self.found.range_mut(from..);
+        let own = own.take_while(|((of, name, _), _)| *of == device.identity && name == kernel);
+        for (_, breach) in own.filter(|(_, breach)| breach.fate == Fate::Refused) {
+            breach.fate = Fate::Recovered;
+        }
+    }
 }
 
 impl Breach {
@@ -127,12 +143,13 @@ impl Breach {
         finding.count = self.count;
         finding.kernel = Some(kernel.to_owned());
         finding.cite(self.site, "launches it");
-        if self.fate != Fate::Passed {
+        if self.fate > Fate::Recovered {
             finding.severity = Severity::Error;
         }
         let (device, driver) = (describe_device(&self.device), &self.device.driver.name);
         finding.note(match self.fate {
             Fate::Passed => format!("on {device}, {driver} let it pass, which another need not"),
+            Fate::Recovered => format!("on {device}, {driver} refused it, and a smaller one ran"),
             Fate::Untried => format!("the limit is that of {device}"),
             Fate::Refused => format!("on {device}, {driver} refused the launch"),
             Fate::Fatal => format!("on {device}, the process died before the launch had ended"),

@@ -108,6 +108,12 @@ fn a_refusal_by_the_device_itself_is_explained_once() {
 }
 
 #[test]
+fn a_tuner_that_finds_the_limit_gets_no_error() {
+    let report = Report::on(&Bench::on_pocl(), "limits tuned-group 16384");
+    assert_eq!(report.only("warning[work-group-size]")["count"], 2);
+}
+
+#[test]
 fn the_drivers_reserves_are_predicted_from_the_source() {
     let bench = bench(NVIDIA, json!({}));
     let (context, threads) = (20 * 4_154_585, 20 * 1536);
