@@ -24,6 +24,10 @@ pub struct Emulate {
 }
 
 impl Emulate {
+    pub fn profile(&self) -> Option<&Path> {
+        self.emulate.as_deref()
+    }
+
     /// `None` without the option.
     pub fn prepare(&self) -> anyhow::Result<Option<Emulation>> {
         self.emulate.as_deref().map(Emulation::new).transpose()

@@ -1,4 +1,4 @@
-//! What `replay` and `diff` have in common: options, progress and the way to end.
+//! What `replay`, `diff` and `reduce` have in common: options, progress and the way to end.
 
 use std::cell::Cell;
 use std::env;
@@ -12,6 +12,7 @@ use cltape_model::text::Grouped;
 use cltape_replay::{Observer, Obstacle, Options, Outcome, Tolerance};
 
 use crate::commands::footprints;
+use crate::linux::interrupt;
 use crate::output::{self, Format};
 
 /// The hidden command that plays one recorded process.
@@ -19,6 +20,15 @@ pub const PLAYER: &str = "play";
 
 #[derive(Debug, clap::Args)]
 pub struct Shared {
+    #[command(flatten)]
+    pub terms: Terms,
+    #[arg(long, value_enum, default_value_t)]
+    format: Format,
+}
+
+// What counts as a difference, and what as a hang. Clap would print a doc comment as help.
+#[derive(Debug, clap::Args)]
+pub struct Terms {
     /// Let floating-point numbers differ by this share of their magnitude
     ///
     /// --rtol, --atol and --ulps replace the usual tolerance; those that are not given are 0.
@@ -36,8 +46,6 @@ pub struct Shared {
     /// Give up on a pass over the trace after this many seconds
     #[arg(long, value_name = "SECS", value_parser = crate::recording::parse_seconds)]
     timeout: Option<Duration>,
-    #[arg(long, value_enum, default_value_t)]
-    format: Format,
 }
 
 fn parse_bound(text: &str) -> Result<f64, &'static str> {
@@ -45,7 +53,7 @@ fn parse_bound(text: &str) -> Result<f64, &'static str> {
     bound.ok_or("give a number that is not negative, such as 1e-5")
 }
 
-impl Shared {
+impl Terms {
     pub fn options(&self) -> anyhow::Result<Options> {
         let player = env::current_exe().context("cannot find cltape's own executable")?;
         Ok(Options {
@@ -72,7 +80,9 @@ impl Shared {
             },
         }
     }
+}
 
+impl Shared {
     pub fn print(
         &self,
         report: &(impl Display + serde::Serialize),
@@ -108,26 +118,37 @@ impl Observer for Progress {
     }
 
     fn progress(&self, pass: u32, played: u64, calls: u64) {
+        let percent = played * 100 / calls.max(1);
+        let pass = if pass > 1 { format!(", pass {pass}") } else { String::new() };
+        let (played, calls) = (Grouped(played), Grouped(calls));
+        self.show(format_args!("replaying, {percent}%: {played} of {calls} calls{pass}"));
+    }
+
+    fn is_interrupted(&self) -> bool {
+        interrupt::received().is_some()
+    }
+}
+
+impl Progress {
+    /// It may be called at any rate.
+    pub fn show(&self, line: impl Display) {
         if self.next_update.get().is_some_and(|due| Instant::now() >= due) {
             self.next_update.set(Some(Instant::now() + Duration::from_millis(200)));
             self.is_shown.set(true);
-            let (percent, pass) =
-                (played * 100 / calls.max(1), (pass > 1).then(|| format!(", pass {pass}")));
-            let line = format!(
-                "{} of {} calls{}",
-                Grouped(played),
-                Grouped(calls),
-                pass.unwrap_or_default()
-            );
-            write!(io::stderr(), "{CLEAR_LINE}cltape: replaying, {percent}%: {line}").ok();
+            write!(io::stderr(), "{CLEAR_LINE}cltape: {line}").ok();
+        }
+    }
+
+    /// Makes room for a remark.
+    pub fn clear(&self) {
+        if self.is_shown.take() {
+            write!(io::stderr(), "{CLEAR_LINE}").ok();
         }
     }
 }
 
 impl Drop for Progress {
     fn drop(&mut self) {
-        if self.is_shown.get() {
-            write!(io::stderr(), "{CLEAR_LINE}").ok();
-        }
+        self.clear();
     }
 }

@@ -46,7 +46,8 @@ pub fn diff(
 ) -> Result<DiffReport, Error> {
     let stage = Stage::new(trace, options, observer)?;
     let sides = [stage.cast(Some(devices[0]), &[])?, stage.cast(Some(devices[1]), &[])?];
-    let names = sides.each_ref().map(|side| stage.opencl.devices()[side.fallback].describe());
+    let names =
+        sides.each_ref().map(|side| stage.machine.opencl.devices()[side.fallback].describe());
     let mut remarks = Remarks::default();
     sides.iter().for_each(|side| remarks.obstacles.extend(stage.announce_obstacles(side)));
     // Fresh memory must be the same on both, and zeros are what programs rely on by mistake.

@@ -48,6 +48,9 @@ pub enum Task {
     /// Keep each launch's outputs. With the folder of a run to follow, keep only those that differ
     /// from that run's, and go on from that run's.
     Inspect { follow: Option<OsString> },
+    /// Replay, and tell which calls fail as they had. Stepwise, wait for each command at once, so
+    /// that a crash or a hang comes in the call that is to blame.
+    Trial { stepwise: bool },
 }
 
 impl Task {
@@ -92,6 +95,8 @@ pub enum Message {
     /// This launch was inspected together with so many, itself included.
     Together(CallId, usize),
     Timing(String, Total),
+    /// The first call of a function to fail with the status that it had when it was recorded.
+    Refused(CallId, i32),
 }
 
 /// Why a process was not played to its end.

@@ -1,5 +1,5 @@
 //! Reruns a trace on any device: against the recording with [`replay`], or against another device
-//! with [`diff`].
+//! with [`diff`]. [`reduce`] reruns ever smaller parts of it.
 //!
 //! A trace's kernels can crash or hang a driver, so each recorded process is played in a child,
 //! whose side is [`play`]. Children only play and keep bytes; all judging is done out here.
@@ -14,6 +14,7 @@ mod opencl;
 mod outputs;
 mod placement;
 mod player;
+pub mod reduce;
 mod replay;
 mod report;
 mod run;
@@ -62,6 +63,8 @@ pub enum Error {
     Saving(PathBuf, io::Error),
     #[error("the replay could not be run: {0}")]
     Io(io::Error),
+    #[error("it was interrupted")]
+    Interrupted,
 }
 
 impl From<io::Error> for Error {
@@ -96,4 +99,7 @@ pub trait Observer {
 
     /// Told again and again in each pass over the trace, which count from 1.
     fn progress(&self, pass: u32, played: u64, calls: u64);
+
+    /// Asked as often. Once it is true, the children are ended and the temporary files removed.
+    fn is_interrupted(&self) -> bool;
 }

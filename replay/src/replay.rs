@@ -5,14 +5,24 @@ use cltape_model::text::Count;
 
 use crate::compare::Types;
 use crate::job::{Pattern, Task};
+use crate::placement::Placement;
 use crate::report::{Problem, Remarks};
-use crate::{Error, Observer, Options, Outcome, Report, Stage, judge, outputs, timing};
+use crate::{Error, Observer, Obstacle, Options, Outcome, Report, Stage, judge, outputs, timing};
 
 pub fn replay(trace: &Trace, options: &Options, observer: &dyn Observer) -> Result<Report, Error> {
     let stage = Stage::new(trace, options, observer)?;
     let placement = stage.cast(options.device.as_deref(), &options.map)?;
-    let mut remarks =
-        Remarks { obstacles: stage.announce_obstacles(&placement), ..Remarks::default() };
+    let obstacles = stage.announce_obstacles(&placement);
+    compare_on(&stage, placement, obstacles)
+}
+
+pub fn compare_on(
+    stage: &Stage<'_>,
+    placement: Placement,
+    obstacles: Vec<Obstacle>,
+) -> Result<Report, Error> {
+    let Stage { trace, options, .. } = *stage;
+    let mut remarks = Remarks { obstacles, ..Remarks::default() };
     let task = Task::Replay { keep_all: options.save_outputs.is_some(), timing: options.timing };
     let first = stage.run(&placement, task, None)?;
     remarks.add(&first);
@@ -64,13 +74,11 @@ pub fn replay(trace: &Trace, options: &Options, observer: &dyn Observer) -> Resu
             None => "a read-back differs from the recording, whose bytes are missing".to_owned(),
         };
         let kernel = difference.as_ref().and_then(|found| found.kernel.clone());
-        (
-            Outcome::Mismatch,
-            Problem { message, kernel, difference, ..Problem::at(trace, call, false) },
-        )
+        Problem { message, kernel, difference, ..Problem::at(trace, call, false) }
     });
+    let differs = mismatch.clone().map(|problem| (Outcome::Mismatch, problem));
     let (outcome, problem) =
-        Outcome::gravest(trace, first.problem(trace).into_iter().chain(mismatch));
+        Outcome::gravest(trace, first.problem(trace).into_iter().chain(differs));
     let mut checks = verdict.checks;
     checks.skipped =
         stage.survey.read_backs.saturating_sub(checks.exact + checks.close + checks.different);
@@ -81,6 +89,7 @@ pub fn replay(trace: &Trace, options: &Options, observer: &dyn Observer) -> Resu
         checks,
         unwritten: verdict.unwritten,
         problem,
+        mismatch,
         recorded_failures: first.recorded_failures,
         devices: placement.shown,
         timing: options.timing.then(|| timing::table(trace, &first.timing)),

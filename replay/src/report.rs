@@ -42,6 +42,9 @@ pub struct Report {
     /// The skipped read-backs that were compared, but for bytes that were never written.
     #[serde(skip)]
     pub(crate) unwritten: u64,
+    /// The first read-back that differs, even where something graver is the problem.
+    #[serde(skip)]
+    pub(crate) mismatch: Option<Problem>,
 }
 
 #[derive(Debug, Clone, Default, Serialize)]

@@ -3,6 +3,7 @@
 use std::collections::{BTreeMap, HashMap};
 use std::io;
 use std::path::Path;
+use std::time::Duration;
 
 use cltape_format::facts::KernelParam;
 use cltape_format::read::{MissingData, Trace};
@@ -30,6 +31,11 @@ pub struct Run {
     pub parameters: HashMap<Parameter, KernelParam>,
     pub together: HashMap<CallId, usize>,
     pub timing: BTreeMap<String, Total>,
+    pub refusals: Vec<(CallId, i32)>,
+    /// How long it took to get to its last call.
+    pub busy: Duration,
+    /// Whether a time limit ended it.
+    pub is_overdue: bool,
     store: Trace,
     folder: TempDir,
 }
@@ -56,6 +62,9 @@ impl Run {
             parameters,
             together,
             timing,
+            refusals: Vec::new(),
+            busy: Duration::ZERO,
+            is_overdue: false,
             store,
             folder,
         };
@@ -66,6 +75,7 @@ impl Run {
             run.recorded_failures.reproduced += seat.reproduced.get();
             run.recorded_failures.gone += seat.gone.get();
             let has_crashed = death.as_ref().is_some_and(|halt| halt.outcome == Outcome::Crashed);
+            run.is_overdue |= death.as_ref().is_some_and(|halt| halt.outcome == Outcome::Timeout);
             run.suspects.invalid_calls |= has_crashed && seat.unrefused.get() > 0;
             run.suspects.argument_info |= seat.option_in_doubt.get() > 0;
             let log = Folder(run.folder.path()).messages(process);
@@ -85,6 +95,7 @@ impl Run {
             Message::Kept(piece, data) => drop(self.kept.insert(piece, data)),
             Message::Parameter(which, param) => drop(self.parameters.insert(which, param)),
             Message::Together(call, launches) => drop(self.together.insert(call, launches)),
+            Message::Refused(call, status) => self.refusals.push((call, status)),
             Message::Timing(kernel, total) => self.timing.entry(kernel).or_default().add(total),
         }
     }

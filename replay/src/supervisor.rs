@@ -7,6 +7,7 @@ use std::ffi::OsString;
 use std::fs::File;
 use std::io::{self, Read, Seek, SeekFrom};
 use std::process::{Child, Command, Stdio};
+use std::rc::Rc;
 use std::time::{Duration, Instant};
 
 use cltape_format::RunId;
@@ -26,15 +27,29 @@ const LAST_WAIT: Duration = Duration::from_secs(10);
 
 const POLL: Duration = Duration::from_millis(2);
 
+/// The devices here, and the variables under which players see the same ones.
+pub struct Machine {
+    pub opencl: OpenCl,
+    /// As it was before the loader, some of which cut their variables up in place.
+    environment: Vec<(OsString, OsString)>,
+}
+
+impl Machine {
+    pub fn load(options: &Options) -> Result<Rc<Self>, Error> {
+        let environment = env::vars_os().chain(options.environment.iter().cloned()).collect();
+        Ok(Rc::new(Self { opencl: OpenCl::load()?, environment }))
+    }
+}
+
 /// All that the passes over one trace have in common.
 pub struct Stage<'a> {
     pub survey: Survey,
-    pub opencl: OpenCl,
-    trace: &'a Trace,
-    options: &'a Options,
+    pub machine: Rc<Machine>,
+    /// How long all players together may go without ending a call.
+    pub patience: Option<Duration>,
+    pub trace: &'a Trace,
+    pub options: &'a Options,
     observer: &'a dyn Observer,
-    /// As it was before the loader, some of which cut their variables up in place.
-    environment: Vec<(OsString, OsString)>,
     passes: Cell<u32>,
 }
 
@@ -56,25 +71,34 @@ impl<'a> Stage<'a> {
         options: &'a Options,
         observer: &'a dyn Observer,
     ) -> Result<Self, Error> {
+        Self::on(|| Machine::load(options), trace, options, observer)
+    }
+
+    /// The machine is asked for only if the trace has something to play.
+    pub fn on(
+        machine: impl FnOnce() -> Result<Rc<Machine>, Error>,
+        trace: &'a Trace,
+        options: &'a Options,
+        observer: &'a dyn Observer,
+    ) -> Result<Self, Error> {
         let survey = Survey::of(trace);
         if survey.calls == 0 {
             return Err(Error::NoCalls);
         }
         // Read-backs are compared by their hashes, so nothing else would notice damaged data.
         trace.check_data();
-        let environment = env::vars_os().chain(options.environment.iter().cloned()).collect();
-        let opencl = OpenCl::load()?;
-        Ok(Self { survey, opencl, trace, options, observer, environment, passes: Cell::new(0) })
+        let (machine, passes) = (machine()?, Cell::new(0));
+        Ok(Self { survey, machine, patience: None, trace, options, observer, passes })
     }
 
     pub fn cast(&self, device: Option<&str>, map: &[(String, String)]) -> Result<Placement, Error> {
-        placement::place(&self.survey, &self.opencl, device, map)
+        placement::place(&self.survey, &self.machine.opencl, device, map)
     }
 
     pub fn announce_obstacles(&self, placement: &Placement) -> Vec<Obstacle> {
         let is_moved = placement.shown.iter().any(|placed| placed.is_different);
         let found = if is_moved {
-            obstacles::find(self.trace, placement, &self.opencl)
+            obstacles::find(self.trace, placement, &self.machine.opencl)
         } else {
             Vec::new()
         };
@@ -89,7 +113,7 @@ impl<'a> Stage<'a> {
         placement: &Placement,
         task: Task,
         pattern: Option<Pattern>,
-    ) -> io::Result<Run> {
+    ) -> Result<Run, Error> {
         let (mut spared, mut reasons) = (Spared::default(), Vec::new());
         let mut best = self.pass(placement, task.clone(), pattern, spared)?;
         while let Some((_, problem)) = best.problem(self.trace) {
@@ -123,7 +147,7 @@ impl<'a> Stage<'a> {
         task: Task,
         pattern: Option<Pattern>,
         spared: Spared,
-    ) -> io::Result<Run> {
+    ) -> Result<Run, Error> {
         let temporary = tempfile::Builder::new().prefix("cltape-replay-").tempdir()?;
         let folder = Folder(temporary.path());
         let board = Board::create(&folder.board(), self.survey.processes.len())?;
@@ -135,29 +159,29 @@ impl<'a> Stage<'a> {
             seat: 0,
             targets: placement.targets.clone(),
             fallback: placement.fallback,
-            devices: self.opencl.devices().iter().map(Device::describe).collect(),
+            devices: self.machine.opencl.devices().iter().map(Device::describe).collect(),
             task,
             pattern,
             spared,
             folder: std::path::absolute(folder.0)?.into(),
         };
         self.passes.set(self.passes.get() + 1);
-        let mut deaths = self.supervise(&folder, &board, &job)?;
+        let (mut deaths, busy) = self.supervise(&folder, &board, &job)?;
         let players = self.survey.processes.keys().zip(board.seats());
-        Run::gather(
-            temporary,
-            players.map(|(&process, seat)| (process, seat, deaths.remove(&process))),
-        )
+        let players = players.map(|(&process, seat)| (process, seat, deaths.remove(&process)));
+        let mut run = Run::gather(temporary, players)?;
+        run.busy = busy;
+        Ok(run)
     }
 
     /// Starts each process once those that had ended before its start are done. Returns how the
-    /// players died that did not finish.
+    /// players died that did not finish, and when the last call ended.
     fn supervise(
         &self,
         folder: &Folder<'_>,
         board: &Board,
         job: &Job,
-    ) -> io::Result<BTreeMap<u32, Halt>> {
+    ) -> Result<(BTreeMap<u32, Halt>, Duration), Error> {
         let lives: Vec<_> = self.survey.processes.iter().map(|(&id, life)| (id, life)).collect();
         lives
             .iter()
@@ -166,7 +190,7 @@ impl<'a> Stage<'a> {
         let mut waiting: Vec<_> = (0..lives.len()).collect();
         waiting.sort_by_key(|&seat| std::cmp::Reverse(lives[seat].1.time.start));
         let (mut running, mut deaths) = (BTreeMap::<usize, Player>::new(), BTreeMap::new());
-        let began = Instant::now();
+        let (began, mut headway) = (Instant::now(), (0, Duration::ZERO));
         while !(waiting.is_empty() && running.is_empty()) {
             while let Some(&next) = waiting.last()
                 && running.keys().all(|&seat| lives[seat].1.time.end >= lives[next].1.time.start)
@@ -178,7 +202,15 @@ impl<'a> Stage<'a> {
             std::thread::sleep(POLL);
             let played = board.seats().iter().map(|seat| seat.calls.get()).sum();
             self.observer.progress(self.passes.get(), played, self.survey.calls);
-            let overdue = self.options.timeout.filter(|&limit| began.elapsed() >= limit);
+            if self.observer.is_interrupted() {
+                return Err(Error::Interrupted);
+            }
+            let elapsed = began.elapsed();
+            if played > headway.0 {
+                headway = (played, elapsed);
+            }
+            let stalled = self.patience.filter(|&limit| elapsed - headway.1 >= limit);
+            let overdue = self.options.timeout.filter(|&limit| elapsed >= limit).or(stalled);
             if overdue.is_some() {
                 waiting.clear();
             }
@@ -205,7 +237,7 @@ impl<'a> Stage<'a> {
                 deaths.extend(halt.map(|halt| (process, Halt { log, ..halt })));
             }
         }
-        Ok(deaths)
+        Ok((deaths, headway.1))
     }
 
     /// The limit that a player has overstayed in the wait from which the recording never returned.
@@ -228,7 +260,7 @@ impl<'a> Stage<'a> {
         let (program, arguments) =
             self.options.player.split_first().ok_or(io::ErrorKind::NotFound)?;
         let mut command = Command::new(program);
-        command.env_clear().envs(self.environment.iter().cloned());
+        command.env_clear().envs(self.machine.environment.iter().cloned());
         command.args(arguments).stdin(orders).stdout(Stdio::null()).stderr(output);
         Ok(Player { child: sys::isolate(&mut command).spawn()?, last_wait_since: None })
     }

@@ -5,6 +5,7 @@ use std::process::ExitCode;
 
 use anyhow::bail;
 
+use crate::linux::interrupt;
 use crate::replaying::{self, Progress};
 use crate::traces;
 
@@ -29,7 +30,8 @@ pub fn run(args: &Args) -> anyhow::Result<ExitCode> {
     let [a, b] = &args.devices[..] else {
         bail!("diff compares two devices: give --device twice (`cltape devices` lists them)");
     };
-    let (trace, options) = (traces::open(&args.trace)?, args.shared.options()?);
+    let _interrupts = interrupt::Deferred::begin();
+    let (trace, options) = (traces::open(&args.trace)?, args.shared.terms.options()?);
     let report = cltape_replay::diff(&trace, &options, [a, b], args.all, &Progress::default());
     traces::report_flaws(&trace);
     let report = report?;

@@ -13,6 +13,7 @@ mod info;
 mod probe;
 mod record;
 mod redact;
+mod reduce;
 mod replay;
 mod sentinel;
 mod shim_path;
@@ -28,6 +29,7 @@ pub enum Command {
     Analyze(analyze::Args),
     Replay(replay::Args),
     Diff(diff::Args),
+    Reduce(reduce::Args),
     Redact(redact::Args),
     Info(info::Args),
     Dump(dump::Args),
@@ -62,6 +64,7 @@ impl Command {
             Self::Play => replay::play(),
             Self::Diff(args) => diff::run(&args),
             Self::Redact(args) => redact::run(&args),
+            Self::Reduce(args) => reduce::run(&args),
             Self::Info(args) => info::run(&args),
             Self::Dump(args) => dump::run(&args),
             Self::Explain(args) => explain::run(&args),

@@ -7,6 +7,7 @@ use std::process::ExitCode;
 use cltape_replay::Options;
 
 use crate::emulation::{Emulate, Emulation};
+use crate::linux::interrupt;
 use crate::replaying::{self, Progress};
 use crate::traces;
 
@@ -41,11 +42,13 @@ fn parse_mapping(text: &str) -> Result<(String, String), &'static str> {
 }
 
 pub fn run(args: Args) -> anyhow::Result<ExitCode> {
+    let _interrupts = interrupt::Deferred::begin();
     let emulation = args.emulate.prepare()?;
     let environment = emulation.as_ref().map_or(Ok(Vec::new()), Emulation::player_environment)?;
     let trace = traces::open(&args.trace)?;
     let Args { device, map, timing, save_outputs, shared, .. } = args;
-    let options = Options { environment, device, map, timing, save_outputs, ..shared.options()? };
+    let options =
+        Options { environment, device, map, timing, save_outputs, ..shared.terms.options()? };
     let report = cltape_replay::replay(&trace, &options, &Progress::default());
     traces::report_flaws(&trace);
     emulation.into_iter().for_each(Emulation::conclude);

@@ -1,6 +1,7 @@
 //! What recording needs from Linux: a way into the program, and a watch over its processes.
 
 mod headroom;
+pub mod interrupt;
 mod loaders;
 mod memory;
 mod private_folder;

@@ -8,10 +8,16 @@ use super::handles::{Handle, succeeded};
 use super::marshal::Request;
 use super::programs::is_compiler_error;
 use super::{Player, Result};
+use crate::job::Task;
 
 /// Whether an error says that a call was invalid, rather than that the device had no room for it.
 pub fn blames_the_call(error: i32) -> bool {
     error <= cl::CL_INVALID_VALUE || is_compiler_error(error)
+}
+
+/// Whether a call only asks, as programs do to find out what a driver has.
+pub fn is_probe(call: &Call) -> bool {
+    matches!(call.action(), Action::Query | Action::Enumerate | Action::Lookup)
 }
 
 impl Player<'_> {
@@ -95,6 +101,12 @@ impl Player<'_> {
 
     /// Holds a status against the recorded one.
     pub(super) fn settle(&self, call: &Call, status: i32) -> Result {
+        if matches!(self.job.task, Task::Trial { .. })
+            && call.error() == Some(status)
+            && !is_probe(call)
+        {
+            self.log.refused(call, status);
+        }
         match (call.error(), status) {
             (Some(_), cl::CL_SUCCESS) => self.seat.gone.add(1),
             (Some(_), _) => self.seat.reproduced.add(1),

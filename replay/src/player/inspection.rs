@@ -14,7 +14,7 @@ use cltape_model::{Access, Command};
 
 use super::handles::{Handle, succeeded};
 use super::{Player, Result};
-use crate::job::{Folder, Message, Piece};
+use crate::job::{Folder, Message, Piece, Task};
 
 #[derive(Default)]
 pub struct Inspection {
@@ -45,6 +45,10 @@ impl Player<'_> {
     pub(super) fn inspect(&mut self, command: &Rc<Command>, queue: Handle) -> Result {
         if self.job.task.inspects() && !command.launches.is_empty() {
             self.inspection.waiting.push((Rc::clone(command), queue));
+        }
+        if matches!(self.job.task, Task::Trial { stepwise: true }) && !self.has_gated_commands() {
+            // SAFETY: the queue has just taken a command.
+            unsafe { self.call(Function::clFinish, &[queue.raw]) };
         }
         if self.has_gated_commands() { Ok(()) } else { self.inspect_waiting() }
     }

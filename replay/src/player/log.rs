@@ -6,6 +6,9 @@ use std::fs::File;
 use std::io::{self, Write};
 use std::path::Path;
 
+use cltape_format::Call;
+use cltape_format::api::Function;
+
 use crate::job::{Halt, Message};
 
 /// A forged trace could have something new to say at every call.
@@ -14,11 +17,16 @@ const MAX_REMARKS: usize = 100;
 pub struct Log {
     file: File,
     said: RefCell<HashSet<String>>,
+    refusals: RefCell<HashSet<(Function, i32)>>,
 }
 
 impl Log {
     pub fn create(path: &Path) -> io::Result<Self> {
-        Ok(Self { file: File::create(path)?, said: RefCell::default() })
+        Ok(Self {
+            file: File::create(path)?,
+            said: RefCell::default(),
+            refusals: RefCell::default(),
+        })
     }
 
     pub fn adapted(&self, text: impl Into<String>) {
@@ -31,6 +39,12 @@ impl Log {
 
     pub fn halt(&self, halt: Halt) {
         self.write(&Message::Halt(halt));
+    }
+
+    pub fn refused(&self, call: &Call, status: i32) {
+        if self.refusals.borrow_mut().insert((call.function, status)) {
+            self.write(&Message::Refused(call.id, status));
+        }
     }
 
     fn say_once(&self, text: String, message: fn(String) -> Message) {

@@ -136,7 +136,11 @@ impl Player<'_> {
             &done.data,
         ) {
             (Some((_, here)), Some(recorded)) => self.check(piece, here, recorded).map(drop),
-            (Some((_, here)), None) if self.keeps_all() => self.keep(piece, here.runs()),
+            (Some((_, here)), None) if self.keeps_all() => {
+                let mut bytes: Vec<_> = here.runs().flatten().copied().collect();
+                self.memory.shared.to_recorded(&mut bytes);
+                self.keep(piece, [&bytes[..]])
+            }
             _ => Ok(()),
         }
     }

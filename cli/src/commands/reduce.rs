@@ -1,0 +1,188 @@
+//! `cltape reduce`.
+
+use std::cell::Cell;
+use std::fmt::Write;
+use std::num::NonZeroU32;
+use std::path::{Path, PathBuf};
+use std::process::ExitCode;
+
+use anyhow::ensure;
+use cltape_analyzer::{Rule, Sources, UnknownRule};
+use cltape_format::read::Trace;
+use cltape_model::profile::{self, Profile};
+use cltape_model::text::{Count, Printable};
+use cltape_replay::reduce::{Extent, Finding, Keep, Reduction, Request, Watcher, reduce};
+use cltape_replay::{Error, Observer, Obstacle, Options};
+
+use crate::emulation::{Emulate, Emulation};
+use crate::linux::interrupt;
+use crate::new_trace::NewTrace;
+use crate::replaying::{Progress, Terms};
+use crate::{output, traces};
+
+/// Cut a trace down to the fewest calls that still show its failure, wrong result or finding
+///
+/// Except for a finding this runs the trace's kernels, which on a CPU driver is running its code.
+/// Ctrl-C keeps the best result so far.
+#[derive(Debug, clap::Args)]
+#[command(after_help = "Example:\n  cltape reduce run.cltape -o small.cltape")]
+pub struct Args {
+    trace: PathBuf,
+    /// Where to write the reduced trace
+    #[arg(short, long, value_name = "FILE")]
+    output: PathBuf,
+    /// What it must still show: `failure` (a crash, a hang or a failed call), `mismatch`, or a
+    /// rule's name [default: whatever the trace shows]
+    #[arg(long, value_name = "WHAT", value_parser = parse_keep)]
+    keep: Option<Keep>,
+    /// Run on this device: PLATFORM:INDEX, cpu, gpu, or part of a name
+    #[arg(long)]
+    device: Option<String>,
+    /// For what comes only sometimes: run each candidate up to this many times
+    #[arg(long, value_name = "N", default_value = "1")]
+    runs: NonZeroU32,
+    /// Judge findings against another device, as `analyze` does
+    #[arg(long, value_name = "PROFILE")]
+    profile: Option<PathBuf>,
+    #[command(flatten)]
+    emulate: Emulate,
+    #[command(flatten)]
+    terms: Terms,
+}
+
+fn parse_keep(text: &str) -> Result<Keep, String> {
+    match text {
+        "failure" => Ok(Keep::Failure),
+        "mismatch" => Ok(Keep::Mismatch),
+        _ => Rule::named(text)
+            .map(|rule| Keep::Rule(rule.name))
+            .map_err(|error: UnknownRule| format!("give failure, mismatch or a rule; {error}")),
+    }
+}
+
+pub fn run(args: &Args) -> anyhow::Result<ExitCode> {
+    let _interrupts = interrupt::Deferred::begin();
+    let keep = args.keep.unwrap_or(if args.profile.is_some() { Keep::Finding } else { Keep::Any });
+    ensure!(
+        args.profile.is_none() || matches!(keep, Keep::Finding | Keep::Rule(_)),
+        "--profile is for findings; to run within a profile's limits, give --emulate"
+    );
+    let profile = args.profile.as_deref().map(profile::read).transpose()?;
+    let trace = traces::open(&args.trace)?;
+    let new = NewTrace::begin(&args.output, &args.trace)?;
+    let emulation = args.emulate.prepare()?;
+    let environment = emulation.as_ref().map_or(Ok(Vec::new()), Emulation::player_environment)?;
+    let options = Options { environment, device: args.device.clone(), ..args.terms.options()? };
+
+    let sources = Sources::new(&options.compiler);
+    let analyzer = |trace: &Trace| findings(trace, profile.as_ref(), &sources);
+    let request = Request { keep, runs: args.runs.get(), analyzer: &analyzer };
+    let reduction = reduce(&trace, new.draft(), &request, &options, &Status::default());
+    traces::report_flaws(&trace);
+    emulation.into_iter().for_each(Emulation::conclude);
+    if let Err(Error::Interrupted) = reduction {
+        output::remark("interrupted before the trace had shown anything, so nothing was written");
+    }
+    let reduction = reduction?;
+    new.finish()?;
+    output::print(summary(&reduction, args))?;
+    Ok(if reduction.cut_short.is_some() { crate::TROUBLE.into() } else { ExitCode::SUCCESS })
+}
+
+fn findings(trace: &Trace, profile: Option<&Profile>, sources: &Sources) -> Vec<Finding> {
+    let options = cltape_analyzer::Options { allowed: &[], profile };
+    let report = cltape_analyzer::analyze(std::slice::from_ref(trace), &options, sources, None);
+    let findings = report.into_iter().flat_map(|report| report.findings);
+    let describe = |finding: cltape_analyzer::Finding| Finding {
+        rule: finding.rule,
+        severity: finding.severity.to_string(),
+        kernel: finding.kernel,
+        cause: finding.cause,
+        function: finding.sites.first().map(|site| site.function),
+        calls: finding.sites.iter().map(|site| site.call).collect(),
+        decisive: match finding.rule {
+            // Its calls are only examples.
+            "leak" => 0,
+            rule if rule.ends_with("-race") => 2,
+            _ => 1,
+        },
+        needs_releases: finding.rule == "leak",
+    };
+    findings.map(describe).collect()
+}
+
+fn summary(reduction: &Reduction, args: &Args) -> String {
+    let Reduction { before, after, symptom, kept, device, candidates, cut_short, notes } =
+        reduction;
+    let extent = |Extent { calls, launches }: &Extent| {
+        format!("{} with {}", Count(*calls, "call"), Count(*launches, "launch"))
+    };
+    let mut text = format!("reduced {} to {}\n", extent(before), extent(after));
+    let mut line = |label: &str, value: &str| {
+        writeln!(text, "  {:<8}{}", format!("{label}:"), Printable(value)).ok();
+    };
+    line("kept", &format!("{symptom} (--keep {kept})"));
+    device.iter().for_each(|device| line("device", device));
+    line("tried", &Count(*candidates, "candidate").to_string());
+    notes.iter().for_each(|note| line("note", note));
+    if let Some(reason) = cut_short {
+        line("note", &format!("this is the best so far, since {reason}"));
+    }
+    let option = |name: &str, value: Option<&Path>| {
+        value.map(|value| format!(" --{name} {}", quoted(value))).unwrap_or_default()
+    };
+    let file = quoted(&args.output);
+    let check = match device {
+        Some(_) => {
+            let device = option("device", args.device.as_deref().map(Path::new));
+            format!("replay {file}{device}{}", option("emulate", args.emulate.profile()))
+        }
+        None => format!("analyze {file}{}", option("profile", args.profile.as_deref())),
+    };
+    line("next", &format!("cltape {check}"));
+    line("then", &format!("cltape export {file} -o repro"));
+    text
+}
+
+/// As a word of a shell.
+fn quoted(path: &Path) -> String {
+    let text = path.to_string_lossy();
+    let is_plain = text.chars().all(|c| c.is_alphanumeric() || "_-+.,:/".contains(c));
+    if is_plain { text.into_owned() } else { format!("'{}'", text.replace('\'', r"'\''")) }
+}
+
+#[derive(Default)]
+struct Status {
+    line: Progress,
+    /// The calls of the best trace and the number of the candidate, once the search has begun.
+    search: Cell<Option<(u64, u64)>>,
+}
+
+impl Observer for Status {
+    fn obstacle(&self, obstacle: &Obstacle) {
+        self.line.obstacle(obstacle);
+    }
+
+    fn progress(&self, pass: u32, played: u64, calls: u64) {
+        match self.search.get() {
+            Some((best, tried)) => self.reducing(best, tried),
+            None => self.line.progress(pass, played, calls),
+        }
+    }
+
+    fn is_interrupted(&self) -> bool {
+        self.line.is_interrupted()
+    }
+}
+
+impl Watcher for Status {
+    fn chosen(&self, symptom: &str) {
+        self.line.clear();
+        output::remark(format_args!("keeping {symptom}"));
+    }
+
+    fn reducing(&self, calls: u64, tried: u64) {
+        self.search.set(Some((calls, tried)));
+        self.line.show(format_args!("reducing: {} left, candidate {tried}", Count(calls, "call")));
+    }
+}

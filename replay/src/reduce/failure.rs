@@ -1,0 +1,185 @@
+//! What makes two runs fail in the same way.
+
+use std::fmt;
+use std::rc::Rc;
+
+use cltape_format::api::{Action, Function, names};
+use cltape_format::read::{EventKind, Trace};
+use cltape_format::{Call, CallId};
+use cltape_model::text::Printable;
+use cltape_model::{Command, Effect, Model};
+
+use super::lab::Lab;
+use crate::run::Run;
+use crate::{Error, Outcome};
+
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub struct Failure {
+    manner: Manner,
+    culprit: Culprit,
+    /// Whether a command is to blame. The host is in whatever call it has come to by then.
+    pub is_of_command: bool,
+}
+
+#[derive(Debug, Clone, PartialEq, Eq)]
+enum Manner {
+    /// A crash with its signal, an error with its code, or a wait that cannot end.
+    Halt(Outcome, String),
+    /// The run was still going at its time limit.
+    Hang,
+    /// A call that had failed does so again, with this status.
+    Refusal(i32),
+}
+
+#[derive(Debug, Clone, PartialEq, Eq)]
+struct Culprit {
+    function: Function,
+    kernel: Option<Rc<str>>,
+}
+
+/// A call of a trace, and the commands that may be running while it is made, its own among them.
+struct Scene {
+    call: (CallId, Culprit),
+    in_flight: Vec<(CallId, Culprit)>,
+}
+
+impl Failure {
+    /// How a run has failed, if it has, and through which call.
+    pub fn of(run: &Run, trace: &Trace, lab: &Lab<'_>) -> Result<Option<(Self, CallId)>, Error> {
+        let Some((manner, scene)) =
+            Manner::of(run).and_then(|(m, id)| Some((m, Scene::at(trace, id)?)))
+        else {
+            return Ok(None);
+        };
+        let mut command = None;
+        if !matches!(manner, Manner::Halt(Outcome::Failed, _)) {
+            let is_waiting = scene.call.1.waits();
+            command = match &scene.in_flight[..] {
+                [] => None,
+                [only] if is_waiting || *only == scene.call => Some(only.clone()),
+                _ => manner.isolate(trace, lab)?,
+            };
+        }
+        let is_of_command = command.is_some();
+        let (id, culprit) = command.unwrap_or(scene.call);
+        Ok(Some((Self { manner, culprit, is_of_command }, id)))
+    }
+
+    /// The first call that has failed in a run as it had in the recording.
+    pub fn refusal(run: &Run, trace: &Trace) -> Option<(Self, CallId)> {
+        Self::refusals(run, trace).next()
+    }
+
+    fn refusals(run: &Run, trace: &Trace) -> impl Iterator<Item = (Self, CallId)> {
+        let mut refusals = run.refusals.clone();
+        refusals.sort_unstable_by_key(|(call, _)| call.1);
+        refusals.into_iter().filter_map(|(id, status)| {
+            let culprit = Scene::at(trace, id)?.call.1;
+            Some((Self { manner: Manner::Refusal(status), culprit, is_of_command: false }, id))
+        })
+    }
+
+    /// Runs a candidate, and returns the call through which it fails in this way, if it does.
+    pub fn find_in(&self, trace: &Trace, lab: &Lab<'_>) -> Result<Option<CallId>, Error> {
+        let run = lab.run(trace, false)?;
+        if let Manner::Refusal(_) = self.manner {
+            let again = Self::refusals(&run, trace).find(|(failure, _)| failure == self);
+            return Ok(again.map(|(_, id)| id));
+        }
+        let same = Manner::of(&run).filter(|(manner, _)| *manner == self.manner);
+        let Some(Scene { call, mut in_flight }) = same.and_then(|(_, id)| Scene::at(trace, id))
+        else {
+            return Ok(None);
+        };
+        // Transfers hardly fail, so beside a kernel they need not be ruled out.
+        in_flight.retain(|(_, other)| other.kernel.is_some() || self.culprit.kernel.is_none());
+        let found = match &in_flight[..] {
+            _ if !self.is_of_command => Some(call),
+            [only] => Some(only.clone()),
+            all if all.iter().any(|(_, other)| *other == self.culprit) => {
+                self.manner.isolate(trace, lab)?
+            }
+            _ => None,
+        };
+        Ok(found.filter(|(_, culprit)| *culprit == self.culprit).map(|(id, _)| id))
+    }
+
+    pub fn is_hang(&self) -> bool {
+        self.manner == Manner::Hang
+    }
+}
+
+impl Manner {
+    fn of(run: &Run) -> Option<(Self, CallId)> {
+        let (halt, call) =
+            run.halt.as_ref().filter(|(halt, _)| halt.outcome < Outcome::Mismatch)?;
+        let is_hang = halt.outcome == Outcome::Timeout && run.is_overdue;
+        Some((
+            if is_hang { Self::Hang } else { Self::Halt(halt.outcome, halt.reason.clone()) },
+            *call,
+        ))
+    }
+
+    /// The command that ends a run in this manner when each is waited for in turn.
+    fn isolate(&self, trace: &Trace, lab: &Lab<'_>) -> Result<Option<(CallId, Culprit)>, Error> {
+        let same = Self::of(&lab.run(trace, true)?).filter(|(manner, _)| manner == self);
+        let call = same.and_then(|(_, id)| Scene::at(trace, id)).map(|scene| scene.call);
+        Ok(call.filter(|(_, at)| matches!(at.function.spec().action, Action::Enqueue(_))))
+    }
+}
+
+impl Culprit {
+    fn of(command: &Command) -> (CallId, Self) {
+        let kernel = command.launches.first().map(|launch| Rc::clone(&launch.kernel.name));
+        (command.call.id, Self { function: command.call.function, kernel })
+    }
+
+    fn waits(&self) -> bool {
+        matches!(self.function.spec().action, Action::Wait | Action::Finish)
+    }
+}
+
+impl Scene {
+    fn at(trace: &Trace, id: CallId) -> Option<Self> {
+        let (mut model, mut effects) = (Model::default(), Vec::new());
+        let (process, call): (_, Rc<Call>) = trace.events().find_map(|event| {
+            model.apply(&event, &mut effects);
+            let EventKind::Enter(call) = event.kind else { return None };
+            (call.id == id).then_some((event.process, call))
+        })?;
+        let own = effects.iter().find_map(|effect| match effect {
+            Effect::Submitted(command) => Some(Culprit::of(command)),
+            _ => None,
+        });
+        let running = model.process(process)?.pending().filter(|(_, is_gated)| !is_gated);
+        Some(Self {
+            call: own.unwrap_or((id, Culprit { function: call.function, kernel: None })),
+            in_flight: running.map(|(command, _)| Culprit::of(command)).collect(),
+        })
+    }
+}
+
+impl fmt::Display for Failure {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let Culprit { function, kernel } = &self.culprit;
+        let of_kernel = kernel.as_ref().map(|name| format!(" of kernel `{}`", Printable(name)));
+        let place = format!("{function}{}", of_kernel.unwrap_or_default());
+        match &self.manner {
+            Manner::Halt(Outcome::Crashed, reason) => {
+                write!(f, "a crash in {place}: {}", Printable(reason))
+            }
+            Manner::Halt(Outcome::Timeout, reason) => {
+                write!(f, "a hang in {place}: {}", Printable(reason))
+            }
+            Manner::Halt(_, reason) => write!(f, "a failed {place}: {}", Printable(reason)),
+            Manner::Hang => write!(f, "a hang in {place}"),
+            Manner::Refusal(status) => {
+                write!(
+                    f,
+                    "a failed {place}: it returns {}, as when recorded",
+                    names::status(*status)
+                )
+            }
+        }
+    }
+}

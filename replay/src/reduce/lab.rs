@@ -1,0 +1,98 @@
+//! Runs candidates on a device, each in supervised children.
+
+use std::cell::{Cell, OnceCell};
+use std::rc::Rc;
+use std::time::Duration;
+
+use cltape_format::read::Trace;
+
+use crate::job::Task;
+use crate::placement::Placement;
+use crate::replay::compare_on;
+use crate::run::Run;
+use crate::supervisor::Machine;
+use crate::{Error, Observer, Options, Outcome, Placed, Report, Stage};
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Side {
+    /// The device that the trace is reduced for.
+    Suspect,
+    /// The recorded device, or what comes nearest here.
+    Reference,
+}
+
+pub struct Lab<'a> {
+    options: &'a Options,
+    observer: &'a dyn Observer,
+    /// Loaded at the first run, since a rule's finding needs no OpenCL.
+    machine: OnceCell<Rc<Machine>>,
+    /// How long a run may be stuck in one call.
+    pub patience: Cell<Option<Duration>>,
+    /// The most that any run has taken to get to its last call.
+    pub longest_busy: Cell<Duration>,
+}
+
+impl<'a> Lab<'a> {
+    pub fn new(options: &'a Options, observer: &'a dyn Observer) -> Self {
+        let (machine, patience, longest_busy) = Default::default();
+        Self { options, observer, machine, patience, longest_busy }
+    }
+
+    /// Tells what the suspect lacks, and returns its name.
+    pub fn introduce(&self, trace: &Trace) -> Result<String, Error> {
+        let (stage, placement) = self.stage(trace, Side::Suspect)?;
+        stage.announce_obstacles(&placement);
+        let name = |placed: &Placed| format!("{} {}", placed.device, placed.name);
+        let fallback = || stage.machine.opencl.devices()[placement.fallback].describe();
+        Ok(placement.shown.first().map_or_else(fallback, name))
+    }
+
+    /// Whether the reference is another device than the suspect.
+    pub fn has_two_sides(&self, trace: &Trace) -> Result<bool, Error> {
+        let devices = |side| -> Result<Vec<_>, Error> {
+            Ok(self.stage(trace, side)?.1.shown.into_iter().map(|placed| placed.device).collect())
+        };
+        Ok(devices(Side::Suspect)? != devices(Side::Reference)?)
+    }
+
+    /// One pass on the suspect. Stepwise, each command is waited for before the next call.
+    pub fn run(&self, trace: &Trace, stepwise: bool) -> Result<Run, Error> {
+        let (stage, placement) = self.stage(trace, Side::Suspect)?;
+        let run = stage.run(&placement, Task::Trial { stepwise }, None)?;
+        self.longest_busy.set(run.busy.max(self.longest_busy.get()));
+        Ok(run)
+    }
+
+    /// One pass that keeps every read-back.
+    pub fn read_back(&self, trace: &Trace, side: Side) -> Result<Run, Error> {
+        let (stage, placement) = self.stage(trace, side)?;
+        Ok(stage.run(&placement, Task::Replay { keep_all: true, timing: false }, None)?)
+    }
+
+    /// A whole replay, with its verdict on the read-backs.
+    pub fn compare(&self, trace: &Trace, side: Side) -> Result<Report, Error> {
+        let (stage, placement) = self.stage(trace, side)?;
+        compare_on(&stage, placement, Vec::new())
+    }
+
+    /// Whether the reference plays all of a trace, and delivers what it says.
+    pub fn reference_agrees(&self, trace: &Trace) -> Result<bool, Error> {
+        let report = self.compare(trace, Side::Reference)?;
+        Ok(report.outcome == Outcome::Match)
+    }
+
+    fn stage<'t>(&'t self, trace: &'t Trace, side: Side) -> Result<(Stage<'t>, Placement), Error> {
+        let machine = match self.machine.get() {
+            Some(machine) => machine,
+            None => {
+                let machine = Machine::load(self.options)?;
+                self.machine.get_or_init(|| machine)
+            }
+        };
+        let mut stage = Stage::on(|| Ok(Rc::clone(machine)), trace, self.options, self.observer)?;
+        stage.patience = self.patience.get();
+        let device = self.options.device.as_deref().filter(|_| side == Side::Suspect);
+        let placement = stage.cast(device, &[])?;
+        Ok((stage, placement))
+    }
+}

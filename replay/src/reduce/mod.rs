@@ -1,0 +1,158 @@
+//! `reduce`: cuts a trace down to the fewest calls that still show the same thing.
+//!
+//! The [search] proposes an [edit] of the best trace so far, guided by the [graph] of its calls.
+//! The [writer] makes a whole trace of it, which the [judge] accepts if it has no new [faults] and
+//! still shows the [symptom].
+
+mod choice;
+mod dependencies;
+mod draft;
+mod edit;
+mod failure;
+mod faults;
+mod graph;
+mod history;
+mod judge;
+mod lab;
+mod search;
+mod symptom;
+mod transfers;
+mod writer;
+
+use std::path::Path;
+
+use cltape_format::read::Trace;
+
+use crate::{Error, Observer, Options};
+use choice::Choice;
+use draft::Draft;
+use edit::Edit;
+use graph::Role;
+use judge::Judge;
+use lab::Lab;
+pub use symptom::Finding;
+use symptom::Symptom;
+
+/// Gives the findings of a trace, the gravest first.
+pub type Analyzer<'a> = &'a dyn Fn(&Trace) -> Vec<Finding>;
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Keep {
+    /// Whatever the trace shows.
+    Any,
+    /// A crash, a hang or a failed call.
+    Failure,
+    Mismatch,
+    /// The gravest finding.
+    Finding,
+    Rule(&'static str),
+}
+
+pub struct Request<'a> {
+    pub keep: Keep,
+    /// How often a trace may be run before it counts as showing nothing; at least 1.
+    pub runs: u32,
+    pub analyzer: Analyzer<'a>,
+}
+
+pub trait Watcher: Observer {
+    /// Told once the input has shown what is to be kept.
+    fn chosen(&self, symptom: &str);
+
+    /// Told before each candidate is tried, with the calls of the best one so far.
+    fn reducing(&self, calls: u64, tried: u64);
+}
+
+#[derive(Debug, Clone, Copy, Default)]
+pub struct Extent {
+    pub calls: u64,
+    pub launches: u64,
+}
+
+#[derive(Debug)]
+pub struct Reduction {
+    pub before: Extent,
+    pub after: Extent,
+    /// What the result shows, fit for a terminal.
+    pub symptom: String,
+    /// The same as a value of `--keep`.
+    pub kept: &'static str,
+    /// The device that shows it; none for a finding.
+    pub device: Option<String>,
+    pub candidates: u64,
+    /// Why the search ended early, if it did. The result is then the best up to there.
+    pub cut_short: Option<Error>,
+    pub notes: Vec<&'static str>,
+}
+
+/// Writes the reduced trace over whatever is at `output`. After an error, that is of no use.
+pub fn reduce(
+    trace: &Trace,
+    output: &Path,
+    request: &Request<'_>,
+    options: &Options,
+    watcher: &dyn Watcher,
+) -> Result<Reduction, Error> {
+    let (input, lab) = (Draft::open(trace.path())?, Lab::new(options, watcher));
+    let before = Extent::of(&input);
+    if before.calls == 0 {
+        return Err(Error::NoCalls);
+    }
+    let Choice { symptom, sighting, device, haste } = choice::choose(&input, request, &lab)?;
+    watcher.chosen(&symptom.to_string());
+
+    let mut judge = Judge::new((input, sighting.clone()), &symptom, request, &lab, watcher);
+    let patience = lab.patience.replace(haste.or(lab.patience.get()));
+    let mut ending = search::search(&mut judge);
+    if haste.is_some() && ending.is_ok() {
+        // What seemed to hang may only have been slow. Then it is all done again without haste.
+        lab.patience.set(patience);
+        ending = judge.test(&judge.best).and_then(|confirmed| {
+            if confirmed.is_some() {
+                return Ok(());
+            }
+            judge = Judge::new(
+                (Draft::open(trace.path())?, sighting),
+                &symptom,
+                request,
+                &lab,
+                watcher,
+            );
+            search::search(&mut judge)
+        });
+    }
+    writer::write(&judge.best, &Edit::of(&judge.best.graph), output)?;
+    Ok(Reduction {
+        before,
+        after: Extent::of(&judge.best),
+        symptom: symptom.to_string(),
+        kept: symptom.name(),
+        device,
+        candidates: judge.tried,
+        cut_short: ending.err(),
+        notes: notes(&symptom),
+    })
+}
+
+fn notes(symptom: &Symptom<'_>) -> Vec<&'static str> {
+    match symptom {
+        Symptom::Mismatch(_, true) => {
+            vec![
+                "the expected bytes are those of the recorded device, or of one that agrees with it",
+            ]
+        }
+        Symptom::Mismatch(_, false) => vec![
+            "all that feeds the read-back was kept, since no other device here gives the recorded \
+             result; beside the recorded device more can be cut",
+        ],
+        Symptom::Finding(..) => vec!["the result was analyzed, and not run"],
+        Symptom::Failure(_) => Vec::new(),
+    }
+}
+
+impl Extent {
+    fn of(draft: &Draft) -> Self {
+        let launches = draft.graph.nodes.iter().filter(|node| node.role == Role::Launch);
+        Self { calls: draft.graph.len() as u64, launches: launches.count() as u64 }
+    }
+}

@@ -1,0 +1,235 @@
+//! The order in which edits are tried: first what the dependencies suggest, then delta debugging.
+
+use std::cmp::Reverse;
+use std::collections::BTreeMap;
+
+use cltape_format::api::{Action, Function};
+
+use super::edit::{Edit, Polish, Treatment};
+use super::graph::{Graph, Link, Node, Role};
+use super::history::History;
+use super::judge::Judge;
+use crate::Error;
+
+type Result<T = ()> = std::result::Result<T, Error>;
+
+/// Once so many parts of a set are each needed, it is not split further.
+const MAX_PARTS: usize = 32;
+
+const ALL_LINKS: [Link; 3] = [Link::Needs, Link::Awaits, Link::Reads];
+
+pub fn search(judge: &mut Judge<'_>) -> Result {
+    let mut search = Search { judge };
+    search.cut_tail()?;
+    // A slice would drop the read-backs that say what was in memory.
+    search.replace_history(false)?;
+    search.slice()?;
+    search.drop_groups(|node| node.process)?;
+    search.drop_all(|node| node.role == Role::Launch)?;
+    search.replace_history(true)?;
+    search.shrink()?;
+    search.polish()?;
+    // With zeros and without events, more calls may have become idle.
+    search.shrink()
+}
+
+struct Search<'j, 'a> {
+    judge: &'j mut Judge<'a>,
+}
+
+impl Search<'_, '_> {
+    fn graph(&self) -> &Graph {
+        &self.judge.best.graph
+    }
+
+    /// The calls that show the symptom.
+    fn cited(&self) -> Vec<usize> {
+        let sighting = &self.judge.sighting;
+        let ids = sighting.anchors.iter().chain(&sighting.cited);
+        ids.filter_map(|&id| self.graph().find(id)).collect()
+    }
+
+    /// The launches up to the symptom in its process, the latest first.
+    fn launches(&self) -> Vec<usize> {
+        let Some(last) = self.cited().into_iter().max() else { return Vec::new() };
+        let process = self.graph().nodes[last].process;
+        let all = self.graph().select(|node| node.role == Role::Launch && node.process == process);
+        all.into_iter().rev().filter(|&call| call <= last).collect()
+    }
+
+    /// A read that does not block shows its bytes only after a later wait, so ever more is left.
+    fn cut_tail(&mut self) -> Result {
+        let Some(last) = self.cited().into_iter().max() else { return Ok(()) };
+        let len = self.graph().len();
+        for end in doubling().map(|more| last + more).take_while(|&end| end + 1 < len) {
+            if self.judge.attempt(Edit::until(self.graph(), end))? {
+                break;
+            }
+        }
+        Ok(())
+    }
+
+    /// Keeps what the symptom's calls depend on. A wait may fail for the launch before it.
+    fn slice(&mut self) -> Result {
+        let cited = self.cited();
+        let with_launch = cited.iter().copied().chain(self.launches().first().copied()).collect();
+        for (roots, with_waits) in [(&cited, false), (&cited, true), (&with_launch, true)] {
+            let wanted = self.graph().reach(roots.iter().copied(), &ALL_LINKS);
+            if self.judge.attempt(Edit::keeping(self.graph(), &wanted, with_waits))? {
+                break;
+            }
+        }
+        Ok(())
+    }
+
+    /// Replaces all before the last launch, or else before an ever earlier one. Without `invent`,
+    /// only by bytes that the recording holds.
+    fn replace_history(&mut self, invent: bool) -> Result {
+        let launches = self.launches();
+        for point in doubling().map_while(|back| launches.get(back).copied()) {
+            let Some(history) = History::before(&self.judge.best, point) else { continue };
+            let is_replaced = match invent {
+                true => self.invent(&history)?,
+                false => self.attempt_any(history.as_recorded(&self.judge.best))?,
+            };
+            if is_replaced {
+                return self.slice();
+            }
+        }
+        Ok(())
+    }
+
+    fn invent(&mut self, history: &History) -> Result<bool> {
+        if self.attempt_any(history.as_zeros(&self.judge.best))? {
+            return Ok(true);
+        }
+        let Some(side) = self.judge.symptom.witness() else { return Ok(false) };
+        let probe = self.judge.best.edited(&history.probe(&self.judge.best))?;
+        let run = self.judge.lab.read_back(&probe.trace, side)?;
+        self.attempt_any(history.as_probed(&self.judge.best, &probe, &run))
+    }
+
+    fn attempt_any(&mut self, edit: Option<Edit<'_>>) -> Result<bool> {
+        edit.map_or(Ok(false), |edit| self.judge.attempt(edit))
+    }
+
+    /// Drops calls, in large and meaningful sets first, until none of them helps.
+    fn shrink(&mut self) -> Result {
+        loop {
+            let before = self.graph().weight();
+            self.drop_unused()?;
+            self.drop_groups(|node| node.process)?;
+            self.drop_groups(|node| node.id.0)?;
+            self.drop_groups(|node| node.function)?;
+            for action in [Action::CreateProgram, Action::CreateKernels] {
+                self.drop_some(|node| node.function.spec().action == action)?;
+            }
+            self.drop_some(|node| node.role.is_command())?;
+            self.drop_unused()?;
+            self.drop_some(|_| true)?;
+            if self.graph().weight() >= before {
+                return Ok(());
+            }
+        }
+    }
+
+    /// Drops what no command needs: queries, releases, and objects that nothing uses.
+    fn drop_unused(&mut self) -> Result {
+        let commands = self.graph().select(|node| node.role.is_command());
+        let wanted = self.graph().reach(commands.into_iter().chain(self.cited()), &ALL_LINKS);
+        self.judge.attempt(Edit::keeping(self.graph(), &wanted, true)).map(drop)
+    }
+
+    /// The calls that fit and may go by themselves.
+    fn droppable(&self, fits: impl Fn(&Node) -> bool) -> Vec<usize> {
+        let mut calls = self.graph().select(|node| !node.role.follows() && fits(node));
+        let pinned = self.judge.pinned();
+        calls.retain(|&call| !pinned[call]);
+        calls
+    }
+
+    fn drop_all(&mut self, fits: impl Fn(&Node) -> bool) -> Result {
+        let edit = Edit::treating(self.graph(), &self.droppable(fits), Treatment::Drop);
+        self.judge.attempt(edit).map(drop)
+    }
+
+    /// Drops all calls with one key at a time, the most numerous first.
+    fn drop_groups<K: Ord + Copy>(&mut self, key: impl Fn(&Node) -> K) -> Result {
+        let mut sizes = BTreeMap::<K, usize>::new();
+        for call in self.droppable(|_| true) {
+            *sizes.entry(key(&self.graph().nodes[call])).or_default() += 1;
+        }
+        let mut groups: Vec<_> = sizes.into_iter().collect();
+        groups.sort_by_key(|&(_, size)| Reverse(size));
+        let mut largest = groups.into_iter().take(2 * MAX_PARTS);
+        largest.try_for_each(|(group, _)| self.drop_all(|node| key(node) == group))
+    }
+
+    fn drop_some(&mut self, fits: impl Fn(&Node) -> bool) -> Result {
+        self.sweep(Treatment::Drop, |search| search.droppable(&fits))
+    }
+
+    /// Treats all of some calls, then each half, each quarter and so on. It goes from the last to
+    /// the first, since a call can go once those that depend on it have.
+    fn sweep(&mut self, treatment: Treatment, choose: impl Fn(&Self) -> Vec<usize>) -> Result {
+        let mut calls = choose(self);
+        let mut size = calls.len();
+        while size > 0 {
+            let (mut end, mut has_gained) = (calls.len(), false);
+            while end > 0 {
+                let part = &calls[end.saturating_sub(size)..end];
+                let start = self.graph().nodes[part[0]].time();
+                end -= part.len();
+                if self.judge.attempt(Edit::treating(self.graph(), part, treatment))? {
+                    (calls, has_gained) = (choose(self), true);
+                    end = end.min(calls.partition_point(|&c| self.graph().nodes[c].time() < start));
+                }
+            }
+            if size == 1 || (!has_gained && calls.len() / size >= MAX_PARTS) {
+                break;
+            }
+            size = size.min(calls.len()).div_ceil(2);
+        }
+        Ok(())
+    }
+
+    /// Makes the calls that are left plainer.
+    fn polish(&mut self) -> Result {
+        let is_optional = |node: &Node| {
+            let only_waits = [Function::clEnqueueWaitForEvents, Function::clEnqueueMarker];
+            matches!(node.function.spec().action, Action::Enqueue(_))
+                && !only_waits.contains(&node.function)
+        };
+        self.sweep(Treatment::Unlist, |search| {
+            let (graph, mut calls) = (search.graph(), search.graph().select(is_optional));
+            calls.retain(|&call| graph.linked(call, Link::Awaits).next().is_some());
+            calls
+        })?;
+        self.sweep(Treatment::Silence, |search| {
+            let graph = search.graph();
+            let mut is_named = vec![false; graph.len()];
+            for (call, link) in (0..graph.len()).flat_map(|c| [(c, Link::Needs), (c, Link::Awaits)])
+            {
+                graph.linked(call, link).for_each(|earlier| is_named[earlier] = true);
+            }
+            let mut calls = graph.select(|node| node.has_event && is_optional(node));
+            calls.retain(|&call| !is_named[call]);
+            calls
+        })?;
+        self.sweep(Treatment::Zero, |search| search.graph().select(|node| node.has_data))?;
+        let wanted = [
+            (Polish::OneThread, self.graph().has_threads),
+            (Polish::CalmEnds, self.graph().has_deaths),
+            (Polish::NoSamples, true),
+        ];
+        for (polish, _) in wanted.into_iter().filter(|&(_, is_wanted)| is_wanted) {
+            self.judge.attempt(Edit { polish: Some(polish), ..Edit::of(self.graph()) })?;
+        }
+        Ok(())
+    }
+}
+
+/// 0, 1, 2, 4, 8 and so on.
+fn doubling() -> impl Iterator<Item = usize> {
+    std::iter::once(0).chain((0..usize::BITS - 1).map(|power| 1 << power))
+}

@@ -1,0 +1,147 @@
+//! The thing that a reduction keeps, and how it is told in a candidate.
+
+use std::fmt;
+
+use cltape_format::CallId;
+use cltape_model::text::Printable;
+
+use super::Analyzer;
+use super::draft::Draft;
+use super::failure::Failure;
+use super::lab::{Lab, Side};
+use crate::{Error, Problem};
+
+/// What an [`Analyzer`] has found.
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub struct Finding {
+    pub rule: &'static str,
+    pub severity: String,
+    pub kernel: Option<String>,
+    /// The rule whose finding explains it.
+    pub cause: Option<&'static str>,
+    /// That of the first of the calls.
+    pub function: Option<&'static str>,
+    /// The numbers of the calls behind it, the most telling first.
+    pub calls: Vec<u64>,
+    /// How many of these it is about, so that with others it would be another finding.
+    pub decisive: usize,
+    /// Whether dropping a release could bring it about, as it could a leak.
+    pub needs_releases: bool,
+}
+
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub struct Mismatch {
+    function: String,
+    /// The last that may have written what differs.
+    kernel: Option<String>,
+    element_type: Option<String>,
+    is_unstable: bool,
+}
+
+pub enum Symptom<'a> {
+    Failure(Failure),
+    /// With whether a device here delivers what was recorded, and so can say what any candidate
+    /// should deliver. Without one, all that feeds the read-back must stay as it is.
+    Mismatch(Mismatch, bool),
+    /// With the ids of the decisive calls.
+    Finding(Finding, Vec<CallId>, Analyzer<'a>),
+}
+
+/// The calls in which a trace shows a symptom.
+#[derive(Debug, Clone)]
+pub struct Sighting {
+    /// No candidate is without them.
+    pub anchors: Vec<CallId>,
+    /// They probably matter too.
+    pub cited: Vec<CallId>,
+}
+
+impl Sighting {
+    pub fn at(call: CallId) -> Self {
+        Self { anchors: vec![call], cited: Vec::new() }
+    }
+}
+
+impl Mismatch {
+    pub fn of(problem: &Problem) -> Self {
+        let difference = problem.difference.as_ref();
+        Self {
+            function: problem.function.clone(),
+            kernel: problem.kernel.clone(),
+            element_type: difference.map(|difference| difference.element_type.clone()),
+            is_unstable: difference.is_some_and(|difference| difference.unstable),
+        }
+    }
+}
+
+impl Finding {
+    pub(super) fn sighting(&self, draft: &Draft) -> Sighting {
+        let cited: Vec<_> = self.calls.iter().filter_map(|&call| draft.graph.id_of(call)).collect();
+        Sighting { anchors: cited.iter().copied().take(self.decisive).collect(), cited }
+    }
+
+    fn is_like(&self, other: &Self) -> bool {
+        (self.rule, &self.severity, &self.kernel, self.cause, self.function)
+            == (other.rule, &other.severity, &other.kernel, other.cause, other.function)
+    }
+}
+
+impl Symptom<'_> {
+    /// Tries a candidate once.
+    pub fn find_in(&self, draft: &Draft, lab: &Lab<'_>) -> Result<Option<Sighting>, Error> {
+        let trace = &draft.trace;
+        Ok(match self {
+            Self::Failure(failure) => failure.find_in(trace, lab)?.map(Sighting::at),
+            Self::Mismatch(mismatch, has_reference) => {
+                let problem = lab.compare(trace, Side::Suspect)?.mismatch;
+                let same = problem.filter(|problem| Mismatch::of(problem) == *mismatch);
+                match same.and_then(|problem| draft.graph.id_of(problem.call)) {
+                    Some(_) if *has_reference && !lab.reference_agrees(trace)? => None,
+                    call => call.map(Sighting::at),
+                }
+            }
+            Self::Finding(finding, decisive, analyzer) => {
+                let alike = analyzer(trace).into_iter().filter(|other| other.is_like(finding));
+                let cited = alike.map(|other| other.sighting(draft).cited);
+                let mut same = cited.filter(|cited| decisive.iter().all(|id| cited.contains(id)));
+                same.next().map(|cited| Sighting { anchors: decisive.clone(), cited })
+            }
+        })
+    }
+
+    /// The device that can tell what a history leaves in memory.
+    pub fn witness(&self) -> Option<Side> {
+        match self {
+            Self::Failure(_) => Some(Side::Suspect),
+            Self::Mismatch(_, has_reference) => has_reference.then_some(Side::Reference),
+            Self::Finding(..) => None,
+        }
+    }
+
+    /// The value of `--keep` that means it.
+    pub fn name(&self) -> &'static str {
+        match self {
+            Self::Failure(_) => "failure",
+            Self::Mismatch(..) => "mismatch",
+            Self::Finding(finding, ..) => finding.rule,
+        }
+    }
+}
+
+impl fmt::Display for Symptom<'_> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let (kernel, relation) = match self {
+            Self::Failure(failure) => return failure.fmt(f),
+            Self::Mismatch(mismatch, _) => {
+                let kind = if mismatch.is_unstable { "an unstable" } else { "a wrong" };
+                write!(f, "{kind} result in {}", mismatch.function)?;
+                (&mismatch.kernel, ", written by")
+            }
+            Self::Finding(finding, ..) => {
+                write!(f, "the finding {}[{}]", finding.severity, finding.rule)?;
+                (&finding.kernel, " on")
+            }
+        };
+        kernel.iter().try_for_each(|name| write!(f, "{relation} kernel `{}`", Printable(name)))
+    }
+}
