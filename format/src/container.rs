@@ -25,7 +25,10 @@ pub(crate) mod counter {
     pub const LANES: usize = 88;
     /// Why some process stopped recording, or zero.
     pub const STOPPED: usize = 96;
+    /// A reader needs nothing from here on.
     pub const END: usize = 104;
+    /// The length that no writer may take the file beyond, or zero.
+    pub const LIMIT: usize = 104;
 }
 
 /// What the processes of one recording have in common.
@@ -62,6 +65,8 @@ pub enum Stop {
     Fault = 3,
     /// The trace was made from one that was cut or damaged.
     Copied = 4,
+    /// A process could not open the trace, or it was deleted.
+    OutOfReach = 5,
 }
 
 impl Stop {
@@ -71,6 +76,7 @@ impl Stop {
             1 => Some(Self::DiskFull),
             2 => Some(Self::SizeLimit),
             4 => Some(Self::Copied),
+            5 => Some(Self::OutOfReach),
             _ => Some(Self::Fault),
         }
     }
@@ -83,6 +89,7 @@ impl fmt::Display for Stop {
             Self::SizeLimit => "the file reached its size limit",
             Self::Fault => "the recorder met an error",
             Self::Copied => "the trace that this one was made from is cut or damaged",
+            Self::OutOfReach => "a process could not reach the file",
         })
     }
 }

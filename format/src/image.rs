@@ -8,6 +8,7 @@ use crate::{Args, ObjectId};
 
 /// The position of the buffer or image among the fields of a recorded `cl_image_desc`.
 pub const DESC_PARENT: usize = 9;
+const DESC_LEVELS: usize = 7;
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub struct Image {
@@ -19,6 +20,8 @@ pub struct Image {
     pub pixel: u64,
     /// The extent along the three axes of a region, array layers included.
     pub size: [u64; 3],
+    /// Whether it has several levels of detail.
+    pub is_mipmapped: bool,
     /// The row and slice pitches given at creation.
     pitches: [u64; 2],
     /// The buffer or image whose storage this one views.
@@ -50,6 +53,7 @@ impl Image {
             channel_type,
             pixel: pixel_size(channel_order, channel_type)?,
             size,
+            is_mipmapped: desc.list().get(DESC_LEVELS).is_some_and(|levels| levels.int() > 1),
             pitches,
             parent: desc.list().get(DESC_PARENT).and_then(|parent| parent.object()),
         })

@@ -24,7 +24,15 @@ pub const HELPER_NAME: &str = "cltape";
 /// little-endian bytes, then the trace's path, with its own pidfd attached where the kernel has
 /// those. It then keeps the socket open, and closed on `exec`. A zero byte after that asks
 /// `record` to sample the memory in use now, and a byte in return says that it has.
+///
+/// A connection whose first message has [`REMARK`] or [`LOSS`] for a number only brings a line of
+/// text, for `record` to print.
 pub const WITNESS: &str = "CLTAPE_WITNESS";
+pub const REMARK: u32 = 0;
+/// The line says why a process runs on unrecorded.
+pub const LOSS: u32 = u32::MAX;
+/// The size at which recording stops, as [`parse_max_size`] reads it.
+pub const MAX_SIZE: &str = "CLTAPE_MAX_SIZE";
 
 /// Set to `1`, each of these does what the option of `record` with that name does.
 pub const NO_DATA: &str = "CLTAPE_NO_DATA";
@@ -32,6 +40,24 @@ pub const NO_CALLERS: &str = "CLTAPE_NO_CALLERS";
 pub const SYNC: &str = "CLTAPE_SYNC";
 pub const TIMING: &str = "CLTAPE_TIMING";
 pub const FORCE_SOURCE: &str = "CLTAPE_FORCE_SOURCE";
+
+/// Reads a number of bytes with the units of coreutils: `K`, `KiB` and their kin count by 1024,
+/// and `KB` by 1000.
+pub fn parse_max_size(text: &str) -> Result<u64, &'static str> {
+    const LEAST: u64 = 64 << 10;
+    const USAGE: &str = "give a size such as 500M or 1.5GiB";
+    let (number, unit) = text.split_at(text.find(char::is_alphabetic).unwrap_or(text.len()));
+    let unit = unit.to_ascii_lowercase();
+    let power = ['k', 'm', 'g', 't'].iter().position(|&prefix| unit.starts_with(prefix));
+    let factor = match power.map(|power| (power as i32 + 1, &unit[1..])) {
+        None if matches!(&*unit, "" | "b") => 1.0,
+        Some((power, "" | "ib")) => 1024_f64.powi(power),
+        Some((power, "b")) => 1000_f64.powi(power),
+        _ => return Err(USAGE),
+    };
+    let bytes = (number.trim().parse::<f64>().map_err(|_| USAGE)? * factor) as u64;
+    if bytes < LEAST { Err("a trace needs at least 64K") } else { Ok(bytes) }
+}
 
 /// The trace's path for one process.
 pub fn expand_output(pattern: &Path, host: &str, pid: u32) -> PathBuf {
@@ -73,6 +99,15 @@ mod tests {
     fn placeholders_expand_and_other_percent_signs_stay() {
         let path = expand_output(Path::new("%h/%p-%%p-%x%"), "node/1", 42);
         assert_eq!(path, Path::new("node_1/42-%p-%x%"));
+    }
+
+    #[test]
+    fn sizes_have_units() {
+        let sizes = ["70000", "70000B", "64k", "1.5GiB", "2 MB", "1T"].map(parse_max_size);
+        assert_eq!(sizes, [70_000, 70_000, 64 << 10, 3 << 29, 2_000_000, 1 << 40].map(Ok));
+        for text in ["", "M", "0", "63K", "-1G", "1X", "1e9", "inf", "1Mbit", "1é"] {
+            assert!(parse_max_size(text).is_err(), "{text}");
+        }
     }
 
     #[test]

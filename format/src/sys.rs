@@ -1,6 +1,6 @@
 //! What the trace file needs from the operating system. This is the Unix version.
 
-use std::fs::{File, Metadata, OpenOptions};
+use std::fs::{File, Metadata, OpenOptions, Permissions};
 use std::io;
 use std::os::fd::{AsRawFd, FromRawFd, OwnedFd};
 use std::os::unix::fs::{FileExt, MetadataExt, OpenOptionsExt, PermissionsExt};
@@ -38,7 +38,20 @@ pub(crate) fn boot() -> u64 {
 pub fn open_private(path: &Path, create: bool) -> io::Result<File> {
     let mut options = OpenOptions::new();
     options.read(true).write(true).create(create).mode(0o600).custom_flags(libc::O_NOCTTY);
+    let _plugs = plug_standard_streams();
     Ok(out_of_the_way(options.open(path)?.into()).into())
+}
+
+/// While these live, a new descriptor cannot get the number of a standard stream that the program
+/// has closed, and with it what another thread prints. They refuse all use as a closed one does.
+pub fn plug_standard_streams() -> Vec<File> {
+    let plug = || OpenOptions::new().read(true).custom_flags(libc::O_PATH).open("/").ok();
+    std::iter::from_fn(plug).take_while(|plug| plug.as_raw_fd() <= libc::STDERR_FILENO).collect()
+}
+
+/// For a folder that only its owner may enter.
+pub fn private_folder_permissions() -> Permissions {
+    Permissions::from_mode(0o700)
 }
 
 /// Creates a file for its owner alone, and fails where the name is taken.
@@ -52,14 +65,21 @@ pub(crate) fn make_private(file: &File) -> io::Result<()> {
 
 /// Moves a descriptor to a high number, so that the program's own get the numbers they had.
 pub fn out_of_the_way(descriptor: OwnedFd) -> OwnedFd {
-    const HIGH: i32 = 700;
-    // SAFETY: the descriptor is open, and nothing else owns its copy.
-    unsafe {
-        match libc::fcntl(descriptor.as_raw_fd(), libc::F_DUPFD_CLOEXEC, HIGH) {
-            -1 => descriptor,
-            copy => OwnedFd::from_raw_fd(copy),
-        }
+    // The limit on open files may be below the first of these.
+    const LOWEST: [i32; 5] = [700, 200, 50, 10, 3];
+    // SAFETY: the descriptor is open.
+    let copy_to =
+        |low: i32| unsafe { libc::fcntl(descriptor.as_raw_fd(), libc::F_DUPFD_CLOEXEC, low) };
+    match LOWEST.into_iter().map(copy_to).find(|&copy| copy != -1) {
+        // SAFETY: nothing else owns the copy.
+        Some(copy) => unsafe { OwnedFd::from_raw_fd(copy) },
+        None => descriptor,
     }
+}
+
+/// Whether any folder still lists the file.
+pub fn has_name(metadata: &Metadata) -> bool {
+    metadata.nlink() > 0
 }
 
 /// Equal for two descriptors of one file.

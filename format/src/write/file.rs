@@ -1,17 +1,23 @@
 //! The trace file, as its writers share it.
 
-use std::fs::{File, TryLockError};
+use std::fs::{File, Metadata, TryLockError};
 use std::io;
 use std::mem::ManuallyDrop;
 use std::path::{Path, PathBuf};
 use std::sync::atomic::{AtomicU64, Ordering};
 use std::sync::{Arc, Mutex, PoisonError};
+use std::time::{Duration, Instant};
 
 use memmap2::{MmapOptions, MmapRaw};
 
 use crate::container::{Header, HeaderError, PAGE, counter};
 use crate::read::Trace;
 use crate::{RunId, Stop, sys};
+
+/// How long to wait for a process that is starting the trace. Emptying a large one takes seconds.
+const PATIENCE: Duration = Duration::from_secs(10);
+/// The same once the header is there, and only its lock is in the way.
+const PATIENCE_WITH_HEADER: Duration = Duration::from_millis(200);
 
 #[derive(Debug, thiserror::Error)]
 pub enum OpenError {
@@ -25,6 +31,8 @@ pub enum OpenError {
     OtherMachine,
     #[error("another recorder is writing it: {0}")]
     Unjoinable(HeaderError),
+    #[error("another process has locked it, and does not let go")]
+    Locked,
 }
 
 /// An open trace. It holds a shared lock, which tells others that the trace is being written.
@@ -47,27 +55,12 @@ impl TraceFile {
         if !file.metadata()?.is_file() {
             return Err(OpenError::NotAFile);
         }
-        let alone = match file.try_lock() {
-            Ok(()) => true,
-            Err(TryLockError::WouldBlock) => false,
-            // Without locks there is no telling, and only the run decides.
-            Err(TryLockError::Error(_)) => true,
-        };
-        if !alone {
-            // Waits for whoever is writing the header.
-            while file.lock_shared().is_err_and(|e| e.kind() == io::ErrorKind::Interrupted) {}
-        }
-        let header = match read_header(&file)? {
-            Err(HeaderError::Foreign) => return Err(OpenError::Foreign),
-            Ok(header) if header.run == run || !alone => header,
-            Err(error) if !alone => return Err(OpenError::Unjoinable(error)),
-            _ => start(&file, run)?,
-        };
+        let header = join_or_start(&file, run)?;
         let boot = sys::boot();
         if header.boot != boot && header.boot != 0 && boot != 0 {
             return Err(OpenError::OtherMachine);
         }
-        file.lock_shared().ok();
+        file.try_lock_shared().ok();
         Ok(Self::map(path, file, &header)?)
     }
 
@@ -124,6 +117,12 @@ impl TraceFile {
         stopped.compare_exchange(0, reason as u64, Ordering::Relaxed, Ordering::Relaxed).is_ok()
     }
 
+    /// From now on no writer, of any process, makes the file longer than `bytes`.
+    pub fn limit_size(&self, bytes: u64) {
+        let lower = |limit| (limit == 0 || bytes < limit).then_some(bytes);
+        self.counter(counter::LIMIT).fetch_update(Ordering::Relaxed, Ordering::Relaxed, lower).ok();
+    }
+
     /// Puts all that was written on the disk.
     pub fn sync(&self) -> io::Result<()> {
         self.with_file(File::sync_data)
@@ -138,6 +137,11 @@ impl TraceFile {
     /// Claims and maps `size` bytes, and returns their offset too.
     pub(super) fn claim(&self, size: u64) -> io::Result<(u64, MmapRaw)> {
         let offset = self.counter(counter::CLAIMED).fetch_add(size, Ordering::Relaxed);
+        let limit = self.counter(counter::LIMIT).load(Ordering::Relaxed);
+        if limit != 0 && offset.saturating_add(size) > limit {
+            let reason = format!("it has reached its maximum size of {limit} bytes");
+            return Err(io::Error::new(io::ErrorKind::FileTooLarge, reason));
+        }
         let map = self.with_file(|file| {
             sys::allocate(file, offset, size)?;
             MmapOptions::new().offset(offset).len(size as usize).map_raw(file)
@@ -148,21 +152,39 @@ impl TraceFile {
     }
 
     /// The program may have closed the descriptor, and even opened something else under its
-    /// number, so each use checks it first.
-    fn with_file<T>(&self, action: impl FnOnce(&File) -> io::Result<T>) -> io::Result<T> {
+    /// number, so each use checks it first. Another thread may close it during the use too.
+    fn with_file<T>(&self, action: impl Fn(&File) -> io::Result<T>) -> io::Result<T> {
         let mut file = self.file.lock().unwrap_or_else(PoisonError::into_inner);
-        if !self.is_same(&file) {
-            let reopened = sys::open_private(&self.path, false)?;
-            if !self.is_same(&reopened) {
-                return Err(io::Error::other("another file has taken its place"));
+        loop {
+            let open = file.metadata().ok().filter(|now| self.is(now));
+            // To write on into a deleted file would fill the disk with what nobody can read.
+            if !open.as_ref().is_some_and(sys::has_name) {
+                let gone = || io::Error::new(io::ErrorKind::NotFound, "it was deleted or moved");
+                let reopened = match sys::open_private(&self.path, false) {
+                    Err(error) if error.kind() == io::ErrorKind::NotFound => return Err(gone()),
+                    other => other?,
+                };
+                if !self.is(&reopened.metadata()?) {
+                    return Err(gone());
+                }
+                // Some file systems count no links, and the old descriptor is then still good.
+                if open.is_none() {
+                    *file = ManuallyDrop::new(reopened);
+                }
             }
-            *file = ManuallyDrop::new(reopened);
+            match action(&file) {
+                Err(_) if !self.is_same(&file) => {}
+                result => return result,
+            }
         }
-        action(&file)
+    }
+
+    fn is(&self, metadata: &Metadata) -> bool {
+        sys::file_identity(metadata) == self.identity
     }
 
     fn is_same(&self, file: &File) -> bool {
-        file.metadata().is_ok_and(|metadata| sys::file_identity(&metadata) == self.identity)
+        file.metadata().is_ok_and(|metadata| self.is(&metadata))
     }
 
     fn counter(&self, offset: usize) -> &AtomicU64 {
@@ -178,6 +200,34 @@ impl Drop for TraceFile {
             // SAFETY: the descriptor is still the trace's, and is not used again.
             unsafe { ManuallyDrop::drop(&mut file) };
         }
+    }
+}
+
+/// Whoever is alone with the file has it locked while it writes the header. It may be stopped or
+/// killed there, so the others wait only for a while, and take over from the dead.
+fn join_or_start(file: &File, run: RunId) -> Result<Header, OpenError> {
+    let began = Instant::now();
+    loop {
+        // Without locks there is no telling, and only the run decides.
+        let is_alone = !matches!(file.try_lock(), Err(TryLockError::WouldBlock));
+        if is_alone || file.try_lock_shared().is_ok() {
+            match read_header(file)? {
+                Err(HeaderError::Foreign) => return Err(OpenError::Foreign),
+                Ok(header) if header.run == run || !is_alone => return Ok(header),
+                _ if is_alone => return Ok(start(file, run)?),
+                Err(HeaderError::Empty) | Ok(_) => file.unlock()?,
+                Err(error) => return Err(OpenError::Unjoinable(error)),
+            }
+        } else if began.elapsed() >= PATIENCE_WITH_HEADER
+            && let Ok(Ok(header)) = read_header(file)
+            && header.run == run
+        {
+            return Ok(header);
+        }
+        if began.elapsed() >= PATIENCE {
+            return Err(OpenError::Locked);
+        }
+        std::thread::sleep(Duration::from_millis(1));
     }
 }
 
