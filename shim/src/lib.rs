@@ -8,6 +8,7 @@ mod arguments;
 mod callbacks;
 mod callers;
 mod commands;
+mod complaints;
 mod devices;
 mod emulation;
 mod entry_points;
@@ -34,5 +35,6 @@ mod usage;
 #[ctor::ctor(unsafe)]
 fn on_load() {
     settings::get();
+    sys::remember_stderr();
     sys::on_fork_in_child(session::forget_parent);
 }

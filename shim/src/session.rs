@@ -1,7 +1,6 @@
 //! One process's part in a recording.
 
-use std::fmt::Display;
-use std::io::{self, Write};
+use std::io;
 use std::panic::{self, AssertUnwindSafe};
 use std::path::PathBuf;
 use std::ptr;
@@ -11,12 +10,13 @@ use std::sync::{Arc, Mutex, MutexGuard, Once, OnceLock, PoisonError};
 use cltape_format::facts::End;
 use cltape_format::layout::Layout;
 use cltape_format::record::{Fact, Note};
-use cltape_format::settings::{OUTPUT, expand_output};
+use cltape_format::settings::{MAX_SIZE, OUTPUT, expand_output};
 use cltape_format::write::{Blocks, Lane, Notes, TraceFile};
 use cltape_format::{Data, Stop};
 
 use crate::callers::{self, Callers};
 use crate::commands::Commands;
+use crate::complaints::report_loss;
 use crate::devices::Devices;
 use crate::emulation::Emulation;
 use crate::handles::Handles;
@@ -114,16 +114,21 @@ impl Session {
     fn start(route: Route) -> Option<Self> {
         let settings = settings::get();
         let Some(output) = &settings.output else {
-            complain(format_args!("not recording: set {OUTPUT} to the trace's path"));
+            report_loss(format_args!("not recording: set {OUTPUT} to the trace's path"));
             return None;
         };
+        let max_size = settings.max_size.transpose();
+        let max_size = max_size
+            .inspect_err(|error| report_loss(format_args!("not recording: {MAX_SIZE}: {error}")))
+            .ok()?;
         let facts = process::describe(route);
         let path = expand_output(output, &facts.host, facts.pid);
         let file = TraceFile::open(&path, settings.run)
             .inspect_err(|error| {
-                complain(format_args!("not recording to {}: {error}", path.display()))
+                report_loss(format_args!("not recording to {}: {error}", path.display()))
             })
             .ok()?;
+        max_size.into_iter().for_each(|bytes| file.limit_size(bytes));
         if settings.sync {
             file.sync_name().ok();
         }
@@ -235,11 +240,14 @@ impl Session {
         let reason = match error.kind() {
             io::ErrorKind::StorageFull | io::ErrorKind::QuotaExceeded => Stop::DiskFull,
             io::ErrorKind::FileTooLarge => Stop::SizeLimit,
+            io::ErrorKind::NotFound | io::ErrorKind::PermissionDenied => Stop::OutOfReach,
             _ => Stop::Fault,
         };
         if self.file.mark_stopped(reason) {
             let path = self.file.path().display();
-            complain(format_args!("recording to {path} stopped, and the program runs on: {error}"));
+            report_loss(format_args!(
+                "recording to {path} stopped, and the program runs on: {error}"
+            ));
         }
     }
 }
@@ -247,9 +255,4 @@ impl Session {
 /// A poisoned lock means that recording has stopped, so its contents no longer matter.
 pub fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
     mutex.lock().unwrap_or_else(PoisonError::into_inner)
-}
-
-pub fn complain(message: impl Display) {
-    // One write, so that the line stays whole among other processes' output.
-    io::stderr().write_all(format!("cltape: {message}\n").as_bytes()).ok();
 }

@@ -11,6 +11,7 @@ use cltape_format::{RunId, settings as names};
 pub struct Settings {
     pub output: Option<PathBuf>,
     pub run: RunId,
+    pub max_size: Option<Result<u64, &'static str>>,
     pub loader: Option<PathBuf>,
     pub emulate: Option<PathBuf>,
     pub helper: Option<PathBuf>,
@@ -45,6 +46,7 @@ fn read() -> Settings {
     Settings {
         output,
         run,
+        max_size: text(names::MAX_SIZE).map(|size| names::parse_max_size(&size.to_string_lossy())),
         loader: text(if is_loader { names::NEXT_LOADER } else { names::LOADER }).map(PathBuf::from),
         emulate: text(names::EMULATE).map(PathBuf::from),
         helper: text(names::HELPER).map(PathBuf::from),

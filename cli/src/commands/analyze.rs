@@ -98,7 +98,8 @@ pub fn analyze(paths: &[PathBuf], options: &Options, against: &Against) -> anyho
     let analysis = cltape_analyzer::Options { allowed: &options.allow, profile };
     let mut history = History::new(&traces);
     let wanted = Some(&mut history).filter(|_| options.format == Format::Html);
-    let mut report = cltape_analyzer::analyze(&traces, &analysis, &sources, wanted)?;
+    let mut report = cltape_analyzer::analyze(&traces, &analysis, &sources, wanted)
+        .inspect_err(|_| traces.iter().for_each(traces::report_flaws))?;
     if let Against::All = against {
         for card in profile::built_in() {
             report.profiles.push(Fit::of(&traces, &card, &analysis, &sources)?);

@@ -15,5 +15,6 @@ mod witness;
 pub use headroom::{host_headroom, volunteer_for_oom_kill};
 pub use loaders::installed_loaders;
 pub use memory::{DrmClients, ResidentSet};
+pub use process::present_path;
 pub use shim::{Shim, Way};
 pub use supervisor::{Ending, Supervisor};

@@ -5,10 +5,11 @@ use std::fs;
 use std::os::fd::{AsRawFd, BorrowedFd};
 use std::os::unix::fs::MetadataExt;
 use std::os::unix::process::ExitStatusExt;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::process::ExitStatus;
 
 use cltape_format::facts::End;
+use cltape_format::sys::file_identity;
 use rustix::process::{Pid, WaitId, WaitIdOptions, getpid, waitid};
 
 /// The meaning of a status as `wait` gives it.
@@ -93,4 +94,10 @@ pub fn descendants(spared: &[Pid]) -> Vec<Pid> {
         visited += 1;
     }
     family
+}
+
+/// The name that an open file has now, wherever it has been moved. `None` once it is deleted.
+pub fn present_path(file: &fs::File) -> Option<PathBuf> {
+    let path = fs::read_link(format!("/proc/self/fd/{}", file.as_raw_fd())).ok()?;
+    (file_identity(&path.metadata().ok()?) == file_identity(&file.metadata().ok()?)).then_some(path)
 }

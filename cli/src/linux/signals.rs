@@ -1,7 +1,7 @@
 //! Taking signals in the program's stead, without changing what the program inherits.
 
 use std::io;
-use std::os::fd::{AsFd, BorrowedFd};
+use std::os::fd::{AsFd, BorrowedFd, RawFd};
 use std::os::unix::process::CommandExt;
 use std::process::Command;
 use std::sync::OnceLock;
@@ -19,15 +19,29 @@ const RELAYED: [Signal; 6] = [
     Signal::SIGUSR2,
 ];
 
-static INHERITED_SIGPIPE: OnceLock<SigHandler> = OnceLock::new();
+/// With these ignored, a closed pipe and a limit on file size are errors that cltape can report.
+const IGNORED: [Signal; 2] = [Signal::SIGPIPE, Signal::SIGXFSZ];
 
-/// Rust's runtime ignores SIGPIPE before `main`, and forgets how it was.
+/// How cltape was started. Before `main`, Rust's runtime ignores SIGPIPE and opens `/dev/null` in
+/// the place of each closed stream, and forgets how they were.
+#[derive(Debug, Default)]
+struct Inherited {
+    dispositions: Vec<(Signal, SigHandler)>,
+    closed_streams: Vec<RawFd>,
+}
+
+static INHERITED: OnceLock<Inherited> = OnceLock::new();
+
 #[ctor::ctor(unsafe)]
-fn remember_sigpipe() {
+fn remember_start() {
     // SAFETY: no handler is installed.
-    if let Ok(inherited) = unsafe { signal(Signal::SIGPIPE, SigHandler::SigIgn) } {
-        INHERITED_SIGPIPE.get_or_init(|| inherited);
-    }
+    let ignore = |number| Some((number, unsafe { signal(number, SigHandler::SigIgn) }.ok()?));
+    // SAFETY: any number may be asked about.
+    let is_closed = |&stream: &RawFd| unsafe { libc::fcntl(stream, libc::F_GETFD) } == -1;
+    INHERITED.get_or_init(|| Inherited {
+        dispositions: IGNORED.into_iter().filter_map(ignore).collect(),
+        closed_streams: (0..=libc::STDERR_FILENO).filter(is_closed).collect(),
+    });
 }
 
 /// While it lives, the relayed signals and SIGCHLD are blocked and arrive through a descriptor.
@@ -51,18 +65,19 @@ impl Signals {
         })
     }
 
-    /// Has the command start with the mask and the dispositions that cltape started with.
+    /// Has the command start with the mask, the dispositions and the closed streams that cltape
+    /// started with.
     pub fn restore_in(&self, command: &mut Command) {
-        let sigpipe = INHERITED_SIGPIPE.get().copied().unwrap_or(SigHandler::SigDfl);
-        let dispositions = [(Signal::SIGPIPE, sigpipe), (Signal::SIGCHLD, self.inherited_sigchld)];
-        let mask = self.inherited_mask;
-        // SAFETY: both functions may be called after `fork`, and dispositions that came through
+        let Inherited { dispositions, closed_streams } = INHERITED.get_or_init(Inherited::default);
+        let (mask, sigchld) = (self.inherited_mask, (Signal::SIGCHLD, self.inherited_sigchld));
+        // SAFETY: these functions may be called after `fork`, and dispositions that came through
         // `exec` are no handlers.
         unsafe {
             command.pre_exec(move || {
-                for (number, disposition) in dispositions {
+                for &(number, disposition) in dispositions.iter().chain([&sigchld]) {
                     signal(number, disposition)?;
                 }
+                closed_streams.iter().for_each(|&stream| _ = libc::close(stream));
                 Ok(mask.thread_set_mask()?)
             });
         }

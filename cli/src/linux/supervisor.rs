@@ -28,6 +28,8 @@ pub struct Ending {
     pub end: End,
     /// The recorded processes that live on, or after a timeout all that could not be killed.
     pub survivors: usize,
+    /// Whether a process ran on unrecorded. Why has been said.
+    pub has_loss: bool,
 }
 
 /// From its creation on, signals wait for the program.
@@ -77,11 +79,13 @@ impl Running {
             let left = timeout.unwrap_or(Duration::MAX).saturating_sub(started.elapsed());
             self.attend(left)?;
             if let Some(end) = self.end {
-                return Ok(Ending { end, survivors: self.await_stragglers()? });
+                let survivors = self.await_stragglers()?;
+                return Ok(Ending { end, survivors, has_loss: self.witness.heard_of_loss });
             }
             if left.is_zero() {
                 let end = End { timed_out: true, ..End::default() };
-                return Ok(Ending { end, survivors: self.kill_all()? });
+                let survivors = self.kill_all()?;
+                return Ok(Ending { end, survivors, has_loss: self.witness.heard_of_loss });
             }
         }
     }

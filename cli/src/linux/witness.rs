@@ -3,7 +3,7 @@
 //!
 //! [`WITNESS`](cltape_format::settings::WITNESS) describes what the processes send.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 use std::ffi::OsStr;
 use std::io::{self, IoSliceMut};
 use std::mem::MaybeUninit;
@@ -18,6 +18,7 @@ use std::time::Duration;
 use cltape_format::RunId;
 use cltape_format::facts::End;
 use cltape_format::record::Fact;
+use cltape_format::settings::{LOSS, REMARK};
 use cltape_format::write::Lane;
 use rustix::event::{PollFd, PollFlags, Timespec, poll};
 use rustix::io::Errno;
@@ -28,6 +29,7 @@ use rustix::net::{
 use rustix::process::{Pid, Resource, Rlimit, geteuid, getrlimit, setrlimit};
 
 use super::process::{self, Stat};
+use crate::output::remark;
 use crate::traces;
 use crate::usage::Sampler;
 
@@ -51,6 +53,17 @@ pub struct Witness {
     sampler: Option<Sampler>,
     /// Set when the timeout strikes, which then is the cause of every end.
     pub timed_out: bool,
+    /// Whether a process has said that it runs on unrecorded.
+    pub heard_of_loss: bool,
+    remarks: HashSet<String>,
+}
+
+/// What a connection is for.
+enum Greeting {
+    /// A recorded process, and whether it has asked for a sample already.
+    Joins(Watched, bool),
+    Remark(String),
+    Loss(String),
 }
 
 #[derive(Debug)]
@@ -68,8 +81,17 @@ impl Witness {
         let name = format!("cltape-{}", RunId::random());
         let listener = UnixListener::bind_addr(&SocketAddr::from_abstract_name(&name)?)?;
         listener.set_nonblocking(true)?;
-        let (callers, watched) = Default::default();
-        Ok(Self { name, listener, capacity: 0, callers, watched, sampler: None, timed_out: false })
+        Ok(Self {
+            name,
+            listener,
+            capacity: 0,
+            callers: Vec::new(),
+            watched: HashMap::new(),
+            sampler: None,
+            timed_out: false,
+            heard_of_loss: false,
+            remarks: HashSet::new(),
+        })
     }
 
     pub fn name(&self) -> &str {
@@ -160,7 +182,17 @@ impl Witness {
     fn hear_callers(&mut self) {
         for (pid, socket) in std::mem::take(&mut self.callers) {
             match hear(&socket) {
-                Ok((newcomer, wants_sample)) => {
+                Ok(Greeting::Remark(text)) => {
+                    if self.remarks.insert(text.clone()) {
+                        remark(text);
+                    }
+                }
+                Ok(Greeting::Loss(text)) => {
+                    if !std::mem::replace(&mut self.heard_of_loss, true) {
+                        remark(text);
+                    }
+                }
+                Ok(Greeting::Joins(newcomer, wants_sample)) => {
                     let socket = Arc::new(socket);
                     if let Some(sampler) = &self.sampler {
                         sampler.join(number_of(pid), newcomer.number, newcomer.trace.clone());
@@ -242,8 +274,8 @@ fn sample_for(socket: &Arc<UnixStream>, sampler: Option<&Sampler>) {
     }
 }
 
-/// Reads a process's first message, and whether a request for a sample has come with it.
-fn hear(socket: &UnixStream) -> Result<(Watched, bool), Errno> {
+/// Reads a process's first message.
+fn hear(socket: &UnixStream) -> Result<Greeting, Errno> {
     let mut message = [0; size_of::<u32>() + libc::PATH_MAX as usize];
     let mut room = [MaybeUninit::uninit(); rustix::cmsg_space!(ScmRights(1))];
     let mut attached = RecvAncillaryBuffer::new(&mut room);
@@ -256,8 +288,12 @@ fn hear(socket: &UnixStream) -> Result<(Watched, bool), Errno> {
     });
     let asking = path.strip_suffix(&[0]);
     let trace = Path::new(OsStr::from_bytes(asking.unwrap_or(path))).to_owned();
-    let watched = Watched { number: u32::from_le_bytes(*number), trace, socket: None, pidfd };
-    Ok((watched, asking.is_some()))
+    let text = || String::from_utf8_lossy(path).into_owned();
+    Ok(match u32::from_le_bytes(*number) {
+        REMARK => Greeting::Remark(text()),
+        LOSS => Greeting::Loss(text()),
+        number => Greeting::Joins(Watched { number, trace, socket: None, pidfd }, asking.is_some()),
+    })
 }
 
 /// Waits until any of the sources can be read or has been closed, and says which.

@@ -1,8 +1,8 @@
 //! Where a recording goes.
 
 use std::ffi::OsStr;
-use std::fs;
-use std::io::ErrorKind;
+use std::fs::{self, File};
+use std::io::{self, ErrorKind};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
@@ -10,7 +10,11 @@ use anyhow::{Context, bail};
 use cltape_format::read::{HeaderError, OpenError, Overview};
 use cltape_format::settings::{absolute_output, escape_output, expand_output};
 use cltape_format::write::{self, TraceFile};
-use cltape_format::{RunId, sys};
+use cltape_format::{RunId, Stop, sys};
+
+use crate::linux::present_path;
+use crate::output::remark;
+use crate::traces;
 
 const ADVICE: &str = "choose another output with -o";
 
@@ -31,6 +35,8 @@ pub struct Destination {
     is_new: bool,
     /// Its lock keeps other runs from replacing the trace while no process has it open.
     held: Option<Arc<TraceFile>>,
+    /// The same file, which the program may move or delete with its folder.
+    contents: Option<File>,
 }
 
 impl Destination {
@@ -38,7 +44,8 @@ impl Destination {
     pub fn reserve(output: Option<&Path>, program: &OsStr) -> anyhow::Result<Self> {
         let pattern = output.map_or_else(|| create_numbered(program), |path| Ok(path.into()))?;
         let is_new = output.is_none();
-        let mut destination = Self { pattern, run: RunId::random(), is_new, held: None };
+        let mut destination =
+            Self { pattern, run: RunId::random(), is_new, held: None, contents: None };
         if let Err(error) = destination.prepare() {
             destination.abandon();
             bail!("cannot record to {}: {error}; {ADVICE}", destination.pattern.display());
@@ -54,7 +61,10 @@ impl Destination {
         }
         self.is_new = self.is_new || sys::create_private(&path).is_ok();
         match Overview::of(&path) {
-            _ if self.is_new => self.held = Some(TraceFile::open(&path, self.run)?),
+            _ if self.is_new => {
+                self.held = Some(TraceFile::open(&path, self.run)?);
+                self.contents = File::open(&path).ok();
+            }
             Err(OpenError::Header(HeaderError::Foreign)) => bail!(write::OpenError::Foreign),
             Err(OpenError::NotAFile) => bail!(write::OpenError::NotAFile),
             _ => drop(sys::open_private(&path, true)?),
@@ -77,8 +87,42 @@ impl Destination {
             let file = TraceFile::open(&self.path_here(), self.run);
             let failure = || format!("cannot record to {}", self.pattern.display());
             self.held = Some(file.with_context(failure)?);
+            self.contents = File::open(self.path_here()).ok();
         }
         Ok(())
+    }
+
+    /// The program has ended: finds the trace wherever it is now, and marks it where it lacks a
+    /// process. `has_loss` is whether a process has said that it went unrecorded.
+    pub fn conclude(&mut self, has_loss: bool) {
+        let (Some(held), Some(contents)) = (&self.held, &self.contents) else { return };
+        if has_loss {
+            held.mark_stopped(Stop::OutOfReach);
+        }
+        let (path, present) = (self.path_here(), present_path(contents));
+        let identity = |file: io::Result<fs::Metadata>| Some(sys::file_identity(&file.ok()?));
+        if identity(path.metadata()) == identity(contents.metadata()) {
+            return;
+        }
+        // A later process has begun the trace anew, so neither file has all.
+        let successor = Overview::of(&path).ok().filter(|found| found.run == self.run);
+        if let Some(successor) = successor.and_then(|_| traces::rejoin(&path)) {
+            if held.processes() > 0 {
+                held.mark_stopped(Stop::OutOfReach);
+                if successor.mark_stopped(Stop::OutOfReach) && !has_loss {
+                    remark(format_args!("{} lacks its start: it was taken away", path.display()));
+                }
+            }
+            return;
+        }
+        let what = if present.is_some() { "moved" } else { "deleted, so a copy is kept" };
+        match present.map_or_else(|| save_copy(contents), Ok) {
+            Ok(found) => self.pattern = escape_output(found.as_os_str()),
+            Err(error) => return remark(format_args!("{} is lost: {error}", path.display())),
+        }
+        if !has_loss {
+            remark(format_args!("{} was {what}", path.display()));
+        }
     }
 
     /// The program will not run: removes what was created for it.
@@ -139,6 +183,13 @@ fn create_numbered(program: &OsStr) -> anyhow::Result<PathBuf> {
             Err(error) => bail!("cannot record to {}: {error}; {ADVICE}", name.display()),
         }
     }
+}
+
+/// Copies a deleted trace into the temporary folder.
+fn save_copy(mut contents: &File) -> io::Result<PathBuf> {
+    let mut copy = tempfile::Builder::new().prefix("saved-").suffix(".cltape").tempfile()?;
+    io::copy(&mut contents, copy.as_file_mut())?;
+    Ok(copy.keep()?.1)
 }
 
 fn folder_of(path: &Path) -> &Path {

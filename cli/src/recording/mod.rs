@@ -44,6 +44,9 @@ pub struct Options {
     /// Make the program's cache of binaries miss, so that the trace holds source
     #[arg(long)]
     force_source: bool,
+    /// Stop recording when the trace reaches this size, such as 500M or 2G; the program runs on
+    #[arg(long, value_name = "SIZE", value_parser = settings::parse_max_size)]
+    max_size: Option<u64>,
     /// Kill the program and all that it started after this long, and exit with status 124
     #[arg(long, value_name = "SECS", value_parser = parse_seconds)]
     timeout: Option<Duration>,
@@ -109,6 +112,7 @@ pub fn record(options: &Options) -> anyhow::Result<Recording> {
     if let Some(emulation) = emulation {
         emulation.conclude();
     }
+    destination.conclude(ending.has_loss);
     destination.written().iter().for_each(|trace| callers::resolve(&trace.path));
 
     let recording = Recording { ending, traces: destination.written() };
@@ -128,6 +132,10 @@ fn configure(
     match emulation {
         Some(emulation) => command.env(settings::EMULATE, emulation.folder()),
         None => command.env_remove(settings::EMULATE),
+    };
+    match options.max_size {
+        Some(bytes) => command.env(settings::MAX_SIZE, bytes.to_string()),
+        None => command.env_remove(settings::MAX_SIZE),
     };
     for (name, is_on) in [
         (settings::NO_DATA, options.no_data),

@@ -16,7 +16,7 @@ const WHY_NO_CALL: &str = "it may have ended before its first one, linked OpenCL
 
 pub fn of(recording: &Recording, program: &Path) -> String {
     let (name, traces) = (program.display(), &recording.traces);
-    let Ending { end, survivors } = recording.ending;
+    let Ending { end, survivors, has_loss } = recording.ending;
     let processes = traces.iter().map(|trace| trace.overview.processes).sum();
     let mut clauses = Vec::new();
     // A shell says nothing of an exit either, but would have told of the rest.
@@ -24,7 +24,11 @@ pub fn of(recording: &Recording, program: &Path) -> String {
         clauses.push(format!("{name} {end}"));
     }
     clauses.push(match processes {
+        0 if has_loss => "nothing was recorded".to_owned(),
         0 => format!("{name} made no OpenCL call: {WHY_NO_CALL}"),
+        _ if has_loss => {
+            format!("partial trace of {} in {}", Count(processes, "process"), files(traces))
+        }
         _ => format!("recorded {} in {}", Count(processes, "process"), files(traces)),
     });
     let survivors = Count(survivors as u64, "process");

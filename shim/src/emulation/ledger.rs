@@ -12,7 +12,7 @@ use std::path::PathBuf;
 
 use cltape_format::sys::{file_identity, open_private};
 
-use crate::session::complain;
+use crate::complaints::complain;
 use crate::sys::{is_locked_by_another, lock_byte, unlock_byte};
 
 /// The same for one physical device in every process.

@@ -17,8 +17,9 @@ use cltape_format::emulation::{Folder, Orders};
 use opencl_sys::CL_SUCCESS;
 use rustc_hash::FxHashMap;
 
+use crate::complaints::complain;
 use crate::intercept::Call;
-use crate::session::{complain, lock};
+use crate::session::lock;
 use devices::Devices;
 use kernels::Kernel;
 use ledger::Ledger;

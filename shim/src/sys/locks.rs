@@ -7,10 +7,23 @@ use std::ffi::c_int;
 use std::fs::File;
 use std::io;
 use std::os::fd::AsRawFd;
+use std::time::{Duration, Instant};
 
-/// Waits while another process has the byte.
+/// A process that has a byte for longer has been stopped, and must not stall the others.
+const PATIENCE: Duration = Duration::from_secs(5);
+
+/// Waits while another process has the byte, but not for good.
 pub fn lock_byte(file: &File, offset: u64) -> io::Result<()> {
-    control(file, libc::F_SETLKW, libc::F_WRLCK, offset).map(drop)
+    let began = Instant::now();
+    while let Err(error) = control(file, libc::F_SETLK, libc::F_WRLCK, offset) {
+        if !matches!(error.raw_os_error(), Some(libc::EAGAIN | libc::EACCES)) {
+            return Err(error);
+        } else if began.elapsed() >= PATIENCE {
+            return Err(io::Error::other("one of them does not let go of a lock"));
+        }
+        std::thread::sleep(Duration::from_micros(50));
+    }
+    Ok(())
 }
 
 pub fn unlock_byte(file: &File, offset: u64) -> io::Result<()> {

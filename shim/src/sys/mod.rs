@@ -4,9 +4,11 @@ mod helper;
 mod loader;
 mod locks;
 mod stack;
+mod stderr;
 mod witness;
 
 use std::ffi::{c_int, c_void};
+use std::io;
 use std::ops::Range;
 use std::sync::OnceLock;
 
@@ -14,6 +16,7 @@ pub use helper::run_unnoticed;
 pub use loader::{library_at, open_loader, own_path};
 pub use locks::{is_locked_by_another, lock_byte, unlock_byte};
 pub use stack::{Frame, Image, frames_above, stack_word};
+pub use stderr::{remember_stderr, write_to_stderr};
 pub use witness::Witness;
 
 /// No system has smaller pages.
@@ -35,26 +38,39 @@ fn probe(range: Range<u64>) -> bool {
         return false;
     }
     let first = range.start - range.start % PAGE;
-    let len = range.end.saturating_sub(first) as usize;
-    // SAFETY: this advice only faults pages in, and reports those that it cannot. It also fails on
-    // kernels before 5.14 and on device memory, which leaves the slower way.
-    let all_at_once = || unsafe { libc::madvise(first as _, len, libc::MADV_POPULATE_READ) == 0 };
-    // A wild size is refused by its last page, before all the memory up to there is touched.
     let last = range.end.saturating_sub(1).max(first);
-    is_page_readable(last - last % PAGE)
-        && (len <= PAGE as usize
-            || all_at_once()
-            || (first..range.end).step_by(PAGE as usize).all(is_page_readable))
+    let last = last - last % PAGE;
+    // A wild size is refused by its last page, before all the memory up to there is touched.
+    is_page_readable(last)
+        && (first == last
+            || populate(first, last - first).is_ok()
+            || (first..last).step_by(PAGE as usize).all(is_page_readable))
+}
+
+/// Faults pages in, and reports those that it cannot. It also fails on kernels before 5.14 and on
+/// device memory.
+fn populate(start: u64, len: u64) -> io::Result<()> {
+    // SAFETY: this advice changes no contents.
+    let status = unsafe { libc::madvise(start as _, len as usize, libc::MADV_POPULATE_READ) };
+    if status == 0 { Ok(()) } else { Err(io::Error::last_os_error()) }
 }
 
 fn is_page_readable(page: u64) -> bool {
+    match populate(page, PAGE) {
+        Ok(()) => true,
+        Err(error) => error.raw_os_error() != Some(libc::ENOMEM) && can_kernel_read(page),
+    }
+}
+
+/// It works on any memory, but valgrind reports the bytes that it reads.
+fn can_kernel_read(page: u64) -> bool {
     const NO_SUCH_OPERATION: c_int = -1;
     const KERNEL_SIGNAL_SET: usize = 8;
     // SAFETY: the kernel reads the set before it looks at the operation, and then refuses that.
     unsafe {
         libc::syscall(libc::SYS_rt_sigprocmask, NO_SUCH_OPERATION, page, 0, KERNEL_SIGNAL_SET)
     };
-    std::io::Error::last_os_error().raw_os_error() != Some(libc::EFAULT)
+    io::Error::last_os_error().raw_os_error() != Some(libc::EFAULT)
 }
 
 pub fn thread_id() -> u64 {

@@ -5,12 +5,12 @@ use std::ffi::OsStr;
 use std::fs::File;
 use std::io::IoSlice;
 use std::mem::{ManuallyDrop, MaybeUninit};
-use std::os::fd::{AsFd, AsRawFd};
+use std::os::fd::{AsFd, AsRawFd, OwnedFd};
 use std::os::unix::ffi::OsStrExt;
 use std::path::Path;
 use std::sync::Mutex;
 
-use cltape_format::sys::{file_identity, out_of_the_way};
+use cltape_format::sys::{file_identity, out_of_the_way, plug_standard_streams};
 use rustix::event::{PollFd, PollFlags, Timespec, poll};
 use rustix::net::{
     self, AddressFamily, RecvFlags, SendAncillaryBuffer, SendAncillaryMessage, SendFlags,
@@ -33,10 +33,7 @@ pub struct Witness {
 impl Witness {
     /// Never waits. Without a witness, only an orderly exit is recorded.
     pub fn call(name: &OsStr, process: u32, trace: &Path) -> Option<Self> {
-        let flags = SocketFlags::CLOEXEC | SocketFlags::NONBLOCK;
-        let socket = net::socket_with(AddressFamily::UNIX, SocketType::STREAM, flags, None).ok()?;
-        net::connect(&socket, &SocketAddrUnix::new_abstract_name(name.as_bytes()).ok()?).ok()?;
-
+        let socket = connect(name)?;
         let pidfd = pidfd_open(getpid(), PidfdFlags::empty()).ok();
         let descriptors = pidfd.as_ref().map(AsFd::as_fd);
         let mut space = [MaybeUninit::uninit(); rustix::cmsg_space!(ScmRights(1))];
@@ -48,9 +45,15 @@ impl Witness {
         net::sendmsg(&socket, &[IoSlice::new(&message)], &mut attached, SendFlags::NOSIGNAL)
             .ok()?;
 
-        let socket = File::from(out_of_the_way(socket));
+        let socket = File::from(socket);
         let identity = file_identity(&socket.metadata().ok()?);
         Some(Self { socket: ManuallyDrop::new(socket), identity, is_late: Mutex::default() })
+    }
+
+    /// Hands `record` a line to print. Returns whether it was there to take it.
+    pub fn tell(name: &OsStr, kind: u32, text: &str) -> bool {
+        let message = [&kind.to_le_bytes(), text.as_bytes()].concat();
+        connect(name).is_some_and(|socket| net::send(socket, &message, SendFlags::NOSIGNAL).is_ok())
     }
 
     /// Waits for the answer, unless another thread does so or the last one is still missing.
@@ -81,4 +84,12 @@ impl Witness {
     fn is_open(&self) -> bool {
         self.socket.metadata().is_ok_and(|now| file_identity(&now) == self.identity)
     }
+}
+
+fn connect(name: &OsStr) -> Option<OwnedFd> {
+    let (flags, _plugs) = (SocketFlags::CLOEXEC | SocketFlags::NONBLOCK, plug_standard_streams());
+    let socket = net::socket_with(AddressFamily::UNIX, SocketType::STREAM, flags, None).ok()?;
+    let socket = out_of_the_way(socket);
+    net::connect(&socket, &SocketAddrUnix::new_abstract_name(name.as_bytes()).ok()?).ok()?;
+    Some(socket)
 }

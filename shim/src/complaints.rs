@@ -1,0 +1,30 @@
+//! The few lines that the shim has to say.
+//!
+//! `record` prints them where there is one, since it hears all processes and can say each thing
+//! once, and since the program's own stderr may be anything by now.
+
+use std::fmt::Display;
+use std::sync::atomic::{AtomicBool, Ordering};
+
+use cltape_format::settings::{LOSS, REMARK};
+
+use crate::{settings, sys};
+
+pub fn complain(message: impl Display) {
+    say(REMARK, &message.to_string());
+}
+
+/// Says why this process runs on unrecorded. Its forked children need not repeat that.
+pub fn report_loss(message: impl Display) {
+    static IS_SAID: AtomicBool = AtomicBool::new(false);
+    if !IS_SAID.swap(true, Ordering::Relaxed) {
+        say(LOSS, &message.to_string());
+    }
+}
+
+fn say(kind: u32, text: &str) {
+    if !settings::get().witness.as_deref().is_some_and(|name| sys::Witness::tell(name, kind, text))
+    {
+        sys::write_to_stderr(&format!("cltape: {text}\n"));
+    }
+}
