@@ -33,6 +33,14 @@ pub fn claim(path: &Path) -> anyhow::Result<PathBuf> {
     ensure!(metadata.is_dir(), "it is not a folder");
     ensure!(metadata.uid() == geteuid().as_raw(), "it belongs to another user");
     ensure!(metadata.mode() & WRITABLE_BY_OTHERS == 0, "other users may write to it");
+    // It may have stood open once, and a library path leads to whatever was put there then.
+    for entry in fs::read_dir(&folder)?.flatten() {
+        let is_planted = entry.metadata().is_ok_and(|found| {
+            found.uid() != metadata.uid()
+                || (found.is_file() && found.mode() & WRITABLE_BY_OTHERS != 0)
+        });
+        ensure!(!is_planted, "another user could change {} in it", entry.file_name().display());
+    }
     let mount = statvfs(&folder)?.f_flag;
     ensure!(!mount.contains(StatVfsMountFlags::NOEXEC), "it is mounted noexec");
     Ok(folder)

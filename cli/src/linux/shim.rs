@@ -107,7 +107,7 @@ impl Shim {
 fn unpack_into(place: &Path, helper: &Path) -> anyhow::Result<PathBuf> {
     let folder = private_folder::claim(&private_folder::claim(place)?.join(env!("SHIM_HASH")))?;
     let library = folder.join(LIBRARY_NAME);
-    if !library.metadata().is_ok_and(|file| file.len() == LIBRARY.len() as u64) {
+    if !library.symlink_metadata().is_ok_and(|file| file.len() == LIBRARY.len() as u64) {
         let limit = getrlimit(Resource::Fsize).current.unwrap_or(u64::MAX);
         ensure!(LIBRARY.len() as u64 <= limit, "the limit on file sizes is too low for it");
         let mut file = tempfile::NamedTempFile::new_in(&folder)?;

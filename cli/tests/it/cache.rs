@@ -1,7 +1,7 @@
 //! The folder that the shim is unpacked to.
 
 use std::fs::{self, Permissions};
-use std::os::unix::fs::{PermissionsExt, symlink};
+use std::os::unix::fs::{PermissionsExt, chown, symlink};
 use std::path::{Path, PathBuf};
 
 use crate::support::{Bench, CLTAPE, Run};
@@ -80,4 +80,43 @@ fn a_link_in_the_folders_place_is_not_followed() {
     symlink(bench.path("elsewhere"), bench.path("cache/cltape")).unwrap();
     expect_fallback(&bench);
     assert_eq!(bench.path("elsewhere").read_dir().unwrap().count(), 0);
+}
+
+/// Gives a file to a second user. Only the superuser can, so for anyone else a namespace shows one
+/// of the system's own files there, whose owner it does not know.
+fn shim_with_foreign(bench: &Bench, path: &Path) -> PathBuf {
+    const NOBODY: u32 = 65534;
+    if chown(path, Some(NOBODY), None).is_ok() {
+        return bench.shim();
+    }
+    let foreign = if path.is_dir() { "/usr/share" } else { "/etc/passwd" };
+    let mut command = bench.command("unshare --map-root-user --mount sh -c");
+    command.arg(format!("mount --bind {foreign} \"$0\" && cltape shim-path")).arg(path);
+    command.run().expect(0).stdout.trim_end().into()
+}
+
+#[test]
+fn what_belongs_to_another_user_is_never_loaded() {
+    // The library, its folder, and the folder of all versions.
+    for depth in 0..3 {
+        let bench = bench_with_cache("cache");
+        let shim = shim_with_foreign(&bench, bench.shim().ancestors().nth(depth).unwrap());
+        assert!(shim.starts_with(real_path(&bench, "temporary")), "{shim:?}");
+    }
+}
+
+#[test]
+fn a_library_that_others_can_change_is_avoided() {
+    let bench = bench_with_cache("cache");
+    fs::set_permissions(bench.shim(), Permissions::from_mode(0o666)).unwrap();
+    expect_fallback(&bench);
+}
+
+#[test]
+fn a_link_in_the_librarys_place_is_replaced() {
+    let bench = bench_with_cache("cache");
+    let shim = bench.shim();
+    fs::rename(&shim, bench.path("lookalike")).unwrap();
+    symlink(bench.path("lookalike"), &shim).unwrap();
+    assert!(bench.shim() == shim && !shim.is_symlink());
 }
