@@ -54,7 +54,11 @@ impl Emulation {
         let commit = probed.commit.unwrap_or(Driver::of(&info).commit());
         let mark = Emulated { profile: info.name().to_owned(), commit };
         let create = || {
-            let folder = tempfile::Builder::new().prefix("cltape-emulate-").tempdir()?;
+            let private = cltape_format::sys::private_folder_permissions();
+            let folder = tempfile::Builder::new()
+                .prefix("cltape-emulate-")
+                .permissions(private)
+                .tempdir()?;
             Folder(folder.path()).write_orders(&Orders { mark, limits }).map(|()| Self { folder })
         };
         create().context("cannot make a folder for --emulate; set TMPDIR to one of your own")

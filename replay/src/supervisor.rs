@@ -25,6 +25,9 @@ use crate::{Device, Error, Observer, Obstacle, OpenCl, Options, Outcome, Problem
 /// it had there.
 const LAST_WAIT: Duration = Duration::from_secs(10);
 
+/// A forged trace could fill the machine with processes.
+const MAX_PLAYERS: usize = 1024;
+
 const POLL: Duration = Duration::from_millis(2);
 
 /// The devices here, and the variables under which players see the same ones.
@@ -148,7 +151,9 @@ impl<'a> Stage<'a> {
         pattern: Option<Pattern>,
         spared: Spared,
     ) -> Result<Run, Error> {
-        let temporary = tempfile::Builder::new().prefix("cltape-replay-").tempdir()?;
+        let private = cltape_format::sys::private_folder_permissions();
+        let temporary =
+            tempfile::Builder::new().prefix("cltape-replay-").permissions(private).tempdir()?;
         let folder = Folder(temporary.path());
         let board = Board::create(&folder.board(), self.survey.processes.len())?;
         // Held open, so that the players join it.
@@ -195,6 +200,10 @@ impl<'a> Stage<'a> {
             while let Some(&next) = waiting.last()
                 && running.keys().all(|&seat| lives[seat].1.time.end >= lives[next].1.time.start)
             {
+                if running.len() == MAX_PLAYERS {
+                    let reason = format!("the trace has more than {MAX_PLAYERS} processes at once");
+                    return Err(io::Error::other(reason).into());
+                }
                 let job = Job { process: lives[next].0, seat: next, ..job.clone() };
                 running.insert(next, self.start(folder, &job)?);
                 waiting.pop();

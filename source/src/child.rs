@@ -8,11 +8,16 @@ use std::sync::mpsc;
 use std::thread;
 use std::time::Duration;
 
+use cltape_format::sys::private_folder_permissions;
+
 use crate::Error;
 
 /// Variables through which clang would search further folders, or take further arguments.
 const CLANG_VARIABLES: [&str; 4] =
     ["CPATH", "C_INCLUDE_PATH", "CPLUS_INCLUDE_PATH", "CCC_OVERRIDE_OPTIONS"];
+
+/// Names the child's own folder.
+pub(crate) const SCRATCH: &str = "CLTAPE_SCRATCH";
 
 /// Runs `command` with `request` as its input, and returns its output.
 pub(crate) fn exchange(
@@ -25,13 +30,15 @@ pub(crate) fn exchange(
     let failed = |error: io::Error| Error::not_run(format!("{}: {error}", program.display()));
 
     // The parent owns the child's temporary folder, as a killed child cannot tidy up.
-    let scratch = tempfile::tempdir().map_err(Error::not_run)?;
+    let scratch = tempfile::Builder::new().permissions(private_folder_permissions()).tempdir();
+    let scratch = scratch.map_err(Error::not_run)?;
     // A file, unlike a pipe, cannot block the parent on a child that does not read.
     let input = scratch.path().join("request");
     fs::write(&input, request).map_err(Error::not_run)?;
 
     let mut command = Command::new(program);
-    command.args(arguments).env("TMPDIR", scratch.path());
+    // A pragma can make clang write a temporary file, unless its folder for those is no folder.
+    command.args(arguments).env(SCRATCH, scratch.path()).env("TMPDIR", &input);
     for variable in CLANG_VARIABLES {
         command.env_remove(variable);
     }

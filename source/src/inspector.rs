@@ -6,6 +6,7 @@ use std::rc::Rc;
 use cltape_format::Data;
 use cltape_format::includes::Includes;
 use cltape_format::read::{MissingData, Trace};
+use cltape_model::text::Size;
 use cltape_model::{Build, Device};
 use serde_bytes::ByteBuf;
 
@@ -19,7 +20,14 @@ pub struct Inspector {
     known: HashMap<(Vec<RecordedUnit>, Target), Kernels>,
     /// Why libclang cannot be used at all, once that has turned out.
     broken: Option<String>,
+    timeouts: u32,
 }
+
+/// Each costs the whole limit on time, and a forged trace can hold any number of such builds.
+const MAX_TIMEOUTS: u32 = 3;
+
+/// A trace names repeated text at little cost, so a build can claim far more than the file holds.
+const MAX_TEXT: u64 = 256 << 20;
 
 /// A [`Unit`] whose texts are still in the trace.
 #[derive(PartialEq, Eq, Hash)]
@@ -35,7 +43,7 @@ const NO_SOURCE: &str = "the trace holds no source for it, as the program came f
 
 impl Inspector {
     pub fn new(compiler: &Compiler) -> Self {
-        Self { compiler: compiler.clone(), known: HashMap::new(), broken: None }
+        Self { compiler: compiler.clone(), known: HashMap::new(), broken: None, timeouts: 0 }
     }
 
     pub fn kernels(&mut self, trace: &Trace, build: Option<&Build>, device: &Device) -> Kernels {
@@ -47,12 +55,21 @@ impl Inspector {
         let entry = self.known.entry((units.collect(), target(device.recorded())));
         let kernels = entry.or_insert_with_key(|(units, target)| {
             self.broken.clone().map_or(Ok(()), Err)?;
+            if units.iter().map(RecordedUnit::size).fold(0, u64::saturating_add) > MAX_TEXT {
+                return Err(format!("its source is larger than {}", Size(MAX_TEXT)));
+            }
             let units: Result<Vec<_>, _> = units.iter().map(|unit| unit.load(trace)).collect();
             let units =
                 units.map_err(|_| "its source is in a part of the trace that is missing")?;
             self.compiler.footprints(&units, target).map(Rc::from).map_err(|error| {
                 if matches!(error, Error::LibclangMissing(_) | Error::HeadersMissing { .. }) {
                     self.broken = Some(error.to_string());
+                }
+                self.timeouts += u32::from(matches!(error, Error::TimedOut(_)));
+                if self.timeouts == MAX_TIMEOUTS {
+                    let reason =
+                        format!("libclang has run out of time on {MAX_TIMEOUTS} other programs");
+                    self.broken = Some(reason);
                 }
                 error.to_string()
             })
@@ -71,7 +88,16 @@ impl RecordedUnit {
         }
     }
 
+    fn size(&self) -> u64 {
+        let files = self.includes.files.iter().map(|file| &file.contents);
+        let texts = files.chain(self.named_headers.iter().map(|(_, text)| text));
+        texts.map(Data::len).fold(self.source.len(), u64::saturating_add)
+    }
+
     fn load(&self, trace: &Trace) -> Result<Unit, MissingData> {
+        if self.size() > MAX_TEXT {
+            return Err(MissingData);
+        }
         let headers = self.named_headers.iter();
         let headers = headers.map(|(name, text)| Ok((name.clone(), trace.read(text)?)));
         Ok(Unit {

@@ -36,6 +36,29 @@ pub enum Kind {
     Other,
 }
 
+impl BuildOption<'_> {
+    /// Whether it is known to make no compiler load or write a file.
+    ///
+    /// Drivers split the string in their own ways, some at every space. So no word inside quotes
+    /// may pass for an option either.
+    pub fn is_harmless(&self) -> bool {
+        let hides_no_option = |operand: &str| {
+            operand.split(char::is_whitespace).skip(1).all(|word| {
+                let word = word.replace(['"', '\'', '\\'], "");
+                let name = word.trim_start_matches('-');
+                let is_option = name.len() < word.len() && name.starts_with(char::is_alphabetic);
+                !is_option && !word.starts_with('@')
+            })
+        };
+        match &self.kind {
+            Kind::Define(name) | Kind::Undefine(name) => is_macro(name) && hides_no_option(name),
+            Kind::Standard(standard) => is_plain(standard),
+            Kind::Tuning => true,
+            Kind::IncludePath(_) | Kind::ForcedInclude(_) | Kind::FileAccess | Kind::Other => false,
+        }
+    }
+}
+
 /// Splits an option string. Nothing is rejected: judging the options is up to the driver.
 pub fn split(options: &str) -> Vec<BuildOption<'_>> {
     let mut words = Words { options, position: 0 };
@@ -78,9 +101,15 @@ const FILE_ACCESS_PREFIXES: &str = "@ -o -B -M -Wa, -Wl, -Wp, -imacros -isysroot
     -fplugin -fpass-plugin -fmodule -fprofile -ftime-trace -fsave- -save-temps -dump --config \
     --include --output --save-temps --sysroot";
 
-const TUNING: &str = "-w -g -create-library -enable-link-options";
+const TUNING: &str = "-w -g -g0 -g1 -g2 -g3 -gline-tables-only -create-library \
+    -enable-link-options -pedantic -legacy -ffast-math -funroll-loops -fvectorize -mcumode \
+    -mno-cumode -mwavefrontsize64 -mno-wavefrontsize64";
 
-const TUNING_PREFIXES: &str = "-cl- -W -O";
+const TUNING_PREFIXES: &str = "-cl- -W -O -fno- -fbin- -ffp-contract= -fdenormal-fp-math= \
+    -ferror-limit= -nv- -qcom- -ze-opt- -spir-std= -std=";
+
+/// What `-x` may name.
+const LANGUAGES: [&str; 3] = ["cl", "clc++", "spir"];
 
 fn classify(word: &str, mut next_word: impl FnMut() -> Option<String>) -> Kind {
     let is_one_of = |list: &str| list.split(' ').any(|option| word == option);
@@ -90,6 +119,12 @@ fn classify(word: &str, mut next_word: impl FnMut() -> Option<String>) -> Kind {
         next_word();
         return Kind::FileAccess;
     }
+    if word == "-x" {
+        let is_known = next_word().is_some_and(|language| LANGUAGES.contains(&&*language));
+        return if is_known { Kind::Tuning } else { Kind::Other };
+    }
+    // Some vendors' options take a number as their next word.
+    let is_number = word.parse::<u32>().is_ok();
     for (flag, kind) in WITH_OPERAND {
         match word.strip_prefix(flag) {
             Some("") => return next_word().map_or(Kind::Other, kind),
@@ -101,11 +136,23 @@ fn classify(word: &str, mut next_word: impl FnMut() -> Option<String>) -> Kind {
         Kind::Standard(standard.to_owned())
     } else if starts_with_one_of(FILE_ACCESS_PREFIXES) {
         Kind::FileAccess
-    } else if is_one_of(TUNING) || starts_with_one_of(TUNING_PREFIXES) {
+    } else if is_number
+        || is_one_of(TUNING)
+        || (starts_with_one_of(TUNING_PREFIXES) && is_plain(word))
+    {
         Kind::Tuning
     } else {
         Kind::Other
     }
+}
+
+/// Whether it is one word for any driver, and holds no path.
+fn is_plain(word: &str) -> bool {
+    word.chars().all(|c| c.is_ascii_alphanumeric() || "-+_=,.".contains(c))
+}
+
+pub(crate) fn is_macro(text: &str) -> bool {
+    text.starts_with(|c: char| c.is_ascii_alphabetic() || c == '_') && !text.contains('\0')
 }
 
 fn include_path(folder: String) -> Kind {

@@ -2,7 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
-use crate::options::{BuildOption, Kind};
+use crate::options::{BuildOption, Kind, is_macro};
 
 /// What a driver tells the source about its device.
 #[derive(Debug, Clone, PartialEq, Eq, Hash, Serialize, Deserialize)]
@@ -86,8 +86,4 @@ fn allowed(option: &BuildOption) -> Option<String> {
         }
         _ => MEANINGFUL_FLAGS.contains(&option.text).then(|| option.text.to_owned()),
     }
-}
-
-fn is_macro(text: &str) -> bool {
-    text.starts_with(|c: char| c.is_ascii_alphabetic() || c == '_') && !text.contains('\0')
 }

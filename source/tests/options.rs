@@ -41,6 +41,30 @@ fn the_rest_is_classified() {
 }
 
 #[test]
+fn only_what_is_known_is_harmless() {
+    let harmless = r#"-D A=-b -DC="a - b -1" -DP=/usr/x -UX -cl-std=CL2.0 -cl-nv-maxrregcount 32
+        -cl-ext=-all,+cl_khr_fp64 -O3 -Werror -w -x spir -spir-std=1.2 -fno-bin-source"#;
+    assert_eq!(split(harmless).into_iter().find(|option| !option.is_harmless()), None);
+    let others = [
+        "-fnew-thing=file",
+        "stray.cl",
+        "-x ir",
+        "-cl-dump=/tmp/file",
+        "-D @file",
+        "-D -Xclang",
+        r#"-DA="1 -load p.so""#,
+        r#"-DA=' "-load" p.so'"#,
+        "-DA=\"1\n--config=file\"",
+        r"-DA=1\ @file",
+        r#"-cl-std="CL1.2 -o file""#,
+        r#""-cl-mad-enable -o file""#,
+    ];
+    for other in others {
+        assert!(split(other).iter().all(|option| !option.is_harmless()), "{other}");
+    }
+}
+
+#[test]
 fn what_is_kept_is_rejoined_unchanged() {
     let mut options = split(r#"  -D  X="a  b" -I "/some where" -w -DOPEN="no end"#);
     options.retain(|option| !matches!(option.kind, Kind::IncludePath(_)));

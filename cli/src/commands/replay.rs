@@ -57,5 +57,7 @@ pub fn run(args: Args) -> anyhow::Result<ExitCode> {
 }
 
 pub fn play() -> anyhow::Result<ExitCode> {
+    // A trace may ask for any amount of memory.
+    crate::linux::volunteer_for_oom_kill();
     Err(cltape_replay::play(io::stdin()).into())
 }

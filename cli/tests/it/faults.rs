@@ -66,6 +66,7 @@ fn at_the_maximum_size_every_command_says_that_the_trace_is_partial() {
         ("diff t --device 0:0 --device 0:1", 1),
         ("redact t -o redacted", 0),
         ("info redacted", 0),
+        ("reduce t -o reduced", 2),
         ("check -o checked --max-size 1M --fail-on warning -- hardships crowd", 0),
     ] {
         let ran = bench.run(&format!("cltape {command}")).expect(status);

@@ -9,3 +9,4 @@ mod piglit;
 pub mod round_trip;
 #[path = "../it/support.rs"]
 pub mod support;
+mod valgrind;

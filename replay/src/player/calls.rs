@@ -52,13 +52,17 @@ impl Player<'_> {
     /// becomes a null one, which drivers refuse as they must, but PoCL 3.1 not for a kernel.
     fn can_fail_again(&self, call: &Call) -> bool {
         let kernel = call.args().get(Arg::kernel);
-        let has_kernel =
-            *kernel == Value::Null || kernel.object().and_then(|k| self.handle(k)).is_some();
+        let has_kernel = *kernel == Value::Null
+            || kernel
+                .object()
+                .and_then(|k| self.handle(k))
+                .is_some_and(|k| k.kind == ObjectType::Kernel);
         // With a pattern, buffers let the host in, and a transfer that they had refused would run.
         let is_let_in =
             self.job.pattern.is_some() && call.error() == Some(cl::CL_INVALID_OPERATION);
         call.action().unreplayable().is_none()
             && !is_let_in
+            && !self.would_end_too_soon(call)
             && (has_kernel || call.action().work().is_none())
             && self.find(self.equivalent(call), self.device_for(call.args())).is_some()
     }

@@ -55,6 +55,9 @@ impl Player<'_> {
             if calls_back {
                 self.expect_callback(call.id, handle);
             }
+            if call.error().is_some() {
+                self.forget_ended(call.args(), work);
+            }
             self.follow_map(call, work, &request, result, &mut flight);
             if let Some(command) = &command {
                 self.seat.launches.add(command.launches.len() as u64);

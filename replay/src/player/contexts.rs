@@ -59,6 +59,7 @@ impl Player<'_> {
         let recorded: Vec<_> = call.output(Arg::devices).objects().collect();
         let mut created = Vec::new();
         let parent = call.args().subject().and_then(|id| self.handle(id));
+        let parent = parent.filter(|parent| parent.kind == ObjectType::Device);
         // A driver that divides no device may have nothing behind the function, as Rusticl.
         let is_indivisible = parent.is_some_and(|parent| {
             let query = self.query(Function::clGetDeviceInfo, parent, &[]);
@@ -127,7 +128,8 @@ impl Player<'_> {
 
     fn distinct_devices(&self, recorded: impl Iterator<Item = ObjectId>) -> Vec<Handle> {
         let mut devices = Vec::<Handle>::new();
-        for device in recorded.filter_map(|id| self.handle(id)) {
+        let handles = recorded.filter_map(|id| self.handle(id));
+        for device in handles.filter(|handle| handle.kind == ObjectType::Device) {
             if devices.iter().all(|other| other.raw != device.raw) {
                 devices.push(device);
             }

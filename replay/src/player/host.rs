@@ -29,9 +29,7 @@ impl Room {
 
     pub fn pages(size: u64) -> Result<Self> {
         let pages = MmapOptions::new().len(size.max(1) as usize).no_reserve_swap().map_anon();
-        pages.map(Self::Pages).map_err(|error| {
-            Halt::incomplete(format!("{size} bytes of host memory are not to be had: {error}"))
-        })
+        pages.map(Self::Pages).map_err(|error| not_to_be_had(size, error))
     }
 
     pub fn address(&mut self) -> u64 {
@@ -40,6 +38,18 @@ impl Room {
             Self::Pages(pages) => word(pages.as_mut_ptr()),
         }
     }
+}
+
+/// The size is the trace's, so the system's refusal must not end the player.
+pub fn filled(byte: u8, size: u64) -> Result<Vec<u8>> {
+    let mut bytes = Vec::new();
+    bytes.try_reserve_exact(size as usize).map_err(|error| not_to_be_had(size, error))?;
+    bytes.resize(size as usize, byte);
+    Ok(bytes)
+}
+
+fn not_to_be_had(size: u64, error: impl std::fmt::Display) -> Halt {
+    Halt::incomplete(format!("{size} bytes of host memory are not to be had: {error}"))
 }
 
 /// A mirror of the recorded address space, in which reads land. Transfers that shared memory in

@@ -13,6 +13,7 @@ use cltape_format::read::Trace;
 use cltape_model::{Access, Command};
 
 use super::handles::{Handle, succeeded};
+use super::host::filled;
 use super::{Player, Result};
 use crate::job::{Folder, Message, Piece, Task};
 
@@ -82,7 +83,7 @@ impl Player<'_> {
     }
 
     fn inspect_output(&self, piece: Piece, access: &Access, queue: Handle) -> Result {
-        let mut bytes = vec![0; access.layout.bytes() as usize];
+        let mut bytes = filled(0, access.layout.bytes())?;
         if !self.transfer(Direction::Read, access, &mut bytes, queue)? {
             self.log.note("the contents of pipes are not compared");
             return Ok(());

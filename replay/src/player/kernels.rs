@@ -18,7 +18,7 @@ use crate::job::{Halt, Message};
 
 #[derive(Default)]
 pub struct Kernels {
-    /// What this driver says of a kernel's parameter, where the recorded one said nothing.
+    /// What this driver has said of kernels' parameters.
     params: HashMap<(ObjectId, u64), Option<KernelParam>>,
     /// The parameters of which the supervisor has been told.
     told: HashSet<Parameter>,
@@ -133,12 +133,13 @@ impl Player<'_> {
                 .shared
                 .translate(cltape_format::query::number(&bytes).unwrap_or(0))
                 .is_none()
-            && self.param(call).is_some_and(|param| param.takes_memory());
+            // The trace may lie about the parameter, so this driver is asked too.
+            && [self.param(call), self.param_here(call)].iter().flatten().any(takes_handle);
         if is_stray_handle {
             // The driver would follow it, into whatever is at that address here.
             if call.error().is_none() {
                 return Err(Halt::incomplete(
-                    "clSetKernelArg cannot be replayed: it passes a memory object that had been \
+                    "clSetKernelArg cannot be replayed: it passes an object that had been \
                      released, or that the trace never saw created",
                 ));
             }
@@ -171,17 +172,20 @@ impl Player<'_> {
     /// What the recorded driver said of the parameter, or else what this one says.
     fn param(&mut self, call: &Call) -> Option<KernelParam> {
         let (id, index) = (call.args().subject()?, call.args().int(Arg::arg_index));
-        if let Some(recorded) = self.objects().kernel(id)?.param(index) {
-            return Some(recorded.clone());
-        }
-        let kernel = self.handle(id)?;
+        self.objects().kernel(id)?.param(index).cloned().or_else(|| self.param_here(call))
+    }
+
+    fn param_here(&mut self, call: &Call) -> Option<KernelParam> {
+        let (id, index) = (call.args().subject()?, call.args().int(Arg::arg_index));
+        let kernel = self.handle(id).filter(|kernel| kernel.kind == ObjectType::Kernel)?;
         self.find(Function::clGetKernelArgInfo, kernel.device)?;
         if let Some(known) = self.kernels.params.get(&(id, index)) {
             return known.clone();
         }
         let param = KernelParam::ask(&self.query(Function::clGetKernelArgInfo, kernel, &[index]));
         let recorded = self.objects().kernel(id)?;
-        if let Some((param, build)) = param.as_ref().zip(recorded.build.as_ref()) {
+        let news = param.as_ref().filter(|_| recorded.param(index).is_none());
+        if let Some((param, build)) = news.zip(recorded.build.as_ref()) {
             let parameter = (build.call.id, recorded.name.to_string(), index);
             if self.kernels.told.insert(parameter.clone()) {
                 self.log.write(&Message::Parameter(parameter, param.clone()));
@@ -190,4 +194,8 @@ impl Player<'_> {
         self.kernels.params.insert((id, index), param.clone());
         param
     }
+}
+
+fn takes_handle(param: &KernelParam) -> bool {
+    param.takes_memory() || matches!(&*param.type_name, "sampler_t" | "queue_t")
 }

@@ -2,11 +2,12 @@
 
 use std::ops::Range;
 
-use cltape_format::Call;
-use cltape_format::api::{Arg, Function, Place, Work};
+use cltape_format::api::{Arg, Function, Heap, Place, Work};
 use cltape_format::layout::Layout;
 use cltape_format::mappings::{Mapping, maps_contents, maps_writable};
 use cltape_format::transfer::Transfer;
+use cltape_format::{Args, Call};
+use cltape_model::Backing;
 
 use super::host::Bytes;
 use super::marshal::Request;
@@ -29,12 +30,19 @@ impl Player<'_> {
             if let Some(data) = args.get(Arg::ptr).data() {
                 self.upload(Some(data), layout, here, true)?;
             }
-            self.commands.mappings.end(args);
-            if self.commands.mappings.containing(&layout.extent()).is_none() {
-                self.forget_reads_into(&layout.extent());
-            }
+            self.end_mapping(args);
         }
         Ok(here.layout().extent().start)
+    }
+
+    /// Reads into it can still be compared where another mapping keeps the same bytes in place.
+    pub(super) fn end_mapping(&mut self, unmap: Args<'_>) {
+        let Some(ended) = self.commands.mappings.end(unmap) else { return };
+        let (recorded, here) = (ended.layout.extent(), ended.extra.layout().extent());
+        let other = self.commands.mappings.containing(&recorded).map(|m| m.extra.layout().extent());
+        if !other.is_some_and(|other| other.start <= here.start && here.end <= other.end) {
+            self.forget_reads_into(&recorded);
+        }
     }
 
     /// Follows a map that the driver has accepted.
@@ -88,6 +96,14 @@ impl Player<'_> {
         // SAFETY: all of it lies in a live mapping or allocation, and the player forgets these
         // bytes when that ends.
         recorded.moved_to(start).map(|layout| unsafe { Bytes::new(layout) })
+    }
+
+    /// The same for bytes that the player itself is to touch, which a device's own it cannot.
+    pub(super) fn locate_for_host(&self, recorded: Layout) -> Option<Bytes> {
+        let shared = self.process().and_then(|process| process.shared_at(recorded.extent().start));
+        let is_remote =
+            shared.is_some_and(|(all, _)| all.backing == Backing::Shared(Heap::UsmDevice));
+        self.locate(recorded).filter(|_| !is_remote)
     }
 
     pub(super) fn is_mapped(&self, range: &Range<u64>) -> bool {

@@ -5,10 +5,11 @@
 use std::mem::offset_of;
 
 use cltape_format::api::abi::{EntryPoint, word};
-use cltape_format::api::{Arg, Function, Kind, Param, Returns};
+use cltape_format::api::{Arg, Function, Kind, ObjectType, Param, Returns};
 use cltape_format::{Call, Value, query};
 use opencl_sys::{self as cl, cl_image_desc};
 
+use super::vetting::object_type;
 use super::{Player, Result};
 use crate::job::Halt;
 
@@ -152,7 +153,7 @@ impl Player<'_> {
             Kind::OutStatus => room(4)?,
             _ if *value == Value::Null => return Some(()),
             Kind::Handle(_) => {
-                request.set(name, self.raw(value)?);
+                request.set(name, self.raw(value, object_type(kind))?);
                 return Some(());
             }
             Kind::Callback(_) => {
@@ -164,7 +165,7 @@ impl Player<'_> {
                 return Some(());
             }
             Kind::Handles(..) | Kind::WaitList => {
-                let raw = |handle| self.raw(handle).or(call.error().map(|_| 0));
+                let raw = |handle| self.raw(handle, object_type(kind)).or(call.error().map(|_| 0));
                 native(list()?.iter().map(raw).collect::<Option<Vec<_>>>()?.into_iter(), WORD)
             }
             Kind::Addresses(_) => self.shared_pointers(list()?, call)?,
@@ -200,10 +201,11 @@ impl Player<'_> {
         Some(())
     }
 
-    fn raw(&self, handle: &Value) -> Option<u64> {
+    /// A handle of another type is as good as none: few drivers would notice the difference.
+    fn raw(&self, handle: &Value, wanted: Option<ObjectType>) -> Option<u64> {
         match handle {
             Value::Null => Some(0),
-            _ => self.handle(handle.object()?).map(|handle| handle.raw),
+            _ => self.handle(handle.object()?).filter(|h| Some(h.kind) == wanted).map(|h| h.raw),
         }
     }
 
@@ -222,7 +224,10 @@ impl Player<'_> {
         desc.extend(native(sizes.iter().map(Value::int), WORD));
         desc.extend(native([levels.int(), samples.int()].into_iter(), 4));
         // Where the image has no parent the field may hold anything.
-        desc.extend(native([self.raw(parent).unwrap_or(0)].into_iter(), WORD));
+        desc.extend(native(
+            [self.raw(parent, Some(ObjectType::Mem)).unwrap_or(0)].into_iter(),
+            WORD,
+        ));
         Some(desc)
     }
 

@@ -15,7 +15,7 @@ use cltape_model::{Access, Backing, Command};
 use opencl_sys as cl;
 
 use super::handles::Handle;
-use super::host::{Bytes, Room, WRONG_SIZE};
+use super::host::{Bytes, Room, WRONG_SIZE, filled};
 use super::inspection::Direction;
 use super::relocation::Relocation;
 use super::{Player, Result};
@@ -103,7 +103,8 @@ impl Player<'_> {
             return Ok(());
         };
         self.memory.unused.insert(call.number, recorded != 0);
-        let Some(range) = range.filter(|_| is_in_place) else { return Ok(()) };
+        // Shared memory has stores of its own, and may be freed before the object.
+        let Some(range) = range.filter(|_| is_in_place && shared.is_none()) else { return Ok(()) };
         let room = room.map(Arc::new);
         self.memory.host_pointers.insert(
             id,
@@ -137,7 +138,10 @@ impl Player<'_> {
 
     pub(super) fn free(&mut self, call: &Call) -> Result {
         let (recorded, mut request) = (call.args().int(Arg::ptr), self.request(call)?);
-        request.set(Arg::ptr, self.memory.shared.translate(recorded).unwrap_or(0));
+        // `clSVMFree` cannot refuse a pointer into the middle of an allocation.
+        let is_sound = call.error().is_some() || self.memory.shared.starts_at(recorded);
+        let here = self.memory.shared.translate(recorded).filter(|_| is_sound);
+        request.set(Arg::ptr, here.unwrap_or(0));
         if call.error().is_none() {
             self.forget_shared(recorded);
         }
@@ -149,8 +153,9 @@ impl Player<'_> {
         let missing = || Halt::incomplete("the trace stores into memory that it does not hold");
         let recorded = Layout::linear(snapshot.address, snapshot.data.len()).ok_or_else(missing)?;
         let range = recorded.extent();
-        let Some(mem) = snapshot.mem else {
-            let here = self.locate(recorded).ok_or_else(missing)?;
+        let is_shared = self.memory.shared.locate(&range).is_some();
+        let Some(mem) = snapshot.mem.filter(|_| !is_shared) else {
+            let here = self.locate_for_host(recorded).ok_or_else(missing)?;
             return self.upload(Some(&snapshot.data), recorded, here, true);
         };
         let HostPointer { recorded: whole, start, room } =
@@ -233,14 +238,14 @@ impl Player<'_> {
 
     /// It takes a queue of its own, as the program's may be waiting for a user event.
     fn fill(&self, whole: &Access, pattern: u8, like: Handle) -> Result {
+        let mut bytes = filled(pattern, whole.layout.bytes())?;
         let about = self.query(Function::clGetCommandQueueInfo, like, &[]);
         let [context, device] =
             [cl::CL_QUEUE_CONTEXT, cl::CL_QUEUE_DEVICE].map(|p| about.number(p).unwrap_or(0));
         // SAFETY: both handles are the driver's own.
         let raw = unsafe { self.create(Function::clCreateCommandQueue, &[context, device, 0]) }?;
-        let mut bytes = vec![pattern; whole.layout.bytes() as usize];
-        let filled = self.transfer(Direction::Write, whole, &mut bytes, Handle { raw, ..like });
+        let written = self.transfer(Direction::Write, whole, &mut bytes, Handle { raw, ..like });
         self.release(Handle { raw, ..like });
-        filled.map(drop)
+        written.map(drop)
     }
 }

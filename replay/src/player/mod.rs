@@ -17,6 +17,7 @@ mod programs;
 mod read_backs;
 mod relocation;
 mod timers;
+mod vetting;
 mod waits;
 
 use std::io::{self, Read};
@@ -142,6 +143,7 @@ impl Player<'_> {
                 call.function
             )));
         }
+        self.vet(call)?;
         if self.changes_memory_use(call) {
             self.board.wait_for(event.time);
         }

@@ -45,11 +45,8 @@ impl Player<'_> {
         if work == Work::Unmap {
             request.set(Arg::ptr, self.prepare_unmap(call)?);
         }
-        if work == Work::FreeShared && args.int(Arg::callback) == 0 && call.error().is_none() {
-            args.get(Arg::pointers)
-                .list()
-                .iter()
-                .for_each(|pointer| self.forget_shared(pointer.int()));
+        if work == Work::FreeShared && call.error().is_none() {
+            self.forget_ended(args, work);
         }
         for (place, layout) in self.host_ends(args, work) {
             let pointer = args.int(place.base());
@@ -80,6 +77,16 @@ impl Player<'_> {
         Ok(flight)
     }
 
+    /// Forgets the memory that an unmap or a free ends.
+    pub(super) fn forget_ended(&mut self, args: Args<'_>, work: Work) {
+        if work == Work::Unmap {
+            self.end_mapping(args);
+        } else if work == Work::FreeShared && args.int(Arg::callback) == 0 {
+            let pointers = args.get(Arg::pointers).list();
+            pointers.iter().for_each(|pointer| self.forget_shared(pointer.int()));
+        }
+    }
+
     /// Finds or makes the memory for one end of a transfer, and fills it if it is a source.
     fn find_end(
         &mut self,
@@ -98,7 +105,7 @@ impl Player<'_> {
             Work::Copy(from, _) if from == place && (data.is_some() || !is_shared) => {
                 let is_fed = self.is_being_read(recorded);
                 let here = if is_fed {
-                    located.or_else(|| self.mirrored(recorded)).ok_or_else(|| {
+                    self.locate_for_host(recorded).or_else(|| self.mirrored(recorded)).ok_or_else(|| {
                         Halt::incomplete("a pending read feeds a write, and the system grants no address space to mirror that")
                     })?
                 } else {
@@ -133,8 +140,11 @@ impl Player<'_> {
     /// The program has filled a write's source while a user event held the write.
     pub(super) fn refill(&mut self, refill: &Refill) -> Result {
         match self.commands.in_flight.get(&refill.call).and_then(|flight| flight.source) {
-            Some((recorded, here, is_fed)) => {
-                self.upload(Some(&refill.data), recorded, here, is_fed)
+            Some((recorded, here, false)) => self.upload(Some(&refill.data), recorded, here, false),
+            // It may have been unmapped or freed since.
+            Some((recorded, ..)) => {
+                let here = self.locate_for_host(recorded).or_else(|| self.mirrored(recorded));
+                here.map_or(Ok(()), |here| self.upload(Some(&refill.data), recorded, here, true))
             }
             None => Ok(()),
         }
@@ -162,7 +172,7 @@ impl Flight {
     }
 }
 
-fn moves_nothing(args: Args<'_>) -> bool {
+pub fn moves_nothing(args: Args<'_>) -> bool {
     match args.get(Arg::region).ints::<3>() {
         Some(region) => region.contains(&0),
         None => args.function.position(Arg::size).is_some() && args.int(Arg::size) == 0,

@@ -146,8 +146,8 @@ impl Player<'_> {
     }
 
     pub(super) fn check_snapshot(&mut self, time: u64, snapshot: &Snapshot) -> Result {
-        let here =
-            Layout::linear(snapshot.address, snapshot.data.len()).and_then(|at| self.locate(at));
+        let here = Layout::linear(snapshot.address, snapshot.data.len())
+            .and_then(|at| self.locate_for_host(at));
         match here.filter(|_| self.read_backs.strayed.is_empty() && !self.job.task.inspects()) {
             Some(here) if !self.check(Piece::Snapshot(time), here, &snapshot.data)? => self.log.note(
                 "shared memory is not bit for bit as recorded; if the host wrote to an allocation while a command on it \

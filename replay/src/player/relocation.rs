@@ -39,6 +39,10 @@ impl Relocation {
         self.live.remove(&recorded).map(|(end, _)| recorded..end)
     }
 
+    pub fn starts_at(&self, recorded: u64) -> bool {
+        self.live.contains_key(&recorded)
+    }
+
     /// Where a range starts here, if it lies in one live allocation.
     pub fn locate(&self, range: &Range<u64>) -> Option<u64> {
         let (start, (end, here)) = self.live.range(..=range.start).next_back()?;

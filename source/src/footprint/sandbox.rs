@@ -5,6 +5,7 @@
 //! it just the built-in headers, and the unit's files are handed over in memory.
 
 use std::collections::HashSet;
+use std::env;
 use std::io::Write;
 use std::path::Path;
 
@@ -12,7 +13,7 @@ use tempfile::NamedTempFile;
 
 use super::Location;
 use crate::clang::{Libclang, Mode, Position, Translation, VirtualFile};
-use crate::{Error, SOURCE_LABEL, Target, Unit, options};
+use crate::{Error, SOURCE_LABEL, Target, Unit, child, options};
 
 const BUILT_IN_FOLDER: &str = "/cltape/built-in";
 const NAMED_FOLDER: &str = "/cltape/named";
@@ -47,7 +48,8 @@ impl<'a> Sandbox<'a> {
              'type': 'directory-remap', 'name': '{BUILT_IN_FOLDER}', \
              'external-contents': '{headers}' }}] }}"
         );
-        let mut overlay = NamedTempFile::new().map_err(Error::not_run)?;
+        let folder = env::var_os(child::SCRATCH).map_or_else(env::temp_dir, Into::into);
+        let mut overlay = NamedTempFile::new_in(folder).map_err(Error::not_run)?;
         overlay.write_all(yaml.as_bytes()).map_err(Error::not_run)?;
         let sandbox = Self { libclang, overlay };
         sandbox.verify()?;

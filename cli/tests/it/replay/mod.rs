@@ -3,6 +3,7 @@
 mod devices;
 mod elsewhere;
 mod flaws;
+mod forged;
 mod numbers;
 mod outcomes;
 mod programs;

@@ -2,17 +2,24 @@
 
 use std::fs;
 
-use cltape_format::Call;
 use cltape_format::api::{Action, Arg, Function, Version};
+use cltape_format::{Call, Value};
 use cltape_model::{Build, Origin};
 use cltape_source::Unit;
 use cltape_source::options::{self, Kind};
+use opencl_sys as cl;
 
 use crate::job::Halt;
 use crate::player::{Player, Result};
 
 /// Without it some drivers cannot say which arguments take handles.
 const ARGUMENT_INFO: &str = "-cl-kernel-arg-info";
+
+/// Stands in for the options of a build that had failed of them, so that it fails again.
+const NO_OPTION: &str = "-no-such-option";
+
+const BAD_OPTIONS: [i32; 3] =
+    [cl::CL_INVALID_BUILD_OPTIONS, cl::CL_INVALID_COMPILER_OPTIONS, cl::CL_INVALID_LINKER_OPTIONS];
 
 /// A build's source and options, as this driver gets them.
 pub(super) struct Recipe {
@@ -23,6 +30,20 @@ pub(super) struct Recipe {
     pub gaps: Vec<String>,
 }
 
+/// Drivers write named headers to files of those names, in a folder of their own.
+fn check_header_names(call: &Call) -> Result {
+    let leads_out = |name: &str| {
+        name.starts_with(['/', '\\']) || name.split(['/', '\\', '\0']).any(|part| part == "..")
+    };
+    let mut names = call.args().get(Arg::header_names).list().iter().map(Value::text);
+    names.find(|name| leads_out(name)).map_or(Ok(()), |name| {
+        Err(Halt::incomplete(format!(
+            "{} is not replayed: a driver could write the header `{name}` outside its own folder",
+            call.function
+        )))
+    })
+}
+
 impl Player<'_> {
     pub(super) fn recipe(
         &mut self,
@@ -30,18 +51,21 @@ impl Player<'_> {
         build: Option<&Build>,
         device: usize,
     ) -> Result<Recipe> {
+        check_header_names(call)?;
         let recorded = call.args().get(Arg::options).text().into_owned();
         let is_recorded_driver = self.is_recorded_driver(call.args());
         let is_old = self.device(device).info.version() < Some(Version(2, 0));
         let mut kept = options::split(&recorded);
+        let has_unknown = kept.iter().any(|option| !option.is_harmless());
         kept.retain(|option| match option.kind {
-            // The files are bundled, and the source names them directly.
-            Kind::IncludePath(_) | Kind::ForcedInclude(_) => false,
-            Kind::FileAccess => {
-                self.log.adapted(format!(
-                    "the build option {} was left out: it names a file",
-                    option.text
-                ));
+            _ if !option.is_harmless() => {
+                let reason = match option.kind {
+                    Kind::IncludePath(_) | Kind::ForcedInclude(_) => "headers come from the trace",
+                    Kind::FileAccess => "it names a file",
+                    _ => "it is not known to leave files alone",
+                };
+                self.log
+                    .adapted(format!("the build option {} was left out: {reason}", option.text));
                 false
             }
             Kind::Standard(ref standard)
@@ -63,6 +87,9 @@ impl Player<'_> {
             _ => true,
         });
         let mut recipe = Recipe { source: None, options: options::join(kept), gaps: Vec::new() };
+        if has_unknown && call.error().is_some_and(|error| BAD_OPTIONS.contains(&error)) {
+            recipe.options += &format!(" {NO_OPTION}");
+        }
         let has_argument_info = self.find(Function::clGetKernelArgInfo, device).is_some();
         if has_argument_info
             && !self.job.spared.argument_info

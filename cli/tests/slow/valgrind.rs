@@ -1,0 +1,41 @@
+//! Memcheck finds nothing wrong in the shim or the player.
+
+use std::fs;
+
+use crate::support::Bench;
+
+const VALGRIND: &str = "valgrind --quiet --trace-children=yes --read-inline-info=no \
+                        --num-callers=30 --log-file=memcheck.%p";
+
+/// Those that a driver or the dynamic linker has alone are not cltape's: any report is that has a
+/// frame of cltape's before the first of theirs.
+fn own_reports(bench: &Bench) -> Vec<String> {
+    let logs = bench.run("ls").stdout;
+    let logs: Vec<_> = logs.lines().filter(|name| name.starts_with("memcheck.")).collect();
+    assert!(!logs.is_empty());
+    let is_ours = |report: &&str| {
+        let frames = report.lines().filter(|line| line.contains(" 0x") && line.contains(": "));
+        let mut owners = frames.filter_map(|frame| match frame {
+            _ if frame.contains("cltape") || frame.contains(".rs:") => Some(true),
+            _ if ["(dl-", "pocl", "LLVM", "clang"].iter().any(|name| frame.contains(name)) => {
+                Some(false)
+            }
+            _ => None,
+        });
+        owners.next() == Some(true)
+    };
+    let texts = logs.iter().map(|log| fs::read_to_string(bench.path(log)).unwrap());
+    texts
+        .flat_map(|text| text.split("== \n").filter(is_ours).map(String::from).collect::<Vec<_>>())
+        .collect()
+}
+
+#[test]
+fn recording_and_replaying_are_clean() {
+    let bench = Bench::on_pocl();
+    for scenario in ["transfers rect-pitches", "maps write", "svm fine-list"] {
+        let trace = bench.trace_of(&format!("{VALGRIND} {scenario}"));
+        bench.run(&format!("{VALGRIND} cltape replay {}", trace.display())).expect(0);
+        assert_eq!(own_reports(&bench).concat(), "", "{scenario}");
+    }
+}
