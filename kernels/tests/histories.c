@@ -230,6 +230,20 @@ static void checkpoint(void)
     await(start_read(device.queue, data, &seen, NULL));
 }
 
+// The same in the middle of a history that nothing reads back.
+static void drift(void)
+{
+    struct block seen;
+    meddle(NULL);
+    count_up(NULL);
+    cl_kernel kernel = kernel_named("add_version"), advance = kernel_named("advance");
+    SET_ARG(kernel, 0, data);
+    launch(device.queue, kernel, ITEMS);
+    for (cl_uint round = 0; round < rounds(); round++)
+        RELEASE(start_kernel(device.queue, advance, data, round, NULL));
+    await(start_read(device.queue, data, &seen, NULL));
+}
+
 int main(int argc, char **argv)
 {
     static const struct scenario scenarios[] = {
@@ -245,6 +259,7 @@ int main(int argc, char **argv)
         {"svm", svm},
         {"refused", refused},
         {"checkpoint", checkpoint},
+        {"drift", drift},
     };
     return run_in_fixture(argc, argv, scenarios, COUNT(scenarios));
 }

@@ -13,13 +13,15 @@ pub fn replay(trace: &Trace, options: &Options, observer: &dyn Observer) -> Resu
     let stage = Stage::new(trace, options, observer)?;
     let placement = stage.cast(options.device.as_deref(), &options.map)?;
     let obstacles = stage.announce_obstacles(&placement);
-    compare_on(&stage, placement, obstacles)
+    compare_on(&stage, placement, obstacles, true)
 }
 
+/// Without `use_patterns`, bytes that were never written count like any others.
 pub fn compare_on(
     stage: &Stage<'_>,
     placement: Placement,
     obstacles: Vec<Obstacle>,
+    use_patterns: bool,
 ) -> Result<Report, Error> {
     let Stage { trace, options, .. } = *stage;
     let mut remarks = Remarks { obstacles, ..Remarks::default() };
@@ -34,7 +36,8 @@ pub fn compare_on(
     // filled with, and a third run tells them from bytes that differ every time.
     let patterns = [Pattern::First, Pattern::Second, Pattern::First];
     let mut reruns = Vec::new();
-    for pattern in patterns.into_iter().take_while(|_| verdict.checks.different > 0) {
+    for pattern in patterns.into_iter().take_while(|_| use_patterns && verdict.checks.different > 0)
+    {
         let run = stage.run(
             &placement,
             Task::Replay { keep_all: false, timing: false },

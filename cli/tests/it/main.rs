@@ -22,6 +22,7 @@ mod probe;
 mod profiles;
 mod record;
 mod redact;
+mod reduce;
 mod replay;
 mod round_trip;
 mod scripts;

@@ -16,7 +16,7 @@ pub fn blames_the_call(error: i32) -> bool {
 }
 
 /// Whether a call only asks, as programs do to find out what a driver has.
-pub fn is_probe(call: &Call) -> bool {
+fn is_probe(call: &Call) -> bool {
     matches!(call.action(), Action::Query | Action::Enumerate | Action::Lookup)
 }
 

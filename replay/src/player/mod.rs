@@ -35,8 +35,6 @@ use crate::board::{Board, Seat};
 use crate::job::{Folder, Halt, Job, Task};
 use crate::{Device, Error, OpenCl, sys};
 
-pub use calls::is_probe;
-
 type Result<T = ()> = std::result::Result<T, Halt>;
 
 /// Each part of the state belongs to the module of its name.

@@ -1,16 +1,18 @@
 //! Finds what a trace shows, before anything is cut.
 
+use std::cell::OnceCell;
+use std::collections::BTreeSet;
 use std::time::{Duration, Instant};
 
-use cltape_format::Outcome as Ending;
-use cltape_format::read::{EventKind, Trace};
+use cltape_format::CallId;
+use cltape_format::read::EventKind;
 
 use super::draft::Draft;
 use super::failure::Failure;
 use super::lab::{Lab, Side};
-use super::symptom::{Mismatch, Sighting, Symptom};
+use super::symptom::{Finding, Mismatch, Sighting, Symptom};
 use super::{Keep, Request};
-use crate::player::is_probe;
+use crate::run::Run;
 use crate::{Error, Outcome};
 
 /// A run that is to end by itself may be stuck in one call for this long, and for three times as
@@ -24,8 +26,6 @@ pub struct Choice<'a> {
     pub sighting: Sighting,
     /// The name of the device that shows it.
     pub device: Option<String>,
-    /// For a hang, a time limit that is quicker than the lab's, and less sure.
-    pub haste: Option<Duration>,
 }
 
 pub fn choose<'a>(
@@ -33,127 +33,155 @@ pub fn choose<'a>(
     request: &Request<'a>,
     lab: &Lab<'_>,
 ) -> Result<Choice<'a>, Error> {
-    let rules = |text: &str| {
-        let mut rules: Vec<_> = (request.analyzer)(&input.trace).iter().map(|f| f.rule).collect();
-        rules.dedup();
-        match &rules[..] {
-            [] => Error::Choice(text.to_owned()),
-            _ => Error::Choice(format!("{text}; it has findings to --keep: {}", rules.join(", "))),
-        }
-    };
-    let wanted = match request.keep {
-        Keep::Rule(rule) => {
-            let found = finding(input, request, Some(rule));
-            return found.ok_or_else(|| rules(&format!("the trace has no finding of {rule}")));
-        }
-        Keep::Finding => {
-            return finding(input, request, None).ok_or_else(|| rules("the trace has no finding"));
-        }
-        Keep::Failure => "fail",
-        Keep::Mismatch => "give a wrong result",
-        Keep::Any => "fail or give a wrong result",
-    };
-    let absence = match lab.introduce(&input.trace) {
-        Ok(device) => match reproduce(input, request, lab)? {
-            Ok(choice) => return Ok(Choice { device: Some(device), ..choice }),
-            Err(remark) => {
-                format!("the trace does not reproduce on {device}: it does not {wanted}{remark}")
-            }
-        },
-        Err(error @ (Error::NoLoader(_) | Error::NoDevice)) => error.to_string(),
-        Err(error) => return Err(error),
-    };
-    // A finding must not pass for the failure that the trace was recorded for.
-    let may_be_finding = request.keep == Keep::Any && !records_failure(&input.trace);
-    let found = may_be_finding.then(|| finding(input, request, None)).flatten();
-    found.ok_or_else(|| rules(&absence))
+    Chooser { input, request, lab, findings: OnceCell::new() }.choose()
 }
 
-/// The gravest finding of a rule, or else the gravest of all that is more than a note.
-fn finding<'a>(input: &Draft, request: &Request<'a>, rule: Option<&str>) -> Option<Choice<'a>> {
-    let mut findings = (request.analyzer)(&input.trace).into_iter();
-    let found =
-        findings.find(|found| rule.map_or(found.severity != "note", |rule| rule == found.rule))?;
-    let sighting = found.sighting(input);
-    let symptom = Symptom::Finding(found, sighting.anchors.clone(), request.analyzer);
-    Some(Choice { symptom, sighting, device: None, haste: None })
+struct Chooser<'c, 'a> {
+    input: &'c Draft,
+    request: &'c Request<'a>,
+    lab: &'c Lab<'c>,
+    findings: OnceCell<Vec<Finding>>,
 }
 
-/// What the device shows, or else a remark on why it may show nothing.
-fn reproduce<'a>(
-    input: &Draft,
-    request: &Request<'a>,
-    lab: &Lab<'_>,
-) -> Result<Result<Choice<'a>, String>, Error> {
-    let (trace, mut remark) = (&input.trace, String::new());
-    let choice = |symptom, call, haste| Choice {
-        symptom,
-        sighting: Sighting::at(call),
-        device: None,
-        haste,
-    };
-    for _ in 0..request.runs {
-        lab.patience.set(None);
-        let began = Instant::now();
-        let run = lab.run(trace, false)?;
-        let took = began.elapsed();
-        lab.patience.set(Some(if run.is_overdue {
-            SLACK + 3 * run.busy
-        } else {
-            SLACK + 3 * took
-        }));
-        if request.keep != Keep::Mismatch
-            && let Some((failure, call)) = Failure::of(&run, trace, lab)?
-        {
-            let haste = failure.is_hang().then(|| SHORT_WAIT + 2 * lab.longest_busy.get());
-            return Ok(Ok(choice(Symptom::Failure(failure), call, haste)));
-        }
-        if request.keep != Keep::Failure
-            && !run.kept.is_empty()
-            && let Some(problem) = lab.compare(trace, Side::Suspect)?.mismatch
-            && let Some(call) = input.graph.id_of(problem.call)
-        {
-            let symptom = Symptom::Mismatch(Mismatch::of(&problem), has_reference(trace, lab)?);
-            return Ok(Ok(choice(symptom, call, None)));
-        }
-        if request.keep != Keep::Mismatch
-            && let Some((failure, call)) = Failure::refusal(&run, trace)
-        {
-            return Ok(Ok(choice(Symptom::Failure(failure), call, None)));
-        }
-        remark = match run.problem(trace) {
-            Some((outcome, problem)) => {
-                let how = if outcome == Outcome::Incomplete { "stops" } else { "fails" };
-                format!(" before it {how} at call {}: {}", problem.call, problem.message)
+/// What a device has shown, or else the end of a sentence on why it may show nothing.
+type Shown<'a> = Result<(Symptom<'a>, CallId), String>;
+
+impl<'a> Chooser<'_, 'a> {
+    fn choose(&self) -> Result<Choice<'a>, Error> {
+        let wanted = match self.request.keep {
+            Keep::Rule(rule) => {
+                let found = self.finding(|found| found.rule == rule);
+                return found
+                    .ok_or_else(|| self.refuse(&format!("the trace has no finding of {rule}")));
             }
-            None if request.runs == 1 => " (for what comes only sometimes, give --runs)".to_owned(),
-            None => format!(" in {} runs", request.runs),
+            Keep::Finding => {
+                let found = self.finding(|found| !found.is_note());
+                return found.ok_or_else(|| self.refuse("the trace has no error and no warning"));
+            }
+            Keep::Failure => "fail",
+            Keep::Mismatch => "give a wrong result",
+            Keep::Any => "fail or give a wrong result",
         };
+        let absence = match self.lab.introduce(&self.input.trace) {
+            Ok(device) => match self.reproduce()? {
+                Ok((symptom, call)) => {
+                    return Ok(Choice {
+                        symptom,
+                        sighting: Sighting::at(call),
+                        device: Some(device),
+                    });
+                }
+                Err(remark) => {
+                    format!(
+                        "the trace does not reproduce on {device}: it does not {wanted}{remark}"
+                    )
+                }
+            },
+            Err(error @ (Error::NoLoader(_) | Error::NoDevice)) => error.to_string(),
+            Err(error) => return Err(error),
+        };
+        // A finding must not pass for the failure that the trace was recorded for.
+        let may_be_finding = self.request.keep == Keep::Any && !self.records_failure();
+        let found = may_be_finding.then(|| self.finding(|found| !found.is_note()));
+        found.flatten().ok_or_else(|| self.refuse(&absence))
     }
-    Ok(Err(remark))
-}
 
-fn has_reference(trace: &Trace, lab: &Lab<'_>) -> Result<bool, Error> {
-    match lab.has_two_sides(trace) {
-        Ok(true) => lab.reference_agrees(trace),
-        Ok(false) | Err(Error::Choice(_)) => Ok(false),
-        Err(error) => Err(error),
+    fn findings(&self) -> &[Finding] {
+        self.findings.get_or_init(|| (self.request.analyzer)(&self.input.trace))
     }
-}
 
-/// Whether the recorded program crashed or hung, or had a call refused that did more than ask.
-fn records_failure(trace: &Trace) -> bool {
-    let mut in_call = std::collections::BTreeSet::new();
-    trace.events().any(|event| match &event.kind {
-        EventKind::Enter(call) => {
-            in_call.extend((call.outcome == Ending::Unfinished).then_some(event.process));
-            call.error().is_some() && !is_probe(call)
+    fn refuse(&self, reason: &str) -> Error {
+        let rules: BTreeSet<_> = self.findings().iter().map(|found| found.rule).collect();
+        Error::Choice(match &Vec::from_iter(rules)[..] {
+            [] => reason.to_owned(),
+            rules => format!("{reason}; it has findings to --keep: {}", rules.join(", ")),
+        })
+    }
+
+    /// The gravest finding that fits.
+    fn finding(&self, fits: impl Fn(&Finding) -> bool) -> Option<Choice<'a>> {
+        let found = self.findings().iter().find(|found| fits(found))?;
+        let sighting = found.sighting(self.input);
+        let decisive = sighting.anchors.clone();
+        let symptom = Symptom::Finding(found.clone(), decisive, self.request.analyzer);
+        Some(Choice { symptom, sighting, device: None })
+    }
+
+    fn reproduce(&self) -> Result<Shown<'a>, Error> {
+        let Self {
+            input: Draft { trace, graph, .. },
+            request: &Request { keep, runs, .. },
+            lab,
+            ..
+        } = *self;
+        let mut remark = String::new();
+        for _ in 0..runs {
+            lab.patience.set(None);
+            let began = Instant::now();
+            let run = lab.run(trace, false)?;
+            let took = if run.is_overdue { run.busy } else { began.elapsed() };
+            lab.patience.set(Some(SLACK + 3 * took));
+            if keep != Keep::Mismatch
+                && let Some((failure, call)) = Failure::of(&run, trace, lab, runs)?
+            {
+                lab.short_patience
+                    .set(failure.is_hang().then(|| SHORT_WAIT + 2 * lab.longest_busy.get()));
+                return Ok(Ok((Symptom::Failure(failure), call)));
+            }
+            if keep != Keep::Failure
+                && !run.kept.is_empty()
+                && let Some(problem) = lab.compare(trace, Side::Suspect)?.mismatch
+                && let Some(call) = graph.id_of(problem.call)
+            {
+                return Ok(Ok((
+                    Symptom::Mismatch(Mismatch::of(&problem), self.has_reference()?),
+                    call,
+                )));
+            }
+            if keep != Keep::Mismatch
+                && let Some((failure, call)) = self.gravest_refusal(&run)
+            {
+                return Ok(Ok((Symptom::Failure(failure), call)));
+            }
+            remark = match run.problem(trace) {
+                Some((outcome, problem)) => {
+                    let how = if outcome == Outcome::Incomplete { "stops" } else { "fails" };
+                    format!(" before it {how} at call {}: {}", problem.call, problem.message)
+                }
+                None if runs == 1 => " (for what comes only sometimes, give --runs)".to_owned(),
+                None => format!(" in {runs} runs"),
+            };
         }
-        EventKind::Ended(end) => {
-            end.is_crash()
-                || end.timed_out
-                || (in_call.contains(&event.process) && end.exit_code != Some(0))
+        Ok(Err(remark))
+    }
+
+    /// The rules tell a failure that matters from one with which the program only probed.
+    fn gravest_refusal(&self, run: &Run) -> Option<(Failure, CallId)> {
+        let ranked = Failure::refusals(run, &self.input.trace).filter_map(|(failure, id)| {
+            let number = self.input.graph.find(id)? as u64 + 1;
+            let rank = self.findings().iter().position(|found| found.calls.contains(&number));
+            let only_probes = rank.is_some_and(|rank| self.findings()[rank].is_note());
+            (!only_probes).then_some((rank.unwrap_or(usize::MAX), (failure, id)))
+        });
+        ranked.min_by_key(|(rank, _)| *rank).map(|(_, refusal)| refusal)
+    }
+
+    fn has_reference(&self) -> Result<bool, Error> {
+        match self.lab.has_two_sides(&self.input.trace) {
+            Ok(true) => self.lab.reference_agrees(&self.input.trace),
+            Ok(false) | Err(Error::Choice(_)) => Ok(false),
+            Err(error) => Err(error),
         }
-        _ => false,
-    })
+    }
+
+    /// Whether the program crashed or hung, or a call that matters failed or never returned.
+    fn records_failure(&self) -> bool {
+        let grave = self.findings().iter().filter(|found| !found.is_note());
+        let cited: BTreeSet<_> = grave.flat_map(|found| &found.calls).collect();
+        self.input.trace.events().any(|event| match &event.kind {
+            EventKind::Enter(call) => !call.succeeded() && cited.contains(&call.number),
+            EventKind::Ended(end) => end.is_crash() || end.timed_out,
+            _ => false,
+        })
+    }
 }

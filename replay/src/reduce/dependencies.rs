@@ -6,7 +6,7 @@ use cltape_format::api::{Action, Arg, Function, Kind, Work};
 use cltape_format::read::{Event, EventKind};
 use cltape_format::record::Fact;
 use cltape_format::{Call, Data, ObjectId, Value};
-use cltape_model::{Allocation, Backing, Command, Effect, Mode, Process, Target};
+use cltape_model::{Allocation, Argument, Backing, Command, Effect, Mode, Process, Target};
 use rangemap::RangeMap;
 use rustc_hash::FxHashMap;
 
@@ -30,6 +30,8 @@ struct Origins {
     /// By object and the count of references that each raised it to.
     retains: FxHashMap<(ObjectId, u64), u32>,
     maps: FxHashMap<u64, Vec<u32>>,
+    /// For a call that sets a kernel's argument to the value that it has, the one that gave it that.
+    repeats: FxHashMap<u32, u32>,
     /// By allocation.
     contents: FxHashMap<u64, Contents>,
     /// The reads that are still to fill the host's memory.
@@ -96,6 +98,7 @@ impl Dependencies {
         drawing.link_arguments(call, process);
         drawing.classify(call, process);
         drawing.origins.register(call);
+        drawing.origins.note_repeat(call, event.thread, process);
         let binaries = call.args().get(Arg::binaries).list().iter().filter_map(Value::data);
         drawing.link(Link::Needs, binaries.filter_map(|binary| self.fetched.get(binary).copied()));
         for binary in call.output(Arg::param_value).list().iter().filter_map(Value::data) {
@@ -216,7 +219,8 @@ impl Drawing<'_> {
             let kernel = call.args().object(Arg::kernel).zip(process);
             let kernel = kernel.and_then(|(id, process)| process.objects.kernel(id));
             let arguments = kernel.into_iter().flat_map(|kernel| kernel.arguments.values());
-            self.link(Link::Needs, arguments.map(|argument| index(&argument.set_by)));
+            let setters: Vec<_> = arguments.map(|set| self.origins.first_to_set(set)).collect();
+            self.link(Link::Needs, setters);
         }
     }
 
@@ -359,6 +363,21 @@ impl Origins {
         if shapes && call.error().is_none() {
             subject.shaped = own;
         }
+    }
+
+    fn note_repeat(&mut self, call: &Call, thread: u64, process: Option<&Process>) -> Option<u32> {
+        let args = Some(call.args()).filter(|args| args.function == Function::clSetKernelArg)?;
+        let before =
+            process?.objects.kernel(args.subject()?)?.arguments.get(&args.int(Arg::arg_index))?;
+        // The first value is the kernel, which may be a clone.
+        let is_same =
+            before.thread == thread && before.set_by.values.get(1..) == call.values.get(1..);
+        self.repeats.insert(index(call), is_same.then(|| self.first_to_set(before))?)
+    }
+
+    fn first_to_set(&self, argument: &Argument) -> u32 {
+        let call = index(&argument.set_by);
+        self.repeats.get(&call).copied().unwrap_or(call)
     }
 
     /// The map or the allocation that an address points into.

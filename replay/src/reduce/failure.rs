@@ -45,7 +45,12 @@ struct Scene {
 
 impl Failure {
     /// How a run has failed, if it has, and through which call.
-    pub fn of(run: &Run, trace: &Trace, lab: &Lab<'_>) -> Result<Option<(Self, CallId)>, Error> {
+    pub fn of(
+        run: &Run,
+        trace: &Trace,
+        lab: &Lab<'_>,
+        runs: u32,
+    ) -> Result<Option<(Self, CallId)>, Error> {
         let Some((manner, scene)) =
             Manner::of(run).and_then(|(m, id)| Some((m, Scene::at(trace, id)?)))
         else {
@@ -57,7 +62,7 @@ impl Failure {
             command = match &scene.in_flight[..] {
                 [] => None,
                 [only] if is_waiting || *only == scene.call => Some(only.clone()),
-                _ => manner.isolate(trace, lab)?,
+                _ => (0..runs).find_map(|_| manner.isolate(trace, lab).transpose()).transpose()?,
             };
         }
         let is_of_command = command.is_some();
@@ -65,12 +70,8 @@ impl Failure {
         Ok(Some((Self { manner, culprit, is_of_command }, id)))
     }
 
-    /// The first call that has failed in a run as it had in the recording.
-    pub fn refusal(run: &Run, trace: &Trace) -> Option<(Self, CallId)> {
-        Self::refusals(run, trace).next()
-    }
-
-    fn refusals(run: &Run, trace: &Trace) -> impl Iterator<Item = (Self, CallId)> {
+    /// The calls that have failed in a run as they had in the recording, the first of each kind.
+    pub fn refusals(run: &Run, trace: &Trace) -> impl Iterator<Item = (Self, CallId)> {
         let mut refusals = run.refusals.clone();
         refusals.sort_unstable_by_key(|(call, _)| call.1);
         refusals.into_iter().filter_map(|(id, status)| {

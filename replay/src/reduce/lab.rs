@@ -28,14 +28,19 @@ pub struct Lab<'a> {
     machine: OnceCell<Rc<Machine>>,
     /// How long a run may be stuck in one call.
     pub patience: Cell<Option<Duration>>,
+    /// In haste, a shorter time.
+    pub short_patience: Cell<Option<Duration>>,
+    /// Hasty tests are quicker, and may take a slow kernel for a hang, or bytes that were never
+    /// written for a wrong result.
+    pub is_hasty: Cell<bool>,
     /// The most that any run has taken to get to its last call.
     pub longest_busy: Cell<Duration>,
 }
 
 impl<'a> Lab<'a> {
     pub fn new(options: &'a Options, observer: &'a dyn Observer) -> Self {
-        let (machine, patience, longest_busy) = Default::default();
-        Self { options, observer, machine, patience, longest_busy }
+        let (machine, patience, short_patience, is_hasty, longest_busy) = Default::default();
+        Self { options, observer, machine, patience, short_patience, is_hasty, longest_busy }
     }
 
     /// Tells what the suspect lacks, and returns its name.
@@ -72,7 +77,7 @@ impl<'a> Lab<'a> {
     /// A whole replay, with its verdict on the read-backs.
     pub fn compare(&self, trace: &Trace, side: Side) -> Result<Report, Error> {
         let (stage, placement) = self.stage(trace, side)?;
-        compare_on(&stage, placement, Vec::new())
+        compare_on(&stage, placement, Vec::new(), !self.is_hasty.get())
     }
 
     /// Whether the reference plays all of a trace, and delivers what it says.
@@ -90,7 +95,8 @@ impl<'a> Lab<'a> {
             }
         };
         let mut stage = Stage::on(|| Ok(Rc::clone(machine)), trace, self.options, self.observer)?;
-        stage.patience = self.patience.get();
+        stage.patience =
+            self.short_patience.get().filter(|_| self.is_hasty.get()).or(self.patience.get());
         let device = self.options.device.as_deref().filter(|_| side == Side::Suspect);
         let placement = stage.cast(device, &[])?;
         Ok((stage, placement))

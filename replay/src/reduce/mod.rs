@@ -98,28 +98,25 @@ pub fn reduce(
     if before.calls == 0 {
         return Err(Error::NoCalls);
     }
-    let Choice { symptom, sighting, device, haste } = choice::choose(&input, request, &lab)?;
+    let Choice { symptom, sighting, device } = choice::choose(&input, request, &lab)?;
     watcher.chosen(&symptom.to_string());
 
-    let mut judge = Judge::new((input, sighting.clone()), &symptom, request, &lab, watcher);
-    let patience = lab.patience.replace(haste.or(lab.patience.get()));
-    let mut ending = search::search(&mut judge);
-    if haste.is_some() && ending.is_ok() {
-        // What seemed to hang may only have been slow. Then it is all done again without haste.
-        lab.patience.set(patience);
-        ending = judge.test(&judge.best).and_then(|confirmed| {
-            if confirmed.is_some() {
-                return Ok(());
+    let judge_of = |input| Judge::new((input, sighting.clone()), &symptom, request, &lab, watcher);
+    let mut judge = judge_of(input);
+    lab.is_hasty.set(symptom.allows_haste());
+    let (mut ending, mut notes) = (search::search(&mut judge), notes(&symptom));
+    if lab.is_hasty.take() {
+        match ending.and_then(|()| judge.test(&judge.best)) {
+            Ok(Some(_)) => ending = Ok(()),
+            Ok(None) => {
+                judge = judge_of(Draft::open(trace.path())?);
+                ending = search::search(&mut judge);
             }
-            judge = Judge::new(
-                (Draft::open(trace.path())?, sighting),
-                &symptom,
-                request,
-                &lab,
-                watcher,
-            );
-            search::search(&mut judge)
-        });
+            Err(error) => {
+                notes.push("the result has passed only a quick test, so replay it to be sure");
+                ending = Err(error);
+            }
+        }
     }
     writer::write(&judge.best, &Edit::of(&judge.best.graph), output)?;
     Ok(Reduction {
@@ -130,16 +127,14 @@ pub fn reduce(
         device,
         candidates: judge.tried,
         cut_short: ending.err(),
-        notes: notes(&symptom),
+        notes,
     })
 }
 
 fn notes(symptom: &Symptom<'_>) -> Vec<&'static str> {
     match symptom {
         Symptom::Mismatch(_, true) => {
-            vec![
-                "the expected bytes are those of the recorded device, or of one that agrees with it",
-            ]
+            vec!["the expected bytes are those of a device that gives the recorded results"]
         }
         Symptom::Mismatch(_, false) => vec![
             "all that feeds the read-back was kept, since no other device here gives the recorded \

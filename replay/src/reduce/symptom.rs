@@ -75,6 +75,10 @@ impl Mismatch {
 }
 
 impl Finding {
+    pub(super) fn is_note(&self) -> bool {
+        self.severity == "note"
+    }
+
     pub(super) fn sighting(&self, draft: &Draft) -> Sighting {
         let cited: Vec<_> = self.calls.iter().filter_map(|&call| draft.graph.id_of(call)).collect();
         Sighting { anchors: cited.iter().copied().take(self.decisive).collect(), cited }
@@ -96,7 +100,13 @@ impl Symptom<'_> {
                 let problem = lab.compare(trace, Side::Suspect)?.mismatch;
                 let same = problem.filter(|problem| Mismatch::of(problem) == *mismatch);
                 match same.and_then(|problem| draft.graph.id_of(problem.call)) {
-                    Some(_) if *has_reference && !lab.reference_agrees(trace)? => None,
+                    Some(_)
+                        if *has_reference
+                            && !lab.is_hasty.get()
+                            && !lab.reference_agrees(trace)? =>
+                    {
+                        None
+                    }
                     call => call.map(Sighting::at),
                 }
             }
@@ -107,6 +117,15 @@ impl Symptom<'_> {
                 same.next().map(|cited| Sighting { anchors: decisive.clone(), cited })
             }
         })
+    }
+
+    /// Whether hasty tests would save time, and can tell it at all.
+    pub fn allows_haste(&self) -> bool {
+        match self {
+            Self::Failure(failure) => failure.is_hang(),
+            Self::Mismatch(mismatch, _) => !mismatch.is_unstable,
+            Self::Finding(..) => false,
+        }
     }
 
     /// The device that can tell what a history leaves in memory.
