@@ -19,6 +19,7 @@ UPDATE_DOCS=1 cargo test -p cltape-format --test coverage
 | Origin | The version or extension that brought the function. |
 | Logged | Each call is in the trace, with its arguments, result, thread and times. |
 | Replayed | `yes`, `no` with the reason, or `not compared`: the query is issued again where the replay has the recorded driver, and its answer is never compared. |
+| Exported | Whether [`cltape export`](export.md) writes the call. `if it fails`: only where it never returned, or its failure is the bug. |
 | Reached by | `export`: the shim exports the symbol, and has its slot as a layer. `lookup`: the program asks for its address, and the shim hands out a stand-in. |
 
 A successful call that cannot be replayed makes the outcome `incomplete`. So do arguments that no
@@ -33,8 +34,14 @@ fn row(spec: &Spec) -> String {
         (None, Action::Query | Action::Enumerate | Action::Lookup) => "not compared".to_owned(),
         (None, _) => "yes".to_owned(),
     };
+    let exported = match (spec.action.unreplayable(), spec.action) {
+        (Some(_), _) => "no",
+        (None, Action::Query | Action::Enumerate | Action::Lookup) => "if it fails",
+        (None, Action::SetCallback) if spec.name != "clSetEventCallback" => "if it fails",
+        (None, _) => "yes",
+    };
     let way = if spec.exported { "export" } else { "lookup" };
-    format!("| `{}` | {} | yes | {replayed} | {way} |\n", spec.name, spec.origin)
+    format!("| `{}` | {} | yes | {replayed} | {exported} | {way} |\n", spec.name, spec.origin)
 }
 
 fn section(title: &str, is_core: bool) -> String {
@@ -44,7 +51,7 @@ fn section(title: &str, is_core: bool) -> String {
     specs.sort_by_key(|spec| (spec.origin.extension(), spec.name));
     // A function with two signatures has two rows in the table.
     specs.dedup_by_key(|spec| spec.name);
-    let head = "| Function | Origin | Logged | Replayed | Reached by |\n|---|---|---|---|---|\n";
+    let head = "| Function | Origin | Logged | Replayed | Exported | Reached by |\n|---|---|---|---|---|---|\n";
     let rows: String = specs.iter().copied().map(row).collect();
     format!("\n## {title}: {} functions\n\n{head}{rows}", specs.len())
 }

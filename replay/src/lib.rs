@@ -31,7 +31,7 @@ use std::time::Duration;
 
 use cltape_source::Compiler;
 
-pub use compare::{Difference, Sample, Tolerance};
+pub use compare::{Difference, Sample, Shape, Span, Tolerance, Types, Writers};
 pub use diff::{DiffReport, diff};
 pub use obstacles::Obstacle;
 pub use opencl::{Device, OpenCl};

@@ -79,6 +79,23 @@ pub fn join<'a>(options: impl IntoIterator<Item = BuildOption<'a>>) -> String {
     options.into_iter().map(|option| option.text).collect::<Vec<_>>().join(" ")
 }
 
+/// Options that only tune a compiler, and that some drivers refuse.
+pub fn is_unportable(option: &str) -> bool {
+    const PREFIXES: [&str; 10] = [
+        "-cl-nv-",
+        "-nv-",
+        "-cl-intel-",
+        "-cl-ext=",
+        "-cl-amd",
+        "-fno-bin-",
+        "-fbin-",
+        "-O",
+        "-legacy",
+        "-qcom-",
+    ];
+    option == "-g" || PREFIXES.iter().any(|prefix| option.starts_with(prefix))
+}
+
 type WithOperand = fn(String) -> Kind;
 
 /// Options whose operand is attached or is the next word.

@@ -7,6 +7,7 @@ mod diff;
 mod doctor;
 mod dump;
 mod explain;
+mod export;
 pub mod footprints;
 mod includes;
 mod info;
@@ -31,6 +32,7 @@ pub enum Command {
     Diff(diff::Args),
     Reduce(reduce::Args),
     Redact(redact::Args),
+    Export(export::Args),
     Info(info::Args),
     Dump(dump::Args),
     Devices(devices::Args),
@@ -65,6 +67,7 @@ impl Command {
             Self::Diff(args) => diff::run(&args),
             Self::Redact(args) => redact::run(&args),
             Self::Reduce(args) => reduce::run(&args),
+            Self::Export(args) => export::run(&args),
             Self::Info(args) => info::run(&args),
             Self::Dump(args) => dump::run(&args),
             Self::Explain(args) => explain::run(&args),

@@ -13,6 +13,7 @@ mod doctor;
 mod dump;
 mod emulate;
 mod endings;
+mod export;
 mod faults;
 mod forgery;
 mod kills;

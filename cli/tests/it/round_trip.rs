@@ -50,6 +50,21 @@ impl Bench {
         command
     }
 
+    /// Exports a trace beside itself, and builds it without a warning. Returns the folder.
+    #[track_caller]
+    pub fn export(&self, trace: &Path) -> PathBuf {
+        let folder = trace.with_extension("repro");
+        self.command("cltape export -o").arg(&folder).arg(trace).run().expect(0);
+        let made = self.command("make -s -C").arg(&folder).env_remove("MAKEFLAGS").run().expect(0);
+        assert_eq!(made.stderr, "", "{}", folder.display());
+        folder
+    }
+
+    /// Runs what [`Self::export`] has built, from another folder.
+    pub fn repro(&self, folder: &Path, device: &str) -> Ran {
+        self.command("env").arg(folder.join("repro")).args(device.split_whitespace()).run()
+    }
+
     #[track_caller]
     pub fn replay(&self, trace: &Path) -> Report {
         self.replay_with("", trace)

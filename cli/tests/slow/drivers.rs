@@ -15,12 +15,12 @@ fn on(library: &Path) -> Bench {
     Bench::on(&[Driver::Library(library.to_str().unwrap())])
 }
 
-fn pocl_7() -> Bench {
+pub fn pocl_7() -> Bench {
     on(&prefix("POCL7_PREFIX").join("lib/libpocl.so.2"))
 }
 
 /// It needs a later C++ library than Debian's, which would be loaded first.
-fn intel() -> Bench {
+pub fn intel() -> Bench {
     let folder = prefix("INTEL_OPENCL_PREFIX").join("lib");
     on(&folder.join("intel-ocl-cpu/libintelocl.so"))
         .with("LD_PRELOAD", folder.join("libstdc++.so.6"))
@@ -32,7 +32,7 @@ fn all_match(recorder: &Bench, player: &Bench, scenarios: &[String]) {
     }
 }
 
-fn newer_features(bench: &Bench) -> Vec<String> {
+pub fn newer_features(bench: &Bench) -> Vec<String> {
     let programs = ["spirv", "usm", "svm", "command_buffers"];
     let scenarios = programs.iter().flat_map(|program| bench.scenarios(program));
     scenarios.chain(["programs includes-quoted".to_owned()]).collect()

@@ -3,6 +3,7 @@
 
 mod corpus;
 mod drivers;
+mod export;
 mod mpi;
 mod piglit;
 #[path = "../it/round_trip.rs"]

@@ -13,8 +13,7 @@ use cltape_model::text::{Count, Grouped};
 use cltape_source::Scalar;
 use serde::Serialize;
 
-pub use shape::Shape;
-use shape::Span;
+pub use shape::{Shape, Span};
 use tolerance::Float;
 pub use tolerance::Tolerance;
 pub use types::{Parameter, Types};

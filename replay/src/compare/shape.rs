@@ -3,7 +3,7 @@
 use std::ops::Range;
 
 use cltape_format::layout::Layout;
-use cltape_source::Scalar;
+use cltape_source::{Element, Scalar};
 
 use super::types::{Type, Types};
 use super::writers::Writer;
@@ -19,7 +19,7 @@ pub struct Shape {
 }
 
 /// Bytes that have one writer, or none.
-#[derive(Debug)]
+#[derive(Debug, Clone)]
 pub struct Span {
     pub bytes: Range<usize>,
     pub writer: Option<Writer>,
@@ -81,6 +81,11 @@ impl Shape {
 impl Span {
     pub fn is_typed(&self) -> bool {
         self.typed.is_some()
+    }
+
+    /// What it is an array of, and how far into an element it starts.
+    pub fn element(&self) -> Option<(&Element, u64)> {
+        self.typed.as_ref().map(|(kind, phase)| (&*kind.element, *phase))
     }
 
     pub fn is_normalized(&self) -> bool {

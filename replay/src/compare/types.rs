@@ -8,7 +8,7 @@ use cltape_format::facts::{KernelDetails, KernelParam};
 use cltape_format::image::Image;
 use cltape_format::read::Trace;
 use cltape_model::{Devices, Kernel, Launch};
-use cltape_source::{Compiler, Element, Inspector, Scalar};
+use cltape_source::{Compiler, Element, Inspector, KernelFootprint, Scalar};
 use opencl_sys as cl;
 
 use super::writers::Writer;
@@ -60,6 +60,14 @@ impl<'a> Types<'a> {
         let params = indices.map(|index| self.param(&launch.kernel, index).cloned()).collect();
         launch.kernel.details = Some(Rc::new(KernelDetails { params, ..KernelDetails::default() }));
         launch
+    }
+
+    /// What the source says of a kernel.
+    pub fn footprint(&mut self, kernel: &Kernel) -> Option<KernelFootprint> {
+        let build = kernel.build.as_deref()?;
+        let device = &self.devices[*build.devices.first()?];
+        let kernels = self.inspector.kernels(self.trace, Some(build), device).ok()?;
+        kernels.iter().find(|found| *found.name == *kernel.name).cloned()
     }
 
     /// By the image's format, a driver's name for the parameter's type, or the source.

@@ -6,7 +6,7 @@ use cltape_format::api::{Action, Arg, Function, Version};
 use cltape_format::{Call, Value};
 use cltape_model::{Build, Origin};
 use cltape_source::Unit;
-use cltape_source::options::{self, Kind};
+use cltape_source::options::{self, Kind, is_unportable};
 use opencl_sys as cl;
 
 use crate::job::Halt;
@@ -120,21 +120,4 @@ impl Player<'_> {
         }
         Ok(recipe)
     }
-}
-
-/// Options that only tune a compiler, and that some drivers refuse.
-fn is_unportable(option: &str) -> bool {
-    const PREFIXES: [&str; 10] = [
-        "-cl-nv-",
-        "-nv-",
-        "-cl-intel-",
-        "-cl-ext=",
-        "-cl-amd",
-        "-fno-bin-",
-        "-fbin-",
-        "-O",
-        "-legacy",
-        "-qcom-",
-    ];
-    option == "-g" || PREFIXES.iter().any(|prefix| option.starts_with(prefix))
 }

@@ -1,0 +1,171 @@
+// The files beside the program, and the host's memory.
+
+#include "repro.h"
+
+#include <errno.h>
+#include <stdarg.h>
+
+#ifdef _WIN32
+#include <windows.h>
+#else
+#include <unistd.h>
+#endif
+
+enum { PAGE = 4096, BUCKETS = 4096, NAME = 128 };
+
+struct loaded {
+    struct loaded *next;
+    char name[NAME];
+    void *bytes;
+};
+
+// By the hash of the name. The last list holds what has none.
+static struct loaded *loaded[BUCKETS + 1];
+static void *most_zeros;
+static size_t zero_count;
+
+void enter_own_folder(void)
+{
+#ifdef _WIN32
+    static wchar_t path[32768];
+    wchar_t *end = GetModuleFileNameW(NULL, path, 32768) ? wcsrchr(path, L'\\') : NULL;
+    if (end) {
+        end[1] = L'\0';
+        SetCurrentDirectoryW(path);
+    }
+#else
+    char path[4096] = "";
+    char *end = readlink("/proc/self/exe", path, sizeof path - 1) > 0 ? strrchr(path, '/') : NULL;
+    if (end) {
+        end[1] = '\0';
+        if (chdir(path) != 0)
+            give_up("cannot enter %s: %s", path, strerror(errno));
+    }
+#endif
+}
+
+// What calloc() returned is noted just before the page. Untouched pages cost nothing.
+void *host_memory(size_t size)
+{
+    char *block = size < SIZE_MAX / 2 ? calloc(size + PAGE + sizeof block, 1) : NULL;
+    if (!block)
+        give_up("cannot allocate %zu bytes of host memory", size);
+    char *page = block + sizeof block;
+    page += (PAGE - (uintptr_t)page % PAGE) % PAGE;
+    memcpy(page - sizeof block, &block, sizeof block);
+    return page;
+}
+
+static void free_host_memory(void *pointer)
+{
+    void *block;
+    memcpy(&block, (char *)pointer - (uintptr_t)pointer % PAGE - sizeof block, sizeof block);
+    free(block);
+}
+
+static void CL_CALLBACK on_object_gone(cl_mem object, void *pointer)
+{
+    (void)object;
+    free_host_memory(pointer);
+}
+
+void free_with(cl_mem object, void *pointer)
+{
+    clSetMemObjectDestructorCallback(object, on_object_gone, pointer);
+}
+
+static void *keep(size_t bucket, const char *name, size_t size)
+{
+    struct loaded *entry = malloc(sizeof *entry);
+    if (!entry)
+        give_up("out of host memory");
+    snprintf(entry->name, NAME, "%s", name);
+    entry->bytes = host_memory(size);
+    entry->next = loaded[bucket];
+    loaded[bucket] = entry;
+    return entry->bytes;
+}
+
+static long long size_of(FILE *file)
+{
+#ifdef _WIN32
+    long long size = _fseeki64(file, 0, SEEK_END) == 0 ? _ftelli64(file) : -1;
+#else
+    long long size = fseek(file, 0, SEEK_END) == 0 ? ftell(file) : -1;
+#endif
+    rewind(file);
+    return size;
+}
+
+void *load(const char *format, ...)
+{
+    char name[NAME];
+    va_list arguments;
+    va_start(arguments, format);
+    vsnprintf(name, NAME, format, arguments);
+    va_end(arguments);
+
+    size_t bucket = 0;
+    for (const char *at = name; *at; at++)
+        bucket = (bucket * 31 + (unsigned char)*at) % BUCKETS;
+    for (struct loaded *entry = loaded[bucket]; entry; entry = entry->next)
+        if (strcmp(entry->name, name) == 0)
+            return entry->bytes;
+
+    FILE *file = fopen(name, "rb");
+    long long size = file ? size_of(file) : -1;
+    void *bytes = size >= 0 ? keep(bucket, name, (size_t)size + 1) : NULL;
+    if (!bytes || fread(bytes, 1, (size_t)size, file) != (size_t)size)
+        give_up("cannot read %s, which belongs beside the program: %s", name, strerror(errno));
+    fclose(file);
+    return bytes;
+}
+
+void *zeros(size_t size)
+{
+    if (!most_zeros || size > zero_count) {
+        most_zeros = keep(BUCKETS, "", size);
+        zero_count = size;
+    }
+    return most_zeros;
+}
+
+void *copy_of(const void *bytes, size_t size)
+{
+    return memcpy(keep(BUCKETS, "", size), bytes, size);
+}
+
+void forget_loaded(void)
+{
+    for (size_t bucket = 0; bucket <= BUCKETS; bucket++)
+        while (loaded[bucket]) {
+            struct loaded *entry = loaded[bucket];
+            loaded[bucket] = entry->next;
+            free_host_memory(entry->bytes);
+            free(entry);
+        }
+    most_zeros = NULL;
+}
+
+static size_t start_of_row(struct box box, size_t row)
+{
+    return row / box.rows * box.slice_pitch + row % box.rows * box.row_pitch;
+}
+
+void scatter(void *target, const void *packed, struct box box)
+{
+    for (size_t row = 0; row < box.rows * box.slices; row++)
+        memcpy((char *)target + start_of_row(box, row), (const char *)packed + row * box.width,
+               box.width);
+}
+
+void *gather(const void *source, struct box box)
+{
+    static char *packed;
+    if (packed)
+        free_host_memory(packed);
+    packed = host_memory(box.width * box.rows * box.slices);
+    for (size_t row = 0; row < box.rows * box.slices; row++)
+        memcpy(packed + row * box.width, (const char *)source + start_of_row(box, row), box.width);
+    return packed;
+}

@@ -1,0 +1,153 @@
+//! The files of the folder. Equal contents are written once.
+
+use std::fs::{self, File};
+use std::io::{Seek, SeekFrom, Write};
+use std::path::Path;
+use std::rc::Rc;
+
+use cltape_format::Data;
+use cltape_format::read::Trace;
+use cltape_source::Relocated;
+use rustc_hash::{FxHashMap, FxHashSet};
+
+use crate::Result;
+use crate::code::{Code, Hole};
+
+/// Bytes that the trace holds, or that were made from it.
+#[derive(Debug, Clone, Copy)]
+pub enum Bytes<'a> {
+    Recorded(&'a Data),
+    Made(&'a [u8]),
+}
+
+impl<'a> Bytes<'a> {
+    pub fn len(self) -> u64 {
+        match self {
+            Self::Recorded(data) => data.len(),
+            Self::Made(bytes) => bytes.len() as u64,
+        }
+    }
+
+    /// The bytes, if they are few enough to stand in a statement.
+    pub fn few(self) -> Option<&'a [u8]> {
+        let bytes = match self {
+            Self::Recorded(data) => data.inline(),
+            Self::Made(bytes) => Some(bytes),
+        };
+        bytes.filter(|bytes| bytes.len() <= 32)
+    }
+
+    pub fn name(self) -> Data {
+        match self {
+            Self::Recorded(data) => data.clone(),
+            Self::Made(bytes) => Data::of(bytes),
+        }
+    }
+
+    pub fn blocks(self, trace: &'a Trace) -> impl Iterator<Item = Result<Vec<u8>>> {
+        let count = if let Self::Recorded(data) = self { data.block_count() } else { 1 };
+        (0..count).map(move |index| match self {
+            Self::Recorded(data) => Ok(trace.read_block(data, index)?),
+            Self::Made(bytes) => Ok(bytes.to_vec()),
+        })
+    }
+}
+
+/// Every stem that it is given must be made of [identifiers](crate::code::identifier).
+pub struct Files<'a> {
+    trace: &'a Trace,
+    root: &'a Path,
+    /// `None` for zeros.
+    data: FxHashMap<Data, Option<Code>>,
+    code: FxHashMap<Data, String>,
+    include_folders: FxHashMap<Vec<Data>, String>,
+    /// How many have each name, in lower case for the systems that ignore case.
+    namesakes: FxHashMap<String, u64>,
+    written: FxHashSet<String>,
+}
+
+impl<'a> Files<'a> {
+    pub fn new(trace: &'a Trace, root: &'a Path) -> Self {
+        let (data, code, include_folders, namesakes, written) = Default::default();
+        Self { trace, root, data, code, include_folders, namesakes, written }
+    }
+
+    pub fn write(&self, path: &str, bytes: &[u8]) -> Result {
+        Ok(self.create(path)?.write_all(bytes)?)
+    }
+
+    fn create(&self, path: &str) -> Result<File> {
+        let path = self.root.join(path);
+        path.parent().map_or(Ok(()), fs::create_dir_all)?;
+        Ok(File::create_new(path)?)
+    }
+
+    fn number(&mut self, name: &str) -> u64 {
+        let count = self.namesakes.entry(name.to_lowercase()).or_default();
+        *count += 1;
+        *count
+    }
+
+    /// The arguments with which `load` finds the bytes; `None` where they are all zeros.
+    pub fn data(&mut self, stem: &str, bytes: Bytes<'_>) -> Result<Option<Code>> {
+        let name = bytes.name();
+        if let Some(known) = self.data.get(&name) {
+            return Ok(known.clone());
+        }
+        let (mut opened, mut offset) = (None, 0);
+        for block in bytes.blocks(self.trace) {
+            let block = block?;
+            // Blocks of zeros are left as holes.
+            if block.iter().any(|&byte| byte != 0) {
+                let (file, _) = match &mut opened {
+                    Some(opened) => opened,
+                    None => {
+                        let number = self.number(stem);
+                        opened.insert((self.create(&format!("data/{stem}-{number}.bin"))?, number))
+                    }
+                };
+                file.seek(SeekFrom::Start(offset))?;
+                file.write_all(&block)?;
+            }
+            offset += block.len() as u64;
+        }
+        opened.as_ref().map_or(Ok(()), |(file, _)| file.set_len(offset))?;
+        let found = opened.map(|(_, number)| Hole::File(Rc::from(stem)).with(number));
+        self.data.insert(name, found.clone());
+        Ok(found)
+    }
+
+    /// The path of a source, a binary or a module of IL.
+    pub fn code(&mut self, stem: &str, extension: &str, bytes: &[u8]) -> Result<String> {
+        let name = Data::of(bytes);
+        if let Some(path) = self.code.get(&name) {
+            return Ok(path.clone());
+        }
+        let path = match self.number(&format!("{stem}.{extension}")) {
+            1 if !is_device_on_windows(stem) => format!("kernels/{stem}.{extension}"),
+            number => format!("kernels/{stem}-{number}.{extension}"),
+        };
+        self.write(&path, bytes)?;
+        self.code.insert(name, path.clone());
+        Ok(path)
+    }
+
+    /// The folder with the files that a source includes.
+    pub fn includes(&mut self, relocated: &Relocated) -> Result<String> {
+        let names: Vec<_> = relocated.files().map(|(_, text)| Data::of(text)).collect();
+        let next = format!("kernels/include-{}", self.include_folders.len() + 1);
+        let folder = self.include_folders.entry(names).or_insert(next).clone();
+        if self.written.insert(folder.clone()) {
+            relocated
+                .files()
+                .try_for_each(|(name, text)| self.write(&format!("{folder}/{name}"), text))?;
+        }
+        Ok(folder)
+    }
+}
+
+fn is_device_on_windows(stem: &str) -> bool {
+    let stem = stem.to_lowercase();
+    let letters = stem.trim_end_matches(|c: char| c.is_ascii_digit());
+    ["aux", "com", "con", "lpt", "nul", "prn"].contains(&letters)
+}

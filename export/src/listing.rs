@@ -1,0 +1,325 @@
+//! Prints `main.c`.
+
+use rustc_hash::FxHashMap;
+
+use crate::code::{HOLE, Hole, string};
+use crate::loops::{Node, Topic};
+use crate::runtime::Module;
+use crate::series::Series;
+use crate::translate::{Program, Routine};
+use crate::variables::{Declaration, Families};
+
+const WIDTH: usize = 100;
+/// Compilers slow down on longer functions.
+const FUNCTION_LENGTH: usize = 500;
+
+const OPENING: &str = "\
+// Makes the OpenCL calls of a recorded run, in their order. README.md says what goes wrong.
+";
+
+pub fn print(program: &Program) -> String {
+    let mut printer =
+        Printer { families: &program.families, tables: FxHashMap::default(), text: String::new() };
+    let names: Vec<_> = match program.routines.len() {
+        1 => vec!["run".to_owned()],
+        count => (1..=count).map(|number| format!("process_{number}")).collect(),
+    };
+    for (routine, name) in program.routines.iter().zip(&names) {
+        printer.routine(routine, name);
+    }
+
+    let mut head = format!("{OPENING}\n");
+    for module in &program.modules {
+        head += &format!("#include \"runtime/{}.h\"\n", module.name());
+    }
+    head += "\nstatic const struct recorded_device recorded[] = {\n";
+    for device in &program.devices {
+        let driver = device.text("CL_DRIVER_VERSION").unwrap_or_default();
+        let [name, platform, driver] =
+            [device.name(), device.platform_name(), driver].map(|text| string(text.as_bytes()));
+        head += &wrap(1, &format!("{{{name}, {platform}, {driver}, {}}},", device.index));
+    }
+    head += "};\n\n";
+    head.extend(program.extensions.values().map(|declaration| wrap(0, declaration)));
+    head += &declarations(&program.families);
+
+    let mut tables: Vec<_> = printer.tables.iter().collect();
+    tables.sort_by_key(|&(_, number)| number);
+    for ((c_type, values), number) in tables {
+        head += &format!("\nstatic const {c_type} values_{number}[] = {{\n");
+        head += &wrap_with(4, 4, &format!("{values},"));
+        head += "};\n";
+    }
+    head + &printer.text + &main(program, &names)
+}
+
+/// One for each type, in the order in which the types first come.
+fn declarations(families: &Families) -> String {
+    let mut by_type = Vec::<(&str, Vec<String>)>::new();
+    for Declaration { name, c_type, len, .. } in families.declarations() {
+        let (base, star) = c_type.strip_suffix(" *").map_or((*c_type, ""), |base| (base, "*"));
+        let extent = if *len > 1 { format!("[{len}]") } else { String::new() };
+        let declarator = format!("{star}{name}{extent}");
+        match by_type.iter_mut().find(|(known, _)| *known == base) {
+            Some((_, declarators)) => declarators.push(declarator),
+            None => by_type.push((base, vec![declarator])),
+        }
+    }
+    let line = |(base, names): &(&str, Vec<_>)| format!("static {base} {};", names.join(", "));
+    by_type.iter().map(|group| wrap(0, &line(group))).collect()
+}
+
+fn main(program: &Program, names: &[String]) -> String {
+    let mut text = "\nint main(int argc, char **argv)\n{\n".to_owned();
+    if names.len() > 1 {
+        text += "    static const struct process processes[] = {\n";
+        for (routine, name) in program.routines.iter().zip(names) {
+            text += &format!("        {{{name}, {}}},\n", routine.first_step);
+        }
+        text += "    };\n";
+    }
+    text += "    read_arguments(argc, argv);\n";
+    if let count @ 2.. = names.len() {
+        text += &format!("    void (*run)(void) = start_processes(processes, {count})->run;\n");
+    }
+    text += "    run();\n";
+    if program.modules.contains(&Module::Compare) {
+        text += "    judge_read_backs(run);\n";
+    }
+    let ending = if program.leaves_commands { "quit(verdict());" } else { "return verdict();" };
+    format!("{text}    {ending}\n}}\n")
+}
+
+struct Printer<'a> {
+    families: &'a Families,
+    /// The number of each table, by its type and contents.
+    tables: FxHashMap<(&'static str, String), usize>,
+    text: String,
+}
+
+impl Printer<'_> {
+    fn routine(&mut self, routine: &Routine, name: &str) {
+        let mut length = 0;
+        let parts: Vec<_> = (routine.nodes.split_inclusive(|node| {
+            length += node.length();
+            let is_full = length >= FUNCTION_LENGTH;
+            length *= usize::from(!is_full);
+            is_full
+        }))
+        .collect();
+        for (part, number) in parts.iter().zip(1..).filter(|_| parts.len() > 1) {
+            self.text += &format!("\nstatic void {name}_part_{number}(void)\n{{\n");
+            self.block(part, &[]);
+            self.text += "}\n";
+        }
+        self.text += &format!("\nstatic void {name}(void)\n{{\n");
+        let start = self.text.len();
+        for &(family, count) in &routine.used {
+            let Declaration { name, len, room: Some(room), .. } = self.families.get(family) else {
+                continue;
+            };
+            let memory = format!("host_memory({})", spell(&Hole::Size, *room));
+            self.text += &match (len, count) {
+                (1, _) => format!("    {name} = {memory};\n"),
+                (_, 1) => format!("    {name}[0] = {memory};\n"),
+                _ => {
+                    format!("    {}\n        {name}[i] = {memory};\n", loop_head(0, count as usize))
+                }
+            };
+        }
+        if self.text.len() > start {
+            self.text += "\n";
+        }
+        match parts[..] {
+            [whole] => self.block(whole, &[]),
+            _ => self.text.extend((1..=parts.len()).map(|n| format!("    {name}_part_{n}();\n"))),
+        }
+        self.text += "}\n";
+    }
+
+    /// `counts` has the rounds of the loops around it.
+    fn block(&mut self, nodes: &[Node], counts: &[usize]) {
+        let (depth, mut before) = (counts.len() + 1, None);
+        for (index, node) in nodes.iter().enumerate() {
+            let topic = match node {
+                Node::Statement(shape, _) if shape.0 == Topic::Sequel && before.is_some() => before,
+                Node::Statement(shape, _) if shape.0 == Topic::Argument => Some(Topic::Launch),
+                Node::Statement(shape, _) => Some(shape.0),
+                Node::Loop(..) => None,
+            };
+            if index > 0 && (topic.is_none() || topic != before) {
+                self.text += "\n";
+            }
+            before = topic;
+            match node {
+                Node::Statement(shape, series) => {
+                    let mut pieces = shape.1.text.split(HOLE);
+                    let mut text = pieces.next().unwrap_or_default().to_owned();
+                    for ((hole, series), piece) in shape.1.holes.iter().zip(series).zip(pieces) {
+                        text = text + &self.hole(hole, series, counts) + piece;
+                    }
+                    self.text.extend(text.lines().map(|line| wrap(depth, line)));
+                }
+                Node::Loop(count, body) => {
+                    self.text += &wrap(depth, &(loop_head(counts.len(), *count) + " {"));
+                    self.block(body, &[counts, &[*count]].concat());
+                    self.text += &wrap(depth, "}");
+                }
+            }
+        }
+    }
+
+    fn hole(&mut self, hole: &Hole, series: &Series, counts: &[usize]) -> String {
+        let value = match series {
+            Series::Constant(value) => spell(hole, *value),
+            Series::Linear(start, steps) => linear(hole, *start, steps),
+            Series::Real(start, steps) => {
+                let terms = steps.iter().enumerate().filter(|(_, step)| **step != 0.0);
+                let terms = terms.map(|(level, &step)| match step {
+                    1.0 => counter(level),
+                    _ => format!("{step:?} * {}", counter(level)),
+                });
+                let start = Some(format!("{start:?}")).filter(|start| start != "0.0");
+                start.into_iter().chain(terms).collect::<Vec<_>>().join(" + ").replace("+ -", "- ")
+            }
+            Series::Table { cycles, values } => self.table(hole, cycles, values, counts),
+        };
+        match (hole, series) {
+            (Hole::Variable(family), _) => match self.families.get(*family) {
+                Declaration { name, len: 1, .. } => name.clone(),
+                Declaration { name, .. } => format!("{name}[{value}]"),
+            },
+            (Hole::File(stem), Series::Constant(_)) => format!("\"data/{stem}-{value}.bin\""),
+            (Hole::File(stem), _) => format!("\"data/{stem}-%zu.bin\", {value}"),
+            (Hole::Offset, Series::Constant(0)) => String::new(),
+            (Hole::Offset, _) => format!(" + {value}").replace("+ -", "- "),
+            _ => value,
+        }
+    }
+
+    fn table(&mut self, hole: &Hole, cycles: &[usize], values: &[u64], counts: &[usize]) -> String {
+        let mut terms = Vec::new();
+        for (level, &cycle) in cycles.iter().enumerate().filter(|(_, cycle)| **cycle > 1) {
+            let mut term = counter(level);
+            if cycle < counts[level] {
+                term += &format!(" % {cycle}");
+            }
+            if let stride @ 2.. = cycles[level + 1..].iter().product::<usize>() {
+                term += &format!(" * {stride}");
+            }
+            terms.push(term);
+        }
+        let index = terms.join(" + ");
+        let c_type = match hole {
+            Hole::Float => "cl_float",
+            Hole::Double => "cl_double",
+            _ if values.iter().zip(0..).all(|(&value, place)| value == place) => return index,
+            _ if values == [1, 0] => return format!("1 - {index}"),
+            Hole::Signed | Hole::Offset => "cl_long",
+            Hole::Unsigned | Hole::Hex => "cl_ulong",
+            Hole::Size | Hole::Variable(_) | Hole::File(_) => "size_t",
+        };
+        let values: Vec<_> = values.iter().map(|&value| spell(hole, value)).collect();
+        let next = self.tables.len() + 1;
+        format!(
+            "values_{}[{index}]",
+            self.tables.entry((c_type, values.join(", "))).or_insert(next)
+        )
+    }
+}
+
+fn counter(level: usize) -> String {
+    ["i", "j", "k"].get(level).map_or_else(|| format!("i{}", level + 1), |&name| name.to_owned())
+}
+
+fn loop_head(level: usize, count: usize) -> String {
+    let counter = counter(level);
+    format!("for (size_t {counter} = 0; {counter} < {count}; {counter}++)")
+}
+
+fn linear(hole: &Hole, start: u64, steps: &[u64]) -> String {
+    let mut sum = if start == 0 { String::new() } else { spell(hole, start) };
+    for (level, &step) in steps.iter().enumerate().filter(|(_, step)| **step != 0) {
+        sum += match (step as i64 > 0, sum.is_empty()) {
+            (true, true) => "",
+            (true, false) => " + ",
+            (false, true) => "0 - ",
+            (false, false) => " - ",
+        };
+        if let factor @ 2.. = (step as i64).unsigned_abs() {
+            sum += &(spell(&Hole::Size, factor) + " * ");
+        }
+        sum += &counter(level);
+    }
+    sum
+}
+
+fn spell(hole: &Hole, value: u64) -> String {
+    const MIB: u64 = 1 << 20;
+    let real = |text: String, suffix| match text.strip_suffix("inf") {
+        Some(sign) => format!("{sign}INFINITY"),
+        None => text + suffix,
+    };
+    match hole {
+        Hole::Float => real(format!("{:?}", f32::from_bits(value as u32)), "f"),
+        Hole::Double => real(format!("{:?}", f64::from_bits(value)), ""),
+        Hole::Signed | Hole::Offset if value as i64 == i64::MIN => "INT64_MIN".to_owned(),
+        Hole::Signed | Hole::Offset => (value as i64).to_string(),
+        Hole::Hex if value >= 1 << 24 => format!("{value:#x}"),
+        _ if i64::try_from(value).is_err() => format!("{value:#x}"),
+        Hole::Size if value >= MIB && value.is_multiple_of(MIB) => format!("{} * MiB", value / MIB),
+        _ => value.to_string(),
+    }
+}
+
+fn wrap(depth: usize, line: &str) -> String {
+    let text = line.trim_start();
+    let indent = 4 * depth + line.len() - text.len();
+    wrap_with(indent, indent + 8, text)
+}
+
+/// Breaks a line after commas and between the pieces of a string, or a comment between its words.
+fn wrap_with(first_indent: usize, later_indent: usize, text: &str) -> String {
+    let comment = text.strip_prefix("// ");
+    let (mut rest, lead) = comment.map_or((text, ""), |words| (words, "// "));
+    let (mut wrapped, mut indent) = (String::new(), first_indent);
+    loop {
+        let room = WIDTH.saturating_sub(indent + lead.len());
+        let space = match comment {
+            _ if rest.len() <= room => None,
+            Some(_) => rest[..=room].rfind(' '),
+            None => last_break(rest, room),
+        };
+        wrapped += &format!("{:indent$}{lead}{}\n", "", &rest[..space.unwrap_or(rest.len())]);
+        let Some(space) = space else { return wrapped };
+        rest = &rest[space + 1..];
+        indent = if comment.is_some() { first_indent } else { later_indent };
+    }
+}
+
+/// The space to break at: the last that fits, if possible outside braces, or else the first.
+fn last_break(text: &str, room: usize) -> Option<usize> {
+    let (bytes, mut in_string, mut is_escaped, mut braces) = (text.as_bytes(), false, false, 0);
+    let (mut outside, mut any) = (None, None);
+    for (at, &byte) in bytes.iter().enumerate() {
+        if at > room && any.is_some() {
+            break;
+        }
+        match byte {
+            _ if is_escaped => is_escaped = false,
+            b'\\' => is_escaped = true,
+            b'"' => in_string = !in_string,
+            _ if in_string => {}
+            b'{' => braces += 1,
+            b'}' => braces -= 1,
+            // Only a comment has a slash outside a string.
+            b'/' => break,
+            b' ' if matches!(bytes[..at].last(), Some(b',' | b'"')) => {
+                any = Some(at);
+                outside = if braces <= 0 { any } else { outside };
+            }
+            _ => {}
+        }
+    }
+    outside.or(any)
+}

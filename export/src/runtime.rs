@@ -1,0 +1,46 @@
+//! The fixed files of a folder. It gets only those that its trace needs.
+
+use std::collections::BTreeSet;
+
+use crate::Result;
+use crate::files::Files;
+
+/// A header of `runtime/`, with the sources behind it.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Module {
+    Repro,
+    Compare,
+    DeviceLists,
+    Extensions,
+    Pointers,
+    Processes,
+}
+
+macro_rules! texts {
+    ($($name:literal)*) => { &[$(($name, include_str!(concat!("../runtime/", $name)))),*] };
+}
+
+impl Module {
+    pub fn name(self) -> &'static str {
+        self.texts()[0].0.trim_end_matches(".h")
+    }
+
+    fn texts(self) -> &'static [(&'static str, &'static str)] {
+        match self {
+            Self::Repro => texts!("repro.h" "repro.c" "devices.c" "data.c"),
+            Self::Compare => texts!("compare.h" "compare.c"),
+            Self::DeviceLists => texts!("device_lists.h" "device_lists.c"),
+            Self::Extensions => texts!("extensions.h" "extensions.c"),
+            Self::Pointers => texts!("pointers.h" "pointers.c"),
+            Self::Processes => texts!("processes.h" "processes.c"),
+        }
+    }
+}
+
+pub fn write(modules: &BTreeSet<Module>, files: &Files<'_>) -> Result {
+    for (name, text) in texts!("Makefile" "CMakeLists.txt") {
+        files.write(name, text.as_bytes())?;
+    }
+    let mut texts = modules.iter().flat_map(|module| module.texts());
+    texts.try_for_each(|(name, text)| files.write(&format!("runtime/{name}"), text.as_bytes()))
+}

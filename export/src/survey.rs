@@ -1,0 +1,304 @@
+//! What must be known of a trace before its first call is written down.
+
+use std::collections::BTreeMap;
+use std::ops::Range;
+use std::rc::Rc;
+
+use cltape_format::api::{Action, Arg, Function, Work};
+use cltape_format::read::{Event, EventKind, Trace};
+use cltape_format::record::Fact;
+use cltape_format::{Call, CallId, ObjectId, Value};
+use cltape_model::{Build, DeviceId, Effect, Kernel, Mode, Model, Process, Target};
+use opencl_sys as cl;
+use rangemap::{RangeMap, RangeSet};
+use rustc_hash::{FxHashMap, FxHashSet};
+
+use crate::code::identifier;
+use crate::files::Bytes;
+use crate::{Diagnosis, Error, Result};
+
+/// Objects beyond this many get plain names.
+const MAX_NAMED: usize = 200_000;
+
+#[derive(Default)]
+pub struct Survey {
+    pub calls: u64,
+    /// As it is at the trace's end.
+    pub model: Model,
+    pub lives: BTreeMap<u32, Life>,
+    /// The failures that are the bug, by function and code, with how often each happened.
+    pub failures: BTreeMap<(Function, i32), u64>,
+    /// The labels of the findings that cite each call.
+    pub citations: FxHashMap<u64, Vec<String>>,
+    /// The first kernel argument that each object was, by the call that created it.
+    pub uses: FxHashMap<u64, (Kernel, u64)>,
+    /// For each program, by the call that created it: its first kernel's name, and its first build.
+    pub program_names: FxHashMap<u64, Rc<str>>,
+    pub first_builds: FxHashMap<u64, Rc<Build>>,
+    /// The builds that returned success, and failed in the background.
+    pub failed_later: FxHashSet<CallId>,
+    /// The calls that were waiting while another thread set a user event.
+    pub unblocked: FxHashSet<CallId>,
+    /// The writes whose source was filled after they were enqueued.
+    pub refilled: FxHashSet<CallId>,
+}
+
+/// What is known of one process.
+#[derive(Default)]
+pub struct Life {
+    born: usize,
+    /// Those of its contexts, or else the first that it saw.
+    pub devices: Vec<DeviceId>,
+    /// Whether the trace holds anything that it read back.
+    pub has_results: bool,
+    /// Whether any data points into its shared allocations.
+    pub stores_pointers: bool,
+    /// The host memory in which one command or object gets at another's bytes.
+    pub arenas: RangeSet<u64>,
+    being_read: Users,
+    host_pointers: Users,
+    shared: RangeSet<u64>,
+    waiting: FxHashSet<CallId>,
+    background_builds: FxHashMap<ObjectId, CallId>,
+}
+
+/// Ranges of host memory, each with the number of the call that uses it.
+#[derive(Default)]
+struct Users(RangeMap<u64, (u64, Range<u64>)>);
+
+/// The code of a call that failed. It is 0 for `clSVMAlloc`, which has only a null result.
+pub fn failure(call: &Call) -> Option<i32> {
+    let is_null = matches!(call.action(), Action::Allocate(_)) && call.result().int() == 0;
+    call.error().or((is_null && call.succeeded()).then_some(0))
+}
+
+/// Whether an aligned word of the bytes points into one of the ranges, or just past it.
+pub fn points_into(trace: &Trace, bytes: Bytes<'_>, ranges: &RangeSet<u64>) -> bool {
+    let is_pointer = |word: &[u8; 8]| {
+        let address = u64::from_le_bytes(*word);
+        address != 0 && (ranges.contains(&address) || ranges.contains(&(address - 1)))
+    };
+    let mut blocks = bytes.blocks(trace).map_while(Result::ok);
+    !ranges.is_empty() && blocks.any(|block| block.as_chunks().0.iter().any(is_pointer))
+}
+
+impl Survey {
+    pub fn of(trace: &Trace, diagnosis: &Diagnosis) -> Result<Self> {
+        let (mut survey, mut effects) = (Self::default(), Vec::new());
+        for finding in &diagnosis.findings {
+            for &call in &finding.calls {
+                let labels = survey.citations.entry(call).or_default();
+                if !labels.contains(&finding.label) {
+                    labels.push(finding.label.clone());
+                }
+            }
+        }
+        let (mut model, mut cited) = (Model::default(), FxHashMap::default());
+        for event in trace.events() {
+            model.apply(&event, &mut effects);
+            if let Some(process) = model.process(event.process) {
+                survey.observe(trace, &event, process, &effects);
+            }
+            let EventKind::Enter(call) = &event.kind else { continue };
+            survey.calls = call.number;
+            if let Some(kind) = failure(call).map(|code| (call.function, code)) {
+                *survey.failures.entry(kind).or_default() += 1;
+                cited.extend(survey.citations.get(&call.number).map(|_| (call.number, kind)));
+            }
+        }
+        // The other failed calls of a finding follow from its first, and would fail anywhere.
+        let first_failures = diagnosis.findings.iter().filter_map(|finding| {
+            finding.calls.iter().filter(|call| cited.contains_key(call)).min().map(|n| cited[n])
+        });
+        let bugs: FxHashSet<_> = first_failures.collect();
+        survey.failures.retain(|kind, _| bugs.contains(kind));
+        for (number, process) in model.processes() {
+            let devices = &mut survey.lives.entry(number).or_default().devices;
+            let first = process.devices().map(|device| device.id).min();
+            devices.extend(first.filter(|_| devices.is_empty()));
+        }
+        survey.model = model;
+        if survey.calls == 0 { Err(Error::NoCalls) } else { Ok(survey) }
+    }
+
+    /// The numbers of the processes.
+    pub fn in_order_of_birth(&self) -> impl Iterator<Item = u32> {
+        let by_birth = self.lives.iter().map(|(&number, life)| (life.born, number));
+        by_birth.collect::<BTreeMap<_, _>>().into_values()
+    }
+
+    fn observe(&mut self, trace: &Trace, event: &Event, process: &Process, effects: &[Effect]) {
+        let (born, objects) = (self.lives.len(), &process.objects);
+        let life =
+            self.lives.entry(event.process).or_insert_with(|| Life { born, ..Life::default() });
+        life.look_for_pointers(trace, event);
+        for effect in effects {
+            life.follow_host_memory(effect);
+            if let Effect::Built(build) = effect {
+                let program = build.call.args().object(Arg::program).and_then(|id| objects.get(id));
+                if let Some(program) = program.filter(|_| self.first_builds.len() < MAX_NAMED) {
+                    self.first_builds.entry(program.created_by()).or_insert(Rc::clone(build));
+                }
+            }
+        }
+        match &event.kind {
+            EventKind::Enter(call) => {
+                life.enter(call);
+                match call.action() {
+                    Action::SetUserEvent => self.unblocked.extend(life.waiting.drain()),
+                    Action::SetArg if self.uses.len() < MAX_NAMED => self.note_use(call, process),
+                    _ => {}
+                }
+            }
+            EventKind::Exit(call) => drop(life.waiting.remove(&call.id)),
+            EventKind::Fact(fact) => match &**fact {
+                Fact::Context(facts) => {
+                    for device in objects.devices_of(facts.context).iter() {
+                        if !life.devices.contains(device) {
+                            life.devices.push(*device);
+                        }
+                    }
+                }
+                Fact::Kernel(facts) if self.program_names.len() < MAX_NAMED => {
+                    let program = objects.get(facts.kernel).and_then(|k| objects.get(k.parent?));
+                    if let Some((program, name)) = program.zip(identifier(&facts.name)) {
+                        self.program_names.entry(program.created_by()).or_insert(name.into());
+                    }
+                }
+                Fact::Build(build) => {
+                    let call = life.background_builds.remove(&build.program);
+                    self.failed_later.extend(call.filter(|_| !build.succeeded));
+                }
+                Fact::Done(done) => life.has_results |= done.data.is_some(),
+                Fact::Seen(_) => life.has_results = true,
+                Fact::Refill(refill) => drop(self.refilled.insert(refill.call)),
+                _ => {}
+            },
+            EventKind::Ended(_) => {}
+        }
+    }
+
+    fn note_use(&mut self, call: &Call, process: &Process) {
+        let (args, objects) = (call.args(), &process.objects);
+        let Some(kernel) = args.subject().and_then(|id| objects.kernel(id)) else { return };
+        let object = kernel.object_named_by(call, objects).and_then(|id| objects.get(id));
+        let shared = || Some(process.shared_at(args.int(Arg::arg_value))?.0.call.number);
+        if let Some(creation) = object.map(|object| object.created_by()).or_else(shared) {
+            self.uses.entry(creation).or_insert_with(|| {
+                let mut kernel = kernel.clone();
+                kernel.arguments = Rc::default();
+                (kernel, args.int(Arg::arg_index))
+            });
+        }
+    }
+}
+
+impl Life {
+    fn enter(&mut self, call: &Call) {
+        let args = call.args();
+        match call.action() {
+            Action::Wait | Action::Finish => drop(self.waiting.insert(call.id)),
+            Action::Enqueue(_) if args.is_blocking() => drop(self.waiting.insert(call.id)),
+            Action::Allocate(_) if failure(call).is_none() => {
+                self.shared.extend(range(call.result().int(), args.int(Arg::size)));
+            }
+            Action::Build | Action::Compile | Action::Link
+                if call.succeeded() && *args.get(Arg::callback) != Value::Null =>
+            {
+                let program = args.object(Arg::program).or(call.result().object());
+                self.background_builds.extend(program.map(|program| (program, call.id)));
+            }
+            _ => {}
+        }
+    }
+
+    fn look_for_pointers(&mut self, trace: &Trace, event: &Event) {
+        if self.stores_pointers || self.shared.is_empty() {
+            return;
+        }
+        let carried: Vec<_> = match &event.kind {
+            EventKind::Enter(call) => {
+                let values = call.values.iter().chain([call.output(Arg::host_ptr)]);
+                let small = [Arg::arg_value, Arg::pattern].map(|arg| call.args().get(arg));
+                let small = small.into_iter().filter_map(Value::as_bytes).map(Bytes::Made);
+                values.filter_map(Value::data).map(Bytes::Recorded).chain(small).collect()
+            }
+            EventKind::Fact(fact) => match &**fact {
+                Fact::Done(done) => done.data.iter().map(Bytes::Recorded).collect(),
+                Fact::Refill(refill) => vec![Bytes::Recorded(&refill.data)],
+                Fact::Stored(part) | Fact::Seen(part) => vec![Bytes::Recorded(&part.data)],
+                _ => return,
+            },
+            _ => return,
+        };
+        self.stores_pointers =
+            carried.into_iter().any(|bytes| points_into(trace, bytes, &self.shared));
+    }
+
+    fn follow_host_memory(&mut self, effect: &Effect) {
+        match effect {
+            Effect::Submitted(command) | Effect::Completed(command)
+                if matches!(command.work, Work::Copy(..)) && command.call.error().is_none() =>
+            {
+                let on_host = command.accesses.iter().filter(|a| matches!(a.target, Target::Host));
+                for access in on_host {
+                    let (range, number) = (access.layout.extent(), command.call.number);
+                    match (effect, access.mode) {
+                        (Effect::Completed(_), _) => self.being_read.remove(range, number),
+                        (_, Mode::Read) => self.being_read.share(&range, &mut self.arenas),
+                        _ => {
+                            self.host_pointers.share(&range, &mut self.arenas);
+                            self.being_read.add(range, number);
+                        }
+                    }
+                }
+            }
+            Effect::Requested(memory) | Effect::Freed(memory) if memory.is_granted() => {
+                let call = &memory.call;
+                let Some(range) = host_pointer_range(call) else { return };
+                if matches!(effect, Effect::Freed(_)) {
+                    self.host_pointers.remove(range, call.number);
+                } else if memory.flags & cl::CL_MEM_USE_HOST_PTR != 0 {
+                    self.host_pointers.share(&range, &mut self.arenas);
+                    self.being_read.share(&range, &mut self.arenas);
+                    self.host_pointers.add(range, call.number);
+                }
+            }
+            _ => {}
+        }
+    }
+}
+
+impl Users {
+    fn add(&mut self, range: Range<u64>, call: u64) {
+        self.0.insert(range.clone(), (call, range));
+    }
+
+    fn remove(&mut self, range: Range<u64>, call: u64) {
+        let own = self.0.overlapping(&range).filter(|(_, (user, _))| *user == call);
+        let own: Vec<_> = own.map(|(part, _)| part.clone()).collect();
+        own.into_iter().for_each(|part| self.0.remove(part));
+    }
+
+    /// Puts `range` into one arena with each that it overlaps.
+    fn share(&self, range: &Range<u64>, arenas: &mut RangeSet<u64>) {
+        for (_, (_, whole)) in self.0.overlapping(range) {
+            arenas.extend([whole.clone(), range.clone()]);
+        }
+    }
+}
+
+/// `None` where it would be empty, or overflow.
+pub fn range(start: u64, size: u64) -> Option<Range<u64>> {
+    Some(start..start.checked_add(size)?).filter(|_| start != 0 && size != 0)
+}
+
+/// The memory that a driver may touch behind the `host_ptr` of a new buffer or image.
+pub fn host_pointer_range(call: &Call) -> Option<Range<u64>> {
+    let args = call.args();
+    let size = match call.action() {
+        Action::CreateImage => cltape_format::image::Image::created_by(args)?.initial_room()?,
+        _ => args.int(Arg::size),
+    };
+    range(args.int(Arg::host_ptr), size)
+}

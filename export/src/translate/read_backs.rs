@@ -1,0 +1,199 @@
+//! Which reads and maps can be compared with the recording, and the statements that do it.
+
+use std::ops::Range;
+
+use cltape_format::api::Work;
+use cltape_format::facts::{Done, Snapshot};
+use cltape_format::layout::{Layout, overlap};
+use cltape_format::{CallId, Data, ObjectId};
+use cltape_model::{Command, Mode};
+use cltape_replay::Shape;
+use rangemap::RangeMap;
+use rustc_hash::FxHashMap;
+
+use super::host::{Place, Subject, WRONG_SIZE};
+use super::transfers::Flight;
+use super::{Translator, refusal};
+use crate::code::{Hole, code, string};
+use crate::files::Bytes;
+use crate::loops::Topic;
+use crate::variables::Variable;
+use crate::{Result, literals};
+
+/// A layout with more rows is taken with its gaps, and its bytes are given no type.
+const MAX_ROWS: usize = 1 << 20;
+/// A longer description of types goes into a file.
+const MAX_DESCRIPTION: usize = 60;
+
+#[derive(Default)]
+pub struct ReadBacks {
+    /// The read or map that is to fill each recorded address.
+    being_read: RangeMap<u64, CallId>,
+    comparable: FxHashMap<CallId, Comparable>,
+    /// The reads that are done, until the trace says what they had delivered.
+    delivered: FxHashMap<CallId, (Flight, Option<Shape>)>,
+}
+
+struct Comparable {
+    /// Its queue, if that runs in order.
+    queue: Option<ObjectId>,
+    shape: Option<Shape>,
+}
+
+fn has_few_rows(layout: Layout) -> bool {
+    layout.runs().nth(MAX_ROWS).is_none()
+}
+
+fn runs(layout: Layout) -> Vec<Range<u64>> {
+    if has_few_rows(layout) { layout.runs().collect() } else { vec![layout.extent()] }
+}
+
+impl Translator<'_, '_, '_> {
+    /// Notes a read. The recording saw its bytes only when the program learnt of its end, so if
+    /// another read has landed on them by then, there is nothing to compare with.
+    pub(super) fn expect_read(&mut self, command: &Command, layout: Layout) {
+        let in_order = |&id: &ObjectId| self.objects().queue(id).is_none_or(|queue| queue.in_order);
+        let (id, queue) = (command.call.id, command.queue.filter(in_order));
+        let (reads, mut is_comparable) = (&mut self.own.read_backs, self.life.has_results);
+        // A map shows the bytes that are there, and overwrites nothing.
+        let overwrites = !matches!(command.work, Work::Map(_));
+        for run in runs(layout) {
+            for (_, earlier) in reads.being_read.overlapping(&run).filter(|_| overwrites) {
+                let earlier = reads.comparable.remove(earlier);
+                is_comparable &=
+                    queue.is_some() && earlier.is_none_or(|other| other.queue == queue);
+            }
+            reads.being_read.insert(run, id);
+        }
+        if is_comparable {
+            let read = command.allocations().find(|(_, access)| access.mode == Mode::Read);
+            let shape = read.and_then(|(from, access)| self.shape(from.call.number, access.layout));
+            self.own.read_backs.comparable.insert(id, Comparable { queue, shape });
+        }
+    }
+
+    fn shape(&mut self, allocation: u64, layout: Layout) -> Option<Shape> {
+        let (writers, types) = (&self.common.writers, &mut self.common.types);
+        let written = |range| writers.within(allocation, range);
+        has_few_rows(layout).then(|| Shape::new(allocation, layout, written, types))
+    }
+
+    pub(super) fn is_being_read(&self, layout: Layout) -> bool {
+        let reads = &self.own.read_backs.being_read;
+        reads.overlaps(&layout.extent()) && runs(layout).iter().any(|run| reads.overlaps(run))
+    }
+
+    pub(super) fn not_being_read(&self, run: &Range<u64>) -> Vec<Range<u64>> {
+        self.own.read_backs.being_read.gaps(run).collect()
+    }
+
+    /// The memory that these reads land in is going away.
+    pub(super) fn forget_reads_into(&mut self, range: &Range<u64>) {
+        let reads = &mut self.own.read_backs;
+        for (_, id) in reads.being_read.overlapping(range) {
+            reads.comparable.remove(id);
+        }
+        reads.delivered.retain(|_, (flight, _)| {
+            flight.destination.as_ref().is_none_or(|(layout, _)| !overlap(&layout.extent(), range))
+        });
+    }
+
+    /// The memory stays mapped, but the variables that lead to it get other uses.
+    pub(super) fn forget_reads_through(&mut self, variables: &[Variable]) {
+        let uses = |flight: &Flight| {
+            flight
+                .destination
+                .as_ref()
+                .is_some_and(|(_, place)| variables.contains(&place.variable))
+        };
+        let (reads, in_flight) = (&mut self.own.read_backs, &self.own.transfers.in_flight);
+        reads.comparable.retain(|id, _| !in_flight.get(id).is_some_and(uses));
+        reads.delivered.retain(|_, (flight, _)| !uses(flight));
+    }
+
+    /// A command is done.
+    pub(super) fn land(&mut self, id: CallId) {
+        let Some(flight) = self.own.transfers.in_flight.remove(&id) else { return };
+        self.own.host.borrowers -= u64::from(flight.borrows);
+        let reads = &mut self.own.read_backs;
+        if let Some((layout, _)) = flight.destination {
+            let all = runs(layout).into_iter().flat_map(|run| reads.being_read.overlapping(run));
+            let own: Vec<_> =
+                all.filter(|(_, read)| **read == id).map(|(r, _)| r.clone()).collect();
+            own.into_iter().for_each(|run| reads.being_read.remove(run));
+        }
+        match reads.comparable.remove(&id) {
+            Some(Comparable { shape, .. }) => drop(reads.delivered.insert(id, (flight, shape))),
+            None => self.clear(flight),
+        }
+    }
+
+    /// A command was ended by a user event. No wait tells when the driver is done with its memory.
+    pub(super) fn abort(&mut self, id: CallId) {
+        self.own.read_backs.comparable.remove(&id);
+        if let Some(flight) = self.own.transfers.in_flight.get_mut(&id) {
+            (flight.rooms, flight.borrows) = (Vec::new(), false);
+        }
+        self.land(id);
+    }
+
+    fn clear(&mut self, flight: Flight) {
+        flight.rooms.into_iter().for_each(|room| self.own.occupancy.give_back(room));
+    }
+
+    pub(super) fn compare_delivery(&mut self, done: &Done) -> Result {
+        self.own.read_backs.comparable.remove(&done.call);
+        let Some((flight, shape)) = self.own.read_backs.delivered.remove(&done.call) else {
+            return Ok(());
+        };
+        if let Some(((layout, place), data)) = flight.destination.as_ref().zip(done.data.as_ref()) {
+            self.compare(&flight.subject, *layout, place, data, shape)?;
+        }
+        self.clear(flight);
+        Ok(())
+    }
+
+    pub(super) fn compare_snapshot(&mut self, snapshot: &Snapshot) -> Result {
+        let Some(layout) = Layout::linear(snapshot.address, snapshot.data.len()) else {
+            return Ok(());
+        };
+        let Some(place) = self.locate(&layout.extent()) else { return Ok(()) };
+        let shared = self.process.shared_at(snapshot.address);
+        let shape =
+            shared.and_then(|(from, at)| self.shape(from.call.number, layout.moved_to(at)?));
+        self.compare(&self.subject_at(&place), layout, &place, &snapshot.data, shape)
+    }
+
+    fn compare(
+        &mut self,
+        of: &Subject,
+        layout: Layout,
+        place: &Place,
+        data: &Data,
+        shape: Option<Shape>,
+    ) -> Result {
+        if data.len() != layout.bytes() {
+            return Err(refusal(WRONG_SIZE));
+        }
+        let name =
+            |role: &str| of.stem.as_ref().map_or(role.to_owned(), |stem| format!("{stem}-{role}"));
+        let shape = shape.unwrap_or_default();
+        let scalar = shape.scalar(data.len()).or(of.scalar);
+        let expected = Subject { stem: Some(name("expected").into()), scalar };
+        let expected = self.contents(&expected, Bytes::Recorded(data), false)?;
+        let types = match literals::description(&shape) {
+            short if short.len() <= MAX_DESCRIPTION => code!("$", string(short.as_bytes())),
+            long => {
+                let file = Subject { stem: Some(name("types").into()), scalar: None };
+                self.contents(&file, Bytes::Made(long.as_bytes()), false)?
+            }
+        };
+        let mut actual = place.at(layout.extent().start);
+        if let Some(rows) = place.rows_of(layout) {
+            actual = code!("gather($, $)", actual, rows);
+        }
+        let size = Hole::Size.with(data.len());
+        self.emit(Topic::Sequel, code!("EXPECT($, $, $, $);", types, size, actual, expected));
+        Ok(())
+    }
+}
