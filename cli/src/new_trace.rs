@@ -22,7 +22,7 @@ impl NewTrace {
         let is_free = match Trace::open(path) {
             Err(OpenError::Io(error)) => error.kind() == io::ErrorKind::NotFound,
             Err(OpenError::NotAFile | OpenError::Header(HeaderError::Foreign)) => false,
-            Ok(_) | Err(OpenError::Header(_)) => true,
+            Ok(_) | Err(OpenError::Header(_) | OpenError::Beyond(_)) => true,
         };
         ensure!(is_free, "{shown} exists and is not a cltape trace; give -o another name");
         let folder = path.parent().filter(|folder| !folder.as_os_str().is_empty());

@@ -38,6 +38,7 @@ impl<'a> Args<'a> {
     }
 
     /// The object that the function is about, which is its first argument.
+    #[inline]
     pub fn subject(self) -> Option<ObjectId> {
         self.values.first()?.object()
     }
@@ -58,6 +59,7 @@ impl<'a> Args<'a> {
         self.int(Arg::param_name) == u64::from(param)
     }
 
+    #[inline]
     pub fn is_blocking(self) -> bool {
         self.int(Arg::blocking) != 0
     }
@@ -114,10 +116,12 @@ pub struct Call {
 }
 
 impl Call {
+    #[inline]
     pub fn args(&self) -> Args<'_> {
         Args { function: self.function, values: &self.values }
     }
 
+    #[inline]
     pub fn action(&self) -> Action {
         self.function.spec().action
     }
@@ -127,6 +131,7 @@ impl Call {
         self.id.1
     }
 
+    #[inline]
     pub fn returned(&self) -> Option<&Return> {
         match &self.outcome {
             Outcome::Returned { value, .. } => Some(value),
@@ -135,14 +140,17 @@ impl Call {
     }
 
     /// The error code of a call that returned one.
+    #[inline]
     pub fn error(&self) -> Option<i32> {
         self.returned().map(|value| value.status).filter(|&status| status != CL_SUCCESS)
     }
 
+    #[inline]
     pub fn succeeded(&self) -> bool {
         self.returned().is_some_and(|value| value.status == CL_SUCCESS)
     }
 
+    #[inline]
     pub fn result(&self) -> &Value {
         self.returned().map_or(&NULL, |value| &value.result)
     }

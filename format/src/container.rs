@@ -12,6 +12,9 @@ pub(crate) const MAGIC: &[u8; 8] = b"\x89CLTAPE\n";
 /// The header's size, and the unit of every chunk's position and size.
 pub(crate) const PAGE: u64 = 4096;
 
+/// The same unit in a packed trace, which nobody maps.
+pub(crate) const PACKED_UNIT: u64 = 64;
+
 /// No chunk is larger, so a reader need not trust a size that it cannot hold.
 pub(crate) const MAX_CHUNK: u64 = 256 << 20;
 
@@ -104,6 +107,7 @@ pub(crate) struct Header {
     pub monotonic_clock: u64,
     /// Tells machines and boots apart, whose clocks and page caches have nothing in common.
     pub boot: u64,
+    pub is_packed: bool,
 }
 
 #[derive(Debug, thiserror::Error)]
@@ -121,12 +125,14 @@ pub enum HeaderError {
 }
 
 impl Header {
+    pub const PACKED_SIZE: u64 = 2 * PACKED_UNIT;
+
     pub fn encode(&self) -> Vec<u8> {
         let mut page = Vec::from(MAGIC);
         page.extend(VERSION.to_le_bytes());
         page.extend([0; 4]);
         page.extend(self.run.0.to_le_bytes());
-        for field in [self.wall_clock, self.monotonic_clock, self.boot, 0] {
+        for field in [self.wall_clock, self.monotonic_clock, self.boot, self.is_packed.into()] {
             page.extend(field.to_le_bytes());
         }
         let checksum = crc32fast::hash(&page[16..counter::CLAIMED]);
@@ -155,6 +161,7 @@ impl Header {
             wall_clock: u64_at(bytes, 32),
             monotonic_clock: u64_at(bytes, 40),
             boot: u64_at(bytes, 48),
+            is_packed: u64_at(bytes, 56) & 1 != 0,
         })
     }
 }
@@ -166,7 +173,14 @@ pub(crate) const NOTES: u32 = 3;
 /// In a chunk of blocks, each block follows its hash and its length.
 pub(crate) const BLOCK_HEAD: usize = 20;
 
-#[derive(Debug, Clone, Copy)]
+pub(crate) fn block_head(hash: u128, len: u32) -> [u8; BLOCK_HEAD] {
+    let mut head = [0; BLOCK_HEAD];
+    head[..16].copy_from_slice(&hash.to_le_bytes());
+    head[16..].copy_from_slice(&len.to_le_bytes());
+    head
+}
+
+#[derive(Debug, Clone, Copy, Default)]
 pub(crate) struct ChunkHeader {
     /// Its own position, which tells it from a chunk of a trace that is stored as data.
     pub offset: u64,
@@ -190,6 +204,11 @@ impl ChunkHeader {
 
     pub const SIZE: usize = 56;
 
+    #[inline(always)]
+    pub fn commit(len: usize, checksum: u32) -> u64 {
+        u64::from(checksum) << 32 | len as u64
+    }
+
     pub fn encode(&self) -> [u8; Self::COMMIT] {
         let mut fields = Vec::from(self.offset.to_le_bytes());
         fields
@@ -199,7 +218,8 @@ impl ChunkHeader {
     }
 
     /// The header found at `offset`, if it is a sound one.
-    pub fn decode(bytes: &[u8; Self::SIZE], offset: u64) -> Option<Self> {
+    pub fn decode(bytes: &[u8; Self::SIZE], offset: u64, unit: u64) -> Option<Self> {
+        bytes.starts_with(Self::MAGIC).then_some(())?;
         let header = Self {
             offset,
             size: u32_at(bytes, 16),
@@ -210,7 +230,7 @@ impl ChunkHeader {
             time: u64_at(bytes, 40),
         };
         let size = u64::from(header.size);
-        let sound = (PAGE..=MAX_CHUNK).contains(&size) && size.is_multiple_of(PAGE);
+        let sound = (unit..=MAX_CHUNK).contains(&size) && size.is_multiple_of(unit);
         (sound && header.encode() == bytes[..Self::COMMIT]).then_some(header)
     }
 }

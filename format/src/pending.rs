@@ -196,6 +196,10 @@ impl<T> Pending<T> {
         self.nodes.get(&ticket).is_some_and(|node| node.gates > 0)
     }
 
+    pub fn payloads(&self) -> usize {
+        self.payloads
+    }
+
     /// Whether any user event has not been set.
     pub fn has_user_events(&self) -> bool {
         self.user_events > 0

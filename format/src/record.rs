@@ -2,7 +2,7 @@
 
 use crate::api::Function;
 use crate::value::decode_int;
-use crate::{CallId, Data, Encoder, Return, Value, facts, notes};
+use crate::{CallId, Data, Encoder, Return, Value, facts, limits, notes};
 
 pub(crate) const ENTER: u64 = 1;
 pub(crate) const EXIT: u64 = 2;
@@ -163,6 +163,7 @@ pub(crate) struct Frame<'a> {
 }
 
 impl<'a> Frame<'a> {
+    #[inline(always)]
     pub fn split_off(input: &mut &'a [u8]) -> Option<Self> {
         let (tag, elapsed) = (decode_int(input)?, decode_int(input)?);
         let len = usize::try_from(decode_int(input)?).ok()?;
@@ -170,25 +171,28 @@ impl<'a> Frame<'a> {
     }
 
     /// Whatever follows the known fields is left for a later version.
+    #[inline(always)]
     pub fn decode(mut self) -> Option<Record> {
-        let body = &mut self.body;
+        let (body, room) = (&mut self.body, &mut { limits::ELEMENTS });
         match self.tag {
             ENTER => {
                 let function = Function(decode_int(body)?.try_into().ok()?);
                 let params = function.spec().params;
                 let mut values = Vec::with_capacity(params.len());
                 for _ in params {
-                    values.push(Value::decode(body)?);
+                    values.push(Value::decode(body, room)?);
                 }
                 Some(Record::Enter(function, values))
             }
             EXIT => {
                 let mut returned = Return { status: decode_int(body)? as i32, ..Return::default() };
                 if !body.is_empty() {
-                    returned.result = Value::decode(body)?;
-                    for _ in 0..rmp::decode::read_map_len(body).ok()? {
+                    returned.result = Value::decode(body, room)?;
+                    let count = rmp::decode::read_map_len(body).ok()?;
+                    *room = room.checked_sub(count as usize)?;
+                    for _ in 0..count {
                         let position = decode_int(body)?.try_into().ok()?;
-                        returned.outputs.push((position, Value::decode(body)?));
+                        returned.outputs.push((position, Value::decode(body, room)?));
                     }
                 }
                 Some(Record::Exit(returned))

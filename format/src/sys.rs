@@ -1,7 +1,7 @@
 //! What the trace file needs from the operating system. This is the Unix version.
 
 use std::fs::{File, Metadata, OpenOptions, Permissions};
-use std::io;
+use std::io::{self, IoSlice};
 use std::os::fd::{AsRawFd, FromRawFd, OwnedFd};
 use std::os::unix::fs::{FileExt, MetadataExt, OpenOptionsExt, PermissionsExt};
 use std::path::Path;
@@ -99,7 +99,6 @@ pub fn check_size_limit(end: u64) -> io::Result<()> {
 /// does that on every file system, and fills the page cache faster than faults would.
 pub(crate) fn allocate(file: &File, offset: u64, len: u64) -> io::Result<()> {
     const STEP: usize = 256 << 10;
-    check_size_limit(offset + len)?;
     let zeros = vec![0; STEP.min(len as usize)];
     (offset..offset + len).step_by(STEP).try_for_each(|at| {
         file.write_all_at(&zeros[..zeros.len().min((offset + len - at) as usize)], at)
@@ -117,4 +116,28 @@ pub(crate) fn read_at(file: &File, buffer: &mut [u8], offset: u64) -> io::Result
 
 pub(crate) fn write_at(file: &File, bytes: &[u8], offset: u64) -> io::Result<()> {
     file.write_all_at(bytes, offset)
+}
+
+/// Writes several pieces as one, which takes one system call unless it is interrupted.
+pub(crate) fn write_pieces_at(
+    file: &File,
+    mut pieces: &mut [IoSlice<'_>],
+    mut offset: u64,
+) -> io::Result<()> {
+    while !pieces.is_empty() {
+        // SAFETY: on Unix an `IoSlice` is laid out as an `iovec`.
+        let written = unsafe {
+            libc::pwritev(file.as_raw_fd(), pieces.as_ptr().cast(), pieces.len() as _, offset as _)
+        };
+        match usize::try_from(written).map_err(|_| io::Error::last_os_error()) {
+            Ok(0) => return Err(io::ErrorKind::WriteZero.into()),
+            Ok(written) => {
+                IoSlice::advance_slices(&mut pieces, written);
+                offset += written as u64;
+            }
+            Err(error) if error.kind() == io::ErrorKind::Interrupted => {}
+            Err(error) => return Err(error),
+        }
+    }
+    Ok(())
 }

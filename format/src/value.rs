@@ -104,11 +104,25 @@ impl Value {
         }
     }
 
-    pub(crate) fn decode(input: &mut &[u8]) -> Option<Self> {
-        Self::decode_nested(input, 0)
+    /// `room` is how many more elements the record's lists may have.
+    #[inline(always)]
+    pub(crate) fn decode(input: &mut &[u8], room: &mut usize) -> Option<Self> {
+        const NIL: u8 = 0xc0;
+        const FIXEXT_1: u8 = 0xd4;
+        // Nearly all values are one of these, and are worth a way without a call.
+        let (value, rest) = match **input {
+            [small @ ..0x80, ref rest @ ..] => (Self::Int(small.into()), rest),
+            [NIL, ref rest @ ..] => (Self::Null, rest),
+            [FIXEXT_1, kind, id, ref rest @ ..] if kind == OBJECT as u8 => {
+                (Self::Object(ObjectId(id.into())), rest)
+            }
+            _ => return Self::decode_nested(input, room, 0),
+        };
+        *input = rest;
+        Some(value)
     }
 
-    fn decode_nested(input: &mut &[u8], depth: u8) -> Option<Self> {
+    fn decode_nested(input: &mut &[u8], room: &mut usize, depth: u8) -> Option<Self> {
         use Marker::*;
         Some(match Marker::from_u8(*input.first()?) {
             Null => input.split_off_first().map(|_| Self::Null)?,
@@ -118,7 +132,8 @@ impl Value {
             }
             FixArray(_) | Array16 | Array32 if depth < MAX_DEPTH => {
                 let len = rmp::decode::read_array_len(input).ok()?;
-                let values = (0..len).map(|_| Self::decode_nested(input, depth + 1));
+                *room = room.checked_sub(len as usize)?;
+                let values = (0..len).map(|_| Self::decode_nested(input, room, depth + 1));
                 Self::List(values.collect::<Option<_>>()?)
             }
             FixExt1 | FixExt2 | FixExt4 | FixExt8 | FixExt16 | Ext8 | Ext16 | Ext32 => {
@@ -152,6 +167,8 @@ impl FromIterator<u64> for Value {
 pub(crate) fn decode_int(input: &mut &[u8]) -> Option<u64> {
     match *input.first()? {
         0..0x80 => input.split_off_first().map(|&small| small.into()),
+        0xcc => input.split_off(..2).map(|bytes| bytes[1].into()),
+        0xcd => input.split_off(..3).map(|bytes| u16::from_be_bytes([bytes[1], bytes[2]]).into()),
         _ => rmp::decode::read_int::<i128, _>(input).ok().map(|number| number as u64),
     }
 }

@@ -158,7 +158,7 @@ fn in_source(
     };
     let is_named = build.sources().0.into_iter().any(|(build, source)| {
         names_double(build.options().as_bytes())
-            || trace.read(source).is_ok_and(|text| names_double(&text))
+            || trace.read_code(source).is_ok_and(|text| names_double(&text))
     });
     let what = format!(
         "the source built in call {} names `double`, and fp64 is not available",

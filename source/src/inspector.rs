@@ -99,11 +99,11 @@ impl RecordedUnit {
             return Err(MissingData);
         }
         let headers = self.named_headers.iter();
-        let headers = headers.map(|(name, text)| Ok((name.clone(), trace.read(text)?)));
+        let headers = headers.map(|(name, text)| Ok((name.clone(), trace.read_code(text)?)));
         Ok(Unit {
-            source: trace.read(&self.source)?,
+            source: trace.read_code(&self.source)?,
             options: self.options.clone(),
-            includes: self.includes.try_map(|text| trace.read(text).map(ByteBuf::from))?,
+            includes: self.includes.try_map(|text| trace.read_code(text).map(ByteBuf::from))?,
             named_headers: headers.collect::<Result<_, _>>()?,
         })
     }

@@ -11,6 +11,7 @@ mod export;
 pub mod footprints;
 mod includes;
 mod info;
+mod pack;
 mod probe;
 mod record;
 mod redact;
@@ -33,6 +34,7 @@ pub enum Command {
     Reduce(reduce::Args),
     Redact(redact::Args),
     Export(export::Args),
+    Pack(pack::Args),
     Info(info::Args),
     Dump(dump::Args),
     Devices(devices::Args),
@@ -68,6 +70,7 @@ impl Command {
             Self::Redact(args) => redact::run(&args),
             Self::Reduce(args) => reduce::run(&args),
             Self::Export(args) => export::run(&args),
+            Self::Pack(args) => pack::run(&args),
             Self::Info(args) => info::run(&args),
             Self::Dump(args) => dump::run(&args),
             Self::Explain(args) => explain::run(&args),

@@ -11,6 +11,8 @@ macro_rules! args {
         }
 
         impl Arg {
+            pub const COUNT: usize = [$(Self::$name),*].len();
+
             pub fn name(self) -> &'static str {
                 match self {
                     $(Self::$name => stringify!($name)),*

@@ -70,8 +70,7 @@ macro_rules! define_functions {
             /// Every function that this version knows.
             pub const ALL: &[Self] = &[$($(Self::$name,)*)*];
 
-            #[inline(always)]
-            pub const fn spec(self) -> &'static Spec {
+            const fn row(self) -> &'static Spec {
                 use {Action::*, Arg::*, Flags::*, Heap::*, Notification::*};
                 use {ObjectType::*, Place::*, Work::*};
                 match self.0 {
@@ -91,14 +90,50 @@ macro_rules! define_functions {
 }
 crate::api_table!(define_functions);
 
+/// A row by its id, with the position of each parameter's name. Readers ask for these several
+/// times a call, and a table answers without a branch.
+#[derive(Clone, Copy)]
+struct Entry {
+    spec: &'static Spec,
+    positions: [u8; Arg::COUNT],
+}
+
+const ABSENT: u8 = u8::MAX;
+/// Ids count from 1 without gaps, so the first entry serves every function that is not known.
+const ENTRIES: &[Entry; Function::ALL.len() + 1] = &{
+    let mut entries = [Entry { spec: &UNKNOWN, positions: [ABSENT; _] }; _];
+    let mut row = 0;
+    while row < Function::ALL.len() {
+        let function = Function::ALL[row];
+        let (entry, mut index) = (&mut entries[function.0 as usize], 0);
+        entry.spec = function.row();
+        while index < entry.spec.params.len() {
+            entry.positions[entry.spec.params[index].name as usize] = index as u8;
+            index += 1;
+        }
+        row += 1;
+    }
+    entries
+};
+
 impl Function {
+    #[inline(always)]
+    const fn entry(self) -> &'static Entry {
+        &ENTRIES[if (self.0 as usize) < ENTRIES.len() { self.0 as usize } else { 0 }]
+    }
+
+    #[inline(always)]
+    pub const fn spec(self) -> &'static Spec {
+        self.entry().spec
+    }
+
     pub fn name(self) -> &'static str {
         self.spec().name
     }
 
     #[inline(always)]
     pub fn position(self, arg: Arg) -> Option<usize> {
-        self.spec().params.iter().position(|param| param.name == arg)
+        Some(self.entry().positions[arg as usize]).filter(|&at| at != ABSENT).map(usize::from)
     }
 
     /// The row for the function called `name`, in a driver whose `cl_khr_command_buffer` has

@@ -6,10 +6,19 @@ use super::trace::Chunk;
 use super::{Flaw, Trace};
 use crate::container::{BLOCK_HEAD, field, u32_at};
 use crate::data::block_hash;
+use crate::limits::{self, Passed};
+use crate::packing::{DEFLATED, inflate_block};
 use crate::{BLOCK_SIZE, Data};
 
-/// The offset and length of each block, by its hash.
-pub(super) type BlockIndex = HashMap<u128, (u64, usize)>;
+pub(super) type BlockIndex = HashMap<u128, Place>;
+
+/// Where a block's bytes are stored.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub(super) struct Place {
+    offset: u64,
+    len: u32,
+    is_deflated: bool,
+}
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, thiserror::Error)]
 #[error("its data is missing from the trace, or damaged")]
@@ -27,34 +36,48 @@ impl Trace {
         Ok(bytes)
     }
 
+    /// The same for a source or a binary, whose length nothing else bounds.
+    pub fn read_code(&self, data: &Data) -> Result<Vec<u8>, MissingData> {
+        if data.len() > limits::CODE {
+            self.note(Flaw::Beyond(Passed::Code));
+            return Err(MissingData);
+        }
+        self.read(data)
+    }
+
     /// The bytes from `index` times [`BLOCK_SIZE`] on, and at most that many.
     pub fn read_block(&self, data: &Data, index: usize) -> Result<Vec<u8>, MissingData> {
         let Some(hash) = data.block(index) else {
             return data.inline().filter(|_| index == 0).map(Vec::from).ok_or(MissingData);
         };
         let expected = (data.len() - (index * BLOCK_SIZE) as u64).min(BLOCK_SIZE as u64);
-        match self.blocks().get(&hash) {
-            Some(&(offset, len)) if len as u64 == expected => self.load(hash, offset, len),
-            _ => Err(MissingData),
-        }
+        let block = self.load(hash, *self.blocks().get(&hash).ok_or(MissingData)?)?;
+        (block.len() as u64 == expected).then_some(block).ok_or(MissingData)
     }
 
-    /// Reads every block, so that [`Self::flaws`] covers them. Returns their size in bytes.
+    /// Reads every block and note, so that [`Self::flaws`] covers them. Returns the blocks' size.
     pub fn check_data(&self) -> u64 {
-        let mut blocks: Vec<_> =
-            self.blocks().iter().map(|(&hash, &place)| (place, hash)).collect();
-        blocks.sort_unstable();
-        blocks.retain(|&((offset, len), hash)| self.load(hash, offset, len).is_ok());
-        blocks.iter().map(|&((_, len), _)| len as u64).sum()
+        self.notes().for_each(drop);
+        let blocks = self.blocks_in_order().into_iter();
+        blocks.filter_map(|(place, hash)| Some(self.load(hash, place).ok()?.len() as u64)).sum()
     }
 
-    fn load(&self, hash: u128, at: u64, len: usize) -> Result<Vec<u8>, MissingData> {
-        let mut block = vec![0; len];
-        if self.read_at(&mut block, at).is_ok() && block_hash(&block) == hash {
-            return Ok(block);
-        }
-        self.note(Flaw::Damaged { offset: at });
-        Err(MissingData)
+    /// Each distinct block with its hash, as they lie in the file.
+    pub(super) fn blocks_in_order(&self) -> Vec<(Place, u128)> {
+        let mut blocks: Vec<_> = self.blocks().iter().map(|(&hash, &at)| (at, hash)).collect();
+        blocks.sort_unstable();
+        blocks
+    }
+
+    pub(super) fn load(&self, hash: u128, place: Place) -> Result<Vec<u8>, MissingData> {
+        let mut stored = vec![0; place.len as usize];
+        let read = self.read_at(&mut stored, place.offset).ok();
+        let block = read
+            .and_then(|()| if place.is_deflated { inflate_block(&stored) } else { Some(stored) });
+        block.filter(|block| block_hash(block) == hash).ok_or_else(|| {
+            self.note(Flaw::Damaged { offset: place.offset });
+            MissingData
+        })
     }
 
     fn blocks(&self) -> &BlockIndex {
@@ -78,12 +101,14 @@ impl Trace {
             let mut head = [0; BLOCK_HEAD];
             self.read_at(&mut head, offset).ok()?;
             checksum.update(&head);
-            let (start, len) = (offset + BLOCK_HEAD as u64, u32_at(&head, 16) as usize);
-            offset = start + len as u64;
-            if len > BLOCK_SIZE || offset > end {
+            let (start, word) = (offset + BLOCK_HEAD as u64, u32_at(&head, 16));
+            let place =
+                Place { offset: start, len: word & !DEFLATED, is_deflated: word & DEFLATED != 0 };
+            offset = start + u64::from(place.len);
+            if place.len as usize > BLOCK_SIZE || offset > end {
                 return None;
             }
-            index.insert(u128::from_le_bytes(field(&head, 0)), (start, len));
+            index.insert(u128::from_le_bytes(field(&head, 0)), place);
         }
         Some(checksum.finalize())
     }

@@ -7,10 +7,12 @@ use std::rc::Rc;
 
 use rustc_hash::FxHashMap;
 
-use super::Trace;
 use super::lane::{Item, LaneReader};
+use super::{Flaw, Trace};
 use crate::Call;
+use crate::api::Action;
 use crate::facts::End;
+use crate::limits::{self, Passed};
 use crate::record::Fact;
 
 #[derive(Debug, Clone)]
@@ -76,12 +78,16 @@ pub struct Events<'t> {
     processes: FxHashMap<u32, Process>,
     ended: Option<Event>,
     calls: u64,
+    trace: &'t Trace,
+    /// What the calls so far have added to what they released.
+    references: u64,
 }
 
 impl<'t> Events<'t> {
     pub(super) fn new(trace: &'t Trace, only: Option<u32>) -> Self {
         let (lanes, order, processes) = Default::default();
-        let mut events = Self { lanes, order, processes, ended: None, calls: 0 };
+        let mut events =
+            Self { lanes, order, processes, ended: None, calls: 0, trace, references: 0 };
         let wanted = (only.unwrap_or(0), 0)..=(only.unwrap_or(u32::MAX), u32::MAX);
         for (&(process, lane), chunks) in trace.lanes.range(wanted) {
             let mut reader = LaneReader::new(trace, lane, chunks);
@@ -96,6 +102,22 @@ impl<'t> Events<'t> {
     }
 }
 
+fn references_added(call: &Call) -> i64 {
+    let Some(returned) = call.returned() else { return 0 };
+    match call.action() {
+        Action::Retain | Action::Allocate(_) => 1,
+        Action::Release | Action::Free => -1,
+        // These name the same few objects again and again.
+        Action::Enumerate => 0,
+        _ => {
+            let outputs = returned.outputs.iter().map(|(_, value)| value).chain([&returned.result]);
+            outputs
+                .map(|value| value.object().iter().count() + value.objects().count())
+                .sum::<usize>() as i64
+        }
+    }
+}
+
 impl Iterator for Events<'_> {
     type Item = Event;
 
@@ -104,14 +126,20 @@ impl Iterator for Events<'_> {
             if let Some(ended) = self.ended.take() {
                 return Some(ended);
             }
+            if self.references > limits::REFERENCES {
+                self.trace.note(Flaw::Beyond(Passed::References));
+                self.lanes.iter_mut().for_each(|lane| lane.reader.stop());
+                self.references = 0;
+            }
             let mut first = self.order.peek_mut()?;
             let lane = &mut self.lanes[first.0.1];
             let (time, item) = lane.reader.take()?;
             let kind = match item {
                 Item::Enter(mut call) => {
                     self.calls += 1;
-                    call.number = self.calls;
-                    let call = Rc::new(call);
+                    Rc::make_mut(&mut call).number = self.calls;
+                    self.references =
+                        self.references.saturating_add_signed(references_added(&call));
                     lane.calls.extend(call.returned().map(|_| Rc::clone(&call)));
                     Some(EventKind::Enter(call))
                 }

@@ -3,6 +3,7 @@
 use std::fmt;
 
 use crate::Stop;
+use crate::limits::Passed;
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Flaw {
@@ -12,6 +13,15 @@ pub enum Flaw {
     Stopped(Stop),
     /// The chunk or block here fails its checksum or makes no sense, and was skipped.
     Damaged { offset: u64 },
+    /// What lies beyond the limit was not read.
+    Beyond(Passed),
+}
+
+impl Flaw {
+    /// How a trace that is made from the flawed one says so.
+    pub(crate) fn in_a_copy(&self) -> Stop {
+        if let Self::Stopped(reason) = self { *reason } else { Stop::Copied }
+    }
 }
 
 impl fmt::Display for Flaw {
@@ -26,6 +36,7 @@ impl fmt::Display for Flaw {
             Self::Stopped(reason) => {
                 write!(f, "the trace is partial: recording stopped early because {reason}")
             }
+            Self::Beyond(limit) => write!(f, "{limit}, and was read only in part"),
             Self::Damaged { offset } => {
                 write!(
                     f,

@@ -1,16 +1,19 @@
 //! One lane's records, with each call's entry joined to its exit.
 
 use std::collections::VecDeque;
+use std::rc::Rc;
 
 use super::trace::Chunk;
 use super::{Flaw, Trace};
 use crate::facts::End;
+use crate::limits::{self, Passed};
 use crate::record::{Fact, Frame, Record};
 use crate::{Call, CallId, Outcome};
 
 #[derive(Debug)]
 pub(super) enum Item {
-    Enter(Call),
+    /// Nothing else holds it yet.
+    Enter(Rc<Call>),
     /// The end of the latest call that was entered, returns, and has not yet done so.
     Exit,
     Thread(u64),
@@ -53,7 +56,10 @@ impl<'t> LaneReader<'t> {
     /// The time of the next item.
     pub fn peek(&mut self) -> Option<u64> {
         while self.ahead.is_empty() || !self.open.is_empty() {
-            if self.position < self.payload.len() {
+            if self.ahead.len() > limits::NESTED_RECORDS {
+                self.trace.note(Flaw::Beyond(Passed::NestedRecords));
+                self.abandon_calls(&Outcome::Lost);
+            } else if self.position < self.payload.len() {
                 self.read_record();
             } else if !self.load_chunk() {
                 let whole = self.trace.flaws().is_empty();
@@ -63,6 +69,11 @@ impl<'t> LaneReader<'t> {
             }
         }
         self.ahead.front().map(|(time, _)| *time)
+    }
+
+    /// Makes what has been read ahead the lane's last.
+    pub fn stop(&mut self) {
+        (self.chunks, self.position) = ([].iter(), self.payload.len());
     }
 
     /// The process's end, if that is the next item.
@@ -86,7 +97,7 @@ impl<'t> LaneReader<'t> {
                 self.open.push(self.ahead.len());
                 let id = CallId(self.lane, self.time);
                 let outcome = Outcome::Lost;
-                Item::Enter(Call { number: 0, id, function, values, outcome, stack: None })
+                Item::Enter(Rc::new(Call { number: 0, id, function, values, outcome, stack: None }))
             }
             Some(Record::Exit(value)) => {
                 // Without an entry, it belongs to a call in a part that was lost.
@@ -102,7 +113,7 @@ impl<'t> LaneReader<'t> {
                 if let Some((_, Item::Enter(call))) =
                     self.open.last().map(|&at| &mut self.ahead[at])
                 {
-                    call.stack = Some(stack);
+                    Rc::make_mut(call).stack = Some(stack);
                 }
                 return;
             }
@@ -146,7 +157,7 @@ impl<'t> LaneReader<'t> {
 
     fn end_call(&mut self, place: usize, outcome: Outcome) {
         if let (_, Item::Enter(call)) = &mut self.ahead[place] {
-            call.outcome = outcome;
+            Rc::make_mut(call).outcome = outcome;
         }
     }
 }

@@ -6,6 +6,7 @@ mod flaw;
 mod lane;
 mod notes;
 mod overview;
+mod pack;
 mod trace;
 
 pub use blocks::MissingData;

@@ -9,9 +9,11 @@ use std::sync::{Mutex, OnceLock, PoisonError};
 use super::blocks::BlockIndex;
 use super::{Events, Flaw};
 use crate::container::{
-    BLOCKS, ChunkHeader, Header, HeaderError, NOTES, PAGE, RECORDS, counter, u32_at, u64_at,
+    BLOCKS, ChunkHeader, Header, HeaderError, NOTES, PACKED_UNIT, PAGE, RECORDS, counter, field,
+    u32_at, u64_at,
 };
-use crate::{RunId, Stop, sys};
+use crate::limits::{self, Passed};
+use crate::{RunId, Stop, packing, sys};
 
 #[derive(Debug, thiserror::Error)]
 pub enum OpenError {
@@ -21,6 +23,8 @@ pub enum OpenError {
     NotAFile,
     #[error(transparent)]
     Header(#[from] HeaderError),
+    #[error("{0}")]
+    Beyond(Passed),
 }
 
 /// A chunk as it was when the trace was opened.
@@ -44,11 +48,13 @@ pub struct Trace {
     path: PathBuf,
     file: File,
     len: u64,
-    header: Header,
+    pub(super) header: Header,
     /// The chunks of records, by process and lane.
     pub(super) lanes: BTreeMap<(u32, u32), Vec<Chunk>>,
     pub(super) block_chunks: Vec<Chunk>,
     pub(super) note_chunks: Vec<Chunk>,
+    /// Those of a later version.
+    pub(super) unknown_chunks: Vec<Chunk>,
     pub(super) block_index: OnceLock<BlockIndex>,
     flaws: Mutex<BTreeSet<Flaw>>,
 }
@@ -65,6 +71,7 @@ impl Trace {
             lanes: BTreeMap::new(),
             block_chunks: Vec::new(),
             note_chunks: Vec::new(),
+            unknown_chunks: Vec::new(),
             block_index: OnceLock::new(),
             flaws: Mutex::default(),
         };
@@ -76,21 +83,31 @@ impl Trace {
             trace.note(Flaw::Stopped(reason));
         }
         trace.find_chunks()?;
+        if trace.header.is_packed {
+            trace.check_expansion()?;
+        }
         Ok(trace)
     }
 
     fn find_chunks(&mut self) -> io::Result<()> {
-        let (mut offset, mut in_damage) = (PAGE, false);
+        let (mut offset, unit) =
+            if self.header.is_packed { (Header::PACKED_SIZE, PACKED_UNIT) } else { (PAGE, PAGE) };
+        // One read serves all the places in a page where a chunk may start.
+        let (mut window, mut window_start, mut in_damage) = (Vec::new(), 0, false);
         while offset + ChunkHeader::SIZE as u64 <= self.len {
-            let mut bytes = [0; ChunkHeader::SIZE];
-            sys::read_at(&self.file, &mut bytes, offset)?;
-            let Some(header) = ChunkHeader::decode(&bytes, offset) else {
+            if offset + ChunkHeader::SIZE as u64 > window_start + window.len() as u64 {
+                window.resize((self.len - offset).min(PAGE / unit * PACKED_UNIT) as usize, 0);
+                sys::read_at(&self.file, &mut window, offset)?;
+                window_start = offset;
+            }
+            let bytes = field(&window, (offset - window_start) as usize);
+            let Some(header) = ChunkHeader::decode(&bytes, offset, unit) else {
                 // A writer that died before it began its chunk leaves pages without a magic number.
                 let unused = u64_at(&bytes, 0) == 0 && u64_at(&bytes, ChunkHeader::COMMIT) == 0;
-                if !unused && !std::mem::replace(&mut in_damage, true) {
+                if (!unused || self.header.is_packed) && !std::mem::replace(&mut in_damage, true) {
                     self.note(Flaw::Damaged { offset });
                 }
-                offset += PAGE;
+                offset += unit;
                 continue;
             };
             let committed = u64::from(u32_at(&bytes, ChunkHeader::COMMIT));
@@ -106,11 +123,32 @@ impl Trace {
                 RECORDS => self.lanes.entry((header.process, header.lane)).or_default().push(chunk),
                 BLOCKS => self.block_chunks.push(chunk),
                 NOTES => self.note_chunks.push(chunk),
-                _ => {}
+                _ => self.unknown_chunks.push(chunk),
             }
             (offset, in_damage) = (offset + u64::from(header.size), false);
         }
         Ok(())
+    }
+
+    /// Refuses a small file that claims to unpack to much, before any of it is unpacked.
+    fn check_expansion(&self) -> Result<(), OpenError> {
+        let mut open_at_once = 0;
+        for chunks in self.lanes.values() {
+            let mut largest = 0;
+            for chunk in chunks.iter().filter(|chunk| chunk.checksum.is_some()) {
+                let mut prefix = [0; packing::PREFIX];
+                self.read_at(&mut prefix, chunk.payload_offset())?;
+                let len = u64::from(u32::from_le_bytes(prefix));
+                // A length that is merely damaged costs only its chunk.
+                if len <= chunk.len * limits::EXPANSION {
+                    largest = largest.max(len);
+                } else if self.read_stored(chunk, &mut Vec::new()) {
+                    return Err(OpenError::Beyond(Passed::Expansion));
+                }
+            }
+            open_at_once += largest;
+        }
+        (open_at_once <= limits::UNPACKED).then_some(()).ok_or(OpenError::Beyond(Passed::Unpacked))
     }
 
     pub fn path(&self) -> &Path {
@@ -164,6 +202,12 @@ impl Trace {
 
     /// Returns whether the payload is sound.
     pub(super) fn read_records(&self, chunk: &Chunk, payload: &mut Vec<u8>) -> bool {
+        let unpack =
+            |payload: &mut Vec<u8>| packing::unpack_records(payload).map(|all| *payload = all);
+        self.read_stored(chunk, payload) && (!self.header.is_packed || unpack(payload).is_some())
+    }
+
+    fn read_stored(&self, chunk: &Chunk, payload: &mut Vec<u8>) -> bool {
         payload.resize(chunk.len as usize, 0);
         self.read_at(payload, chunk.payload_offset()).is_ok()
             && chunk.checksum.is_none_or(|checksum| checksum == crc32fast::hash(payload))

@@ -44,23 +44,21 @@ impl Chunks {
         self.next.lane
     }
 
-    /// Adds `checked` and then `unchecked`, which has a checksum of its own, as one unit.
-    /// `time` goes into the header if that takes a new chunk.
+    /// `time` goes into the header if the record takes a new chunk.
     #[inline(always)]
-    pub fn append(&mut self, checked: &[u8], unchecked: &[u8], time: u64) -> io::Result<()> {
-        let len = checked.len() + unchecked.len();
+    pub fn append(&mut self, record: &[u8], time: u64) -> io::Result<()> {
+        let len = record.len();
         let map = match &self.open {
             Some(map) if ChunkHeader::SIZE + self.used + len <= map.len() => map.as_mut_ptr(),
             _ => self.begin_chunk(len, time)?,
         };
-        self.checksum.update(checked);
-        let commit = u64::from(self.checksum.clone().finalize()) << 32 | (self.used + len) as u64;
+        self.checksum.update(record);
+        let commit = ChunkHeader::commit(self.used + len, self.checksum.clone().finalize());
         // SAFETY: the chunk is this writer's alone and has the room, and its commit word is
         // aligned.
         unsafe {
             let end = map.add(ChunkHeader::SIZE + self.used);
-            end.copy_from_nonoverlapping(checked.as_ptr(), checked.len());
-            end.add(checked.len()).copy_from_nonoverlapping(unchecked.as_ptr(), unchecked.len());
+            end.copy_from_nonoverlapping(record.as_ptr(), len);
             let word = AtomicU64::from_ptr(map.add(ChunkHeader::COMMIT).cast());
             word.store(commit.to_le(), Ordering::Release);
         }

@@ -1,7 +1,7 @@
 //! The trace file, as its writers share it.
 
 use std::fs::{File, Metadata, TryLockError};
-use std::io;
+use std::io::{self, IoSlice};
 use std::mem::ManuallyDrop;
 use std::path::{Path, PathBuf};
 use std::sync::atomic::{AtomicU64, Ordering};
@@ -67,7 +67,7 @@ impl TraceFile {
     /// Starts a trace of another run, with the same time zero, processes and lanes as `source`.
     pub(super) fn create_like(path: &Path, source: &Trace) -> io::Result<Arc<Self>> {
         let (run, wall_clock) = (RunId::random(), source.started());
-        let header = Header { run, wall_clock, monotonic_clock: 0, boot: 0 };
+        let header = Header { run, wall_clock, monotonic_clock: 0, boot: 0, is_packed: false };
         let file = sys::open_private(path, true)?;
         write_header(&file, &header)?;
         let file = Self::map(path, file, &header)?;
@@ -134,14 +134,29 @@ impl TraceFile {
         File::open(folder.unwrap_or(Path::new(".")))?.sync_all()
     }
 
-    /// Claims and maps `size` bytes, and returns their offset too.
-    pub(super) fn claim(&self, size: u64) -> io::Result<(u64, MmapRaw)> {
+    /// Claims `size` bytes for a chunk, and returns their offset.
+    pub(super) fn reserve(&self, size: u64) -> io::Result<u64> {
         let offset = self.counter(counter::CLAIMED).fetch_add(size, Ordering::Relaxed);
         let limit = self.counter(counter::LIMIT).load(Ordering::Relaxed);
         if limit != 0 && offset.saturating_add(size) > limit {
             let reason = format!("it has reached its maximum size of {limit} bytes");
             return Err(io::Error::new(io::ErrorKind::FileTooLarge, reason));
         }
+        sys::check_size_limit(offset + size)?;
+        Ok(offset)
+    }
+
+    /// Writes into what has been reserved.
+    pub(super) fn write_at(&self, pieces: [&[u8]; 2], offset: u64) -> io::Result<()> {
+        let end = offset + pieces.iter().map(|piece| piece.len() as u64).sum::<u64>();
+        self.with_file(|file| sys::write_pieces_at(file, &mut pieces.map(IoSlice::new), offset))?;
+        self.counter(counter::ALLOCATED).fetch_max(end, Ordering::Relaxed);
+        Ok(())
+    }
+
+    /// Claims and maps `size` bytes, and returns their offset too.
+    pub(super) fn claim(&self, size: u64) -> io::Result<(u64, MmapRaw)> {
+        let offset = self.reserve(size)?;
         let map = self.with_file(|file| {
             sys::allocate(file, offset, size)?;
             MmapOptions::new().offset(offset).len(size as usize).map_raw(file)
@@ -213,7 +228,9 @@ fn join_or_start(file: &File, run: RunId) -> Result<Header, OpenError> {
         if is_alone || file.try_lock_shared().is_ok() {
             match read_header(file)? {
                 Err(HeaderError::Foreign) => return Err(OpenError::Foreign),
-                Ok(header) if header.run == run || !is_alone => return Ok(header),
+                Ok(header) if !header.is_packed && (header.run == run || !is_alone) => {
+                    return Ok(header);
+                }
                 _ if is_alone => return Ok(start(file, run)?),
                 Err(HeaderError::Empty) | Ok(_) => file.unlock()?,
                 Err(error) => return Err(OpenError::Unjoinable(error)),
@@ -239,7 +256,7 @@ fn read_header(file: &File) -> io::Result<Result<Header, HeaderError>> {
 
 fn start(file: &File, run: RunId) -> io::Result<Header> {
     let (wall_clock, monotonic_clock) = (sys::wall_clock(), sys::monotonic_clock());
-    let header = Header { run, wall_clock, monotonic_clock, boot: sys::boot() };
+    let header = Header { run, wall_clock, monotonic_clock, boot: sys::boot(), is_packed: false };
     write_header(file, &header).map(|()| header)
 }
 

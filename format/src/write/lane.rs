@@ -111,7 +111,7 @@ impl Lane {
     fn append(&mut self, tag: u64, time: u64, body: impl FnOnce(&mut Encoder)) -> io::Result<()> {
         let elapsed = time.saturating_sub(self.time).max(1);
         self.encoder.frame(tag, elapsed, body);
-        self.chunks.append(&self.encoder.0, &[], self.time)?;
+        self.chunks.append(&self.encoder.0, self.time)?;
         self.time += elapsed;
         Ok(())
     }

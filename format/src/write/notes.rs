@@ -43,7 +43,7 @@ impl Notes {
     pub fn write_at(&mut self, note: &Note, time: u64) -> io::Result<()> {
         let elapsed = time.saturating_sub(self.time).max(1);
         self.encoder.frame(note.tag(), elapsed, |body| note.encode(body));
-        self.chunks.append(&self.encoder.0, &[], self.time)?;
+        self.chunks.append(&self.encoder.0, self.time)?;
         self.time += elapsed;
         Ok(())
     }

@@ -7,9 +7,9 @@ use std::sync::Arc;
 use rustc_hash::FxHashMap;
 
 use super::{Blocks, Lane, Notes, TraceFile};
-use crate::read::{Event, EventKind, Flaw, Trace};
+use crate::read::{Event, EventKind, Trace};
 use crate::record::{Fact, Note};
-use crate::{Call, CallId, Data, Outcome, Stop, Value};
+use crate::{Call, CallId, Data, Outcome, Value};
 
 /// Events keep their processes, threads and times, and must come in their order. Any may be left
 /// out. The data that they refer to is copied from the source, and nothing else is.
@@ -83,7 +83,7 @@ impl<'t> Rewriter<'t> {
     /// A copy of what was not whole must not pass for whole.
     pub fn finish(self) {
         if let Some(flaw) = self.source.flaws().first() {
-            self.file.mark_stopped(if let Flaw::Stopped(why) = flaw { *why } else { Stop::Copied });
+            self.file.mark_stopped(flaw.in_a_copy());
         }
     }
 

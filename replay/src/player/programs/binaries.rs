@@ -60,7 +60,7 @@ impl Player<'_> {
             let device =
                 device.object().and_then(|id| self.handle(id)).map_or(0, |device| device.raw);
             if call.error().is_some() || !devices.contains(&device) {
-                let binary = binary.data().map(|data| self.trace.read(data)).transpose()?;
+                let binary = binary.data().map(|data| self.trace.read_code(data)).transpose()?;
                 devices.push(device);
                 lengths.push(binary.as_ref().map_or(0, |binary| binary.len() as u64));
                 pointers.push(binary.map_or(0, |binary| request.keep(None, &binary)));
@@ -116,14 +116,14 @@ impl Player<'_> {
             }
             Origin::Source(source) => match &recipe.source {
                 Some(relocated) => self.program_of(context, relocated)?,
-                None => self.program_of(context, &self.trace.read(source)?)?,
+                None => self.program_of(context, &self.trace.read_code(source)?)?,
             },
             _ => return Err(Halt::incomplete("the binary's source is not in the trace")),
         };
         let headers = build
             .named_headers
             .iter()
-            .map(|(_, text)| self.program_of(context, &self.trace.read(text)?));
+            .map(|(_, text)| self.program_of(context, &self.trace.read_code(text)?));
         let headers = headers.collect::<Result<Vec<_>>>()?;
         let names: Vec<_> =
             build.named_headers.iter().map(|(name, _)| c_text(name.as_bytes())).collect();

@@ -54,7 +54,7 @@ impl Player<'_> {
         if call.function == Function::clCreateProgramWithSource {
             // Some drivers follow a null array, and all refuse a count of zero.
             let source =
-                args.get(Arg::strings).data().map(|data| self.trace.read(data)).transpose()?;
+                args.get(Arg::strings).data().map(|data| self.trace.read_code(data)).transpose()?;
             request.set(Arg::count, u64::from(source.is_some() && args.int(Arg::count) > 0));
             let mut source = source.unwrap_or_default();
             // A length may run past the text. Drivers differ in what they make of the rest.

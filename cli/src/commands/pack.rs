@@ -1,0 +1,34 @@
+//! `cltape pack`
+
+use std::fs::File;
+use std::path::PathBuf;
+use std::process::ExitCode;
+
+use anyhow::Context;
+use cltape_model::text::{Printable, Size};
+
+use crate::new_trace::NewTrace;
+use crate::{output, traces};
+
+/// Compress a trace for sending; every command reads the result as it is
+#[derive(Debug, clap::Args)]
+#[command(after_help = "Example:\n  cltape pack run.cltape -o small.cltape")]
+pub struct Args {
+    trace: PathBuf,
+    /// The packed trace [default: NAME.packed.cltape, beside NAME.cltape]
+    #[arg(short, long, value_name = "FILE")]
+    output: Option<PathBuf>,
+}
+
+pub fn run(args: &Args) -> anyhow::Result<ExitCode> {
+    let trace = traces::open(&args.trace)?;
+    let path = args.output.clone().unwrap_or_else(|| args.trace.with_extension("packed.cltape"));
+    let (new, name) = (NewTrace::begin(&path, &args.trace)?, path.display().to_string());
+    let pack = || trace.pack(&File::create(new.draft())?);
+    pack().with_context(|| format!("cannot write {name}"))?;
+    traces::report_flaws(&trace);
+    let (before, after) = (Size(trace.file_size()), Size(new.draft().metadata()?.len()));
+    new.finish()?;
+    output::print(format_args!("wrote {}: {after}, from {before}\n", Printable(&name)))?;
+    Ok(ExitCode::SUCCESS)
+}

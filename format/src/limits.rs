@@ -1,0 +1,39 @@
+//! The most that a reader takes from a stranger's file. Each is well above real use.
+
+use std::fmt;
+
+/// The elements of all lists in one record. A byte of the file can become 32 in memory.
+pub const ELEMENTS: usize = 1 << 21;
+/// The records within one call, which are those of the callbacks that it runs.
+pub const NESTED_RECORDS: usize = 1 << 18;
+/// The references to objects that all processes hold at one time.
+pub const REFERENCES: u64 = 1 << 22;
+/// A source, a header or a binary, each of which is read whole.
+pub const CODE: u64 = 256 << 20;
+/// How many times larger the records of a packed chunk are than their packed form.
+pub const EXPANSION: u64 = 64;
+/// The unpacked chunks that are open at one time, which is one for each lane.
+pub const UNPACKED: u64 = 1 << 30;
+
+/// A limit that a trace has passed.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Passed {
+    NestedRecords,
+    References,
+    Code,
+    Expansion,
+    Unpacked,
+}
+
+impl fmt::Display for Passed {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str("the trace passes the limit of ")?;
+        match self {
+            Self::NestedRecords => write!(f, "{NESTED_RECORDS} records within one call"),
+            Self::References => write!(f, "{REFERENCES} live objects"),
+            Self::Code => write!(f, "{} MiB for a source or a binary", CODE >> 20),
+            Self::Expansion => write!(f, "{EXPANSION} times its size when unpacked"),
+            Self::Unpacked => write!(f, "{} MiB of records unpacked at one time", UNPACKED >> 20),
+        }
+    }
+}

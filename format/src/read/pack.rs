@@ -1,0 +1,123 @@
+//! Writes a trace again in its packed form, chunk for chunk, so that what a later version has
+//! added is kept.
+
+use std::fs::File;
+use std::io::{self, BufWriter, Seek, Write};
+use std::num::NonZero;
+use std::{panic, thread};
+
+use super::blocks::Place;
+use super::trace::Chunk;
+use super::{Flaw, Trace};
+use crate::container::{BLOCKS, ChunkHeader, Header, PACKED_UNIT, block_head, counter};
+use crate::packing::{DEFLATED, deflate_block, pack_records};
+
+const BLOCKS_IN_CHUNK: usize = 32;
+/// The chunks that each thread packs between two rounds of writing.
+const BATCH: usize = 4;
+
+enum Piece<'a> {
+    Records(&'a Chunk),
+    Blocks(&'a [(Place, u128)]),
+}
+
+/// A chunk that lacks only its place and size.
+struct Packed {
+    header: ChunkHeader,
+    payload: Vec<u8>,
+    checksum: u32,
+}
+
+impl Trace {
+    /// What is damaged is left out, and the packed trace then says that it is partial.
+    pub fn pack(&self, file: &File) -> io::Result<()> {
+        let blocks = self.blocks_in_order();
+        let chunks = self.lanes.values().flatten().chain(&self.note_chunks);
+        let records = chunks.chain(&self.unknown_chunks).map(Piece::Records);
+        let pieces: Vec<_> =
+            records.chain(blocks.chunks(BLOCKS_IN_CHUNK).map(Piece::Blocks)).collect();
+
+        let (mut out, mut offset) = (BufWriter::new(file), Header::PACKED_SIZE);
+        out.write_all(&[0; Header::PACKED_SIZE as usize])?;
+        let threads = thread::available_parallelism().map_or(1, NonZero::get);
+        for round in pieces.chunks(threads * BATCH) {
+            for packed in self.pack_together(round).into_iter().flatten() {
+                offset += packed.write(&mut out, offset)?;
+            }
+        }
+        out.rewind()?;
+        out.write_all(&self.packed_header(offset))?;
+        out.flush()
+    }
+
+    fn pack_together(&self, pieces: &[Piece]) -> Vec<Option<Packed>> {
+        thread::scope(|scope| {
+            let start = |batch: &'_ [Piece]| {
+                batch.iter().map(|piece| self.pack_piece(piece)).collect::<Vec<_>>()
+            };
+            let workers: Vec<_> =
+                pieces.chunks(BATCH).map(|b| scope.spawn(move || start(b))).collect();
+            let results = workers.into_iter().map(|worker| worker.join());
+            results
+                .flat_map(|result| result.unwrap_or_else(|bug| panic::resume_unwind(bug)))
+                .collect()
+        })
+    }
+
+    fn pack_piece(&self, piece: &Piece) -> Option<Packed> {
+        let mut payload = Vec::new();
+        match piece {
+            Piece::Records(chunk) => {
+                if !self.read_records(chunk, &mut payload) {
+                    self.note_damage(chunk);
+                    return None;
+                }
+                let payload = pack_records(&payload);
+                Some(Packed { header: chunk.header, checksum: crc32fast::hash(&payload), payload })
+            }
+            Piece::Blocks(blocks) => {
+                let mut heads = crc32fast::Hasher::new();
+                for &(place, hash) in *blocks {
+                    let Ok(block) = self.load(hash, place) else { continue };
+                    let (flag, bytes) =
+                        deflate_block(&block).map_or((0, block), |less| (DEFLATED, less));
+                    let head = block_head(hash, bytes.len() as u32 | flag);
+                    heads.update(&head);
+                    payload.extend(head.iter().chain(&bytes));
+                }
+                let header = ChunkHeader { kind: BLOCKS, ..ChunkHeader::default() };
+                Some(Packed { header, payload, checksum: heads.finalize() })
+            }
+        }
+    }
+
+    fn packed_header(&self, len: u64) -> Vec<u8> {
+        let mut bytes = Header { is_packed: true, ..self.header }.encode();
+        bytes.truncate(Header::PACKED_SIZE as usize);
+        let stop = self.flaws().first().map(Flaw::in_a_copy).map_or(0, |stop| stop as u64);
+        let (processes, lanes) = self.highest_numbers();
+        for (at, value) in [
+            (counter::CLAIMED, len),
+            (counter::ALLOCATED, len),
+            (counter::PROCESSES, processes.into()),
+            (counter::LANES, lanes.into()),
+            (counter::STOPPED, stop),
+        ] {
+            bytes[at..at + 8].copy_from_slice(&value.to_le_bytes());
+        }
+        bytes
+    }
+}
+
+impl Packed {
+    /// Returns its size.
+    fn write(self, out: &mut impl Write, offset: u64) -> io::Result<u64> {
+        let used = (ChunkHeader::SIZE + self.payload.len()) as u64;
+        let size = used.next_multiple_of(PACKED_UNIT);
+        out.write_all(&ChunkHeader { offset, size: size as u32, ..self.header }.encode())?;
+        out.write_all(&ChunkHeader::commit(self.payload.len(), self.checksum).to_le_bytes())?;
+        out.write_all(&self.payload)?;
+        out.write_all(&[0; PACKED_UNIT as usize][..(size - used) as usize])?;
+        Ok(size)
+    }
+}
