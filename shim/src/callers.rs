@@ -37,6 +37,9 @@ struct Noted {
 #[derive(Default)]
 struct Known {
     steps: FxHashMap<(Node, usize), Step>,
+    /// The branch that was last taken from each node. A path's nodes are neighbours here, which
+    /// matters after a driver has emptied the processor's caches.
+    latest: Vec<Option<(usize, Step)>>,
 }
 
 type Node = u32;
@@ -91,16 +94,25 @@ fn take_known() -> Option<Box<Known>> {
 
 impl Known {
     #[inline(always)]
-    fn recognize(&self, anchor: usize) -> Option<Option<u32>> {
+    fn recognize(&mut self, anchor: usize) -> Option<Option<u32>> {
         let mut branch = (ROOT, anchor);
         loop {
-            match *self.steps.get(&branch)? {
+            match self.follow(branch)? {
                 // SAFETY: the slot was in the caller of a function that is running again, at the
                 // same place on this thread's stack.
                 Step::Read { slot, node } => branch = (node, unsafe { sys::stack_word(slot) }),
                 Step::Found(stack) => return Some(stack),
             }
         }
+    }
+
+    #[inline(always)]
+    fn follow(&mut self, branch @ (node, word): (Node, usize)) -> Option<Step> {
+        let latest = self.latest.get_mut(node as usize)?;
+        if latest.is_none_or(|(taken, _)| taken != word) {
+            *latest = Some((word, *self.steps.get(&branch)?));
+        }
+        latest.map(|(_, step)| step)
     }
 
     #[cold]
@@ -111,6 +123,7 @@ impl Known {
         }
         let frames = sys::frames_above(anchor, DEPTH);
         let stack = session.callers.number(&frames, session);
+        self.latest.resize(self.steps.len() + frames.len() + 1, None);
         let mut branch = (ROOT, anchor);
         for &Frame { slot, .. } in &frames {
             let fresh = Step::Read { slot, node: self.steps.len() as Node + 1 };
@@ -126,6 +139,7 @@ impl Known {
             branch = (node, unsafe { sys::stack_word(slot) });
         }
         self.steps.insert(branch, Step::Found(stack));
+        self.latest[branch.0 as usize] = None;
         stack
     }
 }

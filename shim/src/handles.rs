@@ -42,12 +42,49 @@ const SHARD_BITS: u32 = 8;
 pub struct Handles {
     shards: Box<[Shard]>,
     last_id: AtomicU64,
+    recent: Recent,
+}
+
+/// The ids of the latest handles, which threads read without a lock. A handle's slot is written
+/// only under the lock of its shard, so it never holds an id that the shard has replaced.
+struct Recent(Box<[AtomicU64]>);
+
+/// A slot is one word: the id, and the bits of the handle that its place does not tell.
+const PLACE_BITS: u32 = 12;
+const ID_BITS: u32 = 28;
+
+impl Recent {
+    /// `None` for a handle that is too wide for a slot.
+    #[inline(always)]
+    fn slot(&self, handle: u64) -> Option<(&AtomicU64, u64)> {
+        let place = ((handle >> 4) ^ (handle >> 16) ^ (handle >> 28)) % (1 << PLACE_BITS);
+        let rest = ((handle >> (4 + PLACE_BITS)) << 4) | (handle & 0xf);
+        (rest >> (64 - ID_BITS) == 0).then(|| (&self.0[place as usize], rest))
+    }
+
+    #[inline(always)]
+    fn get(&self, handle: u64) -> Option<ObjectId> {
+        let (slot, rest) = self.slot(handle)?;
+        let word = slot.load(Ordering::Acquire);
+        let id = word % (1 << ID_BITS);
+        (word >> ID_BITS == rest && id != 0).then_some(ObjectId(id))
+    }
+
+    fn set(&self, handle: u64, ObjectId(id): ObjectId) {
+        if let Some((slot, rest)) = self.slot(handle) {
+            slot.store(
+                if id >> ID_BITS == 0 { rest << ID_BITS | id } else { 0 },
+                Ordering::Release,
+            );
+        }
+    }
 }
 
 impl Default for Handles {
     fn default() -> Self {
         let shards = (0..1 << SHARD_BITS).map(|_| Shard::default()).collect();
-        Self { shards, last_id: AtomicU64::new(0) }
+        let recent = Recent((0..1 << PLACE_BITS).map(|_| AtomicU64::new(0)).collect());
+        Self { shards, last_id: AtomicU64::new(0), recent }
     }
 }
 
@@ -59,6 +96,7 @@ impl Handles {
     pub fn insert(&self, handle: u64, id: ObjectId, details: Details) {
         let mut shard = self.shard(handle).write().unwrap_or_else(PoisonError::into_inner);
         shard.insert(handle, (id, details));
+        self.recent.set(handle, id);
     }
 
     /// Gives a new object its id.
@@ -70,7 +108,15 @@ impl Handles {
 
     #[inline(always)]
     pub fn id(&self, handle: u64) -> Option<ObjectId> {
-        self.with(handle, |(id, _)| *id)
+        self.recent.get(handle).or_else(|| self.look_up(handle))
+    }
+
+    #[inline(never)]
+    fn look_up(&self, handle: u64) -> Option<ObjectId> {
+        self.with(handle, |&(id, _)| {
+            self.recent.set(handle, id);
+            id
+        })
     }
 
     pub fn details(&self, handle: u64) -> Details {
@@ -96,5 +142,21 @@ impl Handles {
         // Handles are aligned, so their low bits say nothing until they are mixed.
         const GOLDEN_RATIO: u64 = 0x9e37_79b9_7f4a_7c15;
         &self.shards[(handle.wrapping_mul(GOLDEN_RATIO) >> (64 - SHARD_BITS)) as usize].0
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn handles_that_share_a_slot_keep_their_own_ids() {
+        let handles = Handles::default();
+        let all: Vec<_> = (0..64).map(|bit| 0x7f00_0000_1230 ^ (1 << bit)).collect();
+        for round in 0..2 {
+            let ids: Vec<_> = all.iter().map(|&it| Some(handles.add(it, Details::None))).collect();
+            assert_eq!(all.iter().map(|&it| handles.id(it)).collect::<Vec<_>>(), ids, "{round}");
+        }
+        assert_eq!(handles.id(0x7f00_0000_1230), None);
     }
 }
