@@ -21,7 +21,8 @@ mod text;
 
 use std::path::PathBuf;
 
-use cltape_format::read::Trace;
+use cltape_format::api::Action;
+use cltape_format::read::{EventKind, Trace};
 use cltape_model::profile::Profile;
 
 pub use cltape_model::Launched;
@@ -66,10 +67,21 @@ pub fn analyze(
         RULES.iter().partition(|rule| allowed.iter().any(|other| other.name == rule.name));
     // An allowed rule still observes, so that the failed calls it explains are allowed with it.
     let mut checks: Vec<_> = RULES.iter().map(|rule| (rule.start)()).collect();
+    let followers: Vec<_> =
+        (0..checks.len()).filter(|&at| checks[at].follows_arguments()).collect();
     let mut questions = against::Questions::default();
     let run = Run::read(traces, profile, sources, |step| {
-        questions.observe(step);
-        checks.iter_mut().for_each(|check| check.observe(step));
+        match &step.event.kind {
+            // A call's outcome is known at its entry.
+            EventKind::Exit(_) if step.effects.is_empty() => {}
+            EventKind::Enter(call) if call.action() == Action::SetArg && call.succeeded() => {
+                followers.iter().for_each(|&index| checks[index].observe(step));
+            }
+            _ => {
+                questions.observe(step);
+                checks.iter_mut().for_each(|check| check.observe(step));
+            }
+        }
         history.iter_mut().for_each(|history| history.observe(step));
     });
     if let Some(empty) = run.recordings.iter().find(|recording| recording.calls == 0) {

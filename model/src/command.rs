@@ -88,6 +88,19 @@ impl Launch {
         self.sizes(Arg::local_work_size)
     }
 
+    /// The work-items in a group, and in all.
+    pub fn items(&self) -> (Option<u64>, u64) {
+        let product = |arg| {
+            let sizes = self.call.args().get(arg).list().iter();
+            sizes.map(Value::int).reduce(u64::saturating_mul)
+        };
+        let is_task = self.call.function.position(Arg::local_work_size).is_none();
+        (
+            product(Arg::local_work_size).or(is_task.then_some(1)),
+            product(Arg::global_work_size).unwrap_or(1),
+        )
+    }
+
     fn sizes(&self, arg: Arg) -> Option<Vec<u64>> {
         if self.call.function.position(arg).is_none() {
             return Some(vec![1]);

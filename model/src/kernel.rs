@@ -1,6 +1,5 @@
 //! Kernel objects and their arguments.
 
-use std::collections::BTreeMap;
 use std::rc::Rc;
 
 use cltape_format::api::Arg;
@@ -14,8 +13,8 @@ pub struct Kernel {
     pub name: Rc<str>,
     pub build: Option<Rc<Build>>,
     pub details: Option<Rc<KernelDetails>>,
-    /// By index. Launches share it until an argument changes.
-    pub arguments: Rc<BTreeMap<u64, Argument>>,
+    /// Launches share it until an argument changes.
+    pub arguments: Rc<Arguments>,
     /// The shared memory that it may reach without an argument.
     pub(crate) indirect: Vec<u64>,
 }
@@ -58,5 +57,49 @@ impl Kernel {
         let args = call.args();
         let Value::Lookalike(_, id) = *args.get(Arg::arg_value) else { return None };
         objects.get(id)?.state.fits(self.param(args.int(Arg::arg_index))).then_some(id)
+    }
+}
+
+/// A kernel's arguments, by index. Each launch may have a copy, so it is one flat list.
+#[derive(Debug, Clone, Default)]
+pub struct Arguments(Vec<(u64, Argument)>);
+
+impl Arguments {
+    pub fn get(&self, index: &u64) -> Option<&Argument> {
+        self.find(*index).ok().map(|at| &self.0[at].1)
+    }
+
+    pub fn len(&self) -> usize {
+        self.0.len()
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.0.is_empty()
+    }
+
+    pub fn contains_key(&self, index: &u64) -> bool {
+        self.find(*index).is_ok()
+    }
+
+    pub fn iter(&self) -> impl Iterator<Item = (&u64, &Argument)> + Clone {
+        self.0.iter().map(|(index, argument)| (index, argument))
+    }
+
+    pub fn values(&self) -> impl Iterator<Item = &Argument> + Clone {
+        self.0.iter().map(|(_, argument)| argument)
+    }
+
+    /// No kernel has more arguments, and each further one would make every launch dearer.
+    pub(crate) fn insert(&mut self, index: u64, argument: Argument) {
+        const MOST: usize = 4096;
+        match self.find(index) {
+            Ok(at) => self.0[at].1 = argument,
+            Err(at) if self.0.len() < MOST => self.0.insert(at, (index, argument)),
+            Err(_) => {}
+        }
+    }
+
+    fn find(&self, index: u64) -> Result<usize, usize> {
+        self.0.binary_search_by_key(&index, |(index, _)| *index)
     }
 }

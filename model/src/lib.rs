@@ -30,12 +30,12 @@ use cltape_format::read::{Event, EventKind};
 pub use command::{Access, Command, Launch, Mode, Target, Through};
 pub use device::{Device, DeviceId, Devices};
 pub use ended::{Ended, Stamp};
-pub use kernel::{Argument, Kernel};
+pub use kernel::{Argument, Arguments, Kernel};
 pub use launched::{Launched, Passed};
 pub use memory::{Allocation, Backing, Mem};
 pub use objects::{CommandBuffer, Object, Objects, Queue, State};
 pub use order::{Order, Position};
-pub use process::{Process, RUNNING_CALLBACKS};
+pub use process::{BACKLOG, Process, RUNNING_CALLBACKS};
 pub use program::{Binaries, Build, Origin, Program};
 
 /// What one event did, in the process that it belongs to.
@@ -71,12 +71,20 @@ pub struct Model {
 struct Machine {
     devices: Devices,
     binaries: Binaries,
+    forgets_backlog: bool,
 }
 
 impl Model {
-    /// A model in which every device is the profile's.
+    /// A model whose memory is bounded even if the program never waits: the older half of more
+    /// than [`BACKLOG`] pending commands counts as done.
+    pub fn bounded() -> Self {
+        let machine = Machine { forgets_backlog: true, ..Machine::default() };
+        Self { machine, ..Self::default() }
+    }
+
+    /// The same, with a profile in the place of every device.
     pub fn against(profile: Option<&profile::Profile>) -> Self {
-        let mut model = Self::default();
+        let mut model = Self::bounded();
         model.machine.devices.profile = profile.cloned();
         model
     }

@@ -54,7 +54,8 @@ struct Survey {
 
 impl Programs {
     pub fn survey(trace: &Trace, compiler: &Compiler, summary: &mut Summary) -> Self {
-        let (mut survey, mut model, mut effects) = <(Survey, Model, Vec<_>)>::default();
+        let (mut survey, mut model, mut effects) =
+            (Survey::default(), Model::bounded(), Vec::new());
         for event in trace.events() {
             model.apply(&event, &mut effects);
             if let Some(process) = model.process(event.process) {

@@ -30,6 +30,10 @@ struct Member<'a> {
 }
 
 impl Check for ContextMismatch {
+    fn follows_arguments(&self) -> bool {
+        true
+    }
+
     fn observe(&mut self, step: &Step) {
         let Some(call) = step.entered() else { return };
         // Most programs have one context, and pay nothing.

@@ -53,6 +53,10 @@ struct Clash {
 }
 
 impl Check for KernelArgumentRace {
+    fn follows_arguments(&self) -> bool {
+        true
+    }
+
     fn observe(&mut self, step: &Step) {
         if let Some(call) = step.entered() {
             self.follow(step, call);

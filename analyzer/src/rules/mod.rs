@@ -78,8 +78,13 @@ pub struct Rule {
 
 /// A rule at work on one run.
 pub(crate) trait Check {
-    /// Sees every event, so it must take constant time and keep little.
+    /// Sees every event but the exits that have no effect, so it must take constant time and keep little.
     fn observe(&mut self, step: &Step);
+
+    /// Whether it also sees the successful calls that set an argument, which are most calls.
+    fn follows_arguments(&self) -> bool {
+        false
+    }
 
     fn conclude(self: Box<Self>, run: &Run, report: &mut Report);
 }

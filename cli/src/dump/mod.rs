@@ -47,7 +47,11 @@ enum Subject {
 
 impl Listing {
     pub fn of(trace: &Trace) -> Self {
-        Self { callers: Callers::of(trace, |_, _| true), ..Self::default() }
+        Self {
+            model: Model::bounded(),
+            callers: Callers::of(trace, |_, _| true),
+            ..Self::default()
+        }
     }
 
     /// A call has one line, at its entry.

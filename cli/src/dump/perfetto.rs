@@ -32,7 +32,8 @@ const MACHINE: u32 = 1 << 29;
 
 pub fn write(trace: &Trace, filter: &mut Filter, out: impl Write) -> io::Result<()> {
     let mut writer = Writer::begin(out)?;
-    let (mut model, mut residency, mut spans): (Model, Residency, Spans) = Default::default();
+    let (mut model, mut residency, mut spans) =
+        (Model::bounded(), Residency::default(), Spans::default());
     let (mut effects, mut changes, mut ready) = (Vec::new(), Vec::new(), Vec::new());
     let (no_objects, callers) = (Objects::default(), Callers::of(trace, |_, _| true));
     for event in trace.events() {

@@ -91,7 +91,7 @@ impl Summary {
             stored_bytes: trace.check_data(),
             ..Self::default()
         };
-        let (mut model, mut effects) = (Model::default(), Vec::new());
+        let (mut model, mut effects) = (Model::bounded(), Vec::new());
         let (mut by_process, mut by_function) = (BTreeMap::new(), BTreeMap::<Function, u64>::new());
         let mut last = 0;
         for event in trace.events() {

@@ -25,6 +25,8 @@ use crate::{Allocation, Command, Device, DeviceId, Effect, Machine, Objects, Ord
 /// a callback returns, so one is taken to run until this many more have begun.
 pub const RUNNING_CALLBACKS: usize = 64;
 
+pub const BACKLOG: usize = 1 << 15;
+
 #[derive(Debug, Default)]
 pub struct Process {
     pub facts: facts::Process,
@@ -44,6 +46,8 @@ pub struct Process {
     under_way: FxHashMap<CallId, Tickets>,
     /// The events whose callbacks may still be running, oldest first.
     called_back: VecDeque<ObjectId>,
+    /// The pending commands that user events held when the backlog was last forgotten.
+    held_back: usize,
 }
 
 impl Process {
@@ -127,7 +131,12 @@ impl Process {
             Action::Build | Action::Compile | Action::Link => {
                 self.build(call, machine, effects);
             }
-            Action::Enqueue(work) => self.enqueue(call, work, effects),
+            Action::Enqueue(work) => {
+                self.enqueue(call, work, effects);
+                if machine.forgets_backlog {
+                    self.forget_backlog(effects);
+                }
+            }
             Action::Finish => {
                 self.under_way.extend(args.queue().map(|q| (call.id, self.pending.of_queue(q))));
             }

@@ -7,7 +7,7 @@ use cltape_format::pending::Ticket;
 use cltape_format::{Args, Call};
 use opencl_sys::CL_PROFILING_COMMAND_END;
 
-use super::Process;
+use super::{BACKLOG, Process};
 use crate::Effect;
 
 impl Process {
@@ -38,6 +38,16 @@ impl Process {
             // What becomes of the other commands is left to the driver.
             self.order.lose_track();
             effects.extend(self.pending.fail_user_event(event).into_iter().map(Effect::Completed));
+        }
+    }
+
+    /// Takes the older half of a long backlog for done.
+    pub(super) fn forget_backlog(&mut self, effects: &mut Vec<Effect>) {
+        if self.pending.payloads() > BACKLOG + 2 * self.held_back {
+            let all = self.pending.all().into_iter().map(|(ticket, _)| ticket);
+            let (held, free): (Vec<_>, Vec<_>) = all.partition(|&it| self.pending.is_gated(it));
+            self.held_back = held.len();
+            self.complete(&free[..free.len() / 2], effects);
         }
     }
 

@@ -41,6 +41,10 @@ struct FailedCall {
 }
 
 impl Check for FailedCall {
+    fn follows_arguments(&self) -> bool {
+        true
+    }
+
     fn observe(&mut self, step: &Step) {
         match &step.event.kind {
             EventKind::Enter(call) => {

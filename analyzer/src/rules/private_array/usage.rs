@@ -162,13 +162,9 @@ impl Usage {
     }
 
     fn group(&self, launch: &Launch) -> Group {
-        let items = |sizes: Vec<u64>| sizes.into_iter().fold(1, u64::saturating_mul);
-        match launch.local_size() {
-            Some(local) => Group { items: items(local), is_bound: false },
-            None => Group {
-                items: items(launch.global_size()).min(self.max_group_size),
-                is_bound: true,
-            },
+        match launch.items() {
+            (Some(items), _) => Group { items, is_bound: false },
+            (None, all) => Group { items: all.min(self.max_group_size), is_bound: true },
         }
     }
 }

@@ -39,6 +39,10 @@ enum Use<'a> {
 }
 
 impl Check for UseAfterRelease {
+    fn follows_arguments(&self) -> bool {
+        true
+    }
+
     fn observe(&mut self, step: &Step) {
         self.freed.observe(step);
         let Some(call) = step.entered() else { return };

@@ -171,3 +171,13 @@ fn a_fill_of_two_gib_is_doubtful_on_older_nvidia_cards() {
     fill(2 << 30).only("warning[address-limit]");
     fill((2 << 30) - 4).assert_clean();
 }
+
+#[test]
+fn a_backlog_without_end_is_not_kept() {
+    let bench = Bench::on(&[]);
+    let mut program = Program::start(&bench, "t", &[Card::NVIDIA]);
+    let kernel = program.kernel("k", 0);
+    (0..=cltape_model::BACKLOG).for_each(|_| program.launch(kernel, &[], 0));
+    program.witness(cltape_format::facts::End { signal: Some(9), ..Default::default() });
+    assert_says(&Report::of(&bench, "t").only("error[unfinished-call]"), "16,385 commands");
+}

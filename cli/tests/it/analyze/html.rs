@@ -71,7 +71,7 @@ fn the_page_says_all_that_the_text_does_and_answers_the_keyboard() {
     for text in [
         &format!("call {}", finding["calls"][0]),
         "OpenCL has no query for free memory",
-        "asked for 1.17 GiB of 1 GiB",
+        "predicted 1.17 GiB of 1 GiB",
         "process 2 peak 600 MiB, measured",
         "by the resident set",
         "until the program learnt of the end",
@@ -94,7 +94,7 @@ fn a_long_run_is_folded_and_keeps_its_peak() {
     bench.run("cltape record -o t --timing -- churn 3000 2").expect(0);
     let visit = Visit::of(&bench, "t");
     for text in [
-        "asked for 24 MiB",
+        "predicted 24 MiB",
         "Peaks are exact",
         "6,000 commands are shown as timed by the device",
         "on device 0, 6,000 commands",
