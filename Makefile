@@ -2,14 +2,14 @@
 # make test        the tests that Debian's packages suffice for
 # make test-all    those and the slow rest: all of corpus/, and two more drivers
 # make lint        formatting and lints
-# make bench       what recording adds to a call
+# make bench       the figures of docs/performance.md, or only PARTS="set-arg data"
 #
 # Each first installs what it needs and is missing: Debian packages, and the rest under target/.
 
 CARGO ?= cargo
 TARGET := $(abspath $(or $(CARGO_TARGET_DIR),target))
 TOOLS := $(TARGET)/tools
-SCRIPTS := .ci/run traces/record.sh $(wildcard corpus/*.sh) $(shell grep -rl '^.!/bin/.*sh' scripts)
+SCRIPTS := .ci/run fuzz/run traces/record.sh $(wildcard corpus/*.sh) $(shell grep -rl '^.!/bin/.*sh' scripts)
 
 # Set any of these to use what you have. Each is installed only where it has its default.
 LINTERS ?= $(TOOLS)/linters/bin
@@ -52,7 +52,9 @@ lint:
 	$(LINTERS)/mypy --strict --cache-dir $(TARGET)/mypy scripts
 
 bench:
-	@scripts/install-packages demo
-	@$(CARGO) build --release --locked
-	@$(MAKE) --silent -C kernels BUILD=$(TARGET)/bench $(TARGET)/bench/set_arg
-	@scripts/bench $(TARGET)/release/cltape $(TARGET)/bench/set_arg
+	@scripts/install-packages bench
+	$(call install_for,$(PYOPENCL_WHEEL_PYTHON),venv $(TOOLS)/wheel pyopencl==2026.1.5 mako)
+	@$(CARGO) build --release --locked --bin cltape --example hash_speed
+	@$(MAKE) --silent -C kernels BUILD=$(TARGET)/bench $(TARGET)/bench/set_arg $(TARGET)/bench/load
+	@PATH="$(TARGET)/release:$(TARGET)/release/examples:$(TARGET)/bench:$$PATH" \
+		scripts/bench/bench.py $(PARTS)

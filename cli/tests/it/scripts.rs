@@ -13,13 +13,12 @@ fn the_demo_names_a_fault_and_replays_its_correction() {
 }
 
 #[test]
-fn the_benchmark_gives_each_of_its_figures() {
+fn the_benchmark_gives_a_row_for_each_figure() {
     let bench = Bench::on_pocl();
-    let mut script = bench.command("sh");
-    script.arg(repository().join("scripts/bench")).args(["cltape", "set_arg", "3", "10000"]);
+    let mut script = bench.command("python3 -B");
+    script.arg(repository().join("scripts/bench/bench.py")).args(["set-arg", "--rounds", "1"]);
     let ran = script.run().expect(0);
-    let rows = ran.stdout.lines().skip(1).map(|line| line.split_whitespace().collect::<Vec<_>>());
-    let labels: Vec<_> =
-        rows.filter(|row| row[1].parse::<f64>().is_ok()).map(|row| row[0]).collect();
-    assert_eq!(labels, ["bare", "recorded", "added", "trace"], "{ran}");
+    let cells: Vec<_> = ran.stdout.lines().last().unwrap().split('|').map(str::trim).collect();
+    assert_eq!(cells[1], "Added to a `clSetKernelArg`");
+    assert!(cells[2].strip_suffix(" ns").unwrap().replace(',', "").parse::<f64>().is_ok(), "{ran}");
 }

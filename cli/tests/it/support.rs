@@ -218,8 +218,17 @@ impl Run for Command {
     fn start(&mut self) -> Started {
         let line = format!("{:?} {:?}", self.get_program(), self.get_args().collect::<Vec<_>>());
         self.stdout(Stdio::piped()).stderr(Stdio::piped());
-        // SAFETY: it makes one system call.
-        unsafe { self.pre_exec(|| Ok(setsid().map(drop)?)) };
+        // SAFETY: it makes only system calls.
+        unsafe {
+            self.pre_exec(|| {
+                // A shell has what it runs in the background ignore Ctrl-C.
+                nix::sys::signal::signal(
+                    nix::sys::signal::SIGINT,
+                    nix::sys::signal::SigHandler::SigDfl,
+                )?;
+                Ok(setsid().map(drop)?)
+            })
+        };
         let mut child = self.spawn().unwrap_or_else(|error| panic!("cannot run {line}: {error}"));
         let (pid, stdout) = (Pid::from_child(&child), BufReader::new(child.stdout.take().unwrap()));
         let (watchdog, dismissal) = mpsc::channel();

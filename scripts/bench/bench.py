@@ -1,0 +1,196 @@
+#!/usr/bin/env python3
+"""Measures what docs/performance.md reports: each figure's median, least and most."""
+
+import argparse
+import json
+import os
+import statistics
+import tempfile
+from collections.abc import Callable
+from functools import partial
+from pathlib import Path
+
+from runs import Ran, Word, in_turns, report, run
+
+CORPUS = Path(__file__).resolve().parents[2] / "corpus"
+TRACE = Path("trace")
+UPLOAD = 4 << 20
+
+
+def record(*program: Word, flags: tuple[str, ...] = (), trace: Path = TRACE) -> Ran:
+    trace.unlink(missing_ok=True)
+    return run("cltape", "record", "-o", trace, *flags, "--", *program)
+
+
+def with_peer(*program: Word) -> Ran:
+    with tempfile.TemporaryDirectory(dir=".") as logs:
+        settings = {"CLI_CallLogging": "1", "CLI_LogToFile": "1", "CLI_DumpDir": logs}
+        return run("env", f"LD_PRELOAD={os.environ['PEER']}", *program, env=settings)
+
+
+def own_times(rounds: int, *program: Word, peer: bool = False) -> list[list[float]]:
+    """What the program says that a step took: bare, recorded, and under the peer."""
+    ways: list[Callable[..., Ran]] = [run, record, *([with_peer] if peer else [])]
+    return in_turns(rounds, *(partial(nanoseconds, way, *program) for way in ways))
+
+
+def nanoseconds(way: Callable[..., Ran], *program: Word) -> float:
+    return way(*program).nanoseconds
+
+
+def calls_in(trace: Path) -> int:
+    return int(json.loads(run("cltape", "info", trace, "--format", "json").stdout)["calls"])
+
+
+def set_arg(rounds: int) -> None:
+    has_peer = bool(os.environ.get("PEER"))
+    rows = own_times(rounds, "set_arg", 1_000_000, peer=has_peer)
+    report("Added to a `clSetKernelArg`", (row[1] - row[0] for row in rows), "ns")
+    if has_peer:
+        report("Added by the peer", (peer - bare for bare, _, peer in rows), "ns")
+        ratios = ((own - bare) / (peer - bare) for bare, own, peer in rows)
+        report("cltape's share of the peer's", ratios, target="0.2, then 0.1")
+
+
+def threads(rounds: int) -> None:
+    if len(os.sched_getaffinity(0)) < 8:
+        print("| With 8 threads | not measured: it needs 8 cores | 1.5 |")
+        return
+    programs = [("set_arg", 1_000_000, count) for count in (1, 8)]
+    ways = (partial(nanoseconds, way, *program) for program in programs for way in (run, record))
+    rows = in_turns(rounds, *ways)
+    report("Added with 1 thread", (row[1] - row[0] for row in rows), "ns")
+    report("With 8 threads", ((d - c) / (b - a) for a, b, c, d in rows), "times", "1.5")
+
+
+def launches(rounds: int) -> None:
+    has_peer = bool(os.environ.get("PEER"))
+    rows = own_times(rounds, "load", "launches", 100_000, peer=has_peer)
+    report("A launch in a loop, bare", (row[0] for row in rows), "ns")
+    report("Recorded", (row[1] / row[0] for row in rows), "times", "1.03 on a GPU")
+    if has_peer:
+        report("Under the peer", (row[2] / row[0] for row in rows), "times")
+
+
+def start_up(rounds: int) -> None:
+    program = ("load", "same-data", 1)
+    rows = in_turns(3 * rounds, lambda: run(*program).seconds, lambda: record(*program).seconds)
+    report("Start-up and end of `record`", (1e3 * (own - bare) for bare, own in rows), "ms", "15")
+
+
+def data(rounds: int) -> None:
+    for scenario, yardstick, what, target in [
+        ("new-data", ("load", "file-data", 128), "New data, by the speed of `write`", "0.7"),
+        ("same-data", ("hash_speed",), "Repeated data, by the speed of hashing", "0.6"),
+    ]:
+        ways = [partial(nanoseconds, way, "load", scenario, 128) for way in (run, record)]
+        rows = in_turns(rounds, *ways, partial(nanoseconds, run, *yardstick))
+        report(what, (plain / (own - bare) for bare, own, plain in rows), target=target)
+    report("129 equal uploads take the room of", [TRACE.stat().st_size / UPLOAD], target="1")
+
+
+def size(_: int) -> None:
+    for what, program in [
+        ("`clSetKernelArg`", ("set_arg", 1_000_000)),
+        ("two arguments and a launch", ("load", "calls", 100_000)),
+    ]:
+        record(*program)
+        run("cltape", "pack", TRACE, "-o", "packed")
+        calls = calls_in(TRACE)
+        report(f"Trace of {what}", [TRACE.stat().st_size / calls], "bytes a call", "32")
+        report("The same, packed", [Path("packed").stat().st_size / calls], "bytes a call", "8")
+
+
+def memory(_: int) -> None:
+    for what, program in [
+        ("20 million calls", ("set_arg", 20_000_000)),
+        ("4 GiB of new data", ("load", "new-data", 1024)),
+    ]:
+        added = record(*program).peak_mib - run(*program).peak_mib
+        report(f"Added to the resident set by {what}", [added], "MiB", "64")
+
+
+def analyze(rounds: int) -> None:
+    small, large = Path("small"), Path("large")
+    record("load", "calls", 333_333, trace=small)
+    record("load", "calls", 3_333_333, trace=large)
+    runs = [[run("cltape", "analyze", trace) for trace in (small, large)] for _ in range(rounds)]
+    millions = calls_in(large) / 1e6
+    report("`analyze`", (millions / ran.seconds for _, ran in runs), "million calls a second", "3")
+    report("Its memory for 10 million calls", (ran.peak_mib for _, ran in runs), "MiB", "256")
+    report("Ten times the calls take", (b.seconds / a.seconds for a, b in runs), "times", "12")
+
+
+def corpus(rounds: int) -> None:
+    os.environ["CORPUS_CACHE"] = str(Path("cache").resolve())
+
+    def ratios(script: Path) -> list[list[float]]:
+        rows = in_turns(
+            rounds,
+            lambda: run(script).seconds,
+            lambda: record(script, flags=("--no-data",)).seconds,
+            lambda: record(script).seconds,
+            lambda: run("cltape", "replay", TRACE).seconds,
+        )
+        rows = [[other / bare for other in others] for bare, *others in rows]
+        report(f"{script.stem}, recorded", (row[1] for row in rows), "times")
+        report(f"{script.stem}, replayed", (row[2] for row in rows), "times")
+        return rows
+
+    scripts = [ratios(path) for path in sorted(CORPUS.glob("*.sh")) if path.stem != "common"]
+    for way, (what, target) in enumerate(
+        [("recorded with `--no-data`", "1.03"), ("recorded", "1.10"), ("replayed", "1.05")]
+    ):
+        means = (
+            statistics.geometric_mean(rows[turn][way] for rows in scripts) for turn in range(rounds)
+        )
+        report(f"The corpus, {what}", means, "times", target)
+
+
+def growth(_: int) -> None:
+    """Each command on a trace and on one of ten times its size."""
+    commands = {
+        "info": [],
+        "dump": [],
+        "analyze": ["--format", "html", "--report", "report.html", "--fail-on", "never"],
+        "replay": [],
+        "diff": ["--device", "0:0", "--device", "0:0"],
+    }
+    each = "for i in $(seq {}); do load calls 1000 & done; wait"
+    loads: dict[str, Callable[[int], list[Word]]] = {
+        "300,000 calls": lambda scale: ["load", "calls", 10_000 * scale],
+        "100,000 live buffers": lambda scale: ["load", "live-buffers", 10_000 * scale],
+        "100,000 live events": lambda scale: ["load", "live-events", 10_000 * scale],
+        "64 queues": lambda scale: ["load", "queues", 5_000 * scale],
+        "70 processes": lambda scale: ["sh", "-c", each.format(7 * scale)],
+    }
+    for what, program in loads.items():
+        seconds = []
+        for scale in (1, 10):
+            record(*program(scale))
+            seconds.append([run("cltape", c, TRACE, *rest).seconds for c, rest in commands.items()])
+        pairs = zip(commands, *seconds, strict=True)
+        cells = ", ".join(f"`{name}` {large / small:.1f}" for name, small, large in pairs)
+        print(f"| {what}, by a tenth of it | {cells} | about 10 |", flush=True)
+
+
+PARTS = [set_arg, threads, launches, start_up, data, size, memory, analyze, corpus, growth]
+
+
+def main() -> None:
+    parts = {part.__name__.replace("_", "-"): part for part in PARTS}
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("parts", nargs="*", metavar="PART", help=", ".join(parts))
+    parser.add_argument("--rounds", type=int, default=5)
+    args = parser.parse_args()
+    if unknown := set(args.parts) - set(parts):
+        parser.error(f"there is no part {', '.join(unknown)}")
+    print("| What | Median (least to most) | Target |\n|---|---|---|")
+    with tempfile.TemporaryDirectory() as scratch:
+        os.chdir(scratch)
+        for name in args.parts or parts:
+            parts[name](args.rounds)
+
+
+if __name__ == "__main__":
+    main()
