@@ -172,7 +172,10 @@ impl fmt::Display for Failure {
             Manner::Halt(Outcome::Timeout, reason) => {
                 write!(f, "a hang in {place}: {}", Printable(reason))
             }
-            Manner::Halt(_, reason) => write!(f, "a failed {place}: {}", Printable(reason)),
+            Manner::Halt(_, reason) => match reason.strip_prefix(function.name()) {
+                Some(rest) => write!(f, "a failed {place}: it{}", Printable(rest)),
+                None => write!(f, "a failed {place}: {}", Printable(reason)),
+            },
             Manner::Hang => write!(f, "a hang in {place}"),
             Manner::Refusal(status) => {
                 write!(

@@ -71,7 +71,7 @@ impl<'a> Lab<'a> {
     /// One pass that keeps every read-back.
     pub fn read_back(&self, trace: &Trace, side: Side) -> Result<Run, Error> {
         let (stage, placement) = self.stage(trace, side)?;
-        Ok(stage.run(&placement, Task::Replay { keep_all: true, timing: false }, None)?)
+        stage.run(&placement, Task::Replay { keep_all: true, timing: false }, None)
     }
 
     /// A whole replay, with its verdict on the read-backs.
