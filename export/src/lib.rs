@@ -100,9 +100,9 @@ pub fn export(
 ) -> Result<Summary> {
     check_destination(folder)?;
     let survey = Survey::of(trace, diagnosis)?;
-    // `.` has no name to rename onto.
-    let folder = folder.canonicalize().or_else(|_| std::path::absolute(folder))?;
-    let parent = folder.parent().ok_or_else(|| Error::Occupied(folder.clone()))?;
+    // A folder that exists is kept, as it may be a mount point or somebody's working folder.
+    let (exists, folder) = (folder.is_dir(), std::path::absolute(folder)?);
+    let parent = folder.parent().filter(|_| !exists).unwrap_or(&folder);
     fs::create_dir_all(parent)?;
     let beside = tempfile::Builder::new().prefix(".cltape-export-").tempdir_in(parent)?;
     let draft = beside.path().join("draft");
@@ -118,8 +118,12 @@ pub fn export(
     files.write("README.md", readme::write(&survey, diagnosis, &program).as_bytes())?;
     runtime::write(&program.modules, &files)?;
 
-    // Not every system renames onto an empty folder, and none removes a full one.
-    fs::remove_dir(&folder).ok();
-    fs::rename(&draft, &folder)?;
+    if exists {
+        for entry in fs::read_dir(&draft)?.collect::<io::Result<Vec<_>>>()? {
+            fs::rename(entry.path(), folder.join(entry.file_name()))?;
+        }
+    } else {
+        fs::rename(&draft, &folder)?;
+    }
     Ok(Summary { calls: survey.calls, lines: main.lines().count() as u64, notes: program.notes })
 }

@@ -143,7 +143,7 @@ fn a_traces_text_stays_text() {
     let bench = Bench::on_pocl().with("POCL_NOTE", "\n```\n# Heading");
     let mut program = bench.command("queue_races event");
     program.arg("-DA=\"*/??/\\\"$(x)%s\" -o stolen");
-    let folder = bench.export(&bench.trace_with("", &program, 0).0);
+    let folder = bench.export(&bench.trace_with("", &program, 1).0);
     let (main, report) = (text(&folder, "main.c"), text(&folder, "README.md"));
     assert!(main.contains(r#"-DA=\"*/\?\?/\\\"$(x)%s\""#) && !main.contains("stolen"), "{main}");
     assert!(report.contains("Heading") && !report.contains("\n# Heading"), "{report}");
