@@ -17,7 +17,8 @@ fn text(folder: &Path, name: &str) -> String {
 #[test]
 fn correct_programs_pass_with_their_results_compared() {
     let bench = Bench::on_pocl().with("POCL_DEVICES", "pthread pthread");
-    for program in ["svm coarse-list", "images host-pitches", "random_calls 1", "first_gpu"] {
+    let scenarios = ["svm coarse-list", "images host-pitches", "arguments scalar-like-handle"];
+    for program in scenarios.into_iter().chain(["random_calls 1", "first_gpu"]) {
         let ran = bench.repro(&exported(&bench, "", program, 0), "").expect(0);
         assert!(!ran.stdout.contains("read-backs: 0 exact"), "{program}: {ran}");
     }

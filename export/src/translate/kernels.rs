@@ -117,11 +117,7 @@ impl Translator<'_, '_, '_> {
     fn passed(&mut self, call: &Call, param: Option<&KernelParam>) -> Result<Option<Passed>> {
         let bytes = match *call.args().get(Arg::arg_value) {
             Value::Lookalike(bits, id) => {
-                // In the source a typedef can hide an image, so there only numbers rule a handle out.
-                let kernel = call.args().subject().and_then(|id| self.objects().kernel(id));
-                let said = kernel.and_then(|kernel| kernel.param(call.args().int(Arg::arg_index)));
-                let sure = said.or(param.filter(|param| !param.may_take_opaque()));
-                let object = self.objects().get(id).filter(|object| object.state.fits(sure));
+                let object = self.objects().get(id).filter(|object| object.state.fits(param));
                 if let Some((object, variable)) = object.zip(self.variable(id)) {
                     if param.is_none() {
                         self.note(
