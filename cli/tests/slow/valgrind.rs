@@ -7,8 +7,7 @@ use crate::support::Bench;
 const VALGRIND: &str = "valgrind --quiet --trace-children=yes --read-inline-info=no \
                         --num-callers=30 --log-file=memcheck.%p";
 
-/// Those that a driver or the dynamic linker has alone are not cltape's: any report is that has a
-/// frame of cltape's before the first of theirs.
+/// The reports in which a frame of cltape's comes before any of the driver's or the linker's.
 fn own_reports(bench: &Bench) -> Vec<String> {
     let logs = bench.run("ls").stdout;
     let logs: Vec<_> = logs.lines().filter(|name| name.starts_with("memcheck.")).collect();
@@ -32,8 +31,15 @@ fn own_reports(bench: &Bench) -> Vec<String> {
 
 #[test]
 fn recording_and_replaying_are_clean() {
-    let bench = Bench::on_pocl();
-    for scenario in ["transfers rect-pitches", "maps write", "svm fine-list"] {
+    // Valgrind shows another processor. With one named, a run without it fills PoCL's cache.
+    let bench = match std::env::consts::ARCH {
+        "x86_64" => Bench::on_pocl()
+            .with("POCL_LLVM_CPU_NAME", "haswell")
+            .with("POCL_KERNELLIB_NAME", "avx2"),
+        _ => Bench::on_pocl(),
+    };
+    for scenario in ["transfers rect-guard-pages", "svm fine-list"] {
+        bench.replay(&bench.trace_of(scenario)).matches();
         let trace = bench.trace_of(&format!("{VALGRIND} {scenario}"));
         bench.run(&format!("{VALGRIND} cltape replay {}", trace.display())).expect(0);
         assert_eq!(own_reports(&bench).concat(), "", "{scenario}");

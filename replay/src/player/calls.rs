@@ -53,10 +53,7 @@ impl Player<'_> {
     fn can_fail_again(&self, call: &Call) -> bool {
         let kernel = call.args().get(Arg::kernel);
         let has_kernel = *kernel == Value::Null
-            || kernel
-                .object()
-                .and_then(|k| self.handle(k))
-                .is_some_and(|k| k.kind == ObjectType::Kernel);
+            || kernel.object().and_then(|id| self.handle_of(ObjectType::Kernel, id)).is_some();
         // With a pattern, buffers let the host in, and a transfer that they had refused would run.
         let is_let_in =
             self.job.pattern.is_some() && call.error() == Some(cl::CL_INVALID_OPERATION);

@@ -32,7 +32,8 @@ impl Player<'_> {
         let mut request = self.request(call)?;
         let command = self.process().map(|process| Rc::new(Command::new(call, work, process)));
         let ran_out_of_memory = call.error() == Some(CL_MEM_OBJECT_ALLOCATION_FAILURE);
-        let queue = command.as_ref().and_then(|command| self.handle(command.queue?));
+        let queue =
+            command.as_ref().and_then(|command| self.handle_of(ObjectType::Queue, command.queue?));
         if let Some((command, queue)) =
             command.as_ref().zip(queue).filter(|_| call.error().is_none() || ran_out_of_memory)
         {

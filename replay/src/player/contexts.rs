@@ -58,8 +58,7 @@ impl Player<'_> {
     pub(super) fn create_sub_devices(&mut self, call: &Call) -> Result {
         let recorded: Vec<_> = call.output(Arg::devices).objects().collect();
         let mut created = Vec::new();
-        let parent = call.args().subject().and_then(|id| self.handle(id));
-        let parent = parent.filter(|parent| parent.kind == ObjectType::Device);
+        let parent = call.args().subject().and_then(|id| self.handle_of(ObjectType::Device, id));
         // A driver that divides no device may have nothing behind the function, as Rusticl.
         let is_indivisible = parent.is_some_and(|parent| {
             let query = self.query(Function::clGetDeviceInfo, parent, &[]);
@@ -128,8 +127,7 @@ impl Player<'_> {
 
     fn distinct_devices(&self, recorded: impl Iterator<Item = ObjectId>) -> Vec<Handle> {
         let mut devices = Vec::<Handle>::new();
-        let handles = recorded.filter_map(|id| self.handle(id));
-        for device in handles.filter(|handle| handle.kind == ObjectType::Device) {
+        for device in recorded.filter_map(|id| self.handle_of(ObjectType::Device, id)) {
             if devices.iter().all(|other| other.raw != device.raw) {
                 devices.push(device);
             }

@@ -39,6 +39,11 @@ impl<'a> Player<'a> {
         (handle.kind == ObjectType::Platform || self.objects().get(id).is_some()).then_some(handle)
     }
 
+    /// The same where only one type will do: few drivers would notice a handle of another.
+    pub(super) fn handle_of(&self, kind: ObjectType, id: ObjectId) -> Option<Handle> {
+        self.handle(id).filter(|handle| handle.kind == kind)
+    }
+
     pub(super) fn bind(&mut self, id: ObjectId, kind: ObjectType, raw: u64, device: usize) {
         self.handles.by_id.insert(id, Handle { raw, kind, device });
     }

@@ -177,7 +177,7 @@ impl Player<'_> {
 
     fn param_here(&mut self, call: &Call) -> Option<KernelParam> {
         let (id, index) = (call.args().subject()?, call.args().int(Arg::arg_index));
-        let kernel = self.handle(id).filter(|kernel| kernel.kind == ObjectType::Kernel)?;
+        let kernel = self.handle_of(ObjectType::Kernel, id)?;
         self.find(Function::clGetKernelArgInfo, kernel.device)?;
         if let Some(known) = self.kernels.params.get(&(id, index)) {
             return known.clone();

@@ -201,11 +201,10 @@ impl Player<'_> {
         Some(())
     }
 
-    /// A handle of another type is as good as none: few drivers would notice the difference.
     fn raw(&self, handle: &Value, wanted: Option<ObjectType>) -> Option<u64> {
         match handle {
             Value::Null => Some(0),
-            _ => self.handle(handle.object()?).filter(|h| Some(h.kind) == wanted).map(|h| h.raw),
+            _ => self.handle_of(wanted?, handle.object()?).map(|handle| handle.raw),
         }
     }
 
@@ -233,7 +232,11 @@ impl Player<'_> {
 
     fn unusable(&self, call: &Call, Param { name, kind }: Param) -> Halt {
         let value = call.args().get(name);
+        let count = kind.counted_by().map_or(0, |counter| call.args().int(counter));
         let what = match kind {
+            _ if matches!(value, Value::List(list) if (list.len() as u64) < count) => {
+                "is shorter than its count says"
+            }
             Kind::Addresses(_) | Kind::ExecInfo => SYSTEM_SVM,
             Kind::Handle(_) | Kind::Handles(..) | Kind::WaitList => {
                 if value

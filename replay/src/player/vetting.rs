@@ -59,6 +59,12 @@ impl Player<'_> {
     fn check_novelty(&self, call: &Call) -> Verdict {
         let is_creation = matches!(call.function.spec().returns, Returns::New(_));
         let created = call.result().object().filter(|_| is_creation);
+        // The player keeps no `host_ptr` for a creation that had failed.
+        let is_stillborn = created.is_some() && call.error().is_some();
+        require(
+            !is_stillborn || call.function.spec().returns != Returns::New(ObjectType::Mem),
+            || "it had failed, and yet created an object".to_owned(),
+        )?;
         let mut created = created.into_iter().chain(call.output(Arg::event).object());
         require(created.all(|id| self.objects().get(id).is_none()), || {
             "what it creates exists already".to_owned()

@@ -103,8 +103,7 @@ impl Player<'_> {
     pub(super) fn wait(&mut self, call: &Rc<Call>) -> Result {
         let (args, mut request) = (call.args(), self.request(call)?);
         let (pending, listed) = (&self.waits.pending, args.get(Arg::event_wait_list));
-        let queue =
-            args.queue().and_then(|id| self.handle(id)).filter(|q| q.kind == ObjectType::Queue);
+        let queue = args.queue().and_then(|id| self.handle_of(ObjectType::Queue, id));
         let tickets = args
             .queue()
             .map_or_else(|| pending.of_events(listed.objects()), |q| pending.of_queue(q));
@@ -146,7 +145,9 @@ impl Player<'_> {
             call.returned().is_some_and(|returned| returned.reports_complete(call.args()))
                 || (call.function == Function::clGetEventProfilingInfo && call.succeeded());
         let polled = call.args().subject().filter(|_| is_done);
-        if let Some((id, event)) = polled.and_then(|id| Some((id, self.handle(id)?))) {
+        if let Some((id, event)) =
+            polled.and_then(|id| Some((id, self.handle_of(ObjectType::Event, id)?)))
+        {
             let status = self.wait_for(&[event], &self.waits.pending.of_events([id]));
             succeeded(Function::clWaitForEvents, status.unwrap_or(CL_SUCCESS))?;
         }

@@ -83,7 +83,13 @@ fn sizes_and_offsets_are_checked_before_the_driver_sees_them() {
         ),
         ("transfers blocking", Function::clEnqueueReadBuffer, blocking, Int(1 << 32), "32 bits"),
         ("transfers blocking", Function::clEnqueueReadBuffer, num_events, Int(1 << 40), "32 bits"),
-        ("events learn-by-wait", Function::clWaitForEvents, num_events, Int(1000), "not captured"),
+        (
+            "events learn-by-wait",
+            Function::clWaitForEvents,
+            num_events,
+            Int(1000),
+            "shorter than its count",
+        ),
         (
             "transfers rect-pitches",
             Function::clEnqueueReadBufferRect,

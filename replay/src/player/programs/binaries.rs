@@ -57,8 +57,10 @@ impl Player<'_> {
         // Two recorded devices may be one here, which gets the first one's binary.
         let (mut devices, mut lengths, mut pointers) = (Vec::new(), Vec::new(), Vec::new());
         for (device, binary) in args.get(Arg::devices).list().iter().zip(binaries) {
-            let device =
-                device.object().and_then(|id| self.handle(id)).map_or(0, |device| device.raw);
+            let device = device
+                .object()
+                .and_then(|id| self.handle_of(ObjectType::Device, id))
+                .map_or(0, |device| device.raw);
             if call.error().is_some() || !devices.contains(&device) {
                 let binary = binary.data().map(|data| self.trace.read_code(data)).transpose()?;
                 devices.push(device);
@@ -152,8 +154,10 @@ impl Player<'_> {
         let asks_for_binaries = call.function == Function::clGetProgramInfo
             && args.asks_for(cl::CL_PROGRAM_BINARIES)
             && request.word(Arg::param_value) != 0;
-        if let Some(program) =
-            args.subject().and_then(|id| self.handle(id)).filter(|_| asks_for_binaries)
+        if let Some(program) = args
+            .subject()
+            .and_then(|id| self.handle_of(ObjectType::Program, id))
+            .filter(|_| asks_for_binaries)
         {
             let sizes = self.query(call.function, program, &[]).words(cl::CL_PROGRAM_BINARY_SIZES);
             let rooms =
