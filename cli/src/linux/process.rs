@@ -24,6 +24,8 @@ pub struct Stat {
     parent: Option<Pid>,
     /// Whether it has begun to exit. Giving back a device's memory can make that slow.
     pub is_exiting: bool,
+    /// Whether its main thread is running, or waiting for a core or a disk.
+    pub is_busy: bool,
     /// The status of a process that has ended and is yet to be reaped.
     pub status: Option<i32>,
 }
@@ -40,6 +42,7 @@ impl Stat {
         Some(Self {
             parent: Pid::from_raw(field(4).parse().ok()?),
             is_exiting: field(9).parse::<u32>().ok()? & libc::PF_EXITING as u32 != 0,
+            is_busy: matches!(field(3), "R" | "D"),
             status: field(52).parse().ok().filter(|_| has_ended),
         })
     }

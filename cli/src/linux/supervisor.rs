@@ -19,6 +19,8 @@ use super::witness::Witness;
 
 /// A signal that ends the program often ends its children a moment later.
 const GRACE: Duration = Duration::from_millis(200);
+/// A child that is at work may be winding up, and would else be analyzed in mid-call.
+const WINDING_UP: Duration = Duration::from_secs(2);
 /// How long a process may take to die. One that is stuck in a driver never does.
 const DYING: Duration = Duration::from_secs(10);
 const NAP: Duration = Duration::from_millis(10);
@@ -118,10 +120,14 @@ impl Running {
 
     /// Returns how many recorded processes outlive the program.
     fn await_stragglers(&mut self) -> io::Result<usize> {
-        let started = Instant::now();
+        let (started, mut busy_until) = (Instant::now(), Duration::ZERO);
         loop {
+            if self.witness.living().filter_map(Stat::of).any(|stat| stat.is_busy) {
+                busy_until = started.elapsed();
+            }
+            let grace = (busy_until + GRACE).min(WINDING_UP);
             let is_exiting = |pid| Stat::of(pid).is_none_or(|stat| stat.is_exiting);
-            let patience = if self.witness.living().any(is_exiting) { DYING } else { GRACE };
+            let patience = if self.witness.living().any(is_exiting) { DYING } else { grace };
             let living = self.witness.living().count();
             if living == 0 || started.elapsed() >= patience {
                 return Ok(living);
