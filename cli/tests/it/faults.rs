@@ -67,6 +67,9 @@ fn at_the_maximum_size_every_command_says_that_the_trace_is_partial() {
         ("redact t -o redacted", 0),
         ("info redacted", 0),
         ("reduce t -o reduced", 2),
+        ("export t -o exported", 2),
+        ("pack t -o packed", 0),
+        ("info packed", 0),
         ("check -o checked --max-size 1M --fail-on warning -- hardships crowd", 0),
     ] {
         let ran = bench.run(&format!("cltape {command}")).expect(status);
