@@ -3,7 +3,7 @@
 use std::io;
 
 use cltape_format::facts::{
-    Build, Callback, Context, Device, Done, End, Kernel, KernelDetails, KernelFigures, Process,
+    Build, Callback, Context, Device, Done, End, Headers, Kernel, KernelDetails, KernelFigures, Process,
     Refill, Snapshot, Timing,
 };
 use cltape_format::notes::Usage;
@@ -26,7 +26,7 @@ impl Redactor<'_> {
             }
 
             Fact::Headers(_) | Fact::Build(_) | Fact::Kernel(_) if keep.kernels => fact,
-            Fact::Headers(_) => return Ok(None),
+            Fact::Headers(Headers { program: _, includes: _ }) => return Ok(None),
             Fact::Build(Build { program, device, succeeded, log: _ }) => {
                 Fact::Build(Build { program, device, succeeded, log: String::new() })
             }

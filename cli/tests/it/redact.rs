@@ -72,6 +72,10 @@ fn no_name_serial_or_hash_is_left() {
     for command in ["dump r", "dump r --format jsonl", "info r", "analyze r --format html"] {
         outputs.extend(bench.run(&format!("cltape {command}")).stdout.bytes());
     }
+    bench.run("cltape export r -o exported").expect(0);
+    outputs.extend(bench.run("grep -r --text . exported").expect(0).stdout.bytes());
+    bench.run("make -C exported").expect(0);
+    bench.run("exported/repro").expect(0);
     let (process, device) = (&bench.dump("t", "process")[0], &bench.dump("t", "device")[0]);
     let (folder, upload) = (bench.path(""), b"SECRET_UPLOAD...".repeat(256));
     let uuid = device.to_string().split("CL_DEVICE_UUID_KHR\":\"").nth(1).unwrap()[..32].to_owned();

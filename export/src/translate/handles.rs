@@ -45,16 +45,7 @@ pub fn c_type(kind: ObjectType) -> &'static str {
 
 /// The core function that releases what a call has made.
 pub fn releaser(kind: ObjectType) -> Option<Function> {
-    Some(match kind {
-        ObjectType::Context => Function::clReleaseContext,
-        ObjectType::Queue => Function::clReleaseCommandQueue,
-        ObjectType::Mem => Function::clReleaseMemObject,
-        ObjectType::Sampler => Function::clReleaseSampler,
-        ObjectType::Program => Function::clReleaseProgram,
-        ObjectType::Kernel => Function::clReleaseKernel,
-        ObjectType::Event => Function::clReleaseEvent,
-        ObjectType::Platform | ObjectType::Device | ObjectType::CommandBuffer => return None,
-    })
+    kind.releaser().filter(|_| !matches!(kind, ObjectType::Device | ObjectType::CommandBuffer))
 }
 
 impl Translator<'_, '_, '_> {

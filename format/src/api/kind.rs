@@ -1,6 +1,6 @@
 //! What a parameter or a result is. Capture, printing and replay are written once for each kind.
 
-use super::Arg;
+use super::{Arg, Function};
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Kind {
@@ -124,6 +124,22 @@ pub enum ObjectType {
 }
 
 impl ObjectType {
+    /// The function that gives up a reference to such an object.
+    pub fn releaser(self) -> Option<Function> {
+        Some(match self {
+            Self::Platform => return None,
+            Self::Device => Function::clReleaseDevice,
+            Self::Context => Function::clReleaseContext,
+            Self::Queue => Function::clReleaseCommandQueue,
+            Self::Mem => Function::clReleaseMemObject,
+            Self::Sampler => Function::clReleaseSampler,
+            Self::Program => Function::clReleaseProgram,
+            Self::Kernel => Function::clReleaseKernel,
+            Self::Event => Function::clReleaseEvent,
+            Self::CommandBuffer => Function::clReleaseCommandBufferKHR,
+        })
+    }
+
     pub fn noun(self) -> &'static str {
         match self {
             Self::Platform => "platform",

@@ -104,18 +104,7 @@ impl<'a> Player<'a> {
 
     /// Gives up one reference to a handle that the player holds.
     pub(super) fn release(&self, Handle { raw, kind, device }: Handle) {
-        let function = match kind {
-            ObjectType::Platform => return,
-            ObjectType::Device => Function::clReleaseDevice,
-            ObjectType::Context => Function::clReleaseContext,
-            ObjectType::Queue => Function::clReleaseCommandQueue,
-            ObjectType::Mem => Function::clReleaseMemObject,
-            ObjectType::Sampler => Function::clReleaseSampler,
-            ObjectType::Program => Function::clReleaseProgram,
-            ObjectType::Kernel => Function::clReleaseKernel,
-            ObjectType::Event => Function::clReleaseEvent,
-            ObjectType::CommandBuffer => Function::clReleaseCommandBufferKHR,
-        };
+        let Some(function) = kind.releaser() else { return };
         if let Some((function, entry)) = self.find(function, device) {
             // SAFETY: the player holds a reference to the handle.
             unsafe { function.invoke(entry, &[raw]) };
