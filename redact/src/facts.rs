@@ -3,8 +3,8 @@
 use std::io;
 
 use cltape_format::facts::{
-    Build, Callback, Context, Device, Done, End, Headers, Kernel, KernelDetails, KernelFigures, Process,
-    Refill, Snapshot, Timing,
+    Build, Callback, Context, Device, Done, End, Headers, Kernel, KernelDetails, KernelFigures,
+    Process, Refill, Snapshot, Timing,
 };
 use cltape_format::notes::Usage;
 use cltape_format::record::{Fact, Note};

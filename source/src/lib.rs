@@ -33,7 +33,7 @@ pub use inspector::Inspector;
 pub use installation::Installation;
 pub use limits::Limits;
 pub use target::Target;
-pub use unit::{InvalidUnit, Relocated, Unit};
+pub use unit::{InvalidUnit, Relocated, Unit, check_header_names};
 
 /// What people are told the program's own source is called, as it has no file name.
 pub const SOURCE_LABEL: &str = "<source>";

@@ -57,6 +57,16 @@ impl BuildOption<'_> {
             Kind::IncludePath(_) | Kind::ForcedInclude(_) | Kind::FileAccess | Kind::Other => false,
         }
     }
+
+    /// A sentence for one that is not harmless.
+    pub fn why_left_out(&self) -> String {
+        let reason = match self.kind {
+            Kind::IncludePath(_) | Kind::ForcedInclude(_) => "headers come from the trace",
+            Kind::FileAccess => "it names a file",
+            _ => "it is not known to leave files alone",
+        };
+        format!("the build option {} was left out: {reason}", self.text)
+    }
 }
 
 /// Splits an option string. Nothing is rejected: judging the options is up to the driver.

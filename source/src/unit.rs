@@ -4,7 +4,9 @@ use std::fs::File;
 use std::io::{self, Write};
 use std::path::Path;
 
+use cltape_format::api::Arg;
 use cltape_format::includes::{Directive, Includes};
+use cltape_format::{Call, Value};
 use serde::{Deserialize, Serialize};
 use serde_bytes::ByteBuf;
 
@@ -141,4 +143,18 @@ fn replacement(directive: &Directive) -> String {
 
 fn file_name(index: usize) -> String {
     format!("cltape-include-{index}.h")
+}
+
+/// Drivers write named headers to files of those names, in a folder of their own.
+pub fn check_header_names(call: &Call) -> Result<(), String> {
+    let leads_out = |name: &str| {
+        name.starts_with(['/', '\\']) || name.split(['/', '\\', '\0']).any(|part| part == "..")
+    };
+    let mut names = call.args().get(Arg::header_names).list().iter().map(Value::text);
+    names.find(|name| leads_out(name)).map_or(Ok(()), |name| {
+        let function = call.function;
+        Err(format!(
+            "in {function}, a driver could write the header `{name}` outside its own folder"
+        ))
+    })
 }

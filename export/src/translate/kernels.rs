@@ -7,7 +7,6 @@ use cltape_format::facts::{self, KernelParam};
 use cltape_format::{Call, CallId, ObjectId, Value, query};
 use cltape_model::Kernel;
 use cltape_source::{Element, Scalar};
-use opencl_sys::CL_KERNEL_ARG_ADDRESS_GLOBAL;
 use rustc_hash::FxHashMap;
 
 use super::calls::Request;
@@ -40,7 +39,7 @@ impl Translator<'_, '_, '_> {
         let from_source = common.parameters.0.entry(key).or_insert_with(|| {
             common.types.footprint(kernel).map(|footprint| footprint.params).unwrap_or_default()
         });
-        from_source.get(index as usize).map(as_drivers_say).or(kernel.param(index).cloned())
+        from_source.get(index as usize).or(kernel.param(index)).cloned()
     }
 
     /// The first parameter that gets the object which a call creates.
@@ -155,15 +154,6 @@ impl Translator<'_, '_, '_> {
         }
         Ok(Some(by_value(&bytes, param.and_then(|param| Element::named(&param.type_name)))))
     }
-}
-
-/// libclang spells an image's or a pipe's type with its access, and gives it no address space.
-fn as_drivers_say(param: &KernelParam) -> KernelParam {
-    let mut words = param.type_name.split(' ');
-    let is_object =
-        words.any(|word| word == "pipe" || word.starts_with("image") && word.ends_with("_t"));
-    let address_space = if is_object { CL_KERNEL_ARG_ADDRESS_GLOBAL } else { param.address_space };
-    KernelParam { address_space, ..param.clone() }
 }
 
 fn by_value(bytes: &[u8], element: Option<Element>) -> Passed {

@@ -49,7 +49,7 @@ impl Translator<'_, '_, '_> {
             return self.create_from_binaries(request, binaries, stem);
         }
         if let Some(il) = args.get(Arg::il).data().filter(|il| il.len() >= args.int(Arg::length)) {
-            let path = self.common.files.code(stem, "spv", &trace.read(il)?)?;
+            let path = self.common.files.code(stem, "spv", &trace.read_code(il)?)?;
             request.give(Arg::il, code!("load(\"$\")", path));
         }
         if let Some(recorded) = args.get(Arg::strings).data().filter(|_| args.int(Arg::count) > 0) {
@@ -57,7 +57,7 @@ impl Translator<'_, '_, '_> {
             let relocated =
                 for_build.map(|build| self.recipe(&build.call, Some(build))).transpose()?;
             let source = relocated.and_then(|recipe| recipe.source);
-            let source = source.map_or_else(|| trace.read(recorded), Ok)?;
+            let source = source.map_or_else(|| trace.read_code(recorded), Ok)?;
             self.own
                 .programs
                 .sources
@@ -98,7 +98,7 @@ impl Translator<'_, '_, '_> {
         let (call, trace) = (request.call, self.common.trace);
         let (mut lengths, mut files) = (Vec::new(), Vec::new());
         for binary in all {
-            let bytes = binary.data().map(|data| trace.read(data)).transpose()?;
+            let bytes = binary.data().map(|data| trace.read_code(data)).transpose()?;
             let path = bytes.as_ref().map(|bytes| self.common.files.code(stem, "bin", bytes));
             files.push(path.transpose()?.map_or(code!("NULL"), |path| code!("load(\"$\")", path)));
             lengths.push(code!("$", bytes.map_or(0, |bytes| bytes.len() as u64)));
@@ -166,7 +166,11 @@ impl Translator<'_, '_, '_> {
                 steps.push(self.creation(program, context, &source)?);
                 for (name, text) in &build.named_headers {
                     let header = self.take(identifier(name).map(Rc::from), "program", "cl_program");
-                    steps.push(self.creation(header, context, &self.common.trace.read(text)?)?);
+                    steps.push(self.creation(
+                        header,
+                        context,
+                        &self.common.trace.read_code(text)?,
+                    )?);
                     parts.push(header);
                 }
                 let names =
@@ -237,13 +241,14 @@ impl Translator<'_, '_, '_> {
     }
 
     fn recipe(&mut self, call: &Call, build: Option<&Build>) -> Result<Recipe> {
+        cltape_source::check_header_names(call).map_err(refusal)?;
         let recorded = call.args().get(Arg::options).text();
         let mut kept = options::split(&recorded);
         kept.retain(|option| match option.kind {
             // The files are bundled, and the source names them directly.
             Kind::IncludePath(_) | Kind::ForcedInclude(_) => false,
-            Kind::FileAccess => {
-                self.note(format!("the build option {} is left out: it names a file", option.text));
+            _ if !option.is_harmless() => {
+                self.note(option.why_left_out());
                 false
             }
             _ => true,

@@ -31,6 +31,10 @@ impl Cursor<'_> {
                 _ => cl::CL_KERNEL_ARG_ADDRESS_GLOBAL,
             };
             param.qualifiers = if is_const != 0 { cl::CL_KERNEL_ARG_TYPE_CONST.into() } else { 0 };
+        } else if (clang_sys::CXType_Pipe..=clang_sys::CXType_OCLImage3dRW)
+            .contains(&self.canonical_type().kind)
+        {
+            param.address_space = cl::CL_KERNEL_ARG_ADDRESS_GLOBAL;
         }
         param
     }

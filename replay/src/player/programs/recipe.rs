@@ -5,8 +5,8 @@ use std::fs;
 use cltape_format::api::{Action, Arg, Function, Version};
 use cltape_format::{Call, Value};
 use cltape_model::{Build, Origin};
-use cltape_source::Unit;
 use cltape_source::options::{self, Kind, is_unportable};
+use cltape_source::{Unit, check_header_names};
 use opencl_sys as cl;
 
 use crate::job::Halt;
@@ -30,20 +30,6 @@ pub(super) struct Recipe {
     pub gaps: Vec<String>,
 }
 
-/// Drivers write named headers to files of those names, in a folder of their own.
-fn check_header_names(call: &Call) -> Result {
-    let leads_out = |name: &str| {
-        name.starts_with(['/', '\\']) || name.split(['/', '\\', '\0']).any(|part| part == "..")
-    };
-    let mut names = call.args().get(Arg::header_names).list().iter().map(Value::text);
-    names.find(|name| leads_out(name)).map_or(Ok(()), |name| {
-        Err(Halt::incomplete(format!(
-            "{} is not replayed: a driver could write the header `{name}` outside its own folder",
-            call.function
-        )))
-    })
-}
-
 impl Player<'_> {
     pub(super) fn recipe(
         &mut self,
@@ -51,7 +37,7 @@ impl Player<'_> {
         build: Option<&Build>,
         device: usize,
     ) -> Result<Recipe> {
-        check_header_names(call)?;
+        check_header_names(call).map_err(Halt::incomplete)?;
         let recorded = call.args().get(Arg::options).text().into_owned();
         let is_recorded_driver = self.is_recorded_driver(call.args());
         let is_old = self.device(device).info.version() < Some(Version(2, 0));
@@ -59,13 +45,7 @@ impl Player<'_> {
         let has_unknown = kept.iter().any(|option| !option.is_harmless());
         kept.retain(|option| match option.kind {
             _ if !option.is_harmless() => {
-                let reason = match option.kind {
-                    Kind::IncludePath(_) | Kind::ForcedInclude(_) => "headers come from the trace",
-                    Kind::FileAccess => "it names a file",
-                    _ => "it is not known to leave files alone",
-                };
-                self.log
-                    .adapted(format!("the build option {} was left out: {reason}", option.text));
+                self.log.adapted(option.why_left_out());
                 false
             }
             Kind::Standard(ref standard)
