@@ -1,6 +1,6 @@
-// `churn ROUNDS LAUNCHES` makes a long run for reports to fold. Each round takes a buffer of another
-// size, launches a small kernel on it so many times, waits, and releases it. The buffer of the
-// middle round is far larger than the rest: a peak that folding must not lose.
+// `churn ROUNDS LAUNCHES` makes a long run for reports to fold. Each round takes a buffer of
+// another size, launches a small kernel on it so many times, waits, and releases it. The buffer of
+// the middle round is far larger than the rest: a peak that folding must not lose.
 
 #include "common/fixture.h"
 

@@ -6,13 +6,14 @@
 
 #include "common/device.h"
 
-static const char source[] = "kernel void touch(global uint *data, uint seed)\n"
-                             "{\n"
-                             "    volatile uint cells[CELLS];\n"
-                             "    for (uint i = 0; i < CELLS; i++)\n"
-                             "        cells[i] = i * seed;\n"
-                             "    data[get_global_id(0)] = cells[seed % CELLS];\n"
-                             "}\n";
+static const char source[] =
+    "kernel void touch(global uint *data, uint seed)\n"
+    "{\n"
+    "    volatile uint cells[CELLS];\n"
+    "    for (uint i = 0; i < CELLS; i++)\n"
+    "        cells[i] = i * seed;\n"
+    "    data[get_global_id(0)] = cells[seed % CELLS];\n"
+    "}\n";
 
 int main(int argc, char **argv)
 {

@@ -45,7 +45,8 @@ __attribute__((noinline)) cl_mem SECRET_SYMBOL(void)
 int main(void)
 {
     FILE *header = fopen("secret.h", "w");
-    EXPECT(header && fputs("#warning SECRET_LOG\n// SECRET_HEADER\n", header) > 0 && !fclose(header));
+    EXPECT(header && fputs("#warning SECRET_LOG\n// SECRET_HEADER\n", header) > 0 &&
+           !fclose(header));
     open_fixture();
     clGetExtensionFunctionAddressForPlatform(device.platform, "clSECRET_LOOKUP");
 

@@ -12,7 +12,7 @@
 static struct holder {
     atomic_int pid;
     _Atomic uint64_t bytes[MAX_CARDS];
-} *holders;
+} * holders;
 
 static void map_ledger(void)
 {

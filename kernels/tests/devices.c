@@ -151,10 +151,9 @@ static void property_lists(void)
 int main(int argc, char **argv)
 {
     static const struct scenario scenarios[] = {
-        {"sub-devices", sub_devices},       {"two-devices", two_devices},
-        {"two-contexts", two_contexts},     {"context-from-type", context_from_type},
-        {"vendor-flag", vendor_flag},
-        {"property-lists", property_lists},
+        {"sub-devices", sub_devices},   {"two-devices", two_devices},
+        {"two-contexts", two_contexts}, {"context-from-type", context_from_type},
+        {"vendor-flag", vendor_flag},   {"property-lists", property_lists},
     };
     const struct scenario *scenario = choose_scenario(argc, argv, scenarios, COUNT(scenarios));
     scenario->run();

@@ -10,10 +10,11 @@
 static const size_t items = WORDS;
 static struct block host;
 
-static const char needs_option[] = "kernel void k(void)\n"
-                                   "{\n"
-                                   "    int side = SIDE;\n"
-                                   "}\n";
+static const char needs_option[] =
+    "kernel void k(void)\n"
+    "{\n"
+    "    int side = SIDE;\n"
+    "}\n";
 
 static cl_program unbuilt(cl_context context, const char *source)
 {

@@ -71,7 +71,8 @@ static void group_size(void)
 static void tuned_group(void)
 {
     cl_mem data = used_buffer(MIB);
-    cl_kernel kernel = build_kernel(device.context, "kernel void k(global int *p) { *p = 1; }", "k");
+    cl_kernel kernel =
+        build_kernel(device.context, "kernel void k(global int *p) { *p = 1; }", "k");
     SET_ARG(kernel, 0, data);
     size_t group = amount(1);
     while (clEnqueueNDRangeKernel(device.queue, kernel, 1, NULL, &group, &group, NO_EVENTS))
@@ -89,10 +90,11 @@ static void group_depth(void)
 // Each of four kernels has that much local memory of its own.
 static void four_kernels(void)
 {
-    static const char four[] = "#define TILED(name) kernel void name(global uint *result) { \\\n"
-                               "    volatile local uint tile[WORDS]; \\\n"
-                               "    tile[get_local_id(0)] = 1; result[0] = tile[0]; }\n"
-                               "TILED(a) TILED(b) TILED(c) TILED(d)\n";
+    static const char four[] =
+        "#define TILED(name) kernel void name(global uint *result) { \\\n"
+        "    volatile local uint tile[WORDS]; \\\n"
+        "    tile[get_local_id(0)] = 1; result[0] = tile[0]; }\n"
+        "TILED(a) TILED(b) TILED(c) TILED(d)\n";
     char options[32];
     snprintf(options, sizeof options, "-DWORDS=%zu", amount(4) / 4);
     cl_program program = build_program(device.context, four, options);

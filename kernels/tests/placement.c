@@ -8,8 +8,9 @@
 
 enum { DEVICES = 2, DATA_BYTES = 4 * MIB, ROUNDS = 8 };
 
-static const char source[] = "kernel void bump(global uint *data) { data[0]++; }\n"
-                             "kernel void peek(global const uint *data) {}\n";
+static const char source[] =
+    "kernel void bump(global uint *data) { data[0]++; }\n"
+    "kernel void peek(global const uint *data) {}\n";
 
 static cl_device_id devices[DEVICES];
 static cl_context contexts[DEVICES];

@@ -7,12 +7,14 @@
 
 // A store and a load at places that no compiler can know keep all of the array.
 #define USE(array, length)                                                                         \
-    "    for (uint i = 0; i < " length "; i++) " array "[i] = out[0] + i;\n"                       \
+    "    for (uint i = 0; i < " length "; i++) " array                                             \
+    "[i] = out[0] + i;\n"                                                                          \
     "    out[1] = " array "[out[2] % " length "];\n"
 
-static const char by_option[] = "kernel void k(global uint *out)\n"
-                                "{\n"
-                                "    uint table[N];\n" USE("table", "N") "}\n";
+static const char by_option[] =
+    "kernel void k(global uint *out)\n"
+    "{\n"
+    "    uint table[N];\n" USE("table", "N") "}\n";
 
 static void run_program(cl_program program, size_t items, const size_t *local_size)
 {
@@ -73,8 +75,9 @@ static cl_program unbuilt(const char *source)
 // The missing function stands in for a compiler that gives up on the array.
 static void failed_build(void)
 {
-    cl_program program = unbuilt("void missing(uint *table);\n"
-                                 "kernel void k(void) { uint table[N]; missing(table); }\n");
+    cl_program program = unbuilt(
+        "void missing(uint *table);\n"
+        "kernel void k(void) { uint table[N]; missing(table); }\n");
     EXPECT(clBuildProgram(program, 0, NULL, "-DN=82001", NULL, NULL) == CL_BUILD_PROGRAM_FAILURE);
     RELEASE(program);
 }

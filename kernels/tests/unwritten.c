@@ -105,8 +105,8 @@ static void blank_sub_buffer(void)
 
 static void map_and_unmap(cl_mem buffer, cl_map_flags flags, size_t size, bool clears)
 {
-    void *mapped = CREATE(clEnqueueMapBuffer, device.queue, buffer, CL_TRUE, flags, 0, size,
-                          NO_EVENTS);
+    void *mapped =
+        CREATE(clEnqueueMapBuffer, device.queue, buffer, CL_TRUE, flags, 0, size, NO_EVENTS);
     if (clears)
         fill_pattern(mapped, size, &zeros, 1);
     CHECK(clEnqueueUnmapMemObject(device.queue, buffer, mapped, NO_EVENTS));
