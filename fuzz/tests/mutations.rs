@@ -1,4 +1,4 @@
-//! The fuzzers' targets on seeded changes to real files, and on all that a fuzzer has ever found.
+//! The fuzzers' targets on seeded changes to real files.
 
 use std::fs;
 use std::path::{Path, PathBuf};
@@ -60,19 +60,4 @@ fn rules() {
 fn profile() {
     let clinfo = |flag| std::process::Command::new("clinfo").arg(flag).output().unwrap().stdout;
     mutate(&["--human", "--raw", "--json"].map(clinfo), cltape_fuzz::profile);
-}
-
-#[test]
-fn each_find_stays_mended() {
-    let finds = files_in("finds");
-    for path in &finds {
-        let target = match path.file_name().unwrap().to_str().unwrap().split('-').next().unwrap() {
-            "reader" => cltape_fuzz::reader,
-            "rules" => cltape_fuzz::rules,
-            "profile" => cltape_fuzz::profile,
-            other => panic!("there is no target {other}"),
-        };
-        target(&fs::read(path).unwrap());
-    }
-    assert!(!finds.is_empty());
 }

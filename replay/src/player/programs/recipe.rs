@@ -2,8 +2,8 @@
 
 use std::fs;
 
+use cltape_format::Call;
 use cltape_format::api::{Action, Arg, Function, Version};
-use cltape_format::{Call, Value};
 use cltape_model::{Build, Origin};
 use cltape_source::options::{self, Kind, is_unportable};
 use cltape_source::{Unit, check_header_names};
