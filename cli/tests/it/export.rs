@@ -81,9 +81,9 @@ fn bytes_that_were_never_written_do_not_count() {
 #[test]
 fn repeats_become_a_loop() {
     let bench = Bench::on_pocl();
-    let folder = exported(&bench, "", "launch 2000", 0);
+    let folder = exported(&bench, "", "load launches 999", 0);
     let main = text(&folder, "main.c");
-    assert!(main.contains("i < 2000; i++") && main.lines().count() < 80, "{main}");
+    assert!(main.contains("i < 999; i++") && main.lines().count() < 80, "{main}");
     bench.repro(&folder, "").expect(0);
 }
 
