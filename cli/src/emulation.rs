@@ -11,8 +11,8 @@ use cltape_model::driver::Driver;
 use cltape_model::profile::{self, Profile};
 use tempfile::TempDir;
 
-use crate::linux::Shim;
 use crate::output::remark;
+use crate::sys::Shim;
 
 #[derive(Debug, clap::Args)]
 #[group(skip)]

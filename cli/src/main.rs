@@ -5,13 +5,13 @@ mod doctor;
 mod dump;
 mod emulation;
 mod info;
-mod linux;
 mod new_trace;
 mod output;
 mod probe;
 mod profiles;
 mod recording;
 mod replaying;
+mod sys;
 mod traces;
 mod usage;
 

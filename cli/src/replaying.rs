@@ -12,8 +12,8 @@ use cltape_model::text::Grouped;
 use cltape_replay::{Observer, Obstacle, Options, Outcome, Tolerance};
 
 use crate::commands::footprints;
-use crate::linux::interrupt;
 use crate::output::{self, Format};
+use crate::sys::interrupt;
 
 /// The hidden command that plays one recorded process.
 pub const PLAYER: &str = "play";

@@ -5,8 +5,8 @@ use std::process::ExitCode;
 
 use anyhow::bail;
 
-use crate::linux::interrupt;
 use crate::replaying::{self, Progress};
+use crate::sys::interrupt;
 use crate::traces;
 
 /// Find the first launch whose results differ between two devices, from equal inputs

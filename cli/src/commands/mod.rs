@@ -48,7 +48,7 @@ pub enum Command {
     SizeKernels,
     #[command(hide = true, name = crate::replaying::PLAYER)]
     Play,
-    #[command(hide = true, name = crate::linux::sentinel::COMMAND)]
+    #[command(hide = true, name = crate::sys::sentinel::COMMAND)]
     Sentinel,
     #[command(hide = true, name = crate::doctor::trial::COMMAND)]
     Trial(trial::Args),

@@ -15,9 +15,9 @@ use cltape_replay::reduce::{Extent, Finding, Keep, Reduction, Request, Watcher, 
 use cltape_replay::{Error, Observer, Obstacle, Options};
 
 use crate::emulation::{Emulate, Emulation};
-use crate::linux::interrupt;
 use crate::new_trace::NewTrace;
 use crate::replaying::{Progress, Terms};
+use crate::sys::interrupt;
 use crate::{output, traces};
 
 /// Cut a trace down to the fewest calls that still show its failure, wrong result or finding

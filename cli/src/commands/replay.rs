@@ -7,8 +7,8 @@ use std::process::ExitCode;
 use cltape_replay::Options;
 
 use crate::emulation::{Emulate, Emulation};
-use crate::linux::interrupt;
 use crate::replaying::{self, Progress};
+use crate::sys::interrupt;
 use crate::traces;
 
 /// Run a trace again, on any device, and compare its results with the recording
@@ -58,6 +58,6 @@ pub fn run(args: Args) -> anyhow::Result<ExitCode> {
 
 pub fn play() -> anyhow::Result<ExitCode> {
     // A trace may ask for any amount of memory.
-    crate::linux::volunteer_for_oom_kill();
+    crate::sys::volunteer_for_oom_kill();
     Err(cltape_replay::play(io::stdin()).into())
 }

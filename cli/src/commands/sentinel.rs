@@ -2,7 +2,7 @@
 
 use std::process::ExitCode;
 
-use crate::linux::sentinel;
+use crate::sys::sentinel;
 
 pub fn run() -> anyhow::Result<ExitCode> {
     sentinel::serve()?;

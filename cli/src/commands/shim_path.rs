@@ -3,7 +3,7 @@
 use std::io::{self, Write};
 use std::process::ExitCode;
 
-use crate::linux::Shim;
+use crate::sys::Shim;
 
 /// Print the path of the recording library, to load it by hand
 #[derive(Debug, clap::Args)]

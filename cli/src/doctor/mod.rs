@@ -11,7 +11,7 @@ use cltape_format::read::Overview;
 use cltape_format::settings;
 use cltape_source::Compiler;
 
-use crate::linux::{Shim, Way, installed_loaders};
+use crate::sys::{Shim, Way, installed_loaders};
 use section::Section;
 use trial::Trial;
 

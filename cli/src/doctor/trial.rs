@@ -13,7 +13,7 @@ use cltape_replay::{Device, OpenCl};
 use libloading::Library;
 use opencl_sys as cl;
 
-use crate::linux::Supervisor;
+use crate::sys::Supervisor;
 
 /// The hidden command that calls [`Trial::perform`].
 pub const COMMAND: &str = "try-library";

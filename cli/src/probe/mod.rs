@@ -22,7 +22,7 @@ use self::order::{Failure, Report, Trial};
 pub use self::runner::{COMMAND, Runner};
 pub use self::trials::perform;
 use crate::output::remark;
-use crate::{linux, profiles};
+use crate::{profiles, sys};
 
 const KIB: u64 = 1 << 10;
 const MIB: u64 = 1 << 20;
@@ -41,7 +41,7 @@ pub fn probe(runner: &mut Runner, exhaust: bool) -> anyhow::Result<Profile> {
     }
     let info = begun.device.context("the first trial did not describe the device")?;
     runner.device = Some(format!("{}:{}", info.platform_index, info.index));
-    let host_free = linux::host_headroom().context("cannot tell how much host memory is free")?;
+    let host_free = sys::host_headroom().context("cannot tell how much host memory is free")?;
     let budget = Budget::new(&info, begun.free, host_free, exhaust);
     let probe = Probe { runner, info: &info, budget, exhaust };
 

@@ -9,7 +9,7 @@ use anyhow::{Context, bail, ensure};
 use cltape_model::profile::Refusal;
 
 use super::order::{Failure, Order, Report, Trial};
-use crate::linux::Supervisor;
+use crate::sys::Supervisor;
 
 /// The hidden command that calls [`super::perform`].
 pub const COMMAND: &str = "try-device";

@@ -11,7 +11,7 @@ use opencl_sys::CL_DEVICE_TYPE_GPU;
 use super::MIB;
 use super::order::{Failure, Order, Report, Trial};
 use super::session::{Buffer, Kernel, Log, PAGE, Session};
-use crate::linux;
+use crate::sys;
 use crate::usage::{self, InUse};
 
 /// What every kernel here leaves at its `offset`.
@@ -31,7 +31,7 @@ const HOLD: &str = "kernel void trial(global uchar *bytes, ulong offset) {
 }";
 
 pub fn perform(order: &Order, path: &Path) {
-    linux::volunteer_for_oom_kill();
+    sys::volunteer_for_oom_kill();
     let function = "clGetPlatformIDs".to_owned();
     let mut log = Log { report: Report { function, ..Report::default() }, path };
     log.store();

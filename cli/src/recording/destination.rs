@@ -12,8 +12,8 @@ use cltape_format::settings::{absolute_output, escape_output, expand_output};
 use cltape_format::write::{self, TraceFile};
 use cltape_format::{RunId, Stop, sys};
 
-use crate::linux::present_path;
 use crate::output::remark;
+use crate::sys::present_path;
 use crate::traces;
 
 const ADVICE: &str = "choose another output with -o";

@@ -15,8 +15,8 @@ use cltape_format::facts::End;
 use cltape_format::settings;
 
 use crate::emulation::{Emulate, Emulation};
-use crate::linux::{Ending, Shim, Supervisor, Way};
 use crate::output::remark;
+use crate::sys::{Ending, Shim, Supervisor, Way};
 use destination::{Destination, Written};
 
 /// The exit status after `--timeout`, as coreutils' `timeout` has it.

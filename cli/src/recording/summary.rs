@@ -6,7 +6,7 @@ use cltape_format::facts::End;
 use cltape_model::text::{Count, Size};
 
 use super::{Recording, Written};
-use crate::linux::Ending;
+use crate::sys::Ending;
 
 const NAMES_SHOWN: usize = 8;
 

@@ -9,7 +9,7 @@ use std::sync::OnceLock;
 use cltape_format::device::DeviceInfo;
 use opencl_sys::CL_DEVICE_TYPE_CPU;
 
-use crate::linux::{DrmClients, ResidentSet};
+use crate::sys::{DrmClients, ResidentSet};
 pub use sampler::Sampler;
 
 /// The memory in use on one device, in bytes. What cannot be told is `None`.

@@ -10,7 +10,7 @@ use cltape_format::notes::{Card, Source, Usage};
 
 use super::log::Log;
 use super::nvml::{self, Gpu};
-use crate::linux::{DrmClients, ResidentSet};
+use crate::sys::{DrmClients, ResidentSet};
 
 /// The pause between rounds is a hundredth of the time since a process joined, within these.
 const SHORTEST_PAUSE: Duration = Duration::from_millis(5);
