@@ -4,9 +4,13 @@ use std::error::Error;
 use std::hash::{DefaultHasher, Hasher};
 use std::path::{Path, PathBuf};
 use std::process::Command;
-use std::{env, fs};
+use std::{env, fs, io};
 
 const SOURCES: [&str; 4] = ["shim", "format", "Cargo.toml", "Cargo.lock"];
+
+/// How the shim is built, whatever profile the binary has.
+const PROFILE: [&str; 4] =
+    ["inherits='release'", "lto='thin'", "codegen-units=1", "strip='debuginfo'"];
 
 /// Lints, coverage and sanitizers are meant for cltape, not for the programs that it records.
 const OUTER_SETTINGS: [&str; 5] = [
@@ -18,16 +22,40 @@ const OUTER_SETTINGS: [&str; 5] = [
 ];
 
 fn main() -> Result<(), Box<dyn Error>> {
-    let workspace = path_from("CARGO_MANIFEST_DIR").join("..");
-    for source in SOURCES {
-        println!("cargo::rerun-if-changed=../{source}");
+    let (package, out) = (path_from("CARGO_MANIFEST_DIR"), path_from("OUT_DIR"));
+    let mut cargo = Command::new(path_from("CARGO"));
+    cargo.arg("build");
+    if package.join("../shim/Cargo.toml").exists() {
+        for source in SOURCES {
+            println!("cargo::rerun-if-changed=../{source}");
+        }
+        cargo.current_dir(package.join("..")).arg("--locked");
+    } else {
+        println!("cargo::rerun-if-changed=build.rs");
+        cargo.arg("--manifest-path").arg(depend_on_published_shim(&package, &out)?);
     }
-    let out = path_from("OUT_DIR");
-    let library = fs::read(build_shim(&workspace, &target_folder(&out))?)?;
+    let library = fs::read(build_shim(cargo, &target_folder(&out))?)?;
     let mut hasher = DefaultHasher::new();
     hasher.write(&library);
     println!("cargo::rustc-env=SHIM_HASH={:016x}", hasher.finish());
     Ok(fs::write(out.join("shim"), library)?)
+}
+
+/// A published crate has no shim beside it. This writes the manifest of an empty package that gets
+/// it from the registry, with the versions that this crate has locked.
+fn depend_on_published_shim(package: &Path, out: &Path) -> io::Result<PathBuf> {
+    const MANIFEST: &str = concat!(
+        "package = { name = 'embedder', edition = '2024' }\n",
+        "lib.path = 'unused.rs'\n",
+        concat!("dependencies.cltape-shim = '=", env!("CARGO_PKG_VERSION"), "'\n"),
+        "[workspace]\n",
+    );
+    fs::write(out.join("Cargo.toml"), MANIFEST)?;
+    // Distributions remove the lock file, and supply their own versions.
+    if let Ok(lock) = fs::read(package.join("Cargo.lock")) {
+        fs::write(out.join("Cargo.lock"), lock)?;
+    }
+    Ok(out.join("Cargo.toml"))
 }
 
 /// A folder apart from the outer build's, which is locked, but common to all its profiles.
@@ -36,11 +64,12 @@ fn target_folder(out: &Path) -> PathBuf {
     outer.unwrap_or(out).join("embedded")
 }
 
-fn build_shim(workspace: &Path, folder: &Path) -> Result<PathBuf, Box<dyn Error>> {
+fn build_shim(mut cargo: Command, folder: &Path) -> Result<PathBuf, Box<dyn Error>> {
     let target = env::var("TARGET")?;
-    let mut cargo = Command::new(path_from("CARGO"));
-    cargo.current_dir(workspace).env("CARGO_BUILD_BUILD_DIR", folder);
-    cargo.args(["build", "--locked", "--profile", "shim", "--package", "cltape-shim"]);
+    cargo.env("CARGO_BUILD_BUILD_DIR", folder);
+    cargo.args(["--profile", "shim", "--package", "cltape-shim"]);
+    cargo.args(PROFILE.map(|setting| format!("--config=profile.shim.{setting}")));
+    cargo.arg(format!("--config=target.{target}.rustflags={:?}", path_remappings()));
     cargo.args(["--target", &target, "--target-dir"]).arg(folder);
     for name in OUTER_SETTINGS {
         cargo.env_remove(name);
@@ -49,6 +78,13 @@ fn build_shim(workspace: &Path, folder: &Path) -> Result<PathBuf, Box<dyn Error>
         return Err("the shim did not build".into());
     }
     Ok(folder.join(target).join("shim/libcltape_shim.so"))
+}
+
+/// Whoever keeps this machine's paths out of the binary means the library in it too.
+fn path_remappings() -> Vec<String> {
+    let flags = env::var("CARGO_ENCODED_RUSTFLAGS").unwrap_or_default();
+    let remappings = flags.split('\x1f').filter(|flag| flag.starts_with("--remap-path-prefix="));
+    remappings.map(String::from).collect()
 }
 
 fn path_from(variable: &str) -> PathBuf {
