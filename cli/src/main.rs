@@ -5,6 +5,7 @@ mod doctor;
 mod dump;
 mod emulation;
 mod info;
+mod manual;
 mod new_trace;
 mod output;
 mod probe;
@@ -24,9 +25,20 @@ const FOUND: u8 = 1;
 /// The exit status when cltape could not do the job.
 const TROUBLE: u8 = 2;
 
-/// Record an OpenCL program, replay it on any device, and find out why it fails.
+/// Record an OpenCL program, replay it on any device, and find out why it fails
+///
+/// cltape records an unmodified program into one file, a trace. From that file it names the cause
+/// of a failure, reruns the work on another device, and cuts a small C test case for a driver's
+/// vendor. Start with `check`.
 #[derive(Debug, Parser)]
-#[command(version, after_help = "Example:\n  cltape check -- ./my-program --its-options")]
+#[command(
+    version,
+    after_help = "Examples:
+  cltape check -- ./my-program --its-options
+  cltape record -o run.cltape -- ./my-program
+  cltape analyze run.cltape --profile all
+  cltape replay run.cltape --device gpu"
+)]
 struct Cli {
     #[command(subcommand)]
     command: commands::Command,

@@ -22,6 +22,7 @@ pub const PLAYER: &str = "play";
 pub struct Shared {
     #[command(flatten)]
     pub terms: Terms,
+    /// How to print the result
     #[arg(long, value_enum, default_value_t)]
     format: Format,
 }

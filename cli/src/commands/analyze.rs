@@ -13,7 +13,13 @@ use super::footprints;
 use crate::{FOUND, output, traces};
 
 /// Name what is wrong in a recorded run
+///
+/// It needs no OpenCL, and runs nothing from the trace. `cltape explain` lists the rules.
 #[derive(Debug, clap::Args)]
+#[command(after_help = "Examples:
+  cltape analyze run.cltape --fail-on warning
+  cltape analyze run.cltape --profile their-clinfo.txt
+  cltape analyze run.cltape --format html --report run.html")]
 pub struct Args {
     /// Traces that were recorded at the same time count together, as one run
     #[arg(value_name = "TRACE", required = true)]

@@ -23,6 +23,7 @@ pub struct Args {
     /// List the built-in profiles
     #[arg(long, conflicts_with = "profile")]
     profiles: bool,
+    /// How to print it
     #[arg(long, value_enum, default_value_t)]
     format: Format,
 }

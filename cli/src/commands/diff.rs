@@ -15,8 +15,9 @@ use crate::traces;
 #[derive(Debug, clap::Args)]
 #[command(after_help = "Example:\n  cltape diff run.cltape --device cpu --device gpu")]
 pub struct Args {
+    /// The trace to run on both devices
     trace: PathBuf,
-    /// Give it twice: PLATFORM:INDEX, cpu, gpu, or part of a name
+    /// The two devices, one at a time: PLATFORM:INDEX, cpu, gpu, or part of a name
     #[arg(long = "device", value_name = "DEVICE", required = true)]
     devices: Vec<String>,
     /// List every launch that differs, each from equal inputs

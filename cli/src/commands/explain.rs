@@ -10,8 +10,8 @@ use crate::output;
 #[derive(Debug, clap::Args)]
 #[command(after_help = "Example:\n  cltape explain private-array")]
 pub struct Args {
-    /// Without it, each rule is listed
-    #[arg(value_parser = Rule::named)]
+    /// The rule to explain; without it, each rule is listed
+    #[arg(value_name = "RULE", value_parser = Rule::named)]
     rule: Option<&'static Rule>,
 }
 

@@ -17,6 +17,7 @@ use crate::{output, traces};
 #[derive(Debug, clap::Args)]
 #[command(after_help = "Example:\n  cltape export run.cltape -o bug && make -C bug && bug/repro")]
 pub struct Args {
+    /// The trace to write as C
     trace: PathBuf,
     /// The folder to write, which must be new or empty
     #[arg(short, long, value_name = "DIR")]

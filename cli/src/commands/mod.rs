@@ -2,6 +2,7 @@
 
 mod analyze;
 mod check;
+mod completions;
 mod devices;
 mod diff;
 mod doctor;
@@ -11,6 +12,7 @@ mod export;
 pub mod footprints;
 mod includes;
 mod info;
+mod manual_pages;
 mod pack;
 mod probe;
 mod record;
@@ -27,7 +29,6 @@ use std::process::ExitCode;
 pub enum Command {
     Record(record::Args),
     Check(check::Args),
-    #[command(after_help = "Example:\n  cltape analyze run.cltape --fail-on warning")]
     Analyze(analyze::Args),
     Replay(replay::Args),
     Diff(diff::Args),
@@ -42,6 +43,9 @@ pub enum Command {
     Probe(probe::Args),
     Doctor(doctor::Args),
     ShimPath(shim_path::Args),
+    Completions(completions::Args),
+    #[command(hide = true)]
+    ManualPages(manual_pages::Args),
     #[command(hide = true)]
     ListIncludes(includes::Args),
     #[command(hide = true)]
@@ -76,6 +80,8 @@ impl Command {
             Self::Explain(args) => explain::run(&args),
             Self::Doctor(_) => doctor::run(),
             Self::ShimPath(_) => shim_path::run(),
+            Self::Completions(args) => completions::run(&args),
+            Self::ManualPages(args) => manual_pages::run(&args),
             Self::ListIncludes(args) => includes::run(&args),
             Self::SizeKernels => footprints::run(),
             Self::Sentinel => sentinel::run(),

@@ -14,6 +14,7 @@ use crate::{output, traces};
 #[derive(Debug, clap::Args)]
 #[command(after_help = "Example:\n  cltape pack run.cltape -o small.cltape")]
 pub struct Args {
+    /// The trace to compress
     trace: PathBuf,
     /// The packed trace [default: NAME.packed.cltape, beside NAME.cltape]
     #[arg(short, long, value_name = "FILE")]

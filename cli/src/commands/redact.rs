@@ -17,6 +17,7 @@ use crate::traces;
 #[derive(Debug, clap::Args)]
 #[command(after_help = "Example:\n  cltape redact run.cltape -o shared.cltape")]
 pub struct Args {
+    /// The trace to redact, which stays as it is
     trace: PathBuf,
     /// The new trace
     #[arg(short, long, value_name = "FILE")]

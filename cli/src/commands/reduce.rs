@@ -27,6 +27,7 @@ use crate::{output, traces};
 #[derive(Debug, clap::Args)]
 #[command(after_help = "Example:\n  cltape reduce run.cltape -o small.cltape")]
 pub struct Args {
+    /// The trace to reduce, which stays as it is
     trace: PathBuf,
     /// Where to write the reduced trace
     #[arg(short, long, value_name = "FILE")]

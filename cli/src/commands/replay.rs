@@ -17,6 +17,7 @@ use crate::traces;
 #[derive(Debug, clap::Args)]
 #[command(after_help = "Example:\n  cltape replay run.cltape --device gpu")]
 pub struct Args {
+    /// The trace to run
     trace: PathBuf,
     /// Put the whole trace on this device: PLATFORM:INDEX, cpu, gpu, or part of a name
     #[arg(long)]

@@ -6,6 +6,7 @@ mod analyze;
 mod cache;
 mod callers;
 mod check;
+mod completions;
 mod corpus;
 mod damage;
 mod diff;

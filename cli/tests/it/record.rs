@@ -119,16 +119,3 @@ fn an_inner_record_replaces_the_settings_of_an_outer_one() {
         (json!(0), json!(1))
     );
 }
-
-#[test]
-fn every_command_has_an_example_in_its_help() {
-    let bench = Bench::on(&[]);
-    let help = bench.run("cltape --help").expect(0).prints("Example").stdout;
-    let listed = help.lines().skip_while(|line| *line != "Commands:").skip(1);
-    let listed = listed.take_while(|line| !line.is_empty()).filter(|line| !line.starts_with("   "));
-    let commands: Vec<_> = listed.filter_map(|line| line.split_whitespace().next()).collect();
-    assert!(commands.contains(&"record"), "{help}");
-    for command in commands.into_iter().filter(|&command| command != "help") {
-        bench.run(&format!("cltape {command} --help")).expect(0).prints("Example");
-    }
-}

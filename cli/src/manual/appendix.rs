@@ -1,0 +1,93 @@
+//! What the manual pages say that clap has no place for.
+
+use cltape_format::settings;
+
+/// A term and its meaning.
+pub type Entry = (&'static str, &'static str);
+
+const TROUBLE: Entry = ("2", "cltape could not do the job, and has said why on stderr.");
+const FINDING: Entry = ("1", "There is a finding at the --fail-on level.");
+const TIMED_OUT: Entry = ("124", "The program was killed after --timeout.");
+const SIGNALLED: Entry = ("128 + N", "Signal N killed the program.");
+
+pub fn exit_statuses(command: &str) -> &'static [Entry] {
+    match command {
+        "cltape" => &[
+            ("0", "Nothing is wrong."),
+            ("1", "There is a finding at the --fail-on level, or a replay or diff is no match."),
+            TROUBLE,
+            ("others", "record and check pass on the status of the program that they ran."),
+        ],
+        "record" => &[
+            ("the program's", "The program exited."),
+            ("2", "The program cannot be started, or the trace cannot be written."),
+            TIMED_OUT,
+            SIGNALLED,
+        ],
+        "check" => &[
+            (
+                "the program's",
+                "The program exited, and there is no finding at the --fail-on level.",
+            ),
+            ("1", "There is such a finding, however the program ended."),
+            ("2", "No OpenCL call was recorded, or cltape could not do the job."),
+            TIMED_OUT,
+            SIGNALLED,
+        ],
+        "analyze" => &[
+            ("0", "There is no finding at the --fail-on level."),
+            FINDING,
+            ("2", "The traces hold no call, or cltape could not do the job."),
+        ],
+        "replay" | "diff" => &[
+            ("0", "The outcome is match."),
+            ("1", "The outcome is mismatch, failed, crashed, timeout or incomplete."),
+            TROUBLE,
+        ],
+        "reduce" => &[
+            ("0", "The reduced trace is written."),
+            ("2", "The trace does not show what is to be kept, or cltape could not finish."),
+        ],
+        "doctor" => &[("0", "Recording works."), ("2", "Recording does not work here.")],
+        _ => &[("0", "It is done."), TROUBLE],
+    }
+}
+
+const CACHE: Entry = (
+    "XDG_CACHE_HOME",
+    "The recording library is unpacked to cltape in this folder, by default ~/.cache. Where that \
+     cannot be used, it goes to a private temporary folder.",
+);
+const LIBCLANG: Entry = (
+    "LIBCLANG_PATH",
+    "libclang 15 or later, or its folder, where that is not a usual one. It finds a kernel's \
+     includes, private memory and types.",
+);
+const LOADER: Entry =
+    (settings::LOADER, "The OpenCL library to call, in place of the system's loader.");
+const COLOUR: Entry = ("NO_COLOR", "Unless it is empty, findings are printed without colour.");
+const SCRATCH: Entry = ("TMPDIR", "The folder for temporary files.");
+
+/// What stands for the options of `record` when the library is loaded by hand.
+const BY_HAND: [Entry; 7] = [
+    (settings::OUTPUT, "Where the trace goes, as with -o of record."),
+    (settings::MAX_SIZE, "The size at which recording stops, as with --max-size."),
+    (settings::NO_DATA, "Set to 1, it does what --no-data does."),
+    (settings::NO_CALLERS, "Set to 1, it does what --no-callers does."),
+    (settings::SYNC, "Set to 1, it does what --sync does."),
+    (settings::TIMING, "Set to 1, it does what --timing does."),
+    (settings::FORCE_SOURCE, "Set to 1, it does what --force-source does."),
+];
+
+pub fn variables(command: &str) -> Vec<Entry> {
+    match command {
+        "cltape" | "check" => vec![LOADER, LIBCLANG, COLOUR, SCRATCH, CACHE],
+        "record" | "doctor" => vec![LOADER, LIBCLANG, SCRATCH, CACHE],
+        "shim-path" => [&BY_HAND[..], &[LOADER, CACHE]].concat(),
+        "analyze" => vec![LIBCLANG, COLOUR, SCRATCH],
+        "replay" | "diff" | "reduce" => vec![LOADER, LIBCLANG, SCRATCH],
+        "redact" | "export" => vec![LIBCLANG, SCRATCH],
+        "devices" | "probe" => vec![LOADER],
+        _ => Vec::new(),
+    }
+}
