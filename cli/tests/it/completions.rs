@@ -33,7 +33,7 @@ fn shells_offer_the_listed_commands_and_their_values() {
             let ran = command.arg(driver).env("LINE", line).env("HOME", bench.path("")).run();
             let stdout = ran.expect(0).stdout;
             let words = stdout.lines().filter_map(|row| row.split_whitespace().next());
-            let mut words: Vec<_> = words.map(String::from).collect();
+            let mut words: Vec<_> = words.map(|word| word.replace('=', "")).collect();
             words.retain(|word| line.ends_with("--fa") || !word.starts_with('-'));
             words.sort();
             words.dedup();

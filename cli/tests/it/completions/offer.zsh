@@ -2,12 +2,15 @@
 # prompt that one inserts all matches, writes them down and ends.
 cat > .zshrc <<'END'
 fpath=($PWD $fpath)
-autoload -U compinit && compinit -uD
-zle -C all-matches complete-word _generic
-zstyle ':completion:all-matches::::' completer _all_matches _complete
-zstyle ':completion:all-matches:*' insert true
+autoload -U compinit && compinit -u
+all-matches() {
+    _main_complete
+    compstate[insert]=all compstate[list]=
+}
+zle -C all-matches complete-word all-matches
 offer() {
-    BUFFER=$LINE CURSOR=$#LINE
+    BUFFER=$LINE
+    CURSOR=$#BUFFER
     zle all-matches
     print -l -- ${=BUFFER#${LINE% *}} > offered
     exit
