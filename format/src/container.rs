@@ -135,7 +135,7 @@ impl Header {
         for field in [self.wall_clock, self.monotonic_clock, self.boot, self.is_packed.into()] {
             page.extend(field.to_le_bytes());
         }
-        let checksum = crc32fast::hash(&page[16..counter::CLAIMED]);
+        let checksum = crc32c::crc32c(&page[16..counter::CLAIMED]);
         page[12..16].copy_from_slice(&checksum.to_le_bytes());
         page.extend([PAGE.to_le_bytes(), PAGE.to_le_bytes()].as_flattened());
         page.resize(PAGE as usize, 0);
@@ -152,7 +152,7 @@ impl Header {
             _ => {}
         }
         if u32_at(bytes, 8) == 0
-            || u32_at(bytes, 12) != crc32fast::hash(&bytes[16..counter::CLAIMED])
+            || u32_at(bytes, 12) != crc32c::crc32c(&bytes[16..counter::CLAIMED])
         {
             return Err(HeaderError::Damaged);
         }
@@ -214,7 +214,7 @@ impl ChunkHeader {
         fields
             .extend([self.size, self.kind, self.process, self.lane].map(u32::to_le_bytes).concat());
         fields.extend([self.sequence, self.time].map(u64::to_le_bytes).concat());
-        field(&[Self::MAGIC, &crc32fast::hash(&fields).to_le_bytes(), &fields[..]].concat(), 0)
+        field(&[Self::MAGIC, &crc32c::crc32c(&fields).to_le_bytes(), &fields[..]].concat(), 0)
     }
 
     /// The header found at `offset`, if it is a sound one.

@@ -1,5 +1,7 @@
 //! Bulk bytes, named by their content so that a trace stores them once.
 
+use std::borrow::Cow;
+
 use serde::{Deserialize, Serialize};
 use serde_bytes::ByteBuf;
 use twox_hash::XxHash3_128;
@@ -13,7 +15,7 @@ const INLINE_LIMIT: u64 = 64;
 const HASH_SIZE: usize = size_of::<u128>();
 
 pub(crate) fn block_hash(block: &[u8]) -> u128 {
-    XxHash3_128::oneshot(block)
+    crate::memcheck::defined(XxHash3_128::oneshot(block))
 }
 
 /// A reference to bytes in a trace. Equal bytes have equal references.
@@ -34,11 +36,11 @@ impl Data {
     /// Names the concatenation of `pieces`, and hands each block with its hash to `store`.
     pub fn gather<'a>(
         pieces: impl IntoIterator<Item = &'a [u8]>,
-        mut store: impl FnMut(u128, &[u8]),
+        mut store: impl FnMut(u128, Cow<'a, [u8]>),
     ) -> Self {
         let mut parts = Vec::new();
-        let mut finish_block = |block: &[u8]| {
-            let hash = block_hash(block);
+        let mut finish_block = |block: Cow<'a, [u8]>| {
+            let hash = block_hash(&block);
             store(hash, block);
             parts.extend(hash.to_le_bytes());
         };
@@ -49,13 +51,14 @@ impl Data {
                 let (head, rest) = piece.split_at(piece.len().min(BLOCK_SIZE - partial.len()));
                 piece = rest;
                 if head.len() == BLOCK_SIZE {
-                    finish_block(head);
+                    finish_block(head.into());
                     continue;
                 }
                 partial.extend_from_slice(head);
                 if partial.len() == BLOCK_SIZE {
-                    finish_block(&partial);
-                    partial.clear();
+                    finish_block(
+                        std::mem::replace(&mut partial, Vec::with_capacity(BLOCK_SIZE)).into(),
+                    );
                 }
             }
         }
@@ -63,7 +66,7 @@ impl Data {
             return Self { len, parts: partial.into() };
         }
         if !partial.is_empty() {
-            finish_block(&partial);
+            finish_block(partial.into());
         }
         Self { len, parts: parts.into() }
     }

@@ -1,6 +1,5 @@
 //! `--emulate`: the limits that the shim imposes, and the folder through which it gets them.
 
-use std::collections::BTreeMap;
 use std::io::{self, Write};
 use std::path::{Path, PathBuf};
 use std::{fs, slice};
@@ -68,26 +67,23 @@ limits! {
 
 /// The limits that are stated. [`Limit::ItemSizes`] has a figure for each dimension.
 #[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
-pub struct Limits(BTreeMap<Limit, Vec<u64>>);
+pub struct Limits([Vec<u64>; Limit::ALL.len()]);
 
 impl Limits {
     pub fn of(info: &DeviceInfo) -> Self {
-        let stated = Limit::ALL.iter().filter_map(|&limit| {
-            Some(match info.properties.get(limit.name())? {
-                Property::Number(figure) => (limit, vec![*figure]),
-                Property::Numbers(figures) => (limit, figures.clone()),
-                Property::Text(_) => return None,
-            })
-        });
-        Self(stated.collect())
+        Self(std::array::from_fn(|at| match info.properties.get(Limit::ALL[at].name()) {
+            Some(Property::Number(figure)) => vec![*figure],
+            Some(Property::Numbers(figures)) => figures.clone(),
+            Some(Property::Text(_)) | None => Vec::new(),
+        }))
     }
 
     pub fn is_empty(&self) -> bool {
-        self.0.is_empty()
+        self.0.iter().all(Vec::is_empty)
     }
 
     pub fn figures(&self, limit: Limit) -> &[u64] {
-        self.0.get(&limit).map_or(&[], Vec::as_slice)
+        &self.0[limit as usize]
     }
 
     pub fn get(&self, limit: Limit) -> Option<u64> {
@@ -109,7 +105,7 @@ impl Limits {
     /// Tightens a device's description, and returns these limits as far as it can grant them.
     pub fn impose_on(&self, info: &mut DeviceInfo) -> Self {
         let mut granted = self.clone();
-        for (&limit, figures) in &mut granted.0 {
+        for (&limit, figures) in Limit::ALL.iter().zip(&mut granted.0) {
             let real = match info.properties.get_mut(limit.name()) {
                 Some(Property::Number(figure)) => slice::from_mut(figure),
                 Some(Property::Numbers(figures)) => figures,

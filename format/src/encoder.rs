@@ -37,6 +37,9 @@ impl Encoder {
         match number {
             0..0x80 => self.0.push(number as u8),
             0x80..0x100 => self.0.extend([Marker::U8.to_u8(), number as u8]),
+            0x100..0x1_0000 => {
+                self.0.extend([Marker::U16.to_u8(), (number >> 8) as u8, number as u8])
+            }
             _ => infallible(rmp::encode::write_sint(&mut self.0, number as i64)),
         }
     }
@@ -71,8 +74,17 @@ impl Encoder {
         infallible(rmp_serde::encode::write_named(&mut self.0, body));
     }
 
+    /// As many values must follow.
+    #[inline(always)]
+    pub fn list_len(&mut self, len: usize) {
+        match len {
+            ..16 => self.0.push(Marker::FixArray(len as u8).to_u8()),
+            _ => infallible(rmp::encode::write_array_len(&mut self.0, len as u32)),
+        }
+    }
+
     fn list(&mut self, values: &[Value]) {
-        infallible(rmp::encode::write_array_len(&mut self.0, values.len() as u32));
+        self.list_len(values.len());
         values.iter().for_each(|value| self.value(value));
     }
 

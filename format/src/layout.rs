@@ -14,8 +14,11 @@ pub struct Layout {
 }
 
 impl Layout {
+    /// `None` where it is empty, or overflows.
+    #[inline]
     pub fn linear(start: u64, len: u64) -> Option<Self> {
-        Self::rect([start, 0, 0], [len, 1, 1], 0, 0)
+        let end = start.checked_add(len).filter(|_| len > 0)?;
+        Some(Self { start, region: [len, 1, 1], row_pitch: len, slice_pitch: len, end })
     }
 
     /// A rectangle as `clEnqueueReadBufferRect` defines it, where a pitch of zero means "tight".

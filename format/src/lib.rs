@@ -16,6 +16,7 @@ pub mod includes;
 pub mod layout;
 pub mod limits;
 pub mod mappings;
+mod memcheck;
 pub mod notes;
 mod packing;
 pub mod pending;

@@ -46,6 +46,10 @@ impl<T> Default for Mappings<T> {
 }
 
 impl<T> Mappings<T> {
+    pub fn is_empty(&self) -> bool {
+        self.0.is_empty()
+    }
+
     pub fn insert(&mut self, mapping: Mapping<T>) {
         self.0.entry(mapping.layout.extent().start).or_default().push(mapping);
     }

@@ -33,7 +33,7 @@ macro_rules! maps {
                 }
             }
 
-            fn decode(tag: u64, body: &[u8]) -> Option<Record> {
+            fn decode(tag: u64, body: &[u8]) -> Option<Record<'static>> {
                 let mut decoder = rmp_serde::Deserializer::from_read_ref(body);
                 decoder.set_max_depth(16);
                 let map = match tag {
@@ -103,9 +103,9 @@ maps! {
 }
 
 #[derive(Debug)]
-pub(crate) enum Record {
-    Enter(Function, Vec<Value>),
-    Exit(Return),
+pub(crate) enum Record<'a> {
+    Enter(Function, Body<'a>),
+    Exit(Body<'a>),
     /// The lane's next records are this thread's.
     Thread(u64),
     /// The latest open call came from this stack.
@@ -170,37 +170,49 @@ impl<'a> Frame<'a> {
         Some(Self { tag, elapsed, body: input.split_off(..len)? })
     }
 
-    /// Whatever follows the known fields is left for a later version.
     #[inline(always)]
-    pub fn decode(mut self) -> Option<Record> {
-        let (body, room) = (&mut self.body, &mut { limits::ELEMENTS });
+    pub fn decode(mut self) -> Option<Record<'a>> {
         match self.tag {
             ENTER => {
-                let function = Function(decode_int(body)?.try_into().ok()?);
-                let params = function.spec().params;
-                let mut values = Vec::with_capacity(params.len());
-                for _ in params {
-                    values.push(Value::decode(body, room)?);
-                }
-                Some(Record::Enter(function, values))
+                let function = Function(decode_int(&mut self.body)?.try_into().ok()?);
+                Some(Record::Enter(function, Body(self.body)))
             }
-            EXIT => {
-                let mut returned = Return { status: decode_int(body)? as i32, ..Return::default() };
-                if !body.is_empty() {
-                    returned.result = Value::decode(body, room)?;
-                    let count = rmp::decode::read_map_len(body).ok()?;
-                    *room = room.checked_sub(count as usize)?;
-                    for _ in 0..count {
-                        let position = decode_int(body)?.try_into().ok()?;
-                        returned.outputs.push((position, Value::decode(body, room)?));
-                    }
-                }
-                Some(Record::Exit(returned))
-            }
-            THREAD => decode_int(body).map(Record::Thread),
-            CALLER => decode_int(body)?.try_into().ok().map(Record::Caller),
-            tag @ FIRST_NOTE.. => Note::decode(tag, body),
-            tag => Fact::decode(tag, body),
+            EXIT => Some(Record::Exit(Body(self.body))),
+            THREAD => decode_int(&mut self.body).map(Record::Thread),
+            CALLER => decode_int(&mut self.body)?.try_into().ok().map(Record::Caller),
+            tag @ FIRST_NOTE.. => Note::decode(tag, self.body),
+            tag => Fact::decode(tag, self.body),
         }
+    }
+}
+
+/// An entry or an exit, to be decoded right into its call. Whatever follows the known fields is
+/// left for a later version.
+#[derive(Debug)]
+pub(crate) struct Body<'a>(&'a [u8]);
+
+impl Body<'_> {
+    /// Replaces `values`, of which there must be one for each parameter.
+    #[inline(always)]
+    pub fn arguments(mut self, values: &mut [Value]) -> Option<()> {
+        let mut room = limits::ELEMENTS;
+        values.iter_mut().try_for_each(|value| value.decode(&mut self.0, &mut room))
+    }
+
+    #[inline(always)]
+    pub fn exit(mut self) -> Option<Return> {
+        let (body, room) = (&mut self.0, &mut { limits::ELEMENTS });
+        let mut returned = Return { status: decode_int(body)? as i32, ..Return::default() };
+        if !body.is_empty() {
+            returned.result.decode(body, room)?;
+            let count = rmp::decode::read_map_len(body).ok()?;
+            *room = room.checked_sub(count as usize)?;
+            for _ in 0..count {
+                let (position, mut value) = (decode_int(body)?.try_into().ok()?, Value::Null);
+                value.decode(body, room)?;
+                returned.outputs.push((position, value));
+            }
+        }
+        Some(returned)
     }
 }

@@ -2,7 +2,6 @@
 
 use std::fmt;
 
-use rmp::Marker;
 use serde::{Deserialize, Serialize};
 use smallvec::SmallVec;
 
@@ -104,44 +103,74 @@ impl Value {
         }
     }
 
-    /// `room` is how many more elements the record's lists may have.
+    /// Becomes the next value of `input`. `room` is how many more elements the record's lists may
+    /// have.
     #[inline(always)]
-    pub(crate) fn decode(input: &mut &[u8], room: &mut usize) -> Option<Self> {
+    pub(crate) fn decode(&mut self, input: &mut &[u8], room: &mut usize) -> Option<()> {
         const NIL: u8 = 0xc0;
         const FIXEXT_1: u8 = 0xd4;
         // Nearly all values are one of these, and are worth a way without a call.
-        let (value, rest) = match **input {
-            [small @ ..0x80, ref rest @ ..] => (Self::Int(small.into()), rest),
-            [NIL, ref rest @ ..] => (Self::Null, rest),
-            [FIXEXT_1, kind, id, ref rest @ ..] if kind == OBJECT as u8 => {
-                (Self::Object(ObjectId(id.into())), rest)
+        *input = match (&mut *self, *input) {
+            (Self::Null, [NIL, rest @ ..]) => rest,
+            (Self::Int(number), [small @ ..0x80, rest @ ..]) => {
+                *number = (*small).into();
+                rest
             }
-            _ => return Self::decode_nested(input, room, 0),
+            (Self::Object(ObjectId(id)), [FIXEXT_1, kind, small, rest @ ..])
+                if *kind == OBJECT as u8 =>
+            {
+                *id = (*small).into();
+                rest
+            }
+            _ => return self.decode_any(input, room, 0),
         };
-        *input = rest;
-        Some(value)
+        Some(())
     }
 
-    fn decode_nested(input: &mut &[u8], room: &mut usize, depth: u8) -> Option<Self> {
-        use Marker::*;
-        Some(match Marker::from_u8(*input.first()?) {
-            Null => input.split_off_first().map(|_| Self::Null)?,
-            Bin8 | Bin16 | Bin32 => {
-                let len = rmp::decode::read_bin_len(input).ok()?;
-                Self::bytes(input.split_off(..len as usize)?)
+    fn decode_any(&mut self, input: &mut &[u8], room: &mut usize, depth: u8) -> Option<()> {
+        let (&marker, mut rest) = input.split_first()?;
+        let mut length = |width| Some(big_endian(rest.split_off(..width)?));
+        *self = match marker {
+            ..0x80 => Self::Int(marker.into()),
+            0xc0 => Self::Null,
+            // Binary data, with a length of 1, 2 or 4 bytes.
+            0xc4..=0xc6 => {
+                let len = length(1 << (marker - 0xc4))?;
+                Self::bytes(rest.split_off(..len)?)
             }
-            FixArray(_) | Array16 | Array32 if depth < MAX_DEPTH => {
-                let len = rmp::decode::read_array_len(input).ok()?;
-                *room = room.checked_sub(len as usize)?;
-                let values = (0..len).map(|_| Self::decode_nested(input, room, depth + 1));
-                Self::List(values.collect::<Option<_>>()?)
+            // An extension type, with such a length or a fixed one.
+            0xc7..=0xc9 | 0xd4..=0xd8 => {
+                let len = if marker < 0xd4 {
+                    length(1 << (marker - 0xc7))?
+                } else {
+                    1 << (marker - 0xd4)
+                };
+                Self::decode_ext(*rest.split_off_first()? as i8, rest.split_off(..len)?)?
             }
-            FixExt1 | FixExt2 | FixExt4 | FixExt8 | FixExt16 | Ext8 | Ext16 | Ext32 => {
-                let ext = rmp::decode::read_ext_meta(input).ok()?;
-                Self::decode_ext(ext.typeid, input.split_off(..ext.size as usize)?)?
+            0x90..=0x9f | 0xdc | 0xdd if depth < MAX_DEPTH => {
+                let len = if marker < 0xdc {
+                    (marker - 0x90).into()
+                } else {
+                    length(2 << (marker - 0xdc))?
+                };
+                // Each element takes a byte at least, so a length that is merely claimed ends here.
+                *room = room.checked_sub(len).filter(|_| len <= rest.len())?;
+                let mut list = match self {
+                    Self::List(list) => std::mem::take(list),
+                    _ => Vec::new(),
+                };
+                list.resize(len, Self::Null);
+                list.iter_mut()
+                    .try_for_each(|value| value.decode_any(&mut rest, room, depth + 1))?;
+                Self::List(list)
             }
-            _ => Self::Int(decode_int(input)?),
-        })
+            _ => {
+                rest = input;
+                Self::Int(decode_int(&mut rest)?)
+            }
+        };
+        *input = rest;
+        Some(())
     }
 
     fn decode_ext(kind: i8, mut body: &[u8]) -> Option<Self> {
@@ -163,19 +192,29 @@ impl FromIterator<u64> for Value {
     }
 }
 
-#[inline]
+#[inline(always)]
 pub(crate) fn decode_int(input: &mut &[u8]) -> Option<u64> {
-    match *input.first()? {
-        0..0x80 => input.split_off_first().map(|&small| small.into()),
-        0xcc => input.split_off(..2).map(|bytes| bytes[1].into()),
-        0xcd => input.split_off(..3).map(|bytes| u16::from_be_bytes([bytes[1], bytes[2]]).into()),
-        _ => rmp::decode::read_int::<i128, _>(input).ok().map(|number| number as u64),
-    }
+    let (number, rest) = match **input {
+        [small @ ..0x80, ref rest @ ..] | [0xcc, small, ref rest @ ..] => (small.into(), rest),
+        [0xcd, high, low, ref rest @ ..] => (u16::from_be_bytes([high, low]).into(), rest),
+        _ => decode_wide_int(input)?,
+    };
+    *input = rest;
+    Some(number)
+}
+
+#[inline(never)]
+fn decode_wide_int(mut input: &[u8]) -> Option<(u64, &[u8])> {
+    Some((rmp::decode::read_int::<i128, _>(&mut input).ok()? as u64, input))
 }
 
 /// The number in up to eight little-endian bytes.
+#[inline(always)]
 fn little_endian(bytes: &[u8]) -> Option<u64> {
-    let mut word = [0; 8];
-    word.get_mut(..bytes.len())?.copy_from_slice(bytes);
-    Some(u64::from_le_bytes(word))
+    let fold = || bytes.iter().rfold(0, |number, &byte| number << 8 | u64::from(byte));
+    bytes.try_into().map(u64::from_le_bytes).ok().or_else(|| (bytes.len() < 8).then(fold))
+}
+
+fn big_endian(bytes: &[u8]) -> usize {
+    bytes.iter().fold(0, |number, &byte| number << 8 | usize::from(byte))
 }

@@ -26,7 +26,7 @@ fn trace_of(records: &[(u8, &[u8])]) -> Trace {
     Lane::new(TraceFile::open(file.path(), RunId::random()).unwrap(), 1).thread(1).unwrap();
     let frames = records.iter().map(|&(tag, body)| [&[tag, 1, body.len() as u8], body].concat());
     let payload: Vec<_> = frames.flatten().collect();
-    let commit = [payload.len() as u32, crc32fast::hash(&payload)].map(u32::to_le_bytes);
+    let commit = [payload.len() as u32, crc32c::crc32c(&payload)].map(u32::to_le_bytes);
     let patch = [commit.as_flattened(), &payload].concat();
     let mut bytes = fs::read(&file).unwrap();
     bytes[COMMIT..][..patch.len()].copy_from_slice(&patch);

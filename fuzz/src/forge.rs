@@ -42,7 +42,7 @@ pub fn trace(chunks: &[Chunk], is_packed: bool) -> Vec<u8> {
 /// Puts right every checksum and offset that it finds, so that a change gets past them.
 pub fn mend(file: &mut [u8]) {
     if file.len() >= UNIT {
-        let checksum = crc32fast::hash(&file[16..64]);
+        let checksum = crc32c::crc32c(&file[16..64]);
         file[12..16].copy_from_slice(&checksum.to_le_bytes());
     }
     for at in (UNIT..file.len().saturating_sub(CHUNK_HEADER)).step_by(UNIT).rev() {
@@ -51,12 +51,12 @@ pub fn mend(file: &mut [u8]) {
             continue;
         }
         header[8..16].copy_from_slice(&(at as u64).to_le_bytes());
-        let checksum = crc32fast::hash(&header[8..48]);
+        let checksum = crc32c::crc32c(&header[8..48]);
         header[4..8].copy_from_slice(&checksum.to_le_bytes());
         if let Some(payload) = rest.get(..word(header, 48) as usize)
             && word(header, 20) != BLOCKS
         {
-            header[52..].copy_from_slice(&crc32fast::hash(payload).to_le_bytes());
+            header[52..].copy_from_slice(&crc32c::crc32c(payload).to_le_bytes());
         }
     }
 }

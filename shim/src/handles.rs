@@ -6,7 +6,7 @@
 use std::sync::atomic::{AtomicU64, Ordering};
 use std::sync::{Arc, PoisonError, RwLock};
 
-use cltape_format::{ObjectId, Value};
+use cltape_format::{Encoder, ObjectId, Value};
 use rustc_hash::FxHashMap;
 
 use crate::commands::{Mem, Queue, Reach};
@@ -120,7 +120,22 @@ impl Handles {
     }
 
     pub fn details(&self, handle: u64) -> Details {
-        self.with(handle, |(_, details)| details.clone()).unwrap_or_default()
+        self.with_details(handle, Details::clone).unwrap_or_default()
+    }
+
+    /// `look` runs under a lock, so it must not use the handles.
+    #[inline(always)]
+    pub fn with_details<T>(&self, handle: u64, look: impl FnOnce(&Details) -> T) -> Option<T> {
+        self.with(handle, |(_, details)| look(details))
+    }
+
+    /// Writes what [`Self::value`] gives.
+    #[inline(always)]
+    pub fn encode(&self, handle: u64, to: &mut Encoder) {
+        match self.recent.get(handle) {
+            Some(id) => to.object(id),
+            None => to.value(&self.value(handle)),
+        }
     }
 
     /// A handle as the trace holds it. One that the shim never saw created keeps its address.

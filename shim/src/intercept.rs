@@ -15,8 +15,8 @@ use crate::route::Route;
 use crate::session::{self, Session};
 use crate::thread::{self, Inside};
 use crate::{
-    arguments, callbacks, callers, commands, devices, emulation, force_source, kernels, memory,
-    programs, results, set_arg, timing, usage,
+    arguments, callbacks, callers, commands, devices, emulation, force_source, kernels, launch,
+    memory, programs, results, set_arg, timing, usage,
 };
 
 /// A call of the program that is under way.
@@ -75,6 +75,9 @@ pub unsafe fn intercept(
         [kernel, index, size, value] if function == Function::clSetKernelArg => {
             set_arg::record(session, [kernel, index, size, value], || forward(words))
         }
+        _ if function == Function::clEnqueueNDRangeKernel => {
+            record_launch(session, route, words, forward)
+        }
         _ => record(session, route, function, words, &forward),
     }
 }
@@ -87,10 +90,8 @@ fn record(
     words: &mut [u64],
     forward: &dyn Fn(&[u64]) -> u64,
 ) -> u64 {
-    let (values, tickets, spare) = (SmallVec::new(), Tickets::new(), &Spare::default());
-    let (promised, grant) = (None, emulation::Grant::Nothing);
-    let mut call =
-        Call { session, route, function, words, values, id: None, tickets, promised, grant, spare };
+    let spare = Spare::default();
+    let mut call = Call::new(session, route, function, words, &spare);
     let instead = session.guarded(|| call.before()).flatten();
     let result = instead.unwrap_or_else(|| forward(call.words));
     if call.id.is_none() {
@@ -99,7 +100,43 @@ fn record(
     session.guarded(|| call.after(result)).unwrap_or(result)
 }
 
-impl Call<'_> {
+/// Takes the short way for as long as it serves.
+#[inline(always)]
+fn record_launch(
+    session: &'static Session,
+    route: Route,
+    words: &mut [u64],
+    forward: impl Fn(&[u64]) -> u64,
+) -> u64 {
+    let function = Function::clEnqueueNDRangeKernel;
+    let id @ Some(_) = session.guarded(|| launch::enter(session, words)).flatten() else {
+        return record(session, route, function, words, &forward);
+    };
+    let result = forward(words);
+    session.guarded(|| {
+        if result as i32 != cl::CL_SUCCESS || launch::exit(session, words).is_none() {
+            let spare = Spare::default();
+            let mut call = Call { id, ..Call::new(session, route, function, words, &spare) };
+            arguments::capture(&mut call);
+            call.after(result);
+        }
+    });
+    result
+}
+
+impl<'a> Call<'a> {
+    #[inline(always)]
+    fn new(
+        session: &'static Session,
+        route: Route,
+        function: Function,
+        words: &'a mut [u64],
+        spare: &'a Spare,
+    ) -> Self {
+        let (values, id, tickets, promised, grant) = Default::default();
+        Self { session, route, function, words, values, id, tickets, promised, grant, spare }
+    }
+
     /// Writes the entry. Returns the call's result where the shim answers in the driver's place.
     #[inline(always)]
     fn before(&mut self) -> Option<u64> {

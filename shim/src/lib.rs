@@ -17,6 +17,7 @@ mod handles;
 mod includes;
 mod intercept;
 mod kernels;
+mod launch;
 mod layer;
 mod memory;
 mod process;

@@ -5,11 +5,14 @@
 //! program's own fault.
 
 use std::ffi::CStr;
+use std::hash::BuildHasher;
+use std::ops::Range;
 use std::ptr::{with_exposed_provenance, with_exposed_provenance_mut};
 use std::sync::atomic::{AtomicU64, Ordering};
 
 use cltape_format::layout::Layout;
 use opencl_sys::{CL_INVALID_VALUE, CL_SUCCESS};
+use rustc_hash::FxBuildHasher;
 
 use crate::sys::{self, PAGE};
 
@@ -20,14 +23,32 @@ const MAX_ARRAY: u64 = 16 << 20;
 pub fn bulk<'a>(address: u64, len: u64) -> Option<&'a [u8]> {
     let end = address.checked_add(len).filter(|&end| usize::try_from(end).is_ok())?;
     // SAFETY: the system has just said that it can be read.
-    sys::is_readable(address..end).then(|| unsafe { slice(address, len) })
+    is_readable(address..end).then(|| unsafe { slice(address, len) })
 }
 
 /// The runs of a layout, if all of them can be read. Its gaps need not be.
 pub fn runs<'a>(layout: Layout) -> Option<impl Iterator<Item = &'a [u8]>> {
-    let readable = sys::is_readable(layout.extent()) || layout.runs().all(sys::is_readable);
+    let readable = is_readable(layout.extent()) || layout.runs().all(sys::is_readable);
     // SAFETY: the system has just said that they can be read.
     readable.then(|| layout.runs().map(|run| unsafe { slice(run.start, run.end - run.start) }))
+}
+
+/// Asking about every page takes longer than hashing it. So where the very same range could be
+/// read before, only its ends are asked about, which shows if it has been freed since.
+fn is_readable(range: Range<u64>) -> bool {
+    static SEEN: [AtomicU64; 64] = [const { AtomicU64::new(0) }; _];
+    if range.end.saturating_sub(range.start) <= 16 * PAGE {
+        return sys::is_readable(range);
+    }
+    let key = FxBuildHasher.hash_one(&range) | 1;
+    let slot = &SEEN[(key >> 1) as usize % SEEN.len()];
+    let is_readable = if slot.load(Ordering::Relaxed) == key {
+        [range.start, range.end - 1].into_iter().all(|byte| sys::is_readable(byte..byte + 1))
+    } else {
+        sys::is_readable(range)
+    };
+    slot.store(if is_readable { key } else { 0 }, Ordering::Relaxed);
+    is_readable
 }
 
 /// A small argument. A page that could be read before is taken on trust, which saves a system call
@@ -45,12 +66,14 @@ pub fn small<'a>(address: u64, len: u64) -> Option<&'a [u8]> {
 }
 
 /// An array of unsigned numbers, each `width` bytes wide.
+#[inline(always)]
 pub fn numbers(address: u64, count: u64, width: usize) -> Option<impl Iterator<Item = u64>> {
     let bytes = small(address, count.checked_mul(width as u64)?)?;
     Some(bytes.chunks_exact(width).filter_map(cltape_format::query::number))
 }
 
 /// An array of sizes, pointers or handles.
+#[inline(always)]
 pub fn words(address: u64, count: u64) -> Option<impl Iterator<Item = u64>> {
     numbers(address, count, size_of::<usize>())
 }

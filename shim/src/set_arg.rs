@@ -1,6 +1,8 @@
 //! `clSetKernelArg`, which programs call far more often than anything else and drivers answer in
 //! a few nanoseconds. It goes straight from the program's words into the trace.
 
+use std::sync::Arc;
+
 use cltape_format::api::Function;
 use cltape_format::{Value, query};
 use opencl_sys::CL_SUCCESS;
@@ -32,13 +34,9 @@ fn enter(session: &Session, [kernel, index, size, value]: [u64; 4]) -> Option<u6
     let bits = bytes.filter(|bytes| bytes.len() == size_of::<usize>()).and_then(query::number);
     // Nothing here tells a handle from a scalar that equals one, so the trace gets both readings.
     let lookalike = bits.and_then(|bits| Some((bits, session.handles.id(bits)?)));
-    let id = session.handles.id(kernel);
     session.write(|lane| {
         lane.enter_quickly(Function::clSetKernelArg, |arguments| {
-            match id {
-                Some(id) => arguments.object(id),
-                None => arguments.value(&session.handles.value(kernel)),
-            }
+            session.handles.encode(kernel, arguments);
             arguments.int(index);
             arguments.int(size);
             match (lookalike, bytes) {
@@ -54,8 +52,14 @@ fn enter(session: &Session, [kernel, index, size, value]: [u64; 4]) -> Option<u6
 }
 
 fn remember(session: &Session, words @ [kernel, index, ..]: [u64; 4], handle: u64) {
-    if let Details::Work(reach) = session.handles.details(kernel) {
-        reach.set(index, Target::of_handle(session, handle));
+    // Most programs set the same buffers before each launch.
+    let id = session.handles.id(handle);
+    let changed = session.handles.with_details(kernel, |details| match details {
+        Details::Work(reach) if !reach.has(index, id) => Some(Arc::clone(reach)),
+        _ => None,
+    });
+    if let Some(reach) = changed.flatten() {
+        reach.set(index, id, Target::of_handle(session, handle));
     }
     if let Some(emulation) = &session.emulation {
         emulation.set_argument(session, words, handle);

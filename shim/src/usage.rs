@@ -28,7 +28,7 @@ pub struct Usage {
     /// Whether a call may have taken memory since `record` last looked.
     has_grown: AtomicBool,
     has_context: AtomicBool,
-    has_amd_cards: AtomicBool,
+    pub has_amd_cards: AtomicBool,
     amd_cards: Mutex<Vec<AmdCard>>,
     releases: Ration,
     failures: Ration,
@@ -74,9 +74,8 @@ pub fn after(call: &Call<'_>, action: Action, status: i32) {
         action,
         CreateContext | CreateQueue | CreateBuffer | CreateImage | CreatePipe | Allocate(_)
     ) || matches!(action, Action::Enqueue(_) | Action::Finish | Action::Wait);
-    // Threads would contend for a flag that each of their calls wrote.
-    if may_take && !usage.has_grown.load(Relaxed) {
-        usage.has_grown.store(true, Relaxed);
+    if may_take {
+        usage.note_growth();
     }
     if (cl::CL_OUT_OF_HOST_MEMORY..=cl::CL_MEM_OBJECT_ALLOCATION_FAILURE).contains(&status) {
         usage.failures.spend(|| usage.look(call.session, call.route));
@@ -86,6 +85,14 @@ pub fn after(call: &Call<'_>, action: Action, status: i32) {
 }
 
 impl Usage {
+    #[inline(always)]
+    pub fn note_growth(&self) {
+        // Threads would contend for a flag that each of their calls wrote.
+        if !self.has_grown.load(Relaxed) {
+            self.has_grown.store(true, Relaxed);
+        }
+    }
+
     /// Call it once for each root device.
     pub fn add_device(&self, device: u64, info: &DeviceInfo) {
         if info.has_extension("cl_amd_device_attribute_query")

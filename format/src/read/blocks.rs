@@ -96,11 +96,11 @@ impl Trace {
     /// Returns the checksum of the blocks' heads, if they fill the chunk exactly.
     fn index_chunk(&self, chunk: &Chunk, index: &mut BlockIndex) -> Option<u32> {
         let (mut offset, end) = (chunk.payload_offset(), chunk.payload_offset() + chunk.len);
-        let mut checksum = crc32fast::Hasher::new();
+        let mut checksum = 0;
         while offset < end {
             let mut head = [0; BLOCK_HEAD];
             self.read_at(&mut head, offset).ok()?;
-            checksum.update(&head);
+            checksum = crc32c::crc32c_append(checksum, &head);
             let (start, word) = (offset + BLOCK_HEAD as u64, u32_at(&head, 16));
             let place =
                 Place { offset: start, len: word & !DEFLATED, is_deflated: word & DEFLATED != 0 };
@@ -110,6 +110,6 @@ impl Trace {
             }
             index.insert(u128::from_le_bytes(field(&head, 0)), place);
         }
-        Some(checksum.finalize())
+        Some(checksum)
     }
 }

@@ -2,18 +2,18 @@
 
 use std::cmp::Reverse;
 use std::collections::BinaryHeap;
-use std::collections::binary_heap::PeekMut;
 use std::rc::Rc;
 
 use rustc_hash::FxHashMap;
 
 use super::lane::{Item, LaneReader};
+use super::spares::Spares;
 use super::{Flaw, Trace};
-use crate::Call;
 use crate::api::Action;
 use crate::facts::End;
 use crate::limits::{self, Passed};
 use crate::record::Fact;
+use crate::{Call, Value};
 
 #[derive(Debug, Clone)]
 pub struct Event {
@@ -73,7 +73,9 @@ impl Process {
 #[derive(Debug)]
 pub struct Events<'t> {
     lanes: Vec<Lane<'t>>,
-    /// Each unfinished lane, by the time of its next item.
+    /// The lane whose item comes next.
+    first: Option<usize>,
+    /// Each other unfinished lane, by the time of its next item.
     order: BinaryHeap<Reverse<(u64, usize)>>,
     processes: FxHashMap<u32, Process>,
     ended: Option<Event>,
@@ -81,39 +83,76 @@ pub struct Events<'t> {
     trace: &'t Trace,
     /// What the calls so far have added to what they released.
     references: u64,
+    spares: Spares,
 }
 
 impl<'t> Events<'t> {
     pub(super) fn new(trace: &'t Trace, only: Option<u32>) -> Self {
-        let (lanes, order, processes) = Default::default();
+        let (lanes, first, order, processes, ended, calls, references, spares) = Default::default();
         let mut events =
-            Self { lanes, order, processes, ended: None, calls: 0, trace, references: 0 };
+            Self { lanes, first, order, processes, ended, calls, trace, references, spares };
         let wanted = (only.unwrap_or(0), 0)..=(only.unwrap_or(u32::MAX), u32::MAX);
         for (&(process, lane), chunks) in trace.lanes.range(wanted) {
             let mut reader = LaneReader::new(trace, lane, chunks);
-            let Some(time) = reader.peek() else { continue };
+            let Some(time) = reader.peek(&mut events.spares) else { continue };
             events.order.push(Reverse((time, events.lanes.len())));
             let state = events.processes.entry(process).or_default();
             state.open_lanes += 1;
             state.witnessed = reader.next_end().or(state.witnessed);
             events.lanes.push(Lane { reader, process, thread: 0, calls: Vec::new() });
         }
+        events.first = events.order.pop().map(|Reverse((_, index))| index);
         events
+    }
+
+    #[cold]
+    fn stop_at_limit(&mut self) {
+        self.trace.note(Flaw::Beyond(Passed::References));
+        self.lanes.iter_mut().for_each(|lane| lane.reader.stop());
+        self.references = 0;
+    }
+
+    /// Hands the turn to the earliest lane, given the time of this one's next item.
+    fn pass_turn(&mut self, index: usize, next: u64) {
+        if let Some(mut earliest) = self.order.peek_mut() {
+            self.first = Some(std::mem::replace(&mut earliest.0, (next, index)).1);
+        }
+    }
+
+    /// The lane's last item came at `time`, which may be its process's end.
+    #[cold]
+    fn close_lane(&mut self, index: usize, time: u64) {
+        self.first = self.order.pop().map(|Reverse((_, index))| index);
+        let lane = &self.lanes[index];
+        let process = self.processes.entry(lane.process).or_default();
+        process.open_lanes -= 1;
+        process.witnessed.take_if(|_| lane.thread == 0);
+        if process.is_over() && !std::mem::replace(&mut process.has_ended, true) {
+            process.end.merge(process.witnessed.unwrap_or_default());
+            self.ended = Some(lane.event(time, EventKind::Ended(process.end)));
+        }
     }
 }
 
+impl Lane<'_> {
+    #[inline(always)]
+    fn event(&self, time: u64, kind: EventKind) -> Event {
+        Event { time, process: self.process, thread: self.thread, lane: self.reader.lane, kind }
+    }
+}
+
+#[inline(always)]
 fn references_added(call: &Call) -> i64 {
     let Some(returned) = call.returned() else { return 0 };
+    let objects = |value: &Value| value.object().iter().count() + value.objects().count();
     match call.action() {
         Action::Retain | Action::Allocate(_) => 1,
         Action::Release | Action::Free => -1,
         // These name the same few objects again and again.
         Action::Enumerate => 0,
         _ => {
-            let outputs = returned.outputs.iter().map(|(_, value)| value).chain([&returned.result]);
-            outputs
-                .map(|value| value.object().iter().count() + value.objects().count())
-                .sum::<usize>() as i64
+            let outputs = returned.outputs.iter().map(|(_, value)| objects(value));
+            (objects(&returned.result) + outputs.sum::<usize>()) as i64
         }
     }
 }
@@ -121,29 +160,35 @@ fn references_added(call: &Call) -> i64 {
 impl Iterator for Events<'_> {
     type Item = Event;
 
+    #[inline]
     fn next(&mut self) -> Option<Event> {
         loop {
-            if let Some(ended) = self.ended.take() {
-                return Some(ended);
+            if self.ended.is_some() {
+                return self.ended.take();
             }
             if self.references > limits::REFERENCES {
-                self.trace.note(Flaw::Beyond(Passed::References));
-                self.lanes.iter_mut().for_each(|lane| lane.reader.stop());
-                self.references = 0;
+                self.stop_at_limit();
             }
-            let mut first = self.order.peek_mut()?;
-            let lane = &mut self.lanes[first.0.1];
+            let index = self.first?;
+            let lane = &mut self.lanes[index];
             let (time, item) = lane.reader.take()?;
             let kind = match item {
                 Item::Enter(mut call) => {
                     self.calls += 1;
-                    Rc::make_mut(&mut call).number = self.calls;
+                    Rc::get_mut(&mut call)?.number = self.calls;
                     self.references =
                         self.references.saturating_add_signed(references_added(&call));
-                    lane.calls.extend(call.returned().map(|_| Rc::clone(&call)));
+                    if call.returned().is_some() {
+                        lane.calls.push(Rc::clone(&call));
+                    }
                     Some(EventKind::Enter(call))
                 }
-                Item::Exit => lane.calls.pop().map(EventKind::Exit),
+                Item::Exit { is_small } => lane.calls.pop().map(|call| {
+                    if is_small {
+                        self.spares.keep(&call);
+                    }
+                    EventKind::Exit(call)
+                }),
                 Item::Thread(thread) => {
                     lane.thread = thread;
                     None
@@ -157,27 +202,15 @@ impl Iterator for Events<'_> {
                     _ => Some(EventKind::Fact(fact)),
                 },
             };
-            let event = |kind, lane: &Lane<'_>| Event {
-                time,
-                process: lane.process,
-                thread: lane.thread,
-                lane: lane.reader.lane,
-                kind,
-            };
-            if let Some(next) = lane.reader.peek() {
-                first.0.0 = next;
-            } else {
-                PeekMut::pop(first);
-                let process = self.processes.entry(lane.process).or_default();
-                process.open_lanes -= 1;
-                process.witnessed.take_if(|_| lane.thread == 0);
-                if process.is_over() && !std::mem::replace(&mut process.has_ended, true) {
-                    process.end.merge(process.witnessed.unwrap_or_default());
-                    self.ended = Some(event(EventKind::Ended(process.end), lane));
+            match lane.reader.peek(&mut self.spares) {
+                Some(next) if self.order.peek().is_some_and(|other| other.0 < (next, index)) => {
+                    self.pass_turn(index, next);
                 }
+                Some(_) => {}
+                None => self.close_lane(index, time),
             }
             if let Some(kind) = kind {
-                return Some(event(kind, lane));
+                return Some(self.lanes[index].event(time, kind));
             }
         }
     }

@@ -3,6 +3,7 @@
 use std::collections::VecDeque;
 use std::rc::Rc;
 
+use super::spares::Spares;
 use super::trace::Chunk;
 use super::{Flaw, Trace};
 use crate::facts::End;
@@ -10,12 +11,17 @@ use crate::limits::{self, Passed};
 use crate::record::{Fact, Frame, Record};
 use crate::{Call, CallId, Outcome};
 
+/// A call whose records take no more bytes is worth keeping for its memory.
+const SMALL_CALL: u64 = 256;
+
 #[derive(Debug)]
 pub(super) enum Item {
     /// Nothing else holds it yet.
     Enter(Rc<Call>),
     /// The end of the latest call that was entered, returns, and has not yet done so.
-    Exit,
+    Exit {
+        is_small: bool,
+    },
     Thread(u64),
     Fact(Box<Fact>),
 }
@@ -33,8 +39,11 @@ pub(super) struct LaneReader<'t> {
     /// Items read ahead, with their times. Only calls made from callbacks make this longer than
     /// a call and its facts.
     ahead: VecDeque<(u64, Item)>,
-    /// The places in `ahead` of the calls whose exit is still to be read.
-    open: Vec<usize>,
+    /// The calls whose exit is still to be read: each one's place in `ahead`, and `passed` as it
+    /// was before its entry.
+    open: Vec<(usize, u64)>,
+    /// The bytes of all records so far.
+    passed: u64,
 }
 
 impl<'t> LaneReader<'t> {
@@ -50,17 +59,29 @@ impl<'t> LaneReader<'t> {
             time: 0,
             ahead: VecDeque::new(),
             open: Vec::new(),
+            passed: 0,
         }
     }
 
     /// The time of the next item.
-    pub fn peek(&mut self) -> Option<u64> {
+    #[inline(always)]
+    pub fn peek(&mut self, spares: &mut Spares) -> Option<u64> {
+        if self.ahead.is_empty() {
+            self.read_ahead(spares);
+        }
+        self.ahead.front().map(|(time, _)| *time)
+    }
+
+    /// Reads one item, and if that is a call, all up to its exit.
+    fn read_ahead(&mut self, spares: &mut Spares) {
         while self.ahead.is_empty() || !self.open.is_empty() {
             if self.ahead.len() > limits::NESTED_RECORDS {
                 self.trace.note(Flaw::Beyond(Passed::NestedRecords));
                 self.abandon_calls(&Outcome::Lost);
             } else if self.position < self.payload.len() {
-                self.read_record();
+                if self.read_record(spares).is_none() {
+                    self.skip_chunk();
+                }
             } else if !self.load_chunk() {
                 let whole = self.trace.flaws().is_empty();
                 self.abandon_calls(if whole { &Outcome::Unfinished } else { &Outcome::Lost });
@@ -68,7 +89,6 @@ impl<'t> LaneReader<'t> {
                 break;
             }
         }
-        self.ahead.front().map(|(time, _)| *time)
     }
 
     /// Makes what has been read ahead the lane's last.
@@ -83,48 +103,55 @@ impl<'t> LaneReader<'t> {
     }
 
     /// The item whose time [`Self::peek`] gave.
+    #[inline(always)]
     pub fn take(&mut self) -> Option<(u64, Item)> {
         self.ahead.pop_front()
     }
 
-    fn read_record(&mut self) {
+    /// `None` for a record that is damaged.
+    #[inline(always)]
+    fn read_record(&mut self, spares: &mut Spares) -> Option<()> {
         let mut rest = &self.payload[self.position..];
-        let frame = Frame::split_off(&mut rest);
-        self.position = self.payload.len() - rest.len();
-        self.time = self.time.saturating_add(frame.as_ref().map_or(0, |frame| frame.elapsed));
-        let item = match frame.and_then(Frame::decode) {
-            Some(Record::Enter(function, values)) => {
-                self.open.push(self.ahead.len());
-                let id = CallId(self.lane, self.time);
-                let outcome = Outcome::Lost;
-                Item::Enter(Rc::new(Call { number: 0, id, function, values, outcome, stack: None }))
+        let frame = Frame::split_off(&mut rest)?;
+        let (before, end) = (self.passed, self.payload.len() - rest.len());
+        self.passed += (end - self.position) as u64;
+        (self.position, self.time) = (end, self.time.saturating_add(frame.elapsed));
+        let item = match frame.decode()? {
+            Record::Enter(function, body) => {
+                let mut spare = spares.take(function.spec().params.len());
+                let call = Rc::get_mut(&mut spare)?;
+                body.arguments(&mut call.values)?;
+                (call.id, call.function, call.stack) =
+                    (CallId(self.lane, self.time), function, None);
+                self.open.push((self.ahead.len(), before));
+                Item::Enter(spare)
             }
-            Some(Record::Exit(value)) => {
+            Record::Exit(body) => {
+                let value = body.exit()?;
                 // Without an entry, it belongs to a call in a part that was lost.
-                let Some(place) = self.open.pop() else { return };
-                self.end_call(place, Outcome::Returned { time: self.time, value });
-                Item::Exit
+                let Some((place, start)) = self.open.pop() else { return Some(()) };
+                self.call_at(place)?.outcome = Outcome::Returned { time: self.time, value };
+                Item::Exit { is_small: self.passed - start <= SMALL_CALL }
             }
-            Some(Record::Thread(thread)) => {
+            Record::Thread(thread) => {
                 self.abandon_calls(&Outcome::Unfinished);
                 Item::Thread(thread)
             }
-            Some(Record::Caller(stack)) => {
-                if let Some((_, Item::Enter(call))) =
-                    self.open.last().map(|&at| &mut self.ahead[at])
-                {
-                    Rc::make_mut(call).stack = Some(stack);
+            Record::Caller(stack) => {
+                if let Some(&(place, _)) = self.open.last() {
+                    self.call_at(place)?.stack = Some(stack);
                 }
-                return;
+                return Some(());
             }
-            Some(Record::Fact(fact)) => Item::Fact(fact),
-            Some(Record::Note(_) | Record::Unknown) => return,
-            None => return self.skip_chunk(),
+            Record::Fact(fact) => Item::Fact(fact),
+            Record::Note(_) | Record::Unknown => return Some(()),
         };
         self.ahead.push_back((self.time, item));
+        Some(())
     }
 
     /// Returns false at the end of the lane.
+    #[cold]
     fn load_chunk(&mut self) -> bool {
         let Some(chunk) = self.chunks.next() else { return false };
         if chunk.header.sequence != self.next_sequence {
@@ -141,6 +168,7 @@ impl<'t> LaneReader<'t> {
         true
     }
 
+    #[cold]
     fn skip_chunk(&mut self) {
         if let Some(chunk) = self.current {
             self.trace.note_damage(chunk);
@@ -149,15 +177,20 @@ impl<'t> LaneReader<'t> {
         self.abandon_calls(&Outcome::Lost);
     }
 
+    #[cold]
     fn abandon_calls(&mut self, outcome: &Outcome) {
-        while let Some(place) = self.open.pop() {
-            self.end_call(place, outcome.clone());
+        while let Some((place, _)) = self.open.pop() {
+            if let Some(call) = self.call_at(place) {
+                call.outcome = outcome.clone();
+            }
         }
     }
 
-    fn end_call(&mut self, place: usize, outcome: Outcome) {
-        if let (_, Item::Enter(call)) = &mut self.ahead[place] {
-            Rc::make_mut(call).outcome = outcome;
+    #[inline(always)]
+    fn call_at(&mut self, place: usize) -> Option<&mut Call> {
+        match self.ahead.get_mut(place)? {
+            (_, Item::Enter(call)) => Rc::get_mut(call),
+            _ => None,
         }
     }
 }

@@ -7,6 +7,7 @@ mod lane;
 mod notes;
 mod overview;
 mod pack;
+mod spares;
 mod trace;
 
 pub use blocks::MissingData;

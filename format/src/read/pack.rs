@@ -73,20 +73,20 @@ impl Trace {
                     return None;
                 }
                 let payload = pack_records(&payload);
-                Some(Packed { header: chunk.header, checksum: crc32fast::hash(&payload), payload })
+                Some(Packed { header: chunk.header, checksum: crc32c::crc32c(&payload), payload })
             }
             Piece::Blocks(blocks) => {
-                let mut heads = crc32fast::Hasher::new();
+                let mut heads = 0;
                 for &(place, hash) in *blocks {
                     let Ok(block) = self.load(hash, place) else { continue };
                     let (flag, bytes) =
                         deflate_block(&block).map_or((0, block), |less| (DEFLATED, less));
                     let head = block_head(hash, bytes.len() as u32 | flag);
-                    heads.update(&head);
+                    heads = crc32c::crc32c_append(heads, &head);
                     payload.extend(head.iter().chain(&bytes));
                 }
                 let header = ChunkHeader { kind: BLOCKS, ..ChunkHeader::default() };
-                Some(Packed { header, payload, checksum: heads.finalize() })
+                Some(Packed { header, payload, checksum: heads })
             }
         }
     }

@@ -210,7 +210,7 @@ impl Trace {
     fn read_stored(&self, chunk: &Chunk, payload: &mut Vec<u8>) -> bool {
         payload.resize(chunk.len as usize, 0);
         self.read_at(payload, chunk.payload_offset()).is_ok()
-            && chunk.checksum.is_none_or(|checksum| checksum == crc32fast::hash(payload))
+            && chunk.checksum.is_none_or(|checksum| checksum == crc32c::crc32c(payload))
     }
 
     pub(super) fn read_at(&self, buffer: &mut [u8], offset: u64) -> io::Result<()> {

@@ -1,5 +1,6 @@
 //! The bulk data of one process.
 
+use std::borrow::Cow;
 use std::io;
 use std::sync::{Arc, Mutex, PoisonError};
 
@@ -10,6 +11,12 @@ use crate::Data;
 use crate::container::{BLOCK_HEAD, BLOCKS, ChunkHeader, PAGE, block_head};
 
 const CHUNK_LIMIT: u64 = 4 << 20;
+
+/// How many blocks are written at once: enough that the file system works on large pieces, and
+/// few enough that they are still in the processor's cache from their hashing.
+const BATCH: usize = 16;
+
+type Block<'a> = (u128, Cow<'a, [u8]>);
 
 /// How many blocks are remembered. Forgetting them costs space in the trace and nothing else,
 /// whereas remembering without end would grow the program.
@@ -30,7 +37,7 @@ struct Stored {
     header: ChunkHeader,
     used: usize,
     committed: usize,
-    checksum: crc32fast::Hasher,
+    checksum: u32,
     claimed: u64,
 }
 
@@ -44,15 +51,20 @@ impl Blocks {
 
     /// Stores the concatenation of `pieces`.
     pub fn store<'a>(&self, pieces: impl IntoIterator<Item = &'a [u8]>) -> io::Result<Data> {
-        let mut result = Ok(());
+        let (mut batch, mut result) = (Vec::new(), Ok(()));
         let data = Data::gather(pieces, |hash, block| {
-            if result.is_ok() {
-                result = self.lock().add(hash, block);
+            batch.push((hash, block));
+            if batch.len() == BATCH {
+                result =
+                    std::mem::replace(&mut result, Ok(())).and_then(|()| self.lock().add(&batch));
+                batch.clear();
             }
         });
         result?;
         if data.inline().is_none() {
-            self.lock().commit()?;
+            let mut stored = self.lock();
+            stored.add(&batch)?;
+            stored.commit()?;
         }
         Ok(data)
     }
@@ -65,7 +77,7 @@ impl Blocks {
     ) -> io::Result<()> {
         let mut stored = self.lock();
         let block = if stored.hashes.contains(&hash) { None } else { load() };
-        block.map_or(Ok(()), |block| stored.add(hash, &block))?;
+        block.map_or(Ok(()), |block| stored.add(&[(hash, block.into())]))?;
         stored.commit()
     }
 
@@ -75,22 +87,41 @@ impl Blocks {
 }
 
 impl Stored {
-    fn add(&mut self, hash: u128, block: &[u8]) -> io::Result<()> {
-        if self.hashes.contains(&hash) {
+    /// Writes those that are new.
+    fn add(&mut self, blocks: &[Block<'_>]) -> io::Result<()> {
+        let (mut run, mut len) = (Vec::<&Block<'_>>::new(), 0);
+        for block @ (hash, bytes) in blocks {
+            if self.hashes.contains(hash) || run.iter().any(|(earlier, _)| earlier == hash) {
+                continue;
+            }
+            let needed = BLOCK_HEAD + bytes.len();
+            if ChunkHeader::SIZE + self.used + len + needed > self.header.size as usize {
+                self.write(&run)?;
+                self.begin_chunk(needed)?;
+                (run, len) = (Vec::new(), 0);
+            }
+            run.push(block);
+            len += needed;
+        }
+        self.write(&run)
+    }
+
+    /// The open chunk must have the room.
+    fn write(&mut self, blocks: &[&Block<'_>]) -> io::Result<()> {
+        if blocks.is_empty() {
             return Ok(());
         }
-        let (head, len) = (block_head(hash, block.len() as u32), BLOCK_HEAD + block.len());
-        if ChunkHeader::SIZE + self.used + len > self.header.size as usize {
-            self.begin_chunk(len)?;
-        }
-        let at = self.header.offset + (ChunkHeader::SIZE + self.used) as u64;
-        self.file.write_at([&head, block], at)?;
-        self.checksum.update(&head);
-        self.used += len;
-        if self.hashes.len() == MAX_REMEMBERED {
+        let heads: Vec<_> =
+            blocks.iter().map(|(hash, bytes)| block_head(*hash, bytes.len() as u32)).collect();
+        let pieces: Vec<&[u8]> =
+            heads.iter().zip(blocks).flat_map(|(head, (_, bytes))| [&head[..], bytes]).collect();
+        self.file.write_at(&pieces, self.header.offset + (ChunkHeader::SIZE + self.used) as u64)?;
+        self.checksum = crc32c::crc32c_append(self.checksum, heads.as_flattened());
+        self.used += pieces.iter().map(|piece| piece.len()).sum::<usize>();
+        if self.hashes.len() + blocks.len() > MAX_REMEMBERED {
             self.hashes.clear();
         }
-        self.hashes.insert(hash);
+        self.hashes.extend(blocks.iter().map(|(hash, _)| hash));
         Ok(())
     }
 
@@ -99,8 +130,8 @@ impl Stored {
         if std::mem::replace(&mut self.committed, self.used) == self.used {
             return Ok(());
         }
-        let word = ChunkHeader::commit(self.used, self.checksum.clone().finalize()).to_le_bytes();
-        self.file.write_at([&word, &[]], self.header.offset + ChunkHeader::COMMIT as u64)
+        let word = ChunkHeader::commit(self.used, self.checksum).to_le_bytes();
+        self.file.write_at(&[&word], self.header.offset + ChunkHeader::COMMIT as u64)
     }
 
     /// Chunks grow with what was written, so that their unused ends are a small part of any trace.
@@ -116,10 +147,9 @@ impl Stored {
             ..self.header
         };
         let empty = ChunkHeader::commit(0, 0).to_le_bytes();
-        self.file.write_at([&header.encode(), &empty], header.offset)?;
-        (self.header, self.used, self.committed) = (header, 0, 0);
+        self.file.write_at(&[&header.encode(), &empty], header.offset)?;
+        (self.header, self.used, self.committed, self.checksum) = (header, 0, 0, 0);
         self.claimed += size;
-        self.checksum.reset();
         Ok(())
     }
 }

@@ -19,7 +19,7 @@ pub(super) struct Chunks {
     claimed: u64,
     open: Option<MmapRaw>,
     used: usize,
-    checksum: crc32fast::Hasher,
+    checksum: u32,
 }
 
 impl Chunks {
@@ -36,8 +36,7 @@ impl Chunks {
         usual_limit: u64,
     ) -> Self {
         let next = ChunkHeader { offset: 0, size: 0, kind, process, lane, sequence: 0, time: 0 };
-        let checksum = crc32fast::Hasher::new();
-        Self { file, next, usual_limit, claimed: 0, open: None, used: 0, checksum }
+        Self { file, next, usual_limit, claimed: 0, open: None, used: 0, checksum: 0 }
     }
 
     pub fn lane(&self) -> u32 {
@@ -52,8 +51,8 @@ impl Chunks {
             Some(map) if ChunkHeader::SIZE + self.used + len <= map.len() => map.as_mut_ptr(),
             _ => self.begin_chunk(len, time)?,
         };
-        self.checksum.update(record);
-        let commit = ChunkHeader::commit(self.used + len, self.checksum.clone().finalize());
+        self.checksum = crc32c::crc32c_append(self.checksum, record);
+        let commit = ChunkHeader::commit(self.used + len, self.checksum);
         // SAFETY: the chunk is this writer's alone and has the room, and its commit word is
         // aligned.
         unsafe {
@@ -86,8 +85,7 @@ impl Chunks {
         }
         self.next.sequence += 1;
         self.claimed += size;
-        (self.open, self.used) = (Some(map), 0);
-        self.checksum.reset();
+        (self.open, self.used, self.checksum) = (Some(map), 0, 0);
         Ok(start)
     }
 }

@@ -33,8 +33,8 @@ impl Clock {
         }
     }
 
-    #[cold]
-    fn read(&mut self, file: &TraceFile) -> u64 {
+    #[inline(never)]
+    pub fn read(&mut self, file: &TraceFile) -> u64 {
         // In this order an interruption between the two makes estimates early, and never late.
         self.anchor = (file.now(), cycles());
         let nanoseconds = self.anchor.0.saturating_sub(self.baseline.0);

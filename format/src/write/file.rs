@@ -12,7 +12,7 @@ use memmap2::{MmapOptions, MmapRaw};
 
 use crate::container::{Header, HeaderError, PAGE, counter};
 use crate::read::Trace;
-use crate::{RunId, Stop, sys};
+use crate::{RunId, Stop, memcheck, sys};
 
 /// How long to wait for a process that is starting the trace. Emptying a large one takes seconds.
 const PATIENCE: Duration = Duration::from_secs(10);
@@ -147,9 +147,12 @@ impl TraceFile {
     }
 
     /// Writes into what has been reserved.
-    pub(super) fn write_at(&self, pieces: [&[u8]; 2], offset: u64) -> io::Result<()> {
+    pub(super) fn write_at(&self, pieces: &[&[u8]], offset: u64) -> io::Result<()> {
         let end = offset + pieces.iter().map(|piece| piece.len() as u64).sum::<u64>();
-        self.with_file(|file| sys::write_pieces_at(file, &mut pieces.map(IoSlice::new), offset))?;
+        self.with_file(|file| {
+            let mut pieces: Vec<_> = pieces.iter().map(|piece| IoSlice::new(piece)).collect();
+            memcheck::unreported(|| sys::write_pieces_at(file, &mut pieces, offset))
+        })?;
         self.counter(counter::ALLOCATED).fetch_max(end, Ordering::Relaxed);
         Ok(())
     }

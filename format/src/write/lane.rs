@@ -48,8 +48,19 @@ impl Lane {
 
     pub(super) fn enter_at(&mut self, args: Args<'_>, time: u64) -> io::Result<CallId> {
         let arguments = |body: &mut Encoder| args.values.iter().for_each(|value| body.value(value));
-        self.begin(time, args.function, arguments)?;
-        Ok(CallId(self.chunks.lane(), self.time))
+        self.begin(time, args.function, arguments)
+    }
+
+    /// For a call so short that building its values would be much of its cost. `arguments` must
+    /// write one value for each of the function's parameters.
+    #[inline(always)]
+    pub fn enter_with(
+        &mut self,
+        function: Function,
+        arguments: impl FnOnce(&mut Encoder),
+    ) -> io::Result<CallId> {
+        let time = self.clock.read(&self.chunks.file);
+        self.begin(time, function, arguments)
     }
 
     /// Names the [`Stack`](crate::notes::Stack) that the latest open call came from.
@@ -66,14 +77,13 @@ impl Lane {
         self.append(record::EXIT, time, |body| body.returned(returned))
     }
 
-    /// For a call so short that building its values and reading the clock would be most of its
-    /// cost. `arguments` must write one value for each of the function's parameters.
+    /// As [`Self::enter_with`], for a call that even reading the clock would slow.
     #[inline(always)]
     pub fn enter_quickly(
         &mut self,
         function: Function,
         arguments: impl FnOnce(&mut Encoder),
-    ) -> io::Result<()> {
+    ) -> io::Result<CallId> {
         let time = self.clock.roughly(&self.chunks.file);
         self.begin(time, function, arguments)
     }
@@ -91,11 +101,12 @@ impl Lane {
         time: u64,
         function: Function,
         arguments: impl FnOnce(&mut Encoder),
-    ) -> io::Result<()> {
+    ) -> io::Result<CallId> {
         self.append(record::ENTER, time, |body| {
             body.int(function.0.into());
             arguments(body);
-        })
+        })?;
+        Ok(CallId(self.chunks.lane(), self.time))
     }
 
     pub fn fact(&mut self, fact: &Fact) -> io::Result<()> {

@@ -5,6 +5,7 @@
 
 mod maps;
 mod objects;
+mod reach;
 mod region;
 mod state;
 
@@ -17,7 +18,8 @@ use cltape_format::transfer::{Span, Transfer};
 use cltape_format::{ObjectId, Return, Value};
 use opencl_sys as cl;
 
-pub use objects::{Mem, Queue, Reach, Target};
+pub use objects::{Mem, Queue};
+pub use reach::{Reach, Target};
 use region::Region;
 pub use state::Commands;
 use state::{Shared, Watch};

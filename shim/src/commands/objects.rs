@@ -1,6 +1,5 @@
-//! What the shim remembers about queues, memory objects and kernels, for their commands' sake.
+//! What the shim remembers about queues and memory objects, for their commands' sake.
 
-use std::collections::BTreeMap;
 use std::sync::atomic::{AtomicBool, AtomicU64};
 use std::sync::{Arc, Mutex};
 
@@ -13,7 +12,7 @@ use opencl_sys as cl;
 use super::region::Region;
 use crate::handles::Details;
 use crate::intercept::Call;
-use crate::session::{Session, lock};
+use crate::session::lock;
 use crate::{memory, timing};
 
 pub struct Queue {
@@ -106,67 +105,5 @@ impl Storage {
         let layout = initial_contents(call.args(), address).filter(|_| is_zero_copy && has_data);
         let host_memory = layout.map(|layout| Region::host_memory(id, layout.extent()));
         Self { host_memory, ..plain }
-    }
-}
-
-/// Memory that a command may touch.
-#[derive(Clone)]
-pub enum Target {
-    Storage(Arc<Storage>),
-    /// Into shared memory, or anywhere else.
-    Pointer(u64),
-    /// Any USM allocation, which a kernel has been allowed to reach indirectly.
-    Anything,
-}
-
-impl Target {
-    pub fn of_handle(session: &Session, handle: u64) -> Option<Self> {
-        match session.handles.details(handle) {
-            Details::Mem(mem) => Some(Self::Storage(Arc::clone(&mem.storage))),
-            _ => None,
-        }
-    }
-}
-
-/// The memory that a kernel or a command buffer may touch when it runs.
-#[derive(Default)]
-pub struct Reach {
-    arguments: Mutex<BTreeMap<u64, Target>>,
-    indirect: Mutex<Vec<Target>>,
-    /// A command buffer's own queue.
-    pub queue: u64,
-}
-
-impl Reach {
-    pub fn for_queue(queue: u64) -> Self {
-        Self { queue, ..Self::default() }
-    }
-
-    pub fn set(&self, index: u64, target: Option<Target>) {
-        let mut arguments = lock(&self.arguments);
-        match target {
-            Some(target) => arguments.insert(index, target),
-            None => arguments.remove(&index),
-        };
-    }
-
-    pub fn set_indirect(&self, pointers: impl Iterator<Item = u64>) {
-        *lock(&self.indirect) = pointers.map(Target::Pointer).collect();
-    }
-
-    pub fn add(&self, targets: impl IntoIterator<Item = Target>) {
-        lock(&self.indirect).extend(targets);
-    }
-
-    pub fn targets(&self) -> Vec<Target> {
-        lock(&self.arguments).values().chain(lock(&self.indirect).iter()).cloned().collect()
-    }
-
-    pub fn copy(&self) -> Self {
-        Self {
-            arguments: lock(&self.arguments).clone().into(),
-            indirect: lock(&self.indirect).clone().into(),
-            queue: self.queue,
-        }
     }
 }

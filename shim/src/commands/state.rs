@@ -10,7 +10,7 @@ use cltape_format::pending::{Pending, Ticket};
 use cltape_format::record::Fact;
 use cltape_format::{CallId, Data, ObjectId};
 
-use super::objects::Target;
+use super::reach::Target;
 use super::region::Region;
 use crate::memory;
 use crate::session::{Session, lock};
@@ -49,6 +49,12 @@ pub(super) struct Watch {
 }
 
 impl Commands {
+    /// Whether nothing is mapped, and nothing could be learnt from the end of another command.
+    #[inline(always)]
+    pub fn is_quiet(&self) -> bool {
+        self.pending.is_idle() && self.mappings.is_empty()
+    }
+
     pub fn is_shared(&self, address: u64) -> bool {
         self.shared_at(address).is_some()
     }

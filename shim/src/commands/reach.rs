@@ -1,0 +1,108 @@
+//! The memory that a command may touch, and what leads a kernel to it.
+
+use std::collections::BTreeMap;
+use std::sync::atomic::Ordering::Relaxed;
+use std::sync::atomic::{AtomicBool, AtomicU64};
+use std::sync::{Arc, Mutex};
+
+use cltape_format::ObjectId;
+
+use super::objects::Storage;
+use crate::handles::Details;
+use crate::session::{Session, lock};
+
+/// Memory that a command may touch.
+#[derive(Clone)]
+pub enum Target {
+    Storage(Arc<Storage>),
+    /// Into shared memory, or anywhere else.
+    Pointer(u64),
+    /// Any USM allocation, which a kernel has been allowed to reach indirectly.
+    Anything,
+}
+
+impl Target {
+    pub fn of_handle(session: &Session, handle: u64) -> Option<Self> {
+        match session.handles.details(handle) {
+            Details::Mem(mem) => Some(Self::Storage(Arc::clone(&mem.storage))),
+            _ => None,
+        }
+    }
+}
+
+/// The memory that a kernel or a command buffer may touch when it runs.
+#[derive(Default)]
+pub struct Reach {
+    arguments: Mutex<BTreeMap<u64, Target>>,
+    indirect: Mutex<Vec<Target>>,
+    /// The objects behind the first arguments, or 0.
+    ids: [AtomicU64; 32],
+    /// What [`Self::launch_unwatched`] has found, until a target changes.
+    is_unwatched: AtomicBool,
+    /// A command buffer's own queue.
+    pub queue: u64,
+}
+
+impl Reach {
+    pub fn for_queue(queue: u64) -> Self {
+        Self { queue, ..Self::default() }
+    }
+
+    /// Whether the argument is known to be this object already.
+    #[inline(always)]
+    pub fn has(&self, index: u64, id: Option<ObjectId>) -> bool {
+        self.ids.get(index as usize).is_some_and(|own| Some(ObjectId(own.load(Relaxed))) == id)
+    }
+
+    pub fn set(&self, index: u64, id: Option<ObjectId>, target: Option<Target>) {
+        let mut arguments = lock(&self.arguments);
+        match target {
+            Some(target) => arguments.insert(index, target),
+            None => arguments.remove(&index),
+        };
+        self.ids.get(index as usize).inspect(|own| own.store(id.map_or(0, |id| id.0), Relaxed));
+        self.is_unwatched.store(false, Relaxed);
+    }
+
+    pub fn set_indirect(&self, pointers: impl Iterator<Item = u64>) {
+        *lock(&self.indirect) = pointers.map(Target::Pointer).collect();
+        self.is_unwatched.store(false, Relaxed);
+    }
+
+    pub fn add(&self, targets: impl IntoIterator<Item = Target>) {
+        lock(&self.indirect).extend(targets);
+    }
+
+    pub fn targets(&self) -> Vec<Target> {
+        lock(&self.arguments).values().chain(lock(&self.indirect).iter()).cloned().collect()
+    }
+
+    /// Whether the host can reach none of its memory but by a map. If so, that counts as launched.
+    #[inline(always)]
+    pub fn launch_unwatched(&self) -> bool {
+        self.is_unwatched.load(Relaxed) || self.look_at_targets()
+    }
+
+    fn look_at_targets(&self) -> bool {
+        let arguments = lock(&self.arguments);
+        let launch = |target: &Target| match target {
+            Target::Storage(storage) => {
+                storage.was_launched.store(true, Relaxed);
+                storage.host_memory.is_none() && storage.shared.is_none()
+            }
+            Target::Pointer(_) | Target::Anything => false,
+        };
+        let is_unwatched = arguments.values().all(launch) && lock(&self.indirect).is_empty();
+        self.is_unwatched.store(is_unwatched, Relaxed);
+        is_unwatched
+    }
+
+    pub fn copy(&self) -> Self {
+        let (arguments, indirect) = (lock(&self.arguments).clone(), lock(&self.indirect).clone());
+        Self {
+            arguments: arguments.into(),
+            indirect: indirect.into(),
+            ..Self::for_queue(self.queue)
+        }
+    }
+}
