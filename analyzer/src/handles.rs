@@ -72,7 +72,7 @@ pub(crate) fn kernel_of<'a>(call: &Call, objects: &'a Objects) -> Option<&'a Ker
 }
 
 pub(crate) fn is_launch(call: &Call) -> bool {
-    call.action().work() == Some(Work::Launch)
+    matches!(call.action().work(), Some(Work::Launch))
 }
 
 /// The kind of handle that an error code finds fault with.

@@ -72,8 +72,6 @@ pub fn analyze(
     let mut questions = against::Questions::default();
     let run = Run::read(traces, profile, sources, |step| {
         match &step.event.kind {
-            // A call's outcome is known at its entry.
-            EventKind::Exit(_) if step.effects.is_empty() => {}
             EventKind::Enter(call) if call.action() == Action::SetArg && call.succeeded() => {
                 followers.iter().for_each(|&index| checks[index].observe(step));
             }

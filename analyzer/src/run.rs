@@ -42,11 +42,13 @@ pub(crate) struct Step<'a> {
     pub effects: &'a [Effect],
     pub changes: &'a [Change],
     pub residency: &'a Residency,
+    accepted: Option<(&'a Rc<Command>, &'a Rc<Device>)>,
     /// The first rule to [`Self::claim`] the call.
     pub claimant: Cell<Option<&'static str>>,
 }
 
 impl<'a> Run<'a> {
+    /// Shows `observe` every event but the exits that have no effect.
     pub fn read(
         traces: &'a [Trace],
         profile: Option<&Profile>,
@@ -70,28 +72,36 @@ impl<'a> Run<'a> {
         merge(&traces, |trace, event| {
             let (recording, residency) = (&mut run.recordings[trace], &mut run.residency);
             recording.calls += u64::from(matches!(event.kind, EventKind::Enter(_)));
-            recording.model.apply(event, &mut effects);
-            let id = ProcessId { trace, number: event.process };
-            if let Some(process) = recording.model.process(id.number) {
-                let trace = recording.trace;
-                let sizer = |kernel: &Kernel, device: &Device| {
-                    Some(sources.footprint(trace, kernel, device).ok()?.array_bytes())
-                };
-                residency.apply((id, process), event, &effects, &sizer, &mut changes);
-                run.shares.follow(&changes);
-                observe(&Step {
-                    measured: &recording.measured,
-                    event,
-                    trace,
-                    sources,
-                    id,
-                    process,
-                    effects: &effects,
-                    changes: &changes,
-                    residency,
-                    claimant: Cell::new(None),
-                });
+            let process = recording.model.apply(event, &mut effects);
+            // A call's outcome is known at its entry.
+            if effects.is_empty() && matches!(event.kind, EventKind::Exit(_)) {
+                return;
             }
+            let (id, trace) = (ProcessId { trace, number: event.process }, recording.trace);
+            let sizer = |kernel: &Kernel, device: &Device| {
+                Some(sources.footprint(trace, kernel, device).ok()?.array_bytes())
+            };
+            residency.apply((id, process), event, &effects, &sizer, &mut changes);
+            run.shares.follow(&changes);
+            let accepted = match effects.first() {
+                Some(Effect::Submitted(command)) if command.call.error().is_none() => {
+                    Some(command).zip(command.device.and_then(|id| process.device(id)))
+                }
+                _ => None,
+            };
+            observe(&Step {
+                measured: &recording.measured,
+                event,
+                trace,
+                sources,
+                id,
+                process,
+                effects: &effects,
+                changes: &changes,
+                residency,
+                accepted,
+                claimant: Cell::new(None),
+            });
         });
         run
     }
@@ -148,17 +158,23 @@ pub(crate) fn distinct(traces: &[Trace]) -> Vec<&Trace> {
 
 /// Visits the events of all traces in order of time, each with its trace's index.
 fn merge(traces: &[&Trace], mut visit: impl FnMut(usize, &Event)) {
-    let mut streams: Vec<_> = traces.iter().map(|trace| trace.events().peekable()).collect();
-    let mut order: BinaryHeap<_> = (0..traces.len()).map(|index| Reverse((0, index))).collect();
+    let key =
+        |index: usize, event: &Event| (traces[index].started().saturating_add(event.time), index);
+    let mut streams: Vec<_> = traces.iter().map(|trace| trace.events()).collect();
+    let mut heads: Vec<_> = streams.iter_mut().map(Iterator::next).collect();
+    let firsts = heads.iter().enumerate();
+    let mut order: BinaryHeap<_> =
+        firsts.filter_map(|(index, head)| Some(Reverse(key(index, head.as_ref()?)))).collect();
     while let Some(Reverse((_, index))) = order.pop() {
-        let key = |event: &Event| (traces[index].started().saturating_add(event.time), index);
-        let turn_ends = order.peek().map(|next| next.0);
-        let stream = &mut streams[index];
-        while let Some(event) = stream.next_if(|event| turn_ends.is_none_or(|end| key(event) < end))
-        {
-            visit(index, &event);
+        let (turn_ends, head) = (order.peek().map(|next| next.0), &mut heads[index]);
+        while let Some(event) = head.as_ref() {
+            if turn_ends.is_some_and(|end| key(index, event) > end) {
+                order.push(Reverse(key(index, event)));
+                break;
+            }
+            visit(index, event);
+            *head = streams[index].next();
         }
-        order.extend(stream.peek().map(|event| Reverse(key(event))));
     }
 }
 
@@ -189,17 +205,15 @@ impl<'a> Step<'a> {
     }
 
     pub fn device_of(&self, command: &Command) -> Option<&'a Rc<Device>> {
-        self.process.device(command.device?)
+        match self.accepted {
+            Some((accepted, device)) if std::ptr::eq(&**accepted, command) => Some(device),
+            _ => self.process.device(command.device?),
+        }
     }
 
     /// The command that this event enqueues, with its device, unless the driver rejected it.
     pub fn accepted(&self) -> Option<(&'a Rc<Command>, &'a Rc<Device>)> {
-        self.effects.iter().find_map(|effect| match effect {
-            Effect::Submitted(command) if command.call.error().is_none() => {
-                Some((command, self.device_of(command)?))
-            }
-            _ => None,
-        })
+        self.accepted
     }
 
     /// What this event takes off a device: what a failed call wanted, or an ended process held.

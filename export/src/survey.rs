@@ -186,7 +186,7 @@ impl Survey {
         if let Some(creation) = object.map(|object| object.created_by()).or_else(shared) {
             self.uses.entry(creation).or_insert_with(|| {
                 let mut kernel = kernel.clone();
-                kernel.arguments = Rc::default();
+                kernel.arguments = Default::default();
                 (kernel, args.int(Arg::arg_index))
             });
         }

@@ -11,6 +11,7 @@ use cltape_format::mappings::maps_contents;
 use cltape_format::transfer::{Span, Transfer};
 use cltape_format::{Call, ObjectId, Value};
 use opencl_sys::{CL_MEM_READ_ONLY, CL_MEM_WRITE_ONLY, CL_MIGRATE_MEM_OBJECT_HOST};
+use smallvec::SmallVec;
 
 use crate::{Allocation, DeviceId, Kernel, Position, Process};
 
@@ -22,7 +23,7 @@ pub struct Command {
     pub device: Option<DeviceId>,
     pub accesses: Vec<Access>,
     /// One for a launch, and any number for a command buffer.
-    pub launches: Vec<Launch>,
+    pub launches: SmallVec<[Launch; 1]>,
     pub(crate) position: OnceCell<Position>,
 }
 
@@ -131,18 +132,19 @@ impl Command {
             queue,
             device: queue.and_then(|queue| objects.queue(queue)?.device),
             accesses: Vec::new(),
-            launches: Vec::new(),
+            launches: SmallVec::new(),
             position: OnceCell::new(),
         };
-        let transfer = Transfer::new(args, |id| objects.image(id));
+        let transfer = || Transfer::new(args, |id| objects.image(id));
         match work {
             Work::Copy(..) | Work::Fill(_) => {
+                let transfer = transfer();
                 command.touch(process, transfer.source(), Mode::Read);
                 command.touch(process, transfer.destination(), Mode::Write);
             }
             Work::Map(_) => {
                 let mode = if maps_contents(args) { Mode::Read } else { Mode::Place };
-                command.touch(process, transfer.source(), mode);
+                command.touch(process, transfer().source(), mode);
             }
             Work::Unmap => {
                 let mapping = process.mappings.ended_by(args).filter(|mapping| mapping.writable);
@@ -169,7 +171,7 @@ impl Command {
                         through: access.through.map(|through| Through { launch, ..through }),
                         ..access.clone()
                     }));
-                    command.launches.extend_from_slice(&part.launches);
+                    command.launches.extend(part.launches.iter().cloned());
                 }
             }
             Work::Advise | Work::FreeShared | Work::Graphics | Work::Marker | Work::Barrier => {}
@@ -206,32 +208,36 @@ impl Command {
     }
 
     fn launch(&mut self, process: &Process, kernel: &Kernel) {
+        // Thousands of launches may be pending, so none gets more room than it needs.
+        self.accesses.reserve_exact(kernel.arguments.values().filter_map(|it| it.object).count());
         for (&index, argument) in kernel.arguments.iter() {
-            let mem = argument.object.and_then(|id| process.objects.mem(id));
-            let mode = match mem.map_or(0, |mem| mem.flags) {
-                flags
-                    if flags & CL_MEM_READ_ONLY != 0
-                        || kernel.param(index).is_some_and(KernelParam::only_reads) =>
-                {
-                    Mode::Read
-                }
-                flags if flags & CL_MEM_WRITE_ONLY != 0 => Mode::Write,
+            let reached = match (argument.object, argument.set_by.args().int(Arg::arg_value)) {
+                (Some(id), _) => process.objects.mem(id).map(|mem| {
+                    let layout = Layout::linear(mem.offset, mem.size);
+                    (Rc::clone(&mem.allocation), layout, mem.flags, mem.offset, mem.image)
+                }),
+                (None, 0) => None,
+                (None, pointer) => process.shared.find(pointer).map(|(allocation, start)| {
+                    let layout = allocation.size.and_then(|size| Layout::linear(0, size));
+                    (allocation, layout, 0, start, None)
+                }),
+            };
+            let Some((allocation, Some(layout), flags, start, image)) = reached else { continue };
+            let only_reads = kernel.param(index).is_some_and(KernelParam::only_reads);
+            let mode = match flags {
+                _ if only_reads || flags & CL_MEM_READ_ONLY != 0 => Mode::Read,
+                _ if flags & CL_MEM_WRITE_ONLY != 0 => Mode::Write,
                 _ => Mode::ReadWrite,
             };
-            let (pointer, before) =
-                (argument.set_by.args().int(Arg::arg_value), self.accesses.len());
-            match argument.object {
-                Some(mem) => self.touch_object(process, mem, mode),
-                None => self.touch_shared(process, pointer, mode),
-            }
-            if let Some(access) = self.accesses.get_mut(before) {
-                let start =
-                    mem.map(|mem| mem.offset).or_else(|| Some(process.shared_at(pointer)?.1));
-                let image = mem.and_then(|mem| mem.image);
-                access.through = start.map(|start| Through { launch: 0, index, start, image });
-            }
+            let through = Some(Through { launch: 0, index, start, image });
+            self.accesses.push(Access {
+                target: Target::Allocation(allocation),
+                layout,
+                mode,
+                through,
+            });
         }
-        for &pointer in &kernel.indirect {
+        for &pointer in kernel.indirect.as_deref().unwrap_or_default() {
             self.touch_shared(process, pointer, Mode::ReadWrite);
         }
         self.launches.push(Launch { call: Rc::clone(&self.call), kernel: kernel.clone() });

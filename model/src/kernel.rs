@@ -13,10 +13,9 @@ pub struct Kernel {
     pub name: Rc<str>,
     pub build: Option<Rc<Build>>,
     pub details: Option<Rc<KernelDetails>>,
-    /// Launches share it until an argument changes.
-    pub arguments: Rc<Arguments>,
+    pub arguments: Arguments,
     /// The shared memory that it may reach without an argument.
-    pub(crate) indirect: Vec<u64>,
+    pub(crate) indirect: Option<Rc<[u64]>>,
 }
 
 #[derive(Debug, Clone)]
@@ -31,7 +30,8 @@ pub struct Argument {
 
 impl Kernel {
     pub(crate) fn new(name: &str, build: Option<Rc<Build>>) -> Self {
-        Self { name: name.into(), build, details: None, arguments: Rc::default(), indirect: vec![] }
+        let (details, arguments, indirect) = Default::default();
+        Self { name: name.into(), build, details, arguments, indirect }
     }
 
     pub fn param(&self, index: u64) -> Option<&KernelParam> {
@@ -49,7 +49,7 @@ impl Kernel {
     /// What the driver says that it needs on a device.
     pub fn figures(&self, device: DeviceId, objects: &Objects) -> Option<&KernelFigures> {
         let figures = &self.details.as_ref()?.figures;
-        figures.iter().find(|figures| objects.devices_of(figures.device).contains(&device))
+        figures.iter().find(|figures| objects.device(figures.device) == Some(device))
     }
 
     /// The object that a call of `clSetKernelArg` on this kernel names.
@@ -60,9 +60,9 @@ impl Kernel {
     }
 }
 
-/// A kernel's arguments, by index. Each launch may have a copy, so it is one flat list.
+/// A kernel's arguments, by index. Launches share them until one changes.
 #[derive(Debug, Clone, Default)]
-pub struct Arguments(Vec<(u64, Argument)>);
+pub struct Arguments(Rc<[(u64, Argument)]>);
 
 impl Arguments {
     pub fn get(&self, index: &u64) -> Option<&Argument> {
@@ -93,13 +93,20 @@ impl Arguments {
     pub(crate) fn insert(&mut self, index: u64, argument: Argument) {
         const MOST: usize = 4096;
         match self.find(index) {
-            Ok(at) => self.0[at].1 = argument,
-            Err(at) if self.0.len() < MOST => self.0.insert(at, (index, argument)),
+            Ok(at) => Rc::make_mut(&mut self.0)[at].1 = argument,
+            Err(at) if self.0.len() < MOST => {
+                let (before, after) = self.0.split_at(at);
+                self.0 = [before, &[(index, argument)], after].concat().into();
+            }
             Err(_) => {}
         }
     }
 
     fn find(&self, index: u64) -> Result<usize, usize> {
+        // Once all are set, each is at its index.
+        if self.0.get(index as usize).is_some_and(|(found, _)| *found == index) {
+            return Ok(index as usize);
+        }
         self.0.binary_search_by_key(&index, |(index, _)| *index)
     }
 }

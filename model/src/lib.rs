@@ -62,7 +62,11 @@ pub enum Effect {
 /// The state of all processes of one trace.
 #[derive(Debug, Default)]
 pub struct Model {
-    processes: BTreeMap<u32, Process>,
+    processes: Vec<Process>,
+    /// Each process's place among them, by its number in the trace.
+    places: BTreeMap<u32, usize>,
+    /// The entry of `places` that was needed last.
+    latest: Option<(u32, usize)>,
     machine: Machine,
 }
 
@@ -90,12 +94,18 @@ impl Model {
     }
 
     /// Advances by one event, and replaces the contents of `effects` with what it did.
+    /// Returns the event's process.
     ///
     /// A call takes effect when it is entered, but for what the program learns by its return.
     /// The facts that describe a new object follow the entry of the call that creates it.
-    pub fn apply(&mut self, event: &Event, effects: &mut Vec<Effect>) {
+    #[inline]
+    pub fn apply(&mut self, event: &Event, effects: &mut Vec<Effect>) -> &Process {
         effects.clear();
-        let process = self.processes.entry(event.process).or_default();
+        let place = match self.latest {
+            Some((number, place)) if number == event.process => place,
+            _ => self.turn_to(event.process),
+        };
+        let process = &mut self.processes[place];
         if matches!(event.kind, EventKind::Enter(_) | EventKind::Exit(_)) {
             process.last_active = event.time;
         }
@@ -105,15 +115,24 @@ impl Model {
             EventKind::Fact(fact) => process.learn(fact, &mut self.machine, effects),
             EventKind::Ended(end) => process.finish(*end, effects),
         }
+        process
+    }
+
+    fn turn_to(&mut self, number: u32) -> usize {
+        let place = *self.places.entry(number).or_insert_with(|| {
+            self.processes.push(Process::default());
+            self.processes.len() - 1
+        });
+        self.latest.insert((number, place)).1
     }
 
     /// A process by its number in the trace. One that has ended keeps its last state.
     pub fn process(&self, number: u32) -> Option<&Process> {
-        self.processes.get(&number)
+        self.places.get(&number).map(|&place| &self.processes[place])
     }
 
     pub fn processes(&self) -> impl Iterator<Item = (u32, &Process)> {
-        self.processes.iter().map(|(&number, process)| (number, process))
+        self.places.iter().map(|(&number, &place)| (number, &self.processes[place]))
     }
 
     pub fn devices(&self) -> &Devices {

@@ -181,6 +181,14 @@ impl Objects {
         self.get(id)?.context
     }
 
+    /// The physical device behind a device's handle.
+    pub fn device(&self, id: ObjectId) -> Option<DeviceId> {
+        match self.get(id)?.state {
+            State::Device(device) => Some(device),
+            _ => None,
+        }
+    }
+
     /// The one device of a device or a queue, and otherwise those of the object's context.
     pub fn devices_of(&self, id: ObjectId) -> Rc<[DeviceId]> {
         let state = |id| self.get(id).map(|object| &object.state);

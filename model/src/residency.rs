@@ -3,7 +3,6 @@
 //! OpenCL has no query for this, so it is worked out from the calls and the [`crate::driver`]
 //! models. Where those leave a doubt, memory counts as not resident.
 
-use std::collections::HashMap;
 use std::rc::Rc;
 
 use cltape_format::api::{Action, Arg, Heap, Work};
@@ -47,7 +46,7 @@ pub type PrivateSizer<'a> = &'a dyn Fn(&Kernel, &Device) -> Option<u64>;
 #[derive(Debug, Default)]
 pub struct Residency {
     pools: Vec<Pool>,
-    by_identity: HashMap<String, PoolId>,
+    by_identity: FxHashMap<String, PoolId>,
     tenants: FxHashMap<ProcessId, Tenant>,
     placed: u64,
 }
@@ -71,6 +70,7 @@ enum Key {
 impl Residency {
     /// Follows an event that the process's model has just applied, and replaces the contents of
     /// `changes` with what it did. The events of all traces must come in order of time.
+    #[inline]
     pub fn apply(
         &mut self,
         (id, process): (ProcessId, &Process),
@@ -155,6 +155,7 @@ struct Update<'a> {
 }
 
 impl Update<'_> {
+    #[inline(never)]
     fn apply(mut self, effects: &[Effect]) {
         if self.call.error().is_some() && !ran_out_of_memory(self.call) {
             return;
@@ -216,7 +217,10 @@ impl Update<'_> {
             if allocation.devices.len() > 1 && (outdates || command.work == Work::Migrate) {
                 self.evict(key_of(allocation), |copy| is_accepted && copy.pool != pool);
             }
-            self.commit(allocation, device);
+            let copies = self.tenant.held.get(&key_of(allocation));
+            if !copies.is_some_and(|copies| copies.iter().any(|copy| copy.pool == pool)) {
+                self.commit(allocation, device);
+            }
         }
         if device.private_cost().is_some() {
             self.reserve_private_memory(command, device, pool);

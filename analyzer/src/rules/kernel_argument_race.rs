@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::rc::Rc;
 
-use cltape_format::api::{Action, Arg, Work};
+use cltape_format::api::{Action, Arg};
 use cltape_format::{Call, ObjectId, Outcome};
 use cltape_model::Kernel;
 use cltape_model::residency::ProcessId;
@@ -11,6 +11,7 @@ use rustc_hash::FxHashMap;
 
 use super::{Check, Rule, start};
 use crate::accesses::describe_argument;
+use crate::handles::is_launch;
 use crate::run::{Run, Step};
 use crate::{Finding, Report, Severity};
 
@@ -73,9 +74,7 @@ impl Check for KernelArgumentRace {
 impl KernelArgumentRace {
     fn follow(&mut self, step: &Step, call: &Rc<Call>) -> Option<()> {
         let (action, thread, objects) = (call.action(), step.event.thread, &step.process.objects);
-        if !matches!(action, Action::SetArg | Action::Release)
-            && action.work() != Some(Work::Launch)
-        {
+        if !matches!(action, Action::SetArg | Action::Release) && !is_launch(call) {
             return None;
         }
         let id = call.args().object(Arg::kernel)?;

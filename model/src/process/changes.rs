@@ -4,7 +4,7 @@ use std::rc::Rc;
 
 use cltape_format::api::{Action, Arg, Function};
 use cltape_format::facts::End;
-use cltape_format::{Call, ObjectId};
+use cltape_format::{Call, ObjectId, Value};
 use opencl_sys as cl;
 
 use super::{OUT_OF_ORDER, Process};
@@ -15,7 +15,6 @@ impl Process {
     pub(super) fn change(
         &mut self,
         call: &Rc<Call>,
-        thread: u64,
         machine: &mut Machine,
         effects: &mut Vec<Effect>,
     ) -> Option<()> {
@@ -37,16 +36,10 @@ impl Process {
             Action::SetQueueFlags if args.queue_flags() & OUT_OF_ORDER != 0 => {
                 objects.queue_mut(subject)?.in_order = args.int(Arg::enable) == 0;
             }
-            Action::SetArg => {
-                let object = objects.kernel(subject)?.object_named_by(call, objects);
-                let argument = Argument { set_by: Rc::clone(call), thread, object };
-                let arguments = Rc::make_mut(&mut objects.kernel_mut(subject)?.arguments);
-                arguments.insert(args.int(Arg::arg_index), argument);
-            }
             Action::SetExecInfo if !args.get(Arg::param_value).list().is_empty() => {
                 let pointers =
                     args.get(Arg::param_value).list().iter().map(|pointer| pointer.int());
-                objects.kernel_mut(subject)?.indirect = pointers.collect();
+                objects.kernel_mut(subject)?.indirect = Some(pointers.collect());
             }
             Action::Append(work) => {
                 let command = Rc::new(Command::new(call, work, self));
@@ -61,6 +54,18 @@ impl Process {
             }
             _ => {}
         }
+        Some(())
+    }
+
+    pub(super) fn set_argument(&mut self, call: &Rc<Call>, thread: u64) -> Option<()> {
+        let (args, objects) = (call.args(), &mut self.objects);
+        let kernel = args.subject()?;
+        let object = match args.get(Arg::arg_value) {
+            Value::Lookalike(..) => objects.kernel(kernel)?.object_named_by(call, objects),
+            _ => None,
+        };
+        let argument = Argument { set_by: Rc::clone(call), thread, object };
+        objects.kernel_mut(kernel)?.arguments.insert(args.int(Arg::arg_index), argument);
         Some(())
     }
 

@@ -105,6 +105,7 @@ impl Process {
             .filter(|_| call.error().is_none())
     }
 
+    #[inline]
     pub(crate) fn enter(
         &mut self,
         call: &Rc<Call>,
@@ -113,10 +114,11 @@ impl Process {
         effects: &mut Vec<Effect>,
     ) {
         let args = call.args();
-        if call.outcome == Outcome::Unfinished {
+        if matches!(call.outcome, Outcome::Unfinished) {
             self.unfinished.push(Rc::clone(call));
         }
         match call.action() {
+            Action::SetArg if call.succeeded() => drop(self.set_argument(call, thread)),
             Action::CreateBuffer
             | Action::CreateSubBuffer
             | Action::CreateImage
@@ -147,30 +149,23 @@ impl Process {
             Action::SetUserEvent if call.succeeded() => self.set_user_event(args, effects),
             _ if call.succeeded() => {
                 self.create(call, machine);
-                self.change(call, thread, machine, effects);
+                self.change(call, machine, effects);
             }
             _ => {}
         }
     }
 
+    #[inline]
     pub(crate) fn exit(&mut self, call: &Call, effects: &mut Vec<Effect>) {
-        let args = call.args();
         let tickets = match call.action() {
             Action::Enqueue(_) | Action::Finish | Action::Wait => self.under_way.remove(&call.id),
-            _ if ordering::shows_end(call) => Some(self.pending.of_events(args.subject())),
+            Action::Query if ordering::shows_end(call) => {
+                Some(self.pending.of_events(call.args().subject()))
+            }
             _ => None,
         };
-        match (tickets.as_deref(), call.action()) {
-            (Some(&[ticket]), Action::Enqueue(_)) if !call.succeeded() => {
-                self.pending.reject(ticket);
-            }
-            (Some(&[ticket]), Action::Enqueue(_)) if !args.is_blocking() => {
-                self.pending.accept(ticket, call.output(Arg::event).object());
-            }
-            (Some(tickets), _) if call.succeeded() => self.complete(tickets, effects),
-            // The wait has ended, but does not say for which commands.
-            (Some([_, ..]), _) => self.order.lose_track(),
-            _ => {}
+        if let Some(tickets) = tickets {
+            self.settle(call, &tickets, effects);
         }
     }
 

@@ -2,7 +2,7 @@
 
 use std::rc::Rc;
 
-use cltape_format::api::{Arg, Function};
+use cltape_format::api::{Action, Arg, Function};
 use cltape_format::pending::Ticket;
 use cltape_format::{Args, Call};
 use opencl_sys::CL_PROFILING_COMMAND_END;
@@ -38,6 +38,22 @@ impl Process {
             // What becomes of the other commands is left to the driver.
             self.order.lose_track();
             effects.extend(self.pending.fail_user_event(event).into_iter().map(Effect::Completed));
+        }
+    }
+
+    /// A call returns that has enqueued these commands, or has waited for them.
+    pub(super) fn settle(&mut self, call: &Call, tickets: &[Ticket], effects: &mut Vec<Effect>) {
+        match (tickets, call.action()) {
+            (&[ticket], Action::Enqueue(_)) if !call.succeeded() => {
+                drop(self.pending.reject(ticket))
+            }
+            (&[ticket], Action::Enqueue(_)) if !call.args().is_blocking() => {
+                self.pending.accept(ticket, call.output(Arg::event).object());
+            }
+            _ if call.succeeded() => self.complete(tickets, effects),
+            // The wait has ended, but does not say for which commands.
+            ([_, ..], _) => self.order.lose_track(),
+            _ => {}
         }
     }
 

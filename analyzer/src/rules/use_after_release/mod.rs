@@ -5,9 +5,9 @@ mod shared;
 use std::rc::Rc;
 
 use cltape_format::api::{Action, Arg, Function};
-use cltape_format::{Call, ObjectId};
+use cltape_format::{Call, ObjectId, Value};
 use cltape_model::residency::ProcessId;
-use cltape_model::{Ended, Objects};
+use cltape_model::{Ended, Kernel, Objects};
 use rustc_hash::FxHashMap;
 
 use super::{Check, Rule, start};
@@ -44,12 +44,15 @@ impl Check for UseAfterRelease {
     }
 
     fn observe(&mut self, step: &Step) {
-        self.freed.observe(step);
         let Some(call) = step.entered() else { return };
+        self.freed.observe(step, call);
         if call.action() == Action::Lookup {
             self.unrecorded.extend(unrecorded_maker(call).map(|name| (step.id, name)));
         }
-        if let Some((id, ended, how)) = stale_handle(call, &step.process.objects) {
+        let objects = &step.process.objects;
+        if is_suspect(call, objects)
+            && let Some((id, ended, how)) = stale_handle(call, objects)
+        {
             let (manner, guess) = match how {
                 Use::Release => ("release", None),
                 Use::Parameter(_) => ("parameter", None),
@@ -78,6 +81,23 @@ impl Check for UseAfterRelease {
     }
 }
 
+/// Whether the call may name an object that has ended. This quick look clears nearly all.
+fn is_suspect(call: &Call, objects: &Objects) -> bool {
+    let is_gone = |id| objects.get(id).is_none();
+    let names_gone = |value: &Value| match *value {
+        Value::Object(id) | Value::Lookalike(_, id) => is_gone(id),
+        Value::List(_) => value.objects().any(is_gone),
+        _ => false,
+    };
+    let has_gone_argument = |kernel: &Kernel| {
+        kernel.arguments.values().filter_map(|it| it.set_by.values.last()).any(names_gone)
+    };
+    call.action() == Action::Release
+        || call.values.iter().any(names_gone)
+        || (is_launch(call) && kernel_of(call, objects).is_some_and(has_gone_argument))
+}
+
+#[cold]
 fn stale_handle<'a>(
     call: &'a Rc<Call>,
     objects: &'a Objects,

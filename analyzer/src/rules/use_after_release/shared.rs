@@ -33,8 +33,8 @@ struct Freed {
 }
 
 impl FreedMemory {
-    pub fn observe(&mut self, step: &Step) {
-        let Some(call) = step.entered() else { return };
+    #[inline]
+    pub fn observe(&mut self, step: &Step, call: &Call) {
         if call.action() == Action::Free && step.effects.is_empty() {
             self.free_again(step, call);
         } else if !self.freed.is_empty() && is_launch(call) {
