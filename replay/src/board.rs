@@ -84,8 +84,11 @@ impl Board {
     /// Waits until every process has come as far as it had at `time`. The one that is furthest
     /// behind never waits, so this cannot deadlock.
     pub fn wait_for(&self, time: u64) {
-        while self.seats().iter().any(|seat| seat.time.get() < time) {
-            std::thread::sleep(Duration::from_micros(200));
+        let behind = || self.seats().iter().filter(|seat| seat.time.get() < time).count() as u32;
+        // Each of them has a turn to take first. If all looked as often as the next in line must,
+        // their looking would leave it no processor.
+        while let turns @ 1.. = behind() {
+            std::thread::sleep(Duration::from_micros(100) * turns.min(100));
         }
     }
 }

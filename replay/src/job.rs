@@ -13,7 +13,7 @@ use serde::{Deserialize, Serialize};
 use crate::compare::Parameter;
 use crate::{Outcome, Total};
 
-/// A player's orders, which it reads from stdin.
+/// A player's orders, whose path it reads from stdin.
 #[derive(Debug, Clone, Serialize, Deserialize)]
 pub struct Job {
     pub trace: OsString,
@@ -148,9 +148,9 @@ impl Folder<'_> {
         lines.map_while(|line| serde_json::from_str(&line.ok()?).ok())
     }
 
-    /// What the driver prints.
-    pub fn output(&self, process: u32) -> PathBuf {
-        self.0.join(format!("{process}.output"))
+    /// A player's [`Job`].
+    pub fn orders(&self, process: u32) -> PathBuf {
+        self.0.join(format!("{process}.job"))
     }
 
     /// Where a player builds programs.

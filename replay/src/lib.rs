@@ -9,6 +9,7 @@ mod compare;
 mod diff;
 mod job;
 mod judge;
+mod machine;
 mod obstacles;
 mod opencl;
 mod outputs;

@@ -2,11 +2,7 @@
 
 use std::cell::Cell;
 use std::collections::BTreeMap;
-use std::env;
-use std::ffi::OsString;
-use std::fs::File;
-use std::io::{self, Read, Seek, SeekFrom};
-use std::process::{Child, Command, Stdio};
+use std::io;
 use std::rc::Rc;
 use std::time::{Duration, Instant};
 
@@ -16,10 +12,11 @@ use cltape_format::write::TraceFile;
 
 use crate::board::{Board, Seat};
 use crate::job::{Folder, Halt, Job, Pattern, Spared, Task};
+use crate::machine::{Machine, Player};
 use crate::placement::{self, Placement};
 use crate::run::Run;
 use crate::survey::{Life, Survey};
-use crate::{Device, Error, Observer, Obstacle, OpenCl, Options, Outcome, Problem, obstacles, sys};
+use crate::{Device, Error, Observer, Obstacle, Options, Outcome, Problem, obstacles, sys};
 
 /// Without `--timeout`, a wait that never ended in the recording gets this long, and twice what
 /// it had there.
@@ -29,20 +26,6 @@ const LAST_WAIT: Duration = Duration::from_secs(10);
 const MAX_PLAYERS: usize = 1024;
 
 const POLL: Duration = Duration::from_millis(2);
-
-/// The devices here, and the variables under which players see the same ones.
-pub struct Machine {
-    pub opencl: OpenCl,
-    /// As it was before the loader, some of which cut their variables up in place.
-    environment: Vec<(OsString, OsString)>,
-}
-
-impl Machine {
-    pub fn load(options: &Options) -> Result<Rc<Self>, Error> {
-        let environment = env::vars_os().chain(options.environment.iter().cloned()).collect();
-        Ok(Rc::new(Self { opencl: OpenCl::load()?, environment }))
-    }
-}
 
 /// All that the passes over one trace have in common.
 pub struct Stage<'a> {
@@ -56,16 +39,10 @@ pub struct Stage<'a> {
     passes: Cell<u32>,
 }
 
-/// A running child. Dropping it ends the child.
-struct Player {
-    child: Child,
+/// A player at work.
+struct Running {
+    player: Player,
     last_wait_since: Option<Instant>,
-}
-
-impl Drop for Player {
-    fn drop(&mut self) {
-        sys::kill(&mut self.child);
-    }
 }
 
 impl<'a> Stage<'a> {
@@ -89,8 +66,11 @@ impl<'a> Stage<'a> {
             return Err(Error::NoCalls);
         }
         // Read-backs are compared by their hashes, so nothing else would notice damaged data.
-        trace.check_data();
-        let (machine, passes) = (machine()?, Cell::new(0));
+        let machine = std::thread::scope(|scope| {
+            scope.spawn(|| trace.check_data());
+            machine()
+        })?;
+        let passes = Cell::new(0);
         Ok(Self { survey, machine, patience: None, trace, options, observer, passes })
     }
 
@@ -171,7 +151,7 @@ impl<'a> Stage<'a> {
             folder: std::path::absolute(folder.0)?.into(),
         };
         self.passes.set(self.passes.get() + 1);
-        let (mut deaths, busy) = self.supervise(&folder, &board, &job)?;
+        let (mut deaths, busy) = self.supervise(&board, &job)?;
         let players = self.survey.processes.keys().zip(board.seats());
         let players = players.map(|(&process, seat)| (process, seat, deaths.remove(&process)));
         let mut run = Run::gather(temporary, players)?;
@@ -183,7 +163,6 @@ impl<'a> Stage<'a> {
     /// players died that did not finish, and when the last call ended.
     fn supervise(
         &self,
-        folder: &Folder<'_>,
         board: &Board,
         job: &Job,
     ) -> Result<(BTreeMap<u32, Halt>, Duration), Error> {
@@ -194,7 +173,7 @@ impl<'a> Stage<'a> {
             .for_each(|((_, life), seat)| seat.time.set(life.time.start));
         let mut waiting: Vec<_> = (0..lives.len()).collect();
         waiting.sort_by_key(|&seat| std::cmp::Reverse(lives[seat].1.time.start));
-        let (mut running, mut deaths) = (BTreeMap::<usize, Player>::new(), BTreeMap::new());
+        let (mut running, mut deaths) = (BTreeMap::<usize, Running>::new(), BTreeMap::new());
         let (began, mut headway) = (Instant::now(), (0, Duration::ZERO));
         while !(waiting.is_empty() && running.is_empty()) {
             while let Some(&next) = waiting.last()
@@ -205,7 +184,10 @@ impl<'a> Stage<'a> {
                     return Err(io::Error::other(reason).into());
                 }
                 let job = Job { process: lives[next].0, seat: next, ..job.clone() };
-                running.insert(next, self.start(folder, &job)?);
+                running.insert(
+                    next,
+                    Running { player: self.machine.start(&job)?, last_wait_since: None },
+                );
                 waiting.pop();
             }
             std::thread::sleep(POLL);
@@ -225,14 +207,16 @@ impl<'a> Stage<'a> {
             }
             for index in running.keys().copied().collect::<Vec<_>>() {
                 let ((process, life), seat) = (lives[index], &board.seats()[index]);
-                let Some(player) = running.get_mut(&index) else { continue };
-                let halt = match player.child.try_wait()? {
+                let Some(Running { player, last_wait_since }) = running.get_mut(&index) else {
+                    continue;
+                };
+                let halt = match player.try_wait()? {
                     Some(_) if seat.finished.get() != 0 => None,
                     Some(status) => {
                         let reason = format!("the replay {}", sys::end_of(status));
                         Some(Halt::new(Outcome::Crashed, reason))
                     }
-                    None => match overdue.or_else(|| self.stuck_for(player, seat, life)) {
+                    None => match overdue.or_else(|| self.stuck_for(last_wait_since, seat, life)) {
                         Some(limit) => {
                             let reason = format!("the replay was still running after {limit:.1?}");
                             Some(Halt::new(Outcome::Timeout, reason))
@@ -240,46 +224,22 @@ impl<'a> Stage<'a> {
                         None => continue,
                     },
                 };
+                deaths
+                    .extend(halt.map(|halt| (process, Halt { log: player.last_words(), ..halt })));
                 running.remove(&index);
                 seat.time.set(u64::MAX);
-                let log = last_words(&folder.output(process));
-                deaths.extend(halt.map(|halt| (process, Halt { log, ..halt })));
             }
         }
         Ok((deaths, headway.1))
     }
 
     /// The limit that a player has overstayed in the wait from which the recording never returned.
-    fn stuck_for(&self, player: &mut Player, seat: &Seat, life: &Life) -> Option<Duration> {
+    fn stuck_for(&self, since: &mut Option<Instant>, seat: &Seat, life: &Life) -> Option<Duration> {
         if self.options.timeout.is_some() || seat.in_last_wait.get() == 0 {
             return None;
         }
         let recorded = Duration::from_nanos(life.time.end.saturating_sub(life.last_call));
         let limit = LAST_WAIT + 2 * recorded;
-        (player.last_wait_since.get_or_insert_with(Instant::now).elapsed() >= limit)
-            .then_some(limit)
+        (since.get_or_insert_with(Instant::now).elapsed() >= limit).then_some(limit)
     }
-
-    fn start(&self, folder: &Folder<'_>, job: &Job) -> io::Result<Player> {
-        let mut orders = tempfile::tempfile_in(folder.0)?;
-        serde_json::to_writer(io::BufWriter::new(&orders), job)?;
-        orders.rewind()?;
-        // A kernel's `printf` is a stranger's text, and must not mix with cltape's results.
-        let output = File::create(folder.output(job.process))?;
-        let (program, arguments) =
-            self.options.player.split_first().ok_or(io::ErrorKind::NotFound)?;
-        let mut command = Command::new(program);
-        command.env_clear().envs(self.machine.environment.iter().cloned());
-        command.args(arguments).stdin(orders).stdout(Stdio::null()).stderr(output);
-        Ok(Player { child: sys::isolate(&mut command).spawn()?, last_wait_since: None })
-    }
-}
-
-/// The end of what a player printed, if anything.
-fn last_words(path: &std::path::Path) -> Option<String> {
-    const KEPT: u64 = 2000;
-    let (mut file, mut tail) = (File::open(path).ok()?, Vec::new());
-    file.seek(SeekFrom::Start(file.metadata().ok()?.len().saturating_sub(KEPT))).ok()?;
-    file.read_to_end(&mut tail).ok()?;
-    Some(String::from_utf8_lossy(&tail).trim().to_owned()).filter(|text| !text.is_empty())
 }

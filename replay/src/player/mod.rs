@@ -59,7 +59,7 @@ struct Player<'a> {
     timers: timers::Timers,
 }
 
-/// The child's side of [`replay`](crate::replay): reads a job from `orders`, plays it, and ends the
+/// The child's side of [`replay`](crate::replay): reads where its job is from `orders`, plays it, and ends the
 /// process. It returns only if it cannot begin.
 pub fn play(orders: impl Read) -> Error {
     sys::prepare_player();
@@ -70,10 +70,11 @@ pub fn play(orders: impl Read) -> Error {
 }
 
 fn try_play(orders: impl Read) -> std::result::Result<std::convert::Infallible, Error> {
-    let job: Job = serde_json::from_reader(io::BufReader::new(orders)).map_err(io::Error::from)?;
+    let opencl = OpenCl::load()?;
+    let job = read_job(orders)?;
     let folder = Folder(Path::new(&job.folder));
     let trace = Trace::open(Path::new(&job.trace)).map_err(io::Error::other)?;
-    let (opencl, board) = (OpenCl::load()?, Board::open(&folder.board())?);
+    let board = Board::open(&folder.board())?;
     if !opencl.devices().iter().map(Device::describe).eq(job.devices.iter().cloned()) {
         return Err(Error::Choice(
             "a child process sees other devices than cltape does".to_owned(),
@@ -110,6 +111,11 @@ fn try_play(orders: impl Read) -> std::result::Result<std::convert::Infallible, 
     player.seat.finished.set(1);
     // Nothing is dropped: commands that are still pending may be using the player's memory.
     sys::end_player()
+}
+
+fn read_job(orders: impl Read) -> io::Result<Job> {
+    let path: std::ffi::OsString = serde_json::from_reader(io::BufReader::new(orders))?;
+    Ok(serde_json::from_slice(&std::fs::read(path)?)?)
 }
 
 impl Player<'_> {

@@ -7,10 +7,10 @@ use std::time::Duration;
 use cltape_format::read::Trace;
 
 use crate::job::Task;
+use crate::machine::Machine;
 use crate::placement::Placement;
 use crate::replay::compare_on;
 use crate::run::Run;
-use crate::supervisor::Machine;
 use crate::{Error, Observer, Options, Outcome, Placed, Report, Stage};
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
