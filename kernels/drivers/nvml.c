@@ -82,7 +82,7 @@ int nvmlDeviceGetMemoryInfo_v2(uintptr_t handle, struct memory_v2 *memory)
     return SUCCESS;
 }
 
-int nvmlDeviceGetComputeRunningProcesses_v3(uintptr_t handle, unsigned *count,
+int nvmlDeviceGetComputeRunningProcesses_v2(uintptr_t handle, unsigned *count,
                                             struct process_info *list)
 {
     unsigned room = *count, shift = setting("CARD_HIDES_PIDS", 0, 0) ? FOREIGN_PID : 0;
@@ -93,4 +93,20 @@ int nvmlDeviceGetComputeRunningProcesses_v3(uintptr_t handle, unsigned *count,
             list[*count - 1] = (struct process_info){pid + shift, bytes, -1, -1};
     }
     return *count <= room ? SUCCESS : INSUFFICIENT_SIZE;
+}
+
+// As in the drivers 535.43 to 535.86, whose records have one more field.
+struct long_process_info {
+    struct process_info info;
+    unsigned long long protected_memory;
+};
+
+int nvmlDeviceGetComputeRunningProcesses_v3(uintptr_t handle, unsigned *count,
+                                            struct long_process_info *list)
+{
+    struct process_info found[MAX_HOLDERS];
+    int status = nvmlDeviceGetComputeRunningProcesses_v2(handle, count, found);
+    for (unsigned i = 0; status == SUCCESS && i < *count; i++)
+        list[i] = (struct long_process_info){found[i], 0};
+    return status;
 }

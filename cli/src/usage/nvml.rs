@@ -124,9 +124,10 @@ impl Nvml {
                 uuid: uuid.and_then(|uuid| Some(uuid.strip_prefix("GPU-")?.replace('-', ""))),
                 name: self.text("nvmlDeviceGetName", handle).unwrap_or_else(|| "NVIDIA GPU".into()),
             };
+            // In the drivers 535.43 to 535.86, version 3 fills larger records than the header's.
             let process_list = |kind| {
                 let name = |version| format!("nvmlDeviceGet{kind}RunningProcesses_v{version}");
-                self.function(&name(3)).or_else(|| self.function(&name(2)))
+                self.function(&name(2)).or_else(|| self.function(&name(3)))
             };
             Some(Gpu {
                 card,
