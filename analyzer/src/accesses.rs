@@ -6,7 +6,7 @@ use std::rc::Rc;
 use cltape_format::api::Function;
 use cltape_model::residency::ProcessId;
 use cltape_model::text::Size;
-use cltape_model::{Access, Allocation, Command, Kernel, Launch};
+use cltape_model::{Access, Allocation, Command, Launch};
 use cltape_source::Usage;
 
 use crate::run::Run;
@@ -85,14 +85,6 @@ impl Touch {
         let index = usize::try_from(index).or(Err(NOT_FOUND))?;
         let element = found.pointees.get(index).and_then(|element| Some(element.as_ref()?.size));
         Ok(Parameter { usage: *found.usages.get(index).ok_or(NOT_FOUND)?, element })
-    }
-}
-
-/// ``argument 1 (`factor`)``
-pub(crate) fn describe_argument(kernel: &Kernel, index: u64) -> String {
-    match kernel.param(index).filter(|param| !param.name.is_empty()) {
-        Some(param) => format!("argument {index} (`{}`)", param.name),
-        None => format!("argument {index}"),
     }
 }
 

@@ -126,9 +126,8 @@ impl<'a> Run<'a> {
             text += &format!(" of {}", self.trace(id).path().display());
         }
         if let Some(Process { facts, .. }) = self.process(id)
-            && let Some(path) = facts.command.first()
+            && let Some(program) = facts.program()
         {
-            let program = path.rsplit(['/', '\\']).next().unwrap_or(path);
             text += &format!(" ({program}, pid {})", facts.pid);
         }
         text

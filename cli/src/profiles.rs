@@ -36,7 +36,7 @@ pub fn table(profiles: &[Profile]) -> String {
             Some(figure) => Grouped(figure).to_string(),
             None => "?".to_owned(),
         };
-        [profile.name.clone(), profile.card().to_owned()]
+        [profile.name.clone(), profile.info.card_name().to_owned()]
             .into_iter()
             .chain(LIMITS.map(cell))
             .collect()
@@ -48,8 +48,8 @@ pub fn table(profiles: &[Profile]) -> String {
 pub fn in_full(profiles: &[Profile]) -> String {
     let describe = |profile: &Profile| {
         let Profile { info, sources, probed, .. } = profile;
-        let mut text = Printable(profile.card()).to_string();
-        if profile.card() != info.name() {
+        let mut text = Printable(profile.info.card_name()).to_string();
+        if profile.info.card_name() != info.name() {
             text += &format!(" ({})", Printable(info.name()));
         }
         text += &format!("\n  {}\n\n", driver(info));

@@ -63,6 +63,14 @@ impl<'a> Args<'a> {
     pub fn is_blocking(self) -> bool {
         self.int(Arg::blocking) != 0
     }
+
+    /// Whether a transfer's size or region is empty.
+    pub fn moves_nothing(self) -> bool {
+        match self.get(Arg::region).ints::<3>() {
+            Some(region) => region.contains(&0),
+            None => self.function.position(Arg::size).is_some() && self.int(Arg::size) == 0,
+        }
+    }
 }
 
 /// What a call gave back.

@@ -157,6 +157,12 @@ impl DeviceInfo {
         self.text("CL_DEVICE_NAME").unwrap_or("unnamed device")
     }
 
+    /// What people call the card: AMD's drivers name only the chip, such as `gfx906`.
+    pub fn card_name(&self) -> &str {
+        let board = self.text("CL_DEVICE_BOARD_NAME_AMD").filter(|name| !name.is_empty());
+        board.unwrap_or(self.name())
+    }
+
     pub fn platform_name(&self) -> &str {
         self.text("CL_PLATFORM_NAME").unwrap_or("unnamed platform")
     }

@@ -36,6 +36,13 @@ pub struct Process {
     pub no_data: bool,
 }
 
+impl Process {
+    /// The name of its executable, without the folder.
+    pub fn program(&self) -> Option<&str> {
+        self.command.first().map(|path| crate::notes::file_name(path))
+    }
+}
+
 /// How a process ended. With no field set, only that it did is known.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(default)]

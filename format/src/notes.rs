@@ -70,11 +70,10 @@ pub struct Card {
 
 impl Card {
     pub fn of(info: &DeviceInfo) -> Self {
-        let name = info.text("CL_DEVICE_BOARD_NAME_AMD").filter(|name| !name.is_empty());
         Self {
             pci: info.pci_address(),
             uuid: info.uuid().map(str::to_owned),
-            name: name.unwrap_or(info.name()).to_owned(),
+            name: info.card_name().to_owned(),
         }
     }
 
@@ -160,6 +159,6 @@ impl Module {
 }
 
 /// The path may be of any system.
-fn file_name(path: &str) -> &str {
+pub(crate) fn file_name(path: &str) -> &str {
     path.rsplit(['/', '\\']).next().unwrap_or(path)
 }

@@ -12,7 +12,6 @@ pub(crate) mod timeline;
 
 use std::collections::BTreeMap;
 
-use cltape_format::api::Action;
 use cltape_format::facts::{self, End};
 use cltape_format::read::Trace;
 use cltape_format::{Call, Outcome};
@@ -136,10 +135,8 @@ impl Clock {
     }
 }
 
-/// Programs probe with queries, and expect some of them to fail.
 fn is_failure(call: &Call) -> bool {
-    let is_probe = matches!(call.action(), Action::Query | Action::Enumerate | Action::Lookup);
-    call.outcome == Outcome::Unfinished || call.error().is_some() && !is_probe
+    call.outcome == Outcome::Unfinished || call.error().is_some() && !call.action().only_asks()
 }
 
 fn pools_of(step: &Step, call: &Call) -> Vec<PoolId> {

@@ -133,7 +133,7 @@ impl<'a> Page<'a> {
     }
 
     fn program(self, id: ProcessId) -> Option<&'a str> {
-        self.history.processes.get(&id)?.facts.command.first()?.rsplit(['/', '\\']).next()
+        self.history.processes.get(&id)?.facts.program()
     }
 
     /// `process 2`, with its trace where there are several.

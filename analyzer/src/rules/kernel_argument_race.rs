@@ -10,7 +10,6 @@ use cltape_model::residency::ProcessId;
 use rustc_hash::FxHashMap;
 
 use super::{Check, Rule, start};
-use crate::accesses::describe_argument;
 use crate::handles::is_launch;
 use crate::run::{Run, Step};
 use crate::{Finding, Report, Severity};
@@ -158,7 +157,7 @@ impl Clash {
     }
 
     fn finding(&self, step: &Step, kernel: &Kernel) -> Finding {
-        let (name, argument) = (&kernel.name, describe_argument(kernel, self.index));
+        let (name, argument) = (&kernel.name, kernel.describe_argument(self.index));
         let when = if self.intruder.number < self.launch.number { "after" } else { "while" };
         let message =
             format!("one thread launches kernel `{name}` {when} another replaces its {argument}");

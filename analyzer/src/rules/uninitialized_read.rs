@@ -16,7 +16,7 @@ use rangemap::RangeSet;
 use rustc_hash::FxHashMap;
 
 use super::{Check, Rule, start};
-use crate::accesses::{Actor, Touch, describe_allocation, describe_argument, doubt_if_incomplete};
+use crate::accesses::{Actor, Touch, describe_allocation, doubt_if_incomplete};
 use crate::run::{Run, Step, total};
 use crate::{Finding, Report, Severity, Site, Standing};
 
@@ -284,7 +284,7 @@ impl Suspect {
         finding.set_bytes("never written", self.bytes, Standing::Measured);
         let role = match touch.argument() {
             Some((launch, index)) => {
-                format!("passes it as the read-only {}", describe_argument(&launch.kernel, index))
+                format!("passes it as the read-only {}", launch.kernel.describe_argument(index))
             }
             None => format!("reads {} from offset {}", Size(layout.bytes()), layout.extent().start),
         };

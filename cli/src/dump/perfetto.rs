@@ -205,9 +205,7 @@ impl<W: Write> Writer<W> {
         match &event.kind {
             EventKind::Fact(fact) => {
                 let Fact::Process(facts) = &**fact else { return Ok(()) };
-                let program =
-                    facts.command.first().and_then(|path| path.rsplit(['/', '\\']).next());
-                let name = format!("{} (pid {})", program.unwrap_or("?"), facts.pid);
+                let name = format!("{} (pid {})", facts.program().unwrap_or("?"), facts.pid);
                 self.name("process_name", (event.process, 0), &name)
             }
             EventKind::Ended(end) => {

@@ -159,10 +159,6 @@ fn blame(error: Error, event: &Event) -> Error {
     }
 }
 
-fn is_build(call: &Call) -> bool {
-    matches!(call.action(), Action::Build | Action::Compile | Action::Link)
-}
-
 impl<'t> Translator<'t, '_, '_> {
     fn begin(&mut self) {
         self.join_clock();
@@ -193,7 +189,7 @@ impl<'t> Translator<'t, '_, '_> {
             }
         }
         match &event.kind {
-            EventKind::Enter(call) if is_build(call) => {
+            EventKind::Enter(call) if call.action().runs_compiler() => {
                 let build = effects.iter().find_map(|effect| match effect {
                     Effect::Built(build) => Some(&**build),
                     _ => None,
@@ -217,7 +213,7 @@ impl<'t> Translator<'t, '_, '_> {
         if let Some(reason) = self.process.unreplayable(call) {
             return Err(refusal(reason));
         }
-        if is_build(call) || !self.is_wanted(call) {
+        if call.action().runs_compiler() || !self.is_wanted(call) {
             return Ok(());
         }
         self.limit_loaded();

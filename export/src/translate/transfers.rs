@@ -123,7 +123,7 @@ impl Translator<'_, '_, '_> {
         }
         match Transfer::new(args, |id| self.objects().image(id)).span(end) {
             Some(span) => return Ok(Some((pointer, span.layout))),
-            None if moves_nothing(args) => {
+            None if args.moves_nothing() => {
                 request.give(end.base(), self.shared_pointer(pointer).unwrap_or(code!("zeros(0)")));
             }
             None if request.failure.is_some() => request.give(end.base(), code!("NULL")),
@@ -304,11 +304,4 @@ impl Translator<'_, '_, '_> {
 /// A call may have failed because of an absurd size, which must not make the program give up.
 pub fn bounded(size: u64) -> u64 {
     if size <= 64 << 30 { size } else { 4096 }
-}
-
-fn moves_nothing(args: Args<'_>) -> bool {
-    match args.get(Arg::region).ints::<3>() {
-        Some(region) => region.contains(&0),
-        None => args.function.position(Arg::size).is_some() && args.int(Arg::size) == 0,
-    }
 }

@@ -61,6 +61,16 @@ impl Action {
         }
     }
 
+    /// Whether it is a question, which changes nothing. Programs expect some of these to fail.
+    pub const fn only_asks(self) -> bool {
+        matches!(self, Self::Query | Self::Enumerate | Self::Lookup)
+    }
+
+    /// Whether it builds, compiles or links a program.
+    pub const fn runs_compiler(self) -> bool {
+        matches!(self, Self::Build | Self::Compile | Self::Link)
+    }
+
     /// Why no trace can hold what it takes to do this again.
     pub const fn unreplayable(self) -> Option<&'static str> {
         match self {

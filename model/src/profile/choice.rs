@@ -54,15 +54,15 @@ fn select(all: &[Candidate], selector: &str) -> Result<usize, Flaw> {
 
 fn list<'a>(candidates: impl Iterator<Item = &'a Candidate>) -> String {
     let describe = |one: &Candidate| match &one.id {
-        Some(id) => format!("{id} {}", one.profile.card()),
-        None => one.profile.card().to_owned(),
+        Some(id) => format!("{id} {}", one.profile.info.card_name()),
+        None => one.profile.info.card_name().to_owned(),
     };
     text::list(candidates.map(describe), DEVICES_SHOWN)
 }
 
 impl Candidate {
     fn names(&self) -> [&str; 3] {
-        [&self.profile.name, self.profile.card(), self.profile.info.platform_name()]
+        [&self.profile.name, self.profile.info.card_name(), self.profile.info.platform_name()]
     }
 
     /// PoCL's platform is known by a short name that stands only in its version.

@@ -47,12 +47,6 @@ impl Profile {
         Self { name: info.name().to_owned(), info, ..Self::default() }
     }
 
-    /// What people call the card: AMD's drivers name only the chip, such as `gfx906`.
-    pub fn card(&self) -> &str {
-        let board = self.info.text("CL_DEVICE_BOARD_NAME_AMD").filter(|name| !name.is_empty());
-        board.unwrap_or(self.info.name())
-    }
-
     /// The names of the properties that rules and driver models need, and that it does not state.
     pub fn lacking(&self) -> Vec<&'static str> {
         let limits = Limit::ALL.iter().map(|limit| limit.name());

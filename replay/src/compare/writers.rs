@@ -29,8 +29,7 @@ impl Writer {
 
     /// The launch, and the argument's index.
     pub fn argument(&self) -> Option<(&Launch, u64)> {
-        let through = self.access().through?;
-        Some((self.command.launches.get(through.launch)?, through.index))
+        self.command.argument_of(self.access())
     }
 
     pub fn access(&self) -> &Access {

@@ -15,11 +15,6 @@ pub fn blames_the_call(error: i32) -> bool {
     error <= cl::CL_INVALID_VALUE || is_compiler_error(error)
 }
 
-/// Whether a call only asks, as programs do to find out what a driver has.
-fn is_probe(call: &Call) -> bool {
-    matches!(call.action(), Action::Query | Action::Enumerate | Action::Lookup)
-}
-
 impl Player<'_> {
     pub(super) fn perform(&mut self, call: &std::rc::Rc<Call>) -> Result {
         if call.error().is_some() && !self.can_fail_again(call) {
@@ -104,7 +99,7 @@ impl Player<'_> {
     pub(super) fn settle(&self, call: &Call, status: i32) -> Result {
         if matches!(self.job.task, Task::Trial { .. })
             && call.error() == Some(status)
-            && !is_probe(call)
+            && !call.action().only_asks()
         {
             self.log.refused(call, status);
         }

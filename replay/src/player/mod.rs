@@ -24,7 +24,7 @@ use std::io::{self, Read};
 use std::path::Path;
 use std::rc::Rc;
 
-use cltape_format::api::{Action, Function};
+use cltape_format::api::Function;
 use cltape_format::facts::End;
 use cltape_format::read::{Event, EventKind, Trace};
 use cltape_format::record::Fact;
@@ -157,7 +157,7 @@ impl Player<'_> {
         self.seat.unrefused.add(is_invalid.into());
         if is_invalid && self.job.spared.invalid_calls {
             self.model.apply(event, &mut effects);
-        } else if matches!(call.action(), Action::Build | Action::Compile | Action::Link) {
+        } else if call.action().runs_compiler() {
             // A build needs what the model makes of it, and any other call what was there before.
             self.model.apply(event, &mut effects);
             let build = effects.iter().find_map(|effect| match effect {

@@ -60,7 +60,7 @@ impl Player<'_> {
                         .start
                         .wrapping_sub(layout.extent().start.wrapping_sub(pointer))
                 }),
-                None if moves_nothing(args) => {
+                None if args.moves_nothing() => {
                     self.memory.shared.translate(pointer).unwrap_or_else(|| request.keep(None, &[]))
                 }
                 _ if call.error().is_some() => 0,
@@ -169,13 +169,6 @@ impl Flight {
         self.rooms.push(room);
         // SAFETY: the room was made for this layout, and lives as long as the flight.
         Ok(unsafe { Bytes::new(here) })
-    }
-}
-
-pub fn moves_nothing(args: Args<'_>) -> bool {
-    match args.get(Arg::region).ints::<3>() {
-        Some(region) => region.contains(&0),
-        None => args.function.position(Arg::size).is_some() && args.int(Arg::size) == 0,
     }
 }
 

@@ -12,7 +12,6 @@ use cltape_format::transfer::Transfer;
 use cltape_format::{Args, Call, ObjectId, Value};
 use opencl_sys as cl;
 
-use super::pointers::moves_nothing;
 use super::{Player, Result};
 use crate::job::Halt;
 
@@ -103,7 +102,7 @@ impl Player<'_> {
     }
 
     fn check_end(&self, args: Args<'_>, place: Place) -> Verdict {
-        let object = args.object(place.base()).filter(|_| !moves_nothing(args));
+        let object = args.object(place.base()).filter(|_| !args.moves_nothing());
         let Some(mem) = object.and_then(|id| self.objects().mem(id)) else { return Ok(()) };
         let fits = match (place, mem.image) {
             (Place::Image(_, corner), Some(image)) => {

@@ -13,7 +13,7 @@ use cltape_source::{Element, Usage};
 use rustc_hash::FxHashMap;
 
 use super::{Check, Rule, start};
-use crate::accesses::{Actor, Touch, describe_allocation, describe_argument, doubt_if_incomplete};
+use crate::accesses::{Actor, Touch, describe_allocation, doubt_if_incomplete};
 use crate::run::{Run, Step, total};
 use crate::text::list;
 use crate::{Finding, Report, Severity, Site, Standing};
@@ -248,6 +248,6 @@ fn role(touch: &Touch, deed: &Deed) -> String {
             None => format!("{verb} {bytes} at {start:#x}{queue}"),
         };
     };
-    let argument = describe_argument(&launch.kernel, index);
+    let argument = launch.kernel.describe_argument(index);
     format!("launches `{}`{queue}, which {verb} it as {argument}", launch.kernel.name)
 }
