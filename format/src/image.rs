@@ -77,7 +77,12 @@ impl Image {
     }
 
     /// Where a region's pixels lie in host memory. An origin never moves them.
-    pub fn host_layout(&self, address: u64, region: [u64; 3], pitches: [u64; 2]) -> Option<Layout> {
+    pub(crate) fn host_layout(
+        &self,
+        address: u64,
+        region: [u64; 3],
+        pitches: [u64; 2],
+    ) -> Option<Layout> {
         let (row, slice) = match pitches {
             // The layers of a 1D array are the rows of its regions, and step by the slice pitch.
             [row, slice] if self.kind == cl::CL_MEM_OBJECT_IMAGE1D_ARRAY => {

@@ -7,13 +7,13 @@ pub const ELEMENTS: usize = 1 << 21;
 /// The records within one call, which are those of the callbacks that it runs.
 pub const NESTED_RECORDS: usize = 1 << 18;
 /// The references to objects that all processes hold at one time.
-pub const REFERENCES: u64 = 1 << 22;
+pub(crate) const REFERENCES: u64 = 1 << 22;
 /// A source, a header or a binary, each of which is read whole.
-pub const CODE: u64 = 256 << 20;
+pub(crate) const CODE: u64 = 256 << 20;
 /// How many times larger the records of a packed chunk are than their packed form.
-pub const EXPANSION: u64 = 64;
+pub(crate) const EXPANSION: u64 = 64;
 /// The unpacked chunks that are open at one time, which is one for each lane.
-pub const UNPACKED: u64 = 1 << 30;
+pub(crate) const UNPACKED: u64 = 1 << 30;
 
 /// A limit that a trace has passed.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]

@@ -68,7 +68,7 @@ maps! {
 
 impl Fact {
     /// The earlier call that it is about.
-    pub fn call_mut(&mut self) -> Option<&mut CallId> {
+    pub(crate) fn call_mut(&mut self) -> Option<&mut CallId> {
         match self {
             Self::Done(facts::Done { call, .. })
             | Self::Refill(facts::Refill { call, .. })

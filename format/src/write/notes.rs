@@ -40,7 +40,7 @@ impl Notes {
     }
 
     /// Writes of an earlier moment, which must not be before the last note.
-    pub fn write_at(&mut self, note: &Note, time: u64) -> io::Result<()> {
+    pub(crate) fn write_at(&mut self, note: &Note, time: u64) -> io::Result<()> {
         let elapsed = time.saturating_sub(self.time).max(1);
         self.encoder.frame(note.tag(), elapsed, |body| note.encode(body));
         self.chunks.append(&self.encoder.0, self.time)?;
