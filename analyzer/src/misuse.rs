@@ -137,7 +137,8 @@ impl Source {
     }
 
     pub fn params(&self, run: &Run) -> Option<Vec<KernelParam>> {
-        let kernels = self.kernels(run)?;
-        Some(kernels.iter().find(|kernel| kernel.name == *self.kernel)?.params.clone())
+        let (trace, device) = (run.trace(self.process), self.device.as_ref()?);
+        let kernel = run.sources.named(trace, self.build.as_deref(), device, &self.kernel).ok()?;
+        Some(kernel.params.clone())
     }
 }

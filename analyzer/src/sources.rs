@@ -40,14 +40,19 @@ impl Sources {
 
     /// Cheap enough to ask at every launch.
     pub(crate) fn footprint(&self, trace: &Trace, kernel: &Kernel, device: &Device) -> Footprint {
-        let build = kernel.build.as_deref();
-        let key = (trace.started(), build.map(|build| build.call.id), Rc::clone(&kernel.name));
-        let read = || {
-            let kernels = self.kernels(trace, build, device)?;
-            let named = kernels.iter().find(|found| *found.name == *kernel.name);
-            let named = named.ok_or("libclang did not find it in the source that the trace holds");
-            Ok(Rc::new(named?.clone()))
-        };
+        self.named(trace, kernel.build.as_deref(), device, &kernel.name)
+    }
+
+    /// The same for a kernel whose object is gone.
+    pub(crate) fn named(
+        &self,
+        trace: &Trace,
+        build: Option<&Build>,
+        device: &Device,
+        name: &Rc<str>,
+    ) -> Footprint {
+        let key = (trace.started(), build.map(|build| build.call.id), Rc::clone(name));
+        let read = || Ok(Rc::new(self.inspector.borrow_mut().kernel(trace, build, device, name)?));
         self.known.borrow_mut().entry(key).or_insert_with(read).clone()
     }
 

@@ -155,15 +155,16 @@ impl Survey {
         }
         let mut programs = self.programs;
         for (key, evidence) in self.evidence {
-            let found = inspector.kernels(trace, Some(&evidence.build), &evidence.device);
-            let footprint = found.iter().flat_map(|all| all.iter()).find(|k| k.name == key.1);
+            let found = inspector.kernel(trace, Some(&evidence.build), &evidence.device, &key.1);
             let is_new = !programs.aliases.contains_key(&key.1);
-            let signature = evidence.signature(programs.alias(&key.1), footprint);
+            let signature = evidence.signature(programs.alias(&key.1), found.as_ref().ok());
             if is_new {
                 summary.kernels.push((key.1.clone(), signature.name.clone()));
             }
-            if is_new && signature.private_bytes.is_none() {
-                let reason = found.err().unwrap_or("libclang did not find it in its source".into());
+            if is_new
+                && signature.private_bytes.is_none()
+                && let Err(reason) = found
+            {
                 summary.unsized_kernels.push((key.1.clone(), reason));
             }
             programs.signatures.insert(key, signature);

@@ -40,6 +40,7 @@ struct RecordedUnit {
 
 const NO_SOURCE: &str = "the trace holds no source for it, as the program came from a binary, \
                          from IL or from the driver; --force-source gets past a cache of binaries";
+const NOT_FOUND: &str = "libclang did not find it in the source that the trace holds";
 
 impl Inspector {
     pub fn new(compiler: &Compiler) -> Self {
@@ -75,6 +76,18 @@ impl Inspector {
             })
         });
         kernels.clone()
+    }
+
+    /// The kernel of this name, or why it could not be read.
+    pub fn kernel(
+        &mut self,
+        trace: &Trace,
+        build: Option<&Build>,
+        device: &Device,
+        name: &str,
+    ) -> Result<KernelFootprint, String> {
+        let kernels = self.kernels(trace, build, device)?;
+        kernels.iter().find(|kernel| kernel.name == name).cloned().ok_or_else(|| NOT_FOUND.into())
     }
 }
 

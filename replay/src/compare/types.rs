@@ -66,8 +66,7 @@ impl<'a> Types<'a> {
     pub fn footprint(&mut self, kernel: &Kernel) -> Option<KernelFootprint> {
         let build = kernel.build.as_deref()?;
         let device = &self.devices[*build.devices.first()?];
-        let kernels = self.inspector.kernels(self.trace, Some(build), device).ok()?;
-        kernels.iter().find(|found| *found.name == *kernel.name).cloned()
+        self.inspector.kernel(self.trace, Some(build), device, &kernel.name).ok()
     }
 
     /// By the image's format, a driver's name for the parameter's type, or the source.
@@ -80,9 +79,8 @@ impl<'a> Types<'a> {
         let param = self.param(kernel, index);
         let element = param.and_then(|param| Element::named(&param.type_name)).or_else(|| {
             let device = &self.devices[writer.command.device?];
-            let kernels =
-                self.inspector.kernels(self.trace, kernel.build.as_deref(), device).ok()?;
-            let found = kernels.iter().find(|found| *found.name == *kernel.name)?;
+            let build = kernel.build.as_deref();
+            let found = self.inspector.kernel(self.trace, build, device, &kernel.name).ok()?;
             found.pointees.get(usize::try_from(index).ok()?)?.clone()
         })?;
         Some(Type { element: Rc::new(element), is_normalized: false })

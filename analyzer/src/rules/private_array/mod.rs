@@ -66,9 +66,9 @@ impl Review<'_> {
             return;
         }
         let trace = self.run.trace(usage.first.process_id());
-        let sized = self.run.sources.kernels(trace, usage.build.as_deref(), &usage.device);
-        let Some(name) = usage.kernel.as_deref() else {
-            match sized {
+        let (sources, build) = (self.run.sources, usage.build.as_deref());
+        let Some(name) = &usage.kernel else {
+            match sources.kernels(trace, build, &usage.device) {
                 Ok(kernels) => kernels.iter().for_each(|kernel| self.add_source(usage, kernel)),
                 Err(reason) => {
                     self.gap(reason, format!("the failed build at call {}", usage.first.call))
@@ -76,10 +76,8 @@ impl Review<'_> {
             }
             return;
         };
-        let footprint = sized.as_deref().map_err(String::as_str).and_then(|kernels| {
-            let named = kernels.iter().find(|kernel| kernel.name == name);
-            named.ok_or("libclang did not find it in the source that the trace holds")
-        });
+        let footprint = sources.named(trace, build, &usage.device, name);
+        let footprint = footprint.as_deref().map_err(|reason| &**reason);
         match (reported, footprint) {
             (Some(bytes), _) => {
                 let arrays = footprint.into_iter().flat_map(KernelFootprint::arrays).collect();
