@@ -1,7 +1,7 @@
 //! What a report must add when it judges a trace against a profile.
 
 use cltape_format::api::{Arg, Function};
-use cltape_format::emulation::{Limit, Limits};
+use cltape_format::emulation::Limit;
 use cltape_model::driver::{Driver, PrivateMemory};
 use cltape_model::profile::Profile;
 use opencl_sys::CL_KERNEL_WORK_GROUP_SIZE;
@@ -46,18 +46,16 @@ impl Questions {
 
 /// Names each figure that the profile lacks, under the rule that needs it.
 pub(crate) fn add_gaps(profile: &Profile, report: &mut Report) {
-    let (info, limits, driver) =
-        (&profile.info, Limits::of(&profile.info), Driver::of(&profile.info));
-    let lacking = Limit::ALL.iter().filter(|&&limit| limits.get(limit).is_none());
-    let mut lacking: Vec<_> =
-        lacking.map(|&limit| (rules::of_limit(limit), limit.name())).collect();
-
     const UNITS: &str = "CL_DEVICE_MAX_COMPUTE_UNITS";
+    let (unstated, driver) = (profile.lacking(), Driver::of(&profile.info));
+    let limits = Limit::ALL.iter().filter(|limit| unstated.contains(&limit.name()));
+    let mut lacking: Vec<_> = limits.map(|&limit| (rules::of_limit(limit), limit.name())).collect();
+
     let is_reserved = matches!(*driver.private_memory, PrivateMemory::Reserved { .. });
-    if is_reserved && info.number(UNITS).is_none() && profile.probed.private_reserve.is_none() {
+    if is_reserved && unstated.contains(&UNITS) && profile.probed.private_reserve.is_none() {
         lacking.push((&rules::private_array::RULE, UNITS));
     }
-    if info.text("CL_PLATFORM_NAME").is_none() {
+    if unstated.contains(&"CL_PLATFORM_NAME") {
         let modelled = [&rules::private_array::RULE, &rules::long_kernel::RULE];
         lacking.extend(
             modelled.map(|rule| (rule, "CL_PLATFORM_NAME, which chooses the driver's model")),

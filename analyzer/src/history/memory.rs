@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use cltape_model::residency::{Change, PoolId, ProcessId};
 
 use super::curve::{Curve, Level};
-use crate::run::{Step, total};
+use crate::run::{Run, Step, total};
 
 /// So many processes get a band of their own on a device. Later ones share one more.
 pub(crate) const OWN_BANDS: usize = 6;
@@ -34,8 +34,8 @@ pub(crate) struct DeviceMemory {
 #[derive(Debug)]
 pub(crate) struct Holder {
     pub band: usize,
+    /// Known once the run has ended.
     pub peak: u64,
-    now: u64,
 }
 
 impl Memory {
@@ -47,12 +47,17 @@ impl Memory {
             };
             let device = self.devices.entry(resident.pool).or_default();
             let band = device.holders.len().min(OWN_BANDS);
-            let holder =
-                device.holders.entry(resident.process).or_insert(Holder { band, peak: 0, now: 0 });
-            holder.now = apply(holder.now, resident.bytes);
-            holder.peak = holder.peak.max(holder.now);
+            let holder = device.holders.entry(resident.process).or_insert(Holder { band, peak: 0 });
             device.now[holder.band] = apply(device.now[holder.band], resident.bytes);
             device.asked.push(now, device.now);
+        }
+    }
+
+    pub fn close(&mut self, run: &Run) {
+        for (&pool, device) in &mut self.devices {
+            for (&process, holder) in &mut device.holders {
+                holder.peak = run.shares.of(pool, process).predicted.peak;
+            }
         }
     }
 }

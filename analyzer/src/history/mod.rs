@@ -105,6 +105,7 @@ impl History {
     pub(crate) fn close(&mut self, run: &Run) {
         let pools = run.residency.pools().iter();
         self.devices = pools.map(|pool| (pool.id, Device::clone(&pool.device))).collect();
+        self.memory.close(run);
         self.read_gauges(run);
         self.timeline.close();
         self.kernels.read_sources(run);

@@ -13,7 +13,7 @@ use std::io::{ErrorKind, Read};
 use std::path::{Path, PathBuf};
 
 use cltape_format::device::DeviceInfo;
-use cltape_format::emulation::Limit;
+use cltape_format::emulation::{Limit, Limits};
 
 pub use self::built_in::built_in;
 use self::choice::Candidate;
@@ -49,9 +49,12 @@ impl Profile {
 
     /// The names of the properties that rules and driver models need, and that it does not state.
     pub fn lacking(&self) -> Vec<&'static str> {
-        let limits = Limit::ALL.iter().map(|limit| limit.name());
-        let others = ["CL_DEVICE_MAX_COMPUTE_UNITS", "CL_DEVICE_TYPE", "CL_PLATFORM_NAME"];
-        limits.chain(others).filter(|name| !self.info.properties.contains_key(*name)).collect()
+        let (info, stated) = (&self.info, Limits::of(&self.info));
+        let limits = Limit::ALL.iter().filter(|&&limit| stated.get(limit).is_none());
+        let numbers = ["CL_DEVICE_MAX_COMPUTE_UNITS", "CL_DEVICE_TYPE"].into_iter();
+        let numbers = numbers.filter(|name| info.number(name).is_none());
+        let platform = Some("CL_PLATFORM_NAME").filter(|name| info.text(name).is_none());
+        limits.map(|limit| limit.name()).chain(numbers).chain(platform).collect()
     }
 }
 
