@@ -59,6 +59,17 @@ impl Layout {
         self.region.iter().product()
     }
 
+    /// The box itself, or its whole extent where it has too many runs to visit each. A trace can
+    /// claim any number of rows.
+    pub fn coarsened(self) -> Self {
+        const MAX_RUNS: u64 = 1 << 20;
+        let (len, [_, rows, slices]) = (self.end - self.start, self.region);
+        if rows * slices <= MAX_RUNS || self.bytes() == len {
+            return self;
+        }
+        Self { region: [len, 1, 1], row_pitch: len, slice_pitch: len, ..self }
+    }
+
     /// The runs of bytes in ascending order; one run where there are no gaps.
     pub fn runs(&self) -> impl Iterator<Item = Range<u64>> + use<> {
         let Self { start, row_pitch, slice_pitch, .. } = *self;

@@ -3,7 +3,14 @@
 
 use std::fs;
 use std::path::{Path, PathBuf};
+use std::rc::Rc;
 
+use cltape_format::api::{Arg, Function};
+use cltape_format::read::EventKind;
+use cltape_format::record::Fact;
+use cltape_format::{Call, Value};
+
+use crate::forgery::{entry_of, forge, set};
 use crate::support::{Bench, Driver, Run, wait_until};
 
 fn exported(bench: &Bench, options: &str, program: &str, status: i32) -> PathBuf {
@@ -123,6 +130,43 @@ fn what_cannot_be_exported_is_named_and_leaves_nothing() {
     bench.record("t", "unportable native");
     bench.run("cltape export t -o out").refuses("clEnqueueNativeKernel, cannot be exported");
     assert_eq!(fs::read_dir(bench.path("")).unwrap().count(), 1);
+}
+
+#[test]
+fn a_copy_that_claims_endless_rows_is_not_followed_row_by_row() {
+    let bench = Bench::on_pocl();
+    let mut has_launched = false;
+    let forged = forge(&bench.trace_of("processes plain"), |event, _| {
+        has_launched |= entry_of(event, Function::clEnqueueNDRangeKernel).is_some();
+        if let EventKind::Enter(call) | EventKind::Exit(call) = event
+            && has_launched
+            && call.function == Function::clEnqueueReadBuffer
+        {
+            into_copy_of_rows(Rc::make_mut(call), 1 << 40);
+        }
+        !matches!(event, EventKind::Fact(fact) if matches!(**fact, Fact::Done(_)))
+    });
+    bench.command("cltape export -o out").arg(forged).run().expect(0);
+    assert!(text(&bench.path("out"), "main.c").contains("clEnqueueCopyBufferRect"));
+}
+
+fn into_copy_of_rows(read: &mut Call, rows: u64) {
+    let [queue, buffer] = [Arg::queue, Arg::buffer].map(|arg| read.args().get(arg).clone());
+    read.function = Function::clEnqueueCopyBufferRect;
+    read.values = vec![Value::Null; read.function.spec().params.len()];
+    let list = |numbers: [u64; 3]| numbers.into_iter().collect::<Value>();
+    for (arg, value) in [
+        (Arg::queue, queue),
+        (Arg::src_buffer, buffer.clone()),
+        (Arg::dst_buffer, buffer),
+        (Arg::src_origin, list([0, 0, 0])),
+        (Arg::dst_origin, list([1, 0, 0])),
+        (Arg::region, list([1, rows, 1])),
+        (Arg::src_row_pitch, Value::Int(2)),
+        (Arg::dst_row_pitch, Value::Int(2)),
+    ] {
+        set(read, arg, value);
+    }
 }
 
 #[test]

@@ -85,7 +85,7 @@ impl Writers {
             let map = self.0.entry(allocation.call.number).or_default();
             // What is known still holds where a kernel only may write, and not by an argument.
             if access.mode == Mode::Write && !map.is_empty() {
-                access.layout.runs().for_each(|run| map.remove(run));
+                access.layout.coarsened().runs().for_each(|run| map.remove(run));
             }
             map.extend(written);
         }
@@ -93,7 +93,10 @@ impl Writers {
 
     /// A copy takes its source's writers along.
     fn copied(&self, from: &Access, to: &Access) -> Vec<(Range<u64>, Writer)> {
-        let Some(source) = from.allocation().filter(|a| self.0.contains_key(&a.call.number)) else {
+        let has_few_rows = [from, to].iter().all(|end| end.layout.coarsened() == end.layout);
+        let source =
+            from.allocation().filter(|a| has_few_rows && self.0.contains_key(&a.call.number));
+        let Some(source) = source else {
             return Vec::new();
         };
         let pairs = from.layout.paired_with(to.layout);
