@@ -10,6 +10,7 @@ mod diff;
 mod job;
 mod judge;
 mod machine;
+mod landings;
 mod obstacles;
 mod opencl;
 mod outputs;
@@ -34,6 +35,7 @@ use cltape_source::Compiler;
 
 pub use compare::{Difference, Sample, Shape, Span, Tolerance, Types, Writers};
 pub use diff::{DiffReport, diff};
+pub use landings::Landings;
 pub use obstacles::Obstacle;
 pub use opencl::{Device, OpenCl};
 pub use placement::Placed;

@@ -2,13 +2,11 @@
 
 use std::ops::Range;
 
-use cltape_format::api::Work;
 use cltape_format::facts::{Done, Snapshot};
 use cltape_format::layout::{Layout, overlap};
-use cltape_format::{CallId, Data, ObjectId};
+use cltape_format::{CallId, Data};
 use cltape_model::{Command, Mode};
-use cltape_replay::Shape;
-use rangemap::RangeMap;
+use cltape_replay::{Landings, Shape};
 use rustc_hash::FxHashMap;
 
 use super::host::{Place, Subject, WRONG_SIZE};
@@ -20,79 +18,50 @@ use crate::loops::Topic;
 use crate::variables::Variable;
 use crate::{Result, literals};
 
-/// A layout with more rows is taken with its gaps, and its bytes are given no type.
-const MAX_ROWS: usize = 1 << 20;
 /// A longer description of types goes into a file.
 const MAX_DESCRIPTION: usize = 60;
 
 #[derive(Default)]
 pub struct ReadBacks {
-    /// The read or map that is to fill each recorded address.
-    being_read: RangeMap<u64, CallId>,
-    comparable: FxHashMap<CallId, Comparable>,
+    landings: Landings,
+    /// The types of what pending reads deliver.
+    shapes: FxHashMap<CallId, Shape>,
     /// The reads that are done, until the trace says what they had delivered.
     delivered: FxHashMap<CallId, (Flight, Option<Shape>)>,
 }
 
-struct Comparable {
-    /// Its queue, if that runs in order.
-    queue: Option<ObjectId>,
-    shape: Option<Shape>,
-}
-
-fn has_few_rows(layout: Layout) -> bool {
-    layout.runs().nth(MAX_ROWS).is_none()
-}
-
-fn runs(layout: Layout) -> Vec<Range<u64>> {
-    if has_few_rows(layout) { layout.runs().collect() } else { vec![layout.extent()] }
-}
-
 impl Translator<'_, '_, '_> {
-    /// Notes a read. The recording saw its bytes only when the program learnt of its end, so if
-    /// another read has landed on them by then, there is nothing to compare with.
     pub(super) fn expect_read(&mut self, command: &Command, layout: Layout) {
-        let in_order = |&id: &ObjectId| self.objects().queue(id).is_none_or(|queue| queue.in_order);
-        let (id, queue) = (command.call.id, command.queue.filter(in_order));
-        let (reads, mut is_comparable) = (&mut self.own.read_backs, self.life.has_results);
-        // A map shows the bytes that are there, and overwrites nothing.
-        let overwrites = !matches!(command.work, Work::Map(_));
-        for run in runs(layout) {
-            for (_, earlier) in reads.being_read.overlapping(&run).filter(|_| overwrites) {
-                let earlier = reads.comparable.remove(earlier);
-                is_comparable &=
-                    queue.is_some() && earlier.is_none_or(|other| other.queue == queue);
-            }
-            reads.being_read.insert(run, id);
+        let queue = command.queue.and_then(|id| self.objects().queue(id));
+        let (id, in_order) = (command.call.id, queue.is_none_or(|queue| queue.in_order));
+        let landings = &mut self.own.read_backs.landings;
+        if !landings.expect(command, layout.coarsened(), in_order) || !self.life.has_results {
+            return landings.spoil(id);
         }
-        if is_comparable {
-            let read = command.allocations().find(|(_, access)| access.mode == Mode::Read);
-            let shape = read.and_then(|(from, access)| self.shape(from.call.number, access.layout));
-            self.own.read_backs.comparable.insert(id, Comparable { queue, shape });
-        }
+        let read = command.allocations().find(|(_, access)| access.mode == Mode::Read);
+        let shape = read.and_then(|(from, access)| self.shape(from.call.number, access.layout));
+        self.own.read_backs.shapes.extend(shape.map(|shape| (id, shape)));
     }
 
+    /// `None` for a layout with too many rows.
     fn shape(&mut self, allocation: u64, layout: Layout) -> Option<Shape> {
         let (writers, types) = (&self.common.writers, &mut self.common.types);
         let written = |range| writers.within(allocation, range);
-        has_few_rows(layout).then(|| Shape::new(allocation, layout, written, types))
+        (layout.coarsened() == layout).then(|| Shape::new(allocation, layout, written, types))
     }
 
     pub(super) fn is_being_read(&self, layout: Layout) -> bool {
-        let reads = &self.own.read_backs.being_read;
-        reads.overlaps(&layout.extent()) && runs(layout).iter().any(|run| reads.overlaps(run))
+        self.own.read_backs.landings.touch(layout.coarsened())
     }
 
     pub(super) fn not_being_read(&self, run: &Range<u64>) -> Vec<Range<u64>> {
-        self.own.read_backs.being_read.gaps(run).collect()
+        self.own.read_backs.landings.gaps(run)
     }
 
     /// The memory that these reads land in is going away.
     pub(super) fn forget_reads_into(&mut self, range: &Range<u64>) {
         let reads = &mut self.own.read_backs;
-        for (_, id) in reads.being_read.overlapping(range) {
-            reads.comparable.remove(id);
-        }
+        reads.landings.spoil_within(range);
         reads.delivered.retain(|_, (flight, _)| {
             flight.destination.as_ref().is_none_or(|(layout, _)| !overlap(&layout.extent(), range))
         });
@@ -107,7 +76,7 @@ impl Translator<'_, '_, '_> {
                 .is_some_and(|(_, place)| variables.contains(&place.variable))
         };
         let (reads, in_flight) = (&mut self.own.read_backs, &self.own.transfers.in_flight);
-        reads.comparable.retain(|id, _| !in_flight.get(id).is_some_and(uses));
+        reads.landings.spoil_if(|id| in_flight.get(&id).is_some_and(uses));
         reads.delivered.retain(|_, (flight, _)| !uses(flight));
     }
 
@@ -116,21 +85,18 @@ impl Translator<'_, '_, '_> {
         let Some(flight) = self.own.transfers.in_flight.remove(&id) else { return };
         self.own.host.borrowers -= u64::from(flight.borrows);
         let reads = &mut self.own.read_backs;
-        if let Some((layout, _)) = flight.destination {
-            let all = runs(layout).into_iter().flat_map(|run| reads.being_read.overlapping(run));
-            let own: Vec<_> =
-                all.filter(|(_, read)| **read == id).map(|(r, _)| r.clone()).collect();
-            own.into_iter().for_each(|run| reads.being_read.remove(run));
-        }
-        match reads.comparable.remove(&id) {
-            Some(Comparable { shape, .. }) => drop(reads.delivered.insert(id, (flight, shape))),
-            None => self.clear(flight),
+        let (shape, layout) =
+            (reads.shapes.remove(&id), flight.destination.as_ref().map(|to| to.0));
+        if layout.is_some_and(|layout| reads.landings.land(id, layout.coarsened())) {
+            reads.delivered.insert(id, (flight, shape));
+        } else {
+            self.clear(flight);
         }
     }
 
     /// A command was ended by a user event. No wait tells when the driver is done with its memory.
     pub(super) fn abort(&mut self, id: CallId) {
-        self.own.read_backs.comparable.remove(&id);
+        self.own.read_backs.landings.spoil(id);
         if let Some(flight) = self.own.transfers.in_flight.get_mut(&id) {
             (flight.rooms, flight.borrows) = (Vec::new(), false);
         }
@@ -142,7 +108,7 @@ impl Translator<'_, '_, '_> {
     }
 
     pub(super) fn compare_delivery(&mut self, done: &Done) -> Result {
-        self.own.read_backs.comparable.remove(&done.call);
+        self.own.read_backs.landings.spoil(done.call);
         let Some((flight, shape)) = self.own.read_backs.delivered.remove(&done.call) else {
             return Ok(());
         };

@@ -201,11 +201,9 @@ impl Player<'_> {
             self.relocate(&mut block);
             Ok(block)
         });
-        here.fill(
-            recorded,
-            blocks,
-            |run| if around_reads { self.not_being_read(run) } else { vec![run] },
-        )
+        here.fill(recorded, blocks, |run| {
+            if around_reads { self.read_backs.landings.gaps(&run) } else { vec![run] }
+        })
     }
 
     pub(super) fn relocate(&self, bytes: &mut [u8]) {

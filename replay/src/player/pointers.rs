@@ -103,7 +103,7 @@ impl Player<'_> {
         match work {
             // The shim stores no bytes for shared memory, whose contents replay has already.
             Work::Copy(from, _) if from == place && (data.is_some() || !is_shared) => {
-                let is_fed = self.is_being_read(recorded);
+                let is_fed = self.read_backs.landings.touch(recorded);
                 let here = if is_fed {
                     self.locate_for_host(recorded).or_else(|| self.mirrored(recorded)).ok_or_else(|| {
                         Halt::incomplete("a pending read feeds a write, and the system grants no address space to mirror that")

@@ -5,24 +5,20 @@ use std::io;
 use std::ops::Range;
 use std::path::Path;
 
-use cltape_format::api::Work;
 use cltape_format::facts::{Done, Snapshot};
 use cltape_format::layout::{Layout, overlap};
 use cltape_format::write::{Blocks, TraceFile};
-use cltape_format::{CallId, Data, ObjectId, RunId};
+use cltape_format::{CallId, Data, RunId};
 use cltape_model::{Command, Mode};
-use rangemap::RangeMap;
 
 use super::host::Bytes;
 use super::pointers::Flight;
 use super::{Player, Result};
+use crate::Landings;
 use crate::job::{Halt, Message, Piece, Task};
 
 pub struct ReadBacks {
-    /// The read or map that is to fill each recorded address.
-    being_read: RangeMap<u64, CallId>,
-    /// The reads that can still be compared, each with its queue if that runs in order.
-    comparable: HashMap<CallId, Option<ObjectId>>,
+    pub landings: Landings,
     /// The reads that are done, until the trace says what they had delivered.
     delivered: HashMap<CallId, Flight>,
     /// The allocations that a command wrote which had failed in the recording, and those that
@@ -36,8 +32,7 @@ impl ReadBacks {
         let file = TraceFile::open(store, RunId::random()).map_err(io::Error::other)?;
         let process = file.add_process();
         Ok(Self {
-            being_read: RangeMap::new(),
-            comparable: HashMap::new(),
+            landings: Landings::default(),
             delivered: HashMap::new(),
             strayed: HashSet::new(),
             blocks: Blocks::new(file, process),
@@ -46,42 +41,17 @@ impl ReadBacks {
 }
 
 impl Player<'_> {
-    /// Notes a read. The recording saw its bytes only when the program learnt of its end, so if
-    /// another read has landed on them by then, there is nothing to compare with.
     pub(super) fn expect_read(&mut self, command: &Command, recorded: Layout, in_order: bool) {
-        let (reads, id) = (&mut self.read_backs, command.call.id);
-        let queue = command.queue.filter(|_| in_order);
-        let mut is_comparable = !reads.is_strayed(command);
-        // A map shows the bytes that are there, and overwrites nothing.
-        let overwrites = !matches!(command.work, Work::Map(_));
-        for run in recorded.runs() {
-            for (_, earlier) in reads.being_read.overlapping(&run).filter(|_| overwrites) {
-                let earlier_queue = reads.comparable.remove(earlier);
-                is_comparable &=
-                    queue.is_some() && earlier_queue.is_none_or(|other| other == queue);
-            }
-            reads.being_read.insert(run, id);
+        let reads = &mut self.read_backs;
+        if reads.landings.expect(command, recorded, in_order) && reads.is_strayed(command) {
+            reads.landings.spoil(command.call.id);
         }
-        if is_comparable {
-            reads.comparable.insert(id, queue);
-        }
-    }
-
-    pub(super) fn is_being_read(&self, recorded: Layout) -> bool {
-        let reads = &self.read_backs.being_read;
-        !reads.is_empty() && recorded.runs().any(|run| reads.overlaps(&run))
-    }
-
-    pub(super) fn not_being_read(&self, run: Range<u64>) -> Vec<Range<u64>> {
-        self.read_backs.being_read.gaps(&run).collect()
     }
 
     /// The memory that these reads land in is going away.
     pub(super) fn forget_reads_into(&mut self, range: &Range<u64>) {
         let reads = &mut self.read_backs;
-        for (_, id) in reads.being_read.overlapping(range) {
-            reads.comparable.remove(id);
-        }
+        reads.landings.spoil_within(range);
         let lands_there = |flight: &Flight| {
             flight.destination.is_some_and(|(recorded, _)| overlap(&recorded.extent(), range))
         };
@@ -94,18 +64,14 @@ impl Player<'_> {
         let (reads, Some((recorded, _))) = (&mut self.read_backs, flight.destination) else {
             return;
         };
-        let runs = recorded.runs().flat_map(|run| reads.being_read.overlapping(run));
-        let own: Vec<_> =
-            runs.filter(|(_, read)| **read == id).map(|(run, _)| run.clone()).collect();
-        own.into_iter().for_each(|run| reads.being_read.remove(run));
-        if reads.comparable.remove(&id).is_some() {
+        if reads.landings.land(id, recorded) {
             reads.delivered.insert(id, flight);
         }
     }
 
     /// A command was ended by a user event, and may or may not have run.
     pub(super) fn abort(&mut self, id: CallId) {
-        self.read_backs.comparable.remove(&id);
+        self.read_backs.landings.spoil(id);
         // No wait tells when the driver is done with its memory.
         if let Some(flight) = self.commands.in_flight.get_mut(&id) {
             flight.leak();

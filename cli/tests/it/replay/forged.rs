@@ -196,6 +196,39 @@ fn a_number_is_not_passed_for_a_buffer_whatever_the_trace_says_of_the_kernel() {
     is_refused(&bench, &forged, Function::clSetKernelArg, "never saw created");
 }
 
+/// Two maps of the same bytes are unmapped before the program learns that the first is done.
+#[test]
+fn a_map_that_has_ended_is_not_looked_at() {
+    let bench = Bench::on_pocl();
+    let (mut maps, mut unmaps, mut first, mut has_read) = (0, 0, None, false);
+    let forged = forge(&bench.trace_of("maps same-address"), |event, _| {
+        if let Some(map) = entry_of(event, Function::clEnqueueMapBuffer) {
+            set(map, Arg::blocking, Value::Int(0));
+            maps += 1;
+        }
+        unmaps += u32::from(entry_of(event, Function::clEnqueueUnmapMemObject).is_some());
+        has_read |= entry_of(event, Function::clEnqueueReadBuffer).is_some();
+        match event {
+            EventKind::Enter(call) | EventKind::Exit(call) => match call.function {
+                Function::clEnqueueMapBuffer => maps <= 2,
+                Function::clEnqueueUnmapMemObject => unmaps <= 2,
+                function => function != Function::clFinish,
+            },
+            EventKind::Fact(fact) => match &mut **fact {
+                Fact::Done(done) => {
+                    *done = first.get_or_insert_with(|| done.clone()).clone();
+                    has_read
+                }
+                _ => true,
+            },
+            EventKind::Ended(_) => true,
+        }
+    });
+    bench.replay(&forged).has("/checks/exact", 0).has("/checks/different", 0).is("match");
+    let main = std::fs::read_to_string(bench.export(&forged).join("main.c")).unwrap();
+    assert!(!main.contains("EXPECT("), "{main}");
+}
+
 /// Calls `visit` with each number of an event.
 fn each_number(event: &mut EventKind, visit: &mut dyn FnMut(&mut u64)) {
     fn within(value: &mut Value, visit: &mut dyn FnMut(&mut u64)) {
