@@ -113,6 +113,7 @@ fn severity(step: &Step, end: End, pending: &[Pending], in_main: bool) -> Option
         // The main thread cannot have returned, so a driver or a watchdog gave up.
         End { exit_code: Some(_), .. } if in_main => Some(Severity::Error),
         End { exit_code: Some(_), .. } => in_call.then_some(Severity::Note),
+        _ if may_be_running(step, end) => in_call.then_some(Severity::Note),
         _ if in_call => error_if(in_main),
         _ => pending
             .iter()
@@ -121,10 +122,15 @@ fn severity(step: &Step, end: End, pending: &[Pending], in_main: bool) -> Option
     }
 }
 
+fn may_be_running(step: &Step, end: End) -> bool {
+    end == End::default() && step.trace.is_live()
+}
+
 impl Case {
     fn new(step: &Step, end: End, pending: &[Pending], severity: Severity) -> Self {
         let (calls, launches) = (&step.process.unfinished, first_launches(pending));
-        let mut message = end.to_string();
+        let is_live = may_be_running(step, end);
+        let mut message = if is_live { "may still be running".into() } else { end.to_string() };
         if let Some(call) = calls.first() {
             message += &format!(" inside {}", call.function);
         }
@@ -139,7 +145,8 @@ impl Case {
         finding.kernel = launches.first().map(|(_, launch)| launch.kernel.name.to_string());
 
         for call in calls.iter().take(CALLS_SHOWN) {
-            finding.cite(step.site(call), "never returns");
+            finding
+                .cite(step.site(call), if is_live { "has not returned" } else { "never returns" });
         }
         for (command, launch) in launches.iter().take(KERNELS_SHOWN) {
             let launched = Launched::new(launch, &step.process.objects);
@@ -153,7 +160,7 @@ impl Case {
         if let Some((oldest, _)) = pending.first().filter(|_| launches.is_empty()) {
             finding.cite(step.site(&oldest.call), "is not known to have finished");
         }
-        explain(&mut finding, end, pending);
+        explain(&mut finding, end, is_live, pending);
 
         let mut is_memory_exhausted = false;
         for pool in step.residency.pools().iter().filter(|pool| step.evicted(pool).next().is_some())
@@ -207,12 +214,14 @@ fn first_launches<'a>(pending: &[Pending<'a>]) -> Vec<(&'a Command, &'a Launch)>
     launches.filter(|(_, launch)| seen.insert(&launch.kernel.name)).collect()
 }
 
-fn explain(finding: &mut Finding, end: End, pending: &[Pending]) {
+fn explain(finding: &mut Finding, end: End, is_live: bool, pending: &[Pending]) {
     if pending.len() > finding.launches.len().max(1) {
         let commands = Count(pending.len() as u64, "command");
         finding.note(format!("in all, {commands} had not been seen to finish"));
     }
-    if end == End::default() {
+    if is_live {
+        finding.note("the trace was still being written when it was read");
+    } else if end == End::default() {
         finding.note(
             "it may have died, left through _exit, or still been running when the trace was read",
         );
@@ -223,6 +232,7 @@ fn explain(finding: &mut Finding, end: End, pending: &[Pending]) {
         finding.note(format!("the command of call {call} waits for a user event that nobody set"));
     }
     let help = match (gated, finding.launches.is_empty()) {
+        _ if is_live => "analyze the trace again later; if the same call is still open, it hangs",
         _ if finding.severity == Severity::Note => {
             "join the threads that use OpenCL before the process ends"
         }

@@ -1,7 +1,7 @@
 //! An open trace, and the index of its chunks.
 
 use std::collections::{BTreeMap, BTreeSet};
-use std::fs::File;
+use std::fs::{File, TryLockError};
 use std::io;
 use std::path::{Path, PathBuf};
 use std::sync::{Mutex, OnceLock, PoisonError};
@@ -48,6 +48,8 @@ pub struct Trace {
     path: PathBuf,
     file: File,
     len: u64,
+    /// How far writers had claimed the file.
+    allocated: u64,
     pub(super) header: Header,
     /// The chunks of records, by process and lane.
     pub(super) lanes: BTreeMap<(u32, u32), Vec<Chunk>>,
@@ -57,6 +59,7 @@ pub struct Trace {
     pub(super) unknown_chunks: Vec<Chunk>,
     pub(super) block_index: OnceLock<BlockIndex>,
     flaws: Mutex<BTreeSet<Flaw>>,
+    is_live: OnceLock<bool>,
 }
 
 impl Trace {
@@ -66,6 +69,7 @@ impl Trace {
             header: Header::decode(&page)?,
             // Taken after the header, so that a trace that is still growing does not seem cut.
             len: file.metadata()?.len(),
+            allocated: u64_at(&page, counter::ALLOCATED),
             path: path.to_owned(),
             file,
             lanes: BTreeMap::new(),
@@ -74,10 +78,10 @@ impl Trace {
             unknown_chunks: Vec::new(),
             block_index: OnceLock::new(),
             flaws: Mutex::default(),
+            is_live: OnceLock::new(),
         };
-        let expected = u64_at(&page, counter::ALLOCATED);
-        if trace.len < expected {
-            trace.note(Flaw::Cut { len: trace.len, expected });
+        if trace.len < trace.allocated {
+            trace.note(Flaw::Cut { len: trace.len, expected: trace.allocated });
         }
         if let Some(reason) = Stop::from_code(u64_at(&page, counter::STOPPED)) {
             trace.note(Flaw::Stopped(reason));
@@ -166,6 +170,34 @@ impl Trace {
     /// Nanoseconds since 1970 at the trace's time zero.
     pub fn started(&self) -> u64 {
         self.header.wall_clock
+    }
+
+    /// Whether it was still being written when it was opened, so that a process without an end may
+    /// simply not have reached it.
+    pub fn is_live(&self) -> bool {
+        // In this order, a writer that leaves in between has left its last records to be seen.
+        *self
+            .is_live
+            .get_or_init(|| !self.header.is_packed && (self.has_writer() || self.has_grown()))
+    }
+
+    /// Each writer holds a shared lock.
+    fn has_writer(&self) -> bool {
+        let attempt = self.file.try_lock().map(|()| self.file.unlock());
+        matches!(attempt, Err(TryLockError::WouldBlock))
+    }
+
+    fn has_grown(&self) -> bool {
+        let word_at = |offset| {
+            let mut word = [0; 8];
+            self.read_at(&mut word, offset).ok().map(|()| word)
+        };
+        let has_changed = |chunk: &Chunk| {
+            let commit = word_at(chunk.header.offset + ChunkHeader::COMMIT as u64);
+            chunk.checksum.zip(commit).is_some_and(|(checksum, now)| checksum != u32_at(&now, 4))
+        };
+        word_at(counter::ALLOCATED as u64).is_some_and(|now| u64_at(&now, 0) != self.allocated)
+            || self.lanes.values().filter_map(|chunks| chunks.last()).any(has_changed)
     }
 
     /// Of its processes, and of its lanes of records.

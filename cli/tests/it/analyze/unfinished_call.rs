@@ -1,4 +1,5 @@
 use cltape_format::facts::End;
+use cltape_format::read::Trace;
 use serde_json::json;
 
 use super::synthetic::{Card, Program};
@@ -67,4 +68,21 @@ fn the_severity_follows_how_much_the_end_proves() {
             );
         }
     }
+}
+
+#[test]
+fn a_call_is_not_unfinished_while_the_trace_is_being_written() {
+    let bench = Bench::on(&[]);
+    let mut program = Program::start(&bench, "t", &[Card::NVIDIA]);
+    let kernel = program.kernel("k", 0);
+    program.launch(kernel, &[], 0);
+    Report::of(&bench, "t").assert_clean();
+    program.hang(Program::PID);
+    let finding = Report::of(&bench, "t").only("note[unfinished-call]");
+    assert_says(&finding, "may still be running inside clFinish with kernel `k` in flight");
+
+    let opened_early = Trace::open(&bench.path("t")).unwrap();
+    program.end(End::default());
+    Report::of(&bench, "t").only(ERROR);
+    assert!(opened_early.is_live());
 }
