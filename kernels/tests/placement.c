@@ -82,6 +82,14 @@ static void copy_in_idle_context(void)
     run("bump", 1, uploaded(1, DATA_BYTES));
 }
 
+static void initial_copy_in_idle_context(void)
+{
+    open_devices(false);
+    uploaded(0, DATA_BYTES);
+    cl_mem copy = CREATE(clCreateBuffer, contexts[1], CL_MEM_COPY_HOST_PTR, DATA_BYTES, host_data);
+    run("bump", 1, copy);
+}
+
 static void own_contexts(void)
 {
     open_devices(false);
@@ -200,6 +208,7 @@ int main(int argc, char **argv)
         {"one-small-stray", one_small_stray},
         {"stray-on-busy-device", stray_on_busy_device},
         {"copy-in-idle-context", copy_in_idle_context},
+        {"initial-copy-in-idle-context", initial_copy_in_idle_context},
         {"own-contexts", own_contexts},
         {"second-device-only", second_device_only},
         {"hand-over", hand_over},

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::rc::Rc;
 
 use cltape_format::api::{Arg, Work};
-use cltape_format::{Call, Data};
+use cltape_format::{Data, Value};
 use cltape_model::residency::ProcessId;
 use cltape_model::text::Size;
 use cltape_model::{Allocation, Command, Device, DeviceId, Effect, Mode};
@@ -76,7 +76,8 @@ impl Strays {
         for effect in step.effects {
             match effect {
                 Effect::Requested(allocation) if allocation.is_granted() => {
-                    if let contents @ Some(_) = large_upload(&allocation.call, Arg::host_ptr) {
+                    if let contents @ Some(_) = large_upload(allocation.call.output(Arg::host_ptr))
+                    {
                         let history = History { contents, visits: Vec::new() };
                         ledger.histories.insert(allocation.call.number, history);
                     }
@@ -98,8 +99,8 @@ impl Strays {
     }
 }
 
-fn large_upload(call: &Call, pointer: Arg) -> Option<u64> {
-    call.args().get(pointer).data().filter(|data| data.len() >= THRESHOLD).map(Data::digest)
+fn large_upload(pointer: &Value) -> Option<u64> {
+    pointer.data().filter(|data| data.len() >= THRESHOLD).map(Data::digest)
 }
 
 impl Ledger {
@@ -118,7 +119,7 @@ impl Ledger {
             };
             let history = self.histories.entry(allocation.call.number).or_default();
             if role == Role::Uploads && history.contents.is_none() {
-                history.contents = large_upload(&command.call, Arg::ptr);
+                history.contents = large_upload(command.call.args().get(Arg::ptr));
             }
             if history.visits.iter().any(|visit| visit.device.id == device.id && visit.role >= role)
             {

@@ -15,6 +15,7 @@ fn data_on_a_device_that_never_computes_on_it() {
         ("placement many-small-strays", MIB, 4),
         ("placement stray-on-busy-device", 4 * MIB, 1),
         ("placement copy-in-idle-context", 4 * MIB, 1),
+        ("placement initial-copy-in-idle-context", 4 * MIB, 1),
     ] {
         let finding = Report::on(&bench, program).only(WARNING);
         assert_eq!([&finding["bytes"], &finding["count"]], [bytes, count], "{program}");
