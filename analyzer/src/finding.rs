@@ -4,7 +4,7 @@ use std::fmt;
 use std::ops::Range;
 
 use cltape_format::Call;
-use cltape_format::api::names;
+use cltape_format::api::{Function, names};
 use cltape_model::Stamp;
 use cltape_model::callers::Caller;
 use cltape_model::residency::ProcessId;
@@ -170,6 +170,11 @@ impl Site {
         }
     }
 
+    /// The code that the program got. `clSVMAlloc` gives none.
+    pub(crate) fn code(&self) -> Option<i32> {
+        self.error.filter(|_| self.function != Function::clSVMAlloc.name())
+    }
+
     pub(crate) fn process_id(&self) -> ProcessId {
         ProcessId { trace: self.trace, number: self.process }
     }
@@ -181,8 +186,9 @@ impl fmt::Display for Site {
             Some(host) => write!(f, "{} {host} {}", self.function, self.role)?,
             None => write!(f, "{} {}", self.function, self.role)?,
         }
-        match self.error {
+        match self.code() {
             Some(code) => write!(f, ", and returns {} ({code})", names::status(code)),
+            None if self.error.is_some() => f.write_str(", and returns null"),
             None => Ok(()),
         }
     }

@@ -66,12 +66,6 @@ pub struct Life {
 #[derive(Default)]
 struct Users(RangeMap<u64, (u64, Range<u64>)>);
 
-/// The code of a call that failed. It is 0 for `clSVMAlloc`, which has only a null result.
-pub fn failure(call: &Call) -> Option<i32> {
-    let is_null = matches!(call.action(), Action::Allocate(_)) && call.result().int() == 0;
-    call.error().or((is_null && call.succeeded()).then_some(0))
-}
-
 /// Whether an aligned word of the bytes points into one of the ranges, or just past it.
 pub fn points_into(trace: &Trace, bytes: Bytes<'_>, ranges: &RangeSet<u64>) -> bool {
     let is_pointer = |word: &[u8; 8]| {
@@ -101,7 +95,7 @@ impl Survey {
             }
             let EventKind::Enter(call) = &event.kind else { continue };
             survey.calls = call.number;
-            if let Some(kind) = failure(call).map(|code| (call.function, code)) {
+            if let Some(kind) = call.failure().map(|code| (call.function, code)) {
                 *survey.failures.entry(kind).or_default() += 1;
                 cited.extend(survey.citations.get(&call.number).map(|_| (call.number, kind)));
             }
@@ -199,7 +193,7 @@ impl Life {
         match call.action() {
             Action::Wait | Action::Finish => drop(self.waiting.insert(call.id)),
             Action::Enqueue(_) if args.is_blocking() => drop(self.waiting.insert(call.id)),
-            Action::Allocate(_) if failure(call).is_none() => {
+            Action::Allocate(_) if call.failure().is_none() => {
                 self.shared.extend(range(call.result().int(), args.int(Arg::size)));
             }
             Action::Build | Action::Compile | Action::Link

@@ -153,6 +153,19 @@ impl Call {
         self.returned().map(|value| value.status).filter(|&status| status != CL_SUCCESS)
     }
 
+    /// Like [`Self::error`], but 0 for an allocation that gave null and no code. `clSVMAlloc` has
+    /// none, and its status in a trace is only the nearest in meaning.
+    #[inline]
+    pub fn failure(&self) -> Option<i32> {
+        let returned = self.returned()?;
+        let is_null = || matches!(self.action(), Action::Allocate(_)) && returned.result.int() == 0;
+        match returned.status {
+            CL_SUCCESS => is_null().then_some(0),
+            _ if self.function == Function::clSVMAlloc => Some(0),
+            status => Some(status),
+        }
+    }
+
     #[inline]
     pub fn succeeded(&self) -> bool {
         self.returned().is_some_and(|value| value.status == CL_SUCCESS)

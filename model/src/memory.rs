@@ -60,10 +60,8 @@ pub struct Mem {
 }
 
 impl Allocation {
-    /// `clSVMAlloc` has no error code, and fails by returning null.
     pub fn is_granted(&self) -> bool {
-        let is_null = matches!(self.backing, Backing::Shared(_)) && self.call.result().int() == 0;
-        self.call.succeeded() && !is_null
+        self.call.succeeded() && self.call.failure().is_none()
     }
 
     /// Whether the driver may keep it in the host's memory, even while a device uses it.

@@ -50,7 +50,7 @@ fn row(page: Page, buffer: &Buffer) -> Markup {
                 (buffer.backing.noun())
                 @if let Some(object) = buffer.object { " " code { (object) } }
                 @if let Fate::Refused = buffer.fate {
-                    ", " span .over title=[created.error.map(names::status)] { "not granted" }
+                    ", " span .over title=[created.code().map(names::status)] { "not granted" }
                 }
             }
             td { (page.process(created.process_id()).trim_start_matches("process ")) }

@@ -47,8 +47,9 @@ pub fn marks(page: Page<'_>) -> Vec<Mark<'_>> {
 impl Mark<'_> {
     fn describe(&self, page: Page) -> String {
         let site = self.site;
-        let what = match site.error {
+        let what = match site.code() {
             Some(code) => format!("returns {}", names::status(code)),
+            None if site.error.is_some() => "returns null".to_owned(),
             None if self.is_failure => "never returns".to_owned(),
             None => site.role.clone(),
         };

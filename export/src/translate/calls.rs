@@ -10,7 +10,6 @@ use super::handles::releaser;
 use crate::Result;
 use crate::code::{Code, code, comment};
 use crate::loops::Topic;
-use crate::survey::failure;
 use crate::variables::Variable;
 
 /// A call on its way to become a statement.
@@ -33,7 +32,7 @@ impl<'c> Request<'c> {
             Function::clReleaseDeviceEXT => Function::clReleaseDevice,
             other => other,
         };
-        Self { call, function, topic, given: Vec::new(), target: None, failure: failure(call) }
+        Self { call, function, topic, given: Vec::new(), target: None, failure: call.failure() }
     }
 
     pub fn give(&mut self, arg: Arg, code: Code) {
@@ -44,7 +43,7 @@ impl<'c> Request<'c> {
 impl Translator<'_, '_, '_> {
     /// Whether a call is more than a question, or a failure that the program took in its stride.
     pub(super) fn is_wanted(&mut self, call: &Call) -> bool {
-        if let Some(code) = failure(call) {
+        if let Some(code) = call.failure() {
             return self.common.survey.failures.contains_key(&(call.function, code))
                 && self.can_fail_again(call);
         }
@@ -82,7 +81,7 @@ impl Translator<'_, '_, '_> {
 
     pub(super) fn perform(&mut self, call: &Rc<Call>) -> Result {
         match call.action() {
-            Action::Retain | Action::Release if failure(call).is_none() => self.count(call),
+            Action::Retain | Action::Release if call.failure().is_none() => self.count(call),
             Action::CreateSubDevices if call.succeeded() => self.create_sub_devices(call),
             Action::CreateContext => self.create_context(call),
             Action::CreateBuffer | Action::CreateImage => self.create_mem(call),

@@ -74,13 +74,12 @@ impl Failure {
     }
 
     pub fn message(&self) -> String {
-        let Site { function, error, .. } = self.first;
-        let outcome = match error {
+        let outcome = match self.first.code() {
             Some(code) => format!("fails with {}", names::status(code)),
             None if self.has_returned => "returns null".to_owned(),
             None => "never returns".to_owned(),
         };
-        format!("{function} {outcome}: {}", self.cause.text)
+        format!("{} {outcome}: {}", self.first.function, self.cause.text)
     }
 
     pub fn finding(mut self, severity: Severity, run: &Run) -> Finding {

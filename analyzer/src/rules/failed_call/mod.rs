@@ -48,7 +48,7 @@ impl Check for FailedCall {
     fn observe(&mut self, step: &Step) {
         match &step.event.kind {
             EventKind::Enter(call) => {
-                if let Some(code) = nature::status_of(call) {
+                if let Some(code) = call.failure() {
                     self.histories.entry(step.id).or_default().fail(step, call, code);
                 } else if call.outcome == Outcome::Unfinished {
                     self.histories.entry(step.id).or_default().die(step, call);

@@ -27,13 +27,6 @@ pub(super) enum Nature {
     Invalid,
 }
 
-/// The code of a call that failed. It is 0 for `clSVMAlloc`, which has only a null result.
-pub(super) fn status_of(call: &Call) -> Option<i32> {
-    let status = call.returned()?.status;
-    let is_null = || matches!(call.action(), Action::Allocate(_)) && call.result().int() == 0;
-    (status != cl::CL_SUCCESS || is_null()).then_some(status)
-}
-
 pub(super) fn cancels(call: &Call) -> bool {
     call.action() == Action::SetUserEvent && (call.args().int(Arg::execution_status) as i32) < 0
 }

@@ -19,6 +19,14 @@ fn a_program_that_is_built_for_another_device_is_named() {
 }
 
 #[test]
+fn a_function_without_an_error_code_is_given_none() {
+    let bench = Bench::on_pocl();
+    let finding = Report::ending_with(&bench, "-- limits svm 0", 1).only(ERROR);
+    assert_eq!(finding["message"], "clSVMAlloc returns null: the size is zero");
+    bench.run("cltape analyze t").prints("fails, and returns null");
+}
+
+#[test]
 fn the_cause_is_given_where_the_trace_shows_it() {
     let bench = Bench::on_pocl();
     for (scenario, cause, count) in [
