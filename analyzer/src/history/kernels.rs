@@ -82,7 +82,7 @@ impl Kernels {
         for effect in step.effects {
             match effect {
                 Effect::Built(build) => self.build(step, build),
-                Effect::Submitted(command) => {
+                Effect::Submitted(command) if command.call.error().is_none() => {
                     command.launches.iter().for_each(|launch| self.launch(step.id, launch));
                 }
                 _ => {}

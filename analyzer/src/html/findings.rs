@@ -56,6 +56,8 @@ fn fits(fits: &[Fit]) -> Markup {
                 td .name {
                     @if let Some(obstacle) = &fit.obstacle {
                         code .over { (obstacle.rule) } " " (prose(&obstacle.message))
+                    } @else if fit.fits.is_none() {
+                        "not known: the profile lacks its memory"
                     } @else if fit.not_checked.is_empty() {
                         "fits"
                     } @else {

@@ -132,6 +132,20 @@ fn measured_memory_is_drawn_even_on_a_card_that_the_program_never_saw() {
 }
 
 #[test]
+fn the_page_counts_no_refused_launch_and_claims_no_unknown_fit() {
+    let bench = Bench::on(&[]);
+    let mut program = Program::start(&bench, "t", &[Card::NVIDIA]);
+    let kernel = program.kernel("k", 0);
+    for status in [0, 0, opencl_sys::CL_INVALID_WORK_GROUP_SIZE] {
+        program.launch(kernel, &[], status);
+    }
+    program.finish();
+    let page = bench.run("cltape analyze --format html --profile all --fail-on never t").expect(0);
+    page.prints("not known: the profile lacks its memory")
+        .prints(r#"<td class="number" data-value="2">2<"#);
+}
+
+#[test]
 fn text_from_a_trace_stays_text() {
     let bench = Bench::on_pocl().with("POCL_NOTE", STRANGE);
     let program = bench.compile("strange_text", "-lOpenCL");
