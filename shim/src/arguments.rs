@@ -104,10 +104,17 @@ fn context_properties(call: &Call<'_>, address: u64) -> Option<Value> {
     Some(Value::List(pairs.collect()))
 }
 
-/// The scheme and its figures, without the terminator.
+/// The scheme and its figures, without the final zero.
 fn partition(address: u64) -> Option<Vec<u64>> {
+    const BY_NAMES: u64 = 0x4052;
+    // The names of compute units start at 0, and end with -1.
+    let mut in_names = memory::number(address, WORD)? == BY_NAMES;
     let elements = (0..MAX_PROPERTIES).map(|at| memory::number(address + (at * WORD) as u64, WORD));
-    elements.take_while(|element| *element != Some(0)).collect()
+    let goes_on = |element: &Option<u64>| {
+        in_names &= *element != Some(usize::MAX as u64);
+        in_names || *element != Some(0)
+    };
+    elements.take_while(goes_on).collect()
 }
 
 fn image_desc(call: &Call<'_>, address: u64) -> Option<Value> {
@@ -118,4 +125,16 @@ fn image_desc(call: &Call<'_>, address: u64) -> Option<Value> {
     fields.extend(sizes.chain(counts).map(Value::Int));
     fields.push(call.session.handles.value(field(offset_of!(cl_image_desc, buffer), WORD)?));
     Some(Value::List(fields))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_partition_ends_at_the_first_zero_that_is_no_name() {
+        let read = |list: &[isize]| partition(list.as_ptr() as u64).unwrap();
+        assert_eq!(read(&[0x1087, 2, 1, 0, 0]), [0x1087, 2, 1]);
+        assert_eq!(read(&[0x4052, 0, 3, -1, 0]), [0x4052, 0, 3, usize::MAX as u64]);
+    }
 }

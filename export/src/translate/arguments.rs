@@ -239,8 +239,7 @@ pub fn partition(list: &[Value]) -> Code {
         0x1087 | 0x4051 => (code!("CL_DEVICE_PARTITION_BY_COUNTS"), "0, 0"),
         other => (constant(other), "0, 0"),
     };
-    let figures = list.iter().skip(1).map(Value::int).take_while(|&figure| figure != 0);
-    let figures = figures.map(|figure| Hole::Signed.with(figure));
+    let figures = list.iter().skip(1).map(|figure| Hole::Signed.with(figure.int()));
     let all = [scheme].into_iter().chain(figures).chain([code!(ending)]);
     Code::array("cl_device_partition_property", all)
 }
