@@ -15,6 +15,7 @@ mod series;
 mod survey;
 mod translate;
 mod variables;
+mod wrapping;
 
 use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};

@@ -4,9 +4,11 @@
 
 mod arguments;
 mod calls;
+mod devices;
 mod handles;
 mod host;
 mod kernels;
+mod maps;
 mod memory;
 mod programs;
 mod read_backs;

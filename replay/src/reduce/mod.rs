@@ -14,6 +14,7 @@ mod graph;
 mod history;
 mod judge;
 mod lab;
+mod origins;
 mod search;
 mod symptom;
 mod transfers;
