@@ -1,6 +1,8 @@
 # make demo        record a faulty program, name its fault, and replay its corrected twin
 # make test        the tests that Debian's packages suffice for
 # make test-all    those and the slow rest: all of corpus/, and two more drivers
+# make dist        the archive, the .deb and the Windows zip, or only PACKAGES="tar deb"
+# make test-dist   install by cargo, archive and .deb, and use each
 # make lint        formatting and lints
 # make bench       the figures of docs/performance.md, or only PARTS="set-arg data"
 #
@@ -58,3 +60,14 @@ bench:
 	@$(MAKE) --silent -C kernels BUILD=$(TARGET)/bench $(TARGET)/bench/set_arg $(TARGET)/bench/load
 	@PATH="$(TARGET)/release:$(TARGET)/release/examples:$(TARGET)/bench:$$PATH" \
 		scripts/bench/bench.py $(PARTS)
+
+.PHONY: dist test-dist
+PACKAGES ?= tar deb zip
+
+dist:
+	@scripts/install-packages dist
+	@scripts/dist/dist.py $(PACKAGES)
+
+test-dist:
+	@scripts/install-packages test-dist
+	scripts/dist/test
