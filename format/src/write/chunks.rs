@@ -6,7 +6,7 @@ use std::sync::atomic::{AtomicU64, Ordering};
 
 use memmap2::MmapRaw;
 
-use super::TraceFile;
+use super::{TraceFile, checksum};
 use crate::container::{ChunkHeader, MAX_CHUNK, PAGE};
 
 #[derive(Debug)]
@@ -51,7 +51,7 @@ impl Chunks {
             Some(map) if ChunkHeader::SIZE + self.used + len <= map.len() => map.as_mut_ptr(),
             _ => self.begin_chunk(len, time)?,
         };
-        self.checksum = crc32c::crc32c_append(self.checksum, record);
+        self.checksum = checksum::extend(self.checksum, record);
         let commit = ChunkHeader::commit(self.used + len, self.checksum);
         // SAFETY: the chunk is this writer's alone and has the room, and its commit word is
         // aligned.

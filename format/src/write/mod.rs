@@ -3,6 +3,7 @@
 //! A record is in the kernel's page cache when its writer returns, so it outlives the process.
 
 mod blocks;
+mod checksum;
 mod chunks;
 mod clock;
 mod file;
