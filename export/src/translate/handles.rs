@@ -7,10 +7,9 @@ use cltape_format::{Call, ObjectId, Value};
 use cltape_model::State;
 use rustc_hash::{FxHashMap, FxHashSet};
 
-use super::calls::Request;
-use super::{Translator, refusal};
+use super::Translator;
 use crate::Result;
-use crate::code::{Code, Hole, code, identifier};
+use crate::code::{Code, code, identifier};
 use crate::loops::Topic;
 use crate::variables::Variable;
 

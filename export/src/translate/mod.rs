@@ -19,7 +19,6 @@ mod waits;
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::rc::Rc;
 
-use cltape_format::api::Action;
 use cltape_format::device::DeviceInfo;
 use cltape_format::facts::{self, End};
 use cltape_format::read::{Event, EventKind, Trace};
