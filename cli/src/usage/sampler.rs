@@ -15,6 +15,8 @@ use crate::sys::{DrmClients, ResidentSet};
 /// The pause between rounds is a hundredth of the time since a process joined, within these.
 const SHORTEST_PAUSE: Duration = Duration::from_millis(5);
 const LONGEST_PAUSE: Duration = Duration::from_millis(200);
+/// Without a card there are only resident sets to read, whose peaks the system keeps.
+const SHORTEST_PAUSE_WITHOUT_CARDS: Duration = Duration::from_millis(25);
 /// Where there is much to read, rounds take at most this part of the time.
 const TIME_SHARE: u32 = 25;
 /// How long the first round waits for NVML to start. Later ones use it once it is there.
@@ -132,13 +134,12 @@ impl Worker {
                     Request::Stop => stops = true,
                 }
             }
-            let cost = self.sample();
+            let least = self.sample();
             waiting.into_iter().for_each(|done| done());
             if stops {
                 return;
             }
-            let pause = (self.last_join.elapsed() / 100).clamp(SHORTEST_PAUSE, LONGEST_PAUSE);
-            due = Instant::now() + pause.max(cost * TIME_SHARE);
+            due = Instant::now() + (self.last_join.elapsed() / 100).min(LONGEST_PAUSE).max(least);
         }
     }
 
@@ -150,7 +151,7 @@ impl Worker {
         self.members.insert(pid, member);
     }
 
-    /// Returns the time that the reading took.
+    /// Returns the least time that should pass before the next round.
     fn sample(&mut self) -> Duration {
         if self.logs.is_empty() {
             return Duration::ZERO;
@@ -168,7 +169,9 @@ impl Worker {
             log.update(figures.map(|(_, usage)| usage), &round.silent);
             is_common || self.members.keys().any(is_here)
         });
-        cost
+        let has_cards = round.figures.iter().any(|(_, usage)| usage.card.is_some());
+        let shortest = if has_cards { SHORTEST_PAUSE } else { SHORTEST_PAUSE_WITHOUT_CARDS };
+        shortest.max(cost * TIME_SHARE)
     }
 
     fn read(&self) -> Round {
