@@ -38,7 +38,7 @@ fn recording_and_replaying_are_clean() {
             .with("POCL_KERNELLIB_NAME", "avx2"),
         _ => Bench::on_pocl(),
     };
-    for scenario in ["transfers rect-guard-pages", "svm fine-list"] {
+    for scenario in ["transfers rect-guard-pages", "svm fine-list", "unwritten blank-reads"] {
         bench.replay(&bench.trace_of(scenario)).matches();
         let trace = bench.trace_of(&format!("{VALGRIND} {scenario}"));
         bench.run(&format!("{VALGRIND} cltape replay {}", trace.display())).expect(0);
