@@ -1,6 +1,7 @@
 //! What a driver says about a device.
 
 use std::collections::BTreeMap;
+use std::fmt;
 
 use opencl_sys as cl;
 use serde::{Deserialize, Serialize};
@@ -30,6 +31,16 @@ pub enum Property {
     Number(u64),
     Text(String),
     Numbers(Vec<u64>),
+}
+
+impl fmt::Display for Property {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Number(number) => write!(f, "{number}"),
+            Self::Text(text) => f.write_str(text),
+            Self::Numbers(numbers) => write!(f, "{numbers:?}"),
+        }
+    }
 }
 
 type Ask = fn(&Query<'_>, u32) -> Option<Property>;
@@ -244,8 +255,8 @@ impl DeviceInfo {
         };
         match KEYS.into_iter().find(has).filter(|_| self.is_card()) {
             Some(keys) => {
-                let values: Vec<_> = keys.iter().map(|key| self.properties.get(*key)).collect();
-                format!("{host} {} {values:?}", keys[0])
+                let values = keys.iter().filter_map(|key| self.properties.get(*key));
+                values.fold(format!("{host} {}", keys[0]), |text, value| format!("{text} {value}"))
             }
             None => format!("{host} {} {} {}", self.platform_name(), self.name(), self.index),
         }
