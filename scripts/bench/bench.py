@@ -67,6 +67,7 @@ def launches(rounds: int) -> None:
     has_peer = bool(os.environ.get("PEER"))
     rows = own_times(rounds, "load", "launches", 100_000, peer=has_peer)
     report("A launch in a loop, bare", (row[0] for row in rows), "ns")
+    report("Added to it", (row[1] - row[0] for row in rows), "ns")
     report("Recorded", (row[1] / row[0] for row in rows), "times", "1.03 on a GPU")
     if has_peer:
         report("Under the peer", (row[2] / row[0] for row in rows), "times")
@@ -108,6 +109,8 @@ def memory(_: int) -> None:
     ]:
         added = record(*program).peak_mib - run(*program).peak_mib
         report(f"Added to the resident set by {what}", [added], "MiB", "64")
+    for command in ("info", "dump", "analyze", "replay"):
+        report(f"`{command}` of that data takes", [run("cltape", command, TRACE).peak_mib], "MiB")
 
 
 def analyze(rounds: int) -> None:
@@ -119,6 +122,11 @@ def analyze(rounds: int) -> None:
     report("`analyze`", (millions / ran.seconds for _, ran in runs), "million calls a second", "3")
     report("Its memory for 10 million calls", (ran.peak_mib for _, ran in runs), "MiB", "256")
     report("Ten times the calls take", (b.seconds / a.seconds for a, b in runs), "times", "12")
+    speeds = (millions / run("cltape", "info", large).seconds for _ in range(rounds))
+    report("`info`, which applies no rule", speeds, "million calls a second")
+    record("set_arg", 10_000_000, trace=large)
+    speeds = (10 / run("cltape", "analyze", large).seconds for _ in range(rounds))
+    report("`analyze` of `clSetKernelArg` alone", speeds, "million calls a second", "3")
 
 
 def corpus(rounds: int) -> None:
