@@ -10,7 +10,7 @@ use serde::{Deserialize, Serialize};
 use crate::device::DeviceInfo;
 use crate::includes::Includes;
 use crate::query::Query;
-use crate::{CallId, Data, ObjectId};
+use crate::{CallId, Data, ObjectId, nt_status};
 
 /// A process, at its first OpenCL call.
 #[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
@@ -18,6 +18,9 @@ use crate::{CallId, Data, ObjectId};
 pub struct Process {
     pub pid: u32,
     pub parent_pid: u32,
+    /// The id of the thread that it started with, where that is not `pid`.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub main_thread: Option<u64>,
     pub host: String,
     pub command: Vec<String>,
     /// Only the variables that steer OpenCL loaders and drivers.
@@ -48,7 +51,11 @@ impl Process {
 #[serde(default)]
 pub struct End {
     pub exit_code: Option<i32>,
+    /// For a process of Windows, what would have ended it on Linux.
     pub signal: Option<i32>,
+    /// The status of a process of Windows that did not exit of its own accord.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub windows_status: Option<u32>,
     /// `record --timeout` ended it.
     pub timed_out: bool,
     /// It became another program.
@@ -56,6 +63,17 @@ pub struct End {
 }
 
 impl End {
+    /// The meaning of a status on Windows. Only the process knows whether it has exited: a status
+    /// that `TerminateProcess` gave it looks like any other.
+    pub fn on_windows(status: u32, has_exited: bool) -> Self {
+        const SIGKILL: i32 = 9;
+        let was_killed = !has_exited && status != 0;
+        match nt_status::signal_for(status).or(was_killed.then_some(SIGKILL)) {
+            None => Self { exit_code: Some(status.cast_signed()), ..Self::default() },
+            signal => Self { signal, windows_status: Some(status), ..Self::default() },
+        }
+    }
+
     /// Whether it died of a fault of its own, rather than being ended from outside.
     pub fn is_crash(&self) -> bool {
         let name = self.signal.and_then(signal_name);
@@ -66,6 +84,7 @@ impl End {
     pub(crate) fn merge(&mut self, later: Self) {
         if later.exit_code.is_some() || later.signal.is_some() {
             (self.exit_code, self.signal) = (later.exit_code, later.signal);
+            self.windows_status = later.windows_status;
         }
         self.timed_out |= later.timed_out;
         self.replaced |= later.replaced;
@@ -77,6 +96,11 @@ impl fmt::Display for End {
         match *self {
             Self { timed_out: true, .. } => f.write_str("was ended by the timeout"),
             Self { replaced: true, .. } => f.write_str("became another program"),
+            Self { windows_status: Some(status), .. } => match nt_status::name(status) {
+                Some(name) => write!(f, "was ended by {name}"),
+                None if status > 0xffff => write!(f, "was terminated with status {status:#x}"),
+                None => write!(f, "was terminated with status {status}"),
+            },
             Self { signal: Some(signal), .. } => match signal_name(signal) {
                 Some(name) => write!(f, "was killed by {name}"),
                 None => write!(f, "was killed by signal {signal}"),

@@ -18,6 +18,7 @@ pub mod limits;
 pub mod mappings;
 mod memcheck;
 pub mod notes;
+mod nt_status;
 mod packing;
 pub mod pending;
 pub mod query;

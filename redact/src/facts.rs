@@ -74,6 +74,7 @@ impl Redactor<'_> {
         let Process {
             pid,
             parent_pid,
+            main_thread,
             host: _,
             command: _,
             mut environment,
@@ -95,6 +96,7 @@ impl Redactor<'_> {
         Process {
             pid,
             parent_pid,
+            main_thread,
             host,
             command,
             environment,
@@ -119,8 +121,8 @@ impl Redactor<'_> {
     }
 }
 
-pub fn end(End { exit_code, signal, timed_out, replaced }: End) -> End {
-    End { exit_code, signal, timed_out, replaced }
+pub fn end(End { exit_code, signal, windows_status, timed_out, replaced }: End) -> End {
+    End { exit_code, signal, windows_status, timed_out, replaced }
 }
 
 fn footprint(figures: KernelFigures) -> KernelFigures {

@@ -40,6 +40,7 @@ pub fn describe(route: Route) -> Process {
     Process {
         pid: std::process::id(),
         parent_pid: sys::parent_id(),
+        main_thread: sys::main_thread(),
         host: cltape_format::sys::host_name(),
         command: env::args_os().map(|arg| arg.to_string_lossy().into_owned()).collect(),
         environment: environment.collect(),

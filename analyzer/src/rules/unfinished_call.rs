@@ -52,8 +52,9 @@ type Pending<'a> = (&'a Rc<Command>, bool);
 
 impl Check for UnfinishedCall {
     fn observe(&mut self, step: &Step) {
+        let facts = &step.process.facts;
         if step.entered().is_some_and(|call| call.outcome == Outcome::Unfinished)
-            && step.event.thread == u64::from(step.process.facts.pid)
+            && step.event.thread == facts.main_thread.unwrap_or(facts.pid.into())
         {
             self.stuck_in_main.insert(step.id);
         }

@@ -87,10 +87,11 @@ impl FactLine {
     }
 
     pub fn end(time: u64, end: End) -> Self {
-        let End { exit_code, signal, timed_out, replaced } = end;
+        let End { exit_code, signal, windows_status, timed_out, replaced } = end;
         let fields = fields! { how: &end.to_string() };
         let details = fields! {
-            exit_code: exit_code, signal: signal, timed_out: timed_out, replaced: replaced,
+            exit_code: exit_code, signal: signal, windows_status: windows_status,
+            timed_out: timed_out, replaced: replaced,
         };
         Self { kind: "end", time, fields, details }
     }

@@ -78,6 +78,11 @@ pub fn thread_id() -> u64 {
     unsafe { libc::syscall(libc::SYS_gettid) as u64 }
 }
 
+/// Its id is the process's.
+pub fn main_thread() -> Option<u64> {
+    None
+}
+
 pub fn parent_id() -> u32 {
     std::os::unix::process::parent_id()
 }
