@@ -123,7 +123,9 @@ static cl_mem warm_up(void)
 static void finish_kernel(const char *source, const char *name, cl_ulong argument)
 {
     cl_mem buffer = warm_up();
-    cl_kernel kernel = build_kernel(device.context, source, name);
+    cl_program program = build_program(device.context, source, scenario_argument);
+    cl_kernel kernel = CREATE(clCreateKernel, program, name);
+    RELEASE(program);
     SET_ARG(kernel, 0, buffer);
     SET_ARG(kernel, 1, argument);
     launch(device.queue, kernel, 1);

@@ -73,13 +73,38 @@ static void unset_argument_without_info(void)
     launch_without_salt("-DNO_INFO");
 }
 
+static void launch_with_long_salt(const char *options)
+{
+    cl_program program = build_program(device.context, stir_source, options);
+    cl_kernel kernel = CREATE(clCreateKernel, program, "stir");
+    cl_mem buffer = buffer_of(noise(1));
+    SET_ARG(kernel, 0, buffer);
+    FAILS_UNLESS_FIXED(clSetKernelArg(kernel, 1, is_fixed() ? 4 : 8, &host));
+    FAILS_UNLESS_FIXED(try_launch(device.queue, kernel, NULL));
+    RELEASE(buffer);
+    RELEASE(kernel);
+    RELEASE(program);
+}
+
 static void argument_size(void)
 {
-    cl_mem buffer = buffer_of(noise(1));
-    SET_ARG(stir_kernel(), 0, buffer);
-    FAILS_UNLESS_FIXED(clSetKernelArg(stir_kernel(), 1, is_fixed() ? 4 : 8, &host));
-    FAILS_UNLESS_FIXED(try_launch(device.queue, stir_kernel(), NULL));
-    RELEASE(buffer);
+    launch_with_long_salt("-cl-kernel-arg-info");
+}
+
+static void argument_size_without_info(void)
+{
+    launch_with_long_salt("-DNO_INFO");
+}
+
+// PoCL 3.1 crashes in the launch.
+static void null_kernel(void)
+{
+    cl_program program = unbuilt(device.context, needs_option);
+    FAILS_UNLESS_FIXED(clBuildProgram(program, 0, NULL, is_fixed() ? "-DSIDE=4" : "", NULL, NULL));
+    cl_kernel kernel = clCreateKernel(program, "k", NULL);
+    FAILS_UNLESS_FIXED(try_launch(device.queue, kernel, NULL));
+    FAILS_UNLESS_FIXED(clReleaseKernel(kernel));
+    RELEASE(program);
 }
 
 static void kernel_name(void)
@@ -107,6 +132,16 @@ static void past_the_end(void)
     FAILS_UNLESS_FIXED(clEnqueueReadBuffer(device.queue, buffer, CL_TRUE, QUARTER,
                                            is_fixed() ? HALF : BYTES, &host, NO_EVENTS));
     verify_and_release(buffer, noise(1));
+}
+
+// No call fails. PoCL pads the buffer, so only a simulator notices the last work-item.
+static void overrun(void)
+{
+    size_t bytes = is_fixed() ? BYTES : BYTES - sizeof(cl_uint);
+    cl_mem buffer = CREATE(clCreateBuffer, device.context, CL_MEM_COPY_HOST_PTR, bytes, &host);
+    stir(buffer, 2);
+    CHECK(clFinish(device.queue));
+    RELEASE(buffer);
 }
 
 static void host_access(void)
@@ -182,9 +217,12 @@ int main(int argc, char **argv)
         {"unset-argument", unset_argument},
         {"unset-argument-without-info", unset_argument_without_info},
         {"argument-size", argument_size},
+        {"argument-size-without-info", argument_size_without_info},
+        {"null-kernel", null_kernel},
         {"kernel-name", kernel_name},
         {"ignored-build", ignored_build},
         {"past-the-end", past_the_end},
+        {"overrun", overrun},
         {"host-access", host_access},
         {"wait-list", wait_list},
         {"host-pointer", host_pointer},

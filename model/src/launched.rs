@@ -23,16 +23,22 @@ pub struct Launched {
 #[derive(Debug, Clone, Serialize)]
 pub struct Passed {
     pub index: u64,
-    /// `None` where the driver gives no argument info.
+    /// `None` where neither the driver nor the source tells.
     pub name: Option<String>,
     pub value: String,
 }
 
 impl Launched {
     pub fn new(launch: &Launch, objects: &Objects) -> Self {
+        let params = launch.kernel.details.as_ref().and_then(|details| details.params.as_deref());
+        Self::with_params(launch, params.unwrap_or_default(), objects)
+    }
+
+    /// For parameters that are known from elsewhere than the driver.
+    pub fn with_params(launch: &Launch, params: &[KernelParam], objects: &Objects) -> Self {
         let kernel = &launch.kernel;
         let arguments = kernel.arguments.iter().map(|(&index, argument)| {
-            let param = kernel.param(index);
+            let param = params.get(index as usize);
             let name = param.map(|param| param.name.clone()).filter(|name| !name.is_empty());
             Passed { index, name, value: describe(argument, param, objects) }
         });

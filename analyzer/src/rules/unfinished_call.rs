@@ -150,7 +150,7 @@ impl Case {
                 .cite(step.site(call), if is_live { "has not returned" } else { "never returns" });
         }
         for (command, launch) in launches.iter().take(KERNELS_SHOWN) {
-            let launched = Launched::new(launch, &step.process.objects);
+            let launched = describe(step, command, launch);
             let role = format!("launches {launched}");
             match finding.sites.iter_mut().find(|site| site.call == command.call.number) {
                 Some(site) => site.role += &format!("; it {role}"),
@@ -213,6 +213,16 @@ fn first_launches<'a>(pending: &[Pending<'a>]) -> Vec<(&'a Command, &'a Launch)>
     let mut seen = FxHashSet::default();
     let launches = commands.into_iter().flat_map(|c| c.launches.iter().map(move |l| (c, l)));
     launches.filter(|(_, launch)| seen.insert(&launch.kernel.name)).collect()
+}
+
+/// Most drivers name a kernel's parameters only on request, so the source may have to.
+fn describe(step: &Step, command: &Command, launch: &Launch) -> Launched {
+    let objects = &step.process.objects;
+    let named = step.device_of(command).and_then(|device| {
+        let describe = |params: &[_]| Launched::with_params(launch, params, objects);
+        step.sources.with_params(step.trace, &launch.kernel, device, describe).ok()
+    });
+    named.unwrap_or_else(|| Launched::new(launch, objects))
 }
 
 fn explain(finding: &mut Finding, end: End, is_live: bool, pending: &[Pending]) {

@@ -32,6 +32,8 @@ pub(super) struct Failure {
     pub is_open: bool,
     /// The first calls that failed because of it, each of another function, and how many did.
     pub consequences: Vec<(Site, u64)>,
+    /// The call that was given its missing result, and never returned.
+    pub fatal: Option<Site>,
     /// Whether the program went on as if the call had succeeded.
     pub is_ignored: bool,
 }
@@ -116,6 +118,9 @@ impl Failure {
                 site.clone(),
                 format!("fails as a consequence{}", others.unwrap_or_default()),
             );
+        }
+        if let Some(site) = &self.fatal {
+            finding.cite(site.clone(), "is given the null handle, and never returns");
         }
     }
 }

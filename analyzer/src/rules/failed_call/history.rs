@@ -96,7 +96,7 @@ impl History {
         let mut nulls =
             parameters(call).filter(|it| *it.value == Value::Null && !may_be_null(it.kind));
         if let Some(&origin) = nulls.find_map(|it| self.missing.get(&Missing::Handle(it.kind))) {
-            self.failures[origin].add_consequence(step.site(call));
+            self.failures[origin].fatal.get_or_insert_with(|| step.site(call));
             self.failures[origin].is_ignored = true;
         } else if step.claimant.get().is_none()
             && is_launch(call)
@@ -239,6 +239,7 @@ impl History {
             retry: None,
             is_open: true,
             consequences: Vec::new(),
+            fatal: None,
             is_ignored: false,
         }
     }

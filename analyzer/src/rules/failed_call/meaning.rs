@@ -27,7 +27,8 @@ fn for_action(action: Action, code: i32) -> Option<&'static str> {
         (CreateSubBuffer, cl::CL_INVALID_MEM_OBJECT) => {
             "the parent is no buffer, or is a sub-buffer"
         }
-        (CreateImage, CL_INVALID_OPERATION) => "no device of the context has images",
+        // PoCL gives this code for a format that it lacks.
+        (CreateImage, CL_INVALID_OPERATION) => "no device of the context has such images",
         (Action::CreateSubDevices, CL_INVALID_VALUE) => "the device cannot be divided in this way",
         (Build | Compile, CL_INVALID_OPERATION) => {
             "the program still has kernels or a build under way, or has nothing to build from"

@@ -17,7 +17,7 @@ use rustc_hash::FxHashMap;
 
 use super::{Check, Rule, start, unfinished_call};
 use crate::run::{Run, Step};
-use crate::{Finding, Report, Severity};
+use crate::{Finding, Report, Severity, Site};
 use failure::Failure;
 use history::History;
 use nature::Nature;
@@ -85,12 +85,6 @@ impl Check for FailedCall {
                 continue;
             }
             match explanation(&failure, &mut report.findings) {
-                Some(death) if death.rule == unfinished_call::RULE.name => {
-                    death.cause = Some(RULE.name);
-                    death.help =
-                        Some(format!("start with the {severity}[{}] in this report", RULE.name));
-                    findings.push(failure.finding(severity, run));
-                }
                 Some(other) if failure.claimant.is_some() || other.severity == Severity::Error => {
                     failure.cite_consequences(other);
                 }
@@ -103,11 +97,14 @@ impl Check for FailedCall {
                             "the {severity}[{rule}] in this report may be the cause"
                         ));
                     }
+                    blame_for_death(&finding, &mut report.findings);
                     findings.push(finding);
                 }
             }
         }
         report.findings.extend(findings);
+        // A death comes after the failure that led to it.
+        report.findings.sort_by_key(|finding| finding.cause == Some(RULE.name));
         if self.left_out > 0 {
             let calls = Count(self.left_out, "more failed call");
             report.gap(&RULE, format!("{calls} of too many kinds to list; cltape dump shows all"));
@@ -135,5 +132,20 @@ fn explanation<'a>(failure: &Failure, findings: &'a mut [Finding]) -> Option<&'a
         Some(rule) => it.rule == rule,
         None => cites(it),
     });
-    candidates.rev().max_by_key(|it| (cites(it), it.severity))
+    let causes = candidates.filter(|it| it.rule != unfinished_call::RULE.name);
+    causes.rev().max_by_key(|it| (cites(it), it.severity))
+}
+
+/// Points the finding on a call that never returned to the failure that cites this call too.
+fn blame_for_death(failure: &Finding, findings: &mut [Finding]) {
+    let place = |site: &Site| (site.trace, site.call);
+    for death in findings.iter_mut().filter(|it| it.rule == unfinished_call::RULE.name) {
+        let last_call = death.sites.first().map(place);
+        let is_cited = |site: &Site| Some(place(site)) == last_call && site.error.is_none();
+        if failure.sites.iter().any(is_cited) {
+            let severity = failure.severity;
+            death.cause = Some(RULE.name);
+            death.help = Some(format!("start with the {severity}[{}] in this report", RULE.name));
+        }
+    }
 }

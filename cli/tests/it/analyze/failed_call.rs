@@ -12,7 +12,7 @@ fn a_program_that_is_built_for_another_device_is_named() {
     let bench = Bench::on_pocl().with("POCL_DEVICES", "pthread pthread");
     Report::on(&bench, "failures other-device fixed").assert_clean();
     let report = Report::ending_with(&bench, "-- failures other-device", 134);
-    let [death, finding] = report.exactly(["error[unfinished-call]", ERROR]);
+    let [finding, death] = report.exactly([ERROR, "error[unfinished-call]"]);
     assert_eq!(death["cause"], "failed-call");
     assert_says(&finding["message"], "built only for device 0, and is launched on device 1");
     assert_eq!(finding["sites"][1]["function"], "clBuildProgram");
@@ -37,6 +37,11 @@ fn the_cause_is_given_where_the_trace_shows_it() {
         ("host-access", "may not write memory with CL_MEM_HOST_READ_ONLY", 1),
         ("wait-list", "an element of `event_wait_list` is null", 1),
         ("host-pointer", "a host pointer is given without", 1),
+        (
+            "argument-size-without-info",
+            "(`salt`) of kernel `stir` is given 8 bytes, where `uint`",
+            1,
+        ),
         ("argument-size", "is given 8 bytes, where `uint` takes 4", 1),
     ] {
         let finding = faulty_with_twin(&bench, &format!("failures {scenario}")).only(ERROR);
@@ -51,6 +56,23 @@ fn all_that_follows_from_a_failed_build_is_one_finding() {
     let finding = faulty_with_twin(&Bench::on_pocl(), "failures ignored-build").only(ERROR);
     assert_says(&finding["notes"], "undeclared identifier 'SIDE'");
     assert_eq!(column(&finding["sites"], "error"), [-11, -45, -48, -48].map(|code| json!(code)));
+}
+
+#[test]
+fn a_crash_on_the_missing_result_points_to_the_failure_and_comes_after_it() {
+    let bench = Bench::on_pocl();
+    Report::on(&bench, "failures null-kernel fixed").assert_clean();
+    let report = Report::ending_with(&bench, "-- failures null-kernel", 139);
+    let [finding, death] = report.exactly([ERROR, "error[unfinished-call]"]);
+    assert_says(&finding["message"], "the program does not build");
+    assert_says(&finding["sites"], "is given the null handle, and never returns");
+    assert_eq!(death["cause"], "failed-call");
+}
+
+#[test]
+fn a_device_that_lacks_one_format_is_not_said_to_lack_images() {
+    let finding = Report::on(&Bench::on_pocl(), "failures image-format").only(NOTE);
+    assert_says(&finding["message"], "has such images (CL_RGB, CL_UNORM_SHORT_565)");
 }
 
 #[test]

@@ -20,6 +20,13 @@ fn a_crash_names_the_launch_with_its_arguments() {
 }
 
 #[test]
+fn the_source_names_the_arguments_where_the_driver_does_not() {
+    let bench = Bench::on_pocl();
+    let finding = Report::ending_with(&bench, "-- endings kernel-crash -DNO_INFO", 139).only(ERROR);
+    assert_says(&finding["sites"], "wild_write(data = buffer of 4 KiB, address = 16)");
+}
+
+#[test]
 fn a_timeout_names_what_the_program_waited_for() {
     let bench = Bench::on_pocl();
     let finding = Report::ending_with(&bench, "--timeout 10 -- endings hang", 124).only(ERROR);

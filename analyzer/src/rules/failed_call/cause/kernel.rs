@@ -23,6 +23,16 @@ pub(super) enum Question {
     Names(Source, String),
     /// Which arguments this kernel lacks.
     Unset(Source, Kernel),
+    /// What the parameter is that refused this argument.
+    Parameter(Source, BadArgument),
+}
+
+/// A call that failed to set an argument.
+pub(super) struct BadArgument {
+    call: Rc<Call>,
+    code: i32,
+    kernel: Rc<str>,
+    pointer_size: u64,
 }
 
 impl Question {
@@ -36,6 +46,7 @@ impl Question {
                 is_absent.then(|| format!("{}, only {names}", no_such_kernel(&wanted)))
             }
             Self::Unset(source, kernel) => unset_arguments(&kernel, &source.params(run)?),
+            Self::Parameter(source, argument) => argument.describe(Some(&source.params(run)?)),
         }
     }
 }
@@ -43,9 +54,7 @@ impl Question {
 pub(super) fn cause(step: &Step, call: &Rc<Call>, code: i32) -> Option<Cause> {
     match call.action() {
         Action::CreateKernels => creation(step, call, code),
-        Action::SetArg => {
-            argument(step, call, kernel_of(call, &step.process.objects)?, code).map(Cause::from)
-        }
+        Action::SetArg => argument(step, call, kernel_of(call, &step.process.objects)?, code),
         _ if is_launch(call) => launch(step, call, kernel_of(call, &step.process.objects)?, code),
         _ => None,
     }
@@ -72,51 +81,63 @@ fn no_such_kernel(name: &str) -> String {
     format!("the program has no kernel `{}`", quote(name))
 }
 
-fn argument(step: &Step, call: &Call, kernel: &Kernel, code: i32) -> Option<String> {
-    let args = call.args();
-    let (index, size, value) =
-        (args.int(Arg::arg_index), args.int(Arg::arg_size), args.get(Arg::arg_value));
-    let param = kernel.param(index);
-    let is_local = param.is_some_and(|it| it.address_space == cl::CL_KERNEL_ARG_ADDRESS_LOCAL);
-    let problem = match code {
-        cl::CL_INVALID_ARG_INDEX => match params(kernel).map(<[_]>::len) {
-            Some(count) => format!("does not exist: there are {count}, counted from 0"),
-            None => "does not exist".to_owned(),
-        },
-        cl::CL_INVALID_ARG_SIZE | cl::CL_INVALID_ARG_VALUE if is_local => {
-            "is in local memory, which takes a size above zero and a null value".to_owned()
-        }
-        cl::CL_INVALID_ARG_SIZE => {
-            let given = format!("is given {}", Count(size, "byte"));
-            match param.map(|param| (&param.type_name, size_of(step, param))) {
-                Some((name, Some(wanted))) => format!("{given}, where `{name}` takes {wanted}"),
-                Some((name, None)) => format!("{given}, which is not the size of `{name}`"),
-                None => format!("{given}, which is not the size of its type"),
+fn argument(step: &Step, call: &Rc<Call>, kernel: &Kernel, code: i32) -> Option<Cause> {
+    let pointer_size = u64::from(step.process.facts.pointer_bits / 8);
+    let argument =
+        BadArgument { call: Rc::clone(call), code, kernel: Rc::clone(&kernel.name), pointer_size };
+    let text = argument.describe(params(kernel))?;
+    let question =
+        params(kernel).is_none().then(|| Question::Parameter(Source::of(step, kernel), argument));
+    Some(Cause { question, ..text.into() })
+}
+
+impl BadArgument {
+    fn describe(&self, params: Option<&[KernelParam]>) -> Option<String> {
+        let args = self.call.args();
+        let (index, size, value) =
+            (args.int(Arg::arg_index), args.int(Arg::arg_size), args.get(Arg::arg_value));
+        let param = params.and_then(|params| params.get(index as usize));
+        let is_local = param.is_some_and(|it| it.address_space == cl::CL_KERNEL_ARG_ADDRESS_LOCAL);
+        let problem = match self.code {
+            cl::CL_INVALID_ARG_INDEX => match params.map(<[_]>::len) {
+                Some(count) => format!("does not exist: there are {count}, counted from 0"),
+                None => "does not exist".to_owned(),
+            },
+            cl::CL_INVALID_ARG_SIZE | cl::CL_INVALID_ARG_VALUE if is_local => {
+                "is in local memory, which takes a size above zero and a null value".to_owned()
             }
+            cl::CL_INVALID_ARG_SIZE => {
+                let given = format!("is given {}", Count(size, "byte"));
+                match param.map(|param| (&param.type_name, self.size_of(param))) {
+                    Some((name, Some(wanted))) => format!("{given}, where `{name}` takes {wanted}"),
+                    Some((name, None)) => format!("{given}, which is not the size of `{name}`"),
+                    None => format!("{given}, which is not the size of its type"),
+                }
+            }
+            cl::CL_INVALID_ARG_VALUE if *value == Value::Null => "is given no value".to_owned(),
+            cl::CL_INVALID_MEM_OBJECT | cl::CL_INVALID_SAMPLER if value.as_bytes().is_some() => {
+                "takes the address of a handle, and is given that of something else".to_owned()
+            }
+            _ => return None,
+        };
+        Some(format!(
+            "argument {} of kernel `{}` {problem}",
+            describe_argument(index, param),
+            self.kernel
+        ))
+    }
+
+    fn size_of(&self, param: &KernelParam) -> Option<u64> {
+        if param.takes_memory() || param.type_name == "sampler_t" {
+            Some(self.pointer_size).filter(|&size| size > 0)
+        } else {
+            Element::named(&param.type_name).map(|element| element.size)
         }
-        cl::CL_INVALID_ARG_VALUE if *value == Value::Null => "is given no value".to_owned(),
-        cl::CL_INVALID_MEM_OBJECT | cl::CL_INVALID_SAMPLER if value.as_bytes().is_some() => {
-            "takes the address of a handle, and is given that of something else".to_owned()
-        }
-        _ => return None,
-    };
-    Some(format!(
-        "argument {} of kernel `{}` {problem}",
-        describe_argument(index, param),
-        kernel.name
-    ))
+    }
 }
 
 fn params(kernel: &Kernel) -> Option<&[KernelParam]> {
     kernel.details.as_ref()?.params.as_deref()
-}
-
-fn size_of(step: &Step, param: &KernelParam) -> Option<u64> {
-    if param.takes_memory() || param.type_name == "sampler_t" {
-        Some(u64::from(step.process.facts.pointer_bits / 8)).filter(|&size| size > 0)
-    } else {
-        Element::named(&param.type_name).map(|element| element.size)
-    }
 }
 
 fn launch(step: &Step, call: &Call, kernel: &Kernel, code: i32) -> Option<Cause> {

@@ -140,7 +140,7 @@ fn fault(step: &Step) -> Option<Cause> {
         "an earlier command has probably failed, with kernel `{name}` in flight"
     ));
     Some(cause.citing(step.site(&launch.call), "is the last launch before it").with_help(
-        "check the kernels in flight for accesses out of bounds; a replay on Oclgrind names them",
+        "check the kernels in flight for accesses out of bounds; `oclgrind cltape replay` names them",
     ))
 }
 
@@ -156,7 +156,9 @@ fn request(call: &Call, code: i32) -> Option<String> {
         | cl::CL_INVALID_LINKER_OPTIONS => {
             format!("`{}`", quote(&args.get(Arg::options).text()))
         }
-        cl::CL_IMAGE_FORMAT_NOT_SUPPORTED | cl::CL_INVALID_IMAGE_FORMAT_DESCRIPTOR => {
+        cl::CL_IMAGE_FORMAT_NOT_SUPPORTED
+        | cl::CL_INVALID_IMAGE_FORMAT_DESCRIPTOR
+        | cl::CL_INVALID_OPERATION => {
             args.get(Arg::image_format).ints::<2>()?.map(constant).join(", ")
         }
         cl::CL_INVALID_QUEUE_PROPERTIES => names::flags(Flags::QueueFlags, args.queue_flags()),
