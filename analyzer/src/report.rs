@@ -8,7 +8,7 @@ use cltape_model::callers::Callers;
 use serde::Serialize;
 
 use crate::run::Run;
-use crate::{DeviceMemory, Finding, Fit, Rule, Severity, memory};
+use crate::{DeviceMemory, Finding, Fit, Rule, Severity, memory, text};
 
 #[derive(Debug, Default, Serialize)]
 pub struct Report {
@@ -61,6 +61,11 @@ impl Report {
     /// The severity of the gravest finding.
     pub fn worst(&self) -> Option<Severity> {
         self.findings.iter().map(|finding| finding.severity).max()
+    }
+
+    /// The last line of the text, such as `1 error in 52 calls of 2 processes`.
+    pub fn summary(&self) -> String {
+        text::summary(self)
     }
 
     pub(crate) fn gap(&mut self, rule: &Rule, message: String) {

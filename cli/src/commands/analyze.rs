@@ -6,6 +6,7 @@ use std::process::ExitCode;
 use std::{env, fs};
 
 use anyhow::{Context, ensure};
+use clap::ValueEnum;
 use cltape_analyzer::{Fit, History, Report, Rule, Severity, Sources, Style, Text};
 use cltape_model::profile::{self, Profile};
 
@@ -19,7 +20,7 @@ use crate::{FOUND, output, traces};
 #[command(after_help = "Examples:
   cltape analyze run.cltape --fail-on warning
   cltape analyze run.cltape --profile their-clinfo.txt
-  cltape analyze run.cltape --format html --report run.html")]
+  cltape analyze run.cltape --report run.html")]
 pub struct Args {
     /// Traces that were recorded at the same time count together, as one run
     #[arg(value_name = "TRACE", required = true)]
@@ -35,9 +36,9 @@ pub struct Options {
     /// probe` or `clinfo`, or `all` for a line on each built-in card
     #[arg(long, value_name = "PROFILE")]
     profile: Option<PathBuf>,
-    /// The form of the report
-    #[arg(long, value_enum, default_value_t)]
-    format: Format,
+    /// The form of the report [default: that of --report's extension, or else text]
+    #[arg(long, value_enum)]
+    format: Option<Format>,
     /// Write the report to this file instead of stdout
     #[arg(long, value_name = "FILE")]
     report: Option<PathBuf>,
@@ -49,7 +50,7 @@ pub struct Options {
     allow: Vec<&'static Rule>,
 }
 
-#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, clap::ValueEnum)]
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, ValueEnum)]
 enum Format {
     #[default]
     Text,
@@ -58,7 +59,7 @@ enum Format {
     Html,
 }
 
-#[derive(Debug, Clone, Copy, Default, clap::ValueEnum)]
+#[derive(Debug, Clone, Copy, Default, ValueEnum)]
 enum FailOn {
     #[default]
     Error,
@@ -82,6 +83,11 @@ impl Options {
             Some(name) => Against::One(profile::read(name)?.into()),
         })
     }
+
+    fn format(&self) -> Format {
+        let by_name = || Format::from_str(self.report.as_ref()?.extension()?.to_str()?, true).ok();
+        self.format.or_else(by_name).unwrap_or_default()
+    }
 }
 
 pub fn run(args: &Args) -> anyhow::Result<ExitCode> {
@@ -102,8 +108,8 @@ pub fn analyze(paths: &[PathBuf], options: &Options, against: &Against) -> anyho
     let sources = Sources::new(&footprints::compiler()?);
     let profile = if let Against::One(profile) = against { Some(&**profile) } else { None };
     let analysis = cltape_analyzer::Options { allowed: &options.allow, profile };
-    let mut history = History::new(&traces);
-    let wanted = Some(&mut history).filter(|_| options.format == Format::Html);
+    let (format, mut history) = (options.format(), History::new(&traces));
+    let wanted = Some(&mut history).filter(|_| format == Format::Html);
     let mut report = cltape_analyzer::analyze(&traces, &analysis, &sources, wanted)
         .inspect_err(|_| traces.iter().for_each(traces::report_flaws))?;
     if let Against::All = against {
@@ -113,13 +119,14 @@ pub fn analyze(paths: &[PathBuf], options: &Options, against: &Against) -> anyho
     }
     match &options.report {
         Some(file) => {
-            fs::write(file, render(&report, &history, options.format, Style::Plain)?)
+            fs::write(file, render(&report, &history, format, Style::Plain)?)
                 .with_context(|| format!("cannot write the report to {}", file.display()))?;
+            output::remark(format_args!("wrote {}: {}", file.display(), report.summary()));
         }
-        None => output::print(render(&report, &history, options.format, style_for_stdout())?)?,
+        None => output::print(render(&report, &history, format, style_for_stdout())?)?,
     }
     // A text on stdout has just said the same.
-    if options.report.is_some() || options.format != Format::Text {
+    if options.report.is_some() || format != Format::Text {
         traces.iter().for_each(traces::report_flaws);
     }
     Ok(match options.fail_on {

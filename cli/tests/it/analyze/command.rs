@@ -44,7 +44,7 @@ fn an_allowed_rule_is_named_and_not_applied() {
 fn a_report_goes_to_its_file_and_never_over_a_trace() {
     let bench = bench();
     let ran = bench.run("cltape analyze error --format json --report out.json").expect(1);
-    assert_eq!(ran.stdout, "");
+    assert_eq!(ran.remarks("wrote out.json: 1 error in 79 calls").stdout, "");
     let written: Value =
         serde_json::from_slice(&fs::read(bench.path("out.json")).unwrap()).unwrap();
     Report(written).only("error[unfinished-call]");
@@ -53,6 +53,22 @@ fn a_report_goes_to_its_file_and_never_over_a_trace() {
     bench.run("cltape analyze clean error --report ./link").refuses("would overwrite");
     bench.run("cltape analyze error --report missing/out").refuses("cannot write the report");
     Report::of(&bench, "error").only("error[unfinished-call]");
+}
+
+#[test]
+fn a_reports_extension_chooses_its_format_unless_that_is_given() {
+    let bench = bench();
+    for (options, start) in [
+        ("r.html", "<!DOCTYPE html>"),
+        ("r.SARIF", "{\n  \"$schema\""),
+        ("r.json", "{\n  \"findings\""),
+        ("r.log", "error["),
+        ("r.html --format text", "error["),
+    ] {
+        bench.run(&format!("cltape analyze error --report {options}")).expect(1);
+        let report = fs::read_to_string(bench.path(options.split(' ').next().unwrap())).unwrap();
+        assert!(report.starts_with(start), "{options} gives {report:.100}");
+    }
 }
 
 #[test]
