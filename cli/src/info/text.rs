@@ -84,7 +84,9 @@ impl Display for Process {
         }
         let (version, way, loader) = (&facts.recorder, &facts.way_in, &facts.loader);
         let data = if facts.no_data { ", without data" } else { "" };
-        row(f, "recorded", format_args!("by cltape {version}, through its {way}{data}"))?;
+        let way =
+            if way == "layer" { "as a layer of the loader" } else { "in front of the loader" };
+        row(f, "recorded", format_args!("by cltape {version}, {way}{data}"))?;
         if !loader.is_empty() {
             row(f, "loader", loader)?;
         }

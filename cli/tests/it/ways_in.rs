@@ -23,6 +23,8 @@ fn each_way_alone_and_all_together_record_the_same_calls() {
         assert_eq!(alone["functions"], together["functions"], "{variable}");
         assert_eq!(alone["process_list"][0]["way_in"], way);
     }
+    bench.run("cltape info LD_PRELOAD").prints("in front of the loader");
+    bench.run("cltape info OPENCL_LAYERS").prints("as a layer of the loader");
 }
 
 #[test]
