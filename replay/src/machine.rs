@@ -14,6 +14,9 @@ use tempfile::{NamedTempFile, TempPath};
 use crate::job::{Folder, Job};
 use crate::{Error, OpenCl, Options, sys};
 
+/// The bytes that are shown of what a driver prints.
+const KEPT: u64 = 2000;
+
 pub struct Machine {
     pub opencl: OpenCl,
     launcher: Launcher,
@@ -72,9 +75,20 @@ impl Player {
         self.child.try_wait()
     }
 
+    /// The start of what it has printed, if anything, but for clang's counts of its warnings.
+    pub fn first_words(&self) -> Option<String> {
+        let (file, mut head) = (File::open(&self.output).ok()?, Vec::new());
+        (&file).take(KEPT).read_to_end(&mut head).ok()?;
+        let head = String::from_utf8_lossy(&head);
+        let lines: Vec<_> = head.lines().filter(|line| !line.ends_with(" generated.")).collect();
+        let rest = if file.metadata().ok()?.len() > KEPT { "…" } else { "" };
+        Some(lines.join("\n").trim().to_owned())
+            .filter(|text| !text.is_empty())
+            .map(|text| text + rest)
+    }
+
     /// The end of what it has printed, if anything.
     pub fn last_words(&self) -> Option<String> {
-        const KEPT: u64 = 2000;
         let (mut file, mut tail) = (File::open(&self.output).ok()?, Vec::new());
         file.seek(SeekFrom::Start(file.metadata().ok()?.len().saturating_sub(KEPT))).ok()?;
         file.take(KEPT).read_to_end(&mut tail).ok()?;

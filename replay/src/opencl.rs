@@ -3,7 +3,7 @@
 use std::ffi::CString;
 
 use cltape_format::api::abi::{DISPATCH_SLOTS, EntryPoint, word};
-use cltape_format::api::{Function, Version};
+use cltape_format::api::{Function, Origin, Version};
 use cltape_format::device::{DeviceInfo, command_buffer_revision};
 use cltape_format::query::{Driver, enumerate};
 use libloading::Library;
@@ -40,6 +40,16 @@ impl Device {
     }
 }
 
+/// A whole OpenCL that a command such as `oclgrind` has put into this process. Any program would get
+/// it, and the system's drivers can crash beside it.
+fn preloaded() -> Option<Library> {
+    let process = sys::own_symbols()?;
+    let mut oldest = Function::ALL.iter().filter(|function| function.spec().origin == Origin::V1_0);
+    // SAFETY: only the addresses are taken.
+    let is_whole = oldest.all(|function| unsafe { process.get::<usize>(function.name()) }.is_ok());
+    is_whole.then_some(process)
+}
+
 impl OpenCl {
     /// Fails unless there is at least one device.
     pub fn load() -> Result<Self, Error> {
@@ -47,7 +57,7 @@ impl OpenCl {
             // SAFETY: the user has named it as an OpenCL loader.
             Some(path) if !path.is_empty() => unsafe { Library::new(path) },
             // SAFETY: it is the system's OpenCL loader.
-            _ => unsafe { Library::new(sys::LOADER) },
+            _ => preloaded().map_or_else(|| unsafe { Library::new(sys::LOADER) }, Ok),
         };
         let library = library.map_err(|error| {
             let cause = std::error::Error::source(&error).map(ToString::to_string);

@@ -97,5 +97,6 @@ pub fn compare_on(
         devices: placement.shown,
         timing: options.timing.then(|| timing::table(trace, &first.timing)),
         remarks,
+        driver_output: first.driver_output.clone(),
     })
 }

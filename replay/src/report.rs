@@ -39,6 +39,9 @@ pub struct Report {
     pub timing: Option<Vec<KernelTiming>>,
     #[serde(flatten)]
     pub remarks: Remarks,
+    /// The start of what the driver printed on stderr, as Oclgrind does its findings.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub driver_output: Option<String>,
     /// The skipped read-backs that were compared, but for bytes that were never written.
     #[serde(skip)]
     pub(crate) unwritten: u64,
@@ -174,10 +177,13 @@ impl Problem {
                 .map(|launch| format!("  launch:     {}", Printable(&launch.to_string()))),
         );
         lines.extend(self.difference.iter().flat_map(|difference| difference.samples(versions)));
-        let log = self.log.iter().flat_map(|log| log.lines());
-        lines.extend(log.map(|line| format!("  | {}", Printable(&line.replace('\t', "    ")))));
+        lines.extend(self.log.iter().flat_map(|log| quoted(log)));
         lines.join("\n") + "\n"
     }
+}
+
+fn quoted(log: &str) -> impl Iterator<Item = String> {
+    log.lines().map(|line| format!("  | {}", Printable(&line.replace('\t', "    "))))
 }
 
 impl fmt::Display for Outcome {
@@ -233,7 +239,10 @@ impl fmt::Display for Report {
         if let Some(timing) = &self.timing {
             write!(f, "{}", Table(timing))?;
         }
-        write!(f, "{}", self.remarks)
+        write!(f, "{}", self.remarks)?;
+        let Some(output) = &self.driver_output else { return Ok(()) };
+        writeln!(f, "  the driver printed:")?;
+        quoted(output).try_for_each(|line| writeln!(f, "{line}"))
     }
 }
 

@@ -32,6 +32,7 @@ pub struct Run {
     pub together: HashMap<CallId, usize>,
     pub timing: BTreeMap<String, Total>,
     pub refusals: Vec<(CallId, i32)>,
+    pub driver_output: Option<String>,
     /// How long it took to get to its last call.
     pub busy: Duration,
     /// Whether a time limit ended it.
@@ -63,6 +64,7 @@ impl Run {
             together,
             timing,
             refusals: Vec::new(),
+            driver_output: None,
             busy: Duration::ZERO,
             is_overdue: false,
             store,

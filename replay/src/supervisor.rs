@@ -45,6 +45,17 @@ struct Running {
     last_wait_since: Option<Instant>,
 }
 
+/// What only the supervisor knows of a pass.
+#[derive(Default)]
+struct Watched {
+    /// How the players died that did not finish.
+    deaths: BTreeMap<u32, Halt>,
+    /// What the driver printed, in the first of the others where it did.
+    driver_output: Option<String>,
+    /// When the last call ended.
+    busy: Duration,
+}
+
 impl<'a> Stage<'a> {
     pub fn new(
         trace: &'a Trace,
@@ -151,21 +162,16 @@ impl<'a> Stage<'a> {
             folder: std::path::absolute(folder.0)?.into(),
         };
         self.passes.set(self.passes.get() + 1);
-        let (mut deaths, busy) = self.supervise(&board, &job)?;
+        let Watched { mut deaths, driver_output, busy } = self.supervise(&board, &job)?;
         let players = self.survey.processes.keys().zip(board.seats());
         let players = players.map(|(&process, seat)| (process, seat, deaths.remove(&process)));
         let mut run = Run::gather(temporary, players)?;
-        run.busy = busy;
+        (run.driver_output, run.busy) = (driver_output, busy);
         Ok(run)
     }
 
-    /// Starts each process once those that had ended before its start are done. Returns how the
-    /// players died that did not finish, and when the last call ended.
-    fn supervise(
-        &self,
-        board: &Board,
-        job: &Job,
-    ) -> Result<(BTreeMap<u32, Halt>, Duration), Error> {
+    /// Starts each process once those that had ended before its start are done.
+    fn supervise(&self, board: &Board, job: &Job) -> Result<Watched, Error> {
         let lives: Vec<_> = self.survey.processes.iter().map(|(&id, life)| (id, life)).collect();
         lives
             .iter()
@@ -173,7 +179,7 @@ impl<'a> Stage<'a> {
             .for_each(|((_, life), seat)| seat.time.set(life.time.start));
         let mut waiting: Vec<_> = (0..lives.len()).collect();
         waiting.sort_by_key(|&seat| std::cmp::Reverse(lives[seat].1.time.start));
-        let (mut running, mut deaths) = (BTreeMap::<usize, Running>::new(), BTreeMap::new());
+        let (mut running, mut watched) = (BTreeMap::<usize, Running>::new(), Watched::default());
         let (began, mut headway) = (Instant::now(), (0, Duration::ZERO));
         while !(waiting.is_empty() && running.is_empty()) {
             while let Some(&next) = waiting.last()
@@ -224,13 +230,16 @@ impl<'a> Stage<'a> {
                         None => continue,
                     },
                 };
-                deaths
-                    .extend(halt.map(|halt| (process, Halt { log: player.last_words(), ..halt })));
+                if let Some(halt) = halt {
+                    watched.deaths.insert(process, Halt { log: player.last_words(), ..halt });
+                } else if watched.driver_output.is_none() {
+                    watched.driver_output = player.first_words();
+                }
                 running.remove(&index);
                 seat.time.set(u64::MAX);
             }
         }
-        Ok((deaths, headway.1))
+        Ok(Watched { busy: headway.1, ..watched })
     }
 
     /// The limit that a player has overstayed in the wait from which the recording never returned.

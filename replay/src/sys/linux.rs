@@ -4,9 +4,15 @@ use std::os::unix::process::{CommandExt, ExitStatusExt};
 use std::process::{Child, Command, ExitStatus};
 
 use cltape_format::facts::End;
+use libloading::Library;
 use rustix::process::{self, Pid, Resource, Rlimit, Signal};
 
 pub const LOADER: &str = "libOpenCL.so.1";
+
+/// The symbols that this process already has, through `LD_PRELOAD` too.
+pub fn own_symbols() -> Option<Library> {
+    Some(libloading::os::unix::Library::this().into())
+}
 
 /// Gives a child a process group of its own, so that the compilers it starts end with it.
 pub fn isolate(command: &mut Command) -> &mut Command {

@@ -36,6 +36,18 @@ fn programs_on_oclgrind() {
 }
 
 #[test]
+fn under_the_oclgrind_command_its_findings_are_shown() {
+    let bench = Bench::on_pocl();
+    bench.record("faulty", "failures overrun");
+    let ran = bench.run("oclgrind cltape replay faulty").expect(0).prints("Oclgrind Simulator");
+    ran.prints("  the driver printed:\n  | Invalid read of size 4").prints("Kernel: stir");
+
+    bench.record("fixed", "failures overrun fixed");
+    let report = bench.run("oclgrind cltape replay fixed --format json").expect(0).json();
+    assert_eq!(report.get("driver_output"), None);
+}
+
+#[test]
 fn some_of_each_on_rusticl() {
     let (pocl, rusticl) = (Bench::on_pocl(), Bench::on(&[Driver::Rusticl]));
     for scenario in [
