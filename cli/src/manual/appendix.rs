@@ -10,6 +10,8 @@ const FINDING: Entry = ("1", "There is a finding at the --fail-on level.");
 const TIMED_OUT: Entry = ("124", "The program was killed after --timeout.");
 const SIGNALLED: Entry = ("128 + N", "Signal N killed the program.");
 
+pub const USUAL_STATUSES: &[Entry] = &[("0", "It is done."), TROUBLE];
+
 pub fn exit_statuses(command: &str) -> &'static [Entry] {
     match command {
         "cltape" => &[
@@ -49,7 +51,7 @@ pub fn exit_statuses(command: &str) -> &'static [Entry] {
             ("2", "The trace does not show what is to be kept, or cltape could not finish."),
         ],
         "doctor" => &[("0", "Recording works."), ("2", "Recording does not work here.")],
-        _ => &[("0", "It is done."), TROUBLE],
+        _ => USUAL_STATUSES,
     }
 }
 

@@ -1,6 +1,8 @@
 //! The manual pages: what `--help` says, with exit statuses and environment variables.
 
 mod appendix;
+#[cfg(test)]
+mod markdown;
 
 use std::{io, iter};
 
@@ -13,16 +15,24 @@ use crate::Cli;
 
 /// Each page's file name and text.
 pub fn pages(date: &str) -> io::Result<Vec<(String, Vec<u8>)>> {
+    let cltape = built();
+    iter::once(&cltape).chain(visible(&cltape)).map(|command| page(command, date)).collect()
+}
+
+fn built() -> Command {
     let mut cltape = Cli::command().disable_help_subcommand(true);
     cltape.build();
-    iter::once(&cltape).chain(visible(&cltape)).map(|command| page(command, date)).collect()
+    cltape
+}
+
+fn usage(command: &Command) -> String {
+    command.clone().render_usage().to_string().replace("Usage: ", "")
 }
 
 fn page(command: &Command, date: &str) -> io::Result<(String, Vec<u8>)> {
     let name = page_name(command);
     // The generator's own synopsis leaves out the options' values.
-    let usage = command.clone().render_usage().to_string().replace("Usage: ", "");
-    let man = Man::new(command.clone().override_usage(usage))
+    let man = Man::new(command.clone().override_usage(usage(command)))
         .title(name.to_uppercase())
         .date(date)
         .source(concat!("cltape ", env!("CARGO_PKG_VERSION")))

@@ -20,6 +20,7 @@ mod forgery;
 mod kills;
 mod limits;
 mod listing;
+mod manual;
 mod outputs;
 mod pack;
 mod probe;

@@ -1,7 +1,5 @@
 //! The founding cases, from the traces in the repository, on a machine without a driver.
 
-use std::fs;
-
 use super::{MIB, Report, assert_says, figures};
 use crate::support::{Bench, repository};
 
@@ -19,10 +17,6 @@ fn report(case: &str) -> Report {
 
 fn text(case: &str) -> String {
     bench().run(&format!("cltape analyze traces/{case}.cltape")).stdout
-}
-
-fn manual(page: &str) -> String {
-    fs::read_to_string(repository().join("docs").join(page)).unwrap()
 }
 
 #[test]
@@ -69,14 +63,5 @@ fn private_array() {
 fn the_corrected_twins_are_clean() {
     for case in CASES {
         report(&format!("{case}.fixed")).assert_clean();
-    }
-}
-
-#[test]
-fn the_manual_shows_real_output() {
-    let page = manual("cases.md");
-    for case in CASES {
-        let session = format!("$ cltape analyze traces/{case}.cltape\n{}", text(case));
-        assert!(page.contains(&session), "docs/cases.md should hold:\n{session}");
     }
 }
