@@ -28,6 +28,7 @@ mod profiles;
 mod record;
 mod redact;
 mod reduce;
+mod released;
 mod replay;
 mod round_trip;
 mod scripts;
