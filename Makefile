@@ -1,10 +1,11 @@
-# make demo        record a faulty program, name its fault, and replay its corrected twin
-# make test        the tests that Debian's packages suffice for
-# make test-all    those and the slow rest: all of corpus/, and two more drivers
-# make dist        the archive, the .deb and the Windows zip, or only PACKAGES="tar deb"
-# make test-dist   install by cargo, archive and .deb, and use each
-# make lint        formatting and lints
-# make bench       the figures of docs/performance.md, or only PARTS="set-arg data"
+# make demo          record a faulty program, name its fault, and replay its corrected twin
+# make test          the tests that Debian's packages suffice for
+# make test-all      those and the slow rest: all of corpus/, and two more drivers
+# make test-windows  cltape.exe under Wine; also lints for Windows, and checks for aarch64 Linux
+# make dist          the archive, the .deb and the Windows zip, or only PACKAGES="tar deb"
+# make test-dist     install by cargo, archive and .deb, and use each
+# make lint          formatting and lints
+# make bench         the figures of docs/performance.md, or only PARTS="set-arg data"
 #
 # Each first installs what it needs and is missing: Debian packages, and the rest under target/.
 
@@ -60,6 +61,16 @@ bench:
 	@$(MAKE) --silent -C kernels BUILD=$(TARGET)/bench $(TARGET)/bench/set_arg $(TARGET)/bench/load
 	@PATH="$(TARGET)/release:$(TARGET)/release/examples:$(TARGET)/bench:$$PATH" \
 		scripts/bench/bench.py $(PARTS)
+
+.PHONY: test-windows
+WINDOWS := x86_64-pc-windows-gnu
+
+test-windows:
+	@scripts/install-packages wine
+	scripts/cross $(WINDOWS) build --locked --package cltape
+	$(CARGO) test --workspace --locked --features cltape/windows-tests --test windows
+	scripts/cross $(WINDOWS) clippy --workspace --exclude cltape-fuzz --locked -- --deny warnings
+	scripts/cross aarch64-unknown-linux-gnu check --workspace --locked
 
 .PHONY: dist test-dist
 PACKAGES ?= tar deb zip

@@ -34,7 +34,19 @@ fn main() -> Result<(), Box<dyn Error>> {
         println!("cargo::rerun-if-changed=build.rs");
         cargo.arg("--manifest-path").arg(depend_on_published_shim(&package, &out)?);
     }
-    let library = fs::read(build_shim(cargo, &target_folder(&out))?)?;
+    let library = if lacks_linker()? {
+        // `cargo check` needs neither a linker nor a shim. A build must not succeed without them.
+        println!("cargo::rustc-link-arg-bins=--the-shim-needs-a-linker-for-this-target");
+        Vec::new()
+    } else {
+        fs::read(build_shim(cargo, &target_folder(&out))?)?
+    };
+    if is_for_windows() {
+        // The main thread gets as much stack as on Linux.
+        let is_gnu = env::var("CARGO_CFG_TARGET_ENV")? == "gnu";
+        let option = if is_gnu { "-Wl,--stack," } else { "/STACK:" };
+        println!("cargo::rustc-link-arg-bins={option}{}", 8 << 20);
+    }
     let mut hasher = DefaultHasher::new();
     hasher.write(&library);
     println!("cargo::rustc-env=SHIM_HASH={:016x}", hasher.finish());
@@ -77,7 +89,8 @@ fn build_shim(mut cargo: Command, folder: &Path) -> Result<PathBuf, Box<dyn Erro
     if !cargo.status()?.success() {
         return Err("the shim did not build".into());
     }
-    Ok(folder.join(target).join("shim/libcltape_shim.so"))
+    let name = if is_for_windows() { "cltape_shim.dll" } else { "libcltape_shim.so" };
+    Ok(folder.join(target).join("shim").join(name))
 }
 
 /// Whoever keeps this machine's paths out of the binary means the library in it too.
@@ -85,6 +98,16 @@ fn path_remappings() -> Vec<String> {
     let flags = env::var("CARGO_ENCODED_RUSTFLAGS").unwrap_or_default();
     let remappings = flags.split('\x1f').filter(|flag| flag.starts_with("--remap-path-prefix="));
     remappings.map(String::from).collect()
+}
+
+/// For another processor's Linux, cargo would try this machine's linker unless it is told of one.
+fn lacks_linker() -> Result<bool, env::VarError> {
+    let is_foreign = env::var("CARGO_CFG_TARGET_ARCH")? != env::consts::ARCH;
+    Ok(is_foreign && !is_for_windows() && env::var_os("RUSTC_LINKER").is_none())
+}
+
+fn is_for_windows() -> bool {
+    env::var_os("CARGO_CFG_WINDOWS").is_some()
 }
 
 fn path_from(variable: &str) -> PathBuf {

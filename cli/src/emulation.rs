@@ -54,7 +54,7 @@ impl Emulation {
         let commit = probed.commit.unwrap_or(Driver::of(&info).commit());
         let mark = Emulated { profile: info.name().to_owned(), commit };
         let create = || {
-            let private = cltape_format::sys::private_folder_permissions();
+            let private = cltape_format::sys::private_folder_permissions()?;
             let folder = tempfile::Builder::new()
                 .prefix("cltape-emulate-")
                 .permissions(private)

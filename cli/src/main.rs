@@ -45,6 +45,7 @@ struct Cli {
 }
 
 fn main() -> ExitCode {
+    sys::prepare_terminal();
     Cli::parse().command.run().unwrap_or_else(|error| {
         if output::is_closed_pipe(&error) {
             return ExitCode::SUCCESS;

@@ -1,7 +1,7 @@
 //! A trace that a command makes of another. It appears whole or not at all.
 
+use std::io;
 use std::path::{Path, PathBuf};
-use std::{fs, io};
 
 use anyhow::{Context, ensure};
 use cltape_format::read::{HeaderError, OpenError, Trace};
@@ -40,7 +40,7 @@ impl NewTrace {
     pub fn finish(self) -> anyhow::Result<()> {
         let Self { draft, path } = self;
         let place = || {
-            fs::File::open(draft.path())?.sync_all()?;
+            draft.as_file().sync_all()?;
             draft.persist(&path).map(drop).map_err(io::Error::from)
         };
         place().with_context(|| format!("cannot write {}", path.display()))

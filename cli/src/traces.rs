@@ -1,11 +1,11 @@
 //! Opening a trace, and saying what is wrong with it, the same way in every command.
 
-use std::os::unix::fs::MetadataExt;
 use std::path::Path;
 use std::sync::Arc;
 
 use anyhow::Context;
 use cltape_format::read::{Overview, Trace};
+use cltape_format::sys::FileState;
 use cltape_format::write::TraceFile;
 
 use crate::output::remark;
@@ -32,6 +32,6 @@ pub fn rejoin(path: &Path) -> Option<Arc<TraceFile>> {
 }
 
 pub fn is_same_file(a: &Path, b: &Path) -> bool {
-    let identity = |path: &Path| path.metadata().map(|file| (file.dev(), file.ino())).ok();
+    let identity = |path: &Path| FileState::at(path).map(|file| file.identity).ok();
     identity(a).is_some_and(|a| Some(a) == identity(b))
 }

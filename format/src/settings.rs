@@ -17,7 +17,7 @@ pub const EMULATE: &str = "CLTAPE_EMULATE";
 /// The `cltape` binary, which lists a program's includes. By default the shim looks for
 /// [`HELPER_NAME`] in its own folder.
 pub const HELPER: &str = "CLTAPE_HELPER";
-pub const HELPER_NAME: &str = "cltape";
+pub const HELPER_NAME: &str = if cfg!(windows) { "cltape.exe" } else { "cltape" };
 /// The name of the abstract Unix socket on which `record` hears of each process.
 ///
 /// A process connects at its first call and sends one message: its number in the trace as four
@@ -27,7 +27,11 @@ pub const HELPER_NAME: &str = "cltape";
 ///
 /// A connection whose first message has [`REMARK`] or [`LOSS`] for a number only brings a line of
 /// text, for `record` to print.
+///
+/// On Windows it is the path of a named pipe. There the first message is answered too, once
+/// `record` holds the process's handle, and a process that exits says [`GOODBYE`].
 pub const WITNESS: &str = "CLTAPE_WITNESS";
+pub const GOODBYE: u8 = 1;
 pub const REMARK: u32 = 0;
 /// The line says why a process runs on unrecorded.
 pub const LOSS: u32 = u32::MAX;

@@ -6,7 +6,6 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
-#include <sys/wait.h>
 #include <unistd.h>
 
 #include "common/device.h"
@@ -63,6 +62,38 @@ static void *work(void *argument)
     return NULL;
 }
 
+#ifdef _WIN32
+
+#include "windows/children.h"
+
+static void start_process(struct worker *worker, const int dismiss[2])
+{
+    worker->process = start_self("--worker", dismiss[READ_END], worker->report);
+}
+
+#else
+
+#include <sys/wait.h>
+
+static void start_process(struct worker *worker, const int dismiss[2])
+{
+    EXPECT((worker->process = fork()) >= 0);
+    if (worker->process == 0) {
+        close(dismiss[WRITE_END]);
+        work(worker);
+        exit(EXIT_SUCCESS);
+    }
+}
+
+static int status_of(pid_t process)
+{
+    int status;
+    EXPECT(waitpid(process, &status, 0) == process);
+    return status;
+}
+
+#endif
+
 // Returns once the worker holds its memory, which makes the overlap certain.
 static void start(struct worker *worker, const int dismiss[2], bool as_thread)
 {
@@ -72,12 +103,7 @@ static void start(struct worker *worker, const int dismiss[2], bool as_thread)
     if (as_thread) {
         EXPECT(pthread_create(&worker->thread, NULL, work, worker) == 0);
     } else {
-        EXPECT((worker->process = fork()) >= 0);
-        if (worker->process == 0) {
-            close(dismiss[WRITE_END]);
-            work(worker);
-            exit(EXIT_SUCCESS);
-        }
+        start_process(worker, dismiss);
         close(report[WRITE_END]);
     }
 
@@ -92,8 +118,7 @@ static void start(struct worker *worker, const int dismiss[2], bool as_thread)
 static void join(const struct worker *worker)
 {
     if (worker->process) {
-        int status;
-        EXPECT(waitpid(worker->process, &status, 0) == worker->process && status == 0);
+        EXPECT(status_of(worker->process) == 0);
     } else {
         EXPECT(pthread_join(worker->thread, NULL) == 0);
         close(worker->report);

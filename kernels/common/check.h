@@ -23,8 +23,14 @@
         object_;                                                                                   \
     })
 
+#ifdef __MINGW32__
+#define PRINTF_DIALECT gnu_printf
+#else
+#define PRINTF_DIALECT printf
+#endif
+
 // Exits with status 1.
-noreturn void fail(const char *format, ...) __attribute__((format(printf, 1, 2)));
+noreturn void fail(const char *format, ...) __attribute__((format(PRINTF_DIALECT, 1, 2)));
 
 // Exits with status 77, the customary "skipped", unless the device has the feature.
 void require(bool present, const char *feature);

@@ -1,6 +1,5 @@
 #include "common/pages.h"
 
-#include <string.h>
 #include <sys/mman.h>
 #include <unistd.h>
 
@@ -22,16 +21,4 @@ void *forbid(void *pages, size_t size)
 {
     EXPECT(mprotect(pages, size, PROT_NONE) == 0);
     return pages;
-}
-
-void *before_guard(size_t size)
-{
-    size_t page = page_size(), readable = (size + page - 1) / page * page;
-    char *guard = forbid((char *)map_pages(readable + page) + readable, page);
-    return guard - size;
-}
-
-void *guarded_copy(const void *data, size_t size)
-{
-    return memcpy(before_guard(size), data, size);
 }

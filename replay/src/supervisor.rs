@@ -142,7 +142,7 @@ impl<'a> Stage<'a> {
         pattern: Option<Pattern>,
         spared: Spared,
     ) -> Result<Run, Error> {
-        let private = cltape_format::sys::private_folder_permissions();
+        let private = cltape_format::sys::private_folder_permissions()?;
         let temporary =
             tempfile::Builder::new().prefix("cltape-replay-").permissions(private).tempdir()?;
         let folder = Folder(temporary.path());

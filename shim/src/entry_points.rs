@@ -3,8 +3,8 @@
 
 use std::sync::atomic::{AtomicUsize, Ordering};
 
+use cltape_format::api::Function;
 use cltape_format::api::abi::{EntryPoint, Word};
-use cltape_format::api::{Function, Origin};
 use cltape_format::{api_table, c_type};
 
 use crate::intercept::intercept;
@@ -37,12 +37,7 @@ macro_rules! define_exports_and_layer {
             Route::Export, Route::Export.entry_point(Function::$name)
         })*
 
-        // The linker lets rustc's own list of exports overrule the version script, but not this.
-        $(std::arch::global_asm!(
-            concat!(".symver ", stringify!($name), ", ", stringify!($name), "@@@OPENCL_{}.{}"),
-            const Origin::$origin.symbol_version().0,
-            const Origin::$origin.symbol_version().1,
-        );)*
+        $(crate::sys::version_export!($name, $origin);)*
 
         /// The address for the function's slot in the layer's dispatch table.
         pub fn for_layer(function: Function) -> usize {

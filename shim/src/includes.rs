@@ -3,8 +3,6 @@
 //! A name can be computed, so it takes a preprocessor to find them. That runs in the `cltape`
 //! binary, which keeps libclang out of the program.
 
-use std::ffi::OsString;
-use std::os::unix::ffi::OsStringExt;
 use std::path::PathBuf;
 
 use cltape_format::api::{Arg, Function};
@@ -52,12 +50,13 @@ fn list(call: &Call<'_>) -> Result<Includes<ByteBuf>, String> {
     let args = call.args();
     let texts = [args.get(Arg::options)].into_iter().chain(args.get(Arg::header_names).list());
     let mut command = vec![helper.into(), "list-includes".into(), "--".into()];
-    command.extend(texts.map(|text| OsString::from_vec(text.text().into_owned().into_bytes())));
+    command.extend(texts.map(|text| text.text().into_owned().into()));
     let answer = sys::run_unnoticed(&command, source).map_err(|error| error.to_string())?;
     rmp_serde::from_slice(&answer).map_err(|_| "cltape gave no answer".to_owned())
 }
 
 fn helper(call: &Call<'_>) -> Option<PathBuf> {
-    let beside_shim = || Some(sys::own_path()?.with_file_name(HELPER_NAME));
-    call.session.settings.helper.clone().or_else(beside_shim).filter(|path| path.exists())
+    let usual = || sys::helper_folders().iter().map(|folder| folder.join(HELPER_NAME)).collect();
+    let places = call.session.settings.helper.clone().map_or_else(usual, |chosen| vec![chosen]);
+    places.into_iter().find(|path| path.exists())
 }

@@ -1,8 +1,10 @@
 //! The library between a program and its OpenCL driver, which writes every call to a trace.
 //!
-//! It is a stand-in for `libOpenCL.so.1` and a loader layer at once. Three rules hold throughout:
-//! the program must not notice, a call is in the trace before the driver sees it, and no lock is
-//! held across a call into the driver, which may run the program's callbacks on any thread.
+//! It is a stand-in for `libOpenCL.so.1` or `OpenCL.dll`, and a loader layer at once.
+//!
+//! Three rules hold throughout: the program must not notice, a call is in the trace before the
+//! driver sees it, and no lock is held across a call into the driver, which may run the program's
+//! callbacks on any thread.
 
 mod arguments;
 mod callbacks;
@@ -36,6 +38,5 @@ mod usage;
 #[ctor::ctor(unsafe)]
 fn on_load() {
     settings::get();
-    sys::remember_stderr();
-    sys::on_fork_in_child(session::forget_parent);
+    sys::settle_in(session::forget_parent);
 }

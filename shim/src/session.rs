@@ -95,11 +95,16 @@ pub extern "C" fn forget_parent() {
     CURRENT.store(ptr::null_mut(), Ordering::Release);
 }
 
-fn record_exit(status: i32) {
+fn record_exit(end: End) {
     let _inside = thread::enter(Inside::OwnCall);
-    if let Some(session) = current() {
+    // What a killed thread had locked stays so.
+    let is_stuck = |session: &Session| {
+        sys::EXIT_KILLS_THREADS
+            && (session.file.is_busy() || session.idle_lanes.try_lock().is_err())
+    };
+    if let Some(session) = current().filter(|session| !is_stuck(session)) {
         session.have_memory_sampled();
-        session.note(Fact::End(End { exit_code: Some(status & 0xff), ..End::default() }));
+        session.note(Fact::End(end));
     }
 }
 
@@ -112,6 +117,7 @@ fn retire_lane() {
 
 impl Session {
     fn start(route: Route) -> Option<Self> {
+        sys::claim_process().then_some(())?;
         let settings = settings::get();
         let Some(output) = &settings.output else {
             report_loss(format_args!("not recording: set {OUTPUT} to the trace's path"));

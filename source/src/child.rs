@@ -10,7 +10,7 @@ use std::time::Duration;
 
 use cltape_format::sys::private_folder_permissions;
 
-use crate::Error;
+use crate::{Error, sys};
 
 /// Variables through which clang would search further folders, or take further arguments.
 const CLANG_VARIABLES: [&str; 4] =
@@ -30,7 +30,8 @@ pub(crate) fn exchange(
     let failed = |error: io::Error| Error::not_run(format!("{}: {error}", program.display()));
 
     // The parent owns the child's temporary folder, as a killed child cannot tidy up.
-    let scratch = tempfile::Builder::new().permissions(private_folder_permissions()).tempdir();
+    let scratch = private_folder_permissions()
+        .and_then(|private| tempfile::Builder::new().permissions(private).tempdir());
     let scratch = scratch.map_err(Error::not_run)?;
     // A file, unlike a pipe, cannot block the parent on a child that does not read.
     let input = scratch.path().join("request");
@@ -38,7 +39,7 @@ pub(crate) fn exchange(
 
     let mut command = Command::new(program);
     // A pragma can make clang write a temporary file, unless its folder for those is no folder.
-    command.args(arguments).env(SCRATCH, scratch.path()).env("TMPDIR", &input);
+    command.args(arguments).env(SCRATCH, scratch.path()).env(sys::TEMPORARY_FOLDER, &input);
     for variable in CLANG_VARIABLES {
         command.env_remove(variable);
     }
@@ -58,7 +59,7 @@ pub(crate) fn exchange(
     let status = child.wait().map_err(failed)?;
     match status.code() {
         Some(0) => reply.map_err(failed),
-        Some(_) => Err(Error::not_run(format!("{} ended with {status}", program.display()))),
-        None => Err(Error::Crashed(status.to_string())),
+        _ if sys::is_crash(status) => Err(Error::Crashed(status.to_string())),
+        _ => Err(Error::not_run(format!("{} ended with {status}", program.display()))),
     }
 }

@@ -10,8 +10,9 @@ use crate::InvalidUnit;
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize, thiserror::Error)]
 pub enum Error {
     #[error(
-        "libclang is not available ({0}); install version 15 or later (`libclang1` on Debian and \
-         Ubuntu, `clang-libs` on Fedora, `clang` on Arch), or set LIBCLANG_PATH to its folder"
+        "libclang is not available ({0}); install version 15 or later ({packages}), or set \
+         LIBCLANG_PATH to its folder",
+        packages = crate::sys::LIBCLANG_PACKAGES
     )]
     LibclangMissing(String),
     #[error(

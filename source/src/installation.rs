@@ -3,12 +3,13 @@
 //! `clang_sys::load` is not used for this: it starts `llvm-config` and walks much of `/usr/lib`
 //! while a program waits, and it looks further when `LIBCLANG_PATH` holds nothing.
 
-use std::env::{self, consts::ARCH};
+use std::env;
 use std::path::{Path, PathBuf};
 
 use serde::{Deserialize, Serialize};
 
 use crate::Error;
+use crate::sys::{is_libclang, usual_folders};
 
 const OLDEST_MAJOR: u32 = 15;
 
@@ -60,29 +61,6 @@ fn best_library(folders: &[PathBuf]) -> Option<PathBuf> {
     })
 }
 
-/// Accepts `libclang.so.17` and `libclang-15.so.1`, but not the C++ interface `libclang-cpp.so`.
-fn is_libclang(name: &str) -> bool {
-    name.strip_prefix("libclang").is_some_and(|rest| {
-        rest.trim_start_matches(|c: char| c == '-' || c.is_ascii_digit()).starts_with(".so")
-    })
-}
-
-fn usual_folders() -> Vec<PathBuf> {
-    let mut prefixes = vec![PathBuf::from("/usr"), PathBuf::from("/usr/local")];
-    for parent in ["/usr/lib", "/usr/lib64"] {
-        prefixes.extend(entries(Path::new(parent), |name| name.starts_with("llvm")));
-    }
-    prefixes.extend(entries(Path::new("/usr/lib/llvm"), |name| first_number(name).is_some()));
-    prefixes.extend(env::var_os("CONDA_PREFIX").map(PathBuf::from));
-
-    let mut folders = vec![PathBuf::from(format!("/usr/lib/{ARCH}-linux-gnu"))];
-    folders.extend(prefixes.iter().flat_map(|prefix| [prefix.join("lib"), prefix.join("lib64")]));
-    folders.extend(env::split_paths(&env::var_os("LD_LIBRARY_PATH").unwrap_or_default()));
-    // An empty entry would mean the working folder, which may be where a stranger's files are.
-    folders.retain(|folder| folder.is_absolute());
-    folders
-}
-
 /// libclang's own guess is wrong wherever a distribution has moved the library.
 fn find_headers(library: &Path, major: u32) -> Option<PathBuf> {
     let debian = format!("../llvm-{major}/lib/clang");
@@ -98,7 +76,7 @@ fn find_headers(library: &Path, major: u32) -> Option<PathBuf> {
         .ok()
 }
 
-fn entries(folder: &Path, wanted: impl Fn(&str) -> bool) -> Vec<PathBuf> {
+pub(crate) fn entries(folder: &Path, wanted: impl Fn(&str) -> bool) -> Vec<PathBuf> {
     let entries = folder.read_dir().into_iter().flatten().flatten();
     let entries = entries.filter(|entry| entry.file_name().to_str().is_some_and(&wanted));
     let mut paths: Vec<_> = entries.map(|entry| entry.path()).collect();
@@ -106,6 +84,6 @@ fn entries(folder: &Path, wanted: impl Fn(&str) -> bool) -> Vec<PathBuf> {
     paths
 }
 
-fn first_number(text: &str) -> Option<u32> {
+pub(crate) fn first_number(text: &str) -> Option<u32> {
     text.split(|c: char| !c.is_ascii_digit()).find(|digits| !digits.is_empty())?.parse().ok()
 }

@@ -21,6 +21,7 @@ mod inspector;
 mod installation;
 mod limits;
 pub mod options;
+mod sys;
 mod target;
 mod unit;
 

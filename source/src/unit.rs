@@ -148,7 +148,10 @@ fn file_name(index: usize) -> String {
 /// Drivers write named headers to files of those names, in a folder of their own.
 pub fn check_header_names(call: &Call) -> Result<(), String> {
     let leads_out = |name: &str| {
-        name.starts_with(['/', '\\']) || name.split(['/', '\\', '\0']).any(|part| part == "..")
+        let has_drive = name.as_bytes().get(1) == Some(&b':');
+        has_drive
+            || name.starts_with(['/', '\\'])
+            || name.split(['/', '\\', '\0']).any(|part| part == "..")
     };
     let mut names = call.args().get(Arg::header_names).list().iter().map(Value::text);
     names.find(|name| leads_out(name)).map_or(Ok(()), |name| {

@@ -45,12 +45,13 @@ pub fn among(addresses: &[u64], names: &Names<'_>) -> Choice {
     if names.is_layer {
         return Choice::FurtherOut;
     }
+    let is_wrapper = |file: &str| WRAPPER_PATHS.iter().any(|part| file.contains(part));
     let mut nameless = None;
     for place in addresses.iter().flat_map(|&address| names.at(address)) {
         match (&place.file, place.function.as_deref()) {
             // A preloaded library of the user's, or a loader under another name.
             (_, Some(name)) if Function::named(name, || None).is_some() => nameless = None,
-            (Some(file), _) if WRAPPER_PATHS.iter().any(|part| file.contains(part)) => {}
+            (Some(file), _) if is_wrapper(&file.replace('\\', "/")) => {}
             (None, Some(name))
                 if WRAPPER_NAMESPACES.iter().any(|start| name.starts_with(start)) => {}
             (None, None) => nameless = nameless.or(Some(place)),

@@ -6,12 +6,14 @@ use addr2line::Context;
 use addr2line::gimli::{Dwarf, EndianSlice, NativeEndian};
 use cltape_format::notes::Caller;
 use cpp_demangle::DemangleOptions;
-use object::{Object, ObjectSymbol, SymbolKind};
+use object::{BinaryFormat, Object, ObjectSymbol, SymbolKind};
 
 type Reader<'a> = EndianSlice<'a, NativeEndian>;
 
 /// Templates can make a name run to kilobytes.
 const MAX_NAME: usize = 200;
+
+const LAYER_EXPORT: &str = "clGetLayerInfo";
 
 pub struct Names<'a> {
     code: &'a object::File<'a>,
@@ -36,7 +38,8 @@ impl<'a> Names<'a> {
         dwarf: Option<Dwarf<Reader<'a>>>,
     ) -> Self {
         let mut exports = code.dynamic_symbols().filter(|symbol| symbol.is_definition());
-        let is_layer = exports.any(|symbol| symbol.name() == Ok("clGetLayerInfo"));
+        let is_layer = exports.any(|symbol| symbol.name() == Ok(LAYER_EXPORT))
+            || code.format() == BinaryFormat::Pe && dll_exports(code, LAYER_EXPORT);
         let lines = dwarf.and_then(|dwarf| Context::from_dwarf(dwarf).ok());
         Self { code, debug, lines, functions: OnceCell::new(), is_layer }
     }
@@ -44,8 +47,9 @@ impl<'a> Names<'a> {
     /// The functions that an address is in: those that were inlined there first. There is at
     /// least one, though nothing may be known of it.
     pub fn at(&self, address: u64) -> Vec<Caller> {
-        let mut places = Vec::new();
-        let lookup = self.lines.as_ref().map(|lines| lines.find_frames(address).skip_all_loads());
+        // A DLL's addresses count from its base, and those in its debug information do not.
+        let (mut places, linked) = (Vec::new(), address + self.code.relative_address_base());
+        let lookup = self.lines.as_ref().map(|lines| lines.find_frames(linked).skip_all_loads());
         if let Some(Ok(mut frames)) = lookup {
             while let Ok(Some(frame)) = frames.next() {
                 let name = frame.function.as_ref().and_then(|function| function.raw_name().ok());
@@ -56,7 +60,7 @@ impl<'a> Names<'a> {
             }
         }
         let mut outermost = places.pop().unwrap_or(Caller { address, ..Caller::default() });
-        outermost.function = outermost.function.or_else(|| self.symbol_at(address).map(demangle));
+        outermost.function = outermost.function.or_else(|| self.symbol_at(linked).map(demangle));
         places.push(outermost);
         places
     }
@@ -81,6 +85,11 @@ impl<'a> Names<'a> {
         let nearest = functions[..functions.partition_point(|f| f.start <= address)].last()?;
         (address - nearest.start < nearest.size).then_some(nearest.name)
     }
+}
+
+fn dll_exports(dll: &object::File<'_>, name: &str) -> bool {
+    let mut exports = dll.exports().into_iter().flatten().flatten();
+    exports.any(|export| export.name().name() == Some(name.as_bytes()))
 }
 
 /// Without parameters, and without the suffix of a compiler's clone, such as `.constprop.0`.

@@ -9,7 +9,7 @@ use crate::{doctor, output};
 
 /// Test what works on this machine, and say how to mend the rest
 ///
-/// It looks at the OpenCL loaders, the drivers, the three ways into a program, libclang and
+/// It looks at the OpenCL loaders, the drivers, the ways into a program, libclang and
 /// NVML. The exit status is 0 where recording works.
 #[derive(Debug, clap::Args)]
 #[command(after_help = "Example:\n  cltape doctor")]

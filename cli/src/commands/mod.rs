@@ -19,7 +19,6 @@ mod record;
 mod redact;
 mod reduce;
 mod replay;
-mod sentinel;
 mod shim_path;
 mod trial;
 
@@ -52,8 +51,8 @@ pub enum Command {
     SizeKernels,
     #[command(hide = true, name = crate::replaying::PLAYER)]
     Play,
-    #[command(hide = true, name = crate::sys::sentinel::COMMAND)]
-    Sentinel,
+    #[command(flatten)]
+    System(crate::sys::Command),
     #[command(hide = true, name = crate::doctor::trial::COMMAND)]
     Trial(trial::Args),
     #[command(hide = true, name = crate::probe::COMMAND)]
@@ -84,7 +83,7 @@ impl Command {
             Self::ManualPages(args) => manual_pages::run(&args),
             Self::ListIncludes(args) => includes::run(&args),
             Self::SizeKernels => footprints::run(),
-            Self::Sentinel => sentinel::run(),
+            Self::System(command) => Ok(command.run().map(|()| ExitCode::SUCCESS)?),
             Self::Trial(args) => trial::run(&args),
             Self::TryDevice(args) => probe::try_device(&args),
         }

@@ -3,13 +3,11 @@
 use std::io::{self, Write};
 use std::process::ExitCode;
 
-use crate::sys::Shim;
+use crate::sys::{Shim, advice};
 
 /// Print the path of the recording library, to load it by hand
 #[derive(Debug, clap::Args)]
-#[command(after_help = "Examples:
-  LD_PRELOAD=$(cltape shim-path) CLTAPE_OUTPUT=run.cltape ./my-program
-  OPENCL_LAYERS=$(cltape shim-path) CLTAPE_OUTPUT=run.cltape ./my-program")]
+#[command(after_help = advice::BY_HAND)]
 pub struct Args {}
 
 pub fn run() -> anyhow::Result<ExitCode> {

@@ -3,19 +3,17 @@
 mod section;
 pub mod trial;
 
-use std::path::{Path, PathBuf};
+use std::fs;
+use std::path::Path;
 use std::process::Command;
-use std::{env, fs};
 
 use cltape_format::read::Overview;
 use cltape_format::settings;
 use cltape_source::Compiler;
 
-use crate::sys::{Shim, Way, installed_loaders};
+use crate::sys::{LOADER, NVML, Shim, Way, advice, icd_files, installed_loaders};
 use section::Section;
 use trial::Trial;
-
-const LOADER: &str = "libOpenCL.so.1";
 
 pub fn loaders() -> Section {
     let mut section = Section::new("OpenCL loaders");
@@ -30,9 +28,7 @@ pub fn loaders() -> Section {
     };
     match identify(LOADER.as_ref()) {
         Ok(kind) => section.works(format_args!("{LOADER}, which programs get: {kind}")),
-        Err(error) => {
-            section.fails(error, "Install a loader, such as Debian's ocl-icd-libopencl1.")
-        }
+        Err(error) => section.fails(error, advice::NO_LOADER),
     }
     for loader in installed_loaders() {
         match identify(&loader) {
@@ -45,7 +41,7 @@ pub fn loaders() -> Section {
 
 pub fn drivers() -> Section {
     let mut section = Section::new("Drivers");
-    let (place, files) = icd_files();
+    let Some((place, files)) = icd_files() else { return drivers_together(section) };
     for file in files {
         let name = file.display();
         match devices_of(&file) {
@@ -64,22 +60,22 @@ pub fn drivers() -> Section {
     if !section.has_any_working() {
         section.fails(
             format_args!("no driver in {} offers a device", place.display()),
-            "Install your card's OpenCL driver, or PoCL (pocl-opencl-icd), which needs no card.",
+            advice::NO_DRIVER,
         );
     }
     section
 }
 
-/// Where loaders look for drivers, and the `.icd` files that they find there.
-fn icd_files() -> (PathBuf, Vec<PathBuf>) {
-    let named = ["OCL_ICD_VENDORS", "OPENCL_VENDOR_PATH"].into_iter().filter_map(env::var_os);
-    let place = named.map(PathBuf::from).find(|place| place.exists());
-    let place = place.unwrap_or_else(|| "/etc/OpenCL/vendors".into());
-    let listed = fs::read_dir(&place).into_iter().flatten().flatten().map(|entry| entry.path());
-    let mut files: Vec<_> = listed.chain(place.is_file().then(|| place.clone())).collect();
-    files.retain(|file| file.extension().is_some_and(|extension| extension == "icd"));
-    files.sort();
-    (place, files)
+/// Where drivers have no files of their own, the loader can only be asked for all at once.
+fn drivers_together(mut section: Section) -> Section {
+    match Trial::Devices.run(LOADER, |_| {}) {
+        Ok(devices) if devices.is_empty() => {
+            section.fails("no driver offers a device", advice::NO_DRIVER);
+        }
+        Ok(devices) => devices.iter().for_each(|device| section.works(device)),
+        Err(error) => section.fails(error, advice::NO_DRIVER),
+    }
+    section
 }
 
 /// Loaders pass over a driver that does not load, so it is first loaded without one.
@@ -107,20 +103,11 @@ pub fn ways_in() -> Section {
     };
     let has_loader = Trial::Load.run(LOADER, |_| {}).is_ok();
     for way in Way::ALL {
-        let (name, reach) = match way {
-            Way::Preload => ("preload", "programs that link OpenCL"),
-            Way::LibraryPath => ("library path", "programs that open OpenCL by name"),
-            Way::Layer => ("layer", "programs that bring a loader or open one by its path"),
-        };
-        let subject = format!("{name} ({}), for {reach}", way.variable());
+        let subject = way.describe();
         match try_recording(&shim, way) {
             _ if !has_loader => section.fails(subject, "Install a loader first."),
             Ok(true) => section.works(subject),
-            Ok(false) if way == Way::Layer => section.fails(
-                subject,
-                "Layers need a working driver, and ocl-icd 2.3 or Khronos's loader; CUDA's has none.",
-            ),
-            Ok(false) => section.fails(subject, format_args!("Allow {} here.", way.variable())),
+            Ok(false) => section.fails(subject, way.remedy()),
             Err(error) => section.fails(
                 format_args!("{subject}: {error:#}"),
                 "Mend the drivers above. If they all work, this is a fault in cltape.",
@@ -150,12 +137,9 @@ pub fn libraries(compiler: &Compiler) -> Section {
             "Without libclang, kernels' private arrays are not sized, and included files may be missed.",
         ),
     }
-    match Trial::Nvml.run("libnvidia-ml.so.1", |_| {}) {
+    match Trial::Nvml.run(NVML, |_| {}) {
         Ok(version) => section.works(format_args!("NVML: NVIDIA driver {}", version.concat())),
-        Err(error) => section.fails(
-            format_args!("NVML: {error}"),
-            "It matters only with an NVIDIA card, whose driver brings it (libnvidia-ml1).",
-        ),
+        Err(error) => section.fails(format_args!("NVML: {error}"), advice::NO_NVML),
     }
     section
 }

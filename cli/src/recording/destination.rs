@@ -9,6 +9,7 @@ use std::sync::Arc;
 use anyhow::{Context, bail};
 use cltape_format::read::{HeaderError, OpenError, Overview};
 use cltape_format::settings::{absolute_output, escape_output, expand_output};
+use cltape_format::sys::FileState;
 use cltape_format::write::{self, TraceFile};
 use cltape_format::{RunId, Stop, sys};
 
@@ -100,8 +101,8 @@ impl Destination {
             held.mark_stopped(Stop::OutOfReach);
         }
         let (path, present) = (self.path_here(), present_path(contents));
-        let identity = |file: io::Result<fs::Metadata>| Some(sys::file_identity(&file.ok()?));
-        if identity(path.metadata()) == identity(contents.metadata()) {
+        let identity = |file: io::Result<FileState>| Some(file.ok()?.identity);
+        if identity(FileState::at(&path)) == identity(FileState::of(contents)) {
             return;
         }
         // A later process has begun the trace anew, so neither file has all.

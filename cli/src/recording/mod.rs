@@ -11,12 +11,11 @@ use std::process::{Command, ExitCode};
 use std::time::Duration;
 
 use anyhow::{Context, anyhow};
-use cltape_format::facts::End;
 use cltape_format::settings;
 
 use crate::emulation::{Emulate, Emulation};
 use crate::output::remark;
-use crate::sys::{Ending, Shim, Supervisor, Way};
+use crate::sys::{self, Ending, Shim, Supervisor, Way};
 use destination::{Destination, Written};
 
 /// The exit status after `--timeout`, as coreutils' `timeout` has it.
@@ -78,11 +77,8 @@ impl Recording {
 
     /// The program's status, as a shell would give it.
     pub fn status(&self) -> ExitCode {
-        ExitCode::from(match self.ending.end {
-            End { timed_out: true, .. } => TIMED_OUT,
-            End { signal: Some(signal), .. } => 128 + signal as u8,
-            End { exit_code, .. } => exit_code.unwrap_or_default() as u8,
-        })
+        let end = self.ending.end;
+        if end.timed_out { TIMED_OUT.into() } else { sys::pass_on_status(end) }
     }
 }
 
@@ -167,9 +163,7 @@ fn explain_failed_start(program: &Path, error: &io::Error) -> anyhow::Error {
         }
         (io::ErrorKind::NotFound, false, false) => "no such file; check its path".to_owned(),
         _ if program.is_dir() => "it is a folder; name a program".to_owned(),
-        (io::ErrorKind::PermissionDenied, ..) => {
-            "it is not executable; use `chmod +x`, or name its interpreter before it".to_owned()
-        }
+        (io::ErrorKind::PermissionDenied, ..) => sys::advice::NOT_EXECUTABLE.to_owned(),
         _ => error.to_string(),
     };
     anyhow!("cannot run {name}: {reason}")

@@ -7,12 +7,9 @@ use cltape_model::text::{Count, Size};
 
 use super::{Recording, Written};
 use crate::sys::Ending;
+use crate::sys::advice::WHY_NO_CALL;
 
 const NAMES_SHOWN: usize = 8;
-
-const WHY_NO_CALL: &str = "it may have ended before its first one, linked OpenCL statically, \
-    cleared its environment, or left the work to a service or container that was already \
-    running; `cltape doctor` tests recording here";
 
 pub fn of(recording: &Recording, program: &Path) -> String {
     let (name, traces) = (program.display(), &recording.traces);

@@ -9,7 +9,7 @@ use std::mem::ManuallyDrop;
 use cltape_format::notes::Card;
 use libloading::Library;
 
-const LIBRARY: &str = if cfg!(windows) { "nvml.dll" } else { "libnvidia-ml.so.1" };
+use crate::sys::NVML;
 
 const SUCCESS: i32 = 0;
 const INSUFFICIENT_SIZE: i32 = 7;
@@ -95,7 +95,7 @@ impl Nvml {
     fn start() -> Option<Self> {
         // SAFETY: the library is the driver's, and the function takes no arguments.
         unsafe {
-            let nvml = Self { library: ManuallyDrop::new(Library::new(LIBRARY).ok()?) };
+            let nvml = Self { library: ManuallyDrop::new(Library::new(NVML).ok()?) };
             let start = nvml.function::<unsafe extern "C" fn() -> i32>("nvmlInit_v2")?;
             (start() == SUCCESS).then_some(nvml)
         }

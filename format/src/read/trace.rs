@@ -183,7 +183,7 @@ impl Trace {
 
     /// Each writer holds a shared lock.
     fn has_writer(&self) -> bool {
-        let attempt = self.file.try_lock().map(|()| self.file.unlock());
+        let attempt = sys::try_lock(&self.file).map(|()| sys::unlock(&self.file));
         matches!(attempt, Err(TryLockError::WouldBlock))
     }
 

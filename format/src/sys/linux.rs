@@ -1,11 +1,12 @@
-//! What the trace file needs from the operating system. This is the Unix version.
+//! What the trace file needs from the operating system. This is the version for Linux.
 
-use std::fs::{File, Metadata, OpenOptions, Permissions};
+use std::fs::{File, Metadata, OpenOptions, Permissions, TryLockError};
 use std::io::{self, IoSlice};
 use std::os::fd::{AsRawFd, FromRawFd, OwnedFd};
 use std::os::unix::fs::{FileExt, MetadataExt, OpenOptionsExt, PermissionsExt};
 use std::path::Path;
-use std::time::SystemTime;
+
+use super::FileState;
 
 /// Nanoseconds of a clock that all processes on the machine share.
 #[inline(always)]
@@ -14,11 +15,6 @@ pub fn monotonic_clock() -> u64 {
     // SAFETY: `now` is a valid place for the result.
     unsafe { libc::clock_gettime(libc::CLOCK_MONOTONIC, &raw mut now) };
     now.tv_sec as u64 * 1_000_000_000 + now.tv_nsec as u64
-}
-
-/// Nanoseconds since 1970.
-pub(crate) fn wall_clock() -> u64 {
-    SystemTime::UNIX_EPOCH.elapsed().map_or(0, |since| since.as_nanos() as u64)
 }
 
 pub fn host_name() -> String {
@@ -50,8 +46,8 @@ pub fn plug_standard_streams() -> Vec<File> {
 }
 
 /// For a folder that only its owner may enter.
-pub fn private_folder_permissions() -> Permissions {
-    Permissions::from_mode(0o700)
+pub fn private_folder_permissions() -> io::Result<Permissions> {
+    Ok(Permissions::from_mode(0o700))
 }
 
 /// Creates a file for its owner alone, and fails where the name is taken.
@@ -77,9 +73,37 @@ pub fn out_of_the_way(descriptor: OwnedFd) -> OwnedFd {
     }
 }
 
-/// Whether any folder still lists the file.
-pub fn has_name(metadata: &Metadata) -> bool {
-    metadata.nlink() > 0
+impl FileState {
+    pub fn of(file: &File) -> io::Result<Self> {
+        file.metadata().map(Self::from_metadata)
+    }
+
+    pub fn at(path: &Path) -> io::Result<Self> {
+        path.metadata().map(Self::from_metadata)
+    }
+
+    fn from_metadata(metadata: Metadata) -> Self {
+        Self { identity: file_identity(&metadata), has_name: metadata.nlink() > 0 }
+    }
+}
+
+/// The locks on a trace hinder no reading or writing.
+pub(crate) fn try_lock(file: &File) -> Result<(), TryLockError> {
+    file.try_lock()
+}
+
+/// It takes the place of an exclusive lock that the file has.
+pub(crate) fn try_lock_shared(file: &File) -> Result<(), TryLockError> {
+    file.try_lock_shared()
+}
+
+pub(crate) fn unlock(file: &File) -> io::Result<()> {
+    file.unlock()
+}
+
+/// Puts on the disk what was written to the file, through mappings too.
+pub(crate) fn sync(file: &File) -> io::Result<()> {
+    file.sync_data()
 }
 
 /// Equal for two descriptors of one file.
@@ -105,8 +129,9 @@ pub(crate) fn allocate(file: &File, offset: u64, len: u64) -> io::Result<()> {
     })
 }
 
-/// Maps all pages in at once, which costs a fraction of a fault for each. Older kernels refuse.
-pub(crate) fn prefault(map: &memmap2::MmapRaw) {
+/// Readies a new mapping for writing. It maps all pages in at once, which costs a fraction of a
+/// fault for each. Older kernels refuse.
+pub(crate) fn prepare_mapping(map: &memmap2::MmapRaw) {
     map.advise(memmap2::Advice::PopulateWrite).ok();
 }
 

@@ -1,6 +1,6 @@
 //! The trace file, as its writers share it.
 
-use std::fs::{File, Metadata, TryLockError};
+use std::fs::{File, TryLockError};
 use std::io::{self, IoSlice};
 use std::mem::ManuallyDrop;
 use std::path::{Path, PathBuf};
@@ -12,6 +12,7 @@ use memmap2::{MmapOptions, MmapRaw};
 
 use crate::container::{Header, HeaderError, PAGE, counter};
 use crate::read::Trace;
+use crate::sys::FileState;
 use crate::{RunId, Stop, memcheck, sys};
 
 /// How long to wait for a process that is starting the trace. Emptying a large one takes seconds.
@@ -60,7 +61,7 @@ impl TraceFile {
         if header.boot != boot && header.boot != 0 && boot != 0 {
             return Err(OpenError::OtherMachine);
         }
-        file.try_lock_shared().ok();
+        sys::try_lock_shared(&file).ok();
         Ok(Self::map(path, file, &header)?)
     }
 
@@ -78,10 +79,12 @@ impl TraceFile {
     }
 
     fn map(path: &Path, file: File, header: &Header) -> io::Result<Arc<Self>> {
+        let page = MmapOptions::new().len(PAGE as usize).map_raw(&file)?;
+        sys::prepare_mapping(&page);
         Ok(Arc::new(Self {
             path: path.to_owned(),
-            identity: sys::file_identity(&file.metadata()?),
-            page: MmapOptions::new().len(PAGE as usize).map_raw(&file)?,
+            identity: FileState::of(&file)?.identity,
+            page,
             file: Mutex::new(ManuallyDrop::new(file)),
             epoch: header.monotonic_clock,
         }))
@@ -123,9 +126,14 @@ impl TraceFile {
         self.counter(counter::LIMIT).fetch_update(Ordering::Relaxed, Ordering::Relaxed, lower).ok();
     }
 
+    /// Whether a thread of this process is in the middle of a write.
+    pub fn is_busy(&self) -> bool {
+        self.file.try_lock().is_err()
+    }
+
     /// Puts all that was written on the disk.
     pub fn sync(&self) -> io::Result<()> {
-        self.with_file(File::sync_data)
+        self.with_file(sys::sync)
     }
 
     /// Puts the file's name on the disk, without which its contents are lost in a crash too.
@@ -164,7 +172,7 @@ impl TraceFile {
             sys::allocate(file, offset, size)?;
             MmapOptions::new().offset(offset).len(size as usize).map_raw(file)
         })?;
-        sys::prefault(&map);
+        sys::prepare_mapping(&map);
         self.counter(counter::ALLOCATED).fetch_max(offset + size, Ordering::Relaxed);
         Ok((offset, map))
     }
@@ -174,15 +182,15 @@ impl TraceFile {
     fn with_file<T>(&self, action: impl Fn(&File) -> io::Result<T>) -> io::Result<T> {
         let mut file = self.file.lock().unwrap_or_else(PoisonError::into_inner);
         loop {
-            let open = file.metadata().ok().filter(|now| self.is(now));
+            let open = FileState::of(&file).ok().filter(|now| self.is(now));
             // To write on into a deleted file would fill the disk with what nobody can read.
-            if !open.as_ref().is_some_and(sys::has_name) {
+            if !open.is_some_and(|open| open.has_name) {
                 let gone = || io::Error::new(io::ErrorKind::NotFound, "it was deleted or moved");
                 let reopened = match sys::open_private(&self.path, false) {
                     Err(error) if error.kind() == io::ErrorKind::NotFound => return Err(gone()),
                     other => other?,
                 };
-                if !self.is(&reopened.metadata()?) {
+                if !self.is(&FileState::of(&reopened)?) {
                     return Err(gone());
                 }
                 // Some file systems count no links, and the old descriptor is then still good.
@@ -197,12 +205,12 @@ impl TraceFile {
         }
     }
 
-    fn is(&self, metadata: &Metadata) -> bool {
-        sys::file_identity(metadata) == self.identity
+    fn is(&self, state: &FileState) -> bool {
+        state.identity == self.identity
     }
 
     fn is_same(&self, file: &File) -> bool {
-        file.metadata().is_ok_and(|metadata| self.is(&metadata))
+        FileState::of(file).is_ok_and(|state| self.is(&state))
     }
 
     fn counter(&self, offset: usize) -> &AtomicU64 {
@@ -227,15 +235,15 @@ fn join_or_start(file: &File, run: RunId) -> Result<Header, OpenError> {
     let began = Instant::now();
     loop {
         // Without locks there is no telling, and only the run decides.
-        let is_alone = !matches!(file.try_lock(), Err(TryLockError::WouldBlock));
-        if is_alone || file.try_lock_shared().is_ok() {
+        let is_alone = !matches!(sys::try_lock(file), Err(TryLockError::WouldBlock));
+        if is_alone || sys::try_lock_shared(file).is_ok() {
             match read_header(file)? {
                 Err(HeaderError::Foreign) => return Err(OpenError::Foreign),
                 Ok(header) if !header.is_packed && (header.run == run || !is_alone) => {
                     return Ok(header);
                 }
                 _ if is_alone => return Ok(start(file, run)?),
-                Err(HeaderError::Empty) | Ok(_) => file.unlock()?,
+                Err(HeaderError::Empty) | Ok(_) => sys::unlock(file)?,
                 Err(error) => return Err(OpenError::Unjoinable(error)),
             }
         } else if began.elapsed() >= PATIENCE_WITH_HEADER

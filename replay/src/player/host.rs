@@ -10,6 +10,7 @@ use memmap2::{MmapMut, MmapOptions};
 
 use super::Result;
 use crate::job::Halt;
+use crate::sys::Sparse;
 
 /// Zeroed memory that stays in place.
 pub enum Room {
@@ -56,7 +57,7 @@ fn not_to_be_had(size: u64, error: impl std::fmt::Display) -> Halt {
 /// the program share it here, so a pending read can feed a write.
 #[derive(Default)]
 pub struct Host {
-    windows: HashMap<u64, Option<Room>>,
+    windows: HashMap<u64, Option<Sparse>>,
 }
 
 impl Host {
@@ -69,8 +70,8 @@ impl Host {
         if !fits || (self.windows.len() == MAX_WINDOWS && !self.windows.contains_key(&window)) {
             return None;
         }
-        let room = self.windows.entry(window).or_insert_with(|| Room::pages(WINDOW).ok());
-        Some(room.as_mut()?.address() + offset)
+        let room = self.windows.entry(window).or_insert_with(|| Sparse::new(WINDOW));
+        room.as_mut()?.open(offset..offset + (range.end - range.start))
     }
 }
 

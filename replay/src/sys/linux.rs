@@ -1,10 +1,14 @@
 //! What replay needs from the operating system. This is the version for Linux.
 
+use std::ops::Range;
 use std::os::unix::process::{CommandExt, ExitStatusExt};
+use std::path::Path;
 use std::process::{Child, Command, ExitStatus};
 
+use cltape_format::api::abi::word;
 use cltape_format::facts::End;
 use libloading::Library;
+use memmap2::{MmapMut, MmapOptions};
 use rustix::process::{self, Pid, Resource, Rlimit, Signal};
 
 pub const LOADER: &str = "libOpenCL.so.1";
@@ -40,4 +44,23 @@ pub fn end_player() -> ! {
 
 pub fn end_of(status: ExitStatus) -> End {
     End { exit_code: status.code(), signal: status.signal(), ..End::default() }
+}
+
+/// Drivers share the player's working folder, so a relative name does for them.
+pub fn second_name(_folder: &Path) -> Option<String> {
+    None
+}
+
+/// Zeroed address space, far more than there is memory for.
+pub struct Sparse(MmapMut);
+
+impl Sparse {
+    pub fn new(size: u64) -> Option<Self> {
+        MmapOptions::new().len(size as usize).no_reserve_swap().map_anon().ok().map(Self)
+    }
+
+    /// Makes these offsets usable, and returns the address of the first.
+    pub fn open(&mut self, offsets: Range<u64>) -> Option<u64> {
+        Some(word(self.0.as_mut_ptr()) + offsets.start)
+    }
 }

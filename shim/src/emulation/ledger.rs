@@ -10,7 +10,7 @@ use std::io::{self, Read, Seek, SeekFrom, Write};
 use std::mem;
 use std::path::PathBuf;
 
-use cltape_format::sys::{file_identity, open_private};
+use cltape_format::sys::{FileState, open_private};
 
 use crate::complaints::complain;
 use crate::sys::{is_locked_by_another, lock_byte, unlock_byte};
@@ -70,7 +70,7 @@ impl Ledger {
             Some(book) => book,
             closed => {
                 let file = open_private(self.path.as_ref().ok_or(io::ErrorKind::NotFound)?, true)?;
-                let identity = file_identity(&file.metadata()?);
+                let identity = FileState::of(&file)?.identity;
                 closed.insert(Book { file, identity, rows: BTreeMap::new() })
             }
         };
@@ -98,7 +98,7 @@ struct Book {
 
 impl Book {
     fn is_open(&self) -> bool {
-        self.file.metadata().is_ok_and(|metadata| file_identity(&metadata) == self.identity)
+        FileState::of(&self.file).is_ok_and(|state| state.identity == self.identity)
     }
 
     fn held_by_others(&mut self, device: DeviceKey) -> io::Result<u64> {
@@ -107,7 +107,10 @@ impl Book {
         self.file.read_to_end(&mut contents)?;
         let (rows, _) = contents.as_chunks().0.as_chunks();
         for (&[key, bytes], offset) in rows.iter().zip((0..).step_by(ROW as usize)) {
-            if u64::from_ne_bytes(key) == device && is_locked_by_another(&self.file, offset)? {
+            if u64::from_ne_bytes(key) == device
+                && self.rows.get(&device) != Some(&offset)
+                && is_locked_by_another(&self.file, offset)?
+            {
                 total = total.saturating_add(u64::from_ne_bytes(bytes));
             }
         }

@@ -13,7 +13,7 @@ use tempfile::NamedTempFile;
 
 use super::Location;
 use crate::clang::{Libclang, Mode, Position, Translation, VirtualFile};
-use crate::{Error, SOURCE_LABEL, Target, Unit, child, options};
+use crate::{Error, SOURCE_LABEL, Target, Unit, child, options, sys};
 
 const BUILT_IN_FOLDER: &str = "/cltape/built-in";
 const NAMED_FOLDER: &str = "/cltape/named";
@@ -42,7 +42,7 @@ struct File {
 
 impl<'a> Sandbox<'a> {
     pub fn new(libclang: &'a Libclang, headers: &Path) -> Result<Self, Error> {
-        let headers = headers.display().to_string().replace('\'', "''");
+        let headers = sys::spell(headers).replace('\'', "''");
         let yaml = format!(
             "{{ 'version': 0, 'fallthrough': false, 'use-external-names': false, 'roots': [{{ \
              'type': 'directory-remap', 'name': '{BUILT_IN_FOLDER}', \

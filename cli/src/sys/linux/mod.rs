@@ -1,20 +1,37 @@
 //! What recording needs from Linux: a way into the program, and a watch over its processes.
 
+pub mod advice;
 mod headroom;
 pub mod interrupt;
 mod loaders;
 mod memory;
 mod private_folder;
 mod process;
-pub mod sentinel;
+mod sentinel;
 mod shim;
 mod signals;
 mod supervisor;
 mod witness;
 
 pub use headroom::{host_headroom, volunteer_for_oom_kill};
-pub use loaders::installed_loaders;
+pub use loaders::{LOADER, NVML, icd_files, installed_loaders};
 pub use memory::{DrmClients, ResidentSet};
-pub use process::present_path;
+pub use process::{pass_on_status, present_path};
 pub use shim::{Shim, Way};
 pub use supervisor::{Ending, Supervisor};
+
+// The hidden commands that this system needs. Clap would print a doc comment as help.
+#[derive(Debug, clap::Subcommand)]
+pub enum Command {
+    #[command(hide = true, name = sentinel::COMMAND)]
+    Sentinel,
+}
+
+impl Command {
+    pub fn run(self) -> std::io::Result<()> {
+        sentinel::serve()
+    }
+}
+
+/// Terminals obey escape sequences unasked.
+pub fn prepare_terminal() {}

@@ -6,7 +6,7 @@ use std::os::fd::{AsRawFd, BorrowedFd};
 use std::os::unix::fs::MetadataExt;
 use std::os::unix::process::ExitStatusExt;
 use std::path::{Path, PathBuf};
-use std::process::ExitStatus;
+use std::process::{ExitCode, ExitStatus};
 
 use cltape_format::facts::End;
 use cltape_format::sys::file_identity;
@@ -16,6 +16,12 @@ use rustix::process::{Pid, WaitId, WaitIdOptions, getpid, waitid};
 pub fn end_of(status: i32) -> End {
     let status = ExitStatus::from_raw(status);
     End { exit_code: status.code(), signal: status.signal(), ..End::default() }
+}
+
+/// The program's status as cltape's own, as a shell would give it.
+pub fn pass_on_status(end: End) -> ExitCode {
+    let after_signal = end.signal.map(|signal| 128 + signal);
+    ExitCode::from(after_signal.or(end.exit_code).unwrap_or_default() as u8)
 }
 
 /// From `/proc/PID/stat`.

@@ -29,7 +29,27 @@ pub enum Way {
 impl Way {
     pub const ALL: [Self; 3] = [Self::Preload, Self::LibraryPath, Self::Layer];
 
-    pub fn variable(self) -> &'static str {
+    /// For `doctor`: what it is, and which programs it reaches.
+    pub fn describe(self) -> String {
+        let (name, reach) = match self {
+            Self::Preload => ("preload", "programs that link OpenCL"),
+            Self::LibraryPath => ("library path", "programs that open OpenCL by name"),
+            Self::Layer => ("layer", "programs that bring a loader or open one by its path"),
+        };
+        format!("{name} ({}), for {reach}", self.variable())
+    }
+
+    /// What to do where it does not work.
+    pub fn remedy(self) -> String {
+        match self {
+            Self::Layer => "Layers need a working driver, and ocl-icd 2.3 or Khronos's loader; \
+                            CUDA's has none."
+                .to_owned(),
+            _ => format!("Allow {} here.", self.variable()),
+        }
+    }
+
+    fn variable(self) -> &'static str {
         match self {
             Self::Preload => "LD_PRELOAD",
             Self::LibraryPath => "LD_LIBRARY_PATH",

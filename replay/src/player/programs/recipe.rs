@@ -11,6 +11,7 @@ use opencl_sys as cl;
 
 use crate::job::Halt;
 use crate::player::{Player, Result};
+use crate::sys;
 
 /// Without it some drivers cannot say which arguments take handles.
 const ARGUMENT_INFO: &str = "-cl-kernel-arg-info";
@@ -95,7 +96,9 @@ impl Player<'_> {
             fs::create_dir(&folder).and_then(|()| relocated.write_files(&folder)).map_err(
                 |error| Halt::incomplete(format!("its headers could not be unpacked: {error}")),
             )?;
-            recipe.options += &format!(" -I {name}");
+            for name in [name].into_iter().chain(sys::second_name(&folder)) {
+                recipe.options += &format!(" -I {name}");
+            }
             recipe.source = Some(relocated.source);
         }
         Ok(recipe)

@@ -10,14 +10,30 @@ mod witness;
 use std::ffi::{c_int, c_void};
 use std::io;
 use std::ops::Range;
+use std::path::PathBuf;
 use std::sync::OnceLock;
 
+use cltape_format::facts::End;
+
 pub use helper::run_unnoticed;
-pub use loader::{library_at, open_loader, own_path};
+pub use loader::{library_at, open_loader};
 pub use locks::{is_locked_by_another, lock_byte, unlock_byte};
 pub use stack::{Frame, Image, frames_above, stack_word};
-pub use stderr::{remember_stderr, write_to_stderr};
+pub use stderr::write_to_stderr;
 pub use witness::Witness;
+
+/// Gives an export the version that programs ask for. The linker lets rustc's own list of exports
+/// overrule the version script, but not this.
+macro_rules! version_export {
+    ($name:ident, $origin:ident) => {
+        std::arch::global_asm!(
+            concat!(".symver ", stringify!($name), ", ", stringify!($name), "@@@OPENCL_{}.{}"),
+            const cltape_format::api::Origin::$origin.symbol_version().0,
+            const cltape_format::api::Origin::$origin.symbol_version().1,
+        );
+    };
+}
+pub(crate) use version_export;
 
 /// No system has smaller pages.
 pub const PAGE: u64 = 4096;
@@ -87,19 +103,35 @@ pub fn parent_id() -> u32 {
     std::os::unix::process::parent_id()
 }
 
-pub fn on_fork_in_child(handler: unsafe extern "C" fn()) {
+/// Runs when the shim is loaded.
+pub fn settle_in(on_fork_in_child: unsafe extern "C" fn()) {
+    stderr::remember_stderr();
     // SAFETY: the shim is never unloaded, so the handler stays valid.
-    unsafe { libc::pthread_atfork(None, None, Some(handler)) };
+    unsafe { libc::pthread_atfork(None, None, Some(on_fork_in_child)) };
 }
 
-/// Runs `handler` with the exit status, when the process exits in order.
-pub fn at_process_exit(handler: fn(i32)) {
+/// Whether this copy of the shim is the one to record. Here all ways lead to one file.
+pub fn claim_process() -> bool {
+    true
+}
+
+/// Where to look for the `cltape` binary.
+pub fn helper_folders() -> Vec<PathBuf> {
+    Vec::from_iter(loader::own_path().and_then(|shim| Some(shim.parent()?.to_owned())))
+}
+
+/// Whether the other threads are dead by the time that an exit handler runs.
+pub const EXIT_KILLS_THREADS: bool = false;
+
+/// Runs `handler` when the process exits in order.
+pub fn at_process_exit(handler: fn(End)) {
     unsafe extern "C" {
         fn on_exit(function: extern "C" fn(c_int, *mut c_void), argument: *mut c_void) -> c_int;
     }
     extern "C" fn run(status: c_int, handler: *mut c_void) {
+        let end = End { exit_code: Some(status & 0xff), ..End::default() };
         // SAFETY: it is the pointer given below.
-        unsafe { std::mem::transmute::<*mut c_void, fn(i32)>(handler)(status) };
+        unsafe { std::mem::transmute::<*mut c_void, fn(End)>(handler)(end) };
     }
     // SAFETY: the shim is never unloaded, so both functions stay valid.
     unsafe { on_exit(run, handler as *mut c_void) };

@@ -1,0 +1,92 @@
+//! What recording needs from Windows: a way into the program, and a watch over its processes.
+
+pub mod advice;
+pub mod interrupt;
+mod memory;
+mod shim;
+mod supervisor;
+mod wine;
+mod witness;
+
+use std::ffi::OsString;
+use std::fs::File;
+use std::os::windows::ffi::OsStringExt;
+use std::os::windows::io::AsRawHandle;
+use std::path::PathBuf;
+use std::process::ExitCode;
+use std::{env, io};
+
+use cltape_format::facts::End;
+use cltape_format::sys::FileState;
+use windows_sys::Win32::Storage::FileSystem::GetFinalPathNameByHandleW;
+use windows_sys::Win32::System::Console::{
+    ENABLE_VIRTUAL_TERMINAL_PROCESSING, GetConsoleMode, SetConsoleMode,
+};
+
+pub use memory::{DrmClients, ResidentSet, host_headroom, volunteer_for_oom_kill};
+pub use shim::{Shim, Way};
+pub use supervisor::{Ending, Supervisor};
+
+pub const LOADER: &str = "OpenCL.dll";
+pub const NVML: &str = "nvml.dll";
+
+/// The most that a path can have, in units of UTF-16.
+const LONGEST_PATH: usize = 1 << 15;
+
+// The hidden commands that this system needs. Clap would print a doc comment as help.
+#[derive(Debug, clap::Subcommand)]
+pub enum Command {}
+
+impl Command {
+    pub fn run(self) -> io::Result<()> {
+        match self {}
+    }
+}
+
+/// Has the console obey the escape sequences for colour and for the progress line.
+pub fn prepare_terminal() {
+    for stream in [io::stdout().as_raw_handle(), io::stderr().as_raw_handle()] {
+        let mut mode = 0;
+        // SAFETY: both fail for a handle that is no console.
+        unsafe {
+            if GetConsoleMode(stream, &raw mut mode) != 0 {
+                SetConsoleMode(stream, mode | ENABLE_VIRTUAL_TERMINAL_PROCESSING);
+            }
+        }
+    }
+}
+
+/// The program's status as cltape's own. Where it is too large for an `ExitCode`, cltape exits now.
+pub fn pass_on_status(end: End) -> ExitCode {
+    let status = end.windows_status.map(u32::cast_signed).or(end.exit_code).unwrap_or_default();
+    u8::try_from(status).map_or_else(|_| std::process::exit(status), ExitCode::from)
+}
+
+/// Each file once, in the order of `PATH`.
+pub fn installed_loaders() -> Vec<PathBuf> {
+    let mut loaders = Vec::new();
+    for folder in env::split_paths(&env::var_os("PATH").unwrap_or_default()) {
+        let path = folder.join(LOADER);
+        let is_same = |known: &PathBuf| crate::traces::is_same_file(known, &path);
+        if path.is_absolute() && path.is_file() && !loaders.iter().any(is_same) {
+            loaders.push(path);
+        }
+    }
+    loaders
+}
+
+/// Loaders find drivers through the registry here, and cannot be held to one of them.
+pub fn icd_files() -> Option<(PathBuf, Vec<PathBuf>)> {
+    None
+}
+
+/// The name that an open file has now, wherever it has been moved. `None` once it is deleted.
+pub fn present_path(file: &File) -> Option<PathBuf> {
+    let mut room = vec![0; LONGEST_PATH];
+    // SAFETY: the handle is open, and the room is as large as is said.
+    let len = unsafe {
+        GetFinalPathNameByHandleW(file.as_raw_handle(), room.as_mut_ptr(), room.len() as u32, 0)
+    };
+    let path = PathBuf::from(OsString::from_wide(room.get(..len as usize)?));
+    (FileState::at(&path).ok()?.identity == FileState::of(file).ok()?.identity).then_some(path)
+}

@@ -1,0 +1,229 @@
+//! Writing down how each recorded process ends, which a process that is killed cannot do itself,
+//! and telling the sampler whose memory to watch.
+//!
+//! [`WITNESS`](cltape_format::settings::WITNESS) describes what the processes send. Each has a
+//! thread here, which holds its handle: so its status can be read, and its id is not reused.
+
+use std::collections::{HashMap, HashSet};
+use std::fs::{File, OpenOptions};
+use std::io::{self, Read, Write};
+use std::os::windows::io::{AsRawHandle, OwnedHandle};
+use std::path::PathBuf;
+use std::ptr::{null, null_mut};
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError, mpsc};
+use std::thread;
+
+use cltape_format::RunId;
+use cltape_format::facts::End;
+use cltape_format::record::Fact;
+use cltape_format::settings::{GOODBYE, LOSS, REMARK};
+use cltape_format::sys::{check, has_ended_within, own, terminate, wide};
+use cltape_format::write::Lane;
+use windows_sys::Win32::Storage::FileSystem::PIPE_ACCESS_DUPLEX;
+use windows_sys::Win32::System::Pipes::{
+    ConnectNamedPipe, CreateNamedPipeW, GetNamedPipeClientProcessId, PIPE_READMODE_MESSAGE,
+    PIPE_REJECT_REMOTE_CLIENTS, PIPE_TYPE_MESSAGE, PIPE_UNLIMITED_INSTANCES,
+};
+use windows_sys::Win32::System::Threading::{
+    GetExitCodeProcess, OpenProcess, PROCESS_QUERY_LIMITED_INFORMATION, PROCESS_SYNCHRONIZE,
+    PROCESS_TERMINATE,
+};
+
+use super::LONGEST_PATH;
+use super::supervisor::KILLED;
+use crate::output::remark;
+use crate::traces;
+use crate::usage::Sampler;
+
+#[derive(Debug)]
+pub struct Witness {
+    name: String,
+    shared: Arc<Shared>,
+}
+
+#[derive(Debug, Default)]
+struct Shared(Mutex<State>);
+
+#[derive(Debug, Default)]
+struct State {
+    watched: HashMap<u32, Arc<Watched>>,
+    /// `None` once the witness has been dropped.
+    sampler: Option<Sampler>,
+    /// Set when the timeout strikes, which then is the cause of every end.
+    timed_out: bool,
+    heard_of_loss: bool,
+    remarks: HashSet<String>,
+}
+
+#[derive(Debug)]
+struct Watched {
+    /// Its number in the trace.
+    number: u32,
+    trace: PathBuf,
+    process: OwnedHandle,
+}
+
+impl Witness {
+    pub fn listen() -> io::Result<Self> {
+        let name = format!(r"\\.\pipe\cltape-{}", RunId::random());
+        let state = State { sampler: Some(Sampler::start()), ..State::default() };
+        let (first, shared) = (new_instance(&name)?, Arc::new(Shared(state.into())));
+        let witness = Self { name: name.clone(), shared: Arc::clone(&shared) };
+        thread::Builder::new().name("witness".into()).spawn(move || shared.admit(&name, first))?;
+        Ok(witness)
+    }
+
+    pub fn name(&self) -> &str {
+        &self.name
+    }
+
+    /// How many recorded processes have not ended.
+    pub fn living(&self) -> usize {
+        self.shared.lock().watched.len()
+    }
+
+    /// Whether a process has said that it runs on unrecorded.
+    pub fn has_heard_of_loss(&self) -> bool {
+        self.shared.lock().heard_of_loss
+    }
+
+    pub fn time_out(&self) {
+        self.shared.lock().timed_out = true;
+    }
+
+    /// For those that have left the program's job.
+    pub fn kill_all(&self) {
+        self.shared.lock().watched.values().for_each(|watched| terminate(&watched.process, KILLED));
+    }
+
+    /// Records the timeout as the end of those that it could not kill.
+    pub fn give_up(&self) {
+        for (_, watched) in self.shared.lock().watched.drain() {
+            watched.record(End { timed_out: true, ..End::default() });
+        }
+    }
+}
+
+impl Drop for Witness {
+    fn drop(&mut self) {
+        let sampler = self.shared.lock().sampler.take();
+        drop(sampler);
+        // Wakes the thread that admits callers, so that it ends.
+        OpenOptions::new().read(true).write(true).open(&self.name).ok();
+    }
+}
+
+impl Shared {
+    fn lock(&self) -> MutexGuard<'_, State> {
+        self.0.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    fn admit(self: Arc<Self>, name: &str, mut pipe: File) -> io::Result<()> {
+        loop {
+            // SAFETY: the handle is open and synchronous. It fails for a caller that was quicker,
+            // whose message is there all the same.
+            unsafe { ConnectNamedPipe(pipe.as_raw_handle(), null_mut()) };
+            if self.lock().sampler.is_none() {
+                return Ok(());
+            }
+            // A name that has no instance for a moment would turn callers away.
+            let caller = std::mem::replace(&mut pipe, new_instance(name)?);
+            let shared = Arc::clone(&self);
+            thread::Builder::new().spawn(move || shared.hear(&caller))?;
+        }
+    }
+
+    fn hear(&self, mut pipe: &File) -> io::Result<()> {
+        let mut message = vec![0; size_of::<u32>() + 3 * LONGEST_PATH];
+        let len = pipe.read(&mut message)?;
+        let (number, text) =
+            message[..len].split_first_chunk().ok_or(io::ErrorKind::InvalidData)?;
+        let (number, text) = (u32::from_le_bytes(*number), String::from_utf8_lossy(text).into());
+        drop(message);
+        let is_new = match number {
+            REMARK => self.lock().remarks.insert(String::clone(&text)),
+            LOSS => !std::mem::replace(&mut self.lock().heard_of_loss, true),
+            number => return self.watch(pipe, number, text.into()),
+        };
+        if is_new {
+            remark(text);
+        }
+        pipe.write_all(&[0])?;
+        // Closing first could take the answer away.
+        pipe.read(&mut [0]).map(drop)
+    }
+
+    /// Returns when the process has ended.
+    fn watch(&self, mut pipe: &File, number: u32, trace: PathBuf) -> io::Result<()> {
+        let (pid, process) = caller_of(pipe)?;
+        let watched = Arc::new(Watched { number, trace, process });
+        let mut state = self.lock();
+        state.sampler.iter().for_each(|sampler| sampler.join(pid, number, watched.trace.clone()));
+        state.watched.insert(pid, Arc::clone(&watched));
+        drop(state);
+        pipe.write_all(&[0]).ok();
+
+        let (mut has_exited, mut request) = (false, [0]);
+        while pipe.read_exact(&mut request).is_ok() {
+            if request == [GOODBYE] {
+                has_exited = true;
+            } else {
+                self.sample();
+                pipe.write_all(&[0]).ok();
+            }
+        }
+        let end = watched.await_end(has_exited);
+        let mut state = self.lock();
+        if state.watched.remove(&pid).is_some() {
+            watched.record(End { timed_out: state.timed_out, ..end });
+        }
+        state.sampler.iter().for_each(|sampler| sampler.leave(pid));
+        Ok(())
+    }
+
+    fn sample(&self) {
+        let (done, waiting) = mpsc::channel::<()>();
+        let done = move || drop(done);
+        self.lock().sampler.iter().zip([done]).for_each(|(sampler, done)| sampler.look(done));
+        waiting.recv().ok();
+    }
+}
+
+impl Watched {
+    fn await_end(&self, has_exited: bool) -> End {
+        let mut status = 0;
+        // SAFETY: the handle is open, and `status` is a valid place for the result.
+        let is_known = has_ended_within(&self.process, None)
+            && unsafe { GetExitCodeProcess(self.process.as_raw_handle(), &raw mut status) } != 0;
+        if is_known { End::on_windows(status, has_exited) } else { End::default() }
+    }
+
+    /// A trace that is full or gone goes without, and the shim has said why.
+    fn record(&self, end: End) {
+        if let Some(file) = traces::rejoin(&self.trace) {
+            Lane::new(file, self.number).fact(&Fact::End(end)).ok();
+        }
+    }
+}
+
+/// With the default rights, only this user and administrators can write to it.
+fn new_instance(name: &str) -> io::Result<File> {
+    const ROOM: u32 = 4096;
+    let mode = PIPE_TYPE_MESSAGE | PIPE_READMODE_MESSAGE | PIPE_REJECT_REMOTE_CLIENTS;
+    let (name, many) = (wide(name), PIPE_UNLIMITED_INSTANCES);
+    // SAFETY: the name is terminated, and the handle is new.
+    let pipe = unsafe {
+        own(CreateNamedPipeW(name.as_ptr(), PIPE_ACCESS_DUPLEX, mode, many, ROOM, ROOM, 0, null()))
+    };
+    pipe.map(File::from)
+}
+
+fn caller_of(pipe: &File) -> io::Result<(u32, OwnedHandle)> {
+    let rights = PROCESS_SYNCHRONIZE | PROCESS_QUERY_LIMITED_INFORMATION | PROCESS_TERMINATE;
+    let mut pid = 0;
+    // SAFETY: the pipe is open, `pid` is a valid place for the result, and the handle is new.
+    unsafe {
+        check(GetNamedPipeClientProcessId(pipe.as_raw_handle(), &raw mut pid))?;
+        Ok((pid, own(OpenProcess(rights, 0, pid))?))
+    }
+}

@@ -1,0 +1,168 @@
+//! Files that several processes write at once.
+
+use std::collections::BTreeSet;
+use std::env;
+use std::fs::{File, OpenOptions, Permissions, TryLockError};
+use std::io::{self, IoSlice};
+use std::os::windows::fs::{FileExt, OpenOptionsExt};
+use std::os::windows::io::AsRawHandle;
+use std::path::Path;
+use std::sync::{Mutex, PoisonError};
+
+use windows_sys::Win32::Foundation::ERROR_LOCK_VIOLATION;
+use windows_sys::Win32::Storage::FileSystem::{
+    BY_HANDLE_FILE_INFORMATION, FILE_FLAG_BACKUP_SEMANTICS, GetFileInformationByHandle,
+    LOCKFILE_EXCLUSIVE_LOCK, LOCKFILE_FAIL_IMMEDIATELY, LockFileEx, UnlockFile,
+};
+use windows_sys::Win32::System::IO::OVERLAPPED;
+use windows_sys::Win32::System::Memory::FlushViewOfFile;
+
+use super::check;
+use crate::sys::FileState;
+
+/// Locks are mandatory here, so they are put on bytes that no file has: this is the upper half of
+/// their offsets.
+const BEYOND: u32 = 1 << 30;
+
+/// Where this process has mapped traces. The addresses of closed mappings get used again.
+static MAPPINGS: Mutex<BTreeSet<usize>> = Mutex::new(BTreeSet::new());
+
+/// Opens a file to read and write. A new one is as private as its folder.
+pub fn open_private(path: &Path, create: bool) -> io::Result<File> {
+    OpenOptions::new().read(true).write(true).create(create).open(path)
+}
+
+/// Creates a file, and fails where the name is taken.
+pub fn create_private(path: &Path) -> io::Result<File> {
+    File::create_new(path)
+}
+
+/// A file keeps the rights that its folder gave it.
+pub(crate) fn make_private(_: &File) -> io::Result<()> {
+    Ok(())
+}
+
+/// For a folder in the temporary one, which is the user's own.
+pub fn private_folder_permissions() -> io::Result<Permissions> {
+    let mut permissions = env::temp_dir().metadata()?.permissions();
+    #[expect(clippy::permissions_set_readonly_false, reason = "it grants nothing on Windows")]
+    permissions.set_readonly(false);
+    Ok(permissions)
+}
+
+impl FileState {
+    pub fn of(file: &File) -> io::Result<Self> {
+        let mut info = BY_HANDLE_FILE_INFORMATION::default();
+        // SAFETY: the handle is open, and `info` is a valid place for the result.
+        check(unsafe { GetFileInformationByHandle(file.as_raw_handle(), &raw mut info) })?;
+        let index = u64::from(info.nFileIndexHigh) << 32 | u64::from(info.nFileIndexLow);
+        let identity = (info.dwVolumeSerialNumber.into(), index);
+        Ok(Self { identity, has_name: info.nNumberOfLinks > 0 })
+    }
+
+    pub fn at(path: &Path) -> io::Result<Self> {
+        let mut options = OpenOptions::new();
+        Self::of(&options.access_mode(0).custom_flags(FILE_FLAG_BACKUP_SEMANTICS).open(path)?)
+    }
+}
+
+/// The locks on a trace hinder no reading or writing.
+pub(crate) fn try_lock(file: &File) -> Result<(), TryLockError> {
+    try_lock_slot(file, 0)
+}
+
+/// It takes the place of an exclusive lock that the file has.
+pub(crate) fn try_lock_shared(file: &File) -> Result<(), TryLockError> {
+    // A handle's locks pile up, and the exclusive one is the first to go.
+    lock(file, 0, 0)?;
+    unlock(file).map_err(TryLockError::Error)?;
+    lock(file, 0, 0)
+}
+
+pub(crate) fn unlock(file: &File) -> io::Result<()> {
+    unlock_slot(file, 0)
+}
+
+/// Takes one of a file's numbered locks, until the handle is closed or its process ends.
+pub fn try_lock_slot(file: &File, slot: u32) -> Result<(), TryLockError> {
+    lock(file, slot, LOCKFILE_EXCLUSIVE_LOCK)
+}
+
+pub fn unlock_slot(file: &File, slot: u32) -> io::Result<()> {
+    // SAFETY: the handle is open.
+    check(unsafe { UnlockFile(file.as_raw_handle(), slot, BEYOND, 1, 0) })
+}
+
+fn lock(file: &File, slot: u32, kind: u32) -> Result<(), TryLockError> {
+    let (mut place, flags) = (OVERLAPPED::default(), kind | LOCKFILE_FAIL_IMMEDIATELY);
+    place.Anonymous.Anonymous.Offset = slot;
+    place.Anonymous.Anonymous.OffsetHigh = BEYOND;
+    // SAFETY: the handle is open and synchronous, so `place` is not used after the call.
+    let result = unsafe { LockFileEx(file.as_raw_handle(), flags, 0, 1, 0, &raw mut place) };
+    check(result).map_err(|error| match error.raw_os_error().map(i32::cast_unsigned) {
+        Some(ERROR_LOCK_VIOLATION) => TryLockError::WouldBlock,
+        _ => TryLockError::Error(error),
+    })
+}
+
+/// Puts on the disk what was written to the file, through mappings too.
+pub(crate) fn sync(file: &File) -> io::Result<()> {
+    // SAFETY: it changes no memory, and fails for an address at which no file is mapped.
+    let flush = |&start: &usize| unsafe { FlushViewOfFile(start as _, 0) } != 0;
+    MAPPINGS.lock().unwrap_or_else(PoisonError::into_inner).retain(flush);
+    file.sync_data()
+}
+
+/// Readies a new mapping for writing. Flushing a file alone would miss what is written to it.
+pub(crate) fn prepare_mapping(map: &memmap2::MmapRaw) {
+    // A thread that was killed by the process's exit may have the lock for good.
+    if !super::is_exiting() {
+        MAPPINGS.lock().unwrap_or_else(PoisonError::into_inner).insert(map.as_ptr() as usize);
+    }
+}
+
+/// Windows has no limit on the size of a process's files.
+pub fn check_size_limit(_end: u64) -> io::Result<()> {
+    Ok(())
+}
+
+/// Reserves disk space by writing zeros. Setting the length could undo another process's growth.
+pub(crate) fn allocate(file: &File, offset: u64, len: u64) -> io::Result<()> {
+    const STEP: usize = 256 << 10;
+    let zeros = vec![0; STEP.min(len as usize)];
+    (offset..offset + len).step_by(STEP).try_for_each(|at| {
+        write_at(file, &zeros[..zeros.len().min((offset + len - at) as usize)], at)
+    })
+}
+
+pub(crate) fn read_at(file: &File, buffer: &mut [u8], offset: u64) -> io::Result<()> {
+    let mut done = 0;
+    while done < buffer.len() {
+        match file.seek_read(&mut buffer[done..], offset + done as u64)? {
+            0 => return Err(io::ErrorKind::UnexpectedEof.into()),
+            read => done += read,
+        }
+    }
+    Ok(())
+}
+
+pub(crate) fn write_at(file: &File, bytes: &[u8], offset: u64) -> io::Result<()> {
+    let mut done = 0;
+    while done < bytes.len() {
+        match file.seek_write(&bytes[done..], offset + done as u64)? {
+            0 => return Err(io::ErrorKind::WriteZero.into()),
+            written => done += written,
+        }
+    }
+    Ok(())
+}
+
+/// Writes several pieces as one. Windows gathers only whole pages, so they are copied together.
+pub(crate) fn write_pieces_at(
+    file: &File,
+    pieces: &mut [IoSlice<'_>],
+    offset: u64,
+) -> io::Result<()> {
+    let pieces: Vec<&[u8]> = pieces.iter().map(|piece| &**piece).collect();
+    write_at(file, &pieces.concat(), offset)
+}

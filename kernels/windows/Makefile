@@ -1,0 +1,52 @@
+# The programs for Windows, built with MinGW.
+#
+# make [BUILD=DIR]            everything, into one flat folder
+# make BUILD=DIR DIR/NAME.exe one program, which may be any of ../cases and ../tests that builds
+
+BUILD ?= ../../target/kernels-windows
+MINGW ?= x86_64-w64-mingw32-
+HEADERS ?= /usr/include/CL
+# The headers and an import library of OpenCL, laid out as an SDK has them.
+SDK := $(BUILD)/sdk
+OBJ := $(BUILD)/.obj
+
+COMPILE := $(MINGW)gcc -O1 -std=gnu11 -Wall -Wextra -Werror -static \
+	-g '-fdebug-prefix-map=$(abspath ..)=kernels' -I$(abspath ..) -I$(OBJ) -I$(SDK)/include \
+	-include posix.h -D_GNU_SOURCE -DCL_TARGET_OPENCL_VERSION=300 \
+	$(foreach version,1_0 1_1 1_2 2_2,-DCL_USE_DEPRECATED_OPENCL_$(version)_APIS)
+
+PROGRAMS := two_processes apu_limit private_array maps fates late launcher
+COMMON := $(patsubst %,$(OBJ)/%.o,$(basename $(notdir $(wildcard ../common/*.c))) children)
+EMBEDDED := $(patsubst ../cases/%,$(OBJ)/%.inc,$(wildcard ../cases/*.cl))
+BASE := $(SDK)/lib/libOpenCL.a $(wildcard *.h ../common/*.h) Makefile
+
+# This folder comes first, so that its pages.c takes the place of the common one.
+vpath %.c . ../cases ../tests ../common
+
+.PHONY: all
+.DELETE_ON_ERROR:
+.SECONDARY:
+
+all: $(PROGRAMS:%=$(BUILD)/%.exe) $(BUILD)/layered.dll $(BUILD)/bcryptprimitives.dll
+
+$(BUILD)/%.exe: %.c $(OBJ)/libcommon.a $(EMBEDDED)
+	$(COMPILE) -o $@ $(abspath $<) $(OBJ)/libcommon.a -L$(SDK)/lib -lOpenCL -lpthread
+
+$(BUILD)/%.dll: %.c $(BASE)
+	$(COMPILE) -shared -o $@ $<
+
+$(OBJ)/libcommon.a: $(COMMON)
+	$(RM) $@
+	$(MINGW)ar rcs $@ $^
+
+$(OBJ)/%.o: %.c $(BASE)
+	$(COMPILE) -c -o $@ $(abspath $<)
+
+$(EMBEDDED): $(OBJ)/%.inc: ../cases/%
+	$(MAKE) -C .. BUILD=$(abspath $(BUILD)) $(abspath $@)
+
+$(SDK)/lib/libOpenCL.a: $(HEADERS)/cl.h
+	mkdir -p $(OBJ) $(SDK)/include $(SDK)/lib
+	ln -sfn $(HEADERS) $(SDK)/include/CL
+	{ echo EXPORTS; grep -o '^cl[A-Z][A-Za-z0-9]*' $<; } > $(OBJ)/OpenCL.def
+	$(MINGW)dlltool --dllname OpenCL.dll --input-def $(OBJ)/OpenCL.def --output-lib $@

@@ -1,0 +1,56 @@
+//! What the shim needs from the operating system. This is the version for Windows on x86-64.
+
+mod helper;
+mod lifetime;
+mod loader;
+mod locks;
+mod stack;
+mod witness;
+
+use std::io::{self, Write};
+use std::ops::Range;
+
+use cltape_format::sys::threads_of;
+use windows_sys::Win32::System::Memory::IsBadReadPtr;
+use windows_sys::Win32::System::Threading::GetCurrentThreadId;
+
+pub use cltape_format::sys::parent_id;
+pub use helper::{helper_folders, run_unnoticed};
+pub use lifetime::{EXIT_KILLS_THREADS, at_process_exit, at_thread_exit, claim_process, settle_in};
+pub use loader::{library_at, open_loader};
+pub use locks::{is_locked_by_another, lock_byte, unlock_byte};
+pub use stack::{Frame, Image, frames_above, stack_word};
+pub use witness::Witness;
+
+/// A DLL's exports have no versions.
+macro_rules! version_export {
+    ($name:ident, $origin:ident) => {};
+}
+pub(crate) use version_export;
+
+pub const PAGE: u64 = 4096;
+
+/// Whether every byte can be read. It touches each page and catches the fault, as a driver would
+/// touch it: `VirtualQuery` takes as long as the heap around the range is large, and under Wine
+/// does not know the memory that drivers map.
+pub fn is_readable(range: Range<u64>) -> bool {
+    // SAFETY: any address may be asked about.
+    let can_read = |start: u64, len: u64| unsafe { IsBadReadPtr(start as _, len as usize) } == 0;
+    let len = range.end.saturating_sub(range.start).max(1);
+    // A wild size is refused by its last page, before all the memory up to there is touched.
+    range.start >= PAGE && can_read(range.start + (len - 1), 1) && can_read(range.start, len)
+}
+
+pub fn thread_id() -> u64 {
+    // SAFETY: it takes no arguments and cannot fail.
+    unsafe { GetCurrentThreadId() }.into()
+}
+
+pub fn main_thread() -> Option<u64> {
+    threads_of(std::process::id()).ok()?.first().copied().map(u64::from)
+}
+
+/// A program without a console has nowhere to show it.
+pub fn write_to_stderr(line: &str) {
+    io::stderr().write_all(line.as_bytes()).ok();
+}
