@@ -13,6 +13,7 @@ use tempfile::TempDir;
 
 use crate::output::remark;
 use crate::sys::Shim;
+use crate::sys::advice::TEMPORARY_FOLDER;
 
 #[derive(Debug, clap::Args)]
 #[group(skip)]
@@ -61,7 +62,9 @@ impl Emulation {
                 .tempdir()?;
             Folder(folder.path()).write_orders(&Orders { mark, limits }).map(|()| Self { folder })
         };
-        create().context("cannot make a folder for --emulate; set TMPDIR to one of your own")
+        create().with_context(|| {
+            format!("cannot make a folder for --emulate; set {TEMPORARY_FOLDER} to one of your own")
+        })
     }
 
     /// The value of [`settings::EMULATE`].

@@ -5,6 +5,7 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Context, ensure};
 use cltape_format::read::{HeaderError, OpenError, Trace};
+use cltape_format::sys::rename;
 use tempfile::NamedTempFile;
 
 use crate::traces::is_same_file;
@@ -39,10 +40,9 @@ impl NewTrace {
 
     pub fn finish(self) -> anyhow::Result<()> {
         let Self { draft, path } = self;
-        let place = || {
-            draft.as_file().sync_all()?;
-            draft.persist(&path).map(drop).map_err(io::Error::from)
-        };
-        place().with_context(|| format!("cannot write {}", path.display()))
+        let failed = format!("cannot write {}", path.display());
+        draft.as_file().sync_all().context(failed.clone())?;
+        let (_, draft) = draft.keep().context(failed.clone())?;
+        rename(&draft, &path).with_context(|| format!("{failed}, so it is in {}", draft.display()))
     }
 }

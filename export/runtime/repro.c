@@ -4,6 +4,10 @@
 
 #include <stdarg.h>
 
+#ifdef _WIN32
+#include <windows.h>
+#endif
+
 cl_int status;
 const char *device_argument;
 unsigned char rerun_pattern;
@@ -83,6 +87,10 @@ int verdict(void)
 void quit(int exit_status)
 {
     fflush(NULL);
+#ifdef _WIN32
+    // _Exit would still run the driver's clean-up, which may hang or crash.
+    TerminateProcess(GetCurrentProcess(), (UINT)exit_status);
+#endif
     _Exit(exit_status);
 }
 

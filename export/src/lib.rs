@@ -23,6 +23,7 @@ use std::{fs, io};
 
 use cltape_format::api::Function;
 use cltape_format::read::{MissingData, Trace};
+use cltape_format::sys::rename;
 use cltape_source::Compiler;
 
 use files::Files;
@@ -121,10 +122,10 @@ pub fn export(
 
     if exists {
         for entry in fs::read_dir(&draft)?.collect::<io::Result<Vec<_>>>()? {
-            fs::rename(entry.path(), folder.join(entry.file_name()))?;
+            rename(&entry.path(), &folder.join(entry.file_name()))?;
         }
     } else {
-        fs::rename(&draft, &folder)?;
+        rename(&draft, &folder)?;
     }
     Ok(Summary { calls: survey.calls, lines: main.lines().count() as u64, notes: program.notes })
 }

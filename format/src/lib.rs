@@ -15,6 +15,7 @@ pub mod image;
 pub mod includes;
 pub mod layout;
 pub mod limits;
+pub mod locks;
 pub mod mappings;
 mod memcheck;
 pub mod notes;

@@ -16,6 +16,7 @@ COMPILE := $(MINGW)gcc -O1 -std=gnu11 -Wall -Wextra -Werror -static \
 	$(foreach version,1_0 1_1 1_2 2_2,-DCL_USE_DEPRECATED_OPENCL_$(version)_APIS)
 
 PROGRAMS := two_processes apu_limit private_array maps fates late launcher
+LIBRARIES := layered farewell bcryptprimitives
 COMMON := $(patsubst %,$(OBJ)/%.o,$(basename $(notdir $(wildcard ../common/*.c))) children)
 EMBEDDED := $(patsubst ../cases/%,$(OBJ)/%.inc,$(wildcard ../cases/*.cl))
 BASE := $(SDK)/lib/libOpenCL.a $(wildcard *.h ../common/*.h) Makefile
@@ -27,13 +28,13 @@ vpath %.c . ../cases ../tests ../common
 .DELETE_ON_ERROR:
 .SECONDARY:
 
-all: $(PROGRAMS:%=$(BUILD)/%.exe) $(BUILD)/layered.dll $(BUILD)/bcryptprimitives.dll
+all: $(PROGRAMS:%=$(BUILD)/%.exe) $(LIBRARIES:%=$(BUILD)/%.dll)
 
 $(BUILD)/%.exe: %.c $(OBJ)/libcommon.a $(EMBEDDED)
 	$(COMPILE) -o $@ $(abspath $<) $(OBJ)/libcommon.a -L$(SDK)/lib -lOpenCL -lpthread
 
 $(BUILD)/%.dll: %.c $(BASE)
-	$(COMPILE) -shared -o $@ $<
+	$(COMPILE) -shared -o $@ $< -L$(SDK)/lib -lOpenCL
 
 $(OBJ)/libcommon.a: $(COMMON)
 	$(RM) $@

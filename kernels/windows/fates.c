@@ -49,6 +49,36 @@ static void threads(void)
     }
 }
 
+static void farewell(void)
+{
+    EXPECT(LoadLibraryA("farewell.dll"));
+    make_calls(1);
+}
+
+// The loader refuses each call at once, so the time goes to a recorder's storing of the source.
+static DWORD WINAPI submit_for_good(void *unused)
+{
+    (void)unused;
+    const size_t length = MIB;
+    char *source = memset(map_pages(length), ' ', length);
+    for (unsigned round = 1; round; round++) {
+        for (size_t at = 0; at < length; at += page_size())
+            sprintf(source + at, "%p %u", (void *)(source + at), round);
+        clCreateProgramWithSource(NULL, 1, (const char **)&source, &length, NULL);
+    }
+    return 0;
+}
+
+// The exit kills threads that hold locks, and then a library makes calls.
+static void exit_amid_calls(void)
+{
+    farewell();
+    for (int i = 0; i < 4; i++)
+        EXPECT(CreateThread(NULL, 0, submit_for_good, NULL, 0, NULL));
+    Sleep(100);
+    ExitProcess(5);
+}
+
 static LONG WINAPI report_crash(EXCEPTION_POINTERS *exception)
 {
     dprintf(1, "caught %lx\n", exception->ExceptionRecord->ExceptionCode);
@@ -108,6 +138,7 @@ int main(int argc, char **argv)
         {"terminate", terminate}, {"crash", crash}, {"exit", leave},
         {"threads", threads},     {"hang", hang},   {"wild-pointer", wild_pointer},
         {"header", header},       {"own-reporter", own_reporter},
+        {"farewell", farewell},   {"exit-amid-calls", exit_amid_calls},
     };
     choose_scenario(argc, argv, scenarios, COUNT(scenarios))->run();
 }

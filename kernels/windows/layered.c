@@ -1,5 +1,6 @@
 // A loader with layers, which Wine's is not. It offers one function, passes it through the first of
-// OPENCL_LAYERS as Khronos's loader would, and on to the system's loader.
+// OPENCL_LAYERS as Khronos's loader would, and on to the system's loader. Like that one, it
+// refuses calls once it has been shut down.
 
 #include <CL/cl_layer.h>
 #include <string.h>
@@ -7,6 +8,7 @@
 
 static struct _cl_icd_dispatch below;
 static const struct _cl_icd_dispatch *top;
+static BOOL is_shut_down;
 
 #define FIND(library, function) (void *)GetProcAddress(library, #function)
 
@@ -30,7 +32,16 @@ static void start(void)
 
 __declspec(dllexport) cl_int clGetPlatformIDs(cl_uint room, cl_platform_id *list, cl_uint *count)
 {
+    if (is_shut_down)
+        return CL_INVALID_OPERATION;
     if (!top)
         start();
     return top->clGetPlatformIDs(room, list, count);
+}
+
+BOOL WINAPI DllMain(HINSTANCE self, DWORD reason, void *reserved)
+{
+    (void)self, (void)reserved;
+    is_shut_down = reason == DLL_PROCESS_DETACH;
+    return TRUE;
 }

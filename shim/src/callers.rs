@@ -9,11 +9,12 @@ use std::mem::ManuallyDrop;
 use std::sync::Mutex;
 
 use cltape_format::api::Action;
+use cltape_format::locks::lock;
 use cltape_format::notes::{Module, Stack};
 use cltape_format::record::Note;
 use rustc_hash::FxHashMap;
 
-use crate::session::{Session, lock};
+use crate::session::Session;
 use crate::sys::{self, Frame, Image};
 
 /// Enough for the shim, a loader, and the wrappers of `opencl.hpp` where none is inlined.

@@ -4,6 +4,7 @@ use std::sync::Mutex;
 
 use cltape_format::api::{Arg, Function, Version};
 use cltape_format::device::{DeviceInfo, command_buffer_revision};
+use cltape_format::locks::lock;
 use cltape_format::record::Fact;
 use cltape_format::{ObjectId, facts};
 use opencl_sys as cl;
@@ -11,7 +12,7 @@ use opencl_sys as cl;
 use crate::entry_points;
 use crate::handles::Details;
 use crate::intercept::Call;
-use crate::session::{Session, lock};
+use crate::session::Session;
 
 /// The platforms and root devices, which keep their handles for the life of the process.
 #[derive(Default)]

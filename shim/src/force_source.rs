@@ -8,12 +8,12 @@ use std::collections::BTreeSet;
 use std::sync::Mutex;
 
 use cltape_format::api::{Arg, Function};
+use cltape_format::locks::lock;
 use cltape_format::{Data, Value};
 use opencl_sys::{CL_DRIVER_VERSION, CL_INVALID_BINARY};
 
 use crate::intercept::Call;
 use crate::memory;
-use crate::session::lock;
 
 /// The digests of the binaries that this process has fetched, whose source the trace has.
 static FETCHED: Mutex<BTreeSet<u64>> = Mutex::new(BTreeSet::new());

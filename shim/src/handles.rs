@@ -4,8 +4,9 @@
 //! that it was, and no release has to race with another thread's creation.
 
 use std::sync::atomic::{AtomicU64, Ordering};
-use std::sync::{Arc, PoisonError, RwLock};
+use std::sync::{Arc, RwLock};
 
+use cltape_format::locks;
 use cltape_format::{Encoder, ObjectId, Value};
 use rustc_hash::FxHashMap;
 
@@ -94,7 +95,7 @@ impl Handles {
     }
 
     pub fn insert(&self, handle: u64, id: ObjectId, details: Details) {
-        let mut shard = self.shard(handle).write().unwrap_or_else(PoisonError::into_inner);
+        let mut shard = locks::write(self.shard(handle));
         shard.insert(handle, (id, details));
         self.recent.set(handle, id);
     }
@@ -149,7 +150,7 @@ impl Handles {
 
     #[inline(always)]
     fn with<T>(&self, handle: u64, read: impl FnOnce(&(ObjectId, Details)) -> T) -> Option<T> {
-        self.shard(handle).read().unwrap_or_else(PoisonError::into_inner).get(&handle).map(read)
+        locks::read(self.shard(handle)).get(&handle).map(read)
     }
 
     #[inline(always)]

@@ -50,7 +50,7 @@ fn list(call: &Call<'_>) -> Result<Includes<ByteBuf>, String> {
     let args = call.args();
     let texts = [args.get(Arg::options)].into_iter().chain(args.get(Arg::header_names).list());
     let mut command = vec![helper.into(), "list-includes".into(), "--".into()];
-    command.extend(texts.map(|text| text.text().into_owned().into()));
+    command.extend(texts.map(|text| sys::decode(text.as_bytes().unwrap_or_default()).into()));
     let answer = sys::run_unnoticed(&command, source).map_err(|error| error.to_string())?;
     rmp_serde::from_slice(&answer).map_err(|_| "cltape gave no answer".to_owned())
 }

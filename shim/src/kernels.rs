@@ -4,6 +4,7 @@ use std::sync::Arc;
 
 use cltape_format::api::{Action, Arg, Function, Version};
 use cltape_format::facts::{self, KernelDetails, KernelFigures, KernelParam};
+use cltape_format::locks::lock;
 use cltape_format::record::Fact;
 use cltape_format::{ObjectId, Return, Value};
 use opencl_sys as cl;
@@ -12,7 +13,6 @@ use crate::commands::{Reach, Target};
 use crate::handles::Details;
 use crate::intercept::Call;
 use crate::programs;
-use crate::session::lock;
 
 pub fn adopt(call: &Call<'_>, handle: u64) -> ObjectId {
     let session = call.session;

@@ -6,10 +6,11 @@
 use std::sync::atomic::Ordering;
 
 use cltape_format::api::Function;
+use cltape_format::locks::lock;
 use cltape_format::{CallId, Encoder, Value};
 
 use crate::handles::Details;
-use crate::session::{Session, lock};
+use crate::session::Session;
 use crate::{callers, memory};
 
 /// Writes the entry, unless the launch needs more than that.

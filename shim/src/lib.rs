@@ -38,5 +38,5 @@ mod usage;
 #[ctor::ctor(unsafe)]
 fn on_load() {
     settings::get();
-    sys::settle_in(session::forget_parent);
+    sys::settle_in(session::forget_parent, route::open_loader_now);
 }

@@ -4,6 +4,7 @@ use std::collections::HashSet;
 use std::sync::{Arc, Mutex};
 
 use cltape_format::api::{Action, Arg, Function};
+use cltape_format::locks::lock;
 use cltape_format::query::Query;
 use cltape_format::record::Fact;
 use cltape_format::{ObjectId, Return, Value, facts};
@@ -12,7 +13,7 @@ use opencl_sys as cl;
 use crate::handles::Details;
 use crate::intercept::Call;
 use crate::route::Route;
-use crate::session::{Session, lock};
+use crate::session::Session;
 use crate::{force_source, includes, memory};
 
 #[derive(Default)]

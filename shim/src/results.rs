@@ -3,6 +3,7 @@
 use std::sync::Arc;
 
 use cltape_format::api::{Action, Arg, Function, Kind, ObjectType, Returns};
+use cltape_format::locks::lock;
 use cltape_format::transfer::initial_contents;
 use cltape_format::{Return, Value};
 use opencl_sys as cl;
@@ -80,7 +81,7 @@ fn initial_data(call: &Call<'_>) -> Option<Value> {
     let address = call.word(Arg::host_ptr);
     let layout = initial_contents(call.args(), address)?;
     let is_view = call.word(Arg::flags) & cl::CL_MEM_USE_HOST_PTR != 0;
-    if is_view && crate::session::lock(&call.session.commands).is_shared(address) {
+    if is_view && lock(&call.session.commands).is_shared(address) {
         return None;
     }
     Some(Value::Memory(address, call.session.store_contents(layout)?))

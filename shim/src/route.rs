@@ -43,6 +43,10 @@ static LOADER: LazyLock<Loader> = LazyLock::new(|| {
     Loader { path, slots, _library: library }
 });
 
+pub fn open_loader_now() {
+    LazyLock::force(&LOADER);
+}
+
 impl Route {
     #[inline(always)]
     pub fn entry_point(self, function: Function) -> Option<EntryPoint> {

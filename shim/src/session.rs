@@ -5,10 +5,11 @@ use std::panic::{self, AssertUnwindSafe};
 use std::path::PathBuf;
 use std::ptr;
 use std::sync::atomic::{AtomicBool, AtomicPtr, Ordering};
-use std::sync::{Arc, Mutex, MutexGuard, Once, OnceLock, PoisonError};
+use std::sync::{Arc, Mutex, Once, OnceLock};
 
 use cltape_format::facts::End;
 use cltape_format::layout::Layout;
+use cltape_format::locks::{Abandoned, lock};
 use cltape_format::record::{Fact, Note};
 use cltape_format::settings::{MAX_SIZE, OUTPUT, expand_output};
 use cltape_format::write::{Blocks, Lane, Notes, TraceFile};
@@ -97,14 +98,10 @@ pub extern "C" fn forget_parent() {
 
 fn record_exit(end: End) {
     let _inside = thread::enter(Inside::OwnCall);
-    // What a killed thread had locked stays so.
-    let is_stuck = |session: &Session| {
-        sys::EXIT_KILLS_THREADS
-            && (session.file.is_busy() || session.idle_lanes.try_lock().is_err())
-    };
-    if let Some(session) = current().filter(|session| !is_stuck(session)) {
+    if let Some(session) = current() {
         session.have_memory_sampled();
-        session.note(Fact::End(end));
+        // No call is lost where this fails, and `record` writes the end down too.
+        panic::catch_unwind(AssertUnwindSafe(|| session.note(Fact::End(end)))).ok();
     }
 }
 
@@ -222,7 +219,13 @@ impl Session {
     #[inline(always)]
     pub fn guarded<T>(&self, work: impl FnOnce() -> T) -> Option<T> {
         let result = panic::catch_unwind(AssertUnwindSafe(work));
-        self.check(result.map_err(|_| io::Error::other("a bug in cltape")))
+        self.check(result.map_err(|cause| {
+            io::Error::other(if cause.is::<Abandoned>() {
+                "its exit has killed a thread in the middle of a call"
+            } else {
+                "a bug in cltape"
+            })
+        }))
     }
 
     #[cold]
@@ -256,9 +259,4 @@ impl Session {
             ));
         }
     }
-}
-
-/// A poisoned lock means that recording has stopped, so its contents no longer matter.
-pub fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
-    mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }

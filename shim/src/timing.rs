@@ -7,6 +7,7 @@ use std::sync::atomic::Ordering;
 use cltape_format::api::abi::word;
 use cltape_format::api::{Action, Arg, Function, Work};
 use cltape_format::facts::Timing;
+use cltape_format::locks::lock;
 use cltape_format::query::Driver;
 use cltape_format::record::Fact;
 use cltape_format::{Args, CallId, Return, Value};
@@ -16,7 +17,6 @@ use rustc_hash::FxHashMap;
 use crate::handles::Details;
 use crate::intercept::Call;
 use crate::memory;
-use crate::session::lock;
 
 /// A queue that is never waited on has its finished commands collected this often.
 const BACKLOG: usize = 256;

@@ -9,6 +9,7 @@ use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed};
 
 use cltape_format::api::{Action, Function};
 use cltape_format::device::DeviceInfo;
+use cltape_format::locks::lock;
 use cltape_format::notes::{self, Card, Source};
 use cltape_format::query::Query;
 use cltape_format::record::Note;
@@ -17,7 +18,7 @@ use opencl_sys as cl;
 
 use crate::intercept::Call;
 use crate::route::Route;
-use crate::session::{Session, lock};
+use crate::session::Session;
 
 const FREE_LOOKS: u64 = 8;
 /// After those, looking takes at most this part of the time.

@@ -215,7 +215,8 @@ impl Iterator for Words<'_> {
             rest = &rest[first.len_utf8()..];
             match first {
                 '"' => quoted = !quoted,
-                '\\' if rest.starts_with(['"', ' ']) => {
+                // Before another option it is the end of a folder's name on Windows.
+                '\\' if rest.starts_with(['"', ' ']) && !rest.starts_with(" -") => {
                     value.push_str(&rest[..1]);
                     rest = &rest[1..];
                 }

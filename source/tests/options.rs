@@ -19,6 +19,13 @@ fn include_paths_come_in_many_spellings() {
 }
 
 #[test]
+fn a_folder_of_windows_may_end_in_its_separator() {
+    let options = split(r"-I C:\app\kernels\ -DN=4");
+    assert_eq!(options[0].kind, Kind::IncludePath(r"C:\app\kernels\".into()));
+    assert_eq!(options[1].text, "-DN=4");
+}
+
+#[test]
 fn options_that_touch_files_take_their_operands_along() {
     let options = "-Xclang -load -Xclang p.so -o out -fplugin=p.so @more -Wp,-MD,d -include-pch p";
     assert_eq!(kinds(options), vec![Kind::FileAccess; 7]);

@@ -17,6 +17,7 @@ use cltape_replay::{Error, Observer, Obstacle, Options};
 use crate::emulation::{Emulate, Emulation};
 use crate::new_trace::NewTrace;
 use crate::replaying::{Progress, Terms};
+use crate::sys::advice::quoted;
 use crate::sys::interrupt;
 use crate::{output, traces};
 
@@ -143,13 +144,6 @@ fn summary(reduction: &Reduction, args: &Args) -> String {
     line("next", &format!("cltape {check}"));
     line("then", &format!("cltape export {file} -o repro"));
     text
-}
-
-/// As a word of a shell.
-fn quoted(path: &Path) -> String {
-    let text = path.to_string_lossy();
-    let is_plain = text.chars().all(|c| c.is_alphanumeric() || "_-+.,:/".contains(c));
-    if is_plain { text.into_owned() } else { format!("'{}'", text.replace('\'', r"'\''")) }
 }
 
 #[derive(Default)]

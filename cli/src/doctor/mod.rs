@@ -104,8 +104,11 @@ pub fn ways_in() -> Section {
     let has_loader = Trial::Load.run(LOADER, |_| {}).is_ok();
     for way in Way::ALL {
         let subject = way.describe();
+        if !has_loader {
+            section.fails(subject, "Install a loader first.");
+            continue;
+        }
         match try_recording(&shim, way) {
-            _ if !has_loader => section.fails(subject, "Install a loader first."),
             Ok(true) => section.works(subject),
             Ok(false) => section.fails(subject, way.remedy()),
             Err(error) => section.fails(

@@ -54,6 +54,7 @@ impl Trial {
 
     /// Runs the library's code in this process, which should do nothing else.
     pub fn perform(self, library: &Path) -> Answer {
+        cltape_format::sys::crash_quietly();
         // SAFETY: it is one that the system or the user has installed for programs to load.
         let library = unsafe { Library::new(library) }.map_err(|error| cause(&error))?;
         // Drivers leave threads and exit handlers behind, which need their code.

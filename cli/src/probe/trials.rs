@@ -32,6 +32,7 @@ const HOLD: &str = "kernel void trial(global uchar *bytes, ulong offset) {
 
 pub fn perform(order: &Order, path: &Path) {
     sys::volunteer_for_oom_kill();
+    cltape_format::sys::crash_quietly();
     let function = "clGetPlatformIDs".to_owned();
     let mut log = Log { report: Report { function, ..Report::default() }, path };
     log.store();

@@ -48,8 +48,9 @@ impl Destination {
         let mut destination =
             Self { pattern, run: RunId::random(), is_new, held: None, contents: None };
         if let Err(error) = destination.prepare() {
+            let path = destination.pattern.clone();
             destination.abandon();
-            bail!("cannot record to {}: {error}; {ADVICE}", destination.pattern.display());
+            bail!("cannot record to {}: {error}; {ADVICE}", path.display());
         }
         Ok(destination)
     }
@@ -127,10 +128,11 @@ impl Destination {
     }
 
     /// The program will not run: removes what was created for it.
-    pub fn abandon(&self) {
-        if self.is_new {
-            fs::remove_file(self.path_here()).ok();
-        }
+    pub fn abandon(self) {
+        let new = self.is_new.then(|| self.path_here());
+        // Not every file system deletes what is mapped.
+        drop(self);
+        new.map(fs::remove_file);
     }
 
     pub fn written(&self) -> Vec<Written> {

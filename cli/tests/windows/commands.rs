@@ -3,7 +3,7 @@
 use std::fs;
 
 use crate::support::{Bench, Run};
-use crate::wine::on_windows;
+use crate::wine::{on_windows, programs};
 
 #[test]
 fn mapped_memory_wild_pointers_and_headers_replay_on_both_systems() {
@@ -52,6 +52,21 @@ fn what_is_missing_is_said() {
 
     bench.exe("check -o t -- private_array").prints("libclang is not available");
     bench.run("cltape analyze t").prints("warning[private-array]");
+}
+
+#[test]
+fn no_library_is_taken_from_the_working_folder() {
+    let bench = Bench::under_wine();
+    fs::copy(programs().join("farewell.dll"), bench.path("nvml.dll")).unwrap();
+    bench.exe("doctor").expect(0).prints("NVML: Module not found");
+}
+
+#[test]
+fn a_reader_that_leaves_early_is_no_error() {
+    let bench = Bench::under_wine();
+    bench.exe("record -o t -- fates exit 20000");
+    let ran = bench.command("sh -c").arg("wine cltape.exe dump t | head -n 1").run();
+    assert_eq!(ran.prints("process").stderr, "");
 }
 
 #[test]

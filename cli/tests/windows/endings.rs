@@ -44,6 +44,17 @@ fn a_program_keeps_its_exceptions_to_itself() {
 }
 
 #[test]
+fn an_exit_amid_other_threads_calls_does_not_hang() {
+    let bench = Bench::under_wine();
+    for _ in 0..5 {
+        let ran = bench.exe("record --timeout 60 -o t -- fates exit-amid-calls").expect(5);
+        let is_whole = bench.info("t")["functions"]["clGetPlatformIDs"] == 2;
+        assert_ne!(is_whole, ran.stderr.contains("killed a thread"), "{ran}");
+        assert_eq!(bench.ends("t"), ["exited with status 5"]);
+    }
+}
+
+#[test]
 fn the_timeout_ends_the_whole_tree() {
     let bench = Bench::under_wine();
     let ran = bench.exe("record --timeout 15 -o t -- launcher launcher fates hang").expect(124);

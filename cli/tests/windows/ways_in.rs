@@ -54,6 +54,31 @@ fn proxy_and_layer_together_record_once_even_as_two_files() {
 }
 
 #[test]
+fn the_loader_outlives_the_libraries_that_use_it() {
+    let bench = Bench::under_wine().with("CLTAPE_LOADER", layered_loader());
+    bench.exe("record -o t -- fates farewell").expect(0).prints("farewell: 0");
+    assert_eq!(bench.info("t")["calls"], 3);
+}
+
+#[test]
+fn a_plug_in_gets_the_shim_though_the_loader_has_the_same_name() {
+    let bench = Bench::under_wine();
+    bench.exe("record -o t -- fates farewell").expect(0);
+    assert_eq!(bench.info("t")["calls"], 3);
+}
+
+#[test]
+fn the_shims_path_is_ascii_whatever_the_users_name() {
+    let bench = Bench::under_wine();
+    std::fs::create_dir(bench.path("Müller")).unwrap();
+    let place = format!("LOCALAPPDATA={}&", on_windows(&bench.path("Müller")));
+    let mut command = bench.command(&format!("wine cmd /c set {place} cltape shim-path"));
+    let ran = command.env("LC_ALL", "C.UTF-8").run().expect(0);
+    assert!(ran.stdout.is_ascii(), "{ran}");
+    assert_eq!(bench.listing("Müller"), ["cltape"]);
+}
+
+#[test]
 fn the_dll_beside_a_program_records_it_and_its_children() {
     let bench = Bench::under_wine();
     bench.install("two_processes.exe", "own");

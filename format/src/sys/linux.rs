@@ -17,6 +17,18 @@ pub fn monotonic_clock() -> u64 {
     now.tv_sec as u64 * 1_000_000_000 + now.tv_nsec as u64
 }
 
+/// Whether an exit has killed the other threads. Here they live as long as the process.
+#[inline(always)]
+pub fn is_last_thread() -> bool {
+    false
+}
+
+/// For a child whose crash is an answer, and needs no core file.
+pub fn crash_quietly() {
+    // SAFETY: it only reads the structure.
+    unsafe { libc::setrlimit(libc::RLIMIT_CORE, &libc::rlimit { rlim_cur: 0, rlim_max: 0 }) };
+}
+
 pub fn host_name() -> String {
     let mut name = [0_u8; 256];
     // SAFETY: the buffer is longer than is said, so it stays terminated.
@@ -71,6 +83,11 @@ pub fn out_of_the_way(descriptor: OwnedFd) -> OwnedFd {
         Some(copy) => unsafe { OwnedFd::from_raw_fd(copy) },
         None => descriptor,
     }
+}
+
+/// Files that are open are no obstacle here.
+pub fn rename(from: &Path, to: &Path) -> io::Result<()> {
+    std::fs::rename(from, to)
 }
 
 impl FileState {

@@ -2,13 +2,14 @@
 
 use std::borrow::Cow;
 use std::io;
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::{Arc, Mutex};
 
 use rustc_hash::FxHashSet;
 
 use super::TraceFile;
 use crate::Data;
 use crate::container::{BLOCK_HEAD, BLOCKS, ChunkHeader, PAGE, block_head};
+use crate::locks::lock;
 
 const CHUNK_LIMIT: u64 = 4 << 20;
 
@@ -56,13 +57,13 @@ impl Blocks {
             batch.push((hash, block));
             if batch.len() == BATCH {
                 result =
-                    std::mem::replace(&mut result, Ok(())).and_then(|()| self.lock().add(&batch));
+                    std::mem::replace(&mut result, Ok(())).and_then(|()| lock(&self.0).add(&batch));
                 batch.clear();
             }
         });
         result?;
         if data.inline().is_none() {
-            let mut stored = self.lock();
+            let mut stored = lock(&self.0);
             stored.add(&batch)?;
             stored.commit()?;
         }
@@ -75,14 +76,10 @@ impl Blocks {
         hash: u128,
         load: impl FnOnce() -> Option<Vec<u8>>,
     ) -> io::Result<()> {
-        let mut stored = self.lock();
+        let mut stored = lock(&self.0);
         let block = if stored.hashes.contains(&hash) { None } else { load() };
         block.map_or(Ok(()), |block| stored.add(&[(hash, block.into())]))?;
         stored.commit()
-    }
-
-    fn lock(&self) -> std::sync::MutexGuard<'_, Stored> {
-        self.0.lock().unwrap_or_else(PoisonError::into_inner)
     }
 }
 

@@ -5,12 +5,13 @@ use std::io::{self, IoSlice};
 use std::mem::ManuallyDrop;
 use std::path::{Path, PathBuf};
 use std::sync::atomic::{AtomicU64, Ordering};
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::{Arc, Mutex};
 use std::time::{Duration, Instant};
 
 use memmap2::{MmapOptions, MmapRaw};
 
 use crate::container::{Header, HeaderError, PAGE, counter};
+use crate::locks::lock;
 use crate::read::Trace;
 use crate::sys::FileState;
 use crate::{RunId, Stop, memcheck, sys};
@@ -126,11 +127,6 @@ impl TraceFile {
         self.counter(counter::LIMIT).fetch_update(Ordering::Relaxed, Ordering::Relaxed, lower).ok();
     }
 
-    /// Whether a thread of this process is in the middle of a write.
-    pub fn is_busy(&self) -> bool {
-        self.file.try_lock().is_err()
-    }
-
     /// Puts all that was written on the disk.
     pub fn sync(&self) -> io::Result<()> {
         self.with_file(sys::sync)
@@ -180,7 +176,7 @@ impl TraceFile {
     /// The program may have closed the descriptor, and even opened something else under its
     /// number, so each use checks it first. Another thread may close it during the use too.
     fn with_file<T>(&self, action: impl Fn(&File) -> io::Result<T>) -> io::Result<T> {
-        let mut file = self.file.lock().unwrap_or_else(PoisonError::into_inner);
+        let mut file = lock(&self.file);
         loop {
             let open = FileState::of(&file).ok().filter(|now| self.is(now));
             // To write on into a deleted file would fill the disk with what nobody can read.
@@ -221,7 +217,7 @@ impl TraceFile {
 
 impl Drop for TraceFile {
     fn drop(&mut self) {
-        let mut file = self.file.lock().unwrap_or_else(PoisonError::into_inner);
+        let mut file = lock(&self.file);
         if self.is_same(&file) {
             // SAFETY: the descriptor is still the trace's, and is not used again.
             unsafe { ManuallyDrop::drop(&mut file) };

@@ -4,6 +4,7 @@ use std::sync::Arc;
 use std::sync::atomic::Ordering;
 
 use cltape_format::layout::Layout;
+use cltape_format::locks::lock;
 use cltape_format::mappings::{Mapping, maps_contents, maps_results, maps_writable};
 use cltape_format::pending::Ticket;
 use cltape_format::{ObjectId, Return, Value};
@@ -13,7 +14,6 @@ use super::objects::Storage;
 use super::region::Region;
 use super::state::Mapped;
 use crate::intercept::Call;
-use crate::session::lock;
 
 /// Follows a command that the driver has accepted, if it is a map.
 pub fn begin(call: &Call<'_>, returned: &Return, map: Ticket, commands: &mut Commands) {

@@ -14,6 +14,7 @@ use std::sync::atomic::Ordering;
 
 use cltape_format::api::{Action, Arg, Function, Kind, ObjectType, Work};
 use cltape_format::layout::Layout;
+use cltape_format::locks::lock;
 use cltape_format::transfer::{Span, Transfer};
 use cltape_format::{ObjectId, Return, Value};
 use opencl_sys as cl;
@@ -27,7 +28,7 @@ use state::{Shared, Watch};
 use crate::handles::Details;
 use crate::intercept::Call;
 use crate::memory;
-use crate::session::{Session, lock};
+use crate::session::Session;
 
 impl Call<'_> {
     /// The handle of the queue that the call is about; 0 where there is none.

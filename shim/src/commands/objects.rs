@@ -5,6 +5,7 @@ use std::sync::{Arc, Mutex};
 
 use cltape_format::api::Arg;
 use cltape_format::image::Image;
+use cltape_format::locks::lock;
 use cltape_format::transfer::initial_contents;
 use cltape_format::{ObjectId, Return, Value};
 use opencl_sys as cl;
@@ -12,7 +13,6 @@ use opencl_sys as cl;
 use super::region::Region;
 use crate::handles::Details;
 use crate::intercept::Call;
-use crate::session::lock;
 use crate::{memory, timing};
 
 pub struct Queue {

@@ -6,10 +6,11 @@ use std::sync::atomic::{AtomicBool, AtomicU64};
 use std::sync::{Arc, Mutex};
 
 use cltape_format::ObjectId;
+use cltape_format::locks::lock;
 
 use super::objects::Storage;
 use crate::handles::Details;
-use crate::session::{Session, lock};
+use crate::session::Session;
 
 /// Memory that a command may touch.
 #[derive(Clone)]

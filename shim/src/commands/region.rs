@@ -9,11 +9,12 @@ use std::sync::{Arc, Mutex};
 
 use cltape_format::facts::Snapshot;
 use cltape_format::layout::Layout;
+use cltape_format::locks::lock;
 use cltape_format::record::Fact;
 use cltape_format::{BLOCK_SIZE, Data, ObjectId};
 
 use crate::memory;
-use crate::session::{Session, lock};
+use crate::session::Session;
 
 pub struct Region {
     /// The object whose `host_ptr` this is.

@@ -5,6 +5,7 @@ use std::sync::Arc;
 
 use cltape_format::facts::{Done, Refill};
 use cltape_format::layout::Layout;
+use cltape_format::locks::lock;
 use cltape_format::mappings::Mappings;
 use cltape_format::pending::{Pending, Ticket};
 use cltape_format::record::Fact;
@@ -13,7 +14,7 @@ use cltape_format::{CallId, Data, ObjectId};
 use super::reach::Target;
 use super::region::Region;
 use crate::memory;
-use crate::session::{Session, lock};
+use crate::session::Session;
 
 /// One lock guards it all, also while data is copied: no thread may return to the program with
 /// the news that a read is done while another is still recording what it delivered.

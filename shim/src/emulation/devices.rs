@@ -6,6 +6,7 @@ use cltape_format::Data;
 use cltape_format::api::{Arg, Function};
 use cltape_format::device::DeviceInfo;
 use cltape_format::emulation::{Limit, Limits};
+use cltape_format::locks::lock;
 use cltape_format::sys::host_name;
 use opencl_sys as cl;
 
@@ -13,7 +14,6 @@ use super::Emulation;
 use super::ledger::DeviceKey;
 use crate::intercept::Call;
 use crate::memory;
-use crate::session::lock;
 
 /// A physical device. Its sub-devices share it.
 pub struct Device {

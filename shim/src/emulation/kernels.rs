@@ -7,13 +7,14 @@ use cltape_format::api::abi::word;
 use cltape_format::api::{Arg, Version};
 use cltape_format::emulation::{Limit, Limits};
 use cltape_format::facts::KernelDetails;
+use cltape_format::locks::lock;
 use opencl_sys as cl;
 
 use super::{Emulation, Verdict};
 use crate::handles::Details;
 use crate::intercept::Call;
 use crate::programs;
-use crate::session::{Session, lock};
+use crate::session::Session;
 
 #[derive(Clone)]
 pub struct Kernel {

@@ -4,6 +4,7 @@ use cltape_format::Value;
 use cltape_format::api::{Action, Arg, Heap, Work};
 use cltape_format::emulation::{Commit, Limit};
 use cltape_format::image::Image;
+use cltape_format::locks::lock;
 use opencl_sys as cl;
 
 use super::ledger::DeviceKey;
@@ -13,7 +14,6 @@ use crate::commands::Target;
 use crate::handles::Details;
 use crate::intercept::Call;
 use crate::memory;
-use crate::session::lock;
 
 /// What a call was given before the driver ran, and gives back if the driver refuses it.
 #[derive(Default)]

@@ -14,12 +14,12 @@ use std::sync::Mutex;
 use cltape_format::Return;
 use cltape_format::api::{Action, Arg, Function, Work};
 use cltape_format::emulation::{Folder, Orders};
+use cltape_format::locks::lock;
 use opencl_sys::CL_SUCCESS;
 use rustc_hash::FxHashMap;
 
 use crate::complaints::complain;
 use crate::intercept::Call;
-use crate::session::lock;
 use devices::Devices;
 use kernels::Kernel;
 use ledger::Ledger;

@@ -33,5 +33,9 @@ impl Command {
     }
 }
 
-/// Terminals obey escape sequences unasked.
-pub fn prepare_terminal() {}
+/// A process starts here as cltape needs it.
+pub fn prepare_process() {}
+
+pub fn is_closed_pipe(error: &std::io::Error) -> bool {
+    error.kind() == std::io::ErrorKind::BrokenPipe
+}

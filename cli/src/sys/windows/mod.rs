@@ -18,6 +18,7 @@ use std::{env, io};
 
 use cltape_format::facts::End;
 use cltape_format::sys::FileState;
+use windows_sys::Win32::Foundation::ERROR_PIPE_NOT_CONNECTED;
 use windows_sys::Win32::Storage::FileSystem::GetFinalPathNameByHandleW;
 use windows_sys::Win32::System::Console::{
     ENABLE_VIRTUAL_TERMINAL_PROCESSING, GetConsoleMode, SetConsoleMode,
@@ -43,8 +44,22 @@ impl Command {
     }
 }
 
+pub fn prepare_process() {
+    // `doctor` tries recording on a child of its own, which must keep the shim's.
+    if shim::dll_folder().is_none() {
+        shim::clear_dll_folder();
+    }
+    prepare_console();
+}
+
+/// Wine has a code of its own for it.
+pub fn is_closed_pipe(error: &io::Error) -> bool {
+    error.kind() == io::ErrorKind::BrokenPipe
+        || error.raw_os_error() == Some(ERROR_PIPE_NOT_CONNECTED.cast_signed())
+}
+
 /// Has the console obey the escape sequences for colour and for the progress line.
-pub fn prepare_terminal() {
+fn prepare_console() {
     for stream in [io::stdout().as_raw_handle(), io::stderr().as_raw_handle()] {
         let mut mode = 0;
         // SAFETY: both fail for a handle that is no console.

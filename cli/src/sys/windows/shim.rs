@@ -5,12 +5,12 @@ use std::io::{self, Write};
 use std::os::windows::ffi::OsStringExt;
 use std::path::{Path, PathBuf};
 use std::process::Command;
-use std::ptr::null;
 use std::{env, fs};
 
 use anyhow::Context;
 use cltape_format::settings;
-use cltape_format::sys::wide;
+use cltape_format::sys::{rename, wide};
+use windows_sys::Win32::Storage::FileSystem::GetShortPathNameW;
 use windows_sys::Win32::System::LibraryLoader::{GetDllDirectoryW, SetDllDirectoryW};
 
 use super::{LOADER, LONGEST_PATH, wine};
@@ -71,7 +71,7 @@ impl Shim {
         // Programs load any library from the folder, so none that users share will do.
         let place = env::var_os("LOCALAPPDATA").map(PathBuf::from).filter(|p| p.is_absolute());
         let place = place.with_context(|| format!("cannot unpack the recording library; {ADVICE}"));
-        let folder = place?.join("cltape").join(env!("SHIM_HASH"));
+        let folder = in_ascii(place?).join("cltape").join(env!("SHIM_HASH"));
         unpack_into(&folder).map_err(|error| {
             let folder = folder.display();
             anyhow::anyhow!("cannot unpack the recording library ({folder}: {error}); {ADVICE}")
@@ -104,17 +104,34 @@ impl Shim {
     }
 }
 
-/// The folder that a child of this process would inherit.
+/// The shim's folder, if a child of this process would inherit it.
 pub(super) fn dll_folder() -> Option<OsString> {
+    let has_shim = |folder: &OsString| Path::new(folder).ends_with(env!("SHIM_HASH"));
     let mut room = vec![0; LONGEST_PATH];
     // SAFETY: the room is as large as is said.
     let len = unsafe { GetDllDirectoryW(room.len() as u32, room.as_mut_ptr()) };
-    Some(OsString::from_wide(room.get(..len as usize)?)).filter(|folder| !folder.is_empty())
+    Some(OsString::from_wide(room.get(..len as usize)?)).filter(has_shim)
 }
 
-pub(super) fn reset_dll_folder() {
-    // SAFETY: null stands for the usual search.
-    unsafe { SetDllDirectoryW(null()) };
+/// Leaves the usual search, less the working folder, which may hold a stranger's files. An empty
+/// name would say that, but Wine takes it for none; this folder is searched first anyway.
+pub(super) fn clear_dll_folder() {
+    let binary = env::current_exe().unwrap_or_default();
+    // SAFETY: the path is terminated.
+    unsafe { SetDllDirectoryW(wide(binary.parent().unwrap_or(&binary)).as_ptr()) };
+}
+
+/// Khronos's loader and the shells garble other letters, so the short name serves where it can.
+fn in_ascii(folder: PathBuf) -> PathBuf {
+    if folder.as_os_str().is_ascii() {
+        return folder;
+    }
+    let mut room = vec![0; LONGEST_PATH];
+    // SAFETY: the path is terminated, and the room is as large as is said.
+    let len =
+        unsafe { GetShortPathNameW(wide(&folder).as_ptr(), room.as_mut_ptr(), room.len() as u32) };
+    let short = room.get(..len as usize).filter(|short| !short.is_empty());
+    short.map_or(folder, |short| OsString::from_wide(short).into())
 }
 
 fn unpack_into(folder: &Path) -> io::Result<()> {
@@ -128,6 +145,7 @@ fn unpack_into(folder: &Path) -> io::Result<()> {
     file.write_all(LIBRARY)?;
     // Closed first, as a file that is open for writing cannot be loaded. Nor can one that is loaded
     // be replaced, but then another cltape has been quicker.
-    let placed = file.into_temp_path().persist(&library);
-    placed.or_else(|failure| if is_there() { Ok(()) } else { Err(failure.error) })
+    let draft = file.into_temp_path();
+    let placed = if is_there() { Ok(()) } else { rename(&draft, &library) };
+    placed.or_else(|error| if is_there() { Ok(()) } else { Err(error) })
 }

@@ -64,7 +64,7 @@ impl Supervisor {
             Some(folder) => wine::spawn(command, CREATE_SUSPENDED, folder),
             None => command.creation_flags(CREATE_SUSPENDED).spawn(),
         };
-        shim::reset_dll_folder();
+        shim::clear_dll_folder();
         let mut program = started?;
         if let Err(error) = self.job.add(program.as_handle()).and_then(|()| resume(&program)) {
             program.kill().ok();

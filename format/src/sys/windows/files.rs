@@ -2,14 +2,17 @@
 
 use std::collections::BTreeSet;
 use std::env;
-use std::fs::{File, OpenOptions, Permissions, TryLockError};
+use std::fs::{self, File, OpenOptions, Permissions, TryLockError};
 use std::io::{self, IoSlice};
 use std::os::windows::fs::{FileExt, OpenOptionsExt};
 use std::os::windows::io::AsRawHandle;
 use std::path::Path;
-use std::sync::{Mutex, PoisonError};
+use std::sync::Mutex;
+use std::time::{Duration, Instant};
 
-use windows_sys::Win32::Foundation::ERROR_LOCK_VIOLATION;
+use windows_sys::Win32::Foundation::{
+    ERROR_ACCESS_DENIED, ERROR_LOCK_VIOLATION, ERROR_SHARING_VIOLATION,
+};
 use windows_sys::Win32::Storage::FileSystem::{
     BY_HANDLE_FILE_INFORMATION, FILE_FLAG_BACKUP_SEMANTICS, GetFileInformationByHandle,
     LOCKFILE_EXCLUSIVE_LOCK, LOCKFILE_FAIL_IMMEDIATELY, LockFileEx, UnlockFile,
@@ -18,6 +21,7 @@ use windows_sys::Win32::System::IO::OVERLAPPED;
 use windows_sys::Win32::System::Memory::FlushViewOfFile;
 
 use super::check;
+use crate::locks;
 use crate::sys::FileState;
 
 /// Locks are mandatory here, so they are put on bytes that no file has: this is the upper half of
@@ -48,6 +52,24 @@ pub fn private_folder_permissions() -> io::Result<Permissions> {
     #[expect(clippy::permissions_set_readonly_false, reason = "it grants nothing on Windows")]
     permissions.set_readonly(false);
     Ok(permissions)
+}
+
+/// Virus scanners and the indexer open new files for a moment, in which nothing can be renamed.
+pub fn rename(from: &Path, to: &Path) -> io::Result<()> {
+    const PATIENCE: Duration = Duration::from_secs(5);
+    let is_busy = |error: &io::Error| {
+        let code = error.raw_os_error().map(i32::cast_unsigned);
+        matches!(code, Some(ERROR_ACCESS_DENIED | ERROR_SHARING_VIOLATION))
+    };
+    let began = Instant::now();
+    loop {
+        match fs::rename(from, to) {
+            Err(error) if is_busy(&error) && began.elapsed() < PATIENCE => {
+                std::thread::sleep(Duration::from_millis(50));
+            }
+            result => return result,
+        }
+    }
 }
 
 impl FileState {
@@ -109,16 +131,13 @@ fn lock(file: &File, slot: u32, kind: u32) -> Result<(), TryLockError> {
 pub(crate) fn sync(file: &File) -> io::Result<()> {
     // SAFETY: it changes no memory, and fails for an address at which no file is mapped.
     let flush = |&start: &usize| unsafe { FlushViewOfFile(start as _, 0) } != 0;
-    MAPPINGS.lock().unwrap_or_else(PoisonError::into_inner).retain(flush);
+    locks::lock(&MAPPINGS).retain(flush);
     file.sync_data()
 }
 
 /// Readies a new mapping for writing. Flushing a file alone would miss what is written to it.
 pub(crate) fn prepare_mapping(map: &memmap2::MmapRaw) {
-    // A thread that was killed by the process's exit may have the lock for good.
-    if !super::is_exiting() {
-        MAPPINGS.lock().unwrap_or_else(PoisonError::into_inner).insert(map.as_ptr() as usize);
-    }
+    locks::lock(&MAPPINGS).insert(map.as_ptr() as usize);
 }
 
 /// Windows has no limit on the size of a process's files.

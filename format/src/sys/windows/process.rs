@@ -86,11 +86,9 @@ pub fn this_process() -> BorrowedHandle<'static> {
 /// For a child that runs a stranger's code. From now on it crashes without a dialog, dies with its
 /// parent, takes its own children along, and gets at most `memory` bytes.
 pub fn confine(memory: Option<usize>) -> io::Result<()> {
-    // SAFETY: these only set a mode, and return a new handle.
-    let parent = unsafe {
-        SetErrorMode(SEM_FAILCRITICALERRORS | SEM_NOGPFAULTERRORBOX);
-        own(OpenProcess(PROCESS_SYNCHRONIZE, 0, parent_id()))?
-    };
+    crash_quietly();
+    // SAFETY: the handle is new.
+    let parent = unsafe { own(OpenProcess(PROCESS_SYNCHRONIZE, 0, parent_id())) }?;
     std::thread::Builder::new().spawn(move || {
         has_ended_within(&parent, None);
         terminate(this_process(), 1);
@@ -100,6 +98,12 @@ pub fn confine(memory: Option<usize>) -> io::Result<()> {
     job.add(this_process())?;
     std::mem::forget(job);
     Ok(())
+}
+
+/// For a child whose crash is an answer. A dialog would hold it until its time is up.
+pub fn crash_quietly() {
+    // SAFETY: it only sets a mode.
+    unsafe { SetErrorMode(SEM_FAILCRITICALERRORS | SEM_NOGPFAULTERRORBOX) };
 }
 
 pub fn terminate(process: impl AsHandle, status: u32) {
@@ -115,7 +119,7 @@ pub fn has_ended_within(process: impl AsHandle, limit: Option<Duration>) -> bool
 }
 
 /// Whether this process has begun to exit, which kills all threads but one wherever they are.
-pub fn is_exiting() -> bool {
+pub fn is_last_thread() -> bool {
     #[link(name = "ntdll", kind = "raw-dylib")]
     unsafe extern "system" {
         safe fn RtlDllShutdownInProgress() -> u8;

@@ -103,8 +103,8 @@ pub fn parent_id() -> u32 {
     std::os::unix::process::parent_id()
 }
 
-/// Runs when the shim is loaded.
-pub fn settle_in(on_fork_in_child: unsafe extern "C" fn()) {
+/// Runs when the shim is loaded. That is in every process of a run, so the loader can wait.
+pub fn settle_in(on_fork_in_child: unsafe extern "C" fn(), _open_loader: fn()) {
     stderr::remember_stderr();
     // SAFETY: the shim is never unloaded, so the handler stays valid.
     unsafe { libc::pthread_atfork(None, None, Some(on_fork_in_child)) };
@@ -115,13 +115,15 @@ pub fn claim_process() -> bool {
     true
 }
 
+/// A program's text, such as its build options.
+pub fn decode(text: &[u8]) -> String {
+    String::from_utf8_lossy(text).into_owned()
+}
+
 /// Where to look for the `cltape` binary.
 pub fn helper_folders() -> Vec<PathBuf> {
     Vec::from_iter(loader::own_path().and_then(|shim| Some(shim.parent()?.to_owned())))
 }
-
-/// Whether the other threads are dead by the time that an exit handler runs.
-pub const EXIT_KILLS_THREADS: bool = false;
 
 /// Runs `handler` when the process exits in order.
 pub fn at_process_exit(handler: fn(End)) {

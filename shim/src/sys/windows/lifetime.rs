@@ -6,7 +6,7 @@ use std::ptr::{null, null_mut};
 use std::sync::{LazyLock, OnceLock};
 
 use cltape_format::facts::End;
-use cltape_format::sys::{is_exiting, own, wide};
+use cltape_format::sys::{is_last_thread, own, wide};
 use windows_sys::Win32::Foundation::{ERROR_ALREADY_EXISTS, GetLastError, HMODULE, STILL_ACTIVE};
 use windows_sys::Win32::System::LibraryLoader::{
     GET_MODULE_HANDLE_EX_FLAG_FROM_ADDRESS, GET_MODULE_HANDLE_EX_FLAG_PIN, GetModuleHandleExW,
@@ -18,9 +18,6 @@ use windows_sys::Win32::System::Threading::{
 
 use super::witness;
 
-/// Whether the other threads are dead by the time that an exit handler runs.
-pub const EXIT_KILLS_THREADS: bool = true;
-
 struct Exit {
     handler: fn(End),
     /// Nothing tells a library the process's status, but `ExitProcess` gives that to each thread
@@ -30,8 +27,13 @@ struct Exit {
 
 static EXIT: OnceLock<Exit> = OnceLock::new();
 
-/// Runs when the shim is loaded. Drivers keep pointers to its callbacks, so it must never go.
-pub fn settle_in(_on_fork_in_child: unsafe extern "C" fn()) {
+/// Runs when the shim is loaded.
+pub fn settle_in(_on_fork_in_child: unsafe extern "C" fn(), open_loader: fn()) {
+    // Libraries are shut down in the reverse order of their start, and Khronos's loader refuses
+    // all calls after that. So it must start before the libraries that link the shim.
+    open_loader();
+    // Drivers keep pointers to the shim's callbacks, so it must never go. This comes second, as
+    // of two modules with one name Wine gives later libraries the one that it has last looked up.
     let flags = GET_MODULE_HANDLE_EX_FLAG_FROM_ADDRESS | GET_MODULE_HANDLE_EX_FLAG_PIN;
     // SAFETY: the address is one of this library's.
     unsafe { GetModuleHandleExW(flags, (&raw const EXIT).cast(), &mut null_mut()) };
@@ -82,7 +84,7 @@ extern "system" fn DllMain(_: HMODULE, reason: u32, _: *mut c_void) -> i32 {
 /// thread's variables are gone.
 pub fn at_thread_exit(handler: fn()) {
     extern "system" fn run(handler: *const c_void) {
-        if !handler.is_null() && !is_exiting() {
+        if !handler.is_null() && !is_last_thread() {
             // SAFETY: it is the pointer given below.
             unsafe { std::mem::transmute::<*const c_void, fn()>(handler)() };
         }

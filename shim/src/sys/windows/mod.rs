@@ -11,12 +11,13 @@ use std::io::{self, Write};
 use std::ops::Range;
 
 use cltape_format::sys::threads_of;
+use windows_sys::Win32::Globalization::{CP_ACP, MultiByteToWideChar};
 use windows_sys::Win32::System::Memory::IsBadReadPtr;
 use windows_sys::Win32::System::Threading::GetCurrentThreadId;
 
 pub use cltape_format::sys::parent_id;
 pub use helper::{helper_folders, run_unnoticed};
-pub use lifetime::{EXIT_KILLS_THREADS, at_process_exit, at_thread_exit, claim_process, settle_in};
+pub use lifetime::{at_process_exit, at_thread_exit, claim_process, settle_in};
 pub use loader::{library_at, open_loader};
 pub use locks::{is_locked_by_another, lock_byte, unlock_byte};
 pub use stack::{Frame, Image, frames_above, stack_word};
@@ -39,6 +40,17 @@ pub fn is_readable(range: Range<u64>) -> bool {
     let len = range.end.saturating_sub(range.start).max(1);
     // A wild size is refused by its last page, before all the memory up to there is touched.
     range.start >= PAGE && can_read(range.start + (len - 1), 1) && can_read(range.start, len)
+}
+
+/// A program's text, such as its build options. What is not UTF-8 is in the system's code page.
+pub fn decode(text: &[u8]) -> String {
+    String::from_utf8(text.to_vec()).unwrap_or_else(|_| {
+        let (mut units, len) = (vec![0; text.len()], text.len() as i32);
+        // SAFETY: both are as long as is said.
+        let filled =
+            unsafe { MultiByteToWideChar(CP_ACP, 0, text.as_ptr(), len, units.as_mut_ptr(), len) };
+        String::from_utf16_lossy(&units[..filled as usize])
+    })
 }
 
 pub fn thread_id() -> u64 {
