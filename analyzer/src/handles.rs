@@ -4,7 +4,6 @@ use std::rc::Rc;
 use std::slice;
 
 use cltape_format::api::{Action, Arg, Kind, ObjectType, Work};
-use cltape_format::facts::KernelParam;
 use cltape_format::image::DESC_PARENT;
 use cltape_format::{Call, ObjectId, Value};
 use cltape_model::{Kernel, Objects};
@@ -112,16 +111,7 @@ impl Lookalike<'_> {
 
     /// ``argument 0 (`data`) of kernel `scale` ``
     pub fn describe(&self) -> String {
-        let argument = describe_argument(self.index, self.kernel.param(self.index));
-        format!("argument {argument} of kernel `{}`", self.kernel.name)
-    }
-}
-
-/// ``0 (`data`)``, or the bare index where the driver gives no names.
-pub(crate) fn describe_argument(index: u64, param: Option<&KernelParam>) -> String {
-    match param.filter(|param| !param.name.is_empty()) {
-        Some(param) => format!("{index} (`{}`)", param.name),
-        None => index.to_string(),
+        format!("{} of kernel `{}`", self.kernel.describe_argument(self.index), self.kernel.name)
     }
 }
 

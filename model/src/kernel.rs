@@ -6,6 +6,7 @@ use cltape_format::api::Arg;
 use cltape_format::facts::{KernelDetails, KernelFigures, KernelParam};
 use cltape_format::{Call, ObjectId, Value};
 
+use crate::text::argument_label;
 use crate::{Build, DeviceId, Objects};
 
 #[derive(Debug, Clone)]
@@ -40,10 +41,7 @@ impl Kernel {
 
     /// ``argument 2 (`tile`)``, with the name where it is known.
     pub fn describe_argument(&self, index: u64) -> String {
-        match self.param(index).filter(|param| !param.name.is_empty()) {
-            Some(param) => format!("argument {index} (`{}`)", param.name),
-            None => format!("argument {index}"),
-        }
+        format!("argument {}", argument_label(index, self.param(index)))
     }
 
     /// What the driver says that it needs on a device.

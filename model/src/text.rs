@@ -3,6 +3,7 @@
 use std::fmt::{self, Write};
 
 use cltape_format::api::ObjectType;
+use cltape_format::facts::KernelParam;
 
 /// Text from a trace, with every character that could steer a terminal spelt out.
 #[derive(Debug, Clone, Copy)]
@@ -79,6 +80,14 @@ pub fn list(items: impl IntoIterator<Item = String>, shown: usize) -> String {
     match items.count() {
         0 => text,
         more => format!("{text} and {} more", Grouped(more as u64)),
+    }
+}
+
+/// ``0 (`data`)``, or the bare index where the driver gives no names.
+pub fn argument_label(index: u64, param: Option<&KernelParam>) -> String {
+    match param.filter(|param| !param.name.is_empty()) {
+        Some(param) => format!("{index} (`{}`)", param.name),
+        None => index.to_string(),
     }
 }
 

@@ -8,3 +8,18 @@ pub use linux::*;
 mod windows;
 #[cfg(windows)]
 pub use windows::*;
+
+#[derive(Debug, Clone, Copy)]
+pub struct Frame {
+    pub return_address: usize,
+    /// The word of the stack that holds it.
+    pub slot: usize,
+}
+
+/// # Safety
+/// `slot` must be an aligned address on the calling thread's stack.
+#[inline(always)]
+pub unsafe fn stack_word(slot: usize) -> usize {
+    // SAFETY: the caller vouches for it.
+    unsafe { (slot as *const usize).read_volatile() }
+}

@@ -9,7 +9,7 @@ use cltape_model::residency::ProcessId;
 use cltape_model::{Allocation, Backing, Effect, Stamp};
 
 use super::RULE;
-use crate::handles::{describe_argument, is_launch, kernel_of};
+use crate::handles::{is_launch, kernel_of};
 use crate::misuse::with_fate;
 use crate::run::Step;
 use crate::{Finding, Severity, Site};
@@ -96,8 +96,8 @@ impl FreedMemory {
         })?;
         repeat(&mut self.launched, || {
             let message = format!(
-                "argument {} of kernel `{}` points into a freed {}",
-                describe_argument(index, kernel.param(index)),
+                "{} of kernel `{}` points into a freed {}",
+                kernel.describe_argument(index),
                 kernel.name,
                 freed.noun
             );

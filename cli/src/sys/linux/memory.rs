@@ -6,12 +6,7 @@ use std::path::Path;
 
 use cltape_format::notes::Card;
 
-/// In bytes.
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub struct ResidentSet {
-    pub now: u64,
-    pub peak: u64,
-}
+use crate::sys::ResidentSet;
 
 impl ResidentSet {
     /// `None` for a process that has ended.

@@ -15,10 +15,10 @@ mod witness;
 
 pub use headroom::{host_headroom, volunteer_for_oom_kill};
 pub use loaders::{LOADER, NVML, icd_files, installed_loaders};
-pub use memory::{DrmClients, ResidentSet};
+pub use memory::DrmClients;
 pub use process::{pass_on_status, present_path};
 pub use shim::{Shim, Way};
-pub use supervisor::{Ending, Supervisor};
+pub use supervisor::Supervisor;
 
 // The hidden commands that this system needs. Clap would print a doc comment as help.
 #[derive(Debug, clap::Subcommand)]

@@ -16,23 +16,11 @@ use super::process::{self, Stat};
 use super::sentinel::Sentinel;
 use super::signals::Signals;
 use super::witness::Witness;
+use crate::sys::{DYING, Ending, WINDING_UP};
 
 /// A signal that ends the program often ends its children a moment later.
 const GRACE: Duration = Duration::from_millis(200);
-/// A child that is at work may be winding up, and would else be analyzed in mid-call.
-const WINDING_UP: Duration = Duration::from_secs(2);
-/// How long a process may take to die. One that is stuck in a driver never does.
-const DYING: Duration = Duration::from_secs(10);
 const NAP: Duration = Duration::from_millis(10);
-
-#[derive(Debug, Clone, Copy)]
-pub struct Ending {
-    pub end: End,
-    /// The recorded processes that live on, or after a timeout all that could not be killed.
-    pub survivors: usize,
-    /// Whether a process ran on unrecorded. Why has been said.
-    pub has_loss: bool,
-}
 
 /// From its creation on, signals wait for the program.
 #[derive(Debug)]

@@ -12,12 +12,7 @@ use windows_sys::Win32::System::Threading::{
     OpenProcess, PROCESS_QUERY_LIMITED_INFORMATION, PROCESS_SYNCHRONIZE,
 };
 
-/// A process's working set, in bytes.
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub struct ResidentSet {
-    pub now: u64,
-    pub peak: u64,
-}
+use crate::sys::ResidentSet;
 
 impl ResidentSet {
     /// `None` for a process that has ended.

@@ -24,9 +24,9 @@ use windows_sys::Win32::System::Console::{
     ENABLE_VIRTUAL_TERMINAL_PROCESSING, GetConsoleMode, SetConsoleMode,
 };
 
-pub use memory::{DrmClients, ResidentSet, host_headroom, volunteer_for_oom_kill};
+pub use memory::{DrmClients, host_headroom, volunteer_for_oom_kill};
 pub use shim::{Shim, Way};
-pub use supervisor::{Ending, Supervisor};
+pub use supervisor::Supervisor;
 
 pub const LOADER: &str = "OpenCL.dll";
 pub const NVML: &str = "nvml.dll";

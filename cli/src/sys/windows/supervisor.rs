@@ -17,24 +17,12 @@ use windows_sys::Win32::System::Threading::{
 use super::interrupt::Handler;
 use super::witness::Witness;
 use super::{shim, wine};
+use crate::sys::{DYING, Ending, WINDING_UP};
 
-/// A child that is at work may be winding up, and would else be analyzed in mid-call.
-const WINDING_UP: Duration = Duration::from_secs(2);
-/// How long a process may take to die. One that is stuck in a driver never does.
-const DYING: Duration = Duration::from_secs(10);
 const NAP: Duration = Duration::from_millis(5);
 
 /// What `taskkill` gives its victims.
 pub(super) const KILLED: u32 = 1;
-
-#[derive(Debug, Clone, Copy)]
-pub struct Ending {
-    pub end: End,
-    /// The recorded processes that live on, or after a timeout all that could not be killed.
-    pub survivors: usize,
-    /// Whether a process ran on unrecorded. Why has been said.
-    pub has_loss: bool,
-}
 
 /// From its creation on, Ctrl-C is for the program.
 #[derive(Debug)]

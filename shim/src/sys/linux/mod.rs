@@ -18,7 +18,7 @@ use cltape_format::facts::End;
 pub use helper::run_unnoticed;
 pub use loader::{library_at, open_loader};
 pub use locks::{is_locked_by_another, lock_byte, unlock_byte};
-pub use stack::{Frame, Image, frames_above, stack_word};
+pub use stack::{Image, frames_above};
 pub use stderr::write_to_stderr;
 pub use witness::Witness;
 

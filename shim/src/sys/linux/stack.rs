@@ -6,18 +6,13 @@ use std::ops::{ControlFlow, Range};
 use std::os::unix::ffi::OsStrExt;
 use std::path::PathBuf;
 
+use crate::sys::{Frame, stack_word};
+
 const WORD: usize = size_of::<usize>();
 /// A frame that lies further from the one before is taken to be on another stack.
 const MAX_FRAME: usize = 8 << 20;
 /// Some processors sign a stored return address in the bits above these.
 const ADDRESS_BITS: u64 = (1 << 48) - 1;
-
-#[derive(Debug, Clone, Copy)]
-pub struct Frame {
-    pub return_address: usize,
-    /// The word of the stack that holds it.
-    pub slot: usize,
-}
 
 unsafe extern "C" {
     fn _Unwind_Backtrace(
@@ -67,14 +62,6 @@ fn slot_of(return_address: usize, frame: Range<usize>) -> Option<usize> {
     let mut slots = [frame.end - WORD].into_iter().chain(frame.step_by(WORD).take(64));
     // SAFETY: the frame is a live one of this thread.
     slots.find(|&slot| (unsafe { stack_word(slot) } ^ return_address) as u64 & ADDRESS_BITS == 0)
-}
-
-/// # Safety
-/// `slot` must be an aligned address on the calling thread's stack.
-#[inline(always)]
-pub unsafe fn stack_word(slot: usize) -> usize {
-    // SAFETY: the caller vouches for it.
-    unsafe { (slot as *const usize).read_volatile() }
 }
 
 /// An executable or a library in memory.

@@ -20,7 +20,7 @@ pub use helper::{helper_folders, run_unnoticed};
 pub use lifetime::{at_process_exit, at_thread_exit, claim_process, settle_in};
 pub use loader::{library_at, open_loader};
 pub use locks::{is_locked_by_another, lock_byte, unlock_byte};
-pub use stack::{Frame, Image, frames_above, stack_word};
+pub use stack::{Image, frames_above};
 pub use witness::Witness;
 
 /// A DLL's exports have no versions.

@@ -8,13 +8,7 @@ use windows_sys::Win32::System::Diagnostics::Debug::{
 };
 
 use super::loader::{base_of, library_at};
-
-#[derive(Debug, Clone, Copy)]
-pub struct Frame {
-    pub return_address: usize,
-    /// The word of the stack that holds it.
-    pub slot: usize,
-}
+use crate::sys::Frame;
 
 /// Up to `limit` frames whose slots lie above `anchor`, innermost first. `anchor` is the address
 /// of a variable of a caller.
@@ -53,14 +47,6 @@ unsafe fn unwind(context: &mut CONTEXT) -> bool {
         RtlVirtualUnwind(UNW_FLAG_NHANDLER, base, at, entry, context, data, frame, null_mut());
     }
     context.Rip != 0 && context.Rsp > depth
-}
-
-/// # Safety
-/// `slot` must be an aligned address on the calling thread's stack.
-#[inline(always)]
-pub unsafe fn stack_word(slot: usize) -> usize {
-    // SAFETY: the caller vouches for it.
-    unsafe { (slot as *const usize).read_volatile() }
 }
 
 /// An executable or a library in memory.

@@ -6,12 +6,12 @@ use cltape_format::api::{Action, Arg};
 use cltape_format::facts::KernelParam;
 use cltape_format::{Call, Value};
 use cltape_model::Kernel;
-use cltape_model::text::{Count, Grouped, list};
+use cltape_model::text::{Count, Grouped, argument_label, list};
 use cltape_source::Element;
 use opencl_sys as cl;
 
 use super::{Cause, quote};
-use crate::handles::{describe_argument, is_launch, kernel_of};
+use crate::handles::{is_launch, kernel_of};
 use crate::misuse::Source;
 use crate::run::{Run, Step, describe_device};
 
@@ -122,7 +122,7 @@ impl BadArgument {
         };
         Some(format!(
             "argument {} of kernel `{}` {problem}",
-            describe_argument(index, param),
+            argument_label(index, param),
             self.kernel
         ))
     }
@@ -196,7 +196,7 @@ pub fn built_elsewhere(step: &Step, call: &Call, kernel: &Kernel) -> Option<Caus
 
 fn unset_arguments(kernel: &Kernel, params: &[KernelParam]) -> Option<String> {
     let unset = (0..).zip(params).filter(|(index, _)| !kernel.arguments.contains_key(index));
-    let unset: Vec<_> = unset.map(|(index, param)| describe_argument(index, Some(param))).collect();
+    let unset: Vec<_> = unset.map(|(index, param)| argument_label(index, Some(param))).collect();
     let (noun, verb) = match unset.len() {
         0 => return None,
         1 => ("argument", "is"),
