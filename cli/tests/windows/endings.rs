@@ -46,7 +46,8 @@ fn a_program_keeps_its_exceptions_to_itself() {
 #[test]
 fn an_exit_amid_other_threads_calls_does_not_hang() {
     let bench = Bench::under_wine();
-    for _ in 0..5 {
+    // Where the threads are killed is a matter of chance.
+    for _ in 0..40 {
         let ran = bench.exe("record --timeout 60 -o t -- fates exit-amid-calls").expect(5);
         let is_whole = bench.info("t")["functions"]["clGetPlatformIDs"] == 2;
         assert_ne!(is_whole, ran.stderr.contains("killed a thread"), "{ran}");

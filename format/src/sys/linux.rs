@@ -95,6 +95,11 @@ impl FileState {
         file.metadata().map(Self::from_metadata)
     }
 
+    /// `None` where the descriptor no longer leads to the file with this identity.
+    pub fn if_still(file: &File, identity: (u64, u64)) -> Option<Self> {
+        Self::of(file).ok().filter(|state| state.identity == identity)
+    }
+
     pub fn at(path: &Path) -> io::Result<Self> {
         path.metadata().map(Self::from_metadata)
     }

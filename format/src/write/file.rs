@@ -178,7 +178,7 @@ impl TraceFile {
     fn with_file<T>(&self, action: impl Fn(&File) -> io::Result<T>) -> io::Result<T> {
         let mut file = lock(&self.file);
         loop {
-            let open = FileState::of(&file).ok().filter(|now| self.is(now));
+            let open = FileState::if_still(&file, self.identity);
             // To write on into a deleted file would fill the disk with what nobody can read.
             if !open.is_some_and(|open| open.has_name) {
                 let gone = || io::Error::new(io::ErrorKind::NotFound, "it was deleted or moved");
@@ -186,7 +186,7 @@ impl TraceFile {
                     Err(error) if error.kind() == io::ErrorKind::NotFound => return Err(gone()),
                     other => other?,
                 };
-                if !self.is(&FileState::of(&reopened)?) {
+                if FileState::of(&reopened)?.identity != self.identity {
                     return Err(gone());
                 }
                 // Some file systems count no links, and the old descriptor is then still good.
@@ -201,12 +201,8 @@ impl TraceFile {
         }
     }
 
-    fn is(&self, state: &FileState) -> bool {
-        state.identity == self.identity
-    }
-
     fn is_same(&self, file: &File) -> bool {
-        FileState::of(file).is_ok_and(|state| self.is(&state))
+        FileState::if_still(file, self.identity).is_some()
     }
 
     fn counter(&self, offset: usize) -> &AtomicU64 {

@@ -98,7 +98,7 @@ struct Book {
 
 impl Book {
     fn is_open(&self) -> bool {
-        FileState::of(&self.file).is_ok_and(|state| state.identity == self.identity)
+        FileState::if_still(&self.file, self.identity).is_some()
     }
 
     fn held_by_others(&mut self, device: DeviceKey) -> io::Result<u64> {

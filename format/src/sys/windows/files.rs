@@ -10,14 +10,18 @@ use std::path::Path;
 use std::sync::Mutex;
 use std::time::{Duration, Instant};
 
+use windows_sys::Wdk::Storage::FileSystem::{
+    FILE_INFORMATION_CLASS, FILE_INTERNAL_INFORMATION, FILE_STANDARD_INFORMATION,
+    FileInternalInformation, FileStandardInformation, NtQueryInformationFile,
+};
 use windows_sys::Win32::Foundation::{
-    ERROR_ACCESS_DENIED, ERROR_LOCK_VIOLATION, ERROR_SHARING_VIOLATION,
+    ERROR_ACCESS_DENIED, ERROR_LOCK_VIOLATION, ERROR_SHARING_VIOLATION, STATUS_SUCCESS,
 };
 use windows_sys::Win32::Storage::FileSystem::{
     BY_HANDLE_FILE_INFORMATION, FILE_FLAG_BACKUP_SEMANTICS, GetFileInformationByHandle,
     LOCKFILE_EXCLUSIVE_LOCK, LOCKFILE_FAIL_IMMEDIATELY, LockFileEx, UnlockFile,
 };
-use windows_sys::Win32::System::IO::OVERLAPPED;
+use windows_sys::Win32::System::IO::{IO_STATUS_BLOCK, OVERLAPPED};
 use windows_sys::Win32::System::Memory::FlushViewOfFile;
 
 use super::check;
@@ -82,10 +86,28 @@ impl FileState {
         Ok(Self { identity, has_name: info.nNumberOfLinks > 0 })
     }
 
+    /// `None` where the handle no longer leads to the file with this identity. The volume is taken
+    /// on trust: Wine asks another process for it, and can hang in an exit that meets the answer.
+    pub fn if_still(file: &File, identity: (u64, u64)) -> Option<Self> {
+        let index: FILE_INTERNAL_INFORMATION = query(file, FileInternalInformation)?;
+        let links: FILE_STANDARD_INFORMATION = query(file, FileStandardInformation)?;
+        (index.IndexNumber.cast_unsigned() == identity.1)
+            .then_some(Self { identity, has_name: links.NumberOfLinks > 0 })
+    }
+
     pub fn at(path: &Path) -> io::Result<Self> {
         let mut options = OpenOptions::new();
         Self::of(&options.access_mode(0).custom_flags(FILE_FLAG_BACKUP_SEMANTICS).open(path)?)
     }
+}
+
+/// `T` is the plain structure that Windows fills for this class.
+fn query<T: Default>(file: &File, class: FILE_INFORMATION_CLASS) -> Option<T> {
+    let (mut answer, mut outcome) = (T::default(), IO_STATUS_BLOCK::default());
+    let (handle, place, size) = (file.as_raw_handle(), &raw mut answer, size_of::<T>() as u32);
+    // SAFETY: the place is as large as is said, and a handle that is not open makes it fail.
+    let status = unsafe { NtQueryInformationFile(handle, &mut outcome, place.cast(), size, class) };
+    (status == STATUS_SUCCESS).then_some(answer)
 }
 
 /// The locks on a trace hinder no reading or writing.
