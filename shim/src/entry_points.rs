@@ -72,8 +72,9 @@ macro_rules! define_stand_ins {
                         $name($($param: $kind),*) -> $returns,
                         Route::in_use(), EntryPoint::new(REAL[DRIVER].load(Ordering::Acquire))
                     }
-                    let stand_ins: [_; DRIVERS] = [of::<0>, of::<1>, of::<2>, of::<3>];
-                    Some(stand_ins[claim(&REAL, real)?] as *const () as usize)
+                    let stand_ins: [*const (); DRIVERS] =
+                        [of::<0> as _, of::<1> as _, of::<2> as _, of::<3> as _];
+                    Some(stand_ins[claim(&REAL, real)?] as usize)
                 })*)*
                 _ => None,
             }
