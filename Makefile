@@ -4,7 +4,7 @@
 # make test-windows  cltape.exe under Wine; also lints for Windows, and checks for aarch64 Linux
 # make dist          the archive, the .deb and the Windows zip, or only PACKAGES="tar deb"
 # make test-dist     install by cargo, archive and .deb, and use each
-# make lint          formatting and lints
+# make lint          formatting, lints, and a check with the oldest Rust that is promised
 # make bench         the figures of docs/performance.md, or only PARTS="set-arg data"
 #
 # Each first installs what it needs and is missing: Debian packages, and the rest under target/.
@@ -53,6 +53,7 @@ lint:
 	$(LINTERS)/ruff format --check --quiet
 	$(LINTERS)/ruff check --quiet
 	$(LINTERS)/mypy --strict --cache-dir $(TARGET)/mypy scripts
+	scripts/check-oldest-rust
 
 bench:
 	@scripts/install-packages bench

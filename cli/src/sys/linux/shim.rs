@@ -63,9 +63,8 @@ impl Way {
         let is_separator = |&byte: &u8| byte == b':' || (byte == b' ' && self == Self::Preload);
         let is_ours = |entry: &Path| match self {
             Self::Preload | Self::Layer => entry.ends_with(LIBRARY_NAME),
-            Self::LibraryPath => {
-                fs::read_link(entry.join(LOADER_NAMES[0])).is_ok_and(|to| to == *LIBRARY_NAME)
-            }
+            Self::LibraryPath => fs::read_link(entry.join(LOADER_NAMES[0]))
+                .is_ok_and(|to| to == Path::new(LIBRARY_NAME)),
         };
         // An empty entry in a library path means the working folder, but an empty list does not.
         let entries = list.as_bytes().split(is_separator).filter(|_| !list.is_empty());
