@@ -100,7 +100,9 @@ struct Entry {
 
 const ABSENT: u8 = u8::MAX;
 /// Ids count from 1 without gaps, so the first entry serves every function that is not known.
-const ENTRIES: &[Entry; Function::ALL.len() + 1] = &{
+///
+/// A `const` would be copied into each unit of compilation, and every copy relocated at each start.
+static ENTRIES: [Entry; Function::ALL.len() + 1] = {
     let mut entries = [Entry { spec: &UNKNOWN, positions: [ABSENT; _] }; _];
     let mut row = 0;
     while row < Function::ALL.len() {
