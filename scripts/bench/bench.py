@@ -15,6 +15,7 @@ from runs import Ran, Word, in_turns, report, run
 CORPUS = Path(__file__).resolve().parents[2] / "corpus"
 TRACE = Path("trace")
 UPLOAD = 4 << 20
+SHORTEST = ("load", "same-data", 1)
 
 
 def record(*program: Word, flags: tuple[str, ...] = (), trace: Path = TRACE) -> Ran:
@@ -73,10 +74,18 @@ def launches(rounds: int) -> None:
         report("Under the peer", (row[2] / row[0] for row in rows), "times")
 
 
+def added_seconds(rounds: int, *program: Word, flags: tuple[str, ...] = ()) -> list[float]:
+    """What `record` adds to a short program. Those are cheap to run, and vary much."""
+    ways = (lambda: run(*program).seconds, lambda: record(*program, flags=flags).seconds)
+    return [own - bare for bare, own in in_turns(10 * rounds, *ways)]
+
+
 def start_up(rounds: int) -> None:
-    program = ("load", "same-data", 1)
-    rows = in_turns(3 * rounds, lambda: run(*program).seconds, lambda: record(*program).seconds)
-    report("Start-up and end of `record`", (1e3 * (own - bare) for bare, own in rows), "ms", "15")
+    for what, program, target in [
+        ("Start-up and end of `record`", SHORTEST, "15"),
+        ("The same without OpenCL", ("true",), ""),
+    ]:
+        report(what, (1e3 * added for added in added_seconds(rounds, *program)), "ms", target)
 
 
 def data(rounds: int) -> None:
@@ -131,6 +140,7 @@ def analyze(rounds: int) -> None:
 
 def corpus(rounds: int) -> None:
     os.environ["CORPUS_CACHE"] = str(Path("cache").resolve())
+    start = statistics.median(added_seconds(rounds, *SHORTEST, flags=("--no-data",)))
 
     def ratios(script: Path) -> list[list[float]]:
         rows = in_turns(
@@ -140,15 +150,21 @@ def corpus(rounds: int) -> None:
             lambda: record(script).seconds,
             lambda: run("cltape", "replay", TRACE).seconds,
         )
-        rows = [[other / bare for other in others] for bare, *others in rows]
+        rows = [[other / bare for other in (*others, bare + start)] for bare, *others in rows]
+        what = f"{script.stem}, {calls_in(TRACE):,} calls, with `--no-data`"
+        report(what, (row[0] for row in rows), "times")
         report(f"{script.stem}, recorded", (row[1] for row in rows), "times")
         report(f"{script.stem}, replayed", (row[2] for row in rows), "times")
         return rows
 
     scripts = [ratios(path) for path in sorted(CORPUS.glob("*.sh")) if path.stem != "common"]
-    for way, (what, target) in enumerate(
-        [("recorded with `--no-data`", "1.03"), ("recorded", "1.10"), ("replayed", "1.05")]
-    ):
+    ways = [
+        ("recorded with `--no-data`", "1.03"),
+        ("recorded", "1.10"),
+        ("replayed", "1.05"),
+        (f"if calls were free, and only start-up's {1e3 * start:.0f} ms added", ""),
+    ]
+    for way, (what, target) in enumerate(ways):
         means = (
             statistics.geometric_mean(rows[turn][way] for rows in scripts) for turn in range(rounds)
         )
