@@ -90,7 +90,7 @@ impl<'a, 'p> Session<'a, 'p> {
     /// # Safety
     /// The buffer must not be used again.
     pub unsafe fn release(&mut self, buffer: Buffer) {
-        // SAFETY: it is this session's, and the caller vouches for the rest.
+        // SAFETY: the buffer is of this context, and the caller vouches for the rest.
         unsafe { self.opencl.call(Function::clReleaseMemObject, &[buffer.0]) };
     }
 
