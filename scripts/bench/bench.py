@@ -89,13 +89,19 @@ def start_up(rounds: int) -> None:
 
 
 def data(rounds: int) -> None:
-    for scenario, yardstick, what, target in [
-        ("new-data", ("load", "file-data", 128), "New data, by the speed of `write`", "0.7"),
-        ("same-data", ("hash_speed",), "Repeated data, by the speed of hashing", "0.6"),
-    ]:
+    def beside(scenario: str, *yardsticks: tuple[Word, ...]) -> list[list[float]]:
+        """What recording adds to an upload, and then what each yardstick takes."""
         ways = [partial(nanoseconds, way, "load", scenario, 128) for way in (run, record)]
-        rows = in_turns(rounds, *ways, partial(nanoseconds, run, *yardstick))
-        report(what, (plain / (own - bare) for bare, own, plain in rows), target=target)
+        ways += [partial(nanoseconds, run, *yardstick) for yardstick in yardsticks]
+        return [[own - bare, *rest] for bare, own, *rest in in_turns(rounds, *ways)]
+
+    rows = beside("new-data", ("load", "file-data", 128), ("hash_speed",))
+    speeds = (writing / added for added, writing, _ in rows)
+    report("New data, by the speed of `write`", speeds, target="0.7")
+    speeds = (writing / (writing + hashing) for _, writing, hashing in rows)
+    report("Hashing it and then writing it, by the same", speeds)
+    speeds = (hashing / added for added, hashing in beside("same-data", ("hash_speed",)))
+    report("Repeated data, by the speed of hashing", speeds, target="0.6")
     report("129 equal uploads take the room of", [TRACE.stat().st_size / UPLOAD], target="1")
 
 
