@@ -17,6 +17,7 @@ PROGRAMS := $(addprefix $(BUILD)/,$(basename $(notdir $(wildcard $(PROGRAM_DIRS:
 COMMON := $(patsubst common/%.c,$(OBJ)/%.o,$(wildcard common/*.c))
 EMBEDDED := $(patsubst cases/%,$(OBJ)/%.inc,$(wildcard cases/*.cl))
 DRIVERS := $(patsubst drivers/%_driver.c,$(BUILD)/lib%.so,$(wildcard drivers/*_driver.c))
+LAYERS := $(patsubst drivers/%.c,$(BUILD)/lib%.so,$(wildcard drivers/*_layer.c))
 NVML := $(BUILD)/nvml/libnvidia-ml.so.1
 HEADERS := $(wildcard common/*.h)
 
@@ -25,7 +26,7 @@ vpath %.c $(PROGRAM_DIRS) common
 .PHONY: all clean
 .DELETE_ON_ERROR:
 
-all: $(PROGRAMS) $(DRIVERS) $(NVML)
+all: $(PROGRAMS) $(DRIVERS) $(LAYERS) $(NVML)
 
 $(PROGRAMS): $(BUILD)/%: %.c $(OBJ)/libcommon.a $(EMBEDDED) $(HEADERS)
 	$(CC) $(CPPFLAGS) $(CFLAGS) $(LDFLAGS) -o $@ $< $(OBJ)/libcommon.a $(LDLIBS)
@@ -34,6 +35,9 @@ $(BUILD)/dlopened: LDLIBS := -ldl
 
 $(DRIVERS): $(BUILD)/lib%.so: drivers/%_driver.c drivers/front.c drivers/front.h Makefile | $(OBJ)
 	$(CC) $(CPPFLAGS) $(CFLAGS) $(LDFLAGS) -shared -fPIC -o $@ $(filter %.c,$^) -ldl
+
+$(LAYERS): $(BUILD)/lib%.so: drivers/%.c Makefile | $(OBJ)
+	$(CC) $(CPPFLAGS) $(CFLAGS) $(LDFLAGS) -shared -fPIC -o $@ $<
 
 $(BUILD)/libcard.so: drivers/cards.c drivers/cards.h
 
@@ -57,4 +61,4 @@ $(OBJ):
 	mkdir -p $@
 
 clean:
-	$(RM) -r $(PROGRAMS) $(DRIVERS) $(dir $(NVML)) $(OBJ)
+	$(RM) -r $(PROGRAMS) $(DRIVERS) $(LAYERS) $(dir $(NVML)) $(OBJ)

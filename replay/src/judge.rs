@@ -1,16 +1,13 @@
 //! Decides what the read-backs that differ from the recording amount to.
 
-use std::collections::HashMap;
 use std::ops::Range;
 
-use cltape_format::layout::Layout;
-use cltape_format::read::{EventKind, MissingData, Trace};
-use cltape_format::record::Fact;
-use cltape_format::{CallId, Data};
-use cltape_model::{Effect, Mode, Model};
+use cltape_format::CallId;
+use cltape_format::read::{MissingData, Trace};
 
-use crate::compare::{self, Comparison, Plea, Shape, Tolerance, Types, Writers};
-use crate::job::{Pattern, Piece};
+use crate::compare::{self, Comparison, Plea, Tolerance, Types};
+use crate::job::Pattern;
+use crate::read_backs::{ReadBack, for_each_kept};
 use crate::run::Run;
 use crate::{Checks, Difference};
 
@@ -22,72 +19,6 @@ pub struct Verdict {
     pub first: Option<(CallId, Option<Difference>)>,
     /// Read-backs that differ only in bytes that were never written.
     pub unwritten: u64,
-}
-
-/// A read-back whose bytes a run has kept.
-pub struct ReadBack<'a> {
-    pub piece: Piece,
-    /// The read or map, or for a snapshot the call that showed it.
-    pub call: CallId,
-    pub number: u64,
-    pub recorded: Option<&'a Data>,
-    pub shape: Shape,
-}
-
-/// Calls `visit` for each read-back that `run` has kept, in the order in which they were learnt.
-pub fn for_each_kept(
-    trace: &Trace,
-    run: &Run,
-    types: &mut Types<'_>,
-    mut visit: impl FnMut(ReadBack<'_>),
-) {
-    let (mut model, mut effects, mut writers) = (Model::default(), Vec::new(), Writers::default());
-    let (mut shapes, mut last_calls) = (HashMap::new(), HashMap::new());
-    for event in trace.events().take_while(|_| !run.kept.is_empty()) {
-        model.apply(&event, &mut effects);
-        let mut shape_of = |allocation: u64, layout| {
-            Shape::new(allocation, layout, |range| writers.within(allocation, range), types)
-        };
-        for effect in &effects {
-            if let Effect::Submitted(command) = effect
-                && run.kept.contains_key(&Piece::Delivery(command.call.id))
-            {
-                let read = command.allocations().find(|(_, access)| access.mode == Mode::Read);
-                let shape = read.map(|(from, access)| shape_of(from.call.number, access.layout));
-                shapes.insert(command.call.id, (command.call.number, shape));
-            }
-        }
-        let found = match &event.kind {
-            EventKind::Enter(call) => {
-                last_calls.insert(event.thread, (call.id, call.number));
-                None
-            }
-            EventKind::Fact(fact) => match &**fact {
-                Fact::Done(done) => shapes.remove(&done.call).map(|(number, shape)| {
-                    (Piece::Delivery(done.call), (done.call, number), done.data.as_ref(), shape)
-                }),
-                Fact::Seen(seen) if run.kept.contains_key(&Piece::Snapshot(event.time)) => {
-                    let shared =
-                        model.process(event.process).and_then(|p| p.shared_at(seen.address));
-                    let shape = shared.and_then(|(allocation, offset)| {
-                        Some(shape_of(
-                            allocation.call.number,
-                            Layout::linear(offset, seen.data.len())?,
-                        ))
-                    });
-                    let call = last_calls.get(&event.thread).copied().unwrap_or((CallId(0, 0), 0));
-                    Some((Piece::Snapshot(event.time), call, Some(&seen.data), shape))
-                }
-                _ => None,
-            },
-            _ => None,
-        };
-        if let Some((piece, (call, number), recorded, shape)) = found {
-            let shape = shape.unwrap_or_else(|| Shape::plain(run.kept[&piece].len() as usize));
-            visit(ReadBack { piece, call, number, recorded, shape });
-        }
-        effects.iter().for_each(|effect| writers.apply(effect, types));
-    }
 }
 
 /// `reruns` is empty, or holds the runs with the first, the second and again the first pattern.

@@ -16,6 +16,7 @@ mod opencl;
 mod outputs;
 mod placement;
 mod player;
+mod read_backs;
 pub mod reduce;
 mod replay;
 mod report;

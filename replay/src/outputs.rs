@@ -9,7 +9,7 @@ use cltape_source::Scalar;
 
 use crate::compare::Types;
 use crate::job::Piece;
-use crate::judge::{ReadBack, for_each_kept};
+use crate::read_backs::{ReadBack, for_each_kept};
 use crate::run::Run;
 
 /// Returns how many files were written. They are named by numbers alone, never by a trace's text.

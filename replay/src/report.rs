@@ -21,6 +21,8 @@ pub enum Outcome {
     Failed,
     Mismatch,
     Incomplete,
+    /// Results differ or are missing, and nothing shows what is to blame.
+    Inconclusive,
     Match,
 }
 
