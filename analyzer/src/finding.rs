@@ -7,6 +7,7 @@ use cltape_format::Call;
 use cltape_format::api::{Function, names};
 use cltape_model::Stamp;
 use cltape_model::callers::Caller;
+use cltape_model::privacy::Privacy;
 use cltape_model::residency::ProcessId;
 use serde::{Serialize, Serializer};
 
@@ -147,6 +148,26 @@ impl Finding {
 
     pub(crate) fn note(&mut self, note: impl Into<String>) {
         self.notes.push(note.into());
+    }
+
+    pub(crate) fn hide(&mut self, privacy: &Privacy) {
+        let Self { message, sites, source, notes, help, .. } = self;
+        let mut texts: Vec<_> = notes.iter_mut().chain(help).chain([message]).collect();
+        for Site { role, host, .. } in sites {
+            texts.push(role);
+            if let Some(Caller { file, function, .. }) = host.as_deref_mut() {
+                // The name of a lambda may say where it stands.
+                texts.extend(file.iter_mut().chain(function));
+            }
+        }
+        if let Some(Quote { file, text, span, label, .. }) = source {
+            let parts = [text.get(..span.start), text.get(span.clone()), text.get(span.end..)];
+            let [before, name, after] = parts.map(|part| privacy.hide(part.unwrap_or_default()));
+            *span = before.len()..before.len() + name.len();
+            *text = before + &name + &after;
+            texts.extend([file, label]);
+        }
+        texts.into_iter().for_each(|text| *text = privacy.hide(text));
     }
 }
 

@@ -1,10 +1,11 @@
 //! The outcome of an analysis: what was found, and what could not be checked.
 
 use std::cmp::Reverse;
-use std::collections::HashSet;
+use std::collections::{BTreeSet, HashSet};
 
 use cltape_format::read::Trace;
 use cltape_model::callers::Callers;
+use cltape_model::privacy::Privacy;
 use serde::Serialize;
 
 use crate::run::Run;
@@ -31,6 +32,12 @@ pub struct Report {
     /// How the run fits each of several other devices.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub profiles: Vec<Fit>,
+    /// The machines that the processes ran on.
+    #[serde(skip)]
+    hosts: BTreeSet<String>,
+    /// What has been left out.
+    #[serde(skip)]
+    pub(crate) privacy: Privacy,
 }
 
 /// Something that a finding could be hiding in.
@@ -68,6 +75,21 @@ impl Report {
         text::summary(self)
     }
 
+    /// Makes it fit to be sent, in any format. Returns what does the same for other texts.
+    pub fn hide_personal(&mut self) -> Privacy {
+        let privacy = Privacy::of(self.hosts.iter().map(String::as_str));
+        let obstacles = self.profiles.iter_mut().flat_map(|fit| &mut fit.obstacle);
+        self.findings.iter_mut().chain(obstacles).for_each(|finding| finding.hide(&privacy));
+        let processes = self.memory.iter_mut().flat_map(|device| &mut device.processes);
+        let texts = (self.not_checked.iter_mut().map(|gap| &mut gap.message))
+            .chain(self.traces.iter_mut().map(|trace| &mut trace.path))
+            .chain(processes.map(|process| &mut process.name))
+            .chain(&mut self.profile);
+        texts.for_each(|text| *text = privacy.hide(text));
+        self.privacy = privacy.clone();
+        privacy
+    }
+
     pub(crate) fn gap(&mut self, rule: &Rule, message: String) {
         self.not_checked.push(Gap { rule: Some(rule.name), message });
     }
@@ -88,6 +110,8 @@ impl Report {
         self.findings.sort_by_key(|finding| Reverse(finding.severity));
         for (index, recording) in run.recordings.iter().enumerate() {
             self.name_callers(index, recording.trace);
+            let processes = recording.model.processes();
+            self.hosts.extend(processes.map(|(_, process)| process.facts.host.clone()));
             let (path, flaws) = (recording.trace.path().display(), recording.trace.flaws());
             let listed = flaws.iter().take(FLAWS_LISTED).map(|flaw| format!("{path}: {flaw}"));
             let more = flaws.len().checked_sub(FLAWS_LISTED).filter(|&more| more > 0);

@@ -3,6 +3,7 @@
 use std::collections::{BTreeSet, HashMap};
 use std::path::Path;
 
+use cltape_model::privacy::HOME;
 use cltape_model::text::Printable;
 use cltape_source::SOURCE_LABEL;
 use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
@@ -15,12 +16,13 @@ use crate::{Finding, Gap, Quote, RULES, Report, Rule, Site};
 const SCHEMA: &str =
     "https://docs.oasis-open.org/sarif/sarif/v2.1.0/errata01/os/schemas/sarif-schema-2.1.0.json";
 const ROOT: &str = "%SRCROOT%";
+const HOME_ROOT: &str = "%HOME%";
 /// All but RFC 3986's unreserved characters.
 const ESCAPED: &AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remove(b'.').remove(b'_').remove(b'~');
 
 /// Paths within `root`, an absolute path, become relative to it, as code scanning wants them.
 pub fn sarif(report: &Report, root: &Path) -> Value {
-    let log = Log { report, root: Location::parse(&root.to_string_lossy()) };
+    let log = Log { report, root: Location::parse(&report.privacy.hide(&root.to_string_lossy())) };
     let mut seen = HashMap::new();
     let results = report.findings.iter().map(|finding| {
         let identity = identity(finding);
@@ -36,7 +38,10 @@ pub fn sarif(report: &Report, root: &Path) -> Value {
             "semanticVersion": env!("CARGO_PKG_VERSION"),
             "rules": Value::from_iter(RULES.iter().map(describe_rule)),
         }},
-        "originalUriBaseIds": {ROOT: {"uri": log.root.folder_uri()}},
+        "originalUriBaseIds": {
+            ROOT: log.root.as_artifact("/"),
+            HOME_ROOT: {"description": {"text": "A home folder."}},
+        },
         "invocations": [{
             "executionSuccessful": true,
             "ruleConfigurationOverrides": Value::from_iter(turned_off),
@@ -139,7 +144,7 @@ impl Log<'_> {
         }
         match location.parts.strip_prefix(&self.root.parts[..]) {
             Some(rest @ [_, ..]) => json!({"uri": rest.join("/"), "uriBaseId": ROOT}),
-            _ => json!({"uri": format!("file:///{}", location.parts.join("/"))}),
+            _ => location.as_artifact(""),
         }
     }
 }
@@ -158,6 +163,9 @@ impl Location {
                 let drive = Self { is_absolute: true, parts: vec![path[..2].to_owned()] };
                 drive.join(&path[2..].replace('\\', "/"))
             }
+            _ if path.starts_with(HOME) => {
+                Self { is_absolute: true, parts: Vec::new() }.join(&path.replace('\\', "/"))
+            }
             _ => Self { is_absolute: path.starts_with('/'), parts: Vec::new() }.join(path),
         }
     }
@@ -174,8 +182,16 @@ impl Location {
         joined
     }
 
-    fn folder_uri(&self) -> String {
-        self.parts.iter().fold("file:///".to_owned(), |uri, part| uri + part + "/")
+    /// An `artifactLocation`, whose last segment is followed by `ending`.
+    fn as_artifact(&self, ending: &str) -> Value {
+        match &self.parts[..] {
+            [] => json!({"uri": "file:///"}),
+            [home] if home == HOME => json!({"uri": "./", "uriBaseId": HOME_ROOT}),
+            [home, rest @ ..] if home == HOME => {
+                json!({"uri": rest.join("/") + ending, "uriBaseId": HOME_ROOT})
+            }
+            parts => json!({"uri": format!("file:///{}{ending}", parts.join("/"))}),
+        }
     }
 }
 
@@ -242,13 +258,14 @@ mod tests {
             ("./http:é%.c", "http%3A%C3%A9%25.c", true),
             ("/my workshop/a.c", "file:///my%20workshop/a.c", false),
             ("../../../a.c", "file:///a.c", false),
+            (r"~\src\a.c", "src/a.c", false),
             (r"C:\src\a b.c", "file:///C:/src/a%20b.c", false),
         ] {
             let artifact = log.artifact(path);
             assert_eq!(artifact["uri"], uri);
             assert_eq!(artifact["uriBaseId"] == ROOT, is_relative, "{path}");
         }
-        assert_eq!(log.root.folder_uri(), "file:///my%20work/");
+        assert_eq!(log.root.as_artifact("/")["uri"], "file:///my%20work/");
     }
 
     #[test]

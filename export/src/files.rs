@@ -7,11 +7,12 @@ use std::rc::Rc;
 
 use cltape_format::Data;
 use cltape_format::read::Trace;
+use cltape_model::privacy::Privacy;
 use cltape_source::Relocated;
 use rustc_hash::{FxHashMap, FxHashSet};
 
-use crate::Result;
 use crate::code::{Code, Hole};
+use crate::{Result, kernel_text};
 
 /// Bytes that the trace holds, or that were made from it.
 #[derive(Debug, Clone, Copy)]
@@ -57,6 +58,7 @@ impl<'a> Bytes<'a> {
 pub struct Files<'a> {
     trace: &'a Trace,
     root: &'a Path,
+    pub privacy: &'a Privacy,
     /// `None` for zeros.
     data: FxHashMap<Data, Option<Code>>,
     code: FxHashMap<Data, String>,
@@ -67,9 +69,9 @@ pub struct Files<'a> {
 }
 
 impl<'a> Files<'a> {
-    pub fn new(trace: &'a Trace, root: &'a Path) -> Self {
+    pub fn new(trace: &'a Trace, root: &'a Path, privacy: &'a Privacy) -> Self {
         let (data, code, include_folders, namesakes, written) = Default::default();
-        Self { trace, root, data, code, include_folders, namesakes, written }
+        Self { trace, root, privacy, data, code, include_folders, namesakes, written }
     }
 
     pub fn write(&self, path: &str, bytes: &[u8]) -> Result {
@@ -138,9 +140,9 @@ impl<'a> Files<'a> {
         let next = format!("kernels/include-{}", self.include_folders.len() + 1);
         let folder = self.include_folders.entry(names).or_insert(next).clone();
         if self.written.insert(folder.clone()) {
-            relocated
-                .files()
-                .try_for_each(|(name, text)| self.write(&format!("{folder}/{name}"), text))?;
+            for (name, text) in relocated.files() {
+                self.write(&format!("{folder}/{name}"), &kernel_text::hide(text, self.privacy))?;
+            }
         }
         Ok(folder)
     }

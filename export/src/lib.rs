@@ -6,6 +6,7 @@
 
 mod code;
 mod files;
+mod kernel_text;
 mod listing;
 mod literals;
 mod loops;
@@ -24,6 +25,7 @@ use std::{fs, io};
 use cltape_format::api::Function;
 use cltape_format::read::{MissingData, Trace};
 use cltape_format::sys::rename;
+use cltape_model::privacy::Privacy;
 use cltape_source::Compiler;
 
 use files::Files;
@@ -97,6 +99,7 @@ pub fn check_destination(folder: &Path) -> Result {
 pub fn export(
     trace: &Trace,
     diagnosis: &Diagnosis,
+    privacy: &Privacy,
     compiler: &Compiler,
     folder: &Path,
 ) -> Result<Summary> {
@@ -110,14 +113,15 @@ pub fn export(
     let draft = beside.path().join("draft");
     fs::create_dir(&draft)?;
 
-    let mut files = Files::new(trace, &draft);
+    let mut files = Files::new(trace, &draft, privacy);
     let program = translate::translate(trace, &survey, compiler, &mut files)?;
     if let Some(flaw) = trace.flaws().first() {
         return Err(Error::Trace(flaw.to_string()));
     }
     let main = listing::print(&program);
     files.write("main.c", main.as_bytes())?;
-    files.write("README.md", readme::write(&survey, diagnosis, &program).as_bytes())?;
+    let readme = readme::write(&survey, diagnosis, &program);
+    files.write("README.md", privacy.hide(&readme).as_bytes())?;
     runtime::write(&program.modules, &files)?;
 
     if exists {

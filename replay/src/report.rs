@@ -5,7 +5,7 @@ use std::fmt;
 use cltape_format::CallId;
 use cltape_format::read::{EventKind, Trace};
 use cltape_model::text::{Count, Grouped, Printable};
-use cltape_model::{Effect, Launched, Model};
+use cltape_model::{Effect, InFlight, Launched, Model};
 use serde::{Deserialize, Serialize};
 
 use crate::run::Run;
@@ -80,10 +80,12 @@ pub struct Problem {
     /// The call's number; 0 where the problem is with no call.
     pub call: u64,
     pub function: String,
-    /// The kernel of that call, the last to write what differs, or the oldest that may have been
-    /// running.
+    /// The kernel of that call, the last to write what differs, or the only one in flight.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub kernel: Option<String>,
+    /// The kernels that may have been running when the driver crashed or hung.
+    #[serde(skip_serializing_if = "InFlight::is_empty")]
+    pub in_flight: InFlight,
     pub message: String,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub launch: Option<Launched>,
@@ -132,19 +134,18 @@ impl Problem {
             if call.id != id {
                 continue;
             }
-            let own = effects.iter().filter_map(|effect| match effect {
-                Effect::Submitted(command) => Some(command),
+            let own = effects.iter().find_map(|effect| match effect {
+                Effect::Submitted(command) => Some(&*command.launches.first()?.kernel.name),
                 _ => None,
             });
             let process = model.process(event.process).filter(|_| or_pending);
-            let pending = process.into_iter().flat_map(|process| process.pending());
-            let mut commands = own.chain(pending.map(|(command, _)| command));
-            let kernel = commands
-                .find_map(|command| Some(command.launches.first()?.kernel.name.to_string()));
+            let in_flight = process.map(|process| process.in_flight()).unwrap_or_default();
+            let kernel = if in_flight.is_empty() { own } else { in_flight.only() };
             return Self {
                 call: call.number,
                 function: call.function.to_string(),
-                kernel,
+                kernel: kernel.map(String::from),
+                in_flight,
                 ..Self::default()
             };
         }
@@ -169,6 +170,9 @@ impl Problem {
                 self.function,
                 own.collect::<String>()
             ));
+        }
+        if self.in_flight.kernels().len() > 1 {
+            lines.push(format!("  in flight:  {}", Printable(&self.in_flight.to_string())));
         }
         lines.extend(
             writer.zip(kernel).map(|(call, kernel)| format!("  written by: call {call}, {kernel}")),

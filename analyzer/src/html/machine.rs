@@ -67,7 +67,7 @@ pub(super) fn processes(page: Page) -> Markup {
 }
 
 fn describe_process(page: Page, id: ProcessId, process: &Participant) -> Markup {
-    let (facts, end) = (&process.facts, process.end);
+    let (facts, end, privacy) = (&process.facts, process.end, &page.report.privacy);
     html! {
         details .fold open[page.history.processes.len() == 1] {
             summary {
@@ -78,7 +78,7 @@ fn describe_process(page: Page, id: ProcessId, process: &Participant) -> Markup 
             }
             dl .properties {
                 dt { "Command" }
-                dd { code { (facts.command.join(" ")) } }
+                dd { code { (privacy.command(facts)) } }
                 dt { "Process id" }
                 dd { (facts.pid) ", child of " (facts.parent_pid) }
                 dt { "Used OpenCL" }
@@ -88,7 +88,7 @@ fn describe_process(page: Page, id: ProcessId, process: &Participant) -> Markup 
                     dd { (Size(peak)) " resident at its peak, measured" }
                 }
                 dt { "Machine" }
-                dd { (facts.host) ", " (facts.system) }
+                dd { @if let Some(host) = privacy.host(facts) { (host) ", " } (facts.system) }
                 dt { "Loader" }
                 dd { code { (facts.loader) } }
                 dt { "Recorded by" }

@@ -15,6 +15,7 @@ mod words;
 use std::time::{Duration, UNIX_EPOCH};
 
 use base64::prelude::{BASE64_STANDARD, Engine};
+use cltape_model::privacy::Privacy;
 use cltape_model::residency::{PoolId, ProcessId};
 use cltape_model::text::{Count, Printable};
 use maud::{DOCTYPE, Markup, PreEscaped, html};
@@ -59,6 +60,7 @@ pub fn html(report: &Report, history: &History) -> String {
         }
         footer { "Written by cltape " (env!("CARGO_PKG_VERSION")) "." }
     };
+    let body = hide_personal(&body.0, &report.privacy);
     let document = html! {
         (DOCTYPE)
         html lang="en" {
@@ -66,11 +68,11 @@ pub fn html(report: &Report, history: &History) -> String {
                 meta charset="utf-8";
                 meta http-equiv="Content-Security-Policy" content=(policy());
                 meta name="viewport" content="width=device-width, initial-scale=1";
-                title { (Printable(page.title())) " – cltape report" }
+                title { (Printable(&report.privacy.hide(page.title()))) " – cltape report" }
                 style { (PreEscaped(STYLE)) }
             }
             body {
-                (PreEscaped(spell_out_controls(&body.0)))
+                (PreEscaped(spell_out_controls(&body)))
                 script { (PreEscaped(SCRIPT)) }
             }
         }
@@ -87,6 +89,16 @@ fn policy() -> String {
         hash(STYLE),
         hash(SCRIPT)
     )
+}
+
+/// One pass over all text between tags, so that no section can forget it. The report's own texts,
+/// some of which stand in attributes, have had theirs.
+fn hide_personal(markup: &str, privacy: &Privacy) -> String {
+    let pieces = markup.split_inclusive('>').map(|piece| {
+        let (text, tag) = piece.split_at(piece.find('<').unwrap_or(piece.len()));
+        privacy.hide(text) + tag
+    });
+    pieces.collect()
 }
 
 /// Control characters would hide or reorder text in a browser, as in a terminal. Markup has none

@@ -48,6 +48,10 @@ pub struct Options {
     /// Do not apply this rule; may be repeated
     #[arg(long, value_name = "RULE", value_parser = Rule::named)]
     allow: Vec<&'static Rule>,
+    /// Keep the host's name, home folders and the program's arguments in a report that is meant to
+    /// be sent: HTML, SARIF, or any --report
+    #[arg(long)]
+    keep_personal: bool,
 }
 
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, ValueEnum)]
@@ -116,6 +120,10 @@ pub fn analyze(paths: &[PathBuf], options: &Options, against: &Against) -> anyho
         for card in profile::built_in() {
             report.profiles.push(Fit::of(&traces, &card, &analysis, &sources)?);
         }
+    }
+    let is_for_sending = options.report.is_some() || matches!(format, Format::Html | Format::Sarif);
+    if is_for_sending && !options.keep_personal {
+        report.hide_personal();
     }
     match &options.report {
         Some(file) => {

@@ -6,6 +6,7 @@ use std::slice;
 
 use cltape_analyzer::{Report, Severity, Sources, Style, Text};
 use cltape_export::{Diagnosis, Finding};
+use cltape_model::privacy::Privacy;
 use cltape_model::text::{Count, Printable};
 
 use super::footprints;
@@ -22,15 +23,20 @@ pub struct Args {
     /// The folder to write, which must be new or empty
     #[arg(short, long, value_name = "DIR")]
     output: PathBuf,
+    /// Keep the host's name and home folders in the folder's files
+    #[arg(long)]
+    keep_personal: bool,
 }
 
 pub fn run(args: &Args) -> anyhow::Result<ExitCode> {
     let (trace, compiler) = (traces::open(&args.trace)?, footprints::compiler()?);
     cltape_export::check_destination(&args.output)?;
     let (options, sources) = (cltape_analyzer::Options::default(), Sources::new(&compiler));
-    let report = cltape_analyzer::analyze(slice::from_ref(&trace), &options, &sources, None)
+    let mut report = cltape_analyzer::analyze(slice::from_ref(&trace), &options, &sources, None)
         .map_err(|_no_calls| cltape_export::Error::NoCalls)?;
-    let summary = cltape_export::export(&trace, &diagnosis(&report), &compiler, &args.output)?;
+    let privacy = if args.keep_personal { Privacy::default() } else { report.hide_personal() };
+    let summary =
+        cltape_export::export(&trace, &diagnosis(&report), &privacy, &compiler, &args.output)?;
     summary.notes.iter().for_each(output::remark);
     let (calls, lines) = (Count(summary.calls, "call"), Count(summary.lines, "line"));
     let folder = args.output.display().to_string();

@@ -13,10 +13,10 @@ use rustc_hash::{FxHashMap, FxHashSet};
 use super::calls::Request;
 use super::handles::list_of;
 use super::{Translator, refusal};
-use crate::Result;
 use crate::code::{Code, code, identifier, string};
 use crate::loops::Topic;
 use crate::variables::Variable;
+use crate::{Result, kernel_text};
 
 /// Links can share their inputs, so a forged trace could make building one again endless.
 const MAX_PARTS: usize = 1000;
@@ -75,7 +75,8 @@ impl Translator<'_, '_, '_> {
     /// The count, strings and lengths. Without a length the file can be edited.
     fn source_arguments(&mut self, stem: &str, source: &[u8]) -> Result<Code> {
         let text = &source[..source.iter().rposition(|&byte| byte != 0).map_or(0, |last| last + 1)];
-        let path = self.common.files.code(stem, "cl", text)?;
+        let text = kernel_text::hide(text, self.common.files.privacy);
+        let path = self.common.files.code(stem, "cl", &text)?;
         let lengths = match text.contains(&0) {
             true => code!("(size_t[]){$}", text.len() as u64),
             false => code!("NULL"),
@@ -242,7 +243,7 @@ impl Translator<'_, '_, '_> {
 
     fn recipe(&mut self, call: &Call, build: Option<&Build>) -> Result<Recipe> {
         cltape_source::check_header_names(call).map_err(refusal)?;
-        let recorded = call.args().get(Arg::options).text();
+        let recorded = self.common.files.privacy.hide(&call.args().get(Arg::options).text());
         let mut kept = options::split(&recorded);
         kept.retain(|option| match option.kind {
             // The files are bundled, and the source names them directly.

@@ -19,7 +19,9 @@ use opencl_sys as cl;
 use rustc_hash::FxHashMap;
 
 use crate::memory::SharedMemory;
-use crate::{Allocation, Command, Device, DeviceId, Effect, Machine, Objects, Order, State};
+use crate::{
+    Allocation, Command, Device, DeviceId, Effect, InFlight, Machine, Objects, Order, State,
+};
 
 /// An event lives through its callbacks, even if the program has released it. No record says when
 /// a callback returns, so one is taken to run until this many more have begun.
@@ -34,6 +36,7 @@ pub struct Process {
     pub end: Option<End>,
     /// When it last entered or left a call, in its trace's time.
     pub last_active: u64,
+    pub last_call: Option<Rc<Call>>,
     pub objects: Objects,
     pub order: Order,
     /// The calls that it died or hung in.
@@ -48,6 +51,8 @@ pub struct Process {
     called_back: VecDeque<ObjectId>,
     /// The pending commands that user events held when the backlog was last forgotten.
     held_back: usize,
+    /// The launches of each queue's forgotten backlog, until a later command is seen to end there.
+    pub(crate) forgotten: FxHashMap<Option<ObjectId>, InFlight>,
 }
 
 impl Process {
@@ -114,6 +119,7 @@ impl Process {
         effects: &mut Vec<Effect>,
     ) {
         let args = call.args();
+        self.last_call = Some(Rc::clone(call));
         if matches!(call.outcome, Outcome::Unfinished) {
             self.unfinished.push(Rc::clone(call));
         }

@@ -6,9 +6,10 @@ use cltape_format::api::{Action, Arg, Function};
 use cltape_format::pending::Ticket;
 use cltape_format::{Args, Call};
 use opencl_sys::CL_PROFILING_COMMAND_END;
+use rustc_hash::FxHashMap;
 
 use super::{BACKLOG, Process};
-use crate::Effect;
+use crate::{Effect, KernelLaunches};
 
 impl Process {
     /// Places a command that no user event holds back.
@@ -63,7 +64,18 @@ impl Process {
             let all = self.pending.all().into_iter().map(|(ticket, _)| ticket);
             let (held, free): (Vec<_>, Vec<_>) = all.partition(|&it| self.pending.is_gated(it));
             self.held_back = held.len();
+            let (before, mut forgotten) = (effects.len(), std::mem::take(&mut self.forgotten));
             self.complete(&free[..free.len() / 2], effects);
+            let mut launches = FxHashMap::<_, Vec<_>>::default();
+            for effect in &effects[before..] {
+                if let Effect::Completed(command) = effect {
+                    launches.entry(command.queue).or_default().extend(KernelLaunches::of(command));
+                }
+            }
+            for (queue, launches) in launches {
+                forgotten.entry(queue).or_default().add(launches.into_iter());
+            }
+            self.forgotten = forgotten;
         }
     }
 
@@ -71,6 +83,7 @@ impl Process {
     pub(super) fn complete(&mut self, tickets: &[Ticket], effects: &mut Vec<Effect>) {
         for command in self.pending.complete(tickets) {
             command.position.get().inspect(|position| self.order.complete(position));
+            self.forgotten.remove(&command.queue);
             effects.push(Effect::Completed(command));
         }
     }
