@@ -10,6 +10,7 @@ mod new_trace;
 mod output;
 mod probe;
 mod profiles;
+mod provenance;
 mod recording;
 mod replaying;
 mod sys;

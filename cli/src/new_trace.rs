@@ -8,11 +8,13 @@ use cltape_format::read::{HeaderError, OpenError, Trace};
 use cltape_format::sys::rename;
 use tempfile::NamedTempFile;
 
+use crate::provenance;
 use crate::traces::is_same_file;
 
 pub struct NewTrace {
     draft: NamedTempFile,
     path: PathBuf,
+    input: PathBuf,
 }
 
 impl NewTrace {
@@ -30,7 +32,7 @@ impl NewTrace {
         let draft =
             tempfile::Builder::new().prefix(".cltape-").tempfile_in(folder.unwrap_or(".".as_ref()));
         let draft = draft.with_context(|| format!("cannot write {shown}"))?;
-        Ok(Self { draft, path: path.to_owned() })
+        Ok(Self { draft, path: path.to_owned(), input: input.to_owned() })
     }
 
     /// Where to write it meanwhile.
@@ -39,10 +41,13 @@ impl NewTrace {
     }
 
     pub fn finish(self) -> anyhow::Result<()> {
-        let Self { draft, path } = self;
+        let Self { draft, path, input } = self;
         let failed = format!("cannot write {}", path.display());
         draft.as_file().sync_all().context(failed.clone())?;
         let (_, draft) = draft.keep().context(failed.clone())?;
-        rename(&draft, &path).with_context(|| format!("{failed}, so it is in {}", draft.display()))
+        rename(&draft, &path)
+            .with_context(|| format!("{failed}, so it is in {}", draft.display()))?;
+        provenance::note_derived(&path, &input);
+        Ok(())
     }
 }

@@ -4,19 +4,23 @@ use std::cell::Cell;
 use std::env;
 use std::fmt::Display;
 use std::io::{self, IsTerminal, Write};
+use std::path::Path;
 use std::process::ExitCode;
 use std::time::{Duration, Instant};
 
 use anyhow::Context;
 use cltape_model::text::Grouped;
-use cltape_replay::{Observer, Obstacle, Options, Outcome, Tolerance};
+use cltape_replay::{Observer, Obstacle, Options, Outcome, Sandbox, Tolerance};
 
 use crate::commands::footprints;
 use crate::output::{self, Format};
+use crate::provenance::Provenance;
 use crate::sys::interrupt;
 
 /// The hidden command that plays one recorded process.
 pub const PLAYER: &str = "play";
+/// The hidden command that runs it in the sandbox.
+pub const CONFINE: &str = "confine";
 
 #[derive(Debug, clap::Args)]
 pub struct Shared {
@@ -47,6 +51,9 @@ pub struct Terms {
     /// Give up on a pass over the trace after this many seconds
     #[arg(long, value_name = "SECS", value_parser = crate::recording::parse_seconds)]
     timeout: Option<Duration>,
+    /// Run the trace's kernels with all your rights: only for a trace that you trust
+    #[arg(long)]
+    no_sandbox: bool,
 }
 
 fn parse_bound(text: &str) -> Result<f64, &'static str> {
@@ -55,9 +62,10 @@ fn parse_bound(text: &str) -> Result<f64, &'static str> {
 }
 
 impl Terms {
-    pub fn options(&self) -> anyhow::Result<Options> {
+    pub fn options(&self, trace: &Path) -> anyhow::Result<Options> {
         let player = env::current_exe().context("cannot find cltape's own executable")?;
         Ok(Options {
+            sandbox: self.sandbox(&player, trace),
             player: vec![player.into(), PLAYER.into()],
             environment: Vec::new(),
             compiler: footprints::compiler()?,
@@ -67,6 +75,17 @@ impl Terms {
             tolerance: self.tolerance(),
             timing: false,
             save_outputs: None,
+        })
+    }
+
+    fn sandbox(&self, cltape: &Path, trace: &Path) -> Option<Sandbox> {
+        let provenance = Provenance::of(trace);
+        provenance.mark_recording_of_replay();
+        (!self.no_sandbox).then(|| Sandbox {
+            command: vec![cltape.into(), CONFINE.into()],
+            trace: trace.into(),
+            is_own: provenance.is_own,
+            cache: provenance.kernel_cache(),
         })
     }
 

@@ -30,6 +30,7 @@ pub struct Job {
     pub spared: Spared,
     /// The private folder of this run.
     pub folder: OsString,
+    pub is_confined: bool,
 }
 
 /// What a driver is spared, once it has shown that it cannot take it.
@@ -153,8 +154,18 @@ impl Folder<'_> {
         self.0.join(format!("{process}.job"))
     }
 
+    /// What a confined player may read and write.
+    pub fn policy(&self, process: u32) -> PathBuf {
+        self.0.join(format!("{process}.policy"))
+    }
+
+    /// The one folder here that confined players may write to. The supervisor reads nothing in it.
+    pub fn scratch(&self) -> PathBuf {
+        self.0.join("scratch")
+    }
+
     /// Where a player builds programs.
     pub fn workshop(&self, process: u32) -> PathBuf {
-        self.0.join(format!("{process}.builds"))
+        self.scratch().join(format!("{process}.builds"))
     }
 }

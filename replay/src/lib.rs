@@ -21,6 +21,7 @@ pub mod reduce;
 mod replay;
 mod report;
 mod run;
+mod sandbox;
 mod selector;
 mod supervisor;
 mod survey;
@@ -43,6 +44,7 @@ pub use placement::Placed;
 pub use player::play;
 pub use replay::replay;
 pub use report::{Checks, Outcome, Problem, RecordedFailures, Remarks, Report};
+pub use sandbox::{Sandbox, check_confinement, confine};
 pub use selector::select;
 use supervisor::Stage;
 pub use timing::{KernelTiming, Total};
@@ -61,6 +63,11 @@ pub enum Error {
     NoDevice,
     #[error("{0}")]
     Choice(String),
+    #[error(
+        "this system cannot confine a replay ({reason}), and the trace was not recorded here; on \
+         {device} its kernels would run with all your rights, so give --no-sandbox if you trust it"
+    )]
+    Unconfined { reason: String, device: String },
     #[error("the trace holds no OpenCL call, so there is nothing to replay")]
     NoCalls,
     #[error("cannot save the read-backs in {0}: {1}")]
@@ -83,6 +90,8 @@ pub struct Options {
     pub player: Vec<OsString>,
     /// Variables for the children.
     pub environment: Vec<(OsString, OsString)>,
+    /// `None` where the user has turned it off.
+    pub sandbox: Option<Sandbox>,
     /// It tells the types that drivers leave unresolved.
     pub compiler: Compiler,
     /// Puts the whole trace on this device.

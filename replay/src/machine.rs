@@ -1,6 +1,5 @@
 //! The devices here, and the children that play on them.
 
-use std::cell::Cell;
 use std::env;
 use std::ffi::OsString;
 use std::fs::{self, File};
@@ -12,6 +11,8 @@ use std::rc::Rc;
 use tempfile::{NamedTempFile, TempPath};
 
 use crate::job::{Folder, Job};
+use crate::placement::Placement;
+use crate::sandbox::{Confinement, Environment, check_confinement};
 use crate::{Error, OpenCl, Options, sys};
 
 /// The bytes that are shown of what a driver prints.
@@ -19,16 +20,19 @@ const KEPT: u64 = 2000;
 
 pub struct Machine {
     pub opencl: OpenCl,
-    launcher: Launcher,
-    /// Starting the drivers can take longer than a whole trace, so the first player does it while
-    /// this process does.
-    standby: Cell<Option<Player>>,
+    player: Vec<OsString>,
+    /// As it was before the loader, some of which cut their variables up in place.
+    environment: Environment,
+    guard: Guard,
 }
 
-struct Launcher {
-    command: Vec<OsString>,
-    /// As it was before the loader, some of which cut their variables up in place.
-    environment: Vec<(OsString, OsString)>,
+/// What stands between a trace's code and the user.
+enum Guard {
+    Confined(Confinement),
+    /// The system cannot confine, for this reason, so a stranger's kernels stay off the CPU.
+    NoCpu(String),
+    /// The user trusts the trace, or has recorded it.
+    Nothing,
 }
 
 /// A running child. Dropping it ends the child.
@@ -40,33 +44,57 @@ pub struct Player {
 
 impl Machine {
     pub fn load(options: &Options) -> Result<Rc<Self>, Error> {
-        let environment = env::vars_os().chain(options.environment.iter().cloned()).collect();
-        let launcher = Launcher { command: options.player.clone(), environment };
-        let standby = launcher.launch().ok().into();
-        Ok(Rc::new(Self { opencl: OpenCl::load()?, launcher, standby }))
+        let environment =
+            Environment(env::vars_os().chain(options.environment.iter().cloned()).collect());
+        let opencl = OpenCl::load()?;
+        let guard = match options.sandbox.as_ref().map(|sandbox| (sandbox, check_confinement())) {
+            Some((sandbox, Ok(()))) => Guard::Confined(Confinement::new(sandbox, &environment)),
+            Some((sandbox, Err(reason))) if !sandbox.is_own => Guard::NoCpu(reason),
+            _ => Guard::Nothing,
+        };
+        Ok(Rc::new(Self { opencl, player: options.player.clone(), environment, guard }))
+    }
+
+    pub fn is_confined(&self) -> bool {
+        matches!(self.guard, Guard::Confined(_))
+    }
+
+    /// Refuses to run a stranger's code on the CPU unconfined.
+    pub fn admit(&self, mut placement: Placement) -> Result<Placement, Error> {
+        if let Guard::NoCpu(reason) = &self.guard {
+            placement.avoid_cpus(self.opencl.devices()).map_err(|device| Error::Unconfined {
+                reason: reason.clone(),
+                device: device.describe(),
+            })?;
+        }
+        Ok(placement)
     }
 
     pub fn start(&self, job: &Job) -> io::Result<Player> {
-        let mut player = self.standby.take().map_or_else(|| self.launcher.launch(), Ok)?;
+        let folder = Folder(Path::new(&job.folder));
+        fs::create_dir_all(folder.scratch())?;
         // A pipe takes a path without waiting for its reader, which a long job could have to.
-        let orders = Folder(Path::new(&job.folder)).orders(job.process);
+        let orders = folder.orders(job.process);
         fs::write(&orders, serde_json::to_vec(job)?)?;
         let path = serde_json::to_vec(orders.as_os_str())?;
+        // A kernel's `printf` is a stranger's text, and must not mix with cltape's results.
+        let (stderr, output) = NamedTempFile::with_prefix("cltape-player-")?.into_parts();
+        let mut command = self.command(job)?;
+        command.stdin(Stdio::piped()).stdout(Stdio::null()).stderr(stderr);
+        let mut player = Player { child: sys::isolate(&mut command).spawn()?, output };
         // If it has died already, the supervisor will say of what.
         player.child.stdin.take().map(|mut pipe| pipe.write_all(&path));
         Ok(player)
     }
-}
 
-impl Launcher {
-    fn launch(&self) -> io::Result<Player> {
-        let (program, arguments) = self.command.split_first().ok_or(io::ErrorKind::NotFound)?;
-        // A kernel's `printf` is a stranger's text, and must not mix with cltape's results.
-        let (stderr, output) = NamedTempFile::with_prefix("cltape-player-")?.into_parts();
+    fn command(&self, job: &Job) -> io::Result<Command> {
+        if let Guard::Confined(confinement) = &self.guard {
+            return confinement.command(&self.player, job);
+        }
+        let (program, arguments) = self.player.split_first().ok_or(io::ErrorKind::NotFound)?;
         let mut command = Command::new(program);
-        command.env_clear().envs(self.environment.iter().cloned());
-        command.args(arguments).stdin(Stdio::piped()).stdout(Stdio::null()).stderr(stderr);
-        Ok(Player { child: sys::isolate(&mut command).spawn()?, output })
+        command.args(arguments).env_clear().envs(&self.environment.0);
+        Ok(command)
     }
 }
 

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use cltape_format::device::DeviceInfo;
 use cltape_model::DeviceId;
-use opencl_sys::CL_DEVICE_TYPE_GPU;
+use opencl_sys::{CL_DEVICE_TYPE_CPU, CL_DEVICE_TYPE_GPU};
 use serde::Serialize;
 
 use crate::selector::{has_in_name, only_one, select};
@@ -35,6 +35,23 @@ pub struct Placed {
     /// Whether it says anything else about itself than the recorded one did.
     #[serde(skip)]
     pub(crate) is_different: bool,
+}
+
+impl Placement {
+    /// Fails with a CPU device that gets work. Devices that are only listed are moved off the
+    /// CPU too, since a forged trace can use more of them than it shows.
+    pub fn avoid_cpus<'a>(&mut self, here: &'a [Device]) -> Result<(), &'a Device> {
+        let is_cpu = |index: usize| here[index].info.is_of_type(CL_DEVICE_TYPE_CPU);
+        let has_work = |&index: &usize| self.shown.iter().any(|it| it.device == here[index].id());
+        let working = (0..here.len()).filter(has_work).max_by_key(|&index| is_cpu(index));
+        let working = working.unwrap_or(self.fallback);
+        if is_cpu(working) {
+            return Err(&here[working]);
+        }
+        let all = self.targets.values_mut().chain([&mut self.fallback]);
+        all.filter(|index| is_cpu(**index)).for_each(|index| *index = working);
+        Ok(())
+    }
 }
 
 pub fn place(

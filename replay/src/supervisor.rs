@@ -6,9 +6,9 @@ use std::io;
 use std::rc::Rc;
 use std::time::{Duration, Instant};
 
-use cltape_format::RunId;
 use cltape_format::read::Trace;
 use cltape_format::write::TraceFile;
+use cltape_format::{CallId, RunId};
 
 use crate::board::{Board, Seat};
 use crate::job::{Folder, Halt, Job, Pattern, Spared, Task};
@@ -16,7 +16,9 @@ use crate::machine::{Machine, Player};
 use crate::placement::{self, Placement};
 use crate::run::Run;
 use crate::survey::{Life, Survey};
-use crate::{Device, Error, Observer, Obstacle, Options, Outcome, Problem, obstacles, sys};
+use crate::{
+    Device, Error, Observer, Obstacle, Options, Outcome, Problem, obstacles, sandbox, sys,
+};
 
 /// Without `--timeout`, a wait that never ended in the recording gets this long, and twice what
 /// it had there.
@@ -86,7 +88,7 @@ impl<'a> Stage<'a> {
     }
 
     pub fn cast(&self, device: Option<&str>, map: &[(String, String)]) -> Result<Placement, Error> {
-        placement::place(&self.survey, &self.machine.opencl, device, map)
+        self.machine.admit(placement::place(&self.survey, &self.machine.opencl, device, map)?)
     }
 
     pub fn announce_obstacles(&self, placement: &Placement) -> Vec<Obstacle> {
@@ -150,7 +152,7 @@ impl<'a> Stage<'a> {
         // Held open, so that the players join it.
         let _store = TraceFile::open(&folder.store(), RunId::random()).map_err(io::Error::other)?;
         let job = Job {
-            trace: self.trace.path().into(),
+            trace: self.trace.path().canonicalize().unwrap_or(self.trace.path().into()).into(),
             process: 0,
             seat: 0,
             targets: placement.targets.clone(),
@@ -160,12 +162,16 @@ impl<'a> Stage<'a> {
             pattern,
             spared,
             folder: std::path::absolute(folder.0)?.into(),
+            is_confined: self.machine.is_confined(),
         };
         self.passes.set(self.passes.get() + 1);
         let Watched { mut deaths, driver_output, busy } = self.supervise(&board, &job)?;
         let players = self.survey.processes.keys().zip(board.seats());
         let players = players.map(|(&process, seat)| (process, seat, deaths.remove(&process)));
         let mut run = Run::gather(temporary, players)?;
+        if let Some((halt, call)) = run.halt.as_mut().filter(|_| job.is_confined) {
+            sandbox::explain(halt, *call != CallId(0, 0), driver_output.as_deref());
+        }
         (run.driver_output, run.busy) = (driver_output, busy);
         Ok(run)
     }

@@ -11,7 +11,7 @@ use crate::traces;
 
 /// Find the first launch whose results differ between two devices, from equal inputs
 ///
-/// This runs the trace's kernels, which on a CPU driver is running its code.
+/// On Linux the trace's kernels run in a sandbox, without your files or the network.
 #[derive(Debug, clap::Args)]
 #[command(after_help = "Example:\n  cltape diff run.cltape --device cpu --device gpu")]
 pub struct Args {
@@ -32,7 +32,7 @@ pub fn run(args: &Args) -> anyhow::Result<ExitCode> {
         bail!("diff compares two devices: give --device twice (`cltape devices` lists them)");
     };
     let _interrupts = interrupt::Deferred::begin();
-    let (trace, options) = (traces::open(&args.trace)?, args.shared.terms.options()?);
+    let (trace, options) = (traces::open(&args.trace)?, args.shared.terms.options(&args.trace)?);
     let report = cltape_replay::diff(&trace, &options, [a, b], args.all, &Progress::default());
     traces::report_flaws(&trace);
     let report = report?;

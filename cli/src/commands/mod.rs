@@ -3,6 +3,7 @@
 mod analyze;
 mod check;
 mod completions;
+mod confine;
 mod devices;
 mod diff;
 mod doctor;
@@ -51,6 +52,8 @@ pub enum Command {
     SizeKernels,
     #[command(hide = true, name = crate::replaying::PLAYER)]
     Play,
+    #[command(hide = true, name = crate::replaying::CONFINE)]
+    Confine(confine::Args),
     #[command(flatten)]
     System(crate::sys::Command),
     #[command(hide = true, name = crate::doctor::trial::COMMAND)]
@@ -69,6 +72,7 @@ impl Command {
             Self::Devices(args) => devices::run(&args),
             Self::Probe(args) => probe::run(&args),
             Self::Play => replay::play(),
+            Self::Confine(args) => confine::run(&args),
             Self::Diff(args) => diff::run(&args),
             Self::Redact(args) => redact::run(&args),
             Self::Reduce(args) => reduce::run(&args),

@@ -23,7 +23,7 @@ use crate::{output, traces};
 
 /// Cut a trace down to the fewest calls that still show its failure, wrong result or finding
 ///
-/// Except for a finding this runs the trace's kernels, which on a CPU driver is running its code.
+/// Except for a finding this runs the trace's kernels, on Linux in a sandbox.
 /// Ctrl-C keeps the best result so far.
 #[derive(Debug, clap::Args)]
 #[command(after_help = "Example:\n  cltape reduce run.cltape -o small.cltape")]
@@ -74,7 +74,8 @@ pub fn run(args: &Args) -> anyhow::Result<ExitCode> {
     let new = NewTrace::begin(&args.output, &args.trace)?;
     let emulation = args.emulate.prepare()?;
     let environment = emulation.as_ref().map_or(Ok(Vec::new()), Emulation::player_environment)?;
-    let options = Options { environment, device: args.device.clone(), ..args.terms.options()? };
+    let options =
+        Options { environment, device: args.device.clone(), ..args.terms.options(&args.trace)? };
 
     let sources = Sources::new(&options.compiler);
     let analyzer = |trace: &Trace| findings(trace, profile.as_ref(), &sources);

@@ -13,7 +13,7 @@ use crate::traces;
 
 /// Run a trace again, on any device, and compare its results with the recording
 ///
-/// This runs the trace's kernels, which on a CPU driver is running its code.
+/// On Linux the trace's kernels run in a sandbox, without your files or the network.
 #[derive(Debug, clap::Args)]
 #[command(after_help = "Example:\n  cltape replay run.cltape --device gpu")]
 pub struct Args {
@@ -48,8 +48,14 @@ pub fn run(args: Args) -> anyhow::Result<ExitCode> {
     let environment = emulation.as_ref().map_or(Ok(Vec::new()), Emulation::player_environment)?;
     let trace = traces::open(&args.trace)?;
     let Args { device, map, timing, save_outputs, shared, .. } = args;
-    let options =
-        Options { environment, device, map, timing, save_outputs, ..shared.terms.options()? };
+    let options = Options {
+        environment,
+        device,
+        map,
+        timing,
+        save_outputs,
+        ..shared.terms.options(trace.path())?
+    };
     let report = cltape_replay::replay(&trace, &options, &Progress::default());
     traces::report_flaws(&trace);
     emulation.into_iter().for_each(Emulation::conclude);

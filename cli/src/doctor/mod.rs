@@ -131,6 +131,18 @@ fn try_recording(shim: &Shim, way: Way) -> anyhow::Result<bool> {
     Ok(Overview::of(trace.path()).is_ok_and(|overview| overview.processes > 0))
 }
 
+pub fn sandbox() -> Section {
+    let mut section = Section::new("Sandbox");
+    match cltape_replay::check_confinement() {
+        Ok(()) => section.works("replays are confined with Landlock and seccomp"),
+        Err(reason) => section.fails(
+            format_args!("this system cannot confine a replay: {reason}"),
+            "A trace that was not recorded here runs on a CPU device only with --no-sandbox.",
+        ),
+    }
+    section
+}
+
 pub fn libraries(compiler: &Compiler) -> Section {
     let mut section = Section::new("Other libraries");
     match compiler.probe() {

@@ -57,8 +57,12 @@ pub fn exit_statuses(command: &str) -> &'static [Entry] {
 
 const CACHE: Entry = (
     "XDG_CACHE_HOME",
-    "The recording library is unpacked to cltape in this folder, by default ~/.cache. Where that \
-     cannot be used, it goes to a private temporary folder.",
+    "The recording library and the kernels of replays are kept under cltape in this folder, by \
+     default ~/.cache. Where that cannot be used, they go to a private temporary folder.",
+);
+const SANDBOX_READ: Entry = (
+    "CLTAPE_SANDBOX_READ",
+    "More files and folders that a driver may read in the sandbox, as a list like PATH.",
 );
 const LIBCLANG: Entry = (
     "LIBCLANG_PATH",
@@ -87,7 +91,7 @@ pub fn variables(command: &str) -> Vec<Entry> {
         "record" | "doctor" => vec![LOADER, LIBCLANG, SCRATCH, CACHE],
         "shim-path" => [&BY_HAND[..], &[LOADER, CACHE]].concat(),
         "analyze" => vec![LIBCLANG, COLOUR, SCRATCH],
-        "replay" | "diff" | "reduce" => vec![LOADER, LIBCLANG, SCRATCH],
+        "replay" | "diff" | "reduce" => vec![LOADER, LIBCLANG, SCRATCH, CACHE, SANDBOX_READ],
         "redact" | "export" => vec![LIBCLANG, SCRATCH],
         "devices" | "probe" => vec![LOADER],
         _ => Vec::new(),

@@ -15,6 +15,7 @@ use cltape_format::settings;
 
 use crate::emulation::{Emulate, Emulation};
 use crate::output::remark;
+use crate::provenance;
 use crate::sys::{self, Ending, Shim, Supervisor, Way};
 use destination::{Destination, Written};
 
@@ -112,6 +113,7 @@ pub fn record(options: &Options) -> anyhow::Result<Recording> {
     destination.written().iter().for_each(|trace| callers::resolve(&trace.path));
 
     let recording = Recording { ending, traces: destination.written() };
+    provenance::note_recording(&destination.run().to_string(), &recording.traces());
     remark(summary::of(&recording, program.as_ref()));
     Ok(recording)
 }

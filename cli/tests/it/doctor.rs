@@ -6,7 +6,9 @@ use crate::support::{Bench, Driver};
 fn with_a_driver_every_way_in_works() {
     let bench = Bench::on(&[Driver::Pocl, Driver::Oclgrind]);
     let mut ran = bench.run("cltape doctor").expect(0).prints("ok  libOpenCL.so.1");
-    for sound in ["0.icd: pthread", "1.icd: Oclgrind", "ok  libclang", "NVML"] {
+    for sound in
+        ["0.icd: pthread", "1.icd: Oclgrind", "ok  replays are confined", "ok  libclang", "NVML"]
+    {
         ran = ran.prints(sound);
     }
     ran.prints("ok  preload").prints("ok  library path").prints("ok  layer");

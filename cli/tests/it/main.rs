@@ -31,6 +31,7 @@ mod reduce;
 mod released;
 mod replay;
 mod round_trip;
+mod sandbox;
 mod scripts;
 mod signals;
 mod stand_in;

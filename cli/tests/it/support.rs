@@ -138,12 +138,12 @@ impl Bench {
         self.folder.path().join(name)
     }
 
-    /// Whether a process with its working folder is left.
+    /// Whether a process with its environment is left.
     pub fn has_processes(&self) -> bool {
-        let folder = self.folder.path().canonicalize().unwrap();
-        let mut processes = fs::read_dir("/proc").unwrap().flatten();
-        processes
-            .any(|process| process.path().join("cwd").read_link().is_ok_and(|cwd| cwd == folder))
+        let mark = format!("OCL_ICD_VENDORS={}\0", self.vendors.path().display());
+        let processes = fs::read_dir("/proc").unwrap().flatten();
+        let mut environments = processes.flat_map(|it| fs::read(it.path().join("environ")));
+        environments.any(|environment| String::from_utf8_lossy(&environment).contains(&mark))
     }
 
     /// A command from its words, which spaces separate. Add any other word with `arg`.

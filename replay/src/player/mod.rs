@@ -75,10 +75,15 @@ fn try_play(orders: impl Read) -> std::result::Result<std::convert::Infallible, 
     let folder = Folder(Path::new(&job.folder));
     let trace = Trace::open(Path::new(&job.trace)).map_err(io::Error::other)?;
     let board = Board::open(&folder.board())?;
-    if !opencl.devices().iter().map(Device::describe).eq(job.devices.iter().cloned()) {
-        return Err(Error::Choice(
-            "a child process sees other devices than cltape does".to_owned(),
-        ));
+    for &index in job.targets.values().chain([&job.fallback]) {
+        let wanted = &job.devices[index];
+        if opencl.devices().get(index).map(Device::describe).as_ref() != Some(wanted) {
+            return Err(Error::Choice(format!("a child process does not see the device {wanted}")));
+        }
+    }
+    if job.is_confined {
+        // The user's folder is closed to it, and some drivers write where they stand.
+        std::env::set_current_dir(folder.scratch())?;
     }
     let mut player = Player {
         job: &job,

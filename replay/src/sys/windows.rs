@@ -1,6 +1,7 @@
 //! What replay needs from the operating system. This is the version for Windows.
 
-use std::ffi::{CStr, c_char};
+use std::ffi::{CStr, OsString, c_char};
+use std::io;
 use std::ops::Range;
 use std::os::windows::process::CommandExt;
 use std::path::Path;
@@ -16,11 +17,22 @@ use windows_sys::Win32::System::Memory::{
 };
 use windows_sys::Win32::System::Threading::CREATE_NEW_PROCESS_GROUP;
 
+use crate::sandbox::Policy;
+
 pub const LOADER: &str = "OpenCL.dll";
 
 /// A process has no common table of symbols, into which another OpenCL could have been put.
 pub fn own_symbols() -> Option<Library> {
     None
+}
+
+/// Why this system cannot confine.
+pub fn check_confinement() -> Result<(), String> {
+    Err("cltape has no sandbox for Windows".to_owned())
+}
+
+pub fn run_confined(_policy: &Policy, _command: &[OsString]) -> io::Error {
+    io::ErrorKind::Unsupported.into()
 }
 
 /// Keeps Ctrl-C from a child, which is the supervisor's to end.

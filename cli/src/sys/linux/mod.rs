@@ -1,6 +1,7 @@
 //! What recording needs from Linux: a way into the program, and a watch over its processes.
 
 pub mod advice;
+mod cache;
 mod headroom;
 pub mod interrupt;
 mod loaders;
@@ -13,6 +14,7 @@ mod signals;
 mod supervisor;
 mod witness;
 
+pub use cache::{cache_folder, file_version, private_options};
 pub use headroom::{host_headroom, volunteer_for_oom_kill};
 pub use loaders::{LOADER, NVML, icd_files, installed_loaders};
 pub use memory::DrmClients;

@@ -1,6 +1,7 @@
 //! What recording needs from Windows: a way into the program, and a watch over its processes.
 
 pub mod advice;
+mod cache;
 pub mod interrupt;
 mod memory;
 mod shim;
@@ -24,6 +25,7 @@ use windows_sys::Win32::System::Console::{
     ENABLE_VIRTUAL_TERMINAL_PROCESSING, GetConsoleMode, SetConsoleMode,
 };
 
+pub use cache::{cache_folder, file_version, private_options};
 pub use memory::{DrmClients, host_headroom, volunteer_for_oom_kill};
 pub use shim::{Shim, Way};
 pub use supervisor::Supervisor;

@@ -1,5 +1,8 @@
 //! What replay needs from the operating system. This is the version for Linux.
 
+mod confinement;
+mod system_calls;
+
 use std::ops::Range;
 use std::os::unix::process::{CommandExt, ExitStatusExt};
 use std::path::Path;
@@ -10,6 +13,8 @@ use cltape_format::facts::End;
 use libloading::Library;
 use memmap2::{MmapMut, MmapOptions};
 use rustix::process::{self, Pid, Resource, Rlimit, Signal};
+
+pub use confinement::{check_confinement, run_confined};
 
 pub const LOADER: &str = "libOpenCL.so.1";
 

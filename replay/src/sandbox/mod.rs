@@ -1,0 +1,121 @@
+//! Confines the players, since a trace's kernels are a stranger's code.
+//!
+//! The supervisor decides on a [`Policy`] for each player. The player's process first runs
+//! [`confine`], and only then becomes the program that loads the drivers.
+
+mod environment;
+mod installation;
+mod policy;
+
+use std::ffi::OsString;
+use std::path::{Path, PathBuf};
+use std::process::Command;
+use std::{env, fs, io, process};
+
+use cltape_format::settings;
+use cltape_format::sys::{host_name, open_private};
+
+use crate::job::{Folder, Halt, Job, Task};
+use crate::{Outcome, sys};
+pub use environment::Environment;
+use installation::Installation;
+pub use policy::{Policy, Right};
+pub use sys::check_confinement;
+
+/// What a program prints where Landlock or the filter of system calls has stopped it.
+const REFUSALS: [&str; 3] =
+    ["Permission denied", "Operation not permitted", "Function not implemented"];
+
+/// How to confine the players of one trace, and of those that are derived from it.
+#[derive(Debug)]
+pub struct Sandbox {
+    /// The command that must call [`confine`] with the arguments that are added to it.
+    pub command: Vec<OsString>,
+    pub trace: PathBuf,
+    /// Whether this user has recorded it on this machine.
+    pub is_own: bool,
+    /// Where drivers keep their kernels. Without one, they compile them in each pass.
+    pub cache: Option<PathBuf>,
+}
+
+/// What all confined players on a machine have in common.
+pub struct Confinement {
+    command: Vec<OsString>,
+    cache: Option<PathBuf>,
+    environment: Environment,
+    policy: Policy,
+}
+
+impl Confinement {
+    /// This process must have loaded the drivers.
+    pub fn new(sandbox: &Sandbox, environment: &Environment) -> Self {
+        let installation = Installation::find(environment, &sandbox.trace);
+        let confined = environment.confined(&installation);
+        let mut policy = installation.policy;
+        policy.grant(Right::Write, &sandbox.cache);
+        policy.grant(Right::Write, environment.get(settings::EMULATE));
+        // A right can be given only to a file that exists.
+        let log = environment.log().filter(|log| open_private(log, true).is_ok());
+        policy.grant(Right::Write, log);
+        let Sandbox { command, cache, .. } = sandbox;
+        Self { command: command.clone(), cache: cache.clone(), environment: confined, policy }
+    }
+
+    /// The command that runs `player` for a job. It can replace none of the files that the
+    /// supervisor reads, since it has no right to their folder.
+    pub fn command(&self, player: &[OsString], job: &Job) -> io::Result<Command> {
+        let folder = Folder(Path::new(&job.folder));
+        let (scratch, log) = (folder.scratch(), folder.log(job.process));
+        fs::write(&log, "")?;
+        let mut policy = self.policy.clone();
+        policy.grant(Right::Read, player.first().into_iter().chain([&job.trace, &job.folder]));
+        if let Task::Inspect { follow } = &job.task {
+            policy.grant(Right::Read, follow);
+        }
+        policy.grant(Right::Change, [folder.board(), folder.store()]);
+        policy.grant(Right::Write, [&scratch, &log]);
+        fs::write(folder.policy(job.process), serde_json::to_vec(&policy)?)?;
+
+        let (program, arguments) = self.command.split_first().ok_or(io::ErrorKind::NotFound)?;
+        let cache = self.cache.as_ref().unwrap_or(&scratch);
+        let mut command = Command::new(program);
+        command.args(arguments).arg(folder.policy(job.process)).args(player);
+        command.env_clear().envs(&self.environment.0).env("HOME", &scratch).env("TMPDIR", &scratch);
+        command.env("XDG_CACHE_HOME", cache).env("CUDA_CACHE_PATH", cache.join("nvidia"));
+        Ok(command)
+    }
+}
+
+/// Confines this process by the policy in a file, and becomes `command`.
+pub fn confine(policy: &Path, command: &[OsString]) -> io::Result<std::convert::Infallible> {
+    let mut policy: Policy = serde_json::from_slice(&fs::read(policy)?)?;
+    policy.grant(Right::Change, recording());
+    Err(sys::run_confined(&policy, command))
+}
+
+/// The trace that this process is being recorded to, whose name may hold its id.
+fn recording() -> Option<PathBuf> {
+    let pattern = env::var_os(settings::OUTPUT).filter(|pattern| !pattern.is_empty())?;
+    let path = settings::expand_output(pattern.as_ref(), &host_name(), process::id());
+    open_private(&path, true).is_ok().then_some(path)
+}
+
+/// Says of a confined player's halt where the sandbox is its cause. `output` is what the driver
+/// has printed. The supervisor has started the same drivers unconfined.
+pub fn explain(halt: &mut Halt, has_begun: bool, output: Option<&str>) {
+    let mut lines = halt.log.as_deref().into_iter().chain(output).flat_map(str::lines);
+    let is_refusal = |line: &&str| REFUSALS.iter().any(|words| line.contains(words));
+    let cause = match lines.find(is_refusal) {
+        _ if !has_begun => "the drivers do not start in the sandbox as they do outside",
+        Some(line) => {
+            halt.log = halt.log.clone().filter(|log| log.contains(line)).or(Some(line.to_owned()));
+            "the sandbox refused what the driver asked for"
+        }
+        None => return,
+    };
+    halt.reason += &format!("; {cause}, so if you trust the trace, give --no-sandbox");
+    // That is no finding about the device.
+    if halt.outcome != Outcome::Timeout {
+        halt.outcome = Outcome::Incomplete;
+    }
+}
