@@ -36,7 +36,7 @@ fn what_linux_records_windows_analyzes_and_replays() {
     fs::copy(repository().join("traces/two_processes.cltape"), bench.path("t")).unwrap();
     let there = bench.exe("analyze t").expect(1).prints(TOO_MUCH);
     assert_eq!(bench.run("cltape analyze t").stdout.lines().next(), there.stdout.lines().next());
-    let report = bench.exe("replay t --format json").expect(0).json();
+    let report = bench.exe("replay t --format json --no-sandbox").expect(0).json();
     assert_eq!(report["checks"]["exact"], 2);
     assert_eq!(bench.exe("dump t").expect(0).stdout, bench.run("cltape dump t").stdout);
 }

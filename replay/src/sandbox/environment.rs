@@ -16,9 +16,10 @@ const OCLGRIND_LOG: &str = "OCLGRIND_LOG";
 const LIBRARY_PATH: &str = "LD_LIBRARY_PATH";
 
 /// How the names start that the system's libraries, loaders and the known drivers read.
-const PREFIXES: &str = "AMD_ ASAN_ CL_ CLI_ CLTAPE_ CLVK_ CUDA_ DRI_ GALLIUM_ GALLIVM_ GLIBC_ GPU_ \
-    HSA_ HWLOC_ IGC_ LANG LC_ LD_ LIBGL_ LP_ LSAN_ MALLOC_ MESA_ NEO OCL OMP_ OPENCL_ POCL_ ROC \
-    RUSTICL_ RUST_BACKTRACE TBB_ ZE_ ZES_ __NV";
+const PREFIXES: &str = "AMD_ ASAN_ CLI_ CLTAPE_ CLVK_ CL_ CUDA_ DRI_ GALLIUM_ GALLIVM_ GLIBC_ GPU_ \
+    HSA_ HWLOC_ IGC_ LC_ LD_ LIBGL_ LP_ LSAN_ MALLOC_ MESA_ NEOReadDebugKeys NEO_ OCLGRIND_ \
+    OCL_ OMP_ OPENCL_ OverrideDefaultFP64Settings POCL_ ROCM_ ROCR_ ROC_ RUSTICL_ RUST_BACKTRACE \
+    TBB_ VK_ ZES_ ZE_ __NV";
 /// With one of these in its name, a variable is left out whoever reads it.
 const SECRETS: [&str; 6] = ["AUTH", "CREDENTIAL", "_KEY", "PASSW", "SECRET", "TOKEN"];
 
@@ -36,7 +37,7 @@ const NAMING_FILES: [&str; 7] = [
 const NAMING_LISTS: [&str; 3] = ["OCL_ICD_VENDORS", "OPENCL_LAYER_PATH", "OPENCL_VENDOR_PATH"];
 
 /// A library that is larger is a compiler or a whole driver, and too slow to search.
-const LARGEST_LAYER: u64 = 16 << 20;
+const LARGEST_LAYER: u64 = 1 << 20;
 
 #[derive(Debug, Clone)]
 pub struct Environment(pub BTreeMap<OsString, OsString>);
@@ -91,23 +92,24 @@ impl Environment {
         kept
     }
 
-    /// The words that end a string in a layer, or in a small library that is not the system's.
-    /// The names of the variables that it reads are among them.
-    fn names_in_layers(&self, installation: &Installation) -> HashSet<Vec<u8>> {
+    /// The variables whose names stand as strings in a layer, or in a small library that is not
+    /// the system's.
+    fn names_in_layers(&self, installation: &Installation) -> HashSet<&[u8]> {
         let layers = env::split_paths(self.get("OPENCL_LAYERS").unwrap_or_default());
         let layers: Vec<_> = layers.flat_map(fs::canonicalize).collect();
         let is_layer = |file: &&PathBuf| {
             let is_small = || file.metadata().is_ok_and(|it| it.len() <= LARGEST_LAYER);
             layers.contains(file) || !is_system(file) && is_small()
         };
-        let mut names = HashSet::new();
+        let names: HashSet<_> = self.0.keys().map(|name| name.as_encoded_bytes()).collect();
+        let mut found = HashSet::new();
         for bytes in installation.libraries.iter().filter(is_layer).flat_map(fs::read) {
             let is_letter = |byte: &u8| byte.is_ascii_alphanumeric() || *byte == b'_';
-            let ends = bytes.split(|&byte| byte == 0).filter(|text| text.len() > 2);
-            let words = ends.filter_map(|text| text.rsplit(|byte| !is_letter(byte)).next());
-            names.extend(words.filter(|word| word.len() > 2).map(<[u8]>::to_vec));
+            let strings = bytes.split(|&byte| byte == 0).filter(|string| string.len() > 2);
+            let words = strings.filter_map(|string| string.rsplit(|byte| !is_letter(byte)).next());
+            found.extend(words.filter_map(|word| names.get(word).copied()));
         }
-        names
+        found
     }
 
     /// The entries of the variables whose names start with one of these.
