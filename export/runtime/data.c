@@ -97,6 +97,16 @@ static long long size_of(FILE *file)
     return size;
 }
 
+size_t size_of_file(const char *name)
+{
+    FILE *file = fopen(name, "rb");
+    long long size = file ? size_of(file) : -1;
+    if (size < 0)
+        give_up("cannot read %s, which belongs beside the program: %s", name, strerror(errno));
+    fclose(file);
+    return (size_t)size;
+}
+
 void *load(const char *format, ...)
 {
     char name[NAME];
@@ -112,10 +122,10 @@ void *load(const char *format, ...)
         if (strcmp(entry->name, name) == 0)
             return entry->bytes;
 
+    size_t size = size_of_file(name);
+    void *bytes = keep(bucket, name, size + 1);
     FILE *file = fopen(name, "rb");
-    long long size = file ? size_of(file) : -1;
-    void *bytes = size >= 0 ? keep(bucket, name, (size_t)size + 1) : NULL;
-    if (!bytes || fread(bytes, 1, (size_t)size, file) != (size_t)size)
+    if (!file || fread(bytes, 1, size, file) != size)
         give_up("cannot read %s, which belongs beside the program: %s", name, strerror(errno));
     fclose(file);
     return bytes;

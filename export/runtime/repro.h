@@ -100,6 +100,7 @@ struct box {
 #define BOX(...) ((struct box){__VA_ARGS__})
 
 void enter_own_folder(void);
+size_t size_of_file(const char *name);
 
 // These give memory that must not be changed, and that lasts until forget_loaded().
 // A file's name may hold a %zu, and a zero byte follows its contents.

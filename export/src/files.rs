@@ -1,5 +1,6 @@
 //! The files of the folder. Equal contents are written once.
 
+use std::collections::BTreeMap;
 use std::fs::{self, File};
 use std::io::{Seek, SeekFrom, Write};
 use std::path::Path;
@@ -66,12 +67,14 @@ pub struct Files<'a> {
     /// How many have each name, in lower case for the systems that ignore case.
     namesakes: FxHashMap<String, u64>,
     written: FxHashSet<String>,
+    /// The sources and headers, each with its [`checksum`].
+    pub editable: BTreeMap<String, u64>,
 }
 
 impl<'a> Files<'a> {
     pub fn new(trace: &'a Trace, root: &'a Path, privacy: &'a Privacy) -> Self {
-        let (data, code, include_folders, namesakes, written) = Default::default();
-        Self { trace, root, privacy, data, code, include_folders, namesakes, written }
+        let (data, code, include_folders, namesakes, written, editable) = Default::default();
+        Self { trace, root, privacy, data, code, include_folders, namesakes, written, editable }
     }
 
     pub fn write(&self, path: &str, bytes: &[u8]) -> Result {
@@ -119,7 +122,15 @@ impl<'a> Files<'a> {
         Ok(found)
     }
 
-    /// The path of a source, a binary or a module of IL.
+    /// The path of a source.
+    pub fn source(&mut self, stem: &str, text: &[u8]) -> Result<String> {
+        let text = kernel_text::hide(text, self.privacy);
+        let path = self.code(stem, "cl", &text)?;
+        self.editable.insert(path.clone(), checksum(&text));
+        Ok(path)
+    }
+
+    /// The path of a file in `kernels/`.
     pub fn code(&mut self, stem: &str, extension: &str, bytes: &[u8]) -> Result<String> {
         let name = Data::of(bytes);
         if let Some(path) = self.code.get(&name) {
@@ -141,11 +152,20 @@ impl<'a> Files<'a> {
         let folder = self.include_folders.entry(names).or_insert(next).clone();
         if self.written.insert(folder.clone()) {
             for (name, text) in relocated.files() {
-                self.write(&format!("{folder}/{name}"), &kernel_text::hide(text, self.privacy))?;
+                let (path, text) =
+                    (format!("{folder}/{name}"), kernel_text::hide(text, self.privacy));
+                self.write(&path, &text)?;
+                self.editable.insert(path, checksum(&text));
             }
         }
         Ok(folder)
     }
+}
+
+/// FNV-1a, as `runtime/edits.c` has it.
+fn checksum(bytes: &[u8]) -> u64 {
+    let step = |sum: u64, &byte: &u8| (sum ^ u64::from(byte)).wrapping_mul(0x100_0000_01b3);
+    bytes.iter().fold(0xcbf2_9ce4_8422_2325, step)
 }
 
 fn is_device_on_windows(stem: &str) -> bool {

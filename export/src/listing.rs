@@ -40,6 +40,12 @@ pub fn print(program: &Program) -> String {
         head += &wrap(1, &format!("{{{name}, {platform}, {driver}, {}}},", device.index));
     }
     head += "};\n\n";
+    if program.modules.contains(&Module::Edits) {
+        head += "const struct kernel_file kernel_files[] = {\n";
+        let files = program.editable.iter();
+        head.extend(files.map(|(path, sum)| format!("    {{\"{path}\", {sum:#018x}u}},\n")));
+        head += "    {NULL, 0},\n};\n\n";
+    }
     head.extend(program.extensions.values().map(|declaration| wrap(0, declaration)));
     head += &declarations(&program.families);
 
@@ -85,6 +91,10 @@ fn main(program: &Program, names: &[String]) -> String {
     text += "    run();\n";
     if program.modules.contains(&Module::Compare) {
         text += "    judge_read_backs(run);\n";
+    }
+    if let Some(reason) = &program.departure {
+        text += "    if (!bug_has_shown)\n";
+        text += &wrap(2, &format!("give_up(\"incomplete: %s\", {});", string(reason.as_bytes())));
     }
     let ending = if program.leaves_commands { "quit(verdict());" } else { "return verdict();" };
     format!("{text}    {ending}\n}}\n")

@@ -3,7 +3,7 @@
 use cltape_replay::{Shape, Span};
 use cltape_source::{Element, Scalar};
 
-use crate::code::{Code, Hole};
+use crate::code::{Code, Hole, code};
 
 const BYTE: &str = "byte";
 const PADDING: &str = "padding";
@@ -15,7 +15,7 @@ pub fn scalar_of(element: &Element) -> Option<Scalar> {
 }
 
 /// The C type and the values of some bytes. They come as words where `scalar` is unknown, does not
-/// divide them, or would have to spell a NaN.
+/// divide them, or would have to spell a NaN other than C's own.
 pub fn numbers(bytes: &[u8], scalar: Option<Scalar>) -> (Scalar, Vec<Code>) {
     let all = |scalar: Scalar| {
         let divides = (bytes.len() as u64).is_multiple_of(scalar.size());
@@ -46,6 +46,8 @@ fn number(bytes: &[u8], scalar: Scalar) -> Option<Code> {
         Scalar::Unsigned(_) | Scalar::Float(2) => Hole::Unsigned.with(bits),
         Scalar::Float(4) if !f32::from_bits(bits as u32).is_nan() => Hole::Float.with(bits),
         Scalar::Float(8) if !f64::from_bits(bits).is_nan() => Hole::Double.with(bits),
+        Scalar::Float(4) if bits == 0x7fc0_0000 => code!("NAN"),
+        Scalar::Float(8) if bits == 0x7ff8_0000_0000_0000 => code!("NAN"),
         Scalar::Float(_) => return None,
     })
 }

@@ -48,12 +48,16 @@ impl Privacy {
     /// The text with `~` for each home folder, and `HOST` for each host's name.
     pub fn hide(&self, text: &str) -> String {
         let Some(secrets) = &self.0 else { return text.to_owned() };
-        let homes = text.match_indices(SEPARATORS).filter_map(|(at, _)| secrets.home_at(text, at));
-        secrets.hosts.iter().fold(replace(text, homes, HOME), |text, host| {
+        secrets.hosts.iter().fold(replace(text, secrets.homes(text), HOME), |text, host| {
             let lower = text.to_ascii_lowercase();
             let found = lower.match_indices(host.as_str()).map(|(at, _)| at..at + host.len());
             replace(&text, found.filter(|place| names_host(&text, place)), HOST)
         })
+    }
+
+    /// Whether the text has a home folder to be left out.
+    pub fn finds_home(&self, text: &str) -> bool {
+        self.0.as_ref().is_some_and(|secrets| secrets.homes(text).next().is_some())
     }
 
     pub fn command(&self, process: &facts::Process) -> String {
@@ -72,6 +76,10 @@ impl Privacy {
 }
 
 impl Secrets {
+    fn homes(&self, text: &str) -> impl Iterator<Item = Range<usize>> {
+        text.match_indices(SEPARATORS).filter_map(|(at, _)| self.home_at(text, at))
+    }
+
     /// The home folder of the absolute path whose first separator is at `at`.
     fn home_at(&self, text: &str, at: usize) -> Option<Range<usize>> {
         let start = path_start(&text[..at])?;

@@ -89,6 +89,8 @@ pub enum Message {
     /// Something incidental was changed to suit the device.
     Adapted(String),
     Note(String),
+    /// From this call on, the player does not do what the program did. It says why.
+    Departed(CallId, String),
     Halt(Halt),
     Kept(Piece, Data),
     /// What this driver says of a parameter, where the recorded one said nothing.

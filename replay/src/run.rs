@@ -23,6 +23,8 @@ pub struct Run {
     pub recorded_failures: RecordedFailures,
     /// The gravest reason for which a process stopped early, with its last call.
     pub halt: Option<(Halt, CallId)>,
+    /// The first call from which on a process did not do what the program did, and why.
+    departure: Option<(CallId, String)>,
     /// What may have caused that, through no fault of the program's valid calls.
     pub suspects: Spared,
     pub adaptations: Vec<String>,
@@ -56,6 +58,7 @@ impl Run {
             exact: 0,
             recorded_failures,
             halt,
+            departure: None,
             suspects: Spared::default(),
             adaptations,
             notes,
@@ -81,7 +84,14 @@ impl Run {
             run.suspects.invalid_calls |= has_crashed && seat.unrefused.get() > 0;
             run.suspects.argument_info |= seat.option_in_doubt.get() > 0;
             let log = Folder(run.folder.path()).messages(process);
-            log.chain(death.map(Message::Halt)).for_each(|message| run.hear(message, seat));
+            let mut has_departed = false;
+            for message in log.chain(death.map(Message::Halt)) {
+                has_departed |= matches!(message, Message::Departed(..));
+                // What differs after that says nothing of the device.
+                if !has_departed || !matches!(message, Message::Kept(..)) {
+                    run.hear(message, seat);
+                }
+            }
         }
         Ok(run)
     }
@@ -93,6 +103,7 @@ impl Run {
                 self.halt = halts.min_by_key(|(halt, call)| (halt.outcome, call.1));
             }
             Message::Adapted(text) => self.adaptations.push(text),
+            Message::Departed(call, why) => drop(self.departure.get_or_insert((call, why))),
             Message::Note(text) => self.notes.push(text),
             Message::Kept(piece, data) => drop(self.kept.insert(piece, data)),
             Message::Parameter(which, param) => drop(self.parameters.insert(which, param)),
@@ -111,9 +122,10 @@ impl Run {
         self.kept.get(&piece).map(|data| self.store.read(data))
     }
 
-    /// Why it stopped early, if it did.
+    /// Why it stopped early or departed from the recording, if it did.
     pub fn problem(&self, trace: &Trace) -> Option<(Outcome, Problem)> {
-        let (Halt { outcome, reason, log }, call) = self.halt.clone()?;
+        let departure = self.departure.clone().map(|(call, why)| (Halt::incomplete(why), call));
+        let (Halt { outcome, reason, log }, call) = self.halt.clone().or(departure)?;
         let place =
             Problem::at(trace, call, matches!(outcome, Outcome::Crashed | Outcome::Timeout));
         Some((outcome, Problem { message: reason, log, ..place }))

@@ -5,7 +5,10 @@
 //! wherever they stand, and a backslash escapes a double quote or a space but is otherwise kept,
 //! for the sake of Windows paths. Single quotes group and are kept, as `-DC=' '` is a character.
 
+use std::collections::HashSet;
 use std::ops::Range;
+
+use crate::directive::BYTE_ORDER_MARK;
 
 /// One option, with its operand if it takes one.
 #[derive(Debug, Clone, PartialEq, Eq)]
@@ -28,8 +31,11 @@ pub enum Kind {
     ForcedInclude(String),
     /// `-cl-std=`.
     Standard(String),
-    /// An option known to load or write files, or to pass on others that could.
+    /// An option known to load files, or to pass on others that could.
     FileAccess,
+    /// An option that may reach files, but leaves what kernels compute alone: it asks for a listing
+    /// or a report, or tunes LLVM.
+    Incidental,
     /// An option known to change only the generated code or the warnings.
     Tuning,
     /// Anything else. Compilers have too many options to rule out that it touches files.
@@ -40,21 +46,26 @@ impl BuildOption<'_> {
     /// Whether it is known to make no compiler load or write a file.
     ///
     /// Drivers split the string in their own ways, some at every space. So no word inside quotes
-    /// may pass for an option either.
+    /// may pass for an option or for an input file either.
     pub fn is_harmless(&self) -> bool {
         let hides_no_option = |operand: &str| {
             operand.split(char::is_whitespace).skip(1).all(|word| {
+                let is_path = word.contains(['/', '\\']);
                 let word = word.replace(['"', '\'', '\\'], "");
                 let name = word.trim_start_matches('-');
                 let is_option = name.len() < word.len() && name.starts_with(char::is_alphabetic);
-                !is_option && !word.starts_with('@')
+                !is_option && !word.starts_with('@') && !is_path
             })
         };
         match &self.kind {
             Kind::Define(name) | Kind::Undefine(name) => is_macro(name) && hides_no_option(name),
             Kind::Standard(standard) => is_plain(standard),
             Kind::Tuning => true,
-            Kind::IncludePath(_) | Kind::ForcedInclude(_) | Kind::FileAccess | Kind::Other => false,
+            Kind::IncludePath(_)
+            | Kind::ForcedInclude(_)
+            | Kind::FileAccess
+            | Kind::Incidental
+            | Kind::Other => false,
         }
     }
 
@@ -62,11 +73,86 @@ impl BuildOption<'_> {
     pub fn why_left_out(&self) -> String {
         let reason = match self.kind {
             Kind::IncludePath(_) | Kind::ForcedInclude(_) => "headers come from the trace",
-            Kind::FileAccess => "it names a file",
+            Kind::FileAccess | Kind::Incidental => "it can name a file",
             _ => "it is not known to leave files alone",
         };
         format!("the build option {} was left out: {reason}", self.text)
     }
+
+    /// Whether kernels may compute something else without it, once their headers are bundled.
+    pub fn can_change_results(&self) -> bool {
+        match self.kind {
+            Kind::IncludePath(_) | Kind::ForcedInclude(_) | Kind::Incidental => false,
+            Kind::Tuning => !is_unportable(self.text),
+            _ => true,
+        }
+    }
+
+    /// The name of the macro that it defines or undefines.
+    fn macro_name(&self) -> Option<&str> {
+        let (Kind::Define(operand) | Kind::Undefine(operand)) = &self.kind else { return None };
+        operand
+            .split(|c: char| !c.is_alphanumeric() && c != '_')
+            .next()
+            .filter(|_| is_macro(operand))
+    }
+
+    /// The directives that do what a `-D` or a `-U` does.
+    fn directives(&self, name: &str) -> String {
+        let Kind::Define(operand) = &self.kind else { return format!("#undef {name}\n") };
+        let operand = operand.replace(['\n', '\r'], " ");
+        let (head, value) = operand.split_once('=').unwrap_or((&operand, "1"));
+        // A backslash at the end of the value would join the next line to it.
+        let gap = if value.trim_end().ends_with('\\') { "\n" } else { "" };
+        format!("#undef {name}\n#define {head} {value}\n{gap}")
+    }
+}
+
+/// A stranger's options, sorted by how they may reach a compiler.
+#[derive(Debug, Default)]
+pub struct Vetted<'a> {
+    pub kept: Vec<BuildOption<'a>>,
+    pub left_out: Vec<BuildOption<'a>>,
+    /// The definitions that are safe only as directives, where no driver takes them for options.
+    preamble: String,
+}
+
+impl<'a> Vetted<'a> {
+    pub fn new(options: &'a str) -> Self {
+        let (mut vetted, mut moved) = (Self::default(), HashSet::new());
+        for option in split(options) {
+            match option.macro_name() {
+                // The last word on a macro counts, and the source has its word after all options.
+                Some(name) if !option.is_harmless() || moved.contains(name) => {
+                    vetted.preamble += &option.directives(name);
+                    moved.insert(name.to_owned());
+                }
+                _ if option.is_harmless() => vetted.kept.push(option),
+                _ => vetted.left_out.push(option),
+            }
+        }
+        vetted
+    }
+
+    pub fn changes_source(&self) -> bool {
+        !self.preamble.is_empty()
+    }
+
+    /// The source to build with the options that are kept. Its lines keep their numbers.
+    pub fn source(&self, source: Vec<u8>) -> Vec<u8> {
+        if !self.changes_source() {
+            return source;
+        }
+        let body = source.strip_prefix(BYTE_ORDER_MARK).unwrap_or(&source);
+        [self.preamble.as_bytes(), b"#line 1\n", body].concat()
+    }
+}
+
+/// What follows from the loss of an option that [can change results](BuildOption::can_change_results).
+pub fn why_incomplete(option: &str) -> String {
+    format!(
+        "the build option {option} was left out and can change results, so later ones prove nothing"
+    )
 }
 
 /// Splits an option string. Nothing is rejected: judging the options is up to the driver.
@@ -91,7 +177,7 @@ pub fn join<'a>(options: impl IntoIterator<Item = BuildOption<'a>>) -> String {
 
 /// Options that only tune a compiler, and that some drivers refuse.
 pub fn is_unportable(option: &str) -> bool {
-    const PREFIXES: [&str; 10] = [
+    const PREFIXES: [&str; 16] = [
         "-cl-nv-",
         "-nv-",
         "-cl-intel-",
@@ -102,6 +188,12 @@ pub fn is_unportable(option: &str) -> bool {
         "-O",
         "-legacy",
         "-qcom-",
+        "-cl-qcom-",
+        "-cl-arm-",
+        "-ze-opt-",
+        "-mwavefrontsize",
+        "-mcumode",
+        "-mno-",
     ];
     option == "-g" || PREFIXES.iter().any(|prefix| option.starts_with(prefix))
 }
@@ -120,13 +212,20 @@ const WITH_OPERAND: [(&str, WithOperand); 7] = [
 ];
 
 /// Options that reach files through the next word. So do `-Xclang` and all its relatives.
-const FILE_ACCESS_WITH_OPERAND: &str = "-o -s -B -MF -MJ -MQ -MT -load -plugin -add-plugin \
-    -mllvm -imacros -include-pch -isysroot -ivfsoverlay -dependency-file -serialize-diagnostics \
-    --config --include --output --sysroot";
+const FILE_ACCESS_WITH_OPERAND: &str = "-B -load -plugin -add-plugin -imacros -include-pch \
+    -isysroot -ivfsoverlay --config --include --sysroot";
 
-const FILE_ACCESS_PREFIXES: &str = "@ -o -B -M -Wa, -Wl, -Wp, -imacros -isysroot -ivfsoverlay \
-    -fplugin -fpass-plugin -fmodule -fprofile -ftime-trace -fsave- -save-temps -dump --config \
-    --include --output --save-temps --sysroot";
+const FILE_ACCESS_PREFIXES: &str = "@ -B -Wa, -Wl, -Wp, -imacros -isysroot -ivfsoverlay -fplugin \
+    -fpass-plugin -fmodule -fprofile --config --include --sysroot";
+
+/// Intel's `-s` names the source for a debugger.
+const INCIDENTAL_WITH_OPERAND: &str = "-o -s -MF -MJ -MQ -MT -mllvm -dependency-file \
+    -serialize-diagnostics --output";
+
+const INCIDENTAL_PREFIXES: &str = "-o -M -R -ftime- -fsave- -fdebug- -fdiagnostics- \
+    -fcolor-diagnostics -gdwarf -save-temps -dump --output --save-temps";
+
+const TUNING_WITH_OPERAND: &str = "-cl-nv-arch -cl-nv-maxrregcount -cl-nv-opt-level";
 
 const TUNING: &str = "-w -g -g0 -g1 -g2 -g3 -gline-tables-only -create-library \
     -enable-link-options -pedantic -legacy -ffast-math -funroll-loops -fvectorize -mcumode \
@@ -142,6 +241,14 @@ fn classify(word: &str, mut next_word: impl FnMut() -> Option<String>) -> Kind {
     let is_one_of = |list: &str| list.split(' ').any(|option| word == option);
     let starts_with_one_of = |list: &str| list.split(' ').any(|prefix| word.starts_with(prefix));
 
+    if is_one_of(INCIDENTAL_WITH_OPERAND) {
+        next_word();
+        return Kind::Incidental;
+    }
+    if is_one_of(TUNING_WITH_OPERAND) {
+        let is_value = |operand: String| is_plain(&operand) && !operand.starts_with('-');
+        return if next_word().is_none_or(is_value) { Kind::Tuning } else { Kind::Other };
+    }
     if is_one_of(FILE_ACCESS_WITH_OPERAND) || word.starts_with("-X") {
         next_word();
         return Kind::FileAccess;
@@ -161,6 +268,8 @@ fn classify(word: &str, mut next_word: impl FnMut() -> Option<String>) -> Kind {
     }
     if let Some(standard) = word.strip_prefix("-cl-std=") {
         Kind::Standard(standard.to_owned())
+    } else if starts_with_one_of(INCIDENTAL_PREFIXES) {
+        Kind::Incidental
     } else if starts_with_one_of(FILE_ACCESS_PREFIXES) {
         Kind::FileAccess
     } else if is_number
@@ -168,6 +277,8 @@ fn classify(word: &str, mut next_word: impl FnMut() -> Option<String>) -> Kind {
         || (starts_with_one_of(TUNING_PREFIXES) && is_plain(word))
     {
         Kind::Tuning
+    } else if is_unportable(word) {
+        Kind::Incidental
     } else {
         Kind::Other
     }

@@ -94,6 +94,17 @@ impl Unit {
         gaps
     }
 
+    /// Whether it names a macro that `-cl-std` sets. Any other source either means the same in an
+    /// older standard, or does not compile there.
+    pub fn asks_for_standard(&self) -> bool {
+        let files = self.includes.files.iter().map(|file| &file.contents[..]);
+        let headers = self.named_headers.iter().map(|(_, text)| &text[..]);
+        files.chain(headers).chain([&self.source[..], self.options.as_bytes()]).any(|text| {
+            let text = String::from_utf8_lossy(text);
+            text.contains("__OPENCL_C_VERSION__") || text.contains("__opencl_c_")
+        })
+    }
+
     /// Whether a directive in the named header `within` leads to another named header.
     fn supplies(&self, within: &str, operand: &Operand) -> bool {
         let Operand::Literal(name) = operand else { return false };

@@ -1,4 +1,4 @@
-use cltape_source::options::{Kind, join, split};
+use cltape_source::options::{Kind, Vetted, join, split};
 
 fn kinds(options: &str) -> Vec<Kind> {
     split(options).into_iter().map(|option| option.kind).collect()
@@ -27,8 +27,9 @@ fn a_folder_of_windows_may_end_in_its_separator() {
 
 #[test]
 fn options_that_touch_files_take_their_operands_along() {
-    let options = "-Xclang -load -Xclang p.so -o out -fplugin=p.so @more -Wp,-MD,d -include-pch p";
-    assert_eq!(kinds(options), vec![Kind::FileAccess; 7]);
+    let options = "-Xclang -load -Xclang p.so -fplugin=p.so @more -Wp,-MD,d -include-pch p";
+    assert_eq!(kinds(options), vec![Kind::FileAccess; 6]);
+    assert_eq!(kinds("-o out -MD -MF d -save-temps=/x"), vec![Kind::Incidental; 4]);
 }
 
 #[test]
@@ -63,6 +64,8 @@ fn only_what_is_known_is_harmless() {
         r#"-DA=' "-load" p.so'"#,
         "-DA=\"1\n--config=file\"",
         r"-DA=1\ @file",
+        r#"-DA="1 /etc/passwd""#,
+        "-cl-nv-arch -load",
         r#"-cl-std="CL1.2 -o file""#,
         r#""-cl-mad-enable -o file""#,
     ];
@@ -76,4 +79,21 @@ fn what_is_kept_is_rejoined_unchanged() {
     let mut options = split(r#"  -D  X="a  b" -I "/some where" -w -DOPEN="no end"#);
     options.retain(|option| !matches!(option.kind, Kind::IncludePath(_)));
     assert_eq!(join(options), r#"-D  X="a  b" -w -DOPEN="no end"#);
+}
+
+#[test]
+fn a_definition_that_could_pass_for_options_goes_through_the_source() {
+    let vetted = Vetted::new(r#"-DE=1 -DE="a[i] -i" -D"F(x)=x / 2" -DG=3 -U F -w"#);
+    let source = String::from_utf8(vetted.source("\u{feff}code".into())).unwrap();
+    let directives = "#undef E\n#define E a[i] -i\n#undef F\n#define F(x) x / 2\n#undef F\n";
+    assert_eq!(source, format!("{directives}#line 1\ncode"));
+    assert_eq!((join(vetted.kept), vetted.left_out), ("-DE=1 -DG=3 -w".into(), Vec::new()));
+}
+
+#[test]
+fn what_is_left_out_counts_only_if_it_can_change_results() {
+    let changes = |options| Vec::from_iter(split(options).iter().map(|it| it.can_change_results()));
+    let idle = "-I x -include y.h -g -o out -save-temps -mllvm -inline-all -cl-nv-arch sm_70";
+    assert_eq!(changes(idle), [false; 7]);
+    assert_eq!(changes("-Xclang -DX -imacros m.h @more -fnew-thing -Wp,-DX"), [true; 5]);
 }

@@ -3,6 +3,7 @@
 //! These are one test binary, so that they link once and build those programs once.
 
 mod analyze;
+mod build_options;
 mod cache;
 mod callers;
 mod check;
@@ -23,6 +24,7 @@ mod listing;
 mod manual;
 mod outputs;
 mod pack;
+mod personal;
 mod probe;
 mod profiles;
 mod record;

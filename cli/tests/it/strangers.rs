@@ -26,7 +26,7 @@ fn hostile_options(bait: &str) -> String {
 fn file_calls(bench: &Bench, command: &str) -> String {
     let strace = "strace --follow-forks --seccomp-bpf --trace=%file --output=calls";
     let ran = bench.run(&format!("{strace} cltape {command}"));
-    assert!(ran.status == 0, "{ran}");
+    assert!(ran.status == 0 || ran.stdout.starts_with("incomplete"), "{ran}");
     fs::read_to_string(bench.path("calls")).unwrap()
 }
 
@@ -94,8 +94,8 @@ fn replay_drops_and_names_the_options_that_could_reach_files() {
     let forged = with_arguments(&real, Function::clBuildProgram, &[(Arg::options, options)]);
     let calls = file_calls(&bench, &format!("replay {}", forged.display()));
     assert!(!calls.contains("bait"));
-    let report = bench.replay(&forged).matches_wholly();
-    ["-fplugin=", "-stats-file=", "-DA=", "-include "]
+    let report = bench.replay(&forged).is("incomplete").has("/checks/exact", 1);
+    ["-fplugin=", "-stats-file=", "-include "]
         .into_iter()
         .fold(report, |report, option| report.says("/adaptations", &format!("option {option}")));
 }

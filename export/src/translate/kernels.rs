@@ -6,20 +6,21 @@ use cltape_format::api::{Arg, Function};
 use cltape_format::facts::{self, KernelParam};
 use cltape_format::{Call, CallId, ObjectId, Value, query};
 use cltape_model::Kernel;
-use cltape_source::{Element, Scalar};
+use cltape_source::{Element, KernelFootprint, Scalar};
 use rustc_hash::FxHashMap;
 
 use super::calls::Request;
 use super::handles::c_type;
-use super::{Translator, refusal};
+use super::{Common, Translator, refusal};
 use crate::code::{Code, Hole, code, comment, identifier, string};
 use crate::files::Bytes;
 use crate::loops::Topic;
 use crate::{Result, literals};
 
-/// What the source says of the kernels that the driver did not describe, by build and name.
+/// What the source says of the kernels that the driver did not describe well enough, by build and
+/// name.
 #[derive(Default)]
-pub struct Parameters(FxHashMap<(CallId, Rc<str>), Vec<KernelParam>>);
+pub struct Parameters(FxHashMap<(CallId, Rc<str>), Option<KernelFootprint>>);
 
 /// The value of an argument.
 enum Passed {
@@ -34,12 +35,23 @@ impl Translator<'_, '_, '_> {
         if let Some(described) = kernel.param(index).filter(|param| !param.name.is_empty()) {
             return Some(described.clone());
         }
-        let (common, key) =
-            (&mut *self.common, (kernel.build.as_ref()?.call.id, kernel.name.clone()));
-        let from_source = common.parameters.0.entry(key).or_insert_with(|| {
-            common.types.footprint(kernel).map(|footprint| footprint.params).unwrap_or_default()
-        });
-        from_source.get(index as usize).or(kernel.param(index)).cloned()
+        let declared = self.source_of(kernel).and_then(|source| source.params.get(index as usize));
+        declared.or(kernel.param(index)).cloned()
+    }
+
+    fn source_of(&mut self, kernel: &Kernel) -> Option<&KernelFootprint> {
+        let key = (kernel.build.as_ref()?.call.id, kernel.name.clone());
+        let Common { parameters, types, .. } = &mut *self.common;
+        parameters.0.entry(key).or_insert_with(|| types.footprint(kernel)).as_ref()
+    }
+
+    /// The numbers that a call passes by value. Drivers name a typedef, and do not resolve it.
+    fn element_passed(&mut self, call: &Call, param: Option<&KernelParam>) -> Option<Element> {
+        Element::named(&param?.type_name).or_else(|| {
+            let (args, objects) = (call.args(), self.objects());
+            let source = self.source_of(objects.kernel(args.subject()?)?)?;
+            source.values.get(args.int(Arg::arg_index) as usize)?.clone()
+        })
     }
 
     /// The first parameter that gets the object which a call creates.
@@ -152,7 +164,7 @@ impl Translator<'_, '_, '_> {
             let literal = literals::array(&bytes, Some(Scalar::Unsigned(8)));
             return Ok(Some(Passed::Raw(self.with_pointers(Bytes::Made(&bytes), literal))));
         }
-        Ok(Some(by_value(&bytes, param.and_then(|param| Element::named(&param.type_name)))))
+        Ok(Some(by_value(&bytes, self.element_passed(call, param))))
     }
 }
 
@@ -165,8 +177,12 @@ fn by_value(bytes: &[u8], element: Option<Element>) -> Passed {
             Passed::Typed(format!("cl_{scalar}"), Code::list(values))
         }
         ((scalar, values), Some(element)) if Some(scalar) == known => {
-            let c_type = format!("cl_{scalar}{}", element.fields[0].count);
-            Passed::Typed(c_type, code!("{$}", Code::list(values)))
+            let name = format!("{scalar}{}", element.fields[0].count);
+            match Element::named(&name) == Some(element) {
+                true => Passed::Typed(format!("cl_{name}"), code!("{$}", Code::list(values))),
+                // A struct of like numbers.
+                false => Passed::Raw(Code::array(&format!("cl_{scalar}"), values)),
+            }
         }
         _ => match query::number(bytes).filter(|_| bytes.len() == size_of::<u64>()) {
             Some(bits) => Passed::Typed("cl_ulong".into(), Hole::Hex.with(bits)),

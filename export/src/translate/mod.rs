@@ -51,6 +51,10 @@ pub struct Program {
     pub modules: BTreeSet<Module>,
     /// Whether a process ends with commands pending.
     pub leaves_commands: bool,
+    /// Why it does not do all that the recorded program did.
+    pub departure: Option<String>,
+    /// The sources and headers, each with its checksum.
+    pub editable: BTreeMap<String, u64>,
     pub notes: BTreeSet<String>,
 }
 
@@ -144,6 +148,7 @@ pub fn translate<'a>(
         first_step: state.turns.first_step,
     }));
     common.program.families.shorten();
+    common.program.editable = std::mem::take(&mut common.files.editable);
     Ok(common.program)
 }
 

@@ -6,17 +6,18 @@ use cltape_format::api::{Action, Arg, Function};
 use cltape_format::{Call, Data, ObjectId, Value};
 use cltape_model::{Build, Origin};
 use cltape_source::Unit;
-use cltape_source::options::{self, Kind};
+use cltape_source::options::{self, Kind, Vetted};
 use opencl_sys as cl;
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::calls::Request;
 use super::handles::list_of;
 use super::{Translator, refusal};
+use crate::Result;
 use crate::code::{Code, code, identifier, string};
 use crate::loops::Topic;
+use crate::runtime::Module;
 use crate::variables::Variable;
-use crate::{Result, kernel_text};
 
 /// Links can share their inputs, so a forged trace could make building one again endless.
 const MAX_PARTS: usize = 1000;
@@ -25,8 +26,10 @@ const MAX_PARTS: usize = 1000;
 pub struct Programs {
     /// What each program from source was created with.
     sources: FxHashMap<ObjectId, Data>,
-    /// The programs from binaries that on another device are built from their source.
+    /// The programs from binaries that are built from their source on another device, or after an
+    /// edit.
     with_fallback: FxHashSet<ObjectId>,
+    has_departed: bool,
 }
 
 /// A build's source and options, as the folder has them.
@@ -49,7 +52,7 @@ impl Translator<'_, '_, '_> {
             return self.create_from_binaries(request, binaries, stem);
         }
         if let Some(il) = args.get(Arg::il).data().filter(|il| il.len() >= args.int(Arg::length)) {
-            let path = self.common.files.code(stem, "spv", &trace.read_code(il)?)?;
+            let path = self.opaque_file(stem, "spv", &trace.read_code(il)?)?;
             request.give(Arg::il, code!("load(\"$\")", path));
         }
         if let Some(recorded) = args.get(Arg::strings).data().filter(|_| args.int(Arg::count) > 0) {
@@ -72,16 +75,24 @@ impl Translator<'_, '_, '_> {
         self.issue(request)
     }
 
-    /// The count, strings and lengths. Without a length the file can be edited.
+    /// The count, strings and lengths. The file may be edited, so no length is written down.
     fn source_arguments(&mut self, stem: &str, source: &[u8]) -> Result<Code> {
         let text = &source[..source.iter().rposition(|&byte| byte != 0).map_or(0, |last| last + 1)];
-        let text = kernel_text::hide(text, self.common.files.privacy);
-        let path = self.common.files.code(stem, "cl", &text)?;
+        let path = self.common.files.source(stem, text)?;
         let lengths = match text.contains(&0) {
-            true => code!("(size_t[]){$}", text.len() as u64),
+            true => code!("(size_t[]){size_of_file(\"$\")}", path),
             false => code!("NULL"),
         };
         Ok(code!("1, (const char *[]){load(\"$\")}, $", path, lengths))
+    }
+
+    /// The path of a binary or of IL, from which nothing can be cut.
+    fn opaque_file(&mut self, stem: &str, extension: &str, bytes: &[u8]) -> Result<String> {
+        let path = self.common.files.code(stem, extension, bytes)?;
+        if self.common.files.privacy.finds_home(&String::from_utf8_lossy(bytes)) {
+            self.note(format!("{path} holds the path of a home folder, which cannot be left out"));
+        }
+        Ok(path)
     }
 
     fn creation(&mut self, program: Variable, context: Variable, source: &[u8]) -> Result<Code> {
@@ -100,7 +111,7 @@ impl Translator<'_, '_, '_> {
         let (mut lengths, mut files) = (Vec::new(), Vec::new());
         for binary in all {
             let bytes = binary.data().map(|data| trace.read_code(data)).transpose()?;
-            let path = bytes.as_ref().map(|bytes| self.common.files.code(stem, "bin", bytes));
+            let path = bytes.as_ref().map(|bytes| self.opaque_file(stem, "bin", bytes));
             files.push(path.transpose()?.map_or(code!("NULL"), |path| code!("load(\"$\")", path)));
             lengths.push(code!("$", bytes.map_or(0, |bytes| bytes.len() as u64)));
         }
@@ -121,7 +132,8 @@ impl Translator<'_, '_, '_> {
                 self.rebuild(build, program, context, &mut steps)?;
                 self.own.programs.with_fallback.insert(id);
                 let (here, elsewhere) = (Code::block([from_binary]), Code::block(steps));
-                code!("if (on_recorded_device) {$\n} else {$\n}", here, elsewhere)
+                self.need(Module::Edits);
+                code!("if (binaries_apply()) {$\n} else {$\n}", here, elsewhere)
             }
             (Some(_), None) => {
                 self.note(
@@ -218,7 +230,7 @@ impl Translator<'_, '_, '_> {
         self.merge_devices(&mut request);
         let mut statement = self.statement(request)?;
         if id.is_some_and(|id| self.own.programs.with_fallback.contains(&id)) {
-            statement = code!("if (on_recorded_device) {$\n}", Code::block([statement]));
+            statement = code!("if (binaries_apply()) {$\n}", Code::block([statement]));
         }
         self.emit(Topic::Program, statement);
         Ok(())
@@ -244,26 +256,28 @@ impl Translator<'_, '_, '_> {
     fn recipe(&mut self, call: &Call, build: Option<&Build>) -> Result<Recipe> {
         cltape_source::check_header_names(call).map_err(refusal)?;
         let recorded = self.common.files.privacy.hide(&call.args().get(Arg::options).text());
-        let mut kept = options::split(&recorded);
-        kept.retain(|option| match option.kind {
+        let vetted = Vetted::new(&recorded);
+        for option in &vetted.left_out {
             // The files are bundled, and the source names them directly.
-            Kind::IncludePath(_) | Kind::ForcedInclude(_) => false,
-            _ if !option.is_harmless() => {
+            if !matches!(option.kind, Kind::IncludePath(_) | Kind::ForcedInclude(_)) {
                 self.note(option.why_left_out());
-                false
             }
-            _ => true,
-        });
-        let mut kept: Vec<_> = kept.iter().map(|option| option.text.to_owned()).collect();
+            if option.can_change_results() && call.error().is_none() {
+                self.depart(options::why_incomplete(option.text));
+            }
+        }
+        let mut kept: Vec<_> = vetted.kept.iter().map(|option| option.text.to_owned()).collect();
+        let mut has_headers = false;
         let mut source = None;
         if let Some((build, Origin::Source(text))) = build.map(|build| (build, &build.origin)) {
             let unit = Unit::recorded(self.common.trace, build, text)?;
             unit.gaps().iter().for_each(|gap| self.note(format!("headers may be missing: {gap}")));
             let relocated = unit.relocate().map_err(|error| refusal(error.to_string()))?;
-            if !unit.includes.directives.is_empty() {
+            has_headers = !unit.includes.directives.is_empty();
+            if has_headers {
                 kept.push(format!("-I {}", self.common.files.includes(&relocated)?));
             }
-            source = Some(relocated.source);
+            source = Some(vetted.source(relocated.source));
         }
         let portable: Vec<_> =
             kept.iter().filter(|o| !options::is_unportable(o)).cloned().collect();
@@ -271,10 +285,23 @@ impl Translator<'_, '_, '_> {
             [] => "NULL".to_owned(),
             _ => string(options.join(" ").as_bytes()),
         };
-        let options = match portable == kept {
+        let mut options = match portable == kept {
             true => code!("$", spell(&kept)),
             false => code!("on_recorded_platform ? $ : $", spell(&kept), spell(&portable)),
         };
+        if has_headers {
+            self.need(Module::Edits);
+            options = code!("past_caches($)", options);
+        }
         Ok(Recipe { source, options })
+    }
+
+    /// The program will not do what the recorded one did, so it can no longer pass.
+    fn depart(&mut self, reason: String) {
+        self.note(reason.clone());
+        self.common.program.departure.get_or_insert(reason);
+        if self.life.has_results && !std::mem::replace(&mut self.own.programs.has_departed, true) {
+            self.emit(Topic::Program, code!("stop_comparing();"));
+        }
     }
 }

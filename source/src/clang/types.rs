@@ -35,6 +35,10 @@ impl Cursor<'_> {
             .contains(&self.canonical_type().kind)
         {
             param.address_space = cl::CL_KERNEL_ARG_ADDRESS_GLOBAL;
+        } else {
+            let words = param.type_name.split_whitespace();
+            let bare: Vec<_> = words.filter(|word| !["const", "volatile"].contains(word)).collect();
+            param.type_name = bare.join(" ");
         }
         param
     }
@@ -44,6 +48,12 @@ impl Cursor<'_> {
         let pointee = self.pointee_type()?;
         // SAFETY: the type is as live as the cursor.
         unsafe { element(pointee) }
+    }
+
+    /// What a declaration holds that is no pointer.
+    pub fn value(self) -> Option<Element> {
+        // SAFETY: the type is as live as the cursor.
+        self.pointee_type().is_none().then(|| unsafe { element(self.canonical_type()) })?
     }
 
     /// Whether it points to what is `const`, or in the constant address space.

@@ -74,6 +74,9 @@ impl<'a, 't> CallGraph<'a, 't> {
             pointees: parsed::parameters(kernel.cursor)
                 .map(|parameter| parameter.pointee().filter(|_| !parameter.is_invalid()))
                 .collect(),
+            values: parsed::parameters(kernel.cursor)
+                .map(|parameter| parameter.value().filter(|_| !parameter.is_invalid()))
+                .collect(),
             name: kernel.cursor.name(),
             location: self.units[kernel.unit].locate(kernel.cursor).unwrap_or_default(),
             private_bytes: bytes,

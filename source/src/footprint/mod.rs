@@ -41,6 +41,8 @@ pub struct KernelFootprint {
     pub params: Vec<KernelParam>,
     /// What each parameter points to, where it is a pointer to numbers.
     pub pointees: Vec<Option<Element>>,
+    /// What each parameter holds, where it is passed by value and made of numbers.
+    pub values: Vec<Option<Element>>,
     /// What it does through each parameter.
     pub usages: Vec<Usage>,
 }

@@ -28,6 +28,8 @@ pub struct Programs {
     has_added_option: bool,
     /// The programs from binaries that were built from their source instead.
     from_source: HashSet<ObjectId>,
+    /// The programs that no longer have the source that they were created with.
+    replaced: HashSet<ObjectId>,
     /// The whole trace, in which another process may have fetched a binary.
     all_processes: OnceCell<Model>,
 }
@@ -40,8 +42,13 @@ impl Programs {
             folders: 0,
             has_added_option: false,
             from_source: HashSet::new(),
+            replaced: HashSet::new(),
             all_processes: OnceCell::new(),
         })
+    }
+
+    fn is_replaced(&self, build: &Call) -> bool {
+        build.args().object(Arg::program).is_some_and(|id| self.replaced.contains(&id))
     }
 }
 
@@ -137,6 +144,7 @@ impl Player<'_> {
         }
         self.release(new);
         self.bind(id, new.kind, new.raw, old.device);
+        self.programs.replaced.insert(id);
         Ok(new.raw)
     }
 
@@ -158,7 +166,8 @@ impl Player<'_> {
         built
     }
 
-    /// Adds the compiler's log to a failed build. With headers missing it is the trace's fault.
+    /// Adds the compiler's log to a failed build. With headers or options missing it is not the
+    /// device's fault.
     fn explain(&self, halt: Halt, program: Handle, recipe: &Recipe) -> Halt {
         // With the option, NVIDIA cannot build or link a kernel that has no parameters.
         self.seat.option_in_doubt.set(self.programs.has_added_option.into());
@@ -166,11 +175,14 @@ impl Player<'_> {
         let query = (program.raw != 0)
             .then(|| self.query(Function::clGetProgramBuildInfo, program, &[device]));
         let log = query.and_then(|query| query.text(cl::CL_PROGRAM_BUILD_LOG));
-        let halt = match recipe.gaps.first() {
-            Some(gap) => {
+        let halt = match (recipe.gaps.first(), &recipe.lost) {
+            (Some(gap), _) => {
                 Halt::incomplete(format!("the build failed, and headers may be missing: {gap}"))
             }
-            None => halt,
+            (None, Some(option)) => {
+                Halt::incomplete(format!("the build failed without its option {option}"))
+            }
+            (None, None) => halt,
         };
         Halt { log: log.filter(|log| !log.trim().is_empty()), ..halt }
     }

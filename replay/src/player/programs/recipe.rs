@@ -5,11 +5,11 @@ use std::fs;
 use cltape_format::Call;
 use cltape_format::api::{Action, Arg, Function, Version};
 use cltape_model::{Build, Origin};
-use cltape_source::options::{self, Kind, is_unportable};
+use cltape_source::options::{self, Kind, Vetted, is_unportable};
 use cltape_source::{Unit, check_header_names};
 use opencl_sys as cl;
 
-use crate::job::Halt;
+use crate::job::{Halt, Message};
 use crate::player::{Player, Result};
 use crate::sys;
 
@@ -29,6 +29,8 @@ pub(super) struct Recipe {
     pub options: String,
     /// Why headers may be missing.
     pub gaps: Vec<String>,
+    /// An option that was left out, although it can change results.
+    pub lost: Option<String>,
 }
 
 impl Player<'_> {
@@ -42,33 +44,39 @@ impl Player<'_> {
         let recorded = call.args().get(Arg::options).text().into_owned();
         let is_recorded_driver = self.is_recorded_driver(call.args());
         let is_old = self.device(device).info.version() < Some(Version(2, 0));
-        let mut kept = options::split(&recorded);
-        let has_unknown = kept.iter().any(|option| !option.is_harmless());
-        kept.retain(|option| match option.kind {
-            _ if !option.is_harmless() => {
-                self.log.adapted(option.why_left_out());
-                false
+        let unit = match build.map(|build| (build, &build.origin)) {
+            Some((build, Origin::Source(source))) => {
+                Some(Unit::recorded(self.trace, build, source)?)
             }
-            Kind::Standard(ref standard)
-                if !is_recorded_driver && is_old && standard.as_str() > "CL1.2" =>
-            {
-                self.log.adapted(format!(
-                    "the build option {} was left out: the device has OpenCL C 1.2 at most",
-                    option.text
-                ));
-                false
-            }
-            _ if !is_recorded_driver && is_unportable(option.text) => {
-                self.log.adapted(format!(
-                    "the build option {} was left out: not every driver takes it",
-                    option.text
-                ));
-                false
-            }
-            _ => true,
+            _ => None,
+        };
+        let mut vetted = Vetted::new(&recorded);
+        vetted.left_out.iter().for_each(|option| self.log.adapted(option.why_left_out()));
+        let mut lost = vetted.left_out.iter().find(|it| it.can_change_results()).map(|it| it.text);
+        let mut kept = std::mem::take(&mut vetted.kept);
+        kept.retain(|option| {
+            let reason = match &option.kind {
+                _ if is_recorded_driver => return true,
+                Kind::Standard(standard) if is_old && standard.as_str() > "CL1.2" => {
+                    let matters = unit.as_ref().is_some_and(Unit::asks_for_standard);
+                    lost = lost.or(matters.then_some(option.text));
+                    "the device has OpenCL C 1.2 at most"
+                }
+                _ if is_unportable(option.text) => "not every driver takes it",
+                _ => return true,
+            };
+            self.log.adapted(format!("the build option {} was left out: {reason}", option.text));
+            false
         });
-        let mut recipe = Recipe { source: None, options: options::join(kept), gaps: Vec::new() };
-        if has_unknown && call.error().is_some_and(|error| BAD_OPTIONS.contains(&error)) {
+        // A build that had failed has no results.
+        let lost = lost.filter(|_| call.error().is_none()).map(String::from);
+        if let Some(option) = &lost {
+            self.log.write(&Message::Departed(self.seat.call(), options::why_incomplete(option)));
+        }
+        let mut recipe =
+            Recipe { source: None, options: options::join(kept), gaps: Vec::new(), lost };
+        let is_trimmed = !vetted.left_out.is_empty() || vetted.changes_source();
+        if is_trimmed && call.error().is_some_and(|error| BAD_OPTIONS.contains(&error)) {
             recipe.options += &format!(" {NO_OPTION}");
         }
         let has_argument_info = self.find(Function::clGetKernelArgInfo, device).is_some();
@@ -80,11 +88,7 @@ impl Player<'_> {
             recipe.options = format!("{ARGUMENT_INFO} {}", recipe.options);
             self.programs.has_added_option = true;
         }
-        let Some((build, Origin::Source(source))) = build.map(|build| (build, &build.origin))
-        else {
-            return Ok(recipe);
-        };
-        let unit = Unit::recorded(self.trace, build, source)?;
+        let Some(unit) = unit else { return Ok(recipe) };
         recipe.gaps = unit.gaps();
         recipe.gaps.iter().for_each(|gap| self.log.note(format!("headers may be missing: {gap}")));
         if !unit.includes.directives.is_empty() {
@@ -99,7 +103,9 @@ impl Player<'_> {
             for name in [name].into_iter().chain(sys::second_name(&folder)) {
                 recipe.options += &format!(" -I {name}");
             }
-            recipe.source = Some(relocated.source);
+            recipe.source = Some(vetted.source(relocated.source));
+        } else if vetted.changes_source() || self.programs.is_replaced(call) {
+            recipe.source = Some(vetted.source(unit.source));
         }
         Ok(recipe)
     }
