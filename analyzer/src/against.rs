@@ -8,7 +8,7 @@ use opencl_sys::CL_KERNEL_WORK_GROUP_SIZE;
 use rustc_hash::FxHashSet;
 
 use crate::run::Step;
-use crate::{Gap, Report, rules};
+use crate::{Report, rules};
 
 /// The limits that the program has asked its device for.
 #[derive(Default)]
@@ -62,10 +62,10 @@ pub(crate) fn add_gaps(profile: &Profile, report: &mut Report) {
         );
     }
     for of_rule in lacking.chunk_by(|a, b| a.0.name == b.0.name) {
-        let (rule, names) = (of_rule[0].0.name, of_rule.iter().map(|(_, name)| *name));
-        if report.rules.contains(&rule) {
+        let (rule, names) = (of_rule[0].0, of_rule.iter().map(|(_, name)| *name));
+        if report.rules.contains(&rule.name) {
             let message = format!("the profile lacks {}", names.collect::<Vec<_>>().join(" and "));
-            report.not_checked.push(Gap { rule: Some(rule), message });
+            report.gap(rule, message);
         }
     }
 }

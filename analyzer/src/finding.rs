@@ -5,12 +5,14 @@ use std::ops::Range;
 
 use cltape_format::Call;
 use cltape_format::api::{Function, names};
-use cltape_model::Stamp;
 use cltape_model::callers::Caller;
 use cltape_model::privacy::Privacy;
 use cltape_model::residency::ProcessId;
+use cltape_model::text::Grouped;
+use cltape_model::{InFlight, Stamp};
 use serde::{Serialize, Serializer};
 
+use crate::run::Step;
 use crate::{Launched, Rule};
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize)]
@@ -44,6 +46,9 @@ pub struct Finding {
     pub source: Option<Quote>,
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub launches: Vec<Launched>,
+    /// The kernels that may have been running.
+    #[serde(skip_serializing_if = "InFlight::is_empty")]
+    pub in_flight: InFlight,
     pub figures: Vec<Figure>,
     pub notes: Vec<String>,
     pub help: Option<String>,
@@ -116,6 +121,7 @@ impl Finding {
             kernel: None,
             source: None,
             launches: Vec::new(),
+            in_flight: InFlight::default(),
             figures: Vec::new(),
             notes: Vec::new(),
             help: None,
@@ -148,6 +154,29 @@ impl Finding {
 
     pub(crate) fn note(&mut self, note: impl Into<String>) {
         self.notes.push(note.into());
+    }
+
+    /// Cites the oldest launch of each kernel. One is the finding's `kernel` only if it is alone.
+    pub(crate) fn name_in_flight(&mut self, step: &Step, in_flight: InFlight) {
+        const SHOWN: usize = 4;
+        for kernel in in_flight.kernels().iter().take(SHOWN) {
+            let Some((command, launch)) = step.process.first_launch(kernel) else { continue };
+            let launched = step.describe_launch(command, launch);
+            let role = match kernel.launches {
+                1 => format!("launches {launched}"),
+                count => format!("makes the first of {} launches: {launched}", Grouped(count)),
+            };
+            match self.sites.iter_mut().find(|site| site.call == command.call.number) {
+                Some(site) => site.role += &format!("; it {role}"),
+                None => self.cite(step.site(&command.call), role),
+            }
+            self.launches.push(launched);
+        }
+        if in_flight.kernels().len() > 1 {
+            self.note("the trace does not show which of these kernels is at fault, if any is");
+        }
+        self.kernel = in_flight.only().map(String::from);
+        self.in_flight = in_flight;
     }
 
     pub(crate) fn hide(&mut self, privacy: &Privacy) {

@@ -7,7 +7,7 @@ use cltape_model::profile::Profile;
 use cltape_model::text::{Printable, Size};
 use serde::Serialize;
 
-use crate::{Finding, NoCalls, Options, RULES, Severity, Sources, analyze, rules};
+use crate::{Finding, NoCalls, Options, RULES, Report, Severity, Sources, analyze, rules};
 
 #[derive(Debug, Serialize)]
 pub struct Fit {
@@ -15,8 +15,11 @@ pub struct Fit {
     pub device: String,
     /// In bytes.
     pub memory: Option<u64>,
-    /// Whether no limit that the profile states is broken; `None` where its memory is not one.
+    /// Whether no limit that the profile states is broken. `None` where its memory is not one, or
+    /// where part of the run is not in the trace.
     pub fits: Option<bool>,
+    /// The same in words, with what was not checked.
+    pub verdict: String,
     /// The error that the program would meet first.
     pub obstacle: Option<Finding>,
     /// The rules that could not be applied in full.
@@ -34,6 +37,8 @@ impl Fit {
         let allowed: Vec<_> = others.chain(options.allowed.iter().copied()).collect();
         let options = Options { allowed: &allowed, profile: Some(profile) };
         let report = analyze(traces, &options, sources, None)?;
+        let (subjects, is_all_seen) =
+            (report.subjects(), report.not_checked.iter().all(|gap| gap.rule.is_some()));
         let errors = report.findings.into_iter().filter(|found| found.severity == Severity::Error);
         let obstacle = errors.min_by_key(|found| found.sites.iter().map(|site| site.call).min());
         let mut not_checked: Vec<_> =
@@ -41,36 +46,47 @@ impl Fit {
         not_checked.sort_unstable();
         not_checked.dedup();
         let memory = profile.info.global_memory();
+        let (fits, verdict) = match &obstacle {
+            Some(Finding { rule, message, .. }) => {
+                (Some(false), format!("error[{rule}]: {message}"))
+            }
+            None if memory.is_none() => (None, "not known: the profile lacks its memory".into()),
+            None if !is_all_seen => (None, format!("not known; not checked: {subjects}")),
+            None if report.complete => (Some(true), "fits".into()),
+            None => (Some(true), format!("fits; not checked: {}", not_checked.join(", "))),
+        };
         Ok(Self {
             profile: profile.name.clone(),
             device: profile.info.name().to_owned(),
             memory,
-            fits: if obstacle.is_some() { Some(false) } else { memory.map(|_| true) },
+            fits,
+            verdict,
             obstacle,
             not_checked,
         })
     }
 }
 
-/// Displays a line for each profile.
-pub(crate) struct Table<'a>(pub &'a [Fit]);
+/// Displays a line for each of a report's profiles, and one that sums it all up.
+pub(crate) struct Table<'a>(pub &'a Report);
 
 impl fmt::Display for Table<'_> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let width = self.0.iter().map(|fit| fit.profile.len()).max().unwrap_or(0);
-        for Fit { profile, memory, fits, obstacle, not_checked, .. } in self.0 {
+        let Self(Report { profiles: all, summary, .. }) = self;
+        let width = all.iter().map(|fit| fit.profile.len()).max().unwrap_or(0);
+        for Fit { profile, memory, verdict, .. } in all {
             let memory = memory.map_or("?".into(), |bytes| Size(bytes).to_string());
-            write!(f, "{profile:width$}  {memory:>9}  ")?;
-            match obstacle {
-                Some(Finding { rule, message, .. }) => {
-                    writeln!(f, "error[{rule}]: {}", Printable(message))?;
-                }
-                None if fits.is_none() => writeln!(f, "not known: the profile lacks its memory")?,
-                None if not_checked.is_empty() => writeln!(f, "fits")?,
-                None => writeln!(f, "fits; not checked: {}", not_checked.join(", "))?,
-            }
+            writeln!(f, "{profile:width$}  {memory:>9}  {}", Printable(verdict))?;
         }
-        let fitting = self.0.iter().filter(|fit| fit.fits == Some(true)).count();
-        writeln!(f, "the run fits the stated limits of {fitting} of {} cards", self.0.len())
+        let with = |fits| all.iter().filter(move |fit| fit.fits == fits);
+        let (fitting, cards) = (with(Some(true)).count(), all.len());
+        write!(f, "the run fits the stated limits of {fitting} of {cards} cards")?;
+        if let partly @ 1.. = with(Some(true)).filter(|fit| !fit.not_checked.is_empty()).count() {
+            write!(f, ", {partly} of them not checked in full")?;
+        }
+        if let unknown @ 1.. = with(None).count() {
+            write!(f, "; for {unknown} that is not known")?;
+        }
+        writeln!(f, "; as recorded: {summary}")
     }
 }

@@ -3,6 +3,7 @@
 use std::cmp::Reverse;
 use std::collections::{BTreeSet, HashSet};
 
+use cltape_format::facts::End;
 use cltape_format::read::Trace;
 use cltape_model::callers::Callers;
 use cltape_model::privacy::Privacy;
@@ -15,6 +16,10 @@ use crate::{DeviceMemory, Finding, Fit, Rule, Severity, memory, text};
 pub struct Report {
     /// The gravest first.
     pub findings: Vec<Finding>,
+    /// The last line of the text, such as `1 error in 52 calls of 2 processes`.
+    pub summary: String,
+    /// Whether the rules could be applied to all of the run.
+    pub complete: bool,
     pub not_checked: Vec<Gap>,
     /// What was asked of each device, and what was measured.
     pub memory: Vec<DeviceMemory>,
@@ -46,6 +51,9 @@ pub struct Gap {
     /// `None` where it concerns every rule.
     pub rule: Option<&'static str>,
     pub message: String,
+    /// What the last line calls it.
+    #[serde(skip)]
+    pub(crate) subject: String,
 }
 
 #[derive(Debug, Serialize)]
@@ -59,6 +67,7 @@ pub struct TraceSummary {
 
 /// A badly damaged trace has a flaw in every chunk.
 const FLAWS_LISTED: usize = 3;
+const SUBJECTS_LISTED: usize = 4;
 
 impl Report {
     pub(crate) fn new(rules: Vec<&'static str>, allowed: Vec<&'static str>) -> Self {
@@ -70,28 +79,38 @@ impl Report {
         self.findings.iter().map(|finding| finding.severity).max()
     }
 
-    /// The last line of the text, such as `1 error in 52 calls of 2 processes`.
-    pub fn summary(&self) -> String {
-        text::summary(self)
-    }
-
     /// Makes it fit to be sent, in any format. Returns what does the same for other texts.
     pub fn hide_personal(&mut self) -> Privacy {
         let privacy = Privacy::of(self.hosts.iter().map(String::as_str));
-        let obstacles = self.profiles.iter_mut().flat_map(|fit| &mut fit.obstacle);
-        self.findings.iter_mut().chain(obstacles).for_each(|finding| finding.hide(&privacy));
+        self.findings.iter_mut().for_each(|finding| finding.hide(&privacy));
+        for Fit { verdict, obstacle, .. } in &mut self.profiles {
+            *verdict = privacy.hide(verdict);
+            obstacle.iter_mut().for_each(|finding| finding.hide(&privacy));
+        }
         let processes = self.memory.iter_mut().flat_map(|device| &mut device.processes);
         let texts = (self.not_checked.iter_mut().map(|gap| &mut gap.message))
             .chain(self.traces.iter_mut().map(|trace| &mut trace.path))
             .chain(processes.map(|process| &mut process.name))
-            .chain(&mut self.profile);
+            .chain(self.profile.iter_mut().chain([&mut self.summary]));
         texts.for_each(|text| *text = privacy.hide(text));
         self.privacy = privacy.clone();
         privacy
     }
 
     pub(crate) fn gap(&mut self, rule: &Rule, message: String) {
-        self.not_checked.push(Gap { rule: Some(rule.name), message });
+        self.not_checked.push(Gap { rule: Some(rule.name), message, subject: rule.name.into() });
+    }
+
+    /// A part of the run that no rule has seen.
+    pub(crate) fn unseen(&mut self, subject: impl Into<String>, message: String) {
+        self.not_checked.push(Gap { rule: None, message, subject: subject.into() });
+    }
+
+    /// What was not checked, each in a few words: `private-array, calls of clFooKHR`.
+    pub(crate) fn subjects(&self) -> String {
+        let mut seen = HashSet::new();
+        let subjects = self.not_checked.iter().map(|gap| &gap.subject);
+        text::list(subjects.filter(|subject| seen.insert(*subject)).cloned(), SUBJECTS_LISTED)
     }
 
     fn name_callers(&mut self, index: usize, trace: &Trace) {
@@ -116,7 +135,14 @@ impl Report {
             let listed = flaws.iter().take(FLAWS_LISTED).map(|flaw| format!("{path}: {flaw}"));
             let more = flaws.len().checked_sub(FLAWS_LISTED).filter(|&more| more > 0);
             let rest = more.map(|more| format!("{path}: and {more} more damaged parts"));
-            self.not_checked.extend(listed.chain(rest).map(|message| Gap { rule: None, message }));
+            listed
+                .chain(rest)
+                .for_each(|flaw| self.unseen("the rest of an incomplete trace", flaw));
+            let mut ends = recording.model.processes().map(|(_, process)| process.end);
+            if recording.trace.is_live() && ends.any(|end| end == Some(End::default())) {
+                let message = format!("{path}: the trace is still being written");
+                self.unseen("the rest of a run that is still going on", message);
+            }
             self.traces.push(TraceSummary {
                 path: path.to_string(),
                 calls: recording.calls,
@@ -124,5 +150,7 @@ impl Report {
                 whole: flaws.is_empty(),
             });
         }
+        self.complete = self.not_checked.is_empty();
+        self.summary = text::summary(self);
     }
 }

@@ -12,7 +12,7 @@ use cltape_format::read::{Event, EventKind, Trace};
 use cltape_model::measured::Measured;
 use cltape_model::profile::Profile;
 use cltape_model::residency::{Change, Pool, ProcessId, Residency, Resident};
-use cltape_model::{Command, Device, Effect, Kernel, Model, Process};
+use cltape_model::{Command, Device, Effect, Kernel, Launch, Launched, Model, Process};
 
 use crate::memory::Shares;
 use crate::{Rule, Site, Sources};
@@ -208,6 +208,16 @@ impl<'a> Step<'a> {
             Some((accepted, device)) if std::ptr::eq(&**accepted, command) => Some(device),
             _ => self.process.device(command.device?),
         }
+    }
+
+    /// Most drivers name a kernel's parameters only on request, so the source may have to.
+    pub fn describe_launch(&self, command: &Command, launch: &Launch) -> Launched {
+        let objects = &self.process.objects;
+        let named = self.device_of(command).and_then(|device| {
+            let describe = |params: &[_]| Launched::with_params(launch, params, objects);
+            self.sources.with_params(self.trace, &launch.kernel, device, describe).ok()
+        });
+        named.unwrap_or_else(|| Launched::new(launch, objects))
     }
 
     /// The command that this event enqueues, with its device, unless the driver rejected it.

@@ -49,7 +49,7 @@ pub fn sarif(report: &Report, root: &Path) -> Value {
         }],
         "columnKind": "unicodeCodePoints",
         "results": Value::from_iter(results),
-        "properties": {"traces": report.traces},
+        "properties": {"summary": report.summary, "complete": report.complete, "traces": report.traces},
     });
     if let Some(profile) = &report.profile {
         run["properties"]["profile"] = json!(profile);

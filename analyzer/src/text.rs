@@ -45,11 +45,8 @@ impl fmt::Display for Text<'_> {
             let text = wrap(&format!("not checked{rule}: {}", gap.message), WIDTH - 2);
             writeln!(f, "{}", text.replace('\n', "\n  "))?;
         }
-        writeln!(f, "{}", summary(report))?;
-        match &report.profiles[..] {
-            [] => Ok(()),
-            fits => write!(f, "\n{}", fit::Table(fits)),
-        }
+        writeln!(f, "{}", report.summary)?;
+        if report.profiles.is_empty() { Ok(()) } else { write!(f, "\n{}", fit::Table(report)) }
     }
 }
 
@@ -119,8 +116,8 @@ pub(crate) fn summary(report: &Report) -> String {
     }
     if report.traces.iter().any(|trace| !trace.whole) {
         text += "; the trace is incomplete, and says nothing of the rest of the run";
-    } else if !report.not_checked.is_empty() {
-        text += "; not everything could be checked";
+    } else if !report.complete {
+        text += &format!("; not everything could be checked: {}", Printable(&report.subjects()));
     }
     if !report.allowed.is_empty() {
         text += &format!(" (allowed: {})", report.allowed.join(", "));

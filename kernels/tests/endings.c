@@ -3,6 +3,9 @@
 #include <pthread.h>
 #include <signal.h>
 #include <stdatomic.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <sys/resource.h>
 #include <unistd.h>
 
 #include "common/fixture.h"
@@ -178,6 +181,95 @@ static void exit_pending(void)
     start_gated_work();
 }
 
+// The 18th of 40 launches writes far outside its buffer. Three launches come before them.
+static void wild_launch(void)
+{
+    static struct block result;
+    cl_mem buffer = warm_up();
+    cl_program program =
+        build_program(device.context,
+                      "kernel void good(global int *a, int s) { a[get_global_id(0)] += s; }\n"
+                      "kernel void bad(global int *a, int s) { a[get_global_id(0) * s] = 1; }\n",
+                      NULL);
+    cl_kernel good = CREATE(clCreateKernel, program, "good");
+    cl_kernel bad = CREATE(clCreateKernel, program, "bad");
+    for (int i = -2; i < 40; i++) {
+        cl_kernel kernel = i % 4 == 1 ? bad : good;
+        cl_int step = i == 17 ? 1 << 24 : 1;
+        SET_ARG(kernel, 0, buffer);
+        SET_ARG(kernel, 1, step);
+        launch(device.queue, kernel, WORDS);
+        if (i == -1)
+            CHECK(clFinish(device.queue));
+    }
+    CHECK(clEnqueueReadBuffer(device.queue, buffer, CL_TRUE, 0, BYTES, &result, NO_EVENTS));
+}
+
+// Each device has room for its buffer, but the process has not. PoCL 3.1 aborts.
+static void host_limit(void)
+{
+    enum { MOST = 4, ALL_MIB = 800, ROOM_MIB = 700 };
+    cl_device_id devices[MOST];
+    cl_context contexts[MOST];
+    cl_command_queue queues[MOST];
+    cl_uint count;
+    CHECK(clGetDeviceIDs(find_platform(), CL_DEVICE_TYPE_ALL, MOST, devices, &count));
+    for (cl_uint i = 0; i < MOST; i++) {
+        contexts[i] = CREATE(clCreateContext, NULL, 1, &devices[i % count], NULL, NULL);
+        queues[i] = CREATE(clCreateCommandQueue, contexts[i], devices[i % count], 0);
+    }
+    unsigned long pages;
+    FILE *sizes = fopen("/proc/self/statm", "r");
+    EXPECT(sizes && fscanf(sizes, "%lu", &pages) == 1);
+    rlim_t room = pages * (rlim_t)getpagesize() + ROOM_MIB * MIB;
+    EXPECT(setrlimit(RLIMIT_AS, &(struct rlimit){room, room}) == 0);
+    for (cl_uint i = 0; i < MOST; i++) {
+        cl_mem buffer = CREATE(clCreateBuffer, contexts[i], 0, ALL_MIB / MOST * MIB, NULL);
+        CHECK(clEnqueueWriteBuffer(queues[i], buffer, CL_TRUE, 0, sizeof i, &i, NO_EVENTS));
+    }
+}
+
+// Ending with all work done
+
+// The driver's compiler may have set a handler.
+static void idle_signal(void)
+{
+    warm_up();
+    int number = (int)parse_number(scenario_argument);
+    signal(number, SIG_DFL);
+    raise(number);
+}
+
+static void idle_hang(void)
+{
+    warm_up();
+    for (;;)
+        pause();
+}
+
+// On a CPU the kernel overwrites the pointer behind its buffer, which the program then follows.
+static void overrun(void)
+{
+    enum { BEYOND = 64 };
+    struct {
+        struct block data;
+        volatile cl_uint *volatile next;
+        cl_uint rest[WORDS];
+    } *heap = aligned_alloc(BYTES, 3 * BYTES);
+    heap->next = heap->rest;
+    RELEASE(warm_up());
+    cl_mem buffer = CREATE(clCreateBuffer, device.context, CL_MEM_USE_HOST_PTR, BYTES, heap);
+    cl_kernel kernel = build_kernel(
+        device.context, "kernel void smear(global uint *out) { out[get_global_id(0)] = ~0; }",
+        "smear");
+    SET_ARG(kernel, 0, buffer);
+    launch(device.queue, kernel, is_fixed() ? WORDS : WORDS + BEYOND);
+    CHECK(clFinish(device.queue));
+    RELEASE(kernel);
+    RELEASE(buffer);
+    *heap->next = 0;
+}
+
 int main(int argc, char **argv)
 {
     static const struct scenario scenarios[] = {
@@ -188,6 +280,11 @@ int main(int argc, char **argv)
         {"hang", hang},
         {"gate", shut_gate},
         {"exit-pending", exit_pending},
+        {"wild-launch", wild_launch},
+        {"host-limit", host_limit},
+        {"idle-signal", idle_signal},
+        {"idle-hang", idle_hang},
+        {"overrun", overrun},
     };
     choose_scenario(argc, argv, scenarios, COUNT(scenarios))->run();
 }

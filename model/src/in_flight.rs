@@ -25,24 +25,27 @@ impl Process {
     /// that a user event holds back, cannot be running.
     pub fn in_flight(&self) -> InFlight {
         let forgotten = self.forgotten.values().flat_map(|of_queue| &of_queue.0).cloned();
-        let pending = self.running().flat_map(|command| KernelLaunches::of(command));
-        forgotten.chain(pending).collect()
+        let running =
+            self.pending().filter(|(it, is_gated)| !is_gated && it.call.error().is_none());
+        forgotten.chain(running.flat_map(|(command, _)| KernelLaunches::of(command))).collect()
+    }
+
+    /// The launches that wait for a user event. They can be behind a hang, but no crash.
+    pub fn held_back(&self) -> InFlight {
+        let held = self.pending().filter(|(_, is_gated)| *is_gated);
+        held.flat_map(|(command, _)| KernelLaunches::of(command)).collect()
     }
 
     /// The oldest launch of a kernel in flight, unless a bounded model has forgotten it.
     pub fn first_launch(&self, of: &KernelLaunches) -> Option<(&Rc<Command>, &Launch)> {
-        let command = self.running().find(|command| command.call.number == of.first_call)?;
+        let (command, _) = self.pending().find(|(it, _)| it.call.number == of.first_call)?;
         Some((command, command.launches.iter().find(|launch| *launch.kernel.name == of.kernel)?))
-    }
-
-    fn running(&self) -> impl Iterator<Item = &Rc<Command>> {
-        let free = self.pending().filter(|(_, is_gated)| !is_gated).map(|(command, _)| command);
-        free.filter(|command| command.call.error().is_none())
     }
 }
 
 impl KernelLaunches {
-    pub(crate) fn of(command: &Command) -> impl Iterator<Item = Self> {
+    /// One for each of the command's launches.
+    pub fn of(command: &Command) -> impl Iterator<Item = Self> {
         command.launches.iter().map(|launch| Self {
             kernel: launch.kernel.name.to_string(),
             launches: 1,

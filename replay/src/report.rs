@@ -3,6 +3,7 @@
 use std::fmt;
 
 use cltape_format::CallId;
+use cltape_format::api::Action;
 use cltape_format::read::{EventKind, Trace};
 use cltape_model::text::{Count, Grouped, Printable};
 use cltape_model::{Effect, InFlight, Launched, Model};
@@ -139,7 +140,13 @@ impl Problem {
                 _ => None,
             });
             let process = model.process(event.process).filter(|_| or_pending);
-            let in_flight = process.map(|process| process.in_flight()).unwrap_or_default();
+            let waits =
+                call.args().is_blocking() || matches!(call.action(), Action::Wait | Action::Finish);
+            let in_flight =
+                process.map_or_else(InFlight::default, |process| match process.in_flight() {
+                    none if none.is_empty() && waits => process.held_back(),
+                    running => running,
+                });
             let kernel = if in_flight.is_empty() { own } else { in_flight.only() };
             return Self {
                 call: call.number,

@@ -22,7 +22,7 @@ pub(super) fn section(page: Page) -> Markup {
                     @if index > 0 { ", " }
                     code { (rule) }
                 }
-                "."
+                @if report.complete { "." } @else { ", in what could be checked." }
             }
         }
         @for (number, finding) in numbered() { (article(page, number, finding, &firsts)) }
@@ -56,12 +56,8 @@ fn fits(fits: &[Fit]) -> Markup {
                 td .name {
                     @if let Some(obstacle) = &fit.obstacle {
                         code .over { (obstacle.rule) } " " (prose(&obstacle.message))
-                    } @else if fit.fits.is_none() {
-                        "not known: the profile lacks its memory"
-                    } @else if fit.not_checked.is_empty() {
-                        "fits"
                     } @else {
-                        "fits" span .faint { "; not checked: " (fit.not_checked.join(", ")) }
+                        (fit.verdict)
                     }
                 }
             }

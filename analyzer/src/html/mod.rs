@@ -22,7 +22,7 @@ use maud::{DOCTYPE, Markup, PreEscaped, html};
 use sha2::{Digest, Sha256};
 
 use self::words::Lapse;
-use crate::text::{place, summary};
+use crate::text::place;
 use crate::{History, Report, Site};
 
 const STYLE: &str = include_str!("report.css");
@@ -116,12 +116,12 @@ impl<'a> Page<'a> {
         let started = UNIX_EPOCH + Duration::from_nanos(history.started());
         let started = humantime::format_rfc3339_seconds(started).to_string();
         let verdict = report.worst().map(|severity| severity.to_string());
-        let otherwise = if report.not_checked.is_empty() { "clean" } else { "note" };
+        let otherwise = if report.complete { "clean" } else { "note" };
         html! {
             header {
                 h1 { (self.title()) }
                 p .verdict .(verdict.as_deref().unwrap_or(otherwise)) {
-                    (words::capitalized(&summary(report)))
+                    (words::capitalized(&report.summary))
                 }
                 ul .meta {
                     @for trace in &report.traces { li { code { (trace.path) } } }

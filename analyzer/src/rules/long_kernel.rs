@@ -12,7 +12,7 @@ use cltape_format::{Call, CallId, Outcome};
 use cltape_model::driver::{Known, Watchdog};
 use cltape_model::residency::ProcessId;
 use cltape_model::text::Count;
-use cltape_model::{Command, Device, Effect};
+use cltape_model::{Command, Device, Effect, InFlight, KernelLaunches};
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::{Check, Rule, start};
@@ -39,13 +39,14 @@ struct LongKernel {
     /// When each process last set a user event. A wait before that was not the device's doing.
     last_gate: FxHashMap<ProcessId, u64>,
     timed: FxHashSet<ProcessId>,
-    /// By device and kernel.
-    found: BTreeMap<(String, Rc<str>), Overrun>,
+    /// By device and kernels.
+    found: BTreeMap<(String, Vec<String>), Overrun>,
 }
 
 struct Suspect {
     site: Site,
-    kernel: Rc<str>,
+    /// Where several share a time, any of them may have taken it.
+    kernels: InFlight,
     device: Rc<Device>,
     watchdog: &'static Known<Watchdog>,
 }
@@ -159,7 +160,9 @@ impl LongKernel {
     ) -> Option<()> {
         (Duration::from_nanos(end.saturating_sub(wait.entered())) >= SHORTEST_WAIT).then_some(())?;
         let commands = awaited();
-        let launch = commands.iter().find_map(|command| Suspect::of(step, command))?;
+        let first = commands.iter().find_map(|command| Suspect::of(step, command))?;
+        let kernels = commands.iter().flat_map(|command| KernelLaunches::of(command)).collect();
+        let launch = Suspect { kernels, ..first };
         let launches = total(commands.iter().map(|command| command.launches.len() as u64));
         let moved = total(commands.iter().filter_map(|command| command.transferred()));
         let start = wait.entered().max(self.last_gate.get(&step.id).copied().unwrap_or(0));
@@ -172,7 +175,8 @@ impl LongKernel {
     }
 
     fn add(&mut self, mut overrun: Overrun) {
-        let key = (overrun.launch.device.identity.clone(), Rc::clone(&overrun.launch.kernel));
+        let names = overrun.launch.kernels.kernels().iter().map(|it| it.kernel.clone());
+        let key = (overrun.launch.device.identity.clone(), names.collect());
         if let Some(earlier) = self.found.remove(&key) {
             let is_alike = earlier.evidence == overrun.evidence;
             let count = earlier.count + 1;
@@ -187,11 +191,11 @@ impl LongKernel {
 
 impl Suspect {
     fn of(step: &Step, command: &Command) -> Option<Self> {
-        let (launch, device) = (command.launches.first()?, step.device_of(command)?);
+        let device = step.device_of(command).filter(|_| !command.launches.is_empty())?;
         Some(Self {
             watchdog: device.watchdog?,
             site: step.site(&command.call),
-            kernel: Rc::clone(&launch.kernel.name),
+            kernels: KernelLaunches::of(command).collect(),
             device: Rc::clone(device),
         })
     }
@@ -203,14 +207,17 @@ impl Suspect {
 
 impl Overrun {
     fn finding(self) -> Finding {
-        let Suspect { site, kernel, device, watchdog } = self.launch;
+        let Suspect { site, kernels, device, watchdog } = self.launch;
+        let only = kernels.only();
+        let which =
+            only.map_or_else(|| format!("among {kernels}"), |name| format!("of kernel `{name}`"));
         let about = match self.evidence {
             Evidence::DeviceTime => "",
             Evidence::EndlessWait => "over ",
             Evidence::Wait | Evidence::FailedWait => "about ",
         };
         let message = format!(
-            "one launch of kernel `{kernel}` takes {about}{:.2} s, where {} allows {} s",
+            "one launch {which} takes {about}{:.2} s, where {} allows {} s",
             self.time.as_secs_f64(),
             watchdog.name,
             watchdog.seconds
@@ -218,8 +225,9 @@ impl Overrun {
         let was_reset = self.evidence == Evidence::FailedWait && !device.is_profile();
         let severity = if was_reset { Severity::Error } else { Severity::Warning };
         let mut finding = Finding::new(&RULE, severity, message);
-        (finding.count, finding.kernel) = (self.count, Some(kernel.to_string()));
-        finding.cite(site, "launches it");
+        (finding.count, finding.kernel) = (self.count, only.map(String::from));
+        finding
+            .cite(site, if only.is_some() { "launches it" } else { "launches the first of them" });
         match self.wait {
             Some((wait, launches)) => {
                 finding.cite(wait, "waits for it");

@@ -5,6 +5,7 @@ mod allocation_too_large;
 mod breach;
 mod constant_memory;
 mod context_mismatch;
+mod death;
 mod failed_call;
 mod host_memory_race;
 mod kernel_argument_race;
@@ -12,8 +13,10 @@ mod leak;
 mod local_memory;
 pub(crate) mod long_kernel;
 mod misaligned_sub_buffer;
+mod overrun;
 mod oversubscription;
 pub(crate) mod private_array;
+mod process_died;
 mod queue_race;
 mod unfinished_call;
 mod uninitialized_read;
@@ -47,6 +50,7 @@ pub const RULES: &[Rule] = &[
     context_mismatch::RULE,
     unfinished_call::RULE,
     failed_call::RULE,
+    process_died::RULE,
 ];
 
 /// The rule that holds a run to a limit.

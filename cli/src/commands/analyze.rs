@@ -129,7 +129,7 @@ pub fn analyze(paths: &[PathBuf], options: &Options, against: &Against) -> anyho
         Some(file) => {
             fs::write(file, render(&report, &history, format, Style::Plain)?)
                 .with_context(|| format!("cannot write the report to {}", file.display()))?;
-            output::remark(format_args!("wrote {}: {}", file.display(), report.summary()));
+            output::remark(format_args!("wrote {}: {}", file.display(), report.summary));
         }
         None => output::print(render(&report, &history, format, style_for_stdout())?)?,
     }

@@ -78,7 +78,7 @@ pub fn run(args: &Args) -> anyhow::Result<ExitCode> {
         Options { environment, device: args.device.clone(), ..args.terms.options(&args.trace)? };
 
     let sources = Sources::new(&options.compiler);
-    let analyzer = |trace: &Trace| findings(trace, profile.as_ref(), &sources);
+    let analyzer = |trace: &Trace| findings(trace, keep, profile.as_ref(), &sources);
     let request = Request { keep, runs: args.runs.get(), analyzer: &analyzer };
     let reduction = reduce(&trace, new.draft(), &request, &options, &Status::default());
     traces::report_flaws(&trace);
@@ -92,14 +92,25 @@ pub fn run(args: &Args) -> anyhow::Result<ExitCode> {
     Ok(if reduction.cut_short.is_some() { crate::TROUBLE.into() } else { ExitCode::SUCCESS })
 }
 
-fn findings(trace: &Trace, profile: Option<&Profile>, sources: &Sources) -> Vec<Finding> {
-    let options = cltape_analyzer::Options { allowed: &[], profile };
+fn findings(
+    trace: &Trace,
+    keep: Keep,
+    profile: Option<&Profile>,
+    sources: &Sources,
+) -> Vec<Finding> {
+    // A process's end survives every cut, so it is kept only on request.
+    let death = Rule::named("process-died").ok().filter(|rule| keep != Keep::Rule(rule.name));
+    let options = cltape_analyzer::Options { allowed: death.as_slice(), profile };
     let report = cltape_analyzer::analyze(std::slice::from_ref(trace), &options, sources, None);
     let findings = report.into_iter().flat_map(|report| report.findings);
     let describe = |finding: cltape_analyzer::Finding| Finding {
         rule: finding.rule,
         severity: finding.severity.to_string(),
-        kernel: finding.kernel,
+        // Of several kernels in flight none may go, as nothing shows which is at fault.
+        kernel: finding.kernel.or_else(|| {
+            let names: Vec<_> = finding.in_flight.kernels().iter().map(|it| &*it.kernel).collect();
+            (!names.is_empty()).then(|| names.join("`, `"))
+        }),
         cause: finding.cause,
         function: finding.sites.first().map(|site| site.function),
         calls: finding.sites.iter().map(|site| site.call).collect(),

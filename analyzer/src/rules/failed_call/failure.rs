@@ -99,6 +99,13 @@ impl Failure {
         if let Some((site, role)) = self.cause.earlier.take() {
             finding.cite(site, role);
         }
+        if let Some(part) = self.cause.in_flight.take() {
+            let Finding { sites, launches, in_flight, notes, kernel, .. } = *part;
+            // A launch that is refused may only be the first call to hear of another's fault.
+            self.kernel = kernel.filter(|only| self.kernel.as_ref().is_none_or(|own| own == only));
+            finding.sites.extend(sites);
+            finding = Finding { launches, in_flight, notes, ..finding };
+        }
         self.cite_consequences(&mut finding);
         if let Some(retry) =
             self.retry.filter(|_| !self.is_ignored && self.nature != Nature::Futile)

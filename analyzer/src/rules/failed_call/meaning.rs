@@ -41,8 +41,7 @@ fn for_action(action: Action, code: i32) -> Option<&'static str> {
         (Action::SetUserEvent, cl::CL_INVALID_EVENT) => "the event is no user event",
         (Enqueue(Work::Unmap), CL_INVALID_VALUE) => "the pointer is not from a map of this object",
         (Enqueue(Work::Launch), cl::CL_OUT_OF_RESOURCES) => {
-            "the kernel needs more registers, local memory or arguments than the device has, or an \
-             earlier command has failed"
+            "the kernel needs more registers, local memory or arguments than the device has"
         }
         _ => return None,
     })

@@ -46,6 +46,8 @@ impl Check for WrongDevice {
         report.findings.extend(self.misplacements.findings(run, are_calls_right));
         let has_choice = run.residency.pools().len() > 1;
         let is_used = run.residency.pools().iter().any(|pool| pool.peak_allocated() >= THRESHOLD);
-        report.calls_place_rightly = (has_choice && is_used).then_some(are_calls_right);
+        let is_known =
+            !are_calls_right || run.recordings.iter().all(|it| it.trace.flaws().is_empty());
+        report.calls_place_rightly = (has_choice && is_used && is_known).then_some(are_calls_right);
     }
 }

@@ -157,7 +157,7 @@ fn text_from_a_trace_stays_text() {
     program.launch(kernel, &buffers, -4);
     program.finish();
 
-    let visit = Visit::of(&bench, "<img>&t names");
+    let visit = Visit::of(&bench, "<img>&t names --keep-personal");
     for before in ["in the source: ", "POCL_NOTE=", "strange_text ", "Device 0 ", "\n"] {
         visit.shows(&format!("{before}{SPELT_OUT}"));
     }

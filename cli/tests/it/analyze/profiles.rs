@@ -149,13 +149,18 @@ fn a_long_wait_matters_only_under_a_watchdog() {
     let bench = Bench::on(&[]);
     let mut program = Program::start(&bench, "t", &[Card::AMD]);
     let kernel = program.kernel("simulate", 0);
+    let other = program.kernel("sum", 0);
     program.launch(kernel, &[], 0);
+    program.launch(other, &[], 0);
     program.hang(Program::PID);
-    thread::sleep(Duration::from_secs(2));
+    thread::sleep(Duration::from_secs(4));
     program.witness(End { timed_out: true, ..End::default() });
     let headings = || Report::of(&bench, "t --profile card --allow unfinished-call").headings();
     write_card(&bench, AMD, json!({ "CL_DEVICE_EXTENSIONS": "cl_khr_d3d11_sharing" }));
-    assert_eq!(headings(), ["warning[long-kernel]"]);
+    let finding =
+        Report::of(&bench, "t --profile card --allow unfinished-call").only("warning[long-kernel]");
+    assert_says(&finding["message"], "among kernels `simulate` (1 launch), `sum` (1 launch)");
+    assert_eq!(finding.get("kernel"), None);
     write_card(&bench, NVIDIA, json!({ "CL_DEVICE_KERNEL_EXEC_TIMEOUT_NV": 0 }));
     assert_eq!(headings(), [""; 0]);
 }

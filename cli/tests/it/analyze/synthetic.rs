@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 use std::fs;
+use std::sync::Arc;
 
 use cltape_format::api::{Arg, Function};
 use cltape_format::device::{DeviceInfo, Property};
@@ -9,7 +10,7 @@ use cltape_format::facts::{self, End, KernelDetails, KernelFigures};
 use cltape_format::notes::{self, Source, Usage};
 use cltape_format::record::{Fact, Note};
 use cltape_format::write::{Lane, Notes, TraceFile};
-use cltape_format::{Args, CallId, Data, ObjectId, Return, RunId, Value};
+use cltape_format::{Args, CallId, Data, ObjectId, Return, RunId, Stop, Value};
 
 use crate::support::Bench;
 
@@ -65,6 +66,7 @@ fn uuid(card: u64) -> String {
 /// One process, with a context on all of its cards and a queue on the first. Where a method takes
 /// a status, that is what its call returns.
 pub struct Program {
+    file: Arc<TraceFile>,
     lane: Lane,
     notes: Notes,
     last_call: CallId,
@@ -82,8 +84,19 @@ impl Program {
     pub fn start(bench: &Bench, trace: &str, cards: &[Card]) -> Self {
         fs::write(bench.path(trace), "").unwrap();
         let file = TraceFile::open(&bench.path(trace), RunId::random()).unwrap();
+        Self::join(file, facts::Process { pid: Self::PID, ..Default::default() }, cards)
+    }
+
+    pub fn child(&self, cards: &[Card]) -> Self {
+        let facts =
+            facts::Process { pid: 2 * Self::PID, parent_pid: Self::PID, ..Default::default() };
+        Self::join(self.file.clone(), facts, cards)
+    }
+
+    fn join(file: Arc<TraceFile>, facts: facts::Process, cards: &[Card]) -> Self {
         let lane = Lane::new(file.clone(), file.add_process());
         let mut program = Self {
+            file: file.clone(),
             lane,
             notes: Notes::new(file),
             last_call: CallId(0, 0),
@@ -91,8 +104,8 @@ impl Program {
             context: ObjectId(0),
             queue: ObjectId(0),
         };
-        program.lane.thread(Self::PID.into()).unwrap();
-        program.fact(Fact::Process(facts::Process { pid: Self::PID, ..Default::default() }));
+        program.lane.thread(facts.pid.into()).unwrap();
+        program.fact(Fact::Process(facts));
         let devices: Vec<_> = cards.iter().map(|_| program.new_id()).collect();
         for ((&device, card), index) in devices.iter().zip(cards).zip(0..) {
             let info = card.info(index);
@@ -210,9 +223,18 @@ impl Program {
         self.end(end);
     }
 
+    pub fn wait(&mut self, status: i32) {
+        self.call(Function::clFinish, &[self.on_queue()], status, Value::Null);
+    }
+
+    /// Marks the trace as partial.
+    pub fn stop_recording(&self) {
+        self.file.mark_stopped(Stop::Copied);
+    }
+
     /// Waits for all commands, and exits.
     pub fn finish(mut self) {
-        self.call(Function::clFinish, &[self.on_queue()], 0, Value::Null);
+        self.wait(0);
         self.end(End { exit_code: Some(0), ..End::default() });
     }
 

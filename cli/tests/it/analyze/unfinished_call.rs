@@ -40,10 +40,9 @@ fn a_timeout_names_what_the_program_waited_for() {
 }
 
 #[test]
-fn an_exit_with_unwaited_commands_or_a_death_between_calls_is_clean() {
+fn an_exit_with_unwaited_commands_is_clean() {
     let bench = Bench::on_pocl();
     Report::on(&bench, "endings exit-pending").assert_clean();
-    Report::ending_with(&bench, "-- endings segv 50", 139).assert_clean();
 }
 
 #[test]
@@ -83,7 +82,7 @@ fn a_call_is_not_unfinished_while_the_trace_is_being_written() {
     let mut program = Program::start(&bench, "t", &[Card::NVIDIA]);
     let kernel = program.kernel("k", 0);
     program.launch(kernel, &[], 0);
-    Report::of(&bench, "t").assert_clean();
+    Report::of(&bench, "t").exactly([]);
     program.hang(Program::PID);
     let finding = Report::of(&bench, "t").only("note[unfinished-call]");
     assert_says(&finding, "may still be running inside clFinish with kernel `k` in flight");
@@ -92,4 +91,31 @@ fn a_call_is_not_unfinished_while_the_trace_is_being_written() {
     program.end(End::default());
     Report::of(&bench, "t").only(ERROR);
     assert!(opened_early.is_live());
+}
+
+#[test]
+fn memory_is_not_said_to_suffice_where_the_hosts_limit_ran_out() {
+    for devices in ["pthread", "pthread pthread pthread pthread"] {
+        let bench = Bench::on_pocl().with("POCL_DEVICES", devices);
+        let finding = Report::ending_with(&bench, "-- endings host-limit", 134).only(ERROR);
+        assert_says(&finding["notes"], "the host's memory, whose own limit may have run out");
+        assert!(!finding.to_string().contains("not exhausted"), "{finding:#}");
+    }
+}
+
+#[test]
+fn nor_where_a_call_ran_out_or_others_filled_the_card() {
+    let bench = Bench::on(&[]);
+    for (status, in_use, suffices) in
+        [(0, 1 << 30, true), (-6, 1 << 30, false), (0, 4 << 30, false)]
+    {
+        let mut program = Program::start(&bench, "t", &[Card::NVIDIA]);
+        let (kernel, buffer) = (program.kernel("k", 0), program.buffer(1 << 20, 0, 0));
+        program.buffer(1 << 20, 0, status);
+        program.launch(kernel, &[buffer], 0);
+        program.sample(0, false, in_use);
+        program.end(End { signal: Some(6), ..End::default() });
+        let report = Report::of(&bench, "t").0.to_string();
+        assert_eq!(report.contains("not exhausted"), suffices, "{report}");
+    }
 }

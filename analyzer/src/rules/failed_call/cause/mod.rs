@@ -11,14 +11,16 @@ use cltape_model::Stamp;
 use cltape_model::text::{Count, noun};
 use opencl_sys as cl;
 
+use super::RULE;
 use super::meaning::meaning;
-use super::nature::Nature;
-use crate::Site;
+use super::nature::{Nature, may_report_fault};
 use crate::handles::{indefinite, parameters, rejected_kind};
 use crate::run::{Run, Step, describe_device};
+use crate::{Finding, Severity, Site};
 use kernel::Question;
 pub(super) use kernel::built_elsewhere;
 
+const FAULT: &str = "an earlier command has probably failed";
 const ERRORS_SHOWN: usize = 3;
 /// The most characters that are quoted of a text from the trace.
 const QUOTE_LENGTH: usize = 240;
@@ -29,24 +31,32 @@ pub struct Cause {
     /// A call that has a part in it, and that part.
     pub earlier: Option<(Site, String)>,
     pub help: Option<&'static str>,
+    /// What a finding says of the kernels in flight, where one of them may have failed.
+    pub in_flight: Option<Box<Finding>>,
     /// What the kernel's source could add.
     question: Option<Question>,
 }
 
 impl From<String> for Cause {
     fn from(text: String) -> Self {
-        Self { text, earlier: None, help: None, question: None }
+        Self { text, earlier: None, help: None, in_flight: None, question: None }
     }
 }
 
 impl Cause {
     pub fn of(step: &Step, call: &Rc<Call>, code: i32, nature: Nature) -> Self {
         (bad_handle(step, call, code).or_else(|| bad_list(call)).map(Self::from))
-            .or_else(|| (nature == Nature::Fault).then(|| fault(step))?)
+            .or_else(|| (nature == Nature::Fault).then(|| in_flight(step, FAULT))?)
             .or_else(|| kernel::cause(step, call, code))
             .or_else(|| memory::cause(step, call, code))
             .unwrap_or_else(|| {
-                (meaning(call, code) + &request(call, code).unwrap_or_default()).into()
+                let text = meaning(call, code) + &request(call, code).unwrap_or_default();
+                let doubt =
+                    format!("{text}; the code may also report a fault of an earlier launch");
+                may_report_fault(code)
+                    .then(|| in_flight(step, &doubt))
+                    .flatten()
+                    .unwrap_or(text.into())
             })
     }
 
@@ -131,17 +141,15 @@ fn bad_list(call: &Call) -> Option<String> {
     })
 }
 
-/// Kernels run after their enqueue has returned, and the next call that waits gets the blame.
-fn fault(step: &Step) -> Option<Cause> {
-    let launches = step.process.pending().flat_map(|(command, _)| &command.launches);
-    let launch = launches.filter(|launch| launch.call.succeeded()).last()?;
-    let name = &launch.kernel.name;
-    let cause = Cause::from(format!(
-        "an earlier command has probably failed, with kernel `{name}` in flight"
-    ));
-    Some(cause.citing(step.site(&launch.call), "is the last launch before it").with_help(
+/// Kernels run after their enqueue has returned, and a later call reports the fault of any of them.
+fn in_flight(step: &Step, text: &str) -> Option<Cause> {
+    let kernels = Some(step.process.in_flight()).filter(|kernels| !kernels.is_empty())?;
+    let cause = Cause::from(format!("{text}, with {kernels} in flight")).with_help(
         "check the kernels in flight for accesses out of bounds; `oclgrind cltape replay` names them",
-    ))
+    );
+    let mut part = Finding::new(&RULE, Severity::Error, String::new());
+    part.name_in_flight(step, kernels);
+    Some(Cause { in_flight: Some(part.into()), ..cause })
 }
 
 /// What the call asked for, where that tells one such failure from another.

@@ -1,0 +1,235 @@
+//! A process died or hung inside a call, or with commands pending.
+
+mod memory;
+
+use std::collections::BTreeMap;
+use std::rc::Rc;
+
+use cltape_format::Outcome;
+use cltape_format::facts::End;
+use cltape_model::Command;
+use cltape_model::residency::{ProcessId, ran_out_of_memory};
+use cltape_model::text::Count;
+use rustc_hash::FxHashSet;
+
+use super::death::{self, was_asked_to_stop};
+use super::overrun::{Overruns, Suspects};
+use super::{
+    Check, Rule, allocation_too_large, context_mismatch, oversubscription, private_array, start,
+    use_after_release,
+};
+use crate::run::{Run, Step};
+use crate::{Finding, Report, Severity};
+
+pub(super) const RULE: Rule = Rule {
+    name: "unfinished-call",
+    explanation: include_str!("explanation.md"),
+    start: start::<UnfinishedCall>,
+};
+
+const CALLS_SHOWN: usize = 3;
+/// A call that is interrupted sooner than this, in nanoseconds, may well have been on its way.
+const PATIENCE: u64 = 1_000_000_000;
+
+#[derive(Default)]
+struct UnfinishedCall {
+    /// The processes whose main thread never left a call.
+    stuck_in_main: FxHashSet<ProcessId>,
+    /// The processes in which a call has failed for want of memory.
+    short_of_memory: FxHashSet<ProcessId>,
+    overruns: Overruns,
+    cases: Vec<Case>,
+}
+
+struct Case {
+    process: ProcessId,
+    is_memory_exhausted: bool,
+    /// Its message lacks the subject, so that those of several processes can be compared.
+    finding: Finding,
+}
+
+/// A pending command, and whether it waits for a user event.
+type Pending<'a> = (&'a Rc<Command>, bool);
+
+impl Check for UnfinishedCall {
+    fn observe(&mut self, step: &Step) {
+        let facts = &step.process.facts;
+        if step.entered().is_some_and(|call| call.outcome == Outcome::Unfinished)
+            && step.event.thread == facts.main_thread.unwrap_or(facts.pid.into())
+        {
+            self.stuck_in_main.insert(step.id);
+        }
+        if step.entered().is_some_and(|call| ran_out_of_memory(call)) {
+            self.short_of_memory.insert(step.id);
+        }
+        self.overruns.observe(step);
+        let Some(end) = step.ended() else { return };
+        let pending: Vec<_> = step.process.pending().collect();
+        let in_main = self.stuck_in_main.remove(&step.id);
+        let (has_run_out, suspects) =
+            (self.short_of_memory.remove(&step.id), self.overruns.take(step.id));
+        if let Some(severity) = severity(step, end, &pending, in_main) {
+            let mut finding = describe(step, end, &pending, severity);
+            explain(&mut finding, step, end, &pending, suspects);
+            let is_memory_exhausted = memory::account(&mut finding, step, end, has_run_out);
+            self.cases.push(Case { process: step.id, is_memory_exhausted, finding });
+        }
+    }
+
+    fn conclude(self: Box<Self>, run: &Run, report: &mut Report) {
+        let mut folded = BTreeMap::<_, Finding>::new();
+        for mut case in self.cases.into_iter().filter(|case| covers_death(run, case.process)) {
+            let key = (case.finding.severity, case.finding.message.clone());
+            folded.entry(key).and_modify(|finding| finding.count += 1).or_insert_with(|| {
+                case.point_to_cause(&report.findings);
+                let message =
+                    format!("{} {}", run.describe_process(case.process), case.finding.message);
+                Finding { message, ..case.finding }
+            });
+        }
+        report.findings.extend(folded.into_values());
+    }
+}
+
+/// Whether this rule reports the death of a process. Where part of a trace is missing, so may be the
+/// calls that waited for its commands.
+pub(super) fn covers_death(run: &Run, id: ProcessId) -> bool {
+    run.process(id).is_some_and(|process| {
+        !process.unfinished.is_empty() || run.is_whole(id) && process.pending().next().is_some()
+    })
+}
+
+fn severity(step: &Step, end: End, pending: &[Pending], in_main: bool) -> Option<Severity> {
+    let calls = &step.process.unfinished;
+    if calls.is_empty() && pending.is_empty() {
+        return None;
+    }
+    let error_if = |is_certain| Some(if is_certain { Severity::Error } else { Severity::Warning });
+    let in_call = !calls.is_empty();
+    match end {
+        End { timed_out: true, .. } => Some(Severity::Error),
+        _ if was_asked_to_stop(end) => {
+            let waited = calls.first().map(|call| step.event.time.saturating_sub(call.entered()));
+            error_if(waited >= Some(PATIENCE))
+        }
+        End { signal: Some(_), .. } => Some(Severity::Error),
+        End { replaced: true, .. } | End { exit_code: Some(0), .. } => {
+            in_call.then_some(Severity::Note)
+        }
+        // The main thread cannot have returned, so a driver or a watchdog gave up.
+        End { exit_code: Some(_), .. } if in_main => Some(Severity::Error),
+        End { exit_code: Some(_), .. } => in_call.then_some(Severity::Note),
+        _ if may_be_running(step, end) => in_call.then_some(Severity::Note),
+        _ if in_call => error_if(in_main),
+        _ => pending
+            .iter()
+            .any(|(command, _)| !command.launches.is_empty())
+            .then_some(Severity::Warning),
+    }
+}
+
+fn may_be_running(step: &Step, end: End) -> bool {
+    end == End::default() && step.trace.is_live()
+}
+
+fn describe(step: &Step, end: End, pending: &[Pending], severity: Severity) -> Finding {
+    let calls = &step.process.unfinished;
+    let in_flight = match step.process.in_flight() {
+        none if none.is_empty() && !end.is_crash() => step.process.held_back(),
+        running => running,
+    };
+    let is_live = may_be_running(step, end);
+    let mut message = if is_live { "may still be running".into() } else { end.to_string() };
+    if let Some(call) = calls.first() {
+        message += &format!(" inside {}", call.function);
+    }
+    if !in_flight.is_empty() {
+        message += &format!(" with {in_flight} in flight");
+    } else if !pending.is_empty() {
+        message += " with commands pending";
+    }
+    let mut finding = Finding::new(&RULE, severity, message);
+    for call in calls.iter().take(CALLS_SHOWN) {
+        finding.cite(step.site(call), if is_live { "has not returned" } else { "never returns" });
+    }
+    if let Some((oldest, _)) = pending.first().filter(|_| in_flight.is_empty()) {
+        finding.cite(step.site(&oldest.call), "is not known to have finished");
+    }
+    finding.name_in_flight(step, in_flight);
+    finding
+}
+
+impl Case {
+    fn point_to_cause(&mut self, earlier: &[Finding]) {
+        let explains = |other: &&Finding| match other.rule {
+            rule if rule == private_array::RULE.name => {
+                let mut kernels = self.finding.in_flight.kernels().iter();
+                kernels.any(|it| Some(&it.kernel) == other.kernel.as_ref())
+            }
+            rule if [
+                allocation_too_large::RULE,
+                context_mismatch::RULE,
+                use_after_release::RULE,
+            ]
+            .iter()
+            .any(|it| it.name == rule) =>
+            {
+                other.sites.iter().any(|site| site.process_id() == self.process)
+            }
+            rule => rule == oversubscription::RULE.name && self.is_memory_exhausted,
+        };
+        let Some(cause) = death::gravest(earlier.iter().filter(explains)) else { return };
+        let finding = &mut self.finding;
+        death::point_to(cause, finding);
+        if cause.severity == Severity::Error {
+            finding.kernel = cause.kernel.clone().or(finding.kernel.take());
+        }
+    }
+}
+
+fn explain(finding: &mut Finding, step: &Step, end: End, pending: &[Pending], suspects: Suspects) {
+    let (is_live, is_idle) = (may_be_running(step, end), finding.in_flight.is_empty());
+    if pending.len() > finding.launches.len().max(1) {
+        let commands = Count(pending.len() as u64, "command");
+        finding.note(format!("in all, {commands} had not been seen to finish"));
+    }
+    if is_live {
+        finding.note("the trace was still being written when it was read");
+    } else if end == End::default() {
+        finding.note(
+            "it may have died, left through _exit, or still been running when the trace was read",
+        );
+    }
+    let gated = pending.iter().find(|(_, is_gated)| *is_gated);
+    if let Some((command, _)) = gated {
+        let call = command.call.number;
+        finding.note(format!("the command of call {call} waits for a user event that nobody set"));
+    }
+    let has_suspects = end.is_crash() && is_idle && suspects.cite(step, finding);
+    let help = match gated {
+        _ if is_live => "analyze the trace again later; if the same call is still open, it hangs",
+        _ if finding.severity == Severity::Note => {
+            "join the threads that use OpenCL before the process ends"
+        }
+        Some(_) if !end.is_crash() => {
+            "call clSetUserEventStatus on every path, and before waiting for the commands"
+        }
+        _ if finding.in_flight.only().is_some() => {
+            "check the kernel for accesses out of bounds and for endless loops; if it has none, \
+             replay the trace on another device to see whether the driver is at fault"
+        }
+        _ if !is_idle => {
+            "check the kernels for accesses out of bounds and for endless loops; `cltape reduce` \
+             finds the launch, on a device that fails again"
+        }
+        _ if has_suspects => {
+            "check the pointers and sizes that these calls were given, and with `oclgrind cltape \
+             replay` the kernels' accesses; if all are right, the driver may be at fault"
+        }
+        _ => {
+            "check the pointers and sizes that these calls were given; if they are right, replay \
+             the trace on another device to see whether the driver is at fault"
+        }
+    };
+    finding.help = Some(help.into());
+}
