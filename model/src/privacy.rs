@@ -23,32 +23,40 @@ struct Secrets {
     /// In lower case, the longest first.
     hosts: Vec<String>,
     /// A trace does not name its user's home folder, but it is mostly that user who reports.
-    own_home: Option<String>,
+    own_homes: Vec<String>,
 }
 
 impl Privacy {
     /// For a report on processes that ran on these hosts.
     pub fn of<'a>(hosts: impl IntoIterator<Item = &'a str>) -> Self {
-        let own_home = env::home_dir().map(|home| home.to_string_lossy().into_owned());
-        Self::with_home(hosts, own_home.as_deref())
+        let home = env::home_dir();
+        // A working folder is known without the links that lead to it.
+        let real = home.as_ref().and_then(|home| home.canonicalize().ok());
+        Self::with_homes(hosts, home.iter().chain(&real).filter_map(|home| home.to_str()))
     }
 
-    fn with_home<'a>(hosts: impl IntoIterator<Item = &'a str>, home: Option<&str>) -> Self {
+    fn with_homes<'a, 'b>(
+        hosts: impl IntoIterator<Item = &'a str>,
+        homes: impl IntoIterator<Item = &'b str>,
+    ) -> Self {
         let names = hosts.into_iter().flat_map(|host| host.split('.').take(1).chain([host]));
         let mut hosts: Vec<_> =
             names.filter(|name| !name.is_empty()).map(str::to_ascii_lowercase).collect();
         hosts.sort_unstable_by(|a, b| (b.len(), b).cmp(&(a.len(), a)));
         hosts.dedup();
-        let home = home.map(|home| home.trim_end_matches(SEPARATORS));
+        let homes = homes.into_iter().map(|home| home.trim_end_matches(SEPARATORS));
         // Containers give these to users who have no home.
-        let own_home = home.filter(|home| !["", "/tmp"].contains(home)).map(String::from);
-        Self(Some(Secrets { hosts, own_home }))
+        let own_homes =
+            homes.filter(|home| !["", "/tmp"].contains(home)).map(String::from).collect();
+        Self(Some(Secrets { hosts, own_homes }))
     }
 
     /// The text with `~` for each home folder, and `HOST` for each host's name.
     pub fn hide(&self, text: &str) -> String {
         let Some(secrets) = &self.0 else { return text.to_owned() };
-        secrets.hosts.iter().fold(replace(text, secrets.homes(text), HOME), |text, host| {
+        let lower = text.to_ascii_lowercase();
+        let present = secrets.hosts.iter().filter(|host| lower.contains(*host));
+        present.fold(replace(text, secrets.homes(text), HOME), |text, host| {
             let lower = text.to_ascii_lowercase();
             let found = lower.match_indices(host.as_str()).map(|(at, _)| at..at + host.len());
             replace(&text, found.filter(|place| names_host(&text, place)), HOST)
@@ -82,12 +90,16 @@ impl Secrets {
 
     /// The home folder of the absolute path whose first separator is at `at`.
     fn home_at(&self, text: &str, at: usize) -> Option<Range<usize>> {
-        let start = path_start(&text[..at])?;
-        let own = self.own_home.as_deref().and_then(|home| {
-            let rest = text[start..].strip_prefix(home)?;
+        let known_start = path_start(&text[..at]);
+        let start = known_start.unwrap_or(at);
+        let own = self.own_homes.iter().filter_map(|home| {
+            // `/data/ann` is a path wherever it stands, but `/root` may be a division.
+            let is_path = known_start.is_some() || home.rfind(SEPARATORS) > Some(0);
+            let rest = text[start..].strip_prefix(home.as_str()).filter(|_| is_path)?;
             (!rest.starts_with(is_in_name)).then_some(start + home.len())
         });
-        Some(start..own.max(usual_home(&text[at..]).map(|length| at + length))?)
+        let usual = known_start.and_then(|_| usual_home(&text[at..])).map(|length| at + length);
+        Some(start..own.max().max(usual)?)
     }
 }
 
@@ -103,7 +115,7 @@ fn path_start(before: &str) -> Option<usize> {
             let is_drive = !rest.ends_with(char::is_alphanumeric) || rest.ends_with("-I");
             Some(if is_drive { rest.len() } else { before.len() })
         }
-        _ if before.ends_with("..") => Some(before.len()),
+        _ if before.ends_with("..") || before.ends_with('@') => Some(before.len()),
         _ if word.is_empty() => {
             (!before.ends_with(|c| is_in_name(c) || ")]~".contains(c))).then_some(before.len())
         }
@@ -185,7 +197,7 @@ mod tests {
     use super::*;
 
     fn hidden(text: &str) -> String {
-        Privacy::with_home(["node17.lab.example", "gpu"], Some("/data/u/ann/")).hide(text)
+        Privacy::with_homes(["node17.lab.example", "gpu"], ["/data/u/ann/"]).hide(text)
     }
 
     #[test]
@@ -198,6 +210,7 @@ mod tests {
             (r"-IC:\Users\Ann O'Lee\k -I c:/users/ann/k", r"-I~\k -I ~/k"),
             (r#""C:\\Users\\ann\\k" Z:\home\ann\k"#, r#""~\\k" ~\k"#),
             (r"-I C:\Users\ann -I D:\k /mnt/c/Users/ann/k", r"-I ~ -I D:\k ~/k"),
+            ("\x1b[1m/data/u/ann/k @/home/ann/options", "\x1b[1m~/k @~/options"),
             ("file:///home/é/k `/home/ann`", "file:/~/k `~`"),
         ] {
             assert_eq!(hidden(text), expected);

@@ -84,6 +84,8 @@ impl BuildOption<'_> {
         match self.kind {
             Kind::IncludePath(_) | Kind::ForcedInclude(_) | Kind::Incidental => false,
             Kind::Tuning => !is_unportable(self.text),
+            // Programs leave one at the end where a path or a list of definitions is empty.
+            Kind::Other if ["-I", "-D"].contains(&self.text) => false,
             _ => true,
         }
     }

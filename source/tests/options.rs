@@ -93,7 +93,7 @@ fn a_definition_that_could_pass_for_options_goes_through_the_source() {
 #[test]
 fn what_is_left_out_counts_only_if_it_can_change_results() {
     let changes = |options| Vec::from_iter(split(options).iter().map(|it| it.can_change_results()));
-    let idle = "-I x -include y.h -g -o out -save-temps -mllvm -inline-all -cl-nv-arch sm_70";
-    assert_eq!(changes(idle), [false; 7]);
+    let idle = "-I x -include y.h -g -o out -save-temps -mllvm -inline-all -cl-nv-arch sm_70 -I";
+    assert_eq!(changes(idle), [false; 8]);
     assert_eq!(changes("-Xclang -DX -imacros m.h @more -fnew-thing -Wp,-DX"), [true; 5]);
 }

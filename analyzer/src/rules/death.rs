@@ -2,7 +2,7 @@
 
 use cltape_format::facts::End;
 
-use crate::{Finding, Severity};
+use crate::Finding;
 
 pub(super) const SIGKILL: i32 = 9;
 pub(super) const SIGSEGV: i32 = 11;
@@ -24,10 +24,10 @@ pub(super) fn gravest<'a>(
 }
 
 /// Sends the reader to a finding that may explain the death.
-pub(super) fn point_to(cause: &Finding, death: &mut Finding) {
+pub(super) fn point_to(cause: &Finding, is_likely: bool, death: &mut Finding) {
     death.cause = Some(cause.rule);
     let advice = format!("start with the {}[{}] in this report", cause.severity, cause.rule);
-    if cause.severity == Severity::Error {
+    if is_likely {
         death.help = Some(format!("{advice}, which is the likely cause"));
     } else {
         death.note(format!("{advice}, which may be the cause"));

@@ -146,7 +146,8 @@ impl Death {
         if let Some(cause) =
             death::gravest(earlier.iter().filter(explains)).filter(|_| end.is_crash())
         {
-            death::point_to(cause, finding);
+            // Nothing but their order ties the two together.
+            death::point_to(cause, false, finding);
         }
     }
 }

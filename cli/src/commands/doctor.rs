@@ -1,8 +1,10 @@
 //! `cltape doctor`
 
+use std::fmt::Display;
 use std::process::ExitCode;
 
 use anyhow::ensure;
+use cltape_model::privacy::Privacy;
 
 use super::footprints;
 use crate::{doctor, output};
@@ -16,12 +18,15 @@ use crate::{doctor, output};
 pub struct Args {}
 
 pub fn run() -> anyhow::Result<ExitCode> {
-    output::print(doctor::loaders())?;
-    output::print(doctor::drivers())?;
+    // People are asked to send what this prints.
+    let privacy = Privacy::of([]);
+    let print = |section: &dyn Display| output::print(privacy.hide(&section.to_string()));
+    print(&doctor::loaders())?;
+    print(&doctor::drivers())?;
     let ways_in = doctor::ways_in();
-    output::print(&ways_in)?;
-    output::print(doctor::sandbox())?;
-    output::print(doctor::libraries(&footprints::compiler()?))?;
+    print(&ways_in)?;
+    print(&doctor::sandbox())?;
+    print(&doctor::libraries(&footprints::compiler()?))?;
     ensure!(ways_in.has_any_working(), "recording does not work here");
     Ok(ExitCode::SUCCESS)
 }

@@ -7,7 +7,7 @@ use cltape_format::read::EventKind;
 use cltape_format::record::Fact;
 
 use crate::forgery::forge;
-use crate::support::{Bench, Run, repository};
+use crate::support::{Bench, Driver, Run, repository};
 
 const USER: &str = "annika";
 const HOST: &str = "ws-4711";
@@ -87,4 +87,11 @@ fn an_exported_folder_leaves_them_out_unless_asked() {
     bench.run("cltape export annika/t.forged -o sent").expect(0);
     let sent = contents(&bench.path("sent"));
     assert!(secrets_in(&sent).is_empty() && sent.contains("-DFROM=~/src"), "{sent}");
+}
+
+#[test]
+fn doctor_leaves_home_folders_out() {
+    let bench = Bench::on(&[Driver::Library("/home/annika/libgone.so")]);
+    let ran = bench.run("cltape doctor").prints("~/libgone.so");
+    assert!(secrets_in(&ran.stdout).is_empty(), "{ran}");
 }

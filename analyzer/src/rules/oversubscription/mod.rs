@@ -140,7 +140,7 @@ impl Oversubscription {
             finding.count = *count;
         } else if moment.own <= memory {
             finding.severity = Severity::Warning;
-            finding.note("no call failed, and the others' share is from samples");
+            finding.note("no call in the trace failed, and the others' share is from samples");
         } else if let Some(doubt) = self.doubt(run, pool, &residents, memory) {
             finding.severity = Severity::Warning;
             finding.note(doubt);

@@ -180,8 +180,9 @@ impl Case {
         };
         let Some(cause) = death::gravest(earlier.iter().filter(explains)) else { return };
         let finding = &mut self.finding;
-        death::point_to(cause, finding);
-        if cause.severity == Severity::Error {
+        let is_likely = cause.severity == Severity::Error;
+        death::point_to(cause, is_likely, finding);
+        if is_likely {
             finding.kernel = cause.kernel.clone().or(finding.kernel.take());
         }
     }
@@ -203,7 +204,9 @@ fn explain(finding: &mut Finding, step: &Step, end: End, pending: &[Pending], su
     let gated = pending.iter().find(|(_, is_gated)| *is_gated);
     if let Some((command, _)) = gated {
         let call = command.call.number;
-        finding.note(format!("the command of call {call} waits for a user event that nobody set"));
+        let is_all_seen = !is_live && step.trace.flaws().is_empty();
+        let unset = if is_all_seen { "nobody set" } else { "is not set as far as the trace goes" };
+        finding.note(format!("the command of call {call} waits for a user event that {unset}"));
     }
     let has_suspects = end.is_crash() && is_idle && suspects.cite(step, finding);
     let help = match gated {
