@@ -6,6 +6,8 @@ use std::fmt;
 pub const ELEMENTS: usize = 1 << 21;
 /// The records within one call, which are those of the callbacks that it runs.
 pub const NESTED_RECORDS: usize = 1 << 18;
+/// What the kernels of one process print. More is neither recorded nor compared.
+pub const PRINTED: usize = 16 << 20;
 /// The references to objects that all processes hold at one time.
 pub(crate) const REFERENCES: u64 = 1 << 22;
 /// A source, a header or a binary, each of which is read whole.

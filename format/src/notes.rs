@@ -1,4 +1,5 @@
-//! What is known beside the calls: the memory in use, and where in the program calls came from.
+//! What is known beside the calls: the memory in use, where in the program calls came from, and
+//! what kernels printed.
 //!
 //! Notes have chunks of their own. They can be read without a pass over the calls, and can be
 //! added after a process has ended without changing when it did.
@@ -8,6 +9,15 @@ use std::fmt;
 use serde::{Deserialize, Serialize};
 
 use crate::device::DeviceInfo;
+
+/// The next bytes that a driver wrote to stdout. A process has one of these, if only an empty one,
+/// where the trace holds all that its kernels printed.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Printed {
+    pub process: u32,
+    #[serde(with = "serde_bytes")]
+    pub text: Vec<u8>,
+}
 
 /// A figure of memory in use. It holds until the next of the same source, card and process.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]

@@ -100,6 +100,7 @@ maps! {
     65 Module(notes::Module),
     66 Stack(notes::Stack),
     67 Resolved(notes::Resolved),
+    68 Printed(notes::Printed),
 }
 
 #[derive(Debug)]

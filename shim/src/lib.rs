@@ -22,6 +22,7 @@ mod kernels;
 mod launch;
 mod layer;
 mod memory;
+mod printing;
 mod process;
 mod programs;
 mod results;

@@ -14,12 +14,13 @@ use crate::handles::Details;
 use crate::intercept::Call;
 use crate::route::Route;
 use crate::session::Session;
-use crate::{force_source, includes, memory};
+use crate::{force_source, includes, memory, printing};
 
 #[derive(Default)]
 pub struct Program {
     pub from_source: bool,
     pub names_includes: bool,
+    pub may_print: bool,
     /// The kernels that have been described since the last build.
     pub described: Mutex<HashSet<String>>,
 }
@@ -28,7 +29,10 @@ impl Program {
     pub fn created_by(call: &Call<'_>) -> Self {
         let source = source(call);
         let names_includes = source.as_deref().is_some_and(includes::may_include);
-        Self { from_source: source.is_some(), names_includes, described: Mutex::default() }
+        // A binary need not spell out what it calls.
+        let may_print = names_includes || source.as_deref().is_none_or(printing::mentions_printf);
+        let from_source = source.is_some();
+        Self { from_source, names_includes, may_print, described: Mutex::default() }
     }
 }
 
@@ -96,6 +100,7 @@ pub fn after_build(call: &Call<'_>, result: u64, returned: &Return) {
     if compiler_ran && program != 0 {
         // SAFETY: the driver has accepted the program, or has just made it.
         unsafe { describe_build(call.session, call.route, program) };
+        printing::after_build(call, program);
     }
 }
 

@@ -21,6 +21,7 @@ use crate::complaints::report_loss;
 use crate::devices::Devices;
 use crate::emulation::Emulation;
 use crate::handles::Handles;
+use crate::printing::Printing;
 use crate::route::Route;
 use crate::settings::{self, Settings};
 use crate::thread::{self, Inside};
@@ -38,6 +39,7 @@ pub struct Session {
     pub emulation: Option<Emulation>,
     pub callers: Callers,
     pub usage: Usage,
+    pub printing: Printing,
     /// Its number in the trace.
     pub process: u32,
     file: Arc<TraceFile>,
@@ -145,6 +147,7 @@ impl Session {
             emulation: settings.emulate.as_deref().and_then(Emulation::start),
             callers: Callers::default(),
             usage: Usage::default(),
+            printing: Printing::default(),
             notes: Mutex::new(Notes::new(Arc::clone(&file))),
             blocks: Blocks::new(Arc::clone(&file), process),
             idle_lanes: Mutex::default(),

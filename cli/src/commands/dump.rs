@@ -52,7 +52,8 @@ pub fn run(args: &Args) -> anyhow::Result<ExitCode> {
     let mut filter = Filter::new(&args.filters);
     let mut out = BufWriter::with_capacity(1 << 16, io::stdout().lock());
     let mut listing = Listing::of(&trace);
-    let mut lines = trace.events().filter_map(|event| listing.line(&event, &mut filter));
+    let events = trace.events().map(Some).chain([None]);
+    let mut lines = events.flat_map(|event| listing.lines(event.as_ref(), &mut filter));
     match args.format {
         Format::Text => lines.try_for_each(|line| writeln!(out, "{line}"))?,
         Format::Jsonl => lines.try_for_each(|line| {

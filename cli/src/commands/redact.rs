@@ -65,7 +65,7 @@ fn describe(summary: &Summary, keep: Keep) -> Result<String, std::fmt::Error> {
         (keep.kernels, "sources, headers and their paths, binaries, build options and logs"),
         (keep.kernels, "the names of kernels and variables"),
         (keep.data, "uploaded data, scalar arguments and fill patterns"),
-        (keep.results(), "the data that was read back"),
+        (keep.results(), "the data that was read back, and what kernels printed"),
         (false, "symbols and source lines of the host, command lines, host and user names"),
         (false, "device serials, answers to queries, and all other variables"),
     ];

@@ -86,6 +86,11 @@ impl FactLine {
         Self { kind, time, fields, details }
     }
 
+    pub fn printed(time: u64, text: &[u8]) -> Self {
+        let fields = fields! { text: &*String::from_utf8_lossy(text) };
+        Self { kind: "printed", time, fields, details: Fields::default() }
+    }
+
     pub fn end(time: u64, end: End) -> Self {
         let End { exit_code, signal, windows_status, timed_out, replaced } = end;
         let fields = fields! { how: &end.to_string() };

@@ -6,6 +6,7 @@ mod field;
 mod filter;
 mod numbers;
 pub mod perfetto;
+mod printed;
 mod value;
 
 use std::fmt;
@@ -19,6 +20,7 @@ use call::CallLine;
 use fact::FactLine;
 pub use filter::{Filter, Options};
 use numbers::CallNumbers;
+use printed::PrintedLines;
 
 /// Turns a trace's events into lines, in order.
 #[derive(Debug, Default)]
@@ -27,6 +29,7 @@ pub struct Listing {
     effects: Vec<Effect>,
     numbers: CallNumbers,
     callers: Callers,
+    printed: PrintedLines,
 }
 
 #[derive(Debug, Serialize)]
@@ -34,7 +37,7 @@ pub struct Line {
     #[serde(flatten)]
     subject: Subject,
     process: u32,
-    /// `None` for an end, which is the whole process's.
+    /// `None` for an end and for what was printed, which are the whole process's.
     thread: Option<u64>,
 }
 
@@ -50,12 +53,33 @@ impl Listing {
         Self {
             model: Model::bounded(),
             callers: Callers::of(trace, |_, _| true),
+            printed: PrintedLines::of(trace),
             ..Self::default()
         }
     }
 
+    /// What kernels have printed up to an event, or with none to the end, and then its own line.
+    pub fn lines(
+        &mut self,
+        event: Option<&Event>,
+        filter: &mut Filter,
+    ) -> impl Iterator<Item = Line> + use<> {
+        let printed = self.printed.take_until(event.map_or(u64::MAX, |event| event.time));
+        let printed =
+            printed.filter(|line| filter.passes_process(line.process) && !filter.picks_calls());
+        let printed = printed.map(|line| Line {
+            subject: Subject::Fact(FactLine::printed(line.time, &line.text)),
+            process: line.process,
+            thread: None,
+        });
+        printed
+            .collect::<Vec<_>>()
+            .into_iter()
+            .chain(event.and_then(|event| self.line(event, filter)))
+    }
+
     /// A call has one line, at its entry.
-    pub fn line(&mut self, event: &Event, filter: &mut Filter) -> Option<Line> {
+    fn line(&mut self, event: &Event, filter: &mut Filter) -> Option<Line> {
         let no_objects = Objects::default();
         if !filter.passes(event, self.objects(event).unwrap_or(&no_objects)) {
             self.model.apply(event, &mut self.effects);

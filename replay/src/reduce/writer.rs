@@ -323,6 +323,8 @@ impl Writer<'_> {
                     self.edit.polish != Some(Polish::NoSamples)
                         && usage.process.is_none_or(is_there)
                 }
+                // No part of it belongs to a launch, so it says nothing of fewer launches.
+                Note::Printed(_) => false,
                 Note::Module(module) => is_there(module.process),
                 Note::Stack(note) => self.stacks.contains(&(note.process, note.stack)),
                 Note::Resolved(note) => self.stacks.contains(&(note.process, note.stack)),

@@ -1,10 +1,12 @@
 //! What the shim needs from the operating system. This is the version for Linux with glibc.
 
 mod helper;
+mod imports;
 mod loader;
 mod locks;
 mod stack;
 mod stderr;
+mod tap;
 mod witness;
 
 use std::ffi::{c_int, c_void};
@@ -20,6 +22,7 @@ pub use loader::{library_at, open_loader};
 pub use locks::{is_locked_by_another, lock_byte, unlock_byte};
 pub use stack::{Image, frames_above};
 pub use stderr::write_to_stderr;
+pub use tap::tap_driver;
 pub use witness::Witness;
 
 /// Gives an export the version that programs ask for. The linker lets rustc's own list of exports

@@ -68,7 +68,7 @@ fn slot_of(return_address: usize, frame: Range<usize>) -> Option<usize> {
 #[derive(Debug, Clone, PartialEq, Eq, Hash)]
 pub struct Image {
     /// As the dynamic linker was given it; empty for the executable.
-    name: PathBuf,
+    pub(super) name: PathBuf,
     /// What loading has added to its addresses.
     pub bias: usize,
     pub build_id: Option<String>,
@@ -111,13 +111,13 @@ impl Image {
 }
 
 #[cfg(target_pointer_width = "64")]
-type Segment = libc::Elf64_Phdr;
+pub(super) type Segment = libc::Elf64_Phdr;
 #[cfg(target_pointer_width = "32")]
-type Segment = libc::Elf32_Phdr;
+pub(super) type Segment = libc::Elf32_Phdr;
 
 type Visit<'a> = &'a mut dyn FnMut(&libc::dl_phdr_info, &[Segment]) -> ControlFlow<()>;
 
-fn each_image(mut visit: Visit<'_>) {
+pub(super) fn each_image(mut visit: Visit<'_>) {
     extern "C" fn each(info: *mut libc::dl_phdr_info, _: usize, visit: *mut c_void) -> c_int {
         // SAFETY: the description is the linker's, and the closure the one given below.
         unsafe {

@@ -66,3 +66,11 @@ pub fn main_thread() -> Option<u64> {
 pub fn write_to_stderr(line: &str) {
     io::stderr().write_all(line.as_bytes()).ok();
 }
+
+/// No driver is tapped here, so traces do not hold what kernels print.
+///
+/// # Safety
+/// As on Linux, `object` must be a valid handle.
+pub unsafe fn tap_driver(_object: u64, _listener: fn(&[u8])) -> Vec<String> {
+    Vec::new()
+}
