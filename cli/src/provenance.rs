@@ -15,7 +15,7 @@ use sha2::{Digest, Sha256};
 use crate::sys;
 
 /// A larger file would take too long to hash, and is known by what the file system says of it.
-const LARGEST_HASHED: u64 = 64 << 20;
+const LARGEST_HASHED: u64 = 16 << 20;
 
 /// A kernel cache is removed once it has gone unused for this long.
 const UNUSED: Duration = Duration::from_secs(14 * 24 * 3600);

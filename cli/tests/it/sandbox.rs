@@ -3,7 +3,7 @@
 use std::fs;
 use std::net::{TcpListener, UdpSocket};
 use std::os::linux::net::SocketAddrExt;
-use std::os::unix::fs::PermissionsExt;
+use std::os::unix::fs::{PermissionsExt, symlink};
 use std::os::unix::net::{SocketAddr, UnixDatagram, UnixListener};
 use std::path::{Path, PathBuf};
 
@@ -212,7 +212,8 @@ fn a_driver_or_a_layer_among_the_users_files_opens_none_of_them() {
     let bench = with_home();
     let (driver, notes) = (bench.path("home/libquirky.so"), bench.path("notes"));
     fs::copy(programs().join("libquirky.so"), &driver).unwrap();
-    fs::write(bench.path("own.icd"), driver.to_str().unwrap()).unwrap();
+    fs::write(bench.path("home/entry"), driver.to_str().unwrap()).unwrap();
+    symlink("home/entry", bench.path("own.icd")).unwrap();
     fs::write(&notes, "").unwrap();
     bench.compile("opencl_layers", "-shared -fPIC");
     let traces =

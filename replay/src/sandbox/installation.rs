@@ -17,10 +17,9 @@ const SYSTEM_PREFIXES: [&str; 3] = ["/", "/usr", "/usr/local"];
 const SYSTEM_STORES: [&str; 2] = ["/gnu/store", "/nix/store"];
 
 /// What drivers keep beside their `lib`. The prefix may be `~/.local`, so not all of `share` will do.
-const IN_PREFIX: [&str; 10] = [
+const IN_PREFIX: [&str; 9] = [
     "aarch64-conda-linux-gnu",
     "amdgcn",
-    "etc/OpenCL",
     "include/oclgrind",
     "nvvm",
     "share/clc",
@@ -29,6 +28,9 @@ const IN_PREFIX: [&str; 10] = [
     "share/pocl",
     "x86_64-conda-linux-gnu",
 ];
+
+/// Where a loader finds drivers, below its prefix. The files there may be links to anywhere.
+const VENDORS: &str = "etc/OpenCL/vendors";
 
 /// The folders that hold anybody's files.
 const COMMON_FOLDERS: [&str; 4] = ["/dev/shm", "/home", "/tmp", "/var/tmp"];
@@ -59,7 +61,7 @@ impl Installation {
         for folder in environment.library_path().filter(|folder| !is_system(folder)) {
             found.add_files(&folder, is_library);
         }
-        for place in environment.loader_lists() {
+        for place in environment.loader_lists().chain([Path::new("/").join(VENDORS)]) {
             found.add_loader_list(place);
         }
         environment.named_files().for_each(|path| found.add(&path));
@@ -77,6 +79,7 @@ impl Installation {
         let is_lib = |it: &&Path| ["lib", "lib64"].iter().any(|name| it.ends_with(name));
         if let Some(prefix) = folder.ancestors().take(2).find(is_lib).and_then(Path::parent) {
             IN_PREFIX.iter().for_each(|name| self.add(&prefix.join(name)));
+            self.add_loader_list(prefix.join(VENDORS));
             if let Ok(tools) = prefix.join("bin").canonicalize()
                 && self.tools.insert(tools.clone())
             {

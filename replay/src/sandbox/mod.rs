@@ -100,22 +100,28 @@ fn recording() -> Option<PathBuf> {
     open_private(&path, true).is_ok().then_some(path)
 }
 
-/// Says of a confined player's halt where the sandbox is its cause. `output` is what the driver
-/// has printed. The supervisor has started the same drivers unconfined.
+/// Says of a confined player's halt where the sandbox is its cause, or may be. `output` is what the
+/// driver has printed.
 pub fn explain(halt: &mut Halt, has_begun: bool, output: Option<&str>) {
-    let mut lines = halt.log.as_deref().into_iter().chain(output).flat_map(str::lines);
-    let is_refusal = |line: &&str| REFUSALS.iter().any(|words| line.contains(words));
-    let cause = match lines.find(is_refusal) {
-        _ if !has_begun => "the drivers do not start in the sandbox as they do outside",
-        Some(line) => {
-            halt.log = halt.log.clone().filter(|log| log.contains(line)).or(Some(line.to_owned()));
-            "the sandbox refused what the driver asked for"
-        }
-        None => return,
+    let refusal_in = |text: Option<&str>| {
+        let is_refusal = |line: &&str| REFUSALS.iter().any(|words| line.contains(words));
+        text?.lines().find(is_refusal).map(str::to_owned)
     };
-    halt.reason += &format!("; {cause}, so if you trust the trace, give --no-sandbox");
-    // That is no finding about the device.
-    if halt.outcome != Outcome::Timeout {
-        halt.outcome = Outcome::Incomplete;
-    }
+    let refusal = refusal_in(halt.log.as_deref());
+    let (outcome, cause) = match halt.outcome {
+        // The supervisor has started the same drivers, unconfined.
+        Outcome::Crashed if !has_begun => {
+            (Outcome::Incomplete, "the drivers do not start in the sandbox".to_owned())
+        }
+        Outcome::Failed | Outcome::Incomplete if refusal.is_some() => {
+            (Outcome::Incomplete, "the sandbox refused the compiler a file".to_owned())
+        }
+        // Drivers also complain of what they can do without.
+        outcome => match refusal.or_else(|| refusal_in(output)) {
+            Some(line) => (outcome, format!("the sandbox may be the cause of \"{}\"", line.trim())),
+            None => return,
+        },
+    };
+    halt.outcome = outcome;
+    halt.reason += &format!("; {cause}, so give --no-sandbox if you trust the trace");
 }
