@@ -32,7 +32,7 @@ pub struct Shared {
 }
 
 // What counts as a difference, and what as a hang. Clap would print a doc comment as help.
-#[derive(Debug, clap::Args)]
+#[derive(Debug, Default, clap::Args)]
 pub struct Terms {
     /// Let floating-point numbers differ by this share of their magnitude
     ///
@@ -62,6 +62,10 @@ fn parse_bound(text: &str) -> Result<f64, &'static str> {
 }
 
 impl Terms {
+    pub fn usual(no_sandbox: bool) -> Self {
+        Self { no_sandbox, ..Self::default() }
+    }
+
     pub fn options(&self, trace: &Path) -> anyhow::Result<Options> {
         let player = env::current_exe().context("cannot find cltape's own executable")?;
         Ok(Options {

@@ -22,7 +22,7 @@ void divide_device(cl_device_id device, const cl_device_partition_property *how,
     cl_device_id *all = host_memory(most * sizeof *all);
     if (most == 0 || clCreateSubDevices(device, how, most, all, &made) != CL_SUCCESS)
         made = 0;
-    if (made < count && !rerun_pattern)
+    if (made < count && !is_rerun)
         say("the device cannot be divided as recorded, so it stands in for its parts");
     for (cl_uint i = 0; i < count; i++)
         parts[i] = i < made ? all[i] : device;

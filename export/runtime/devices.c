@@ -16,7 +16,8 @@ struct device {
 static struct device devices[MOST];
 static size_t count;
 
-bool on_recorded_platform = true, on_recorded_device = true;
+bool on_recorded_platform = true, on_recorded_device = true, on_reference_device = true;
+const struct recorded_device *reference_device;
 
 static void trim(char *text)
 {
@@ -129,7 +130,10 @@ cl_device_id find_device(const struct recorded_device *recorded)
     bool is_recorded = likeness(best, recorded) >= 3;
     on_recorded_platform &= likeness(best, recorded) > 0;
     on_recorded_device &= is_recorded && strcmp(best->driver, recorded->driver) == 0;
-    if (!rerun_pattern)
+    const struct recorded_device *reference = reference_device ? reference_device : recorded;
+    on_reference_device &=
+        likeness(best, reference) >= 3 && strcmp(best->driver, reference->driver) == 0;
+    if (!is_rerun)
         say("device %s: %s (%s, driver %s), %s", best->number, best->name, best->platform,
             best->driver, is_recorded ? "as recorded" : "not the recorded one");
     return best->id;

@@ -129,14 +129,14 @@ static bool have_all_arrived_at(long step)
 
 void arrive_at(long step)
 {
-    if (!rerun_pattern)
+    if (!is_rerun)
         board[own] = step;
 }
 
 void wait_for_others(long step)
 {
     arrive_at(step);
-    while (!rerun_pattern && !have_all_arrived_at(step))
+    while (!is_rerun && !have_all_arrived_at(step))
         pause_briefly();
 }
 

@@ -10,8 +10,8 @@
 
 cl_int status;
 const char *device_argument;
-unsigned char rerun_pattern;
-bool bug_has_shown;
+bool is_rerun, bug_has_shown, is_inconclusive;
+void (*after_check)(void);
 char speaker[32];
 
 #define NAMED(code) [-(code)] = #code
@@ -78,10 +78,27 @@ void give_up(const char *format, ...)
     quit(2);
 }
 
+static char caveats[768];
+
+void add_caveat(const char *format, ...)
+{
+    char text[256];
+    va_list arguments;
+    va_start(arguments, format);
+    vsnprintf(text, sizeof text, format, arguments);
+    va_end(arguments);
+    size_t used = strlen(caveats);
+    if (!strstr(caveats, text))
+        snprintf(caveats + used, sizeof caveats - used, "%s%s", used ? "; " : ": ", text);
+}
+
 int verdict(void)
 {
-    say(bug_has_shown ? "FAILED" : "PASSED");
-    return bug_has_shown;
+    if (bug_has_shown || is_inconclusive)
+        say(bug_has_shown ? "FAILED" : "INCONCLUSIVE");
+    else
+        say("PASSED%s", caveats);
+    return bug_has_shown || is_inconclusive;
 }
 
 void quit(int exit_status)
@@ -109,6 +126,8 @@ void check(cl_int code, const char *call, int line)
         report(code, call, line, "");
         quit(verdict());
     }
+    if (after_check)
+        after_check();
 }
 
 void *created(void *object, const char *call, int line)
@@ -132,12 +151,14 @@ void built(cl_int code, cl_program program, const char *call, int line)
 
 bool fails_again(const char *call, int line)
 {
-    if (rerun_pattern)
+    if (is_rerun)
         return status != CL_SUCCESS;
-    if (status == CL_SUCCESS)
+    if (status == CL_SUCCESS) {
         say("main.c:%d: %s succeeded; it had failed in the recording", line, call);
-    else
+        add_caveat("a recorded failure did not come back");
+    } else {
         report(status, call, line, "; it had failed in the recording too");
+    }
     return status != CL_SUCCESS;
 }
 

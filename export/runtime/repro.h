@@ -61,9 +61,11 @@ void CL_CALLBACK print_context_error(const char *message, const void *, size_t, 
 // The run as a whole (repro.c)
 
 extern const char *device_argument;
-// In a rerun, the byte that fresh memory is filled with. Otherwise 0.
-extern unsigned char rerun_pattern;
-extern bool bug_has_shown;
+extern bool is_rerun, bug_has_shown;
+// Whether results differ, and nothing shows that this device is the cause.
+extern bool is_inconclusive;
+// If set, it is called when a checked call has succeeded.
+extern void (*after_check)(void);
 // What the lines of this process begin with.
 extern char speaker[32];
 
@@ -71,6 +73,8 @@ void read_arguments(int argc, char **argv);
 void say(const char *format, ...);
 // For what is not the bug, such as a missing device or file. It exits with 2.
 void give_up(const char *format, ...);
+// What a pass must say of itself.
+void add_caveat(const char *format, ...);
 // Prints the outcome, and returns the exit status.
 int verdict(void);
 // Exits at once: a driver's destructors may not cope with pending commands.
@@ -86,6 +90,11 @@ struct recorded_device {
 
 // Whether the devices found so far have the recorded platform; and name and driver version too.
 extern bool on_recorded_platform, on_recorded_device;
+
+// The device that gave the expected results, unless that is the recorded one; and whether the
+// devices found so far are that.
+extern const struct recorded_device *reference_device;
+extern bool on_reference_device;
 
 // The device on the command line, else the recorded one, else the first.
 cl_device_id find_device(const struct recorded_device *recorded);

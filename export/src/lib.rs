@@ -5,6 +5,7 @@
 //! Nothing from the trace is run.
 
 mod code;
+mod description;
 mod files;
 mod kernel_text;
 mod listing;
@@ -23,6 +24,7 @@ use std::path::{Path, PathBuf};
 use std::{fs, io};
 
 use cltape_format::api::Function;
+use cltape_format::notes::Reference;
 use cltape_format::read::{MissingData, Trace};
 use cltape_format::sys::rename;
 use cltape_model::privacy::Privacy;
@@ -59,13 +61,15 @@ impl From<MissingData> for Error {
 
 type Result<T = ()> = std::result::Result<T, Error>;
 
-/// What the analyzer makes of the trace.
+/// What is known to be wrong.
 #[derive(Debug, Default)]
 pub struct Diagnosis {
     /// The whole report, as text.
     pub report: String,
     /// The errors and warnings. A failed call that none of them cites was only probing.
     pub findings: Vec<Finding>,
+    /// Whose results the trace holds, and where another device differs, if that is known.
+    pub reference: Option<Reference>,
 }
 
 #[derive(Debug)]
@@ -118,7 +122,7 @@ pub fn export(
     if let Some(flaw) = trace.flaws().first() {
         return Err(Error::Trace(flaw.to_string()));
     }
-    let main = listing::print(&program);
+    let main = listing::print(&program, diagnosis.reference.as_ref());
     files.write("main.c", main.as_bytes())?;
     let readme = readme::write(&survey, diagnosis, &program);
     files.write("README.md", privacy.hide(&readme).as_bytes())?;

@@ -1,5 +1,6 @@
 //! Prints `main.c`.
 
+use cltape_format::notes::Reference;
 use rustc_hash::FxHashMap;
 
 use crate::code::{HOLE, Hole, string};
@@ -17,7 +18,7 @@ const OPENING: &str = "\
 // Makes the OpenCL calls of a recorded run, in their order. README.md says what goes wrong.
 ";
 
-pub fn print(program: &Program) -> String {
+pub fn print(program: &Program, reference: Option<&Reference>) -> String {
     let mut printer =
         Printer { families: &program.families, tables: FxHashMap::default(), text: String::new() };
     let names: Vec<_> = match program.routines.len() {
@@ -56,7 +57,7 @@ pub fn print(program: &Program) -> String {
         head += &wrap_with(4, 4, &format!("{values},"));
         head += "};\n";
     }
-    head + &printer.text + &main(program, &names)
+    head + &printer.text + &main(program, &names, reference)
 }
 
 /// One for each type, in the order in which the types first come.
@@ -75,7 +76,7 @@ fn declarations(families: &Families) -> String {
     by_type.iter().map(|group| wrap(0, &line(group))).collect()
 }
 
-fn main(program: &Program, names: &[String]) -> String {
+fn main(program: &Program, names: &[String], reference: Option<&Reference>) -> String {
     let mut text = "\nint main(int argc, char **argv)\n{\n".to_owned();
     if names.len() > 1 {
         text += "    static const struct process processes[] = {\n";
@@ -85,12 +86,23 @@ fn main(program: &Program, names: &[String]) -> String {
         text += "    };\n";
     }
     text += "    read_arguments(argc, argv);\n";
+    if let Some(Reference { device, .. }) = reference {
+        let [name, platform, driver] =
+            [&device.name, &device.platform, &device.driver].map(|text| string(text.as_bytes()));
+        let fields = format!("{{{name}, {platform}, {driver}, 0}}");
+        text += &wrap(1, &format!("static const struct recorded_device reference = {fields};"));
+        text += "    reference_device = &reference;\n";
+    }
+    text.extend(program.first_iterated.map(|number| format!("    first_iterated = {number};\n")));
     if let count @ 2.. = names.len() {
         text += &format!("    void (*run)(void) = start_processes(processes, {count})->run;\n");
     }
     text += "    run();\n";
     if program.modules.contains(&Module::Compare) {
         text += "    judge_read_backs(run);\n";
+    }
+    for caveat in &program.caveats {
+        text += &wrap(1, &format!("add_caveat({});", string(caveat.as_bytes())));
     }
     if let Some(reason) = &program.departure {
         text += "    if (!bug_has_shown)\n";

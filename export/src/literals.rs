@@ -1,12 +1,8 @@
-//! Bytes as the numbers that they are: in literals, and in the descriptions that comparisons take.
+//! Bytes as the numbers that they are, in literals.
 
-use cltape_replay::{Shape, Span};
 use cltape_source::{Element, Scalar};
 
 use crate::code::{Code, Hole, code};
-
-const BYTE: &str = "byte";
-const PADDING: &str = "padding";
 
 /// The one kind of number in an element.
 pub fn scalar_of(element: &Element) -> Option<Scalar> {
@@ -50,60 +46,4 @@ fn number(bytes: &[u8], scalar: Scalar) -> Option<Code> {
         Scalar::Float(8) if bits == 0x7ff8_0000_0000_0000 => code!("NAN"),
         Scalar::Float(_) => return None,
     })
-}
-
-/// What `EXPECT` takes: names of types with their counts, which repeat.
-pub fn description(shape: &Shape) -> String {
-    let mut runs = Vec::<(String, usize)>::new();
-    let mut add = |name: &str, count: usize| match runs.last_mut() {
-        _ if count == 0 => {}
-        Some((last, total)) if last == name => *total += count,
-        _ => runs.push((name.to_owned(), count)),
-    };
-    for span in &shape.spans {
-        let Some((element, phase)) = span.element() else {
-            add(BYTE, span.bytes.len());
-            continue;
-        };
-        let is_dense = |scalar: &Scalar| element.fields[0].count * scalar.size() == element.size;
-        let dense = scalar_of(element).filter(is_dense).filter(|scalar| phase % scalar.size() == 0);
-        match (dense, shape.spans.len()) {
-            (Some(scalar), 1) => return name(span, scalar),
-            (Some(scalar), _) => {
-                let size = scalar.size() as usize;
-                add(&name(span, scalar), span.bytes.len() / size);
-                add(BYTE, span.bytes.len() % size);
-            }
-            (None, count) => {
-                // Where the description can repeat, it need hold only one element.
-                let mut span = span.clone();
-                if count == 1 && phase == 0 {
-                    span.bytes.end = span.bytes.end.min(element.size as usize);
-                }
-                let mut end = span.bytes.start;
-                span.for_each_number(|at, scalar| {
-                    add(PADDING, at.saturating_sub(end));
-                    add(&name(&span, scalar), 1);
-                    end = at + scalar.size() as usize;
-                });
-                add(PADDING, span.bytes.end.saturating_sub(end));
-            }
-        }
-    }
-    let spell = |(name, count): &(String, usize)| match count {
-        2.. if runs.len() > 1 => format!("{name}*{count}"),
-        _ => name.clone(),
-    };
-    match &runs[..] {
-        [] => BYTE.to_owned(),
-        runs => runs.iter().map(spell).collect::<Vec<_>>().join(" "),
-    }
-}
-
-fn name(span: &Span, scalar: Scalar) -> String {
-    match scalar {
-        Scalar::Signed(size) if span.is_normalized() => format!("snorm{}", 8 * size),
-        Scalar::Unsigned(size) if span.is_normalized() => format!("unorm{}", 8 * size),
-        _ => scalar.to_string(),
-    }
 }

@@ -6,6 +6,7 @@ use std::collections::BTreeSet;
 
 use cltape_format::api::names;
 use cltape_format::device::DeviceInfo;
+use cltape_format::notes::Reference;
 use cltape_model::text::{Count, Printable, Size};
 
 use crate::Diagnosis;
@@ -26,7 +27,7 @@ make        # on Windows: cmake -B build && cmake --build build
 | Exit status | Meaning |
 |---|---|
 | 0 | The problem did not show. |
-| 1 | A call failed or a result differs. The output names the line of `main.c`. |
+| 1 | A call failed or a result differs. `INCONCLUSIVE` means that this device need not be the cause. The output names the line of `main.c`. |
 | 2 | It could not run: the device, a function or a file is missing. |
 
 `main.c` makes the calls of the recorded run. Queries, and failed calls that only probed, are left
@@ -35,21 +36,44 @@ out.
 
 pub fn write(survey: &Survey, diagnosis: &Diagnosis, program: &Program) -> String {
     let mut text = "# An OpenCL test case\n\n".to_owned();
-    if let Some(gravest) = diagnosis.findings.first() {
-        text += &fenced([format!("{}: {}", gravest.label, gravest.message)]);
+    let reference = diagnosis.reference.as_ref();
+    let disagreement = reference.and_then(Reference::told);
+    match (&disagreement, diagnosis.findings.first()) {
+        (Some(lines), _) => text += &fenced(lines.iter().cloned()),
+        (None, Some(it)) => text += &fenced([format!("{}: {}", it.label, it.message)]),
+        (None, None) => {}
     }
-    text += "## Expected\n\nEvery call succeeds, and the program ends normally.";
-    if program.modules.contains(&Module::Compare) {
-        text += " What it reads back is what the recorded run\nread, apart from rounding.";
-    }
-    text += "\n\n## What happened\n\n";
-    text += &match happenings(survey) {
-        lines if !lines.is_empty() => fenced(lines),
-        _ => "The recorded run ended normally on the device below, and no call failed but in \
-              probing. That run\nis the reference: the problem is on a device where `./repro` \
-              does not pass.\n\n"
-            .to_owned(),
+    text += "## Expected\n\nEvery call succeeds, and the program runs to its end.";
+    text += &match reference {
+        _ if !program.modules.contains(&Module::Compare) => "\n\n".to_owned(),
+        None => {
+            " What it reads back is what the recorded run\nread, apart from rounding.\n\n".into()
+        }
+        Some(Reference { device, .. }) => {
+            " What it reads back is what this device\ncomputes, apart from rounding:\n\n".to_owned()
+                + &fenced([device.to_string()])
+        }
     };
+    text += "## What happened\n\n";
+    let happenings = happenings(survey);
+    text += match (disagreement.is_some(), reference.is_some_and(|it| it.is_good)) {
+        (true, true) => {
+            "The results differ as shown above. The reporter holds the first to be right.\n\n"
+        }
+        (true, false) => {
+            "The results differ as shown above. Nothing here shows which is right.\n\n"
+        }
+        (false, _) if !happenings.is_empty() => "",
+        (false, true) => "No call failed. The reporter holds the expected results to be right.\n\n",
+        (false, false) => {
+            "No call failed, except queries for optional features. Nothing has checked the recorded \
+             results:\nwhere `./repro` does not pass, two devices differ, and either may be the wrong \
+             one.\n\n"
+        }
+    };
+    if !happenings.is_empty() {
+        text += &fenced(happenings);
+    }
     text += RUNNING;
     text += "\n## Recorded on\n\n";
     text.extend(program.devices.iter().map(|device| fenced(describe(device))));

@@ -29,7 +29,7 @@ impl Module {
     fn texts(self) -> &'static [(&'static str, &'static str)] {
         match self {
             Self::Repro => texts!("repro.h" "repro.c" "devices.c" "data.c"),
-            Self::Compare => texts!("compare.h" "compare.c"),
+            Self::Compare => texts!("compare.h" "compare.c" "fresh.c" "numbers.h" "numbers.c"),
             Self::DeviceLists => texts!("device_lists.h" "device_lists.c"),
             Self::Edits => texts!("edits.h" "edits.c"),
             Self::Extensions => texts!("extensions.h" "extensions.c"),

@@ -1,5 +1,5 @@
-//! What is known beside the calls: the memory in use, where in the program calls came from, and
-//! what kernels printed.
+//! What is known beside the calls: the memory in use, where in the program calls came from,
+//! what kernels printed, and whose results a reduced trace holds.
 //!
 //! Notes have chunks of their own. They can be read without a pass over the calls, and can be
 //! added after a process has ended without changing when it did.
@@ -165,6 +165,71 @@ impl Module {
     /// Whether it is an OpenCL loader, whose frames lie between a program and a layer.
     pub fn is_loader(&self) -> bool {
         self.name().starts_with("libOpenCL") || self.name().eq_ignore_ascii_case("OpenCL.dll")
+    }
+}
+
+/// The device whose results a trace holds, where cltape has run the trace to make it.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Reference {
+    pub device: DeviceName,
+    /// Whether the user has said that it is right.
+    pub is_good: bool,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub disagreement: Option<Disagreement>,
+}
+
+/// The first element on which another device differs from the reference.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Disagreement {
+    pub device: DeviceName,
+    /// The last that may have written it.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub kernel: Option<String>,
+    #[serde(rename = "type")]
+    pub element_type: String,
+    pub index: u64,
+    /// On the reference, and on this device.
+    pub expected: String,
+    pub actual: String,
+}
+
+/// What tells one device and driver from another, on any machine.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+pub struct DeviceName {
+    pub name: String,
+    pub platform: String,
+    pub driver: String,
+}
+
+impl DeviceName {
+    pub fn of(info: &DeviceInfo) -> Self {
+        Self {
+            name: info.name().to_owned(),
+            platform: info.platform_name().to_owned(),
+            driver: info.text("CL_DRIVER_VERSION").unwrap_or_default().to_owned(),
+        }
+    }
+}
+
+impl fmt::Display for DeviceName {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{} ({}, driver {})", self.name, self.platform, self.driver)
+    }
+}
+
+impl Reference {
+    /// Who differs, where and by what, in a sentence and a line for each device.
+    pub fn told(&self) -> Option<[String; 3]> {
+        let Disagreement { device, kernel, element_type, index, expected, actual } =
+            self.disagreement.as_ref()?;
+        let writer = kernel.as_ref().map(|name| format!(", written by kernel `{name}`"));
+        let who = if *device == self.device { "two runs on one device" } else { "two devices" };
+        let role = if self.is_good { ", named as the good one" } else { "" };
+        Some([
+            format!("{who} differ in {element_type} [{index}]{}", writer.unwrap_or_default()),
+            format!("{expected} on {}{role}", self.device),
+            format!("{actual} on {device}"),
+        ])
     }
 }
 

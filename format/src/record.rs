@@ -101,6 +101,7 @@ maps! {
     66 Stack(notes::Stack),
     67 Resolved(notes::Resolved),
     68 Printed(notes::Printed),
+    69 Reference(notes::Reference),
 }
 
 #[derive(Debug)]

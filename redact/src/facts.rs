@@ -66,8 +66,8 @@ impl Redactor<'_> {
                 let card = card.map(|card| self.cards.card(card));
                 Some(Note::Usage(Usage { source, card, process, bytes, capacity, peak }))
             }
-            Note::Printed(_) if self.keep.results() => Some(note),
-            Note::Printed(_) | Note::Module(_) | Note::Stack(_) | Note::Resolved(_) => None,
+            Note::Printed(_) | Note::Reference(_) => self.keep.results().then_some(note),
+            Note::Module(_) | Note::Stack(_) | Note::Resolved(_) => None,
         }
     }
 

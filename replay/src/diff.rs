@@ -12,11 +12,15 @@ use cltape_model::text::{Count, Printable};
 use cltape_model::{Command, Effect, Launched, Model};
 use serde::Serialize;
 
-use crate::compare::{self, Plea, Shape, Tolerance, Types, Writer};
+use crate::compare::{self, Reordering, Shape, Source, Tally, Tolerance, Types, Writer};
 use crate::job::{Pattern, Piece, Task};
-use crate::report::{Problem, Remarks};
+use crate::judge::{Cause, Finding};
+use crate::report::{Problem, Remarks, write_output};
 use crate::run::Run;
-use crate::{Error, Observer, Options, Outcome, Stage};
+use crate::{Difference, Error, Observer, Options, Outcome, Stage, caveats};
+
+const VERSIONS: [&str; 2] = ["on A", "on B"];
+const DRIVERS: [&str; 2] = ["A's driver", "B's driver"];
 
 #[derive(Debug, Clone, Serialize)]
 pub struct DiffReport {
@@ -28,12 +32,17 @@ pub struct DiffReport {
     pub close: u64,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub problem: Option<Problem>,
+    /// The output with the worst difference that the tolerance let pass.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub within_tolerance: Option<Difference>,
     /// The launches that differ between the devices: the first, or all if that was asked for.
     pub differences: Vec<Problem>,
     /// The launches that differ between two runs on one device, likewise.
     pub unstable: Vec<Problem>,
     #[serde(flatten)]
     pub remarks: Remarks,
+    /// What each device's driver printed on stderr.
+    pub driver_outputs: [Option<String>; 2],
 }
 
 /// Compares two devices launch by launch. `options.device` and `options.map` play no part.
@@ -64,15 +73,21 @@ pub fn diff(
         names: &names,
         tolerance: options.tolerance,
         types: Types::new(trace, stage.survey.model.devices(), &options.compiler, &parameters),
+        close: Tally::default(),
+        reordered_by: None,
     };
     let (mut found, mut close) = judge.launches(&first, &second, None);
     if !found.is_empty() {
+        judge.types.read_sources();
         let again = [run(0, Some(&first))?, run(1, Some(&first))?];
         (found, close) = judge.launches(&first, &second, Some(&again));
     }
     let is_unstable = |problem: &Problem| problem.difference.as_ref().is_some_and(|d| d.unstable);
     let (mut unstable, mut differences): (Vec<_>, Vec<_>) =
         found.into_iter().partition(is_unstable);
+    for list in [&mut differences, &mut unstable] {
+        list.sort_by_key(|problem| problem.cause.is_some());
+    }
     if !list_all {
         for (list, what) in [(&mut differences, "differ"), (&mut unstable, "are unstable")] {
             if list.len() > 1 {
@@ -88,9 +103,22 @@ pub fn diff(
         let (outcome, problem) = run.problem(trace)?;
         Some((outcome, Problem { message: format!("on {name}: {}", problem.message), ..problem }))
     });
-    let mismatch =
-        differences.first().or(unstable.first()).map(|first| (Outcome::Mismatch, first.clone()));
-    let (outcome, problem) = Outcome::gravest(trace, halts.chain(mismatch));
+    let differing = differences.iter().chain(&unstable).map(|problem| {
+        let outcome =
+            if problem.cause.is_some() { Outcome::Inconclusive } else { Outcome::Mismatch };
+        (outcome, problem.clone())
+    });
+    let (outcome, problem) = Outcome::gravest(trace, halts.chain(differing));
+    let Judge { close: Tally { difference: within_tolerance, .. }, reordered_by, .. } = judge;
+    if outcome == Outcome::Match {
+        remarks.caveats.extend(reordered_by.as_deref().map(caveats::of_reordering));
+        remarks
+            .caveats
+            .extend(within_tolerance.iter().map(|it| caveats::of_tolerance(it, VERSIONS)));
+    }
+    remarks.caveats.extend(caveats::of_trace(&stage, outcome, problem.as_ref()));
+    let outputs = [&first.driver_output, &second.driver_output];
+    remarks.caveats.extend(outputs.iter().zip(DRIVERS).filter_map(|(it, who)| it.caveat(who)));
     [&first, &second].into_iter().for_each(|run| remarks.add(run));
     let launches = first.launches.min(second.launches);
     Ok(DiffReport {
@@ -99,9 +127,11 @@ pub fn diff(
         launches,
         close,
         problem,
+        within_tolerance,
         differences,
         unstable,
         remarks,
+        driver_outputs: outputs.map(|output| output.text()),
     })
 }
 
@@ -110,6 +140,9 @@ struct Judge<'a> {
     names: &'a [String; 2],
     tolerance: Tolerance,
     types: Types<'a>,
+    /// The worst of the pairs that are close.
+    close: Tally,
+    reordered_by: Option<Rc<compare::OrderedBy>>,
 }
 
 impl Judge<'_> {
@@ -131,8 +164,9 @@ impl Judge<'_> {
                 let outputs: Vec<_> = outputs.collect();
                 let is_close = !outputs.is_empty();
                 // A steady difference says more than an unsteady one beside it.
-                let is_unstable =
-                    |problem: &Problem| problem.difference.as_ref().map(|d| d.unstable);
+                let is_unstable = |problem: &Problem| {
+                    (problem.cause, problem.difference.as_ref().map(|d| d.unstable))
+                };
                 match outputs.into_iter().flatten().min_by_key(is_unstable) {
                     Some(problem) => {
                         let objects = model.process(event.process).map(|process| &process.objects);
@@ -164,19 +198,28 @@ impl Judge<'_> {
         let (piece, access) = (Piece::Output(command.call.id, at), &command.accesses[at]);
         let actual = second.read(piece)?.ok()?;
         let expected = first.read(piece)?.ok()?;
-        let writer = Writer::of(command, at);
-        let written = |range| writer.clone().map(|writer| (range, writer)).into_iter().collect();
+        let source = Writer::of(command, at, &mut self.types).map(Source::Argument);
+        let written = |range| source.clone().map(|source| (range, source)).into_iter().collect();
         let shape =
             Shape::new(access.allocation()?.call.number, access.layout, written, &mut self.types);
-        let differ = |a: &[u8], b: &[u8]| {
-            compare::compare([a, b], &shape, self.tolerance, |_| Plea::None).difference
-        };
-        let Some(mut difference) = differ(&expected, &actual) else { return Some(None) };
         // A run that kept nothing left what the first one had.
+        let version = |run: &Run| run.read(piece).and_then(Result::ok).unwrap_or(expected.clone());
+        let reruns: Vec<_> = again.into_iter().flatten().map(version).collect();
+        let (both, mut tally) = ([&expected[..], &actual], Tally::default());
+        let ordered_by = source.as_ref().and_then(|source| source.writer()?.ordered_by.clone());
+        let mut reordering = Reordering::new(both, reruns.get(1..).unwrap_or(&[]), self.tolerance);
+        let close = compare::compare(both, &shape, self.tolerance, |pair| {
+            match reordering.explains(&pair, |_| false) {
+                true => self.reordered_by = ordered_by.clone(),
+                false => tally.add(&pair, &shape),
+            }
+        });
+        self.close.keep_worse(close);
+        let Some(mut difference) = tally.difference else { return Some(None) };
         let is_unsteady = |&side: &usize| {
-            let rerun = again.and_then(|again| again[side].read(piece)?.ok());
-            again.is_some()
-                && differ([&expected, &actual][side], rerun.as_ref().unwrap_or(&expected)).is_some()
+            let marks =
+                |rerun: &Vec<u8>| compare::marks([both[side], rerun], &shape, self.tolerance);
+            reruns.get(side).is_some_and(|rerun| marks(rerun).contains(&true))
         };
         let message = match (0..2).find(is_unsteady) {
             Some(side) => {
@@ -193,33 +236,39 @@ impl Judge<'_> {
             },
         };
         let name_of = |launch: &cltape_model::Launch| launch.kernel.name.to_string();
-        Some(Some(Problem {
+        let problem = Problem {
             call: command.call.number,
             function: command.call.function.to_string(),
             kernel: difference.kernel.clone().or(command.launches.first().map(name_of)),
             message,
-            difference: Some(difference),
             ..Problem::default()
+        };
+        let difference = Some(difference);
+        Some(Some(match ordered_by.map(Cause::Atomics) {
+            None => Problem { difference, ..problem },
+            cause => problem.with(&Finding { difference, cause }),
         }))
     }
 }
 
 impl fmt::Display for DiffReport {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        const VERSIONS: [&str; 2] = ["on A", "on B"];
-        match &self.problem {
-            None if self.launches == 0 => writeln!(f, "match: there was no launch to compare")?,
-            None => writeln!(f, "match: the two devices agree on every launch")?,
-            Some(problem) => write!(f, "{}: {}", self.outcome, problem.shown(VERSIONS))?,
+        let headline = match &self.problem {
+            Some(problem) => &problem.message,
+            None if self.launches == 0 => "there was no launch to compare",
+            None => "the two devices agree on every launch",
+        };
+        writeln!(f, "{}", self.remarks.first_line(self.outcome, headline))?;
+        if let Some(problem) = &self.problem {
+            write!(f, "{}", problem.details(VERSIONS))?;
         }
         let is_headline = |other: &Problem| {
-            self.outcome == Outcome::Mismatch
-                && self.problem.as_ref().is_some_and(|p| p.call == other.call)
+            self.problem.as_ref().is_some_and(|p| p.call == other.call && p.difference.is_some())
         };
         for other in
             self.differences.iter().chain(&self.unstable).filter(|other| !is_headline(other))
         {
-            write!(f, "also: {}", other.shown(VERSIONS))?;
+            write!(f, "also: {}\n{}", Printable(&other.message), other.details(VERSIONS))?;
         }
         writeln!(f, "  A:          {}", Printable(&self.devices[0]))?;
         writeln!(f, "  B:          {}", Printable(&self.devices[1]))?;
@@ -229,6 +278,8 @@ impl fmt::Display for DiffReport {
             Count(self.launches, "launch"),
             self.close
         )?;
-        write!(f, "{}", self.remarks)
+        write!(f, "{}", self.remarks)?;
+        let mut outputs = DRIVERS.iter().zip(&self.driver_outputs);
+        outputs.try_for_each(|(driver, output)| write_output(f, driver, output.as_deref()))
     }
 }

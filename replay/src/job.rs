@@ -46,15 +46,19 @@ pub struct Spared {
 pub enum Task {
     /// Compare the read-backs with the recording, and keep those that differ.
     Replay { keep_all: bool, timing: bool },
+    /// The same, and tell which kernels change any memory.
+    Watch,
     /// Keep each launch's outputs. With the folder of a run to follow, keep only those that differ
     /// from that run's, and go on from that run's.
     Inspect { follow: Option<OsString> },
-    /// Replay, and tell which calls fail as they had. Stepwise, wait for each command at once, so
-    /// that a crash or a hang comes in the call that is to blame.
-    Trial { stepwise: bool },
+    /// Replay, and wait for each command at once, so that a crash or a hang comes in the call that
+    /// is to blame.
+    Stepwise,
 }
 
 impl Task {
+    pub const RERUN: Self = Self::Replay { keep_all: false, timing: false };
+
     pub fn inspects(&self) -> bool {
         matches!(self, Self::Inspect { .. })
     }
@@ -98,8 +102,18 @@ pub enum Message {
     /// This launch was inspected together with so many, itself included.
     Together(CallId, usize),
     Timing(String, Total),
-    /// The first call of a function to fail with the status that it had when it was recorded.
-    Refused(CallId, i32),
+    Retried(Retry),
+    /// This kernel has changed some memory in a launch that could write this allocation.
+    Active(String, u64),
+}
+
+/// A call that had failed, and what it returned now. Of those alike, only the first is told.
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub struct Retry {
+    pub call: CallId,
+    pub function: String,
+    pub recorded: i32,
+    pub replayed: i32,
 }
 
 /// Why a process was not played to its end.

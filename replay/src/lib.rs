@@ -5,8 +5,10 @@
 //! whose side is [`play`]. Children only play and keep bytes; all judging is done out here.
 
 mod board;
+mod caveats;
 mod compare;
 mod diff;
+mod driver_output;
 mod job;
 mod judge;
 mod landings;
@@ -18,6 +20,7 @@ mod placement;
 mod player;
 mod read_backs;
 pub mod reduce;
+mod reference;
 mod replay;
 mod report;
 mod run;
@@ -35,13 +38,14 @@ use std::time::Duration;
 
 use cltape_source::Compiler;
 
-pub use compare::{Difference, Sample, Shape, Span, Tolerance, Types, Writers};
+pub use compare::{Difference, OrderedBy, Sample, Shape, Source, Span, Tolerance, Types, Writers};
 pub use diff::{DiffReport, diff};
 pub use landings::Landings;
 pub use obstacles::Obstacle;
 pub use opencl::{Device, OpenCl};
 pub use placement::Placed;
 pub use player::play;
+pub use reference::{Corrected, contrast, correct};
 pub use replay::replay;
 pub use report::{Checks, Outcome, Problem, RecordedFailures, Remarks, Report};
 pub use sandbox::{Sandbox, check_confinement, confine};

@@ -15,7 +15,7 @@ use crate::placement::Placement;
 use crate::sandbox::{Confinement, Environment, check_confinement};
 use crate::{Error, OpenCl, Options, sys};
 
-/// The bytes that are shown of what a driver prints.
+/// The bytes that are shown of what a driver prints before it dies.
 const KEPT: u64 = 2000;
 
 pub struct Machine {
@@ -103,16 +103,9 @@ impl Player {
         self.child.try_wait()
     }
 
-    /// The start of what it has printed, if anything, but for clang's counts of its warnings.
-    pub fn first_words(&self) -> Option<String> {
-        let (file, mut head) = (File::open(&self.output).ok()?, Vec::new());
-        (&file).take(KEPT).read_to_end(&mut head).ok()?;
-        let head = String::from_utf8_lossy(&head);
-        let lines: Vec<_> = head.lines().filter(|line| !line.ends_with(" generated.")).collect();
-        let rest = if file.metadata().ok()?.len() > KEPT { "…" } else { "" };
-        Some(lines.join("\n").trim().to_owned())
-            .filter(|text| !text.is_empty())
-            .map(|text| text + rest)
+    /// The file with what the driver has printed.
+    pub fn output(&self) -> &Path {
+        &self.output
     }
 
     /// The end of what it has printed, if anything.

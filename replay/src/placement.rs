@@ -1,8 +1,9 @@
 //! Which device here stands in for each recorded one.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use cltape_format::device::DeviceInfo;
+use cltape_format::notes::DeviceName;
 use cltape_model::DeviceId;
 use opencl_sys::{CL_DEVICE_TYPE_CPU, CL_DEVICE_TYPE_GPU};
 use serde::Serialize;
@@ -51,6 +52,34 @@ impl Placement {
         let all = self.targets.values_mut().chain([&mut self.fallback]);
         all.filter(|index| is_cpu(**index)).for_each(|index| *index = working);
         Ok(())
+    }
+
+    /// The devices that do the work.
+    pub fn devices<'d>(&self, survey: &Survey, here: &'d [Device]) -> Vec<&'d Device> {
+        let identities = survey.used_devices().into_iter().map(|id| &survey.model.devices()[id]);
+        identities.map(|recorded| &here[self.targets[&recorded.identity]]).collect()
+    }
+
+    /// Whether all work goes to the very devices and drivers whose results the trace holds.
+    pub fn is_own_driver(&self, survey: &Survey, here: &[Device]) -> bool {
+        let names = self.devices(survey, here).into_iter().map(|it| DeviceName::of(&it.info));
+        names.eq(survey.sources_of_results())
+    }
+
+    /// One device of each driver that does none of the work, the likest to the recorded one first.
+    pub fn other_drivers<'d>(&self, survey: &Survey, here: &'d [Device]) -> Vec<&'d Device> {
+        let driver = |device: &Device| {
+            let DeviceName { platform, driver, .. } = DeviceName::of(&device.info);
+            (platform, driver)
+        };
+        let recorded: Vec<_> = survey.sources_of_results().collect();
+        let mut all: Vec<_> = here.iter().collect();
+        all.sort_by_key(|device| {
+            let name = DeviceName::of(&device.info);
+            (!recorded.contains(&name), recorded.iter().all(|it| it.platform != name.platform))
+        });
+        let mut seen: BTreeSet<_> = self.devices(survey, here).into_iter().map(driver).collect();
+        all.into_iter().filter(|device| seen.insert(driver(device))).collect()
     }
 }
 

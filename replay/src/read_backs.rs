@@ -33,9 +33,7 @@ pub fn for_each_kept(
     let (mut shapes, mut last_calls) = (HashMap::new(), HashMap::new());
     for event in trace.events().take_while(|_| !run.kept.is_empty()) {
         model.apply(&event, &mut effects);
-        let mut shape_of = |allocation: u64, layout| {
-            Shape::new(allocation, layout, |range| writers.within(allocation, range), types)
-        };
+        let mut shape_of = |allocation, layout| writers.shape(allocation, layout, types);
         for effect in &effects {
             if let Effect::Submitted(command) = effect
                 && run.kept.contains_key(&Piece::Delivery(command.call.id))

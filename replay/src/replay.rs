@@ -1,60 +1,62 @@
 //! `replay`: one device's results against the recording's.
 
+use std::time::Duration;
+
 use cltape_format::read::Trace;
 use cltape_model::text::Count;
 
 use crate::compare::Types;
 use crate::job::{Pattern, Task};
+use crate::judge::{Evidence, PATTERNS, Verdict, Witness, judge};
 use crate::placement::Placement;
 use crate::report::{Problem, Remarks};
-use crate::{Error, Observer, Obstacle, Options, Outcome, Report, Stage, judge, outputs, timing};
+use crate::run::Run;
+use crate::{Error, Observer, Obstacle, Options, Outcome, Report, Stage};
+use crate::{caveats, outputs, timing};
+
+/// A pattern can send a kernel into a long loop, and another device can be far slower. So a rerun
+/// may be stuck in one call, and another device may take in all, only this long and ten times what
+/// the first run took.
+const RERUN_SLACK: Duration = Duration::from_secs(30);
 
 pub fn replay(trace: &Trace, options: &Options, observer: &dyn Observer) -> Result<Report, Error> {
-    let stage = Stage::new(trace, options, observer)?;
+    let mut stage = Stage::new(trace, options, observer)?;
     let placement = stage.cast(options.device.as_deref(), &options.map)?;
     let obstacles = stage.announce_obstacles(&placement);
-    compare_on(&stage, placement, obstacles, true)
+    compare_on(&mut stage, placement, obstacles, true)
 }
 
-/// Without `use_patterns`, bytes that were never written count like any others.
+/// Without `may_rerun`, bytes that were never written count like any others.
 pub fn compare_on(
-    stage: &Stage<'_>,
+    stage: &mut Stage<'_>,
     placement: Placement,
     obstacles: Vec<Obstacle>,
-    use_patterns: bool,
+    may_rerun: bool,
 ) -> Result<Report, Error> {
     let Stage { trace, options, .. } = *stage;
     let mut remarks = Remarks { obstacles, ..Remarks::default() };
     let task = Task::Replay { keep_all: options.save_outputs.is_some(), timing: options.timing };
     let first = stage.run(&placement, task, None)?;
     remarks.add(&first);
-    let mut types =
-        Types::new(trace, stage.survey.model.devices(), &options.compiler, &first.parameters);
-    let mut verdict = judge::judge(trace, &first, &[], &mut types, options.tolerance);
+    stage.patience.get_or_insert(RERUN_SLACK + 10 * first.busy);
 
-    // A program may read back bytes that it never wrote. Those follow whatever fresh memory is
-    // filled with, and a third run tells them from bytes that differ every time.
-    let patterns = [Pattern::First, Pattern::Second, Pattern::First];
-    let mut reruns = Vec::new();
-    for pattern in patterns.into_iter().take_while(|_| use_patterns && verdict.checks.different > 0)
-    {
-        let run = stage.run(
-            &placement,
-            Task::Replay { keep_all: false, timing: false },
-            Some(pattern),
-        )?;
-        if let Some((halt, _)) = run.halt.as_ref().filter(|_| run.calls < first.calls) {
-            remarks.notes.push(format!(
-                "bytes that were never written could not be told from the others: with fresh \
-                 buffers filled with a pattern, {}",
-                halt.reason
-            ));
-            break;
-        }
-        reruns.push(run);
+    let (devices, parameters) = (stage.survey.model.devices(), first.parameters.clone());
+    let mut types = Types::new(trace, devices, &options.compiler, &parameters);
+    let mut evidence = Evidence::new(first, stage.is_own_driver(&placement));
+    let mut verdict = judge(trace, &evidence, &mut types, options.tolerance);
+    if verdict.gravest.is_some() {
+        types.read_sources();
+        let inquiry = Inquiry { stage, placement: &placement, notes: &mut remarks.notes };
+        verdict = match may_rerun {
+            true => inquiry.settle(&mut evidence, &mut types)?,
+            false => judge(trace, &evidence, &mut types, options.tolerance),
+        };
     }
-    if reruns.len() == patterns.len() {
-        verdict = judge::judge(trace, &first, &reruns, &mut types, options.tolerance);
+    let first = evidence.first;
+    if let Some(folder) = &options.save_outputs {
+        let saved = outputs::save(folder, trace, &first, &mut types)
+            .map_err(|error| Error::Saving(folder.clone(), error))?;
+        remarks.notes.push(format!("saved {} in {}", Count(saved, "read-back"), folder.display()));
     }
     if verdict.unwritten > 0 {
         let read_backs = Count(verdict.unwritten, "read-back");
@@ -62,29 +64,23 @@ pub fn compare_on(
             "{read_backs} differed only in bytes that the replayed program never wrote"
         ));
     }
-    if let Some(folder) = &options.save_outputs {
-        let saved = outputs::save(folder, trace, &first, &mut types)
-            .map_err(|error| Error::Saving(folder.clone(), error))?;
-        remarks.notes.push(format!("saved {} in {}", Count(saved, "read-back"), folder.display()));
-    }
 
-    let mismatch = verdict.first.map(|(call, difference)| {
-        let message = match &difference {
-            Some(found) if found.unstable => {
-                format!("{}; unstable: they also change from run to run here", found.summary())
-            }
-            Some(found) => found.summary(),
-            None => "a read-back differs from the recording, whose bytes are missing".to_owned(),
-        };
-        let kernel = difference.as_ref().and_then(|found| found.kernel.clone());
-        Problem { message, kernel, difference, ..Problem::at(trace, call, false) }
-    });
-    let differs = mismatch.clone().map(|problem| (Outcome::Mismatch, problem));
+    let differs = verdict
+        .gravest
+        .as_ref()
+        .map(|(call, finding)| (finding.outcome(), Problem::at(trace, *call, false).with(finding)));
+    let mismatch = differs.clone().map(|(_, problem)| problem);
     let (outcome, problem) =
         Outcome::gravest(trace, first.problem(trace).into_iter().chain(differs));
     let mut checks = verdict.checks;
     checks.skipped =
         stage.survey.read_backs.saturating_sub(checks.exact + checks.close + checks.different);
+    if outcome == Outcome::Match {
+        remarks.caveats.extend(caveats::of_match(&verdict, checks));
+    }
+    remarks.caveats.extend(caveats::of_failures(&first));
+    remarks.caveats.extend(caveats::of_trace(stage, outcome, problem.as_ref()));
+    remarks.caveats.extend(first.driver_output.caveat("the driver"));
     Ok(Report {
         outcome,
         calls: first.calls,
@@ -93,10 +89,75 @@ pub fn compare_on(
         unwritten: verdict.unwritten,
         problem,
         mismatch,
+        within_tolerance: verdict.close.difference,
         recorded_failures: first.recorded_failures,
         devices: placement.shown,
         timing: options.timing.then(|| timing::table(trace, &first.timing)),
         remarks,
-        driver_output: first.driver_output.clone(),
+        driver_output: first.driver_output.text(),
     })
+}
+
+/// The reruns that follow a difference.
+struct Inquiry<'a> {
+    stage: &'a Stage<'a>,
+    placement: &'a Placement,
+    notes: &'a mut Vec<String>,
+}
+
+impl Inquiry<'_> {
+    /// Gathers each kind of evidence only where the verdict so far has a use for it.
+    fn settle(mut self, evidence: &mut Evidence, types: &mut Types<'_>) -> Result<Verdict, Error> {
+        let Stage { trace, options, .. } = *self.stage;
+        let patterned = self.with_patterns(&evidence.first)?;
+        evidence.set_patterned(patterned, trace, types);
+        let mut verdict = judge(trace, evidence, types, options.tolerance);
+        if verdict.wants_zeroed {
+            evidence.zeroed = self.rerun(&evidence.first, Task::RERUN, Pattern::Zero)?;
+        }
+        if verdict.wants_witness {
+            evidence.witness = self.witness(&evidence.first, types)?;
+        }
+        if evidence.zeroed.is_some() || evidence.witness.is_some() {
+            verdict = judge(trace, evidence, types, options.tolerance);
+        }
+        Ok(verdict)
+    }
+
+    /// A run for each pattern, or none.
+    fn with_patterns(&mut self, first: &Run) -> Result<Vec<Run>, Error> {
+        let tasks = [Task::Watch, Task::RERUN, Task::RERUN];
+        let runs = tasks.into_iter().zip(PATTERNS);
+        let runs = runs.map(|(task, pattern)| self.rerun(first, task, pattern));
+        Ok(runs.collect::<Result<Option<_>, _>>()?.unwrap_or_default())
+    }
+
+    /// `None` where it stops earlier than the first run.
+    fn rerun(&mut self, first: &Run, task: Task, pattern: Pattern) -> Result<Option<Run>, Error> {
+        let run = self.stage.run(self.placement, task, Some(pattern))?;
+        let Some(halt) = run.halt_before(first) else { return Ok(Some(run)) };
+        let fill = if pattern == Pattern::Zero { "zeros" } else { "a pattern" };
+        self.notes.push(format!(
+            "bytes that were never written could not be told from the others: with fresh buffers \
+             filled with {fill}, {}",
+            halt.reason
+        ));
+        Ok(None)
+    }
+
+    /// The first device of another driver that plays as much of the trace.
+    fn witness(&mut self, first: &Run, types: &mut Types<'_>) -> Result<Option<Witness>, Error> {
+        self.stage.time_limit.set(self.stage.time_limit.get().or(self.stage.patience));
+        for device in self.stage.other_drivers(self.placement) {
+            let Ok(placement) = self.stage.cast(Some(&device.id()), &[]) else { continue };
+            let run = self.stage.run(&placement, Task::Watch, Some(Pattern::First))?;
+            if run.halt_before(first).is_none() && !run.has_departed() {
+                let name = device.describe();
+                self.notes
+                    .push(format!("to see which bytes it writes, the trace also ran on {name}"));
+                return Ok(Some(Witness::new(name, run, self.stage.trace, types)));
+            }
+        }
+        Ok(None)
+    }
 }

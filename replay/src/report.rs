@@ -9,6 +9,7 @@ use cltape_model::text::{Count, Grouped, Printable};
 use cltape_model::{Effect, InFlight, Launched, Model};
 use serde::{Deserialize, Serialize};
 
+use crate::judge::{Cause, Finding};
 use crate::run::Run;
 use crate::timing::Table;
 use crate::{Difference, KernelTiming, Obstacle, Placed};
@@ -36,13 +37,16 @@ pub struct Report {
     pub checks: Checks,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub problem: Option<Problem>,
+    /// The read-back with the worst difference that the tolerance let pass.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub within_tolerance: Option<Difference>,
     pub recorded_failures: RecordedFailures,
     pub devices: Vec<Placed>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub timing: Option<Vec<KernelTiming>>,
     #[serde(flatten)]
     pub remarks: Remarks,
-    /// The start of what the driver printed on stderr, as Oclgrind does its findings.
+    /// What the driver printed on stderr, as Oclgrind does its findings.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub driver_output: Option<String>,
     /// The skipped read-backs that were compared, but for bytes that were never written.
@@ -55,6 +59,8 @@ pub struct Report {
 
 #[derive(Debug, Clone, Default, Serialize)]
 pub struct Remarks {
+    /// What the first line says beside the outcome.
+    pub caveats: Vec<String>,
     pub obstacles: Vec<Obstacle>,
     pub adaptations: Vec<String>,
     pub notes: Vec<String>,
@@ -88,6 +94,9 @@ pub struct Problem {
     #[serde(skip_serializing_if = "InFlight::is_empty")]
     pub in_flight: InFlight,
     pub message: String,
+    /// What may explain the difference, other than a fault of a device.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub cause: Option<&'static str>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub launch: Option<Launched>,
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -111,6 +120,11 @@ impl Outcome {
 }
 
 impl Remarks {
+    pub(crate) fn first_line(&self, outcome: Outcome, headline: &str) -> String {
+        let clauses = [headline].into_iter().chain(self.caveats.iter().map(String::as_str));
+        format!("{outcome}: {}", Printable(&clauses.collect::<Vec<_>>().join("; ")))
+    }
+
     pub(crate) fn add(&mut self, run: &Run) {
         for (known, new) in
             [(&mut self.adaptations, &run.adaptations), (&mut self.notes, &run.notes)]
@@ -159,9 +173,21 @@ impl Problem {
         Self::default()
     }
 
-    /// With the expected and the actual version of what differs called by these names.
-    pub(crate) fn shown(&self, versions: [&str; 2]) -> String {
-        let mut lines = vec![Printable(&self.message).to_string()];
+    pub(crate) fn with(self, finding: &Finding) -> Self {
+        let difference = finding.difference.clone();
+        Self {
+            kernel: difference.as_ref().and_then(|found| found.kernel.clone()).or(self.kernel),
+            message: finding.message(),
+            cause: finding.cause.as_ref().map(Cause::name),
+            difference,
+            ..self
+        }
+    }
+
+    /// The lines under its message, with the expected and the actual version of what differs called
+    /// by these names.
+    pub(crate) fn details(&self, versions: [&str; 2]) -> String {
+        let mut lines = Vec::new();
         let writer = self
             .difference
             .as_ref()
@@ -191,7 +217,7 @@ impl Problem {
         );
         lines.extend(self.difference.iter().flat_map(|difference| difference.samples(versions)));
         lines.extend(self.log.iter().flat_map(|log| quoted(log)));
-        lines.join("\n") + "\n"
+        lines.into_iter().map(|line| line + "\n").collect()
     }
 }
 
@@ -207,17 +233,22 @@ impl fmt::Display for Outcome {
 
 impl fmt::Display for Report {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        match &self.problem {
+        let headline = match &self.problem {
+            Some(problem) => &problem.message,
             None if self.checks.exact + self.checks.close + self.unwritten == 0 => {
-                writeln!(f, "match: every call was replayed, but nothing could be compared")?;
+                "every call was replayed, but nothing could be compared"
             }
-            None if self.checks.close > 0 => {
-                writeln!(f, "match: every call was replayed, and nothing differs beyond rounding")?;
+            None if self.within_tolerance.is_some() => {
+                "every call was replayed, and nothing differs beyond rounding"
             }
-            None => writeln!(f, "match: every call was replayed, and nothing differs")?,
-            Some(problem) => {
-                write!(f, "{}: {}", self.outcome, problem.shown(["recorded", "replayed"]))?
+            None if self.checks.close + self.unwritten > 0 => {
+                "every call was replayed, and the results agree"
             }
+            None => "every call was replayed, and nothing differs",
+        };
+        writeln!(f, "{}", self.remarks.first_line(self.outcome, headline))?;
+        if let Some(problem) = &self.problem {
+            write!(f, "{}", problem.details(["recorded", "replayed"]))?;
         }
         for Placed { recorded, recorded_name, device, name, platform, substituted, .. } in
             &self.devices
@@ -253,10 +284,18 @@ impl fmt::Display for Report {
             write!(f, "{}", Table(timing))?;
         }
         write!(f, "{}", self.remarks)?;
-        let Some(output) = &self.driver_output else { return Ok(()) };
-        writeln!(f, "  the driver printed:")?;
-        quoted(output).try_for_each(|line| writeln!(f, "{line}"))
+        write_output(f, "the driver", self.driver_output.as_deref())
     }
+}
+
+pub(crate) fn write_output(
+    f: &mut fmt::Formatter<'_>,
+    driver: &str,
+    output: Option<&str>,
+) -> fmt::Result {
+    let Some(output) = output else { return Ok(()) };
+    writeln!(f, "  {driver} printed:")?;
+    quoted(output).try_for_each(|line| writeln!(f, "{line}"))
 }
 
 /// The obstacles are left out: they were told before the replay.

@@ -1,6 +1,6 @@
 //! What one pass over a trace came to.
 
-use std::collections::{BTreeMap, HashMap};
+use std::collections::{BTreeMap, HashMap, HashSet};
 use std::io;
 use std::path::Path;
 use std::time::Duration;
@@ -12,7 +12,8 @@ use tempfile::TempDir;
 
 use crate::board::Seat;
 use crate::compare::Parameter;
-use crate::job::{Folder, Halt, Message, Piece, Spared};
+use crate::driver_output::DriverOutput;
+use crate::job::{Folder, Halt, Message, Piece, Retry, Spared};
 use crate::{Outcome, Problem, RecordedFailures, Total};
 
 #[derive(Debug)]
@@ -33,8 +34,10 @@ pub struct Run {
     pub parameters: HashMap<Parameter, KernelParam>,
     pub together: HashMap<CallId, usize>,
     pub timing: BTreeMap<String, Total>,
-    pub refusals: Vec<(CallId, i32)>,
-    pub driver_output: Option<String>,
+    pub retries: Vec<Retry>,
+    /// As in [`Message::Active`].
+    pub active: HashSet<(String, u64)>,
+    pub driver_output: DriverOutput,
     /// How long it took to get to its last call.
     pub busy: Duration,
     /// Whether a time limit ended it.
@@ -66,8 +69,9 @@ impl Run {
             parameters,
             together,
             timing,
-            refusals: Vec::new(),
-            driver_output: None,
+            retries: Vec::new(),
+            active: HashSet::new(),
+            driver_output: DriverOutput::default(),
             busy: Duration::ZERO,
             is_overdue: false,
             store,
@@ -108,7 +112,8 @@ impl Run {
             Message::Kept(piece, data) => drop(self.kept.insert(piece, data)),
             Message::Parameter(which, param) => drop(self.parameters.insert(which, param)),
             Message::Together(call, launches) => drop(self.together.insert(call, launches)),
-            Message::Refused(call, status) => self.refusals.push((call, status)),
+            Message::Retried(retry) => self.retries.push(retry),
+            Message::Active(kernel, output) => drop(self.active.insert((kernel, output))),
             Message::Timing(kernel, total) => self.timing.entry(kernel).or_default().add(total),
         }
     }
@@ -120,6 +125,16 @@ impl Run {
     /// The bytes of a piece, if the run has kept them.
     pub fn read(&self, piece: Piece) -> Option<Result<Vec<u8>, MissingData>> {
         self.kept.get(&piece).map(|data| self.store.read(data))
+    }
+
+    pub fn has_departed(&self) -> bool {
+        self.departure.is_some()
+    }
+
+    /// Why it did not get as far as another run, if it did not.
+    pub fn halt_before(&self, other: &Self) -> Option<&Halt> {
+        let is_short = self.calls < other.calls || other.halt.is_none();
+        self.halt.as_ref().filter(|_| is_short).map(|(halt, _)| halt)
     }
 
     /// Why it stopped early or departed from the recording, if it did.

@@ -6,11 +6,13 @@ use std::io;
 use std::rc::Rc;
 use std::time::{Duration, Instant};
 
+use cltape_format::notes::DeviceName;
 use cltape_format::read::Trace;
 use cltape_format::write::TraceFile;
 use cltape_format::{CallId, RunId};
 
 use crate::board::{Board, Seat};
+use crate::driver_output::DriverOutput;
 use crate::job::{Folder, Halt, Job, Pattern, Spared, Task};
 use crate::machine::{Machine, Player};
 use crate::placement::{self, Placement};
@@ -35,6 +37,8 @@ pub struct Stage<'a> {
     pub machine: Rc<Machine>,
     /// How long all players together may go without ending a call.
     pub patience: Option<Duration>,
+    /// How long a pass may take.
+    pub time_limit: Cell<Option<Duration>>,
     pub trace: &'a Trace,
     pub options: &'a Options,
     observer: &'a dyn Observer,
@@ -52,8 +56,8 @@ struct Running {
 struct Watched {
     /// How the players died that did not finish.
     deaths: BTreeMap<u32, Halt>,
-    /// What the driver printed, in the first of the others where it did.
-    driver_output: Option<String>,
+    /// What the driver printed in the others.
+    driver_output: DriverOutput,
     /// When the last call ended.
     busy: Duration,
 }
@@ -83,12 +87,32 @@ impl<'a> Stage<'a> {
             scope.spawn(|| trace.check_data());
             machine()
         })?;
-        let passes = Cell::new(0);
-        Ok(Self { survey, machine, patience: None, trace, options, observer, passes })
+        let (passes, time_limit) = (Cell::new(0), Cell::new(options.timeout));
+        Ok(Self { survey, machine, patience: None, time_limit, trace, options, observer, passes })
     }
 
     pub fn cast(&self, device: Option<&str>, map: &[(String, String)]) -> Result<Placement, Error> {
         self.machine.admit(placement::place(&self.survey, &self.machine.opencl, device, map)?)
+    }
+
+    pub fn is_own_driver(&self, placement: &Placement) -> bool {
+        placement.is_own_driver(&self.survey, self.machine.opencl.devices())
+    }
+
+    /// The first device that does work.
+    pub fn name_of(&self, placement: &Placement) -> DeviceName {
+        let here = self.machine.opencl.devices();
+        let first = placement.devices(&self.survey, here).first().copied();
+        DeviceName::of(&first.unwrap_or(&here[placement.fallback]).info)
+    }
+
+    /// The first device whose results the trace holds.
+    pub fn source_of_results(&self, placement: &Placement) -> DeviceName {
+        self.survey.sources_of_results().next().unwrap_or_else(|| self.name_of(placement))
+    }
+
+    pub fn other_drivers(&self, placement: &Placement) -> Vec<&Device> {
+        placement.other_drivers(&self.survey, self.machine.opencl.devices())
     }
 
     pub fn announce_obstacles(&self, placement: &Placement) -> Vec<Obstacle> {
@@ -170,7 +194,7 @@ impl<'a> Stage<'a> {
         let players = players.map(|(&process, seat)| (process, seat, deaths.remove(&process)));
         let mut run = Run::gather(temporary, players)?;
         if let Some((halt, call)) = run.halt.as_mut().filter(|_| job.is_confined) {
-            sandbox::explain(halt, *call != CallId(0, 0), driver_output.as_deref());
+            sandbox::explain(halt, *call != CallId(0, 0), driver_output.text().as_deref());
         }
         (run.driver_output, run.busy) = (driver_output, busy);
         Ok(run)
@@ -213,7 +237,7 @@ impl<'a> Stage<'a> {
                 headway = (played, elapsed);
             }
             let stalled = self.patience.filter(|&limit| elapsed - headway.1 >= limit);
-            let overdue = self.options.timeout.filter(|&limit| elapsed >= limit).or(stalled);
+            let overdue = self.time_limit.get().filter(|&limit| elapsed >= limit).or(stalled);
             if overdue.is_some() {
                 waiting.clear();
             }
@@ -238,8 +262,8 @@ impl<'a> Stage<'a> {
                 };
                 if let Some(halt) = halt {
                     watched.deaths.insert(process, Halt { log: player.last_words(), ..halt });
-                } else if watched.driver_output.is_none() {
-                    watched.driver_output = player.first_words();
+                } else {
+                    watched.driver_output.read(player.output());
                 }
                 running.remove(&index);
                 seat.time.set(u64::MAX);

@@ -7,6 +7,7 @@ use cltape_format::CallId;
 use cltape_format::api::{Action, Work};
 use cltape_format::facts::End;
 use cltape_format::mappings::maps_results;
+use cltape_format::notes::DeviceName;
 use cltape_format::read::{EventKind, Trace};
 use cltape_format::record::Fact;
 use cltape_model::{Command, DeviceId, Effect, Mode, Model, Target};
@@ -20,6 +21,7 @@ pub struct Survey {
     pub contexts: BTreeMap<Vec<DeviceId>, u64>,
     /// As it is at the trace's end.
     pub model: Model,
+    reference: Option<DeviceName>,
     unanswered: HashSet<CallId>,
 }
 
@@ -34,6 +36,7 @@ pub struct Life {
 impl Survey {
     pub fn of(trace: &Trace) -> Self {
         let (mut survey, mut effects) = (Self::default(), Vec::new());
+        survey.reference = trace.reference().map(|reference| reference.device);
         for event in trace.events() {
             survey.model.apply(&event, &mut effects);
             let born = || Life { time: event.time..event.time, ..Life::default() };
@@ -77,6 +80,14 @@ impl Survey {
             }
             _ => {}
         }
+    }
+
+    /// For each used device, the one that computed its results in the trace.
+    pub fn sources_of_results(&self) -> impl Iterator<Item = DeviceName> {
+        let recorded = |id| DeviceName::of(&self.model.devices()[id].info);
+        self.used_devices()
+            .into_iter()
+            .map(move |id| self.reference.clone().unwrap_or(recorded(id)))
     }
 
     /// The devices that were more than listed and asked about.

@@ -68,6 +68,13 @@ impl Element {
         Self { size, fields: vec![Field { offset: 0, scalar, count }] }
     }
 
+    /// The offset and the kind of each of its numbers.
+    pub fn numbers(&self) -> impl Iterator<Item = (u64, Scalar)> {
+        self.fields.iter().flat_map(|&Field { offset, scalar, count }| {
+            (0..count).map(move |index| (offset + index * scalar.size(), scalar))
+        })
+    }
+
     /// By a driver's name for a type, such as `float4*`. `None` for a typedef or a struct, which
     /// drivers leave unresolved.
     pub fn named(type_name: &str) -> Option<Self> {

@@ -29,7 +29,7 @@ pub use compiler::{Compiler, serve_footprints};
 pub use discovery::serve_includes;
 pub use element::{Element, Field, Scalar};
 pub use error::Error;
-pub use footprint::{KernelFootprint, Location, Unknown, Usage, Variable};
+pub use footprint::{Atomics, KernelFootprint, Location, Unknown, Usage, Variable};
 pub use inspector::Inspector;
 pub use installation::Installation;
 pub use limits::Limits;

@@ -6,15 +6,21 @@ use std::slice;
 
 use cltape_analyzer::{Report, Severity, Sources, Style, Text};
 use cltape_export::{Diagnosis, Finding};
+use cltape_format::notes::Reference;
+use cltape_format::read::Trace;
 use cltape_model::privacy::Privacy;
 use cltape_model::text::{Count, Printable};
+use cltape_replay::{Corrected, Options, contrast, correct};
 
 use super::footprints;
+use crate::replaying::{Progress, Terms};
+use crate::sys::interrupt;
 use crate::{output, traces};
 
 /// Write a trace as a C program with a bug report, for a driver's vendor
 ///
-/// The folder needs only a C compiler and OpenCL. Nothing from the trace is run.
+/// The folder needs only a C compiler and OpenCL. Nothing from the trace is run, unless --good or
+/// --device names a device.
 #[derive(Debug, clap::Args)]
 #[command(after_help = "Example:\n  cltape export run.cltape -o bug && make -C bug && bug/repro")]
 pub struct Args {
@@ -23,6 +29,15 @@ pub struct Args {
     /// The folder to write, which must be new or empty
     #[arg(short, long, value_name = "DIR")]
     output: PathBuf,
+    /// Run the trace on this device, and expect its results instead of the recorded ones
+    #[arg(long, value_name = "DEVICE")]
+    good: Option<String>,
+    /// Run the trace on this device, and say in the report where its results differ
+    #[arg(long)]
+    device: Option<String>,
+    /// Run the trace's kernels with all your rights: only for a trace that you trust
+    #[arg(long)]
+    no_sandbox: bool,
     /// Keep the host's name and home folders in the folder's files
     #[arg(long)]
     keep_personal: bool,
@@ -31,12 +46,14 @@ pub struct Args {
 pub fn run(args: &Args) -> anyhow::Result<ExitCode> {
     let (trace, compiler) = (traces::open(&args.trace)?, footprints::compiler()?);
     cltape_export::check_destination(&args.output)?;
+    let (corrected, reference) = run_on_devices(&trace, args)?;
+    let trace = corrected.as_ref().map_or(&trace, |corrected| &corrected.trace);
     let (options, sources) = (cltape_analyzer::Options::default(), Sources::new(&compiler));
-    let mut report = cltape_analyzer::analyze(slice::from_ref(&trace), &options, &sources, None)
+    let mut report = cltape_analyzer::analyze(slice::from_ref(trace), &options, &sources, None)
         .map_err(|_no_calls| cltape_export::Error::NoCalls)?;
     let privacy = if args.keep_personal { Privacy::default() } else { report.hide_personal() };
-    let summary =
-        cltape_export::export(&trace, &diagnosis(&report), &privacy, &compiler, &args.output)?;
+    let diagnosis = diagnosis(&report, reference.or_else(|| trace.reference()));
+    let summary = cltape_export::export(trace, &diagnosis, &privacy, &compiler, &args.output)?;
     summary.notes.iter().for_each(output::remark);
     let (calls, lines) = (Count(summary.calls, "call"), Count(summary.lines, "line"));
     let folder = args.output.display().to_string();
@@ -48,12 +65,35 @@ pub fn run(args: &Args) -> anyhow::Result<ExitCode> {
     Ok(ExitCode::SUCCESS)
 }
 
-fn diagnosis(report: &Report) -> Diagnosis {
+/// The trace with the good device's results, and where the other device differs.
+fn run_on_devices(
+    trace: &Trace,
+    args: &Args,
+) -> anyhow::Result<(Option<Corrected>, Option<Reference>)> {
+    if args.good.is_none() && args.device.is_none() {
+        return Ok((None, None));
+    }
+    let (_interrupts, progress) = (interrupt::Deferred::begin(), Progress::default());
+    let usual = Terms::usual(args.no_sandbox).options(&args.trace)?;
+    let options = Options { device: args.device.clone(), ..usual };
+    let corrected = args.good.as_deref().map(|good| correct(trace, good, &options, &progress));
+    let corrected = corrected.transpose()?;
+    let trace = corrected.as_ref().map_or(trace, |corrected| &corrected.trace);
+    let reference = args.device.is_some().then(|| contrast(trace, &options, &progress));
+    let reference = reference.transpose()?;
+    Ok((corrected, reference))
+}
+
+fn diagnosis(report: &Report, reference: Option<Reference>) -> Diagnosis {
     let grave = report.findings.iter().filter(|finding| finding.severity > Severity::Note);
     let findings = grave.map(|finding| Finding {
         label: format!("{}[{}]", finding.severity, finding.rule),
         message: finding.message.clone(),
         calls: finding.sites.iter().map(|site| site.call).collect(),
     });
-    Diagnosis { report: Text(report, Style::Plain).to_string(), findings: findings.collect() }
+    Diagnosis {
+        report: Text(report, Style::Plain).to_string(),
+        findings: findings.collect(),
+        reference,
+    }
 }

@@ -8,6 +8,7 @@ use std::process::ExitCode;
 
 use anyhow::ensure;
 use cltape_analyzer::{Rule, Sources, UnknownRule};
+use cltape_format::notes::Reference;
 use cltape_format::read::Trace;
 use cltape_model::profile::{self, Profile};
 use cltape_model::text::{Count, Printable};
@@ -21,7 +22,7 @@ use crate::sys::advice::quoted;
 use crate::sys::interrupt;
 use crate::{output, traces};
 
-/// Cut a trace down to the fewest calls that still show its failure, wrong result or finding
+/// Cut a trace down to the fewest calls that still show its failure, differing result or finding
 ///
 /// Except for a finding this runs the trace's kernels, on Linux in a sandbox.
 /// Ctrl-C keeps the best result so far.
@@ -40,6 +41,9 @@ pub struct Args {
     /// Run on this device: PLATFORM:INDEX, cpu, gpu, or part of a name
     #[arg(long)]
     device: Option<String>,
+    /// Where results differ, take those of this device as right, and not the recorded ones
+    #[arg(long, value_name = "DEVICE", conflicts_with = "profile")]
+    good: Option<String>,
     /// For what comes only sometimes: run each candidate up to this many times
     #[arg(long, value_name = "N", default_value = "1")]
     runs: NonZeroU32,
@@ -64,7 +68,12 @@ fn parse_keep(text: &str) -> Result<Keep, String> {
 
 pub fn run(args: &Args) -> anyhow::Result<ExitCode> {
     let _interrupts = interrupt::Deferred::begin();
-    let keep = args.keep.unwrap_or(if args.profile.is_some() { Keep::Finding } else { Keep::Any });
+    let keep = args.keep.unwrap_or(match (&args.profile, &args.good) {
+        (Some(_), _) => Keep::Finding,
+        (_, Some(_)) => Keep::Mismatch,
+        _ => Keep::Any,
+    });
+    ensure!(args.good.is_none() || keep == Keep::Mismatch, "--good is for --keep mismatch");
     ensure!(
         args.profile.is_none() || matches!(keep, Keep::Finding | Keep::Rule(_)),
         "--profile is for findings; to run within a profile's limits, give --emulate"
@@ -79,7 +88,8 @@ pub fn run(args: &Args) -> anyhow::Result<ExitCode> {
 
     let sources = Sources::new(&options.compiler);
     let analyzer = |trace: &Trace| findings(trace, keep, profile.as_ref(), &sources);
-    let request = Request { keep, runs: args.runs.get(), analyzer: &analyzer };
+    let request =
+        Request { keep, runs: args.runs.get(), good: args.good.as_deref(), analyzer: &analyzer };
     let reduction = reduce(&trace, new.draft(), &request, &options, &Status::default());
     traces::report_flaws(&trace);
     emulation.into_iter().for_each(Emulation::conclude);
@@ -126,7 +136,7 @@ fn findings(
 }
 
 fn summary(reduction: &Reduction, args: &Args) -> String {
-    let Reduction { before, after, symptom, kept, device, candidates, cut_short, notes } =
+    let Reduction { before, after, symptom, kept, device, reference, candidates, cut_short, notes } =
         reduction;
     let extent = |Extent { calls, launches }: &Extent| {
         format!("{} with {}", Count(*calls, "call"), Count(*launches, "launch"))
@@ -137,6 +147,10 @@ fn summary(reduction: &Reduction, args: &Args) -> String {
     };
     line("kept", &format!("{symptom} (--keep {kept})"));
     device.iter().for_each(|device| line("device", device));
+    if let Some([headline, values @ ..]) = reference.as_ref().and_then(Reference::told) {
+        line("found", &headline);
+        values.iter().for_each(|value| line("value", value));
+    }
     line("tried", &Count(*candidates, "candidate").to_string());
     notes.iter().for_each(|note| line("note", note));
     if let Some(reason) = cut_short {

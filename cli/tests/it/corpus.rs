@@ -9,7 +9,9 @@ fn round_trip(script: &str) -> Report {
     let (trace, recorded) = bench.trace_with("", &bench.corpus(script), 0);
     assert_ne!(alone.stdout, "");
     assert_eq!(recorded.stdout, alone.stdout);
-    bench.replay(&trace)
+    let report = bench.replay(&trace);
+    report.assert_dead_device_shows(&trace);
+    report
 }
 
 #[test]

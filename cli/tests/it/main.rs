@@ -40,4 +40,5 @@ mod stand_in;
 mod strangers;
 mod support;
 mod usage;
+mod verdicts;
 mod ways_in;

@@ -258,7 +258,7 @@ fn a_hang_is_reduced_and_an_interrupt_leaves_nothing_but_the_best_so_far() {
 fn what_cannot_be_done_is_refused_and_leaves_no_file() {
     let bench = Bench::on_pocl().tidy().holding("private_array.fixed");
     bench.reduce("").refuses("does not reproduce");
-    bench.reduce("--keep mismatch").refuses("does not give a wrong result");
+    bench.reduce("--keep mismatch").refuses("does not give another result");
     bench.reduce("--keep failure --profile mali").refuses("--emulate");
     bench.reduce("--keep crash").expect(2).remarks("give failure, mismatch or a rule");
     bench.run("cltape reduce t -o t").refuses("is the input");

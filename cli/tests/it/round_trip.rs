@@ -6,12 +6,17 @@ use std::sync::atomic::{AtomicU32, Ordering};
 
 use serde_json::Value;
 
-use crate::support::{Bench, Ran, Run, repository};
+use crate::support::{Bench, Ran, Run, programs, repository};
 
 /// The status of a program of `kernels/` whose device lacks what it needs.
 pub const UNSUPPORTED: i32 = 77;
 
 impl Bench {
+    /// Each launch succeeds and computes nothing.
+    pub fn with_dead_device(self) -> Self {
+        self.with("OPENCL_LAYERS", programs().join("libdead_layer.so"))
+    }
+
     /// Records a program that must succeed, and returns the path of its trace.
     #[track_caller]
     pub fn trace_of(&self, program: &str) -> PathBuf {
@@ -128,6 +133,15 @@ impl Report {
     #[track_caller]
     pub fn matches_wholly(self) -> Self {
         self.matches().has("/checks/skipped", 0)
+    }
+
+    /// If the trace launches kernels and reads results, it must not match where those do nothing.
+    #[track_caller]
+    pub fn assert_dead_device_shows(&self, trace: &Path) {
+        if self.json["launches"] != 0 && self.json["checks"]["exact"] != 0 {
+            let dead = Bench::on_pocl().with_dead_device().replay(trace);
+            assert!(dead.json["checks"]["different"] != 0, "{}", dead.ran);
+        }
     }
 
     #[track_caller]

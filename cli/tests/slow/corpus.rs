@@ -24,7 +24,7 @@ macro_rules! scripts {
         fn $name() {
             let (bench, traces) = record($script);
             for trace in traces {
-                $judge(bench.replay(&trace));
+                $judge(bench.replay(&trace)).assert_dead_device_shows(&trace);
             }
         }
     )* };
@@ -54,7 +54,7 @@ fn hashcat_without_its_kernel_folder() {
     let (bench, traces) = record("hashcat");
     for trace in traces {
         let mut hiding = bench.command("unshare --map-root-user --mount sh -c");
-        hiding.args([HIDDEN, "sh", "cltape", "replay", "--format", "json"]).arg(trace);
-        Report::of(hiding.run()).matches();
+        hiding.args([HIDDEN, "sh", "cltape", "replay", "--format", "json"]).arg(&trace);
+        Report::of(hiding.run()).matches().assert_dead_device_shows(&trace);
     }
 }

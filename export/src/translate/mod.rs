@@ -15,6 +15,7 @@ mod read_backs;
 mod transfers;
 mod turns;
 mod waits;
+mod watches;
 
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::rc::Rc;
@@ -55,6 +56,10 @@ pub struct Program {
     pub departure: Option<String>,
     /// The sources and headers, each with its checksum.
     pub editable: BTreeMap<String, u64>,
+    /// The number, in its process, of the first read-back over which rounding can have added up.
+    pub first_iterated: Option<u64>,
+    /// What a pass must say of itself.
+    pub caveats: BTreeSet<&'static str>,
     pub notes: BTreeSet<String>,
 }
 
@@ -119,6 +124,7 @@ pub fn translate<'a>(
         parameters: kernels::Parameters::default(),
         clock: turns::Clock::default(),
     };
+    common.types.read_sources();
     let (mut model, mut effects) = (Model::default(), Vec::new());
     let mut states = BTreeMap::<u32, State>::new();
     for event in trace.events() {
@@ -149,6 +155,9 @@ pub fn translate<'a>(
     }));
     common.program.families.shorten();
     common.program.editable = std::mem::take(&mut common.files.editable);
+    if !common.program.modules.contains(&Module::Compare) {
+        common.program.caveats.insert("there was no result to compare");
+    }
     Ok(common.program)
 }
 
@@ -188,7 +197,7 @@ impl<'t> Translator<'t, '_, '_> {
     fn after(&mut self, event: &Event, effects: &[Effect]) -> Result {
         for effect in effects {
             if self.life.has_results {
-                self.common.writers.apply(effect, &self.common.types);
+                self.common.writers.apply(effect, &mut self.common.types);
             }
             if let Effect::Freed(allocation) = effect {
                 self.own.memory.forget(allocation);
@@ -247,6 +256,11 @@ impl<'t> Translator<'t, '_, '_> {
     fn end(&mut self, end: End) -> Result {
         if end.exit_code.is_none() && !end.replaced {
             self.wait_where_it_died(end)?;
+        }
+        if end.is_crash() {
+            self.common.program.caveats.insert("the recorded crash did not come back");
+        } else if end.timed_out {
+            self.common.program.caveats.insert("the recorded hang did not come back");
         }
         self.leave_clock();
         if self.process.pending().next().is_some() {

@@ -12,11 +12,12 @@ use rustc_hash::FxHashMap;
 use super::host::{Place, Subject, WRONG_SIZE};
 use super::transfers::Flight;
 use super::{Translator, refusal};
-use crate::code::{Hole, code, string};
+use crate::Result;
+use crate::code::{Code, Hole, code, string};
+use crate::description::describe;
 use crate::files::Bytes;
 use crate::loops::Topic;
 use crate::variables::Variable;
-use crate::{Result, literals};
 
 /// A longer description of types goes into a file.
 const MAX_DESCRIPTION: usize = 60;
@@ -24,6 +25,8 @@ const MAX_DESCRIPTION: usize = 60;
 #[derive(Default)]
 pub struct ReadBacks {
     landings: Landings,
+    /// How many have been compared.
+    count: u64,
     /// The types of what pending reads deliver.
     shapes: FxHashMap<CallId, Shape>,
     /// The reads that are done, until the trace says what they had delivered.
@@ -46,8 +49,7 @@ impl Translator<'_, '_, '_> {
     /// `None` for a layout with too many rows.
     fn shape(&mut self, allocation: u64, layout: Layout) -> Option<Shape> {
         let (writers, types) = (&self.common.writers, &mut self.common.types);
-        let written = |range| writers.within(allocation, range);
-        (layout.coarsened() == layout).then(|| Shape::new(allocation, layout, written, types))
+        (layout.coarsened() == layout).then(|| writers.shape(allocation, layout, types))
     }
 
     pub(super) fn is_being_read(&self, layout: Layout) -> bool {
@@ -147,7 +149,7 @@ impl Translator<'_, '_, '_> {
         let scalar = shape.scalar(data.len()).or(of.scalar);
         let expected = Subject { stem: Some(name("expected").into()), scalar };
         let expected = self.contents(&expected, Bytes::Recorded(data), false)?;
-        let types = match literals::description(&shape) {
+        let types = match describe(&shape) {
             short if short.len() <= MAX_DESCRIPTION => code!("$", string(short.as_bytes())),
             long => {
                 let file = Subject { stem: Some(name("types").into()), scalar: None };
@@ -159,7 +161,19 @@ impl Translator<'_, '_, '_> {
             actual = code!("gather($, $)", actual, rows);
         }
         let size = Hole::Size.with(data.len());
-        self.emit(Topic::Sequel, code!("EXPECT($, $, $, $);", types, size, actual, expected));
+        let arguments = Code::list([types, size, actual, expected]);
+        let statement = match &shape.lineage.ordered_by {
+            Some(by) => {
+                code!("EXPECT_AFTER_ATOMICS($, $);", string(by.to_string().as_bytes()), arguments)
+            }
+            None => code!("EXPECT($);", arguments),
+        };
+        self.emit(Topic::Sequel, statement);
+        self.own.read_backs.count += 1;
+        if shape.lineage.is_iterated() {
+            let (first, own) = (&mut self.common.program.first_iterated, self.own.read_backs.count);
+            *first = Some(first.map_or(own, |first| first.min(own)));
+        }
         Ok(())
     }
 }

@@ -70,6 +70,9 @@ impl Translator<'_, '_, '_> {
             Work::FreeShared if args.int(Arg::callback) != 0 => self.expect_free(&mut request),
             _ => {}
         }
+        if call.error().is_none() {
+            self.watch(&command)?;
+        }
         self.issue(request)?;
         unmapped.into_iter().for_each(|mapping| self.end_mapping(mapping));
         if call.error().is_some() && waits_later.is_none() {

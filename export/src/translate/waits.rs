@@ -50,6 +50,10 @@ struct Hold {
 }
 
 impl Translator<'_, '_, '_> {
+    pub(super) fn has_user_events(&self) -> bool {
+        self.own.waits.pending.has_user_events()
+    }
+
     fn must_put_off(&self, call: &Call) -> bool {
         self.own.waits.pending.has_user_events()
             && (self.common.survey.unblocked.contains(&call.id)

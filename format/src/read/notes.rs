@@ -2,12 +2,20 @@
 
 use super::Trace;
 use super::trace::Chunk;
+use crate::notes::Reference;
 use crate::record::{Frame, Note, Record};
 
 impl Trace {
     /// Each note with its time. Those of one writer are in order, but writers are not merged.
     pub fn notes(&self) -> impl Iterator<Item = (u64, Note)> {
         self.note_chunks.iter().flat_map(|chunk| self.notes_in(chunk))
+    }
+
+    pub fn reference(&self) -> Option<Reference> {
+        self.notes().find_map(|(_, note)| match note {
+            Note::Reference(reference) => Some(reference),
+            _ => None,
+        })
     }
 
     fn notes_in(&self, chunk: &Chunk) -> impl Iterator<Item = (u64, Note)> {

@@ -3,12 +3,14 @@
 use std::ops::Range;
 
 use cltape_format::layout::Layout;
-use cltape_source::{Element, Scalar};
+use cltape_source::{Element, Field, Scalar};
 
+use super::OrderedBy;
 use super::types::{Type, Types};
-use super::writers::Writer;
+use super::writers::{Lineage, Source, Writer};
 
-const BYTE: Scalar = Scalar::Unsigned(1);
+/// A longer field of an element is an array, whose numbers are all of one lane.
+const WIDEST_VECTOR: u64 = 16;
 
 #[derive(Debug, Default)]
 pub struct Shape {
@@ -16,36 +18,66 @@ pub struct Shape {
     pub allocation: Option<u64>,
     /// In ascending order and without gaps.
     pub spans: Vec<Span>,
+    pub lineage: Lineage,
 }
 
-/// Bytes that have one writer, or none.
+/// Bytes that have one source.
 #[derive(Debug, Clone)]
 pub struct Span {
     pub bytes: Range<usize>,
-    pub writer: Option<Writer>,
+    /// `None` for what the host has put there.
+    pub source: Option<Source>,
     /// With how far into an element the span starts.
     typed: Option<(Type, u64)>,
 }
 
-impl Shape {
-    pub fn plain(size: usize) -> Self {
-        Self { allocation: None, spans: vec![Span { bytes: 0..size, writer: None, typed: None }] }
+/// One component of a vector or one field of a struct, over all elements.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
+pub struct Lane {
+    pub scalar: Scalar,
+    /// Where it is in an element.
+    offset: u64,
+    /// The bytes from one of its numbers to the next.
+    step: u64,
+}
+
+impl Lane {
+    const BYTES: Self = Self { scalar: Scalar::Unsigned(1), offset: 0, step: 1 };
+
+    fn of(element: &Element, &Field { offset, scalar, count }: &Field, index: u64) -> Self {
+        if count > WIDEST_VECTOR {
+            Self { scalar, offset, step: scalar.size() }
+        } else {
+            Self { scalar, offset: offset + index * scalar.size(), step: element.size }
+        }
     }
 
-    /// `written` gives the parts of a range that have a writer, in ascending order.
+    /// How far along the lane the number at this offset is.
+    pub fn place(self, at: usize) -> usize {
+        at / self.step as usize
+    }
+}
+
+impl Shape {
+    pub fn plain(size: usize) -> Self {
+        Self { spans: vec![Span { bytes: 0..size, source: None, typed: None }], ..Self::default() }
+    }
+
+    /// `sources` gives the parts of a range that have one, in ascending order.
     pub fn new(
         allocation: u64,
         layout: Layout,
-        written: impl Fn(Range<u64>) -> Vec<(Range<u64>, Writer)>,
+        sources: impl Fn(Range<u64>) -> Vec<(Range<u64>, Source)>,
         types: &mut Types<'_>,
     ) -> Self {
         let (mut spans, mut packed) = (Vec::new(), 0);
         let mut last: Option<(Writer, Option<Type>)> = None;
-        let mut push = |range: Range<u64>, writer: Option<Writer>| {
-            if writer.is_some() && last.as_ref().map(|(writer, _)| writer) != writer.as_ref() {
-                last = writer.clone().map(|writer| (writer.clone(), types.of(&writer)));
+        let mut push = |range: Range<u64>, source: Option<Source>| {
+            let writer = source.as_ref().and_then(Source::writer);
+            if writer.is_some() && last.as_ref().map(|(writer, _)| writer) != writer {
+                last = writer.map(|writer| (writer.clone(), types.of(writer)));
             }
-            let typed = writer.as_ref().zip(last.as_ref()).and_then(|(writer, (_, kind))| {
+            let typed = writer.zip(last.as_ref()).and_then(|(writer, (_, kind))| {
                 let kind = kind.clone()?;
                 let distance = range.start.wrapping_sub(writer.origin) as i64;
                 let phase = distance.checked_rem_euclid(kind.element.size as i64)?;
@@ -53,18 +85,22 @@ impl Shape {
             });
             let bytes = packed..packed + (range.end - range.start) as usize;
             packed = bytes.end;
-            spans.extend((!bytes.is_empty()).then_some(Span { bytes, writer, typed }));
+            spans.extend((!bytes.is_empty()).then_some(Span { bytes, source, typed }));
         };
         for run in layout.runs() {
             let mut at = run.start;
-            for (part, writer) in written(run.clone()) {
+            for (part, source) in sources(run.clone()) {
                 push(at..part.start, None);
                 at = part.end;
-                push(part, Some(writer));
+                push(part, Some(source));
             }
             push(at..run.end, None);
         }
-        Self { allocation: Some(allocation), spans }
+        Self { allocation: Some(allocation), spans, lineage: Lineage::default() }
+    }
+
+    pub fn size(&self) -> usize {
+        self.spans.last().map_or(0, |span| span.bytes.end)
     }
 
     /// The one kind of number that it holds, if it is a plain array.
@@ -79,6 +115,15 @@ impl Shape {
 }
 
 impl Span {
+    pub fn writer(&self) -> Option<&Writer> {
+        self.source.as_ref()?.writer()
+    }
+
+    /// The atomics of the kernel that wrote it, where their order can show.
+    pub fn ordered_by(&self) -> Option<&OrderedBy> {
+        self.writer()?.ordered_by.as_deref()
+    }
+
     pub fn is_typed(&self) -> bool {
         self.typed.is_some()
     }
@@ -92,11 +137,37 @@ impl Span {
         self.typed.as_ref().is_some_and(|(kind, _)| kind.is_normalized)
     }
 
+    /// One element's worth of its numbers, in runs of one type, with `None` for padding. A run that
+    /// is longer than any vector is all of one lane.
+    pub fn period(&self) -> Vec<(Option<Scalar>, usize)> {
+        let size = self.element().map_or(1, |(element, _)| element.size as usize);
+        let bytes = self.bytes.start..self.bytes.end.min(self.bytes.start + size);
+        let (mut runs, mut end, mut before) = (Vec::new(), bytes.start, None);
+        Self { bytes: bytes.clone(), ..self.clone() }.for_each_number(|at, lane| {
+            runs.extend((at > end).then(|| (None, at - end)));
+            let is_short = lane.step == size as u64;
+            match runs.last_mut() {
+                Some((Some(scalar), count))
+                    if before == Some(lane)
+                        || (*scalar == lane.scalar
+                            && is_short
+                            && *count < WIDEST_VECTOR as usize) =>
+                {
+                    *count += 1;
+                }
+                _ => runs.push((Some(lane.scalar), 1)),
+            }
+            (end, before) = (at + lane.scalar.size() as usize, Some(lane));
+        });
+        runs.extend((bytes.end > end).then(|| (None, bytes.end - end)));
+        runs
+    }
+
     /// Calls `visit` with each number's offset. Padding is left out, and a number that the span
     /// holds only in part comes as bytes.
-    pub fn for_each_number(&self, mut visit: impl FnMut(usize, Scalar)) {
+    pub(super) fn for_each_number(&self, mut visit: impl FnMut(usize, Lane)) {
         let Some((Type { element, .. }, phase)) = &self.typed else {
-            return self.bytes.clone().for_each(|at| visit(at, BYTE));
+            return self.bytes.clone().for_each(|at| visit(at, Lane::BYTES));
         };
         let (start, end) = (self.bytes.start as i64, self.bytes.end as i64);
         for base in (start - *phase as i64..end).step_by(element.size as usize) {
@@ -104,12 +175,13 @@ impl Span {
                 let size = field.scalar.size() as i64;
                 let first = base + field.offset as i64;
                 let before = ((start - first).max(0) / size) as u64;
-                let offsets = (before..field.count).map(|index| first + index as i64 * size);
-                for at in offsets.take_while(|&at| at < end) {
+                let all = (before..field.count).map(|index| (index, first + index as i64 * size));
+                for (index, at) in all.take_while(|&(_, at)| at < end) {
                     if start <= at && at + size <= end {
-                        visit(at as usize, field.scalar);
+                        visit(at as usize, Lane::of(element, field, index));
                     } else {
-                        (at.max(start)..end.min(at + size)).for_each(|at| visit(at as usize, BYTE));
+                        let part = at.max(start)..end.min(at + size);
+                        part.for_each(|at| visit(at as usize, Lane::BYTES));
                     }
                 }
             }

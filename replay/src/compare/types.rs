@@ -1,4 +1,4 @@
-//! What a kernel's argument is an array of.
+//! What is known of a kernel: what its arguments are arrays of, and what it does to them.
 
 use std::collections::HashMap;
 use std::rc::Rc;
@@ -7,10 +7,11 @@ use cltape_format::CallId;
 use cltape_format::facts::{KernelDetails, KernelParam};
 use cltape_format::image::Image;
 use cltape_format::read::Trace;
-use cltape_model::{Devices, Kernel, Launch};
-use cltape_source::{Compiler, Element, Inspector, KernelFootprint, Scalar};
+use cltape_model::{Access, Command, Devices, Kernel, Launch};
+use cltape_source::{Compiler, Element, Field, Inspector, KernelFootprint, Scalar, Usage};
 use opencl_sys as cl;
 
+use super::OrderedBy;
 use super::writers::Writer;
 
 /// A parameter: by the build of its kernel, the kernel's name, and its index.
@@ -22,6 +23,15 @@ pub struct Types<'a> {
     inspector: Inspector,
     /// What the replaying driver says of the parameters that the recorded one did not describe.
     parameters: &'a HashMap<Parameter, KernelParam>,
+    /// By build and kernel. `None` until [`Self::read_sources`].
+    behaviours: Option<HashMap<(CallId, Rc<str>), Behaviour>>,
+}
+
+/// What a kernel's source says that it does.
+#[derive(Default)]
+struct Behaviour {
+    usages: Vec<Usage>,
+    ordered_by: Option<Rc<OrderedBy>>,
 }
 
 #[derive(Debug, Clone)]
@@ -38,7 +48,13 @@ impl<'a> Types<'a> {
         compiler: &'a Compiler,
         parameters: &'a HashMap<Parameter, KernelParam>,
     ) -> Self {
-        Self { trace, devices, inspector: Inspector::new(compiler), parameters }
+        Self { trace, devices, inspector: Inspector::new(compiler), parameters, behaviours: None }
+    }
+
+    /// From now on each kernel's source is asked what it writes, and for its atomics. That takes a
+    /// run of libclang for each program, which a replay that matches can do without.
+    pub fn read_sources(&mut self) {
+        self.behaviours.get_or_insert_default();
     }
 
     fn param<'k>(&'k self, kernel: &'k Kernel, index: u64) -> Option<&'k KernelParam> {
@@ -48,10 +64,31 @@ impl<'a> Types<'a> {
         kernel.param(index).or_else(replayed)
     }
 
-    /// False where only the replaying driver has said that the argument is read-only.
-    pub fn may_write(&self, writer: &Writer) -> bool {
-        let param = writer.argument().and_then(|(launch, index)| self.param(&launch.kernel, index));
-        !param.is_some_and(KernelParam::only_reads)
+    /// False also where only the replaying driver or the source says that the kernel does not.
+    pub fn may_write(&mut self, command: &Command, access: &Access) -> bool {
+        let Some((Launch { kernel, .. }, index)) = command.argument_of(access) else {
+            return access.mode.writes();
+        };
+        let may_store = |usage: &Usage| usage.writes || usage.is_open;
+        access.mode.writes()
+            && !self.param(kernel, index).is_some_and(KernelParam::only_reads)
+            && self
+                .behaviour(kernel)
+                .and_then(|it| it.usages.get(index as usize))
+                .is_none_or(may_store)
+    }
+
+    pub fn ordered_by(&mut self, kernel: &Kernel) -> Option<Rc<OrderedBy>> {
+        self.behaviour(kernel)?.ordered_by.clone()
+    }
+
+    fn behaviour(&mut self, kernel: &Kernel) -> Option<&Behaviour> {
+        let key = (kernel.build.as_ref()?.call.id, Rc::clone(&kernel.name));
+        if !self.behaviours.as_ref()?.contains_key(&key) {
+            let behaviour = self.footprint(kernel).map(|found| Behaviour::of(kernel, found));
+            self.behaviours.as_mut()?.insert(key.clone(), behaviour.unwrap_or_default());
+        }
+        self.behaviours.as_ref()?.get(&key)
     }
 
     /// The launch, with all that any driver has said of its parameters.
@@ -87,6 +124,21 @@ impl<'a> Types<'a> {
     }
 }
 
+impl Behaviour {
+    fn of(
+        kernel: &Kernel,
+        KernelFootprint { usages, atomics, unknowns, .. }: KernelFootprint,
+    ) -> Self {
+        let is_ordered = !atomics.functions.is_empty();
+        Self {
+            // An error may hide a store.
+            usages: if unknowns.is_empty() { usages } else { Vec::new() },
+            ordered_by: is_ordered
+                .then(|| Rc::new(OrderedBy { kernel: Rc::clone(&kernel.name), atomics })),
+        }
+    }
+}
+
 fn channel(image: &Image) -> Option<Type> {
     let (scalar, is_normalized) = match image.channel_type {
         cl::CL_FLOAT => (Scalar::Float(4), false),
@@ -103,5 +155,7 @@ fn channel(image: &Image) -> Option<Type> {
         cl::CL_SIGNED_INT32 => (Scalar::Signed(4), false),
         _ => return None,
     };
-    Some(Type { element: Rc::new(Element::of(scalar)), is_normalized })
+    let channels = Field { offset: 0, scalar, count: image.pixel / scalar.size() };
+    let element = Element { size: image.pixel, fields: vec![channels] };
+    Some(Type { element: Rc::new(element), is_normalized })
 }

@@ -8,7 +8,6 @@ use super::handles::{Handle, succeeded};
 use super::marshal::Request;
 use super::programs::is_compiler_error;
 use super::{Player, Result};
-use crate::job::Task;
 
 /// Whether an error says that a call was invalid, rather than that the device had no room for it.
 pub fn blames_the_call(error: i32) -> bool {
@@ -97,11 +96,8 @@ impl Player<'_> {
 
     /// Holds a status against the recorded one.
     pub(super) fn settle(&self, call: &Call, status: i32) -> Result {
-        if matches!(self.job.task, Task::Trial { .. })
-            && call.error() == Some(status)
-            && !call.action().only_asks()
-        {
-            self.log.refused(call, status);
+        if let Some(recorded) = call.error().filter(|_| !call.action().only_asks()) {
+            self.log.retried(call, recorded, status);
         }
         match (call.error(), status) {
             (Some(_), cl::CL_SUCCESS) => self.seat.gone.add(1),

@@ -34,10 +34,12 @@ impl Player<'_> {
         let ran_out_of_memory = call.error() == Some(CL_MEM_OBJECT_ALLOCATION_FAILURE);
         let queue =
             command.as_ref().and_then(|command| self.handle_of(ObjectType::Queue, command.queue?));
+        let mut before = None;
         if let Some((command, queue)) =
             command.as_ref().zip(queue).filter(|_| call.error().is_none() || ran_out_of_memory)
         {
             self.first_use(command, queue)?;
+            before = self.before_launch(command, queue)?;
         }
         let mut flight = self.point_to_memory(call, work, &mut request)?;
         let must_wait_later = self.unblock(call, &mut request);
@@ -68,6 +70,7 @@ impl Player<'_> {
         }
         self.adopt(call, &request, result);
         if let Some((command, queue)) = command.zip(queue).filter(|_| status == CL_SUCCESS) {
+            before.map_or(Ok(()), |before| self.after_launch(&command, queue, before))?;
             self.inspect(&command, queue)?;
         }
         if must_wait_later && status == CL_SUCCESS { Ok(()) } else { self.settle(call, status) }

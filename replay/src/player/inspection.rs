@@ -47,7 +47,7 @@ impl Player<'_> {
         if self.job.task.inspects() && !command.launches.is_empty() {
             self.inspection.waiting.push((Rc::clone(command), queue));
         }
-        if matches!(self.job.task, Task::Trial { stepwise: true }) && !self.has_gated_commands() {
+        if matches!(self.job.task, Task::Stepwise) && !self.has_gated_commands() {
             // SAFETY: the queue has just taken a command.
             unsafe { self.call(Function::clFinish, &[queue.raw]) };
         }

@@ -9,7 +9,7 @@ use std::path::Path;
 use cltape_format::Call;
 use cltape_format::api::Function;
 
-use crate::job::{Halt, Message};
+use crate::job::{Halt, Message, Retry};
 
 /// A forged trace could have something new to say at every call.
 const MAX_REMARKS: usize = 100;
@@ -17,7 +17,7 @@ const MAX_REMARKS: usize = 100;
 pub struct Log {
     file: File,
     said: RefCell<HashSet<String>>,
-    refusals: RefCell<HashSet<(Function, i32)>>,
+    retries: RefCell<HashSet<(Function, i32, i32)>>,
 }
 
 impl Log {
@@ -25,7 +25,7 @@ impl Log {
         Ok(Self {
             file: File::create(path)?,
             said: RefCell::default(),
-            refusals: RefCell::default(),
+            retries: RefCell::default(),
         })
     }
 
@@ -41,9 +41,10 @@ impl Log {
         self.write(&Message::Halt(halt));
     }
 
-    pub fn refused(&self, call: &Call, status: i32) {
-        if self.refusals.borrow_mut().insert((call.function, status)) {
-            self.write(&Message::Refused(call.id, status));
+    pub fn retried(&self, call: &Call, recorded: i32, replayed: i32) {
+        if self.retries.borrow_mut().insert((call.function, recorded, replayed)) {
+            let function = call.function.to_string();
+            self.write(&Message::Retried(Retry { call: call.id, function, recorded, replayed }));
         }
     }
 

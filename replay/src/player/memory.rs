@@ -1,6 +1,6 @@
 //! Buffers, images and shared allocations: their creation, and what is in them at first.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 use std::ops::Range;
 use std::sync::{Arc, Weak};
 
@@ -31,6 +31,8 @@ pub struct Memory {
     /// The allocations that no command has used yet, by the call that made them, each with whether
     /// the program gave it contents.
     unused: HashMap<u64, bool>,
+    /// Those that the program gave no contents, in a run with a pattern.
+    pub fresh: HashSet<u64>,
 }
 
 /// The memory of an object with `CL_MEM_USE_HOST_PTR`.
@@ -223,6 +225,9 @@ impl Player<'_> {
             };
             // Most drivers commit memory now.
             self.board.wait_for(command.call.entered());
+            if self.job.pattern.is_some() && !has_contents {
+                self.memory.fresh.insert(allocation.call.number);
+            }
             let is_open = matches!(allocation.backing, Backing::Shared(heap) if heap.is_open_to_host(allocation.flags));
             let whole = allocation.size.and_then(|size| Layout::linear(0, size));
             if let Some((pattern, layout)) = self.job.pattern.zip(whole)

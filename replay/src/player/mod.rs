@@ -1,5 +1,6 @@
 //! Plays one recorded process, on one thread, in the order in which its calls were entered.
 
+mod activity;
 mod adaptations;
 mod calls;
 mod commands;
@@ -35,6 +36,8 @@ use crate::board::{Board, Seat};
 use crate::job::{Folder, Halt, Job, Task};
 use crate::{Device, Error, OpenCl, sys};
 
+pub use calls::blames_the_call;
+
 type Result<T = ()> = std::result::Result<T, Halt>;
 
 /// Each part of the state belongs to the module of its name.
@@ -56,6 +59,7 @@ struct Player<'a> {
     read_backs: read_backs::ReadBacks,
     waits: waits::Waits,
     inspection: inspection::Inspection,
+    activity: activity::Activity,
     timers: timers::Timers,
 }
 
@@ -107,6 +111,7 @@ fn try_play(orders: impl Read) -> std::result::Result<std::convert::Infallible, 
             }
             _ => inspection::Inspection::default(),
         },
+        activity: activity::Activity::default(),
         timers: timers::Timers::default(),
     };
     if let Err(halt) = trace.events_of(job.process).try_for_each(|event| player.step(&event)) {

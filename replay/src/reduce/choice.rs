@@ -59,8 +59,8 @@ impl<'a> Chooser<'_, 'a> {
                 return found.ok_or_else(|| self.refuse("the trace has no error and no warning"));
             }
             Keep::Failure => "fail",
-            Keep::Mismatch => "give a wrong result",
-            Keep::Any => "fail or give a wrong result",
+            Keep::Mismatch => "give another result",
+            Keep::Any => "fail or give another result",
         };
         let absence = match self.lab.introduce(&self.input.trace) {
             Ok(device) => match self.reproduce()? {

@@ -1,6 +1,7 @@
 //! How a candidate differs from the trace that it is made of.
 
 use cltape_format::api::{Action, Function};
+use cltape_format::notes::Reference;
 
 use super::graph::{Graph, Link, Role};
 use super::transfers::Step;
@@ -42,6 +43,8 @@ pub struct Edit<'a> {
     /// The process that dies of a command, and so must wait for it.
     pub doomed: Option<u32>,
     pub polish: Option<Polish>,
+    /// Whose results the trace now holds, and where another device differs.
+    pub reference: Option<&'a Reference>,
 }
 
 impl Edit<'_> {

@@ -72,7 +72,8 @@ impl Failure {
 
     /// The calls that have failed in a run as they had in the recording, the first of each kind.
     pub fn refusals(run: &Run, trace: &Trace) -> impl Iterator<Item = (Self, CallId)> {
-        let mut refusals = run.refusals.clone();
+        let again = run.retries.iter().filter(|retry| retry.replayed == retry.recorded);
+        let mut refusals: Vec<_> = again.map(|retry| (retry.call, retry.replayed)).collect();
         refusals.sort_unstable_by_key(|(call, _)| call.1);
         refusals.into_iter().filter_map(|(id, status)| {
             let culprit = Scene::at(trace, id)?.call.1;

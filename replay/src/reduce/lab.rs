@@ -4,11 +4,13 @@ use std::cell::{Cell, OnceCell};
 use std::rc::Rc;
 use std::time::Duration;
 
+use cltape_format::notes::Reference;
 use cltape_format::read::Trace;
 
 use crate::job::Task;
 use crate::machine::Machine;
 use crate::placement::Placement;
+use crate::reference::disagreement;
 use crate::replay::compare_on;
 use crate::run::Run;
 use crate::{Error, Observer, Options, Outcome, Placed, Report, Stage};
@@ -17,12 +19,13 @@ use crate::{Error, Observer, Options, Outcome, Placed, Report, Stage};
 pub enum Side {
     /// The device that the trace is reduced for.
     Suspect,
-    /// The recorded device, or what comes nearest here.
+    /// The good device if one was named, else the recorded one or what comes nearest here.
     Reference,
 }
 
 pub struct Lab<'a> {
     options: &'a Options,
+    good: Option<&'a str>,
     observer: &'a dyn Observer,
     /// Loaded at the first run, since a rule's finding needs no OpenCL.
     machine: OnceCell<Rc<Machine>>,
@@ -38,9 +41,9 @@ pub struct Lab<'a> {
 }
 
 impl<'a> Lab<'a> {
-    pub fn new(options: &'a Options, observer: &'a dyn Observer) -> Self {
+    pub fn new(options: &'a Options, good: Option<&'a str>, observer: &'a dyn Observer) -> Self {
         let (machine, patience, short_patience, is_hasty, longest_busy) = Default::default();
-        Self { options, observer, machine, patience, short_patience, is_hasty, longest_busy }
+        Self { options, good, observer, machine, patience, short_patience, is_hasty, longest_busy }
     }
 
     /// Tells what the suspect lacks, and returns its name.
@@ -63,7 +66,8 @@ impl<'a> Lab<'a> {
     /// One pass on the suspect. Stepwise, each command is waited for before the next call.
     pub fn run(&self, trace: &Trace, stepwise: bool) -> Result<Run, Error> {
         let (stage, placement) = self.stage(trace, Side::Suspect)?;
-        let run = stage.run(&placement, Task::Trial { stepwise }, None)?;
+        let run =
+            stage.run(&placement, if stepwise { Task::Stepwise } else { Task::RERUN }, None)?;
         self.longest_busy.set(run.busy.max(self.longest_busy.get()));
         Ok(run)
     }
@@ -76,14 +80,38 @@ impl<'a> Lab<'a> {
 
     /// A whole replay, with its verdict on the read-backs.
     pub fn compare(&self, trace: &Trace, side: Side) -> Result<Report, Error> {
-        let (stage, placement) = self.stage(trace, side)?;
-        compare_on(&stage, placement, Vec::new(), !self.is_hasty.get())
+        let (mut stage, placement) = self.stage(trace, side)?;
+        compare_on(&mut stage, placement, Vec::new(), !self.is_hasty.get())
     }
 
     /// Whether the reference plays all of a trace, and delivers what it says.
     pub fn reference_agrees(&self, trace: &Trace) -> Result<bool, Error> {
         let report = self.compare(trace, Side::Reference)?;
         Ok(report.outcome == Outcome::Match)
+    }
+
+    /// Where the suspect differs from the results in a trace, and whose those are.
+    pub fn contrast(
+        &self,
+        trace: &Trace,
+        has_reference: bool,
+        runs: u32,
+    ) -> Result<Reference, Error> {
+        let (stage, placement) = self.stage(trace, Side::Suspect)?;
+        let device = match has_reference {
+            true => stage.name_of(&self.stage(trace, Side::Reference)?.1),
+            false => stage.source_of_results(&placement),
+        };
+        let differs = |_| {
+            let report = self.compare(trace, Side::Suspect);
+            report.map(|report| report.mismatch?.difference).transpose()
+        };
+        let found = (0..runs).find_map(differs).transpose()?;
+        Ok(Reference {
+            device,
+            is_good: trace.reference().is_some_and(|reference| reference.is_good),
+            disagreement: found.map(|found| disagreement(stage.name_of(&placement), &found)),
+        })
     }
 
     fn stage<'t>(&'t self, trace: &'t Trace, side: Side) -> Result<(Stage<'t>, Placement), Error> {
@@ -97,7 +125,7 @@ impl<'a> Lab<'a> {
         let mut stage = Stage::on(|| Ok(Rc::clone(machine)), trace, self.options, self.observer)?;
         stage.patience =
             self.short_patience.get().filter(|_| self.is_hasty.get()).or(self.patience.get());
-        let device = self.options.device.as_deref().filter(|_| side == Side::Suspect);
+        let device = if side == Side::Suspect { self.options.device.as_deref() } else { self.good };
         let placement = stage.cast(device, &[])?;
         Ok((stage, placement))
     }

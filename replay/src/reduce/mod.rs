@@ -22,9 +22,10 @@ mod writer;
 
 use std::path::Path;
 
+use cltape_format::notes::Reference;
 use cltape_format::read::Trace;
 
-use crate::{Error, Observer, Options};
+use crate::{Error, Observer, Options, correct};
 use choice::Choice;
 use draft::Draft;
 use edit::Edit;
@@ -53,6 +54,8 @@ pub struct Request<'a> {
     pub keep: Keep,
     /// How often a trace may be run before it counts as showing nothing; at least 1.
     pub runs: u32,
+    /// The device whose results are right, in place of the recorded ones.
+    pub good: Option<&'a str>,
     pub analyzer: Analyzer<'a>,
 }
 
@@ -80,6 +83,8 @@ pub struct Reduction {
     pub kept: &'static str,
     /// The device that shows it; none for a finding.
     pub device: Option<String>,
+    /// For a result that differs: between which devices, and by what.
+    pub reference: Option<Reference>,
     pub candidates: u64,
     /// Why the search ended early, if it did. The result is then the best up to there.
     pub cut_short: Option<Error>,
@@ -94,7 +99,13 @@ pub fn reduce(
     options: &Options,
     watcher: &dyn Watcher,
 ) -> Result<Reduction, Error> {
-    let (input, lab) = (Draft::open(trace.path())?, Lab::new(options, watcher));
+    let corrected = request.good.map(|good| correct(trace, good, options, watcher)).transpose()?;
+    let trace = corrected.as_ref().map_or(trace, |corrected| &corrected.trace);
+    let (input, lab) = (Draft::open(trace.path())?, Lab::new(options, request.good, watcher));
+    if request.good.is_some() && !lab.has_two_sides(trace)? {
+        let reason = "the trace would run on the good device itself; name the other with --device";
+        return Err(Error::Choice(reason.to_owned()));
+    }
     let before = Extent::of(&input);
     if before.calls == 0 {
         return Err(Error::NoCalls);
@@ -105,7 +116,7 @@ pub fn reduce(
     let judge_of = |input| Judge::new((input, sighting.clone()), &symptom, request, &lab, watcher);
     let mut judge = judge_of(input);
     lab.is_hasty.set(symptom.allows_haste());
-    let (mut ending, mut notes) = (search::search(&mut judge), notes(&symptom));
+    let (mut ending, mut notes) = (search::search(&mut judge), notes(&symptom, request));
     if lab.is_hasty.take() {
         match ending.and_then(|()| judge.test(&judge.best)) {
             Ok(Some(_)) => ending = Ok(()),
@@ -119,25 +130,42 @@ pub fn reduce(
             }
         }
     }
-    writer::write(&judge.best, &Edit::of(&judge.best.graph), output)?;
+    let reference = match symptom {
+        Symptom::Mismatch(_, has_reference) if ending.is_ok() => {
+            let found = lab.contrast(&judge.best.trace, has_reference, request.runs);
+            found.map_err(|error| ending = Err(error)).ok()
+        }
+        _ => None,
+    };
+    let last = Edit { reference: reference.as_ref(), ..Edit::of(&judge.best.graph) };
+    writer::write(&judge.best, &last, output)?;
     Ok(Reduction {
         before,
         after: Extent::of(&judge.best),
         symptom: symptom.to_string(),
         kept: symptom.name(),
         device,
+        reference,
         candidates: judge.tried,
         cut_short: ending.err(),
         notes,
     })
 }
 
-fn notes(symptom: &Symptom<'_>) -> Vec<&'static str> {
+fn notes(symptom: &Symptom<'_>, request: &Request<'_>) -> Vec<&'static str> {
+    const NEITHER: &str = "nothing here shows which is right; if you know, name it with --good";
     match symptom {
+        Symptom::Mismatch(..) if request.good.is_some() => {
+            vec!["the expected bytes are those of the good device"]
+        }
         Symptom::Mismatch(_, true) => {
-            vec!["the expected bytes are those of a device that gives the recorded results"]
+            vec![
+                NEITHER,
+                "the expected bytes are those of a device that gives the recorded results",
+            ]
         }
         Symptom::Mismatch(_, false) => vec![
+            NEITHER,
             "all that feeds the read-back was kept, since no other device here gives the recorded \
              result; beside the recorded device more can be cut",
         ],

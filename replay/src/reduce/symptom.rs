@@ -152,7 +152,7 @@ impl fmt::Display for Symptom<'_> {
         let (kernel, relation) = match self {
             Self::Failure(failure) => return failure.fmt(f),
             Self::Mismatch(mismatch, _) => {
-                let kind = if mismatch.is_unstable { "an unstable" } else { "a wrong" };
+                let kind = if mismatch.is_unstable { "an unstable" } else { "a differing" };
                 write!(f, "{kind} result in {}", mismatch.function)?;
                 (&mismatch.kernel, ", written by")
             }

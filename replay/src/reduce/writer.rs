@@ -316,9 +316,9 @@ impl Writer<'_> {
     }
 
     fn copy_notes(&mut self) -> io::Result<()> {
-        for (time, note) in self.base.trace.notes() {
+        for (time, mut note) in self.base.trace.notes() {
             let is_there = |process| self.processes.contains_key(&process);
-            let stays = match &note {
+            let stays = match &mut note {
                 Note::Usage(usage) => {
                     self.edit.polish != Some(Polish::NoSamples)
                         && usage.process.is_none_or(is_there)
@@ -328,11 +328,17 @@ impl Writer<'_> {
                 Note::Module(module) => is_there(module.process),
                 Note::Stack(note) => self.stacks.contains(&(note.process, note.stack)),
                 Note::Resolved(note) => self.stacks.contains(&(note.process, note.stack)),
+                Note::Reference(reference) => {
+                    // The element that differed may be gone.
+                    reference.disagreement = None;
+                    self.edit.reference.is_none()
+                }
             };
             if stays {
                 self.out.note(time, &note)?;
             }
         }
-        Ok(())
+        let reference = self.edit.reference.cloned().map(Note::Reference);
+        reference.map_or(Ok(()), |note| self.out.note(0, &note))
     }
 }

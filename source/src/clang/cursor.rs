@@ -265,6 +265,11 @@ impl<'t> Cursor<'t> {
         self.canonical_type().kind == clang_sys::CXType_Pointer
     }
 
+    pub fn is_floating(self) -> bool {
+        use clang_sys::{CXType_Double, CXType_Float, CXType_Half};
+        [CXType_Half, CXType_Float, CXType_Double].contains(&self.canonical_type().kind)
+    }
+
     pub fn is_record(self) -> bool {
         self.canonical_type().kind == clang_sys::CXType_Record
     }

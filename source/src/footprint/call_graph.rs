@@ -6,7 +6,7 @@ use std::collections::{HashMap, HashSet};
 use super::function::{Function, Scope};
 use super::parsed::{self, Parsed};
 use super::usage::Usages;
-use super::{KernelFootprint, Unknown, Variable};
+use super::{Atomics, KernelFootprint, Unknown, Variable};
 use crate::clang::Cursor;
 
 /// A function's definition, and the index of the unit that holds it.
@@ -21,6 +21,7 @@ struct Node<'t> {
     peak: Peak,
     callees: Vec<Definition<'t>>,
     has_barrier: bool,
+    atomics: Atomics,
     unknowns: Vec<Unknown>,
 }
 
@@ -82,6 +83,10 @@ impl<'a, 't> CallGraph<'a, 't> {
             private_bytes: bytes,
             variables,
             has_barrier: reached.iter().any(|function| self.done[function].has_barrier),
+            atomics: reached
+                .iter()
+                .map(|f| &self.done[f].atomics)
+                .fold(Atomics::default(), Atomics::and),
             unknowns,
         }
     }
@@ -111,7 +116,8 @@ impl<'a, 't> CallGraph<'a, 't> {
             }));
         }
         let peak = self.peak(definition.unit, scope);
-        self.done.insert(definition, Node { peak, callees, has_barrier, unknowns });
+        let atomics = Atomics::of(unit, definition.cursor);
+        self.done.insert(definition, Node { peak, callees, has_barrier, atomics, unknowns });
     }
 
     fn resolve(&self, unit: usize, called: Cursor<'t>) -> Option<Definition<'t>> {

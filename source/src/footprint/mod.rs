@@ -3,6 +3,7 @@
 //! The figure errs on the low side. It is the most that is alive at one time, as if the compiler
 //! reused all the memory that it could, and it leaves out temporaries and spills.
 
+mod atomics;
 mod call_graph;
 mod damage;
 mod function;
@@ -19,6 +20,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::clang::Libclang;
 use crate::{Element, Error, Target, Unit};
+pub use atomics::Atomics;
 use call_graph::CallGraph;
 use parsed::Parsed;
 use sandbox::Sandbox;
@@ -45,6 +47,8 @@ pub struct KernelFootprint {
     pub values: Vec<Option<Element>>,
     /// What it does through each parameter.
     pub usages: Vec<Usage>,
+    /// Those of the kernel, and of anything that it calls.
+    pub atomics: Atomics,
 }
 
 impl KernelFootprint {

@@ -1,0 +1,153 @@
+//! Sorts the differing numbers of one read-back by what explains them.
+
+use std::rc::Rc;
+
+use super::cause::{Cause, Finding};
+use super::evidence::{Behaviour, Evidence, Versions};
+use crate::compare::{self, OrderedBy, Pair, Reordering, Shape, Source, Tally, Tolerance};
+use crate::read_backs::ReadBack;
+
+#[derive(Default)]
+pub struct Findings {
+    pub close: Tally,
+    pub reordered_by: Option<Rc<OrderedBy>>,
+    /// Whether any were left out as fresh memory.
+    pub has_skipped: bool,
+    pub needs_zeros: Tally,
+    pub wants_zeroed: bool,
+    /// Unwritten here, with no evidence on the recorded device.
+    pub unwritten: Tally,
+    /// Unwritten here, and as recorded on the witness.
+    missed: Tally,
+    derived: Tally,
+    unordered: Tally,
+    different: Tally,
+    /// Whether any of `different` is of a kind that no rounding explains.
+    is_beyond_rounding: bool,
+    is_unstable: bool,
+    idle_kernel: Option<Rc<str>>,
+    lineage: compare::Lineage,
+}
+
+/// What is known of the read-back as a whole.
+struct Context<'a> {
+    shape: &'a Shape,
+    versions: &'a Versions,
+    /// The numbers that differ from the recording in the zeroed run, and on the witness.
+    zeroed: Option<Vec<bool>>,
+    witnessed: Option<Vec<bool>>,
+    /// Whether a device's leaving a byte unwritten shows that the recorded one did.
+    trusts_own: bool,
+    trusts_witness: bool,
+}
+
+impl Findings {
+    pub fn of(
+        ReadBack { shape, number, .. }: &ReadBack<'_>,
+        versions: &Versions,
+        evidence: &Evidence,
+        tolerance: Tolerance,
+    ) -> Self {
+        let (expected, idle) = (&versions.expected[..], evidence.idle_before(*number));
+        let marks = |run: &Vec<u8>| compare::marks([expected, run], shape, tolerance);
+        let is_active = evidence.witness.as_ref().is_some_and(|it| !it.is_idle_before(*number));
+        let context = Context {
+            shape,
+            versions,
+            zeroed: versions.zeroed.as_ref().map(marks),
+            witnessed: versions.witnessed.as_ref().map(marks),
+            trusts_own: evidence.is_own_driver && idle.is_none(),
+            trusts_witness: is_active && witness_agrees(versions, shape, tolerance),
+        };
+        let mut findings = Self {
+            idle_kernel: idle.map(|idle| Rc::clone(&idle.kernel)),
+            lineage: shape.lineage.clone(),
+            ..Self::default()
+        };
+        let both = [expected, &versions.actual];
+        let mut reordering = Reordering::new(both, &versions.patterned, tolerance);
+        let close = compare::compare(both, shape, tolerance, |pair| {
+            match versions.behaviour(pair.bytes()) {
+                Behaviour::Unwritten => findings.add_unwritten(&pair, &context),
+                _ if reordering.explains(&pair, |element| versions.has_fresh(element)) => {
+                    findings.reordered_by = pair.span.writer().and_then(|by| by.ordered_by.clone());
+                }
+                behaviour => findings.add_written(&pair, behaviour, &context),
+            }
+        });
+        Self { close, ..findings }
+    }
+
+    fn add_unwritten(&mut self, pair: &Pair<'_>, context: &Context<'_>) {
+        let Context { shape, versions, witnessed, .. } = context;
+        let is_excused = pair.span.source == Some(Source::Fresh)
+            || versions.was_zero(pair.bytes())
+            || (context.trusts_own && pair.span.source.is_some())
+            || (context.trusts_witness && versions.is_unwritten_there(pair.bytes()));
+        if is_excused {
+            self.has_skipped = true;
+        } else if witnessed.as_ref().is_some_and(|marks| !marks[pair.at])
+            && !versions.is_unwritten_there(pair.bytes())
+        {
+            self.missed.add(pair, shape);
+        } else {
+            self.unwritten.add(pair, shape);
+        }
+    }
+
+    fn add_written(&mut self, pair: &Pair<'_>, behaviour: Behaviour, context: &Context<'_>) {
+        let Context { shape, zeroed, .. } = context;
+        // Under atomics a number can seem to follow the pattern by chance.
+        if shape.lineage.ordered_by.is_some() {
+            return self.unordered.add(pair, shape);
+        }
+        // What is the same under both patterns may still turn on whether memory is zero.
+        self.wants_zeroed |= shape.lineage.has_fresh;
+        let is_restored =
+            shape.lineage.has_fresh && zeroed.as_ref().is_some_and(|marks| !marks[pair.at]);
+        if is_restored && context.versions.is_repeatable(pair.bytes()) {
+            self.has_skipped = true;
+            self.needs_zeros.add(pair, shape);
+        } else if behaviour == Behaviour::Derived {
+            self.derived.add(pair, shape);
+        } else {
+            self.is_unstable |= behaviour == Behaviour::Unstable;
+            self.is_beyond_rounding |= !pair.may_be_rounded();
+            self.different.add(pair, shape);
+        }
+    }
+
+    /// `has_rounded` says whether the device has so far rounded anything otherwise.
+    pub fn gravest(self, evidence: &Evidence, has_rounded: bool) -> Option<Finding> {
+        let may_add_up = self.lineage.is_iterated()
+            && !(evidence.is_own_driver || self.is_beyond_rounding || self.is_unstable);
+        let launches = self.lineage.launches;
+        let rounding = may_add_up.then_some(Cause::Rounding { launches, is_seen: has_rounded });
+        let witness = evidence.witness.as_ref().map(|witness| witness.device.clone());
+        let different = self
+            .different
+            .difference
+            .map(|it| compare::Difference { unstable: self.is_unstable, ..it });
+        let all = [
+            (different, rounding),
+            (self.missed.difference, witness.map(|by| Cause::WrittenElsewhere { by })),
+            (self.unwritten.difference, Some(Cause::Unwritten { idle: self.idle_kernel })),
+            (self.derived.difference, Some(Cause::FreshMemory)),
+            (self.unordered.difference, self.lineage.ordered_by.map(Cause::Atomics)),
+        ];
+        let found = all.into_iter().filter(|(difference, _)| difference.is_some());
+        found.map(|(difference, cause)| Finding { difference, cause }).min_by_key(Finding::outcome)
+    }
+}
+
+/// Whether all that the witness has written is as recorded, but for what depends on fresh memory.
+fn witness_agrees(versions: &Versions, shape: &Shape, tolerance: Tolerance) -> bool {
+    let Some(there) = &versions.witnessed else { return false };
+    let mut agrees = true;
+    compare::compare([&versions.expected, there], shape, tolerance, |pair| {
+        agrees &= pair.span.ordered_by().is_some()
+            || versions.is_unwritten_there(pair.bytes())
+            || versions.behaviour(pair.bytes()) == Behaviour::Derived;
+    });
+    agrees
+}
