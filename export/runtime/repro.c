@@ -10,8 +10,9 @@
 
 cl_int status;
 const char *device_argument;
-bool is_rerun, bug_has_shown, is_inconclusive;
+bool is_rerun, bug_has_shown, is_inconclusive, failure_has_gone;
 void (*after_check)(void);
+FILE *console;
 char speaker[32];
 
 #define NAMED(code) [-(code)] = #code
@@ -48,6 +49,7 @@ void read_arguments(int argc, char **argv)
 {
     // Each line must be out before the driver crashes.
     setvbuf(stdout, NULL, _IONBF, 0);
+    console = stdout;
     if (argc > 2 || (argc == 2 && argv[1][0] == '-'))
         give_up("usage: %s [PLATFORM:INDEX | cpu | gpu | part of a name]", argv[0]);
     device_argument = argc == 2 ? argv[1] : NULL;
@@ -65,7 +67,7 @@ void say(const char *format, ...)
 {
     va_list arguments;
     va_start(arguments, format);
-    print_line(stdout, format, arguments);
+    print_line(console, format, arguments);
     va_end(arguments);
 }
 
@@ -156,6 +158,7 @@ bool fails_again(const char *call, int line)
     if (status == CL_SUCCESS) {
         say("main.c:%d: %s succeeded; it had failed in the recording", line, call);
         add_caveat("a recorded failure did not come back");
+        failure_has_gone = true;
     } else {
         report(status, call, line, "; it had failed in the recording too");
     }
@@ -172,7 +175,7 @@ void print_build_log(cl_program program)
         return;
     char *log = host_memory(size + 1);
     clGetProgramBuildInfo(program, devices[0], CL_PROGRAM_BUILD_LOG, size, log, NULL);
-    puts(log);
+    fprintf(console, "%s\n", log);
 }
 
 void CL_CALLBACK on_event(cl_event event, cl_int state, void *unused)

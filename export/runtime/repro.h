@@ -66,6 +66,10 @@ extern bool is_rerun, bug_has_shown;
 extern bool is_inconclusive;
 // If set, it is called when a checked call has succeeded.
 extern void (*after_check)(void);
+// Whether a call has succeeded that had failed in the recording.
+extern bool failure_has_gone;
+// Where the lines of this process go: stdout, as it was at the start.
+extern FILE *console;
 // What the lines of this process begin with.
 extern char speaker[32];
 

@@ -14,6 +14,7 @@ pub enum Module {
     Edits,
     Extensions,
     Pointers,
+    Printed,
     Processes,
 }
 
@@ -34,6 +35,7 @@ impl Module {
             Self::Edits => texts!("edits.h" "edits.c"),
             Self::Extensions => texts!("extensions.h" "extensions.c"),
             Self::Pointers => texts!("pointers.h" "pointers.c"),
+            Self::Printed => texts!("printed.h" "printed.c"),
             Self::Processes => texts!("processes.h" "processes.c"),
         }
     }

@@ -62,6 +62,13 @@ static void run_together(void)
     run("printf(\"%d\", OLD ? n - 1 - i : i);", 4);
 }
 
+static void then_leak(void)
+{
+    wrong();
+    for (int i = 0; i < 200; i++)
+        CREATE(clCreateBuffer, device.context, CL_MEM_READ_WRITE, MIB, NULL);
+}
+
 static void CL_CALLBACK say_from_callback(cl_event event, cl_int status, void *unused)
 {
     (void)event, (void)status, (void)unused;
@@ -91,6 +98,7 @@ int main(int argc, char **argv)
         {"rounded", rounded},
         {"in-pieces", in_pieces},
         {"run-together", run_together},
+        {"then-leak", then_leak},
         {"amid-host-output", amid_host_output},
     };
     return run_in_fixture(argc, argv, scenarios, COUNT(scenarios));

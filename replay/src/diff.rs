@@ -15,6 +15,7 @@ use serde::Serialize;
 use crate::compare::{self, Reordering, Shape, Source, Tally, Tolerance, Types, Writer};
 use crate::job::{Pattern, Piece, Task};
 use crate::judge::{Cause, Finding};
+use crate::printed::Printed;
 use crate::report::{Problem, Remarks, write_output};
 use crate::run::Run;
 use crate::{Difference, Error, Observer, Options, Outcome, Stage, caveats};
@@ -30,6 +31,8 @@ pub struct DiffReport {
     /// How many launches were compared, and how many of them differ only within the tolerance.
     pub launches: u64,
     pub close: u64,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub printed: Option<Printed>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub problem: Option<Problem>,
     /// The output with the worst difference that the tolerance let pass.
@@ -108,10 +111,13 @@ pub fn diff(
             if problem.cause.is_some() { Outcome::Inconclusive } else { Outcome::Mismatch };
         (outcome, problem.clone())
     });
+    let printed = Printed::between(&stage, &first, &second);
+    let differing = differing.chain(printed.as_ref().and_then(Printed::problem));
     let (outcome, problem) = Outcome::gravest(trace, halts.chain(differing));
     let Judge { close: Tally { difference: within_tolerance, .. }, reordered_by, .. } = judge;
     if outcome == Outcome::Match {
         remarks.caveats.extend(reordered_by.as_deref().map(caveats::of_reordering));
+        remarks.caveats.extend(printed.as_ref().and_then(Printed::caveat));
         remarks
             .caveats
             .extend(within_tolerance.iter().map(|it| caveats::of_tolerance(it, VERSIONS)));
@@ -126,6 +132,7 @@ pub fn diff(
         devices: names,
         launches,
         close,
+        printed,
         problem,
         within_tolerance,
         differences,
@@ -278,6 +285,7 @@ impl fmt::Display for DiffReport {
             Count(self.launches, "launch"),
             self.close
         )?;
+        self.printed.iter().try_for_each(|printed| write!(f, "{printed}"))?;
         write!(f, "{}", self.remarks)?;
         let mut outputs = DRIVERS.iter().zip(&self.driver_outputs);
         outputs.try_for_each(|(driver, output)| write_output(f, driver, output.as_deref()))

@@ -170,6 +170,11 @@ impl Folder<'_> {
         self.0.join(format!("{process}.job"))
     }
 
+    /// A player's stdout, to which drivers print for kernels.
+    pub fn printed(&self, process: u32) -> PathBuf {
+        self.0.join(format!("{process}.printed"))
+    }
+
     /// What a confined player may read and write.
     pub fn policy(&self, process: u32) -> PathBuf {
         self.0.join(format!("{process}.policy"))

@@ -18,6 +18,7 @@ mod opencl;
 mod outputs;
 mod placement;
 mod player;
+pub mod printed;
 mod read_backs;
 pub mod reduce;
 mod reference;

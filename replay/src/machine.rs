@@ -8,6 +8,7 @@ use std::path::Path;
 use std::process::{Child, Command, ExitStatus, Stdio};
 use std::rc::Rc;
 
+use cltape_format::limits;
 use tempfile::{NamedTempFile, TempPath};
 
 use crate::job::{Folder, Job};
@@ -40,6 +41,8 @@ pub struct Player {
     child: Child,
     /// What the driver prints.
     output: TempPath,
+    /// What its kernels print.
+    printed: File,
 }
 
 impl Machine {
@@ -77,11 +80,13 @@ impl Machine {
         let orders = folder.orders(job.process);
         fs::write(&orders, serde_json::to_vec(job)?)?;
         let path = serde_json::to_vec(orders.as_os_str())?;
-        // A kernel's `printf` is a stranger's text, and must not mix with cltape's results.
+        // What drivers print is a stranger's text, and must not mix with cltape's results.
+        let stdout = File::options().create(true).append(true).open(folder.printed(job.process))?;
+        let printed = File::options().write(true).open(folder.printed(job.process))?;
         let (stderr, output) = NamedTempFile::with_prefix("cltape-player-")?.into_parts();
         let mut command = self.command(job)?;
-        command.stdin(Stdio::piped()).stdout(Stdio::null()).stderr(stderr);
-        let mut player = Player { child: sys::isolate(&mut command).spawn()?, output };
+        command.stdin(Stdio::piped()).stdout(stdout).stderr(stderr);
+        let mut player = Player { child: sys::isolate(&mut command).spawn()?, output, printed };
         // If it has died already, the supervisor will say of what.
         player.child.stdin.take().map(|mut pipe| pipe.write_all(&path));
         Ok(player)
@@ -100,6 +105,11 @@ impl Machine {
 
 impl Player {
     pub fn try_wait(&mut self) -> io::Result<Option<ExitStatus>> {
+        // A kernel that prints without end must not fill the disk.
+        let enough = limits::PRINTED as u64 + 1;
+        if self.printed.metadata()?.len() > enough {
+            self.printed.set_len(enough)?;
+        }
         self.child.try_wait()
     }
 

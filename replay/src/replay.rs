@@ -9,6 +9,7 @@ use crate::compare::Types;
 use crate::job::{Pattern, Task};
 use crate::judge::{Evidence, PATTERNS, Verdict, Witness, judge};
 use crate::placement::Placement;
+use crate::printed::Printed;
 use crate::report::{Problem, Remarks};
 use crate::run::Run;
 use crate::{Error, Observer, Obstacle, Options, Outcome, Report, Stage};
@@ -70,13 +71,15 @@ pub fn compare_on(
         .as_ref()
         .map(|(call, finding)| (finding.outcome(), Problem::at(trace, *call, false).with(finding)));
     let mismatch = differs.clone().map(|(_, problem)| problem);
-    let (outcome, problem) =
-        Outcome::gravest(trace, first.problem(trace).into_iter().chain(differs));
+    let printed = Printed::against_recording(stage, &first);
+    let problems = [first.problem(trace), differs, printed.as_ref().and_then(Printed::problem)];
+    let (outcome, problem) = Outcome::gravest(trace, problems.into_iter().flatten());
     let mut checks = verdict.checks;
     checks.skipped =
         stage.survey.read_backs.saturating_sub(checks.exact + checks.close + checks.different);
     if outcome == Outcome::Match {
         remarks.caveats.extend(caveats::of_match(&verdict, checks));
+        remarks.caveats.extend(printed.as_ref().and_then(Printed::caveat));
     }
     remarks.caveats.extend(caveats::of_failures(&first));
     remarks.caveats.extend(caveats::of_trace(stage, outcome, problem.as_ref()));
@@ -86,6 +89,7 @@ pub fn compare_on(
         calls: first.calls,
         launches: first.launches,
         checks,
+        printed,
         unwritten: verdict.unwritten,
         problem,
         mismatch,

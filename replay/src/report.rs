@@ -10,6 +10,7 @@ use cltape_model::{Effect, InFlight, Launched, Model};
 use serde::{Deserialize, Serialize};
 
 use crate::judge::{Cause, Finding};
+use crate::printed::{Agreement, Printed};
 use crate::run::Run;
 use crate::timing::Table;
 use crate::{Difference, KernelTiming, Obstacle, Placed};
@@ -35,6 +36,8 @@ pub struct Report {
     pub calls: u64,
     pub launches: u64,
     pub checks: Checks,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub printed: Option<Printed>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub problem: Option<Problem>,
     /// The read-back with the worst difference that the tolerance let pass.
@@ -233,15 +236,21 @@ impl fmt::Display for Outcome {
 
 impl fmt::Display for Report {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let printed = self.printed.as_ref().map(|printed| printed.agreement);
+        let printed = printed.filter(|&agreement| agreement != Agreement::NotCompared);
         let headline = match &self.problem {
             Some(problem) => &problem.message,
-            None if self.checks.exact + self.checks.close + self.unwritten == 0 => {
+            None if self.checks.exact + self.checks.close + self.unwritten == 0
+                && printed.is_none() =>
+            {
                 "every call was replayed, but nothing could be compared"
             }
             None if self.within_tolerance.is_some() => {
                 "every call was replayed, and nothing differs beyond rounding"
             }
-            None if self.checks.close + self.unwritten > 0 => {
+            None if self.checks.close + self.unwritten > 0
+                || printed.is_some_and(|it| it != Agreement::Exact) =>
+            {
                 "every call was replayed, and the results agree"
             }
             None => "every call was replayed, and nothing differs",
@@ -276,6 +285,7 @@ impl fmt::Display for Report {
             f,
             "  read-backs: {exact} exact, {close} close, {different} different, {skipped} skipped"
         )?;
+        self.printed.iter().try_for_each(|printed| write!(f, "{printed}"))?;
         let RecordedFailures { reproduced, gone } = self.recorded_failures;
         if reproduced + gone > 0 {
             writeln!(f, "  calls that had failed: {reproduced} reproduced, {gone} gone")?;

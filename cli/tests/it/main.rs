@@ -25,6 +25,7 @@ mod manual;
 mod outputs;
 mod pack;
 mod personal;
+mod printed;
 mod probe;
 mod profiles;
 mod record;

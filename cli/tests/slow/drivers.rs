@@ -67,6 +67,20 @@ fn command_buffers_move_between_revisions_of_their_extension() {
 }
 
 #[test]
+fn what_kernels_print_is_recorded_and_compared() {
+    for bench in [pocl_7(), intel()] {
+        let trace = bench.unnoticed_trace_of("printing amid-host-output");
+        bench
+            .replay(&trace)
+            .is("match")
+            .has("/printed/lines", 2)
+            .has("/printed/agreement", "exact");
+        let trace = bench.trace_of("printing only-on-failure");
+        Bench::on(&[Driver::Oclgrind]).replay(&trace).is("mismatch");
+    }
+}
+
+#[test]
 fn system_svm_is_incomplete() {
     for bench in [pocl_7(), intel()] {
         let report = bench.replay(&bench.unnoticed_trace_of("unportable system-svm"));

@@ -10,6 +10,7 @@ mod host;
 mod kernels;
 mod maps;
 mod memory;
+mod printed;
 mod programs;
 mod read_backs;
 mod transfers;
@@ -82,6 +83,7 @@ struct Common<'a, 'f> {
     writers: Writers,
     parameters: kernels::Parameters,
     clock: turns::Clock,
+    printed: printed::Printed,
 }
 
 /// One process. Each part belongs to the module of its name.
@@ -123,6 +125,7 @@ pub fn translate<'a>(
         writers: Writers::default(),
         parameters: kernels::Parameters::default(),
         clock: turns::Clock::default(),
+        printed: printed::Printed::of(trace),
     };
     common.types.read_sources();
     let (mut model, mut effects) = (Model::default(), Vec::new());
@@ -180,6 +183,7 @@ impl<'t> Translator<'t, '_, '_> {
         if self.life.has_results {
             self.need(Module::Compare);
         }
+        self.capture_printed();
         self.find_devices();
     }
 
@@ -188,7 +192,7 @@ impl<'t> Translator<'t, '_, '_> {
         match &event.kind {
             EventKind::Enter(call) => self.enter(call),
             EventKind::Exit(call) => self.exit(call),
-            EventKind::Ended(end) => self.end(*end),
+            EventKind::Ended(end) => self.end(event.process, *end),
             EventKind::Fact(_) => Ok(()),
         }
     }
@@ -253,7 +257,7 @@ impl<'t> Translator<'t, '_, '_> {
         }
     }
 
-    fn end(&mut self, end: End) -> Result {
+    fn end(&mut self, process: u32, end: End) -> Result {
         if end.exit_code.is_none() && !end.replaced {
             self.wait_where_it_died(end)?;
         }
@@ -262,6 +266,7 @@ impl<'t> Translator<'t, '_, '_> {
         } else if end.timed_out {
             self.common.program.caveats.insert("the recorded hang did not come back");
         }
+        self.compare_printed(process)?;
         self.leave_clock();
         if self.process.pending().next().is_some() {
             self.common.program.leaves_commands = true;

@@ -118,9 +118,19 @@ fn try_play(orders: impl Read) -> std::result::Result<std::convert::Infallible, 
         player.log.halt(halt);
     }
     player.report_times();
+    flush_c_streams();
     player.seat.finished.set(1);
     // Nothing is dropped: commands that are still pending may be using the player's memory.
     sys::end_player()
+}
+
+/// Some drivers leave what kernels print in the C library's buffer until the process exits.
+fn flush_c_streams() {
+    unsafe extern "C" {
+        fn fflush(stream: *mut std::ffi::c_void) -> std::ffi::c_int;
+    }
+    // SAFETY: null stands for all streams.
+    unsafe { fflush(std::ptr::null_mut()) };
 }
 
 fn read_job(orders: impl Read) -> io::Result<Job> {

@@ -13,7 +13,7 @@ use super::lab::{Lab, Side};
 use super::symptom::{Finding, Mismatch, Sighting, Symptom};
 use super::{Keep, Request};
 use crate::run::Run;
-use crate::{Error, Outcome};
+use crate::{Error, Outcome, printed};
 
 /// A run that is to end by itself may be stuck in one call for this long, and for three times as
 /// long as all of the first run took.
@@ -147,6 +147,10 @@ impl<'a> Chooser<'_, 'a> {
                 Some((outcome, problem)) => {
                     let how = if outcome == Outcome::Incomplete { "stops" } else { "fails" };
                     format!(" before it {how} at call {}: {}", problem.call, problem.message)
+                }
+                None if printed::recorded(trace).values().any(|text| !text.is_empty()) => {
+                    ", apart from what kernels print, which only `replay` and `diff` compare"
+                        .to_owned()
                 }
                 None if runs == 1 => " (for what comes only sometimes, give --runs)".to_owned(),
                 None => format!(" in {runs} runs"),

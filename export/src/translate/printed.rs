@@ -1,0 +1,64 @@
+//! The statements that compare what kernels print.
+
+use std::collections::BTreeMap;
+
+use cltape_format::limits;
+use cltape_format::read::Trace;
+use cltape_replay::printed::{Formats, is_cut_short, recorded};
+
+use super::Translator;
+use crate::Result;
+use crate::code::code;
+use crate::files::Bytes;
+use crate::loops::Topic;
+use crate::runtime::Module;
+
+pub struct Printed {
+    formats: Formats,
+    /// By process.
+    texts: BTreeMap<u32, Vec<u8>>,
+}
+
+impl Printed {
+    pub fn of(trace: &Trace) -> Self {
+        Self { formats: Formats::of(trace), texts: recorded(trace) }
+    }
+
+    fn is_possible(&self) -> bool {
+        self.formats.exist || self.texts.values().any(|text| !text.is_empty())
+    }
+}
+
+impl Translator<'_, '_, '_> {
+    pub(super) fn capture_printed(&mut self) {
+        if self.common.printed.is_possible() {
+            self.need(Module::Printed);
+            self.emit(Topic::Setup, code!("capture_printed();"));
+        }
+    }
+
+    pub(super) fn compare_printed(&mut self, process: u32) -> Result {
+        let Printed { formats, texts } = &self.common.printed;
+        if !self.common.printed.is_possible() {
+            return Ok(());
+        }
+        let text = texts.get(&process).filter(|text| text.len() <= limits::PRINTED);
+        let file = text.map(|text| self.common.files.data("printed", Bytes::Made(text)));
+        let expected = match file.transpose()? {
+            Some(Some(file)) => code!("load($)", file),
+            Some(None) => code!("zeros($)", text.map_or(0, Vec::len).max(1).to_string()),
+            None => code!("NULL"),
+        };
+        let flags = [
+            ("split_lines", formats.split_lines),
+            ("print_addresses", formats.print_addresses),
+            ("follow_atomics", formats.follow_atomics),
+            ("is_cut_short", is_cut_short(self.process)),
+        ];
+        let flags = flags.iter().filter(|flag| flag.1).map(|flag| format!(", .{} = true", flag.0));
+        let (size, decimals) = (text.map_or(0, Vec::len), formats.least_decimals);
+        let rest = format!("{size}, .least_decimals = {decimals}{}", flags.collect::<String>());
+        self.emit(Topic::Transfer, code!("EXPECT_PRINTED($, $);", expected, rest));
+        Ok(())
+    }
+}
