@@ -71,7 +71,6 @@ pub fn analyze(
     let followers: Vec<_> =
         (0..checks.len()).filter(|&at| checks[at].follows_arguments()).collect();
     let mut questions = against::Questions::default();
-    let mut unrecorded = unrecorded::Unrecorded::default();
     let run = Run::read(traces, profile, sources, |step| {
         match &step.event.kind {
             EventKind::Enter(call) if call.action() == Action::SetArg && call.succeeded() => {
@@ -79,7 +78,6 @@ pub fn analyze(
             }
             _ => {
                 questions.observe(step);
-                unrecorded.observe(step);
                 checks.iter_mut().for_each(|check| check.observe(step));
             }
         }
@@ -100,7 +98,7 @@ pub fn analyze(
         questions.add_caveats(&mut report);
         against::add_gaps(profile, &mut report);
     }
-    unrecorded.add_gap(&mut report);
+    unrecorded::add_gaps(&run, &mut report);
     history.into_iter().for_each(|history| history.close(&run));
     report.close(&run);
     Ok(report)

@@ -1,37 +1,15 @@
-//! The functions that a program may have called without a record of it.
-
-use std::collections::BTreeSet;
-
-use cltape_format::api::{Action, Arg, Function};
+//! The functions that a program has called, or may have, without a record of their arguments.
 
 use crate::Report;
-use crate::run::Step;
+use crate::run::Run;
 use crate::text::list;
 
-const NAMES_KEPT: usize = 100;
-
-#[derive(Default)]
-pub(crate) struct Unrecorded(BTreeSet<String>);
-
-impl Unrecorded {
-    pub fn observe(&mut self, step: &Step) {
-        let Some(call) = step.entered().filter(|call| call.action() == Action::Lookup) else {
-            return;
-        };
-        let name = call.args().get(Arg::func_name).text();
-        let is_known = Function::ALL.iter().any(|function| function.name() == name);
-        if !is_known && call.result().int() != 0 && self.0.len() < NAMES_KEPT {
-            self.0.insert(name.into_owned());
-        }
-    }
-
-    pub fn add_gap(self, report: &mut Report) {
-        if !self.0.is_empty() {
-            let subject = format!("calls of {}", list(self.0.iter().cloned(), 1));
-            let names = list(self.0, 8);
-            let message =
-                format!("the program looked up {names}, whose calls are not in the trace");
-            report.unseen(subject, message);
+pub(crate) fn add_gaps(run: &Run, report: &mut Report) {
+    for recording in &run.recordings {
+        let unrecorded = recording.model.unrecorded();
+        if let Some(message) = unrecorded.caveat() {
+            let names = unrecorded.called().chain(unrecorded.perhaps_called());
+            report.unseen(format!("calls of {}", list(names.map(str::to_owned), 1)), message);
         }
     }
 }

@@ -16,6 +16,7 @@ pub enum Module {
     Pointers,
     Printed,
     Processes,
+    ZeroCopy,
 }
 
 macro_rules! texts {
@@ -37,6 +38,7 @@ impl Module {
             Self::Pointers => texts!("pointers.h" "pointers.c"),
             Self::Printed => texts!("printed.h" "printed.c"),
             Self::Processes => texts!("processes.h" "processes.c"),
+            Self::ZeroCopy => texts!("zero_copy.h" "zero_copy.c"),
         }
     }
 }

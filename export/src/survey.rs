@@ -9,6 +9,7 @@ use cltape_format::read::{Event, EventKind, Trace};
 use cltape_format::record::Fact;
 use cltape_format::{Call, CallId, ObjectId, Value};
 use cltape_model::{Build, DeviceId, Effect, Kernel, Mode, Model, Process, Target};
+use cltape_replay::{Lookahead, Unseen};
 use opencl_sys as cl;
 use rangemap::{RangeMap, RangeSet};
 use rustc_hash::{FxHashMap, FxHashSet};
@@ -39,6 +40,8 @@ pub struct Survey {
     pub failed_later: FxHashSet<CallId>,
     /// The calls that were waiting while another thread set a user event.
     pub unblocked: FxHashSet<CallId>,
+    pub lookahead: Lookahead,
+    pub unseen: Unseen,
     /// The writes whose source was filled after they were enqueued.
     pub refilled: FxHashSet<CallId>,
 }
@@ -46,6 +49,8 @@ pub struct Survey {
 /// What is known of one process.
 #[derive(Default)]
 pub struct Life {
+    /// Its number in the trace.
+    pub process: u32,
     born: usize,
     /// Those of its contexts, or else the first that it saw.
     pub devices: Vec<DeviceId>,
@@ -123,9 +128,14 @@ impl Survey {
 
     fn observe(&mut self, trace: &Trace, event: &Event, process: &Process, effects: &[Effect]) {
         let (born, objects) = (self.lives.len(), &process.objects);
-        let life =
-            self.lives.entry(event.process).or_insert_with(|| Life { born, ..Life::default() });
+        let life = self.lives.entry(event.process).or_insert_with(|| Life {
+            process: event.process,
+            born,
+            ..Life::default()
+        });
         life.look_for_pointers(trace, event);
+        self.lookahead.observe(event, process, effects);
+        self.unseen.observe(event, process, effects);
         for effect in effects {
             life.follow_host_memory(effect);
             if let Effect::Built(build) = effect {
@@ -164,7 +174,7 @@ impl Survey {
                     self.failed_later.extend(call.filter(|_| !build.succeeded));
                 }
                 Fact::Done(done) => life.has_results |= done.data.is_some(),
-                Fact::Seen(_) => life.has_results = true,
+                Fact::Seen(seen) => life.has_results |= !seen.tentative,
                 Fact::Refill(refill) => drop(self.refilled.insert(refill.call)),
                 _ => {}
             },

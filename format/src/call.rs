@@ -64,6 +64,14 @@ impl<'a> Args<'a> {
         self.int(Arg::blocking) != 0
     }
 
+    /// Why no trace can hold what it takes to make this call again, as far as the call shows.
+    pub fn unreplayable(self) -> Option<&'static str> {
+        const EXTERNAL: &str =
+            "it may name external memory, by a descriptor or a handle of the recorded process";
+        let external = || crate::external::names_external_memory(self).then_some(EXTERNAL);
+        self.function.spec().action.unreplayable().or_else(external)
+    }
+
     /// Whether a transfer's size or region is empty.
     pub fn moves_nothing(self) -> bool {
         match self.get(Arg::region).ints::<3>() {
@@ -89,13 +97,6 @@ impl Return {
         let position = function.position(arg);
         let output = self.outputs.iter().find(|(at, _)| Some(usize::from(*at)) == position);
         output.map_or(&NULL, |(_, value)| value)
-    }
-
-    /// Whether this answers a poll of an event with "complete".
-    pub fn reports_complete(&self, args: Args<'_>) -> bool {
-        args.function == Function::clGetEventInfo
-            && args.asks_for(opencl_sys::CL_EVENT_COMMAND_EXECUTION_STATUS)
-            && self.output(args.function, Arg::param_value).as_bytes() == Some(&[0; 4])
     }
 }
 

@@ -259,6 +259,19 @@ pub struct Snapshot {
     pub mem: Option<ObjectId>,
     pub address: u64,
     pub data: Data,
+    /// Whether a correct replay may find other bytes: nothing has shown that the device works in
+    /// this memory, or the trace may lack writes of the host.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub tentative: bool,
+}
+
+/// An extension function whose arguments the recorder does not know.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+pub struct UnknownFunction {
+    pub name: String,
+    /// Whether the program is about to call it. Otherwise it has looked it up, and each call by
+    /// that address will be noted.
+    pub called: bool,
 }
 
 /// The driver is about to run the callback that a call registered.

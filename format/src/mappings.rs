@@ -50,6 +50,10 @@ impl<T> Mappings<T> {
         self.0.is_empty()
     }
 
+    pub fn iter(&self) -> impl Iterator<Item = &Mapping<T>> {
+        self.0.values().flatten()
+    }
+
     pub fn insert(&mut self, mapping: Mapping<T>) {
         self.0.entry(mapping.layout.extent().start).or_default().push(mapping);
     }

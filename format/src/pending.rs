@@ -9,6 +9,7 @@ use rustc_hash::{FxHashMap, FxHashSet};
 use smallvec::SmallVec;
 
 use crate::api::{Arg, Work};
+use crate::proof::Proof;
 use crate::{Args, ObjectId};
 
 /// Names a submitted command, or a user event that has not been set. Later ones are greater.
@@ -168,6 +169,41 @@ impl<T> Pending<T> {
 
     pub fn of_events(&self, events: impl IntoIterator<Item = ObjectId>) -> Tickets {
         events.into_iter().filter_map(|event| self.events.get(&event).copied()).collect()
+    }
+
+    /// The commands that these proofs cover. Which of them a call has made, or use an object or
+    /// an allocation, is for `find` to say.
+    pub fn covered_by(
+        &self,
+        proofs: impl IntoIterator<Item = Proof>,
+        find: impl Fn(Proof) -> Tickets,
+    ) -> Tickets {
+        let of = |proof| match proof {
+            Proof::Queue(queue) => self.of_queue(queue),
+            Proof::Event(event) => self.of_events([event]),
+            // Releasing what a held command uses is undefined, and may destroy it at once.
+            Proof::Destroyed(_) => {
+                find(proof).into_iter().filter(|&it| !self.is_gated(it)).collect()
+            }
+            Proof::Command(_) | Proof::Freed(_) => find(proof),
+        };
+        proofs.into_iter().flat_map(of).collect()
+    }
+
+    /// The commands that a `clFinish` or a `clWaitForEvents`, entered now, waits for.
+    pub fn awaited_by(&self, wait: Args<'_>) -> Tickets {
+        self.covered_by(Proof::awaited_by(wait), |_| Tickets::new())
+    }
+
+    /// The commands whose payloads `is_wanted` picks.
+    pub fn find(&self, is_wanted: impl Fn(&T) -> bool) -> Tickets {
+        let nodes = self.nodes.iter();
+        let wanted = nodes.filter(|(_, node)| node.payload.as_ref().is_some_and(&is_wanted));
+        wanted.map(|(&ticket, _)| ticket).collect()
+    }
+
+    pub fn contains(&self, ticket: Ticket) -> bool {
+        self.nodes.contains_key(&ticket)
     }
 
     /// These commands are done. Returns them and all that came before them, oldest first.

@@ -64,6 +64,7 @@ maps! {
     26 Seen(facts::Snapshot),
     27 Callback(facts::Callback),
     28 Timing(facts::Timing),
+    29 UnknownFunction(facts::UnknownFunction),
 }
 
 impl Fact {

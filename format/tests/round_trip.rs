@@ -63,8 +63,14 @@ fn fact() -> impl Strategy<Value = Fact> {
     prop_oneof![
         (call, option::of(data()), option::of(number()))
             .prop_map(|(call, data, source)| Fact::Done(Done { call, data, source })),
-        (option::of(object()), number(), data())
-            .prop_map(|(mem, address, data)| Fact::Seen(Snapshot { mem, address, data })),
+        (option::of(object()), number(), data(), any::<bool>()).prop_map(
+            |(mem, address, data, tentative)| Fact::Seen(Snapshot {
+                mem,
+                address,
+                data,
+                tentative
+            })
+        ),
         (object(), object(), any::<bool>(), log).prop_map(|(program, device, succeeded, log)| {
             Fact::Build(Build { program, device, succeeded, log })
         }),

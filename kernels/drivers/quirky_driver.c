@@ -2,6 +2,7 @@
 
 #include <dlfcn.h>
 #include <stdbool.h>
+#include <stdio.h>
 #include <string.h>
 
 #include "drivers/front.h"
@@ -111,17 +112,42 @@ static cl_mem CL_API_CALL create_from_gl_buffer(cl_context context, cl_mem_flags
     return real.clCreateBuffer(context, flags, 4096, NULL, status);
 }
 
-// It has an extension of its own, with a signature that no wrapper could guess.
-
-static double scale(double number, int factor)
+// It imports memory by a descriptor, and says that it does.
+static cl_mem CL_API_CALL create_with_properties(cl_context context,
+                                                 const cl_mem_properties *properties,
+                                                 cl_mem_flags flags, size_t size, void *host,
+                                                 cl_int *status)
 {
-    return number * factor;
+    if (properties && *properties)
+        fputs("the driver got a property\n", stderr);
+    return real.clCreateBuffer(context, flags, size, host, status);
+}
+
+// It has an extension of its own, with a signature that no wrapper could guess. The arguments fill
+// every register, and some of the stack.
+
+static double weigh(int a, double b, long c, double d, int e, float f, long g, double h, int i,
+                    double j, long k, double l, int m, double n, long o, double p, int q, double r)
+{
+    const double all[] = {a, b, c, d, e, f, g, h, i, j, k, l, m, n, o, p, q, r};
+    double sum = 0;
+    for (size_t at = 0; at < sizeof all / sizeof *all; at++)
+        sum += all[at] * (at + 1);
+    return sum;
+}
+
+static int get_answer(void)
+{
+    return 42;
 }
 
 static void *CL_API_CALL look_up(cl_platform_id platform, const char *name)
 {
-    bool is_own = strcmp(name, "clScaleQUIRK") == 0;
-    return is_own ? scale : real.clGetExtensionFunctionAddressForPlatform(platform, name);
+    if (strcmp(name, "clWeighQUIRK") == 0)
+        return weigh;
+    if (strcmp(name, "clGetAnswerQUIRK") == 0)
+        return get_answer;
+    return real.clGetExtensionFunctionAddressForPlatform(platform, name);
 }
 
 void change_slots(cl_icd_dispatch *table)
@@ -135,5 +161,6 @@ void change_slots(cl_icd_dispatch *table)
     table->clGetKernelArgInfo = get_kernel_arg_info;
     table->clBuildProgram = build_program;
     table->clCreateFromGLBuffer = create_from_gl_buffer;
+    table->clCreateBufferWithProperties = create_with_properties;
     table->clGetExtensionFunctionAddressForPlatform = look_up;
 }

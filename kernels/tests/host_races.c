@@ -37,6 +37,17 @@ static void stack(void)
     verify_buffer(buffer, noise(1));
 }
 
+// Some drivers give a time while the write is still queued.
+static void race_times(void)
+{
+    struct block source = noise(1);
+    cl_ulong time;
+    cl_event written = start_write(device.queue, buffer, &source, NULL);
+    clGetEventProfilingInfo(written, CL_PROFILING_COMMAND_END, sizeof time, &time, NULL);
+    scrub(&source, BYTES);
+    await(written);
+}
+
 static void upload_rounds(struct block *staging, bool waits)
 {
     for (int round = 0; round < 4; round++) {
@@ -279,6 +290,7 @@ int main(int argc, char **argv)
     static const struct scenario scenarios[] = {
         {"race-stack", race_stack},
         {"stack", stack},
+        {"race-times", race_times},
         {"race-staging", race_staging},
         {"staging", staging},
         {"race-pinned", race_pinned},

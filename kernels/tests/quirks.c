@@ -1,7 +1,6 @@
 // Correct programs for what only some drivers do. They need libquirky.so.
 
 #include <CL/cl_gl.h>
-#include <dlfcn.h>
 #include <string.h>
 
 #include "common/fixture.h"
@@ -71,13 +70,40 @@ static void reused_address(void)
     }
 }
 
-// The address must be the driver's own.
+static void stir_and_verify(void)
+{
+    cl_mem buffer = buffer_of(noise(1));
+    stir(buffer, 2);
+    verify_and_release(buffer, stirred(noise(1), 2));
+}
+
+// The sum is that of the first 18 squares.
 static void unknown_extension(void)
 {
-    double (*scale)(double, int) = extension_function("clScaleQUIRK");
-    Dl_info home;
-    EXPECT(dladdr(scale, &home) && strstr(home.dli_fname, "libquirky"));
-    EXPECT(scale(1.5, 3) == 4.5);
+    double (*weigh)(int, double, long, double, int, float, long, double, int, double, long, double,
+                    int, double, long, double, int, double) = extension_function("clWeighQUIRK");
+    EXPECT(weigh(1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14, 15, 16, 17, 18) == 2109);
+    stir_and_verify();
+}
+
+// Loaders look up all that they know of, and a query changes nothing.
+static void unused_extension(void)
+{
+    int (*get_answer)(void) = extension_function("clGetAnswerQUIRK");
+    EXPECT(extension_function("clWeighQUIRK") && get_answer() == 42);
+    stir_and_verify();
+}
+
+// A list of devices comes before the descriptor, and ends with a zero of its own.
+static void external_memory(void)
+{
+    enum { DEVICE_LIST = 0x2051, OPAQUE_FD = 0x2060 };
+    const cl_mem_properties properties[] = {DEVICE_LIST, (uintptr_t)device.id, 0, OPAQUE_FD, 3, 0};
+    size_t size = scenario_argument ? parse_number(scenario_argument) : BYTES;
+    cl_mem buffer = clCreateBufferWithProperties(device.context, properties, 0, size, NULL, NULL);
+    if (buffer)
+        RELEASE(buffer);
+    stir_and_verify();
 }
 
 // What the graphics API put into the buffer passes through no OpenCL call.
@@ -93,6 +119,8 @@ int main(int argc, char **argv)
         {"layer-pitch", layer_pitch},
         {"reused-address", reused_address},
         {"unknown-extension", unknown_extension},
+        {"unused-extension", unused_extension},
+        {"external-memory", external_memory},
         {"graphics", graphics},
     };
     return run_in_fixture(argc, argv, scenarios, COUNT(scenarios));

@@ -8,19 +8,23 @@ use cltape_format::facts::KernelParam;
 use cltape_format::image::Image;
 use cltape_format::layout::Layout;
 use cltape_format::mappings::maps_contents;
+use cltape_format::proof::Proof;
 use cltape_format::transfer::{Span, Transfer};
 use cltape_format::{Call, ObjectId, Value};
 use opencl_sys::{CL_MEM_READ_ONLY, CL_MEM_WRITE_ONLY, CL_MIGRATE_MEM_OBJECT_HOST};
 use smallvec::SmallVec;
 
-use crate::{Allocation, DeviceId, Kernel, Position, Process};
+use crate::{Allocation, Backing, DeviceId, Kernel, Position, Process};
 
 #[derive(Debug)]
 pub struct Command {
     pub call: Rc<Call>,
     pub work: Work,
     pub queue: Option<ObjectId>,
+    /// Whether its queue runs one command after the other.
+    pub in_order: bool,
     pub device: Option<DeviceId>,
+    context: Option<ObjectId>,
     pub accesses: Vec<Access>,
     /// One for a launch, and any number for a command buffer.
     pub launches: SmallVec<[Launch; 1]>,
@@ -126,11 +130,14 @@ impl Command {
         let (args, objects) = (call.args(), &process.objects);
         let recorded = args.object(Arg::command_buffer).and_then(|id| objects.command_buffer(id));
         let queue = args.queue().or(recorded.and_then(|buffer| buffer.queue));
+        let state = queue.and_then(|queue| objects.queue(queue));
         let mut command = Self {
             call: Rc::clone(call),
             work,
             queue,
-            device: queue.and_then(|queue| objects.queue(queue)?.device),
+            in_order: state.is_none_or(|queue| queue.in_order),
+            device: state.and_then(|queue| queue.device),
+            context: queue.and_then(|queue| objects.context_of(queue)),
             accesses: Vec::new(),
             launches: SmallVec::new(),
             position: OnceCell::new(),
@@ -148,7 +155,7 @@ impl Command {
             }
             Work::Unmap => {
                 let mapping = process.mappings.ended_by(args).filter(|mapping| mapping.writable);
-                command.touch(process, mapping.map(|mapping| mapping.extra), Mode::Write);
+                command.touch(process, mapping.map(|mapping| mapping.extra.0), Mode::Write);
             }
             Work::Migrate | Work::Native => {
                 let mode = if work == Work::Native { Mode::ReadWrite } else { Mode::Place };
@@ -205,6 +212,25 @@ impl Command {
     /// Each access to an allocation.
     pub fn allocations(&self) -> impl Iterator<Item = (&Rc<Allocation>, &Access)> {
         self.accesses.iter().filter_map(|access| Some((access.allocation()?, access)))
+    }
+
+    /// Whether a proof covers it, other than by its queue or its event.
+    pub(crate) fn is_covered_by(&self, proof: Proof) -> bool {
+        let mut allocations = self.allocations().map(|(allocation, _)| allocation);
+        match proof {
+            Proof::Queue(_) | Proof::Event(_) => false,
+            Proof::Command(call) => self.call.id == call,
+            Proof::Freed(address) => allocations.any(|it| {
+                matches!(it.backing, Backing::Shared(_)) && it.call.result().int() == address
+            }),
+            Proof::Destroyed(id) => {
+                let arguments = self.launches.iter().flat_map(|it| it.kernel.arguments.values());
+                let named = self.call.values.iter().map(Value::object);
+                let viewed = allocations.map(|it| it.call.result().object());
+                let mut used = named.chain(arguments.map(|it| it.object)).chain(viewed);
+                self.context == Some(id) || used.any(|object| object == Some(id))
+            }
+        }
     }
 
     fn launch(&mut self, process: &Process, kernel: &Kernel) {

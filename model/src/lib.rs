@@ -22,6 +22,7 @@ pub mod profile;
 mod program;
 pub mod residency;
 pub mod text;
+mod unrecorded;
 
 use std::collections::BTreeMap;
 use std::rc::Rc;
@@ -38,8 +39,9 @@ pub use launched::{Launched, Passed};
 pub use memory::{Allocation, Backing, Mem};
 pub use objects::{CommandBuffer, Object, Objects, Queue, State};
 pub use order::{Order, Position};
-pub use process::{BACKLOG, Process, RUNNING_CALLBACKS};
+pub use process::{BACKLOG, Exposed, Process, RELEASED_HOST_POINTERS, RUNNING_CALLBACKS, Window};
 pub use program::{Binaries, Build, Origin, Program};
+pub use unrecorded::Unrecorded;
 
 /// What one event did, in the process that it belongs to.
 #[derive(Debug, Clone)]
@@ -136,6 +138,13 @@ impl Model {
 
     pub fn processes(&self) -> impl Iterator<Item = (u32, &Process)> {
         self.places.iter().map(|(&number, &place)| (number, &self.processes[place]))
+    }
+
+    /// The calls that any process has made, or may have made, without a record of their arguments.
+    pub fn unrecorded(&self) -> Unrecorded {
+        let mut all = Unrecorded::default();
+        self.processes.iter().for_each(|process| all.merge(&process.unrecorded));
+        all
     }
 
     pub fn devices(&self) -> &Devices {

@@ -174,8 +174,14 @@ fn numbers(value: &Value) -> Value {
 
 /// A function that cltape does not know may be a private one.
 fn function_name(value: &Value) -> Value {
-    let known = Function::ALL.iter().map(|f| f.name()).find(|name| *name == value.text());
-    value
-        .as_bytes()
-        .map_or_else(|| numbers(value), |_| Value::bytes(known.unwrap_or("clUnknown").as_bytes()))
+    match value.as_bytes() {
+        Some(_) => Value::bytes(public_name(&value.text()).as_bytes()),
+        None => numbers(value),
+    }
+}
+
+/// Of an unknown function's name there stays only whether it is a query's.
+pub(crate) fn public_name(name: &str) -> &'static str {
+    let known = Function::ALL.iter().map(|function| function.name()).find(|known| *known == name);
+    known.unwrap_or(if cltape_format::api::is_query(name) { "clGetUnknown" } else { "clUnknown" })
 }

@@ -4,13 +4,14 @@ use std::io;
 
 use cltape_format::facts::{
     Build, Callback, Context, Device, Done, End, Headers, Kernel, KernelDetails, KernelFigures,
-    Process, Refill, Snapshot, Timing,
+    Process, Refill, Snapshot, Timing, UnknownFunction,
 };
 use cltape_format::notes::Usage;
 use cltape_format::record::{Fact, Note};
 use cltape_model::driver::Driver;
 
 use crate::Redactor;
+use crate::calls::public_name;
 
 impl Redactor<'_> {
     pub(crate) fn fact(&mut self, process: u32, fact: Fact) -> io::Result<Option<Fact>> {
@@ -43,16 +44,23 @@ impl Redactor<'_> {
                 self.contents.begin_write(call, &real, &data);
                 Fact::Refill(Refill { call, data })
             }
-            Fact::Stored(Snapshot { mem, address, data }) => Fact::Stored(Snapshot {
+            Fact::Stored(Snapshot { mem, address, data, tentative }) => Fact::Stored(Snapshot {
                 mem,
                 address,
                 data: self.contents.blank(&data, &self.out)?,
+                tentative,
             }),
             Fact::Seen(_) if keep.results() => fact,
             Fact::Seen(_) => return Ok(None),
 
             Fact::Callback(Callback { call, event, status }) => {
                 Fact::Callback(Callback { call, event, status })
+            }
+            Fact::UnknownFunction(UnknownFunction { name, called }) => {
+                Fact::UnknownFunction(UnknownFunction {
+                    name: public_name(&name).to_owned(),
+                    called,
+                })
             }
             Fact::Timing(Timing { call, queued, submitted, started, ended }) => {
                 Fact::Timing(Timing { call, queued, submitted, started, ended })

@@ -71,7 +71,12 @@ pub fn of_trace(
     let death = deaths.max_by_key(|end| (end.is_crash(), end.timed_out));
     let flaw = stage.trace.flaws().first().map(ToString::to_string);
     let flaw = flaw.filter(|flaw| problem.is_none_or(|problem| !problem.message.contains(flaw)));
-    death.map(|end| of_death(end, outcome)).into_iter().chain(flaw)
+    // A call that the replay has come to is its problem.
+    let unrecorded = stage.survey.model.unrecorded();
+    let is_told =
+        problem.is_some_and(|it| unrecorded.called().any(|name| it.message.contains(name)));
+    let unrecorded = if is_told { None } else { unrecorded.caveat() };
+    death.map(|end| of_death(end, outcome)).into_iter().chain(flaw).chain(unrecorded)
 }
 
 fn of_death(end: End, outcome: Outcome) -> String {

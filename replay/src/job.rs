@@ -28,6 +28,7 @@ pub struct Job {
     pub task: Task,
     pub pattern: Option<Pattern>,
     pub spared: Spared,
+    pub lookahead: crate::Lookahead,
     /// The private folder of this run.
     pub folder: OsString,
     pub is_confined: bool,
@@ -73,7 +74,7 @@ impl Task {
 pub enum Piece {
     /// What a read or a map delivered.
     Delivery(CallId),
-    /// Shared memory, at the time of the trace's snapshot.
+    /// Memory that the host reads without a call, at the time of the trace's snapshot.
     Snapshot(u64),
     /// What a launch left in the memory of one of its accesses.
     Output(CallId, usize),

@@ -12,6 +12,7 @@ mod driver_output;
 mod job;
 mod judge;
 mod landings;
+mod lookahead;
 mod machine;
 mod obstacles;
 mod opencl;
@@ -31,6 +32,7 @@ mod supervisor;
 mod survey;
 mod sys;
 mod timing;
+mod unseen;
 
 use std::ffi::OsString;
 use std::io;
@@ -42,6 +44,7 @@ use cltape_source::Compiler;
 pub use compare::{Difference, OrderedBy, Sample, Shape, Source, Span, Tolerance, Types, Writers};
 pub use diff::{DiffReport, diff};
 pub use landings::Landings;
+pub use lookahead::Lookahead;
 pub use obstacles::Obstacle;
 pub use opencl::{Device, OpenCl};
 pub use placement::Placed;
@@ -53,6 +56,7 @@ pub use sandbox::{Sandbox, check_confinement, confine};
 pub use selector::select;
 use supervisor::Stage;
 pub use timing::{KernelTiming, Total};
+pub use unseen::Unseen;
 
 #[derive(Debug, thiserror::Error)]
 pub enum Error {

@@ -2,7 +2,6 @@
 
 use std::collections::HashMap;
 
-use cltape_format::layout::Layout;
 use cltape_format::read::{EventKind, Trace};
 use cltape_format::record::Fact;
 use cltape_format::{CallId, Data};
@@ -53,14 +52,8 @@ pub fn for_each_kept(
                     (Piece::Delivery(done.call), (done.call, number), done.data.as_ref(), shape)
                 }),
                 Fact::Seen(seen) if run.kept.contains_key(&Piece::Snapshot(event.time)) => {
-                    let shared =
-                        model.process(event.process).and_then(|p| p.shared_at(seen.address));
-                    let shape = shared.and_then(|(allocation, offset)| {
-                        Some(shape_of(
-                            allocation.call.number,
-                            Layout::linear(offset, seen.data.len())?,
-                        ))
-                    });
+                    let shown = model.process(event.process).and_then(|p| p.shown_by(seen));
+                    let shape = shown.map(|(from, layout)| shape_of(from.call.number, layout));
                     let call = last_calls.get(&event.thread).copied().unwrap_or((CallId(0, 0), 0));
                     Some((Piece::Snapshot(event.time), call, Some(&seen.data), shape))
                 }

@@ -185,6 +185,7 @@ impl<'a> Stage<'a> {
             task,
             pattern,
             spared,
+            lookahead: self.survey.lookahead.clone(),
             folder: std::path::absolute(folder.0)?.into(),
             is_confined: self.machine.is_confined(),
         };

@@ -12,10 +12,15 @@ use cltape_format::read::{EventKind, Trace};
 use cltape_format::record::Fact;
 use cltape_model::{Command, DeviceId, Effect, Mode, Model, Target};
 
+use crate::Lookahead;
+use crate::unseen::Unseen;
+
 #[derive(Debug, Default)]
 pub struct Survey {
     pub calls: u64,
+    /// With the results that the program could read without a call, in the trace or not.
     pub read_backs: u64,
+    pub lookahead: Lookahead,
     pub processes: BTreeMap<u32, Life>,
     /// The devices of each context, with the first call that made such a context.
     pub contexts: BTreeMap<Vec<DeviceId>, u64>,
@@ -37,8 +42,11 @@ impl Survey {
     pub fn of(trace: &Trace) -> Self {
         let (mut survey, mut effects) = (Self::default(), Vec::new());
         survey.reference = trace.reference().map(|reference| reference.device);
+        let mut unseen = Unseen::default();
         for event in trace.events() {
-            survey.model.apply(&event, &mut effects);
+            let process = survey.model.apply(&event, &mut effects);
+            unseen.observe(&event, process, &effects);
+            survey.lookahead.observe(&event, process, &effects);
             let born = || Life { time: event.time..event.time, ..Life::default() };
             let life = survey.processes.entry(event.process).or_insert_with(born);
             life.time.end = event.time;
@@ -59,6 +67,7 @@ impl Survey {
                 }
             }
         }
+        survey.read_backs += unseen.count();
         survey
     }
 

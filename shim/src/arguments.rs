@@ -4,6 +4,7 @@ use std::mem::offset_of;
 
 use cltape_format::Value;
 use cltape_format::api::{Arg, Kind};
+use cltape_format::external::DEVICE_LIST;
 use opencl_sys::{self as cl, cl_image_desc};
 
 use crate::handles::Details;
@@ -55,8 +56,8 @@ fn pointed_to(call: &Call<'_>, kind: Kind, address: u64) -> Option<Value> {
         }
         Kind::Bytes(_) => Value::bytes(memory::small(address, count)?),
         Kind::Blob(_) => Value::Data(session.store(memory::bulk(address, count)?)?),
-        Kind::Properties => properties(address, 8)?.into_iter().collect(),
-        Kind::ContextProperties => context_properties(call, address)?,
+        Kind::Properties => properties(call, address, 8)?,
+        Kind::ContextProperties => properties(call, address, WORD)?,
         Kind::Partition => partition(address)?.into_iter().collect(),
         Kind::ImageDesc => image_desc(call, address)?,
         Kind::Color => {
@@ -82,26 +83,28 @@ fn lists_pointers(param: u64) -> bool {
     )
 }
 
-/// The keys and values, without the terminator.
-fn properties(address: u64, width: usize) -> Option<Vec<u64>> {
+/// The keys and values, without the terminator. A list of devices is one value.
+fn properties(call: &Call<'_>, address: u64, width: usize) -> Option<Value> {
+    let mut places = (0..MAX_PROPERTIES).map(|at| address.checked_add((at * width) as u64));
+    let mut next = || memory::number(places.next()??, width);
+    let handle = |word| call.session.handles.value(word);
     let mut list = Vec::new();
-    while list.len() < MAX_PROPERTIES {
-        let at = address + (list.len() * width) as u64;
-        match memory::number(at, width)? {
-            0 => return Some(list),
-            key => list.extend([key, memory::number(at + width as u64, width)?]),
-        }
+    loop {
+        let key = next()?;
+        let value = match key {
+            0 => return Some(Value::List(list)),
+            DEVICE_LIST => {
+                let mut devices = Vec::new();
+                while let device @ 1.. = next()? {
+                    devices.push(handle(device));
+                }
+                Value::List(devices)
+            }
+            _ if key == cl::CL_CONTEXT_PLATFORM as u64 => handle(next()?),
+            _ => Value::Int(next()?),
+        };
+        list.extend([Value::Int(key), value]);
     }
-    None
-}
-
-fn context_properties(call: &Call<'_>, address: u64) -> Option<Value> {
-    let list = properties(address, WORD)?;
-    let pairs = list.chunks_exact(2).flat_map(|pair| match pair[0] as isize {
-        cl::CL_CONTEXT_PLATFORM => [Value::Int(pair[0]), call.session.handles.value(pair[1])],
-        _ => [Value::Int(pair[0]), Value::Int(pair[1])],
-    });
-    Some(Value::List(pairs.collect()))
 }
 
 /// The scheme and its figures, without the final zero.

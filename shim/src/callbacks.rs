@@ -9,9 +9,10 @@ use std::mem::transmute;
 use cltape_format::api::abi::word;
 use cltape_format::api::{Arg, Kind, Notification};
 use cltape_format::facts::Callback;
+use cltape_format::proof::Proof;
 use cltape_format::record::Fact;
 use cltape_format::{CallId, ObjectId, Return};
-use opencl_sys::{CL_COMPLETE, CL_SUCCESS};
+use opencl_sys::CL_SUCCESS;
 
 use crate::intercept::Call;
 use crate::route::Route;
@@ -28,6 +29,7 @@ struct Registration {
     route: Route,
     /// The event, or the program that a link is to return.
     object: Option<ObjectId>,
+    proof: Option<Proof>,
 }
 
 fn notification(call: &Call<'_>) -> Option<Notification> {
@@ -46,6 +48,7 @@ pub fn wrap(call: &mut Call<'_>) {
         call: id,
         route: call.route,
         object: call.promised.or(call.args().object(Arg::event)),
+        proof: Proof::promised_by(call.args(), id),
     });
     let wrapper = match notification {
         Notification::ContextError => context_error as *const (),
@@ -73,7 +76,7 @@ pub fn unwrap_if_refused(call: &Call<'_>, returned: &Return) {
 }
 
 impl Registration {
-    /// Records that the callback runs, and then runs `callback` as the program's own code.
+    /// Records that the callback runs and what that shows, and then runs `callback` as the program's own code.
     fn run(
         self,
         status: Option<i32>,
@@ -85,6 +88,9 @@ impl Registration {
             session.guarded(|| {
                 let event = self.object.filter(|_| status.is_some());
                 session.note(Fact::Callback(Callback { call: self.call, event, status }));
+                if let Some(proof) = self.proof.filter(|_| Proof::holds_at(status)) {
+                    commands::learn(session, proof);
+                }
                 first(session, scope.came_from);
             });
         }
@@ -133,12 +139,7 @@ extern "system-unwind" fn built(program: usize, of: &Registration) {
 
 #[allow(clippy::boxed_local)]
 extern "system-unwind" fn event_status(event: usize, status: i32, of: Box<Registration>) {
-    let learn = |session: &Session, _| {
-        if status == CL_COMPLETE {
-            commands::event_is_complete(session, of.object);
-        }
-    };
-    of.run(Some(status), learn, call_back!(of, event: usize, status: i32));
+    of.run(Some(status), |_, _| {}, call_back!(of, event: usize, status: i32));
 }
 
 #[allow(clippy::boxed_local)]

@@ -2,17 +2,18 @@
 
 use std::sync::Mutex;
 
-use cltape_format::api::{Arg, Function, Version};
+use cltape_format::api::{Arg, Function, Version, is_query};
 use cltape_format::device::{DeviceInfo, command_buffer_revision};
 use cltape_format::locks::lock;
 use cltape_format::record::Fact;
+use cltape_format::zero_copy::ZeroCopy;
 use cltape_format::{ObjectId, facts};
 use opencl_sys as cl;
 
-use crate::entry_points;
 use crate::handles::Details;
 use crate::intercept::Call;
 use crate::session::Session;
+use crate::{entry_points, unknown};
 
 /// The platforms and root devices, which keep their handles for the life of the process.
 #[derive(Default)]
@@ -107,12 +108,13 @@ pub fn after_context(call: &Call<'_>, handle: u64) {
     // SAFETY: the driver has just handed the context out.
     let query = unsafe { call.query(Function::clGetContextInfo, &[handle]) };
     let handles = query.words(cl::CL_CONTEXT_DEVICES).unwrap_or_default();
-    let shares_host_memory = handles.iter().all(|&device| {
+    let zero_copy = handles.iter().map(|&device| {
         // SAFETY: the context keeps its devices alive.
         let query = unsafe { call.query(Function::clGetDeviceInfo, &[device]) };
-        query.number(cl::CL_DEVICE_HOST_UNIFIED_MEMORY).is_some_and(|unified| unified != 0)
-            || query.number(cl::CL_DEVICE_TYPE).is_some_and(|t| t & cl::CL_DEVICE_TYPE_CPU != 0)
+        let unified = query.number(cl::CL_DEVICE_HOST_UNIFIED_MEMORY);
+        ZeroCopy::new(query.number(cl::CL_DEVICE_TYPE), unified)
     });
+    let zero_copy = zero_copy.min().unwrap_or_default();
     let were_named = call.function == Function::clCreateContext;
     let id_of = |&device: &u64| {
         let named = session.handles.id(device).filter(|_| were_named);
@@ -125,18 +127,22 @@ pub fn after_context(call: &Call<'_>, handle: u64) {
     if let Some(emulation) = &session.emulation {
         emulation.add_context(handle, &handles);
     }
-    session.handles.insert(handle, context, Details::Context { shares_host_memory });
+    session.handles.insert(handle, context, Details::Context { zero_copy });
 }
 
 /// A driver's own address would bypass the shim, so the program gets a stand-in for each function
-/// that the table knows. Any other passes untouched, and the lookup names it in the trace.
+/// that the table knows. For any other it gets a trampoline, unless that is a mere query.
 pub fn after_lookup(call: &Call<'_>, address: u64) -> u64 {
     if address == 0 {
         return 0;
     }
     // SAFETY: the driver has just accepted the platform.
     let revision = || unsafe { command_buffer_revision(&call.route, call.word(Arg::platform)) };
-    Function::named(&call.args().get(Arg::func_name).text(), revision)
-        .and_then(|function| entry_points::stand_in(function, address as usize))
+    let (name, real) = (call.args().get(Arg::func_name).text(), address as usize);
+    Function::named(&name, revision)
+        .and_then(|function| entry_points::stand_in(function, real))
+        .or_else(|| {
+            if is_query(&name) { None } else { unknown::trampoline(call.session, &name, real) }
+        })
         .map_or(address, |stand_in| stand_in as u64)
 }

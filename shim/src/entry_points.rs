@@ -11,7 +11,7 @@ use crate::intercept::intercept;
 use crate::route::Route;
 
 /// Each driver has its own address for a function, and a C function pointer carries no state, so
-/// each needs a stand-in of its own. Further drivers' functions go unrecorded.
+/// each needs a stand-in of its own. Further drivers' functions count as unknown.
 const DRIVERS: usize = 4;
 
 /// Defines a C function with a row's signature, which passes its arguments on as words.

@@ -7,6 +7,7 @@ use std::sync::atomic::{AtomicU64, Ordering};
 use std::sync::{Arc, RwLock};
 
 use cltape_format::locks;
+use cltape_format::zero_copy::ZeroCopy;
 use cltape_format::{Encoder, ObjectId, Value};
 use rustc_hash::FxHashMap;
 
@@ -20,9 +21,8 @@ pub enum Details {
     None,
     Platform,
     RootDevice,
-    /// Whether all its devices work in the host's memory.
     Context {
-        shares_host_memory: bool,
+        zero_copy: ZeroCopy,
     },
     Queue(Arc<Queue>),
     Mem(Arc<Mem>),

@@ -146,6 +146,7 @@ impl<'a> Call<'a> {
         match action {
             Action::Enqueue(_) => commands::before_enqueue(self),
             Action::Finish | Action::Wait => commands::before_wait(self),
+            Action::Release => commands::before_release(self),
             Action::SetUserEvent => commands::before_user_event(self),
             Action::Free => commands::before_free(self),
             Action::Build | Action::Compile | Action::Link => programs::before_build(self),

@@ -23,7 +23,6 @@ pub fn adopt(call: &Call<'_>, handle: u64) -> ObjectId {
         };
         return session.handles.add(handle, Details::Work(Arc::new(reach)));
     }
-    let kernel = session.handles.add(handle, Details::Work(Arc::default()));
     // SAFETY: the driver has just made the kernel.
     let query = unsafe { call.query(Function::clGetKernelInfo, &[handle]) };
     let name = query.text(cl::CL_KERNEL_FUNCTION_NAME).unwrap_or_default();
@@ -32,7 +31,8 @@ pub fn adopt(call: &Call<'_>, handle: u64) -> ObjectId {
         Details::Program(program) => program,
         _ => Arc::default(),
     };
-    let is_described = lock(&program.described).contains(&name);
+    let described = lock(&program.described).get(&name).cloned();
+    let is_described = described.is_some();
     let mut details = (!is_described || session.emulation.is_some()).then(|| {
         // SAFETY: the driver has just made a kernel of this program.
         let builds = unsafe { programs::builds(&call.route, call.word(Arg::program)) };
@@ -49,8 +49,14 @@ pub fn adopt(call: &Call<'_>, handle: u64) -> ObjectId {
         emulation.add_kernel(handle, details);
     }
     let details = details.filter(|_| !is_described);
+    let only_reads = described.unwrap_or_else(|| {
+        let params = details.iter().flat_map(|details| details.params.iter().flatten());
+        params.map(KernelParam::only_reads).collect()
+    });
+    let reach = Reach::for_kernel(Arc::clone(&only_reads));
+    let kernel = session.handles.add(handle, Details::Work(Arc::new(reach)));
     session.note(Fact::Kernel(facts::Kernel { kernel, name: name.clone(), details }));
-    lock(&program.described).insert(name);
+    lock(&program.described).insert(name, only_reads);
     kernel
 }
 

@@ -33,6 +33,7 @@ mod settings;
 mod sys;
 mod thread;
 mod timing;
+mod unknown;
 mod usage;
 
 /// Shells and linkers inherit the preload too, so nothing here opens a file.

@@ -1,6 +1,6 @@
 //! Programs: their code, and how their builds end.
 
-use std::collections::HashSet;
+use std::collections::HashMap;
 use std::sync::{Arc, Mutex};
 
 use cltape_format::api::{Action, Arg, Function};
@@ -21,8 +21,9 @@ pub struct Program {
     pub from_source: bool,
     pub names_includes: bool,
     pub may_print: bool,
-    /// The kernels that have been described since the last build.
-    pub described: Mutex<HashSet<String>>,
+    /// The kernels that have been described since the last build, each with whether it only reads
+    /// through each parameter.
+    pub described: Mutex<HashMap<String, Arc<[bool]>>>,
 }
 
 impl Program {

@@ -33,6 +33,9 @@ pub fn capture(call: &Call<'_>, result: u64, returned: &mut Return) {
             returned.outputs.extend(output.map(|value| (index as u8, value)));
         }
     }
+    if call.function == Function::clGetEventProfilingInfo && returned.status == cl::CL_SUCCESS {
+        returned.outputs.extend(status_unless_complete(call).map(|status| (0, Value::Int(status))));
+    }
     returned.result = match spec.returns {
         _ if result == 0 => Value::Null,
         Returns::New(kind) => adopt(call, kind, result, returned),
@@ -40,6 +43,13 @@ pub fn capture(call: &Call<'_>, result: u64, returned: &mut Return) {
         Returns::EntryPoint => Value::Int(1),
         Returns::Status | Returns::Void => Value::Null,
     };
+}
+
+/// Some drivers give a command's times before it is done, which then prove nothing.
+fn status_unless_complete(call: &Call<'_>) -> Option<u64> {
+    // SAFETY: the driver has just answered for this event.
+    let query = unsafe { call.query(Function::clGetEventInfo, &[call.word(Arg::event)]) };
+    query.number(cl::CL_EVENT_COMMAND_EXECUTION_STATUS).filter(|&status| status != 0)
 }
 
 fn output(call: &Call<'_>, kind: Kind, index: usize) -> Option<Value> {

@@ -16,7 +16,7 @@ use cltape_format::write::{Blocks, Lane, Notes, TraceFile};
 use cltape_format::{Data, Stop};
 
 use crate::callers::{self, Callers};
-use crate::commands::Commands;
+use crate::commands::{self, Commands, Effort};
 use crate::complaints::report_loss;
 use crate::devices::Devices;
 use crate::emulation::Emulation;
@@ -35,6 +35,7 @@ pub struct Session {
     pub handles: Handles,
     pub devices: Devices,
     pub commands: Mutex<Commands>,
+    pub effort: Effort,
     pub timers: Timers,
     pub emulation: Option<Emulation>,
     pub callers: Callers,
@@ -101,6 +102,7 @@ pub extern "C" fn forget_parent() {
 fn record_exit(end: End) {
     let _inside = thread::enter(Inside::OwnCall);
     if let Some(session) = current() {
+        session.guarded(|| commands::before_process_exit(session));
         session.have_memory_sampled();
         // No call is lost where this fails, and `record` writes the end down too.
         panic::catch_unwind(AssertUnwindSafe(|| session.note(Fact::End(end)))).ok();
@@ -143,6 +145,7 @@ impl Session {
             handles: Handles::default(),
             devices: Devices::default(),
             commands: Mutex::default(),
+            effort: Effort::default(),
             timers: Timers::default(),
             emulation: settings.emulate.as_deref().and_then(Emulation::start),
             callers: Callers::default(),

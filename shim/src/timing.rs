@@ -8,6 +8,7 @@ use cltape_format::api::abi::word;
 use cltape_format::api::{Action, Arg, Function, Work};
 use cltape_format::facts::Timing;
 use cltape_format::locks::lock;
+use cltape_format::proof::Proof;
 use cltape_format::query::Driver;
 use cltape_format::record::Fact;
 use cltape_format::{Args, CallId, Return, Value};
@@ -122,7 +123,7 @@ pub fn after(call: &Call<'_>, returned: &Return) {
     let (args, timers) = (call.args(), &call.session.timers.0);
     let mut look = args.is_blocking()
         || matches!(call.function.spec().action, Action::Finish | Action::Wait)
-        || returned.reports_complete(args);
+        || Proof::answered(args, returned).is_some();
     if is_timed(args)
         && let Some(id) = call.id
         && let Some(event @ 1..) = memory::number(call.word(Arg::event), size_of::<usize>())

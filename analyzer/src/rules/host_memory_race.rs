@@ -4,8 +4,8 @@ use std::collections::BTreeMap;
 use std::ops::Range;
 use std::rc::Rc;
 
-use cltape_format::api::{Arg, Work};
-use cltape_format::facts::{Callback, Done, Refill};
+use cltape_format::api::{Action, Arg, Work};
+use cltape_format::facts::{Done, Refill};
 use cltape_format::read::EventKind;
 use cltape_format::record::Fact;
 use cltape_format::{Call, CallId};
@@ -57,6 +57,8 @@ struct Upload {
     since: u64,
     /// The call by which the program learnt of its end, unless a callback told it.
     awaited_by: Option<Rc<Call>>,
+    /// When a destructor or a free told it.
+    told_at: Option<u64>,
 }
 
 impl Check for HostMemoryRace {
@@ -106,6 +108,7 @@ impl HostMemoryRace {
             digest: data.digest(),
             since: step.event.time,
             awaited_by: None,
+            told_at: None,
         };
         self.processes.entry(step.id).or_default().pending.insert(command.call.id, upload);
         Some(())
@@ -121,11 +124,14 @@ impl HostMemoryRace {
     fn complete(&mut self, step: &Step, command: &Command) {
         let Some(uploads) = self.uploads(step) else { return };
         changed_by(command).for_each(|range| uploads.excuse(range, step.event.time));
+        let Some(upload) = uploads.pending.get_mut(&command.call.id) else { return };
         match &step.event.kind {
             EventKind::Exit(call) => {
-                if let Some(upload) = uploads.pending.get_mut(&command.call.id) {
-                    upload.awaited_by = Some(Rc::clone(call));
-                }
+                upload.awaited_by = Some(Rc::clone(call));
+                upload.told_at = (call.action() == Action::Free).then_some(step.event.time);
+            }
+            EventKind::Fact(fact) if matches!(&**fact, Fact::Callback(it) if it.event.is_none()) => {
+                upload.told_at = Some(step.event.time);
             }
             // A user event has failed, and the write never runs.
             EventKind::Enter(_) => drop(uploads.pending.remove(&command.call.id)),
@@ -140,13 +146,11 @@ impl HostMemoryRace {
                 let upload = uploads.pending.get_mut(call)?;
                 (upload.digest, upload.since) = (data.digest(), step.event.time);
             }
-            // The end of a buffer, for one, tells the program that its writes are done.
-            Fact::Callback(Callback { event: None, .. }) => {
-                uploads.excuse(ALL_MEMORY, step.event.time);
-            }
             Fact::Done(Done { call, source, .. }) => {
                 let upload = uploads.pending.remove(call)?;
-                if *source != Some(upload.digest) && !uploads.is_excused(&upload) {
+                // In older traces the source is looked at only after the next wait.
+                let is_late = upload.told_at.is_some_and(|at| step.process.last_active > at);
+                if *source != Some(upload.digest) && !is_late && !uploads.is_excused(&upload) {
                     let is_gone = source.is_none();
                     self.findings
                         .entry((upload.command.call.function.name(), is_gone))

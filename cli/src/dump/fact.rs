@@ -74,6 +74,9 @@ impl FactLine {
                 "callback",
                 fields! { of_call: number(call), event: *event, execution_status: *status },
             ),
+            Fact::UnknownFunction(facts::UnknownFunction { name, called }) => {
+                ("unknown_function", fields! { name: name, called: *called })
+            }
             Fact::Timing(timing) => {
                 let facts::Timing { call, queued, submitted, started, ended } = *timing;
                 let fields = fields! {
@@ -143,7 +146,9 @@ fn describe_kernel(kernel: &facts::Kernel, device: impl Fn(ObjectId) -> Option<u
 }
 
 fn describe_snapshot(snapshot: &facts::Snapshot) -> Fields {
-    fields! { mem: snapshot.mem, address: Field::address(snapshot.address), data: &snapshot.data }
+    let facts::Snapshot { mem, address, data, tentative } = snapshot;
+    let tentative = tentative.then_some(true);
+    fields! { mem: *mem, address: Field::address(*address), data: data, tentative: tentative }
 }
 
 fn property(value: &Property) -> Field {

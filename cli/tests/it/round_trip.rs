@@ -70,6 +70,26 @@ impl Bench {
         self.command("env").arg(folder.join("repro")).args(device.split_whitespace()).run()
     }
 
+    /// The rules under which `analyze` warns of a program's run.
+    #[track_caller]
+    pub fn rules_broken_by(&self, program: &str) -> Vec<Value> {
+        let mut analysis = self.command("cltape analyze --format json");
+        let report = analysis.arg(self.trace_of(program)).run().json();
+        let findings = report["findings"].as_array().unwrap().iter();
+        findings.filter(|it| it["severity"] != "note").map(|it| it["rule"].clone()).collect()
+    }
+
+    /// A scenario of `proofs` is correct and repeats, and its early twin is a race.
+    #[track_caller]
+    pub fn assert_proves(&self, scenario: &str) {
+        let trace = self.unnoticed_trace_of(scenario);
+        self.replay(&trace).about(scenario).matches_wholly();
+        self.repro(&self.export(&trace), "").expect(0);
+        assert_eq!(self.rules_broken_by(scenario), [""; 0], "{scenario}");
+        let broken = self.rules_broken_by(&format!("{scenario} early"));
+        assert!(broken.contains(&"host-memory-race".into()), "{scenario}: {broken:?}");
+    }
+
     #[track_caller]
     pub fn replay(&self, trace: &Path) -> Report {
         self.replay_with("", trace)

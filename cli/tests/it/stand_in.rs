@@ -73,14 +73,6 @@ fn what_a_driver_calls_itself_is_not_the_programs() {
 }
 
 #[test]
-fn an_unknown_extension_function_passes_through_and_is_named() {
-    let bench = Bench::on(&[Driver::Quirky]);
-    bench.record("t", "quirks unknown-extension");
-    assert_eq!(bench.info("t")["unknown_extensions"], json!({"clScaleQUIRK": true}));
-    bench.replay(&bench.path("t")).says("/notes", "clScaleQUIRK; calls to it are not in the trace");
-}
-
-#[test]
 fn an_address_that_is_reused_gets_a_new_id() {
     let bench = Bench::on(&[Driver::Quirky]);
     bench.record("t", "quirks reused-address");

@@ -69,6 +69,8 @@ pub enum Driver<'a> {
     Quirky,
     /// PoCL, whose devices pass for graphics cards: see `kernels/drivers/card_driver.c`.
     Card,
+    /// PoCL, which works in copies of the host's memory: see `kernels/drivers/discrete_driver.c`.
+    Discrete,
     /// Any other, by the name or path of its library.
     Library(&'a str),
 }
@@ -87,6 +89,7 @@ impl Driver<'_> {
             Self::Ceiling => Some(programs().join("libceiling.so").display().to_string()),
             Self::Quirky => Some(programs().join("libquirky.so").display().to_string()),
             Self::Card => Some(programs().join("libcard.so").display().to_string()),
+            Self::Discrete => Some(programs().join("libdiscrete.so").display().to_string()),
             Self::Library(name) => Some(name.to_owned()),
         };
         library.unwrap_or_else(|| panic!("the driver {self:?} is missing")).trim().to_owned()

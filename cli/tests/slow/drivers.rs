@@ -81,6 +81,13 @@ fn what_kernels_print_is_recorded_and_compared() {
 }
 
 #[test]
+fn destructors_frees_and_times_show_that_commands_are_done() {
+    for bench in [pocl_7(), intel()] {
+        bench.scenarios("proofs").iter().for_each(|scenario| bench.assert_proves(scenario));
+    }
+}
+
+#[test]
 fn system_svm_is_incomplete() {
     for bench in [pocl_7(), intel()] {
         let report = bench.replay(&bench.unnoticed_trace_of("unportable system-svm"));

@@ -47,7 +47,6 @@ impl Translator<'_, '_, '_> {
             return self.common.survey.failures.contains_key(&(call.function, code))
                 && self.can_fail_again(call);
         }
-        self.note_unknown_function(call);
         let is_idle = match call.action() {
             Action::Query | Action::Enumerate | Action::Lookup => true,
             Action::SetCallback => call.function != Function::clSetEventCallback,
@@ -60,23 +59,12 @@ impl Translator<'_, '_, '_> {
     fn can_fail_again(&mut self, call: &Call) -> bool {
         let kernel = call.args().get(Arg::kernel);
         let has_kernel = *kernel == Value::Null || self.handle(kernel).is_some();
-        let can = call.action().unreplayable().is_none()
-            && (has_kernel || call.action().work().is_none());
+        let can =
+            call.args().unreplayable().is_none() && (has_kernel || call.action().work().is_none());
         if !can {
             self.note(format!("a failed {} is not made again", call.function));
         }
         can
-    }
-
-    fn note_unknown_function(&mut self, call: &Call) {
-        if call.action() == Action::Lookup && call.result().int() != 0 {
-            let name = call.args().get(Arg::func_name).text();
-            if Function::ALL.iter().all(|function| function.name() != name) {
-                self.note(format!(
-                    "the program looked up {name}; calls to it are not in the trace"
-                ));
-            }
-        }
     }
 
     pub(super) fn perform(&mut self, call: &Rc<Call>) -> Result {

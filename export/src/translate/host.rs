@@ -67,6 +67,15 @@ impl Place {
         code!("$$", self.variable, Hole::Offset.with(address.wrapping_sub(self.address)))
     }
 
+    /// A pointer to the bytes of a layout, without its gaps.
+    pub fn packed(&self, layout: Layout) -> Code {
+        let start = self.at(layout.extent().start);
+        match self.rows_of(layout) {
+            Some(rows) => code!("gather($, $)", start, rows),
+            None => start,
+        }
+    }
+
     /// The box of a layout that has gaps. It goes through the rows, so data must vouch for them.
     pub fn rows_of(&self, layout: Layout) -> Option<Code> {
         if self.rows.is_some() {

@@ -62,6 +62,7 @@ impl Translator<'_, '_, '_> {
                 self.emit(Topic::Memory, code!("free_with($, $);", mem, pointer.place.variable));
             }
             self.own.memory.host_pointers.insert(id, pointer);
+            self.keep_for_late_results(id, mem);
         }
         Ok(())
     }
@@ -116,6 +117,9 @@ impl Translator<'_, '_, '_> {
     }
 
     pub(super) fn forget_host_pointer(&mut self, id: ObjectId) {
+        if self.own.zero_copy.holds(id) {
+            return;
+        }
         if let Some(pointer) = self.own.memory.host_pointers.remove(&id).filter(|p| p.is_its_own) {
             self.own.occupancy.give_back(pointer.place.variable);
         }
@@ -173,15 +177,22 @@ impl Translator<'_, '_, '_> {
     pub(super) fn store(&mut self, snapshot: &Snapshot) -> Result {
         let missing = || refusal("it stores into memory that it does not hold");
         let layout = Layout::linear(snapshot.address, snapshot.data.len()).ok_or_else(missing)?;
-        let range = layout.extent();
-        let place = match snapshot.mem {
+        let place = self.place_of(snapshot).ok_or_else(missing)?;
+        let exposed = self.process.exposed_by(snapshot);
+        self.put(&self.subject_at(&place), Some(&snapshot.data), layout, &place)?;
+        exposed.inspect(|exposed| self.hand_over(exposed, &place));
+        Ok(())
+    }
+
+    /// The memory that holds the bytes of a snapshot.
+    pub(super) fn place_of(&self, snapshot: &Snapshot) -> Option<Place> {
+        let range = Layout::linear(snapshot.address, snapshot.data.len())?.extent();
+        match snapshot.mem {
             None => self.locate(&range),
             Some(mem) => (self.own.memory.host_pointers.get(&mem))
                 .filter(|whole| whole.range.start <= range.start && range.end <= whole.range.end)
                 .map(|whole| whole.place.clone()),
-        };
-        let place = place.ok_or_else(missing)?;
-        self.put(&self.subject_at(&place), Some(&snapshot.data), layout, &place)
+        }
     }
 
     pub(super) fn subject_at(&self, place: &Place) -> Subject {

@@ -17,6 +17,7 @@ mod transfers;
 mod turns;
 mod waits;
 mod watches;
+mod zero_copy;
 
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::rc::Rc;
@@ -26,7 +27,7 @@ use cltape_format::facts::{self, End};
 use cltape_format::read::{Event, EventKind, Trace};
 use cltape_format::record::Fact;
 use cltape_format::{Call, Outcome};
-use cltape_model::{DeviceId, Effect, Model, Objects, Process};
+use cltape_model::{DeviceId, Effect, Model, Objects, Process, Unrecorded};
 use cltape_replay::{Types, Writers};
 use cltape_source::Compiler;
 
@@ -99,6 +100,7 @@ struct State {
     transfers: transfers::Transfers,
     turns: turns::Turns,
     waits: waits::Waits,
+    zero_copy: zero_copy::Kept,
 }
 
 struct Translator<'t, 'a, 'f> {
@@ -161,6 +163,13 @@ pub fn translate<'a>(
     if !common.program.modules.contains(&Module::Compare) {
         common.program.caveats.insert("there was no result to compare");
     }
+    if survey.unseen.count() > 0 {
+        common.program.caveats.insert(read_backs::UNCOMPARED);
+    }
+    if let Some(caveat) = model.unrecorded().caveat() {
+        common.program.caveats.insert("calls may be missing from the trace");
+        common.program.notes.insert(caveat);
+    }
     Ok(common.program)
 }
 
@@ -206,6 +215,9 @@ impl<'t> Translator<'t, '_, '_> {
             if let Effect::Freed(allocation) = effect {
                 self.own.memory.forget(allocation);
             }
+            if let Effect::Completed(command) = effect {
+                self.await_end(command)?;
+            }
         }
         match &event.kind {
             EventKind::Enter(call) if call.action().runs_compiler() => {
@@ -245,10 +257,17 @@ impl<'t> Translator<'t, '_, '_> {
             Fact::Context(context) => self.create_described_context(context),
             Fact::Kernel(kernel) => self.create_listed_kernel(kernel),
             Fact::Done(done) => self.compare_delivery(done),
-            Fact::Seen(snapshot) => self.compare_snapshot(snapshot),
+            Fact::Seen(snapshot) => {
+                self.compare_snapshot(snapshot)?;
+                self.let_go_after(snapshot);
+                Ok(())
+            }
             Fact::Refill(refill) => self.refill(refill),
             Fact::Stored(snapshot) => self.store(snapshot),
             Fact::Callback(callback) => self.called_back(callback),
+            Fact::UnknownFunction(facts) => {
+                Unrecorded::obstacle(facts).map_or(Ok(()), |reason| Err(refusal(reason)))
+            }
             Fact::End(_)
             | Fact::Device(_)
             | Fact::Headers(_)

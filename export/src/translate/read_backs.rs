@@ -19,6 +19,9 @@ use crate::files::Bytes;
 use crate::loops::Topic;
 use crate::variables::Variable;
 
+pub const UNCOMPARED: &str =
+    "some results that the program could read without a call were not compared";
+
 /// A longer description of types goes into a file.
 const MAX_DESCRIPTION: usize = 60;
 
@@ -115,34 +118,44 @@ impl Translator<'_, '_, '_> {
             return Ok(());
         };
         if let Some(((layout, place), data)) = flight.destination.as_ref().zip(done.data.as_ref()) {
-            self.compare(&flight.subject, *layout, place, data, shape)?;
+            if data.len() != layout.bytes() {
+                return Err(refusal(WRONG_SIZE));
+            }
+            self.compare(&flight.subject, place.packed(*layout), data, shape)?;
         }
         self.clear(flight);
         Ok(())
     }
 
     pub(super) fn compare_snapshot(&mut self, snapshot: &Snapshot) -> Result {
-        let Some(layout) = Layout::linear(snapshot.address, snapshot.data.len()) else {
+        let Some((place, actual, (from, within))) = self.find_snapshot(snapshot) else {
+            self.common.program.caveats.insert(UNCOMPARED);
             return Ok(());
         };
-        let Some(place) = self.locate(&layout.extent()) else { return Ok(()) };
-        let shared = self.process.shared_at(snapshot.address);
-        let shape =
-            shared.and_then(|(from, at)| self.shape(from.call.number, layout.moved_to(at)?));
-        self.compare(&self.subject_at(&place), layout, &place, &snapshot.data, shape)
-    }
-
-    fn compare(
-        &mut self,
-        of: &Subject,
-        layout: Layout,
-        place: &Place,
-        data: &Data,
-        shape: Option<Shape>,
-    ) -> Result {
-        if data.len() != layout.bytes() {
+        if within.bytes() != snapshot.data.len() {
             return Err(refusal(WRONG_SIZE));
         }
+        let (of, shape) = (self.subject_at(&place), self.shape(from, within));
+        self.compare(&of, actual, &snapshot.data, shape)
+    }
+
+    /// Where the host sees it, a pointer to its bytes, and its allocation with its layout there.
+    fn find_snapshot(&mut self, snapshot: &Snapshot) -> Option<(Place, Code, (u64, Layout))> {
+        // No difference could count.
+        if snapshot.tentative {
+            return None;
+        }
+        let (place, (from, within)) = (self.place_of(snapshot)?, self.process.shown_by(snapshot)?);
+        let actual = match self.process.exposed_by(snapshot) {
+            Some(exposed) if exposed.host.bytes() == snapshot.data.len() => {
+                self.fetch(&exposed, &place)?
+            }
+            _ => place.at(snapshot.address),
+        };
+        Some((place, actual, (from.call.number, within)))
+    }
+
+    fn compare(&mut self, of: &Subject, actual: Code, data: &Data, shape: Option<Shape>) -> Result {
         let name =
             |role: &str| of.stem.as_ref().map_or(role.to_owned(), |stem| format!("{stem}-{role}"));
         let shape = shape.unwrap_or_default();
@@ -156,10 +169,6 @@ impl Translator<'_, '_, '_> {
                 self.contents(&file, Bytes::Made(long.as_bytes()), false)?
             }
         };
-        let mut actual = place.at(layout.extent().start);
-        if let Some(rows) = place.rows_of(layout) {
-            actual = code!("gather($, $)", actual, rows);
-        }
         let size = Hole::Size.with(data.len());
         let arguments = Code::list([types, size, actual, expected]);
         let statement = match &shape.lineage.ordered_by {

@@ -58,6 +58,7 @@ impl Translator<'_, '_, '_> {
         }
         let mut flight = Flight { subject: self.subject_of(&command), ..Flight::default() };
         let waits_later = self.unblock(&mut request);
+        let awaited = self.expect_end(&mut request, waits_later);
         let mut unmapped = None;
         match work {
             Work::Copy(from, to) => {
@@ -67,7 +68,6 @@ impl Translator<'_, '_, '_> {
             }
             Work::Map(place) => self.map(&mut request, place, &mut flight),
             Work::Unmap => unmapped = self.unmap(&mut request, &flight.subject)?,
-            Work::FreeShared if args.int(Arg::callback) != 0 => self.expect_free(&mut request),
             _ => {}
         }
         if call.error().is_none() {
@@ -88,7 +88,7 @@ impl Translator<'_, '_, '_> {
             self.own.host.borrowers += u64::from(flight.borrows);
             self.own.transfers.in_flight.insert(call.id, flight);
         }
-        self.submit(&command, waits_later);
+        self.submit(&command, waits_later, awaited);
         Ok(())
     }
 

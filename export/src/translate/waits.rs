@@ -6,12 +6,12 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::rc::Rc;
 
-use cltape_format::api::{Action, Arg, Function};
+use cltape_format::api::{Action, Arg};
 use cltape_format::facts::{Callback, End};
 use cltape_format::pending::{Pending, Ticket, Tickets};
+use cltape_format::proof::Proof;
 use cltape_format::{Call, CallId, ObjectId, Outcome};
 use cltape_model::Command;
-use opencl_sys::CL_COMPLETE;
 use rustc_hash::FxHashMap;
 
 use super::calls::Request;
@@ -30,6 +30,8 @@ pub struct Waits {
     put_off: BTreeMap<u64, Wait>,
     /// The events that callbacks are registered for, by the registering call.
     with_callbacks: FxHashMap<CallId, ObjectId>,
+    /// The events of the commands that the lookahead says are awaited.
+    awaited: FxHashMap<CallId, (ObjectId, Ticket)>,
     /// The events that a wait is still to come for.
     held: FxHashMap<ObjectId, Hold>,
     flushes: BTreeSet<ObjectId>,
@@ -71,13 +73,31 @@ impl Translator<'_, '_, '_> {
         Some(self.hold_event_of(request))
     }
 
-    /// The callback of a free runs when the commands before it are done, and the calls that it
-    /// makes must wait as long.
-    pub(super) fn expect_free(&mut self, request: &mut Request<'_>) {
-        if request.call.succeeded() {
-            let event = self.hold_event_of(request);
-            self.own.waits.with_callbacks.insert(request.call.id, event);
+    /// The event to wait for, where the program will learn of a command's end in a way that names
+    /// none. `given` is one that the request has got already.
+    pub(super) fn expect_end(
+        &mut self,
+        request: &mut Request<'_>,
+        given: Option<ObjectId>,
+    ) -> Option<ObjectId> {
+        if !request.call.succeeded() || !self.common.survey.lookahead.is_awaited(request.call.id) {
+            return None;
         }
+        given.inspect(|&event| self.hold(event)).or_else(|| Some(self.hold_event_of(request)))
+    }
+
+    /// Waits for a command that the program has just learnt to be done, if it is such a one.
+    pub(super) fn await_end(&mut self, command: &Command) -> Result {
+        const WHY: &str = "a callback or a free had shown the program that it is done";
+        let Some((event, ticket)) = self.own.waits.awaited.remove(&command.call.id) else {
+            return Ok(());
+        };
+        if !self.is_gated(&[ticket]) {
+            self.emit(Topic::Sequel, code!("CHECK($); // $", self.waiting_for(&[event])?, WHY));
+            self.complete(&[ticket]);
+        }
+        self.let_go(event);
+        Ok(())
     }
 
     /// The event of an enqueue, which gets one if the program had asked for none.
@@ -125,12 +145,18 @@ impl Translator<'_, '_, '_> {
         Ok(())
     }
 
-    /// Follows a command that the driver has accepted. `event` is given where its wait is put off.
-    pub(super) fn submit(&mut self, command: &Command, event: Option<ObjectId>) {
+    /// Follows a command that the driver has accepted. `event` is given where its wait is put off,
+    /// and `awaited` by [`Self::expect_end`].
+    pub(super) fn submit(
+        &mut self,
+        command: &Command,
+        event: Option<ObjectId>,
+        awaited: Option<ObjectId>,
+    ) {
         let (call, Some(queue)) = (&command.call, command.queue) else { return };
-        let in_order = self.objects().queue(queue).is_none_or(|queue| queue.in_order);
         let waits = &mut self.own.waits;
-        let ticket = waits.pending.submit(call.args(), queue, in_order, Some(call.id));
+        let ticket = waits.pending.submit(call.args(), queue, command.in_order, Some(call.id));
+        waits.awaited.extend(awaited.map(|event| (call.id, (event, ticket))));
         waits.pending.accept(ticket, call.output(Arg::event).object());
         if let Some(event) = event {
             let tickets = Tickets::from_slice(&[ticket]);
@@ -154,10 +180,7 @@ impl Translator<'_, '_, '_> {
     pub(super) fn wait(&mut self, call: &Rc<Call>) -> Result {
         let (args, pending) = (call.args(), &self.own.waits.pending);
         let mut events: Vec<_> = args.get(Arg::event_wait_list).objects().collect();
-        let tickets = match args.queue() {
-            Some(queue) => pending.of_queue(queue),
-            None => pending.of_events(events.iter().copied()),
-        };
+        let tickets = pending.awaited_by(args);
         if !self.must_put_off(call) || !self.is_gated(&tickets) {
             self.plain(call, Topic::Sequel)?;
             if call.error().is_none() {
@@ -185,12 +208,9 @@ impl Translator<'_, '_, '_> {
             return Ok(());
         }
         // The program acted on a poll's answer, so the command must really be done.
-        let is_done =
-            call.returned().is_some_and(|returned| returned.reports_complete(call.args()))
-                || (call.function == Function::clGetEventProfilingInfo && call.succeeded());
-        match call.args().subject().filter(|_| is_done) {
-            Some(event) => self.learn_of(event, "the program had polled for it"),
-            None => Ok(()),
+        match call.returned().and_then(|returned| Proof::answered(call.args(), returned)) {
+            Some(Proof::Event(event)) => self.learn_of(event, "the program had polled for it"),
+            _ => Ok(()),
         }
     }
 
@@ -238,12 +258,8 @@ impl Translator<'_, '_, '_> {
         let Some(event) = self.own.waits.with_callbacks.remove(&callback.call) else {
             return Ok(());
         };
-        match callback.status {
-            None => {
-                self.emit(Topic::Sequel, code!("CHECK($); // $", self.waiting_for(&[event])?, WHY))
-            }
-            Some(CL_COMPLETE) => self.learn_of(event, WHY)?,
-            Some(_) => {}
+        if Proof::holds_at(callback.status) {
+            self.learn_of(event, WHY)?;
         }
         self.let_go(event);
         Ok(())
@@ -285,6 +301,11 @@ impl Translator<'_, '_, '_> {
         }
         self.emit(Topic::Sequel, statement);
         Ok(())
+    }
+
+    pub(super) fn has_gated_commands(&self) -> bool {
+        let pending = &self.own.waits.pending;
+        pending.has_user_events() && self.is_gated(&pending.find(|_| true))
     }
 
     fn is_held_up(&self, queue: ObjectId) -> bool {

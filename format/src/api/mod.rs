@@ -151,6 +151,12 @@ impl Function {
     }
 }
 
+/// Whether the name of an extension's function says that it is a question, which changes nothing.
+/// One that hands out a pointer lets the program reach memory that no trace follows.
+pub fn is_query(name: &str) -> bool {
+    (name.starts_with("clGet") || name.starts_with("clIcdGet")) && !name.contains("Pointer")
+}
+
 impl fmt::Display for Function {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.pad(self.name())

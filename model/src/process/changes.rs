@@ -95,6 +95,7 @@ impl Process {
             match state {
                 State::Mem(mem) => {
                     self.mappings.end_all(|mapping| mapping.mem == Some(id));
+                    self.remember_released(id, &mem);
                     effects.extend((!mem.is_view).then_some(Effect::Freed(mem.allocation)));
                 }
                 State::Context(_) => effects.push(Effect::ContextEnded(id)),

@@ -3,6 +3,7 @@
 mod changes;
 mod creation;
 mod ordering;
+mod snapshots;
 
 use std::collections::VecDeque;
 use std::ops::Range;
@@ -12,20 +13,28 @@ use cltape_format::api::{Action, Arg, Function, Work};
 use cltape_format::facts::{self, End};
 use cltape_format::mappings::{Mapping, Mappings, maps_writable};
 use cltape_format::pending::{Pending, Tickets};
+use cltape_format::proof::Proof;
 use cltape_format::record::Fact;
 use cltape_format::transfer::{Span, Transfer};
 use cltape_format::{Call, CallId, ObjectId, Outcome, Value};
 use opencl_sys as cl;
 use rustc_hash::FxHashMap;
 
+pub use snapshots::{Exposed, Window};
+
 use crate::memory::SharedMemory;
 use crate::{
-    Allocation, Command, Device, DeviceId, Effect, InFlight, Machine, Objects, Order, State,
+    Allocation, Command, Device, DeviceId, Effect, InFlight, Machine, Mem, Objects, Order, State,
+    Unrecorded,
 };
 
 /// An event lives through its callbacks, even if the program has released it. No record says when
 /// a callback returns, so one is taken to run until this many more have begun.
 pub const RUNNING_CALLBACKS: usize = 64;
+
+/// A program may release an object, and find its results in the `host_ptr` after its next wait.
+/// This many such objects are remembered.
+pub const RELEASED_HOST_POINTERS: usize = 256;
 
 pub const BACKLOG: usize = 1 << 15;
 
@@ -41,14 +50,20 @@ pub struct Process {
     pub order: Order,
     /// The calls that it died or hung in.
     pub unfinished: Vec<Rc<Call>>,
+    pub unrecorded: Unrecorded,
     devices: FxHashMap<DeviceId, Rc<Device>>,
     pub(crate) shared: SharedMemory,
-    pub(crate) mappings: Mappings<Span>,
+    /// Each with what it maps, and the call that made it.
+    pub(crate) mappings: Mappings<(Span, Rc<Call>)>,
     pending: Pending<Rc<Command>>,
     /// For each enqueue under way its command, and for each wait the commands that it waits for.
     under_way: FxHashMap<CallId, Tickets>,
+    /// What each callback that is still to run will prove, by the call that registered it.
+    promised: FxHashMap<CallId, Proof>,
     /// The events whose callbacks may still be running, oldest first.
     called_back: VecDeque<ObjectId>,
+    /// The objects with a `host_ptr` that ended while commands were pending, oldest first.
+    released: VecDeque<(ObjectId, Mem)>,
     /// The pending commands that user events held when the backlog was last forgotten.
     held_back: usize,
     /// The launches of each queue's forgotten backlog, until a later command is seen to end there.
@@ -104,10 +119,7 @@ impl Process {
             _ => false,
         };
         let reason = "it lets a kernel into the program's own memory (system SVM)";
-        call.action()
-            .unreplayable()
-            .or(is_system_svm.then_some(reason))
-            .filter(|_| call.error().is_none())
+        args.unreplayable().or(is_system_svm.then_some(reason)).filter(|_| call.error().is_none())
     }
 
     #[inline]
@@ -145,13 +157,16 @@ impl Process {
                     self.forget_backlog(effects);
                 }
             }
-            Action::Finish => {
-                self.under_way.extend(args.queue().map(|q| (call.id, self.pending.of_queue(q))));
+            Action::Finish | Action::Wait => self.begin_wait(call),
+            Action::Free if call.succeeded() => {
+                self.begin_wait(call);
+                self.change(call, machine, effects);
             }
-            Action::Wait => {
-                let events = args.get(Arg::event_wait_list).objects();
-                self.under_way.insert(call.id, self.pending.of_events(events));
+            Action::SetCallback if call.succeeded() => {
+                self.expect_callback(call);
+                self.change(call, machine, effects);
             }
+            Action::Lookup => self.unrecorded.look_up(call),
             Action::SetUserEvent if call.succeeded() => self.set_user_event(args, effects),
             _ if call.succeeded() => {
                 self.create(call, machine);
@@ -164,9 +179,12 @@ impl Process {
     #[inline]
     pub(crate) fn exit(&mut self, call: &Call, effects: &mut Vec<Effect>) {
         let tickets = match call.action() {
-            Action::Enqueue(_) | Action::Finish | Action::Wait => self.under_way.remove(&call.id),
-            Action::Query if ordering::shows_end(call) => {
-                Some(self.pending.of_events(call.args().subject()))
+            Action::Enqueue(_) | Action::Finish | Action::Wait | Action::Free => {
+                self.under_way.remove(&call.id)
+            }
+            Action::Query => {
+                let proof = call.returned().and_then(|value| Proof::answered(call.args(), value));
+                proof.map(|proof| self.covered_by([proof]))
             }
             _ => None,
         };
@@ -204,12 +222,18 @@ impl Process {
             Fact::Kernel(facts) => {
                 self.describe_kernel(facts);
             }
-            Fact::Callback(facts::Callback { event: Some(event), status, .. }) => {
-                if *status == Some(cl::CL_COMPLETE) {
-                    self.complete(&self.pending.of_events([*event]), effects);
-                }
-                self.called_back.push_back(*event);
+            Fact::Callback(facts::Callback { call, event, status }) => {
+                let proof = self.promised.remove(call).filter(|_| Proof::holds_at(*status));
+                self.complete(&self.covered_by(proof), effects);
+                self.called_back.extend(event);
                 self.end_callbacks(RUNNING_CALLBACKS, effects);
+            }
+            Fact::UnknownFunction(facts) => {
+                self.unrecorded.learn(facts);
+                // It may order any commands, as a semaphore does.
+                if facts.called {
+                    self.order.lose_track();
+                }
             }
             _ => {}
         }
@@ -219,8 +243,7 @@ impl Process {
         let (args, command) = (call.args(), Rc::new(Command::new(call, work, self)));
         effects.push(Effect::Submitted(Rc::clone(&command)));
         let Some(queue) = command.queue else { return };
-        let in_order = self.objects.queue(queue).is_none_or(|queue| queue.in_order);
-        let ticket = self.pending.submit(args, queue, in_order, Some(command));
+        let ticket = self.pending.submit(args, queue, command.in_order, Some(command));
         self.under_way.insert(call.id, Tickets::from_slice(&[ticket]));
         if call.error().is_none() && !self.pending.is_gated(ticket) {
             self.make_ready(ticket, effects);
@@ -233,13 +256,14 @@ impl Process {
             Work::Map(_) => {
                 let transfer = Transfer::new(args, |id| self.objects.image(id));
                 if let Some((span, layout)) = transfer.source().zip(transfer.mapped(returned)) {
-                    let writable = maps_writable(args);
-                    self.mappings.insert(Mapping { mem: span.mem, layout, writable, extra: span });
+                    let (writable, extra) = (maps_writable(args), (span, Rc::clone(call)));
+                    self.mappings.insert(Mapping { mem: span.mem, layout, writable, extra });
                 }
             }
             Work::Unmap => drop(self.mappings.end(args)),
             // A callback takes over the freeing, and its calls say when.
-            Work::FreeShared if args.int(Arg::callback) == 0 => {
+            Work::FreeShared if args.int(Arg::callback) != 0 => self.expect_callback(call),
+            Work::FreeShared => {
                 let pointers = args.get(Arg::pointers).list().iter();
                 let freed = pointers.filter_map(|pointer| self.shared.0.remove(&pointer.int()));
                 effects.extend(freed.map(Effect::Freed));

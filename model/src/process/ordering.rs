@@ -2,10 +2,10 @@
 
 use std::rc::Rc;
 
-use cltape_format::api::{Action, Arg, Function};
-use cltape_format::pending::Ticket;
+use cltape_format::api::{Action, Arg};
+use cltape_format::pending::{Ticket, Tickets};
+use cltape_format::proof::Proof;
 use cltape_format::{Args, Call};
-use opencl_sys::CL_PROFILING_COMMAND_END;
 use rustc_hash::FxHashMap;
 
 use super::{BACKLOG, Process};
@@ -40,6 +40,21 @@ impl Process {
             self.order.lose_track();
             effects.extend(self.pending.fail_user_event(event).into_iter().map(Effect::Completed));
         }
+    }
+
+    /// A wait covers what is pending at its entry, and not what is enqueued while it lasts.
+    pub(super) fn begin_wait(&mut self, call: &Call) {
+        self.under_way.insert(call.id, self.covered_by(Proof::awaited_by(call.args())));
+    }
+
+    pub(super) fn expect_callback(&mut self, call: &Call) {
+        self.promised
+            .extend(Proof::promised_by(call.args(), call.id).map(|proof| (call.id, proof)));
+    }
+
+    pub(super) fn covered_by(&self, proofs: impl IntoIterator<Item = Proof>) -> Tickets {
+        let find = |proof| self.pending.find(|command| command.is_covered_by(proof));
+        self.pending.covered_by(proofs, find)
     }
 
     /// A call returns that has enqueued these commands, or has waited for them.
@@ -86,13 +101,5 @@ impl Process {
             self.forgotten.remove(&command.queue);
             effects.push(Effect::Completed(command));
         }
-    }
-}
-
-/// Whether a query has shown the program that an event's command is over.
-pub(super) fn shows_end(call: &Call) -> bool {
-    match call.function {
-        Function::clGetEventProfilingInfo => call.args().asks_for(CL_PROFILING_COMMAND_END),
-        _ => call.returned().is_some_and(|value| value.reports_complete(call.args())),
     }
 }

@@ -1,18 +1,22 @@
 //! Where each byte of memory comes from: which launch may last have written it, or that none can.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, VecDeque};
 use std::ops::Range;
 use std::rc::Rc;
 
 use cltape_format::api::{Arg, Work};
 use cltape_format::layout::Layout;
-use cltape_model::{Access, Command, Effect, Kernel, Launch, Mode};
+use cltape_model::{Access, Command, Effect, Kernel, Launch, Mode, RELEASED_HOST_POINTERS};
+use opencl_sys::CL_MEM_USE_HOST_PTR;
 use rangemap::RangeMap;
 
 use super::{OrderedBy, Shape, Types};
 
 /// Over fewer launches than this, rounding errors are not taken to add up.
 const MIN_ITERATIONS: u64 = 16;
+
+/// The model remembers some for each process, and these are of all processes.
+const MAX_RELEASED: usize = 16 * RELEASED_HOST_POINTERS;
 
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub enum Source {
@@ -104,9 +108,13 @@ impl Lineage {
     }
 }
 
-/// For each allocation, by the number of the call that made it.
 #[derive(Debug, Default)]
-pub struct Writers(HashMap<u64, Contents>);
+pub struct Writers {
+    /// For each allocation, by the number of the call that made it.
+    contents: HashMap<u64, Contents>,
+    /// The freed ones whose `host_ptr` may still show results, oldest first.
+    released: VecDeque<u64>,
+}
 
 #[derive(Debug, Default)]
 struct Contents {
@@ -121,12 +129,18 @@ impl Writers {
                 let whole = allocation.size.filter(|&size| size > 0).map(|size| 0..size);
                 let sources = whole.into_iter().map(|whole| (whole, Source::Fresh)).collect();
                 let lineage = Lineage { has_fresh: true, ..Lineage::default() };
-                self.0.insert(allocation.call.number, Contents { sources, lineage });
+                self.contents.insert(allocation.call.number, Contents { sources, lineage });
             }
             Effect::Submitted(command) if command.call.error().is_none() => {
                 self.follow(command, types)
             }
-            Effect::Freed(allocation) => drop(self.0.remove(&allocation.call.number)),
+            Effect::Freed(allocation) if allocation.flags & CL_MEM_USE_HOST_PTR != 0 => {
+                self.released.push_back(allocation.call.number);
+                if self.released.len() > MAX_RELEASED {
+                    self.released.pop_front().map(|oldest| self.contents.remove(&oldest));
+                }
+            }
+            Effect::Freed(allocation) => drop(self.contents.remove(&allocation.call.number)),
             _ => {}
         }
     }
@@ -134,7 +148,7 @@ impl Writers {
     /// What a part of an allocation holds by now.
     pub fn shape(&self, allocation: u64, layout: Layout, types: &mut Types<'_>) -> Shape {
         let shape = Shape::new(allocation, layout, |range| self.within(allocation, range), types);
-        let lineage = self.0.get(&allocation).map(|contents| contents.lineage.clone());
+        let lineage = self.contents.get(&allocation).map(|contents| contents.lineage.clone());
         Shape { lineage: lineage.unwrap_or_default(), ..shape }
     }
 
@@ -155,7 +169,7 @@ impl Writers {
 
     /// The parts of `range` that have a source, in ascending order.
     fn within(&self, allocation: u64, range: Range<u64>) -> Vec<(Range<u64>, Source)> {
-        let contents = self.0.get(&allocation).into_iter();
+        let contents = self.contents.get(&allocation).into_iter();
         let found = contents.flat_map(|contents| contents.sources.overlapping(&range));
         found
             .map(|(part, by)| (part.start.max(range.start)..part.end.min(range.end), by.clone()))
@@ -190,7 +204,7 @@ impl Writers {
                     fresh.map(|(part, _)| (part, Source::Indirect)).collect()
                 }
             };
-            let contents = self.0.entry(number).or_default();
+            let contents = self.contents.entry(number).or_default();
             if access.mode == Mode::Write && !contents.sources.is_empty() {
                 access.layout.coarsened().runs().for_each(|run| contents.sources.remove(run));
             }
@@ -205,7 +219,7 @@ impl Writers {
     /// The lineage of what a command writes.
     fn lineage_after(&self, command: &Command, types: &mut Types<'_>) -> Lineage {
         let read = command.allocations().filter(|(_, access)| access.mode != Mode::Write);
-        let inputs = read.filter_map(|(allocation, _)| self.0.get(&allocation.call.number));
+        let inputs = read.filter_map(|(allocation, _)| self.contents.get(&allocation.call.number));
         let before = inputs.map(|input| &input.lineage).fold(Lineage::default(), Lineage::and);
         let own = command.launches.iter().find_map(|launch| types.ordered_by(&launch.kernel));
         Lineage {
@@ -218,8 +232,9 @@ impl Writers {
     /// A copy takes its source's sources along.
     fn copied(&self, from: &Access, to: &Access) -> Vec<(Range<u64>, Source)> {
         let has_few_rows = [from, to].iter().all(|end| end.layout.coarsened() == end.layout);
-        let source =
-            from.allocation().filter(|a| has_few_rows && self.0.contains_key(&a.call.number));
+        let source = from
+            .allocation()
+            .filter(|a| has_few_rows && self.contents.contains_key(&a.call.number));
         let Some(source) = source else {
             return Vec::new();
         };

@@ -51,7 +51,7 @@ impl Player<'_> {
         // With a pattern, buffers let the host in, and a transfer that they had refused would run.
         let is_let_in =
             self.job.pattern.is_some() && call.error() == Some(cl::CL_INVALID_OPERATION);
-        call.action().unreplayable().is_none()
+        call.args().unreplayable().is_none()
             && !is_let_in
             && !self.would_end_too_soon(call)
             && (has_kernel || call.action().work().is_none())
@@ -117,7 +117,6 @@ impl Player<'_> {
     /// is left out where it was meant for another driver, or for an object that is gone.
     fn ask(&mut self, call: &Call) -> Result {
         let args = call.args();
-        self.note_unknown_function(call);
         self.place_platforms(call);
         if call.succeeded() && !self.is_recorded_driver(args) {
             return Ok(());
@@ -127,17 +126,6 @@ impl Player<'_> {
         self.give_room_for_binaries(call, &mut request);
         let (status, _) = request.issue();
         if call.error().is_some() { self.settle(call, status) } else { Ok(()) }
-    }
-
-    fn note_unknown_function(&self, call: &Call) {
-        let name = call.args().get(Arg::func_name).text();
-        let is_unknown = call.action() == Action::Lookup
-            && call.result().int() != 0
-            && Function::ALL.iter().all(|function| function.name() != name);
-        if is_unknown {
-            self.log
-                .note(format!("the program looked up {name}; calls to it are not in the trace"));
-        }
     }
 
     fn release_recorded(&mut self, call: &Call) -> Result {

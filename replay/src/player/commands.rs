@@ -44,10 +44,8 @@ impl Player<'_> {
         let mut flight = self.point_to_memory(call, work, &mut request)?;
         let must_wait_later = self.unblock(call, &mut request);
         let timed = command.as_deref().and_then(timing::label).filter(|_| self.job.task.times());
-        // The callback of a free runs when the commands before it are done, and the calls that it
-        // makes must wait as long.
-        let calls_back = work == Work::FreeShared && request.word(Arg::callback) != 0;
-        if (timed.is_some() || calls_back) && request.word(Arg::event) == 0 {
+        let is_awaited = self.job.lookahead.is_awaited(call.id);
+        if (timed.is_some() || is_awaited) && request.word(Arg::event) == 0 {
             request.point(Arg::event, &[]);
         }
         let (status, result) = request.issue();
@@ -55,9 +53,6 @@ impl Player<'_> {
         if status == CL_SUCCESS {
             let handle = Handle { raw: event, kind: ObjectType::Event, device: request.device };
             timed.into_iter().for_each(|kernel| self.time(handle, kernel));
-            if calls_back {
-                self.expect_callback(call.id, handle);
-            }
             if call.error().is_some() {
                 self.forget_ended(call.args(), work);
             }
@@ -65,7 +60,10 @@ impl Player<'_> {
             if let Some(command) = &command {
                 self.seat.launches.add(command.launches.len() as u64);
                 self.follow_stray_writes(command);
-                self.submit(command, flight, must_wait_later.then_some(event), request.device);
+                let ticket = self.submit(command, flight, must_wait_later.then_some(handle));
+                if is_awaited {
+                    self.expect_end(call.id, handle, ticket);
+                }
             }
         }
         self.adopt(call, &request, result);

@@ -107,6 +107,7 @@ impl Player<'_> {
         self.memory.unused.insert(call.number, recorded != 0);
         // Shared memory has stores of its own, and may be freed before the object.
         let Some(range) = range.filter(|_| is_in_place && shared.is_none()) else { return Ok(()) };
+        self.keep_for_late_results(id);
         let room = room.map(Arc::new);
         self.memory.host_pointers.insert(
             id,
@@ -158,7 +159,7 @@ impl Player<'_> {
         let is_shared = self.memory.shared.locate(&range).is_some();
         let Some(mem) = snapshot.mem.filter(|_| !is_shared) else {
             let here = self.locate_for_host(recorded).ok_or_else(missing)?;
-            return self.upload(Some(&snapshot.data), recorded, here, true);
+            return self.store_in(here, snapshot, recorded, true);
         };
         let HostPointer { recorded: whole, start, room } =
             self.memory.host_pointers.get(&mem).ok_or_else(missing)?;
@@ -173,7 +174,21 @@ impl Player<'_> {
             );
         }
         // SAFETY: it lies within the mirror, or the room, which is held until this returns.
-        self.upload(Some(&snapshot.data), recorded, unsafe { Bytes::new(here) }, room.is_none())
+        self.store_in(unsafe { Bytes::new(here) }, snapshot, recorded, room.is_none())
+    }
+
+    fn store_in(
+        &self,
+        here: Bytes,
+        snapshot: &Snapshot,
+        recorded: Layout,
+        around_reads: bool,
+    ) -> Result {
+        self.upload(Some(&snapshot.data), recorded, here, around_reads)?;
+        if let Some(exposed) = self.process().and_then(|process| process.exposed_by(snapshot)) {
+            self.hand_over(&exposed, here);
+        }
+        Ok(())
     }
 
     /// Puts recorded bytes into the player's memory. With `around_reads`, the bytes that pending

@@ -20,6 +20,7 @@ mod relocation;
 mod timers;
 mod vetting;
 mod waits;
+mod zero_copy;
 
 use std::io::{self, Read};
 use std::path::Path;
@@ -30,7 +31,7 @@ use cltape_format::facts::End;
 use cltape_format::read::{Event, EventKind, Trace};
 use cltape_format::record::Fact;
 use cltape_format::{Call, Outcome};
-use cltape_model::{Effect, Model, Objects, Process};
+use cltape_model::{Effect, Model, Objects, Process, Unrecorded};
 
 use crate::board::{Board, Seat};
 use crate::job::{Folder, Halt, Job, Task};
@@ -61,6 +62,7 @@ struct Player<'a> {
     inspection: inspection::Inspection,
     activity: activity::Activity,
     timers: timers::Timers,
+    zero_copy: zero_copy::Kept,
 }
 
 /// The child's side of [`replay`](crate::replay): reads where its job is from `orders`, plays it, and ends the
@@ -113,6 +115,7 @@ fn try_play(orders: impl Read) -> std::result::Result<std::convert::Infallible, 
         },
         activity: activity::Activity::default(),
         timers: timers::Timers::default(),
+        zero_copy: zero_copy::Kept::default(),
     };
     if let Err(halt) = trace.events_of(job.process).try_for_each(|event| player.step(&event)) {
         player.log.halt(halt);
@@ -147,12 +150,13 @@ impl Player<'_> {
             EventKind::Exit(call) => self.exit(call)?,
             EventKind::Fact(fact) => {
                 self.model.apply(event, &mut effects);
+                self.catch_up(&effects)?;
                 return self.learn(event.time, fact);
             }
             EventKind::Ended(end) => self.end(event.time, *end)?,
         }
         self.model.apply(event, &mut effects);
-        Ok(())
+        self.catch_up(&effects)
     }
 
     fn enter(&mut self, event: &Event, call: &Rc<Call>) -> Result {
@@ -206,10 +210,17 @@ impl Player<'_> {
             Fact::Context(context) => self.create_described_context(context),
             Fact::Kernel(kernel) => self.create_listed_kernel(kernel),
             Fact::Done(done) => self.check_delivery(done),
-            Fact::Seen(snapshot) => self.check_snapshot(time, snapshot),
+            Fact::Seen(snapshot) => {
+                self.check_snapshot(time, snapshot)?;
+                self.let_go_after(snapshot);
+                Ok(())
+            }
             Fact::Refill(refill) => self.refill(refill),
             Fact::Stored(snapshot) => self.store(snapshot),
             Fact::Callback(callback) => self.called_back(callback),
+            Fact::UnknownFunction(facts) => {
+                Unrecorded::obstacle(facts).map_or(Ok(()), |reason| Err(Halt::incomplete(reason)))
+            }
             Fact::End(_) | Fact::Headers(_) | Fact::Build(_) | Fact::Timing(_) => Ok(()),
         }
     }

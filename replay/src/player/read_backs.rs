@@ -5,6 +5,7 @@ use std::io;
 use std::ops::Range;
 use std::path::Path;
 
+use cltape_format::api::abi::word;
 use cltape_format::facts::{Done, Snapshot};
 use cltape_format::layout::{Layout, overlap};
 use cltape_format::write::{Blocks, TraceFile};
@@ -112,14 +113,28 @@ impl Player<'_> {
     }
 
     pub(super) fn check_snapshot(&mut self, time: u64, snapshot: &Snapshot) -> Result {
-        let here = Layout::linear(snapshot.address, snapshot.data.len())
-            .and_then(|at| self.locate_for_host(at));
-        match here.filter(|_| self.read_backs.strayed.is_empty() && !self.job.task.inspects()) {
-            Some(here) if !self.check(Piece::Snapshot(time), here, &snapshot.data)? => self.log.note(
-                "shared memory is not bit for bit as recorded; if the host wrote to an allocation while a command on it \
-                 was pending, the trace lacks that write",
-            ),
-            _ => {}
+        if !self.read_backs.strayed.is_empty() || self.job.task.inspects() {
+            return Ok(());
+        }
+        let exposed = self.process().and_then(|process| process.exposed_by(snapshot));
+        let fetched = exposed.as_ref().and_then(|exposed| self.fetch(exposed));
+        let here = match (&fetched, exposed.is_some() || snapshot.mem.is_some()) {
+            (Some(bytes), _) => Layout::linear(word(bytes.as_ptr()), bytes.len() as u64)
+                // SAFETY: the bytes outlive the comparison.
+                .map(|layout| unsafe { Bytes::new(layout) }),
+            (None, true) => None,
+            (None, false) => Layout::linear(snapshot.address, snapshot.data.len())
+                .and_then(|at| self.locate_for_host(at)),
+        };
+        let Some(here) = here else { return Ok(()) };
+        if snapshot.tentative && Data::gather(here.runs(), |_, _| {}) != snapshot.data {
+            return Ok(());
+        }
+        if !self.check(Piece::Snapshot(time), here, &snapshot.data)? {
+            self.log.note(
+                "shared memory is not bit for bit as recorded; if the host wrote to an allocation \
+                 while a command on it was pending, the trace lacks that write",
+            );
         }
         Ok(())
     }

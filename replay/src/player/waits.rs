@@ -11,9 +11,10 @@ use cltape_format::api::abi::word;
 use cltape_format::api::{Action, Arg, Function, ObjectType};
 use cltape_format::facts::{Callback, End};
 use cltape_format::pending::{Pending, Ticket, Tickets};
+use cltape_format::proof::Proof;
 use cltape_format::{Call, CallId, ObjectId, Outcome};
-use cltape_model::{Command, RUNNING_CALLBACKS};
-use opencl_sys::{CL_COMPLETE, CL_SUCCESS};
+use cltape_model::{Command, Effect, RUNNING_CALLBACKS};
+use opencl_sys::CL_SUCCESS;
 
 use super::handles::{Handle, succeeded};
 use super::marshal::Request;
@@ -29,6 +30,8 @@ pub struct Waits {
     /// The events that callbacks are registered for, by the registering call.
     with_callbacks: HashMap<CallId, Handle>,
     called_back: VecDeque<Handle>,
+    /// The events of the commands that the lookahead says are awaited.
+    awaited: HashMap<CallId, (Handle, Option<Ticket>)>,
     gated: Vec<Ticket>,
     flushes: HashMap<ObjectId, Handle>,
     releases: Vec<Handle>,
@@ -56,15 +59,14 @@ impl Player<'_> {
     }
 
     /// Follows a command that the driver has accepted. `event` is given where its wait was put off.
+    /// Returns its ticket, if anything can be learnt from its end.
     pub(super) fn submit(
         &mut self,
         command: &Command,
         flight: Flight,
-        event: Option<u64>,
-        device: usize,
-    ) {
-        let (call, Some(queue)) = (&command.call, command.queue) else { return };
-        let in_order = self.objects().queue(queue).is_none_or(|queue| queue.in_order);
+        event: Option<Handle>,
+    ) -> Option<Ticket> {
+        let (call, queue, in_order) = (&command.call, command.queue?, command.in_order);
         self.note_overlap(call, queue, in_order);
         if let Some((recorded, _)) = flight.destination {
             self.expect_read(command, recorded, in_order);
@@ -73,19 +75,39 @@ impl Player<'_> {
         self.commands.in_flight.extend(payload.map(|id| (id, flight)));
         let pending = &mut self.waits.pending;
         if payload.is_none() && pending.is_idle() {
-            return;
+            return None;
         }
         let ticket = pending.submit(call.args(), queue, in_order, payload);
         pending.accept(ticket, call.output(Arg::event).object());
         self.waits.gated.extend(pending.is_gated(ticket).then_some(ticket));
-        if let Some(raw) = event {
-            let events = vec![self.retained(Handle { raw, kind: ObjectType::Event, device })];
+        if let Some(event) = event {
+            let events = vec![self.retained(event)];
             let wait =
                 Wait { call: Rc::clone(call), events, tickets: Tickets::from_slice(&[ticket]) };
             self.waits.put_off.insert(call.id, wait);
         } else if call.args().is_blocking() {
             self.complete(&[ticket]);
         }
+        Some(ticket)
+    }
+
+    /// The program will learn of this command's end in a way that names no event.
+    pub(super) fn expect_end(&mut self, call: CallId, event: Handle, ticket: Option<Ticket>) {
+        self.waits.awaited.insert(call, (self.retained(event), ticket));
+    }
+
+    /// Waits for those of such commands that the program has just learnt to be done.
+    pub(super) fn catch_up(&mut self, effects: &[Effect]) -> Result {
+        for effect in effects {
+            if let Effect::Completed(command) = effect
+                && let Some((event, ticket)) = self.waits.awaited.remove(&command.call.id)
+            {
+                let status = self.wait_for(&[event], ticket.as_slice());
+                self.release(event);
+                succeeded(Function::clWaitForEvents, status.unwrap_or(CL_SUCCESS))?;
+            }
+        }
+        Ok(())
     }
 
     fn note_overlap(&mut self, call: &Call, queue: ObjectId, in_order: bool) {
@@ -104,9 +126,7 @@ impl Player<'_> {
         let (args, mut request) = (call.args(), self.request(call)?);
         let (pending, listed) = (&self.waits.pending, args.get(Arg::event_wait_list));
         let queue = args.queue().and_then(|id| self.handle_of(ObjectType::Queue, id));
-        let tickets = args
-            .queue()
-            .map_or_else(|| pending.of_events(listed.objects()), |q| pending.of_queue(q));
+        let tickets = pending.awaited_by(args);
         let events: Vec<_> = listed.objects().filter_map(|id| self.handle(id)).collect();
         let is_valid =
             queue.is_some() || (!events.is_empty() && events.len() == listed.list().len());
@@ -141,12 +161,9 @@ impl Player<'_> {
                 .map_or(Ok(()), |status| self.settle(call, status));
         }
         // The program acted on a poll's answer, so the command must really be done.
-        let is_done =
-            call.returned().is_some_and(|returned| returned.reports_complete(call.args()))
-                || (call.function == Function::clGetEventProfilingInfo && call.succeeded());
-        let polled = call.args().subject().filter(|_| is_done);
-        if let Some((id, event)) =
-            polled.and_then(|id| Some((id, self.handle_of(ObjectType::Event, id)?)))
+        let proof = call.returned().and_then(|returned| Proof::answered(call.args(), returned));
+        if let Some(Proof::Event(id)) = proof
+            && let Some(event) = self.handle_of(ObjectType::Event, id)
         {
             let status = self.wait_for(&[event], &self.waits.pending.of_events([id]));
             succeeded(Function::clWaitForEvents, status.unwrap_or(CL_SUCCESS))?;
@@ -163,20 +180,16 @@ impl Player<'_> {
         if let Some(event) =
             args.object(Arg::event).and_then(|id| self.handle(id)).filter(|_| call.succeeded())
         {
-            self.expect_callback(call.id, event);
+            // The program may release the event before it hears from it.
+            self.waits.with_callbacks.insert(call.id, self.retained(event));
         }
         self.reissue(call)
-    }
-
-    /// The program may release the event before it hears from it.
-    pub(super) fn expect_callback(&mut self, call: CallId, event: Handle) {
-        self.waits.with_callbacks.insert(call, self.retained(event));
     }
 
     pub(super) fn called_back(&mut self, callback: &Callback) -> Result {
         let Some(event) = self.waits.with_callbacks.remove(&callback.call) else { return Ok(()) };
         let mut status = None;
-        if callback.status.is_none_or(|status| status == CL_COMPLETE) {
+        if Proof::holds_at(callback.status) {
             status = self.wait_for(&[event], &self.waits.pending.of_events(callback.event));
         }
         // The callback's own calls follow, and may use the event.

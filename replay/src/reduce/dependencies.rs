@@ -263,7 +263,7 @@ impl Drawing<'_> {
         let origin = |id| self.origins.objects.get(id);
         let call = |id| self.graph.find(id).map(|call| call as u32);
         let owner = match fact {
-            Fact::Process(_) | Fact::End(_) => None,
+            Fact::Process(_) | Fact::End(_) | Fact::UnknownFunction(_) => None,
             Fact::Device(facts) => facts.parent.and(origin(&facts.device)).map(|o| o.created),
             Fact::Context(facts) => origin(&facts.context).map(|origin| origin.created),
             Fact::Kernel(facts) => origin(&facts.kernel).map(|origin| origin.created),
@@ -277,7 +277,9 @@ impl Drawing<'_> {
                 Some(mem) => origin(mem).map(|origin| origin.created),
                 None => self.origins.of_address(snapshot.address, process),
             },
-            Fact::Seen(_) => self.origins.contents.get(&SHARED).and_then(|shared| shared.writer),
+            Fact::Seen(snapshot) => process.shown_by(snapshot).and_then(|(allocation, _)| {
+                self.origins.contents.get(&contents_key(&allocation))?.writer
+            }),
         };
         // To the supervisor, what a snapshot shows is a result of the call before it.
         if matches!(fact, Fact::Seen(_))

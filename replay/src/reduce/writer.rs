@@ -245,7 +245,7 @@ impl Writer<'_> {
                     data: self.zeros(&refill.data)?,
                 }))
             }
-            Fact::Seen(_) if is_altered || owner.is_some_and(is_pending) => None,
+            Fact::Seen(_) if is_altered || owner.is_none_or(is_pending) => None,
             Fact::Stored(_) if self.processes[&process].last_call < self.counts.0 => None,
             _ => Some(fact.clone()),
         })

@@ -3,6 +3,9 @@
 //! The shim adds no wait and no event of its own. It works out from the program's calls when the
 //! program learns that a command is done, and records the results just before that.
 
+mod covered;
+mod digests;
+mod effort;
 mod maps;
 mod objects;
 mod reach;
@@ -12,16 +15,18 @@ mod state;
 use std::sync::Arc;
 use std::sync::atomic::Ordering;
 
-use cltape_format::api::{Action, Arg, Function, Kind, ObjectType, Work};
+use cltape_format::api::{Action, Arg, Kind, ObjectType, Work};
 use cltape_format::layout::Layout;
 use cltape_format::locks::lock;
+use cltape_format::proof::Proof;
 use cltape_format::transfer::{Span, Transfer};
 use cltape_format::{ObjectId, Return, Value};
 use opencl_sys as cl;
 
+pub use effort::Effort;
 pub use objects::{Mem, Queue};
 pub use reach::{Reach, Target};
-use region::Region;
+use region::{Region, Role};
 pub use state::Commands;
 use state::{Shared, Watch};
 
@@ -61,7 +66,10 @@ impl Call<'_> {
             let word = self.word_at(index);
             match param.kind {
                 Kind::Handle(ObjectType::Mem) => {
-                    targets.extend(Target::of_handle(self.session, word))
+                    if let Details::Mem(mem) = self.session.handles.details(word) {
+                        let role = self.role_of(param.name, &mem);
+                        targets.push(Target::Mem(mem, role));
+                    }
                 }
                 Kind::Address => targets.push(Target::Pointer(word)),
                 Kind::Handle(ObjectType::Kernel | ObjectType::CommandBuffer) if index > 0 => {
@@ -73,6 +81,17 @@ impl Call<'_> {
             }
         }
         targets
+    }
+
+    /// What a transfer does with the object in one of its parameters.
+    fn role_of(&self, param: Arg, mem: &Mem) -> Role {
+        let takes_all = || self.transfer().source().map(|span| span.layout.bytes()) == mem.size;
+        match self.function.spec().action.work() {
+            Some(Work::Copy(from, to)) if to.base() == param && !from.is_host() => Role::Output,
+            Some(Work::Copy(_, to)) if to.is_host() && takes_all() => Role::ReadBack,
+            Some(Work::Map(_)) if takes_all() => Role::ReadBack,
+            _ => Role::Transfer,
+        }
     }
 }
 
@@ -95,33 +114,35 @@ pub fn before_enqueue(call: &mut Call<'_>) {
     let targets = if session.settings.no_data { Vec::new() } else { call.targets() };
 
     let mut commands = lock(&session.commands);
-    if work == Work::FreeShared {
+    // A callback takes over the freeing, and may keep the memory for later.
+    if work == Work::FreeShared && call.word(Arg::callback) == 0 {
         call.args().get(Arg::pointers).list().iter().for_each(|ptr| commands.free(ptr.int()));
     }
     let is_kernel = matches!(work, Work::Launch | Work::Run);
-    let regions = commands.regions_of(&targets);
+    let uses = commands.uses_of(session, &targets);
     // An unmap brings the host's writes with it.
     if work != Work::Unmap {
-        regions.iter().for_each(|region| region.record_stores(session));
+        uses.iter().for_each(|used| used.record_stores(session));
     }
     for target in targets.iter().filter(|_| is_kernel) {
-        if let Target::Storage(storage) = target {
-            storage.was_launched.store(true, Ordering::Relaxed);
+        if let Target::Mem(mem, _) = target {
+            mem.storage.was_launched.store(true, Ordering::Relaxed);
         }
     }
-    if is_kernel && targets.iter().any(|target| !matches!(target, Target::Storage(_))) {
+    if is_kernel && targets.iter().any(|target| !matches!(target, Target::Mem(..))) {
         let is_allowed = targets.iter().any(|target| matches!(target, Target::Anything));
-        commands.record_stores_beside(session, &regions, is_allowed);
+        commands.record_stores_beside(session, &uses, is_allowed);
     }
     // Under the lock, so that whatever another thread records about the command comes later.
     let Some(id) = call.enter() else { return };
-    let is_watched =
-        source.or(destination).is_some() || !regions.is_empty() || matches!(work, Work::Map(_));
+    let is_map = matches!(work, Work::Map(_));
+    let is_watched = source.or(destination).is_some() || !uses.is_empty() || is_map;
     if !is_watched && commands.pending.is_idle() {
         return;
     }
     let is_blocking = call.args().is_blocking();
-    let watch = Watch { call: id, is_blocking, source, destination, regions, has_begun: false };
+    let watch =
+        Watch { call: id, is_blocking, is_map, source, destination, uses, has_begun: false };
     let in_order = queue.in_order.load(Ordering::Relaxed);
     let ticket =
         commands.pending.submit(call.args(), queue_id, in_order, is_watched.then_some(watch));
@@ -130,6 +151,9 @@ pub fn before_enqueue(call: &mut Call<'_>) {
     {
         watch.begin();
     }
+    let own =
+        Proof::promised_by(call.args(), id).into_iter().chain(queue.context.map(Proof::Destroyed));
+    commands.cover(ticket, own, &targets);
     call.tickets.push(ticket);
 }
 
@@ -169,13 +193,9 @@ fn attach(call: &mut Call<'_>, pointer: Arg, layout: Option<Layout>) -> Option<L
     layout
 }
 
-/// Notes what `clFinish` or `clWaitForEvents` waits for: not what is enqueued while it does.
+/// Notes what a call waits for: not what is enqueued while it does.
 pub fn before_wait(call: &mut Call<'_>) {
-    let (args, pending) = (call.args(), &lock(&call.session.commands).pending);
-    call.tickets = match args.queue() {
-        Some(queue) => pending.of_queue(queue),
-        None => pending.of_events(args.get(Arg::event_wait_list).objects()),
-    };
+    call.tickets = lock(&call.session.commands).covered_by(Proof::awaited_by(call.args()));
 }
 
 pub fn before_user_event(call: &Call<'_>) {
@@ -184,14 +204,36 @@ pub fn before_user_event(call: &Call<'_>) {
     let mut commands = lock(&session.commands);
     match args.int(Arg::execution_status) as i32 {
         cl::CL_COMPLETE => commands.open_user_event(session, event),
-        ..0 => commands.pending.fail_user_event(event).iter().for_each(Watch::abandon),
+        ..0 => commands.fail_user_event(event),
         _ => {}
     }
 }
 
-/// Freeing does not wait for anything, so the memory is given up before the driver runs.
-pub fn before_free(call: &Call<'_>) {
+/// The memory is given up before the driver runs, since it is gone when the call returns.
+pub fn before_free(call: &mut Call<'_>) {
+    before_wait(call);
     lock(&call.session.commands).free(call.word(Arg::ptr));
+}
+
+/// The last release of an object is the last chance to record the results in its `host_ptr`.
+pub fn before_release(call: &Call<'_>) {
+    if call.function.position(Arg::memobj).is_some()
+        && let Details::Mem(mem) = call.details(Arg::memobj)
+        && mem.references.fetch_sub(1, Ordering::Relaxed) == 1
+        && let Some(region) =
+            mem.storage.host_memory.as_ref().filter(|_| mem.id == mem.storage.creator)
+    {
+        let mut commands = lock(&call.session.commands);
+        commands.passed_over.remove(&region.start());
+        region.record_last_results(call.session);
+    }
+}
+
+pub fn before_process_exit(session: &Session) {
+    // The exit may have interrupted a thread that holds the lock.
+    if let Ok(commands) = session.commands.try_lock() {
+        commands.passed_over.values().for_each(|region| region.record_last_results(session));
+    }
 }
 
 /// Follows what a call has changed, before another thread can build on it.
@@ -210,8 +252,16 @@ pub fn before_exit(call: &Call<'_>, returned: &Return) {
             let start = returned.result.int();
             let end = start.saturating_add(args.int(Arg::size));
             let is_open = heap.is_open_to_host(args.int(Arg::flags)) && !session.settings.no_data;
-            let region = is_open.then(|| Region::shared(start..end));
+            let layout = Layout::linear(start, end - start).filter(|_| is_open);
+            let region = layout.map(|layout| Region::new(layout, None));
             lock(&session.commands).shared.insert(start, Shared { end, region });
+        }
+        Action::Retain => {
+            if call.function.position(Arg::memobj).is_some()
+                && let Details::Mem(mem) = call.details(Arg::memobj)
+            {
+                mem.references.fetch_add(1, Ordering::Relaxed);
+            }
         }
         Action::CreateUserEvent => {
             returned
@@ -254,26 +304,16 @@ fn accept(call: &Call<'_>, work: Work, returned: &Return) {
 pub fn after_exit(call: &Call<'_>, returned: &Return) {
     let (session, args) = (call.session, call.args());
     let has_waited = args.is_blocking() || args.function.spec().action.work().is_none();
-    if returned.reports_complete(args) || has_times(call, returned) {
-        event_is_complete(session, args.subject());
+    if let Some(proof) = Proof::answered(args, returned) {
+        learn(session, proof);
     } else if returned.status == cl::CL_SUCCESS && has_waited && !call.tickets.is_empty() {
         lock(&session.commands).complete(session, &call.tickets);
     }
 }
 
-/// Whether the program has got a pending command's times, which shows it that the command is done.
-/// Some drivers give times before that, so this asks.
-fn has_times(call: &Call<'_>, returned: &Return) -> bool {
-    call.function == Function::clGetEventProfilingInfo
-        && returned.status == cl::CL_SUCCESS
-        && !lock(&call.session.commands).pending.of_events(call.args().subject()).is_empty()
-        // SAFETY: the driver has just answered for this event.
-        && unsafe { call.query(Function::clGetEventInfo, &[call.word(Arg::event)]) }
-            .number(cl::CL_EVENT_COMMAND_EXECUTION_STATUS) == Some(0)
-}
-
-pub fn event_is_complete(session: &Session, event: Option<ObjectId>) {
+/// Records what the program learns by a proof.
+pub fn learn(session: &Session, proof: Proof) {
     let mut commands = lock(&session.commands);
-    let tickets = commands.pending.of_events(event);
+    let tickets = commands.covered_by([proof]);
     commands.complete(session, &tickets);
 }

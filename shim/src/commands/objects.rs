@@ -1,5 +1,6 @@
 //! What the shim remembers about queues and memory objects, for their commands' sake.
 
+use std::ops::Range;
 use std::sync::atomic::{AtomicBool, AtomicU64};
 use std::sync::{Arc, Mutex};
 
@@ -7,15 +8,17 @@ use cltape_format::api::Arg;
 use cltape_format::image::Image;
 use cltape_format::locks::lock;
 use cltape_format::transfer::initial_contents;
+use cltape_format::zero_copy::ZeroCopy;
 use cltape_format::{ObjectId, Return, Value};
 use opencl_sys as cl;
 
-use super::region::Region;
+use super::region::{Region, View};
 use crate::handles::Details;
 use crate::intercept::Call;
 use crate::{memory, timing};
 
 pub struct Queue {
+    pub context: Option<ObjectId>,
     pub in_order: AtomicBool,
     /// The program's references. They are counted only while timing.
     pub references: AtomicU64,
@@ -27,6 +30,7 @@ impl Queue {
     pub fn created_by(call: &Call<'_>) -> Self {
         let args = call.args();
         Self {
+            context: args.object(Arg::context),
             in_order: (args.queue_flags() & cl::CL_QUEUE_OUT_OF_ORDER_EXEC_MODE_ENABLE == 0).into(),
             references: 1.into(),
             hidden_properties: timing::adds_profiling(call)
@@ -36,6 +40,13 @@ impl Queue {
 }
 
 pub struct Mem {
+    pub id: ObjectId,
+    /// The bytes of its storage that it views.
+    pub range: Range<u64>,
+    /// Whether kernels may not write it.
+    pub is_read_only: bool,
+    /// The program's references.
+    pub references: AtomicU64,
     /// `None` where the shim does not know it.
     pub size: Option<u64>,
     pub image: Option<Image>,
@@ -47,13 +58,14 @@ pub struct Mem {
 pub struct Storage {
     /// The object that it was made for.
     pub creator: ObjectId,
+    pub zero_copy: ZeroCopy,
     /// Its `host_ptr`, where a device works right there.
     pub host_memory: Option<Arc<Region>>,
     /// The address of the shared memory that it lies in.
     pub shared: Option<u64>,
     /// Whether a kernel has had it, so that any map may show results.
     pub was_launched: AtomicBool,
-    /// Its mappings for writing.
+    /// Its mappings that the host may write, or find results in.
     pub mappings: Mutex<Vec<Arc<Region>>>,
 }
 
@@ -70,11 +82,27 @@ impl Mem {
             Some(_) => call.session.handles.details(image_parent(call)),
             None => call.details(Arg::buffer),
         };
-        let storage = match viewed {
-            Details::Mem(parent) => Arc::clone(&parent.storage),
-            _ => Arc::new(Storage::created_by(call, id, returned)),
+        let mut is_read_only = args.int(Arg::flags) & cl::CL_MEM_READ_ONLY != 0;
+        let (storage, range) = match viewed {
+            Details::Mem(parent) => {
+                is_read_only |= parent.is_read_only;
+                let range = match args.get(Arg::buffer_create_info).ints() {
+                    Some([origin, size]) => origin..origin.saturating_add(size),
+                    None => parent.range.clone(),
+                };
+                (Arc::clone(&parent.storage), range)
+            }
+            _ => (Arc::new(Storage::created_by(call, id, returned)), 0..size.unwrap_or(u64::MAX)),
         };
-        Self { size, image, storage }
+        Self { id, range, is_read_only, references: 1.into(), size, image, storage }
+    }
+
+    /// How the host sees it from `offset` on.
+    pub fn view(&self, offset: u64, is_writable: bool) -> View {
+        let offset = self.image.is_none().then(|| self.range.start.saturating_add(offset));
+        let zero_copy = self.storage.zero_copy;
+        let zero_copy = if self.image.is_some() { zero_copy.for_image() } else { zero_copy };
+        View { mem: None, offset, is_writable, zero_copy }
     }
 }
 
@@ -85,8 +113,15 @@ fn image_parent(call: &Call<'_>) -> u64 {
 
 impl Storage {
     fn created_by(call: &Call<'_>, id: ObjectId, returned: &Return) -> Self {
+        let is_image = call.function.position(Arg::size).is_none();
+        let zero_copy = match call.details(Arg::context) {
+            Details::Context { zero_copy } if is_image => zero_copy.for_image(),
+            Details::Context { zero_copy } => zero_copy,
+            _ => ZeroCopy::No,
+        };
         let plain = Self {
             creator: id,
+            zero_copy,
             host_memory: None,
             shared: None,
             was_launched: AtomicBool::new(false),
@@ -97,13 +132,16 @@ impl Storage {
             return plain;
         }
         if lock(&call.session.commands).is_shared(address) {
-            return Self { shared: Some(address), ..plain };
+            // Its results are those of the shared allocation.
+            return Self { shared: Some(address), zero_copy: ZeroCopy::No, ..plain };
         }
-        let is_zero_copy =
-            matches!(call.details(Arg::context), Details::Context { shares_host_memory: true });
         let has_data = returned.output(call.function, Arg::host_ptr).data().is_some();
-        let layout = initial_contents(call.args(), address).filter(|_| is_zero_copy && has_data);
-        let host_memory = layout.map(|layout| Region::host_memory(id, layout.extent()));
+        let layout = initial_contents(call.args(), address);
+        let offset = (!is_image).then_some(0);
+        let view = View { mem: Some(id), offset, is_writable: true, zero_copy };
+        let is_watched = zero_copy != ZeroCopy::No && has_data;
+        let host_memory =
+            layout.filter(|_| is_watched).map(|layout| Region::new(layout, Some(view)));
         Self { host_memory, ..plain }
     }
 }

@@ -8,14 +8,15 @@ use std::sync::{Arc, Mutex};
 use cltape_format::ObjectId;
 use cltape_format::locks::lock;
 
-use super::objects::Storage;
+use super::objects::Mem;
+use super::region::Role;
 use crate::handles::Details;
 use crate::session::Session;
 
 /// Memory that a command may touch.
 #[derive(Clone)]
 pub enum Target {
-    Storage(Arc<Storage>),
+    Mem(Arc<Mem>, Role),
     /// Into shared memory, or anywhere else.
     Pointer(u64),
     /// Any USM allocation, which a kernel has been allowed to reach indirectly.
@@ -25,7 +26,7 @@ pub enum Target {
 impl Target {
     pub fn of_handle(session: &Session, handle: u64) -> Option<Self> {
         match session.handles.details(handle) {
-            Details::Mem(mem) => Some(Self::Storage(Arc::clone(&mem.storage))),
+            Details::Mem(mem) => Some(Self::Mem(mem, Role::Transfer)),
             _ => None,
         }
     }
@@ -40,11 +41,17 @@ pub struct Reach {
     ids: [AtomicU64; 32],
     /// What [`Self::launch_unwatched`] has found, until a target changes.
     is_unwatched: AtomicBool,
+    /// For each of a kernel's parameters, whether it promises not to write through it.
+    only_reads: Arc<[bool]>,
     /// A command buffer's own queue.
     pub queue: u64,
 }
 
 impl Reach {
+    pub fn for_kernel(only_reads: Arc<[bool]>) -> Self {
+        Self { only_reads, ..Self::default() }
+    }
+
     pub fn for_queue(queue: u64) -> Self {
         Self { queue, ..Self::default() }
     }
@@ -58,6 +65,12 @@ impl Reach {
     pub fn set(&self, index: u64, id: Option<ObjectId>, target: Option<Target>) {
         let mut arguments = lock(&self.arguments);
         match target {
+            Some(Target::Mem(mem, _)) => {
+                let is_input =
+                    mem.is_read_only || self.only_reads.get(index as usize) == Some(&true);
+                let role = if is_input { Role::Input } else { Role::Output };
+                arguments.insert(index, Target::Mem(mem, role))
+            }
             Some(target) => arguments.insert(index, target),
             None => arguments.remove(&index),
         };
@@ -87,7 +100,8 @@ impl Reach {
     fn look_at_targets(&self) -> bool {
         let arguments = lock(&self.arguments);
         let launch = |target: &Target| match target {
-            Target::Storage(storage) => {
+            Target::Mem(mem, _) => {
+                let storage = &mem.storage;
                 storage.was_launched.store(true, Relaxed);
                 storage.host_memory.is_none() && storage.shared.is_none()
             }
@@ -103,6 +117,7 @@ impl Reach {
         Self {
             arguments: arguments.into(),
             indirect: indirect.into(),
+            only_reads: Arc::clone(&self.only_reads),
             ..Self::for_queue(self.queue)
         }
     }

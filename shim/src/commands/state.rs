@@ -1,18 +1,21 @@
 //! The commands that involve host memory, from their enqueue until the program learns of their end.
 
 use std::collections::BTreeMap;
+use std::ops::Range;
 use std::sync::Arc;
 
 use cltape_format::facts::{Done, Refill};
-use cltape_format::layout::Layout;
+use cltape_format::layout::{Layout, overlap};
 use cltape_format::locks::lock;
 use cltape_format::mappings::Mappings;
-use cltape_format::pending::{Pending, Ticket};
+use cltape_format::pending::{Pending, Ticket, Tickets};
+use cltape_format::proof::Proof;
 use cltape_format::record::Fact;
 use cltape_format::{CallId, Data, ObjectId};
 
+use super::covered::Covered;
 use super::reach::Target;
-use super::region::Region;
+use super::region::{Region, Role, Use};
 use crate::memory;
 use crate::session::Session;
 
@@ -21,9 +24,12 @@ use crate::session::Session;
 #[derive(Default)]
 pub struct Commands {
     pub(super) pending: Pending<Watch>,
+    covered: Covered,
     pub(super) mappings: Mappings<Mapped>,
     /// SVM and USM allocations, by address.
     pub(super) shared: BTreeMap<u64, Shared>,
+    /// The regions in which a result was passed over, by address.
+    pub(super) passed_over: BTreeMap<u64, Arc<Region>>,
 }
 
 pub(super) struct Shared {
@@ -35,6 +41,7 @@ pub(super) struct Shared {
 pub(super) struct Mapped {
     pub map: Ticket,
     pub has_contents: bool,
+    pub is_for_reading: bool,
     pub region: Option<Arc<Region>>,
 }
 
@@ -42,9 +49,10 @@ pub(super) struct Mapped {
 pub(super) struct Watch {
     pub call: CallId,
     pub is_blocking: bool,
+    pub is_map: bool,
     pub source: Option<Layout>,
     pub destination: Option<Layout>,
-    pub regions: Vec<Arc<Region>>,
+    pub uses: Vec<Use>,
     /// Whether it is counted among the regions' users. A user event holds that off.
     pub has_begun: bool,
 }
@@ -60,48 +68,46 @@ impl Commands {
         self.shared_at(address).is_some()
     }
 
-    fn shared_at(&self, address: u64) -> Option<&Shared> {
-        let (_, shared) = self.shared.range(..=address).next_back()?;
-        (address < shared.end).then_some(shared)
+    /// The allocation that an address points into, with its start.
+    fn shared_at(&self, address: u64) -> Option<(u64, &Shared)> {
+        let (&start, shared) = self.shared.range(..=address).next_back()?;
+        (address < shared.end).then_some((start, shared))
     }
 
     /// Whether the program, rather than an allocation that the trace follows, owns these bytes.
     pub(super) fn is_host_memory(&self, layout: Layout) -> bool {
-        self.shared_at(layout.extent().start).is_none_or(|shared| {
+        self.shared_at(layout.extent().start).is_none_or(|(_, shared)| {
             shared.region.is_none() && self.mappings.containing(&layout.extent()).is_some()
         })
     }
 
-    pub(super) fn regions_of(&self, targets: &[Target]) -> Vec<Arc<Region>> {
-        let shared = |address| self.shared_at(address)?.region.clone();
-        let mut regions = Vec::new();
+    pub(super) fn uses_of(&self, session: &Session, targets: &[Target]) -> Vec<Use> {
+        let shared =
+            |address| Some(self.shared_at(address)?.1.region.as_ref()?.whole(Role::Output));
+        let mut uses = Vec::new();
         for target in targets {
             match target {
                 Target::Anything => {}
-                Target::Pointer(address) => regions.extend(shared(*address)),
-                Target::Storage(storage) => {
-                    let mapped = lock(&storage.mappings);
-                    let beyond_spec = storage.host_memory.iter().chain(mapped.iter());
-                    regions
-                        .extend(beyond_spec.filter(|region| !region.seems_left_alone()).cloned());
-                    regions.extend(storage.shared.and_then(shared));
+                Target::Pointer(address) => uses.extend(shared(*address)),
+                Target::Mem(mem, role) => {
+                    let mapped = lock(&mem.storage.mappings);
+                    let beyond_spec = mem.storage.host_memory.iter().chain(mapped.iter());
+                    uses.extend(
+                        beyond_spec.filter_map(|region| region.part(session, &mem.range, *role)),
+                    );
+                    uses.extend(mem.storage.shared.and_then(shared));
                 }
             }
         }
-        regions
+        uses
     }
 
     /// A pointer that is stored in shared memory can lead a kernel beyond its `own` regions.
-    pub(super) fn record_stores_beside(
-        &self,
-        session: &Session,
-        own: &[Arc<Region>],
-        is_allowed: bool,
-    ) {
+    pub(super) fn record_stores_beside(&self, session: &Session, own: &[Use], is_allowed: bool) {
         for region in self.shared.values().filter_map(|shared| shared.region.as_ref()) {
-            let is_own = own.iter().any(|own| Arc::ptr_eq(own, region));
+            let is_own = own.iter().any(|own| Arc::ptr_eq(&own.region, region));
             if !is_own && (is_allowed || !region.seems_left_alone()) {
-                region.record_stores(session);
+                region.whole(Role::Input).record_stores(session);
             }
         }
     }
@@ -118,7 +124,7 @@ impl Commands {
     pub(super) fn open_user_event(&mut self, session: &Session, event: ObjectId) {
         for ticket in self.pending.open_user_event(event) {
             let Some(watch) = self.pending.get_mut(ticket) else { continue };
-            watch.regions.iter().for_each(|region| region.record_stores(session));
+            watch.uses.iter().for_each(|used| used.record_stores(session));
             watch.begin();
             if let Some(data) = watch.source.and_then(|source| session.store_contents(source)) {
                 session.note(Fact::Refill(Refill { call: watch.call, data }));
@@ -126,9 +132,55 @@ impl Commands {
         }
     }
 
+    pub(super) fn fail_user_event(&mut self, event: ObjectId) {
+        self.pending.fail_user_event(event).iter().for_each(Watch::abandon);
+        // A command that is ended lets go of its memory before those that it follows are done.
+        self.covered = Covered::default();
+    }
+
+    /// Notes which proofs, other than by its queue and its event, cover a new command.
+    pub(super) fn cover(
+        &mut self,
+        command: Ticket,
+        own: impl Iterator<Item = Proof>,
+        targets: &[Target],
+    ) {
+        let mut proofs: Vec<_> = own.collect();
+        for target in targets {
+            let address = match target {
+                Target::Mem(mem, _) => {
+                    proofs.extend([mem.id, mem.storage.creator].map(Proof::Destroyed));
+                    mem.storage.shared
+                }
+                Target::Pointer(address) => Some(*address),
+                Target::Anything => None,
+            };
+            proofs.extend(
+                address.and_then(|it| self.shared_at(it)).map(|(start, _)| Proof::Freed(start)),
+            );
+        }
+        proofs.dedup();
+        proofs.into_iter().for_each(|proof| self.covered.add(&self.pending, proof, command));
+    }
+
+    pub(super) fn covered_by(&self, proofs: impl IntoIterator<Item = Proof>) -> Tickets {
+        self.pending.covered_by(proofs, |proof| self.covered.by(proof))
+    }
+
     /// Records what these commands, and all before them, have left in the host's memory.
     pub(super) fn complete(&mut self, session: &Session, tickets: &[Ticket]) {
-        for watch in self.pending.complete(tickets) {
+        let done = self.pending.complete(tickets);
+        // By a read that lands there, or through a map that is only for writing.
+        let is_being_filled = |range: &Range<u64>| {
+            let fills = |watch: &Watch| {
+                !watch.is_map && watch.destination.is_some_and(|to| overlap(&to.extent(), range))
+            };
+            let mut mappings = self.mappings.iter().filter(|it| !it.extra.is_for_reading);
+            mappings.any(|it| overlap(&it.layout.extent(), range))
+                || done.iter().any(fills)
+                || !self.pending.find(fills).is_empty()
+        };
+        for watch in &done {
             let source = watch.source.filter(|_| !watch.is_blocking);
             if source.is_some() || watch.destination.is_some() {
                 let runs = source.filter(|_| !session.settings.no_data).and_then(memory::runs);
@@ -138,26 +190,24 @@ impl Commands {
                     source: runs.map(|runs| Data::gather(runs, |_, _| {}).digest()),
                 }));
             }
-            watch.end(session);
+            for used in watch.uses.iter().filter(|_| watch.has_begun) {
+                if used.end(session, is_being_filled) {
+                    self.passed_over.insert(used.region.start(), Arc::clone(&used.region));
+                }
+            }
         }
     }
 }
 
 impl Watch {
     pub fn begin(&mut self) {
-        self.regions.iter().for_each(|region| region.begin_use());
+        self.uses.iter().for_each(Use::begin);
         self.has_begun = true;
     }
 
     pub fn abandon(&self) {
         if self.has_begun {
-            self.regions.iter().for_each(|region| region.cancel_use());
-        }
-    }
-
-    fn end(&self, session: &Session) {
-        if self.has_begun {
-            self.regions.iter().for_each(|region| region.end_use(session));
+            self.uses.iter().for_each(Use::cancel);
         }
     }
 }

@@ -125,9 +125,9 @@ impl Emulation {
 
         let residency = lock(&self.residency);
         let key_of = |target| match target {
-            Target::Storage(storage) => match storage.shared {
+            Target::Mem(mem, _) => match mem.storage.shared {
                 Some(address) => residency.shared_at(address),
-                None => Some(Key::Object(storage.creator)),
+                None => Some(Key::Object(mem.storage.creator)),
             },
             Target::Pointer(address) => residency.shared_at(address),
             Target::Anything => None,

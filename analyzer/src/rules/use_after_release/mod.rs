@@ -4,11 +4,10 @@ mod shared;
 
 use std::rc::Rc;
 
-use cltape_format::api::{Action, Arg, Function};
+use cltape_format::api::{Action, Arg};
 use cltape_format::{Call, ObjectId, Value};
 use cltape_model::residency::ProcessId;
 use cltape_model::{Ended, Kernel, Objects};
-use rustc_hash::FxHashMap;
 
 use super::{Check, Rule, start};
 use crate::handles::{Lookalike, indefinite, is_launch, kernel_of, parameters, visit_lookalikes};
@@ -27,8 +26,6 @@ pub(super) const RULE: Rule = Rule {
 struct UseAfterRelease {
     misuses: Misuses,
     freed: FreedMemory,
-    /// For each process, a function that it looked up, and by which it may get objects unseen.
-    unrecorded: FxHashMap<ProcessId, String>,
 }
 
 #[derive(Clone, Copy)]
@@ -46,9 +43,6 @@ impl Check for UseAfterRelease {
     fn observe(&mut self, step: &Step) {
         let Some(call) = step.entered() else { return };
         self.freed.observe(step, call);
-        if call.action() == Action::Lookup {
-            self.unrecorded.extend(unrecorded_maker(call).map(|name| (step.id, name)));
-        }
         let objects = &step.process.objects;
         if is_suspect(call, objects)
             && let Some((id, ended, how)) = stale_handle(call, objects)
@@ -67,7 +61,7 @@ impl Check for UseAfterRelease {
         let findings = self.misuses.conclude(&RULE, run, report);
         for mut finding in findings.into_iter().chain(self.freed.findings()) {
             let process = finding.sites[0].process_id();
-            let doubt = match self.unrecorded.get(&process) {
+            let doubt = match unrecorded_maker(run, process) {
                 _ if finding.sites[0].error.is_some() => None,
                 _ if !run.is_whole(process) => Some("the trace is incomplete".to_owned()),
                 function => function.map(|name| format!("calls to {name} are not recorded")),
@@ -134,12 +128,13 @@ fn stale_handle<'a>(
     stale
 }
 
-/// The name of an extension function that cltape does not know, and that may return an object.
-fn unrecorded_maker(lookup: &Call) -> Option<String> {
-    let name = lookup.args().get(Arg::func_name).text();
-    let may_make = ["Create", "Enqueue", "Import", "Retain"].iter().any(|verb| name.contains(verb));
-    let is_known = || Function::ALL.iter().any(|function| function.name() == name);
-    (lookup.result().int() != 0 && may_make && !is_known()).then(|| name.to_string())
+/// The name of an extension function that cltape does not know, and that may have returned an
+/// object.
+fn unrecorded_maker<'r>(run: &'r Run, process: ProcessId) -> Option<&'r str> {
+    let unrecorded = &run.recordings[process.trace].model.process(process.number)?.unrecorded;
+    let may_make =
+        |name: &&str| ["Create", "Enqueue", "Import", "Retain"].iter().any(|it| name.contains(it));
+    unrecorded.called().chain(unrecorded.perhaps_called()).find(may_make)
 }
 
 fn finding(step: &Step, call: &Call, ended: &Ended, how: Use) -> Finding {

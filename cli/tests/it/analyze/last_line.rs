@@ -44,5 +44,5 @@ fn a_cut_trace() {
 fn a_function_that_cltape_does_not_know() {
     let bench = Bench::on(&[Driver::Quirky]);
     bench.record("t", "quirks unknown-extension");
-    assert_told(&bench, "calls of clScaleQUIRK");
+    assert_told(&bench, "calls of clWeighQUIRK");
 }

@@ -9,3 +9,4 @@ mod outcomes;
 mod programs;
 mod random;
 mod scenarios;
+mod zero_copy;

@@ -1,0 +1,42 @@
+//! Memory that comes from outside OpenCL, by a descriptor, a handle or a pointer.
+//!
+//! Those mean something only in the recorded process. In another, the same number names another
+//! file, so it must never reach a driver.
+
+use opencl_sys as cl;
+
+use crate::Args;
+use crate::api::{Action, Arg};
+
+/// `CL_MEM_DEVICE_HANDLE_LIST_KHR`. Devices follow it, up to a zero that does not end the
+/// properties.
+pub const DEVICE_LIST: u64 = 0x2051;
+
+/// The properties of memory that are known to hold only a number.
+const PLAIN_PROPERTIES: [u64; 8] = [
+    cl::CL_MEM_FLAGS as u64,
+    0x40d7,  // CL_MEM_ALLOC_FLAGS_IMG
+    0x4195,  // CL_MEM_ALLOC_FLAGS_INTEL
+    0x419e,  // CL_MEM_ALLOC_BUFFER_LOCATION_INTEL
+    0x4213,  // CL_MEM_CHANNEL_INTEL
+    0x4218,  // CL_MEM_LOCALLY_UNCACHED_RESOURCE_INTEL
+    0x5000,  // CL_MEM_DEVICE_PRIVATE_ADDRESS_EXT
+    0x10001, // CL_MEM_FLAGS_INTEL
+];
+
+/// `CL_MEM_EXT_HOST_PTR_QCOM`: the `host_ptr` leads to a descriptor, and not to the contents.
+const DESCRIBED_HOST_POINTER: u64 = 1 << 29;
+
+/// Whether a call may name such memory. Any vendor can add a kind of handle, so a property that
+/// is not known counts as one.
+pub fn names_external_memory(args: Args<'_>) -> bool {
+    let creates_memory = matches!(
+        args.function.spec().action,
+        Action::CreateBuffer | Action::CreateImage | Action::Allocate(_)
+    );
+    creates_memory && {
+        let mut keys = args.get(Arg::properties).list().iter().step_by(2);
+        keys.any(|key| !PLAIN_PROPERTIES.contains(&key.int()))
+            || (args.int(Arg::flags) & DESCRIBED_HOST_POINTER != 0 && args.int(Arg::host_ptr) != 0)
+    }
+}

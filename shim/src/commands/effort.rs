@@ -1,0 +1,57 @@
+//! What a process may spend on memory that, by the specification, needs no watching.
+
+use std::sync::atomic::Ordering::Relaxed;
+use std::sync::atomic::{AtomicBool, AtomicU64};
+use std::time::{Duration, Instant};
+
+use cltape_format::BLOCK_SIZE;
+
+/// Looking at memory in which the host writes nothing may take this long, and a share of the run.
+const FREE_TIME: Duration = Duration::from_millis(500);
+const SHARE_OF_RUN: u32 = 10;
+
+/// Until this much has been captured, every result is.
+const FREE_BYTES: u64 = 128 << 20;
+
+pub struct Effort {
+    start: Instant,
+    nanoseconds: AtomicU64,
+    captured: AtomicU64,
+    has_stopped_looking: AtomicBool,
+}
+
+impl Default for Effort {
+    fn default() -> Self {
+        let (nanoseconds, captured, has_stopped_looking) = Default::default();
+        Self { start: Instant::now(), nanoseconds, captured, has_stopped_looking }
+    }
+}
+
+impl Effort {
+    pub fn spend<T>(&self, look: impl FnOnce() -> T) -> T {
+        let (start, found) = (Instant::now(), look());
+        self.nanoseconds.fetch_add(start.elapsed().as_nanos() as u64, Relaxed);
+        found
+    }
+
+    pub fn is_out_of_time(&self) -> bool {
+        let spent = Duration::from_nanos(self.nanoseconds.load(Relaxed));
+        spent > FREE_TIME && spent - FREE_TIME > self.start.elapsed() / SHARE_OF_RUN
+    }
+
+    /// From now on the trace may lack writes of the host.
+    pub fn stop_looking(&self) {
+        self.has_stopped_looking.store(true, Relaxed);
+    }
+
+    pub fn has_stopped_looking(&self) -> bool {
+        self.has_stopped_looking.load(Relaxed)
+    }
+
+    /// Whether to capture the `nth` result in some memory. In a long run the gaps double, so that
+    /// the trace grows only with the logarithm of its length.
+    pub fn affords(&self, nth: u64, bytes: u64) -> bool {
+        let before = self.captured.fetch_add(bytes.max(BLOCK_SIZE as u64), Relaxed);
+        before < FREE_BYTES || nth.is_power_of_two()
+    }
+}
