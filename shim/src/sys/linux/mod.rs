@@ -1,5 +1,6 @@
 //! What the shim needs from the operating system. This is the version for Linux with glibc.
 
+mod heap;
 mod helper;
 mod imports;
 mod loader;
