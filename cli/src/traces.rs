@@ -1,12 +1,10 @@
 //! Opening a trace, and saying what is wrong with it, the same way in every command.
 
 use std::path::Path;
-use std::sync::Arc;
 
 use anyhow::Context;
-use cltape_format::read::{Overview, Trace};
+use cltape_format::read::Trace;
 use cltape_format::sys::FileState;
-use cltape_format::write::TraceFile;
 
 use crate::output::remark;
 
@@ -24,11 +22,6 @@ pub fn report_flaws(trace: &Trace) {
     if let Some(more @ 1..) = flaws.len().checked_sub(SHOWN) {
         remark(format_args!("{}: and {more} more damaged parts", trace.path().display()));
     }
-}
-
-/// Opens a trace to add to it. With its own run it is joined, and can never be replaced.
-pub fn rejoin(path: &Path) -> Option<Arc<TraceFile>> {
-    TraceFile::open(path, Overview::of(path).ok()?.run).ok()
 }
 
 pub fn is_same_file(a: &Path, b: &Path) -> bool {

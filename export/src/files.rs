@@ -82,9 +82,11 @@ impl<'a> Files<'a> {
     }
 
     fn create(&self, path: &str) -> Result<File> {
-        let path = self.root.join(path);
-        path.parent().map_or(Ok(()), fs::create_dir_all)?;
-        Ok(File::create_new(path)?)
+        // The root is not made again: an interrupt may just have removed it.
+        for (end, _) in path.match_indices('/') {
+            fs::create_dir(self.root.join(&path[..end])).ok();
+        }
+        Ok(File::create_new(self.root.join(path))?)
     }
 
     fn number(&mut self, name: &str) -> u64 {

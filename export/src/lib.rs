@@ -20,13 +20,12 @@ mod variables;
 mod wrapping;
 
 use std::collections::BTreeSet;
-use std::path::{Path, PathBuf};
-use std::{fs, io};
+use std::io;
+use std::path::Path;
 
 use cltape_format::api::Function;
 use cltape_format::notes::Reference;
 use cltape_format::read::{MissingData, Trace};
-use cltape_format::sys::rename;
 use cltape_model::privacy::Privacy;
 use cltape_source::Compiler;
 
@@ -37,8 +36,6 @@ use survey::Survey;
 pub enum Error {
     #[error("the trace holds no OpenCL call, so there is nothing to export")]
     NoCalls,
-    #[error("{} exists, and is not an empty folder; give -o another name", .0.display())]
-    Occupied(PathBuf),
     #[error("call {call}, {function}, cannot be exported: {reason}")]
     Call { call: u64, function: Function, reason: String },
     #[error("the trace cannot be exported: {0}")]
@@ -90,16 +87,7 @@ pub struct Summary {
     pub notes: BTreeSet<String>,
 }
 
-/// Refuses a destination that holds anything.
-pub fn check_destination(folder: &Path) -> Result {
-    let is_empty = || fs::read_dir(folder).is_ok_and(|mut entries| entries.next().is_none());
-    match folder.symlink_metadata() {
-        Ok(found) if !found.is_dir() || !is_empty() => Err(Error::Occupied(folder.to_owned())),
-        _ => Ok(()),
-    }
-}
-
-/// Writes `folder` whole, or not at all.
+/// Fills `folder`, which must be empty. After an error, what it holds is of no use.
 pub fn export(
     trace: &Trace,
     diagnosis: &Diagnosis,
@@ -107,17 +95,8 @@ pub fn export(
     compiler: &Compiler,
     folder: &Path,
 ) -> Result<Summary> {
-    check_destination(folder)?;
     let survey = Survey::of(trace, diagnosis)?;
-    // A folder that exists is kept, as it may be a mount point or somebody's working folder.
-    let (exists, folder) = (folder.is_dir(), std::path::absolute(folder)?);
-    let parent = folder.parent().filter(|_| !exists).unwrap_or(&folder);
-    fs::create_dir_all(parent)?;
-    let beside = tempfile::Builder::new().prefix(".cltape-export-").tempdir_in(parent)?;
-    let draft = beside.path().join("draft");
-    fs::create_dir(&draft)?;
-
-    let mut files = Files::new(trace, &draft, privacy);
+    let mut files = Files::new(trace, folder, privacy);
     let program = translate::translate(trace, &survey, compiler, &mut files)?;
     if let Some(flaw) = trace.flaws().first() {
         return Err(Error::Trace(flaw.to_string()));
@@ -127,13 +106,5 @@ pub fn export(
     let readme = readme::write(&survey, diagnosis, &program);
     files.write("README.md", privacy.hide(&readme).as_bytes())?;
     runtime::write(&program.modules, &files)?;
-
-    if exists {
-        for entry in fs::read_dir(&draft)?.collect::<io::Result<Vec<_>>>()? {
-            rename(&entry.path(), &folder.join(entry.file_name()))?;
-        }
-    } else {
-        rename(&draft, &folder)?;
-    }
     Ok(Summary { calls: survey.calls, lines: main.lines().count() as u64, notes: program.notes })
 }

@@ -28,10 +28,24 @@ pub(crate) mod counter {
     pub const LANES: usize = 88;
     /// Why some process stopped recording, or zero.
     pub const STOPPED: usize = 96;
-    /// A reader needs nothing from here on.
+    /// A reader can do without all from here on.
     pub const END: usize = 104;
     /// The length that no writer may take the file beyond, or zero.
     pub const LIMIT: usize = 104;
+    /// One more than the chunks that have a payload, or zero where they were not counted.
+    pub const CHUNKS: usize = 112;
+    /// The job whose ranks record into it, or zero.
+    pub const JOB: usize = 120;
+    /// A bit for each of those ranks.
+    pub const RANKS: std::ops::Range<usize> = 128..128 + 2048;
+}
+
+/// The numbers of the file's locks.
+pub(crate) mod slot {
+    /// Each writer shares it.
+    pub const WRITING: u32 = 0;
+    /// Whoever decides if the file is joined, begun or replaced has it alone.
+    pub const TURN: u32 = 1;
 }
 
 /// What the processes of one recording have in common.
@@ -139,6 +153,7 @@ impl Header {
         page[12..16].copy_from_slice(&checksum.to_le_bytes());
         page.extend([PAGE.to_le_bytes(), PAGE.to_le_bytes()].as_flattened());
         page.resize(PAGE as usize, 0);
+        page[counter::CHUNKS] = u8::from(!self.is_packed);
         page
     }
 

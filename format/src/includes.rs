@@ -1,6 +1,26 @@
 //! The files that a program's source reaches through `#include`.
 
+use std::collections::BTreeMap;
+
 use serde::{Deserialize, Serialize};
+use serde_bytes::ByteBuf;
+
+use crate::device::DeviceInfo;
+
+/// In a [`Request`], the property with a device's feature macros, which spaces separate.
+pub const FEATURES: &str = "CL_DEVICE_OPENCL_C_FEATURES";
+
+/// A build whose includes the shim asks `cltape` for.
+#[derive(Debug, Clone, Default, Serialize, Deserialize)]
+pub struct Request {
+    pub source: ByteBuf,
+    pub options: String,
+    /// The headers that `clCompileProgram` is given: each one's name and text.
+    pub named_headers: Vec<(String, ByteBuf)>,
+    pub devices: Vec<DeviceInfo>,
+    /// The variables that steer drivers.
+    pub environment: BTreeMap<String, String>,
+}
 
 /// Everything that one build includes, directly or not.
 ///

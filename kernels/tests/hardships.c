@@ -58,6 +58,23 @@ static void crowd(void)
     }
 }
 
+// A hundred MiB, as a simulation's snapshots are.
+static void flood(void)
+{
+    static cl_ulong state[(1 << 20) / sizeof(cl_ulong)];
+    open_fixture();
+    cl_mem buffer = CREATE(clCreateBuffer, device.context, 0, sizeof state, NULL);
+    for (cl_ulong step = 0, word = 1; step < 100; step++) {
+        for (size_t i = 0; i < COUNT(state); i++)
+            state[i] = word = word * 6364136223846793005 + 1;
+        CHECK(clEnqueueWriteBuffer(device.queue, buffer, CL_TRUE, 0, sizeof state, state,
+                                   NO_EVENTS));
+    }
+    RELEASE(buffer);
+    close_fixture();
+    print_digest("flood");
+}
+
 // The argument is a shell command, which runs when the recording is under way.
 static void disturbed(void)
 {
@@ -112,6 +129,7 @@ int main(int argc, char **argv)
 {
     static const struct scenario scenarios[] = {
         {"crowd", crowd},
+        {"flood", flood},
         {"disturbed", disturbed},
         {"streams-closed", streams_closed},
         {"numbers-reused", numbers_reused},

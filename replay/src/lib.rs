@@ -47,6 +47,7 @@ pub use landings::Landings;
 pub use lookahead::Lookahead;
 pub use obstacles::Obstacle;
 pub use opencl::{Device, OpenCl};
+pub use outputs::is_read_back_name;
 pub use placement::Placed;
 pub use player::play;
 pub use reference::{Corrected, contrast, correct};

@@ -12,6 +12,12 @@ use crate::job::Piece;
 use crate::read_backs::{ReadBack, for_each_kept};
 use crate::run::Run;
 
+/// Whether a saved read-back could have this name.
+pub fn is_read_back_name(name: &str) -> bool {
+    let numbers = name.strip_prefix("call-").and_then(|rest| rest.strip_suffix(".npy"));
+    numbers.is_some_and(|numbers| numbers.split("-buffer-").all(|it| it.parse::<u64>().is_ok()))
+}
+
 /// Returns how many files were written. They are named by numbers alone, never by a trace's text.
 pub fn save(folder: &Path, trace: &Trace, run: &Run, types: &mut Types<'_>) -> io::Result<u64> {
     fs::create_dir_all(folder)?;
@@ -26,7 +32,9 @@ pub fn save(folder: &Path, trace: &Trace, run: &Run, types: &mut Types<'_>) -> i
         if let Some(bytes) = run.read(piece).filter(|_| result.is_ok()) {
             result = bytes.map_err(io::Error::other).and_then(|bytes| {
                 let scalar = shape.scalar(bytes.len() as u64).unwrap_or(Scalar::Unsigned(1));
-                let mut file = File::create(folder.join(name))?;
+                // An earlier file may have other names, under which it stays as it is.
+                fs::remove_file(folder.join(&name)).ok();
+                let mut file = File::create_new(folder.join(name))?;
                 file.write_all(&header(scalar, bytes.len() as u64))?;
                 file.write_all(&bytes)
             });

@@ -4,6 +4,7 @@
 //! another call. The order of two callbacks is unspecified, so one of the shim's own beside the
 //! program's would not do.
 
+use std::alloc::{GlobalAlloc, Layout, System, handle_alloc_error};
 use std::mem::transmute;
 
 use cltape_format::api::abi::word;
@@ -32,6 +33,41 @@ struct Registration {
     proof: Option<Proof>,
 }
 
+/// A registration that the driver uses once. It lies in the program's own heap, where LeakSanitizer
+/// can follow it to the program's `user_data`.
+#[repr(transparent)]
+struct Loan(*mut Registration);
+
+impl Loan {
+    const LAYOUT: Layout = Layout::new::<Registration>();
+
+    fn of(registration: Registration) -> Self {
+        // SAFETY: the layout is a registration's, and is not empty.
+        unsafe {
+            let place = System.alloc(Self::LAYOUT).cast::<Registration>();
+            if place.is_null() {
+                handle_alloc_error(Self::LAYOUT);
+            }
+            place.write(registration);
+            Self(place)
+        }
+    }
+
+    fn take_back(self) -> Registration {
+        // SAFETY: `of` made it, and the driver gives it back only once.
+        unsafe {
+            let registration = self.0.read();
+            System.dealloc(self.0.cast(), Self::LAYOUT);
+            registration
+        }
+    }
+}
+
+fn is_used_once(notification: Notification) -> bool {
+    use Notification::{Destructor, EventStatus, SvmFree};
+    matches!(notification, Destructor | EventStatus | SvmFree)
+}
+
 fn notification(call: &Call<'_>) -> Option<Notification> {
     let index = call.function.position(Arg::callback).filter(|&index| call.word_at(index) != 0)?;
     match call.function.spec().params[index].kind {
@@ -42,14 +78,14 @@ fn notification(call: &Call<'_>) -> Option<Notification> {
 
 pub fn wrap(call: &mut Call<'_>) {
     let Some((notification, id)) = notification(call).zip(call.id) else { return };
-    let registration = Box::new(Registration {
+    let registration = Registration {
         function: call.word(Arg::callback) as usize,
         user_data: call.word(Arg::user_data) as usize,
         call: id,
         route: call.route,
         object: call.promised.or(call.args().object(Arg::event)),
         proof: Proof::promised_by(call.args(), id),
-    });
+    };
     let wrapper = match notification {
         Notification::ContextError => context_error as *const (),
         Notification::Destructor => destructor as *const (),
@@ -58,20 +94,19 @@ pub fn wrap(call: &mut Call<'_>) {
         Notification::SvmFree => svm_free as *const (),
     };
     call.replace(Arg::callback, word(wrapper));
-    call.replace(Arg::user_data, word(Box::into_raw(registration)));
+    let place = if is_used_once(notification) {
+        Loan::of(registration).0
+    } else {
+        Box::into_raw(Box::new(registration))
+    };
+    call.replace(Arg::user_data, word(place));
 }
 
 /// A context's and a build's registrations are never freed: drivers differ in when, and how
 /// often, they use them. The others are used exactly once, or not at all if the call fails.
 pub fn unwrap_if_refused(call: &Call<'_>, returned: &Return) {
-    use Notification::{Destructor, EventStatus, SvmFree};
-    if returned.status != CL_SUCCESS
-        && let Some(Destructor | EventStatus | SvmFree) = notification(call)
-    {
-        let registration =
-            std::ptr::with_exposed_provenance_mut(call.word(Arg::user_data) as usize);
-        // SAFETY: `wrap` made it, and the driver has refused it.
-        drop(unsafe { Box::<Registration>::from_raw(registration) });
+    if returned.status != CL_SUCCESS && notification(call).is_some_and(is_used_once) {
+        Loan(std::ptr::with_exposed_provenance_mut(call.word(Arg::user_data) as usize)).take_back();
     }
 }
 
@@ -117,8 +152,8 @@ extern "system-unwind" fn context_error(text: usize, info: usize, size: usize, o
     }
 }
 
-#[allow(clippy::boxed_local)]
-extern "system-unwind" fn destructor(object: usize, of: Box<Registration>) {
+extern "system-unwind" fn destructor(object: usize, of: Loan) {
+    let of = of.take_back();
     of.run(None, |_, _| {}, call_back!(of, object: usize));
 }
 
@@ -137,12 +172,12 @@ extern "system-unwind" fn built(program: usize, of: &Registration) {
     of.run(None, describe, call_back!(of, program: usize));
 }
 
-#[allow(clippy::boxed_local)]
-extern "system-unwind" fn event_status(event: usize, status: i32, of: Box<Registration>) {
+extern "system-unwind" fn event_status(event: usize, status: i32, of: Loan) {
+    let of = of.take_back();
     of.run(Some(status), |_, _| {}, call_back!(of, event: usize, status: i32));
 }
 
-#[allow(clippy::boxed_local)]
-extern "system-unwind" fn svm_free(queue: usize, count: u32, list: usize, of: Box<Registration>) {
+extern "system-unwind" fn svm_free(queue: usize, count: u32, list: usize, of: Loan) {
+    let of = of.take_back();
     of.run(None, |_, _| {}, call_back!(of, queue: usize, count: u32, list: usize));
 }

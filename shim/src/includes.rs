@@ -1,21 +1,25 @@
 //! Bundles the files that a build includes, while they exist.
 //!
-//! A name can be computed, so it takes a preprocessor to find them. That runs in the `cltape`
-//! binary, which keeps libclang out of the program.
+//! It takes a preprocessor to find them. That runs in the `cltape` binary, so that no source can
+//! make it crash or hang the program.
 
+use std::ffi::CStr;
 use std::path::PathBuf;
 
-use cltape_format::api::{Arg, Function};
+use cltape_format::Value;
+use cltape_format::api::{Arg, Function, Version};
+use cltape_format::device::{DeviceInfo, Property};
 use cltape_format::facts::Headers;
-use cltape_format::includes::Includes;
+use cltape_format::includes::{FEATURES, Includes, Request};
 use cltape_format::record::Fact;
 use cltape_format::settings::{HELPER, HELPER_NAME};
-use opencl_sys::CL_PROGRAM_SOURCE;
+use opencl_sys as cl;
 use serde_bytes::ByteBuf;
 
+use crate::handles::Details;
 use crate::intercept::Call;
 use crate::programs::Program;
-use crate::sys;
+use crate::{memory, process, sys};
 
 /// Whether it is worth starting the helper: whether some `#` has the word after it.
 pub fn may_include(source: &[u8]) -> bool {
@@ -42,17 +46,60 @@ pub fn bundle(call: &Call<'_>, program: &Program) {
 
 fn list(call: &Call<'_>) -> Result<Includes<ByteBuf>, String> {
     let helper = helper(call).ok_or(format!("cltape was not found; set {HELPER} to its path"))?;
-    // SAFETY: the driver is about to be handed the same program.
-    let query = unsafe { call.query(Function::clGetProgramInfo, &[call.word(Arg::program)]) };
-    let source =
-        query.bytes(CL_PROGRAM_SOURCE).ok_or("the driver does not give the source back")?;
-    let source = source.strip_suffix(b"\0").unwrap_or(&source);
-    let args = call.args();
-    let texts = [args.get(Arg::options)].into_iter().chain(args.get(Arg::header_names).list());
-    let mut command = vec![helper.into(), "list-includes".into(), "--".into()];
-    command.extend(texts.map(|text| sys::decode(text.as_bytes().unwrap_or_default()).into()));
-    let answer = sys::run_unnoticed(&command, source).map_err(|error| error.to_string())?;
+    let request = request(call).ok_or("the driver does not describe the program")?;
+    let request = rmp_serde::to_vec_named(&request).map_err(|error| error.to_string())?;
+    let command = [helper.into(), "list-includes".into()];
+    let answer = sys::run_unnoticed(&command, &request).map_err(|error| error.to_string())?;
     rmp_serde::from_slice(&answer).map_err(|_| "cltape gave no answer".to_owned())
+}
+
+fn request(call: &Call<'_>) -> Option<Request> {
+    let (args, program) = (call.args(), call.word(Arg::program));
+    let text = |value: &Value| sys::decode(value.as_bytes().unwrap_or_default());
+    let listed = |array, len| memory::words(call.word(array), call.word(len)).into_iter().flatten();
+    let headers =
+        args.get(Arg::header_names).list().iter().zip(listed(Arg::headers, Arg::num_headers));
+    let headers =
+        headers.map(|(name, header)| (text(name), source_of(call, header).unwrap_or_default()));
+
+    // SAFETY: the driver is about to be handed the same program.
+    let query = unsafe { call.query(Function::clGetProgramInfo, &[program]) };
+    let mut devices = query.words(cl::CL_PROGRAM_DEVICES)?;
+    let chosen: Vec<_> = listed(Arg::devices, Arg::num_devices).collect();
+    devices.retain(|device| chosen.is_empty() || chosen.contains(device));
+    Some(Request {
+        source: source_of(call, program)?,
+        options: text(args.get(Arg::options)),
+        named_headers: headers.collect(),
+        // SAFETY: the program keeps its devices alive.
+        devices: devices.into_iter().map(|device| unsafe { describe(call, device) }).collect(),
+        environment: process::environment(),
+    })
+}
+
+fn source_of(call: &Call<'_>, program: u64) -> Option<ByteBuf> {
+    let Details::Program(_) = call.session.handles.details(program) else { return None };
+    // SAFETY: the driver is about to be handed the same program.
+    let query = unsafe { call.query(Function::clGetProgramInfo, &[program]) };
+    let source = query.bytes(cl::CL_PROGRAM_SOURCE)?;
+    Some(source.strip_suffix(b"\0").unwrap_or(&source).to_vec().into())
+}
+
+/// # Safety
+/// `device` must be a valid handle.
+unsafe fn describe(call: &Call<'_>, device: u64) -> DeviceInfo {
+    // SAFETY: the caller vouches for the device.
+    let (query, mut info) = unsafe {
+        (call.query(Function::clGetDeviceInfo, &[device]), DeviceInfo::ask(&call.route, device))
+    };
+    if info.version() >= Some(Version(3, 0)) {
+        let features = query.bytes(cl::CL_DEVICE_OPENCL_C_FEATURES).unwrap_or_default();
+        let names = features.chunks_exact(size_of::<cl::cl_name_version>()).filter_map(|feature| {
+            CStr::from_bytes_until_nul(&feature[size_of::<cl::cl_version>()..]).ok()?.to_str().ok()
+        });
+        info.properties.insert(FEATURES.into(), Property::Text(Vec::from_iter(names).join(" ")));
+    }
+    info
 }
 
 fn helper(call: &Call<'_>) -> Option<PathBuf> {

@@ -1,5 +1,6 @@
 //! What a trace says about a process.
 
+use std::collections::BTreeMap;
 use std::env;
 
 use cltape_format::facts::Process;
@@ -30,20 +31,24 @@ const VARIABLES: &[&str] = &[
 ];
 const PREFIXES: &[&str] = &["CL_CONFIG_", "OCLGRIND_", "OCL_ICD_", "POCL_", "RUSTICL_"];
 
-pub fn describe(route: Route) -> Process {
+pub fn environment() -> BTreeMap<String, String> {
     let is_allowed =
         |name: &str| VARIABLES.contains(&name) || PREFIXES.iter().any(|p| name.starts_with(p));
     let environment = env::vars_os().filter_map(|(name, value)| {
         let name = name.into_string().ok().filter(|name| is_allowed(name))?;
         Some((name, value.to_string_lossy().into_owned()))
     });
+    environment.collect()
+}
+
+pub fn describe(route: Route) -> Process {
     Process {
         pid: std::process::id(),
         parent_pid: sys::parent_id(),
         main_thread: sys::main_thread(),
         host: cltape_format::sys::host_name(),
         command: env::args_os().map(|arg| arg.to_string_lossy().into_owned()).collect(),
-        environment: environment.collect(),
+        environment: environment(),
         system: format!("{} {}", env::consts::OS, env::consts::ARCH),
         pointer_bits: usize::BITS,
         big_endian: cfg!(target_endian = "big"),

@@ -12,7 +12,7 @@ use cltape_format::layout::Layout;
 use cltape_format::locks::{Abandoned, lock};
 use cltape_format::record::{Fact, Note};
 use cltape_format::settings::{MAX_SIZE, OUTPUT, expand_output};
-use cltape_format::write::{Blocks, Lane, Notes, TraceFile};
+use cltape_format::write::{Blocks, Lane, Notes, TraceFile, Writer};
 use cltape_format::{Data, Stop};
 
 use crate::callers::{self, Callers};
@@ -103,10 +103,11 @@ fn record_exit(end: End) {
     let _inside = thread::enter(Inside::OwnCall);
     if let Some(session) = current() {
         session.guarded(|| commands::before_process_exit(session));
-        session.have_memory_sampled();
-        // No call is lost where this fails, and `record` writes the end down too.
-        panic::catch_unwind(AssertUnwindSafe(|| session.note(Fact::End(end)))).ok();
     }
+    let Some(session) = session_in(&CURRENT) else { return };
+    session.have_memory_sampled();
+    // No call is lost where this fails, and `record` writes the end down too.
+    panic::catch_unwind(AssertUnwindSafe(|| session.note_end(end))).ok();
 }
 
 fn retire_lane() {
@@ -130,7 +131,8 @@ impl Session {
             .ok()?;
         let facts = process::describe(route);
         let path = expand_output(output, &facts.host, facts.pid);
-        let file = TraceFile::open(&path, settings.run)
+        let writer = if settings.witness.is_some() { Writer::Supervised } else { Writer::ByHand };
+        let file = TraceFile::open_as(writer, &path, settings.run)
             .inspect_err(|error| {
                 report_loss(format_args!("not recording to {}: {error}", path.display()))
             })
@@ -185,6 +187,14 @@ impl Session {
 
     pub fn note(&self, fact: Fact) {
         self.write(|lane| lane.fact(&fact));
+    }
+
+    /// The end is noted even where recording has stopped.
+    fn note_end(&self, end: End) -> Option<()> {
+        self.write(|lane| lane.fact(&Fact::End(end))).or_else(|| {
+            let mut lane = Lane::for_end(Arc::clone(&self.file), self.process).ok()?;
+            lane.thread(sys::thread_id()).and_then(|()| lane.fact(&Fact::End(end))).ok()
+        })
     }
 
     pub fn add_note(&self, note: &Note) {

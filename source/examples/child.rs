@@ -6,9 +6,7 @@ use std::io::{self, stdin, stdout};
 fn main() -> io::Result<()> {
     match env::args().skip(1).collect::<Vec<_>>().as_slice() {
         [job] if job == "footprints" => cltape_source::serve_footprints(stdin(), stdout()),
-        [job, options, named_headers @ ..] if job == "includes" => {
-            cltape_source::serve_includes(stdin(), stdout(), options, named_headers)
-        }
-        _ => Err(io::Error::other("expected `footprints` or `includes OPTIONS [NAMED_HEADER…]`")),
+        [job] if job == "includes" => cltape_source::serve_includes(stdin(), stdout()),
+        _ => Err(io::Error::other("expected `footprints` or `includes`")),
     }
 }

@@ -1,33 +1,41 @@
-//! A lexer that finds the `#include` directives of one file.
-//!
-//! It evaluates nothing, so unlike a preprocessor it sees the branches that any driver could take.
+//! A lexer that finds the directives of one file. It evaluates nothing.
 
 use std::ops::Range;
 
 pub(crate) const BYTE_ORDER_MARK: &[u8] = b"\xEF\xBB\xBF";
 
-/// A place where the preprocessor would look for a file.
+/// The punctuators of more than one character that mean something in a directive.
+const PUNCTUATORS: [&str; 10] = ["...", "##", "&&", "||", "==", "!=", "<=", ">=", "<<", ">>"];
+
 #[derive(Debug, Clone)]
-pub(crate) struct Lookup {
+pub(crate) struct Directive {
     /// From the `#` to the end of the last token.
     pub span: Range<usize>,
-    pub keyword: Keyword,
-    pub operand: Operand,
+    pub name: String,
+    pub operand: Vec<Token>,
 }
 
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub(crate) enum Keyword {
-    Include,
-    IncludeNext,
-    Import,
-    HasInclude,
+impl Directive {
+    pub fn is_inclusion(&self) -> bool {
+        matches!(self.name.as_str(), "include" | "include_next" | "import")
+    }
 }
 
 #[derive(Debug, Clone)]
-pub(crate) enum Operand {
-    Literal(HeaderName),
-    /// Tokens that macros have yet to turn into a name.
-    Computed(Vec<u8>),
+pub(crate) struct Token {
+    pub text: String,
+    /// Whether a space or a comment stands before it.
+    pub is_spaced: bool,
+}
+
+/// The tokens as they were written, with single spaces.
+pub(crate) fn spell(tokens: &[Token]) -> String {
+    let space = |index, token: &Token| if index > 0 && token.is_spaced { " " } else { "" };
+    tokens
+        .iter()
+        .enumerate()
+        .flat_map(|(index, token)| [space(index, token), &token.text])
+        .collect()
 }
 
 #[derive(Debug, Clone)]
@@ -41,21 +49,34 @@ impl HeaderName {
         Self { text: text.to_owned(), angled: false }
     }
 
+    /// The name that these tokens spell, in quotes or angle brackets.
+    pub fn of(tokens: &[Token]) -> Option<Self> {
+        let text = spell(tokens);
+        let angled = text.starts_with('<');
+        let (name, _) =
+            text.strip_prefix(['<', '"'])?.split_once(if angled { '>' } else { '"' })?;
+        Some(Self { text: name.to_owned(), angled })
+    }
+
     /// Whether this names the header that `clCompileProgram` was given as `supplied`.
     pub fn matches(&self, supplied: &str) -> bool {
         self.text.trim_start_matches("./") == supplied.trim_start_matches("./")
     }
 }
 
-/// Every lookup in `text` outside comments and literals, in order.
-pub(crate) fn scan(text: &[u8]) -> Vec<Lookup> {
+/// Every directive in `text` outside comments and literals, in order.
+pub(crate) fn scan(text: &[u8]) -> Vec<Directive> {
     let position = if text.starts_with(BYTE_ORDER_MARK) { BYTE_ORDER_MARK.len() } else { 0 };
     let mut lexer = Lexer { text, position };
-    let mut lookups = Vec::new();
+    let mut directives = Vec::new();
     while lexer.peek().is_some() {
-        lexer.line(&mut lookups);
+        directives.extend(lexer.directive());
+        while lexer.skip_blanks() {
+            lexer.literal_or_byte();
+        }
+        lexer.advance();
     }
-    lookups
+    directives
 }
 
 /// The number of the line that holds `offset`, from 1.
@@ -70,87 +91,61 @@ struct Lexer<'a> {
 }
 
 impl Lexer<'_> {
-    /// Reads one logical line and its ending.
-    fn line(&mut self, lookups: &mut Vec<Lookup>) {
+    /// Reads the rest of the line, if it begins with a `#`.
+    fn directive(&mut self) -> Option<Directive> {
         self.skip_blanks();
         let start = self.position;
-        if self.eat(b"#") || self.eat(b"%:") || self.eat(b"??=") {
-            self.skip_blanks();
-            match self.identifier().as_slice() {
-                b"include" => lookups.push(self.inclusion(start, Keyword::Include)),
-                b"include_next" => lookups.push(self.inclusion(start, Keyword::IncludeNext)),
-                b"import" => lookups.push(self.inclusion(start, Keyword::Import)),
-                b"if" | b"elif" | b"define" => self.existence_tests(lookups),
-                _ => {}
-            }
-        }
-        self.skip_tokens();
-        self.advance();
-    }
-
-    fn inclusion(&mut self, start: usize, keyword: Keyword) -> Lookup {
-        let mut end = self.position;
+        (self.eat(b"#") || self.eat(b"%:") || self.eat(b"??=")).then_some(())?;
         self.skip_blanks();
-        let operand = if let Some(name) = self.header_name() {
-            end = self.position;
-            Operand::Literal(name)
-        } else {
-            let tokens = self.skip_tokens();
-            end = if tokens.is_empty() { end } else { tokens.end };
-            Operand::Computed(self.text[tokens].to_vec())
-        };
-        Lookup { span: start..end, keyword, operand }
-    }
-
-    fn existence_tests(&mut self, lookups: &mut Vec<Lookup>) {
-        while self.skip_blanks() {
-            let start = self.position;
-            let identifier = self.identifier();
-            if identifier.is_empty() {
-                self.skip_token();
-            } else if identifier == b"__has_include"
-                && self.skip_blanks()
-                && self.eat(b"(")
-                && self.skip_blanks()
-                && let Some(name) = self.header_name()
-            {
-                let (keyword, operand) = (Keyword::HasInclude, Operand::Literal(name));
-                lookups.push(Lookup { span: start..self.position, keyword, operand });
-            }
+        let name = text_of(&self.take_while(is_in_word));
+        let mut directive = Directive { span: start..self.position, name, operand: Vec::new() };
+        // A backslash that continues the line is no space.
+        while let (Some(_), before) = (self.peek(), self.position)
+            && self.skip_blanks()
+        {
+            let is_spaced = self.position > before;
+            let is_name = directive.is_inclusion() && directive.operand.is_empty();
+            let name = if is_name { self.header_name() } else { None };
+            let text = text_of(&name.unwrap_or_else(|| self.token()));
+            directive.operand.push(Token { text, is_spaced });
+            directive.span.end = self.position;
         }
+        Some(directive)
     }
 
     /// Unlike a string, a header name has no escapes.
-    fn header_name(&mut self) -> Option<HeaderName> {
+    fn header_name(&mut self) -> Option<Vec<u8>> {
         let mut ahead = *self;
-        let (close, angled) = match ahead.advance()? {
-            b'"' => (b'"', false),
-            b'<' => (b'>', true),
+        let (open, close) = match ahead.advance()? {
+            b'"' => (b'"', b'"'),
+            b'<' => (b'<', b'>'),
             _ => return None,
         };
         let name = ahead.take_while(|byte| byte != close && !is_line_end(byte));
         ahead.eat(&[close]).then(|| {
             *self = ahead;
-            HeaderName { text: String::from_utf8_lossy(&name).into_owned(), angled }
+            [&[open][..], &name, &[close]].concat()
         })
     }
 
-    fn identifier(&mut self) -> Vec<u8> {
-        self.take_while(|byte| byte.is_ascii_alphanumeric() || byte == b'_')
-    }
-
-    /// Skips to the end of the line, and returns the span up to the end of the last token.
-    fn skip_tokens(&mut self) -> Range<usize> {
-        let mut span = self.position..self.position;
-        while self.skip_blanks() {
-            self.skip_token();
-            span.end = self.position;
+    fn token(&mut self) -> Vec<u8> {
+        match self.peek() {
+            Some(b'0'..=b'9') => self.take_while(|byte| is_in_word(byte) || byte == b'.'),
+            Some(first) if is_in_word(first) => self.take_while(is_in_word),
+            _ => match PUNCTUATORS.iter().find(|punctuator| self.eat(punctuator.as_bytes())) {
+                Some(&punctuator) => punctuator.into(),
+                None => {
+                    let mut from = *self;
+                    self.literal_or_byte();
+                    let next = || (from.position < self.position).then(|| from.advance())?;
+                    std::iter::from_fn(next).collect()
+                }
+            },
         }
-        span
     }
 
-    /// Skips a literal, or else one byte. A literal left open ends with its line.
-    fn skip_token(&mut self) {
+    /// Skips one of them. A literal left open ends with its line.
+    fn literal_or_byte(&mut self) {
         let Some(quote @ (b'"' | b'\'')) = self.advance() else { return };
         let mut escaped = false;
         while let Some(byte) = self.advance_if(|byte| !is_line_end(byte)) {
@@ -218,4 +213,12 @@ impl Lexer<'_> {
 
 fn is_line_end(byte: u8) -> bool {
     matches!(byte, b'\n' | b'\r')
+}
+
+fn is_in_word(byte: u8) -> bool {
+    byte.is_ascii_alphanumeric() || matches!(byte, b'_' | b'$' | 0x80..)
+}
+
+fn text_of(bytes: &[u8]) -> String {
+    String::from_utf8_lossy(bytes).into_owned()
 }

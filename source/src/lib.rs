@@ -1,4 +1,4 @@
-//! What libclang says about OpenCL C source.
+//! What OpenCL C source includes, and what libclang says about it.
 //!
 //! - While a program is recorded, [`serve_includes`] collects the files that its source includes.
 //! - [`Unit::relocate`] makes that source buildable again, anywhere.
@@ -6,8 +6,8 @@
 //!   pointers point to and which they write through. [`Inspector`] does so for the builds of a
 //!   trace.
 //!
-//! libclang can crash or hang on what it is given, so only the two `serve` functions load it, and
-//! each is meant to be all that a child process does.
+//! libclang can crash or hang on what it is given, so only [`serve_footprints`] loads it, and that
+//! is meant to be all that a child process does.
 
 mod child;
 mod clang;

@@ -10,7 +10,7 @@ use cltape_format::{Call, Value};
 use serde::{Deserialize, Serialize};
 use serde_bytes::ByteBuf;
 
-use crate::directive::{self, BYTE_ORDER_MARK, Keyword, Operand};
+use crate::directive::{self, BYTE_ORDER_MARK, HeaderName, Token};
 
 /// The inputs of one `clBuildProgram` or `clCompileProgram`. None of them is trusted.
 #[derive(Debug, Clone, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
@@ -79,13 +79,13 @@ impl Unit {
 
     /// Why the unit may lack files that its build needs, one sentence each.
     ///
-    /// To the recorded gaps this adds those inside named headers, which discovery does not read.
+    /// To the recorded gaps this adds those inside named headers, whose files are not recorded.
     pub fn gaps(&self) -> Vec<String> {
         let mut gaps = self.includes.gaps.clone();
         for (header, text) in &self.named_headers {
-            let outside = directive::scan(text).into_iter().find(|lookup| {
-                lookup.keyword != Keyword::HasInclude && !self.supplies(header, &lookup.operand)
-            });
+            let outside = directive::scan(text)
+                .into_iter()
+                .find(|lookup| lookup.is_inclusion() && !self.supplies(header, &lookup.operand));
             gaps.extend(outside.map(|lookup| {
                 let line = directive::line_number(text, lookup.span.start);
                 format!("{header}:{line}: files that a named header includes are not recorded")
@@ -106,8 +106,8 @@ impl Unit {
     }
 
     /// Whether a directive in the named header `within` leads to another named header.
-    fn supplies(&self, within: &str, operand: &Operand) -> bool {
-        let Operand::Literal(name) = operand else { return false };
+    fn supplies(&self, within: &str, operand: &[Token]) -> bool {
+        let Some(name) = HeaderName::of(operand) else { return false };
         let folder = within.trim_end_matches(|c| c != '/');
         self.named_headers.iter().any(|(supplied, _)| {
             name.matches(supplied) || supplied.strip_prefix(folder).is_some_and(|s| name.matches(s))

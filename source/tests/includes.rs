@@ -4,7 +4,8 @@ use std::fs;
 use std::io::Write;
 use std::process::{Command, Stdio};
 
-use cltape_format::includes::Includes;
+use cltape_format::device::DeviceInfo;
+use cltape_format::includes::{Includes, Request};
 use cltape_source::{Compiler, Target, Unit};
 use serde_bytes::ByteBuf;
 use tempfile::TempDir;
@@ -26,23 +27,28 @@ impl Project {
     }
 
     fn discover(&self, source: &str, options: &str) -> Includes<ByteBuf> {
-        self.discover_with(source, options, |command| command)
+        self.discover_with(source, options, &[])
     }
 
-    fn discover_without_libclang(&self, source: &str, options: &str) -> Includes<ByteBuf> {
-        self.discover_with(source, options, |command| command.env("LIBCLANG_PATH", self.0.path()))
-    }
-
+    /// For a device of which nothing is known. libclang is out of reach.
     fn discover_with(
         &self,
         source: &str,
         options: &str,
-        adjust: impl FnOnce(&mut Command) -> &mut Command,
+        named: &[(&str, &str)],
     ) -> Includes<ByteBuf> {
+        let bytes = |text: &str| ByteBuf::from(text);
+        let request = Request {
+            source: bytes(source),
+            options: options.to_owned(),
+            named_headers: named.iter().map(|&(name, text)| (name.into(), bytes(text))).collect(),
+            devices: vec![DeviceInfo::default()],
+            ..Request::default()
+        };
         let mut command = Command::new(common::child());
-        adjust(command.args(["includes", options]).current_dir(&self.0));
+        command.arg("includes").current_dir(&self.0).env("LIBCLANG_PATH", self.0.path());
         let mut child = command.stdin(Stdio::piped()).stdout(Stdio::piped()).spawn().unwrap();
-        child.stdin.take().unwrap().write_all(source.as_bytes()).unwrap();
+        child.stdin.take().unwrap().write_all(&rmp_serde::to_vec_named(&request).unwrap()).unwrap();
         rmp_serde::from_slice(&child.wait_with_output().unwrap().stdout).unwrap()
     }
 }
@@ -59,14 +65,15 @@ fn literal_names_are_searched_as_drivers_do() {
         ("here.h", ""),
         (
             "my lib/a.h",
-            "#include \"b.h\"\n#include <b.h>\n#include \"here.h\"\n#include_next <a.h>",
+            "#include \"b.h\"\n#include <c.h>\n#include \"here.h\"\n#include_next <a.h>",
         ),
         ("my lib/b.h", ""),
         ("b.h", ""),
+        ("c.h", ""),
         ("later/a.h", ""),
     ]);
-    let includes = project.discover_without_libclang("#include <a.h>", "-I \"my lib\" -Ilater");
-    assert_whole(&includes, &["my lib/a.h", "my lib/b.h", "b.h", "here.h", "later/a.h"]);
+    let includes = project.discover("#include <a.h>", "-I \"my lib\" -Ilater");
+    assert_whole(&includes, &["my lib/a.h", "my lib/b.h", "c.h", "here.h", "later/a.h"]);
 }
 
 #[test]
@@ -91,18 +98,24 @@ fn a_file_under_two_spellings_is_stored_once() {
 }
 
 #[test]
-fn branches_for_other_drivers_are_followed() {
+fn only_the_branches_that_are_taken_are_followed() {
     let project = Project::new(&[
-        ("nv.h", "#include \"deep.h\"\n#include \"absent.h\""),
-        ("deep.h", ""),
-        ("d/amd.h", "#include M2S(DIR/deeper.h)"),
-        ("d/deeper.h", ""),
+        ("nv.h", ""),
+        ("d/own.h", "#ifndef OWN\n#define OWN\n#include M2S(DIR/deep.h)\n#endif"),
+        ("d/deep.h", "#include \"own.h\"\n#define DEEP 2"),
+        ("last.h", ""),
     ]);
-    let source = "#ifdef __NV_CL_C_VERSION\n#include \"nv.h\"\n#include <cuda.h>\n\
-                  #elif defined __AMD__\n#include M2S(DIR/amd.h)\n#endif\n\
-                  #ifdef USER_HEADER\n#include USER_HEADER\n#endif";
+    let source = "#ifdef __NV_CL_C_VERSION\n#if 1\n#include \"nv.h\"\n#else\n#include <nv.h>\n#endif\n\
+                  #elif __OPENCL_VERSION__\n#include M2S(DIR/own.h)\n#else\n#include <cuda.h>\n#endif\n\
+                  #if DEEP > 1\n#include <last.h>\n#elif 1\n#include <nv.h>\n#endif";
     let includes = project.discover(source, &format!("{STRINGIFY} -D DIR=d"));
-    assert_whole(&includes, &["nv.h", "deep.h", "d/amd.h", "d/deeper.h"]);
+    assert_whole(&includes, &["d/own.h", "d/deep.h", "last.h"]);
+}
+
+#[test]
+fn a_file_that_includes_itself_without_end_is_a_gap() {
+    let project = Project::new(&[("a.h", "#include \"a.h\"\n#include \"a.h\"")]);
+    assert!(project.discover("#include <a.h>", "").gaps[0].contains("nest too deeply"));
 }
 
 #[test]
@@ -131,7 +144,7 @@ fn computed_absolute_names_build_after_the_files_are_gone() {
 fn named_and_built_in_headers_are_left_alone() {
     let project = Project::new(&[("given.h", "")]);
     let source = "#include \"given.h\"\n#define H <other.h>\n#include H\n#include <opencl-c.h>";
-    let includes = project.discover_with(source, "", |child| child.args(["given.h", "other.h"]));
+    let includes = project.discover_with(source, "", &[("given.h", ""), ("other.h", "")]);
     assert_eq!(includes, Includes::default());
 }
 
@@ -144,18 +157,19 @@ fn what_cannot_be_bundled_is_a_gap() {
     assert_eq!(
         project.discover(source, "").gaps,
         [
-            "<source>:3: __has_include found a.h, but will not elsewhere",
             "<source>:1: the included file absent.h was not found",
             "<source>:2: this #include does not expand to a file name",
+            "<source>:3: __has_include found a.h, but will not elsewhere",
             "twice.h:1: this #include asks for b.h as well as a.h, which replaces it",
         ]
     );
 }
 
 #[test]
-fn without_libclang_a_computed_name_is_a_gap() {
-    let project = Project::new(&[("a.h", ""), ("b.h", "")]);
-    let includes = project.discover_without_libclang("#include <a.h>\n#include B", "-DB=<b.h>");
-    assert_eq!(includes.files.len(), 1);
-    assert!(matches!(&includes.gaps[..], [gap] if gap.contains("libclang is not available")));
+fn the_macros_of_a_named_header_choose_the_branch() {
+    let project = Project::new(&[("host.h", ""), ("device.h", "")]);
+    let source =
+        "#include <given.h>\n#if ON_DEVICE\n#include <device.h>\n#else\n#include <host.h>\n#endif";
+    let includes = project.discover_with(source, "", &[("given.h", "#define ON_DEVICE 1")]);
+    assert_whole(&includes, &["device.h"]);
 }

@@ -1,17 +1,18 @@
 //! `cltape analyze`: the rules, applied to traces.
 
+use std::env;
 use std::io::{self, IsTerminal};
 use std::path::{Path, PathBuf};
 use std::process::ExitCode;
-use std::{env, fs};
 
-use anyhow::{Context, ensure};
+use anyhow::Context;
 use clap::ValueEnum;
 use cltape_analyzer::{Fit, History, Report, Rule, Severity, Sources, Style, Text};
 use cltape_model::profile::{self, Profile};
 
 use super::footprints;
-use crate::{FOUND, output, traces};
+use crate::files::{Cleanup, Kind, NewFile};
+use crate::{FOUND, TROUBLE, output, traces};
 
 /// Name what is wrong in a recorded run
 ///
@@ -63,7 +64,7 @@ enum Format {
     Html,
 }
 
-#[derive(Debug, Clone, Copy, Default, ValueEnum)]
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, ValueEnum)]
 enum FailOn {
     #[default]
     Error,
@@ -72,20 +73,37 @@ enum FailOn {
 }
 
 /// What a run is judged against, besides or instead of its own devices.
-pub enum Against {
+enum Against {
     Recorded,
     One(Box<Profile>),
     All,
 }
 
+/// The options, once they are known to be usable.
+pub struct Plan {
+    against: Against,
+    report: Option<NewFile>,
+}
+
+#[derive(Debug, Clone, Copy)]
+pub enum Verdict {
+    /// There is a finding at the `--fail-on` level.
+    Found,
+    /// There is none, but a trace is partial or damaged.
+    Incomplete,
+    Clean,
+}
+
 impl Options {
-    /// Apart from [`analyze`], so that a bad profile is refused before a program runs.
-    pub fn against(&self) -> anyhow::Result<Against> {
-        Ok(match self.profile.as_deref() {
+    /// Apart from [`analyze`], so that a bad profile or report is refused before a program runs.
+    pub fn plan(&self, traces: &[&Path]) -> anyhow::Result<Plan> {
+        let against = match self.profile.as_deref() {
             None => Against::Recorded,
             Some(name) if name == Path::new("all") => Against::All,
             Some(name) => Against::One(profile::read(name)?.into()),
-        })
+        };
+        let report = self.report.as_deref().map(|path| NewFile::plan(path, Kind::Report, traces));
+        Ok(Plan { against, report: report.transpose()? })
     }
 
     fn format(&self) -> Format {
@@ -95,20 +113,20 @@ impl Options {
 }
 
 pub fn run(args: &Args) -> anyhow::Result<ExitCode> {
-    let failed = analyze(&args.traces, &args.options, &args.options.against()?)?;
-    Ok(if failed { ExitCode::from(FOUND) } else { ExitCode::SUCCESS })
+    let plan = args.options.plan(&Vec::from_iter(args.traces.iter().map(PathBuf::as_path)))?;
+    Ok(match analyze(&args.traces, &args.options, plan)? {
+        Verdict::Found => ExitCode::from(FOUND),
+        Verdict::Incomplete if args.options.fail_on != FailOn::Never => ExitCode::from(TROUBLE),
+        Verdict::Incomplete | Verdict::Clean => ExitCode::SUCCESS,
+    })
 }
 
-/// Writes the report. Returns whether it holds a finding at the `--fail-on` level.
-pub fn analyze(paths: &[PathBuf], options: &Options, against: &Against) -> anyhow::Result<bool> {
+/// Writes the report.
+pub fn analyze(paths: &[PathBuf], options: &Options, plan: Plan) -> anyhow::Result<Verdict> {
+    let (_cleanup, against) = (Cleanup::on_interrupt(), &plan.against);
     let traces = paths.iter().map(|path| traces::open(path)).collect::<Result<Vec<_>, _>>()?;
-    if let Some(file) = &options.report {
-        ensure!(
-            !paths.iter().any(|path| traces::is_same_file(path, file)),
-            "the report would overwrite the trace {}; give --report another name",
-            file.display()
-        );
-    }
+    // The rules read few of the blocks, so nothing else would notice damage there.
+    traces.iter().for_each(|trace| _ = trace.check_data());
     let sources = Sources::new(&footprints::compiler()?);
     let profile = if let Against::One(profile) = against { Some(&**profile) } else { None };
     let analysis = cltape_analyzer::Options { allowed: &options.allow, profile };
@@ -125,11 +143,11 @@ pub fn analyze(paths: &[PathBuf], options: &Options, against: &Against) -> anyho
     if is_for_sending && !options.keep_personal {
         report.hide_personal();
     }
-    match &options.report {
+    match plan.report {
         Some(file) => {
-            fs::write(file, render(&report, &history, format, Style::Plain)?)
-                .with_context(|| format!("cannot write the report to {}", file.display()))?;
-            output::remark(format_args!("wrote {}: {}", file.display(), report.summary));
+            let remark = format!("wrote {}: {}", file.path().display(), report.summary);
+            file.write(render(&report, &history, format, Style::Plain)?.as_bytes())?;
+            output::remark(remark);
         }
         None => output::print(render(&report, &history, format, style_for_stdout())?)?,
     }
@@ -137,10 +155,17 @@ pub fn analyze(paths: &[PathBuf], options: &Options, against: &Against) -> anyho
     if options.report.is_some() || format != Format::Text {
         traces.iter().for_each(traces::report_flaws);
     }
-    Ok(match options.fail_on {
+    let has_found = match options.fail_on {
         FailOn::Error => report.worst() >= Some(Severity::Error),
         FailOn::Warning => report.worst() >= Some(Severity::Warning),
         FailOn::Never => false,
+    };
+    Ok(if has_found {
+        Verdict::Found
+    } else if report.traces.iter().all(|trace| trace.whole) {
+        Verdict::Clean
+    } else {
+        Verdict::Incomplete
     })
 }
 

@@ -2,13 +2,13 @@
 
 use std::process::ExitCode;
 
-use super::analyze;
+use super::analyze::{self, Verdict};
 use crate::{FOUND, TROUBLE, recording};
 
 /// Record a program, and then name what is wrong in its run
 ///
-/// The exit status is 1 for a finding at the --fail-on level, 2 where no OpenCL call was recorded,
-/// and otherwise the program's.
+/// The exit status is 1 for a finding at the --fail-on level, 2 where the trace is partial or holds
+/// no OpenCL call, and otherwise the program's.
 #[derive(Debug, clap::Args)]
 #[command(after_help = "Example:\n  cltape check --fail-on warning -- ./my-program --its-options")]
 pub struct Args {
@@ -19,14 +19,15 @@ pub struct Args {
 }
 
 pub fn run(args: &Args) -> anyhow::Result<ExitCode> {
-    let against = args.analysis.against()?;
+    let plan = args.analysis.plan(args.recording.output().as_slice())?;
     let recording = recording::record(&args.recording)?;
     let traces = recording.traces();
-    Ok(if traces.is_empty() {
-        ExitCode::from(TROUBLE)
-    } else if analyze::analyze(&traces, &args.analysis, &against)? {
-        ExitCode::from(FOUND)
-    } else {
-        recording.status()
+    if traces.is_empty() {
+        return Ok(ExitCode::from(TROUBLE));
+    }
+    Ok(match analyze::analyze(&traces, &args.analysis, plan)? {
+        Verdict::Found => ExitCode::from(FOUND),
+        Verdict::Clean if !recording.has_loss() => recording.status(),
+        Verdict::Clean | Verdict::Incomplete => ExitCode::from(TROUBLE),
     })
 }

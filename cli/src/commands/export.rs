@@ -13,8 +13,8 @@ use cltape_model::text::{Count, Printable};
 use cltape_replay::{Corrected, Options, contrast, correct};
 
 use super::footprints;
+use crate::files::{Cleanup, NewFolder};
 use crate::replaying::{Progress, Terms};
-use crate::sys::interrupt;
 use crate::{output, traces};
 
 /// Write a trace as a C program with a bug report, for a driver's vendor
@@ -44,8 +44,9 @@ pub struct Args {
 }
 
 pub fn run(args: &Args) -> anyhow::Result<ExitCode> {
+    let _cleanup = Cleanup::on_interrupt();
     let (trace, compiler) = (traces::open(&args.trace)?, footprints::compiler()?);
-    cltape_export::check_destination(&args.output)?;
+    let new = NewFolder::begin(&args.output)?;
     let (corrected, reference) = run_on_devices(&trace, args)?;
     let trace = corrected.as_ref().map_or(&trace, |corrected| &corrected.trace);
     let (options, sources) = (cltape_analyzer::Options::default(), Sources::new(&compiler));
@@ -53,7 +54,8 @@ pub fn run(args: &Args) -> anyhow::Result<ExitCode> {
         .map_err(|_no_calls| cltape_export::Error::NoCalls)?;
     let privacy = if args.keep_personal { Privacy::default() } else { report.hide_personal() };
     let diagnosis = diagnosis(&report, reference.or_else(|| trace.reference()));
-    let summary = cltape_export::export(trace, &diagnosis, &privacy, &compiler, &args.output)?;
+    let summary = cltape_export::export(trace, &diagnosis, &privacy, &compiler, new.draft())?;
+    new.finish()?;
     summary.notes.iter().for_each(output::remark);
     let (calls, lines) = (Count(summary.calls, "call"), Count(summary.lines, "line"));
     let folder = args.output.display().to_string();
@@ -73,7 +75,7 @@ fn run_on_devices(
     if args.good.is_none() && args.device.is_none() {
         return Ok((None, None));
     }
-    let (_interrupts, progress) = (interrupt::Deferred::begin(), Progress::default());
+    let progress = Progress::default();
     let usual = Terms::usual(args.no_sandbox).options(&args.trace)?;
     let options = Options { device: args.device.clone(), ..usual };
     let corrected = args.good.as_deref().map(|good| correct(trace, good, &options, &progress));

@@ -1,11 +1,9 @@
 //! `cltape manual-pages`, for those who package cltape.
 
-use std::fs;
 use std::path::PathBuf;
 use std::process::ExitCode;
 
-use anyhow::Context;
-
+use crate::files::{self, Cleanup, Kind};
 use crate::manual;
 
 /// Write cltape.1, and a manual page for each command
@@ -23,10 +21,8 @@ pub struct Args {
 pub fn run(args: &Args) -> anyhow::Result<ExitCode> {
     let now = humantime::format_rfc3339(std::time::SystemTime::now()).to_string();
     let date = args.date.as_deref().unwrap_or(&now[.."YYYY-MM-DD".len()]);
-    for (name, page) in manual::pages(date)? {
-        let path = args.folder.join(name);
-        let written = fs::create_dir_all(&args.folder).and_then(|()| fs::write(&path, page));
-        written.with_context(|| format!("cannot write {}", path.display()))?;
-    }
+    let (_cleanup, pages) = (Cleanup::on_interrupt(), manual::pages(date)?);
+    let files = files::plan_in(&args.folder, pages.iter().map(|(name, _)| name), Kind::ManualPage)?;
+    files.into_iter().zip(&pages).try_for_each(|(file, (_, page))| file.write(page))?;
     Ok(ExitCode::SUCCESS)
 }

@@ -47,7 +47,7 @@ pub enum Command {
     #[command(hide = true)]
     ManualPages(manual_pages::Args),
     #[command(hide = true)]
-    ListIncludes(includes::Args),
+    ListIncludes,
     #[command(hide = true)]
     SizeKernels,
     #[command(hide = true, name = crate::replaying::PLAYER)]
@@ -85,7 +85,7 @@ impl Command {
             Self::ShimPath(_) => shim_path::run(),
             Self::Completions(args) => completions::run(&args),
             Self::ManualPages(args) => manual_pages::run(&args),
-            Self::ListIncludes(args) => includes::run(&args),
+            Self::ListIncludes => includes::run(),
             Self::SizeKernels => footprints::run(),
             Self::System(command) => Ok(command.run().map(|()| ExitCode::SUCCESS)?),
             Self::Trial(args) => trial::run(&args),

@@ -1,13 +1,13 @@
 //! `cltape pack`
 
-use std::fs::File;
 use std::path::PathBuf;
 use std::process::ExitCode;
 
 use anyhow::Context;
+use cltape_format::sys::create_private;
 use cltape_model::text::{Printable, Size};
 
-use crate::new_trace::NewTrace;
+use crate::files::{Cleanup, Kind, NewFile};
 use crate::{output, traces};
 
 /// Compress a trace for sending; every command reads the result as it is
@@ -22,14 +22,16 @@ pub struct Args {
 }
 
 pub fn run(args: &Args) -> anyhow::Result<ExitCode> {
+    let _cleanup = Cleanup::on_interrupt();
     let trace = traces::open(&args.trace)?;
     let path = args.output.clone().unwrap_or_else(|| args.trace.with_extension("packed.cltape"));
-    let (new, name) = (NewTrace::begin(&path, &args.trace)?, path.display().to_string());
-    let pack = || trace.pack(&File::create(new.draft())?);
+    let new = NewFile::plan(&path, Kind::Trace, &[&args.trace])?;
+    let name = path.display().to_string();
+    let pack = || trace.pack(&create_private(new.draft())?);
     pack().with_context(|| format!("cannot write {name}"))?;
     traces::report_flaws(&trace);
     let (before, after) = (Size(trace.file_size()), Size(new.draft().metadata()?.len()));
-    new.finish()?;
+    new.finish(&args.trace)?;
     output::print(format_args!("wrote {}: {after}, from {before}\n", Printable(&name)))?;
     Ok(ExitCode::SUCCESS)
 }

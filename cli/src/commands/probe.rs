@@ -1,15 +1,14 @@
 //! `cltape probe`.
 
-use std::fs;
 use std::io::{self, Write};
 use std::path::PathBuf;
 use std::process::ExitCode;
 use std::time::Duration;
 
-use anyhow::Context;
 use cltape_model::profile::Listing;
 
 use crate::emulation::{Emulate, Emulation};
+use crate::files::{Cleanup, Kind, NewFile};
 use crate::probe::{self, Runner};
 use crate::{output, profiles};
 
@@ -42,6 +41,10 @@ pub struct TrialArgs {
 }
 
 pub fn run(args: &Args) -> anyhow::Result<ExitCode> {
+    let _cleanup = Cleanup::on_interrupt();
+    let inputs = Vec::from_iter(args.emulate.profile());
+    let file = args.output.as_deref().map(|path| NewFile::plan(path, Kind::Profile, &inputs));
+    let file = file.transpose()?;
     let emulation = args.emulate.prepare()?;
     let mut runner = Runner {
         device: args.device.clone(),
@@ -55,9 +58,8 @@ pub fn run(args: &Args) -> anyhow::Result<ExitCode> {
     // With stderr gone there is nobody left to tell.
     write!(io::stderr(), "{summary}").ok();
     let listing = Listing::of(&profile);
-    match &args.output {
-        Some(path) => fs::write(path, serde_json::to_string_pretty(&listing)? + "\n")
-            .with_context(|| format!("cannot write {}", path.display()))?,
+    match file {
+        Some(file) => file.write(output::json(&listing)?.as_bytes())?,
         None => output::print_json(&listing)?,
     }
     Ok(ExitCode::SUCCESS)

@@ -9,7 +9,7 @@ use cltape_model::text::{Count, Printable, Size, list};
 use cltape_redact::{Keep, Summary};
 
 use super::footprints;
-use crate::new_trace::NewTrace;
+use crate::files::{Cleanup, Kind, NewFile};
 use crate::output::{self, remark};
 use crate::traces;
 
@@ -33,15 +33,16 @@ pub struct Args {
 const NAMES_SHOWN: usize = 20;
 
 pub fn run(args: &Args) -> anyhow::Result<ExitCode> {
+    let _cleanup = Cleanup::on_interrupt();
     let (trace, keep) =
         (traces::open(&args.trace)?, Keep { kernels: args.keep_kernels, data: args.keep_data });
-    let new = NewTrace::begin(&args.output, &args.trace)?;
+    let new = NewFile::plan(&args.output, Kind::Trace, &[&args.trace])?;
     let summary = cltape_redact::redact(&trace, new.draft(), keep, &footprints::compiler()?)
         .with_context(|| format!("cannot write {}", args.output.display()))?;
     traces::report_flaws(&trace);
     ensure!(summary.calls > 0, "{} holds no OpenCL call", args.trace.display());
     let size = Size(new.draft().metadata()?.len());
-    new.finish()?;
+    new.finish(&args.trace)?;
 
     for same in summary.unsized_kernels.chunk_by(|a, b| a.1 == b.1) {
         let names = list(same.iter().map(|(name, _)| format!("`{name}`")), 4);

@@ -16,7 +16,7 @@ use cltape_replay::reduce::{Extent, Finding, Keep, Reduction, Request, Watcher, 
 use cltape_replay::{Error, Observer, Obstacle, Options};
 
 use crate::emulation::{Emulate, Emulation};
-use crate::new_trace::NewTrace;
+use crate::files::{Kind, NewFile};
 use crate::replaying::{Progress, Terms};
 use crate::sys::advice::quoted;
 use crate::sys::interrupt;
@@ -80,7 +80,7 @@ pub fn run(args: &Args) -> anyhow::Result<ExitCode> {
     );
     let profile = args.profile.as_deref().map(profile::read).transpose()?;
     let trace = traces::open(&args.trace)?;
-    let new = NewTrace::begin(&args.output, &args.trace)?;
+    let new = NewFile::plan(&args.output, Kind::Trace, &[&args.trace])?;
     let emulation = args.emulate.prepare()?;
     let environment = emulation.as_ref().map_or(Ok(Vec::new()), Emulation::player_environment)?;
     let options =
@@ -97,7 +97,7 @@ pub fn run(args: &Args) -> anyhow::Result<ExitCode> {
         output::remark("interrupted before the trace had shown anything, so nothing was written");
     }
     let reduction = reduction?;
-    new.finish()?;
+    new.finish(&args.trace)?;
     output::print(summary(&reduction, args))?;
     Ok(if reduction.cut_short.is_some() { crate::TROUBLE.into() } else { ExitCode::SUCCESS })
 }

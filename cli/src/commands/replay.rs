@@ -1,12 +1,13 @@
 //! `cltape replay`, and the child that it runs for each recorded process.
 
-use std::io;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::process::ExitCode;
+use std::{fs, io};
 
 use cltape_replay::Options;
 
 use crate::emulation::{Emulate, Emulation};
+use crate::files::{self, Kind};
 use crate::replaying::{self, Progress};
 use crate::sys::interrupt;
 use crate::traces;
@@ -47,6 +48,7 @@ pub fn run(args: Args) -> anyhow::Result<ExitCode> {
     let emulation = args.emulate.prepare()?;
     let environment = emulation.as_ref().map_or(Ok(Vec::new()), Emulation::player_environment)?;
     let trace = traces::open(&args.trace)?;
+    args.save_outputs.as_deref().map(plan_read_backs).transpose()?;
     let Args { device, map, timing, save_outputs, shared, .. } = args;
     let options = Options {
         environment,
@@ -61,6 +63,13 @@ pub fn run(args: Args) -> anyhow::Result<ExitCode> {
     emulation.into_iter().for_each(Emulation::conclude);
     let report = report?;
     shared.print(&report, report.outcome)
+}
+
+/// Which names a replay will use shows only as it runs, so all that it could are tested.
+fn plan_read_backs(folder: &Path) -> anyhow::Result<()> {
+    let names = fs::read_dir(folder).into_iter().flatten().flatten().map(|entry| entry.file_name());
+    let taken = names.filter(|name| name.to_str().is_some_and(cltape_replay::is_read_back_name));
+    files::plan_in(folder, taken, Kind::ReadBack).map(drop)
 }
 
 pub fn play() -> anyhow::Result<ExitCode> {

@@ -146,11 +146,12 @@ pub fn sandbox() -> Section {
 pub fn libraries(compiler: &Compiler) -> Section {
     let mut section = Section::new("Other libraries");
     match compiler.probe() {
-        Ok(clang) => section.works(format_args!("libclang: {}, {}", clang.version, clang.library.display())),
-        Err(error) => section.fails(
-            error,
-            "Without libclang, kernels' private arrays are not sized, and included files may be missed.",
-        ),
+        Ok(clang) => {
+            section.works(format_args!("libclang: {}, {}", clang.version, clang.library.display()))
+        }
+        Err(error) => {
+            section.fails(error, "Without libclang, kernels' private arrays are not sized.")
+        }
     }
     match Trial::Nvml.run(NVML, |_| {}) {
         Ok(version) => section.works(format_args!("NVML: NVIDIA driver {}", version.concat())),

@@ -32,14 +32,18 @@ pub fn exit_statuses(command: &str) -> &'static [Entry] {
                 "The program exited, and there is no finding at the --fail-on level.",
             ),
             ("1", "There is such a finding, however the program ended."),
-            ("2", "No OpenCL call was recorded, or cltape could not do the job."),
+            ("2", "The trace is partial or holds no call, or cltape could not do the job."),
             TIMED_OUT,
             SIGNALLED,
         ],
         "analyze" => &[
             ("0", "There is no finding at the --fail-on level."),
             FINDING,
-            ("2", "The traces hold no call, or cltape could not do the job."),
+            (
+                "2",
+                "A trace is partial or damaged, unless --fail-on is never; it holds no call; or \
+                 cltape could not do the job.",
+            ),
         ],
         "replay" | "diff" => &[
             ("0", "The outcome is match."),
@@ -67,7 +71,7 @@ const SANDBOX_READ: Entry = (
 const LIBCLANG: Entry = (
     "LIBCLANG_PATH",
     "libclang 15 or later, or its folder, where that is not a usual one. It finds a kernel's \
-     includes, private memory and types.",
+     private memory and types.",
 );
 const LOADER: Entry =
     (settings::LOADER, "The OpenCL library to call, in place of the system's loader.");
@@ -88,7 +92,8 @@ const BY_HAND: [Entry; 7] = [
 pub fn variables(command: &str) -> Vec<Entry> {
     match command {
         "cltape" | "check" => vec![LOADER, LIBCLANG, COLOUR, SCRATCH, CACHE],
-        "record" | "doctor" => vec![LOADER, LIBCLANG, SCRATCH, CACHE],
+        "record" => vec![LOADER, SCRATCH, CACHE],
+        "doctor" => vec![LOADER, LIBCLANG, SCRATCH, CACHE],
         "shim-path" => [&BY_HAND[..], &[LOADER, CACHE]].concat(),
         "analyze" => vec![LIBCLANG, COLOUR, SCRATCH],
         "replay" | "diff" | "reduce" => vec![LOADER, LIBCLANG, SCRATCH, CACHE, SANDBOX_READ],

@@ -7,21 +7,20 @@ use std::time::{Duration, Instant};
 
 use cltape_format::read::Trace;
 use cltape_format::record::Note;
-use cltape_format::write::Notes;
+use cltape_format::write::{Notes, TraceFile};
 
 use crate::output::remark;
-use crate::traces;
 
 /// Gigabytes of compressed debug information could take minutes.
 const PATIENCE: Duration = Duration::from_secs(10);
 
 /// What is not resolved keeps its module and address.
 pub fn resolve(path: &Path) {
-    let (Ok(trace), Some(file)) = (Trace::open(path), traces::rejoin(path)) else { return };
+    let (Ok(trace), Ok(file)) = (Trace::open(path), TraceFile::rejoin(path)) else { return };
     let (sender, found) = mpsc::channel();
     let work = move || cltape_symbols::resolve(&trace, |resolved| drop(sender.send(resolved)));
     thread::Builder::new().name("symbols".into()).spawn(work).ok();
-    let (mut notes, start) = (Notes::new(file), Instant::now());
+    let (mut notes, start) = (Notes::closing(file), Instant::now());
     loop {
         match found.recv_timeout(PATIENCE.saturating_sub(start.elapsed())) {
             // A trace that is full goes without, and the shim has said why.

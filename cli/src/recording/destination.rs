@@ -2,20 +2,21 @@
 
 use std::ffi::OsStr;
 use std::fs::{self, File};
-use std::io::{self, ErrorKind};
+use std::io::{self, ErrorKind, Seek};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use anyhow::{Context, bail};
-use cltape_format::read::{HeaderError, OpenError, Overview};
+use anyhow::bail;
+use cltape_format::read::Overview;
 use cltape_format::settings::{absolute_output, escape_output, expand_output};
 use cltape_format::sys::FileState;
-use cltape_format::write::{self, TraceFile};
+use cltape_format::write::{OpenError, TraceFile, Writer, remove_unused};
 use cltape_format::{RunId, Stop, sys};
 
+use super::job;
+use crate::files::folder_of;
 use crate::output::remark;
 use crate::sys::present_path;
-use crate::traces;
 
 const ADVICE: &str = "choose another output with -o";
 
@@ -31,10 +32,9 @@ pub struct Destination {
     /// As the user would name it: perhaps relative, perhaps with placeholders.
     pattern: PathBuf,
     run: RunId,
-    /// Whether the file was created for this run. Any other stays as it is until the program has
-    /// really started.
+    /// Whether the file was created for this run.
     is_new: bool,
-    /// Its lock keeps other runs from replacing the trace while no process has it open.
+    /// Its lock keeps other runs out of the trace while no process has it open.
     held: Option<Arc<TraceFile>>,
     /// The same file, which the program may move or delete with its folder.
     contents: Option<File>,
@@ -57,20 +57,18 @@ impl Destination {
 
     fn prepare(&mut self) -> anyhow::Result<()> {
         let path = self.path_here();
-        if self.is_scattered() {
+        if self.varies_by_process() {
             tempfile::tempfile_in(folder_of(&path))?;
             return Ok(());
         }
-        self.is_new = self.is_new || sys::create_private(&path).is_ok();
-        match Overview::of(&path) {
-            _ if self.is_new => {
-                self.held = Some(TraceFile::open(&path, self.run)?);
-                self.contents = File::open(&path).ok();
-            }
-            Err(OpenError::Header(HeaderError::Foreign)) => bail!(write::OpenError::Foreign),
-            Err(OpenError::NotAFile) => bail!(write::OpenError::NotAFile),
-            _ => drop(sys::open_private(&path, true)?),
+        // Opening a device or a pipe could have effects of its own.
+        if path.metadata().is_ok_and(|found| !found.is_file()) {
+            bail!(OpenError::NotAFile);
         }
+        self.is_new = self.is_new || sys::create_private(&path).is_ok();
+        let held = TraceFile::open_as(Writer::Supervisor(job::rank()), &path, self.run)?;
+        (self.run, self.contents) = (held.run(), held.duplicate().ok());
+        self.held = Some(held);
         Ok(())
     }
 
@@ -83,20 +81,15 @@ impl Destination {
         absolute_output(&self.pattern)
     }
 
-    /// The program has started: an older trace gives way, unless the shim has been quicker.
-    pub fn commit(&mut self) -> anyhow::Result<()> {
-        if self.held.is_none() && !self.is_scattered() {
-            let file = TraceFile::open(&self.path_here(), self.run);
-            let failure = || format!("cannot record to {}", self.pattern.display());
-            self.held = Some(file.with_context(failure)?);
-            self.contents = File::open(self.path_here()).ok();
-        }
-        Ok(())
-    }
-
     /// The program has ended: finds the trace wherever it is now, and marks it where it lacks a
     /// process. `has_loss` is whether a process has said that it went unrecorded.
     pub fn conclude(&mut self, has_loss: bool) {
+        let is_unused = self.held.as_ref().is_some_and(|held| held.processes() == 0);
+        let is_draft = self.held.as_ref().is_some_and(|held| held.draft().is_some());
+        // With %h, all calls may have been made on other hosts.
+        if is_unused && (is_draft || self.is_scattered()) {
+            return self.abandon();
+        }
         let (Some(held), Some(contents)) = (&self.held, &self.contents) else { return };
         if has_loss {
             held.mark_stopped(Stop::OutOfReach);
@@ -108,7 +101,7 @@ impl Destination {
         }
         // A later process has begun the trace anew, so neither file has all.
         let successor = Overview::of(&path).ok().filter(|found| found.run == self.run);
-        if let Some(successor) = successor.and_then(|_| traces::rejoin(&path)) {
+        if let Some(successor) = successor.and_then(|_| TraceFile::rejoin(&path).ok()) {
             if held.processes() > 0 {
                 held.mark_stopped(Stop::OutOfReach);
                 if successor.mark_stopped(Stop::OutOfReach) && !has_loss {
@@ -127,21 +120,28 @@ impl Destination {
         }
     }
 
-    /// The program will not run: removes what was created for it.
-    pub fn abandon(self) {
-        let new = self.is_new.then(|| self.path_here());
+    /// Nothing has been recorded: removes what was created for that, unless another rank needs it.
+    pub fn abandon(&mut self) {
         // Not every file system deletes what is mapped.
-        drop(self);
-        new.map(fs::remove_file);
+        self.contents = None;
+        let draft = self.held.take().and_then(|held| held.draft().map(Path::to_owned));
+        if let Some(path) = draft.or(self.is_new.then(|| self.path_here())) {
+            remove_unused(&path).ok();
+        }
     }
 
+    /// The traces of this run.
     pub fn written(&self) -> Vec<Written> {
+        let paths = if self.is_scattered() { self.lookalikes() } else { vec![self.path_here()] };
         let look_at = |path: PathBuf| Some(Written { overview: Overview::of(&path).ok()?, path });
-        if !self.is_scattered() {
-            return Vec::from_iter(look_at(self.path_here()));
-        }
-        let traces = self.lookalikes().into_iter().filter_map(look_at);
+        let traces = paths.into_iter().filter_map(look_at);
         traces.filter(|trace| trace.overview.run == self.run).collect()
+    }
+
+    /// The trace of another run that is still at the path, as this run has made no call.
+    pub fn older(&self) -> Option<PathBuf> {
+        let path = self.path_here();
+        Overview::of(&path).is_ok_and(|found| found.run != self.run).then_some(path)
     }
 
     /// The files whose names begin and end as the pattern's does.
@@ -168,6 +168,10 @@ impl Destination {
         expand_output(&self.pattern, "", 0) != self.path_here()
     }
 
+    fn varies_by_process(&self) -> bool {
+        expand_output(&self.pattern, "", 0) != expand_output(&self.pattern, "", 1)
+    }
+
     fn path_here(&self) -> PathBuf {
         expand_output(&self.pattern, &sys::host_name(), std::process::id())
     }
@@ -191,10 +195,7 @@ fn create_numbered(program: &OsStr) -> anyhow::Result<PathBuf> {
 /// Copies a deleted trace into the temporary folder.
 fn save_copy(mut contents: &File) -> io::Result<PathBuf> {
     let mut copy = tempfile::Builder::new().prefix("saved-").suffix(".cltape").tempfile()?;
+    contents.rewind()?;
     io::copy(&mut contents, copy.as_file_mut())?;
     Ok(copy.keep()?.1)
-}
-
-fn folder_of(path: &Path) -> &Path {
-    path.parent().filter(|folder| !folder.as_os_str().is_empty()).unwrap_or(Path::new("."))
 }

@@ -2,6 +2,7 @@
 
 mod callers;
 mod destination;
+mod job;
 mod summary;
 
 use std::ffi::OsString;
@@ -57,6 +58,12 @@ pub struct Options {
     command: Vec<OsString>,
 }
 
+impl Options {
+    pub fn output(&self) -> Option<&Path> {
+        self.output.as_deref()
+    }
+}
+
 pub fn parse_seconds(text: &str) -> Result<Duration, &'static str> {
     let duration = text.parse().ok().and_then(|seconds| Duration::try_from_secs_f64(seconds).ok());
     duration.filter(|duration| !duration.is_zero()).ok_or("give a positive number, such as 2.5")
@@ -74,6 +81,11 @@ impl Recording {
     pub fn traces(&self) -> Vec<PathBuf> {
         let used = self.traces.iter().filter(|trace| trace.overview.processes > 0);
         used.map(|trace| trace.path.clone()).collect()
+    }
+
+    /// Whether a process ran on unrecorded, perhaps with no trace to say so.
+    pub fn has_loss(&self) -> bool {
+        self.ending.has_loss
     }
 
     /// The program's status, as a shell would give it.
@@ -102,9 +114,6 @@ pub fn record(options: &Options) -> anyhow::Result<Recording> {
             return Err(explain_failed_start(program.as_ref(), &error));
         }
     };
-    if let Err(error) = destination.commit() {
-        remark(format_args!("{error:#}"));
-    }
     let ending = running.wait(options.timeout).context("lost track of the program")?;
     if let Some(emulation) = emulation {
         emulation.conclude();
@@ -114,7 +123,7 @@ pub fn record(options: &Options) -> anyhow::Result<Recording> {
 
     let recording = Recording { ending, traces: destination.written() };
     provenance::note_recording(&destination.run().to_string(), &recording.traces());
-    remark(summary::of(&recording, program.as_ref()));
+    remark(summary::of(&recording, program.as_ref(), destination.older()));
     Ok(recording)
 }
 

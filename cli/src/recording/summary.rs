@@ -1,6 +1,6 @@
 //! The one remark with which a recording ends.
 
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use cltape_format::facts::End;
 use cltape_model::text::{Count, Size};
@@ -11,7 +11,8 @@ use crate::sys::advice::WHY_NO_CALL;
 
 const NAMES_SHOWN: usize = 8;
 
-pub fn of(recording: &Recording, program: &Path) -> String {
+/// `older` is the trace that the recording would have replaced, had it held a call.
+pub fn of(recording: &Recording, program: &Path, older: Option<PathBuf>) -> String {
     let (name, traces) = (program.display(), &recording.traces);
     let Ending { end, survivors, has_loss } = recording.ending;
     let processes = traces.iter().map(|trace| trace.overview.processes).sum();
@@ -28,6 +29,7 @@ pub fn of(recording: &Recording, program: &Path) -> String {
         }
         _ => format!("recorded {} in {}", Count(processes, "process"), files(traces)),
     });
+    clauses.extend(older.map(|older| format!("{} still holds an earlier run", older.display())));
     let survivors = Count(survivors as u64, "process");
     match (survivors.0, end.timed_out) {
         (0, _) => {}

@@ -4,6 +4,8 @@ use std::time::Duration;
 
 use cltape_format::facts::End;
 
+mod end_note;
+
 #[cfg(target_os = "linux")]
 mod linux;
 #[cfg(target_os = "linux")]

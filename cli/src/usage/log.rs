@@ -5,9 +5,7 @@ use std::path::Path;
 
 use cltape_format::notes::{Card, Source, Usage};
 use cltape_format::record::Note;
-use cltape_format::write::Notes;
-
-use crate::traces;
+use cltape_format::write::{Notes, TraceFile};
 
 /// Smaller changes are not written.
 const LEAST_CHANGE: u64 = 1 << 20;
@@ -23,7 +21,7 @@ pub struct Log {
 
 impl Log {
     pub fn open(trace: &Path) -> Option<Self> {
-        Some(Self { notes: Notes::new(traces::rejoin(trace)?), written: BTreeMap::new() })
+        Some(Self { notes: Notes::new(TraceFile::rejoin(trace).ok()?), written: BTreeMap::new() })
     }
 
     /// Takes all figures of one round. A process that had one and now has none holds nothing any

@@ -1,10 +1,12 @@
 //! Files that are no trace, or no longer a whole one.
 
 use std::fs;
+use std::path::Path;
 
+use cltape_format::read::Trace;
 use serde_json::json;
 
-use crate::support::Bench;
+use crate::support::{Bench, Run, repository};
 
 const READERS: [&str; 4] = ["info", "dump", "dump --format jsonl", "dump --format perfetto"];
 
@@ -95,4 +97,100 @@ fn a_damaged_header_is_refused() {
     trace[20] ^= 1;
     fs::write(bench.path("damaged"), trace).unwrap();
     bench.run("cltape info damaged").refuses("header is damaged");
+}
+
+/// Where the header counts the chunks. Earlier releases left it zero.
+const COUNT: std::ops::Range<usize> = 112..120;
+
+/// How much there is of events, notes and data; `None` where a flaw is reported.
+fn extent(path: &Path) -> Option<(usize, usize, u64)> {
+    let trace = Trace::open(path).ok()?;
+    let extent = (trace.events().count(), trace.notes().count(), trace.check_data());
+    trace.flaws().is_empty().then_some(extent)
+}
+
+/// The file with each page zeroed, with each tail zeroed, and cut at each page.
+fn losses(whole: &[u8]) -> impl Iterator<Item = (String, Vec<u8>)> {
+    (0..whole.len()).step_by(PAGE).flat_map(move |at| {
+        let zeroed = |end: usize| [&whole[..at], &vec![0; end - at], &whole[end..]].concat();
+        [
+            (format!("the page at {at}"), zeroed(whole.len().min(at + PAGE))),
+            (format!("the tail from {at}"), zeroed(whole.len())),
+            (format!("a cut at {at}"), whole[..at].to_vec()),
+        ]
+    })
+}
+
+#[track_caller]
+fn loses_nothing_unreported(bench: &Bench, whole: &[u8]) {
+    let path = bench.path("damaged");
+    fs::write(&path, whole).unwrap();
+    let all = extent(&path).expect("it is whole");
+    for (loss, bytes) in losses(whole) {
+        fs::write(&path, bytes).unwrap();
+        assert!(extent(&path).is_none_or(|found| found == all), "{loss}");
+    }
+}
+
+#[test]
+fn no_page_vanishes_unreported() {
+    let bench = Bench::on_pocl();
+    for program in
+        ["processes plain", "processes fork-first", "endings kill 3000", "endings threads 3000"]
+    {
+        bench.run(&format!("cltape record -o recorded -- {program}"));
+        let mut by_hand = bench.command(program);
+        by_hand.env("LD_PRELOAD", bench.shim()).env("CLTAPE_OUTPUT", "by-hand").run();
+        bench.run("cltape pack recorded -o packed").expect(0);
+        bench.run("cltape redact recorded -o redacted").expect(0);
+        for trace in ["recorded", "by-hand", "packed", "redacted"] {
+            loses_nothing_unreported(&bench, &fs::read(bench.path(trace)).unwrap());
+        }
+    }
+}
+
+#[test]
+fn nor_does_one_of_a_stored_trace_whose_chunks_were_not_counted() {
+    let bench = Bench::on(&[]);
+    for name in ["apu_limit", "ceiling", "private_array", "two_processes", "v1/emulated"] {
+        let whole = fs::read(repository().join(format!("traces/{name}.cltape"))).unwrap();
+        assert_eq!(whole[COUNT], [0; 8]);
+        loses_nothing_unreported(&bench, &whole);
+    }
+}
+
+/// A writer that is killed while it takes a chunk leaves zeros too.
+#[test]
+fn the_unused_claim_of_a_killed_process_is_no_damage() {
+    let bench = Bench::on_pocl();
+    bench.run("cltape record -o t -- endings kill 3000").expect(137);
+    let all = extent(&bench.path("t"));
+    let mut bytes = fs::read(bench.path("t")).unwrap();
+    bytes.resize(bytes.len().next_multiple_of(PAGE) + PAGE, 0);
+    let (len, allocated) = ((bytes.len() as u64).to_le_bytes(), 72..80);
+    bytes[allocated].copy_from_slice(&len);
+    fs::write(bench.path("t"), &bytes).unwrap();
+    assert!(all.is_some() && extent(&bench.path("t")) == all);
+}
+
+#[test]
+fn every_command_tells_of_a_zeroed_page() {
+    let bench = Bench::on_pocl();
+    let (whole, _) = whole_trace(&bench);
+    let zeroed = losses(&whole).step_by(3).skip(1).filter(|(_, bytes)| *bytes != whole);
+    for (loss, bytes) in zeroed {
+        fs::write(bench.path("t"), bytes).unwrap();
+        for (command, may_pass) in [
+            ("info t", true),
+            ("dump t", true),
+            ("pack t -o packed", true),
+            ("info packed", true),
+            ("analyze t", false),
+            ("replay t", false),
+        ] {
+            let ran = bench.run(&format!("cltape {command}"));
+            let tells = ran.stdout.contains("damaged") || ran.stderr.contains("damaged");
+            assert!(tells && (may_pass || ran.status != 0), "{loss}: {ran}");
+        }
+    }
 }

@@ -3,9 +3,9 @@
 use std::fs;
 use std::process::Command;
 
-use serde_json::json;
+use serde_json::{Value, json};
 
-use crate::support::{Bench, Ran, Run};
+use crate::support::{Bench, Ran, Run, column};
 
 fn shell(bench: &Bench, script: &str) -> Ran {
     bench.command("bash -c").arg(script).env("SHIM", bench.shim()).run()
@@ -58,10 +58,10 @@ fn at_the_maximum_size_every_command_says_that_the_trace_is_partial() {
         ("dump t", 0),
         ("dump t --format jsonl", 0),
         ("dump t --format perfetto", 0),
-        ("analyze t --fail-on warning", 0),
-        ("analyze t --format json", 0),
-        ("analyze t --format sarif", 0),
-        ("analyze t --format html", 0),
+        ("analyze t --fail-on warning", 2),
+        ("analyze t --format json", 2),
+        ("analyze t --format sarif", 2),
+        ("analyze t --format html", 2),
         ("replay t", 1),
         ("diff t --device 0:0 --device 0:1", 1),
         ("redact t -o redacted", 0),
@@ -70,7 +70,7 @@ fn at_the_maximum_size_every_command_says_that_the_trace_is_partial() {
         ("export t -o exported", 2),
         ("pack t -o packed", 0),
         ("info packed", 0),
-        ("check -o checked --max-size 1M --fail-on warning -- hardships crowd", 0),
+        ("check -o checked --max-size 1M --fail-on warning -- hardships crowd", 2),
     ] {
         let ran = bench.run(&format!("cltape {command}")).expect(status);
         assert!((ran.stdout.clone() + &ran.stderr).contains("the trace is partial"), "{ran}");
@@ -93,6 +93,7 @@ fn by_hand_the_maximum_is_a_variable() {
     let ran = by_hand(&bench, CROWD).env("CLTAPE_MAX_SIZE", "300KB").run();
     ran_on(&bench, ran, CROWD, "maximum size of 300000");
     is_partial(&bench, "t", "size limit");
+    assert_eq!(ends(&bench, "exit_code"), [0; 3]);
     let ran = by_hand(&bench, "processes plain").env("CLTAPE_MAX_SIZE", "lots").run();
     ran_on(&bench, ran, "processes plain", "CLTAPE_MAX_SIZE");
 }
@@ -102,9 +103,62 @@ fn a_full_disk() {
     let bench = Bench::on_pocl();
     for recorder in ["cltape record -o disk/t --", "LD_PRELOAD=$SHIM CLTAPE_OUTPUT=disk/t"] {
         let ran = with_disk(&bench, "1m", &format!("{recorder} {CROWD} && cp disk/t t"));
-        ran_on(&bench, ran, CROWD, "No space left");
+        ran_on(&bench, ran, CROWD, "nearly full");
         is_partial(&bench, "t", "the disk was full");
+        assert_eq!(ends(&bench, "exit_code"), [0; 3]);
     }
+}
+
+/// One field of each process's end.
+fn ends(bench: &Bench, field: &str) -> Vec<Value> {
+    column(&column(&bench.info("t")["process_list"], "end").into(), field)
+}
+
+#[test]
+fn the_program_still_finds_room_on_the_disk_even_in_a_second_run() {
+    let bench = Bench::on_pocl();
+    let record = "cltape record -o disk/t -- \
+                  sh -c 'hardships flood && head -c 8M /dev/zero > disk/result && rm disk/result'";
+    with_disk(&bench, "64m", &format!("{record} && {record} && cp disk/t t")).expect(0);
+    is_partial(&bench, "t", "the disk was full");
+    assert!(bench.path("t").metadata().unwrap().len() > 40 << 20);
+    assert_eq!(ends(&bench, "exit_code"), [0]);
+}
+
+#[test]
+fn a_death_is_noted_however_the_room_ran_out() {
+    let bench = Bench::on_pocl();
+    let filler = "hardships disturbed 'cat /dev/zero > disk/filler; kill -KILL $PPID'";
+    for script in [
+        "cltape record -o disk/t --max-size 64K -- endings kill 100000",
+        "(ulimit -f 128; cltape record -o disk/t -- endings kill 100000)",
+        "cltape record -o disk/t -- endings kill 500000",
+        &format!("cltape record -o disk/t -- {filler}"),
+    ] {
+        with_disk(&bench, "4m", &format!("{script}; cp disk/t t")).expect(0);
+        assert_eq!(ends(&bench, "signal"), [9], "{script}");
+    }
+}
+
+#[test]
+fn check_passes_no_run_that_it_has_seen_only_in_part() {
+    let bench = Bench::on_pocl();
+    let last_line = |ran: Ran| ran.stdout.lines().last().unwrap().to_owned();
+    let full = with_disk(&bench, "1m", &format!("cltape check -o disk/t -- {CROWD}")).expect(2);
+    assert!(last_line(full).contains("the disk was full"));
+    let mut found = bench.command("cltape check -o t --max-size 1M -- sh -c");
+    let found = found.arg(format!("apu_limit; {CROWD}")).env("POCL_MEMORY_LIMIT", "1").run();
+    assert!(last_line(found.expect(1)).contains("size limit"));
+}
+
+#[test]
+fn a_disk_without_room_for_a_new_trace_keeps_the_old_one() {
+    let bench = Bench::on_pocl();
+    let script = "cltape record -o disk/t -- endings kill 30; head -c 8K /dev/zero > disk/room; \
+                  cat /dev/zero > disk/filler; rm disk/room; \
+                  cltape record -o disk/t -- endings kill 10; cp disk/t t; ls -A disk";
+    assert_eq!(with_disk(&bench, "1m", script).expect(0).stdout, "filler\nt\n");
+    assert_eq!(bench.info("t")["calls"], 30);
 }
 
 #[test]

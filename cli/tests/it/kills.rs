@@ -1,11 +1,12 @@
 //! Whenever a process dies, each call that the driver has seen is in the trace.
 
 use std::collections::HashMap;
-use std::fs::{self, File};
+use std::fs;
 use std::path::PathBuf;
 
 use cltape_format::api::Arg;
 use cltape_format::read::{EventKind, HeaderError, OpenError, Trace};
+use cltape_format::sys::{open_private, try_lock_slot};
 
 use crate::support::{Bench, Run};
 
@@ -86,11 +87,12 @@ fn a_stopped_process_does_not_stall_the_others() {
 
 #[test]
 fn nor_does_one_that_is_stopped_with_the_file_locked() {
+    const TURN: u32 = 1;
     let bench = Bench::on(&[]).with("CLTAPE_RUN", "1234").with("CLTAPE_OUTPUT", "t");
     let call_once = || bench.command("endings kill 1").env("LD_PRELOAD", bench.shim()).run();
     call_once().expect(-9);
-    let held = File::open(bench.path("t")).unwrap();
-    held.lock().unwrap();
+    let held = open_private(&bench.path("t"), false).unwrap();
+    try_lock_slot(&held, TURN).unwrap();
     assert_eq!(call_once().expect(-9).stderr, "");
     assert_eq!(bench.info("t")["processes"], 2);
 }

@@ -44,9 +44,10 @@ fn read(chunks: &[Chunk], is_packed: bool) -> [Ran; 4] {
 /// A second lane is sound, and must still be read.
 #[track_caller]
 fn is_read_in_part(payload: Vec<u8>, flaw: &str) {
-    for ran in read(&[lane(1, finish()), lane(2, payload)], false) {
+    let statuses = READERS.map(|reader| if reader.starts_with("analyze") { 2 } else { 0 });
+    for (ran, status) in read(&[lane(1, finish()), lane(2, payload)], false).iter().zip(statuses) {
         assert!(
-            ran.status == 0 && (ran.stdout.contains(flaw) || ran.stderr.contains(flaw)),
+            ran.status == status && (ran.stdout.contains(flaw) || ran.stderr.contains(flaw)),
             "{ran}"
         );
     }

@@ -1,10 +1,13 @@
 //! Where a trace goes, and what becomes of the file that is there.
 
 use std::fs;
-use std::os::unix::fs::PermissionsExt;
+use std::io::Write;
+use std::os::unix::fs::{PermissionsExt, symlink};
 use std::process::{Command, Stdio};
 
-use crate::support::{Bench, Run};
+use rustix::process::{Signal, kill_process};
+
+use crate::support::{Bench, Run, Started};
 
 fn by_hand(bench: &Bench, output: &str, program: &str) -> Command {
     let mut command = bench.command(program);
@@ -73,8 +76,67 @@ fn a_new_run_replaces_an_older_trace() {
     assert_eq!(bench.info("t")["calls"], 20);
     bench.run("cltape record -o t -- endings kill 10").expect(137);
     assert_eq!(bench.info("t")["calls"], 10);
-    bench.record("t", "true");
-    assert_eq!(bench.info("t")["calls"], 0);
+}
+
+#[test]
+fn only_a_trace_with_calls_replaces_one_and_only_by_renaming() {
+    let bench = Bench::on(&[]);
+    bench.run("cltape record -o t -- endings kill 1").expect(137);
+    symlink("t", bench.path("soft")).unwrap();
+    let read = |name| fs::read(bench.path(name)).unwrap();
+    let calling = "endings kill 1";
+    for mut command in [
+        bench.command(&format!("cltape record -o t -- {calling}")),
+        bench.command(&format!("cltape record -o soft -- {calling}")),
+        by_hand(&bench, "t", calling),
+    ] {
+        let old = read("t");
+        bench.run("ln -f t hard").expect(0);
+        bench.record("t", "true").remarks("t still holds an earlier run");
+        bench.run("cltape check -o t -- true").refuses("made no OpenCL call");
+        bench.run("cltape record -o t -- no-such-program").expect(2);
+        by_hand(&bench, "t", "true").run().expect(0);
+        assert!(read("t") == old);
+        command.run();
+        assert!(read("hard") == old && read("t") != old && bench.path("soft").is_symlink());
+        assert_eq!(bench.info("t")["calls"], 1);
+        assert_eq!(bench.run("ls -A").stdout, "hard\nsoft\nt\n");
+    }
+}
+
+/// Starts `record` on a shell that runs `first`, and `then` once it has got a line.
+fn halfway(mut record: Command, first: &str, then: &str) -> Started {
+    record.args(["sh", "-c", &format!("{first}; echo ready; read line && {then}; true")]);
+    let mut started = record.stdin(Stdio::piped()).start();
+    assert_eq!(started.read_line(), "ready");
+    started
+}
+
+fn go_on(mut started: Started) -> i32 {
+    started.child.stdin.as_mut().unwrap().write_all(b"\n").unwrap();
+    started.finish().status
+}
+
+#[test]
+fn the_new_trace_has_the_name_even_if_record_is_killed() {
+    let bench = Bench::on(&[]);
+    bench.run("cltape record -o t -- endings kill 1").expect(137);
+    let started = halfway(bench.command("cltape record -o t"), "true", "dlopened; dlopened");
+    kill_process(started.pid(), Signal::KILL).unwrap();
+    assert_eq!(go_on(started), -9);
+    assert_eq!(bench.info("t")["processes"], 2);
+    assert_eq!(bench.run("ls -A").stdout, "t\n");
+}
+
+#[test]
+fn processes_that_race_to_replace_a_trace_all_get_into_one() {
+    let bench = Bench::on(&[]);
+    let script = "for n in 1 2 3 4 5 6 7 8; do endings kill 1 & done; wait";
+    for _ in 0..20 {
+        by_hand(&bench, "t", "sh -c").arg(script).run().expect(0);
+        assert_eq!(bench.info("t")["calls"], 8);
+    }
+    assert_eq!(bench.run("ls -A").stdout, "t\n");
 }
 
 #[test]
@@ -87,16 +149,65 @@ fn the_processes_of_one_run_join_from_any_folder() {
     assert_eq!(bench.info("t")["processes"], 2);
 }
 
+const CALL: &str = "endings kill 1";
+
 #[test]
-fn another_run_joins_a_trace_that_is_being_written() {
+fn a_recording_by_hand_joins_a_trace_that_is_being_written() {
     let bench = Bench::on(&[]);
-    let mut first = bench.command("cltape record -o t -- sh -c");
-    let mut first = first.arg("endings kill 1; echo ready; cat").stdin(Stdio::piped()).start();
-    assert_eq!(first.read_line(), "ready");
-    by_hand(&bench, "t", "endings kill 1").run().expect(-9);
-    bench.run("cltape record -o t -- endings kill 1").expect(137);
-    first.finish().expect(0);
-    assert_eq!(bench.info("t")["processes"], 3);
+    // The second round begins with an older trace.
+    for first in [CALL, "true"] {
+        let started = halfway(bench.command("cltape record -o t"), first, CALL);
+        by_hand(&bench, "t", CALL).run().expect(-9);
+        assert_eq!(go_on(started), 0);
+        assert_eq!(bench.info("t")["processes"], if first == CALL { 3 } else { 2 });
+    }
+}
+
+#[test]
+fn an_unrelated_run_is_refused_before_and_after_the_first_call() {
+    for output in ["t", "t-%h"] {
+        let bench = Bench::on(&[]);
+        for (first, calls) in [("true", 1), (CALL, 2), ("true", 1)] {
+            let started =
+                halfway(bench.command(&format!("cltape record -o {output}")), first, CALL);
+            for command in ["record", "check"] {
+                bench
+                    .run(&format!("cltape {command} -o {output} -- echo ran"))
+                    .refuses("another run");
+            }
+            assert_eq!(go_on(started), 0);
+            assert_eq!(bench.info(bench.run("ls -A").stdout.trim())["calls"], calls);
+        }
+    }
+}
+
+/// Real launchers are in the slow tests.
+#[test]
+fn the_ranks_of_one_job_join_and_nobody_else_does() {
+    for (job, rank) in [
+        ("OMPI_MCA_ess_base_jobid", "OMPI_COMM_WORLD_RANK"),
+        ("PMIX_NAMESPACE", "PMIX_RANK"),
+        ("PMI_PORT", "PMI_ID"),
+        ("SLURM_STEP_ID", "SLURM_PROCID"),
+    ] {
+        let bench = Bench::on(&[]);
+        let record = |of: u32, number: u32, program: &str| {
+            bench.command(&format!("env {job}={of} {rank}={number} cltape record -o t {program}"))
+        };
+        for of in [1, 2] {
+            let started = halfway(record(of, 0, ""), "true", CALL);
+            record(of, 1, CALL).run().expect(137);
+            record(of, 0, CALL).run().refuses("another run");
+            record(9, 2, CALL).run().refuses("another run");
+            assert_eq!(go_on(started), 0);
+            // A rank that is late still joins.
+            record(of, 2, CALL).run().expect(137);
+            assert_eq!(bench.info("t")["processes"], 3);
+        }
+        // The same rank again is a new run, as in a batch script.
+        record(2, 0, CALL).run().expect(137);
+        assert_eq!(bench.info("t")["processes"], 1);
+    }
 }
 
 #[test]

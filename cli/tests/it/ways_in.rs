@@ -4,7 +4,7 @@ use std::fs;
 
 use serde_json::Value;
 
-use crate::support::{Bench, Run};
+use crate::support::{Bench, Ran, Run};
 
 fn record_by_hand(bench: &Bench, variable: &str, program: &str) -> Value {
     let mut command = bench.command(program);
@@ -80,4 +80,23 @@ fn a_process_that_never_calls_opencl_leaves_no_mark() {
     let mut shell = bench.command("sh -c true");
     let ran = shell.env("LD_PRELOAD", bench.shim()).env("CLTAPE_OUTPUT", "t").run().expect(0);
     assert_eq!((ran.stderr.as_str(), fs::exists(bench.path("t")).unwrap()), ("", false));
+}
+
+#[test]
+fn leak_sanitizer_finds_what_it_finds_without_the_shim() {
+    let bench = Bench::on_pocl();
+    bench.compile("leaker", "-fsanitize=address -pthread -lOpenCL");
+    // The stacks differ, since the shim's frames are in them.
+    let direct_leaks = |ran: Ran| {
+        let lines = ran.stderr.lines().filter(|line| line.starts_with("Direct leak"));
+        (ran.status, lines.map(String::from).collect::<Vec<_>>())
+    };
+    for leaked in ["none", "event", "buffer", "queue", "host"] {
+        let alone = direct_leaks(bench.run(&format!("./leaker {leaked}")));
+        assert_eq!(alone.0, i32::from(leaked != "none"), "{leaked}");
+        for options in ["", "--timing"] {
+            let recorded = bench.run(&format!("cltape record -o t {options} -- ./leaker {leaked}"));
+            assert_eq!(direct_leaks(recorded), alone, "{leaked} {options}");
+        }
+    }
 }

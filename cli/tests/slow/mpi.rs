@@ -28,3 +28,13 @@ fn ranks_that_each_run_record_get_a_trace_each() {
         bench.replay(&trace.unwrap().path()).matches_wholly();
     }
 }
+
+#[test]
+fn ranks_that_each_run_record_share_one_output_and_the_next_job_replaces_it() {
+    let bench = Bench::on_pocl();
+    for _ in 0..2 {
+        bench.run(&format!("{MPIRUN} cltape record -o t -- transfers blocking")).expect(0);
+        assert_eq!(bench.info("t")["processes"], 3);
+    }
+    bench.replay(&bench.path("t")).matches_wholly();
+}

@@ -13,6 +13,8 @@ pub enum Flaw {
     Stopped(Stop),
     /// The chunk or block here fails its checksum or makes no sense, and was skipped.
     Damaged { offset: u64 },
+    /// A chunk that was written is gone, probably from here.
+    Erased { offset: u64 },
     /// What lies beyond the limit was not read.
     Beyond(Passed),
 }
@@ -37,6 +39,9 @@ impl fmt::Display for Flaw {
                 write!(f, "the trace is partial: recording stopped early because {reason}")
             }
             Self::Beyond(limit) => write!(f, "{limit}, and was read only in part"),
+            Self::Erased { offset } => {
+                write!(f, "the trace is damaged at byte {offset} (zeroed); that part is lost")
+            }
             Self::Damaged { offset } => {
                 write!(
                     f,

@@ -4,6 +4,7 @@ mod blocks;
 mod events;
 mod flaw;
 mod lane;
+mod losses;
 mod notes;
 mod overview;
 mod pack;

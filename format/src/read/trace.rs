@@ -1,7 +1,7 @@
 //! An open trace, and the index of its chunks.
 
 use std::collections::{BTreeMap, BTreeSet};
-use std::fs::{File, TryLockError};
+use std::fs::File;
 use std::io;
 use std::path::{Path, PathBuf};
 use std::sync::{Mutex, OnceLock, PoisonError};
@@ -10,7 +10,7 @@ use super::blocks::BlockIndex;
 use super::{Events, Flaw};
 use crate::container::{
     BLOCKS, ChunkHeader, Header, HeaderError, NOTES, PACKED_UNIT, PAGE, RECORDS, counter, field,
-    u32_at, u64_at,
+    slot, u32_at, u64_at,
 };
 use crate::limits::{self, Passed};
 use crate::{RunId, Stop, packing, sys};
@@ -86,14 +86,17 @@ impl Trace {
         if let Some(reason) = Stop::from_code(u64_at(&page, counter::STOPPED)) {
             trace.note(Flaw::Stopped(reason));
         }
-        trace.find_chunks()?;
+        let blank = trace.find_chunks()?;
+        trace.find_losses(&page, &blank);
         if trace.header.is_packed {
             trace.check_expansion()?;
         }
         Ok(trace)
     }
 
-    fn find_chunks(&mut self) -> io::Result<()> {
+    /// Returns the offsets of the blank pages between them.
+    fn find_chunks(&mut self) -> io::Result<Vec<u64>> {
+        let mut blank = Vec::new();
         let (mut offset, unit) =
             if self.header.is_packed { (Header::PACKED_SIZE, PACKED_UNIT) } else { (PAGE, PAGE) };
         // One read serves all the places in a page where a chunk may start.
@@ -108,7 +111,9 @@ impl Trace {
             let Some(header) = ChunkHeader::decode(&bytes, offset, unit) else {
                 // A writer that died before it began its chunk leaves pages without a magic number.
                 let unused = u64_at(&bytes, 0) == 0 && u64_at(&bytes, ChunkHeader::COMMIT) == 0;
-                if (!unused || self.header.is_packed) && !std::mem::replace(&mut in_damage, true) {
+                if unused && !self.header.is_packed {
+                    blank.push(offset);
+                } else if !std::mem::replace(&mut in_damage, true) {
                     self.note(Flaw::Damaged { offset });
                 }
                 offset += unit;
@@ -131,7 +136,7 @@ impl Trace {
             }
             (offset, in_damage) = (offset + u64::from(header.size), false);
         }
-        Ok(())
+        Ok(blank)
     }
 
     /// Refuses a small file that claims to unpack to much, before any of it is unpacked.
@@ -183,8 +188,7 @@ impl Trace {
 
     /// Each writer holds a shared lock.
     fn has_writer(&self) -> bool {
-        let attempt = sys::try_lock(&self.file).map(|()| sys::unlock(&self.file));
-        matches!(attempt, Err(TryLockError::WouldBlock))
+        sys::is_slot_locked(&self.file, slot::WRITING)
     }
 
     fn has_grown(&self) -> bool {

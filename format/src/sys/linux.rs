@@ -6,7 +6,7 @@ use std::os::fd::{AsRawFd, FromRawFd, OwnedFd};
 use std::os::unix::fs::{FileExt, MetadataExt, OpenOptionsExt, PermissionsExt};
 use std::path::Path;
 
-use super::FileState;
+use super::{Disk, FileState};
 
 /// Nanoseconds of a clock that all processes on the machine share.
 #[inline(always)]
@@ -109,18 +109,55 @@ impl FileState {
     }
 }
 
-/// The locks on a trace hinder no reading or writing.
-pub(crate) fn try_lock(file: &File) -> Result<(), TryLockError> {
-    file.try_lock()
+/// Takes one of a file's numbered locks, until the file is closed and unmapped. They hinder no
+/// reading or writing.
+pub fn try_lock_slot(file: &File, slot: u32) -> Result<(), TryLockError> {
+    control_slot(file, slot, libc::F_OFD_SETLK, libc::F_WRLCK).map(drop).map_err(
+        |error| match error.raw_os_error() {
+            Some(libc::EAGAIN | libc::EACCES) => TryLockError::WouldBlock,
+            _ => TryLockError::Error(error),
+        },
+    )
 }
 
-/// It takes the place of an exclusive lock that the file has.
-pub(crate) fn try_lock_shared(file: &File) -> Result<(), TryLockError> {
-    file.try_lock_shared()
+/// Takes a lock that others may have too.
+pub(crate) fn share_slot(file: &File, slot: u32) -> io::Result<()> {
+    control_slot(file, slot, libc::F_OFD_SETLK, libc::F_RDLCK).map(drop)
 }
 
-pub(crate) fn unlock(file: &File) -> io::Result<()> {
-    file.unlock()
+pub fn unlock_slot(file: &File, slot: u32) -> io::Result<()> {
+    control_slot(file, slot, libc::F_OFD_SETLK, libc::F_UNLCK).map(drop)
+}
+
+/// Not for a lock that `file` has itself.
+pub(crate) fn is_slot_locked(file: &File, slot: u32) -> bool {
+    control_slot(file, slot, libc::F_OFD_GETLK, libc::F_WRLCK)
+        .is_ok_and(|found| found != libc::F_UNLCK)
+}
+
+/// Returns the type of lock that the system has left in the request.
+fn control_slot(file: &File, slot: u32, command: i32, kind: i32) -> io::Result<i32> {
+    // Locks are mandatory on SMB, so they are put on bytes that no file has.
+    let start = libc::off_t::MAX - 1 - slot as libc::off_t;
+    let (l_type, l_whence) = (kind as _, libc::SEEK_SET as _);
+    let mut request = libc::flock { l_type, l_whence, l_start: start, l_len: 1, l_pid: 0 };
+    // SAFETY: the descriptor is open, and each of the commands takes such a request.
+    match unsafe { libc::fcntl(file.as_raw_fd(), command, &raw mut request) } {
+        -1 => Err(io::Error::last_os_error()),
+        _ => Ok(request.l_type.into()),
+    }
+}
+
+/// `None` where the file system gives no figures.
+pub(crate) fn disk_of(file: &File, _path: &Path) -> Option<Disk> {
+    // SAFETY: zeros are a valid value of the structure, which is a valid place for the result.
+    let figures = unsafe {
+        let mut figures = std::mem::zeroed();
+        (libc::fstatvfs64(file.as_raw_fd(), &raw mut figures) == 0).then_some(figures)?
+    };
+    let bytes = |blocks: u64| blocks.saturating_mul(figures.f_frsize as _);
+    (figures.f_blocks > 0)
+        .then(|| Disk { total: bytes(figures.f_blocks), free: bytes(figures.f_bavail) })
 }
 
 /// Puts on the disk what was written to the file, through mappings too.

@@ -18,6 +18,13 @@ pub struct FileState {
     pub has_name: bool,
 }
 
+/// A file system's bytes, as far as this user may have them.
+#[derive(Debug, Clone, Copy)]
+pub(crate) struct Disk {
+    pub total: u64,
+    pub free: u64,
+}
+
 /// Nanoseconds since 1970.
 pub(crate) fn wall_clock() -> u64 {
     std::time::SystemTime::UNIX_EPOCH.elapsed().map_or(0, |since| since.as_nanos() as u64)

@@ -7,6 +7,7 @@ use std::sync::{Arc, Mutex};
 use rustc_hash::FxHashSet;
 
 use super::TraceFile;
+use super::room::Purpose;
 use crate::Data;
 use crate::container::{BLOCK_HEAD, BLOCKS, ChunkHeader, PAGE, block_head};
 use crate::locks::lock;
@@ -124,11 +125,16 @@ impl Stored {
 
     /// Makes the blocks so far part of the trace, which they must be before a record names them.
     fn commit(&mut self) -> io::Result<()> {
-        if std::mem::replace(&mut self.committed, self.used) == self.used {
+        let before = std::mem::replace(&mut self.committed, self.used);
+        if before == self.used {
             return Ok(());
         }
         let word = ChunkHeader::commit(self.used, self.checksum).to_le_bytes();
-        self.file.write_at(&[&word], self.header.offset + ChunkHeader::COMMIT as u64)
+        self.file.write_at(&[&word], self.header.offset + ChunkHeader::COMMIT as u64)?;
+        if before == 0 {
+            self.file.count_chunk();
+        }
+        Ok(())
     }
 
     /// Chunks grow with what was written, so that their unused ends are a small part of any trace.
@@ -138,7 +144,7 @@ impl Stored {
         let size = needed.max((self.claimed / 8).min(CHUNK_LIMIT)).next_multiple_of(PAGE);
         let sequence = self.header.sequence + u64::from(self.claimed > 0);
         let header = ChunkHeader {
-            offset: self.file.reserve(size)?,
+            offset: self.file.reserve(size, Purpose::Recording)?,
             size: size as u32,
             sequence,
             ..self.header

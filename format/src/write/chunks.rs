@@ -6,18 +6,22 @@ use std::sync::atomic::{AtomicU64, Ordering};
 
 use memmap2::MmapRaw;
 
+use super::room::Purpose;
 use super::{TraceFile, checksum};
 use crate::container::{ChunkHeader, MAX_CHUNK, PAGE};
 
 #[derive(Debug)]
 pub(super) struct Chunks {
     pub file: Arc<TraceFile>,
+    pub purpose: Purpose,
     /// The header of the next chunk, but for its place, size and time.
     next: ChunkHeader,
     /// The size to which chunks grow. It bounds the writer's resident memory.
     usual_limit: u64,
     claimed: u64,
     open: Option<MmapRaw>,
+    /// A chunk that waits for its first record.
+    ahead: Option<MmapRaw>,
     used: usize,
     checksum: u32,
 }
@@ -36,7 +40,18 @@ impl Chunks {
         usual_limit: u64,
     ) -> Self {
         let next = ChunkHeader { offset: 0, size: 0, kind, process, lane, sequence: 0, time: 0 };
-        Self { file, next, usual_limit, claimed: 0, open: None, used: 0, checksum: 0 }
+        let purpose = Purpose::Recording;
+        Self {
+            file,
+            purpose,
+            next,
+            usual_limit,
+            claimed: 0,
+            open: None,
+            ahead: None,
+            used: 0,
+            checksum: 0,
+        }
     }
 
     pub fn lane(&self) -> u32 {
@@ -46,11 +61,41 @@ impl Chunks {
     /// `time` goes into the header if the record takes a new chunk.
     #[inline(always)]
     pub fn append(&mut self, record: &[u8], time: u64) -> io::Result<()> {
-        let len = record.len();
-        let map = match &self.open {
-            Some(map) if ChunkHeader::SIZE + self.used + len <= map.len() => map.as_mut_ptr(),
-            _ => self.begin_chunk(len, time)?,
+        match &self.open {
+            Some(map) if ChunkHeader::SIZE + self.used + record.len() <= map.len() => {
+                // SAFETY: the chunk has the room.
+                unsafe { self.put(map.as_mut_ptr(), record) };
+                Ok(())
+            }
+            _ => self.append_first(record, time),
+        }
+    }
+
+    /// Takes the first chunk now, for a record that must find room whenever it comes.
+    pub fn claim_ahead(&mut self) -> io::Result<()> {
+        self.ahead = Some(self.begin_chunk(0, 0)?);
+        Ok(())
+    }
+
+    #[cold]
+    fn append_first(&mut self, record: &[u8], time: u64) -> io::Result<()> {
+        let map = match self.ahead.take() {
+            Some(map) if ChunkHeader::SIZE + record.len() <= map.len() => map,
+            _ => self.begin_chunk(record.len(), time)?,
         };
+        let start = map.as_mut_ptr();
+        (self.open, self.used, self.checksum) = (Some(map), 0, 0);
+        // SAFETY: the chunk has the room.
+        unsafe { self.put(start, record) };
+        self.file.count_chunk();
+        Ok(())
+    }
+
+    /// # Safety
+    /// `map` must be the start of the open chunk, which must have room for the record.
+    #[inline(always)]
+    unsafe fn put(&mut self, map: *mut u8, record: &[u8]) {
+        let len = record.len();
         self.checksum = checksum::extend(self.checksum, record);
         let commit = ChunkHeader::commit(self.used + len, self.checksum);
         // SAFETY: the chunk is this writer's alone and has the room, and its commit word is
@@ -62,18 +107,16 @@ impl Chunks {
             word.store(commit.to_le(), Ordering::Release);
         }
         self.used += len;
-        Ok(())
     }
 
     /// Chunks grow with what was written, so that their unused ends are a small part of any trace.
-    #[cold]
-    fn begin_chunk(&mut self, len: usize, time: u64) -> io::Result<*mut u8> {
+    fn begin_chunk(&mut self, len: usize, time: u64) -> io::Result<MmapRaw> {
         let needed = (ChunkHeader::SIZE + len) as u64;
         let size = needed.max((self.claimed / 8).min(self.usual_limit)).next_multiple_of(PAGE);
         if size > MAX_CHUNK {
             return Err(io::Error::other("one record is larger than the format allows"));
         }
-        let (offset, map) = self.file.claim(size)?;
+        let (offset, map) = self.file.claim(size, self.purpose)?;
         let header = ChunkHeader { offset, size: size as u32, time, ..self.next }.encode();
         let start = map.as_mut_ptr();
         // SAFETY: the mapping is fresh and longer than a header. The magic number goes last, so a
@@ -85,7 +128,6 @@ impl Chunks {
         }
         self.next.sequence += 1;
         self.claimed += size;
-        (self.open, self.used, self.checksum) = (Some(map), 0, 0);
-        Ok(start)
+        Ok(map)
     }
 }

@@ -1,47 +1,29 @@
 //! The trace file, as its writers share it.
 
-use std::fs::{File, TryLockError};
+use std::fs::File;
 use std::io::{self, IoSlice};
 use std::mem::ManuallyDrop;
 use std::path::{Path, PathBuf};
 use std::sync::atomic::{AtomicU64, Ordering};
 use std::sync::{Arc, Mutex};
-use std::time::{Duration, Instant};
 
 use memmap2::{MmapOptions, MmapRaw};
 
-use crate::container::{Header, HeaderError, PAGE, counter};
+use super::admission::{self, Admitted, OpenError, Writer};
+use super::room::Purpose;
+use crate::container::{Header, PAGE, counter};
 use crate::locks::lock;
 use crate::read::Trace;
 use crate::sys::FileState;
 use crate::{RunId, Stop, memcheck, sys};
-
-/// How long to wait for a process that is starting the trace. Emptying a large one takes seconds.
-const PATIENCE: Duration = Duration::from_secs(10);
-/// The same once the header is there, and only its lock is in the way.
-const PATIENCE_WITH_HEADER: Duration = Duration::from_millis(200);
-
-#[derive(Debug, thiserror::Error)]
-pub enum OpenError {
-    #[error(transparent)]
-    Io(#[from] io::Error),
-    #[error("it is not a regular file")]
-    NotAFile,
-    #[error("it exists and is not a cltape trace, so it is left alone")]
-    Foreign,
-    #[error("another machine is recording into it; put %h in its name")]
-    OtherMachine,
-    #[error("another recorder is writing it: {0}")]
-    Unjoinable(HeaderError),
-    #[error("another process has locked it, and does not let go")]
-    Locked,
-}
 
 /// An open trace. It holds a shared lock, which tells others that the trace is being written.
 /// The lock belongs to the mapping too, so it holds even if the program closes the descriptor.
 #[derive(Debug)]
 pub struct TraceFile {
     path: PathBuf,
+    draft: Option<PathBuf>,
+    run: RunId,
     identity: (u64, u64),
     /// Not closed by dropping: the number may be one of the program's files by then.
     file: Mutex<ManuallyDrop<File>>,
@@ -50,20 +32,20 @@ pub struct TraceFile {
 }
 
 impl TraceFile {
-    /// Joins the trace at `path` if it is of this run or is being written, and starts a new one
-    /// otherwise. An older trace is replaced; a file of any other kind never is.
+    /// Opens the trace at `path` as a process that is recorded by hand does.
     pub fn open(path: &Path, run: RunId) -> Result<Arc<Self>, OpenError> {
-        let file = sys::open_private(path, true)?;
-        if !file.metadata()?.is_file() {
-            return Err(OpenError::NotAFile);
-        }
-        let header = join_or_start(&file, run)?;
-        let boot = sys::boot();
-        if header.boot != boot && header.boot != 0 && boot != 0 {
-            return Err(OpenError::OtherMachine);
-        }
-        sys::try_lock_shared(&file).ok();
-        Ok(Self::map(path, file, &header)?)
+        Self::open_as(Writer::ByHand, path, run)
+    }
+
+    /// Joins the trace at `path` where the writer belongs to it, and otherwise starts one of this
+    /// run. An older trace is replaced; a file of any other kind never is.
+    pub fn open_as(writer: Writer, path: &Path, run: RunId) -> Result<Arc<Self>, OpenError> {
+        Ok(Self::map(path, admission::admit(path, run, writer)?)?)
+    }
+
+    /// Opens a trace to add to it. It starts and replaces nothing.
+    pub fn rejoin(path: &Path) -> Result<Arc<Self>, OpenError> {
+        Ok(Self::map(path, admission::readmit(path)?)?)
     }
 
     /// Starts a trace of another run, with the same time zero, processes and lanes as `source`.
@@ -71,19 +53,21 @@ impl TraceFile {
         let (run, wall_clock) = (RunId::random(), source.started());
         let header = Header { run, wall_clock, monotonic_clock: 0, boot: 0, is_packed: false };
         let file = sys::open_private(path, true)?;
-        write_header(&file, &header)?;
-        let file = Self::map(path, file, &header)?;
+        admission::write_header(&file, &header)?;
+        let file = Self::map(path, Admitted { file, header, draft: None })?;
         let (processes, lanes) = source.highest_numbers();
         file.counter(counter::PROCESSES).store(processes.into(), Ordering::Relaxed);
         file.counter(counter::LANES).store(lanes.into(), Ordering::Relaxed);
         Ok(file)
     }
 
-    fn map(path: &Path, file: File, header: &Header) -> io::Result<Arc<Self>> {
+    fn map(path: &Path, Admitted { file, header, draft }: Admitted) -> io::Result<Arc<Self>> {
         let page = MmapOptions::new().len(PAGE as usize).map_raw(&file)?;
         sys::prepare_mapping(&page);
         Ok(Arc::new(Self {
             path: path.to_owned(),
+            draft,
+            run: header.run,
             identity: FileState::of(&file)?.identity,
             page,
             file: Mutex::new(ManuallyDrop::new(file)),
@@ -93,6 +77,21 @@ impl TraceFile {
 
     pub fn path(&self) -> &Path {
         &self.path
+    }
+
+    /// Where it was when it was opened, if an older trace had its path then.
+    pub fn draft(&self) -> Option<&Path> {
+        self.draft.as_deref()
+    }
+
+    /// The run that began it.
+    pub fn run(&self) -> RunId {
+        self.run
+    }
+
+    /// Another way to the same file, which shares its lock.
+    pub fn duplicate(&self) -> io::Result<File> {
+        self.with_file(File::try_clone)
     }
 
     /// Nanoseconds since the trace began.
@@ -113,6 +112,13 @@ impl TraceFile {
 
     pub(super) fn add_lane(&self) -> u32 {
         (self.counter(counter::LANES).fetch_add(1, Ordering::Relaxed) as u32).wrapping_add(1)
+    }
+
+    /// Call it after a chunk's first commit, so that a reader finds no fewer whenever a writer dies.
+    pub(super) fn count_chunk(&self) {
+        let chunks = self.counter(counter::CHUNKS);
+        let add = |counted| (counted != 0).then_some(counted + 1);
+        chunks.fetch_update(Ordering::Release, Ordering::Relaxed, add).ok();
     }
 
     /// Marks the trace as partial. Returns whether this is the first time.
@@ -138,16 +144,29 @@ impl TraceFile {
         File::open(folder.unwrap_or(Path::new(".")))?.sync_all()
     }
 
-    /// Claims `size` bytes for a chunk, and returns their offset.
-    pub(super) fn reserve(&self, size: u64) -> io::Result<u64> {
-        let offset = self.counter(counter::CLAIMED).fetch_add(size, Ordering::Relaxed);
-        let limit = self.counter(counter::LIMIT).load(Ordering::Relaxed);
-        if limit != 0 && offset.saturating_add(size) > limit {
-            let reason = format!("it has reached its maximum size of {limit} bytes");
-            return Err(io::Error::new(io::ErrorKind::FileTooLarge, reason));
+    /// Claims `size` bytes for a chunk, and returns their offset. A claim that is refused takes
+    /// nothing, so that a smaller one may still succeed.
+    pub(super) fn reserve(&self, size: u64, purpose: Purpose) -> io::Result<u64> {
+        let claimed = self.counter(counter::CLAIMED);
+        let disk = self.with_file(|file| Ok(sys::disk_of(file, &self.path)))?;
+        loop {
+            let offset = claimed.load(Ordering::Relaxed);
+            let end = offset.saturating_add(size);
+            let needed = end.saturating_add(purpose.margin(end));
+            let limit = self.counter(counter::LIMIT).load(Ordering::Relaxed);
+            if limit != 0 && needed > limit {
+                let reason = format!("it has reached its maximum size of {limit} bytes");
+                return Err(io::Error::new(io::ErrorKind::FileTooLarge, reason));
+            }
+            sys::check_size_limit(needed)?;
+            if disk.is_some_and(|disk| !purpose.spares(disk, size, end)) {
+                let reason = "the disk is nearly full, and the remaining space is left to others";
+                return Err(io::Error::new(io::ErrorKind::StorageFull, reason));
+            }
+            if claimed.compare_exchange(offset, end, Ordering::Relaxed, Ordering::Relaxed).is_ok() {
+                return Ok(offset);
+            }
         }
-        sys::check_size_limit(offset + size)?;
-        Ok(offset)
     }
 
     /// Writes into what has been reserved.
@@ -162,8 +181,8 @@ impl TraceFile {
     }
 
     /// Claims and maps `size` bytes, and returns their offset too.
-    pub(super) fn claim(&self, size: u64) -> io::Result<(u64, MmapRaw)> {
-        let offset = self.reserve(size)?;
+    pub(super) fn claim(&self, size: u64, purpose: Purpose) -> io::Result<(u64, MmapRaw)> {
+        let offset = self.reserve(size, purpose)?;
         let map = self.with_file(|file| {
             sys::allocate(file, offset, size)?;
             MmapOptions::new().offset(offset).len(size as usize).map_raw(file)
@@ -219,54 +238,4 @@ impl Drop for TraceFile {
             unsafe { ManuallyDrop::drop(&mut file) };
         }
     }
-}
-
-/// Whoever is alone with the file has it locked while it writes the header. It may be stopped or
-/// killed there, so the others wait only for a while, and take over from the dead.
-fn join_or_start(file: &File, run: RunId) -> Result<Header, OpenError> {
-    let began = Instant::now();
-    loop {
-        // Without locks there is no telling, and only the run decides.
-        let is_alone = !matches!(sys::try_lock(file), Err(TryLockError::WouldBlock));
-        if is_alone || sys::try_lock_shared(file).is_ok() {
-            match read_header(file)? {
-                Err(HeaderError::Foreign) => return Err(OpenError::Foreign),
-                Ok(header) if !header.is_packed && (header.run == run || !is_alone) => {
-                    return Ok(header);
-                }
-                _ if is_alone => return Ok(start(file, run)?),
-                Err(HeaderError::Empty) | Ok(_) => sys::unlock(file)?,
-                Err(error) => return Err(OpenError::Unjoinable(error)),
-            }
-        } else if began.elapsed() >= PATIENCE_WITH_HEADER
-            && let Ok(Ok(header)) = read_header(file)
-            && header.run == run
-        {
-            return Ok(header);
-        }
-        if began.elapsed() >= PATIENCE {
-            return Err(OpenError::Locked);
-        }
-        std::thread::sleep(Duration::from_millis(1));
-    }
-}
-
-fn read_header(file: &File) -> io::Result<Result<Header, HeaderError>> {
-    let mut bytes = vec![0; file.metadata()?.len().min(PAGE) as usize];
-    sys::read_at(file, &mut bytes, 0)?;
-    Ok(Header::decode(&bytes))
-}
-
-fn start(file: &File, run: RunId) -> io::Result<Header> {
-    let (wall_clock, monotonic_clock) = (sys::wall_clock(), sys::monotonic_clock());
-    let header = Header { run, wall_clock, monotonic_clock, boot: sys::boot(), is_packed: false };
-    write_header(file, &header).map(|()| header)
-}
-
-fn write_header(file: &File, header: &Header) -> io::Result<()> {
-    sys::check_size_limit(PAGE)?;
-    // Some file systems have no modes, which is no reason to give up.
-    sys::make_private(file).ok();
-    file.set_len(0)?;
-    sys::write_at(file, &header.encode(), 0)
 }

@@ -6,6 +6,7 @@ use std::sync::Arc;
 use super::TraceFile;
 use super::chunks::Chunks;
 use super::clock::Clock;
+use super::room::Purpose;
 use crate::api::Function;
 use crate::container::RECORDS;
 use crate::record::{self, Fact};
@@ -26,6 +27,14 @@ impl Lane {
     pub fn new(file: Arc<TraceFile>, process: u32) -> Self {
         let number = file.add_lane();
         Self::numbered(file, process, number)
+    }
+
+    /// A lane for the fact of a process's end. It takes its room at once, if need be from what
+    /// recording has left.
+    pub fn for_end(file: Arc<TraceFile>, process: u32) -> io::Result<Self> {
+        let mut lane = Self::new(file, process);
+        lane.chunks.purpose = Purpose::Closing;
+        lane.chunks.claim_ahead().map(|()| lane)
     }
 
     pub(super) fn numbered(file: Arc<TraceFile>, process: u32, number: u32) -> Self {

@@ -2,6 +2,7 @@
 //!
 //! A record is in the kernel's page cache when its writer returns, so it outlives the process.
 
+mod admission;
 mod blocks;
 mod checksum;
 mod chunks;
@@ -10,9 +11,11 @@ mod file;
 mod lane;
 mod notes;
 mod rewriter;
+mod room;
 
+pub use admission::{OpenError, Rank, Writer, remove_unused};
 pub use blocks::Blocks;
-pub use file::{OpenError, TraceFile};
+pub use file::TraceFile;
 pub use lane::Lane;
 pub use notes::Notes;
 pub use rewriter::Rewriter;

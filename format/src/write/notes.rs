@@ -5,6 +5,7 @@ use std::sync::Arc;
 
 use super::TraceFile;
 use super::chunks::Chunks;
+use super::room::Purpose;
 use crate::Encoder;
 use crate::container::NOTES;
 use crate::record::Note;
@@ -23,6 +24,13 @@ impl Notes {
     pub fn new(file: Arc<TraceFile>) -> Self {
         let chunks = Chunks::new(file, NOTES, 0, CHUNK_LIMIT);
         Self { chunks, time: 0, encoder: Encoder::default() }
+    }
+
+    /// For what is added once the program has ended. It may use the room that recording has left.
+    pub fn closing(file: Arc<TraceFile>) -> Self {
+        let mut notes = Self::new(file);
+        notes.chunks.purpose = Purpose::Closing;
+        notes
     }
 
     /// Nanoseconds since the trace began.

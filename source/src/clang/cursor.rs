@@ -19,7 +19,6 @@ pub(crate) struct Cursor<'t> {
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub(crate) enum CursorKind {
-    Inclusion,
     Function,
     Parameter,
     Variable,
@@ -95,7 +94,6 @@ impl<'t> Cursor<'t> {
 
     pub fn kind(self) -> CursorKind {
         match self.raw.kind {
-            clang_sys::CXCursor_InclusionDirective => CursorKind::Inclusion,
             clang_sys::CXCursor_FunctionDecl | clang_sys::CXCursor_CXXMethod => {
                 CursorKind::Function
             }

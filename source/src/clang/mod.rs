@@ -14,4 +14,4 @@ mod types;
 
 pub(crate) use cursor::{Cursor, CursorKind, Position, Visit};
 pub(crate) use library::Libclang;
-pub(crate) use translation::{Diagnostic, Mode, Translation, VirtualFile};
+pub(crate) use translation::{Diagnostic, Translation, VirtualFile};

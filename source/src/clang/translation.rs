@@ -15,13 +15,6 @@ pub(crate) struct VirtualFile<'a> {
     pub text: &'a [u8],
 }
 
-#[derive(Clone, Copy)]
-pub(crate) enum Mode {
-    /// Directives become cursors, and function bodies are preprocessed but not parsed.
-    Directives,
-    Full,
-}
-
 /// An error in the source.
 pub(crate) struct Diagnostic {
     pub message: String,
@@ -36,12 +29,7 @@ pub(crate) struct Translation {
 
 impl Libclang {
     /// Parses the first of `files`. Errors in it do not stop the parser.
-    pub fn parse(
-        &self,
-        files: &[VirtualFile],
-        arguments: &[String],
-        mode: Mode,
-    ) -> Result<Translation, Error> {
+    pub fn parse(&self, files: &[VirtualFile], arguments: &[String]) -> Result<Translation, Error> {
         let paths = c_strings(files.iter().map(|file| file.path))?;
         let arguments = c_strings(arguments.iter().map(String::as_str))?;
         let argv: Vec<_> = arguments.iter().map(|argument| argument.as_ptr()).collect();
@@ -51,14 +39,6 @@ impl Libclang {
             Length: file.text.len() as c_ulong,
         });
         let mut unsaved: Vec<_> = unsaved.collect();
-        let flags = clang_sys::CXTranslationUnit_KeepGoing
-            | match mode {
-                Mode::Directives => {
-                    clang_sys::CXTranslationUnit_DetailedPreprocessingRecord
-                        | clang_sys::CXTranslationUnit_SkipFunctionBodies
-                }
-                Mode::Full => clang_sys::CXTranslationUnit_None,
-            };
 
         // SAFETY: the function has no preconditions.
         let index = unsafe { call!(clang_createIndex(0, 0)) };
@@ -72,7 +52,7 @@ impl Libclang {
                 argv.len() as c_int,
                 unsaved.as_mut_ptr(),
                 unsaved.len() as u32,
-                flags,
+                clang_sys::CXTranslationUnit_KeepGoing,
                 &mut translation.unit
             ))
         };

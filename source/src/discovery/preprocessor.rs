@@ -1,121 +1,272 @@
-//! libclang, used as a preprocessor.
+//! One compiler's way through a source and the files that it includes.
 
-use std::ops::Range;
+use std::collections::{HashMap, HashSet};
 use std::path::{Path, PathBuf};
+use std::rc::Rc;
+use std::{fs, io};
 
-use super::bundle::{forced_includes, search_path};
-use crate::clang::{CursorKind, Libclang, Mode, Position, Translation, VirtualFile, Visit};
-use crate::options::BuildOption;
-use crate::{Error, Target};
+use cltape_format::device::DeviceInfo;
+use cltape_format::includes::Request;
 
-const WRAPPER: &str = "/cltape/cltape-wrapper.cl";
-const SOURCE: &str = "/cltape/cltape-source.cl";
+use super::bundle::{Bundle, Site};
+use super::condition;
+use super::driver::{Driver, OWN_HEADERS};
+use super::macros::Macros;
+use crate::SOURCE_LABEL;
+use crate::directive::{self, Directive, HeaderName, Token};
+use crate::options::{self, Kind};
+
+/// Far above any real header.
+const LARGEST_FILE_MIB: u64 = 256;
+/// Clang's limit on files within files.
+const DEEPEST: usize = 200;
+
+/// A source or a header.
+struct Text {
+    label: String,
+    /// Where its quoted includes are looked for first.
+    folder: PathBuf,
+    /// `None` for what the program has handed over itself.
+    real_path: Option<PathBuf>,
+    bytes: Vec<u8>,
+    directives: Vec<Directive>,
+}
+
+impl Text {
+    fn given(label: &str, bytes: &[u8]) -> Rc<Self> {
+        Self::new(Path::new(label), None, bytes.to_vec())
+    }
+
+    fn new(path: &Path, real_path: Option<PathBuf>, bytes: Vec<u8>) -> Rc<Self> {
+        let label = path.strip_prefix(".").unwrap_or(path).display().to_string();
+        let (folder, directives) = (path.with_file_name(""), directive::scan(&bytes));
+        Rc::new(Self { label, folder, real_path, bytes, directives })
+    }
+}
+
+/// A text that is being read.
+struct Visit {
+    text: Rc<Text>,
+    /// What [`Site::new`] takes. `None` in and below a named header, where a trace can hold no
+    /// directive.
+    within: Option<Option<u32>>,
+    depth: usize,
+}
+
+/// The state of an open `#if`.
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Branch {
+    Taken,
+    /// None has been taken yet.
+    Awaited,
+    Over,
+}
 
 pub(super) struct Preprocessor<'a> {
-    libclang: &'static Libclang,
-    source: &'a [u8],
-    arguments: Vec<String>,
-    /// libclang has no mode that only preprocesses, but it can skip function bodies. So the
-    /// source is included into one, which this text opens.
-    wrapper: String,
-}
-
-/// What the preprocessor met in the branches that it took.
-pub(super) struct Run {
-    inclusions: Vec<(Place, String)>,
-    errors: Vec<Place>,
-}
-
-struct Place {
-    /// A real path; `None` for the program's own source.
-    file: Option<PathBuf>,
-    offset: usize,
+    bundle: &'a mut Bundle,
+    macros: Macros,
+    search_path: Vec<PathBuf>,
+    named_headers: Vec<Rc<Text>>,
+    /// By the paths under which they were found.
+    files: HashMap<PathBuf, Rc<Text>>,
+    /// The real paths, or else the labels, of those with `#pragma once`.
+    read_once: HashSet<PathBuf>,
+    is_too_deep: bool,
 }
 
 impl<'a> Preprocessor<'a> {
-    pub fn new(source: &'a [u8], options: &[BuildOption]) -> Result<Self, Error> {
-        let mut arguments = Target::default().arguments(options);
-        arguments.push("-cl-no-stdinc".to_owned());
-        arguments.extend(search_path(options).map(|folder| format!("-I{folder}")));
-        let mut wrapper = "void wrapper(void) {\n".to_owned();
-        let included = forced_includes(options).chain([SOURCE]);
-        wrapper.extend(included.map(|name| format!("#include \"{name}\"\n")));
-        Ok(Self { libclang: Libclang::load()?, source, arguments, wrapper })
-    }
+    /// Adds to the bundle what the compiler of this device reads.
+    pub fn run(request: &Request, device: &DeviceInfo, bundle: &'a mut Bundle) {
+        let driver = Driver::of(device);
+        let options = driver.complete_options(&request.options, &request.environment);
+        let options = options::split(&options);
+        let named = request.named_headers.iter().map(|(name, text)| Text::given(name, text));
+        let (macros, files, read_once, is_too_deep) = Default::default();
+        let (search_path, named_headers) = (driver.search_path(&options), named.collect());
+        let mut this =
+            Self { bundle, macros, search_path, named_headers, files, read_once, is_too_deep };
 
-    pub fn run(&self) -> Result<Run, Error> {
-        let translation = self.parse(self.wrapper.as_bytes())?;
-        let inclusions = inclusions(&translation).into_iter();
-        let errors = translation.errors().into_iter();
-        Ok(Run {
-            inclusions: inclusions.filter_map(|(at, name)| Some((Place::of(at)?, name))).collect(),
-            errors: errors.filter_map(|error| Place::of(error.position?)).collect(),
-        })
-    }
-
-    /// The file name that each operand gives, with macros as they stand at the source's end.
-    pub fn expand(&self, operands: &[Vec<u8>]) -> Result<Vec<Option<String>>, Error> {
-        let mut wrapper = self.wrapper.clone().into_bytes();
-        let mut offsets = Vec::new();
-        for operand in operands {
-            offsets.push(wrapper.len());
-            wrapper.extend([b"#include ", operand.as_slice(), b"\n"].concat());
+        let prelude = Text::given("", driver.prelude(device, &options).as_bytes());
+        this.read(&Visit { text: prelude, within: None, depth: 0 });
+        let text = Text::given(SOURCE_LABEL, &request.source);
+        let source = Visit { text, within: Some(None), depth: 0 };
+        for option in &options {
+            if let Kind::ForcedInclude(name) = &option.kind
+                && let Err(reason) =
+                    this.include(&source, Some(Site::FORCED), &HeaderName::quoted(name), false)
+            {
+                this.bundle.add_gap(format!("-include: {reason}"));
+            }
         }
-        let mut inclusions = inclusions(&self.parse(&wrapper)?);
-        inclusions.retain(|(at, _)| at.file == WRAPPER);
-        let name_at = |offset| inclusions.iter().find(|(at, _)| at.offset == offset);
-        Ok(offsets.into_iter().map(|offset| Some(name_at(offset)?.1.clone())).collect())
+        this.read(&source);
     }
 
-    /// Whether `name` is one of clang's own headers, which a driver brings itself.
-    pub fn is_built_in(&self, name: &str) -> bool {
-        self.libclang.installation().is_ok_and(|clang| clang.headers.join(name).is_file())
-    }
-
-    fn parse(&self, open_wrapper: &[u8]) -> Result<Translation, Error> {
-        let wrapper = [open_wrapper, b"}\n"].concat();
-        let files = [
-            VirtualFile { path: WRAPPER, text: &wrapper },
-            VirtualFile { path: SOURCE, text: self.source },
-        ];
-        self.libclang.parse(&files, &self.arguments, Mode::Directives)
-    }
-}
-
-fn inclusions(translation: &Translation) -> Vec<(Position, String)> {
-    let mut inclusions = Vec::new();
-    translation.root().visit(|cursor| {
-        if cursor.kind() == CursorKind::Inclusion {
-            inclusions.extend(cursor.position().map(|position| (position, cursor.name())));
+    fn read(&mut self, visit: &Visit) {
+        let mut open = Vec::new();
+        for directive in &visit.text.directives {
+            let is_active = open.last().is_none_or(|&branch| branch == Branch::Taken);
+            let Directive { name, operand, .. } = directive;
+            let subject = operand.first().map_or("", |token| &token.text);
+            match name.as_str() {
+                "if" | "ifdef" | "ifndef" if is_active => open.push(self.choose(visit, directive)),
+                "if" | "ifdef" | "ifndef" => open.push(Branch::Over),
+                "elif" | "elifdef" | "elifndef" | "else" => match open.pop() {
+                    Some(Branch::Awaited) => open.push(self.choose(visit, directive)),
+                    other => open.extend(other.map(|_| Branch::Over)),
+                },
+                "endif" => _ = open.pop(),
+                _ if directive.is_inclusion() && is_active => self.follow(visit, directive),
+                _ if directive.is_inclusion() => self.skip(visit, directive),
+                "define" if is_active => self.macros.define(operand),
+                "undef" if is_active => self.macros.undefine(subject),
+                "pragma" if is_active && subject == "once" => {
+                    self.read_once.insert(identity(&visit.text));
+                }
+                _ => {}
+            }
         }
-        Visit::Skip
-    });
-    inclusions
-}
-
-impl Run {
-    /// The name that the directive at `span` asked for, each time that it was reached.
-    pub fn names(&self, file: Option<&Path>, span: &Range<usize>) -> Vec<&str> {
-        let here = self.inclusions.iter().filter(|(place, _)| place.is_in(file, span));
-        here.map(|(_, name)| name.as_str()).collect()
     }
 
-    pub fn has_error(&self, file: Option<&Path>, span: &Range<usize>) -> bool {
-        self.errors.iter().any(|place| place.is_in(file, span))
-    }
-}
-
-impl Place {
-    fn of(position: Position) -> Option<Self> {
-        let file = match position.file.as_str() {
-            SOURCE => None,
-            path => Some(Path::new(path).canonicalize().ok()?),
+    fn choose(&mut self, visit: &Visit, directive: &Directive) -> Branch {
+        let is_defined = |tokens: &[Token]| {
+            tokens.first().is_some_and(|name| self.macros.is_defined(&name.text))
         };
-        Some(Self { file, offset: position.offset })
+        let mut found = Vec::new();
+        let mut test = |test: &str, operand: &[Token]| match (test, HeaderName::of(operand)) {
+            ("defined", _) => is_defined(operand),
+            ("__has_include", Some(name)) if self.search(visit, &name, false).is_some() => {
+                found.push(name.text);
+                true
+            }
+            ("__has_include", Some(name)) => self.named(visit, &name).is_some(),
+            _ => false,
+        };
+        let holds = match directive.name.as_str() {
+            "else" => Some(true),
+            "ifdef" | "elifdef" => Some(is_defined(&directive.operand)),
+            "ifndef" | "elifndef" => Some(!is_defined(&directive.operand)),
+            _ => condition::holds(&self.macros.expand(&directive.operand), &mut test),
+        };
+        for name in found {
+            let reason = format!("__has_include found {name}, but will not elsewhere");
+            self.add_gap(visit, directive, &reason);
+        }
+        match holds {
+            Some(true) => Branch::Taken,
+            Some(false) => Branch::Awaited,
+            None => {
+                self.add_gap(visit, directive, "this condition could not be evaluated");
+                Branch::Over
+            }
+        }
     }
 
-    /// The span's end counts, since that is where a missing token is reported.
-    fn is_in(&self, file: Option<&Path>, span: &Range<usize>) -> bool {
-        (span.start..=span.end).contains(&self.offset) && self.file.as_deref() == file
+    fn follow(&mut self, visit: &Visit, directive: &Directive) {
+        let site = visit.within.map(|within| Site::new(within, &directive.span));
+        let result = match HeaderName::of(&self.macros.expand(&directive.operand)) {
+            None => Err("this #include does not expand to a file name".to_owned()),
+            Some(name) if directive.name == "import" => {
+                Err(format!("#import of {} is not recorded", name.text))
+            }
+            Some(name) => self.include(visit, site, &name, directive.name == "include_next"),
+        };
+        if let Err(reason) = result {
+            self.add_gap(visit, directive, &reason);
+        }
     }
+
+    fn skip(&mut self, visit: &Visit, directive: &Directive) {
+        if let Some((within, name)) = visit.within.zip(HeaderName::of(&directive.operand))
+            && directive.name == "include"
+            && self.named(visit, &name).is_none()
+        {
+            let path = self.search(visit, &name, false);
+            self.bundle
+                .add_skipped(Site::new(within, &directive.span), || path?.canonicalize().ok());
+        }
+    }
+
+    /// Reads the file that `name` means here. Fails with the reason for a gap.
+    fn include(
+        &mut self,
+        visit: &Visit,
+        site: Option<Site>,
+        name: &HeaderName,
+        is_next: bool,
+    ) -> Result<(), String> {
+        // A compiler gives up there, and two such directives would never end.
+        self.is_too_deep |= visit.depth >= DEEPEST;
+        if self.is_too_deep {
+            return Err("the includes nest too deeply".to_owned());
+        }
+        let text = match (self.named(visit, name), self.search(visit, name, is_next)) {
+            (Some(named), _) => named,
+            (None, Some(path)) => self
+                .load(path)
+                .map_err(|error| format!("{} could not be read: {error}", name.text))?,
+            (None, None) if OWN_HEADERS.contains(&&*name.text) => return Ok(()),
+            (None, None) => return Err(format!("the included file {} was not found", name.text)),
+        };
+        let (mut within, mut result) = (None, Ok(()));
+        if let Some((site, real_path)) = site.zip(text.real_path.clone()) {
+            let file = self.bundle.add_file(real_path, &text.label, &text.bytes);
+            within = Some(Some(file));
+            result = self.bundle.add_directive(site, file).map_err(|first| {
+                format!(
+                    "this #include asks for {} as well as {first}, which replaces it",
+                    name.text
+                )
+            });
+        }
+        if !self.read_once.contains(&identity(&text)) {
+            self.read(&Visit { text, within, depth: visit.depth + 1 });
+        }
+        result
+    }
+
+    /// The specification has named headers searched before any folder.
+    fn named(&self, visit: &Visit, name: &HeaderName) -> Option<Rc<Text>> {
+        let beside = visit.text.folder.join(&name.text);
+        let is_it = |text: &&Rc<Text>| {
+            name.matches(&text.label)
+                || visit.text.real_path.is_none() && beside == Path::new(&text.label)
+        };
+        self.named_headers.iter().find(is_it).cloned()
+    }
+
+    fn search(&self, visit: &Visit, name: &HeaderName, is_next: bool) -> Option<PathBuf> {
+        // An absolute name replaces the folder that it is joined to.
+        let mut paths: Vec<_> = self.search_path.iter().map(|it| it.join(&name.text)).collect();
+        if is_next && visit.text.real_path.is_some() {
+            let own =
+                paths.iter().rposition(|path| path.canonicalize().ok() == visit.text.real_path);
+            paths.drain(..own.map_or(0, |index| index + 1));
+        } else if !name.angled {
+            paths.insert(0, visit.text.folder.join(&name.text));
+        }
+        paths.into_iter().find(|path| path.is_file())
+    }
+
+    fn load(&mut self, path: PathBuf) -> io::Result<Rc<Text>> {
+        if let Some(known) = self.files.get(&path) {
+            return Ok(Rc::clone(known));
+        } else if path.metadata()?.len() > LARGEST_FILE_MIB << 20 {
+            return Err(io::Error::other(format!("it is larger than {LARGEST_FILE_MIB} MiB")));
+        }
+        let text = Text::new(&path, Some(path.canonicalize()?), fs::read(&path)?);
+        self.files.insert(path, Rc::clone(&text));
+        Ok(text)
+    }
+
+    /// What a named header lacks is told by [`Unit::gaps`](crate::Unit::gaps).
+    fn add_gap(&mut self, visit: &Visit, directive: &Directive, reason: &str) {
+        if visit.within.is_some() {
+            let line = directive::line_number(&visit.text.bytes, directive.span.start);
+            self.bundle.add_gap(format!("{}:{line}: {reason}", visit.text.label));
+        }
+    }
+}
+
+fn identity(text: &Text) -> PathBuf {
+    text.real_path.clone().unwrap_or_else(|| text.label.clone().into())
 }

@@ -12,7 +12,7 @@ use std::path::Path;
 use tempfile::NamedTempFile;
 
 use super::Location;
-use crate::clang::{Libclang, Mode, Position, Translation, VirtualFile};
+use crate::clang::{Libclang, Position, Translation, VirtualFile};
 use crate::{Error, SOURCE_LABEL, Target, Unit, child, options, sys};
 
 const BUILT_IN_FOLDER: &str = "/cltape/built-in";
@@ -65,7 +65,7 @@ impl<'a> Sandbox<'a> {
         let file = VirtualFile { path: &format!("{UNIT_FOLDER}/check.cl"), text: text.as_bytes() };
         let mut arguments = self.arguments(&Target::default(), "");
         arguments.push("-cl-no-stdinc".to_owned());
-        match self.libclang.parse(&[file], &arguments, Mode::Full)?.errors().first() {
+        match self.libclang.parse(&[file], &arguments)?.errors().first() {
             Some(error) => Err(Error::not_run(format!("it is not confined: {}", error.message))),
             None => Ok(()),
         }
@@ -75,8 +75,7 @@ impl<'a> Sandbox<'a> {
         let files = files(unit)?;
         let in_memory = files.iter().map(|f| VirtualFile { path: &f.virtual_path, text: &f.text });
         let arguments = self.arguments(target, &unit.options);
-        let translation =
-            self.libclang.parse(&in_memory.collect::<Vec<_>>(), &arguments, Mode::Full)?;
+        let translation = self.libclang.parse(&in_memory.collect::<Vec<_>>(), &arguments)?;
         Ok(Compiled { translation, files })
     }
 

@@ -1,13 +1,32 @@
 //! Ctrl-C for commands that have children to end and temporary files to remove.
 
-use std::sync::atomic::{AtomicI32, Ordering};
+use std::sync::atomic::{AtomicI32, AtomicU64, Ordering};
 
-use nix::sys::signal::{SaFlags, SigAction, SigHandler, SigSet, Signal, raise, sigaction};
+use cltape_format::sys::monotonic_clock;
+use nix::sys::signal::{SaFlags, SigAction, SigHandler, SigSet, Signal, sigaction};
+
+/// A signal that comes again within this many nanoseconds is the same request: `timeout` sends
+/// one to its child, and one to the group.
+const ECHO: u64 = 250_000_000;
 
 static RECEIVED: AtomicI32 = AtomicI32::new(0);
+static RECEIVED_AT: AtomicU64 = AtomicU64::new(0);
 
 extern "C" fn remember(signal: i32) {
-    RECEIVED.store(signal, Ordering::Relaxed);
+    let now = monotonic_clock();
+    match RECEIVED_AT.compare_exchange(0, now, Ordering::Relaxed, Ordering::Relaxed) {
+        Ok(_) => RECEIVED.store(signal, Ordering::Relaxed),
+        Err(first) if now.saturating_sub(first) > ECHO => die_of(signal),
+        Err(_) => {}
+    }
+}
+
+fn die_of(signal: i32) {
+    // SAFETY: no handler is installed, and a handler may call both.
+    unsafe {
+        libc::signal(signal, libc::SIG_DFL);
+        libc::raise(signal);
+    }
 }
 
 /// The signal that has asked this process to stop, if one has.
@@ -21,10 +40,10 @@ pub struct Deferred(());
 
 impl Deferred {
     pub fn begin() -> Self {
-        let flags = SaFlags::SA_RESTART | SaFlags::SA_RESETHAND;
+        let flags = SaFlags::SA_RESTART;
         let action = SigAction::new(SigHandler::Handler(remember), flags, SigSet::empty());
         for signal in [Signal::SIGINT, Signal::SIGTERM, Signal::SIGHUP] {
-            // SAFETY: the handler only stores a number. What was ignored, as under `nohup`, stays so.
+            // SAFETY: the handler is async-signal-safe. What was ignored, as under `nohup`, stays so.
             unsafe {
                 if let Ok(before) = sigaction(signal, &action)
                     && matches!(before.handler(), SigHandler::SigIgn)
@@ -41,7 +60,7 @@ impl Drop for Deferred {
     fn drop(&mut self) {
         // Dying of the signal tells a shell to leave its loop.
         if let Some(signal) = received() {
-            raise(signal).ok();
+            die_of(signal as i32);
         }
     }
 }

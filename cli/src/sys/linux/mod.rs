@@ -14,11 +14,17 @@ mod signals;
 mod supervisor;
 mod witness;
 
+use std::fs::File;
+use std::io;
+use std::os::fd::AsFd;
+use std::os::unix::fs::FileTypeExt;
+use std::path::Path;
+
 pub use cache::{cache_folder, file_version, private_options};
 pub use headroom::{host_headroom, volunteer_for_oom_kill};
 pub use loaders::{LOADER, NVML, icd_files, installed_loaders};
 pub use memory::DrmClients;
-pub use process::{pass_on_status, present_path};
+pub use process::{pass_on_status, peer_of, present_path};
 pub use shim::{Shim, Way};
 pub use supervisor::Supervisor;
 
@@ -30,7 +36,7 @@ pub enum Command {
 }
 
 impl Command {
-    pub fn run(self) -> std::io::Result<()> {
+    pub fn run(self) -> io::Result<()> {
         sentinel::serve()
     }
 }
@@ -38,6 +44,19 @@ impl Command {
 /// A process starts here as cltape needs it.
 pub fn prepare_process() {}
 
-pub fn is_closed_pipe(error: &std::io::Error) -> bool {
-    error.kind() == std::io::ErrorKind::BrokenPipe
+pub fn is_closed_pipe(error: &io::Error) -> bool {
+    error.kind() == io::ErrorKind::BrokenPipe
+}
+
+/// Whether it is a pipe or a device that holds nothing, such as a terminal.
+pub fn is_stream(path: &Path) -> bool {
+    let found = path.metadata().map(|found| found.file_type());
+    found.is_ok_and(|found| found.is_fifo() || found.is_char_device())
+}
+
+/// Copies of stdout and stderr.
+pub fn standard_outputs() -> impl Iterator<Item = File> {
+    let copies =
+        [io::stdout().as_fd().try_clone_to_owned(), io::stderr().as_fd().try_clone_to_owned()];
+    copies.into_iter().flatten().map(File::from)
 }

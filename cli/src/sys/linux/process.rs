@@ -28,6 +28,8 @@ pub fn pass_on_status(end: End) -> ExitCode {
 #[derive(Debug, Clone, Copy)]
 pub struct Stat {
     parent: Option<Pid>,
+    /// In clock ticks since the boot.
+    started: u64,
     /// Whether it has begun to exit. Giving back a device's memory can make that slow.
     pub is_exiting: bool,
     /// Whether its main thread is running, or waiting for a core or a disk.
@@ -47,6 +49,7 @@ impl Stat {
         let has_ended = matches!(field(3), "Z" | "X") && matches!(field(20), "0" | "1");
         Some(Self {
             parent: Pid::from_raw(field(4).parse().ok()?),
+            started: field(22).parse().ok()?,
             is_exiting: field(9).parse::<u32>().ok()? & libc::PF_EXITING as u32 != 0,
             is_busy: matches!(field(3), "R" | "D"),
             status: field(52).parse().ok().filter(|_| has_ended),
@@ -103,6 +106,17 @@ pub fn descendants(spared: &[Pid]) -> Vec<Pid> {
         visited += 1;
     }
     family
+}
+
+/// The process at the other end of an inherited socket, with the time at which it started.
+pub fn peer_of(descriptor: i32) -> Option<(i32, u64)> {
+    let mut peer = libc::ucred { pid: 0, uid: 0, gid: 0 };
+    let (place, mut len) = ((&raw mut peer).cast(), size_of_val(&peer) as libc::socklen_t);
+    // SAFETY: the place is as large as is said. It fails for a number that is no socket.
+    unsafe {
+        libc::getsockopt(descriptor, libc::SOL_SOCKET, libc::SO_PEERCRED, place, &raw mut len)
+    };
+    Some((peer.pid, Stat::of(Pid::from_raw(peer.pid)?).map_or(0, |stat| stat.started)))
 }
 
 /// The name that an open file has now, wherever it has been moved. `None` once it is deleted.

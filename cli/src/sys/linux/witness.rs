@@ -17,9 +17,7 @@ use std::time::Duration;
 
 use cltape_format::RunId;
 use cltape_format::facts::End;
-use cltape_format::record::Fact;
 use cltape_format::settings::{LOSS, REMARK};
-use cltape_format::write::Lane;
 use rustix::event::{PollFd, PollFlags, Timespec, poll};
 use rustix::io::Errno;
 use rustix::net::sockopt::socket_peercred;
@@ -30,7 +28,7 @@ use rustix::process::{Pid, Resource, Rlimit, geteuid, getrlimit, setrlimit};
 
 use super::process::{self, Stat};
 use crate::output::remark;
-use crate::traces;
+use crate::sys::end_note::EndNote;
 use crate::usage::Sampler;
 
 /// How often to look at a process whose end no descriptor would announce.
@@ -38,7 +36,7 @@ const GLANCE: Duration = Duration::from_millis(20);
 
 /// Descriptors that are left for other uses than watching.
 const RESERVE: u64 = 32;
-/// A socket, a pidfd, and perhaps a trace of its own.
+/// A socket, a pidfd, and the trace for its end.
 const DESCRIPTORS_EACH: u64 = 3;
 
 #[derive(Debug)]
@@ -71,6 +69,7 @@ struct Watched {
     /// Its number in the trace.
     number: u32,
     trace: PathBuf,
+    end: EndNote,
     /// `None` once the process has closed its end.
     socket: Option<Arc<UnixStream>>,
     pidfd: Option<OwnedFd>,
@@ -147,7 +146,7 @@ impl Witness {
     /// Records the timeout as the end of those that it could not kill.
     pub fn give_up(&mut self) {
         for (_, watched) in self.watched.drain() {
-            watched.record(End { timed_out: true, ..End::default() });
+            watched.end.write(End { timed_out: true, ..End::default() });
         }
     }
 
@@ -203,7 +202,7 @@ impl Witness {
                     // One that calls again has run `exec`, and got this far before it was seen to.
                     let newcomer = Watched { socket: Some(socket), ..newcomer };
                     if let Some(former) = self.watched.insert(pid, newcomer) {
-                        former.record(End { replaced: true, ..End::default() });
+                        former.end.write(End { replaced: true, ..End::default() });
                     }
                 }
                 Err(Errno::AGAIN) => self.callers.push((pid, socket)),
@@ -228,7 +227,7 @@ impl Witness {
             replaced.then_some(End { replaced, ..End::default() })
         });
         if let Some(end) = end {
-            watched.record(End { timed_out: self.timed_out, ..end });
+            watched.end.write(End { timed_out: self.timed_out, ..end });
             self.watched.remove(&pid);
             self.sampler.iter().for_each(|sampler| sampler.leave(number_of(pid)));
         }
@@ -250,13 +249,6 @@ impl Watched {
         let status = reaped.or_else(|| stat?.status).or_else(|| process::reaped_status(pidfd?));
         let is_gone = pidfd.is_some() || stat.is_none();
         status.map(process::end_of).or(is_gone.then(End::default))
-    }
-
-    /// A trace that is full or gone goes without, and the shim has said why.
-    fn record(&self, end: End) {
-        if let Some(file) = traces::rejoin(&self.trace) {
-            Lane::new(file, self.number).fact(&Fact::End(end)).ok();
-        }
     }
 }
 
@@ -292,7 +284,10 @@ fn hear(socket: &UnixStream) -> Result<Greeting, Errno> {
     Ok(match u32::from_le_bytes(*number) {
         REMARK => Greeting::Remark(text()),
         LOSS => Greeting::Loss(text()),
-        number => Greeting::Joins(Watched { number, trace, socket: None, pidfd }, asking.is_some()),
+        number => {
+            let end = EndNote::reserve(&trace, number);
+            Greeting::Joins(Watched { number, trace, end, socket: None, pidfd }, asking.is_some())
+        }
     })
 }
 

@@ -12,8 +12,8 @@ mod witness;
 use std::ffi::OsString;
 use std::fs::File;
 use std::os::windows::ffi::OsStringExt;
-use std::os::windows::io::AsRawHandle;
-use std::path::PathBuf;
+use std::os::windows::io::{AsHandle, AsRawHandle};
+use std::path::{self, Path, PathBuf};
 use std::process::ExitCode;
 use std::{env, io};
 
@@ -106,4 +106,24 @@ pub fn present_path(file: &File) -> Option<PathBuf> {
     };
     let path = PathBuf::from(OsString::from_wide(room.get(..len as usize)?));
     (FileState::at(&path).ok()?.identity == FileState::of(file).ok()?.identity).then_some(path)
+}
+
+/// No launcher hands its ranks a socket here.
+pub fn peer_of(_descriptor: i32) -> Option<(i32, u64)> {
+    None
+}
+
+/// Whether it is a pipe or a device that holds nothing, such as the console.
+pub fn is_stream(path: &Path) -> bool {
+    let path = path::absolute(path).unwrap_or_default().to_string_lossy().to_ascii_uppercase();
+    path.strip_prefix(r"\\.\").is_some_and(|device| {
+        matches!(device, "NUL" | "CON" | "CONOUT$") || device.starts_with(r"PIPE\")
+    })
+}
+
+/// Copies of stdout and stderr.
+pub fn standard_outputs() -> impl Iterator<Item = File> {
+    let (out, error) = (io::stdout(), io::stderr());
+    let copies = [out.as_handle(), error.as_handle()].map(|stream| stream.try_clone_to_owned());
+    copies.into_iter().flatten().map(File::from)
 }

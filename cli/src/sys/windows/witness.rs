@@ -15,10 +15,8 @@ use std::thread;
 
 use cltape_format::RunId;
 use cltape_format::facts::End;
-use cltape_format::record::Fact;
 use cltape_format::settings::{GOODBYE, LOSS, REMARK};
 use cltape_format::sys::{check, has_ended_within, own, terminate, wide};
-use cltape_format::write::Lane;
 use windows_sys::Win32::Storage::FileSystem::PIPE_ACCESS_DUPLEX;
 use windows_sys::Win32::System::Pipes::{
     ConnectNamedPipe, CreateNamedPipeW, GetNamedPipeClientProcessId, PIPE_READMODE_MESSAGE,
@@ -32,7 +30,7 @@ use windows_sys::Win32::System::Threading::{
 use super::LONGEST_PATH;
 use super::supervisor::KILLED;
 use crate::output::remark;
-use crate::traces;
+use crate::sys::end_note::EndNote;
 use crate::usage::Sampler;
 
 #[derive(Debug)]
@@ -57,9 +55,7 @@ struct State {
 
 #[derive(Debug)]
 struct Watched {
-    /// Its number in the trace.
-    number: u32,
-    trace: PathBuf,
+    end: EndNote,
     process: OwnedHandle,
 }
 
@@ -99,7 +95,7 @@ impl Witness {
     /// Records the timeout as the end of those that it could not kill.
     pub fn give_up(&self) {
         for (_, watched) in self.shared.lock().watched.drain() {
-            watched.record(End { timed_out: true, ..End::default() });
+            watched.end.write(End { timed_out: true, ..End::default() });
         }
     }
 }
@@ -156,9 +152,9 @@ impl Shared {
     /// Returns when the process has ended.
     fn watch(&self, mut pipe: &File, number: u32, trace: PathBuf) -> io::Result<()> {
         let (pid, process) = caller_of(pipe)?;
-        let watched = Arc::new(Watched { number, trace, process });
+        let watched = Arc::new(Watched { end: EndNote::reserve(&trace, number), process });
         let mut state = self.lock();
-        state.sampler.iter().for_each(|sampler| sampler.join(pid, number, watched.trace.clone()));
+        state.sampler.iter().for_each(|sampler| sampler.join(pid, number, trace.clone()));
         state.watched.insert(pid, Arc::clone(&watched));
         drop(state);
         pipe.write_all(&[0]).ok();
@@ -175,7 +171,7 @@ impl Shared {
         let end = watched.await_end(has_exited);
         let mut state = self.lock();
         if state.watched.remove(&pid).is_some() {
-            watched.record(End { timed_out: state.timed_out, ..end });
+            watched.end.write(End { timed_out: state.timed_out, ..end });
         }
         state.sampler.iter().for_each(|sampler| sampler.leave(pid));
         Ok(())
@@ -196,13 +192,6 @@ impl Watched {
         let is_known = has_ended_within(&self.process, None)
             && unsafe { GetExitCodeProcess(self.process.as_raw_handle(), &raw mut status) } != 0;
         if is_known { End::on_windows(status, has_exited) } else { End::default() }
-    }
-
-    /// A trace that is full or gone goes without, and the shim has said why.
-    fn record(&self, end: End) {
-        if let Some(file) = traces::rejoin(&self.trace) {
-            Lane::new(file, self.number).fact(&Fact::End(end)).ok();
-        }
     }
 }
 

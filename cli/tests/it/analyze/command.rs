@@ -51,7 +51,7 @@ fn a_report_goes_to_its_file_and_never_over_a_trace() {
 
     fs::hard_link(bench.path("error"), bench.path("link")).unwrap();
     bench.run("cltape analyze clean error --report ./link").refuses("would overwrite");
-    bench.run("cltape analyze error --report missing/out").refuses("cannot write the report");
+    bench.run("cltape analyze error --report missing/out").refuses("cannot write missing/out");
     Report::of(&bench, "error").only("error[unfinished-call]");
 }
 

@@ -7,6 +7,7 @@ use std::io::{self, IoSlice};
 use std::os::windows::fs::{FileExt, OpenOptionsExt};
 use std::os::windows::io::AsRawHandle;
 use std::path::Path;
+use std::ptr::null_mut;
 use std::sync::Mutex;
 use std::time::{Duration, Instant};
 
@@ -18,15 +19,16 @@ use windows_sys::Win32::Foundation::{
     ERROR_ACCESS_DENIED, ERROR_LOCK_VIOLATION, ERROR_SHARING_VIOLATION, STATUS_SUCCESS,
 };
 use windows_sys::Win32::Storage::FileSystem::{
-    BY_HANDLE_FILE_INFORMATION, FILE_FLAG_BACKUP_SEMANTICS, GetFileInformationByHandle,
-    LOCKFILE_EXCLUSIVE_LOCK, LOCKFILE_FAIL_IMMEDIATELY, LockFileEx, UnlockFile,
+    BY_HANDLE_FILE_INFORMATION, FILE_FLAG_BACKUP_SEMANTICS, GetDiskFreeSpaceExW,
+    GetFileInformationByHandle, LOCKFILE_EXCLUSIVE_LOCK, LOCKFILE_FAIL_IMMEDIATELY, LockFileEx,
+    UnlockFile,
 };
 use windows_sys::Win32::System::IO::{IO_STATUS_BLOCK, OVERLAPPED};
 use windows_sys::Win32::System::Memory::FlushViewOfFile;
 
-use super::check;
+use super::{check, wide};
 use crate::locks;
-use crate::sys::FileState;
+use crate::sys::{Disk, FileState};
 
 /// Locks are mandatory here, so they are put on bytes that no file has: this is the upper half of
 /// their offsets.
@@ -110,26 +112,28 @@ fn query<T: Default>(file: &File, class: FILE_INFORMATION_CLASS) -> Option<T> {
     (status == STATUS_SUCCESS).then_some(answer)
 }
 
-/// The locks on a trace hinder no reading or writing.
-pub(crate) fn try_lock(file: &File) -> Result<(), TryLockError> {
-    try_lock_slot(file, 0)
-}
-
-/// It takes the place of an exclusive lock that the file has.
-pub(crate) fn try_lock_shared(file: &File) -> Result<(), TryLockError> {
-    // A handle's locks pile up, and the exclusive one is the first to go.
-    lock(file, 0, 0)?;
-    unlock(file).map_err(TryLockError::Error)?;
-    lock(file, 0, 0)
-}
-
-pub(crate) fn unlock(file: &File) -> io::Result<()> {
-    unlock_slot(file, 0)
-}
-
-/// Takes one of a file's numbered locks, until the handle is closed or its process ends.
+/// Takes one of a file's numbered locks, until the handle is closed or its process ends. They
+/// hinder no reading or writing.
 pub fn try_lock_slot(file: &File, slot: u32) -> Result<(), TryLockError> {
     lock(file, slot, LOCKFILE_EXCLUSIVE_LOCK)
+}
+
+/// Takes a lock that others may have too. It outwaits those who only ask about it.
+pub(crate) fn share_slot(file: &File, slot: u32) -> io::Result<()> {
+    const TRIES: usize = 1000;
+    for _ in 1..TRIES {
+        match lock(file, slot, 0) {
+            Err(TryLockError::WouldBlock) => std::thread::sleep(Duration::from_millis(1)),
+            result => return Ok(result?),
+        }
+    }
+    Ok(lock(file, slot, 0)?)
+}
+
+/// Not for a lock that `file` has itself. Asking takes the lock for a moment.
+pub(crate) fn is_slot_locked(file: &File, slot: u32) -> bool {
+    let attempt = try_lock_slot(file, slot).map(|()| unlock_slot(file, slot));
+    matches!(attempt, Err(TryLockError::WouldBlock))
 }
 
 pub fn unlock_slot(file: &File, slot: u32) -> io::Result<()> {
@@ -147,6 +151,15 @@ fn lock(file: &File, slot: u32, kind: u32) -> Result<(), TryLockError> {
         Some(ERROR_LOCK_VIOLATION) => TryLockError::WouldBlock,
         _ => TryLockError::Error(error),
     })
+}
+
+/// `None` where the file system gives no figures.
+pub(crate) fn disk_of(_file: &File, path: &Path) -> Option<Disk> {
+    let (folder, mut total, mut free) = (wide(path.with_file_name("")), 0, 0);
+    // SAFETY: the name is terminated, and both are valid places for a result.
+    let result =
+        unsafe { GetDiskFreeSpaceExW(folder.as_ptr(), &raw mut free, &raw mut total, null_mut()) };
+    (result != 0 && total > 0).then_some(Disk { total, free })
 }
 
 /// Puts on the disk what was written to the file, through mappings too.

@@ -179,6 +179,10 @@ impl Player<'_> {
             (Some(gap), _) => {
                 Halt::incomplete(format!("the build failed, and headers may be missing: {gap}"))
             }
+            _ if log.as_deref().is_some_and(lacks_a_file) => Halt::incomplete(
+                "this compiler asks for a header that the trace lacks: a trace holds only those \
+                 that the recording device's compiler read",
+            ),
             (None, Some(option)) => {
                 Halt::incomplete(format!("the build failed without its option {option}"))
             }
@@ -186,6 +190,11 @@ impl Player<'_> {
         };
         Halt { log: log.filter(|log| !log.trim().is_empty()), ..halt }
     }
+}
+
+/// Whether a build's log tells of a missing include, in clang's words.
+fn lacks_a_file(log: &str) -> bool {
+    log.contains("' file not found")
 }
 
 pub fn is_compiler_error(status: i32) -> bool {

@@ -1,0 +1,108 @@
+//! Unfinished files and folders, which neither an error nor an interrupt leaves behind.
+
+use std::path::{Path, PathBuf};
+use std::sync::{Mutex, MutexGuard};
+use std::time::Duration;
+use std::{env, fs, io, thread};
+
+use cltape_format::RunId;
+use cltape_format::locks::lock;
+use cltape_format::sys::private_folder_permissions;
+
+use crate::sys::interrupt::{self, Deferred};
+
+/// How often to look for an interrupt.
+const GLANCE: Duration = Duration::from_millis(10);
+
+struct Unfinished {
+    paths: Vec<PathBuf>,
+    /// Present from [`Cleanup::on_interrupt`] on.
+    interrupts: Option<Deferred>,
+}
+
+/// After an interrupt this removes the drafts and ends the process.
+fn unfinished() -> MutexGuard<'static, Unfinished> {
+    static ALL: Mutex<Unfinished> = Mutex::new(Unfinished { paths: Vec::new(), interrupts: None });
+    let mut all = lock(&ALL);
+    if let Some(deferred) = all.interrupts.take_if(|_| interrupt::received().is_some()) {
+        all.paths.iter().for_each(|path| remove(path));
+        drop(deferred);
+    }
+    all
+}
+
+/// A hidden name. Whatever has it is removed when this is dropped.
+#[derive(Debug)]
+pub(super) struct Draft(PathBuf);
+
+impl Draft {
+    pub fn in_folder(folder: &Path) -> Self {
+        let path = folder.join(format!(".cltape-{}", RunId::random()));
+        unfinished().paths.push(path.clone());
+        Self(path)
+    }
+
+    pub fn path(&self) -> &Path {
+        &self.0
+    }
+
+    /// Leaves it where it is.
+    pub fn keep(mut self) -> PathBuf {
+        unfinished().paths.retain(|path| *path != self.0);
+        std::mem::take(&mut self.0)
+    }
+
+    /// Does something to it that an interrupt must not cut in two.
+    pub fn with<'a, T>(&'a self, action: impl FnOnce(&'a Path) -> io::Result<T>) -> io::Result<T> {
+        let _held = unfinished();
+        action(&self.0)
+    }
+}
+
+impl Drop for Draft {
+    fn drop(&mut self) {
+        let mut all = unfinished();
+        all.paths.retain(|path| *path != self.0);
+        remove(&self.0);
+    }
+}
+
+/// For a command that an interrupt should end at once, wherever it is. Its drafts and temporary
+/// files are removed first.
+pub struct Cleanup {
+    _temporary: Draft,
+}
+
+impl Cleanup {
+    /// Call it once, before any temporary file is made.
+    pub fn on_interrupt() -> Self {
+        unfinished().interrupts = Some(Deferred::begin());
+        thread::spawn(|| {
+            loop {
+                thread::sleep(GLANCE);
+                drop(unfinished());
+            }
+        });
+        let temporary = Draft::in_folder(&env::temp_dir());
+        let create = |folder| {
+            fs::create_dir(folder)?;
+            fs::set_permissions(folder, private_folder_permissions()?)
+        };
+        // A command that needs no temporary file works without the folder.
+        if temporary.with(create).is_ok() {
+            tempfile::env::override_temp_dir(temporary.path()).ok();
+        }
+        Self { _temporary: temporary }
+    }
+}
+
+/// Another thread may still be adding to a folder.
+fn remove(path: &Path) {
+    const TRIES: usize = 100;
+    for _ in 0..TRIES {
+        let removed = if path.is_dir() { fs::remove_dir_all(path) } else { fs::remove_file(path) };
+        if !removed.is_err_and(|error| error.kind() == io::ErrorKind::DirectoryNotEmpty) {
+            return;
+        }
+    }
+}

@@ -1,0 +1,169 @@
+//! The files that commands write. Each appears whole or not at all, and takes the place of nothing
+//! but an earlier output of its own kind.
+
+mod draft;
+mod folder;
+mod kind;
+
+use std::fs::{self, File};
+use std::io::{self, ErrorKind, Write};
+use std::path::{self, Path, PathBuf};
+
+use anyhow::{Context, anyhow, bail};
+use cltape_format::read::Trace;
+use cltape_format::sys::{FileState, rename};
+
+pub use draft::Cleanup;
+use draft::Draft;
+pub use folder::NewFolder;
+pub use kind::Kind;
+
+use crate::traces::is_same_file;
+use crate::{provenance, sys};
+
+/// A file that is yet to be written.
+#[derive(Debug)]
+pub struct NewFile {
+    /// As the user gave it.
+    path: PathBuf,
+    kind: Kind,
+    draft: Draft,
+}
+
+/// How the bytes get there.
+enum Way {
+    /// The path leads to cltape's own stdout or stderr, which may be a file that is added to.
+    Standard(File),
+    /// A device or a pipe, or an empty file that its maker may hold open.
+    InPlace,
+    Renaming,
+}
+
+impl NewFile {
+    /// Call it before the work: it refuses what would be refused afterwards, and creates nothing.
+    pub fn plan(path: &Path, kind: Kind, inputs: &[&Path]) -> anyhow::Result<Self> {
+        let target = follow_links(path);
+        let file =
+            Self { path: path.to_owned(), kind, draft: Draft::in_folder(folder_of(&target)) };
+        if inputs.iter().any(|input| is_same_file(input, path) || follow_links(input) == target) {
+            return Err(file.refusal("is the input, which this would overwrite"));
+        }
+        if let Way::Renaming = file.way()? {
+            tempfile::tempfile_in(folder_of(&target)).map_err(|error| file.failure(error))?;
+        }
+        Ok(file)
+    }
+
+    pub fn write(self, bytes: &[u8]) -> anyhow::Result<()> {
+        let written = match self.way()? {
+            Way::Standard(mut stream) => stream.write_all(bytes),
+            Way::InPlace => fs::write(&self.path, bytes),
+            Way::Renaming => {
+                let create = || {
+                    let mut draft = self.draft.with(File::create_new)?;
+                    if let Ok(earlier) = self.path.metadata() {
+                        draft.set_permissions(earlier.permissions()).ok();
+                    }
+                    draft.write_all(bytes)
+                };
+                create().map_err(|error| self.failure(error))?;
+                return self.sync().and_then(|()| self.publish());
+            }
+        };
+        written.map_err(|error| self.failure(error))
+    }
+
+    /// Where to create a trace, before [`Self::finish`].
+    pub fn draft(&self) -> &Path {
+        self.draft.path()
+    }
+
+    /// Gives the draft its name. `source` is the trace that it was made of.
+    pub fn finish(self, source: &Path) -> anyhow::Result<()> {
+        self.sync()?;
+        match self.publish() {
+            Ok(()) => provenance::note_derived(&self.path, source),
+            // It may have taken hours.
+            Err(error) => bail!("{error:#}; the trace is in {}", self.draft.keep().display()),
+        }
+        Ok(())
+    }
+
+    fn sync(&self) -> anyhow::Result<()> {
+        let draft = File::options().write(true).open(self.draft());
+        draft.and_then(|draft| draft.sync_all()).map_err(|error| self.failure(error))
+    }
+
+    fn publish(&self) -> anyhow::Result<()> {
+        // Something else may have taken the name during the work.
+        self.way()?;
+        let target = follow_links(&self.path);
+        self.draft.with(|draft| rename(draft, &target)).map_err(|error| self.failure(error))
+    }
+
+    pub fn path(&self) -> &Path {
+        &self.path
+    }
+
+    fn way(&self) -> anyhow::Result<Way> {
+        let Self { path, kind, .. } = self;
+        // A trace is mapped, and written in any order.
+        let is_sequential = *kind != Kind::Trace;
+        if is_sequential && let Some(stream) = standard_stream(path) {
+            return Ok(Way::Standard(stream));
+        } else if is_sequential && sys::is_stream(path) {
+            return Ok(Way::InPlace);
+        }
+        let found = match path.metadata() {
+            Err(error) if error.kind() == ErrorKind::NotFound => return Ok(Way::Renaming),
+            found => found.map_err(|error| self.failure(error))?,
+        };
+        if found.is_file() && found.len() == 0 {
+            Ok(if is_sequential { Way::InPlace } else { Way::Renaming })
+        } else if !found.is_file() || !kind.is_of(path).map_err(|error| self.failure(error))? {
+            Err(self.refusal(&format!("exists and is not {kind}")))
+        } else if found.permissions().readonly() {
+            Err(self.refusal("is write-protected"))
+        } else if Trace::open(path).is_ok_and(|trace| trace.is_live()) {
+            Err(self.refusal("is still being recorded"))
+        } else {
+            Ok(Way::Renaming)
+        }
+    }
+
+    fn refusal(&self, reason: &str) -> anyhow::Error {
+        anyhow!("{} {reason}; {}", self.path.display(), self.kind.advice())
+    }
+
+    fn failure(&self, error: io::Error) -> anyhow::Error {
+        anyhow::Error::new(error).context(format!("cannot write {}", self.path.display()))
+    }
+}
+
+/// Plans the files with these names in a folder, which is created where it is missing.
+pub fn plan_in(
+    folder: &Path,
+    names: impl IntoIterator<Item = impl AsRef<Path>>,
+    kind: Kind,
+) -> anyhow::Result<Vec<NewFile>> {
+    fs::create_dir_all(folder).with_context(|| format!("cannot write {}", folder.display()))?;
+    names.into_iter().map(|name| NewFile::plan(&folder.join(name), kind, &[])).collect()
+}
+
+fn standard_stream(path: &Path) -> Option<File> {
+    let identity = FileState::at(path).ok()?.identity;
+    let is_it = |stream: &File| FileState::of(stream).is_ok_and(|it| it.identity == identity);
+    sys::standard_outputs().find(is_it)
+}
+
+/// Where a write to `path` would land, even through a link to what does not exist yet.
+fn follow_links(path: &Path) -> PathBuf {
+    const MOST_LINKS: usize = 40;
+    let follow = |link: &PathBuf| Some(folder_of(link).join(link.read_link().ok()?));
+    let chain = std::iter::successors(path::absolute(path).ok(), follow);
+    chain.take(MOST_LINKS).last().unwrap_or_else(|| path.to_owned())
+}
+
+pub fn folder_of(path: &Path) -> &Path {
+    path.parent().filter(|folder| !folder.as_os_str().is_empty()).unwrap_or(Path::new("."))
+}
