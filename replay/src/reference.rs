@@ -7,7 +7,7 @@ use std::io;
 use std::path::Path;
 
 use cltape_format::facts::{Done, Snapshot};
-use cltape_format::notes::{DeviceName, Disagreement, Reference};
+use cltape_format::notes::{self, DeviceName, Disagreement, Reference};
 use cltape_format::read::{Event, EventKind, Trace};
 use cltape_format::record::{Fact, Note};
 use cltape_format::write::Rewriter;
@@ -17,7 +17,7 @@ use crate::job::{Pattern, Piece, Task};
 use crate::placement::Placement;
 use crate::replay::compare_on;
 use crate::run::Run;
-use crate::{Difference, Error, Observer, Options, Stage};
+use crate::{Difference, Error, Observer, Options, Stage, printed};
 
 /// A copy of a trace with the results of a good device. Dropping it removes the file.
 pub struct Corrected {
@@ -110,8 +110,12 @@ fn write(trace: &Trace, run: &Run, reference: Reference, path: &Path) -> io::Res
             out.write(&Event { kind: EventKind::Fact(fact.into()), ..event })?;
         }
     }
-    let others = trace.notes().filter(|(_, note)| !matches!(note, Note::Reference(_)));
-    for (time, note) in others.chain([(0, Note::Reference(reference))]) {
+    let is_replaced = |note: &Note| matches!(note, Note::Reference(_) | Note::Printed(_));
+    let printed = printed::recorded(trace).into_keys().map(|process| {
+        Note::Printed(notes::Printed { process, text: printed::text_of(run, process) })
+    });
+    let new = printed.chain([Note::Reference(reference)]).map(|note| (0, note));
+    for (time, note) in trace.notes().filter(|(_, note)| !is_replaced(note)).chain(new) {
         out.note(time, &note)?;
     }
     out.finish();

@@ -24,13 +24,16 @@ Json = dict[str, Any]
 REPOSITORY = Path(__file__).resolve().parents[2]
 CASES = ["two_processes", "first_gpu", "ceiling", "apu_limit", "private_array"]
 PLAIN = ["dlopened", "queue_queries", "random_calls 1", "set_arg 1000"]
-WITHOUT_SCENARIOS = {*CASES, "null_calls", *(name.split()[0] for name in PLAIN)}
+WITHOUT_SCENARIOS = {*CASES, *(name.split()[0] for name in PLAIN)}
+WITHOUT_SCENARIOS |= {"build_options", "null_calls"}
 # These hang or die on purpose, or need another run's file.
 LEFT_OUT = ["endings *", "private_memory stack", "private_memory run-binary"]
 # The results of these are left to chance.
 LEFT_OUT += ["* race-*", "unwritten blank-*"]
 # Undefined behaviour need not replay, and the others exist for the analyzer.
 LEFT_OUT += ["misuse *", "failures *", "leaks *", "placement overfill"]
+# These exist to mislead a verdict or to leave the sandbox.
+LEFT_OUT += ["verdicts *", "printing *", "trespass *", "histories *"]
 TWO_DEVICES = ["first_gpu *", "placement *", "devices two-*"]
 SMALL_DEVICE = ["capacity *", "* --fixed"]
 UNSUPPORTED = 77

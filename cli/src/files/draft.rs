@@ -77,7 +77,7 @@ impl Cleanup {
     /// Call it once, before any temporary file is made.
     pub fn on_interrupt() -> Self {
         unfinished().interrupts = Some(Deferred::begin());
-        thread::spawn(|| {
+        interrupt::spawn_without_signals(|| {
             loop {
                 thread::sleep(GLANCE);
                 drop(unfinished());

@@ -149,10 +149,11 @@ fn no_page_vanishes_unreported() {
     }
 }
 
+/// Where a process was killed, such a trace cannot tell a lost page from its unused claim.
 #[test]
 fn nor_does_one_of_a_stored_trace_whose_chunks_were_not_counted() {
     let bench = Bench::on(&[]);
-    for name in ["apu_limit", "ceiling", "private_array", "two_processes", "v1/emulated"] {
+    for name in ["apu_limit", "two_processes", "v1/emulated"] {
         let whole = fs::read(repository().join(format!("traces/{name}.cltape"))).unwrap();
         assert_eq!(whole[COUNT], [0; 8]);
         loses_nothing_unreported(&bench, &whole);

@@ -145,10 +145,10 @@ fn check_passes_no_run_that_it_has_seen_only_in_part() {
     let bench = Bench::on_pocl();
     let last_line = |ran: Ran| ran.stdout.lines().last().unwrap().to_owned();
     let full = with_disk(&bench, "1m", &format!("cltape check -o disk/t -- {CROWD}")).expect(2);
-    assert!(last_line(full).contains("the disk was full"));
+    assert!(last_line(full.prints("the disk was full")).contains("the trace is incomplete"));
     let mut found = bench.command("cltape check -o t --max-size 1M -- sh -c");
     let found = found.arg(format!("apu_limit; {CROWD}")).env("POCL_MEMORY_LIMIT", "1").run();
-    assert!(last_line(found.expect(1)).contains("size limit"));
+    assert!(last_line(found.expect(1).prints("reached its size")).contains("incomplete"));
 }
 
 #[test]

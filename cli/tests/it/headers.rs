@@ -63,7 +63,7 @@ fn what_only_the_host_includes_is_in_no_trace_report_or_export() {
         }
     }
     fs::remove_dir_all(bench.path("headers")).unwrap();
-    Bench::on(&[Driver::Oclgrind]).replay(&bench.path("t")).matches();
+    Bench::on(&[Driver::Oclgrind]).replay(&bench.path("t")).is("match");
 }
 
 const MACROS: &str = "__OPENCL_VERSION__ __OPENCL_C_VERSION__ __OPENCL__ CL_VERSION_1_2 \
@@ -126,7 +126,7 @@ pub fn agrees_with_the_compiler_of(driver: Driver<'_>) {
         let read: BTreeSet<_> = ran.stdout.trim().split(';').map(String::from).collect();
         let files = bench.dump("t", "headers")[0]["files"].take();
         let kernel_in = |file: &serde_json::Value| {
-            let text = fs::read_to_string(bench.path(file.as_str().unwrap())).unwrap();
+            let text = fs::read_to_string(bench.path(file["path"].as_str().unwrap())).unwrap();
             text.split([' ', '(']).nth(2).unwrap().to_owned()
         };
         let held: BTreeSet<_> = files.as_array().unwrap().iter().map(kernel_in).collect();
@@ -136,7 +136,9 @@ pub fn agrees_with_the_compiler_of(driver: Driver<'_>) {
 
 #[test]
 fn the_headers_are_those_that_each_driver_reads() {
-    [Driver::Pocl, Driver::Oclgrind, Driver::Rusticl].map(agrees_with_the_compiler_of);
+    for driver in [Driver::Pocl, Driver::Oclgrind, Driver::Rusticl] {
+        agrees_with_the_compiler_of(driver);
+    }
 }
 
 #[test]
@@ -147,9 +149,9 @@ fn another_device_gets_a_header_that_was_read_and_is_told_of_one_that_was_not() 
         let source =
             format!("#ifdef __SPIR__\n#include \"{other}\"\n#else\n#include \"a.h\"\n#endif");
         recorded(&bench, &source, "").run().expect(0);
-        bench.replay(&bench.path("t")).matches();
+        bench.replay(&bench.path("t")).is("match");
         oclgrind.replay(&bench.path("t"))
     };
-    replay_with("a.h").matches();
+    replay_with("a.h").is("match");
     replay_with("b.h").is("incomplete").says("/problem/message", "a header that the trace lacks");
 }

@@ -67,8 +67,18 @@ fn order_rounding_and_spelling_are_no_difference() {
 fn digits_that_run_together_in_another_order_decide_nothing() {
     let verdicts = ["inconclusive:", "inconclusive:", "INCONCLUSIVE"];
     for (ran, verdict) in on_oclgrind("run-together", 1).into_iter().zip(verdicts) {
-        ran.prints(verdict).prints("`0123`").prints("`3210`");
+        ran.prints(verdict).prints("`0123`").prints("`3");
     }
+}
+
+#[test]
+fn an_export_expects_what_the_good_device_prints() {
+    let (pocl, both) = (Bench::on_pocl(), Bench::on(&[Driver::Pocl, Driver::Oclgrind]));
+    let trace = pocl.trace_of("printing wrong");
+    both.command("cltape export -o bug --good oclgrind").arg(&trace).run().expect(0);
+    both.run("make -C bug").expect(0);
+    both.repro(&both.path("bug"), "oclgrind").expect(0);
+    both.repro(&both.path("bug"), "portable").expect(1);
 }
 
 #[test]

@@ -86,10 +86,11 @@ fn a_process_that_never_calls_opencl_leaves_no_mark() {
 fn leak_sanitizer_finds_what_it_finds_without_the_shim() {
     let bench = Bench::on_pocl();
     bench.compile("leaker", "-fsanitize=address -pthread -lOpenCL");
-    // The stacks differ, since the shim's frames are in them.
+    // The stacks have the shim's frames in them, and a stale pointer in a driver's thread can hide
+    // a few objects. So only the places that leak are counted.
     let direct_leaks = |ran: Ran| {
         let lines = ran.stderr.lines().filter(|line| line.starts_with("Direct leak"));
-        (ran.status, lines.map(String::from).collect::<Vec<_>>())
+        (ran.status, lines.count())
     };
     for leaked in ["none", "event", "buffer", "queue", "host"] {
         let alone = direct_leaks(bench.run(&format!("./leaker {leaked}")));

@@ -170,7 +170,7 @@ impl Player<'_> {
         if !self.is_mapped(whole) {
             self.log.note(
                 "the program changes a CL_MEM_USE_HOST_PTR buffer without mapping it, which \
-                 reaches only devices that work in host memory",
+                 the specification leaves undefined",
             );
         }
         // SAFETY: it lies within the mirror, or the room, which is held until this returns.

@@ -164,7 +164,7 @@ impl Printed {
     }
 }
 
-fn text_of(run: &Run, process: u32) -> Vec<u8> {
+pub(crate) fn text_of(run: &Run, process: u32) -> Vec<u8> {
     let (path, mut text) = (Folder(run.folder()).printed(process), Vec::new());
     let read = |file: File| file.take(limits::PRINTED as u64 + 1).read_to_end(&mut text);
     File::open(path).and_then(read).ok();

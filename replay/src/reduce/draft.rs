@@ -4,6 +4,7 @@ use std::io;
 use std::path::Path;
 
 use cltape_format::read::{EventKind, Trace};
+use cltape_format::record::Fact;
 use cltape_model::Model;
 use tempfile::{NamedTempFile, TempPath};
 
@@ -35,6 +36,11 @@ impl Draft {
             if let Some(process) = model.process(event.process) {
                 dependencies.observe(&event, &effects, process);
                 inspection.observe(event.process, &effects, process);
+                if let EventKind::Fact(fact) = &event.kind
+                    && let Fact::Stored(snapshot) = &**fact
+                {
+                    inspection.store(event.process, snapshot, process);
+                }
             }
         }
         Ok(Self { trace, graph: dependencies.finish(), faults: inspection.finish(), file: None })

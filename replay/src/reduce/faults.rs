@@ -4,6 +4,8 @@
 use std::rc::Rc;
 
 use cltape_format::api::{Arg, Function};
+use cltape_format::facts::Snapshot;
+use cltape_format::layout::overlap;
 use cltape_format::{Call, ObjectId};
 use cltape_model::{Allocation, Command, Effect, Mode, Process};
 use rangemap::RangeSet;
@@ -23,6 +25,8 @@ enum Fault {
     Unwritten(Name, Function, Option<(Rc<str>, u64)>),
     /// Nothing orders two commands on it, of which one may write.
     Unordered(Name),
+    /// The host writes to it while a command that uses it is pending.
+    HostRace(Name),
     /// At its end a process has commands behind a user event.
     Gated,
 }
@@ -91,6 +95,19 @@ impl Inspection {
         }
         if process.end.is_some() && process.pending().any(|(_, is_gated)| is_gated) {
             self.faults.add(number, Fault::Gated, 0);
+        }
+    }
+
+    /// To be called for each store of the host to memory that it shares with a device.
+    pub fn store(&mut self, number: u32, snapshot: &Snapshot, process: &Process) {
+        let Some((allocation, bytes)) = process.shown_by(snapshot) else { return };
+        let is_raced = process.pending().filter(|(_, is_gated)| !is_gated).any(|(command, _)| {
+            command.allocations().any(|(used, access)| {
+                Rc::ptr_eq(used, &allocation) && overlap(&access.layout.extent(), &bytes.extent())
+            })
+        });
+        if is_raced {
+            self.faults.add(number, Fault::HostRace(name(&allocation)), 0);
         }
     }
 

@@ -36,9 +36,11 @@ const LANGUAGE: &str = "CL_VERSION_1_0=100 CL_VERSION_1_1=110 CL_VERSION_1_2=120
     M_LN2 M_LN2_F M_SQRT2 M_SQRT2_F CLK_LOCAL_MEM_FENCE CLK_GLOBAL_MEM_FENCE=2 CLK_ADDRESS_NONE=0 \
     CLK_FILTER_NEAREST CLK_FILTER_LINEAR CLK_NORMALIZED_COORDS_TRUE CLK_NORMALIZED_COORDS_FALSE=0";
 
-/// Every driver of today is built on clang.
-const CLANG: &str = "__clang__ __clang_major__=15 __llvm__ __has_include __has_builtin \
-    __has_attribute __has_extension __has_feature __opencl_c_int64 __ORDER_LITTLE_ENDIAN__=1234 \
+/// Every driver of today is built on clang. Its tests are defined as themselves, so that they
+/// outlast expansion.
+const CLANG: &str = "__clang__ __clang_major__=15 __llvm__ __has_include=__has_include \
+    __has_builtin=__has_builtin __has_attribute=__has_attribute __has_extension=__has_extension \
+    __has_feature=__has_feature __opencl_c_int64 __ORDER_LITTLE_ENDIAN__=1234 \
     __ORDER_BIG_ENDIAN__=4321 __CHAR_BIT__=8 __SIZEOF_INT__=4 __SIZEOF_LONG__=8";
 
 /// Where the working folder stands among the folders of `-I`.
@@ -63,6 +65,7 @@ const UNKNOWN: Driver =
     Driver { platform: "", macros: "", working_folder: WorkingFolder::Last, variables: &[] };
 
 const POCL: &str = "Portable Computing Language";
+const OCLGRIND: &str = "Oclgrind";
 const AMD: &str = "AMD Accelerated";
 
 /// AMD's row is from clang's AMDGPU target. The others were measured.
@@ -74,7 +77,7 @@ const DRIVERS: [Driver; 6] = [
         variables: &["POCL_EXTRA_BUILD_FLAGS"],
     },
     Driver {
-        platform: "Oclgrind",
+        platform: OCLGRIND,
         macros: "__SPIR__ __SPIR64__ cl_khr_fp16 cl_khr_depth_images cl_intel_subgroups \
                  cl_amd_media_ops",
         working_folder: WorkingFolder::Absent,
@@ -161,7 +164,9 @@ impl Driver {
         let has = |name| device.number(name) != Some(0);
         let is_wide = device.number("CL_DEVICE_ADDRESS_BITS") != Some(32);
         let is_cpu = device.number("CL_DEVICE_TYPE").is_some_and(|bits| bits & CPU != 0);
-        let is_fast = options.iter().any(|option| option.text == "-cl-fast-relaxed-math");
+        // Oclgrind keeps this option from its compiler.
+        let is_fast = self.platform != OCLGRIND
+            && options.iter().any(|option| option.text == "-cl-fast-relaxed-math");
         let (host, chip) = (host_macros(), device.name().split(':').next().unwrap_or_default());
         let (chip, standard) = (format!("__{chip}__"), format!("__OPENCL_C_VERSION__={language}"));
         let conditional = [

@@ -3,7 +3,7 @@
 use std::sync::atomic::{AtomicI32, AtomicU64, Ordering};
 
 use cltape_format::sys::monotonic_clock;
-use nix::sys::signal::{SaFlags, SigAction, SigHandler, SigSet, Signal, sigaction};
+use nix::sys::signal::{SaFlags, SigAction, SigHandler, SigSet, SigmaskHow, Signal, sigaction};
 
 /// A signal that comes again within this many nanoseconds is the same request: `timeout` sends
 /// one to its child, and one to the group.
@@ -32,6 +32,14 @@ fn die_of(signal: i32) {
 /// The signal that has asked this process to stop, if one has.
 pub fn received() -> Option<Signal> {
     Signal::try_from(RECEIVED.load(Ordering::Relaxed)).ok()
+}
+
+/// Starts a thread that takes no signal: it would swallow those that another thread has blocked in
+/// order to wait for them.
+pub fn spawn_without_signals(work: fn()) {
+    let mask = SigSet::all().thread_swap_mask(SigmaskHow::SIG_SETMASK).expect("the mask is valid");
+    std::thread::spawn(work);
+    mask.thread_set_mask().expect("the mask is valid");
 }
 
 /// While it lives, a request to stop only shows in [`received`]. It takes effect when this is

@@ -35,6 +35,10 @@ impl Drop for Handler {
     }
 }
 
+pub fn spawn_without_signals(work: fn()) {
+    std::thread::spawn(work);
+}
+
 fn is_key(event: u32) -> bool {
     matches!(event, CTRL_C_EVENT | CTRL_BREAK_EVENT)
 }

@@ -88,10 +88,11 @@ fn a_cut_trace_is_neither_clean_nor_unfinished() {
     let mut analyzed = 0;
     for length in (0..whole.len()).step_by(whole.len() / 60 + 1) {
         fs::write(bench.path("cut"), &whole[..length]).unwrap();
-        let ran = bench.run("cltape analyze cut");
-        if ran.status != 2 {
-            ran.expect(0).prints("cut short").prints("no findings").prints("incomplete");
-            assert_says(&Report::of(&bench, "cut").0["traces"], r#""whole":false"#);
+        let ran = bench.run("cltape analyze cut").expect(2);
+        if !ran.stdout.is_empty() {
+            ran.prints("cut short").prints("no findings").prints("incomplete");
+            let report = Report::of(&bench, "cut --fail-on never");
+            assert_says(&report.0["traces"], r#""whole":false"#);
             analyzed += 1;
         }
     }

@@ -75,7 +75,7 @@ fn saved_outputs_are_typed_arrays_that_numpy_reads() {
     let script = "import numpy, sys; a = numpy.load(sys.argv[1]); print(a.dtype, a.shape, a.sum())";
     let mut python = bench.command("/usr/bin/python3 -c");
     python.arg(script).arg(file.path()).run().expect(0).prints("float32 (1024,) 512.0");
-    bench.run("cltape replay t --save-outputs t/no").refuses("cannot save");
+    bench.run("cltape replay t --save-outputs t/no").refuses("cannot write t/no");
 }
 
 #[test]
