@@ -209,7 +209,7 @@ static void report(const struct trial *trial, enum fault fault)
     else if (fault == UNWRITTEN)
         say("  they stayed unwritten here; a run on the recorded device shows if they do there");
     else if (fault == DERIVED)
-        say("  they depend on fresh memory, which the program never initialized");
+        say("  they depend on fresh memory, which nothing had written here");
     else if (fault == UNORDERED)
         say("  the order of atomics may explain that (%s)", of->atomics);
 }

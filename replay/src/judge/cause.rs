@@ -26,6 +26,10 @@ pub enum Cause {
     },
     /// They are computed from memory that the program never initialized.
     FreshMemory,
+    /// They are computed from memory that nothing wrote here, where the recorded device may have.
+    FreshHere {
+        idle: Option<Rc<str>>,
+    },
     Atomics(Rc<OrderedBy>),
     /// They come from a chain of launches. With whether the device was seen to round otherwise.
     Rounding {
@@ -39,7 +43,7 @@ impl Cause {
     pub fn name(&self) -> &'static str {
         match self {
             Self::WrittenElsewhere { .. } | Self::Unwritten { .. } => "unwritten",
-            Self::FreshMemory => "fresh_memory",
+            Self::FreshMemory | Self::FreshHere { .. } => "fresh_memory",
             Self::Atomics(_) => "atomics",
             Self::Rounding { .. } => "rounding",
         }
@@ -83,6 +87,11 @@ impl Finding {
             Some(Cause::FreshMemory) => format!(
                 "the result of {writer} depends on fresh memory, which the program never \
                  initialized: {summary}; initialize it and record again to settle it"
+            ),
+            Some(Cause::FreshHere { idle }) => format!(
+                "the result of {writer} depends on fresh memory here{}: {summary}; a replay on \
+                 another device would show whether the program or this device leaves it unwritten",
+                idle.as_ref().map(|it| format!(", after `{it}` wrote nothing")).unwrap_or_default()
             ),
             Some(Cause::Atomics(atomics)) => format!(
                 "{summary}, which the order of atomics may explain ({atomics}); only the \

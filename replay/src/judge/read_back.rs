@@ -128,11 +128,15 @@ impl Findings {
             .different
             .difference
             .map(|it| compare::Difference { unstable: self.is_unstable, ..it });
+        let fresh = match &self.idle_kernel {
+            None if evidence.is_own_driver => Cause::FreshMemory,
+            idle => Cause::FreshHere { idle: idle.clone() },
+        };
         let all = [
             (different, rounding),
             (self.missed.difference, witness.map(|by| Cause::WrittenElsewhere { by })),
             (self.unwritten.difference, Some(Cause::Unwritten { idle: self.idle_kernel })),
-            (self.derived.difference, Some(Cause::FreshMemory)),
+            (self.derived.difference, Some(fresh)),
             (self.unordered.difference, self.lineage.ordered_by.map(Cause::Atomics)),
         ];
         let found = all.into_iter().filter(|(difference, _)| difference.is_some());
