@@ -1,6 +1,6 @@
 # make demo          record a faulty program, name its fault, and replay its corrected twin
 # make test          the tests that Debian's packages suffice for
-# make test-all      those and the slow rest: all of corpus/, and two more drivers
+# make test-all      those and the slow rest: all of tests/corpus/, and two more drivers
 # make test-windows  cltape.exe under Wine; also lints for Windows, and checks for aarch64 Linux
 # make dist          the archive, the .deb and the Windows zip, or only PACKAGES="tar deb"
 # make test-dist     install by cargo, archive and .deb, and use each
@@ -12,7 +12,7 @@
 CARGO ?= cargo
 TARGET := $(abspath $(or $(CARGO_TARGET_DIR),target))
 TOOLS := $(TARGET)/tools
-SCRIPTS := .ci/run fuzz/run traces/record.sh $(wildcard corpus/*.sh) $(shell grep -rl '^.!/bin/.*sh' scripts)
+SCRIPTS := .ci/run tests/fuzz/run traces/record.sh $(wildcard tests/corpus/*.sh) $(shell grep -rl '^.!/bin/.*sh' scripts)
 
 # Set any of these to use what you have. Each is installed only where it has its default.
 LINTERS ?= $(TOOLS)/linters/bin

@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 use std::process::Command;
 use std::{env, fs, io};
 
-const SOURCES: [&str; 4] = ["shim", "format", "Cargo.toml", "Cargo.lock"];
+const SOURCES: [&str; 4] = ["shim", "crates/format", "Cargo.toml", "Cargo.lock"];
 
 /// How the shim is built, whatever profile the binary has.
 const PROFILE: [&str; 4] =

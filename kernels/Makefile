@@ -1,23 +1,24 @@
-# make [BUILD=DIR]            everything, into one flat folder
+# make [BUILD=DIR]            the cases, and the programs and drivers of ../tests, into one folder
 # make BUILD=DIR DIR/NAME     one program
 
 BUILD ?= ../target/kernels
 OBJ := $(BUILD)/.obj
+DOUBLES := ../tests/drivers
 
 CFLAGS ?= -O1
 override CFLAGS += -std=c11 -Wall -Wextra -Werror -pthread
 # Findings then name source lines, by their paths in the repository.
 override CFLAGS += -g '-fdebug-prefix-map=$(CURDIR)=kernels'
-override CPPFLAGS += -I. -I$(OBJ) -D_GNU_SOURCE -DCL_TARGET_OPENCL_VERSION=300 \
+override CPPFLAGS += -I. -I../tests -I$(OBJ) -D_GNU_SOURCE -DCL_TARGET_OPENCL_VERSION=300 \
 	$(foreach version,1_0 1_1 1_2 2_2,-DCL_USE_DEPRECATED_OPENCL_$(version)_APIS)
 LDLIBS := -lOpenCL
 
-PROGRAM_DIRS := cases tests bench
+PROGRAM_DIRS := cases ../tests/programs ../tests/bench
 PROGRAMS := $(addprefix $(BUILD)/,$(basename $(notdir $(wildcard $(PROGRAM_DIRS:=/*.c)))))
 COMMON := $(patsubst common/%.c,$(OBJ)/%.o,$(wildcard common/*.c))
 EMBEDDED := $(patsubst cases/%,$(OBJ)/%.inc,$(wildcard cases/*.cl))
-DRIVERS := $(patsubst drivers/%_driver.c,$(BUILD)/lib%.so,$(wildcard drivers/*_driver.c))
-LAYERS := $(patsubst drivers/%.c,$(BUILD)/lib%.so,$(wildcard drivers/*_layer.c))
+DRIVERS := $(patsubst $(DOUBLES)/%_driver.c,$(BUILD)/lib%.so,$(wildcard $(DOUBLES)/*_driver.c))
+LAYERS := $(patsubst $(DOUBLES)/%.c,$(BUILD)/lib%.so,$(wildcard $(DOUBLES)/*_layer.c))
 NVML := $(BUILD)/nvml/libnvidia-ml.so.1
 HEADERS := $(wildcard common/*.h)
 
@@ -33,15 +34,15 @@ $(PROGRAMS): $(BUILD)/%: %.c $(OBJ)/libcommon.a $(EMBEDDED) $(HEADERS)
 
 $(BUILD)/dlopened: LDLIBS := -ldl
 
-$(DRIVERS): $(BUILD)/lib%.so: drivers/%_driver.c drivers/front.c drivers/front.h Makefile | $(OBJ)
+$(DRIVERS): $(BUILD)/lib%.so: $(DOUBLES)/%_driver.c $(DOUBLES)/front.c $(DOUBLES)/front.h Makefile | $(OBJ)
 	$(CC) $(CPPFLAGS) $(CFLAGS) $(LDFLAGS) -shared -fPIC -o $@ $(filter %.c,$^) -ldl
 
-$(LAYERS): $(BUILD)/lib%.so: drivers/%.c Makefile | $(OBJ)
+$(LAYERS): $(BUILD)/lib%.so: $(DOUBLES)/%.c Makefile | $(OBJ)
 	$(CC) $(CPPFLAGS) $(CFLAGS) $(LDFLAGS) -shared -fPIC -o $@ $<
 
-$(BUILD)/libcard.so: drivers/cards.c drivers/cards.h
+$(BUILD)/libcard.so: $(DOUBLES)/cards.c $(DOUBLES)/cards.h
 
-$(NVML): drivers/nvml.c drivers/cards.c drivers/cards.h Makefile
+$(NVML): $(DOUBLES)/nvml.c $(DOUBLES)/cards.c $(DOUBLES)/cards.h Makefile
 	mkdir -p $(@D)
 	$(CC) $(CPPFLAGS) $(CFLAGS) $(LDFLAGS) -shared -fPIC -o $@ $(filter %.c,$^)
 

@@ -12,7 +12,7 @@ from pathlib import Path
 
 from runs import Ran, Word, in_turns, report, run
 
-CORPUS = Path(__file__).resolve().parents[2] / "corpus"
+CORPUS = Path(__file__).resolve().parents[2] / "tests/corpus"
 TRACE = Path("trace")
 UPLOAD = 4 << 20
 SHORTEST = ("load", "same-data", 1)

@@ -66,7 +66,7 @@ def cltape(*arguments: Any) -> Json:
 
 def programs(built: Path) -> Iterator[Program]:
     names = [f"{case} --fixed" for case in CASES] + PLAIN
-    for source in sorted((REPOSITORY / "kernels/tests").glob("*.c")):
+    for source in sorted((REPOSITORY / "tests/programs").glob("*.c")):
         if source.stem not in WITHOUT_SCENARIOS:
             scenarios = run([built / source.stem, "--list"], check=True).stdout.split()
             names += [f"{source.stem} {scenario}" for scenario in scenarios]
@@ -82,7 +82,7 @@ def programs(built: Path) -> Iterator[Program]:
         if executable == "quirks":
             program.environment["OCL_ICD_VENDORS"] = str(built / "libquirky.so")
         yield program
-    for script in sorted((REPOSITORY / "corpus").glob("*.sh")):
+    for script in sorted((REPOSITORY / "tests/corpus").glob("*.sh")):
         if script.stem != "common":
             yield Program(script.name, [str(script)])
 

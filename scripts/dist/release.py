@@ -48,7 +48,8 @@ class Release:
 def copy_documents(folder: Path) -> None:
     """With the checkout's layout, so that the links between them hold."""
     shutil.copytree(CHECKOUT / "docs", folder / "docs", copy_function=shutil.copyfile)
-    linked = [f"{part}/README.md" for part in ("corpus", "kernels", "traces", "traces/v1")]
+    parts = ("kernels", "tests", "tests/corpus", "traces", "traces/v1")
+    linked = [f"{part}/README.md" for part in parts]
     for name in ("README.md", "LICENSE-APACHE", "LICENSE-MIT", *linked):
         write(folder / name, (CHECKOUT / name).read_bytes())
 

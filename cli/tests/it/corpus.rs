@@ -1,4 +1,4 @@
-//! The quicker programs of `corpus/`. The slow tests have all of them.
+//! The quicker programs of `tests/corpus/`. The slow tests have all of them.
 
 use crate::round_trip::Report;
 use crate::support::{Bench, Run};

@@ -48,10 +48,10 @@ impl Bench {
         list.lines().map(|scenario| format!("{program} {scenario}")).collect()
     }
 
-    /// A script of `corpus/`.
+    /// A script of `tests/corpus/`.
     pub fn corpus(&self, name: &str) -> Command {
         let mut command = self.command("bash");
-        command.arg(repository().join(format!("corpus/{name}.sh")));
+        command.arg(repository().join(format!("tests/corpus/{name}.sh")));
         command
     }
 

@@ -63,13 +63,13 @@ pub enum Driver<'a> {
     Pocl,
     Oclgrind,
     Rusticl,
-    /// PoCL with a deliberate bug: see `kernels/drivers/ceiling_driver.c`.
+    /// PoCL with a deliberate bug: see `tests/drivers/ceiling_driver.c`.
     Ceiling,
-    /// PoCL with the habits of other drivers: see `kernels/drivers/quirky_driver.c`.
+    /// PoCL with the habits of other drivers: see `tests/drivers/quirky_driver.c`.
     Quirky,
-    /// PoCL, whose devices pass for graphics cards: see `kernels/drivers/card_driver.c`.
+    /// PoCL, whose devices pass for graphics cards: see `tests/drivers/card_driver.c`.
     Card,
-    /// PoCL, which works in copies of the host's memory: see `kernels/drivers/discrete_driver.c`.
+    /// PoCL, which works in copies of the host's memory: see `tests/drivers/discrete_driver.c`.
     Discrete,
     /// Any other, by the name or path of its library.
     Library(&'a str),
@@ -110,7 +110,7 @@ impl Bench {
         Self::on(&[Driver::Pocl])
     }
 
-    /// Cards that NVML reports on. `kernels/README.md` lists the variables that steer them.
+    /// Cards that NVML reports on. `tests/README.md` lists the variables that steer them.
     pub fn on_cards() -> Self {
         Self::on(&[Driver::Card]).with("LD_LIBRARY_PATH", programs().join("nvml"))
     }

@@ -1,4 +1,4 @@
-//! All of `corpus/`, with each program's cache of kernels empty and then filled.
+//! All of `tests/corpus/`, with each program's cache of kernels empty and then filled.
 
 use std::path::PathBuf;
 

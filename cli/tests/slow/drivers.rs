@@ -105,7 +105,7 @@ fn spirv_is_incomplete_on_a_driver_without_it() {
 /// Intel's blocking writes return early, and FFmpeg uses each fresh image on another queue at once.
 #[test]
 fn the_fill_of_fresh_memory_is_never_overtaken() {
-    let (pocl, ffmpeg) = (Bench::on_pocl(), repository().join("corpus/ffmpeg.sh"));
+    let (pocl, ffmpeg) = (Bench::on_pocl(), repository().join("tests/corpus/ffmpeg.sh"));
     pocl.record("ffmpeg.cltape", ffmpeg.to_str().unwrap()).expect(0);
     let trace = pocl.path("ffmpeg.cltape");
     intel().run(&format!("cltape diff {} --device 0:0 --device 0:0", trace.display())).expect(0);

@@ -1,4 +1,4 @@
-//! Every scenario and all of `corpus/` become C programs that build and pass.
+//! Every scenario and all of `tests/corpus/` become C programs that build and pass.
 
 use crate::drivers::{intel, newer_features, pocl_7};
 use crate::round_trip::UNSUPPORTED;

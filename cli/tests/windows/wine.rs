@@ -1,4 +1,4 @@
-//! A bench on which Wine runs `cltape.exe` and the programs of `kernels/windows`.
+//! A bench on which Wine runs `cltape.exe` and the programs of `tests/windows`.
 
 use std::fs;
 use std::path::{Path, PathBuf};
@@ -20,7 +20,7 @@ pub fn programs() -> &'static Path {
     static BUILT: LazyLock<PathBuf> = LazyLock::new(|| {
         let folder = Path::new(TEMPORARY).join("kernels-windows");
         let mut make = Command::new("make");
-        make.arg("-j2").arg("-C").arg(repository().join("kernels/windows")).env_remove("MAKEFLAGS");
+        make.arg("-j2").arg("-C").arg(repository().join("tests/windows")).env_remove("MAKEFLAGS");
         make.arg(format!("BUILD={}", folder.display())).run().expect(0);
         folder
     });

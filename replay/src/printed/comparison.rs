@@ -1,6 +1,6 @@
 //! Compares two texts that work-items have printed in any order.
 //!
-//! `export/runtime/printed.c` follows the same rules.
+//! `crates/export/runtime/printed.c` follows the same rules.
 
 use std::collections::{HashSet, VecDeque};
 

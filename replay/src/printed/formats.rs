@@ -5,7 +5,7 @@ use cltape_format::read::{EventKind, Trace};
 use cltape_format::record::Fact;
 use cltape_format::{Data, Value};
 
-/// `export/runtime/printed.h` has the same fields.
+/// `crates/export/runtime/printed.h` has the same fields.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub struct Formats {
     /// Whether any source or binary names the function.

@@ -59,13 +59,14 @@ fn the_readme_links_to_each_page() {
 
 #[test]
 fn the_source_files_that_are_named_exist() {
+    const SOURCE_FOLDERS: [&str; 6] = ["analyzer", "cli", "crates", "replay", "shim", "tests"];
     let mut missing = Vec::new();
     for page in pages() {
         for event in parse(&page) {
             if let Event::Code(path) = event
                 && let Some((folder, _)) = path.split_once('/')
-                && repository().join(folder).join("Cargo.toml").exists()
-                && !(folder.is_empty() || folder == "." || path.contains([' ', '*']))
+                && SOURCE_FOLDERS.contains(&folder)
+                && !path.contains([' ', '*'])
                 && !path.contains("NAME")
                 && ![repository().join(&*path), page.with_file_name(&*path)]
                     .iter()

@@ -1,4 +1,4 @@
-//! Each scenario of `kernels/tests` prints the same under `record`, and replays where it ran.
+//! Each scenario of `tests/programs` prints the same under `record`, and replays where it ran.
 
 use crate::round_trip::UNSUPPORTED;
 use crate::support::{Bench, Driver};
