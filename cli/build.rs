@@ -6,7 +6,8 @@ use std::path::{Path, PathBuf};
 use std::process::Command;
 use std::{env, fs, io};
 
-const SOURCES: [&str; 4] = ["shim", "crates/format", "Cargo.toml", "Cargo.lock"];
+const SOURCES: [&str; 6] =
+    ["shim", "crates/format", "crates/settings", "crates/system", "Cargo.toml", "Cargo.lock"];
 
 /// How the shim is built, whatever profile the binary has.
 const PROFILE: [&str; 4] =

@@ -8,23 +8,27 @@ mod files;
 mod info;
 mod manual;
 mod output;
-mod probe;
 mod profiles;
-mod provenance;
 mod recording;
 mod replaying;
-mod sys;
 mod traces;
-mod usage;
 
 use std::process::ExitCode;
 
 use clap::Parser;
+use cltape_record::Recorder;
 
 /// The exit status for a finding, or for a replay that is no match.
 const FOUND: u8 = 1;
 /// The exit status when cltape could not do the job.
 const TROUBLE: u8 = 2;
+
+/// `build.rs` has built the shim.
+static RECORDER: Recorder = Recorder {
+    library: include_bytes!(concat!(env!("OUT_DIR"), "/shim")),
+    hash: env!("SHIM_HASH"),
+    remark: |line| output::remark(line),
+};
 
 /// Record an OpenCL program, replay it on any device, and find out why it fails
 ///
@@ -46,7 +50,8 @@ struct Cli {
 }
 
 fn main() -> ExitCode {
-    sys::prepare_process();
+    cltape_record::prepare_process();
+    cltape_system::prepare_console();
     Cli::parse().command.run().unwrap_or_else(|error| {
         if output::is_closed_pipe(&error) {
             return ExitCode::SUCCESS;

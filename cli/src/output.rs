@@ -45,5 +45,5 @@ pub fn harmless(json: String) -> String {
 }
 
 pub fn is_closed_pipe(error: &anyhow::Error) -> bool {
-    error.downcast_ref::<io::Error>().is_some_and(crate::sys::is_closed_pipe)
+    error.downcast_ref::<io::Error>().is_some_and(cltape_system::is_closed_pipe)
 }

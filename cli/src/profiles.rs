@@ -2,10 +2,9 @@
 
 use std::iter;
 
-use cltape_format::api::names;
 use cltape_format::device::{DeviceInfo, Property};
 use cltape_format::emulation::{Commit, Limit};
-use cltape_model::profile::{Ceiling, Placement, PrivateReserve, Probed, Profile, Refusal};
+use cltape_model::profile::{Ceiling, Placement, PrivateReserve, Probed, Profile};
 use cltape_model::text::{Grouped, Printable, Size};
 
 /// A few lines for each of this machine's devices.
@@ -114,15 +113,7 @@ fn ceiling(Ceiling { bytes, refusal }: &Ceiling) -> String {
         1 => "one byte".to_owned(),
         more => Size(more).to_string(),
     };
-    format!("{}; with {attempt} more, {}", Size(*bytes), cause(refusal))
-}
-
-pub fn cause(Refusal { function, error, end, .. }: &Refusal) -> String {
-    let (function, end) = (Printable(function), Printable(end.as_deref().unwrap_or("failed")));
-    match *error {
-        Some(code) => format!("{function} returns {code} {}", names::status(code)),
-        None => format!("the process {end} in {function}"),
-    }
+    format!("{}; with {attempt} more, {}", Size(*bytes), refusal.cause())
 }
 
 fn driver(info: &DeviceInfo) -> String {

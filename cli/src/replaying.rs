@@ -1,21 +1,21 @@
 //! What `replay`, `diff` and `reduce` have in common: options, progress and the way to end.
 
 use std::cell::Cell;
-use std::env;
+use std::ffi::OsString;
 use std::fmt::Display;
 use std::io::{self, IsTerminal, Write};
 use std::path::Path;
 use std::process::ExitCode;
 use std::time::{Duration, Instant};
 
-use anyhow::Context;
 use cltape_model::text::Grouped;
+use cltape_process::child::own_command;
+use cltape_process::interrupt;
+use cltape_record::provenance::Provenance;
 use cltape_replay::{Observer, Obstacle, Options, Outcome, Sandbox, Tolerance};
 
 use crate::commands::footprints;
 use crate::output::{self, Format};
-use crate::provenance::Provenance;
-use crate::sys::interrupt;
 
 /// The hidden command that plays one recorded process.
 pub const PLAYER: &str = "play";
@@ -67,10 +67,9 @@ impl Terms {
     }
 
     pub fn options(&self, trace: &Path) -> anyhow::Result<Options> {
-        let player = env::current_exe().context("cannot find cltape's own executable")?;
         Ok(Options {
-            sandbox: self.sandbox(&player, trace),
-            player: vec![player.into(), PLAYER.into()],
+            sandbox: self.sandbox(own_command(CONFINE)?, trace),
+            player: own_command(PLAYER)?,
             environment: Vec::new(),
             compiler: footprints::compiler()?,
             device: None,
@@ -82,11 +81,11 @@ impl Terms {
         })
     }
 
-    fn sandbox(&self, cltape: &Path, trace: &Path) -> Option<Sandbox> {
+    fn sandbox(&self, command: Vec<OsString>, trace: &Path) -> Option<Sandbox> {
         let provenance = Provenance::of(trace);
         provenance.mark_recording_of_replay();
         (!self.no_sandbox).then(|| Sandbox {
-            command: vec![cltape.into(), CONFINE.into()],
+            command,
             trace: trace.into(),
             is_own: provenance.is_own,
             cache: provenance.kernel_cache(),
@@ -149,7 +148,7 @@ impl Observer for Progress {
     }
 
     fn is_interrupted(&self) -> bool {
-        interrupt::received().is_some()
+        interrupt::is_requested()
     }
 }
 

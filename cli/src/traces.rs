@@ -4,7 +4,6 @@ use std::path::Path;
 
 use anyhow::Context;
 use cltape_format::read::Trace;
-use cltape_format::sys::FileState;
 
 use crate::output::remark;
 
@@ -22,9 +21,4 @@ pub fn report_flaws(trace: &Trace) {
     if let Some(more @ 1..) = flaws.len().checked_sub(SHOWN) {
         remark(format_args!("{}: and {more} more damaged parts", trace.path().display()));
     }
-}
-
-pub fn is_same_file(a: &Path, b: &Path) -> bool {
-    let identity = |path: &Path| FileState::at(path).map(|file| file.identity).ok();
-    identity(a).is_some_and(|a| Some(a) == identity(b))
 }

@@ -13,7 +13,7 @@ use serde::{Deserialize, Serialize};
 use crate::compare::Parameter;
 use crate::{Outcome, Total};
 
-/// A player's orders, whose path it reads from stdin.
+/// A player's orders.
 #[derive(Debug, Clone, Serialize, Deserialize)]
 pub struct Job {
     pub trace: OsString,
@@ -164,11 +164,6 @@ impl Folder<'_> {
         let lines =
             File::open(self.log(process)).into_iter().flat_map(|log| BufReader::new(log).lines());
         lines.map_while(|line| serde_json::from_str(&line.ok()?).ok())
-    }
-
-    /// A player's [`Job`].
-    pub fn orders(&self, process: u32) -> PathBuf {
-        self.0.join(format!("{process}.job"))
     }
 
     /// A player's stdout, to which drivers print for kernels.

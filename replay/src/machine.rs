@@ -3,18 +3,21 @@
 use std::env;
 use std::ffi::OsString;
 use std::fs::{self, File};
-use std::io::{self, Read, Seek, SeekFrom, Write};
+use std::io::{self, Read, Seek, SeekFrom};
 use std::path::Path;
-use std::process::{Child, Command, ExitStatus, Stdio};
+use std::process::Command;
 use std::rc::Rc;
+use std::time::Duration;
 
+use cltape_format::facts::End;
 use cltape_format::limits;
+use cltape_process::child::{self, Child};
 use tempfile::{NamedTempFile, TempPath};
 
 use crate::job::{Folder, Job};
 use crate::placement::Placement;
 use crate::sandbox::{Confinement, Environment, check_confinement};
-use crate::{Error, OpenCl, Options, sys};
+use crate::{Error, OpenCl, Options};
 
 /// The bytes that are shown of what a driver prints before it dies.
 const KEPT: u64 = 2000;
@@ -76,41 +79,33 @@ impl Machine {
     pub fn start(&self, job: &Job) -> io::Result<Player> {
         let folder = Folder(Path::new(&job.folder));
         fs::create_dir_all(folder.scratch())?;
-        // A pipe takes a path without waiting for its reader, which a long job could have to.
-        let orders = folder.orders(job.process);
-        fs::write(&orders, serde_json::to_vec(job)?)?;
-        let path = serde_json::to_vec(orders.as_os_str())?;
         // What drivers print is a stranger's text, and must not mix with cltape's results.
         let stdout = File::options().create(true).append(true).open(folder.printed(job.process))?;
         let printed = File::options().write(true).open(folder.printed(job.process))?;
         let (stderr, output) = NamedTempFile::with_prefix("cltape-player-")?.into_parts();
         let mut command = self.command(job)?;
-        command.stdin(Stdio::piped()).stdout(stdout).stderr(stderr);
-        let mut player = Player { child: sys::isolate(&mut command).spawn()?, output, printed };
-        // If it has died already, the supervisor will say of what.
-        player.child.stdin.take().map(|mut pipe| pipe.write_all(&path));
-        Ok(player)
+        let child = Child::start(command.stdout(stdout).stderr(stderr), job)?;
+        Ok(Player { child, output, printed })
     }
 
     fn command(&self, job: &Job) -> io::Result<Command> {
         if let Guard::Confined(confinement) = &self.guard {
             return confinement.command(&self.player, job);
         }
-        let (program, arguments) = self.player.split_first().ok_or(io::ErrorKind::NotFound)?;
-        let mut command = Command::new(program);
-        command.args(arguments).env_clear().envs(&self.environment.0);
+        let mut command = child::command(&self.player)?;
+        command.env_clear().envs(&self.environment.0);
         Ok(command)
     }
 }
 
 impl Player {
-    pub fn try_wait(&mut self) -> io::Result<Option<ExitStatus>> {
+    pub fn try_wait(&mut self) -> io::Result<Option<End>> {
         // A kernel that prints without end must not fill the disk.
         let enough = limits::PRINTED as u64 + 1;
         if self.printed.metadata()?.len() > enough {
             self.printed.set_len(enough)?;
         }
-        self.child.try_wait()
+        self.child.wait(Duration::ZERO)
     }
 
     /// The file with what the driver has printed.
@@ -124,11 +119,5 @@ impl Player {
         file.seek(SeekFrom::Start(file.metadata().ok()?.len().saturating_sub(KEPT))).ok()?;
         file.take(KEPT).read_to_end(&mut tail).ok()?;
         Some(String::from_utf8_lossy(&tail).trim().to_owned()).filter(|text| !text.is_empty())
-    }
-}
-
-impl Drop for Player {
-    fn drop(&mut self) {
-        sys::kill(&mut self.child);
     }
 }

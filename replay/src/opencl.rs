@@ -53,11 +53,12 @@ fn preloaded() -> Option<Library> {
 impl OpenCl {
     /// Fails unless there is at least one device.
     pub fn load() -> Result<Self, Error> {
-        let library = match std::env::var_os(cltape_format::settings::LOADER) {
+        let library = match std::env::var_os(cltape_settings::LOADER) {
             // SAFETY: the user has named it as an OpenCL loader.
             Some(path) if !path.is_empty() => unsafe { Library::new(path) },
             // SAFETY: it is the system's OpenCL loader.
-            _ => preloaded().map_or_else(|| unsafe { Library::new(sys::LOADER) }, Ok),
+            _ => preloaded()
+                .map_or_else(|| unsafe { Library::new(cltape_system::OPENCL_LOADER) }, Ok),
         };
         let library = library.map_err(|error| {
             let cause = std::error::Error::source(&error).map(ToString::to_string);

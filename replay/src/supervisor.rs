@@ -18,9 +18,7 @@ use crate::machine::{Machine, Player};
 use crate::placement::{self, Placement};
 use crate::run::Run;
 use crate::survey::{Life, Survey};
-use crate::{
-    Device, Error, Observer, Obstacle, Options, Outcome, Problem, obstacles, sandbox, sys,
-};
+use crate::{Device, Error, Observer, Obstacle, Options, Outcome, Problem, obstacles, sandbox};
 
 /// Without `--timeout`, a wait that never ended in the recording gets this long, and twice what
 /// it had there.
@@ -168,9 +166,7 @@ impl<'a> Stage<'a> {
         pattern: Option<Pattern>,
         spared: Spared,
     ) -> Result<Run, Error> {
-        let private = cltape_format::sys::private_folder_permissions()?;
-        let temporary =
-            tempfile::Builder::new().prefix("cltape-replay-").permissions(private).tempdir()?;
+        let temporary = cltape_process::private_temporary_folder("cltape-replay-")?;
         let folder = Folder(temporary.path());
         let board = Board::create(&folder.board(), self.survey.processes.len())?;
         // Held open, so that the players join it.
@@ -249,8 +245,8 @@ impl<'a> Stage<'a> {
                 };
                 let halt = match player.try_wait()? {
                     Some(_) if seat.finished.get() != 0 => None,
-                    Some(status) => {
-                        let reason = format!("the replay {}", sys::end_of(status));
+                    Some(end) => {
+                        let reason = format!("the replay {end}");
                         Some(Halt::new(Outcome::Crashed, reason))
                     }
                     None => match overdue.or_else(|| self.stuck_for(last_wait_since, seat, life)) {

@@ -9,9 +9,9 @@ use std::mem::ManuallyDrop;
 use std::sync::Mutex;
 
 use cltape_format::api::Action;
-use cltape_format::locks::lock;
 use cltape_format::notes::{Module, Stack};
 use cltape_format::record::Note;
+use cltape_system::locks::lock;
 use rustc_hash::FxHashMap;
 
 use crate::session::Session;

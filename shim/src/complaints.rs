@@ -6,7 +6,7 @@
 use std::fmt::Display;
 use std::sync::atomic::{AtomicBool, Ordering};
 
-use cltape_format::settings::{LOSS, REMARK};
+use cltape_settings::{LOSS, REMARK};
 
 use crate::{settings, sys};
 
@@ -23,7 +23,10 @@ pub fn report_loss(message: impl Display) {
 }
 
 fn say(kind: u32, text: &str) {
-    if !settings::get().witness.as_deref().is_some_and(|name| sys::Witness::tell(name, kind, text))
+    if !settings::get()
+        .exit_monitor
+        .as_deref()
+        .is_some_and(|name| sys::MonitorLink::tell(name, kind, text))
     {
         sys::write_to_stderr(&format!("cltape: {text}\n"));
     }

@@ -4,10 +4,10 @@ use std::sync::Mutex;
 
 use cltape_format::api::{Arg, Function, Version, is_query};
 use cltape_format::device::{DeviceInfo, command_buffer_revision};
-use cltape_format::locks::lock;
 use cltape_format::record::Fact;
 use cltape_format::zero_copy::ZeroCopy;
 use cltape_format::{ObjectId, facts};
+use cltape_system::locks::lock;
 use opencl_sys as cl;
 
 use crate::handles::Details;

@@ -8,8 +8,8 @@ use std::collections::BTreeSet;
 use std::sync::Mutex;
 
 use cltape_format::api::{Arg, Function};
-use cltape_format::locks::lock;
 use cltape_format::{Data, Value};
+use cltape_system::locks::lock;
 use opencl_sys::{CL_DRIVER_VERSION, CL_INVALID_BINARY};
 
 use crate::intercept::Call;

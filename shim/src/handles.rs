@@ -6,9 +6,9 @@
 use std::sync::atomic::{AtomicU64, Ordering};
 use std::sync::{Arc, RwLock};
 
-use cltape_format::locks;
 use cltape_format::zero_copy::ZeroCopy;
 use cltape_format::{Encoder, ObjectId, Value};
+use cltape_system::locks;
 use rustc_hash::FxHashMap;
 
 use crate::commands::{Mem, Queue, Reach};

@@ -12,7 +12,7 @@ use cltape_format::device::{DeviceInfo, Property};
 use cltape_format::facts::Headers;
 use cltape_format::includes::{FEATURES, Includes, Request};
 use cltape_format::record::Fact;
-use cltape_format::settings::{HELPER, HELPER_NAME};
+use cltape_settings::{HELPER, HELPER_NAME};
 use opencl_sys as cl;
 use serde_bytes::ByteBuf;
 

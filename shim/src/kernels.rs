@@ -4,9 +4,9 @@ use std::sync::Arc;
 
 use cltape_format::api::{Action, Arg, Function, Version};
 use cltape_format::facts::{self, KernelDetails, KernelFigures, KernelParam};
-use cltape_format::locks::lock;
 use cltape_format::record::Fact;
 use cltape_format::{ObjectId, Return, Value};
+use cltape_system::locks::lock;
 use opencl_sys as cl;
 
 use crate::commands::{Reach, Target};

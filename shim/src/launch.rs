@@ -6,8 +6,8 @@
 use std::sync::atomic::Ordering;
 
 use cltape_format::api::Function;
-use cltape_format::locks::lock;
 use cltape_format::{CallId, Encoder, Value};
+use cltape_system::locks::lock;
 
 use crate::handles::Details;
 use crate::session::Session;

@@ -44,9 +44,9 @@ pub fn environment() -> BTreeMap<String, String> {
 pub fn describe(route: Route) -> Process {
     Process {
         pid: std::process::id(),
-        parent_pid: sys::parent_id(),
+        parent_pid: cltape_system::parent_id(),
         main_thread: sys::main_thread(),
-        host: cltape_format::sys::host_name(),
+        host: cltape_system::host_name(),
         command: env::args_os().map(|arg| arg.to_string_lossy().into_owned()).collect(),
         environment: environment(),
         system: format!("{} {}", env::consts::OS, env::consts::ARCH),

@@ -4,10 +4,10 @@ use std::collections::HashMap;
 use std::sync::{Arc, Mutex};
 
 use cltape_format::api::{Action, Arg, Function};
-use cltape_format::locks::lock;
 use cltape_format::query::Query;
 use cltape_format::record::Fact;
 use cltape_format::{ObjectId, Return, Value, facts};
+use cltape_system::locks::lock;
 use opencl_sys as cl;
 
 use crate::handles::Details;

@@ -3,9 +3,9 @@
 use std::sync::Arc;
 
 use cltape_format::api::{Action, Arg, Function, Kind, ObjectType, Returns};
-use cltape_format::locks::lock;
 use cltape_format::transfer::initial_contents;
 use cltape_format::{Return, Value};
+use cltape_system::locks::lock;
 use opencl_sys as cl;
 
 use crate::commands::{Mem, Queue, Reach};

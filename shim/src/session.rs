@@ -9,11 +9,11 @@ use std::sync::{Arc, Mutex, Once, OnceLock};
 
 use cltape_format::facts::End;
 use cltape_format::layout::Layout;
-use cltape_format::locks::{Abandoned, lock};
 use cltape_format::record::{Fact, Note};
-use cltape_format::settings::{MAX_SIZE, OUTPUT, expand_output};
 use cltape_format::write::{Blocks, Lane, Notes, TraceFile, Writer};
 use cltape_format::{Data, Stop};
+use cltape_settings::{MAX_SIZE, OUTPUT, expand_output};
+use cltape_system::locks::{Abandoned, lock};
 
 use crate::callers::{self, Callers};
 use crate::commands::{self, Commands, Effort};
@@ -48,7 +48,7 @@ pub struct Session {
     blocks: Blocks,
     /// The lanes of threads that have ended.
     idle_lanes: Mutex<Vec<&'static mut Lane>>,
-    witness: Option<sys::Witness>,
+    exit_monitor: Option<sys::MonitorLink>,
     stopped: AtomicBool,
 }
 
@@ -93,7 +93,7 @@ pub extern "C" fn forget_parent() {
     callers::forget_known();
     if let Some(parent) = session_in(&CURRENT) {
         parent.stopped.store(true, Ordering::Relaxed);
-        parent.witness.iter().for_each(sys::Witness::hang_up);
+        parent.exit_monitor.iter().for_each(sys::MonitorLink::close_in_child);
         PARENT.store(CURRENT.load(Ordering::Relaxed), Ordering::Release);
     }
     CURRENT.store(ptr::null_mut(), Ordering::Release);
@@ -131,7 +131,8 @@ impl Session {
             .ok()?;
         let facts = process::describe(route);
         let path = expand_output(output, &facts.host, facts.pid);
-        let writer = if settings.witness.is_some() { Writer::Supervised } else { Writer::ByHand };
+        let writer =
+            if settings.exit_monitor.is_some() { Writer::Supervised } else { Writer::ByHand };
         let file = TraceFile::open_as(writer, &path, settings.run)
             .inspect_err(|error| {
                 report_loss(format_args!("not recording to {}: {error}", path.display()))
@@ -156,10 +157,10 @@ impl Session {
             notes: Mutex::new(Notes::new(Arc::clone(&file))),
             blocks: Blocks::new(Arc::clone(&file), process),
             idle_lanes: Mutex::default(),
-            witness: settings
-                .witness
+            exit_monitor: settings
+                .exit_monitor
                 .as_deref()
-                .and_then(|name| sys::Witness::call(name, process, &path)),
+                .and_then(|name| sys::MonitorLink::join(name, process, &path)),
             stopped: AtomicBool::new(false),
             file,
             process,
@@ -205,7 +206,7 @@ impl Session {
 
     /// Returns when `record` has sampled the memory in use, or is late.
     pub fn have_memory_sampled(&self) {
-        self.witness.iter().for_each(sys::Witness::ask_for_sample);
+        self.exit_monitor.iter().for_each(sys::MonitorLink::ask_for_sample);
     }
 
     /// The folder that the trace is in.

@@ -5,7 +5,8 @@ use std::ffi::OsString;
 use std::path::{Path, PathBuf};
 use std::sync::LazyLock;
 
-use cltape_format::{RunId, settings as names};
+use cltape_format::RunId;
+use cltape_settings as names;
 
 #[derive(Debug)]
 pub struct Settings {
@@ -15,7 +16,7 @@ pub struct Settings {
     pub loader: Option<PathBuf>,
     pub emulate: Option<PathBuf>,
     pub helper: Option<PathBuf>,
-    pub witness: Option<OsString>,
+    pub exit_monitor: Option<OsString>,
     pub layers: Option<OsString>,
     pub no_data: bool,
     pub no_callers: bool,
@@ -50,7 +51,7 @@ fn read() -> Settings {
         loader: text(if is_loader { names::NEXT_LOADER } else { names::LOADER }).map(PathBuf::from),
         emulate: text(names::EMULATE).map(PathBuf::from),
         helper: text(names::HELPER).map(PathBuf::from),
-        witness: text(names::WITNESS),
+        exit_monitor: text(names::EXIT_MONITOR),
         layers: text(LAYERS),
         no_data: flag(names::NO_DATA),
         no_callers: flag(names::NO_CALLERS),

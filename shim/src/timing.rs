@@ -7,11 +7,11 @@ use std::sync::atomic::Ordering;
 use cltape_format::api::abi::word;
 use cltape_format::api::{Action, Arg, Function, Work};
 use cltape_format::facts::Timing;
-use cltape_format::locks::lock;
 use cltape_format::proof::Proof;
 use cltape_format::query::Driver;
 use cltape_format::record::Fact;
 use cltape_format::{Args, CallId, Return, Value};
+use cltape_system::locks::lock;
 use opencl_sys as cl;
 use rustc_hash::FxHashMap;
 

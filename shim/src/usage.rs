@@ -9,11 +9,11 @@ use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed};
 
 use cltape_format::api::{Action, Function};
 use cltape_format::device::DeviceInfo;
-use cltape_format::locks::lock;
 use cltape_format::notes::{self, Card, Source};
 use cltape_format::query::Query;
 use cltape_format::record::Note;
-use cltape_format::sys::monotonic_clock;
+use cltape_system::locks::lock;
+use cltape_system::monotonic_clock;
 use opencl_sys as cl;
 
 use crate::intercept::Call;

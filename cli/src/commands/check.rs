@@ -20,7 +20,7 @@ pub struct Args {
 
 pub fn run(args: &Args) -> anyhow::Result<ExitCode> {
     let plan = args.analysis.plan(args.recording.output().as_slice())?;
-    let recording = recording::record(&args.recording)?;
+    let recording = args.recording.record()?;
     let traces = recording.traces();
     if traces.is_empty() {
         return Ok(ExitCode::from(TROUBLE));

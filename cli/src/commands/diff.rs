@@ -4,9 +4,9 @@ use std::path::PathBuf;
 use std::process::ExitCode;
 
 use anyhow::bail;
+use cltape_process::interrupt;
 
 use crate::replaying::{self, Progress};
-use crate::sys::interrupt;
 use crate::traces;
 
 /// Find the first launch whose results differ between two devices, from equal inputs

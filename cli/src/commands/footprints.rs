@@ -1,18 +1,17 @@
 //! `cltape size-kernels`, the child in which `analyze` runs libclang.
 
+use std::io;
 use std::process::ExitCode;
-use std::{env, io};
 
-use anyhow::Context;
+use cltape_process::child::own_command;
 use cltape_source::Compiler;
 
 /// libclang, behind this very program.
-pub fn compiler() -> anyhow::Result<Compiler> {
-    let program = env::current_exe().context("cannot find cltape's own file")?;
-    Ok(Compiler::new(vec![program.into(), "size-kernels".into()]))
+pub fn compiler() -> io::Result<Compiler> {
+    own_command("size-kernels").map(Compiler::new)
 }
 
 pub fn run() -> anyhow::Result<ExitCode> {
-    cltape_source::serve_footprints(io::stdin().lock(), io::stdout().lock())?;
+    cltape_source::serve_footprints()?;
     Ok(ExitCode::SUCCESS)
 }

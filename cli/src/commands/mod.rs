@@ -21,7 +21,6 @@ mod redact;
 mod reduce;
 mod replay;
 mod shim_path;
-mod trial;
 
 use std::process::ExitCode;
 
@@ -54,12 +53,10 @@ pub enum Command {
     Play,
     #[command(hide = true, name = crate::replaying::CONFINE)]
     Confine(confine::Args),
-    #[command(flatten)]
-    System(crate::sys::Command),
     #[command(hide = true, name = crate::doctor::trial::COMMAND)]
-    Trial(trial::Args),
-    #[command(hide = true, name = crate::probe::COMMAND)]
-    TryDevice(probe::TrialArgs),
+    TryLibrary,
+    #[command(hide = true, name = cltape_probe::COMMAND)]
+    TryDevice,
 }
 
 impl Command {
@@ -71,7 +68,7 @@ impl Command {
             Self::Replay(args) => replay::run(args),
             Self::Devices(args) => devices::run(&args),
             Self::Probe(args) => probe::run(&args),
-            Self::Play => replay::play(),
+            Self::Play => Err(cltape_replay::play().into()),
             Self::Confine(args) => confine::run(&args),
             Self::Diff(args) => diff::run(&args),
             Self::Redact(args) => redact::run(&args),
@@ -87,9 +84,8 @@ impl Command {
             Self::ManualPages(args) => manual_pages::run(&args),
             Self::ListIncludes => includes::run(),
             Self::SizeKernels => footprints::run(),
-            Self::System(command) => Ok(command.run().map(|()| ExitCode::SUCCESS)?),
-            Self::Trial(args) => trial::run(&args),
-            Self::TryDevice(args) => probe::try_device(&args),
+            Self::TryLibrary => Ok(crate::doctor::trial::perform().map(|()| ExitCode::SUCCESS)?),
+            Self::TryDevice => Ok(cltape_probe::perform().map(|()| ExitCode::SUCCESS)?),
         }
     }
 }

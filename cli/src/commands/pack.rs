@@ -4,8 +4,8 @@ use std::path::PathBuf;
 use std::process::ExitCode;
 
 use anyhow::Context;
-use cltape_format::sys::create_private;
 use cltape_model::text::{Printable, Size};
+use cltape_system::create_private;
 
 use crate::files::{Cleanup, Kind, NewFile};
 use crate::{output, traces};

@@ -1,15 +1,15 @@
 //! `cltape probe`.
 
-use std::io::{self, Write};
+use std::io::{self, IsTerminal, Write};
 use std::path::PathBuf;
 use std::process::ExitCode;
 use std::time::Duration;
 
 use cltape_model::profile::Listing;
+use cltape_probe::TrialRunner;
 
 use crate::emulation::{Emulate, Emulation};
 use crate::files::{Cleanup, Kind, NewFile};
-use crate::probe::{self, Runner};
 use crate::{output, profiles};
 
 /// Measure a device's real limits and costs, and write its profile
@@ -33,25 +33,18 @@ pub struct Args {
     emulate: Emulate,
 }
 
-/// Carry out one of probe's trials, and keep a file up to date with how it goes
-#[derive(Debug, clap::Args)]
-pub struct TrialArgs {
-    order: String,
-    report: PathBuf,
-}
-
 pub fn run(args: &Args) -> anyhow::Result<ExitCode> {
     let _cleanup = Cleanup::on_interrupt();
     let inputs = Vec::from_iter(args.emulate.profile());
     let file = args.output.as_deref().map(|path| NewFile::plan(path, Kind::Profile, &inputs));
     let file = file.transpose()?;
     let emulation = args.emulate.prepare()?;
-    let mut runner = Runner {
+    let mut runner = TrialRunner {
         device: args.device.clone(),
         time_limit: Duration::from_secs(args.timeout),
         environment: emulation.as_ref().map_or(Ok(Vec::new()), Emulation::player_environment)?,
     };
-    let profile = [probe::probe(&mut runner, args.exhaust)?];
+    let profile = [cltape_probe::probe(&mut runner, args.exhaust, announce)?];
     emulation.into_iter().for_each(Emulation::conclude);
 
     let summary = profiles::in_brief(&profile) + "\n" + &profiles::measurements(&profile[0].probed);
@@ -65,7 +58,8 @@ pub fn run(args: &Args) -> anyhow::Result<ExitCode> {
     Ok(ExitCode::SUCCESS)
 }
 
-pub fn try_device(args: &TrialArgs) -> anyhow::Result<ExitCode> {
-    probe::perform(&serde_json::from_str(&args.order)?, &args.report);
-    Ok(ExitCode::SUCCESS)
+fn announce(subject: &str) {
+    if io::stderr().is_terminal() {
+        output::remark(format_args!("trying {subject}"));
+    }
 }

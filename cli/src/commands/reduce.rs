@@ -12,14 +12,14 @@ use cltape_format::notes::Reference;
 use cltape_format::read::Trace;
 use cltape_model::profile::{self, Profile};
 use cltape_model::text::{Count, Printable};
+use cltape_process::interrupt;
+use cltape_record::advice::quoted;
 use cltape_replay::reduce::{Extent, Finding, Keep, Reduction, Request, Watcher, reduce};
 use cltape_replay::{Error, Observer, Obstacle, Options};
 
 use crate::emulation::{Emulate, Emulation};
 use crate::files::{Kind, NewFile};
 use crate::replaying::{Progress, Terms};
-use crate::sys::advice::quoted;
-use crate::sys::interrupt;
 use crate::{output, traces};
 
 /// Cut a trace down to the fewest calls that still show its failure, differing result or finding

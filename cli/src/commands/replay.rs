@@ -1,15 +1,15 @@
-//! `cltape replay`, and the child that it runs for each recorded process.
+//! `cltape replay`
 
+use std::fs;
 use std::path::{Path, PathBuf};
 use std::process::ExitCode;
-use std::{fs, io};
 
+use cltape_process::interrupt;
 use cltape_replay::Options;
 
 use crate::emulation::{Emulate, Emulation};
 use crate::files::{self, Kind};
 use crate::replaying::{self, Progress};
-use crate::sys::interrupt;
 use crate::traces;
 
 /// Run a trace again, on any device, and compare its results with the recording
@@ -70,10 +70,4 @@ fn plan_read_backs(folder: &Path) -> anyhow::Result<()> {
     let names = fs::read_dir(folder).into_iter().flatten().flatten().map(|entry| entry.file_name());
     let taken = names.filter(|name| name.to_str().is_some_and(cltape_replay::is_read_back_name));
     files::plan_in(folder, taken, Kind::ReadBack).map(drop)
-}
-
-pub fn play() -> anyhow::Result<ExitCode> {
-    // A trace may ask for any amount of memory.
-    crate::sys::volunteer_for_oom_kill();
-    Err(cltape_replay::play(io::stdin()).into())
 }

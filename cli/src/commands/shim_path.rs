@@ -3,7 +3,7 @@
 use std::io::{self, Write};
 use std::process::ExitCode;
 
-use crate::sys::{Shim, advice};
+use cltape_record::{Shim, advice};
 
 /// Print the path of the recording library, to load it by hand
 #[derive(Debug, clap::Args)]
@@ -11,7 +11,7 @@ use crate::sys::{Shim, advice};
 pub struct Args {}
 
 pub fn run() -> anyhow::Result<ExitCode> {
-    let path = Shim::unpack()?.library();
+    let path = Shim::unpack(crate::RECORDER)?.library();
     io::stdout().write_all(&[path.as_os_str().as_encoded_bytes(), b"\n"].concat())?;
     Ok(ExitCode::SUCCESS)
 }

@@ -1,33 +1,38 @@
 //! What works on this machine, found out by trying it.
 
+mod loaders;
 mod section;
 pub mod trial;
 
-use std::fs;
 use std::path::Path;
 use std::process::Command;
+use std::{env, fs};
 
+use anyhow::ensure;
 use cltape_format::read::Overview;
-use cltape_format::settings;
+use cltape_process::child;
+use cltape_record::{Injection, Shim, Supervisor, advice};
+use cltape_settings as settings;
 use cltape_source::Compiler;
+use cltape_system::OPENCL_LOADER;
 
-use crate::sys::{LOADER, NVML, Shim, Way, advice, icd_files, installed_loaders};
+use loaders::{icd_files, installed_loaders};
 use section::Section;
-use trial::Trial;
+use trial::LibraryTrial;
 
 pub fn loaders() -> Section {
     let mut section = Section::new("OpenCL loaders");
     // Sent to look where there is none, a loader starts no driver that could crash.
     let identify = |loader: &Path| {
-        let words =
-            Trial::Identify.run(loader, |command| only_driver(command, "/dev/null".as_ref()))?;
+        let words = LibraryTrial::Identify(loader.into())
+            .run(|command| only_driver(command, "/dev/null".as_ref()))?;
         Ok::<_, String>(match words[..] {
             [] => "an older loader, which does not say its name".to_owned(),
             _ => words.join(" "),
         })
     };
-    match identify(LOADER.as_ref()) {
-        Ok(kind) => section.works(format_args!("{LOADER}, which programs get: {kind}")),
+    match identify(OPENCL_LOADER.as_ref()) {
+        Ok(kind) => section.works(format_args!("{OPENCL_LOADER}, which programs get: {kind}")),
         Err(error) => section.fails(error, advice::NO_LOADER),
     }
     for loader in installed_loaders() {
@@ -68,7 +73,7 @@ pub fn drivers() -> Section {
 
 /// Where drivers have no files of their own, the loader can only be asked for all at once.
 fn drivers_together(mut section: Section) -> Section {
-    match Trial::Devices.run(LOADER, |_| {}) {
+    match LibraryTrial::Devices.run(|_| {}) {
         Ok(devices) if devices.is_empty() => {
             section.fails("no driver offers a device", advice::NO_DRIVER);
         }
@@ -81,10 +86,10 @@ fn drivers_together(mut section: Section) -> Section {
 /// Loaders pass over a driver that does not load, so it is first loaded without one.
 fn devices_of(icd_file: &Path) -> trial::Answer {
     let library = fs::read_to_string(icd_file).map_err(|error| error.to_string())?;
-    Trial::Load.run(library.trim(), |_| {})?;
+    LibraryTrial::Load(library.trim().into()).run(|_| {})?;
     let folder = tempfile::tempdir().map_err(|error| error.to_string())?;
     fs::write(folder.path().join("only.icd"), library).map_err(|error| error.to_string())?;
-    Trial::Devices.run(LOADER, |command| only_driver(command, folder.path()))
+    LibraryTrial::Devices.run(|command| only_driver(command, folder.path()))
 }
 
 fn only_driver(command: &mut Command, vendors: &Path) {
@@ -94,15 +99,15 @@ fn only_driver(command: &mut Command, vendors: &Path) {
 
 pub fn ways_in() -> Section {
     let mut section = Section::new("Ways into a program");
-    let shim = match Shim::unpack() {
+    let shim = match Shim::unpack(crate::RECORDER) {
         Ok(shim) => shim,
         Err(error) => {
             section.fails(format_args!("{error:#}"), "Nothing can be recorded without it.");
             return section;
         }
     };
-    let has_loader = Trial::Load.run(LOADER, |_| {}).is_ok();
-    for way in Way::ALL {
+    let has_loader = LibraryTrial::Load(OPENCL_LOADER.into()).run(|_| {}).is_ok();
+    for way in Injection::ALL {
         let subject = way.describe();
         if !has_loader {
             section.fails(subject, "Install a loader first.");
@@ -121,13 +126,16 @@ pub fn ways_in() -> Section {
 }
 
 /// Whether a child's calls reach a trace by this way alone.
-fn try_recording(shim: &Shim, way: Way) -> anyhow::Result<bool> {
+fn try_recording(shim: &Shim, way: Injection) -> anyhow::Result<bool> {
     let trace = tempfile::NamedTempFile::new()?;
-    let answer = Trial::Devices.run(LOADER, |command| {
-        shim.inject(command, &[way]);
-        command.env(settings::OUTPUT, settings::escape_output(trace.path().as_os_str()));
-    });
-    answer.map_err(anyhow::Error::msg)?;
+    let mut command = child::command(&child::own_command("devices")?)?;
+    shim.inject(&mut command, &[way]);
+    command.env(settings::OUTPUT, settings::escape_output(trace.path().as_os_str()));
+    // A loader that the user has chosen is for the shim to open, and not for the child.
+    command.env(settings::NEXT_LOADER, env::var_os(settings::LOADER).unwrap_or_default());
+    command.env_remove(settings::LOADER);
+    let end = Supervisor::new(|_| {})?.spawn(command)?.wait(Some(trial::TIME_LIMIT))?.end;
+    ensure!(end.exit_code.is_some(), "the process that tried it {end}");
     Ok(Overview::of(trace.path()).is_ok_and(|overview| overview.processes > 0))
 }
 
@@ -153,7 +161,7 @@ pub fn libraries(compiler: &Compiler) -> Section {
             section.fails(error, "Without libclang, kernels' private arrays are not sized.")
         }
     }
-    match Trial::Nvml.run(NVML, |_| {}) {
+    match LibraryTrial::Nvml.run(|_| {}) {
         Ok(version) => section.works(format_args!("NVML: NVIDIA driver {}", version.concat())),
         Err(error) => section.fails(format_args!("NVML: {error}"), advice::NO_NVML),
     }

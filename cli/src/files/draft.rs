@@ -2,33 +2,17 @@
 
 use std::path::{Path, PathBuf};
 use std::sync::{Mutex, MutexGuard};
-use std::time::Duration;
-use std::{env, fs, io, thread};
+use std::{env, fs, io};
 
 use cltape_format::RunId;
-use cltape_format::locks::lock;
-use cltape_format::sys::private_folder_permissions;
+use cltape_process::interrupt::Deferred;
+use cltape_system::locks::lock;
+use cltape_system::private_folder_permissions;
 
-use crate::sys::interrupt::{self, Deferred};
-
-/// How often to look for an interrupt.
-const GLANCE: Duration = Duration::from_millis(10);
-
-struct Unfinished {
-    paths: Vec<PathBuf>,
-    /// Present from [`Cleanup::on_interrupt`] on.
-    interrupts: Option<Deferred>,
-}
-
-/// After an interrupt this removes the drafts and ends the process.
-fn unfinished() -> MutexGuard<'static, Unfinished> {
-    static ALL: Mutex<Unfinished> = Mutex::new(Unfinished { paths: Vec::new(), interrupts: None });
-    let mut all = lock(&ALL);
-    if let Some(deferred) = all.interrupts.take_if(|_| interrupt::received().is_some()) {
-        all.paths.iter().for_each(|path| remove(path));
-        drop(deferred);
-    }
-    all
+/// The paths of all drafts.
+fn unfinished() -> MutexGuard<'static, Vec<PathBuf>> {
+    static ALL: Mutex<Vec<PathBuf>> = Mutex::new(Vec::new());
+    lock(&ALL)
 }
 
 /// A hidden name. Whatever has it is removed when this is dropped.
@@ -38,7 +22,7 @@ pub(super) struct Draft(PathBuf);
 impl Draft {
     pub fn in_folder(folder: &Path) -> Self {
         let path = folder.join(format!(".cltape-{}", RunId::random()));
-        unfinished().paths.push(path.clone());
+        unfinished().push(path.clone());
         Self(path)
     }
 
@@ -48,7 +32,7 @@ impl Draft {
 
     /// Leaves it where it is.
     pub fn keep(mut self) -> PathBuf {
-        unfinished().paths.retain(|path| *path != self.0);
+        unfinished().retain(|path| *path != self.0);
         std::mem::take(&mut self.0)
     }
 
@@ -62,7 +46,7 @@ impl Draft {
 impl Drop for Draft {
     fn drop(&mut self) {
         let mut all = unfinished();
-        all.paths.retain(|path| *path != self.0);
+        all.retain(|path| *path != self.0);
         remove(&self.0);
     }
 }
@@ -71,17 +55,17 @@ impl Drop for Draft {
 /// files are removed first.
 pub struct Cleanup {
     _temporary: Draft,
+    _interrupts: Deferred,
 }
 
 impl Cleanup {
     /// Call it once, before any temporary file is made.
     pub fn on_interrupt() -> Self {
-        unfinished().interrupts = Some(Deferred::begin());
-        interrupt::spawn_without_signals(|| {
-            loop {
-                thread::sleep(GLANCE);
-                drop(unfinished());
-            }
+        // The lock stays taken, so that no draft is made or published afterwards.
+        let interrupts = Deferred::until_cleaned_up(|| {
+            let all = unfinished();
+            all.iter().for_each(|path| remove(path));
+            all
         });
         let temporary = Draft::in_folder(&env::temp_dir());
         let create = |folder| {
@@ -92,7 +76,7 @@ impl Cleanup {
         if temporary.with(create).is_ok() {
             tempfile::env::override_temp_dir(temporary.path()).ok();
         }
-        Self { _temporary: temporary }
+        Self { _temporary: temporary, _interrupts: interrupts }
     }
 }
 

@@ -4,9 +4,9 @@ use std::path::{self, Path, PathBuf};
 use std::{fs, io};
 
 use anyhow::{Context, ensure};
-use cltape_format::sys::rename;
+use cltape_system::{folder_of, rename};
 
-use super::{Draft, folder_of};
+use super::Draft;
 
 #[derive(Debug)]
 pub struct NewFolder {

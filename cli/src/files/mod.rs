@@ -11,15 +11,13 @@ use std::path::{self, Path, PathBuf};
 
 use anyhow::{Context, anyhow, bail};
 use cltape_format::read::Trace;
-use cltape_format::sys::{FileState, rename};
+use cltape_record::provenance;
+use cltape_system::{duplicate, folder_of, is_same_file, is_stream, leads_to, rename};
 
 pub use draft::Cleanup;
 use draft::Draft;
 pub use folder::NewFolder;
 pub use kind::Kind;
-
-use crate::traces::is_same_file;
-use crate::{provenance, sys};
 
 /// A file that is yet to be written.
 #[derive(Debug)]
@@ -111,7 +109,7 @@ impl NewFile {
         let is_sequential = *kind != Kind::Trace;
         if is_sequential && let Some(stream) = standard_stream(path) {
             return Ok(Way::Standard(stream));
-        } else if is_sequential && sys::is_stream(path) {
+        } else if is_sequential && is_stream(path) {
             return Ok(Way::InPlace);
         }
         let found = match path.metadata() {
@@ -151,9 +149,10 @@ pub fn plan_in(
 }
 
 fn standard_stream(path: &Path) -> Option<File> {
-    let identity = FileState::at(path).ok()?.identity;
-    let is_it = |stream: &File| FileState::of(stream).is_ok_and(|it| it.identity == identity);
-    sys::standard_outputs().find(is_it)
+    [duplicate(io::stdout()), duplicate(io::stderr())]
+        .into_iter()
+        .flatten()
+        .find(|stream| leads_to(path, stream))
 }
 
 /// Where a write to `path` would land, even through a link to what does not exist yet.
@@ -162,8 +161,4 @@ fn follow_links(path: &Path) -> PathBuf {
     let follow = |link: &PathBuf| Some(folder_of(link).join(link.read_link().ok()?));
     let chain = std::iter::successors(path::absolute(path).ok(), follow);
     chain.take(MOST_LINKS).last().unwrap_or_else(|| path.to_owned())
-}
-
-pub fn folder_of(path: &Path) -> &Path {
-    path.parent().filter(|folder| !folder.as_os_str().is_empty()).unwrap_or(Path::new("."))
 }

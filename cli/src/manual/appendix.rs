@@ -1,6 +1,6 @@
 //! What the manual pages say that clap has no place for.
 
-use cltape_format::settings;
+use cltape_settings as settings;
 
 /// A term and its meaning.
 pub type Entry = (&'static str, &'static str);

@@ -6,7 +6,7 @@ use std::path::PathBuf;
 
 use cltape_format::api::Arg;
 use cltape_format::read::{EventKind, HeaderError, OpenError, Trace};
-use cltape_format::sys::{open_private, try_lock_slot};
+use cltape_system::{open_private, try_lock_slot};
 
 use crate::support::{Bench, Run};
 

@@ -225,10 +225,7 @@ impl Run for Command {
         unsafe {
             self.pre_exec(|| {
                 // A shell has what it runs in the background ignore Ctrl-C.
-                nix::sys::signal::signal(
-                    nix::sys::signal::SIGINT,
-                    nix::sys::signal::SigHandler::SigDfl,
-                )?;
+                libc::signal(libc::SIGINT, libc::SIG_DFL);
                 Ok(setsid().map(drop)?)
             })
         };

@@ -54,7 +54,7 @@ pub struct RunId(u128);
 
 impl RunId {
     pub fn random() -> Self {
-        let half = || u128::from(RandomState::new().hash_one(crate::sys::wall_clock()));
+        let half = || u128::from(RandomState::new().hash_one(cltape_system::wall_clock()));
         Self(half() << 64 | half())
     }
 }

@@ -1,8 +1,6 @@
-//! `--emulate`: the limits that the shim imposes, and the folder through which it gets them.
+//! A device's limits, and the mark of one whose limits are emulated.
 
-use std::io::{self, Write};
-use std::path::{Path, PathBuf};
-use std::{fs, slice};
+use std::slice;
 
 use opencl_sys as cl;
 use serde::{Deserialize, Serialize};
@@ -115,51 +113,5 @@ impl Limits {
             figures.iter_mut().zip(real).for_each(|(figure, real)| *figure = *real);
         }
         granted
-    }
-}
-
-/// What the shim is to emulate.
-#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
-pub struct Orders {
-    pub mark: Emulated,
-    pub limits: Limits,
-}
-
-/// The files that the processes of one emulated run share.
-#[derive(Debug, Clone, Copy)]
-pub struct Folder<'a>(pub &'a Path);
-
-impl Folder<'_> {
-    const ORDERS: &'static str = "orders";
-    const SHORTFALLS: &'static str = "shortfalls";
-
-    pub fn write_orders(self, orders: &Orders) -> io::Result<()> {
-        fs::write(self.0.join(Self::ORDERS), rmp_serde::to_vec(orders).map_err(io::Error::other)?)
-    }
-
-    pub fn read_orders(self) -> io::Result<Orders> {
-        rmp_serde::from_slice(&fs::read(self.0.join(Self::ORDERS))?).map_err(io::Error::other)
-    }
-
-    /// The file that says how much memory each process holds.
-    pub fn ledger(self) -> PathBuf {
-        self.0.join("ledger")
-    }
-
-    /// Leaves word of the limits that a real device could not grant.
-    pub fn add_shortfall(self, text: &str) -> io::Result<()> {
-        let path = self.0.join(Self::SHORTFALLS);
-        let mut file = fs::OpenOptions::new().create(true).append(true).open(path)?;
-        // One write, so that the line stays whole among other processes'.
-        file.write_all(format!("{text}\n").as_bytes())
-    }
-
-    /// Each once, however many processes have met it.
-    pub fn shortfalls(self) -> Vec<String> {
-        let text = fs::read_to_string(self.0.join(Self::SHORTFALLS)).unwrap_or_default();
-        let mut lines: Vec<_> = text.lines().map(str::to_owned).collect();
-        lines.sort();
-        lines.dedup();
-        lines
     }
 }

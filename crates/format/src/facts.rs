@@ -3,6 +3,7 @@
 
 use std::collections::BTreeMap;
 use std::fmt;
+use std::process::ExitStatus;
 
 use opencl_sys as cl;
 use serde::{Deserialize, Serialize};
@@ -62,7 +63,24 @@ pub struct End {
     pub replaced: bool,
 }
 
+impl From<ExitStatus> for End {
+    #[cfg(unix)]
+    fn from(status: ExitStatus) -> Self {
+        let signal = std::os::unix::process::ExitStatusExt::signal(&status);
+        Self { exit_code: status.code(), signal, ..Self::default() }
+    }
+
+    #[cfg(windows)]
+    fn from(status: ExitStatus) -> Self {
+        Self::on_windows(status.code().unwrap_or_default().cast_unsigned(), true)
+    }
+}
+
 impl End {
+    pub fn timed_out() -> Self {
+        Self { timed_out: true, ..Self::default() }
+    }
+
     /// The meaning of a status on Windows. Only the process knows whether it has exited: a status
     /// that `TerminateProcess` gave it looks like any other.
     pub fn on_windows(status: u32, has_exited: bool) -> Self {
@@ -80,7 +98,7 @@ impl End {
         matches!(name, Some("SIGILL" | "SIGTRAP" | "SIGABRT" | "SIGBUS" | "SIGFPE" | "SIGSEGV"))
     }
 
-    /// Adds what another witness saw, later.
+    /// Adds what another observer saw, later.
     pub(crate) fn merge(&mut self, later: Self) {
         if later.exit_code.is_some() || later.signal.is_some() {
             (self.exit_code, self.signal) = (later.exit_code, later.signal);

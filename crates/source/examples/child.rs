@@ -5,7 +5,7 @@ use std::io::{self, stdin, stdout};
 
 fn main() -> io::Result<()> {
     match env::args().skip(1).collect::<Vec<_>>().as_slice() {
-        [job] if job == "footprints" => cltape_source::serve_footprints(stdin(), stdout()),
+        [job] if job == "footprints" => cltape_source::serve_footprints(),
         [job] if job == "includes" => cltape_source::serve_includes(stdin(), stdout()),
         _ => Err(io::Error::other("expected `footprints` or `includes`")),
     }

@@ -2,12 +2,23 @@
 
 use std::borrow::Cow;
 use std::ffi::OsString;
-use std::io::{self, Read, Write};
+use std::path::Path;
+use std::{fs, io};
 
+use cltape_format::facts::End;
+use cltape_process::child::{self, Child};
+use cltape_process::private_temporary_folder;
 use serde::{Deserialize, Serialize};
 
 use crate::clang::Libclang;
-use crate::{Error, Installation, KernelFootprint, Limits, Target, Unit, child, footprint};
+use crate::{Error, Installation, KernelFootprint, Limits, Target, Unit, footprint};
+
+/// Variables through which clang would search further folders, or take further arguments.
+const CLANG_VARIABLES: [&str; 4] =
+    ["CPATH", "C_INCLUDE_PATH", "CPLUS_INCLUDE_PATH", "CCC_OVERRIDE_OPTIONS"];
+
+/// Names the child's own folder.
+pub(crate) const SCRATCH: &str = "CLTAPE_SCRATCH";
 
 /// libclang at arm's length: each call starts a child, and survives whatever becomes of it.
 #[derive(Debug, Clone)]
@@ -63,27 +74,45 @@ impl Compiler {
     fn ask(&self, units: &[Unit], target: &Target) -> Result<Reply, Error> {
         let request =
             Request { units: units.into(), target: Cow::Borrowed(target), limits: self.limits };
-        let request = rmp_serde::to_vec(&request).map_err(Error::not_run)?;
-        let reply = child::exchange(&self.command, &request, self.limits.time)?;
-        rmp_serde::from_slice(&reply)
-            .map_err(|error| Error::not_run(format!("its reply is unreadable: {error}")))?
+        // The parent owns the child's temporary folder, as a killed child cannot tidy up.
+        let scratch = private_temporary_folder("cltape-clang-").map_err(Error::not_run)?;
+        let (end, reply) = self.run(&request, scratch.path()).map_err(Error::not_run)?;
+        match reply {
+            Some(reply) => reply,
+            None if end.timed_out => Err(Error::TimedOut(self.limits.time)),
+            None if end.signal.is_some() => Err(Error::Crashed(format!("it {end}"))),
+            None => Err(Error::not_run(format!("it {end}, and gave no reply"))),
+        }
+    }
+
+    fn run(
+        &self,
+        request: &Request,
+        scratch: &Path,
+    ) -> io::Result<(End, Option<Result<Reply, Error>>)> {
+        // A pragma can make clang write a temporary file, unless its folder for those is no folder.
+        let no_folder = scratch.join("no-folder");
+        fs::write(&no_folder, "")?;
+        let mut command = child::command(&self.command)?;
+        command.env(SCRATCH, scratch).env(cltape_system::TEMPORARY_FOLDER, no_folder);
+        for variable in CLANG_VARIABLES {
+            command.env_remove(variable);
+        }
+        Child::run(&mut command, request, self.limits.time)
     }
 }
 
 /// Answers one request of a [`Compiler`]. It limits the calling process for good, so that process
-/// should exit afterwards, with status 0 if this succeeded.
-pub fn serve_footprints(mut input: impl Read, mut output: impl Write) -> io::Result<()> {
-    let mut request = Vec::new();
-    input.read_to_end(&mut request)?;
-    let request: Request = rmp_serde::from_slice(&request).map_err(io::Error::other)?;
-    output.write_all(&rmp_serde::to_vec(&answer(&request)).map_err(io::Error::other)?)?;
-    output.flush()
+/// should exit afterwards.
+pub fn serve_footprints() -> io::Result<()> {
+    let (request, mut parent) = child::accept()?;
+    parent.reply(&answer(&request))
 }
 
 fn answer(request: &Request) -> Result<Reply, Error> {
     let libclang = Libclang::load()?;
     let installation = libclang.installation()?;
-    request.limits.impose().map_err(Error::not_run)?;
+    cltape_system::limit_memory(request.limits.memory_bytes).map_err(Error::not_run)?;
     let kernels =
         footprint::measure(libclang, &installation.headers, &request.units, &request.target)?;
     Ok(Reply { installation, kernels })

@@ -9,7 +9,6 @@
 //! libclang can crash or hang on what it is given, so only [`serve_footprints`] loads it, and that
 //! is meant to be all that a child process does.
 
-mod child;
 mod clang;
 mod compiler;
 mod directive;

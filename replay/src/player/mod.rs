@@ -22,7 +22,7 @@ mod vetting;
 mod waits;
 mod zero_copy;
 
-use std::io::{self, Read};
+use std::io;
 use std::path::Path;
 use std::rc::Rc;
 
@@ -35,7 +35,7 @@ use cltape_model::{Effect, Model, Objects, Process, Unrecorded};
 
 use crate::board::{Board, Seat};
 use crate::job::{Folder, Halt, Job, Task};
-use crate::{Device, Error, OpenCl, sys};
+use crate::{Device, Error, OpenCl};
 
 pub use calls::blames_the_call;
 
@@ -65,19 +65,18 @@ struct Player<'a> {
     zero_copy: zero_copy::Kept,
 }
 
-/// The child's side of [`replay`](crate::replay): reads where its job is from `orders`, plays it, and ends the
-/// process. It returns only if it cannot begin.
-pub fn play(orders: impl Read) -> Error {
-    sys::prepare_player();
-    match try_play(orders) {
+/// The child's side of [`replay`](crate::replay): plays its job, and ends the process.
+/// It returns only if it cannot begin.
+pub fn play() -> Error {
+    match try_play() {
         Ok(never) => match never {},
         Err(error) => error,
     }
 }
 
-fn try_play(orders: impl Read) -> std::result::Result<std::convert::Infallible, Error> {
+fn try_play() -> std::result::Result<std::convert::Infallible, Error> {
+    let (job, _): (Job, _) = cltape_process::child::accept()?;
     let opencl = OpenCl::load()?;
-    let job = read_job(orders)?;
     let folder = Folder(Path::new(&job.folder));
     let trace = Trace::open(Path::new(&job.trace)).map_err(io::Error::other)?;
     let board = Board::open(&folder.board())?;
@@ -124,7 +123,7 @@ fn try_play(orders: impl Read) -> std::result::Result<std::convert::Infallible, 
     flush_c_streams();
     player.seat.finished.set(1);
     // Nothing is dropped: commands that are still pending may be using the player's memory.
-    sys::end_player()
+    cltape_system::end_abruptly()
 }
 
 /// Some drivers leave what kernels print in the C library's buffer until the process exits.
@@ -134,11 +133,6 @@ fn flush_c_streams() {
     }
     // SAFETY: null stands for all streams.
     unsafe { fflush(std::ptr::null_mut()) };
-}
-
-fn read_job(orders: impl Read) -> io::Result<Job> {
-    let path: std::ffi::OsString = serde_json::from_reader(io::BufReader::new(orders))?;
-    Ok(serde_json::from_slice(&std::fs::read(path)?)?)
 }
 
 impl Player<'_> {

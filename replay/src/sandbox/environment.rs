@@ -6,7 +6,7 @@ use std::ffi::{OsStr, OsString};
 use std::path::{self, Path, PathBuf};
 use std::{env, fs};
 
-use cltape_format::settings;
+use cltape_settings as settings;
 
 use super::installation::{Installation, is_system};
 

@@ -125,12 +125,8 @@ pub fn is_system(path: &Path) -> bool {
 }
 
 fn loaded_libraries() -> BTreeSet<PathBuf> {
-    let maps = fs::read("/proc/self/maps").unwrap_or_default();
-    let maps = String::from_utf8_lossy(&maps);
-    let is_code = |line: &&str| line.split(' ').nth(1).is_some_and(|mode| mode.contains('x'));
-    let files = maps.lines().filter(is_code).filter_map(|line| line.get(line.find('/')?..));
     let own = env::current_exe().unwrap_or_default();
-    files.map(PathBuf::from).filter(|file| *file != own && file.is_file()).collect()
+    cltape_process::loaded_files().filter(|file| *file != own && file.is_file()).collect()
 }
 
 /// A build folder of CMake and the sources that it was made from, if it is one.

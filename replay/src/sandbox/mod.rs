@@ -12,8 +12,9 @@ use std::path::{Path, PathBuf};
 use std::process::Command;
 use std::{env, fs, io, process};
 
-use cltape_format::settings;
-use cltape_format::sys::{host_name, open_private};
+use cltape_process::child;
+use cltape_settings as settings;
+use cltape_system::{host_name, open_private};
 
 use crate::job::{Folder, Halt, Job, Task};
 use crate::{Outcome, sys};
@@ -76,10 +77,9 @@ impl Confinement {
         policy.grant(Right::Write, [&scratch, &log]);
         fs::write(folder.policy(job.process), serde_json::to_vec(&policy)?)?;
 
-        let (program, arguments) = self.command.split_first().ok_or(io::ErrorKind::NotFound)?;
         let cache = self.cache.as_ref().unwrap_or(&scratch);
-        let mut command = Command::new(program);
-        command.args(arguments).arg(folder.policy(job.process)).args(player);
+        let mut command = child::command(&self.command)?;
+        command.arg(folder.policy(job.process)).args(player);
         command.env_clear().envs(&self.environment.0).env("HOME", &scratch).env("TMPDIR", &scratch);
         command.env("XDG_CACHE_HOME", cache).env("CUDA_CACHE_PATH", cache.join("nvidia"));
         Ok(command)

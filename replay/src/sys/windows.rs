@@ -3,23 +3,17 @@
 use std::ffi::{CStr, OsString, c_char};
 use std::io;
 use std::ops::Range;
-use std::os::windows::process::CommandExt;
 use std::path::Path;
-use std::process::{Child, Command, ExitStatus};
 use std::ptr::null;
 
 use cltape_format::api::abi::word;
-use cltape_format::facts::End;
-use cltape_format::sys::{confine, terminate, this_process, wide};
+use cltape_system::wide;
 use libloading::Library;
 use windows_sys::Win32::System::Memory::{
     GetProcessHeap, HeapFree, MEM_COMMIT, MEM_RESERVE, PAGE_NOACCESS, PAGE_READWRITE, VirtualAlloc,
 };
-use windows_sys::Win32::System::Threading::CREATE_NEW_PROCESS_GROUP;
 
 use crate::sandbox::Policy;
-
-pub const LOADER: &str = "OpenCL.dll";
 
 /// A process has no common table of symbols, into which another OpenCL could have been put.
 pub fn own_symbols() -> Option<Library> {
@@ -33,33 +27,6 @@ pub fn check_confinement() -> Result<(), String> {
 
 pub fn run_confined(_policy: &Policy, _command: &[OsString]) -> io::Error {
     io::ErrorKind::Unsupported.into()
-}
-
-/// Keeps Ctrl-C from a child, which is the supervisor's to end.
-pub fn isolate(command: &mut Command) -> &mut Command {
-    command.creation_flags(CREATE_NEW_PROCESS_GROUP)
-}
-
-/// Ends a player, whose job then ends all that it started.
-pub fn kill(child: &mut Child) {
-    child.kill().ok();
-    child.wait().ok();
-}
-
-/// A player must not outlive its supervisor, and its crash is an outcome that needs no dialog.
-pub fn prepare_player() {
-    confine(None).ok();
-}
-
-/// Ends the player without exit handlers, in which drivers wait for kernels or crash.
-pub fn end_player() -> ! {
-    loop {
-        terminate(this_process(), 0);
-    }
-}
-
-pub fn end_of(status: ExitStatus) -> End {
-    End::on_windows(status.code().unwrap_or_default().cast_unsigned(), true)
 }
 
 /// Under Wine the driver may be one of Linux, which knows neither this system's paths nor the

@@ -5,11 +5,11 @@ use std::sync::atomic::Ordering;
 
 use cltape_format::api::Arg;
 use cltape_format::layout::Layout;
-use cltape_format::locks::lock;
 use cltape_format::mappings::{Mapping, maps_contents, maps_results, maps_writable};
 use cltape_format::pending::Ticket;
 use cltape_format::zero_copy::ZeroCopy;
 use cltape_format::{Return, Value};
+use cltape_system::locks::lock;
 
 use super::Commands;
 use super::objects::Mem;

@@ -17,10 +17,10 @@ use std::sync::atomic::Ordering;
 
 use cltape_format::api::{Action, Arg, Kind, ObjectType, Work};
 use cltape_format::layout::Layout;
-use cltape_format::locks::lock;
 use cltape_format::proof::Proof;
 use cltape_format::transfer::{Span, Transfer};
 use cltape_format::{ObjectId, Return, Value};
+use cltape_system::locks::lock;
 use opencl_sys as cl;
 
 pub use effort::Effort;

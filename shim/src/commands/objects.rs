@@ -6,10 +6,10 @@ use std::sync::{Arc, Mutex};
 
 use cltape_format::api::Arg;
 use cltape_format::image::Image;
-use cltape_format::locks::lock;
 use cltape_format::transfer::initial_contents;
 use cltape_format::zero_copy::ZeroCopy;
 use cltape_format::{ObjectId, Return, Value};
+use cltape_system::locks::lock;
 use opencl_sys as cl;
 
 use super::region::{Region, View};

@@ -6,7 +6,7 @@ use std::sync::atomic::{AtomicBool, AtomicU64};
 use std::sync::{Arc, Mutex};
 
 use cltape_format::ObjectId;
-use cltape_format::locks::lock;
+use cltape_system::locks::lock;
 
 use super::objects::Mem;
 use super::region::Role;

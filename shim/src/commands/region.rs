@@ -11,9 +11,9 @@ use std::sync::{Arc, Mutex};
 use cltape_format::ObjectId;
 use cltape_format::facts::Snapshot;
 use cltape_format::layout::{Layout, overlap};
-use cltape_format::locks::lock;
 use cltape_format::record::Fact;
 use cltape_format::zero_copy::ZeroCopy;
+use cltape_system::locks::lock;
 
 use super::digests::Digests;
 use crate::session::Session;

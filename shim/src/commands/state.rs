@@ -6,12 +6,12 @@ use std::sync::Arc;
 
 use cltape_format::facts::{Done, Refill};
 use cltape_format::layout::{Layout, overlap};
-use cltape_format::locks::lock;
 use cltape_format::mappings::Mappings;
 use cltape_format::pending::{Pending, Ticket, Tickets};
 use cltape_format::proof::Proof;
 use cltape_format::record::Fact;
 use cltape_format::{CallId, Data, ObjectId};
+use cltape_system::locks::lock;
 
 use super::covered::Covered;
 use super::reach::Target;

@@ -6,8 +6,8 @@ use cltape_format::Data;
 use cltape_format::api::{Arg, Function};
 use cltape_format::device::DeviceInfo;
 use cltape_format::emulation::{Limit, Limits};
-use cltape_format::locks::lock;
-use cltape_format::sys::host_name;
+use cltape_system::host_name;
+use cltape_system::locks::lock;
 use opencl_sys as cl;
 
 use super::Emulation;

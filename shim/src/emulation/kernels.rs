@@ -7,7 +7,7 @@ use cltape_format::api::abi::word;
 use cltape_format::api::{Arg, Version};
 use cltape_format::emulation::{Limit, Limits};
 use cltape_format::facts::KernelDetails;
-use cltape_format::locks::lock;
+use cltape_system::locks::lock;
 use opencl_sys as cl;
 
 use super::{Emulation, Verdict};

@@ -10,10 +10,9 @@ use std::io::{self, Read, Seek, SeekFrom, Write};
 use std::mem;
 use std::path::PathBuf;
 
-use cltape_format::sys::{FileState, open_private};
+use cltape_system::{FileState, is_locked_by_another, lock_byte, open_private, unlock_byte};
 
 use crate::complaints::complain;
-use crate::sys::{is_locked_by_another, lock_byte, unlock_byte};
 
 /// The same for one physical device in every process.
 pub type DeviceKey = u64;

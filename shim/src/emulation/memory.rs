@@ -4,7 +4,7 @@ use cltape_format::Value;
 use cltape_format::api::{Action, Arg, Heap, Work};
 use cltape_format::emulation::{Commit, Limit};
 use cltape_format::image::Image;
-use cltape_format::locks::lock;
+use cltape_system::locks::lock;
 use opencl_sys as cl;
 
 use super::ledger::DeviceKey;

@@ -13,8 +13,8 @@ use std::sync::Mutex;
 
 use cltape_format::Return;
 use cltape_format::api::{Action, Arg, Function, Work};
-use cltape_format::emulation::{Folder, Orders};
-use cltape_format::locks::lock;
+use cltape_settings::emulation::{Folder, Orders};
+use cltape_system::locks::lock;
 use opencl_sys::CL_SUCCESS;
 use rustc_hash::FxHashMap;
 

@@ -13,7 +13,7 @@ use crate::container::{
     slot, u32_at, u64_at,
 };
 use crate::limits::{self, Passed};
-use crate::{RunId, Stop, packing, sys};
+use crate::{RunId, Stop, packing};
 
 #[derive(Debug, thiserror::Error)]
 pub enum OpenError {
@@ -104,7 +104,7 @@ impl Trace {
         while offset + ChunkHeader::SIZE as u64 <= self.len {
             if offset + ChunkHeader::SIZE as u64 > window_start + window.len() as u64 {
                 window.resize((self.len - offset).min(PAGE / unit * PACKED_UNIT) as usize, 0);
-                sys::read_at(&self.file, &mut window, offset)?;
+                cltape_system::read_at(&self.file, &mut window, offset)?;
                 window_start = offset;
             }
             let bytes = field(&window, (offset - window_start) as usize);
@@ -188,7 +188,7 @@ impl Trace {
 
     /// Each writer holds a shared lock.
     fn has_writer(&self) -> bool {
-        sys::is_slot_locked(&self.file, slot::WRITING)
+        cltape_system::is_slot_locked(&self.file, slot::WRITING)
     }
 
     fn has_grown(&self) -> bool {
@@ -250,7 +250,7 @@ impl Trace {
     }
 
     pub(super) fn read_at(&self, buffer: &mut [u8], offset: u64) -> io::Result<()> {
-        sys::read_at(&self.file, buffer, offset)
+        cltape_system::read_at(&self.file, buffer, offset)
     }
 }
 
@@ -262,6 +262,6 @@ pub(super) fn open_first_page(path: &Path) -> Result<(File, Vec<u8>), OpenError>
     }
     let file = File::open(path)?;
     let mut page = vec![0; file.metadata()?.len().min(PAGE) as usize];
-    sys::read_at(&file, &mut page, 0)?;
+    cltape_system::read_at(&file, &mut page, 0)?;
     Ok((file, page))
 }

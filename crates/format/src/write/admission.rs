@@ -8,10 +8,11 @@ use std::io;
 use std::path::{Path, PathBuf};
 use std::time::{Duration, Instant};
 
+use cltape_system::{self as sys, FileState};
+
+use crate::RunId;
 use crate::container::{Header, HeaderError, PAGE, counter, slot, u64_at};
 use crate::data::block_hash;
-use crate::sys::FileState;
-use crate::{RunId, sys};
 
 /// How long to wait for a process that is starting the trace.
 const PATIENCE: Duration = Duration::from_secs(10);

@@ -4,13 +4,13 @@ use std::borrow::Cow;
 use std::io;
 use std::sync::{Arc, Mutex};
 
+use cltape_system::locks::lock;
 use rustc_hash::FxHashSet;
 
 use super::TraceFile;
 use super::room::Purpose;
 use crate::Data;
 use crate::container::{BLOCK_HEAD, BLOCKS, ChunkHeader, PAGE, block_head};
-use crate::locks::lock;
 
 const CHUNK_LIMIT: u64 = 4 << 20;
 

@@ -7,15 +7,15 @@ use std::path::{Path, PathBuf};
 use std::sync::atomic::{AtomicU64, Ordering};
 use std::sync::{Arc, Mutex};
 
+use cltape_system::locks::lock;
+use cltape_system::{self as sys, FileState};
 use memmap2::{MmapOptions, MmapRaw};
 
 use super::admission::{self, Admitted, OpenError, Writer};
 use super::room::Purpose;
 use crate::container::{Header, PAGE, counter};
-use crate::locks::lock;
 use crate::read::Trace;
-use crate::sys::FileState;
-use crate::{RunId, Stop, memcheck, sys};
+use crate::{RunId, Stop, memcheck};
 
 /// An open trace. It holds a shared lock, which tells others that the trace is being written.
 /// The lock belongs to the mapping too, so it holds even if the program closes the descriptor.

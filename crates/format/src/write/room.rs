@@ -1,7 +1,7 @@
 //! How much room a trace leaves: on the disk for the program, and under a limit on its size for
 //! the notes of how its processes ended.
 
-use crate::sys::Disk;
+use cltape_system::Disk;
 
 const MIB: u64 = 1 << 20;
 

@@ -2,8 +2,11 @@
 
 use std::collections::BTreeMap;
 
+use cltape_format::api::names;
 use cltape_format::emulation::Commit;
 use serde::{Deserialize, Serialize};
+
+use crate::text::Printable;
 
 /// The `probed` key of a listing's device. What could not be measured is absent.
 #[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
@@ -73,4 +76,15 @@ pub struct PrivateReserve {
     pub included: u64,
     /// The threads that could be resident, however small the launch.
     pub threads: u64,
+}
+
+impl Refusal {
+    pub fn cause(&self) -> String {
+        let Self { function, error, end, .. } = self;
+        let (function, end) = (Printable(function), Printable(end.as_deref().unwrap_or("failed")));
+        match *error {
+            Some(code) => format!("{function} returns {code} {}", names::status(code)),
+            None => format!("the process {end} in {function}"),
+        }
+    }
 }

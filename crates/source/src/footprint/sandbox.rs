@@ -13,7 +13,7 @@ use tempfile::NamedTempFile;
 
 use super::Location;
 use crate::clang::{Libclang, Position, Translation, VirtualFile};
-use crate::{Error, SOURCE_LABEL, Target, Unit, child, options, sys};
+use crate::{Error, SOURCE_LABEL, Target, Unit, compiler, options, sys};
 
 const BUILT_IN_FOLDER: &str = "/cltape/built-in";
 const NAMED_FOLDER: &str = "/cltape/named";
@@ -48,7 +48,7 @@ impl<'a> Sandbox<'a> {
              'type': 'directory-remap', 'name': '{BUILT_IN_FOLDER}', \
              'external-contents': '{headers}' }}] }}"
         );
-        let folder = env::var_os(child::SCRATCH).map_or_else(env::temp_dir, Into::into);
+        let folder = env::var_os(compiler::SCRATCH).map_or_else(env::temp_dir, Into::into);
         let mut overlay = NamedTempFile::new_in(folder).map_err(Error::not_run)?;
         overlay.write_all(yaml.as_bytes()).map_err(Error::not_run)?;
         let sandbox = Self { libclang, overlay };

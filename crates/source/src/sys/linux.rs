@@ -1,20 +1,12 @@
-//! Finding libclang, and holding it to limits. This is the version for Linux.
+//! Finding libclang. This is the version for Linux.
 
 use std::env::{self, consts::ARCH};
-use std::io;
 use std::path::{Path, PathBuf};
-use std::process::ExitStatus;
 
-use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
-
-use crate::Limits;
 use crate::installation::{entries, first_number};
 
 pub const LIBCLANG_PACKAGES: &str =
     "`libclang1` on Debian and Ubuntu, `clang-libs` on Fedora, `clang` on Arch";
-
-/// The variable that names clang's folder for temporary files.
-pub const TEMPORARY_FOLDER: &str = "TMPDIR";
 
 /// Accepts `libclang.so.17` and `libclang-15.so.1`, but not the C++ interface `libclang-cpp.so`.
 pub fn is_libclang(name: &str) -> bool {
@@ -42,24 +34,4 @@ pub fn usual_folders() -> Vec<PathBuf> {
 /// A real path as clang takes it.
 pub fn spell(path: &Path) -> String {
     path.display().to_string()
-}
-
-pub fn is_crash(status: ExitStatus) -> bool {
-    status.code().is_none()
-}
-
-impl Limits {
-    /// Binds the calling process for the rest of its life.
-    pub(crate) fn impose(self) -> io::Result<()> {
-        // Unlike the address space, this leaves out the hundreds of MiB of LLVM's own code.
-        lower(Resource::Data, self.memory_bytes)?;
-        // The parent keeps the time. This ends a child whose parent was killed first.
-        lower(Resource::Cpu, self.time.as_secs().saturating_add(5).min(u32::MAX.into()))?;
-        lower(Resource::Core, 0)
-    }
-}
-
-fn lower(resource: Resource, limit: u64) -> io::Result<()> {
-    let limit = Some(getrlimit(resource).current.map_or(limit, |current| current.min(limit)));
-    Ok(setrlimit(resource, Rlimit { current: limit, maximum: limit })?)
 }

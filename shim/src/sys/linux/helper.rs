@@ -10,7 +10,7 @@ use std::os::fd::AsRawFd;
 use std::os::unix::ffi::OsStringExt;
 use std::ptr;
 
-use cltape_format::sys::out_of_the_way;
+use cltape_system::{SignalSet, out_of_the_way};
 use rustix::fs::{MemfdFlags, memfd_create};
 
 /// The helper is ended by its alarm after this many seconds.
@@ -35,7 +35,7 @@ pub fn run_unnoticed(command: &[OsString], input: &[u8]) -> io::Result<Vec<u8>> 
     let stream =
         || io::Result::Ok(File::from(out_of_the_way(memfd_create("cltape", MemfdFlags::CLOEXEC)?)));
     let mut streams = [stream()?, stream()?, stream()?];
-    cltape_format::sys::check_size_limit(input.len() as u64)?;
+    cltape_system::check_size_limit(input.len() as u64)?;
     streams[0].write_all(input)?;
     streams[0].rewind()?;
 
@@ -53,21 +53,17 @@ pub fn run_unnoticed(command: &[OsString], input: &[u8]) -> io::Result<Vec<u8>> 
         streams: streams.each_ref().map(AsRawFd::as_raw_fd),
         helper_stack,
     };
+    let mask = SignalSet::all().block();
     // SAFETY: the plan and the stacks outlive the clones, as this thread is suspended until the
     // go-between exits. Signals are blocked, so that no handler of the program runs in either.
     let started = unsafe {
-        let (mut all, mut before) = (std::mem::zeroed(), std::mem::zeroed());
-        libc::sigfillset(&raw mut all);
-        libc::pthread_sigmask(libc::SIG_SETMASK, &raw const all, &raw mut before);
         let flags = libc::CLONE_VM | libc::CLONE_VFORK;
-        let child = libc::clone(go_between, own_stack, flags, (&raw mut plan).cast());
-        let started = if child == -1 { Err(io::Error::last_os_error()) } else { Ok(()) };
-        if child != -1 {
-            libc::waitpid(child, ptr::null_mut(), libc::__WCLONE);
+        match libc::clone(go_between, own_stack, flags, (&raw mut plan).cast()) {
+            -1 => Err(io::Error::last_os_error()),
+            child => Ok(libc::waitpid(child, ptr::null_mut(), libc::__WCLONE)),
         }
-        libc::pthread_sigmask(libc::SIG_SETMASK, &raw const before, ptr::null_mut());
-        started
     };
+    mask.set_as_mask();
     started?;
     let mut output = Vec::new();
     streams[1].rewind()?;
@@ -97,10 +93,8 @@ extern "C" fn become_helper(plan: *mut c_void) -> c_int {
         for (target, stream) in plan.streams.into_iter().enumerate() {
             libc::dup2(stream, target as c_int);
         }
-        let mut alarm = std::mem::zeroed();
-        libc::sigaddset(&raw mut alarm, libc::SIGALRM);
         libc::signal(libc::SIGALRM, libc::SIG_DFL);
-        libc::sigprocmask(libc::SIG_UNBLOCK, &raw const alarm, ptr::null_mut());
+        SignalSet::of([libc::SIGALRM]).unblock();
         libc::alarm(TIME_LIMIT);
         libc::execve(plan.argv[0], plan.argv.as_ptr(), plan.envp.as_ptr())
     }

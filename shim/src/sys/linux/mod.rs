@@ -1,14 +1,13 @@
 //! What the shim needs from the operating system. This is the version for Linux with glibc.
 
+mod exit_monitor;
 mod heap;
 mod helper;
 mod imports;
 mod loader;
-mod locks;
 mod stack;
 mod stderr;
 mod tap;
-mod witness;
 
 use std::ffi::{c_int, c_void};
 use std::io;
@@ -18,13 +17,12 @@ use std::sync::OnceLock;
 
 use cltape_format::facts::End;
 
+pub use exit_monitor::MonitorLink;
 pub use helper::run_unnoticed;
 pub use loader::{library_at, open_loader};
-pub use locks::{is_locked_by_another, lock_byte, unlock_byte};
 pub use stack::{Image, frames_above};
 pub use stderr::write_to_stderr;
 pub use tap::tap_driver;
-pub use witness::Witness;
 
 /// Gives an export the version that programs ask for. The linker lets rustc's own list of exports
 /// overrule the version script, but not this.
@@ -101,10 +99,6 @@ pub fn thread_id() -> u64 {
 /// Its id is the process's.
 pub fn main_thread() -> Option<u64> {
     None
-}
-
-pub fn parent_id() -> u32 {
-    std::os::unix::process::parent_id()
 }
 
 /// Runs when the shim is loaded. That is in every process of a run, so the loader can wait.

@@ -1,8 +1,9 @@
 //! Writing to the program's stderr without harm to the program.
 
 use std::io::{self, Write};
-use std::ptr;
 use std::sync::OnceLock;
+
+use cltape_system::SignalSet;
 
 /// What writing raises where a pipe has no reader, or a file is at the limit on sizes.
 const SIGNALS: [i32; 2] = [libc::SIGPIPE, libc::SIGXFSZ];
@@ -19,25 +20,14 @@ pub fn write_to_stderr(line: &str) {
     if AT_LOAD.get_or_init(identity).is_none_or(|at_load| identity() != Some(at_load)) {
         return;
     }
-    // SAFETY: the sets are valid places, and only the calling thread's mask changes, for a moment.
-    unsafe {
-        let [mut blocked, mut before, mut pending] = [std::mem::zeroed::<libc::sigset_t>(); 3];
-        SIGNALS.into_iter().for_each(|signal| _ = libc::sigaddset(&raw mut blocked, signal));
-        libc::pthread_sigmask(libc::SIG_BLOCK, &raw const blocked, &raw mut before);
-        libc::sigpending(&raw mut pending);
-        // One write, so that the line stays whole among other processes' output.
-        if io::stderr().write_all(line.as_bytes()).is_err() {
-            // A signal that was pending before is the program's own.
-            for signal in SIGNALS {
-                if libc::sigismember(&raw const pending, signal) == 1 {
-                    libc::sigdelset(&raw mut blocked, signal);
-                }
-            }
-            let at_once = libc::timespec { tv_sec: 0, tv_nsec: 0 };
-            libc::sigtimedwait(&raw const blocked, ptr::null_mut(), &raw const at_once);
-        }
-        libc::pthread_sigmask(libc::SIG_SETMASK, &raw const before, ptr::null_mut());
+    let mask = SignalSet::of(SIGNALS).block();
+    // A signal that was pending before is the program's own.
+    let ours = SignalSet::of(SIGNALS.into_iter().filter(|&signal| !SignalSet::is_pending(signal)));
+    // One write, so that the line stays whole among other processes' output.
+    if io::stderr().write_all(line.as_bytes()).is_err() {
+        ours.take();
     }
+    mask.set_as_mask();
 }
 
 fn identity() -> Option<(u64, u64)> {

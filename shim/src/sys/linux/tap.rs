@@ -8,7 +8,7 @@ use std::sync::{Mutex, OnceLock};
 use std::{ptr, slice};
 
 use cltape_format::api::Function;
-use cltape_format::locks::lock;
+use cltape_system::locks::lock;
 use libloading::os::unix::{Library, RTLD_LAZY};
 
 use super::Image;

@@ -11,7 +11,7 @@ use std::process::{Command, Stdio};
 use std::time::Duration;
 
 use cltape_format::RunId;
-use cltape_format::sys::has_ended_within;
+use cltape_system::has_ended_within;
 use windows_sys::Win32::Storage::FileSystem::FILE_FLAG_DELETE_ON_CLOSE;
 use windows_sys::Win32::System::Threading::DETACHED_PROCESS;
 

@@ -6,7 +6,7 @@ use std::ptr::{null, null_mut};
 use std::sync::{LazyLock, OnceLock};
 
 use cltape_format::facts::End;
-use cltape_format::sys::{is_last_thread, own, wide};
+use cltape_system::{is_last_thread, own, wide};
 use windows_sys::Win32::Foundation::{ERROR_ALREADY_EXISTS, GetLastError, HMODULE, STILL_ACTIVE};
 use windows_sys::Win32::System::LibraryLoader::{
     GET_MODULE_HANDLE_EX_FLAG_FROM_ADDRESS, GET_MODULE_HANDLE_EX_FLAG_PIN, GetModuleHandleExW,
@@ -16,7 +16,7 @@ use windows_sys::Win32::System::Threading::{
     CREATE_SUSPENDED, CreateEventW, CreateThread, FlsAlloc, FlsSetValue, GetExitCodeThread,
 };
 
-use super::witness;
+use super::exit_monitor;
 
 struct Exit {
     handler: fn(End),
@@ -75,7 +75,7 @@ extern "system" fn DllMain(_: HMODULE, reason: u32, _: *mut c_void) -> i32 {
                 handler(End::on_windows(status, true));
             }
         }
-        witness::say_goodbye();
+        exit_monitor::say_goodbye();
     }
     1
 }

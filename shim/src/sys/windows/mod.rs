@@ -1,27 +1,24 @@
 //! What the shim needs from the operating system. This is the version for Windows on x86-64.
 
+mod exit_monitor;
 mod helper;
 mod lifetime;
 mod loader;
-mod locks;
 mod stack;
-mod witness;
 
 use std::io::{self, Write};
 use std::ops::Range;
 
-use cltape_format::sys::threads_of;
+use cltape_system::threads_of;
 use windows_sys::Win32::Globalization::{CP_ACP, MultiByteToWideChar};
 use windows_sys::Win32::System::Memory::IsBadReadPtr;
 use windows_sys::Win32::System::Threading::GetCurrentThreadId;
 
-pub use cltape_format::sys::parent_id;
+pub use exit_monitor::MonitorLink;
 pub use helper::{helper_folders, run_unnoticed};
 pub use lifetime::{at_process_exit, at_thread_exit, claim_process, settle_in};
 pub use loader::{library_at, open_loader};
-pub use locks::{is_locked_by_another, lock_byte, unlock_byte};
 pub use stack::{Image, frames_above};
-pub use witness::Witness;
 
 /// A DLL's exports have no versions.
 macro_rules! version_export {

@@ -1,0 +1,75 @@
+//! What `record` and `check` have in common.
+
+use std::ffi::OsString;
+use std::path::{Path, PathBuf};
+use std::time::Duration;
+
+use cltape_record::Recording;
+use cltape_settings as settings;
+
+use crate::emulation::Emulate;
+
+#[derive(Debug, clap::Args)]
+#[group(skip)]
+pub struct Options {
+    /// Where the trace goes; %h stands for the host and %p for the process id
+    /// [default: PROGRAM.cltape, numbered where that exists]
+    #[arg(short, long, value_name = "FILE")]
+    output: Option<PathBuf>,
+    /// Keep the sizes of buffers and images, but not their contents
+    #[arg(long)]
+    no_data: bool,
+    /// Leave out where calls come from: the program's source files, functions and libraries
+    #[arg(long)]
+    no_callers: bool,
+    /// Put each enqueue on disk before the driver sees it, for hangs that take the machine down
+    #[arg(long)]
+    sync: bool,
+    /// Record each command's times on its device
+    #[arg(long)]
+    timing: bool,
+    /// Make the program's cache of binaries miss, so that the trace holds source
+    #[arg(long)]
+    force_source: bool,
+    /// Stop recording when the trace reaches this size, such as 500M or 2G; the program runs on
+    #[arg(long, value_name = "SIZE", value_parser = settings::parse_max_size)]
+    max_size: Option<u64>,
+    /// Kill the program and all that it started after this long, and exit with status 124
+    #[arg(long, value_name = "SECS", value_parser = parse_seconds)]
+    timeout: Option<Duration>,
+    #[command(flatten)]
+    emulate: Emulate,
+    /// The program to run, and its arguments
+    #[arg(value_name = "PROGRAM", required = true, trailing_var_arg = true)]
+    command: Vec<OsString>,
+}
+
+impl Options {
+    pub fn output(&self) -> Option<&Path> {
+        self.output.as_deref()
+    }
+
+    pub fn record(&self) -> anyhow::Result<Recording> {
+        let switches = [
+            self.no_data.then_some(settings::NO_DATA),
+            self.no_callers.then_some(settings::NO_CALLERS),
+            self.sync.then_some(settings::SYNC),
+            self.timing.then_some(settings::TIMING),
+            self.force_source.then_some(settings::FORCE_SOURCE),
+        ];
+        let options = cltape_record::Options {
+            command: &self.command,
+            output: self.output(),
+            switches: switches.into_iter().flatten().collect(),
+            max_size: self.max_size,
+            timeout: self.timeout,
+            emulation: self.emulate.prepare()?,
+        };
+        cltape_record::record(crate::RECORDER, options)
+    }
+}
+
+pub fn parse_seconds(text: &str) -> Result<Duration, &'static str> {
+    let duration = text.parse().ok().and_then(|seconds| Duration::try_from_secs_f64(seconds).ok());
+    duration.filter(|duration| !duration.is_zero()).ok_or("give a positive number, such as 2.5")
+}

@@ -1,0 +1,171 @@
+//! The trials, each of which has a process to itself.
+
+use std::{io, process};
+
+use cltape_format::device::DeviceInfo;
+use cltape_model::profile::Placement;
+use cltape_replay::{Device, OpenCl};
+use cltape_sampling::InUse;
+use opencl_sys::CL_DEVICE_TYPE_GPU;
+
+use crate::MIB;
+use crate::messages::{Trial, TrialFailure, TrialJob, TrialReport};
+use crate::session::{Buffer, DeviceSession, Kernel, PAGE, Reporter};
+
+/// What every kernel here leaves at its `offset`.
+const MARK: u8 = 0xa5;
+
+/// Marks one byte in each page, from `offset` downwards.
+const TOUCH: &str = "kernel void trial(global uchar *bytes, ulong offset) {
+    bytes[offset - get_global_id(0) * (ulong)PAGE] = MARK;
+}";
+
+/// The index comes from outside, so that the compiler has to keep the array.
+const HOLD: &str = "kernel void trial(global uchar *bytes, ulong offset) {
+    volatile uint array[WORDS];
+    for (uint i = 0; i < WORDS; i++)
+        array[(i + (uint)offset) % WORDS] = MARK + i;
+    bytes[offset] = (uchar)array[offset];
+}";
+
+/// The child's side: carries out one trial.
+pub fn perform() -> io::Result<()> {
+    let (job, parent) = cltape_process::child::accept()?;
+    let function = "clGetPlatformIDs".to_owned();
+    let mut reporter =
+        Reporter { report: TrialReport { function, ..TrialReport::default() }, parent };
+    reporter.store();
+    reporter.report.outcome = Some(attempt(&job, &mut reporter));
+    reporter.store();
+    Ok(())
+}
+
+fn attempt(job: &TrialJob, reporter: &mut Reporter) -> Result<(), TrialFailure> {
+    let unusable = |error: cltape_replay::Error| TrialFailure::Setup(error.to_string());
+    let opencl = OpenCl::load().map_err(unusable)?;
+    let device = choose(opencl.devices(), job.device.as_deref()).map_err(unusable)?;
+    let gauge = Gauge(&device.info);
+
+    let start = matches!(job.trial, Trial::Begin).then(|| gauge.read());
+    let mut session = DeviceSession::open(&opencl, device, reporter)?;
+    if let Some(start) = start {
+        let report = &mut session.reporter.report;
+        report.context_cost = gauge.growth_since(start);
+        report.free = start.and_then(|start| start.free);
+        report.device = Some(device.info.clone());
+    }
+
+    // What a driver spends on its first launch is not to be blamed on a later one.
+    let touch = session.build(&source(TOUCH, 0))?;
+    let small = session.buffer(Placement::Device, PAGE)?;
+    // SAFETY: one item marks the first byte.
+    unsafe { run(&mut session, touch, small, 0, 1) }?;
+
+    match job.trial {
+        Trial::Begin => {}
+        Trial::Commit { bytes } => {
+            let before = gauge.read();
+            let buffer = session.buffer(Placement::Device, bytes)?;
+            session.reporter.report.creation_cost = gauge.growth_since(before);
+            // SAFETY: there is an item for each whole page below the last byte.
+            unsafe { run(&mut session, touch, buffer, bytes - 1, bytes / PAGE) }?;
+            session.reporter.report.launch_cost = gauge.growth_since(before);
+        }
+        Trial::Buffer { placement, bytes } => add(&mut session, touch, placement, bytes)?,
+        Trial::Fill { placement, bytes, piece } => {
+            // SAFETY: this trial has no further use for it.
+            unsafe { session.release(small) };
+            fill(&mut session, touch, placement, bytes, piece)?;
+        }
+        Trial::Private { bytes } => {
+            let hold = session.build(&source(HOLD, bytes / 4))?;
+            let before = gauge.read();
+            // SAFETY: it writes the first byte.
+            unsafe { run(&mut session, hold, small, 0, 1) }?;
+            session.reporter.report.launch_cost = gauge.growth_since(before);
+        }
+    }
+    Ok(())
+}
+
+fn choose<'a>(
+    devices: &'a [Device],
+    selector: Option<&str>,
+) -> Result<&'a Device, cltape_replay::Error> {
+    let first_gpu = devices.iter().position(|device| device.info.is_of_type(CL_DEVICE_TYPE_GPU));
+    let chosen = selector.map(|selector| cltape_replay::select(selector, devices)).transpose()?;
+    Ok(&devices[chosen.or(first_gpu).unwrap_or(0)])
+}
+
+fn source(kernel: &str, words: u64) -> String {
+    format!("#define MARK {MARK}\n#define PAGE {PAGE}\n#define WORDS {words}\n{kernel}")
+}
+
+/// A driver may accept a buffer whose end its kernels cannot address.
+///
+/// # Safety
+/// As for [`DeviceSession::run`].
+unsafe fn run(
+    session: &mut DeviceSession<'_>,
+    kernel: Kernel,
+    buffer: Buffer,
+    offset: u64,
+    items: u64,
+) -> Result<(), TrialFailure> {
+    // SAFETY: the caller vouches for it.
+    match unsafe { session.run(kernel, buffer, offset, items) }? {
+        MARK => Ok(()),
+        _ => Err(TrialFailure::End("got a wrong result".to_owned())),
+    }
+}
+
+/// Makes a buffer and uses it. It is kept if that works.
+fn add(
+    session: &mut DeviceSession<'_>,
+    touch: Kernel,
+    placement: Placement,
+    bytes: u64,
+) -> Result<(), TrialFailure> {
+    let buffer = session.buffer(placement, bytes)?;
+    // SAFETY: one item marks the last byte, and the handle is gone with this function.
+    unsafe { run(session, touch, buffer, bytes - 1, 1).inspect_err(|_| session.release(buffer)) }
+}
+
+fn fill(
+    session: &mut DeviceSession<'_>,
+    touch: Kernel,
+    placement: Placement,
+    bytes: u64,
+    mut piece: u64,
+) -> Result<(), TrialFailure> {
+    while let left @ 1.. = bytes - session.reporter.report.held {
+        piece = piece.min(left);
+        session.reporter.report.wanted = session.reporter.report.held + piece;
+        match add(session, touch, placement, piece) {
+            Ok(()) => session.reporter.report.held += piece,
+            Err(TrialFailure::Status(_)) if piece > MIB => {
+                piece = (piece / 2).next_multiple_of(MIB)
+            }
+            Err(failure) => return Err(failure),
+        }
+    }
+    Ok(())
+}
+
+/// The memory in use on a device.
+struct Gauge<'a>(&'a DeviceInfo);
+
+impl Gauge<'_> {
+    fn read(&self) -> Option<InUse> {
+        cltape_sampling::in_use(process::id(), self.0)
+    }
+
+    /// This process's where the system tells processes apart, and otherwise the whole device's.
+    fn growth_since(&self, before: Option<InUse>) -> Option<u64> {
+        let now = self.read()?;
+        match now.process {
+            Some(own) => own.checked_sub(before.and_then(|before| before.process).unwrap_or(0)),
+            None => now.total?.checked_sub(before?.total?),
+        }
+    }
+}

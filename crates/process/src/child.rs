@@ -1,0 +1,124 @@
+//! Running cltape as its own child, for work that may crash or hang.
+//!
+//! Drivers print to stdout as they please. So the job and the replies go through stdin, which is a
+//! file without a name: the parent writes the job, and the child adds replies, all as MessagePack.
+//! A file, unlike a pipe, blocks neither side when the other does not read.
+
+use std::ffi::OsString;
+use std::fs::File;
+use std::io::{self, BufReader, Seek, SeekFrom, Write};
+use std::process::{self, Command, Stdio};
+use std::time::{Duration, Instant};
+use std::{env, iter, thread};
+
+use cltape_format::facts::End;
+use serde::Serialize;
+use serde::de::DeserializeOwned;
+
+/// How long a killed process may take to die. One that is stuck in a driver never does.
+pub const DYING: Duration = Duration::from_secs(10);
+
+const POLL: Duration = Duration::from_millis(1);
+
+/// The command line that runs one of this program's hidden commands.
+pub fn own_command(name: &str) -> io::Result<Vec<OsString>> {
+    let missing = |error| io::Error::other(format!("cannot find cltape's own file: {error}"));
+    Ok(vec![env::current_exe().map_err(missing)?.into(), name.into()])
+}
+
+/// Prepares a command line. What it prints is dropped, unless the caller redirects it.
+pub fn command(line: &[OsString]) -> io::Result<Command> {
+    let (program, arguments) = line.split_first().ok_or(io::ErrorKind::NotFound)?;
+    let mut command = Command::new(program);
+    command.args(arguments).stdout(Stdio::null()).stderr(Stdio::null());
+    Ok(command)
+}
+
+/// A child with a job. It is killed, with all that it started, when this is dropped. It also dies
+/// with the thread that started it.
+#[derive(Debug)]
+pub struct Child {
+    process: process::Child,
+    file: File,
+    /// Where the replies start in the file.
+    replies: u64,
+}
+
+impl Child {
+    /// The command must call [`accept`].
+    pub fn start(command: &mut Command, job: &impl Serialize) -> io::Result<Self> {
+        let (mut file, job) = (tempfile::tempfile()?, encode(&(process::id(), job))?);
+        file.write_all(&job)?;
+        file.rewind()?;
+        let process = cltape_system::isolate(command).stdin(file.try_clone()?).spawn()?;
+        Ok(Self { process, file, replies: job.len() as u64 })
+    }
+
+    /// Runs a job to its end, or until the time is up. Returns the end and the last whole reply.
+    pub fn run<R: DeserializeOwned>(
+        command: &mut Command,
+        job: &impl Serialize,
+        limit: Duration,
+    ) -> io::Result<(End, Option<R>)> {
+        let mut child = Self::start(command, job)?;
+        let end = match child.wait(limit)? {
+            Some(end) => end,
+            None => child.kill().map(|()| End::timed_out())?,
+        };
+        let mut replies = BufReader::new(&child.file);
+        replies.seek(SeekFrom::Start(child.replies))?;
+        Ok((end, iter::from_fn(|| rmp_serde::from_read(&mut replies).ok()).last()))
+    }
+
+    /// How it ended, or `None` if it still runs after `limit`.
+    pub fn wait(&mut self, limit: Duration) -> io::Result<Option<End>> {
+        let began = Instant::now();
+        loop {
+            let status = self.process.try_wait()?;
+            if status.is_some() || began.elapsed() >= limit {
+                return Ok(status.map(End::from));
+            }
+            thread::sleep(POLL);
+        }
+    }
+
+    fn kill(&mut self) -> io::Result<()> {
+        cltape_system::kill(&mut self.process);
+        let stuck = || io::Error::other("a child process is stuck, and cannot be killed");
+        self.wait(DYING)?.map(drop).ok_or_else(stuck)
+    }
+}
+
+impl Drop for Child {
+    fn drop(&mut self) {
+        self.kill().ok();
+    }
+}
+
+/// The child's end of the file.
+#[derive(Debug)]
+pub struct Parent(File);
+
+impl Parent {
+    /// A reply outlives a crash of the child, and replaces the one before.
+    pub fn reply(&mut self, reply: &impl Serialize) -> io::Result<()> {
+        self.0.write_all(&encode(reply)?)
+    }
+}
+
+/// The child's side: ties this process to its parent, and reads the job.
+pub fn accept<J: DeserializeOwned>() -> io::Result<(J, Parent)> {
+    // Where the system refuses this, the parent's time limit still holds.
+    cltape_system::become_expendable().ok();
+    let file = cltape_system::duplicate(io::stdin())?;
+    let (parent, job): (u32, J) =
+        rmp_serde::from_read(BufReader::new(&file)).map_err(io::Error::other)?;
+    if parent != cltape_system::parent_id() {
+        return Err(io::Error::other("the parent process has ended"));
+    }
+    Ok((job, Parent(file)))
+}
+
+fn encode(message: &impl Serialize) -> io::Result<Vec<u8>> {
+    rmp_serde::to_vec_named(message).map_err(io::Error::other)
+}

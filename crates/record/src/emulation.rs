@@ -1,0 +1,77 @@
+//! Hands a profile's limits to the shim, in a program or in replay's players.
+
+use std::env;
+use std::ffi::OsString;
+use std::path::Path;
+
+use anyhow::{Context, ensure};
+use cltape_format::RunId;
+use cltape_format::emulation::{Emulated, Limit, Limits};
+use cltape_model::driver::Driver;
+use cltape_model::profile::{self, Profile};
+use cltape_settings as settings;
+use cltape_settings::emulation::{Folder, Orders};
+use cltape_system::TEMPORARY_FOLDER;
+use tempfile::TempDir;
+
+use crate::{Recorder, Shim};
+
+/// The files of an emulated run, which last as long as this does.
+pub struct Emulation {
+    recorder: Recorder,
+    folder: TempDir,
+}
+
+impl Emulation {
+    pub fn new(recorder: Recorder, profile: &Path) -> anyhow::Result<Self> {
+        let Profile { info, probed, .. } = profile::read(profile)?;
+        let limits = Limits::of(&info);
+        ensure!(
+            !limits.is_empty(),
+            "cannot use the profile {}: the properties of {} hold no limit, such as {}",
+            profile.display(),
+            info.name(),
+            Limit::GlobalMemory.name(),
+        );
+        let commit = probed.commit.unwrap_or(Driver::of(&info).commit());
+        let mark = Emulated { profile: info.name().to_owned(), commit };
+        let create = || {
+            let folder = cltape_process::private_temporary_folder("cltape-emulate-")?;
+            let written = Folder(folder.path()).write_orders(&Orders { mark, limits });
+            written.map(|()| Self { recorder, folder })
+        };
+        create().with_context(|| {
+            format!("cannot make a folder for --emulate; set {TEMPORARY_FOLDER} to one of your own")
+        })
+    }
+
+    /// The value of [`settings::EMULATE`].
+    pub fn folder(&self) -> &Path {
+        self.folder.path()
+    }
+
+    /// The variables that put replay's players under the shim, which they take for their loader.
+    pub fn player_environment(&self) -> anyhow::Result<Vec<(OsString, OsString)>> {
+        let variables = [
+            (settings::LOADER, Shim::unpack(self.recorder)?.library().into()),
+            (settings::NEXT_LOADER, env::var_os(settings::LOADER).unwrap_or_default()),
+            (settings::EMULATE, self.folder().into()),
+            // The shim works only while it records, so it gets a trace that nobody reads.
+            (settings::OUTPUT, settings::escape_output(self.folder().join("t").as_ref()).into()),
+            (settings::RUN, RunId::random().to_string().into()),
+            (settings::NO_DATA, "1".into()),
+        ];
+        Ok(variables.map(|(name, value)| (name.into(), value)).into())
+    }
+
+    /// Says which limits the run has found to be beyond its real devices.
+    pub fn conclude(self) {
+        let shortfalls = Folder(self.folder()).shortfalls();
+        if !shortfalls.is_empty() {
+            let shortfalls = shortfalls.join("; ");
+            (self.recorder.remark)(&format!(
+                "the profile allows more than can be granted here: {shortfalls}"
+            ));
+        }
+    }
+}

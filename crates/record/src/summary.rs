@@ -1,0 +1,50 @@
+//! The one remark with which a recording ends.
+
+use std::path::{Path, PathBuf};
+
+use cltape_format::facts::End;
+use cltape_model::text::{Count, Size};
+
+use crate::sys::Ending;
+use crate::sys::advice::WHY_NO_CALL;
+use crate::{Recording, Written};
+
+const NAMES_SHOWN: usize = 8;
+
+/// `older` is the trace that the recording would have replaced, had it held a call.
+pub fn of(recording: &Recording, program: &Path, older: Option<PathBuf>) -> String {
+    let (name, traces) = (program.display(), &recording.traces);
+    let Ending { end, survivors, has_loss } = recording.ending;
+    let processes = traces.iter().map(|trace| trace.overview.processes).sum();
+    let mut clauses = Vec::new();
+    // A shell says nothing of an exit either, but would have told of the rest.
+    if matches!(end, End { timed_out: true, .. } | End { signal: Some(_), .. }) {
+        clauses.push(format!("{name} {end}"));
+    }
+    clauses.push(match processes {
+        0 if has_loss => "nothing was recorded".to_owned(),
+        0 => format!("{name} made no OpenCL call: {WHY_NO_CALL}"),
+        _ if has_loss => {
+            format!("partial trace of {} in {}", Count(processes, "process"), files(traces))
+        }
+        _ => format!("recorded {} in {}", Count(processes, "process"), files(traces)),
+    });
+    clauses.extend(older.map(|older| format!("{} still holds an earlier run", older.display())));
+    let survivors = Count(survivors as u64, "process");
+    match (survivors.0, end.timed_out) {
+        (0, _) => {}
+        (_, true) => clauses.push(format!("{survivors} could not be killed")),
+        (_, false) => clauses.push(format!("{survivors} still running will add to the trace")),
+    }
+    clauses.join("; ")
+}
+
+fn files(traces: &[Written]) -> String {
+    let size = Size(traces.iter().map(|trace| trace.overview.file_size).sum());
+    let shown = traces.iter().take(NAMES_SHOWN);
+    let names = shown.map(|trace| trace.path.display().to_string()).collect::<Vec<_>>().join(", ");
+    match traces.len().saturating_sub(NAMES_SHOWN) {
+        0 => format!("{names} ({size})"),
+        more => format!("{names} and {more} more ({size})"),
+    }
+}

@@ -1,0 +1,54 @@
+//! The folder through which the shim learns what to emulate.
+
+use std::fs;
+use std::io::{self, Write};
+use std::path::{Path, PathBuf};
+
+use cltape_format::emulation::{Emulated, Limits};
+use serde::{Deserialize, Serialize};
+
+/// What the shim is to emulate.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Orders {
+    pub mark: Emulated,
+    pub limits: Limits,
+}
+
+/// The files that the processes of one emulated run share.
+#[derive(Debug, Clone, Copy)]
+pub struct Folder<'a>(pub &'a Path);
+
+impl Folder<'_> {
+    const ORDERS: &'static str = "orders";
+    const SHORTFALLS: &'static str = "shortfalls";
+
+    pub fn write_orders(self, orders: &Orders) -> io::Result<()> {
+        fs::write(self.0.join(Self::ORDERS), rmp_serde::to_vec(orders).map_err(io::Error::other)?)
+    }
+
+    pub fn read_orders(self) -> io::Result<Orders> {
+        rmp_serde::from_slice(&fs::read(self.0.join(Self::ORDERS))?).map_err(io::Error::other)
+    }
+
+    /// The file that says how much memory each process holds.
+    pub fn ledger(self) -> PathBuf {
+        self.0.join("ledger")
+    }
+
+    /// Leaves word of the limits that a real device could not grant.
+    pub fn add_shortfall(self, text: &str) -> io::Result<()> {
+        let path = self.0.join(Self::SHORTFALLS);
+        let mut file = fs::OpenOptions::new().create(true).append(true).open(path)?;
+        // One write, so that the line stays whole among other processes'.
+        file.write_all(format!("{text}\n").as_bytes())
+    }
+
+    /// Each once, however many processes have met it.
+    pub fn shortfalls(self) -> Vec<String> {
+        let text = fs::read_to_string(self.0.join(Self::SHORTFALLS)).unwrap_or_default();
+        let mut lines: Vec<_> = text.lines().map(str::to_owned).collect();
+        lines.sort();
+        lines.dedup();
+        lines
+    }
+}
