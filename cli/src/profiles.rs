@@ -1,11 +1,13 @@
 //! Devices and profiles, in words.
 
+use std::io::Write;
 use std::iter;
 
 use cltape_format::device::{DeviceInfo, Property};
 use cltape_format::emulation::{Commit, Limit};
 use cltape_model::profile::{Ceiling, Placement, PrivateReserve, Probed, Profile};
 use cltape_model::text::{Grouped, Printable, Size};
+use tabwriter::TabWriter;
 
 /// A few lines for each of this machine's devices.
 pub fn in_brief(devices: &[Profile]) -> String {
@@ -28,19 +30,16 @@ pub fn in_brief(devices: &[Profile]) -> String {
 pub fn table(profiles: &[Profile]) -> String {
     const LIMITS: [Limit; 4] =
         [Limit::GlobalMemory, Limit::Allocation, Limit::LocalMemory, Limit::GroupSize];
-    let head = ["Name", "Card", "Memory", "One allocation", "Local", "Group"].map(String::from);
+    let head = "Name\tCard\tMemory\tOne allocation\tLocal\tGroup".to_owned();
     let row = |profile: &Profile| {
         let cell = |limit: Limit| match profile.info.number(limit.name()) {
             Some(bytes) if is_in_bytes(limit.name()) => Size(bytes).to_string(),
             Some(figure) => Grouped(figure).to_string(),
             None => "?".to_owned(),
         };
-        [profile.name.clone(), profile.info.card_name().to_owned()]
-            .into_iter()
-            .chain(LIMITS.map(cell))
-            .collect()
+        format!("{}\t{}\t{}", profile.name, profile.info.card_name(), LIMITS.map(cell).join("\t"))
     };
-    columns(iter::once(head.to_vec()).chain(profiles.iter().map(row)), "")
+    columns(iter::once(head).chain(profiles.iter().map(row)))
 }
 
 /// All that matters to rules: the figures, those that are lacking, and where they come from.
@@ -53,9 +52,11 @@ pub fn in_full(profiles: &[Profile]) -> String {
         }
         text += &format!("\n  {}\n\n", driver(info));
         let figures = info.properties.iter().filter_map(|(name, value)| {
-            Some(vec![Printable(name).to_string(), figure(name, value)?])
+            // One long name in a stranger's file must not pad every line.
+            let (label, figure) = (Printable(name).to_string(), figure(name, value)?);
+            Some(format!("  {label}{}{figure}", if label.len() > 48 { "  " } else { "\t" }))
         });
-        text += &columns(figures, "  ");
+        text += &columns(figures);
         let sources = sources.iter().map(|source| match sources.len() {
             1 => format!("  {}\n", source.origin),
             _ => format!("  {}\n    {}\n", source.origin, source.figures.join(", ")),
@@ -95,7 +96,7 @@ pub fn measurements(probed: &Probed) -> String {
         ("reserve for it", probed.private_reserve.map(reserve)),
     ];
     let rows = ceilings.chain(others.map(|(subject, found)| (subject.to_owned(), found)));
-    columns(rows.filter_map(|(subject, found)| Some(vec![subject, found?])), "  ")
+    columns(rows.filter_map(|(subject, found)| Some(format!("  {subject}\t{}", found?))))
 }
 
 fn flag(placement: Placement) -> &'static str {
@@ -147,16 +148,9 @@ fn figure(name: &str, value: &Property) -> Option<String> {
     })
 }
 
-fn columns(rows: impl Iterator<Item = Vec<String>>, indent: &str) -> String {
-    /// So that one long name in a stranger's file does not pad every line.
-    const WIDEST: usize = 48;
-    let rows: Vec<_> = rows.collect();
-    let width = |column: usize| rows.iter().map(|row| row[column].chars().count()).max();
-    let count = rows.first().map_or(0, Vec::len);
-    let widths: Vec<_> = (0..count).filter_map(width).map(|width| width.min(WIDEST)).collect();
-    let line = |row: &Vec<String>| {
-        let cells = row.iter().zip(&widths).map(|(cell, width)| format!("{cell:width$}  "));
-        format!("{indent}{}\n", cells.collect::<String>().trim_end())
-    };
-    rows.iter().map(line).collect()
+/// Aligns the cells, which tabs separate.
+fn columns(mut rows: impl Iterator<Item = String>) -> String {
+    let mut table = TabWriter::new(Vec::new());
+    rows.try_for_each(|row| writeln!(table, "{row}")).expect("a vector takes all");
+    String::from_utf8_lossy(&table.into_inner().expect("a vector takes all")).into_owned()
 }

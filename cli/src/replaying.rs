@@ -1,18 +1,17 @@
 //! What `replay`, `diff` and `reduce` have in common: options, progress and the way to end.
 
-use std::cell::Cell;
 use std::ffi::OsString;
 use std::fmt::Display;
-use std::io::{self, IsTerminal, Write};
 use std::path::Path;
 use std::process::ExitCode;
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use cltape_model::text::Grouped;
 use cltape_process::child::own_command;
 use cltape_process::interrupt;
 use cltape_record::provenance::Provenance;
 use cltape_replay::{Observer, Obstacle, Options, Outcome, Sandbox, Tolerance};
+use indicatif::{ProgressBar, ProgressDrawTarget, ProgressStyle};
 
 use crate::commands::footprints;
 use crate::output::{self, Format};
@@ -120,24 +119,21 @@ impl Shared {
 }
 
 /// One line on a terminal, from the second second on. Dropping it takes the line away.
-pub struct Progress {
-    /// `None` where stderr is no terminal.
-    next_update: Cell<Option<Instant>>,
-    is_shown: Cell<bool>,
-}
-
-const CLEAR_LINE: &str = "\r\x1b[K";
+pub struct Progress(ProgressBar);
 
 impl Default for Progress {
     fn default() -> Self {
-        let first = io::stderr().is_terminal().then(|| Instant::now() + Duration::from_secs(1));
-        Self { next_update: Cell::new(first), is_shown: Cell::new(false) }
+        let style = ProgressStyle::with_template("{msg}").expect("the template is valid");
+        Self(
+            ProgressBar::with_draw_target(None, ProgressDrawTarget::stderr_with_hz(5))
+                .with_style(style),
+        )
     }
 }
 
 impl Observer for Progress {
     fn obstacle(&self, obstacle: &Obstacle) {
-        output::remark(format_args!("warning: {obstacle}"));
+        self.remark(format_args!("warning: {obstacle}"));
     }
 
     fn progress(&self, pass: u32, played: u64, calls: u64) {
@@ -155,23 +151,13 @@ impl Observer for Progress {
 impl Progress {
     /// It may be called at any rate.
     pub fn show(&self, line: impl Display) {
-        if self.next_update.get().is_some_and(|due| Instant::now() >= due) {
-            self.next_update.set(Some(Instant::now() + Duration::from_millis(200)));
-            self.is_shown.set(true);
-            write!(io::stderr(), "{CLEAR_LINE}cltape: {line}").ok();
+        if !self.0.is_hidden() && self.0.elapsed() >= Duration::from_secs(1) {
+            self.0.set_message(format!("cltape: {line}"));
         }
     }
 
-    /// Makes room for a remark.
-    pub fn clear(&self) {
-        if self.is_shown.take() {
-            write!(io::stderr(), "{CLEAR_LINE}").ok();
-        }
-    }
-}
-
-impl Drop for Progress {
-    fn drop(&mut self) {
-        self.clear();
+    /// Prints a remark above the line.
+    pub fn remark(&self, remark: impl Display) {
+        self.0.suspend(|| output::remark(remark));
     }
 }

@@ -45,6 +45,8 @@ pub fn save(folder: &Path, trace: &Trace, run: &Run, types: &mut Types<'_>) -> i
 }
 
 /// Version 1.0 of the format: a Python dictionary, padded so that the data is aligned.
+/// The libraries for it bring a parser generator and a C compiler into the build, to read what
+/// cltape only writes.
 fn header(scalar: Scalar, bytes: u64) -> Vec<u8> {
     const MAGIC: &[u8] = b"\x93NUMPY\x01\x00";
     let kind = match scalar {

@@ -30,49 +30,58 @@ pub fn capture(call: &mut Call<'_>) {
             // Only that they were given matters, and one byte says so.
             Kind::Opaque | Kind::Callback(_) => Value::Int(1),
             kind if kind.is_output() => Value::Int(1),
-            kind => pointed_to(call, kind, word).unwrap_or(Value::Int(word)),
+            // SAFETY: it is the call's own argument.
+            kind => unsafe { pointed_to(call, kind, word) }.unwrap_or(Value::Int(word)),
         };
         call.values.push(value);
     }
 }
 
 /// `None` where the pointer is all there is to keep, or what it points to cannot be read.
-fn pointed_to(call: &Call<'_>, kind: Kind, address: u64) -> Option<Value> {
+///
+/// # Safety
+/// As for all of [`memory`].
+unsafe fn pointed_to(call: &Call<'_>, kind: Kind, address: u64) -> Option<Value> {
     let session = call.session;
     let count = kind.counted_by().map_or(0, |counter| call.word(counter));
-    Some(match kind {
-        Kind::Handles(..) | Kind::WaitList => {
-            Value::List(memory::words(address, count)?.map(|h| session.handles.value(h)).collect())
+    // SAFETY: passed on to the caller.
+    Some(unsafe {
+        match kind {
+            Kind::Handles(..) | Kind::WaitList => Value::List(
+                memory::words(address, count)?.map(|h| session.handles.value(h)).collect(),
+            ),
+            Kind::Sizes(_) | Kind::Addresses(_) => memory::words(address, count)?.collect(),
+            Kind::Triple => memory::words(address, 3)?.collect(),
+            Kind::SyncPoints => memory::numbers(address, count, 4)?.collect(),
+            Kind::ImageFormat => memory::numbers(address, 2, 4)?.collect(),
+            Kind::BufferRegion => memory::words(address, 2)?.collect(),
+            Kind::Text => Value::bytes(memory::text(address)?),
+            Kind::Texts(_) => {
+                let text = |address| memory::text(address).map_or(Value::Null, Value::bytes);
+                Value::List(memory::words(address, count)?.map(text).collect())
+            }
+            Kind::Bytes(_) => Value::bytes(memory::small(address, count)?),
+            Kind::Blob(_) => Value::Data(session.store(memory::bulk(address, count)?)?),
+            Kind::Properties => properties(call, address, 8)?,
+            Kind::ContextProperties => properties(call, address, WORD)?,
+            Kind::Partition => partition(address)?.into_iter().collect(),
+            Kind::ImageDesc => image_desc(call, address)?,
+            Kind::Color => {
+                let Details::Mem(mem) = call.details(Arg::image) else { return None };
+                Value::bytes(memory::small(address, mem.image?.color_size())?)
+            }
+            Kind::Sources => Value::Data(session.store(&programs::source(call)?)?),
+            Kind::Binaries => programs::binaries(
+                call,
+                address,
+                call.words_behind(Arg::lengths, Arg::num_devices)?,
+            )?,
+            Kind::ExecInfo if lists_pointers(call.word(Arg::param_name)) => {
+                memory::words(address, count / WORD as u64)?.collect()
+            }
+            Kind::ExecInfo => Value::bytes(memory::small(address, count)?),
+            _ => return None,
         }
-        Kind::Sizes(_) | Kind::Addresses(_) => memory::words(address, count)?.collect(),
-        Kind::Triple => memory::words(address, 3)?.collect(),
-        Kind::SyncPoints => memory::numbers(address, count, 4)?.collect(),
-        Kind::ImageFormat => memory::numbers(address, 2, 4)?.collect(),
-        Kind::BufferRegion => memory::words(address, 2)?.collect(),
-        Kind::Text => Value::bytes(memory::text(address)?),
-        Kind::Texts(_) => {
-            let text = |address| memory::text(address).map_or(Value::Null, Value::bytes);
-            Value::List(memory::words(address, count)?.map(text).collect())
-        }
-        Kind::Bytes(_) => Value::bytes(memory::small(address, count)?),
-        Kind::Blob(_) => Value::Data(session.store(memory::bulk(address, count)?)?),
-        Kind::Properties => properties(call, address, 8)?,
-        Kind::ContextProperties => properties(call, address, WORD)?,
-        Kind::Partition => partition(address)?.into_iter().collect(),
-        Kind::ImageDesc => image_desc(call, address)?,
-        Kind::Color => {
-            let Details::Mem(mem) = call.details(Arg::image) else { return None };
-            Value::bytes(memory::small(address, mem.image?.color_size())?)
-        }
-        Kind::Sources => Value::Data(session.store(&programs::source(call)?)?),
-        Kind::Binaries => {
-            programs::binaries(call, address, memory::words(call.word(Arg::lengths), count)?)?
-        }
-        Kind::ExecInfo if lists_pointers(call.word(Arg::param_name)) => {
-            memory::words(address, count / WORD as u64)?.collect()
-        }
-        Kind::ExecInfo => Value::bytes(memory::small(address, count)?),
-        _ => return None,
     })
 }
 
@@ -84,9 +93,13 @@ fn lists_pointers(param: u64) -> bool {
 }
 
 /// The keys and values, without the terminator. A list of devices is one value.
-fn properties(call: &Call<'_>, address: u64, width: usize) -> Option<Value> {
+///
+/// # Safety
+/// As for all of [`memory`].
+unsafe fn properties(call: &Call<'_>, address: u64, width: usize) -> Option<Value> {
     let mut places = (0..MAX_PROPERTIES).map(|at| address.checked_add((at * width) as u64));
-    let mut next = || memory::number(places.next()??, width);
+    // SAFETY: passed on to the caller.
+    let mut next = || unsafe { memory::number(places.next()??, width) };
     let handle = |word| call.session.handles.value(word);
     let mut list = Vec::new();
     loop {
@@ -108,26 +121,34 @@ fn properties(call: &Call<'_>, address: u64, width: usize) -> Option<Value> {
 }
 
 /// The scheme and its figures, without the final zero.
-fn partition(address: u64) -> Option<Vec<u64>> {
+///
+/// # Safety
+/// As for all of [`memory`].
+unsafe fn partition(address: u64) -> Option<Vec<u64>> {
     const BY_NAMES: u64 = 0x4052;
+    // SAFETY: passed on to the caller.
+    let element = |at| unsafe { memory::number(address + (at * WORD) as u64, WORD) };
     // The names of compute units start at 0, and end with -1.
-    let mut in_names = memory::number(address, WORD)? == BY_NAMES;
-    let elements = (0..MAX_PROPERTIES).map(|at| memory::number(address + (at * WORD) as u64, WORD));
+    let mut in_names = element(0)? == BY_NAMES;
     let goes_on = |element: &Option<u64>| {
         in_names &= *element != Some(usize::MAX as u64);
         in_names || *element != Some(0)
     };
-    elements.take_while(goes_on).collect()
+    (0..MAX_PROPERTIES).map(element).take_while(goes_on).collect()
 }
 
-fn image_desc(call: &Call<'_>, address: u64) -> Option<Value> {
-    let field = |offset: usize, width| memory::number(address + offset as u64, width);
-    let mut fields = vec![Value::Int(field(offset_of!(cl_image_desc, image_type), 4)?)];
-    let sizes = memory::words(address + offset_of!(cl_image_desc, image_width) as u64, 6)?;
-    let counts = memory::numbers(address + offset_of!(cl_image_desc, num_mip_levels) as u64, 2, 4)?;
-    fields.extend(sizes.chain(counts).map(Value::Int));
-    fields.push(call.session.handles.value(field(offset_of!(cl_image_desc, buffer), WORD)?));
-    Some(Value::List(fields))
+/// # Safety
+/// As for all of [`memory`].
+unsafe fn image_desc(call: &Call<'_>, address: u64) -> Option<Value> {
+    // SAFETY: passed on to the caller.
+    let read =
+        |offset, count, width| unsafe { memory::numbers(address + offset as u64, count, width) };
+    let numbers = read(offset_of!(cl_image_desc, image_type), 1, 4)?
+        .chain(read(offset_of!(cl_image_desc, image_width), 6, WORD)?)
+        .chain(read(offset_of!(cl_image_desc, num_mip_levels), 2, 4)?);
+    let parent = read(offset_of!(cl_image_desc, buffer), 1, WORD)?;
+    let fields = numbers.map(Value::Int).chain(parent.map(|it| call.session.handles.value(it)));
+    Some(Value::List(fields.collect()))
 }
 
 #[cfg(test)]
@@ -136,7 +157,8 @@ mod tests {
 
     #[test]
     fn a_partition_ends_at_the_first_zero_that_is_no_name() {
-        let read = |list: &[isize]| partition(list.as_ptr() as u64).unwrap();
+        // SAFETY: the list outlives the call.
+        let read = |list: &[isize]| unsafe { partition(list.as_ptr() as u64) }.unwrap();
         assert_eq!(read(&[0x1087, 2, 1, 0, 0]), [0x1087, 2, 1]);
         assert_eq!(read(&[0x4052, 0, 3, -1, 0]), [0x4052, 0, 3, usize::MAX as u64]);
     }

@@ -93,13 +93,16 @@ pub fn wrap(call: &mut Call<'_>) {
         Notification::EventStatus => event_status as *const (),
         Notification::SvmFree => svm_free as *const (),
     };
-    call.replace(Arg::callback, word(wrapper));
     let place = if is_used_once(notification) {
         Loan::of(registration).0
     } else {
         Box::into_raw(Box::new(registration))
     };
-    call.replace(Arg::user_data, word(place));
+    // SAFETY: the wrapper has the callback's signature, and takes this registration.
+    unsafe {
+        call.replace(Arg::callback, word(wrapper));
+        call.replace(Arg::user_data, word(place));
+    }
 }
 
 /// A context's and a build's registrations are never freed: drivers differ in when, and how
@@ -157,7 +160,9 @@ extern "system-unwind" fn destructor(object: usize, of: Loan) {
     of.run(None, |_, _| {}, call_back!(of, object: usize));
 }
 
-extern "system-unwind" fn built(program: usize, of: &Registration) {
+/// # Safety
+/// `program` must be null or valid.
+unsafe extern "system-unwind" fn built(program: usize, of: &Registration) {
     let describe = |session: &Session, came_from| {
         if program == 0 {
             return;
@@ -165,7 +170,7 @@ extern "system-unwind" fn built(program: usize, of: &Registration) {
         of.object.map(|id| programs::adopt_linked(session, program as u64, id));
         // Inside the build's own call the driver may hold locks, and its exit will do this.
         if came_from == Inside::Program {
-            // SAFETY: the driver has just named the program.
+            // SAFETY: passed on to the caller.
             unsafe { programs::describe_build(session, of.route, program as u64) };
         }
     };

@@ -25,7 +25,7 @@ const MAX_STEPS: usize = 1 << 16;
 
 /// What the process has noted in the trace.
 #[derive(Default)]
-pub struct Callers(Mutex<Noted>);
+pub struct NotedStacks(Mutex<Noted>);
 
 #[derive(Default)]
 struct Noted {
@@ -36,25 +36,25 @@ struct Noted {
 /// The stacks that one thread has seen, as a tree. Its first branch is by the stack's depth, and
 /// each further one by a return address.
 #[derive(Default)]
-struct Known {
-    steps: FxHashMap<(Node, usize), Step>,
+struct StackTree {
+    steps: FxHashMap<(NodeIndex, usize), StackStep>,
     /// The branch that was last taken from each node. A path's nodes are neighbours here, which
     /// matters after a driver has emptied the processor's caches.
-    latest: Vec<Option<(usize, Step)>>,
+    latest: Vec<Option<(usize, StackStep)>>,
 }
 
-type Node = u32;
-const ROOT: Node = 0;
+type NodeIndex = u32;
+const ROOT: NodeIndex = 0;
 
 #[derive(Clone, Copy)]
-enum Step {
-    Read { slot: usize, node: Node },
+enum StackStep {
+    Read { slot: usize, node: NodeIndex },
     Found(Option<u32>),
 }
 
 thread_local! {
     /// Without a destructor, for the reason that [`crate::thread`] gives.
-    static KNOWN: Cell<ManuallyDrop<Option<Box<Known>>>> =
+    static KNOWN: Cell<ManuallyDrop<Option<Box<StackTree>>>> =
         const { Cell::new(ManuallyDrop::new(None)) };
 }
 
@@ -89,11 +89,11 @@ pub fn forget_known() {
     std::mem::forget(take_known());
 }
 
-fn take_known() -> Option<Box<Known>> {
+fn take_known() -> Option<Box<StackTree>> {
     ManuallyDrop::into_inner(KNOWN.take())
 }
 
-impl Known {
+impl StackTree {
     #[inline(always)]
     fn recognize(&mut self, anchor: usize) -> Option<Option<u32>> {
         let mut branch = (ROOT, anchor);
@@ -101,14 +101,14 @@ impl Known {
             match self.follow(branch)? {
                 // SAFETY: the slot was in the caller of a function that is running again, at the
                 // same place on this thread's stack.
-                Step::Read { slot, node } => branch = (node, unsafe { sys::stack_word(slot) }),
-                Step::Found(stack) => return Some(stack),
+                StackStep::Read { slot, node } => branch = (node, unsafe { sys::stack_word(slot) }),
+                StackStep::Found(stack) => return Some(stack),
             }
         }
     }
 
     #[inline(always)]
-    fn follow(&mut self, branch @ (node, word): (Node, usize)) -> Option<Step> {
+    fn follow(&mut self, branch @ (node, word): (NodeIndex, usize)) -> Option<StackStep> {
         let latest = self.latest.get_mut(node as usize)?;
         if latest.is_none_or(|(taken, _)| taken != word) {
             *latest = Some((word, *self.steps.get(&branch)?));
@@ -127,9 +127,9 @@ impl Known {
         self.latest.resize(self.steps.len() + frames.len() + 1, None);
         let mut branch = (ROOT, anchor);
         for &Frame { slot, .. } in &frames {
-            let fresh = Step::Read { slot, node: self.steps.len() as Node + 1 };
+            let fresh = StackStep::Read { slot, node: self.steps.len() as NodeIndex + 1 };
             // A frame whose size varies can have had its slot elsewhere.
-            let Step::Read { slot: usual, node } = *self.steps.entry(branch).or_insert(fresh)
+            let StackStep::Read { slot: usual, node } = *self.steps.entry(branch).or_insert(fresh)
             else {
                 return stack;
             };
@@ -139,13 +139,13 @@ impl Known {
             // SAFETY: the frame is a live one of this thread.
             branch = (node, unsafe { sys::stack_word(slot) });
         }
-        self.steps.insert(branch, Step::Found(stack));
+        self.steps.insert(branch, StackStep::Found(stack));
         self.latest[branch.0 as usize] = None;
         stack
     }
 }
 
-impl Callers {
+impl NotedStacks {
     /// The stack's number, which is in the trace before any call can name it.
     fn number(&self, frames: &[Frame], session: &Session) -> Option<u32> {
         let shim = Image::at(record as *const () as usize)?;

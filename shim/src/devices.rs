@@ -38,13 +38,16 @@ impl Devices {
         })
     }
 
-    /// The id of a root device that the driver has just handed out.
-    pub fn device(&self, call: &Call<'_>, device: u64) -> ObjectId {
+    /// The id of a root device.
+    ///
+    /// # Safety
+    /// The driver must just have handed `device` out.
+    pub unsafe fn device(&self, call: &Call<'_>, device: u64) -> ObjectId {
         let handles = &call.session.handles;
         if let (Some(id), Details::RootDevice) = (handles.id(device), handles.details(device)) {
             return id;
         }
-        // SAFETY: the driver has just handed the device out.
+        // SAFETY: passed on to the caller.
         let (query, info) = unsafe {
             (call.query(Function::clGetDeviceInfo, &[device]), DeviceInfo::ask(&call.route, device))
         };
@@ -89,9 +92,11 @@ impl Devices {
     }
 }
 
-pub fn sub_device(call: &Call<'_>, handle: u64) -> ObjectId {
+/// # Safety
+/// The driver must just have handed `handle` out.
+pub unsafe fn sub_device(call: &Call<'_>, handle: u64) -> ObjectId {
     let device = call.session.handles.add(handle, Details::None);
-    // SAFETY: the driver has just handed the device out.
+    // SAFETY: passed on to the caller.
     let mut info = unsafe { DeviceInfo::ask(&call.route, handle) };
     if let Some(emulation) = &call.session.emulation {
         emulation.add_device(handle, Some(call.word(Arg::device)), &mut info);
@@ -102,10 +107,13 @@ pub fn sub_device(call: &Call<'_>, handle: u64) -> ObjectId {
 }
 
 /// A context that is made from a type gets devices that the program may never have listed.
-pub fn after_context(call: &Call<'_>, handle: u64) {
+///
+/// # Safety
+/// `handle` must be what this call has returned.
+pub unsafe fn after_context(call: &Call<'_>, handle: u64) {
     let session = call.session;
     let Some(context) = session.handles.id(handle) else { return };
-    // SAFETY: the driver has just handed the context out.
+    // SAFETY: passed on to the caller.
     let query = unsafe { call.query(Function::clGetContextInfo, &[handle]) };
     let handles = query.words(cl::CL_CONTEXT_DEVICES).unwrap_or_default();
     let zero_copy = handles.iter().map(|&device| {
@@ -118,7 +126,8 @@ pub fn after_context(call: &Call<'_>, handle: u64) {
     let were_named = call.function == Function::clCreateContext;
     let id_of = |&device: &u64| {
         let named = session.handles.id(device).filter(|_| were_named);
-        named.unwrap_or_else(|| session.devices.device(call, device))
+        // SAFETY: the context keeps its devices alive.
+        named.unwrap_or_else(|| unsafe { session.devices.device(call, device) })
     };
     session.note(Fact::Context(facts::Context {
         context,

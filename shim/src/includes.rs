@@ -10,7 +10,7 @@ use cltape_format::Value;
 use cltape_format::api::{Arg, Function, Version};
 use cltape_format::device::{DeviceInfo, Property};
 use cltape_format::facts::Headers;
-use cltape_format::includes::{FEATURES, Includes, Request};
+use cltape_format::includes::{FEATURES, IncludeRequest, Includes};
 use cltape_format::record::Fact;
 use cltape_settings::{HELPER, HELPER_NAME};
 use opencl_sys as cl;
@@ -19,7 +19,7 @@ use serde_bytes::ByteBuf;
 use crate::handles::Details;
 use crate::intercept::Call;
 use crate::programs::Program;
-use crate::{memory, process, sys};
+use crate::{process, sys};
 
 /// Whether it is worth starting the helper: whether some `#` has the word after it.
 pub fn may_include(source: &[u8]) -> bool {
@@ -53,22 +53,23 @@ fn list(call: &Call<'_>) -> Result<Includes<ByteBuf>, String> {
     rmp_serde::from_slice(&answer).map_err(|_| "cltape gave no answer".to_owned())
 }
 
-fn request(call: &Call<'_>) -> Option<Request> {
+fn request(call: &Call<'_>) -> Option<IncludeRequest> {
     let (args, program) = (call.args(), call.word(Arg::program));
     let text = |value: &Value| sys::decode(value.as_bytes().unwrap_or_default());
-    let listed = |array, len| memory::words(call.word(array), call.word(len)).into_iter().flatten();
+    let listed = |array, len| call.words_behind(array, len).into_iter().flatten();
     let headers =
         args.get(Arg::header_names).list().iter().zip(listed(Arg::headers, Arg::num_headers));
-    let headers =
-        headers.map(|(name, header)| (text(name), source_of(call, header).unwrap_or_default()));
+    // SAFETY: the driver is about to be handed the same programs.
+    let source = |program| unsafe { source_of(call, program) };
+    let headers = headers.map(|(name, header)| (text(name), source(header).unwrap_or_default()));
 
     // SAFETY: the driver is about to be handed the same program.
     let query = unsafe { call.query(Function::clGetProgramInfo, &[program]) };
     let mut devices = query.words(cl::CL_PROGRAM_DEVICES)?;
     let chosen: Vec<_> = listed(Arg::devices, Arg::num_devices).collect();
     devices.retain(|device| chosen.is_empty() || chosen.contains(device));
-    Some(Request {
-        source: source_of(call, program)?,
+    Some(IncludeRequest {
+        source: source(program)?,
         options: text(args.get(Arg::options)),
         named_headers: headers.collect(),
         // SAFETY: the program keeps its devices alive.
@@ -77,9 +78,11 @@ fn request(call: &Call<'_>) -> Option<Request> {
     })
 }
 
-fn source_of(call: &Call<'_>, program: u64) -> Option<ByteBuf> {
+/// # Safety
+/// `program` must be valid if the shim knows it as a program.
+unsafe fn source_of(call: &Call<'_>, program: u64) -> Option<ByteBuf> {
     let Details::Program(_) = call.session.handles.details(program) else { return None };
-    // SAFETY: the driver is about to be handed the same program.
+    // SAFETY: passed on to the caller.
     let query = unsafe { call.query(Function::clGetProgramInfo, &[program]) };
     let source = query.bytes(cl::CL_PROGRAM_SOURCE)?;
     Some(source.strip_suffix(b"\0").unwrap_or(&source).to_vec().into())

@@ -19,7 +19,8 @@ use crate::{
     memory, programs, results, set_arg, timing, usage,
 };
 
-/// A call of the program that is under way.
+/// A call of the program that is under way. Only [`intercept`] makes one, so its words are always
+/// arguments that the driver may get.
 pub struct Call<'a> {
     pub session: &'static Session,
     pub route: Route,
@@ -35,12 +36,12 @@ pub struct Call<'a> {
     /// The id of the object to be returned, where a callback may see that first.
     pub promised: Option<ObjectId>,
     pub grant: emulation::Grant,
-    pub spare: &'a Spare,
+    pub scratch: &'a Scratch,
 }
 
 /// Room for what the shim passes to the driver in the program's place.
 #[derive(Default)]
-pub struct Spare {
+pub struct Scratch {
     status: Cell<u64>,
     count: Cell<u64>,
     pub event: Cell<usize>,
@@ -71,54 +72,67 @@ pub unsafe fn intercept(
     let Some(session) = is_programs.then(|| session::for_call(route)).flatten() else {
         return forward(words);
     };
-    match *words {
-        [kernel, index, size, value] if function == Function::clSetKernelArg => {
-            set_arg::record(session, [kernel, index, size, value], || forward(words))
+    // SAFETY: passed on to the caller.
+    unsafe {
+        match *words {
+            [kernel, index, size, value] if function == Function::clSetKernelArg => {
+                set_arg::record(session, [kernel, index, size, value], || forward(words))
+            }
+            _ if function == Function::clEnqueueNDRangeKernel => {
+                record_launch(session, route, words, forward)
+            }
+            _ => record(session, route, function, words, &forward),
         }
-        _ if function == Function::clEnqueueNDRangeKernel => {
-            record_launch(session, route, words, forward)
-        }
-        _ => record(session, route, function, words, &forward),
     }
 }
 
+/// # Safety
+/// As for [`intercept`].
 #[inline(never)]
-fn record(
+unsafe fn record(
     session: &'static Session,
     route: Route,
     function: Function,
     words: &mut [u64],
     forward: &dyn Fn(&[u64]) -> u64,
 ) -> u64 {
-    let spare = Spare::default();
-    let mut call = Call::new(session, route, function, words, &spare);
+    let scratch = Scratch::default();
+    let mut call = Call::new(session, route, function, words, &scratch);
     let instead = session.guarded(|| call.before()).flatten();
     let result = instead.unwrap_or_else(|| forward(call.words));
     if call.id.is_none() {
         return result;
     }
-    session.guarded(|| call.after(result)).unwrap_or(result)
+    // SAFETY: it is this call's result.
+    session.guarded(|| unsafe { call.after(result) }).unwrap_or(result)
 }
 
 /// Takes the short way for as long as it serves.
+///
+/// # Safety
+/// As for [`intercept`].
 #[inline(always)]
-fn record_launch(
+unsafe fn record_launch(
     session: &'static Session,
     route: Route,
     words: &mut [u64],
     forward: impl Fn(&[u64]) -> u64,
 ) -> u64 {
     let function = Function::clEnqueueNDRangeKernel;
-    let id @ Some(_) = session.guarded(|| launch::enter(session, words)).flatten() else {
-        return record(session, route, function, words, &forward);
+    // SAFETY: passed on to the caller.
+    let id @ Some(_) = session.guarded(|| unsafe { launch::enter(session, words) }).flatten()
+    else {
+        // SAFETY: as above.
+        return unsafe { record(session, route, function, words, &forward) };
     };
     let result = forward(words);
     session.guarded(|| {
         if result as i32 != cl::CL_SUCCESS || launch::exit(session, words).is_none() {
-            let spare = Spare::default();
-            let mut call = Call { id, ..Call::new(session, route, function, words, &spare) };
+            let scratch = Scratch::default();
+            let mut call = Call { id, ..Call::new(session, route, function, words, &scratch) };
             arguments::capture(&mut call);
-            call.after(result);
+            // SAFETY: it is this call's result.
+            unsafe { call.after(result) };
         }
     });
     result
@@ -131,10 +145,10 @@ impl<'a> Call<'a> {
         route: Route,
         function: Function,
         words: &'a mut [u64],
-        spare: &'a Spare,
+        scratch: &'a Scratch,
     ) -> Self {
         let (values, id, tickets, promised, grant) = Default::default();
-        Self { session, route, function, words, values, id, tickets, promised, grant, spare }
+        Self { session, route, function, words, values, id, tickets, promised, grant, scratch }
     }
 
     /// Writes the entry. Returns the call's result where the shim answers in the driver's place.
@@ -167,20 +181,26 @@ impl<'a> Call<'a> {
     }
 
     /// Writes the exit, and what the program has learnt by it. Returns the result for the program.
+    ///
+    /// # Safety
+    /// `result` must be what the driver, or the shim in its place, has returned for this call.
     #[inline(always)]
-    fn after(&mut self, mut result: u64) -> u64 {
+    unsafe fn after(&mut self, mut result: u64) -> u64 {
         let mut returned = Return { status: self.status(result), ..Return::default() };
         let action = self.function.spec().action;
         timing::hide(self, &returned);
         emulation::disguise(self, &returned);
-        results::capture(self, result, &mut returned);
+        // SAFETY: passed on to the caller.
+        unsafe { results::capture(self, result, &mut returned) };
         emulation::after(self, result, &returned);
         match action {
             Action::Lookup => result = devices::after_lookup(self, result),
-            Action::CreateContext => devices::after_context(self, result),
-            Action::Build | Action::Compile | Action::Link => {
+            // SAFETY: as above.
+            Action::CreateContext => unsafe { devices::after_context(self, result) },
+            // SAFETY: as above.
+            Action::Build | Action::Compile | Action::Link => unsafe {
                 programs::after_build(self, result, &returned);
-            }
+            },
             Action::SetArg | Action::SetExecInfo => kernels::after_set(self, &returned),
             _ => {}
         }
@@ -205,12 +225,12 @@ impl<'a> Call<'a> {
     /// Asks for the error code and the answer's size where the program does not. A size is asked
     /// for only beside room for the answer, since passing neither can be an error.
     fn borrow_outputs(&mut self) {
-        let spare = self.spare;
+        let scratch = self.scratch;
         for (index, param) in self.function.spec().params.iter().enumerate() {
             let (index, room) = match param.kind {
-                Kind::OutStatus => (index, &spare.status),
+                Kind::OutStatus => (index, &scratch.status),
                 Kind::Answer | Kind::OutHandles(_) if self.words[index] != 0 => {
-                    (index + 1, &spare.count)
+                    (index + 1, &scratch.count)
                 }
                 _ => continue,
             };
@@ -223,7 +243,7 @@ impl<'a> Call<'a> {
     #[inline(always)]
     fn status(&self, result: u64) -> i32 {
         let spec = self.function.spec();
-        let reported = || memory::number(self.word(Arg::errcode_ret), 4).map(|code| code as i32);
+        let reported = || self.number_behind(Arg::errcode_ret, 4).map(|code| code as i32);
         match spec.returns {
             Returns::Status => result as i32,
             Returns::Void | Returns::EntryPoint => cl::CL_SUCCESS,
@@ -249,8 +269,23 @@ impl<'a> Call<'a> {
         self.words[index]
     }
 
+    /// The number that an argument points to.
+    pub fn number_behind(&self, pointer: Arg, width: usize) -> Option<u64> {
+        // SAFETY: it is the call's own argument.
+        unsafe { memory::number(self.word(pointer), width) }
+    }
+
+    /// The sizes, pointers or handles that an argument points to.
+    pub fn words_behind(&self, array: Arg, len: Arg) -> Option<impl Iterator<Item = u64>> {
+        // SAFETY: it is the call's own argument, and the result borrows the call.
+        unsafe { memory::words(self.word(array), self.word(len)) }
+    }
+
     /// Changes what the driver gets. The trace keeps what the program passed.
-    pub fn replace(&mut self, arg: Arg, word: u64) {
+    ///
+    /// # Safety
+    /// `word` must be valid for this parameter for as long as the driver may use it.
+    pub unsafe fn replace(&mut self, arg: Arg, word: u64) {
         if let Some(index) = self.function.position(arg) {
             self.words[index] = word;
         }

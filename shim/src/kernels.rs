@@ -14,7 +14,9 @@ use crate::handles::Details;
 use crate::intercept::Call;
 use crate::programs;
 
-pub fn adopt(call: &Call<'_>, handle: u64) -> ObjectId {
+/// # Safety
+/// The driver must just have handed `handle` out.
+pub unsafe fn adopt(call: &Call<'_>, handle: u64) -> ObjectId {
     let session = call.session;
     if call.function.spec().action == Action::CloneKernel {
         let reach = match call.details(Arg::kernel) {
@@ -23,7 +25,7 @@ pub fn adopt(call: &Call<'_>, handle: u64) -> ObjectId {
         };
         return session.handles.add(handle, Details::Work(Arc::new(reach)));
     }
-    // SAFETY: the driver has just made the kernel.
+    // SAFETY: passed on to the caller.
     let query = unsafe { call.query(Function::clGetKernelInfo, &[handle]) };
     let name = query.text(cl::CL_KERNEL_FUNCTION_NAME).unwrap_or_default();
     // Some libraries create their kernels anew for each launch.
@@ -39,11 +41,10 @@ pub fn adopt(call: &Call<'_>, handle: u64) -> ObjectId {
         let built = builds.filter(|(_, status, _)| *status == cl::CL_BUILD_SUCCESS);
         let devices: Vec<_> = built.map(|(device, ..)| device).collect();
         let count = query.number(cl::CL_KERNEL_NUM_ARGS).unwrap_or(0);
-        KernelDetails {
-            params: params(call, handle, count, &devices),
-            figures: figures(call, handle, &devices),
-            emulated: false,
-        }
+        // SAFETY: the kernel keeps its program's devices alive.
+        let (params, figures) =
+            unsafe { (params(call, handle, count, &devices), figures(call, handle, &devices)) };
+        KernelDetails { params, figures, emulated: false }
     });
     if let Some((emulation, details)) = session.emulation.as_ref().zip(details.as_mut()) {
         emulation.add_kernel(handle, details);
@@ -60,19 +61,28 @@ pub fn adopt(call: &Call<'_>, handle: u64) -> ObjectId {
     kernel
 }
 
-fn params(call: &Call<'_>, kernel: u64, count: u64, devices: &[u64]) -> Option<Vec<KernelParam>> {
+/// # Safety
+/// `kernel` must be valid.
+unsafe fn params(
+    call: &Call<'_>,
+    kernel: u64,
+    count: u64,
+    devices: &[u64],
+) -> Option<Vec<KernelParam>> {
     // A loader calls a driver's slot unchecked, and a driver before OpenCL 1.2 has none for this.
     if !call.session.devices.are_all_since(Version(1, 2), devices) {
         return None;
     }
-    // SAFETY: the driver has just made the kernel.
+    // SAFETY: passed on to the caller.
     let query = |index| unsafe { call.query(Function::clGetKernelArgInfo, &[kernel, index]) };
     (0..count).map(|index| KernelParam::ask(&query(index))).collect()
 }
 
-fn figures(call: &Call<'_>, kernel: u64, devices: &[u64]) -> Vec<KernelFigures> {
+/// # Safety
+/// `kernel` and `devices` must be valid.
+unsafe fn figures(call: &Call<'_>, kernel: u64, devices: &[u64]) -> Vec<KernelFigures> {
     let figures = devices.iter().filter_map(|&device| {
-        // SAFETY: the kernel keeps its program's devices alive.
+        // SAFETY: passed on to the caller.
         let query = unsafe { call.query(Function::clGetKernelWorkGroupInfo, &[kernel, device]) };
         Some(KernelFigures {
             device: call.session.handles.id(device)?,

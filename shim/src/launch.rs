@@ -14,8 +14,11 @@ use crate::session::Session;
 use crate::{callers, memory};
 
 /// Writes the entry, unless the launch needs more than that.
+///
+/// # Safety
+/// `words` must be the program's arguments to `clEnqueueNDRangeKernel`.
 #[inline(always)]
-pub fn enter(session: &Session, words: &[u64]) -> Option<CallId> {
+pub unsafe fn enter(session: &Session, words: &[u64]) -> Option<CallId> {
     let &[queue, kernel, dimensions, offset, global, local, events, wait_list, event] = words
     else {
         return None;
@@ -31,7 +34,8 @@ pub fn enter(session: &Session, words: &[u64]) -> Option<CallId> {
     if !handles.with_details(kernel, is_plain)? || !lock(&session.commands).is_quiet() {
         return None;
     }
-    let id = session.write(|lane| {
+    // SAFETY: the arrays are the call's own arguments.
+    let id = session.write(|lane| unsafe {
         lane.enter_with(Function::clEnqueueNDRangeKernel, |arguments| {
             handles.encode(queue, arguments);
             handles.encode(kernel, arguments);
@@ -60,12 +64,20 @@ pub fn exit(session: &Session, words: &[u64]) -> Option<()> {
     Some(())
 }
 
+/// # Safety
+/// As for all of [`memory`].
 #[inline(always)]
-fn encode_words(to: &mut Encoder, address: u64, count: u64, element: impl Fn(&mut Encoder, u64)) {
+unsafe fn encode_words(
+    to: &mut Encoder,
+    address: u64,
+    count: u64,
+    element: impl Fn(&mut Encoder, u64),
+) {
     if address == 0 {
         return to.value(&Value::Null);
     }
-    let Some(words) = memory::words(address, count) else { return to.int(address) };
+    // SAFETY: passed on to the caller.
+    let Some(words) = (unsafe { memory::words(address, count) }) else { return to.int(address) };
     to.list_len(count as usize);
     words.for_each(|word| element(to, word));
 }

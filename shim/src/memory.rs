@@ -1,8 +1,13 @@
 //! The program's memory, behind pointers that nobody has checked yet.
 //!
 //! The shim runs before the loader and the driver have refused a bad call, so it must survive
-//! what they would never have touched. Memory that another thread unmaps in mid-call is the
-//! program's own fault.
+//! what they would never have touched. Each reader tests that the memory can be read, but cannot
+//! keep it so.
+//!
+//! # Safety
+//! Every address must come from the program or its driver. What is read must be used only while
+//! OpenCL obliges the program to keep that memory: during the call that passed it, or until the
+//! program learns that the command or object which uses it has ended.
 
 use std::ffi::CStr;
 use std::hash::BuildHasher;
@@ -20,14 +25,14 @@ use crate::sys::{self, PAGE};
 const MAX_ARRAY: u64 = 16 << 20;
 
 /// Bulk data, if all of it can be read.
-pub fn bulk<'a>(address: u64, len: u64) -> Option<&'a [u8]> {
+pub unsafe fn bulk<'a>(address: u64, len: u64) -> Option<&'a [u8]> {
     let end = address.checked_add(len).filter(|&end| usize::try_from(end).is_ok())?;
     // SAFETY: the system has just said that it can be read.
     is_readable(address..end).then(|| unsafe { slice(address, len) })
 }
 
 /// The runs of a layout, if all of them can be read. Its gaps need not be.
-pub fn runs<'a>(layout: Layout) -> Option<impl Iterator<Item = &'a [u8]>> {
+pub unsafe fn runs<'a>(layout: Layout) -> Option<impl Iterator<Item = &'a [u8]>> {
     let readable = is_readable(layout.extent()) || layout.runs().all(sys::is_readable);
     // SAFETY: the system has just said that they can be read.
     readable.then(|| layout.runs().map(|run| unsafe { slice(run.start, run.end - run.start) }))
@@ -54,7 +59,7 @@ fn is_readable(range: Range<u64>) -> bool {
 /// A small argument. A page that could be read before is taken on trust, which saves a system call
 /// on nearly every call: arguments come from the same few pages again and again.
 #[inline(always)]
-pub fn small<'a>(address: u64, len: u64) -> Option<&'a [u8]> {
+pub unsafe fn small<'a>(address: u64, len: u64) -> Option<&'a [u8]> {
     static TRUSTED: [AtomicU64; 256] = [const { AtomicU64::new(u64::MAX) }; _];
     let page = address / PAGE;
     let slot = &TRUSTED[page as usize % TRUSTED.len()];
@@ -62,31 +67,38 @@ pub fn small<'a>(address: u64, len: u64) -> Option<&'a [u8]> {
         // SAFETY: it lies in a page that could be read, and to which the program points again.
         return Some(unsafe { slice(address, len) });
     }
-    (len <= MAX_ARRAY).then(|| bulk(address, len))?.inspect(|_| slot.store(page, Ordering::Relaxed))
+    // SAFETY: passed on to the caller.
+    let bytes = (len <= MAX_ARRAY).then(|| unsafe { bulk(address, len) })?;
+    bytes.inspect(|_| slot.store(page, Ordering::Relaxed))
 }
 
 /// An array of unsigned numbers, each `width` bytes wide.
 #[inline(always)]
-pub fn numbers(address: u64, count: u64, width: usize) -> Option<impl Iterator<Item = u64>> {
-    let bytes = small(address, count.checked_mul(width as u64)?)?;
+pub unsafe fn numbers(address: u64, count: u64, width: usize) -> Option<impl Iterator<Item = u64>> {
+    // SAFETY: passed on to the caller.
+    let bytes = unsafe { small(address, count.checked_mul(width as u64)?) }?;
     Some(bytes.chunks_exact(width).filter_map(cltape_format::query::number))
 }
 
 /// An array of sizes, pointers or handles.
 #[inline(always)]
-pub fn words(address: u64, count: u64) -> Option<impl Iterator<Item = u64>> {
-    numbers(address, count, size_of::<usize>())
+pub unsafe fn words(address: u64, count: u64) -> Option<impl Iterator<Item = u64>> {
+    // SAFETY: passed on to the caller.
+    unsafe { numbers(address, count, size_of::<usize>()) }
 }
 
-pub fn number(address: u64, width: usize) -> Option<u64> {
-    numbers(address, 1, width)?.next()
+pub unsafe fn number(address: u64, width: usize) -> Option<u64> {
+    // SAFETY: passed on to the caller.
+    unsafe { numbers(address, 1, width) }?.next()
 }
 
 /// A C string, without its terminator.
-pub fn text<'a>(address: u64) -> Option<&'a [u8]> {
+pub unsafe fn text<'a>(address: u64) -> Option<&'a [u8]> {
     // SAFETY: the driver will read the same string.
-    let text = || unsafe { CStr::from_ptr(with_exposed_provenance(address as usize)) };
-    bulk(address, 1).map(|_| text().to_bytes())
+    unsafe {
+        bulk(address, 1)?;
+        Some(CStr::from_ptr(with_exposed_provenance(address as usize)).to_bytes())
+    }
 }
 
 /// Writes through one of the program's output pointers, unless that is null.

@@ -13,7 +13,7 @@ use cltape_format::record::Note;
 use crate::handles::Details;
 use crate::intercept::Call;
 use crate::session::{self, Session};
-use crate::{memory, sys};
+use crate::sys;
 
 /// The drivers that are known to print only by the ways that are tapped. Of any other, silence
 /// proves nothing.
@@ -34,14 +34,17 @@ pub fn mentions_printf(code: &[u8]) -> bool {
 }
 
 /// Taps the driver of a program that it has just built, if that may print.
-pub fn after_build(call: &Call<'_>, program: u64) {
+///
+/// # Safety
+/// `program` must be valid.
+pub unsafe fn after_build(call: &Call<'_>, program: u64) {
     let session = call.session;
     let in_code = matches!(call.details(Arg::program), Details::Program(it) if it.may_print);
-    let in_options = || memory::text(call.word(Arg::options)).is_some_and(mentions_printf);
+    let in_options = || call.args().get(Arg::options).as_bytes().is_some_and(mentions_printf);
     if session.settings.no_data || !(in_code || in_options()) {
         return;
     }
-    // SAFETY: the driver has accepted the program.
+    // SAFETY: passed on to the caller.
     let drivers = unsafe { sys::tap_driver(program, keep) };
     let is_known = drivers.iter().any(|driver| KNOWN_DRIVERS.contains(&&**driver));
     if is_known && !session.printing.is_announced.swap(true, Ordering::Relaxed) {

@@ -39,35 +39,54 @@ impl Program {
 
 /// The strings of `clCreateProgramWithSource`, joined as the compiler sees them.
 pub fn source(call: &Call<'_>) -> Option<Vec<u8>> {
-    let (count, lengths) = (call.word(Arg::count), call.word(Arg::lengths));
     // A string is terminated where its length is zero or not given.
-    let mut lengths = if lengths == 0 { None } else { Some(memory::words(lengths, count)?) };
+    let mut lengths = match call.word(Arg::lengths) {
+        0 => None,
+        _ => Some(call.words_behind(Arg::lengths, Arg::count)?),
+    };
     let mut source = Vec::new();
-    for string in memory::words(call.word(Arg::strings), count)? {
-        source.extend_from_slice(match lengths.as_mut().and_then(Iterator::next) {
-            None | Some(0) => memory::text(string)?,
-            Some(len) => memory::bulk(string, len)?,
+    for string in call.words_behind(Arg::strings, Arg::count)? {
+        // SAFETY: the call's own argument points to it.
+        source.extend_from_slice(unsafe {
+            match lengths.as_mut().and_then(Iterator::next) {
+                None | Some(0) => memory::text(string)?,
+                Some(len) => memory::bulk(string, len)?,
+            }
         });
     }
     Some(source)
 }
 
 /// The binaries behind an array of pointers; null where one is null or cannot be read.
-pub fn binaries(call: &Call<'_>, array: u64, sizes: impl Iterator<Item = u64>) -> Option<Value> {
+///
+/// # Safety
+/// As for all of [`memory`].
+pub unsafe fn binaries(
+    call: &Call<'_>,
+    array: u64,
+    sizes: impl Iterator<Item = u64>,
+) -> Option<Value> {
     let sizes: Vec<_> = sizes.collect();
-    let binaries = memory::words(array, sizes.len() as u64)?.zip(sizes).map(|(address, size)| {
-        let binary = memory::bulk(address, size).and_then(|binary| call.session.store(binary));
-        binary.map_or(Value::Null, Value::Data)
-    });
-    Some(Value::List(binaries.collect()))
+    // SAFETY: passed on to the caller.
+    unsafe {
+        let addresses = memory::words(array, sizes.len() as u64)?;
+        let stored =
+            addresses.zip(sizes).map(|(at, size)| call.session.store(memory::bulk(at, size)?));
+        Some(Value::List(stored.map(|data| data.map_or(Value::Null, Value::Data)).collect()))
+    }
 }
 
 /// The answer to a query for `CL_PROGRAM_BINARIES`, which ties each binary to its source.
-pub fn fetched_binaries(call: &Call<'_>, array: u64, room: u64) -> Option<Value> {
+///
+/// # Safety
+/// As for all of [`memory`].
+pub unsafe fn fetched_binaries(call: &Call<'_>, array: u64, room: u64) -> Option<Value> {
     // SAFETY: the driver has just answered for this program.
     let query = unsafe { call.query(Function::clGetProgramInfo, &[call.word(Arg::program)]) };
     let sizes = query.words(cl::CL_PROGRAM_BINARY_SIZES)?.into_iter();
-    let binaries = binaries(call, array, sizes.take(room as usize / size_of::<usize>()))?;
+    // SAFETY: passed on to the caller.
+    let binaries =
+        unsafe { binaries(call, array, sizes.take(room as usize / size_of::<usize>())) }?;
     force_source::allow(call, &binaries);
     Some(binaries)
 }
@@ -89,7 +108,9 @@ pub fn before_build(call: &mut Call<'_>) {
     }
 }
 
-pub fn after_build(call: &Call<'_>, result: u64, returned: &Return) {
+/// # Safety
+/// `result` must be what this call has returned.
+pub unsafe fn after_build(call: &Call<'_>, result: u64, returned: &Return) {
     let program = if call.promised.is_some() { result } else { call.word(Arg::program) };
     let compiler_ran = matches!(
         returned.status,
@@ -100,8 +121,10 @@ pub fn after_build(call: &Call<'_>, result: u64, returned: &Return) {
     );
     if compiler_ran && program != 0 {
         // SAFETY: the driver has accepted the program, or has just made it.
-        unsafe { describe_build(call.session, call.route, program) };
-        printing::after_build(call, program);
+        unsafe {
+            describe_build(call.session, call.route, program);
+            printing::after_build(call, program);
+        }
     }
 }
 

@@ -20,7 +20,10 @@ const SHORT_ANSWER: usize = 256;
 const WORD: usize = size_of::<usize>();
 
 /// New objects get their ids here, before the program can hand them to another thread.
-pub fn capture(call: &Call<'_>, result: u64, returned: &mut Return) {
+///
+/// # Safety
+/// `result` must be what this call has returned.
+pub unsafe fn capture(call: &Call<'_>, result: u64, returned: &mut Return) {
     let spec = call.function.spec();
     // A failed call's outputs may hold anything.
     if returned.status == cl::CL_SUCCESS {
@@ -38,7 +41,8 @@ pub fn capture(call: &Call<'_>, result: u64, returned: &mut Return) {
     }
     returned.result = match spec.returns {
         _ if result == 0 => Value::Null,
-        Returns::New(kind) => adopt(call, kind, result, returned),
+        // SAFETY: passed on to the caller.
+        Returns::New(kind) => unsafe { adopt(call, kind, result, returned) },
         Returns::Pointer => Value::Int(result),
         Returns::EntryPoint => Value::Int(1),
         Returns::Status | Returns::Void => Value::Null,
@@ -56,33 +60,38 @@ fn output(call: &Call<'_>, kind: Kind, index: usize) -> Option<Value> {
     let address = call.word_at(index);
     let room = kind.counted_by().map_or(0, |counter| call.word(counter));
     // The parameter after the room says how much of it the driver has used.
-    let used = |width| Some(memory::number(call.word_at(index + 1), width)?.min(room));
-    Some(match kind {
-        Kind::OutUint | Kind::OutSyncPoint => Value::Int(memory::number(address, 4)?),
-        Kind::OutUlong => Value::Int(memory::number(address, 8)?),
-        Kind::OutSize => Value::Int(memory::number(address, WORD)?),
-        Kind::OutEvent => {
-            let event = memory::number(address, WORD).filter(|&event| event != 0)?;
-            Value::Object(call.session.handles.add(event, timing::event_details(call)))
+    let used = |width| {
+        Some(call.number_behind(call.function.spec().params[index + 1].name, width)?.min(room))
+    };
+    // SAFETY: the address is the call's own argument, and the driver has just written there.
+    Some(unsafe {
+        match kind {
+            Kind::OutUint | Kind::OutSyncPoint => Value::Int(memory::number(address, 4)?),
+            Kind::OutUlong => Value::Int(memory::number(address, 8)?),
+            Kind::OutSize => Value::Int(memory::number(address, WORD)?),
+            Kind::OutEvent => {
+                let event = memory::number(address, WORD).filter(|&event| event != 0)?;
+                Value::Object(call.session.handles.add(event, timing::event_details(call)))
+            }
+            Kind::OutHandles(kind) => {
+                let handles = memory::words(address, used(4)?)?;
+                Value::List(
+                    handles.map(|handle| adopt(call, kind, handle, &Return::default())).collect(),
+                )
+            }
+            Kind::OutArray(width, counter) => {
+                let count = if counter == Arg::num_entries { used(4).unwrap_or(0) } else { room };
+                Value::bytes(memory::small(address, count * u64::from(width))?)
+            }
+            Kind::Answer if call.asks(Function::clGetProgramInfo, cl::CL_PROGRAM_BINARIES) => {
+                programs::fetched_binaries(call, address, room)?
+            }
+            Kind::Answer => match memory::small(address, used(WORD)?)? {
+                answer if answer.len() <= SHORT_ANSWER => Value::bytes(answer),
+                answer => Value::Data(call.session.store(answer)?),
+            },
+            _ => return None,
         }
-        Kind::OutHandles(kind) => {
-            let handles = memory::words(address, used(4)?)?;
-            Value::List(
-                handles.map(|handle| adopt(call, kind, handle, &Return::default())).collect(),
-            )
-        }
-        Kind::OutArray(width, counter) => {
-            let count = if counter == Arg::num_entries { used(4).unwrap_or(0) } else { room };
-            Value::bytes(memory::small(address, count * u64::from(width))?)
-        }
-        Kind::Answer if call.asks(Function::clGetProgramInfo, cl::CL_PROGRAM_BINARIES) => {
-            programs::fetched_binaries(call, address, room)?
-        }
-        Kind::Answer => match memory::small(address, used(WORD)?)? {
-            answer if answer.len() <= SHORT_ANSWER => Value::bytes(answer),
-            answer => Value::Data(call.session.store(answer)?),
-        },
-        _ => return None,
     })
 }
 
@@ -94,31 +103,37 @@ fn initial_data(call: &Call<'_>) -> Option<Value> {
     if is_view && lock(&call.session.commands).is_shared(address) {
         return None;
     }
-    Some(Value::Memory(address, call.session.store_contents(layout)?))
+    // SAFETY: it is the call's own argument.
+    Some(Value::Memory(address, unsafe { call.session.store_contents(layout) }?))
 }
 
-fn adopt(call: &Call<'_>, kind: ObjectType, handle: u64, returned: &Return) -> Value {
+/// # Safety
+/// The driver must just have handed `handle` out.
+unsafe fn adopt(call: &Call<'_>, kind: ObjectType, handle: u64, returned: &Return) -> Value {
     let (session, action) = (call.session, call.function.spec().action);
     let add = |details| session.handles.add(handle, details);
-    Value::Object(match (kind, action) {
-        (ObjectType::Platform, _) => session.devices.platform(session, handle),
-        (_, Action::Enumerate) => session.devices.device(call, handle),
-        (_, Action::CreateSubDevices) => devices::sub_device(call, handle),
-        (_, Action::CreateQueue) => add(Details::Queue(Arc::new(Queue::created_by(call)))),
-        (ObjectType::Mem, _) => {
-            let id = session.handles.new_id();
-            let mem = Mem::created_by(call, id, returned);
-            session.handles.insert(handle, id, Details::Mem(Arc::new(mem)));
-            id
+    // SAFETY: passed on to the caller.
+    Value::Object(unsafe {
+        match (kind, action) {
+            (ObjectType::Platform, _) => session.devices.platform(session, handle),
+            (_, Action::Enumerate) => session.devices.device(call, handle),
+            (_, Action::CreateSubDevices) => devices::sub_device(call, handle),
+            (_, Action::CreateQueue) => add(Details::Queue(Arc::new(Queue::created_by(call)))),
+            (ObjectType::Mem, _) => {
+                let id = session.handles.new_id();
+                let mem = Mem::created_by(call, id, returned);
+                session.handles.insert(handle, id, Details::Mem(Arc::new(mem)));
+                id
+            }
+            (ObjectType::Program, _) => match call.promised {
+                Some(id) => programs::adopt_linked(session, handle, id),
+                None => add(Details::Program(Arc::new(Program::created_by(call)))),
+            },
+            (ObjectType::Kernel, _) => kernels::adopt(call, handle),
+            (ObjectType::CommandBuffer, _) => {
+                add(Details::Work(Arc::new(Reach::for_queue(call.queue()))))
+            }
+            _ => add(Details::None),
         }
-        (ObjectType::Program, _) => match call.promised {
-            Some(id) => programs::adopt_linked(session, handle, id),
-            None => add(Details::Program(Arc::new(Program::created_by(call)))),
-        },
-        (ObjectType::Kernel, _) => kernels::adopt(call, handle),
-        (ObjectType::CommandBuffer, _) => {
-            add(Details::Work(Arc::new(Reach::for_queue(call.queue()))))
-        }
-        _ => add(Details::None),
     })
 }

@@ -10,12 +10,12 @@ use std::sync::{Arc, Mutex, Once, OnceLock};
 use cltape_format::facts::End;
 use cltape_format::layout::Layout;
 use cltape_format::record::{Fact, Note};
-use cltape_format::write::{Blocks, Lane, Notes, TraceFile, Writer};
+use cltape_format::write::{Blocks, Lane, Notes, Opener, TraceFile};
 use cltape_format::{Data, Stop};
 use cltape_settings::{MAX_SIZE, OUTPUT, expand_output};
 use cltape_system::locks::{Abandoned, lock};
 
-use crate::callers::{self, Callers};
+use crate::callers::{self, NotedStacks};
 use crate::commands::{self, Commands, Effort};
 use crate::complaints::report_loss;
 use crate::devices::Devices;
@@ -25,8 +25,8 @@ use crate::printing::Printing;
 use crate::route::Route;
 use crate::settings::{self, Settings};
 use crate::thread::{self, Inside};
-use crate::timing::Timers;
-use crate::usage::Usage;
+use crate::timing::TimedEvents;
+use crate::usage::MemorySampling;
 use crate::{memory, process, sys};
 
 /// It starts at the process's first call and never ends. Any thread may use it.
@@ -36,10 +36,10 @@ pub struct Session {
     pub devices: Devices,
     pub commands: Mutex<Commands>,
     pub effort: Effort,
-    pub timers: Timers,
+    pub timers: TimedEvents,
     pub emulation: Option<Emulation>,
-    pub callers: Callers,
-    pub usage: Usage,
+    pub callers: NotedStacks,
+    pub usage: MemorySampling,
     pub printing: Printing,
     /// Its number in the trace.
     pub process: u32,
@@ -131,9 +131,9 @@ impl Session {
             .ok()?;
         let facts = process::describe(route);
         let path = expand_output(output, &facts.host, facts.pid);
-        let writer =
-            if settings.exit_monitor.is_some() { Writer::Supervised } else { Writer::ByHand };
-        let file = TraceFile::open_as(writer, &path, settings.run)
+        let opener =
+            if settings.exit_monitor.is_some() { Opener::Supervised } else { Opener::ByHand };
+        let file = TraceFile::open_as(opener, &path, settings.run)
             .inspect_err(|error| {
                 report_loss(format_args!("not recording to {}: {error}", path.display()))
             })
@@ -149,10 +149,10 @@ impl Session {
             devices: Devices::default(),
             commands: Mutex::default(),
             effort: Effort::default(),
-            timers: Timers::default(),
+            timers: TimedEvents::default(),
             emulation: settings.emulate.as_deref().and_then(Emulation::start),
-            callers: Callers::default(),
-            usage: Usage::default(),
+            callers: NotedStacks::default(),
+            usage: MemorySampling::default(),
             printing: Printing::default(),
             notes: Mutex::new(Notes::new(Arc::clone(&file))),
             blocks: Blocks::new(Arc::clone(&file), process),
@@ -220,8 +220,12 @@ impl Session {
 
     /// Stores the contents of a buffer or an image, from the program's memory. `None` where they
     /// cannot be read, or are not wanted.
-    pub fn store_contents(&self, layout: Layout) -> Option<Data> {
-        let runs = (!self.settings.no_data).then(|| memory::runs(layout))??;
+    ///
+    /// # Safety
+    /// As for all of [`memory`].
+    pub unsafe fn store_contents(&self, layout: Layout) -> Option<Data> {
+        // SAFETY: passed on to the caller.
+        let runs = (!self.settings.no_data).then(|| unsafe { memory::runs(layout) })??;
         self.check(self.blocks.store(runs))
     }
 

@@ -12,9 +12,12 @@ use crate::handles::Details;
 use crate::session::Session;
 use crate::{callers, memory};
 
+/// # Safety
+/// `words` must be the program's arguments to `clSetKernelArg`.
 #[inline(always)]
-pub fn record(session: &Session, words: [u64; 4], forward: impl FnOnce() -> u64) -> u64 {
-    let named = session.guarded(|| enter(session, words));
+pub unsafe fn record(session: &Session, words: [u64; 4], forward: impl FnOnce() -> u64) -> u64 {
+    // SAFETY: passed on to the caller.
+    let named = session.guarded(|| unsafe { enter(session, words) });
     let status = forward();
     session.guarded(|| {
         if status as i32 != CL_SUCCESS {
@@ -28,9 +31,13 @@ pub fn record(session: &Session, words: [u64; 4], forward: impl FnOnce() -> u64)
 }
 
 /// Returns the handle that the argument may be, a null one included.
+///
+/// # Safety
+/// As for [`record`].
 #[inline(always)]
-fn enter(session: &Session, [kernel, index, size, value]: [u64; 4]) -> Option<u64> {
-    let bytes = memory::small(value, size);
+unsafe fn enter(session: &Session, [kernel, index, size, value]: [u64; 4]) -> Option<u64> {
+    // SAFETY: passed on to the caller.
+    let bytes = unsafe { memory::small(value, size) };
     let bits = bytes.filter(|bytes| bytes.len() == size_of::<usize>()).and_then(query::number);
     // Nothing here tells a handle from a scalar that equals one, so the trace gets both readings.
     let lookalike = bits.and_then(|bits| Some((bits, session.handles.id(bits)?)));

@@ -24,16 +24,16 @@ thread_local! {
 
 /// Restores the thread's former state when dropped.
 #[derive(Debug)]
-pub struct Scope {
+pub struct InsideGuard {
     pub came_from: Inside,
 }
 
 #[inline(always)]
-pub fn enter(inside: Inside) -> Scope {
-    Scope { came_from: INSIDE.replace(inside) }
+pub fn enter(inside: Inside) -> InsideGuard {
+    InsideGuard { came_from: INSIDE.replace(inside) }
 }
 
-impl Drop for Scope {
+impl Drop for InsideGuard {
     #[inline(always)]
     fn drop(&mut self) {
         INSIDE.set(self.came_from);

@@ -17,14 +17,13 @@ use rustc_hash::FxHashMap;
 
 use crate::handles::Details;
 use crate::intercept::Call;
-use crate::memory;
 
 /// A queue that is never waited on has its finished commands collected this often.
 const BACKLOG: usize = 256;
 
 /// For each queue, the events that the shim holds until their times are known, oldest first.
 #[derive(Default)]
-pub struct Timers(Mutex<FxHashMap<u64, VecDeque<(CallId, u64)>>>);
+pub struct TimedEvents(Mutex<FxHashMap<u64, VecDeque<(CallId, u64)>>>);
 
 /// Whether the shim turns profiling on for the queue that this call creates.
 pub fn adds_profiling(call: &Call<'_>) -> bool {
@@ -57,7 +56,8 @@ pub fn before(call: &mut Call<'_>) -> Option<u64> {
     match call.function.spec().action {
         Action::CreateQueue if adds_profiling(call) => enable_profiling(call),
         _ if is_timed(call.args()) && call.word(Arg::event) == 0 => {
-            call.replace(Arg::event, word(call.spare.event.as_ptr()));
+            // SAFETY: the room outlives the call.
+            unsafe { call.replace(Arg::event, word(call.scratch.event.as_ptr())) };
         }
         Action::Retain | Action::Release => count_queue_references(call),
         _ if call.function == Function::clGetEventProfilingInfo => {
@@ -81,14 +81,16 @@ pub fn before(call: &mut Call<'_>) -> Option<u64> {
 fn enable_profiling(call: &mut Call<'_>) {
     let flags = call.args().queue_flags() | cl::CL_QUEUE_PROFILING_ENABLE;
     if call.function == Function::clCreateCommandQueue {
-        return call.replace(Arg::properties, flags);
+        // SAFETY: this function takes flags, and not a pointer.
+        return unsafe { call.replace(Arg::properties, flags) };
     }
     let key = u64::from(cl::CL_QUEUE_PROPERTIES);
     let pairs = call.args().get(Arg::properties).list().chunks_exact(2);
     let others = pairs.filter(|pair| pair[0].int() != key).flatten().map(Value::int);
     let list: Vec<_> = others.chain([key, flags, 0]).collect();
-    call.replace(Arg::properties, word(list.as_ptr()));
-    call.spare.properties.set(list);
+    // SAFETY: the list is terminated, and is kept until the call returns.
+    unsafe { call.replace(Arg::properties, word(list.as_ptr())) };
+    call.scratch.properties.set(list);
 }
 
 /// The shim's events must not keep a queue alive that the program has released.
@@ -99,7 +101,8 @@ fn count_queue_references(call: &Call<'_>) {
     } else if queue.references.fetch_sub(1, Ordering::Relaxed) == 1 {
         let held = lock(&call.session.timers.0).remove(&call.word(Arg::queue));
         for (id, event) in held.into_iter().flatten() {
-            collect(call, id, event);
+            // SAFETY: the shim has held a reference since the event was listed.
+            unsafe { collect(call, id, event) };
         }
     }
 }
@@ -110,7 +113,7 @@ pub fn hide(call: &Call<'_>, returned: &Return) {
         && returned.status == cl::CL_SUCCESS
         && call.asks(Function::clGetCommandQueueInfo, cl::CL_QUEUE_PROPERTIES)
         && hidden_properties(call).is_some()
-        && let Some(flags) = memory::number(call.word(Arg::param_value), 8)
+        && let Some(flags) = call.number_behind(Arg::param_value, 8)
     {
         call.answer(&(flags & !cl::CL_QUEUE_PROFILING_ENABLE).to_ne_bytes());
     }
@@ -126,9 +129,9 @@ pub fn after(call: &Call<'_>, returned: &Return) {
         || Proof::answered(args, returned).is_some();
     if is_timed(args)
         && let Some(id) = call.id
-        && let Some(event @ 1..) = memory::number(call.word(Arg::event), size_of::<usize>())
+        && let Some(event @ 1..) = call.number_behind(Arg::event, size_of::<usize>())
     {
-        if call.spare.event.get() == 0 {
+        if call.scratch.event.get() == 0 {
             // SAFETY: the driver has just handed the event out.
             unsafe { call.route.call(Function::clRetainEvent, &[event]) };
         }
@@ -149,14 +152,18 @@ pub fn after(call: &Call<'_>, returned: &Return) {
                 lock(timers).entry(queue).or_default().push_front((id, event));
                 break;
             }
-            collect(call, id, event);
+            // SAFETY: the shim has held a reference since the event was listed.
+            unsafe { collect(call, id, event) };
         }
     }
 }
 
 /// Records an event's times, if it has them, and gives it up.
-fn collect(call: &Call<'_>, id: CallId, event: u64) {
-    // SAFETY: the shim holds a reference to the event, which it gives up after the last query.
+///
+/// # Safety
+/// The shim must hold a reference to `event`.
+unsafe fn collect(call: &Call<'_>, id: CallId, event: u64) {
+    // SAFETY: the caller owns the reference, which is given up after the last query.
     unsafe {
         let query = call.query(Function::clGetEventProfilingInfo, &[event]);
         let times = [

@@ -25,15 +25,15 @@ const FREE_LOOKS: u64 = 8;
 const TIME_SHARE: u64 = 200;
 
 #[derive(Default)]
-pub struct Usage {
+pub struct MemorySampling {
     /// Whether a call may have taken memory since `record` last looked.
     has_grown: AtomicBool,
     has_context: AtomicBool,
     pub has_amd_cards: AtomicBool,
     amd_cards: Mutex<Vec<AmdCard>>,
-    releases: Ration,
-    failures: Ration,
-    growths: Ration,
+    releases: RateLimit,
+    failures: RateLimit,
+    growths: RateLimit,
 }
 
 #[derive(Clone)]
@@ -46,7 +46,7 @@ struct AmdCard {
 
 /// Keeps one reason for looking from slowing a program that gives it in a loop.
 #[derive(Default)]
-struct Ration {
+struct RateLimit {
     looks: AtomicU64,
     /// On the monotonic clock.
     resumes: AtomicU64,
@@ -85,7 +85,7 @@ pub fn after(call: &Call<'_>, action: Action, status: i32) {
     }
 }
 
-impl Usage {
+impl MemorySampling {
     #[inline(always)]
     pub fn note_growth(&self) {
         // Threads would contend for a flag that each of their calls wrote.
@@ -131,7 +131,7 @@ impl Usage {
     }
 }
 
-impl Ration {
+impl RateLimit {
     #[inline(never)]
     fn spend(&self, look: impl FnOnce()) {
         let start = monotonic_clock();

@@ -8,7 +8,7 @@ use anyhow::ensure;
 use cltape_format::read::Overview;
 use cltape_model::text::Count;
 
-use crate::dump::{self, Filter, Listing, perfetto};
+use crate::dump::{self, Dump, Filter, perfetto};
 use crate::{output, traces};
 
 /// Print every call in a trace, and all else that happened, one to a line
@@ -28,7 +28,7 @@ pub struct Args {
     #[arg(long, value_enum, default_value_t)]
     format: Format,
     #[command(flatten)]
-    filters: dump::Options,
+    filters: dump::FilterOptions,
 }
 
 #[derive(Debug, Clone, Copy, Default, clap::ValueEnum)]
@@ -51,7 +51,7 @@ pub fn run(args: &Args) -> anyhow::Result<ExitCode> {
     }
     let mut filter = Filter::new(&args.filters);
     let mut out = BufWriter::with_capacity(1 << 16, io::stdout().lock());
-    let mut listing = Listing::of(&trace);
+    let mut listing = Dump::of(&trace);
     let events = trace.events().map(Some).chain([None]);
     let mut lines = events.flat_map(|event| listing.lines(event.as_ref(), &mut filter));
     match args.format {

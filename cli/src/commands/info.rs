@@ -3,7 +3,7 @@
 use std::path::PathBuf;
 use std::process::ExitCode;
 
-use crate::info::Summary;
+use crate::info::TraceSummary;
 use crate::output::{self, Format};
 use crate::traces;
 
@@ -20,7 +20,7 @@ pub struct Args {
 
 pub fn run(args: &Args) -> anyhow::Result<ExitCode> {
     let trace = traces::open(&args.trace)?;
-    let summary = Summary::of(&trace);
+    let summary = TraceSummary::of(&trace);
     match args.format {
         Format::Text => output::print(&summary)?,
         Format::Json => output::print_json(&summary)?,

@@ -198,8 +198,7 @@ impl Observer for Status {
 
 impl Watcher for Status {
     fn chosen(&self, symptom: &str) {
-        self.line.clear();
-        output::remark(format_args!("keeping {symptom}"));
+        self.line.remark(format_args!("keeping {symptom}"));
     }
 
     fn reducing(&self, calls: u64, tried: u64) {

@@ -7,11 +7,11 @@ use cltape_model::text::Printable;
 #[derive(Debug)]
 pub struct Section {
     title: &'static str,
-    lines: Vec<Line>,
+    lines: Vec<Diagnosis>,
 }
 
 #[derive(Debug)]
-struct Line {
+struct Diagnosis {
     finding: String,
     /// `None` where all is well.
     remedy: Option<String>,
@@ -23,11 +23,12 @@ impl Section {
     }
 
     pub fn works(&mut self, finding: impl Display) {
-        self.lines.push(Line { finding: finding.to_string(), remedy: None });
+        self.lines.push(Diagnosis { finding: finding.to_string(), remedy: None });
     }
 
     pub fn fails(&mut self, finding: impl Display, remedy: impl Display) {
-        self.lines.push(Line { finding: finding.to_string(), remedy: Some(remedy.to_string()) });
+        self.lines
+            .push(Diagnosis { finding: finding.to_string(), remedy: Some(remedy.to_string()) });
     }
 
     pub fn has_any_working(&self) -> bool {
@@ -38,7 +39,7 @@ impl Section {
 impl Display for Section {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         writeln!(f, "{}", self.title)?;
-        self.lines.iter().try_for_each(|Line { finding, remedy }| match remedy {
+        self.lines.iter().try_for_each(|Diagnosis { finding, remedy }| match remedy {
             None => writeln!(f, "  ok  {}", Printable(finding)),
             Some(remedy) => {
                 writeln!(f, "  no  {}\n      {}", Printable(finding), Printable(remedy))

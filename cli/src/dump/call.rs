@@ -11,7 +11,7 @@ use cltape_model::text::{Printable, Size};
 use cltape_model::{Effect, Objects, State};
 use serde::Serialize;
 
-use super::field::{Field, Fields};
+use super::field::{DumpValue, Fields};
 use super::value::{show, show_output};
 
 #[derive(Debug, Serialize)]
@@ -26,7 +26,7 @@ pub struct CallLine {
     status: Option<i32>,
     #[serde(skip_serializing_if = "Option::is_none")]
     error: Option<Cow<'static, str>>,
-    result: Field,
+    result: DumpValue,
     outputs: Fields,
     devices: Vec<usize>,
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -113,10 +113,10 @@ fn arguments(call: &Call, named: Option<ObjectId>) -> Fields {
     fields.collect()
 }
 
-fn result(call: &Call) -> Field {
+fn result(call: &Call) -> DumpValue {
     match call.function.spec().returns {
         // The trace holds only whether there was one.
-        Returns::EntryPoint if call.result().int() != 0 => Field::Symbol("found".into()),
+        Returns::EntryPoint if call.result().int() != 0 => DumpValue::Symbol("found".into()),
         _ => show(Kind::Address, call.result()),
     }
 }
@@ -135,7 +135,7 @@ impl fmt::Display for CallLine {
         write!(f, "{}({})", self.function, self.arguments)?;
         match (self.status, &self.result) {
             (None, _) => write!(f, " <{}>", self.outcome)?,
-            (Some(status), Field::Null) => write!(f, " = {}", names::status(status))?,
+            (Some(status), DumpValue::Null) => write!(f, " = {}", names::status(status))?,
             (Some(0), result) => write!(f, " = {result}")?,
             (Some(status), result) => write!(f, " = {result}, {}", names::status(status))?,
         }

@@ -10,7 +10,7 @@ use cltape_model::Objects;
 use serde::Serialize;
 
 use super::call::device_numbers;
-use super::field::{Field, Fields, fields};
+use super::field::{DumpValue, Fields, fields};
 use super::numbers::CallNumbers;
 
 #[derive(Debug, Serialize)]
@@ -48,12 +48,13 @@ impl FactLine {
             }
             Fact::Context(facts::Context { context, .. }) => (
                 "context",
-                fields! { object: *context, devices: Field::from_iter(devices(*context)) },
+                fields! { object: *context, devices: DumpValue::from_iter(devices(*context)) },
             ),
             Fact::Headers(facts::Headers { program, includes }) => {
                 let files = includes.files.iter();
                 let files = files.map(|file| fields! { path: &file.path, data: &file.contents });
-                let (files, gaps) = (Field::from_iter(files), Field::from_iter(&includes.gaps));
+                let (files, gaps) =
+                    (DumpValue::from_iter(files), DumpValue::from_iter(&includes.gaps));
                 ("headers", fields! { program: *program, files: files, gaps: gaps })
             }
             Fact::Build(facts::Build { program, device: id, succeeded, log }) => (
@@ -62,7 +63,7 @@ impl FactLine {
             ),
             Fact::Kernel(kernel) => ("kernel", describe_kernel(kernel, device)),
             Fact::Done(facts::Done { call, data, source }) => {
-                let source = source.map(Field::hash);
+                let source = source.map(DumpValue::hash);
                 ("done", fields! { of_call: number(call), data: data.as_ref(), source: source })
             }
             Fact::Refill(facts::Refill { call, data }) => {
@@ -111,7 +112,7 @@ fn describe_process(process: &facts::Process) -> Fields {
         pid: process.pid,
         parent_pid: process.parent_pid,
         host: &process.host,
-        command: Field::from_iter(&process.command),
+        command: DumpValue::from_iter(&process.command),
         environment: Fields::from_iter(environment),
         system: &process.system,
         way_in: &process.way_in,
@@ -124,17 +125,17 @@ fn describe_process(process: &facts::Process) -> Fields {
 fn describe_kernel(kernel: &facts::Kernel, device: impl Fn(ObjectId) -> Option<u64>) -> Fields {
     let details = kernel.details.as_ref();
     let params = details.and_then(|details| details.params.as_ref()).map(|params| {
-        Field::from_iter(params.iter().map(|p| fields! { name: &p.name, type: &p.type_name }))
+        DumpValue::from_iter(params.iter().map(|p| fields! { name: &p.name, type: &p.type_name }))
     });
     let figures = details.map(|details| {
-        Field::from_iter(details.figures.iter().map(|figures| {
+        DumpValue::from_iter(details.figures.iter().map(|figures| {
             fields! {
                 device: device(figures.device),
                 private_memory: figures.private_memory,
                 local_memory: figures.local_memory,
                 max_group_size: figures.max_group_size,
                 group_size_multiple: figures.group_size_multiple,
-                required_group_size: figures.required_group_size.clone().map(Field::from_iter),
+                required_group_size: figures.required_group_size.clone().map(DumpValue::from_iter),
             }
         }))
     });
@@ -148,10 +149,10 @@ fn describe_kernel(kernel: &facts::Kernel, device: impl Fn(ObjectId) -> Option<u
 fn describe_snapshot(snapshot: &facts::Snapshot) -> Fields {
     let facts::Snapshot { mem, address, data, tentative } = snapshot;
     let tentative = tentative.then_some(true);
-    fields! { mem: *mem, address: Field::address(*address), data: data, tentative: tentative }
+    fields! { mem: *mem, address: DumpValue::address(*address), data: data, tentative: tentative }
 }
 
-fn property(value: &Property) -> Field {
+fn property(value: &Property) -> DumpValue {
     match value {
         Property::Number(number) => (*number).into(),
         Property::Text(text) => text.into(),
@@ -161,7 +162,7 @@ fn property(value: &Property) -> Field {
 
 impl fmt::Display for FactLine {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let known = self.fields.0.iter().filter(|(_, field)| *field != Field::Null).cloned();
+        let known = self.fields.0.iter().filter(|(_, field)| *field != DumpValue::Null).cloned();
         write!(f, "  {}: {}", self.kind, Fields::from_iter(known))
     }
 }

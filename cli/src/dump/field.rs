@@ -9,7 +9,7 @@ use serde::{Serialize, Serializer};
 
 #[derive(Debug, Clone, PartialEq, Serialize)]
 #[serde(untagged)]
-pub enum Field {
+pub enum DumpValue {
     Null,
     Bool(bool),
     Number(u64),
@@ -18,23 +18,23 @@ pub enum Field {
     Symbol(Cow<'static, str>),
     /// The trace's own text.
     Text(String),
-    List(Vec<Field>),
+    List(Vec<DumpValue>),
     Record(Fields),
 }
 
 /// Named fields, in order.
 #[derive(Debug, Clone, Default, PartialEq)]
-pub struct Fields(pub Vec<(Cow<'static, str>, Field)>);
+pub struct Fields(pub Vec<(Cow<'static, str>, DumpValue)>);
 
-/// `fields! { name: value, … }`, for any values that convert to a [`Field`].
+/// `fields! { name: value, … }`, for any values that convert to a [`DumpValue`].
 macro_rules! fields {
     ($($name:ident: $value:expr),* $(,)?) => {
-        Fields(vec![$((stringify!($name).into(), Field::from($value))),*])
+        Fields(vec![$((stringify!($name).into(), DumpValue::from($value))),*])
     };
 }
 pub(super) use fields;
 
-impl Field {
+impl DumpValue {
     pub fn address(address: u64) -> Self {
         if address == 0 { Self::Null } else { Self::Symbol(format!("{address:#x}").into()) }
     }
@@ -46,7 +46,7 @@ impl Field {
 
 macro_rules! conversions {
     ($($type:ty => $convert:expr;)*) => {$(
-        impl From<$type> for Field {
+        impl From<$type> for DumpValue {
             fn from(value: $type) -> Self {
                 $convert(value)
             }
@@ -66,20 +66,20 @@ conversions! {
     &Data => |data: &Data| Self::Record(fields! { bytes: data.len(), hash: Self::hash(data.digest()) });
 }
 
-impl<T: Into<Self>> From<Option<T>> for Field {
+impl<T: Into<Self>> From<Option<T>> for DumpValue {
     fn from(value: Option<T>) -> Self {
         value.map_or(Self::Null, Into::into)
     }
 }
 
-impl<T: Into<Self>> FromIterator<T> for Field {
+impl<T: Into<Self>> FromIterator<T> for DumpValue {
     fn from_iter<I: IntoIterator<Item = T>>(items: I) -> Self {
         Self::List(items.into_iter().map(Into::into).collect())
     }
 }
 
-impl<N: Into<Cow<'static, str>>> FromIterator<(N, Field)> for Fields {
-    fn from_iter<I: IntoIterator<Item = (N, Field)>>(fields: I) -> Self {
+impl<N: Into<Cow<'static, str>>> FromIterator<(N, DumpValue)> for Fields {
+    fn from_iter<I: IntoIterator<Item = (N, DumpValue)>>(fields: I) -> Self {
         Self(fields.into_iter().map(|(name, field)| (name.into(), field)).collect())
     }
 }
@@ -90,7 +90,7 @@ impl Serialize for Fields {
     }
 }
 
-impl fmt::Display for Field {
+impl fmt::Display for DumpValue {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
             Self::Null => f.write_str("NULL"),

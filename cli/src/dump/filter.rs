@@ -16,7 +16,7 @@ use super::numbers::CallNumbers;
 #[derive(Debug, clap::Args)]
 #[command(next_help_heading = "Filters (a call must pass all; each takes a list)")]
 #[group(id = "filters")]
-pub struct Options {
+pub struct FilterOptions {
     /// Calls of this function; `*` stands for any text, and letter case does not matter
     #[arg(long, value_name = "NAME", value_delimiter = ',', value_parser = functions)]
     function: Vec<Functions>,
@@ -40,7 +40,7 @@ struct Functions(HashSet<Function>);
 /// Passes the calls that match, and the records that follow from them.
 #[derive(Debug)]
 pub struct Filter<'a> {
-    options: &'a Options,
+    options: &'a FilterOptions,
     passed: CallNumbers,
     /// The threads whose latest call has passed, each with its process.
     following: HashSet<(u32, u64)>,
@@ -48,7 +48,7 @@ pub struct Filter<'a> {
 }
 
 impl<'a> Filter<'a> {
-    pub fn new(options: &'a Options) -> Self {
+    pub fn new(options: &'a FilterOptions) -> Self {
         let (passed, following) = Default::default();
         Self { options, passed, following, has_passed_a_call: false }
     }
@@ -93,7 +93,7 @@ impl<'a> Filter<'a> {
 
     /// Whether it looks at more than the process.
     pub fn picks_calls(&self) -> bool {
-        let Options { function, object, calls, errors, process: _ } = self.options;
+        let FilterOptions { function, object, calls, errors, process: _ } = self.options;
         *errors || !function.is_empty() || !object.is_empty() || !calls.is_empty()
     }
 
@@ -102,7 +102,7 @@ impl<'a> Filter<'a> {
     }
 }
 
-impl Options {
+impl FilterOptions {
     fn match_call(&self, call: &Call, objects: &Objects) -> bool {
         fn any<T>(items: &[T], matches: impl FnMut(&T) -> bool) -> bool {
             items.is_empty() || items.iter().any(matches)

@@ -18,13 +18,13 @@ use serde::Serialize;
 
 use call::CallLine;
 use fact::FactLine;
-pub use filter::{Filter, Options};
+pub use filter::{Filter, FilterOptions};
 use numbers::CallNumbers;
 use printed::PrintedLines;
 
 /// Turns a trace's events into lines, in order.
 #[derive(Debug, Default)]
-pub struct Listing {
+pub struct Dump {
     model: Model,
     effects: Vec<Effect>,
     numbers: CallNumbers,
@@ -33,9 +33,9 @@ pub struct Listing {
 }
 
 #[derive(Debug, Serialize)]
-pub struct Line {
+pub struct DumpLine {
     #[serde(flatten)]
-    subject: Subject,
+    subject: LineBody,
     process: u32,
     /// `None` for an end and for what was printed, which are the whole process's.
     thread: Option<u64>,
@@ -43,12 +43,12 @@ pub struct Line {
 
 #[derive(Debug, Serialize)]
 #[serde(untagged)]
-enum Subject {
+enum LineBody {
     Call(CallLine),
     Fact(FactLine),
 }
 
-impl Listing {
+impl Dump {
     pub fn of(trace: &Trace) -> Self {
         Self {
             model: Model::bounded(),
@@ -63,12 +63,12 @@ impl Listing {
         &mut self,
         event: Option<&Event>,
         filter: &mut Filter,
-    ) -> impl Iterator<Item = Line> + use<> {
+    ) -> impl Iterator<Item = DumpLine> + use<> {
         let printed = self.printed.take_until(event.map_or(u64::MAX, |event| event.time));
         let printed =
             printed.filter(|line| filter.passes_process(line.process) && !filter.picks_calls());
-        let printed = printed.map(|line| Line {
-            subject: Subject::Fact(FactLine::printed(line.time, &line.text)),
+        let printed = printed.map(|line| DumpLine {
+            subject: LineBody::Fact(FactLine::printed(line.time, &line.text)),
             process: line.process,
             thread: None,
         });
@@ -79,7 +79,7 @@ impl Listing {
     }
 
     /// A call has one line, at its entry.
-    fn line(&mut self, event: &Event, filter: &mut Filter) -> Option<Line> {
+    fn line(&mut self, event: &Event, filter: &mut Filter) -> Option<DumpLine> {
         let no_objects = Objects::default();
         if !filter.passes(event, self.objects(event).unwrap_or(&no_objects)) {
             self.model.apply(event, &mut self.effects);
@@ -91,20 +91,20 @@ impl Listing {
                 self.numbers.note(call);
                 let objects = self.objects(event).unwrap_or(&no_objects);
                 let host = self.callers.get(event.process, call.stack);
-                Some(Subject::Call(CallLine::new(call, objects, host)))
+                Some(LineBody::Call(CallLine::new(call, objects, host)))
             }
-            EventKind::Ended(end) => Some(Subject::Fact(FactLine::end(event.time, *end))),
+            EventKind::Ended(end) => Some(LineBody::Fact(FactLine::end(event.time, *end))),
             EventKind::Exit(_) | EventKind::Fact(_) => None,
         };
         self.model.apply(event, &mut self.effects);
-        if let Some(Subject::Call(line)) = &mut subject {
+        if let Some(LineBody::Call(line)) = &mut subject {
             line.add_effects(&self.effects);
         } else if let EventKind::Fact(fact) = &event.kind {
             let objects = self.objects(event).unwrap_or(&no_objects);
-            subject = Some(Subject::Fact(FactLine::new(event.time, fact, objects, &self.numbers)));
+            subject = Some(LineBody::Fact(FactLine::new(event.time, fact, objects, &self.numbers)));
         }
         let thread = Some(event.thread).filter(|_| !matches!(event.kind, EventKind::Ended(_)));
-        Some(Line { subject: subject?, process: event.process, thread })
+        Some(DumpLine { subject: subject?, process: event.process, thread })
     }
 
     fn objects(&self, event: &Event) -> Option<&Objects> {
@@ -112,11 +112,11 @@ impl Listing {
     }
 }
 
-impl fmt::Display for Line {
+impl fmt::Display for DumpLine {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let (number, time, exit, body): (_, _, _, &dyn fmt::Display) = match &self.subject {
-            Subject::Call(line) => (line.call.to_string(), line.entered, line.exited, line),
-            Subject::Fact(line) => (String::new(), line.time, None, line),
+            LineBody::Call(line) => (line.call.to_string(), line.entered, line.exited, line),
+            LineBody::Fact(line) => (String::new(), line.time, None, line),
         };
         let (time, exit) = (seconds(time), exit.map(seconds).unwrap_or_default());
         let thread = self.thread.map(|thread| format!("t{thread}")).unwrap_or_default();

@@ -31,7 +31,7 @@ const FIRST_ROW: u64 = 1 << 30;
 const MACHINE: u32 = 1 << 29;
 
 pub fn write(trace: &Trace, filter: &mut Filter, out: impl Write) -> io::Result<()> {
-    let mut writer = Writer::begin(out)?;
+    let mut writer = PerfettoWriter::begin(out)?;
     let (mut model, mut residency, mut spans) =
         (Model::bounded(), Residency::default(), Spans::default());
     let (mut effects, mut changes, mut ready) = (Vec::new(), Vec::new(), Vec::new());
@@ -91,22 +91,22 @@ impl<'a, A> TraceEvent<'a, A> {
     }
 }
 
-struct Writer<W> {
+struct PerfettoWriter<W> {
     out: W,
     separator: &'static str,
-    processes: HashMap<u32, Process>,
+    processes: HashMap<u32, ProcessRows>,
     rows_made: u64,
 }
 
 #[derive(Default)]
-struct Process {
+struct ProcessRows {
     threads: HashSet<u64>,
     /// For each queue, its rows' thread ids and when their last slices end.
     queues: HashMap<Option<ObjectId>, Vec<(u64, u64)>>,
     asked: HashMap<PoolId, u64>,
 }
 
-impl<W: Write> Writer<W> {
+impl<W: Write> PerfettoWriter<W> {
     fn begin(mut out: W) -> io::Result<Self> {
         out.write_all(br#"{"displayTimeUnit":"ns","traceEvents":["#)?;
         Ok(Self { out, separator: "\n", processes: HashMap::new(), rows_made: 0 })

@@ -6,7 +6,7 @@ use cltape_format::api::{Arg, Flags, Kind, names};
 use cltape_format::{Value, query};
 use opencl_sys as cl;
 
-use super::field::{Field, Fields, fields};
+use super::field::{DumpValue, Fields, fields};
 
 const IMAGE_DESC: [(&str, Kind); 10] = [
     ("type", Kind::Enum),
@@ -21,23 +21,23 @@ const IMAGE_DESC: [(&str, Kind); 10] = [
     ("mem_object", Kind::Address),
 ];
 
-pub fn show(kind: Kind, value: &Value) -> Field {
+pub fn show(kind: Kind, value: &Value) -> DumpValue {
     match value {
-        Value::Null => Field::Null,
+        Value::Null => DumpValue::Null,
         Value::Int(number) => show_number(kind, *number),
         Value::Object(id) => (*id).into(),
         Value::Bytes(bytes) => show_bytes(kind, bytes),
         Value::List(items) => show_list(kind, items),
         Value::Data(data) => data.into(),
         Value::Memory(address, data) => {
-            fields! { address: Field::address(*address), data: data }.into()
+            fields! { address: DumpValue::address(*address), data: data }.into()
         }
         Value::Lookalike(bits, _) => hexadecimal(&bits.to_le_bytes()),
     }
 }
 
 /// What the driver wrote through a parameter, which as an argument shows as `out`.
-pub fn show_output(kind: Kind, value: &Value) -> Field {
+pub fn show_output(kind: Kind, value: &Value) -> DumpValue {
     match kind {
         Kind::OutUint | Kind::OutUlong | Kind::OutSize | Kind::OutSyncPoint => {
             show(Kind::Size, value)
@@ -46,29 +46,31 @@ pub fn show_output(kind: Kind, value: &Value) -> Field {
     }
 }
 
-fn show_number(kind: Kind, number: u64) -> Field {
+fn show_number(kind: Kind, number: u64) -> DumpValue {
     match kind {
         Kind::Uint | Kind::Size => number.into(),
         Kind::Int => (number as i32).into(),
         Kind::Bool => (number != 0).into(),
         Kind::Enum => match names::constant(number) {
-            Some(name) => Field::Symbol(name.into()),
-            None => Field::Symbol(format!("{number:#x}").into()),
+            Some(name) => DumpValue::Symbol(name.into()),
+            None => DumpValue::Symbol(format!("{number:#x}").into()),
         },
-        Kind::Bits(family) => Field::Symbol(names::flags(family, number).into()),
+        Kind::Bits(family) => DumpValue::Symbol(names::flags(family, number).into()),
         // Of these, the trace holds only that they were not null.
-        Kind::Opaque | Kind::Callback(_) => Field::Symbol("given".into()),
-        _ if kind.is_output() => Field::Symbol("out".into()),
-        _ => Field::address(number),
+        Kind::Opaque | Kind::Callback(_) => DumpValue::Symbol("given".into()),
+        _ if kind.is_output() => DumpValue::Symbol("out".into()),
+        _ => DumpValue::address(number),
     }
 }
 
-fn show_bytes(kind: Kind, bytes: &[u8]) -> Field {
-    let text = |bytes| Field::Text(String::from_utf8_lossy(bytes).into_owned());
+fn show_bytes(kind: Kind, bytes: &[u8]) -> DumpValue {
+    let text = |bytes| DumpValue::Text(String::from_utf8_lossy(bytes).into_owned());
     match (kind, bytes) {
         (Kind::Text, _) => text(bytes),
         (Kind::Answer, [characters @ .., 0]) if is_text(characters) => text(characters),
-        (Kind::Answer, _) => query::number(bytes).map_or_else(|| hexadecimal(bytes), Field::from),
+        (Kind::Answer, _) => {
+            query::number(bytes).map_or_else(|| hexadecimal(bytes), DumpValue::from)
+        }
         (Kind::OutArray(width, counter), _) => {
             let elements = bytes.chunks_exact(width.into()).filter_map(query::number);
             elements.map(|element| show_element(width, counter, element)).collect()
@@ -78,9 +80,9 @@ fn show_bytes(kind: Kind, bytes: &[u8]) -> Field {
 }
 
 /// The table tells its arrays apart only by their shape: statuses, image formats, or sizes.
-fn show_element(width: u8, counter: Arg, element: u64) -> Field {
+fn show_element(width: u8, counter: Arg, element: u64) -> DumpValue {
     match (width, counter) {
-        (4, _) => Field::Symbol(names::status(element as i32)),
+        (4, _) => DumpValue::Symbol(names::status(element as i32)),
         (_, Arg::num_entries) => {
             let halves = [element & u64::from(u32::MAX), element >> u32::BITS];
             show_list(Kind::ImageFormat, &halves.map(Value::Int))
@@ -95,11 +97,11 @@ fn is_text(bytes: &[u8]) -> bool {
         .is_ok_and(|text| text.chars().all(|c| !c.is_control() || c.is_whitespace()))
 }
 
-fn show_list(kind: Kind, items: &[Value]) -> Field {
+fn show_list(kind: Kind, items: &[Value]) -> DumpValue {
     let each = |kind| items.iter().map(|item| show(kind, item)).collect();
     let named = |parts: &[(&'static str, Kind)]| {
         let fields = parts.iter().zip(items).map(|(&(name, kind), item)| (name, show(kind, item)));
-        Field::Record(fields.collect())
+        DumpValue::Record(fields.collect())
     };
     match kind {
         Kind::Sizes(_) | Kind::Triple | Kind::SyncPoints => each(Kind::Size),
@@ -107,9 +109,9 @@ fn show_list(kind: Kind, items: &[Value]) -> Field {
         Kind::BufferRegion => named(&[("origin", Kind::Size), ("size", Kind::Size)]),
         Kind::ImageFormat => named(&[("order", Kind::Enum), ("type", Kind::Enum)]),
         Kind::ImageDesc => named(&IMAGE_DESC),
-        Kind::Properties | Kind::ContextProperties => {
-            Field::Record(items.chunks_exact(2).map(|pair| property(&pair[0], &pair[1])).collect())
-        }
+        Kind::Properties | Kind::ContextProperties => DumpValue::Record(
+            items.chunks_exact(2).map(|pair| property(&pair[0], &pair[1])).collect(),
+        ),
         Kind::Partition => {
             let kinds = std::iter::once(Kind::Enum).chain(std::iter::repeat(Kind::Size));
             kinds.zip(items).map(|(kind, item)| show(kind, item)).collect()
@@ -118,7 +120,7 @@ fn show_list(kind: Kind, items: &[Value]) -> Field {
     }
 }
 
-fn property(key: &Value, value: &Value) -> (String, Field) {
+fn property(key: &Value, value: &Value) -> (String, DumpValue) {
     let kind = match u32::try_from(key.int()) {
         Ok(cl::CL_QUEUE_PROPERTIES) => Kind::Bits(Flags::QueueFlags),
         Ok(cl::CL_SAMPLER_ADDRESSING_MODE | cl::CL_SAMPLER_FILTER_MODE) => Kind::Enum,
@@ -128,10 +130,10 @@ fn property(key: &Value, value: &Value) -> (String, Field) {
 }
 
 /// The bytes in their order in memory, as `<2a000000>`.
-fn hexadecimal(bytes: &[u8]) -> Field {
+fn hexadecimal(bytes: &[u8]) -> DumpValue {
     let digits = bytes.iter().fold(String::new(), |mut digits, byte| {
         write!(digits, "{byte:02x}").ok();
         digits
     });
-    Field::Symbol(format!("<{digits}>").into())
+    DumpValue::Symbol(format!("<{digits}>").into())
 }

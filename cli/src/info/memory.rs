@@ -17,12 +17,12 @@ pub struct CardMemory {
     card: Card,
     capacity: Option<u64>,
     /// Of all programs together.
-    total: Option<Peak>,
+    total: Option<CardPeak>,
     processes: Vec<ProcessPeak>,
 }
 
 #[derive(Debug, Serialize)]
-struct Peak {
+struct CardPeak {
     source: Source,
     first: Option<u64>,
     peak: u64,
@@ -51,7 +51,7 @@ impl CardMemory {
     }
 
     fn new(card: &CardUse, device: Option<DeviceId>) -> Self {
-        let total = |series: &Series| Peak {
+        let total = |series: &Series| CardPeak {
             source: series.source,
             first: series.samples().first().map(|sample| sample.bytes),
             peak: series.peak(),
@@ -79,7 +79,7 @@ impl Display for CardMemory {
             (None, Some(pci)) => writeln!(f, "Memory in use at PCI {}: {name}", Printable(pci))?,
             (None, None) => writeln!(f, "Memory in use on {name}")?,
         }
-        if let Some(Peak { source, first, peak }) = self.total {
+        if let Some(CardPeak { source, first, peak }) = self.total {
             write!(f, "  all programs at most {}", Size(peak))?;
             self.capacity.map_or(Ok(()), |capacity| write!(f, " of {}", Size(capacity)))?;
             first.map_or(Ok(()), |first| write!(f, ", and {} at first", Size(first)))?;

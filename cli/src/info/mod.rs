@@ -18,7 +18,7 @@ use serde::Serialize;
 use memory::CardMemory;
 
 #[derive(Debug, Default, Serialize)]
-pub struct Summary {
+pub struct TraceSummary {
     file: String,
     file_bytes: u64,
     /// In UTC, as RFC 3339 writes it.
@@ -30,13 +30,13 @@ pub struct Summary {
     /// How many called OpenCL.
     processes: usize,
     functions: BTreeMap<&'static str, u64>,
-    unfinished: Vec<Unfinished>,
+    unfinished: Vec<UnfinishedCall>,
     /// What copies, fills and maps moved.
     transferred_bytes: u64,
     /// The bulk data in the trace, where each block is stored once.
     stored_bytes: u64,
-    process_list: Vec<Process>,
-    devices: Vec<Device>,
+    process_list: Vec<ProcessSummary>,
+    devices: Vec<DeviceSummary>,
     cards: Vec<CardMemory>,
     unreplayable: BTreeMap<&'static str, Unreplayable>,
     /// Extension functions that were looked up and are not recorded, with whether a driver had
@@ -46,14 +46,14 @@ pub struct Summary {
 }
 
 #[derive(Debug, Serialize)]
-struct Unfinished {
+struct UnfinishedCall {
     call: u64,
     function: &'static str,
     process: u32,
 }
 
 #[derive(Debug, Serialize)]
-struct Process {
+struct ProcessSummary {
     process: u32,
     calls: u64,
     #[serde(flatten)]
@@ -64,7 +64,7 @@ struct Process {
 }
 
 #[derive(Debug, Serialize)]
-struct Device {
+struct DeviceSummary {
     device: usize,
     name: String,
     platform: String,
@@ -80,7 +80,7 @@ struct Unreplayable {
     calls: u64,
 }
 
-impl Summary {
+impl TraceSummary {
     /// Reads all of the trace, and so tests every checksum.
     pub fn of(trace: &Trace) -> Self {
         let started = SystemTime::UNIX_EPOCH + Duration::from_nanos(trace.started());
@@ -142,14 +142,14 @@ impl Summary {
     fn add_processes(&mut self, model: &Model, calls: &BTreeMap<u32, u64>, measured: &Measured) {
         self.processes = calls.len();
         for (number, process) in model.processes() {
-            self.process_list.push(Process {
+            self.process_list.push(ProcessSummary {
                 process: number,
                 calls: calls.get(&number).copied().unwrap_or(0),
                 facts: process.facts.clone(),
                 end: process.end.unwrap_or_default(),
                 resident_peak: measured.resident.get(&number).map(Series::peak),
             });
-            self.unfinished.extend(process.unfinished.iter().map(|call| Unfinished {
+            self.unfinished.extend(process.unfinished.iter().map(|call| UnfinishedCall {
                 call: call.number,
                 function: call.function.name(),
                 process: number,
@@ -159,7 +159,7 @@ impl Summary {
     }
 
     fn add_devices(&mut self, model: &Model) {
-        self.devices.extend(model.devices().iter().map(|(id, device)| Device {
+        self.devices.extend(model.devices().iter().map(|(id, device)| DeviceSummary {
             device: id.number(),
             name: device.info.name().to_owned(),
             platform: device.info.platform_name().to_owned(),

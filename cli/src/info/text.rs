@@ -5,7 +5,7 @@ use std::fmt::{self, Display, Formatter};
 
 use cltape_model::text::{Count, Grouped, Printable, Size};
 
-use super::{Device, Process, Summary};
+use super::{DeviceSummary, ProcessSummary, TraceSummary};
 
 /// A longer list of processes is cut; JSON has them all.
 const PROCESSES_SHOWN: usize = 32;
@@ -17,7 +17,7 @@ const MEMORY_LIMITS: [(&str, &str); 4] = [
     ("CL_DEVICE_MAX_CONSTANT_BUFFER_SIZE", "constant"),
 ];
 
-impl Display for Summary {
+impl Display for TraceSummary {
     fn fmt(&self, f: &mut Formatter<'_>) -> fmt::Result {
         let Self { started, seconds, .. } = self;
         let (file, size) = (Printable(&self.file), Size(self.file_bytes));
@@ -53,7 +53,7 @@ impl Display for Summary {
     }
 }
 
-impl Summary {
+impl TraceSummary {
     fn write_cautions(&self, f: &mut Formatter<'_>) -> fmt::Result {
         let unfinished = self.unfinished.iter().map(|call| {
             format!("call {}, {}, in process {}", call.call, call.function, call.process)
@@ -73,7 +73,7 @@ impl Summary {
     }
 }
 
-impl Display for Process {
+impl Display for ProcessSummary {
     fn fmt(&self, f: &mut Formatter<'_>) -> fmt::Result {
         let Self { process, calls, facts, end, resident_peak } = self;
         writeln!(f, "Process {process}: {}", Printable(&facts.command.join(" ")))?;
@@ -96,7 +96,7 @@ impl Display for Process {
     }
 }
 
-impl Display for Device {
+impl Display for DeviceSummary {
     fn fmt(&self, f: &mut Formatter<'_>) -> fmt::Result {
         let info = &self.info;
         let text = |name| info.text(name).unwrap_or("unknown");

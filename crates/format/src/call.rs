@@ -64,14 +64,6 @@ impl<'a> Args<'a> {
         self.int(Arg::blocking) != 0
     }
 
-    /// Why no trace can hold what it takes to make this call again, as far as the call shows.
-    pub fn unreplayable(self) -> Option<&'static str> {
-        const EXTERNAL: &str =
-            "it may name external memory, by a descriptor or a handle of the recorded process";
-        let external = || crate::external::names_external_memory(self).then_some(EXTERNAL);
-        self.function.spec().action.unreplayable().or_else(external)
-    }
-
     /// Whether a transfer's size or region is empty.
     pub fn moves_nothing(self) -> bool {
         match self.get(Arg::region).ints::<3>() {

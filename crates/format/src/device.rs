@@ -43,12 +43,12 @@ impl fmt::Display for Property {
     }
 }
 
-type Ask = fn(&Query<'_>, u32) -> Option<Property>;
+type AskProperty = fn(&Query<'_>, u32) -> Option<Property>;
 
-const NUMBER: Ask = |query, param| query.number(param).map(Property::Number);
-const TEXT: Ask = |query, param| Some(Property::Text(query.text(param)?.trim().to_owned()));
-const SIZES: Ask = |query, param| query.words(param).map(Property::Numbers);
-const HEX: Ask = |query, param| {
+const NUMBER: AskProperty = |query, param| query.number(param).map(Property::Number);
+const TEXT: AskProperty = |query, param| Some(Property::Text(query.text(param)?.trim().to_owned()));
+const SIZES: AskProperty = |query, param| query.words(param).map(Property::Numbers);
+const HEX: AskProperty = |query, param| {
     Some(Property::Text(query.bytes(param)?.iter().map(|byte| format!("{byte:02x}")).collect()))
 };
 
@@ -58,13 +58,13 @@ macro_rules! questions {
     };
 }
 
-type Questions = &'static [(&'static str, u32, Ask)];
+type PropertyQueries = &'static [(&'static str, u32, AskProperty)];
 
-const PLATFORM: Questions = questions! {
+const PLATFORM: PropertyQueries = questions! {
     TEXT: CL_PLATFORM_NAME CL_PLATFORM_VENDOR CL_PLATFORM_VERSION;
 };
 
-const DEVICE: Questions = questions! {
+const DEVICE: PropertyQueries = questions! {
     TEXT: CL_DEVICE_NAME CL_DEVICE_VENDOR CL_DEVICE_VERSION CL_DRIVER_VERSION CL_DEVICE_PROFILE
         CL_DEVICE_OPENCL_C_VERSION CL_DEVICE_EXTENSIONS;
     SIZES: CL_DEVICE_MAX_WORK_ITEM_SIZES;
@@ -78,11 +78,11 @@ const DEVICE: Questions = questions! {
         CL_DEVICE_IMAGE3D_MAX_WIDTH CL_DEVICE_IMAGE3D_MAX_HEIGHT CL_DEVICE_IMAGE3D_MAX_DEPTH;
 };
 
-const SINCE_2_0: Questions = questions! { NUMBER: CL_DEVICE_SVM_CAPABILITIES; };
-const SINCE_2_1: Questions = questions! { TEXT: CL_DEVICE_IL_VERSION; };
+const SINCE_2_0: PropertyQueries = questions! { NUMBER: CL_DEVICE_SVM_CAPABILITIES; };
+const SINCE_2_1: PropertyQueries = questions! { TEXT: CL_DEVICE_IL_VERSION; };
 
 /// Asked only of a device that has the extension: a number may mean something else to another.
-const EXTENSIONS: &[(&str, Questions)] = &[
+const EXTENSIONS: &[(&str, PropertyQueries)] = &[
     ("cl_khr_device_uuid", questions! { HEX: CL_DEVICE_UUID_KHR; }),
     ("cl_khr_pci_bus_info", questions! { HEX: CL_DEVICE_PCI_BUS_INFO_KHR; }),
     (
@@ -145,7 +145,7 @@ impl DeviceInfo {
         info
     }
 
-    fn add(&mut self, query: &Query<'_>, questions: Questions) {
+    fn add(&mut self, query: &Query<'_>, questions: PropertyQueries) {
         let answers = questions.iter().map(|&(name, param, ask)| (name, ask(query, param)));
         self.properties.extend(answers.filter_map(|(name, answer)| Some((name.into(), answer?))));
     }

@@ -1,16 +1,9 @@
 //! Writes values as MessagePack, without their having to be built first.
 
-use rmp::Marker;
+use rmp::{Marker, encode};
 
+use crate::value::ext;
 use crate::{Data, ObjectId, Value};
-
-/// The MessagePack extension types.
-pub(crate) mod ext {
-    pub const OBJECT: i8 = 1;
-    pub const DATA: i8 = 2;
-    pub const MEMORY: i8 = 3;
-    pub const LOOKALIKE: i8 = 4;
-}
 
 /// The bytes of one record. Each method writes the [`Value`] of its name.
 #[derive(Debug, Default)]
@@ -35,30 +28,21 @@ impl Encoder {
     #[inline(always)]
     pub fn int(&mut self, number: u64) {
         match number {
-            0..0x80 => self.0.push(number as u8),
-            0x80..0x100 => self.0.extend([Marker::U8.to_u8(), number as u8]),
-            0x100..0x1_0000 => {
-                self.0.extend([Marker::U16.to_u8(), (number >> 8) as u8, number as u8])
-            }
-            _ => infallible(rmp::encode::write_sint(&mut self.0, number as i64)),
+            // Most numbers are their own one byte. A call of the library for each would make
+            // writing a launch take 1.4 times as long.
+            ..0x80 => self.0.push(number as u8),
+            _ => infallible(encode::write_sint(&mut self.0, number as i64)),
         }
     }
 
     #[inline(always)]
     pub fn object(&mut self, id: ObjectId) {
-        match u8::try_from(id.0) {
-            Ok(small) => self.0.extend([Marker::FixExt1.to_u8(), ext::OBJECT as u8, small]),
-            Err(_) => self.ext(ext::OBJECT, &[], trimmed(&id.0.to_le_bytes())),
-        }
+        self.ext(ext::OBJECT, &[], trimmed(&id.0.to_le_bytes()));
     }
 
     #[inline(always)]
     pub fn bytes(&mut self, bytes: &[u8]) {
-        match *bytes {
-            // The commonest kernel argument, copied without a call.
-            [a, b, c, d] => self.0.extend([Marker::Bin8.to_u8(), 4, a, b, c, d]),
-            _ => infallible(rmp::encode::write_bin(&mut self.0, bytes)),
-        }
+        infallible(encode::write_bin(&mut self.0, bytes));
     }
 
     pub fn lookalike(&mut self, bits: u64, id: ObjectId) {
@@ -66,7 +50,7 @@ impl Encoder {
     }
 
     pub(crate) fn map_len(&mut self, len: usize) {
-        infallible(rmp::encode::write_map_len(&mut self.0, len as u32));
+        infallible(encode::write_map_len(&mut self.0, len as u32));
     }
 
     /// A structure, as a map by field name.
@@ -77,10 +61,7 @@ impl Encoder {
     /// As many values must follow.
     #[inline(always)]
     pub fn list_len(&mut self, len: usize) {
-        match len {
-            ..16 => self.0.push(Marker::FixArray(len as u8).to_u8()),
-            _ => infallible(rmp::encode::write_array_len(&mut self.0, len as u32)),
-        }
+        infallible(encode::write_array_len(&mut self.0, len as u32));
     }
 
     fn list(&mut self, values: &[Value]) {
@@ -92,9 +73,10 @@ impl Encoder {
         self.ext(kind, &[words, &[data.len()]].concat(), data.parts());
     }
 
+    #[inline(always)]
     fn ext(&mut self, kind: i8, words: &[u64], rest: &[u8]) {
         let len = (size_of_val(words) + rest.len()) as u32;
-        infallible(rmp::encode::write_ext_meta(&mut self.0, len, kind));
+        infallible(encode::write_ext_meta(&mut self.0, len, kind));
         words.iter().for_each(|word| self.0.extend(word.to_le_bytes()));
         self.0.extend_from_slice(rest);
     }

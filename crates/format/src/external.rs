@@ -27,9 +27,19 @@ const PLAIN_PROPERTIES: [u64; 8] = [
 /// `CL_MEM_EXT_HOST_PTR_QCOM`: the `host_ptr` leads to a descriptor, and not to the contents.
 const DESCRIBED_HOST_POINTER: u64 = 1 << 29;
 
+impl Args<'_> {
+    /// Why no trace can hold what it takes to make this call again, as far as the call shows.
+    pub fn unreplayable(self) -> Option<&'static str> {
+        const EXTERNAL: &str =
+            "it may name external memory, by a descriptor or a handle of the recorded process";
+        let external = || names_external_memory(self).then_some(EXTERNAL);
+        self.function.spec().action.unreplayable().or_else(external)
+    }
+}
+
 /// Whether a call may name such memory. Any vendor can add a kind of handle, so a property that
 /// is not known counts as one.
-pub fn names_external_memory(args: Args<'_>) -> bool {
+fn names_external_memory(args: Args<'_>) -> bool {
     let creates_memory = matches!(
         args.function.spec().action,
         Action::CreateBuffer | Action::CreateImage | Action::Allocate(_)

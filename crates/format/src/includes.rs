@@ -7,12 +7,12 @@ use serde_bytes::ByteBuf;
 
 use crate::device::DeviceInfo;
 
-/// In a [`Request`], the property with a device's feature macros, which spaces separate.
+/// In a [`IncludeRequest`], the property with a device's feature macros, which spaces separate.
 pub const FEATURES: &str = "CL_DEVICE_OPENCL_C_FEATURES";
 
 /// A build whose includes the shim asks `cltape` for.
 #[derive(Debug, Clone, Default, Serialize, Deserialize)]
-pub struct Request {
+pub struct IncludeRequest {
     pub source: ByteBuf,
     pub options: String,
     /// The headers that `clCompileProgram` is given: each one's name and text.

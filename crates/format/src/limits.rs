@@ -19,7 +19,7 @@ pub(crate) const UNPACKED: u64 = 1 << 30;
 
 /// A limit that a trace has passed.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
-pub enum Passed {
+pub enum ExceededLimit {
     NestedRecords,
     References,
     Code,
@@ -27,7 +27,7 @@ pub enum Passed {
     Unpacked,
 }
 
-impl fmt::Display for Passed {
+impl fmt::Display for ExceededLimit {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.write_str("the trace passes the limit of ")?;
         match self {

@@ -158,14 +158,14 @@ impl Encoder {
 }
 
 /// One record's frame.
-pub(crate) struct Frame<'a> {
+pub(crate) struct RecordFrame<'a> {
     tag: u64,
     /// Nanoseconds since the record before.
     pub elapsed: u64,
     body: &'a [u8],
 }
 
-impl<'a> Frame<'a> {
+impl<'a> RecordFrame<'a> {
     #[inline(always)]
     pub fn split_off(input: &mut &'a [u8]) -> Option<Self> {
         let (tag, elapsed) = (decode_int(input)?, decode_int(input)?);
@@ -199,7 +199,10 @@ impl Body<'_> {
     #[inline(always)]
     pub fn arguments(mut self, values: &mut [Value]) -> Option<()> {
         let mut room = limits::ELEMENTS;
-        values.iter_mut().try_for_each(|value| value.decode(&mut self.0, &mut room))
+        for value in values {
+            *value = Value::decode(&mut self.0, &mut room, 0)?;
+        }
+        Some(())
     }
 
     #[inline(always)]
@@ -207,13 +210,12 @@ impl Body<'_> {
         let (body, room) = (&mut self.0, &mut { limits::ELEMENTS });
         let mut returned = Return { status: decode_int(body)? as i32, ..Return::default() };
         if !body.is_empty() {
-            returned.result.decode(body, room)?;
+            returned.result = Value::decode(body, room, 0)?;
             let count = rmp::decode::read_map_len(body).ok()?;
             *room = room.checked_sub(count as usize)?;
             for _ in 0..count {
-                let (position, mut value) = (decode_int(body)?.try_into().ok()?, Value::Null);
-                value.decode(body, room)?;
-                returned.outputs.push((position, value));
+                let position = decode_int(body)?.try_into().ok()?;
+                returned.outputs.push((position, Value::decode(body, room, 0)?));
             }
         }
         Some(returned)

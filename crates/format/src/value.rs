@@ -2,11 +2,19 @@
 
 use std::fmt;
 
+use rmp::{Marker, decode};
 use serde::{Deserialize, Serialize};
 use smallvec::SmallVec;
 
 use crate::Data;
-use crate::encoder::ext::{DATA, LOOKALIKE, MEMORY, OBJECT};
+
+/// The MessagePack extension types.
+pub(crate) mod ext {
+    pub const OBJECT: i8 = 1;
+    pub const DATA: i8 = 2;
+    pub const MEMORY: i8 = 3;
+    pub const LOOKALIKE: i8 = 4;
+}
 
 /// An OpenCL object. Ids are unique within one process, and never reused as addresses are.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
@@ -103,83 +111,46 @@ impl Value {
         }
     }
 
-    /// Becomes the next value of `input`. `room` is how many more elements the record's lists may
-    /// have.
+    /// The next value of `input`. `room` is how many more elements the record's lists may have.
     #[inline(always)]
-    pub(crate) fn decode(&mut self, input: &mut &[u8], room: &mut usize) -> Option<()> {
-        const NIL: u8 = 0xc0;
-        const FIXEXT_1: u8 = 0xd4;
-        // Nearly all values are one of these, and are worth a way without a call.
-        *input = match (&mut *self, *input) {
-            (Self::Null, [NIL, rest @ ..]) => rest,
-            (Self::Int(number), [small @ ..0x80, rest @ ..]) => {
-                *number = (*small).into();
-                rest
+    pub(crate) fn decode(input: &mut &[u8], room: &mut usize, depth: u8) -> Option<Self> {
+        use Marker::*;
+        Some(match Marker::from_u8(*input.first()?) {
+            Null => input.split_off_first().map(|_| Self::Null)?,
+            Bin8 | Bin16 | Bin32 => {
+                let len = decode::read_bin_len(input).ok()?;
+                Self::bytes(input.split_off(..len as usize)?)
             }
-            (Self::Object(ObjectId(id)), [FIXEXT_1, kind, small, rest @ ..])
-                if *kind == OBJECT as u8 =>
-            {
-                *id = (*small).into();
-                rest
+            FixExt1 | FixExt2 | FixExt4 | FixExt8 | FixExt16 | Ext8 | Ext16 | Ext32 => {
+                let meta = decode::read_ext_meta(input).ok()?;
+                Self::decode_ext(meta.typeid, input.split_off(..meta.size as usize)?)?
             }
-            _ => return self.decode_any(input, room, 0),
-        };
-        Some(())
+            FixArray(_) | Array16 | Array32 if depth < MAX_DEPTH => {
+                Self::List(Self::decode_list(input, room, depth + 1)?)
+            }
+            _ => Self::Int(decode_int(input)?),
+        })
     }
 
-    fn decode_any(&mut self, input: &mut &[u8], room: &mut usize, depth: u8) -> Option<()> {
-        let (&marker, mut rest) = input.split_first()?;
-        let mut length = |width| Some(big_endian(rest.split_off(..width)?));
-        *self = match marker {
-            ..0x80 => Self::Int(marker.into()),
-            0xc0 => Self::Null,
-            // Binary data, with a length of 1, 2 or 4 bytes.
-            0xc4..=0xc6 => {
-                let len = length(1 << (marker - 0xc4))?;
-                Self::bytes(rest.split_off(..len)?)
-            }
-            // An extension type, with such a length or a fixed one.
-            0xc7..=0xc9 | 0xd4..=0xd8 => {
-                let len = if marker < 0xd4 {
-                    length(1 << (marker - 0xc7))?
-                } else {
-                    1 << (marker - 0xd4)
-                };
-                Self::decode_ext(*rest.split_off_first()? as i8, rest.split_off(..len)?)?
-            }
-            0x90..=0x9f | 0xdc | 0xdd if depth < MAX_DEPTH => {
-                let len = if marker < 0xdc {
-                    (marker - 0x90).into()
-                } else {
-                    length(2 << (marker - 0xdc))?
-                };
-                // Each element takes a byte at least, so a length that is merely claimed ends here.
-                *room = room.checked_sub(len).filter(|_| len <= rest.len())?;
-                let mut list = match self {
-                    Self::List(list) => std::mem::take(list),
-                    _ => Vec::new(),
-                };
-                list.resize(len, Self::Null);
-                list.iter_mut()
-                    .try_for_each(|value| value.decode_any(&mut rest, room, depth + 1))?;
-                Self::List(list)
-            }
-            _ => {
-                rest = input;
-                Self::Int(decode_int(&mut rest)?)
-            }
-        };
-        *input = rest;
-        Some(())
+    fn decode_list(input: &mut &[u8], room: &mut usize, depth: u8) -> Option<Vec<Self>> {
+        let len = decode::read_array_len(input).ok()? as usize;
+        // Each element takes a byte at least, so a length that is merely claimed ends here.
+        *room = room.checked_sub(len).filter(|_| len <= input.len())?;
+        let mut list = Vec::with_capacity(len);
+        for _ in 0..len {
+            list.push(Self::decode(input, room, depth)?);
+        }
+        Some(list)
     }
 
+    #[inline(always)]
     fn decode_ext(kind: i8, mut body: &[u8]) -> Option<Self> {
         let mut word = || body.split_off(..8).and_then(little_endian);
         Some(match kind {
-            OBJECT => Self::Object(ObjectId(little_endian(body)?)),
-            DATA => Self::Data(Data::from_parts(word()?, body)?),
-            MEMORY => Self::Memory(word()?, Data::from_parts(word()?, body)?),
-            LOOKALIKE => Self::Lookalike(word()?, ObjectId(little_endian(body)?)),
+            ext::OBJECT => Self::Object(ObjectId(little_endian(body)?)),
+            ext::DATA => Self::Data(Data::from_parts(word()?, body)?),
+            ext::MEMORY => Self::Memory(word()?, Data::from_parts(word()?, body)?),
+            ext::LOOKALIKE => Self::Lookalike(word()?, ObjectId(little_endian(body)?)),
             // From a later version: something was there, and this one cannot read it.
             _ => Self::Int(u64::MAX),
         })
@@ -192,20 +163,14 @@ impl FromIterator<u64> for Value {
     }
 }
 
+/// Most numbers are their own one byte. A call of the library for each would make reading a call
+/// take 1.3 times as long.
 #[inline(always)]
 pub(crate) fn decode_int(input: &mut &[u8]) -> Option<u64> {
-    let (number, rest) = match **input {
-        [small @ ..0x80, ref rest @ ..] | [0xcc, small, ref rest @ ..] => (small.into(), rest),
-        [0xcd, high, low, ref rest @ ..] => (u16::from_be_bytes([high, low]).into(), rest),
-        _ => decode_wide_int(input)?,
-    };
-    *input = rest;
-    Some(number)
-}
-
-#[inline(never)]
-fn decode_wide_int(mut input: &[u8]) -> Option<(u64, &[u8])> {
-    Some((rmp::decode::read_int::<i128, _>(&mut input).ok()? as u64, input))
+    match input.first()? {
+        ..0x80 => input.split_off_first().map(|&small| small.into()),
+        _ => decode::read_int::<i128, _>(input).ok().map(|number| number as u64),
+    }
 }
 
 /// The number in up to eight little-endian bytes.
@@ -213,8 +178,4 @@ fn decode_wide_int(mut input: &[u8]) -> Option<(u64, &[u8])> {
 fn little_endian(bytes: &[u8]) -> Option<u64> {
     let fold = || bytes.iter().rfold(0, |number, &byte| number << 8 | u64::from(byte));
     bytes.try_into().map(u64::from_le_bytes).ok().or_else(|| (bytes.len() < 8).then(fold))
-}
-
-fn big_endian(bytes: &[u8]) -> usize {
-    bytes.iter().fold(0, |number, &byte| number << 8 | usize::from(byte))
 }

@@ -8,7 +8,7 @@ use std::sync::Arc;
 
 use anyhow::bail;
 use cltape_format::read::Overview;
-use cltape_format::write::{OpenError, TraceFile, Writer, remove_unused};
+use cltape_format::write::{AdmissionError, Opener, TraceFile, remove_unused};
 use cltape_format::{RunId, Stop};
 use cltape_settings::{absolute_output, escape_output, expand_output};
 use cltape_system::{create_private, folder_of, host_name, leads_to, present_path};
@@ -60,11 +60,11 @@ impl Destination {
         }
         // Opening a device or a pipe could have effects of its own.
         if path.metadata().is_ok_and(|found| !found.is_file()) {
-            bail!(OpenError::NotAFile);
+            bail!(AdmissionError::NotAFile);
         }
         self.is_new = self.is_new || create_private(&path).is_ok();
         let held =
-            TraceFile::open_as(Writer::Supervisor(rank::of_this_process()), &path, self.run)?;
+            TraceFile::open_as(Opener::Supervisor(rank::of_this_process()), &path, self.run)?;
         (self.run, self.contents) = (held.run(), held.duplicate().ok());
         self.held = Some(held);
         Ok(())

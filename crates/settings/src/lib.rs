@@ -52,17 +52,11 @@ pub const SWITCHES: [&str; 5] = [NO_DATA, NO_CALLERS, SYNC, TIMING, FORCE_SOURCE
 /// and `KB` by 1000.
 pub fn parse_max_size(text: &str) -> Result<u64, &'static str> {
     const LEAST: u64 = 64 << 10;
-    const USAGE: &str = "give a size such as 500M or 1.5GiB";
-    let (number, unit) = text.split_at(text.find(char::is_alphabetic).unwrap_or(text.len()));
-    let unit = unit.to_ascii_lowercase();
-    let power = ['k', 'm', 'g', 't'].iter().position(|&prefix| unit.starts_with(prefix));
-    let factor = match power.map(|power| (power as i32 + 1, &unit[1..])) {
-        None if matches!(&*unit, "" | "b") => 1.0,
-        Some((power, "" | "ib")) => 1024_f64.powi(power),
-        Some((power, "b")) => 1000_f64.powi(power),
-        _ => return Err(USAGE),
-    };
-    let bytes = (number.trim().parse::<f64>().map_err(|_| USAGE)? * factor) as u64;
+    let text = text.trim().trim_start_matches('+').to_ascii_lowercase();
+    // The library would count a bare `K` by 1000.
+    let binary = if text.ends_with(['k', 'm', 'g', 't']) { "ib" } else { "" };
+    let size = format!("{text}{binary}").parse::<bytesize::ByteSize>();
+    let bytes = size.map_err(|_| "give a size such as 500M or 1.5GiB")?.as_u64();
     if bytes < LEAST { Err("a trace needs at least 64K") } else { Ok(bytes) }
 }
 
@@ -112,6 +106,8 @@ mod tests {
     fn sizes_have_units() {
         let sizes = ["70000", "70000B", "64k", "1.5GiB", "2 MB", "1T"].map(parse_max_size);
         assert_eq!(sizes, [70_000, 70_000, 64 << 10, 3 << 29, 2_000_000, 1 << 40].map(Ok));
+        let sizes = [".5G", "+1M", " 2.m", "1.1M"].map(parse_max_size);
+        assert_eq!(sizes, [1 << 29, 1 << 20, 2 << 20, 1_153_433].map(Ok));
         for text in ["", "M", "0", "63K", "-1G", "1X", "1e9", "inf", "1Mbit", "1é"] {
             assert!(parse_max_size(text).is_err(), "{text}");
         }

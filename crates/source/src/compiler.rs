@@ -11,7 +11,7 @@ use cltape_process::private_temporary_folder;
 use serde::{Deserialize, Serialize};
 
 use crate::clang::Libclang;
-use crate::{Error, Installation, KernelFootprint, Limits, Target, Unit, footprint};
+use crate::{CompilerLimits, Error, Installation, KernelFootprint, Target, Unit, footprint};
 
 /// Variables through which clang would search further folders, or take further arguments.
 const CLANG_VARIABLES: [&str; 4] =
@@ -24,14 +24,14 @@ pub(crate) const SCRATCH: &str = "CLTAPE_SCRATCH";
 #[derive(Debug, Clone)]
 pub struct Compiler {
     command: Vec<OsString>,
-    limits: Limits,
+    limits: CompilerLimits,
 }
 
 #[derive(Serialize, Deserialize)]
 struct Request<'a> {
     units: Cow<'a, [Unit]>,
     target: Cow<'a, Target>,
-    limits: Limits,
+    limits: CompilerLimits,
 }
 
 #[derive(Serialize, Deserialize)]
@@ -43,10 +43,10 @@ struct Reply {
 impl Compiler {
     /// `command` is the program and arguments of a process that calls [`serve_footprints`].
     pub fn new(command: Vec<OsString>) -> Self {
-        Self { command, limits: Limits::default() }
+        Self { command, limits: CompilerLimits::default() }
     }
 
-    pub fn with_limits(self, limits: Limits) -> Self {
+    pub fn with_limits(self, limits: CompilerLimits) -> Self {
         Self { limits, ..self }
     }
 

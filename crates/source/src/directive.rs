@@ -8,14 +8,14 @@ pub(crate) const BYTE_ORDER_MARK: &[u8] = b"\xEF\xBB\xBF";
 const PUNCTUATORS: [&str; 10] = ["...", "##", "&&", "||", "==", "!=", "<=", ">=", "<<", ">>"];
 
 #[derive(Debug, Clone)]
-pub(crate) struct Directive {
+pub(crate) struct LexedDirective {
     /// From the `#` to the end of the last token.
     pub span: Range<usize>,
     pub name: String,
     pub operand: Vec<Token>,
 }
 
-impl Directive {
+impl LexedDirective {
     pub fn is_inclusion(&self) -> bool {
         matches!(self.name.as_str(), "include" | "include_next" | "import")
     }
@@ -65,7 +65,7 @@ impl HeaderName {
 }
 
 /// Every directive in `text` outside comments and literals, in order.
-pub(crate) fn scan(text: &[u8]) -> Vec<Directive> {
+pub(crate) fn scan(text: &[u8]) -> Vec<LexedDirective> {
     let position = if text.starts_with(BYTE_ORDER_MARK) { BYTE_ORDER_MARK.len() } else { 0 };
     let mut lexer = Lexer { text, position };
     let mut directives = Vec::new();
@@ -92,13 +92,14 @@ struct Lexer<'a> {
 
 impl Lexer<'_> {
     /// Reads the rest of the line, if it begins with a `#`.
-    fn directive(&mut self) -> Option<Directive> {
+    fn directive(&mut self) -> Option<LexedDirective> {
         self.skip_blanks();
         let start = self.position;
         (self.eat(b"#") || self.eat(b"%:") || self.eat(b"??=")).then_some(())?;
         self.skip_blanks();
         let name = text_of(&self.take_while(is_in_word));
-        let mut directive = Directive { span: start..self.position, name, operand: Vec::new() };
+        let mut directive =
+            LexedDirective { span: start..self.position, name, operand: Vec::new() };
         // A backslash that continues the line is no space.
         while let (Some(_), before) = (self.peek(), self.position)
             && self.skip_blanks()

@@ -13,11 +13,11 @@ use serde_bytes::ByteBuf;
 use crate::{Compiler, Error, KernelFootprint, Target, Unit};
 
 /// The kernels of a program, or why they could not be read.
-type Kernels = Result<Rc<[KernelFootprint]>, String>;
+type ProgramKernels = Result<Rc<[KernelFootprint]>, String>;
 
 pub struct Inspector {
     compiler: Compiler,
-    known: HashMap<(Vec<RecordedUnit>, Target), Kernels>,
+    known: HashMap<(Vec<RecordedUnit>, Target), ProgramKernels>,
     /// Why libclang cannot be used at all, once that has turned out.
     broken: Option<String>,
     timeouts: u32,
@@ -47,7 +47,12 @@ impl Inspector {
         Self { compiler: compiler.clone(), known: HashMap::new(), broken: None, timeouts: 0 }
     }
 
-    pub fn kernels(&mut self, trace: &Trace, build: Option<&Build>, device: &Device) -> Kernels {
+    pub fn kernels(
+        &mut self,
+        trace: &Trace,
+        build: Option<&Build>,
+        device: &Device,
+    ) -> ProgramKernels {
         let sources = build.map(|build| build.sources().0).unwrap_or_default();
         if sources.is_empty() {
             return Err(NO_SOURCE.into());

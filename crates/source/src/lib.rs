@@ -31,7 +31,7 @@ pub use error::Error;
 pub use footprint::{Atomics, KernelFootprint, Location, Unknown, Usage, Variable};
 pub use inspector::Inspector;
 pub use installation::Installation;
-pub use limits::Limits;
+pub use limits::CompilerLimits;
 pub use target::Target;
 pub use unit::{InvalidUnit, Relocated, Unit, check_header_names};
 

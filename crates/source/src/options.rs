@@ -161,7 +161,7 @@ pub fn why_incomplete(option: &str) -> String {
 pub fn split(options: &str) -> Vec<BuildOption<'_>> {
     let mut words = Words { options, position: 0 };
     let mut split = Vec::new();
-    while let Some(Word { value, mut span }) = words.next() {
+    while let Some(OptionWord { value, mut span }) = words.next() {
         let kind = classify(&value, || {
             let operand = words.next()?;
             span.end = operand.span.end;
@@ -306,7 +306,7 @@ fn unquote_path(path: String) -> String {
     }
 }
 
-struct Word {
+struct OptionWord {
     value: String,
     span: Range<usize>,
 }
@@ -317,9 +317,9 @@ struct Words<'a> {
 }
 
 impl Iterator for Words<'_> {
-    type Item = Word;
+    type Item = OptionWord;
 
-    fn next(&mut self) -> Option<Word> {
+    fn next(&mut self) -> Option<OptionWord> {
         let mut rest = self.options[self.position..].trim_ascii_start();
         let start = self.options.len() - rest.len();
         let mut value = String::new();
@@ -344,6 +344,6 @@ impl Iterator for Words<'_> {
             }
         }
         self.position = self.options.len() - rest.len();
-        (self.position > start).then_some(Word { value, span: start..self.position })
+        (self.position > start).then_some(OptionWord { value, span: start..self.position })
     }
 }

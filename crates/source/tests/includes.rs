@@ -5,7 +5,7 @@ use std::io::Write;
 use std::process::{Command, Stdio};
 
 use cltape_format::device::DeviceInfo;
-use cltape_format::includes::{Includes, Request};
+use cltape_format::includes::{IncludeRequest, Includes};
 use cltape_source::{Compiler, Target, Unit};
 use serde_bytes::ByteBuf;
 use tempfile::TempDir;
@@ -38,12 +38,12 @@ impl Project {
         named: &[(&str, &str)],
     ) -> Includes<ByteBuf> {
         let bytes = |text: &str| ByteBuf::from(text);
-        let request = Request {
+        let request = IncludeRequest {
             source: bytes(source),
             options: options.to_owned(),
             named_headers: named.iter().map(|&(name, text)| (name.into(), bytes(text))).collect(),
             devices: vec![DeviceInfo::default()],
-            ..Request::default()
+            ..IncludeRequest::default()
         };
         let mut command = Command::new(common::child());
         command.arg("includes").current_dir(&self.0).env("LIBCLANG_PATH", self.0.path());

@@ -5,7 +5,7 @@ mod common;
 use std::fs;
 use std::time::Duration;
 
-use cltape_source::{Compiler, Error, KernelFootprint, Limits, Target, Unit};
+use cltape_source::{Compiler, CompilerLimits, Error, KernelFootprint, Target, Unit};
 
 fn compiler() -> Compiler {
     Compiler::new(vec![common::child().into(), "footprints".into()])
@@ -71,13 +71,14 @@ fn a_crash_is_an_error() {
 #[test]
 fn time_is_limited() {
     let time = Duration::from_millis(300);
-    let compiler = compiler().with_limits(Limits { time, ..Limits::default() });
+    let compiler = compiler().with_limits(CompilerLimits { time, ..CompilerLimits::default() });
     assert_eq!(compile(&compiler, &endless_source(), ""), Err(Error::TimedOut(time)));
 }
 
 #[test]
 fn memory_is_limited() {
-    let compiler = compiler().with_limits(Limits { memory_bytes: 96 << 20, ..Limits::default() });
+    let compiler = compiler()
+        .with_limits(CompilerLimits { memory_bytes: 96 << 20, ..CompilerLimits::default() });
     compiler.probe().unwrap();
     let result = compile(&compiler, &endless_source(), "");
     assert!(matches!(result, Err(Error::Crashed(_))), "{result:?}");

@@ -9,17 +9,17 @@ use addr2line::gimli::{self, DwarfSections, EndianSlice, NativeEndian, SectionId
 use memmap2::Mmap;
 use object::{Object, ObjectSection};
 
-use crate::names::Names;
+use crate::names::SymbolNames;
 
 const DEBUG_FOLDER: &str = "/usr/lib/debug";
 
 pub struct Binary {
-    code: Mapped,
+    code: MappedFile,
     /// Where its debug information has been split off.
-    debug: Option<Mapped>,
+    debug: Option<MappedFile>,
 }
 
-struct Mapped {
+struct MappedFile {
     bytes: Mmap,
     modified: Option<SystemTime>,
 }
@@ -27,7 +27,7 @@ struct Mapped {
 impl Binary {
     /// `None` where the file is gone, or is no longer the one that ran.
     pub fn open(path: &Path, build_id: Option<&str>) -> Option<Self> {
-        let code = Mapped::open(path).filter(|code| code.build_id().as_deref() == build_id)?;
+        let code = MappedFile::open(path).filter(|code| code.build_id().as_deref() == build_id)?;
         let object = code.parse()?;
         let debug = if object.has_debug_symbols() {
             None
@@ -42,20 +42,20 @@ impl Binary {
     }
 
     /// Lends what the files know of their addresses. Most of it is parsed only when asked for.
-    pub fn with_names(&self, read: impl FnOnce(&Names<'_>)) {
+    pub fn with_names(&self, read: impl FnOnce(&SymbolNames<'_>)) {
         let Some(code) = self.code.parse() else { return };
-        let split = self.debug.as_ref().and_then(Mapped::parse);
+        let split = self.debug.as_ref().and_then(MappedFile::parse);
         let debug = split.as_ref().unwrap_or(&code);
         let sections = DwarfSections::load(|id| Ok::<_, gimli::Error>(section(debug, id)));
         let dwarf = sections
             .as_ref()
             .ok()
             .map(|sections| sections.borrow(|bytes| EndianSlice::new(bytes, NativeEndian)));
-        read(&Names::new(&code, debug, dwarf));
+        read(&SymbolNames::new(&code, debug, dwarf));
     }
 }
 
-impl Mapped {
+impl MappedFile {
     fn open(path: &Path) -> Option<Self> {
         // Opening a pipe would wait for its writer.
         let metadata = path.metadata().ok().filter(|metadata| metadata.is_file())?;
@@ -83,17 +83,17 @@ fn section<'a>(file: &object::File<'a>, id: SectionId) -> Cow<'a, [u8]> {
     section.and_then(|section| section.uncompressed_data().ok()).unwrap_or_default()
 }
 
-fn by_build_id(id: &str) -> Option<Mapped> {
+fn by_build_id(id: &str) -> Option<MappedFile> {
     let (folder, name) = id.split_at_checked(2)?;
-    Mapped::open(format!("{DEBUG_FOLDER}/.build-id/{folder}/{name}.debug").as_ref())
+    MappedFile::open(format!("{DEBUG_FOLDER}/.build-id/{folder}/{name}.debug").as_ref())
 }
 
 /// Looks where GDB does for the file that `.gnu_debuglink` names.
-fn by_link(path: &Path, object: &object::File<'_>) -> Option<Mapped> {
+fn by_link(path: &Path, object: &object::File<'_>) -> Option<MappedFile> {
     let (name, checksum) = object.gnu_debuglink().ok()??;
     let (name, folder) = (str::from_utf8(name).ok()?, path.parent()?);
     let mirror = PathBuf::from(format!("{DEBUG_FOLDER}{}", folder.display()));
     let candidates = [folder.to_owned(), folder.join(".debug"), mirror].into_iter();
-    let mut candidates = candidates.filter_map(|folder| Mapped::open(&folder.join(name)));
+    let mut candidates = candidates.filter_map(|folder| MappedFile::open(&folder.join(name)));
     candidates.find(|debug| crc32fast::hash(&debug.bytes) == checksum)
 }

@@ -3,7 +3,7 @@
 use cltape_format::api::Function;
 use cltape_format::notes::Caller;
 
-use crate::names::Names;
+use crate::names::SymbolNames;
 
 /// Parts of the paths of code that a program uses, but that its author did not write.
 const WRAPPER_PATHS: [&str; 11] = [
@@ -32,7 +32,7 @@ const WRAPPER_NAMESPACES: [&str; 8] = [
     "ocl_core::",
 ];
 
-pub enum Choice {
+pub enum CallerSearch {
     Caller(Caller),
     /// The frames only pass the call on.
     FurtherOut,
@@ -41,9 +41,9 @@ pub enum Choice {
 /// Chooses among consecutive frames of one module, innermost first.
 ///
 /// A stripped library has names only for its exports, so that is where its call gets named.
-pub fn among(addresses: &[u64], names: &Names<'_>) -> Choice {
+pub fn among(addresses: &[u64], names: &SymbolNames<'_>) -> CallerSearch {
     if names.is_layer {
-        return Choice::FurtherOut;
+        return CallerSearch::FurtherOut;
     }
     let is_wrapper = |file: &str| WRAPPER_PATHS.iter().any(|part| file.contains(part));
     let mut nameless = None;
@@ -55,8 +55,8 @@ pub fn among(addresses: &[u64], names: &Names<'_>) -> Choice {
             (None, Some(name))
                 if WRAPPER_NAMESPACES.iter().any(|start| name.starts_with(start)) => {}
             (None, None) => nameless = nameless.or(Some(place)),
-            _ => return Choice::Caller(place),
+            _ => return CallerSearch::Caller(place),
         }
     }
-    nameless.map_or(Choice::FurtherOut, Choice::Caller)
+    nameless.map_or(CallerSearch::FurtherOut, CallerSearch::Caller)
 }

@@ -16,18 +16,18 @@ use cltape_format::read::Trace;
 use cltape_format::record::Note;
 
 use binary::Binary;
-use choice::Choice;
+use choice::CallerSearch;
 
 /// A module as its file is known, which is the same for all processes that load it.
 #[derive(PartialEq, Eq, PartialOrd, Ord)]
-struct File {
+struct ModuleFile {
     path: PathBuf,
     name: String,
     build_id: Option<String>,
 }
 
 /// The frames of a stack that may still hold its caller.
-struct Open<'a> {
+struct UnresolvedStack<'a> {
     process: u32,
     stack: u32,
     frames: &'a [(u32, u64)],
@@ -40,14 +40,18 @@ pub fn resolve(trace: &Trace, mut found: impl FnMut(Resolved)) {
         match note {
             Note::Module(module) if !module.is_loader() => {
                 let seen = SystemTime::UNIX_EPOCH + Duration::from_nanos(trace.started() + time);
-                files.insert((module.process, module.module), (File::of(module, trace), seen));
+                files
+                    .insert((module.process, module.module), (ModuleFile::of(module, trace), seen));
             }
             Note::Stack(stack) => stacks.push(stack),
             _ => {}
         }
     }
-    let whole =
-        stacks.iter().map(|s| Open { process: s.process, stack: s.stack, frames: &s.frames });
+    let whole = stacks.iter().map(|s| UnresolvedStack {
+        process: s.process,
+        stack: s.stack,
+        frames: &s.frames,
+    });
     let mut open: Vec<_> = whole.collect();
     while !open.is_empty() {
         let mut by_file = BTreeMap::<_, Vec<_>>::new();
@@ -69,8 +73,8 @@ pub fn resolve(trace: &Trace, mut found: impl FnMut(Resolved)) {
                         continue;
                     }
                     match choice::among(&addresses, names) {
-                        Choice::FurtherOut => open.push(stack),
-                        Choice::Caller(caller) => {
+                        CallerSearch::FurtherOut => open.push(stack),
+                        CallerSearch::Caller(caller) => {
                             let caller = Caller { module: file.name.clone(), ..caller };
                             found(Resolved { process: stack.process, stack: stack.stack, caller });
                         }
@@ -81,7 +85,7 @@ pub fn resolve(trace: &Trace, mut found: impl FnMut(Resolved)) {
     }
 }
 
-impl File {
+impl ModuleFile {
     fn of(module: Module, trace: &Trace) -> Self {
         let trace = trace.path().canonicalize().unwrap_or_default();
         let (path, name) = (trace.with_file_name(&module.path), module.name().to_owned());
@@ -89,7 +93,7 @@ impl File {
     }
 }
 
-impl Open<'_> {
+impl UnresolvedStack<'_> {
     /// Takes off the innermost frames that share a module, as addresses within their calls.
     fn next_module(&mut self) -> Option<(u32, Vec<u64>)> {
         let run = self.frames.chunk_by(|inner, outer| inner.0 == outer.0).next()?;

@@ -8,34 +8,34 @@ use cltape_format::notes::Caller;
 use cpp_demangle::DemangleOptions;
 use object::{BinaryFormat, Object, ObjectSymbol, SymbolKind};
 
-type Reader<'a> = EndianSlice<'a, NativeEndian>;
+type DwarfSlice<'a> = EndianSlice<'a, NativeEndian>;
 
 /// Templates can make a name run to kilobytes.
 const MAX_NAME: usize = 200;
 
 const LAYER_EXPORT: &str = "clGetLayerInfo";
 
-pub struct Names<'a> {
+pub struct SymbolNames<'a> {
     code: &'a object::File<'a>,
     debug: &'a object::File<'a>,
-    lines: Option<Context<Reader<'a>>>,
+    lines: Option<Context<DwarfSlice<'a>>>,
     /// By their starts.
-    functions: OnceCell<Vec<Function<'a>>>,
+    functions: OnceCell<Vec<FunctionSymbol<'a>>>,
     /// Whether it is a loader layer, through which calls only pass.
     pub is_layer: bool,
 }
 
-struct Function<'a> {
+struct FunctionSymbol<'a> {
     start: u64,
     size: u64,
     name: &'a str,
 }
 
-impl<'a> Names<'a> {
+impl<'a> SymbolNames<'a> {
     pub fn new(
         code: &'a object::File<'a>,
         debug: &'a object::File<'a>,
-        dwarf: Option<Dwarf<Reader<'a>>>,
+        dwarf: Option<Dwarf<DwarfSlice<'a>>>,
     ) -> Self {
         let mut exports = code.dynamic_symbols().filter(|symbol| symbol.is_definition());
         let is_layer = exports.any(|symbol| symbol.name() == Ok(LAYER_EXPORT))
@@ -72,7 +72,7 @@ impl<'a> Names<'a> {
             let code =
                 symbols.filter(|symbol| symbol.kind() == SymbolKind::Text && symbol.size() > 0);
             let functions = code.filter_map(|symbol| {
-                Some(Function {
+                Some(FunctionSymbol {
                     start: symbol.address(),
                     size: symbol.size(),
                     name: symbol.name().ok()?,

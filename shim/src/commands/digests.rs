@@ -25,7 +25,8 @@ impl Digests {
     /// Those of the same memory as it is now.
     pub fn now(&self) -> Self {
         let Range { start, end } = self.range;
-        let hashes = memory::bulk(start, end - start).map(|bytes| {
+        // SAFETY: a region is closed before its memory is freed or unmapped.
+        let hashes = unsafe { memory::bulk(start, end - start) }.map(|bytes| {
             let within =
                 |block: Range<u64>| (block.start - start) as usize..(block.end - start) as usize;
             self.blocks().map(|block| Some(Data::of(&bytes[within(block)]).digest())).collect()

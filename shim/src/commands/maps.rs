@@ -14,7 +14,7 @@ use cltape_system::locks::lock;
 use super::Commands;
 use super::objects::Mem;
 use super::region::Region;
-use super::state::Mapped;
+use super::state::MapState;
 use crate::intercept::Call;
 
 /// Follows a command that the driver has accepted, if it is a map.
@@ -37,7 +37,7 @@ pub fn begin(call: &Call<'_>, returned: &Return, map: Ticket, commands: &mut Com
         lock(&mem.storage.mappings).push(Arc::clone(&region));
         Some(region)
     });
-    let extra = Mapped { map, has_contents, is_for_reading: maps_results(args), region };
+    let extra = MapState { map, has_contents, is_for_reading: maps_results(args), region };
     commands.mappings.insert(Mapping { mem: mem.map(|mem| mem.id), layout, writable, extra });
 }
 

@@ -26,19 +26,18 @@ use opencl_sys as cl;
 pub use effort::Effort;
 pub use objects::{Mem, Queue};
 pub use reach::{Reach, Target};
-use region::{Region, Role};
+use region::{Region, RegionAccess};
 pub use state::Commands;
-use state::{Shared, Watch};
+use state::{SharedAllocation, WatchedCommand};
 
 use crate::handles::Details;
 use crate::intercept::Call;
-use crate::memory;
 use crate::session::Session;
 
 impl Call<'_> {
     /// The handle of the queue that the call is about; 0 where there is none.
     pub fn queue(&self) -> u64 {
-        let listed = || memory::words(self.word(Arg::queues), self.word(Arg::num_queues))?.next();
+        let listed = || self.words_behind(Arg::queues, Arg::num_queues)?.next();
         let recorded_for = || match self.details(Arg::command_buffer) {
             Details::Work(reach) => Some(reach.queue),
             _ => None,
@@ -84,13 +83,15 @@ impl Call<'_> {
     }
 
     /// What a transfer does with the object in one of its parameters.
-    fn role_of(&self, param: Arg, mem: &Mem) -> Role {
+    fn role_of(&self, param: Arg, mem: &Mem) -> RegionAccess {
         let takes_all = || self.transfer().source().map(|span| span.layout.bytes()) == mem.size;
         match self.function.spec().action.work() {
-            Some(Work::Copy(from, to)) if to.base() == param && !from.is_host() => Role::Output,
-            Some(Work::Copy(_, to)) if to.is_host() && takes_all() => Role::ReadBack,
-            Some(Work::Map(_)) if takes_all() => Role::ReadBack,
-            _ => Role::Transfer,
+            Some(Work::Copy(from, to)) if to.base() == param && !from.is_host() => {
+                RegionAccess::Output
+            }
+            Some(Work::Copy(_, to)) if to.is_host() && takes_all() => RegionAccess::ReadBack,
+            Some(Work::Map(_)) if takes_all() => RegionAccess::ReadBack,
+            _ => RegionAccess::Transfer,
         }
     }
 }
@@ -141,8 +142,15 @@ pub fn before_enqueue(call: &mut Call<'_>) {
         return;
     }
     let is_blocking = call.args().is_blocking();
-    let watch =
-        Watch { call: id, is_blocking, is_map, source, destination, uses, has_begun: false };
+    let watch = WatchedCommand {
+        call: id,
+        is_blocking,
+        is_map,
+        source,
+        destination,
+        uses,
+        has_begun: false,
+    };
     let in_order = queue.in_order.load(Ordering::Relaxed);
     let ticket =
         commands.pending.submit(call.args(), queue_id, in_order, is_watched.then_some(watch));
@@ -187,7 +195,8 @@ fn host_ends(call: &Call<'_>, work: Work) -> [Option<Layout>; 2] {
 /// Puts the bytes of `layout` beside their pointer among the call's values.
 fn attach(call: &mut Call<'_>, pointer: Arg, layout: Option<Layout>) -> Option<Layout> {
     let index = call.function.position(pointer)?;
-    if let Some(data) = call.session.store_contents(layout?) {
+    // SAFETY: the command that is being enqueued reads this memory.
+    if let Some(data) = unsafe { call.session.store_contents(layout?) } {
         call.values[index] = Value::Memory(call.word_at(index), data);
     }
     layout
@@ -254,7 +263,7 @@ pub fn before_exit(call: &Call<'_>, returned: &Return) {
             let is_open = heap.is_open_to_host(args.int(Arg::flags)) && !session.settings.no_data;
             let layout = Layout::linear(start, end - start).filter(|_| is_open);
             let region = layout.map(|layout| Region::new(layout, None));
-            lock(&session.commands).shared.insert(start, Shared { end, region });
+            lock(&session.commands).shared.insert(start, SharedAllocation { end, region });
         }
         Action::Retain => {
             if call.function.position(Arg::memobj).is_some()

@@ -108,7 +108,8 @@ impl Mem {
 
 fn image_parent(call: &Call<'_>) -> u64 {
     let field = call.word(Arg::image_desc) + std::mem::offset_of!(cl::cl_image_desc, buffer) as u64;
-    memory::number(field, size_of::<usize>()).unwrap_or(0)
+    // SAFETY: it lies in the call's own argument.
+    unsafe { memory::number(field, size_of::<usize>()) }.unwrap_or(0)
 }
 
 impl Storage {

@@ -9,14 +9,14 @@ use cltape_format::ObjectId;
 use cltape_system::locks::lock;
 
 use super::objects::Mem;
-use super::region::Role;
+use super::region::RegionAccess;
 use crate::handles::Details;
 use crate::session::Session;
 
 /// Memory that a command may touch.
 #[derive(Clone)]
 pub enum Target {
-    Mem(Arc<Mem>, Role),
+    Mem(Arc<Mem>, RegionAccess),
     /// Into shared memory, or anywhere else.
     Pointer(u64),
     /// Any USM allocation, which a kernel has been allowed to reach indirectly.
@@ -26,7 +26,7 @@ pub enum Target {
 impl Target {
     pub fn of_handle(session: &Session, handle: u64) -> Option<Self> {
         match session.handles.details(handle) {
-            Details::Mem(mem) => Some(Self::Mem(mem, Role::Transfer)),
+            Details::Mem(mem) => Some(Self::Mem(mem, RegionAccess::Transfer)),
             _ => None,
         }
     }
@@ -68,7 +68,7 @@ impl Reach {
             Some(Target::Mem(mem, _)) => {
                 let is_input =
                     mem.is_read_only || self.only_reads.get(index as usize) == Some(&true);
-                let role = if is_input { Role::Input } else { Role::Output };
+                let role = if is_input { RegionAccess::Input } else { RegionAccess::Output };
                 arguments.insert(index, Target::Mem(mem, role))
             }
             Some(target) => arguments.insert(index, target),

@@ -23,7 +23,7 @@ pub struct Region {
     layout: Layout,
     /// `None` for a shared allocation.
     view: Option<View>,
-    state: Mutex<State>,
+    state: Mutex<RegionState>,
 }
 
 /// How a region shows a buffer or an image.
@@ -37,26 +37,26 @@ pub struct View {
     pub zero_copy: ZeroCopy,
 }
 
-struct State {
+struct RegionState {
     /// In ascending order, and split where sub-buffers begin and end: the host may use one while
     /// a command uses another.
-    parts: Vec<Part>,
+    parts: Vec<RegionPart>,
     zero_copy: ZeroCopy,
     is_closed: bool,
     /// How many looks in a row have found that the host wrote nothing.
     idle_looks: u64,
 }
 
-struct Part {
+struct RegionPart {
     /// Of its bytes as replay will have them.
     digests: Digests,
     /// The commands that may be using it.
     users: usize,
-    history: History,
+    result: ResultState,
 }
 
 #[derive(Clone, Copy, Default)]
-struct History {
+struct ResultState {
     /// Whether it holds a result that is not in the trace, and whether that one is new.
     has_result: bool,
     is_new: bool,
@@ -69,14 +69,14 @@ struct History {
 }
 
 /// A command's use of a region.
-pub struct Use {
+pub struct RegionUse {
     pub region: Arc<Region>,
     range: Range<u64>,
-    role: Role,
+    role: RegionAccess,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub enum Role {
+pub enum RegionAccess {
     /// A kernel only reads it.
     Input,
     /// A kernel, or a copy on the device, may write it.
@@ -98,8 +98,8 @@ impl Region {
         if view.is_some_and(|view| view.mem.is_some()) {
             digests = digests.now();
         }
-        let state = State {
-            parts: vec![Part { digests, users: 0, history: History::default() }],
+        let state = RegionState {
+            parts: vec![RegionPart { digests, users: 0, result: ResultState::default() }],
             zero_copy: view.map_or(ZeroCopy::Yes, |view| view.zero_copy),
             is_closed: false,
             idle_looks: 0,
@@ -111,8 +111,8 @@ impl Region {
         self.layout.extent().start
     }
 
-    pub fn whole(self: &Arc<Self>, role: Role) -> Use {
-        Use { region: Arc::clone(self), range: self.layout.extent(), role }
+    pub fn whole(self: &Arc<Self>, role: RegionAccess) -> RegionUse {
+        RegionUse { region: Arc::clone(self), range: self.layout.extent(), role }
     }
 
     /// The use that a command makes of it through these bytes of its storage, if it is one to watch.
@@ -120,10 +120,10 @@ impl Region {
         self: &Arc<Self>,
         session: &Session,
         bytes: &Range<u64>,
-        role: Role,
-    ) -> Option<Use> {
+        role: RegionAccess,
+    ) -> Option<RegionUse> {
         let (view, all) = (self.view?, self.layout.extent());
-        if (!view.is_writable && role == Role::Input) || !self.is_worth_watching(session) {
+        if (!view.is_writable && role == RegionAccess::Input) || !self.is_worth_watching(session) {
             return None;
         }
         let Some(offset) = view.offset else { return Some(self.whole(role)) };
@@ -134,11 +134,11 @@ impl Region {
             let at = parts.partition_point(|part| part.digests.range.end <= address);
             if let Some(part) = parts.get_mut(at).filter(|part| part.digests.range.start < address)
             {
-                let rest = Part { digests: part.digests.split_off(address), ..*part };
+                let rest = RegionPart { digests: part.digests.split_off(address), ..*part };
                 parts.insert(at + 1, rest);
             }
         }
-        (!range.is_empty()).then(|| Use { region: Arc::clone(self), range, role })
+        (!range.is_empty()).then(|| RegionUse { region: Arc::clone(self), range, role })
     }
 
     /// Where results may show in it, the watch goes on for as long as it costs little.
@@ -162,8 +162,8 @@ impl Region {
     /// Records the results that were passed over, where the host has not changed them since. The
     /// last result of a long run is the one that matters most, and only its end shows which it is.
     pub fn record_last_results(&self, session: &Session) {
-        let State { parts, is_closed: false, .. } = &mut *lock(&self.state) else { return };
-        for part in parts.iter_mut().filter(|part| part.users == 0 && part.history.has_result) {
+        let RegionState { parts, is_closed: false, .. } = &mut *lock(&self.state) else { return };
+        for part in parts.iter_mut().filter(|part| part.users == 0 && part.result.has_result) {
             if part.digests.now() == part.digests {
                 self.record_result(session, part);
             }
@@ -175,19 +175,20 @@ impl Region {
         lock(&self.state).is_closed = true;
     }
 
-    fn record_result(&self, session: &Session, part: &mut Part) {
-        part.history.has_result = false;
+    fn record_result(&self, session: &Session, part: &mut RegionPart) {
+        part.result.has_result = false;
         let Range { start, end } = part.digests.range;
         let layout =
             if self.is_image() { Some(self.layout) } else { Layout::linear(start, end - start) };
-        let tentative = part.history.is_tentative;
+        let tentative = part.result.is_tentative;
         if let Some(snapshot) = self.snapshot(session, layout) {
             session.note(Fact::Seen(Snapshot { tentative, ..snapshot }));
         }
     }
 
     fn snapshot(&self, session: &Session, layout: Option<Layout>) -> Option<Snapshot> {
-        let (address, data) = (layout?.extent().start, session.store_contents(layout?)?);
+        // SAFETY: a region is closed before its memory is freed or unmapped.
+        let (address, data) = (layout?.extent().start, unsafe { session.store_contents(layout?) }?);
         Some(Snapshot { mem: self.view.and_then(|view| view.mem), address, data, tentative: false })
     }
 
@@ -196,7 +197,7 @@ impl Region {
     }
 
     /// Looks that find writes of the host are needed, and only the others count as effort.
-    fn look(&self, session: &Session, part: &Part, idle_looks: u64) -> Digests {
+    fn look(&self, session: &Session, part: &RegionPart, idle_looks: u64) -> Digests {
         if self.view.is_some() && idle_looks > 0 {
             session.effort.spend(|| part.digests.now())
         } else {
@@ -205,11 +206,12 @@ impl Region {
     }
 }
 
-impl Use {
+impl RegionUse {
     /// Records what the host has written, except where a command may be writing too.
     pub fn record_stores(&self, session: &Session) {
         let region = &self.region;
-        let State { parts, idle_looks, is_closed: false, .. } = &mut *lock(&region.state) else {
+        let RegionState { parts, idle_looks, is_closed: false, .. } = &mut *lock(&region.state)
+        else {
             return;
         };
         let mut found = None;
@@ -222,7 +224,7 @@ impl Use {
                 changes = vec![now.range.clone()];
             }
             *found.get_or_insert(false) |= !changes.is_empty();
-            part.history.has_result &= changes.is_empty();
+            part.result.has_result &= changes.is_empty();
             for Range { start, end } in changes {
                 let snapshot = region.snapshot(session, Layout::linear(start, end - start));
                 snapshot.into_iter().for_each(|snapshot| session.note(Fact::Stored(snapshot)));
@@ -247,12 +249,12 @@ impl Use {
     /// something else may have written meanwhile. Returns whether a result was passed over.
     pub fn end(&self, session: &Session, is_being_filled: impl Fn(&Range<u64>) -> bool) -> bool {
         let region = &self.region;
-        let State { parts, zero_copy, is_closed, idle_looks } = &mut *lock(&region.state);
+        let RegionState { parts, zero_copy, is_closed, idle_looks } = &mut *lock(&region.state);
         let mut has_passed_over = false;
         for part in self.among(parts) {
             part.users -= 1;
             if *zero_copy != ZeroCopy::No {
-                part.history.add(self.role);
+                part.result.add(self.role);
             }
             if part.users > 0 || *is_closed {
                 continue;
@@ -260,43 +262,43 @@ impl Use {
             let now = region.look(session, part, *idle_looks);
             let has_changed = now.differs_from(&part.digests);
             part.digests = now;
-            let (history, range) = (&mut part.history, &part.digests.range);
-            let was_transferred = std::mem::take(&mut history.was_transferred);
-            if !std::mem::take(&mut history.is_new) {
+            let (result, range) = (&mut part.result, &part.digests.range);
+            let was_transferred = std::mem::take(&mut result.was_transferred);
+            if !std::mem::take(&mut result.is_new) {
                 continue;
             }
             let is_mixed = region.view.is_some() && is_being_filled(range);
             if has_changed && !was_transferred && !is_mixed {
                 *zero_copy = ZeroCopy::Yes;
             }
-            history.is_tentative = is_mixed
+            result.is_tentative = is_mixed
                 || *zero_copy != ZeroCopy::Yes
                 || (region.view.is_some() && session.effort.has_stopped_looking());
-            let nth = &mut history.results[usize::from(has_changed)];
+            let nth = &mut result.results[usize::from(has_changed)];
             *nth += 1;
             if region.view.is_none() || session.effort.affords(*nth, range.end - range.start) {
                 region.record_result(session, part);
             }
-            has_passed_over |= part.history.has_result;
+            has_passed_over |= part.result.has_result;
         }
         has_passed_over
     }
 
-    fn among<'p>(&self, parts: &'p mut [Part]) -> impl Iterator<Item = &'p mut Part> {
+    fn among<'p>(&self, parts: &'p mut [RegionPart]) -> impl Iterator<Item = &'p mut RegionPart> {
         let first = parts.partition_point(|part| part.digests.range.end <= self.range.start);
         parts[first..].iter_mut().take_while(|part| overlap(&part.digests.range, &self.range))
     }
 }
 
-impl History {
-    fn add(&mut self, role: Role) {
+impl ResultState {
+    fn add(&mut self, role: RegionAccess) {
         match role {
-            Role::Input => {}
-            Role::Output => (self.has_result, self.is_new) = (true, true),
-            Role::ReadBack => {
+            RegionAccess::Input => {}
+            RegionAccess::Output => (self.has_result, self.is_new) = (true, true),
+            RegionAccess::ReadBack => {
                 (self.has_result, self.is_new, self.was_transferred) = (false, false, true)
             }
-            Role::Transfer => self.was_transferred = true,
+            RegionAccess::Transfer => self.was_transferred = true,
         }
     }
 }

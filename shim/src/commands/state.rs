@@ -15,7 +15,7 @@ use cltape_system::locks::lock;
 
 use super::covered::Covered;
 use super::reach::Target;
-use super::region::{Region, Role, Use};
+use super::region::{Region, RegionAccess, RegionUse};
 use crate::memory;
 use crate::session::Session;
 
@@ -23,22 +23,22 @@ use crate::session::Session;
 /// the news that a read is done while another is still recording what it delivered.
 #[derive(Default)]
 pub struct Commands {
-    pub(super) pending: Pending<Watch>,
+    pub(super) pending: Pending<WatchedCommand>,
     covered: Covered,
-    pub(super) mappings: Mappings<Mapped>,
+    pub(super) mappings: Mappings<MapState>,
     /// SVM and USM allocations, by address.
-    pub(super) shared: BTreeMap<u64, Shared>,
+    pub(super) shared: BTreeMap<u64, SharedAllocation>,
     /// The regions in which a result was passed over, by address.
     pub(super) passed_over: BTreeMap<u64, Arc<Region>>,
 }
 
-pub(super) struct Shared {
+pub(super) struct SharedAllocation {
     pub end: u64,
     /// Where the host may touch it without a call.
     pub region: Option<Arc<Region>>,
 }
 
-pub(super) struct Mapped {
+pub(super) struct MapState {
     pub map: Ticket,
     pub has_contents: bool,
     pub is_for_reading: bool,
@@ -46,13 +46,13 @@ pub(super) struct Mapped {
 }
 
 /// What is still to be recorded about a pending command.
-pub(super) struct Watch {
+pub(super) struct WatchedCommand {
     pub call: CallId,
     pub is_blocking: bool,
     pub is_map: bool,
     pub source: Option<Layout>,
     pub destination: Option<Layout>,
-    pub uses: Vec<Use>,
+    pub uses: Vec<RegionUse>,
     /// Whether it is counted among the regions' users. A user event holds that off.
     pub has_begun: bool,
 }
@@ -69,7 +69,7 @@ impl Commands {
     }
 
     /// The allocation that an address points into, with its start.
-    fn shared_at(&self, address: u64) -> Option<(u64, &Shared)> {
+    fn shared_at(&self, address: u64) -> Option<(u64, &SharedAllocation)> {
         let (&start, shared) = self.shared.range(..=address).next_back()?;
         (address < shared.end).then_some((start, shared))
     }
@@ -81,9 +81,9 @@ impl Commands {
         })
     }
 
-    pub(super) fn uses_of(&self, session: &Session, targets: &[Target]) -> Vec<Use> {
+    pub(super) fn uses_of(&self, session: &Session, targets: &[Target]) -> Vec<RegionUse> {
         let shared =
-            |address| Some(self.shared_at(address)?.1.region.as_ref()?.whole(Role::Output));
+            |address| Some(self.shared_at(address)?.1.region.as_ref()?.whole(RegionAccess::Output));
         let mut uses = Vec::new();
         for target in targets {
             match target {
@@ -103,11 +103,16 @@ impl Commands {
     }
 
     /// A pointer that is stored in shared memory can lead a kernel beyond its `own` regions.
-    pub(super) fn record_stores_beside(&self, session: &Session, own: &[Use], is_allowed: bool) {
+    pub(super) fn record_stores_beside(
+        &self,
+        session: &Session,
+        own: &[RegionUse],
+        is_allowed: bool,
+    ) {
         for region in self.shared.values().filter_map(|shared| shared.region.as_ref()) {
             let is_own = own.iter().any(|own| Arc::ptr_eq(&own.region, region));
             if !is_own && (is_allowed || !region.seems_left_alone()) {
-                region.whole(Role::Input).record_stores(session);
+                region.whole(RegionAccess::Input).record_stores(session);
             }
         }
     }
@@ -126,14 +131,15 @@ impl Commands {
             let Some(watch) = self.pending.get_mut(ticket) else { continue };
             watch.uses.iter().for_each(|used| used.record_stores(session));
             watch.begin();
-            if let Some(data) = watch.source.and_then(|source| session.store_contents(source)) {
+            // SAFETY: the command is still to read this memory.
+            if let Some(data) = watch.source.and_then(|it| unsafe { session.store_contents(it) }) {
                 session.note(Fact::Refill(Refill { call: watch.call, data }));
             }
         }
     }
 
     pub(super) fn fail_user_event(&mut self, event: ObjectId) {
-        self.pending.fail_user_event(event).iter().for_each(Watch::abandon);
+        self.pending.fail_user_event(event).iter().for_each(WatchedCommand::abandon);
         // A command that is ended lets go of its memory before those that it follows are done.
         self.covered = Covered::default();
     }
@@ -172,7 +178,7 @@ impl Commands {
         let done = self.pending.complete(tickets);
         // By a read that lands there, or through a map that is only for writing.
         let is_being_filled = |range: &Range<u64>| {
-            let fills = |watch: &Watch| {
+            let fills = |watch: &WatchedCommand| {
                 !watch.is_map && watch.destination.is_some_and(|to| overlap(&to.extent(), range))
             };
             let mut mappings = self.mappings.iter().filter(|it| !it.extra.is_for_reading);
@@ -183,12 +189,17 @@ impl Commands {
         for watch in &done {
             let source = watch.source.filter(|_| !watch.is_blocking);
             if source.is_some() || watch.destination.is_some() {
-                let runs = source.filter(|_| !session.settings.no_data).and_then(memory::runs);
-                session.note(Fact::Done(Done {
-                    call: watch.call,
-                    data: watch.destination.and_then(|layout| session.store_contents(layout)),
-                    source: runs.map(|runs| Data::gather(runs, |_, _| {}).digest()),
-                }));
+                // SAFETY: the program has not yet learnt that the command is done with this memory.
+                let (data, runs) = unsafe {
+                    (
+                        watch.destination.and_then(|layout| session.store_contents(layout)),
+                        source
+                            .filter(|_| !session.settings.no_data)
+                            .and_then(|it| memory::runs(it)),
+                    )
+                };
+                let source = runs.map(|runs| Data::gather(runs, |_, _| {}).digest());
+                session.note(Fact::Done(Done { call: watch.call, data, source }));
             }
             for used in watch.uses.iter().filter(|_| watch.has_begun) {
                 if used.end(session, is_being_filled) {
@@ -199,15 +210,15 @@ impl Commands {
     }
 }
 
-impl Watch {
+impl WatchedCommand {
     pub fn begin(&mut self) {
-        self.uses.iter().for_each(Use::begin);
+        self.uses.iter().for_each(RegionUse::begin);
         self.has_begun = true;
     }
 
     pub fn abandon(&self) {
         if self.has_begun {
-            self.uses.iter().for_each(Use::cancel);
+            self.uses.iter().for_each(RegionUse::cancel);
         }
     }
 }

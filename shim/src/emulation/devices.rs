@@ -80,10 +80,12 @@ impl Emulation {
             call.asks(Function::clGetKernelWorkGroupInfo, cl::CL_KERNEL_WORK_GROUP_SIZE)
                 .then_some(Limit::GroupSize)
         })?;
-        let size = memory::number(call.word(Arg::param_value_size_ret), size_of::<usize>())?;
+        let size = call.number_behind(Arg::param_value_size_ret, size_of::<usize>())?;
         let width = if limit == Limit::ItemSizes { size_of::<usize>() as u64 } else { size };
         let (answer, count) = (call.word(Arg::param_value), size.checked_div(width)?);
-        let mut figures: Vec<_> = memory::numbers(answer, count, width as usize)?.collect();
+        // SAFETY: it is the call's own argument.
+        let mut figures: Vec<_> =
+            unsafe { memory::numbers(answer, count, width as usize) }?.collect();
         self.orders.limits.tighten(limit, &mut figures);
         let bytes = figures.into_iter().flat_map(|figure| match width {
             4 => (figure as u32).to_ne_bytes().to_vec(),

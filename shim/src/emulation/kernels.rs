@@ -124,8 +124,9 @@ impl Emulation {
         if call.session.devices.are_all_since(Version(1, 2), &devices) {
             let own = call.args().get(Arg::options).as_bytes().unwrap_or_default();
             let options = [b"-cl-kernel-arg-info ", own, b"\0"].concat();
-            call.replace(Arg::options, word(options.as_ptr()));
-            call.spare.options.set(options);
+            // SAFETY: the string is terminated, and is kept until the call returns.
+            unsafe { call.replace(Arg::options, word(options.as_ptr())) };
+            call.scratch.options.set(options);
         }
     }
 }

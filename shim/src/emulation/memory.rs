@@ -13,7 +13,6 @@ use super::{Emulation, Verdict};
 use crate::commands::Target;
 use crate::handles::Details;
 use crate::intercept::Call;
-use crate::memory;
 
 /// What a call was given before the driver ran, and gives back if the driver refuses it.
 #[derive(Default)]
@@ -117,7 +116,7 @@ impl Emulation {
 
     fn used_by(&self, call: &Call<'_>) -> Vec<Key> {
         let mut targets = call.targets();
-        let listed = memory::words(call.word(Arg::mem_objects), call.word(Arg::num_mem_objects));
+        let listed = call.words_behind(Arg::mem_objects, Arg::num_mem_objects);
         let listed = listed.into_iter().flatten();
         targets.extend(listed.filter_map(|handle| Target::of_handle(call.session, handle)));
         let pointers = call.args().get(Arg::pointers).list().iter();

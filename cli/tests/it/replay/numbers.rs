@@ -117,6 +117,7 @@ fn a_long_replay_shows_progress_on_a_terminal_only() {
     bench
         .command("script --quiet --return /dev/null --command")
         .arg(replay)
+        .env("TERM", "xterm")
         .run()
         .prints("replaying, ");
     assert_eq!(bench.run(replay).expect(1).stderr, "");

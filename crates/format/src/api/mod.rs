@@ -93,7 +93,7 @@ crate::api_table!(define_functions);
 /// A row by its id, with the position of each parameter's name. Readers ask for these several
 /// times a call, and a table answers without a branch.
 #[derive(Clone, Copy)]
-struct Entry {
+struct IndexedSpec {
     spec: &'static Spec,
     positions: [u8; Arg::COUNT],
 }
@@ -102,8 +102,8 @@ const ABSENT: u8 = u8::MAX;
 /// Ids count from 1 without gaps, so the first entry serves every function that is not known.
 ///
 /// A `const` would be copied into each unit of compilation, and every copy relocated at each start.
-static ENTRIES: [Entry; Function::ALL.len() + 1] = {
-    let mut entries = [Entry { spec: &UNKNOWN, positions: [ABSENT; _] }; _];
+static ENTRIES: [IndexedSpec; Function::ALL.len() + 1] = {
+    let mut entries = [IndexedSpec { spec: &UNKNOWN, positions: [ABSENT; _] }; _];
     let mut row = 0;
     while row < Function::ALL.len() {
         let function = Function::ALL[row];
@@ -120,7 +120,7 @@ static ENTRIES: [Entry; Function::ALL.len() + 1] = {
 
 impl Function {
     #[inline(always)]
-    const fn entry(self) -> &'static Entry {
+    const fn entry(self) -> &'static IndexedSpec {
         &ENTRIES[if (self.0 as usize) < ENTRIES.len() { self.0 as usize } else { 0 }]
     }
 

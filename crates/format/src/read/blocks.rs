@@ -1,24 +1,12 @@
 //! The bulk data of a trace.
 
-use std::collections::HashMap;
-
-use super::trace::Chunk;
+use super::trace::{BlockIndex, BlockLocation, Chunk};
 use super::{Flaw, Trace};
 use crate::container::{BLOCK_HEAD, field, u32_at};
 use crate::data::block_hash;
-use crate::limits::{self, Passed};
+use crate::limits::{self, ExceededLimit};
 use crate::packing::{DEFLATED, inflate_block};
 use crate::{BLOCK_SIZE, Data};
-
-pub(super) type BlockIndex = HashMap<u128, Place>;
-
-/// Where a block's bytes are stored.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
-pub(super) struct Place {
-    offset: u64,
-    len: u32,
-    is_deflated: bool,
-}
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, thiserror::Error)]
 #[error("its data is missing from the trace, or damaged")]
@@ -39,7 +27,7 @@ impl Trace {
     /// The same for a source or a binary, whose length nothing else bounds.
     pub fn read_code(&self, data: &Data) -> Result<Vec<u8>, MissingData> {
         if data.len() > limits::CODE {
-            self.note(Flaw::Beyond(Passed::Code));
+            self.note(Flaw::Beyond(ExceededLimit::Code));
             return Err(MissingData);
         }
         self.read(data)
@@ -63,13 +51,13 @@ impl Trace {
     }
 
     /// Each distinct block with its hash, as they lie in the file.
-    pub(super) fn blocks_in_order(&self) -> Vec<(Place, u128)> {
+    pub(super) fn blocks_in_order(&self) -> Vec<(BlockLocation, u128)> {
         let mut blocks: Vec<_> = self.blocks().iter().map(|(&hash, &at)| (at, hash)).collect();
         blocks.sort_unstable();
         blocks
     }
 
-    pub(super) fn load(&self, hash: u128, place: Place) -> Result<Vec<u8>, MissingData> {
+    pub(super) fn load(&self, hash: u128, place: BlockLocation) -> Result<Vec<u8>, MissingData> {
         let mut stored = vec![0; place.len as usize];
         let read = self.read_at(&mut stored, place.offset).ok();
         let block = read
@@ -102,8 +90,11 @@ impl Trace {
             self.read_at(&mut head, offset).ok()?;
             checksum = crc32c::crc32c_append(checksum, &head);
             let (start, word) = (offset + BLOCK_HEAD as u64, u32_at(&head, 16));
-            let place =
-                Place { offset: start, len: word & !DEFLATED, is_deflated: word & DEFLATED != 0 };
+            let place = BlockLocation {
+                offset: start,
+                len: word & !DEFLATED,
+                is_deflated: word & DEFLATED != 0,
+            };
             offset = start + u64::from(place.len);
             if place.len as usize > BLOCK_SIZE || offset > end {
                 return None;

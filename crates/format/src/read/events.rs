@@ -6,12 +6,12 @@ use std::rc::Rc;
 
 use rustc_hash::FxHashMap;
 
+use super::call_pool::CallPool;
 use super::lane::{Item, LaneReader};
-use super::spares::Spares;
 use super::{Flaw, Trace};
 use crate::api::Action;
 use crate::facts::End;
-use crate::limits::{self, Passed};
+use crate::limits::{self, ExceededLimit};
 use crate::record::Fact;
 use crate::{Call, Value};
 
@@ -40,7 +40,7 @@ pub enum EventKind {
 }
 
 #[derive(Debug)]
-struct Lane<'t> {
+struct LaneState<'t> {
     reader: LaneReader<'t>,
     process: u32,
     thread: u64,
@@ -48,7 +48,7 @@ struct Lane<'t> {
 }
 
 #[derive(Debug, Default)]
-struct Process {
+struct ProcessLanes {
     open_lanes: usize,
     end: End,
     /// What `record` saw, which stands in a lane of its own.
@@ -56,7 +56,7 @@ struct Process {
     has_ended: bool,
 }
 
-impl Process {
+impl ProcessLanes {
     /// `record` learns of an exit late, by when another process may have taken the memory. So an
     /// exit that the process reported itself counts from the process's own last record.
     fn is_over(&self) -> bool {
@@ -72,34 +72,46 @@ impl Process {
 /// The events of a trace, read as a stream: it holds one chunk for each lane.
 #[derive(Debug)]
 pub struct Events<'t> {
-    lanes: Vec<Lane<'t>>,
+    lanes: Vec<LaneState<'t>>,
     /// The lane whose item comes next.
     first: Option<usize>,
     /// Each other unfinished lane, by the time of its next item.
     order: BinaryHeap<Reverse<(u64, usize)>>,
-    processes: FxHashMap<u32, Process>,
+    processes: FxHashMap<u32, ProcessLanes>,
     ended: Option<Event>,
     calls: u64,
     trace: &'t Trace,
     /// What the calls so far have added to what they released.
     references: u64,
-    spares: Spares,
+    pool: CallPool,
+}
+
+impl Trace {
+    /// All that happened, in order.
+    pub fn events(&self) -> Events<'_> {
+        Events::new(self, None)
+    }
+
+    /// What one process did. Its calls are numbered among themselves.
+    pub fn events_of(&self, process: u32) -> Events<'_> {
+        Events::new(self, Some(process))
+    }
 }
 
 impl<'t> Events<'t> {
-    pub(super) fn new(trace: &'t Trace, only: Option<u32>) -> Self {
-        let (lanes, first, order, processes, ended, calls, references, spares) = Default::default();
+    fn new(trace: &'t Trace, only: Option<u32>) -> Self {
+        let (lanes, first, order, processes, ended, calls, references, pool) = Default::default();
         let mut events =
-            Self { lanes, first, order, processes, ended, calls, trace, references, spares };
+            Self { lanes, first, order, processes, ended, calls, trace, references, pool };
         let wanted = (only.unwrap_or(0), 0)..=(only.unwrap_or(u32::MAX), u32::MAX);
         for (&(process, lane), chunks) in trace.lanes.range(wanted) {
             let mut reader = LaneReader::new(trace, lane, chunks);
-            let Some(time) = reader.peek(&mut events.spares) else { continue };
+            let Some(time) = reader.peek(&mut events.pool) else { continue };
             events.order.push(Reverse((time, events.lanes.len())));
             let state = events.processes.entry(process).or_default();
             state.open_lanes += 1;
             state.witnessed = reader.next_end().or(state.witnessed);
-            events.lanes.push(Lane { reader, process, thread: 0, calls: Vec::new() });
+            events.lanes.push(LaneState { reader, process, thread: 0, calls: Vec::new() });
         }
         events.first = events.order.pop().map(|Reverse((_, index))| index);
         events
@@ -107,7 +119,7 @@ impl<'t> Events<'t> {
 
     #[cold]
     fn stop_at_limit(&mut self) {
-        self.trace.note(Flaw::Beyond(Passed::References));
+        self.trace.note(Flaw::Beyond(ExceededLimit::References));
         self.lanes.iter_mut().for_each(|lane| lane.reader.stop());
         self.references = 0;
     }
@@ -134,7 +146,7 @@ impl<'t> Events<'t> {
     }
 }
 
-impl Lane<'_> {
+impl LaneState<'_> {
     #[inline(always)]
     fn event(&self, time: u64, kind: EventKind) -> Event {
         Event { time, process: self.process, thread: self.thread, lane: self.reader.lane, kind }
@@ -185,7 +197,7 @@ impl Iterator for Events<'_> {
                 }
                 Item::Exit { is_small } => lane.calls.pop().map(|call| {
                     if is_small {
-                        self.spares.keep(&call);
+                        self.pool.keep(&call);
                     }
                     EventKind::Exit(call)
                 }),
@@ -202,7 +214,7 @@ impl Iterator for Events<'_> {
                     _ => Some(EventKind::Fact(fact)),
                 },
             };
-            match lane.reader.peek(&mut self.spares) {
+            match lane.reader.peek(&mut self.pool) {
                 Some(next) if self.order.peek().is_some_and(|other| other.0 < (next, index)) => {
                     self.pass_turn(index, next);
                 }

@@ -3,7 +3,7 @@
 use std::fmt;
 
 use crate::Stop;
-use crate::limits::Passed;
+use crate::limits::ExceededLimit;
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Flaw {
@@ -16,7 +16,7 @@ pub enum Flaw {
     /// A chunk that was written is gone, probably from here.
     Erased { offset: u64 },
     /// What lies beyond the limit was not read.
-    Beyond(Passed),
+    Beyond(ExceededLimit),
 }
 
 impl Flaw {

@@ -3,12 +3,12 @@
 use std::collections::VecDeque;
 use std::rc::Rc;
 
-use super::spares::Spares;
+use super::call_pool::CallPool;
 use super::trace::Chunk;
 use super::{Flaw, Trace};
 use crate::facts::End;
-use crate::limits::{self, Passed};
-use crate::record::{Fact, Frame, Record};
+use crate::limits::{self, ExceededLimit};
+use crate::record::{Fact, Record, RecordFrame};
 use crate::{Call, CallId, Outcome};
 
 /// A call whose records take no more bytes is worth keeping for its memory.
@@ -65,21 +65,21 @@ impl<'t> LaneReader<'t> {
 
     /// The time of the next item.
     #[inline(always)]
-    pub fn peek(&mut self, spares: &mut Spares) -> Option<u64> {
+    pub fn peek(&mut self, pool: &mut CallPool) -> Option<u64> {
         if self.ahead.is_empty() {
-            self.read_ahead(spares);
+            self.read_ahead(pool);
         }
         self.ahead.front().map(|(time, _)| *time)
     }
 
     /// Reads one item, and if that is a call, all up to its exit.
-    fn read_ahead(&mut self, spares: &mut Spares) {
+    fn read_ahead(&mut self, pool: &mut CallPool) {
         while self.ahead.is_empty() || !self.open.is_empty() {
             if self.ahead.len() > limits::NESTED_RECORDS {
-                self.trace.note(Flaw::Beyond(Passed::NestedRecords));
+                self.trace.note(Flaw::Beyond(ExceededLimit::NestedRecords));
                 self.abandon_calls(&Outcome::Lost);
             } else if self.position < self.payload.len() {
-                if self.read_record(spares).is_none() {
+                if self.read_record(pool).is_none() {
                     self.skip_chunk();
                 }
             } else if !self.load_chunk() {
@@ -110,21 +110,21 @@ impl<'t> LaneReader<'t> {
 
     /// `None` for a record that is damaged.
     #[inline(always)]
-    fn read_record(&mut self, spares: &mut Spares) -> Option<()> {
+    fn read_record(&mut self, pool: &mut CallPool) -> Option<()> {
         let mut rest = &self.payload[self.position..];
-        let frame = Frame::split_off(&mut rest)?;
+        let frame = RecordFrame::split_off(&mut rest)?;
         let (before, end) = (self.passed, self.payload.len() - rest.len());
         self.passed += (end - self.position) as u64;
         (self.position, self.time) = (end, self.time.saturating_add(frame.elapsed));
         let item = match frame.decode()? {
             Record::Enter(function, body) => {
-                let mut spare = spares.take(function.spec().params.len());
-                let call = Rc::get_mut(&mut spare)?;
+                let mut pooled = pool.take(function.spec().params.len());
+                let call = Rc::get_mut(&mut pooled)?;
                 body.arguments(&mut call.values)?;
                 (call.id, call.function, call.stack) =
                     (CallId(self.lane, self.time), function, None);
                 self.open.push((self.ahead.len(), before));
-                Item::Enter(spare)
+                Item::Enter(pooled)
             }
             Record::Exit(body) => {
                 let value = body.exit()?;

@@ -1,6 +1,7 @@
 //! Reading a trace, which may be a stranger's, cut short, or still being written.
 
 mod blocks;
+mod call_pool;
 mod events;
 mod flaw;
 mod lane;
@@ -8,7 +9,6 @@ mod losses;
 mod notes;
 mod overview;
 mod pack;
-mod spares;
 mod trace;
 
 pub use blocks::MissingData;

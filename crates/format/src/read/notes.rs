@@ -3,7 +3,7 @@
 use super::Trace;
 use super::trace::Chunk;
 use crate::notes::Reference;
-use crate::record::{Frame, Note, Record};
+use crate::record::{Note, Record, RecordFrame};
 
 impl Trace {
     /// Each note with its time. Those of one writer are in order, but writers are not merged.
@@ -27,10 +27,10 @@ impl Trace {
         let (mut position, mut time) = (0, chunk.header.time);
         std::iter::from_fn(move || {
             while let mut rest @ [_, ..] = &payload[position..] {
-                let frame = Frame::split_off(&mut rest);
+                let frame = RecordFrame::split_off(&mut rest);
                 position = payload.len() - rest.len();
                 time = time.saturating_add(frame.as_ref().map_or(0, |frame| frame.elapsed));
-                match frame.and_then(Frame::decode) {
+                match frame.and_then(RecordFrame::decode) {
                     Some(Record::Note(note)) => return Some((time, *note)),
                     Some(_) => {}
                     None => {

@@ -6,8 +6,7 @@ use std::io::{self, BufWriter, Seek, Write};
 use std::num::NonZero;
 use std::{panic, thread};
 
-use super::blocks::Place;
-use super::trace::Chunk;
+use super::trace::{BlockLocation, Chunk};
 use super::{Flaw, Trace};
 use crate::container::{BLOCKS, ChunkHeader, Header, PACKED_UNIT, block_head, counter};
 use crate::packing::{DEFLATED, deflate_block, pack_records};
@@ -16,9 +15,9 @@ const BLOCKS_IN_CHUNK: usize = 32;
 /// The chunks that each thread packs between two rounds of writing.
 const BATCH: usize = 4;
 
-enum Piece<'a> {
+enum UnpackedChunk<'a> {
     Records(&'a Chunk),
-    Blocks(&'a [(Place, u128)]),
+    Blocks(&'a [(BlockLocation, u128)]),
 }
 
 /// A chunk that lacks only its place and size.
@@ -33,9 +32,9 @@ impl Trace {
     pub fn pack(&self, file: &File) -> io::Result<()> {
         let blocks = self.blocks_in_order();
         let chunks = self.lanes.values().flatten().chain(&self.note_chunks);
-        let records = chunks.chain(&self.unknown_chunks).map(Piece::Records);
+        let records = chunks.chain(&self.unknown_chunks).map(UnpackedChunk::Records);
         let pieces: Vec<_> =
-            records.chain(blocks.chunks(BLOCKS_IN_CHUNK).map(Piece::Blocks)).collect();
+            records.chain(blocks.chunks(BLOCKS_IN_CHUNK).map(UnpackedChunk::Blocks)).collect();
 
         let (mut out, mut offset) = (BufWriter::new(file), Header::PACKED_SIZE);
         out.write_all(&[0; Header::PACKED_SIZE as usize])?;
@@ -50,9 +49,9 @@ impl Trace {
         out.flush()
     }
 
-    fn pack_together(&self, pieces: &[Piece]) -> Vec<Option<Packed>> {
+    fn pack_together(&self, pieces: &[UnpackedChunk]) -> Vec<Option<Packed>> {
         thread::scope(|scope| {
-            let start = |batch: &'_ [Piece]| {
+            let start = |batch: &'_ [UnpackedChunk]| {
                 batch.iter().map(|piece| self.pack_piece(piece)).collect::<Vec<_>>()
             };
             let workers: Vec<_> =
@@ -64,10 +63,10 @@ impl Trace {
         })
     }
 
-    fn pack_piece(&self, piece: &Piece) -> Option<Packed> {
+    fn pack_piece(&self, piece: &UnpackedChunk) -> Option<Packed> {
         let mut payload = Vec::new();
         match piece {
-            Piece::Records(chunk) => {
+            UnpackedChunk::Records(chunk) => {
                 if !self.read_records(chunk, &mut payload) {
                     self.note_damage(chunk);
                     return None;
@@ -75,7 +74,7 @@ impl Trace {
                 let payload = pack_records(&payload);
                 Some(Packed { header: chunk.header, checksum: crc32c::crc32c(&payload), payload })
             }
-            Piece::Blocks(blocks) => {
+            UnpackedChunk::Blocks(blocks) => {
                 let mut heads = 0;
                 for &(place, hash) in *blocks {
                     let Ok(block) = self.load(hash, place) else { continue };

@@ -1,18 +1,17 @@
 //! An open trace, and the index of its chunks.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::fs::File;
 use std::io;
 use std::path::{Path, PathBuf};
 use std::sync::{Mutex, OnceLock, PoisonError};
 
-use super::blocks::BlockIndex;
-use super::{Events, Flaw};
+use super::Flaw;
 use crate::container::{
     BLOCKS, ChunkHeader, Header, HeaderError, NOTES, PACKED_UNIT, PAGE, RECORDS, counter, field,
     slot, u32_at, u64_at,
 };
-use crate::limits::{self, Passed};
+use crate::limits::{self, ExceededLimit};
 use crate::{RunId, Stop, packing};
 
 #[derive(Debug, thiserror::Error)]
@@ -24,7 +23,7 @@ pub enum OpenError {
     #[error(transparent)]
     Header(#[from] HeaderError),
     #[error("{0}")]
-    Beyond(Passed),
+    Beyond(ExceededLimit),
 }
 
 /// A chunk as it was when the trace was opened.
@@ -41,6 +40,16 @@ impl Chunk {
     pub fn payload_offset(&self) -> u64 {
         self.header.offset + ChunkHeader::SIZE as u64
     }
+}
+
+pub(super) type BlockIndex = HashMap<u128, BlockLocation>;
+
+/// Where a block's bytes are stored.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub(super) struct BlockLocation {
+    pub offset: u64,
+    pub len: u32,
+    pub is_deflated: bool,
 }
 
 #[derive(Debug)]
@@ -152,12 +161,14 @@ impl Trace {
                 if len <= chunk.len * limits::EXPANSION {
                     largest = largest.max(len);
                 } else if self.read_stored(chunk, &mut Vec::new()) {
-                    return Err(OpenError::Beyond(Passed::Expansion));
+                    return Err(OpenError::Beyond(ExceededLimit::Expansion));
                 }
             }
             open_at_once += largest;
         }
-        (open_at_once <= limits::UNPACKED).then_some(()).ok_or(OpenError::Beyond(Passed::Unpacked))
+        (open_at_once <= limits::UNPACKED)
+            .then_some(())
+            .ok_or(OpenError::Beyond(ExceededLimit::Unpacked))
     }
 
     pub fn path(&self) -> &Path {
@@ -207,16 +218,6 @@ impl Trace {
     /// Of its processes, and of its lanes of records.
     pub(crate) fn highest_numbers(&self) -> (u32, u32) {
         self.lanes.keys().fold((0, 0), |most, key| (most.0.max(key.0), most.1.max(key.1)))
-    }
-
-    /// All that happened, in order.
-    pub fn events(&self) -> Events<'_> {
-        Events::new(self, None)
-    }
-
-    /// What one process did. Its calls are numbered among themselves.
-    pub fn events_of(&self, process: u32) -> Events<'_> {
-        Events::new(self, Some(process))
     }
 
     /// What has been found wrong so far. Checksums are tested as their chunks are read, so ask

@@ -23,7 +23,7 @@ const PATIENCE_WITH_HEADER: Duration = Duration::from_millis(200);
 const LEAST_TRACE: u64 = 4 * PAGE;
 
 #[derive(Debug, thiserror::Error)]
-pub enum OpenError {
+pub enum AdmissionError {
     #[error(transparent)]
     Io(#[from] io::Error),
     #[error("it is not a regular file")]
@@ -42,7 +42,7 @@ pub enum OpenError {
 
 /// Who opens a trace. Each joins a trace of its own run.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub enum Writer {
+pub enum Opener {
     /// A process that is recorded by hand. It also joins any trace that is being written.
     ByHand,
     /// A process that `record` has started.
@@ -88,18 +88,18 @@ pub(super) struct Admitted {
     pub draft: Option<PathBuf>,
 }
 
-enum Found {
+enum ExistingFile {
     Nothing,
     Older,
     Joinable(Header),
 }
 
-pub(super) fn admit(path: &Path, run: RunId, writer: Writer) -> Result<Admitted, OpenError> {
+pub(super) fn admit(path: &Path, run: RunId, opener: Opener) -> Result<Admitted, AdmissionError> {
     loop {
         let file = take_turn(path, true, Some(run))?;
-        let found = examine(&file, run, writer)?;
-        if !matches!(found, Found::Older) {
-            let header = enter(&file, found, run, writer)?;
+        let found = examine(&file, run, opener)?;
+        if !matches!(found, ExistingFile::Older) {
+            let header = enter(&file, found, run, opener)?;
             sys::unlock_slot(&file, slot::TURN).ok();
             return Ok(Admitted { file, header, draft: None });
         }
@@ -111,7 +111,7 @@ pub(super) fn admit(path: &Path, run: RunId, writer: Writer) -> Result<Admitted,
         let target = path.canonicalize()?;
         let name = block_hash(target.file_name().unwrap_or_default().as_encoded_bytes()) as u64;
         let draft = target.with_file_name(format!(".cltape-next-{name:016x}"));
-        match succeed(&target, older, &draft, run, writer).transpose() {
+        match succeed(&target, older, &draft, run, opener).transpose() {
             Some(Ok(admitted)) => return Ok(admitted),
             failure => {
                 remove_unused(&draft).ok();
@@ -127,15 +127,15 @@ fn succeed(
     older: (u64, u64),
     draft: &Path,
     run: RunId,
-    writer: Writer,
-) -> Result<Option<Admitted>, OpenError> {
+    opener: Opener,
+) -> Result<Option<Admitted>, AdmissionError> {
     // Only the holder of the draft's turn renames it.
     let file = take_turn(draft, true, None)?;
     if !leads_to(target, older) {
         return Ok(None);
     }
-    let header = enter(&file, examine(&file, run, writer)?, run, writer)?;
-    let is_waiting = matches!(writer, Writer::Supervisor(_));
+    let header = enter(&file, examine(&file, run, opener)?, run, opener)?;
+    let is_waiting = matches!(opener, Opener::Supervisor(_));
     if !is_waiting {
         // A trace that has no room for a call must not cost the older one.
         sys::check_size_limit(LEAST_TRACE)?;
@@ -149,18 +149,18 @@ fn succeed(
 }
 
 /// Opens a trace to add to it, whatever its run.
-pub(super) fn readmit(path: &Path) -> Result<Admitted, OpenError> {
+pub(super) fn readmit(path: &Path) -> Result<Admitted, AdmissionError> {
     let file = sys::open_private(path, false)?;
-    let header = Header::decode(&first_page(&file)?).map_err(OpenError::Unjoinable)?;
+    let header = Header::decode(&first_page(&file)?).map_err(AdmissionError::Unjoinable)?;
     if header.is_packed {
-        return Err(OpenError::OtherRun);
+        return Err(AdmissionError::OtherRun);
     }
     sys::share_slot(&file, slot::WRITING).ok();
     Ok(Admitted { file, header, draft: None })
 }
 
 /// Removes a trace that no process has joined and nobody has open for writing.
-pub fn remove_unused(path: &Path) -> Result<(), OpenError> {
+pub fn remove_unused(path: &Path) -> Result<(), AdmissionError> {
     let file = take_turn(path, false, None)?;
     let page = first_page(&file)?;
     let is_unused = match Header::decode(&page) {
@@ -175,12 +175,12 @@ pub fn remove_unused(path: &Path) -> Result<(), OpenError> {
 
 /// Opens the file with the lock under which its fate is decided. The lock's holder may be stopped,
 /// so the wait is limited, and a process goes on without the lock into a trace of its `own` run.
-fn take_turn(path: &Path, create: bool, own: Option<RunId>) -> Result<File, OpenError> {
+fn take_turn(path: &Path, create: bool, own: Option<RunId>) -> Result<File, AdmissionError> {
     let began = Instant::now();
     loop {
         let file = sys::open_private(path, create)?;
         if !file.metadata()?.is_file() {
-            return Err(OpenError::NotAFile);
+            return Err(AdmissionError::NotAFile);
         }
         let is_own = || {
             let header = first_page(&file).ok().and_then(|page| Header::decode(&page).ok());
@@ -195,45 +195,45 @@ fn take_turn(path: &Path, create: bool, own: Option<RunId>) -> Result<File, Open
             return Ok(file);
         }
         if began.elapsed() >= PATIENCE {
-            return Err(OpenError::Locked);
+            return Err(AdmissionError::Locked);
         }
         drop(file);
         std::thread::sleep(Duration::from_millis(1));
     }
 }
 
-fn examine(file: &File, run: RunId, writer: Writer) -> Result<Found, OpenError> {
+fn examine(file: &File, run: RunId, opener: Opener) -> Result<ExistingFile, AdmissionError> {
     let (page, is_live) = (first_page(file)?, sys::is_slot_locked(file, slot::WRITING));
     let header = match Header::decode(&page) {
         Ok(header) if !header.is_packed => header,
-        Err(HeaderError::Foreign) => return Err(OpenError::Foreign),
-        Err(error) if is_live => return Err(OpenError::Unjoinable(error)),
-        Err(HeaderError::Empty) => return Ok(Found::Nothing),
-        _ => return Ok(Found::Older),
+        Err(HeaderError::Foreign) => return Err(AdmissionError::Foreign),
+        Err(error) if is_live => return Err(AdmissionError::Unjoinable(error)),
+        Err(HeaderError::Empty) => return Ok(ExistingFile::Nothing),
+        _ => return Ok(ExistingFile::Older),
     };
     let belongs = header.run == run
-        || match writer {
-            Writer::ByHand => is_live,
-            Writer::Supervisor(Some(rank)) => rank.is_awaited_in(&page),
-            Writer::Supervisor(None) | Writer::Supervised => false,
+        || match opener {
+            Opener::ByHand => is_live,
+            Opener::Supervisor(Some(rank)) => rank.is_awaited_in(&page),
+            Opener::Supervisor(None) | Opener::Supervised => false,
         };
     let boot = sys::boot();
     if !belongs && !is_live {
-        Ok(Found::Older)
+        Ok(ExistingFile::Older)
     } else if header.boot != boot && header.boot != 0 && boot != 0 {
-        Err(OpenError::OtherMachine)
+        Err(AdmissionError::OtherMachine)
     } else if belongs {
-        Ok(Found::Joinable(header))
+        Ok(ExistingFile::Joinable(header))
     } else {
-        Err(OpenError::OtherRun)
+        Err(AdmissionError::OtherRun)
     }
 }
 
 /// Becomes one of the file's writers. What cannot be joined is overwritten.
-fn enter(file: &File, found: Found, run: RunId, writer: Writer) -> io::Result<Header> {
+fn enter(file: &File, found: ExistingFile, run: RunId, opener: Opener) -> io::Result<Header> {
     let header = match found {
-        Found::Joinable(header) => header,
-        Found::Nothing | Found::Older => {
+        ExistingFile::Joinable(header) => header,
+        ExistingFile::Nothing | ExistingFile::Older => {
             let (wall_clock, monotonic_clock) = (sys::wall_clock(), sys::monotonic_clock());
             let boot = sys::boot();
             let header = Header { run, wall_clock, monotonic_clock, boot, is_packed: false };
@@ -241,7 +241,7 @@ fn enter(file: &File, found: Found, run: RunId, writer: Writer) -> io::Result<He
             header
         }
     };
-    if let Writer::Supervisor(Some(rank)) = writer {
+    if let Opener::Supervisor(Some(rank)) = opener {
         rank.sign(file)?;
     }
     sys::share_slot(file, slot::WRITING).ok();

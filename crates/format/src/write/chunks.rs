@@ -6,8 +6,9 @@ use std::sync::atomic::{AtomicU64, Ordering};
 
 use memmap2::MmapRaw;
 
+use super::TraceFile;
 use super::room::Purpose;
-use super::{TraceFile, checksum};
+use crate::Encoder;
 use crate::container::{ChunkHeader, MAX_CHUNK, PAGE};
 
 #[derive(Debug)]
@@ -24,33 +25,29 @@ pub(super) struct Chunks {
     ahead: Option<MmapRaw>,
     used: usize,
     checksum: u32,
+    /// Of the last record.
+    pub time: u64,
+    /// The record that is being written.
+    record: Encoder,
 }
 
 impl Chunks {
-    pub fn new(file: Arc<TraceFile>, kind: u32, process: u32, usual_limit: u64) -> Self {
-        let lane = file.add_lane();
-        Self::numbered(file, kind, process, lane, usual_limit)
-    }
-
-    pub fn numbered(
-        file: Arc<TraceFile>,
-        kind: u32,
-        process: u32,
-        lane: u32,
-        usual_limit: u64,
-    ) -> Self {
-        let next = ChunkHeader { offset: 0, size: 0, kind, process, lane, sequence: 0, time: 0 };
+    pub fn new(file: Arc<TraceFile>, kind: u32, process: u32, lane: u32, usual_limit: u64) -> Self {
+        let next = ChunkHeader { kind, process, lane, ..ChunkHeader::default() };
+        let (claimed, open, ahead, used, checksum, time, record) = Default::default();
         let purpose = Purpose::Recording;
         Self {
             file,
             purpose,
             next,
             usual_limit,
-            claimed: 0,
-            open: None,
-            ahead: None,
-            used: 0,
-            checksum: 0,
+            claimed,
+            open,
+            ahead,
+            used,
+            checksum,
+            time,
+            record,
         }
     }
 
@@ -58,35 +55,44 @@ impl Chunks {
         self.next.lane
     }
 
-    /// `time` goes into the header if the record takes a new chunk.
+    /// Writes a record, with a later time than the one before.
     #[inline(always)]
-    pub fn append(&mut self, record: &[u8], time: u64) -> io::Result<()> {
+    pub fn append(
+        &mut self,
+        tag: u64,
+        time: u64,
+        body: impl FnOnce(&mut Encoder),
+    ) -> io::Result<()> {
+        let elapsed = time.saturating_sub(self.time).max(1);
+        self.record.frame(tag, elapsed, body);
         match &self.open {
-            Some(map) if ChunkHeader::SIZE + self.used + record.len() <= map.len() => {
+            Some(map) if ChunkHeader::SIZE + self.used + self.record.0.len() <= map.len() => {
                 // SAFETY: the chunk has the room.
-                unsafe { self.put(map.as_mut_ptr(), record) };
-                Ok(())
+                unsafe { self.put(map.as_mut_ptr()) };
             }
-            _ => self.append_first(record, time),
+            _ => self.append_first()?,
         }
+        self.time += elapsed;
+        Ok(())
     }
 
     /// Takes the first chunk now, for a record that must find room whenever it comes.
     pub fn claim_ahead(&mut self) -> io::Result<()> {
-        self.ahead = Some(self.begin_chunk(0, 0)?);
+        self.ahead = Some(self.begin_chunk(0)?);
         Ok(())
     }
 
     #[cold]
-    fn append_first(&mut self, record: &[u8], time: u64) -> io::Result<()> {
+    fn append_first(&mut self) -> io::Result<()> {
+        let len = self.record.0.len();
         let map = match self.ahead.take() {
-            Some(map) if ChunkHeader::SIZE + record.len() <= map.len() => map,
-            _ => self.begin_chunk(record.len(), time)?,
+            Some(map) if ChunkHeader::SIZE + len <= map.len() => map,
+            _ => self.begin_chunk(len)?,
         };
         let start = map.as_mut_ptr();
         (self.open, self.used, self.checksum) = (Some(map), 0, 0);
         // SAFETY: the chunk has the room.
-        unsafe { self.put(start, record) };
+        unsafe { self.put(start) };
         self.file.count_chunk();
         Ok(())
     }
@@ -94,9 +100,9 @@ impl Chunks {
     /// # Safety
     /// `map` must be the start of the open chunk, which must have room for the record.
     #[inline(always)]
-    unsafe fn put(&mut self, map: *mut u8, record: &[u8]) {
-        let len = record.len();
-        self.checksum = checksum::extend(self.checksum, record);
+    unsafe fn put(&mut self, map: *mut u8) {
+        let (record, len) = (&self.record.0, self.record.0.len());
+        self.checksum = crc32c::crc32c_append(self.checksum, record);
         let commit = ChunkHeader::commit(self.used + len, self.checksum);
         // SAFETY: the chunk is this writer's alone and has the room, and its commit word is
         // aligned.
@@ -110,14 +116,15 @@ impl Chunks {
     }
 
     /// Chunks grow with what was written, so that their unused ends are a small part of any trace.
-    fn begin_chunk(&mut self, len: usize, time: u64) -> io::Result<MmapRaw> {
+    fn begin_chunk(&mut self, len: usize) -> io::Result<MmapRaw> {
         let needed = (ChunkHeader::SIZE + len) as u64;
         let size = needed.max((self.claimed / 8).min(self.usual_limit)).next_multiple_of(PAGE);
         if size > MAX_CHUNK {
             return Err(io::Error::other("one record is larger than the format allows"));
         }
         let (offset, map) = self.file.claim(size, self.purpose)?;
-        let header = ChunkHeader { offset, size: size as u32, time, ..self.next }.encode();
+        let header =
+            ChunkHeader { offset, size: size as u32, time: self.time, ..self.next }.encode();
         let start = map.as_mut_ptr();
         // SAFETY: the mapping is fresh and longer than a header. The magic number goes last, so a
         // header that was cut off by death reads as an unused page.

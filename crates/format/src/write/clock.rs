@@ -5,8 +5,11 @@ use super::TraceFile;
 /// Reading the system's clock costs as much as the rest of a short call's record. So for a moment
 /// after each reading, the time is worked out from the processor's cycle counter instead. That
 /// counter's rate is measured here, and nothing rests on it for longer than the moment.
+///
+/// With the system's clock alone, writing a `clSetKernelArg` takes 1.8 times as long, and recording
+/// it misses its target in `docs/performance.md`.
 #[derive(Debug, Default)]
-pub(super) struct Clock {
+pub(super) struct CycleClock {
     /// The last reading, in nanoseconds and in cycles.
     anchor: (u64, u64),
     /// The reading from which the rate is being measured.
@@ -22,7 +25,7 @@ const MOMENT: u64 = 1 << 14;
 /// The rate is measured over this many nanoseconds, against which a reading's own jitter is small.
 const MEASURING: std::ops::Range<u64> = 100_000..10_000_000;
 
-impl Clock {
+impl CycleClock {
     /// Close enough for a call whose order among other threads' calls is not decided by
     /// nanoseconds.
     #[inline(always)]
@@ -72,7 +75,7 @@ mod tests {
     fn estimates_are_never_ahead_of_the_clock() {
         let folder = tempfile::tempdir().unwrap();
         let file = TraceFile::open(&folder.path().join("trace"), RunId::random()).unwrap();
-        let mut clock = Clock::default();
+        let mut clock = CycleClock::default();
         for _ in 0..200_000 {
             let (estimate, after) = (clock.roughly(&file), file.now());
             assert!(estimate <= after + 100, "{estimate} is ahead of {after}");

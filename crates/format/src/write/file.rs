@@ -11,7 +11,7 @@ use cltape_system::locks::lock;
 use cltape_system::{self as sys, FileState};
 use memmap2::{MmapOptions, MmapRaw};
 
-use super::admission::{self, Admitted, OpenError, Writer};
+use super::admission::{self, AdmissionError, Admitted, Opener};
 use super::room::Purpose;
 use crate::container::{Header, PAGE, counter};
 use crate::read::Trace;
@@ -33,18 +33,18 @@ pub struct TraceFile {
 
 impl TraceFile {
     /// Opens the trace at `path` as a process that is recorded by hand does.
-    pub fn open(path: &Path, run: RunId) -> Result<Arc<Self>, OpenError> {
-        Self::open_as(Writer::ByHand, path, run)
+    pub fn open(path: &Path, run: RunId) -> Result<Arc<Self>, AdmissionError> {
+        Self::open_as(Opener::ByHand, path, run)
     }
 
     /// Joins the trace at `path` where the writer belongs to it, and otherwise starts one of this
     /// run. An older trace is replaced; a file of any other kind never is.
-    pub fn open_as(writer: Writer, path: &Path, run: RunId) -> Result<Arc<Self>, OpenError> {
-        Ok(Self::map(path, admission::admit(path, run, writer)?)?)
+    pub fn open_as(opener: Opener, path: &Path, run: RunId) -> Result<Arc<Self>, AdmissionError> {
+        Ok(Self::map(path, admission::admit(path, run, opener)?)?)
     }
 
     /// Opens a trace to add to it. It starts and replaces nothing.
-    pub fn rejoin(path: &Path) -> Result<Arc<Self>, OpenError> {
+    pub fn rejoin(path: &Path) -> Result<Arc<Self>, AdmissionError> {
         Ok(Self::map(path, admission::readmit(path)?)?)
     }
 
@@ -116,9 +116,7 @@ impl TraceFile {
 
     /// Call it after a chunk's first commit, so that a reader finds no fewer whenever a writer dies.
     pub(super) fn count_chunk(&self) {
-        let chunks = self.counter(counter::CHUNKS);
-        let add = |counted| (counted != 0).then_some(counted + 1);
-        chunks.fetch_update(Ordering::Release, Ordering::Relaxed, add).ok();
+        self.counter(counter::CHUNKS).fetch_add(1, Ordering::Release);
     }
 
     /// Marks the trace as partial. Returns whether this is the first time.

@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use super::TraceFile;
 use super::chunks::Chunks;
-use super::clock::Clock;
+use super::clock::CycleClock;
 use super::room::Purpose;
 use crate::api::Function;
 use crate::container::RECORDS;
@@ -18,9 +18,7 @@ const CHUNK_LIMIT: u64 = 256 << 10;
 #[derive(Debug)]
 pub struct Lane {
     chunks: Chunks,
-    clock: Clock,
-    time: u64,
-    encoder: Encoder,
+    clock: CycleClock,
 }
 
 impl Lane {
@@ -38,8 +36,8 @@ impl Lane {
     }
 
     pub(super) fn numbered(file: Arc<TraceFile>, process: u32, number: u32) -> Self {
-        let chunks = Chunks::numbered(file, RECORDS, process, number, CHUNK_LIMIT);
-        Self { chunks, clock: Clock::default(), time: 0, encoder: Encoder::default() }
+        let chunks = Chunks::new(file, RECORDS, process, number, CHUNK_LIMIT);
+        Self { chunks, clock: CycleClock::default() }
     }
 
     /// Says whose the records from here on are. A lane can outlive its thread and serve another.
@@ -48,7 +46,7 @@ impl Lane {
     }
 
     pub(super) fn thread_at(&mut self, thread: u64, time: u64) -> io::Result<()> {
-        self.append(record::THREAD, time, |body| body.int(thread))
+        self.chunks.append(record::THREAD, time, |body| body.int(thread))
     }
 
     pub fn enter(&mut self, args: Args<'_>) -> io::Result<CallId> {
@@ -74,7 +72,7 @@ impl Lane {
 
     /// Names the [`Stack`](crate::notes::Stack) that the latest open call came from.
     pub fn caller(&mut self, stack: u32) -> io::Result<()> {
-        self.append(record::CALLER, self.time, |body| body.int(stack.into()))
+        self.chunks.append(record::CALLER, self.chunks.time, |body| body.int(stack.into()))
     }
 
     /// Ends the latest call that is still open.
@@ -83,7 +81,7 @@ impl Lane {
     }
 
     pub(super) fn exit_at(&mut self, returned: &Return, time: u64) -> io::Result<()> {
-        self.append(record::EXIT, time, |body| body.returned(returned))
+        self.chunks.append(record::EXIT, time, |body| body.returned(returned))
     }
 
     /// As [`Self::enter_with`], for a call that even reading the clock would slow.
@@ -101,7 +99,7 @@ impl Lane {
     #[inline(always)]
     pub fn exit_quickly(&mut self, status: i32) -> io::Result<()> {
         let time = self.clock.roughly(&self.chunks.file);
-        self.append(record::EXIT, time, |body| body.int(status as u64))
+        self.chunks.append(record::EXIT, time, |body| body.int(status as u64))
     }
 
     #[inline(always)]
@@ -111,11 +109,11 @@ impl Lane {
         function: Function,
         arguments: impl FnOnce(&mut Encoder),
     ) -> io::Result<CallId> {
-        self.append(record::ENTER, time, |body| {
+        self.chunks.append(record::ENTER, time, |body| {
             body.int(function.0.into());
             arguments(body);
         })?;
-        Ok(CallId(self.chunks.lane(), self.time))
+        Ok(CallId(self.chunks.lane(), self.chunks.time))
     }
 
     pub fn fact(&mut self, fact: &Fact) -> io::Result<()> {
@@ -124,15 +122,6 @@ impl Lane {
 
     /// Writes a fact about an earlier moment, which must not be before the lane's last record.
     pub fn fact_at(&mut self, fact: &Fact, time: u64) -> io::Result<()> {
-        self.append(fact.tag(), time, |body| fact.encode(body))
-    }
-
-    #[inline(always)]
-    fn append(&mut self, tag: u64, time: u64, body: impl FnOnce(&mut Encoder)) -> io::Result<()> {
-        let elapsed = time.saturating_sub(self.time).max(1);
-        self.encoder.frame(tag, elapsed, body);
-        self.chunks.append(&self.encoder.0, self.time)?;
-        self.time += elapsed;
-        Ok(())
+        self.chunks.append(fact.tag(), time, |body| fact.encode(body))
     }
 }

@@ -4,7 +4,6 @@
 
 mod admission;
 mod blocks;
-mod checksum;
 mod chunks;
 mod clock;
 mod file;
@@ -13,7 +12,7 @@ mod notes;
 mod rewriter;
 mod room;
 
-pub use admission::{OpenError, Rank, Writer, remove_unused};
+pub use admission::{AdmissionError, Opener, Rank, remove_unused};
 pub use blocks::Blocks;
 pub use file::TraceFile;
 pub use lane::Lane;

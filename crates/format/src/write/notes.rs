@@ -6,7 +6,6 @@ use std::sync::Arc;
 use super::TraceFile;
 use super::chunks::Chunks;
 use super::room::Purpose;
-use crate::Encoder;
 use crate::container::NOTES;
 use crate::record::Note;
 
@@ -16,14 +15,12 @@ const CHUNK_LIMIT: u64 = 64 << 10;
 #[derive(Debug)]
 pub struct Notes {
     chunks: Chunks,
-    time: u64,
-    encoder: Encoder,
 }
 
 impl Notes {
     pub fn new(file: Arc<TraceFile>) -> Self {
-        let chunks = Chunks::new(file, NOTES, 0, CHUNK_LIMIT);
-        Self { chunks, time: 0, encoder: Encoder::default() }
+        let lane = file.add_lane();
+        Self { chunks: Chunks::new(file, NOTES, 0, lane, CHUNK_LIMIT) }
     }
 
     /// For what is added once the program has ended. It may use the room that recording has left.
@@ -40,7 +37,7 @@ impl Notes {
 
     /// The time of the last note.
     pub(super) fn latest(&self) -> u64 {
-        self.time
+        self.chunks.time
     }
 
     pub fn write(&mut self, note: &Note) -> io::Result<()> {
@@ -49,10 +46,6 @@ impl Notes {
 
     /// Writes of an earlier moment, which must not be before the last note.
     pub(crate) fn write_at(&mut self, note: &Note, time: u64) -> io::Result<()> {
-        let elapsed = time.saturating_sub(self.time).max(1);
-        self.encoder.frame(note.tag(), elapsed, |body| note.encode(body));
-        self.chunks.append(&self.encoder.0, self.time)?;
-        self.time += elapsed;
-        Ok(())
+        self.chunks.append(note.tag(), time, |body| note.encode(body))
     }
 }

@@ -6,15 +6,14 @@ use std::ptr;
 
 use clang_sys::{CXChildVisitResult, CXClientData, CXCursor, CXSourceLocation, CXType};
 
-use super::Translation;
 use super::library::take_string;
 
-/// A node of a live [`Translation`]. libclang accepts any such node in any query, and gives a
+/// A node of a live [`Translation`](super::Translation). libclang accepts any such node in any query, and gives a
 /// null or invalid answer where the query does not apply.
 #[derive(Clone, Copy)]
 pub(crate) struct Cursor<'t> {
     raw: CXCursor,
-    translation: PhantomData<&'t Translation>,
+    translation: PhantomData<&'t ()>,
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -54,14 +53,14 @@ pub(crate) enum Visit {
 
 /// A place in a file. What a macro's body produced is placed where the macro is used.
 #[derive(Debug, Clone, PartialEq, Eq)]
-pub(crate) struct Position {
+pub(crate) struct FilePosition {
     pub file: String,
     pub offset: usize,
     pub line: u32,
     pub column: u32,
 }
 
-impl Position {
+impl FilePosition {
     /// # Safety
     ///
     /// `location` must belong to a live translation.
@@ -201,18 +200,18 @@ impl<'t> Cursor<'t> {
         }
     }
 
-    pub fn position(self) -> Option<Position> {
+    pub fn position(self) -> Option<FilePosition> {
         // SAFETY: the cursor is live.
-        unsafe { Position::of(call!(clang_getCursorLocation(self.raw))) }
+        unsafe { FilePosition::of(call!(clang_getCursorLocation(self.raw))) }
     }
 
     /// Where the node starts and ends.
-    pub fn extent(self) -> Option<(Position, Position)> {
+    pub fn extent(self) -> Option<(FilePosition, FilePosition)> {
         // SAFETY: the cursor is live.
         unsafe {
             let range = call!(clang_getCursorExtent(self.raw));
-            let start = Position::of(call!(clang_getRangeStart(range)));
-            start.zip(Position::of(call!(clang_getRangeEnd(range))))
+            let start = FilePosition::of(call!(clang_getRangeStart(range)));
+            start.zip(FilePosition::of(call!(clang_getRangeEnd(range))))
         }
     }
 

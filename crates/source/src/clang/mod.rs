@@ -12,6 +12,6 @@ mod library;
 mod translation;
 mod types;
 
-pub(crate) use cursor::{Cursor, CursorKind, Position, Visit};
+pub(crate) use cursor::{Cursor, CursorKind, FilePosition, Visit};
 pub(crate) use library::Libclang;
 pub(crate) use translation::{Diagnostic, Translation, VirtualFile};

@@ -6,7 +6,7 @@ use std::ptr;
 use clang_sys::{CXIndex, CXTranslationUnit, CXUnsavedFile};
 
 use super::library::take_string;
-use super::{Cursor, Libclang, Position};
+use super::{Cursor, FilePosition, Libclang};
 use crate::Error;
 
 /// A file that exists only for libclang.
@@ -19,7 +19,7 @@ pub(crate) struct VirtualFile<'a> {
 pub(crate) struct Diagnostic {
     pub message: String,
     /// `None` where the error is in the arguments.
-    pub position: Option<Position>,
+    pub position: Option<FilePosition>,
 }
 
 pub(crate) struct Translation {
@@ -85,7 +85,7 @@ impl Translation {
                 if call!(clang_getDiagnosticSeverity(diagnostic)) >= clang_sys::CXDiagnostic_Error {
                     errors.push(Diagnostic {
                         message: take_string(call!(clang_getDiagnosticSpelling(diagnostic))),
-                        position: Position::of(call!(clang_getDiagnosticLocation(diagnostic))),
+                        position: FilePosition::of(call!(clang_getDiagnosticLocation(diagnostic))),
                     });
                 }
                 call!(clang_disposeDiagnostic(diagnostic));

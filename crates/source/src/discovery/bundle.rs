@@ -9,13 +9,13 @@ use serde_bytes::ByteBuf;
 
 /// A directive's bytes, in a file of the bundle or with `None` in the program's own source.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
-pub(super) struct Site {
+pub(super) struct DirectiveSite {
     within: Option<u32>,
     start: u32,
     end: u32,
 }
 
-impl Site {
+impl DirectiveSite {
     /// Where all `-include` options stand.
     pub const FORCED: Self = Self { within: None, start: 0, end: 0 };
 
@@ -34,9 +34,9 @@ pub(super) struct Bundle {
     /// What identifies each file, so that `#pragma once` still holds under two spellings.
     real_paths: Vec<PathBuf>,
     /// The file that each directive has led to.
-    followed: BTreeMap<Site, u32>,
+    followed: BTreeMap<DirectiveSite, u32>,
     /// The real path that each directive in a branch not taken would have led to.
-    skipped: BTreeMap<Site, Option<PathBuf>>,
+    skipped: BTreeMap<DirectiveSite, Option<PathBuf>>,
 }
 
 impl Bundle {
@@ -51,9 +51,9 @@ impl Bundle {
     }
 
     /// Fails with the label of the other file that the directive has led to before.
-    pub fn add_directive(&mut self, site: Site, file: u32) -> Result<(), String> {
+    pub fn add_directive(&mut self, site: DirectiveSite, file: u32) -> Result<(), String> {
         let first = *self.followed.entry(site).or_insert(file);
-        if first != file && site != Site::FORCED {
+        if first != file && site != DirectiveSite::FORCED {
             return Err(self.includes.files[first as usize].path.clone());
         }
         if !self.includes.directives.contains(&site.leading_to(file)) {
@@ -63,7 +63,11 @@ impl Bundle {
     }
 
     /// Another device may take the branch. It gets the file if some other directive has read that.
-    pub fn add_skipped(&mut self, site: Site, real_path: impl FnOnce() -> Option<PathBuf>) {
+    pub fn add_skipped(
+        &mut self,
+        site: DirectiveSite,
+        real_path: impl FnOnce() -> Option<PathBuf>,
+    ) {
         self.skipped.entry(site).or_insert_with(real_path);
     }
 

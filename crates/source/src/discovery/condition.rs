@@ -27,18 +27,18 @@ pub(super) fn holds(tokens: &[Token], test: &mut Test<'_>) -> Option<bool> {
 }
 
 #[derive(Clone, Copy)]
-struct Value {
+struct Integer {
     bits: u64,
     is_unsigned: bool,
 }
 
-impl From<bool> for Value {
+impl From<bool> for Integer {
     fn from(truth: bool) -> Self {
         Self { bits: truth.into(), is_unsigned: false }
     }
 }
 
-impl Value {
+impl Integer {
     fn number(self) -> i128 {
         if self.is_unsigned { self.bits.into() } else { self.bits.cast_signed().into() }
     }
@@ -78,17 +78,17 @@ struct Parser<'a, 'b> {
 }
 
 impl<'a> Parser<'a, '_> {
-    fn choice(&mut self) -> Option<Value> {
+    fn choice(&mut self) -> Option<Integer> {
         let condition = self.binary(0)?;
         if self.eat(&["?"]).is_none() {
             return Some(condition);
         }
         let (then, _, otherwise) = (self.choice()?, self.eat(&[":"])?, self.choice()?);
         let bits = if condition.bits != 0 { then.bits } else { otherwise.bits };
-        Some(Value { bits, is_unsigned: then.is_unsigned || otherwise.is_unsigned })
+        Some(Integer { bits, is_unsigned: then.is_unsigned || otherwise.is_unsigned })
     }
 
-    fn binary(&mut self, level: usize) -> Option<Value> {
+    fn binary(&mut self, level: usize) -> Option<Integer> {
         let Some(operators) = BINARY.get(level) else { return self.unary() };
         let mut value = self.binary(level + 1)?;
         while let Some(operator) = self.eat(operators) {
@@ -97,11 +97,11 @@ impl<'a> Parser<'a, '_> {
         Some(value)
     }
 
-    fn unary(&mut self) -> Option<Value> {
+    fn unary(&mut self) -> Option<Integer> {
         match self.rest.split_off_first()?.text.as_str() {
             "+" => self.unary(),
-            "-" => self.unary().map(|value| Value { bits: value.bits.wrapping_neg(), ..value }),
-            "~" => self.unary().map(|value| Value { bits: !value.bits, ..value }),
+            "-" => self.unary().map(|value| Integer { bits: value.bits.wrapping_neg(), ..value }),
+            "~" => self.unary().map(|value| Integer { bits: !value.bits, ..value }),
             "!" => self.unary().map(|value| (value.bits == 0).into()),
             "(" => self.choice().filter(|_| self.eat(&[")"]).is_some()),
             name if name.starts_with(|first: char| first.is_alphabetic() || first == '_') => {
@@ -130,9 +130,9 @@ impl<'a> Parser<'a, '_> {
     }
 }
 
-fn literal(text: &str) -> Option<Value> {
+fn literal(text: &str) -> Option<Integer> {
     if let [b'\'', character, b'\''] = text.as_bytes() {
-        return Some(Value { bits: (*character).into(), is_unsigned: false });
+        return Some(Integer { bits: (*character).into(), is_unsigned: false });
     }
     let text = text.to_ascii_lowercase();
     let digits = text.trim_end_matches(['u', 'l']);
@@ -142,5 +142,5 @@ fn literal(text: &str) -> Option<Value> {
         _ => (digits, if digits.starts_with('0') { 8 } else { 10 }),
     };
     let bits = u64::from_str_radix(digits, radix).ok()?;
-    Some(Value { bits, is_unsigned: text.contains('u') || bits.cast_signed() < 0 })
+    Some(Integer { bits, is_unsigned: text.contains('u') || bits.cast_signed() < 0 })
 }

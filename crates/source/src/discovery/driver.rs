@@ -52,7 +52,7 @@ enum WorkingFolder {
     Absent,
 }
 
-pub(super) struct Driver {
+pub(super) struct DriverDialect {
     /// How its platform's name begins.
     platform: &'static str,
     macros: &'static str,
@@ -61,37 +61,41 @@ pub(super) struct Driver {
     variables: &'static [&'static str],
 }
 
-const UNKNOWN: Driver =
-    Driver { platform: "", macros: "", working_folder: WorkingFolder::Last, variables: &[] };
+const UNKNOWN: DriverDialect =
+    DriverDialect { platform: "", macros: "", working_folder: WorkingFolder::Last, variables: &[] };
 
 const POCL: &str = "Portable Computing Language";
 const OCLGRIND: &str = "Oclgrind";
 const AMD: &str = "AMD Accelerated";
 
 /// AMD's row is from clang's AMDGPU target. The others were measured.
-const DRIVERS: [Driver; 6] = [
-    Driver {
+const DRIVERS: [DriverDialect; 6] = [
+    DriverDialect {
         platform: POCL,
         macros: "POCL_DEVICE_ADDRESS_BITS=64 cl_khr_int64 cl_khr_depth_images __OPTIMIZE__",
         working_folder: WorkingFolder::First,
         variables: &["POCL_EXTRA_BUILD_FLAGS"],
     },
-    Driver {
+    DriverDialect {
         platform: OCLGRIND,
         macros: "__SPIR__ __SPIR64__ cl_khr_fp16 cl_khr_depth_images cl_intel_subgroups \
                  cl_amd_media_ops",
         working_folder: WorkingFolder::Absent,
         variables: &["OCLGRIND_BUILD_OPTIONS"],
     },
-    Driver {
+    DriverDialect {
         platform: "rusticl",
         macros: "__SPIR64__",
         working_folder: WorkingFolder::Absent,
         variables: &[],
     },
-    Driver { platform: "Intel", macros: "__SPIR__ __SPIR64__ __ELF__ __OPTIMIZE__", ..UNKNOWN },
-    Driver { platform: "NVIDIA", macros: "__NV_CL_C_VERSION=120", ..UNKNOWN },
-    Driver {
+    DriverDialect {
+        platform: "Intel",
+        macros: "__SPIR__ __SPIR64__ __ELF__ __OPTIMIZE__",
+        ..UNKNOWN
+    },
+    DriverDialect { platform: "NVIDIA", macros: "__NV_CL_C_VERSION=120", ..UNKNOWN },
+    DriverDialect {
         platform: AMD,
         macros: "__AMD__ __AMDGPU__ __AMDGCN__",
         variables: &["AMD_OCL_BUILD_OPTIONS", "AMD_OCL_BUILD_OPTIONS_APPEND"],
@@ -99,7 +103,7 @@ const DRIVERS: [Driver; 6] = [
     },
 ];
 
-impl Driver {
+impl DriverDialect {
     pub fn of(device: &DeviceInfo) -> &'static Self {
         let platform = device.text("CL_PLATFORM_NAME").unwrap_or_default();
         DRIVERS.iter().find(|driver| platform.starts_with(driver.platform)).unwrap_or(&UNKNOWN)

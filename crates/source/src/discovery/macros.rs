@@ -19,12 +19,12 @@ struct Macro {
 
 /// A token with the macros that produced it, none of which may expand it again.
 #[derive(Clone)]
-struct Item {
+struct ExpandedToken {
     token: Token,
     hidden: BTreeSet<String>,
 }
 
-impl From<Token> for Item {
+impl From<Token> for ExpandedToken {
     fn from(token: Token) -> Self {
         Self { token, hidden: BTreeSet::new() }
     }
@@ -63,12 +63,12 @@ impl Macros {
 
     /// The operand of `defined` stays as it is.
     pub fn expand(&self, tokens: &[Token]) -> Vec<Token> {
-        let items = self.expand_items(tokens.iter().cloned().map(Item::from).collect());
+        let items = self.expand_items(tokens.iter().cloned().map(ExpandedToken::from).collect());
         items.into_iter().map(|item| item.token).collect()
     }
 
-    fn expand_items(&self, mut input: VecDeque<Item>) -> Vec<Item> {
-        let mut output = Vec::<Item>::new();
+    fn expand_items(&self, mut input: VecDeque<ExpandedToken>) -> Vec<ExpandedToken> {
+        let mut output = Vec::<ExpandedToken>::new();
         while let Some(item) = input.pop_front() {
             let mut before = output.iter().rev().map(|item| item.token.text.as_str());
             let is_tested = before.find(|&text| text != "(") == Some("defined");
@@ -83,7 +83,12 @@ impl Macros {
     }
 
     /// Takes the macro's arguments from `input`. `None` where it needs some, and has none.
-    fn replace(&self, name: &Item, of: &Macro, input: &mut VecDeque<Item>) -> Option<Vec<Item>> {
+    fn replace(
+        &self,
+        name: &ExpandedToken,
+        of: &Macro,
+        input: &mut VecDeque<ExpandedToken>,
+    ) -> Option<Vec<ExpandedToken>> {
         let (mut hidden, mut arguments) = (name.hidden.clone(), HashMap::new());
         if let Some(parameters) = &of.parameters {
             let most = if of.is_variadic { parameters.len() } else { usize::MAX };
@@ -101,8 +106,12 @@ impl Macros {
         Some(items)
     }
 
-    fn substitute(&self, body: &[Token], arguments: &HashMap<&str, Vec<Item>>) -> Vec<Item> {
-        let (mut output, mut body) = (Vec::<Item>::new(), body.iter().peekable());
+    fn substitute(
+        &self,
+        body: &[Token],
+        arguments: &HashMap<&str, Vec<ExpandedToken>>,
+    ) -> Vec<ExpandedToken> {
+        let (mut output, mut body) = (Vec::<ExpandedToken>::new(), body.iter().peekable());
         // Where the left operand of a `##` begins in the output.
         let mut pasting = None;
         while let Some(token) = body.next() {
@@ -134,7 +143,10 @@ impl Macros {
 }
 
 /// Returns at most `most` arguments, and the parenthesis that closes them.
-fn take_arguments(input: &mut VecDeque<Item>, most: usize) -> Option<(Vec<Vec<Item>>, Item)> {
+fn take_arguments(
+    input: &mut VecDeque<ExpandedToken>,
+    most: usize,
+) -> Option<(Vec<Vec<ExpandedToken>>, ExpandedToken)> {
     input.front().filter(|open| open.token.text == "(")?;
     let (mut arguments, mut depth) = (vec![Vec::new()], 0);
     input.pop_front();
@@ -155,11 +167,12 @@ fn take_arguments(input: &mut VecDeque<Item>, most: usize) -> Option<(Vec<Vec<It
 }
 
 /// The operator `#`.
-fn quote(items: &[Item]) -> Token {
-    let escape = |Item { token, .. }: &Item| match token.text.starts_with(['"', '\'']) {
-        true => Token { text: token.text.replace('\\', "\\\\").replace('"', "\\\""), ..*token },
-        false => token.clone(),
-    };
+fn quote(items: &[ExpandedToken]) -> Token {
+    let escape =
+        |ExpandedToken { token, .. }: &ExpandedToken| match token.text.starts_with(['"', '\'']) {
+            true => Token { text: token.text.replace('\\', "\\\\").replace('"', "\\\""), ..*token },
+            false => token.clone(),
+        };
     let text = spell(&items.iter().map(escape).collect::<Vec<_>>());
     Token { text: format!("\"{text}\""), is_spaced: false }
 }

@@ -11,13 +11,13 @@ mod preprocessor;
 
 use std::io::{self, Read, Write};
 
-use cltape_format::includes::{Includes, Request};
+use cltape_format::includes::{IncludeRequest, Includes};
 use serde_bytes::ByteBuf;
 
 use bundle::Bundle;
 use preprocessor::Preprocessor;
 
-/// Reads a [`Request`] from `input`, and writes its [`Includes`] to `output`, both as MessagePack
+/// Reads a [`IncludeRequest`] from `input`, and writes its [`Includes`] to `output`, both as MessagePack
 /// with named fields. Relative paths start at the working folder.
 ///
 /// Directives that ask for a named header are not listed. Each `-include` becomes a directive of
@@ -31,7 +31,7 @@ pub fn serve_includes(input: impl Read, mut output: impl Write) -> io::Result<()
     output.flush()
 }
 
-fn discover(request: &Request) -> Includes<ByteBuf> {
+fn discover(request: &IncludeRequest) -> Includes<ByteBuf> {
     let mut bundle = Bundle::default();
     for device in &request.devices {
         Preprocessor::run(request, device, &mut bundle);

@@ -6,14 +6,14 @@ use std::rc::Rc;
 use std::{fs, io};
 
 use cltape_format::device::DeviceInfo;
-use cltape_format::includes::Request;
+use cltape_format::includes::IncludeRequest;
 
-use super::bundle::{Bundle, Site};
+use super::bundle::{Bundle, DirectiveSite};
 use super::condition;
-use super::driver::{Driver, OWN_HEADERS};
+use super::driver::{DriverDialect, OWN_HEADERS};
 use super::macros::Macros;
 use crate::SOURCE_LABEL;
-use crate::directive::{self, Directive, HeaderName, Token};
+use crate::directive::{self, HeaderName, LexedDirective, Token};
 use crate::options::{self, Kind};
 
 /// Far above any real header.
@@ -22,17 +22,17 @@ const LARGEST_FILE_MIB: u64 = 256;
 const DEEPEST: usize = 200;
 
 /// A source or a header.
-struct Text {
+struct SourceText {
     label: String,
     /// Where its quoted includes are looked for first.
     folder: PathBuf,
     /// `None` for what the program has handed over itself.
     real_path: Option<PathBuf>,
     bytes: Vec<u8>,
-    directives: Vec<Directive>,
+    directives: Vec<LexedDirective>,
 }
 
-impl Text {
+impl SourceText {
     fn given(label: &str, bytes: &[u8]) -> Rc<Self> {
         Self::new(Path::new(label), None, bytes.to_vec())
     }
@@ -45,9 +45,9 @@ impl Text {
 }
 
 /// A text that is being read.
-struct Visit {
-    text: Rc<Text>,
-    /// What [`Site::new`] takes. `None` in and below a named header, where a trace can hold no
+struct OpenFile {
+    text: Rc<SourceText>,
+    /// What [`DirectiveSite::new`] takes. `None` in and below a named header, where a trace can hold no
     /// directive.
     within: Option<Option<u32>>,
     depth: usize,
@@ -66,9 +66,9 @@ pub(super) struct Preprocessor<'a> {
     bundle: &'a mut Bundle,
     macros: Macros,
     search_path: Vec<PathBuf>,
-    named_headers: Vec<Rc<Text>>,
+    named_headers: Vec<Rc<SourceText>>,
     /// By the paths under which they were found.
-    files: HashMap<PathBuf, Rc<Text>>,
+    files: HashMap<PathBuf, Rc<SourceText>>,
     /// The real paths, or else the labels, of those with `#pragma once`.
     read_once: HashSet<PathBuf>,
     is_too_deep: bool,
@@ -76,24 +76,28 @@ pub(super) struct Preprocessor<'a> {
 
 impl<'a> Preprocessor<'a> {
     /// Adds to the bundle what the compiler of this device reads.
-    pub fn run(request: &Request, device: &DeviceInfo, bundle: &'a mut Bundle) {
-        let driver = Driver::of(device);
+    pub fn run(request: &IncludeRequest, device: &DeviceInfo, bundle: &'a mut Bundle) {
+        let driver = DriverDialect::of(device);
         let options = driver.complete_options(&request.options, &request.environment);
         let options = options::split(&options);
-        let named = request.named_headers.iter().map(|(name, text)| Text::given(name, text));
+        let named = request.named_headers.iter().map(|(name, text)| SourceText::given(name, text));
         let (macros, files, read_once, is_too_deep) = Default::default();
         let (search_path, named_headers) = (driver.search_path(&options), named.collect());
         let mut this =
             Self { bundle, macros, search_path, named_headers, files, read_once, is_too_deep };
 
-        let prelude = Text::given("", driver.prelude(device, &options).as_bytes());
-        this.read(&Visit { text: prelude, within: None, depth: 0 });
-        let text = Text::given(SOURCE_LABEL, &request.source);
-        let source = Visit { text, within: Some(None), depth: 0 };
+        let prelude = SourceText::given("", driver.prelude(device, &options).as_bytes());
+        this.read(&OpenFile { text: prelude, within: None, depth: 0 });
+        let text = SourceText::given(SOURCE_LABEL, &request.source);
+        let source = OpenFile { text, within: Some(None), depth: 0 };
         for option in &options {
             if let Kind::ForcedInclude(name) = &option.kind
-                && let Err(reason) =
-                    this.include(&source, Some(Site::FORCED), &HeaderName::quoted(name), false)
+                && let Err(reason) = this.include(
+                    &source,
+                    Some(DirectiveSite::FORCED),
+                    &HeaderName::quoted(name),
+                    false,
+                )
             {
                 this.bundle.add_gap(format!("-include: {reason}"));
             }
@@ -101,11 +105,11 @@ impl<'a> Preprocessor<'a> {
         this.read(&source);
     }
 
-    fn read(&mut self, visit: &Visit) {
+    fn read(&mut self, visit: &OpenFile) {
         let mut open = Vec::new();
         for directive in &visit.text.directives {
             let is_active = open.last().is_none_or(|&branch| branch == Branch::Taken);
-            let Directive { name, operand, .. } = directive;
+            let LexedDirective { name, operand, .. } = directive;
             let subject = operand.first().map_or("", |token| &token.text);
             match name.as_str() {
                 "if" | "ifdef" | "ifndef" if is_active => open.push(self.choose(visit, directive)),
@@ -127,7 +131,7 @@ impl<'a> Preprocessor<'a> {
         }
     }
 
-    fn choose(&mut self, visit: &Visit, directive: &Directive) -> Branch {
+    fn choose(&mut self, visit: &OpenFile, directive: &LexedDirective) -> Branch {
         let is_defined = |tokens: &[Token]| {
             tokens.first().is_some_and(|name| self.macros.is_defined(&name.text))
         };
@@ -161,8 +165,8 @@ impl<'a> Preprocessor<'a> {
         }
     }
 
-    fn follow(&mut self, visit: &Visit, directive: &Directive) {
-        let site = visit.within.map(|within| Site::new(within, &directive.span));
+    fn follow(&mut self, visit: &OpenFile, directive: &LexedDirective) {
+        let site = visit.within.map(|within| DirectiveSite::new(within, &directive.span));
         let result = match HeaderName::of(&self.macros.expand(&directive.operand)) {
             None => Err("this #include does not expand to a file name".to_owned()),
             Some(name) if directive.name == "import" => {
@@ -175,22 +179,23 @@ impl<'a> Preprocessor<'a> {
         }
     }
 
-    fn skip(&mut self, visit: &Visit, directive: &Directive) {
+    fn skip(&mut self, visit: &OpenFile, directive: &LexedDirective) {
         if let Some((within, name)) = visit.within.zip(HeaderName::of(&directive.operand))
             && directive.name == "include"
             && self.named(visit, &name).is_none()
         {
             let path = self.search(visit, &name, false);
-            self.bundle
-                .add_skipped(Site::new(within, &directive.span), || path?.canonicalize().ok());
+            self.bundle.add_skipped(DirectiveSite::new(within, &directive.span), || {
+                path?.canonicalize().ok()
+            });
         }
     }
 
     /// Reads the file that `name` means here. Fails with the reason for a gap.
     fn include(
         &mut self,
-        visit: &Visit,
-        site: Option<Site>,
+        visit: &OpenFile,
+        site: Option<DirectiveSite>,
         name: &HeaderName,
         is_next: bool,
     ) -> Result<(), String> {
@@ -219,22 +224,22 @@ impl<'a> Preprocessor<'a> {
             });
         }
         if !self.read_once.contains(&identity(&text)) {
-            self.read(&Visit { text, within, depth: visit.depth + 1 });
+            self.read(&OpenFile { text, within, depth: visit.depth + 1 });
         }
         result
     }
 
     /// The specification has named headers searched before any folder.
-    fn named(&self, visit: &Visit, name: &HeaderName) -> Option<Rc<Text>> {
+    fn named(&self, visit: &OpenFile, name: &HeaderName) -> Option<Rc<SourceText>> {
         let beside = visit.text.folder.join(&name.text);
-        let is_it = |text: &&Rc<Text>| {
+        let is_it = |text: &&Rc<SourceText>| {
             name.matches(&text.label)
                 || visit.text.real_path.is_none() && beside == Path::new(&text.label)
         };
         self.named_headers.iter().find(is_it).cloned()
     }
 
-    fn search(&self, visit: &Visit, name: &HeaderName, is_next: bool) -> Option<PathBuf> {
+    fn search(&self, visit: &OpenFile, name: &HeaderName, is_next: bool) -> Option<PathBuf> {
         // An absolute name replaces the folder that it is joined to.
         let mut paths: Vec<_> = self.search_path.iter().map(|it| it.join(&name.text)).collect();
         if is_next && visit.text.real_path.is_some() {
@@ -247,19 +252,19 @@ impl<'a> Preprocessor<'a> {
         paths.into_iter().find(|path| path.is_file())
     }
 
-    fn load(&mut self, path: PathBuf) -> io::Result<Rc<Text>> {
+    fn load(&mut self, path: PathBuf) -> io::Result<Rc<SourceText>> {
         if let Some(known) = self.files.get(&path) {
             return Ok(Rc::clone(known));
         } else if path.metadata()?.len() > LARGEST_FILE_MIB << 20 {
             return Err(io::Error::other(format!("it is larger than {LARGEST_FILE_MIB} MiB")));
         }
-        let text = Text::new(&path, Some(path.canonicalize()?), fs::read(&path)?);
+        let text = SourceText::new(&path, Some(path.canonicalize()?), fs::read(&path)?);
         self.files.insert(path, Rc::clone(&text));
         Ok(text)
     }
 
     /// What a named header lacks is told by [`Unit::gaps`](crate::Unit::gaps).
-    fn add_gap(&mut self, visit: &Visit, directive: &Directive, reason: &str) {
+    fn add_gap(&mut self, visit: &OpenFile, directive: &LexedDirective, reason: &str) {
         if visit.within.is_some() {
             let line = directive::line_number(&visit.text.bytes, directive.span.start);
             self.bundle.add_gap(format!("{}:{line}: {reason}", visit.text.label));
@@ -267,6 +272,6 @@ impl<'a> Preprocessor<'a> {
     }
 }
 
-fn identity(text: &Text) -> PathBuf {
+fn identity(text: &SourceText) -> PathBuf {
     text.real_path.clone().unwrap_or_else(|| text.label.clone().into())
 }

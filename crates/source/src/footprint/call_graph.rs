@@ -3,9 +3,9 @@
 use std::cmp::Reverse;
 use std::collections::{HashMap, HashSet};
 
-use super::function::{Function, Scope};
+use super::function::{FunctionBody, Scope};
 use super::parsed::{self, Parsed};
-use super::usage::Usages;
+use super::usage::UsageCache;
 use super::{Atomics, KernelFootprint, Unknown, Variable};
 use crate::clang::Cursor;
 
@@ -17,8 +17,8 @@ struct Definition<'t> {
 }
 
 /// What is known of a function, once those that it calls are done.
-struct Node<'t> {
-    peak: Peak,
+struct CallGraphNode<'t> {
+    peak: PeakVariables,
     callees: Vec<Definition<'t>>,
     has_barrier: bool,
     atomics: Atomics,
@@ -27,7 +27,7 @@ struct Node<'t> {
 
 /// The variables that are alive when the most memory is in use.
 #[derive(Clone, Default)]
-struct Peak {
+struct PeakVariables {
     bytes: u64,
     variables: Vec<Variable>,
 }
@@ -37,9 +37,9 @@ pub(super) struct CallGraph<'a, 't> {
     /// The definitions that other units can link to, by symbol.
     exported: HashMap<String, Definition<'t>>,
     started: HashSet<Definition<'t>>,
-    done: HashMap<Definition<'t>, Node<'t>>,
+    done: HashMap<Definition<'t>, CallGraphNode<'t>>,
     /// One for each unit.
-    usages: Vec<Usages<'a, 't>>,
+    usages: Vec<UsageCache<'a, 't>>,
 }
 
 impl<'a, 't> CallGraph<'a, 't> {
@@ -47,7 +47,7 @@ impl<'a, 't> CallGraph<'a, 't> {
         let exported = definitions(units).filter(|definition| definition.cursor.is_external());
         let exported = exported.map(|definition| (definition.cursor.symbol(), definition));
         let (started, done) = Default::default();
-        let usages = units.iter().map(Usages::new).collect();
+        let usages = units.iter().map(UsageCache::new).collect();
         Self { units, exported: exported.collect(), started, done, usages }
     }
 
@@ -58,7 +58,7 @@ impl<'a, 't> CallGraph<'a, 't> {
 
     fn footprint(&mut self, kernel: Definition<'t>) -> KernelFootprint {
         self.explore(kernel);
-        let Peak { bytes, mut variables } = self.done[&kernel].peak.clone();
+        let PeakVariables { bytes, mut variables } = self.done[&kernel].peak.clone();
         variables.sort_by_key(|variable| Reverse(variable.bytes));
 
         let reached = self.reachable(kernel);
@@ -97,8 +97,8 @@ impl<'a, 't> CallGraph<'a, 't> {
             return;
         }
         let unit = &self.units[definition.unit];
-        let Function { scope, callees: called, has_barrier, mut unknowns } =
-            Function::read(unit, definition.cursor);
+        let FunctionBody { scope, callees: called, has_barrier, mut unknowns } =
+            FunctionBody::read(unit, definition.cursor);
         let mut callees = Vec::new();
         let mut seen = HashSet::new();
         for called in called.into_iter().filter(|&called| seen.insert(called)) {
@@ -117,7 +117,8 @@ impl<'a, 't> CallGraph<'a, 't> {
         }
         let peak = self.peak(definition.unit, scope);
         let atomics = Atomics::of(unit, definition.cursor);
-        self.done.insert(definition, Node { peak, callees, has_barrier, atomics, unknowns });
+        self.done
+            .insert(definition, CallGraphNode { peak, callees, has_barrier, atomics, unknowns });
     }
 
     fn resolve(&self, unit: usize, called: Cursor<'t>) -> Option<Definition<'t>> {
@@ -125,7 +126,7 @@ impl<'a, 't> CallGraph<'a, 't> {
         own.or_else(|| self.exported.get(&called.symbol()).copied())
     }
 
-    fn peak(&self, unit: usize, scope: Scope<Variable, Cursor<'t>>) -> Peak {
+    fn peak(&self, unit: usize, scope: Scope<Variable, Cursor<'t>>) -> PeakVariables {
         let callees = scope.calls.iter().filter_map(|&called| self.resolve(unit, called));
         let calls = callees.filter_map(|callee| Some(&self.done.get(&callee)?.peak));
         let deepest_call = calls.max_by_key(|peak| peak.bytes).cloned();

@@ -6,7 +6,7 @@
 use std::cell::RefCell;
 use std::collections::HashMap;
 
-use crate::clang::{Cursor, CursorKind, Diagnostic, Position, Visit};
+use crate::clang::{Cursor, CursorKind, Diagnostic, FilePosition, Visit};
 
 pub(super) struct Damage<'t> {
     errors: Vec<Diagnostic>,
@@ -70,7 +70,7 @@ impl<'t> Damage<'t> {
     }
 }
 
-fn is_within(error: &Diagnostic, (start, end): &(Position, Position)) -> bool {
+fn is_within(error: &Diagnostic, (start, end): &(FilePosition, FilePosition)) -> bool {
     let Some(at) = &error.position else { return false };
     (start.offset..=end.offset).contains(&at.offset) && at.file == start.file
 }

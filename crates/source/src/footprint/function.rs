@@ -8,7 +8,7 @@ use crate::clang::{Cursor, CursorKind, Visit};
 
 const BARRIERS: [&str; 2] = ["barrier", "work_group_barrier"];
 
-pub(super) struct Function<'t> {
+pub(super) struct FunctionBody<'t> {
     pub scope: Scope<Variable, Cursor<'t>>,
     /// Every function that is called, apart from the built-in ones.
     pub callees: Vec<Cursor<'t>>,
@@ -26,11 +26,11 @@ pub(super) struct Scope<V, C> {
 /// A scope whose variables are not yet known to be used.
 type Declared<'t> = Scope<Cursor<'t>, Cursor<'t>>;
 
-impl<'t> Function<'t> {
+impl<'t> FunctionBody<'t> {
     pub fn read(unit: &Parsed<'t>, definition: Cursor<'t>) -> Self {
         let errors = parsed::body(definition).map(|body| unit.damage.errors_within(body));
         let error = unit.summarize(&errors.unwrap_or_default());
-        let mut reader = Reader {
+        let mut reader = BodyReader {
             unit,
             name: definition.name(),
             has_errors: error.is_some(),
@@ -41,13 +41,13 @@ impl<'t> Function<'t> {
         };
         let declared = reader.scope(definition);
         let scope = reader.size(declared);
-        let Reader { callees, has_barrier, mut unknowns, .. } = reader;
+        let BodyReader { callees, has_barrier, mut unknowns, .. } = reader;
         unknowns.extend(error);
         Self { scope, callees, has_barrier, unknowns }
     }
 }
 
-struct Reader<'a, 't> {
+struct BodyReader<'a, 't> {
     unit: &'a Parsed<'t>,
     name: String,
     has_errors: bool,
@@ -57,7 +57,7 @@ struct Reader<'a, 't> {
     unknowns: Vec<Unknown>,
 }
 
-impl<'t> Reader<'_, 't> {
+impl<'t> BodyReader<'_, 't> {
     fn scope(&mut self, block: Cursor<'t>) -> Declared<'t> {
         let mut scope = Scope { variables: Vec::new(), calls: Vec::new(), inner: Vec::new() };
         block.visit(|child| self.node(child, &mut scope));

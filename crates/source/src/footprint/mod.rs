@@ -23,7 +23,7 @@ use crate::{Element, Error, Target, Unit};
 pub use atomics::Atomics;
 use call_graph::CallGraph;
 use parsed::Parsed;
-use sandbox::Sandbox;
+use sandbox::VirtualFiles;
 pub use usage::Usage;
 
 /// The private memory of one kernel.
@@ -111,7 +111,7 @@ pub(crate) fn measure(
     units: &[Unit],
     target: &Target,
 ) -> Result<Vec<KernelFootprint>, Error> {
-    let sandbox = Sandbox::new(libclang, headers)?;
+    let sandbox = VirtualFiles::new(libclang, headers)?;
     let compiled = units.iter().map(|unit| sandbox.compile(unit, target));
     let compiled = compiled.collect::<Result<Vec<_>, _>>()?;
     let parsed: Vec<_> = units.iter().zip(&compiled).map(|(u, c)| Parsed::new(u, c)).collect();

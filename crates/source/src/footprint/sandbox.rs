@@ -12,7 +12,7 @@ use std::path::Path;
 use tempfile::NamedTempFile;
 
 use super::Location;
-use crate::clang::{Libclang, Position, Translation, VirtualFile};
+use crate::clang::{FilePosition, Libclang, Translation, VirtualFile};
 use crate::{Error, SOURCE_LABEL, Target, Unit, compiler, options, sys};
 
 const BUILT_IN_FOLDER: &str = "/cltape/built-in";
@@ -22,7 +22,7 @@ const UNIT_FOLDER: &str = "/cltape/unit";
 /// How much of a line is quoted on either side of a name. Generated sources can be one line.
 const QUOTED_BYTES: usize = 200;
 
-pub(super) struct Sandbox<'a> {
+pub(super) struct VirtualFiles<'a> {
     libclang: &'a Libclang,
     overlay: NamedTempFile,
 }
@@ -30,17 +30,17 @@ pub(super) struct Sandbox<'a> {
 /// A unit's syntax tree, and the files that its positions refer to.
 pub(super) struct Compiled {
     pub translation: Translation,
-    files: Vec<File>,
+    files: Vec<MountedFile>,
 }
 
-struct File {
+struct MountedFile {
     virtual_path: String,
     label: String,
     text: Vec<u8>,
     preamble_lines: u32,
 }
 
-impl<'a> Sandbox<'a> {
+impl<'a> VirtualFiles<'a> {
     pub fn new(libclang: &'a Libclang, headers: &Path) -> Result<Self, Error> {
         let headers = sys::spell(headers).replace('\'', "''");
         let yaml = format!(
@@ -91,8 +91,8 @@ impl<'a> Sandbox<'a> {
 }
 
 /// The unit's files, with its source first.
-fn files(unit: &Unit) -> Result<Vec<File>, Error> {
-    let file = |folder, name: &str, label: &str, text: &[u8]| File {
+fn files(unit: &Unit) -> Result<Vec<MountedFile>, Error> {
+    let file = |folder, name: &str, label: &str, text: &[u8]| MountedFile {
         virtual_path: format!("{folder}/{name}"),
         label: label.to_owned(),
         text: text.to_vec(),
@@ -100,7 +100,7 @@ fn files(unit: &Unit) -> Result<Vec<File>, Error> {
     };
     let relocated = unit.relocate()?;
     let source = file(UNIT_FOLDER, "cltape-source.cl", SOURCE_LABEL, &relocated.source);
-    let mut files = vec![File { preamble_lines: relocated.preamble_lines, ..source }];
+    let mut files = vec![MountedFile { preamble_lines: relocated.preamble_lines, ..source }];
     for ((name, text), recorded) in relocated.files().zip(&unit.includes.files) {
         files.push(file(UNIT_FOLDER, &name, &recorded.path, text));
     }
@@ -119,7 +119,7 @@ fn files(unit: &Unit) -> Result<Vec<File>, Error> {
 
 impl Compiled {
     /// `None` for a position in a built-in header.
-    pub fn locate(&self, position: &Position) -> Option<Location> {
+    pub fn locate(&self, position: &FilePosition) -> Option<Location> {
         let file = self.files.iter().find(|file| file.virtual_path == position.file)?;
         let (before, rest) = file.text.split_at_checked(position.offset)?;
         let name = rest.iter().take_while(|&&byte| byte.is_ascii_alphanumeric() || byte == b'_');

@@ -27,52 +27,52 @@ pub struct Usage {
 }
 
 /// A set of one function's parameters, with a bit for each.
-type Parameters = u128;
+type ParameterSet = u128;
 
 /// What an expression has to do with the parameters.
 #[derive(Clone, Copy)]
-enum Value {
+enum Provenance {
     Unrelated,
     /// It points into their memory.
-    Pointer(Parameters),
+    Pointer(ParameterSet),
     /// It is a part of their memory, which has not been loaded yet.
-    Place(Parameters),
+    Place(ParameterSet),
 }
 
 #[derive(Clone, Copy, Default)]
-struct Summary {
-    read: Parameters,
-    written: Parameters,
-    lost: Parameters,
-    steered: Parameters,
+struct FunctionUsage {
+    read: ParameterSet,
+    written: ParameterSet,
+    lost: ParameterSet,
+    steered: ParameterSet,
 }
 
-impl Summary {
-    const UNKNOWN: Self = Self { read: 0, written: 0, lost: Parameters::MAX, steered: 0 };
+impl FunctionUsage {
+    const UNKNOWN: Self = Self { read: 0, written: 0, lost: ParameterSet::MAX, steered: 0 };
 }
 
 /// Reads each function of a unit once.
-pub(super) struct Usages<'a, 't> {
+pub(super) struct UsageCache<'a, 't> {
     unit: &'a Parsed<'t>,
-    summaries: HashMap<Cursor<'t>, Summary>,
+    summaries: HashMap<Cursor<'t>, FunctionUsage>,
     depth: usize,
 }
 
 /// One function while it is read.
-struct Frame<'t> {
-    pointers: HashMap<Cursor<'t>, Parameters>,
+struct FunctionVisit<'t> {
+    pointers: HashMap<Cursor<'t>, ParameterSet>,
     /// The parameters, and the variables whose values may come from them.
     inputs: HashSet<Cursor<'t>>,
-    summary: Summary,
+    summary: FunctionUsage,
 }
 
-impl<'a, 't> Usages<'a, 't> {
+impl<'a, 't> UsageCache<'a, 't> {
     pub fn new(unit: &'a Parsed<'t>) -> Self {
         Self { unit, summaries: HashMap::new(), depth: 0 }
     }
 
     pub fn of(&mut self, kernel: Cursor<'t>) -> Vec<Usage> {
-        let Summary { read, written, lost, steered } = self.summary(kernel);
+        let FunctionUsage { read, written, lost, steered } = self.summary(kernel);
         let usage = |(index, parameter): (usize, Cursor)| {
             if !parameter.is_pointer() {
                 return by_access_qualifier(&parameter.type_spelling());
@@ -85,57 +85,61 @@ impl<'a, 't> Usages<'a, 't> {
         parsed::parameters(kernel).enumerate().map(usage).collect()
     }
 
-    fn summary(&mut self, function: Cursor<'t>) -> Summary {
+    fn summary(&mut self, function: Cursor<'t>) -> FunctionUsage {
         if let Some(&summary) = self.summaries.get(&function) {
             return summary;
         }
         // This is what a recursive call finds. clang drops the statements that have errors.
-        self.summaries.insert(function, Summary::UNKNOWN);
+        self.summaries.insert(function, FunctionUsage::UNKNOWN);
         let is_sound = |body: &Cursor<'t>| self.unit.damage.errors_within(*body).is_empty();
-        let Some(body) = parsed::body(function).filter(is_sound) else { return Summary::UNKNOWN };
+        let Some(body) = parsed::body(function).filter(is_sound) else {
+            return FunctionUsage::UNKNOWN;
+        };
         let pointers = parsed::parameters(function).enumerate().filter(|(_, p)| p.is_pointer());
         let pointers = pointers.map(|(index, parameter)| (parameter, bit(index))).collect();
         let inputs = parsed::parameters(function).collect();
-        let mut frame = Frame { pointers, inputs, summary: Summary::default() };
+        let mut frame = FunctionVisit { pointers, inputs, summary: FunctionUsage::default() };
         self.value(body, &mut frame);
         self.summaries.insert(function, frame.summary);
         frame.summary
     }
 
-    fn value(&mut self, node: Cursor<'t>, frame: &mut Frame<'t>) -> Value {
+    fn value(&mut self, node: Cursor<'t>, frame: &mut FunctionVisit<'t>) -> Provenance {
         match node.kind() {
-            CursorKind::Unevaluated => return Value::Unrelated,
+            CursorKind::Unevaluated => return Provenance::Unrelated,
             CursorKind::Reference => {
                 let pointer = node.referenced().and_then(|named| frame.pointers.get(&named));
-                return pointer.map_or(Value::Unrelated, |&set| Value::Pointer(set));
+                return pointer.map_or(Provenance::Unrelated, |&set| Provenance::Pointer(set));
             }
             _ if self.depth == MAX_DEPTH => {
-                frame.summary.lost = Parameters::MAX;
-                return Value::Unrelated;
+                frame.summary.lost = ParameterSet::MAX;
+                return Provenance::Unrelated;
             }
             _ => {}
         }
         self.depth += 1;
-        let (children, mut result) = (node.children(), Value::Unrelated);
+        let (children, mut result) = (node.children(), Provenance::Unrelated);
         frame.spread_inputs(node, &children);
         for (index, &child) in children.iter().enumerate() {
             let value = self.value(child, frame);
-            if let Value::Pointer(set) = value {
+            if let Provenance::Pointer(set) = value {
                 frame.steer(node, &children, index, set);
             }
             let value = match value {
-                Value::Unrelated => Value::Unrelated,
-                Value::Place(set) => frame.use_place(node, child, set),
+                Provenance::Unrelated => Provenance::Unrelated,
+                Provenance::Place(set) => frame.use_place(node, child, set),
                 // A call's first child is the function.
-                Value::Pointer(set) if node.kind() == CursorKind::Call => {
+                Provenance::Pointer(set) if node.kind() == CursorKind::Call => {
                     self.pass(node, (index.saturating_sub(1), child), set, &mut frame.summary);
-                    Value::Unrelated
+                    Provenance::Unrelated
                 }
-                Value::Pointer(set) => frame.use_pointer(node, &children[..=index], set),
+                Provenance::Pointer(set) => frame.use_pointer(node, &children[..=index], set),
             };
             result = match (result, value) {
-                (Value::Pointer(one), Value::Pointer(other)) => Value::Pointer(one | other),
-                (value, Value::Unrelated) | (_, value) => value,
+                (Provenance::Pointer(one), Provenance::Pointer(other)) => {
+                    Provenance::Pointer(one | other)
+                }
+                (value, Provenance::Unrelated) | (_, value) => value,
             };
         }
         self.depth -= 1;
@@ -146,14 +150,14 @@ impl<'a, 't> Usages<'a, 't> {
         &mut self,
         call: Cursor<'t>,
         (index, argument): (usize, Cursor<'t>),
-        set: Parameters,
-        summary: &mut Summary,
+        set: ParameterSet,
+        summary: &mut FunctionUsage,
     ) {
         let callee = call.referenced().filter(|callee| callee.kind() == CursorKind::Function);
         match callee.map(|callee| (callee, callee.definition())) {
             Some((_, Some(definition))) if bit(index) != 0 => {
                 let theirs = self.summary(definition);
-                let own = |theirs: Parameters| if theirs & bit(index) != 0 { set } else { 0 };
+                let own = |theirs: ParameterSet| if theirs & bit(index) != 0 { set } else { 0 };
                 summary.read |= own(theirs.read);
                 summary.written |= own(theirs.written);
                 summary.lost |= own(theirs.lost);
@@ -167,7 +171,7 @@ impl<'a, 't> Usages<'a, 't> {
     }
 }
 
-impl<'t> Frame<'t> {
+impl<'t> FunctionVisit<'t> {
     fn depends_on_input(&self, node: Cursor<'t>) -> bool {
         let is_input = |node: Cursor<'t>| {
             node.kind() == CursorKind::Reference
@@ -197,7 +201,13 @@ impl<'t> Frame<'t> {
     }
 
     /// Looks at the operands that stand beside a pointer, which is the child at `index`.
-    fn steer(&mut self, node: Cursor<'t>, children: &[Cursor<'t>], index: usize, set: Parameters) {
+    fn steer(
+        &mut self,
+        node: Cursor<'t>,
+        children: &[Cursor<'t>],
+        index: usize,
+        set: ParameterSet,
+    ) {
         let is_statement =
             matches!(node.kind(), CursorKind::Block | CursorKind::If | CursorKind::For);
         let mut others = children[..index].iter().chain(&children[index + 1..]);
@@ -206,12 +216,12 @@ impl<'t> Frame<'t> {
         }
     }
 
-    fn use_place(&mut self, node: Cursor<'t>, place: Cursor<'t>, set: Parameters) -> Value {
+    fn use_place(&mut self, node: Cursor<'t>, place: Cursor<'t>, set: ParameterSet) -> Provenance {
         match node.kind() {
             CursorKind::Implicit | CursorKind::Operator
                 if node.is_pointer() && !place.is_pointer() =>
             {
-                return Value::Pointer(set);
+                return Provenance::Pointer(set);
             }
             // libclang has no name for a vector's components either, but they are spelt out.
             CursorKind::Implicit
@@ -225,43 +235,48 @@ impl<'t> Frame<'t> {
                 self.summary.read |= set;
                 self.summary.written |= set;
             }
-            CursorKind::Implicit | CursorKind::Part => return Value::Place(set),
+            CursorKind::Implicit | CursorKind::Part => return Provenance::Place(set),
             _ => self.summary.lost |= set,
         }
-        Value::Unrelated
+        Provenance::Unrelated
     }
 
     /// `children` ends with the pointer.
-    fn use_pointer(&mut self, node: Cursor<'t>, children: &[Cursor<'t>], set: Parameters) -> Value {
-        let [before @ .., pointer] = children else { return Value::Unrelated };
+    fn use_pointer(
+        &mut self,
+        node: Cursor<'t>,
+        children: &[Cursor<'t>],
+        set: ParameterSet,
+    ) -> Provenance {
+        let [before @ .., pointer] = children else { return Provenance::Unrelated };
         match (node.kind(), before) {
             (CursorKind::Variable, _) => self.assign(Some(node), set),
             (CursorKind::Operator | CursorKind::Part, _) if !node.is_private() => {
-                return Value::Place(set);
+                return Provenance::Place(set);
             }
             // A vector's component, as in `p->x`.
             (CursorKind::Implicit, _) if node.extent() != pointer.extent() => {
-                return Value::Place(set);
+                return Provenance::Place(set);
             }
             // Only an assignment makes a pointer from two.
             (CursorKind::Operator, [target]) if node.is_pointer() && target.is_pointer() => {
                 let is_named = target.kind() == CursorKind::Reference;
                 self.assign(target.referenced().filter(|_| is_named), set);
-                return Value::Pointer(set);
+                return Provenance::Pointer(set);
             }
             // The address of a variable that holds it.
             _ if node.points_to_pointer() && node.kind() == CursorKind::Operator => {
                 self.summary.lost |= set;
             }
-            _ if node.is_pointer() => return Value::Pointer(set),
+            _ if node.is_pointer() => return Provenance::Pointer(set),
             // It is compared, tested or dropped.
             (CursorKind::Operator | CursorKind::Block | CursorKind::If | CursorKind::For, _) => {}
             _ => self.summary.lost |= set,
         }
-        Value::Unrelated
+        Provenance::Unrelated
     }
 
-    fn assign(&mut self, variable: Option<Cursor<'t>>, set: Parameters) {
+    fn assign(&mut self, variable: Option<Cursor<'t>>, set: ParameterSet) {
         match variable.filter(|variable| variable.is_pointer()) {
             // In a loop, a second value would also reach the statements that have been read.
             Some(variable) => {
@@ -279,6 +294,6 @@ fn by_access_qualifier(spelling: &str) -> Usage {
 }
 
 /// None for a parameter that the set has no room for.
-fn bit(index: usize) -> Parameters {
-    if index < Parameters::BITS as usize { 1 << index } else { 0 }
+fn bit(index: usize) -> ParameterSet {
+    if index < ParameterSet::BITS as usize { 1 << index } else { 0 }
 }

@@ -101,7 +101,8 @@ pub unsafe fn tap_driver(object: u64, listener: fn(&[u8])) -> Vec<String> {
     // Two threads must not change the protection of one page at once.
     static BUSY: Mutex<()> = Mutex::new(());
     LISTENER.get_or_init(|| listener);
-    let mut families = driver_families(object);
+    // SAFETY: passed on to the caller.
+    let mut families = unsafe { driver_families(object) };
     let imports = imports_of(|path| families.contains(&family(&path.to_string_lossy())));
     let tapped = imports.iter().filter_map(|import| {
         let index = TAPS.iter().position(|tap| tap.name == &*import.name)?;
@@ -120,8 +121,12 @@ pub unsafe fn tap_driver(object: u64, listener: fn(&[u8])) -> Vec<String> {
 }
 
 /// A handle starts with the address of its driver's table of functions.
-fn driver_families(object: u64) -> Vec<String> {
-    let word = |address| crate::memory::number(address, size_of::<usize>());
+///
+/// # Safety
+/// `object` must be a valid handle.
+unsafe fn driver_families(object: u64) -> Vec<String> {
+    // SAFETY: the driver keeps a valid object and its table.
+    let word = |address| unsafe { crate::memory::number(address, size_of::<usize>()) };
     let table = word(object);
     let slot = Function::clFinish.dispatch_slot().unwrap_or_default() * size_of::<usize>();
     let places = table.into_iter().chain(table.and_then(|table| word(table + slot as u64)));
