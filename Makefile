@@ -25,13 +25,13 @@ install_for = $(if $(filter $(TOOLS)/%,$1),@scripts/install-tool $2)
 
 build:
 	@scripts/install-packages build
-	@$(CARGO) build --release --locked
+	@$(CARGO) build --release --locked --package cltape
 
 demo:
 	@scripts/install-packages demo
-	@$(CARGO) build --release --locked
-	@$(MAKE) --silent -C kernels BUILD=$(TARGET)/demo $(TARGET)/demo/private_array
-	@scripts/demo $(TARGET)/release/cltape $(TARGET)/demo
+	@$(CARGO) build --profile demo --locked --package cltape
+	@$(MAKE) --silent -C kernels BUILD=$(TARGET)/demo/run $(TARGET)/demo/run/private_array
+	@scripts/demo $(TARGET)/demo/cltape $(TARGET)/demo/run
 
 test:
 	@scripts/install-packages test
