@@ -1,14 +1,14 @@
 //! What the first line must say beside the outcome, so that nobody need read further to learn
 //! what was not checked. Each is one clause.
 
+use cltape_compare::{Difference, OrderedBy};
 use cltape_format::api::names;
 use cltape_format::facts::End;
 use cltape_model::text::Count;
+use cltape_plan::blames_the_call;
 
-use crate::compare::{Difference, OrderedBy};
 use crate::job::Retry;
 use crate::judge::Verdict;
-use crate::player::blames_the_call;
 use crate::run::Run;
 use crate::{Checks, Outcome, Problem, Stage};
 

@@ -7,12 +7,12 @@
 use std::fmt;
 use std::rc::Rc;
 
+use cltape_compare::{self as compare, Reordering, Shape, Source, Tally, Tolerance, Types, Writer};
 use cltape_format::read::Trace;
 use cltape_model::text::{Count, Printable};
 use cltape_model::{Command, Effect, Launched, Model};
 use serde::Serialize;
 
-use crate::compare::{self, Reordering, Shape, Source, Tally, Tolerance, Types, Writer};
 use crate::job::{Pattern, Piece, Task};
 use crate::judge::{Cause, Finding};
 use crate::printed::Printed;

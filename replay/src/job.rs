@@ -6,11 +6,11 @@ use std::fs::File;
 use std::io::{BufRead, BufReader};
 use std::path::{Path, PathBuf};
 
+use cltape_compare::Parameter;
 use cltape_format::facts::KernelParam;
 use cltape_format::{CallId, Data};
 use serde::{Deserialize, Serialize};
 
-use crate::compare::Parameter;
 use crate::{Outcome, Total};
 
 /// A player's orders.
@@ -28,7 +28,7 @@ pub struct Job {
     pub task: Task,
     pub pattern: Option<Pattern>,
     pub spared: Spared,
-    pub lookahead: crate::Lookahead,
+    pub lookahead: cltape_plan::Lookahead,
     /// The private folder of this run.
     pub folder: OsString,
     pub is_confined: bool,

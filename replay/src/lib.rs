@@ -6,20 +6,17 @@
 
 mod board;
 mod caveats;
-mod compare;
 mod diff;
 mod driver_output;
 mod job;
 mod judge;
-mod landings;
-mod lookahead;
 mod machine;
 mod obstacles;
 mod opencl;
 mod outputs;
 mod placement;
 mod player;
-pub mod printed;
+mod printed;
 mod read_backs;
 pub mod reduce;
 mod reference;
@@ -32,7 +29,6 @@ mod supervisor;
 mod survey;
 mod sys;
 mod timing;
-mod unseen;
 
 use std::ffi::OsString;
 use std::io;
@@ -41,10 +37,8 @@ use std::time::Duration;
 
 use cltape_source::Compiler;
 
-pub use compare::{Difference, OrderedBy, Sample, Shape, Source, Span, Tolerance, Types, Writers};
+pub use cltape_compare::{Difference, Tolerance};
 pub use diff::{DiffReport, diff};
-pub use landings::Landings;
-pub use lookahead::Lookahead;
 pub use obstacles::Obstacle;
 pub use opencl::{Device, OpenCl};
 pub use outputs::is_read_back_name;
@@ -57,7 +51,6 @@ pub use sandbox::{Sandbox, check_confinement, confine};
 pub use selector::select;
 use supervisor::Stage;
 pub use timing::{KernelTiming, Total};
-pub use unseen::Unseen;
 
 #[derive(Debug, thiserror::Error)]
 pub enum Error {

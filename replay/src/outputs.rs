@@ -4,10 +4,10 @@ use std::fs::{self, File};
 use std::io::{self, Write};
 use std::path::Path;
 
+use cltape_compare::Types;
 use cltape_format::read::Trace;
 use cltape_source::Scalar;
 
-use crate::compare::Types;
 use crate::job::Piece;
 use crate::read_backs::{ReadBack, for_each_kept};
 use crate::run::Run;

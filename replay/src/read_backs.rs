@@ -2,12 +2,12 @@
 
 use std::collections::HashMap;
 
+use cltape_compare::{Shape, Types, Writers};
 use cltape_format::read::{EventKind, Trace};
 use cltape_format::record::Fact;
 use cltape_format::{CallId, Data};
 use cltape_model::{Effect, Mode, Model};
 
-use crate::compare::{Shape, Types, Writers};
 use crate::job::Piece;
 use crate::run::Run;
 

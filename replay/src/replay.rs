@@ -2,10 +2,10 @@
 
 use std::time::Duration;
 
+use cltape_compare::Types;
 use cltape_format::read::Trace;
 use cltape_model::text::Count;
 
-use crate::compare::Types;
 use crate::job::{Pattern, Task};
 use crate::judge::{Evidence, PATTERNS, Verdict, Witness, judge};
 use crate::placement::Placement;

@@ -5,13 +5,13 @@ use std::io;
 use std::path::Path;
 use std::time::Duration;
 
+use cltape_compare::Parameter;
 use cltape_format::facts::KernelParam;
 use cltape_format::read::{MissingData, Trace};
 use cltape_format::{CallId, Data};
 use tempfile::TempDir;
 
 use crate::board::Seat;
-use crate::compare::Parameter;
 use crate::driver_output::DriverOutput;
 use crate::job::{Folder, Halt, Message, Piece, Retry, Spared};
 use crate::{Outcome, Problem, RecordedFailures, Total};

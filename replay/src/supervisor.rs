@@ -181,7 +181,7 @@ impl<'a> Stage<'a> {
             task,
             pattern,
             spared,
-            lookahead: self.survey.lookahead.clone(),
+            lookahead: Default::default(),
             folder: std::path::absolute(folder.0)?.into(),
             is_confined: self.machine.is_confined(),
         };
@@ -216,7 +216,8 @@ impl<'a> Stage<'a> {
                     let reason = format!("the trace has more than {MAX_PLAYERS} processes at once");
                     return Err(io::Error::other(reason).into());
                 }
-                let job = Job { process: lives[next].0, seat: next, ..job.clone() };
+                let (process, lookahead) = (lives[next].0, lives[next].1.lookahead.clone());
+                let job = Job { process, seat: next, lookahead, ..job.clone() };
                 running.insert(
                     next,
                     Running { player: self.machine.start(&job)?, last_wait_since: None },

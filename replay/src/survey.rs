@@ -3,6 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet, HashSet};
 use std::ops::Range;
 
+use cltape_compare::Unseen;
 use cltape_format::CallId;
 use cltape_format::api::{Action, Work};
 use cltape_format::facts::End;
@@ -11,16 +12,13 @@ use cltape_format::notes::DeviceName;
 use cltape_format::read::{EventKind, Trace};
 use cltape_format::record::Fact;
 use cltape_model::{Command, DeviceId, Effect, Mode, Model, Target};
-
-use crate::Lookahead;
-use crate::unseen::Unseen;
+use cltape_plan::Lookahead;
 
 #[derive(Debug, Default)]
 pub struct Survey {
     pub calls: u64,
     /// With the results that the program could read without a call, in the trace or not.
     pub read_backs: u64,
-    pub lookahead: Lookahead,
     pub processes: BTreeMap<u32, Life>,
     /// The devices of each context, with the first call that made such a context.
     pub contexts: BTreeMap<Vec<DeviceId>, u64>,
@@ -36,6 +34,7 @@ pub struct Life {
     /// When it last entered a call.
     pub last_call: u64,
     pub end: End,
+    pub lookahead: Lookahead,
 }
 
 impl Survey {
@@ -46,10 +45,10 @@ impl Survey {
         for event in trace.events() {
             let process = survey.model.apply(&event, &mut effects);
             unseen.observe(&event, process, &effects);
-            survey.lookahead.observe(&event, process, &effects);
             let born = || Life { time: event.time..event.time, ..Life::default() };
             let life = survey.processes.entry(event.process).or_insert_with(born);
             life.time.end = event.time;
+            life.lookahead.observe(&event, process, &effects);
             match &event.kind {
                 EventKind::Enter(call) => {
                     (survey.calls, life.last_call) = (call.number, event.time)

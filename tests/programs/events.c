@@ -236,6 +236,20 @@ static void user_events(void)
     RELEASE(other_queue);
 }
 
+// The last reference to a buffer goes while a gate holds the commands that use it.
+static void released_behind_gate(void)
+{
+    struct block result;
+    cl_mem buffer = buffer_of(noise(1));
+    cl_event gate = new_gate();
+    RELEASE(start_stir(device.queue, buffer, 2, gate));
+    cl_event read = start_read(device.queue, buffer, &result, NULL);
+    RELEASE(buffer);
+    open_gate(gate);
+    await(read);
+    verify_block(&result, stirred(noise(1), 2));
+}
+
 // Releasing a queue is the only flush that its command gets, and the command outlives it.
 static void released_queue(void)
 {
@@ -526,6 +540,7 @@ int main(int argc, char **argv)
         {"out-of-order-1.1", out_of_order_1_1},
         {"enqueue-wait-1.1", enqueue_wait_1_1},
         {"user-events", user_events},
+        {"released-behind-gate", released_behind_gate},
         {"released-queue", released_queue},
         {"profiling", profiling},
         {"callback-calls", callback_calls},

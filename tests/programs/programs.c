@@ -144,6 +144,21 @@ static void binary_round_trip(void)
     run_and_release(program);
 }
 
+// Each library links the one before twice, so a few links make a binary of a thousand parts.
+static void shared_parts(void)
+{
+    cl_program inputs[] = {compiled("typedef int nothing;"), compiled(stir_source)};
+    for (int level = 0; level < 10; level++) {
+        cl_program part = inputs[0];
+        inputs[0] = linked("-create-library", 2, (cl_program[]){part, part});
+        RELEASE(part);
+    }
+    cl_program whole = linked(NULL, COUNT(inputs), inputs);
+    run_and_release(from_binary(binary_of(whole)));
+    RELEASE(whole);
+    RELEASE_ALL(inputs);
+}
+
 static void write_file(const char *path, const void *contents, size_t size)
 {
     FILE *file = fopen(path, "wb");
@@ -343,6 +358,7 @@ int main(int argc, char **argv)
         {"compile-and-link", compile_and_link},
         {"library", library},
         {"binary-round-trip", binary_round_trip},
+        {"shared-parts", shared_parts},
         {"binary-cache", binary_cache},
         {"includes", includes},
         {"includes-quoted", includes_quoted},

@@ -1,5 +1,5 @@
-//! `cltape export`: the folder builds, and its program shows what the recording did. The slow
-//! tests have every scenario, and the corpus.
+//! `cltape export`: the folder builds, and its program shows what the recording did. The tests of
+//! `replay` export every scenario, and the slow tests the corpus.
 
 use std::fs;
 use std::path::{Path, PathBuf};
@@ -8,7 +8,7 @@ use std::rc::Rc;
 use cltape_format::api::{Arg, Function};
 use cltape_format::read::EventKind;
 use cltape_format::record::Fact;
-use cltape_format::{Call, Value};
+use cltape_format::{Call, Outcome, Value};
 
 use crate::forgery::{entry_of, forge, set};
 use crate::support::{Bench, Driver, Run, wait_until};
@@ -24,10 +24,9 @@ fn text(folder: &Path, name: &str) -> String {
 #[test]
 fn correct_programs_pass_with_their_results_compared() {
     let bench = Bench::on_pocl().with("POCL_DEVICES", "pthread pthread");
-    let scenarios = ["svm coarse-list", "images host-pitches", "arguments scalar-like-handle"];
-    for program in scenarios.into_iter().chain(["random_calls 1", "first_gpu"]) {
-        let ran = bench.repro(&exported(&bench, "", program, 0), "").expect(0);
-        assert!(!ran.stdout.contains("read-backs: 0 exact"), "{program}: {ran}");
+    for program in ["random_calls 1", "first_gpu"] {
+        let trace = bench.trace_of(program);
+        bench.replay(&trace).about(program).matches().assert_export_agrees(&bench, &trace);
     }
 }
 
@@ -104,6 +103,44 @@ fn processes_hold_their_memory_at_the_same_time() {
 }
 
 #[test]
+fn a_launch_that_ran_out_of_memory_waits_for_its_turn() {
+    let card = Bench::on_cards();
+    let folder = exported(&card, "", "two_processes", 1);
+    let main = text(&folder, "main.c");
+    let (before, _) = main.split_once("it failed with CL_MEM_OBJECT_ALLOCATION_FAILURE").unwrap();
+    let since_creation = &before[before.rfind("clCreateBuffer").unwrap()..];
+    assert!(since_creation.contains("wait_for_others("), "{main}");
+    card.repro(&folder, "").expect(1).prints("in the recording too");
+}
+
+#[test]
+fn what_a_user_event_holds_is_released_after_it() {
+    let bench = Bench::on_pocl();
+    let main = text(&exported(&bench, "", "events released-behind-gate", 0), "main.c");
+    assert!(main.find("clSetUserEventStatus").unwrap() < main.find("clReleaseMemObject").unwrap());
+}
+
+/// It could succeed there, and end what later calls use.
+#[test]
+fn a_failed_release_of_a_live_object_is_not_made_again() {
+    let bench = Bench::on_pocl();
+    let forged = forge(&bench.trace_of("transfers blocking"), |event, _| {
+        if let EventKind::Enter(call) | EventKind::Exit(call) = event
+            && call.function == Function::clReleaseMemObject
+            && let Outcome::Returned { value, .. } = &mut Rc::make_mut(call).outcome
+        {
+            value.status = opencl_sys::CL_INVALID_MEM_OBJECT;
+        }
+        true
+    });
+    const NOTE: &str = "a failed clReleaseMemObject was not issued again";
+    bench.replay(&forged).matches().says("/notes", NOTE);
+    let folder = bench.export(&forged);
+    assert!(!text(&folder, "main.c").contains("clReleaseMemObject"));
+    assert!(text(&folder, "README.md").contains(NOTE));
+}
+
+#[test]
 fn a_wait_that_never_ended_hangs() {
     let bench = Bench::on_pocl();
     let folder = exported(&bench, "--timeout 3", "endings gate", 124);
@@ -146,8 +183,8 @@ fn a_copy_that_claims_endless_rows_is_not_followed_row_by_row() {
         }
         !matches!(event, EventKind::Fact(fact) if matches!(**fact, Fact::Done(_)))
     });
-    bench.command("cltape export -o out").arg(forged).run().expect(0);
-    assert!(text(&bench.path("out"), "main.c").contains("clEnqueueCopyBufferRect"));
+    let ran = bench.command("cltape export -o out").arg(forged).run();
+    ran.refuses("clEnqueueCopyBufferRect, cannot be exported: it reaches outside");
 }
 
 fn into_copy_of_rows(read: &mut Call, rows: u64) {

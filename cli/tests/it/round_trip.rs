@@ -155,6 +155,24 @@ impl Report {
         self.matches().has("/checks/skipped", 0)
     }
 
+    /// The exported program must come to the same verdict as this match, by the same comparisons.
+    /// It also shows a diagnosed failure that comes back, which for a replay is no difference.
+    #[track_caller]
+    pub fn assert_export_agrees(&self, bench: &Bench, trace: &Path) {
+        let (ran, checks) = (bench.repro(&bench.export(trace), ""), &self.json["checks"]);
+        let lines = || ran.stdout.lines();
+        let failures: Vec<_> = lines().filter(|line| line.contains(" failed with ")).collect();
+        let counts =
+            lines().filter_map(|line| line.split_once("read-backs: ")?.1.split_once(" exact"));
+        let exact: u64 = counts.map(|(count, _)| count.parse::<u64>().unwrap()).sum();
+        let agrees = self.json["outcome"] == "match"
+            && ran.status == i32::from(!failures.is_empty())
+            && failures.iter().all(|line| line.ends_with("in the recording too"))
+            && self.json["recorded_failures"]["reproduced"].as_u64() >= Some(failures.len() as u64)
+            && checks["exact"] == exact;
+        assert!(agrees, "{}: {ran}\nbut replay gave {:#}", self.subject, self.json);
+    }
+
     /// If the trace launches kernels and reads results, it must not match where those do nothing.
     #[track_caller]
     pub fn assert_dead_device_shows(&self, trace: &Path) {

@@ -28,11 +28,12 @@ pub fn intel() -> Bench {
 
 fn all_match(recorder: &Bench, player: &Bench, scenarios: &[String]) {
     for scenario in scenarios {
-        player.replay(&recorder.unnoticed_trace_of(scenario)).about(scenario).matches_wholly();
+        let trace = recorder.unnoticed_trace_of(scenario);
+        player.replay(&trace).about(scenario).matches_wholly().assert_export_agrees(player, &trace);
     }
 }
 
-pub fn newer_features(bench: &Bench) -> Vec<String> {
+fn newer_features(bench: &Bench) -> Vec<String> {
     let programs = ["spirv", "usm", "svm", "command_buffers"];
     let scenarios = programs.iter().flat_map(|program| bench.scenarios(program));
     scenarios.chain(["programs includes-quoted".to_owned()]).collect()

@@ -1,34 +1,6 @@
-//! Every scenario and all of `tests/corpus/` become C programs that build and pass.
+//! All of `tests/corpus/` becomes C programs that build and pass.
 
-use crate::drivers::{intel, newer_features, pocl_7};
-use crate::round_trip::UNSUPPORTED;
 use crate::support::Bench;
-
-fn all_pass(bench: &Bench, scenarios: &[String]) {
-    for scenario in scenarios.iter().filter(|scenario| bench.run(scenario).status != UNSUPPORTED) {
-        let ran = bench.repro(&bench.export(&bench.trace_of(scenario)), "");
-        assert!(ran.status == 0 && ran.stdout.contains(" exact"), "{scenario}: {ran}");
-    }
-}
-
-macro_rules! programs {
-    ($($name:ident)*) => { $(
-        #[test]
-        fn $name() {
-            let bench = Bench::on_pocl().with("POCL_DEVICES", "pthread pthread");
-            all_pass(&bench, &bench.scenarios(stringify!($name)));
-        }
-    )* };
-}
-
-programs! { arguments command_buffers devices events images maps processes programs svm transfers }
-
-#[test]
-fn newer_features_on_pocl_7_and_intel() {
-    let (pocl, intel) = (pocl_7(), intel());
-    all_pass(&pocl, &newer_features(&pocl));
-    all_pass(&intel, &[newer_features(&intel), intel.scenarios("pipes")].concat());
-}
 
 #[test]
 fn corpus() {

@@ -1,6 +1,6 @@
 //! The description of a read-back's types that `EXPECT` takes. `runtime/compare.h` has its form.
 
-use cltape_replay::{Shape, Source, Span};
+use cltape_compare::{Shape, Source, Span};
 use cltape_source::Scalar;
 
 pub fn describe(shape: &Shape) -> String {

@@ -1,17 +1,18 @@
 //! What must be known of a trace before its first call is written down.
 
 use std::collections::BTreeMap;
-use std::ops::Range;
 use std::rc::Rc;
 
-use cltape_format::api::{Action, Arg, Function, Work};
+use cltape_compare::Unseen;
+use cltape_format::api::{Action, Arg, Function};
+use cltape_format::layout::Layout;
 use cltape_format::read::{Event, EventKind, Trace};
 use cltape_format::record::Fact;
-use cltape_format::{Call, CallId, ObjectId, Value};
-use cltape_model::{Build, DeviceId, Effect, Kernel, Mode, Model, Process, Target};
-use cltape_replay::{Lookahead, Unseen};
+use cltape_format::{Call, Value};
+use cltape_model::{Build, DeviceId, Effect, Kernel, Model, Process};
+use cltape_plan::{Expected, Lookahead};
 use opencl_sys as cl;
-use rangemap::{RangeMap, RangeSet};
+use rangemap::RangeSet;
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use crate::code::identifier;
@@ -36,21 +37,12 @@ pub struct Survey {
     /// For each program, by the call that created it: its first kernel's name, and its first build.
     pub program_names: FxHashMap<u64, Rc<str>>,
     pub first_builds: FxHashMap<u64, Rc<Build>>,
-    /// The builds that returned success, and failed in the background.
-    pub failed_later: FxHashSet<CallId>,
-    /// The calls that were waiting while another thread set a user event.
-    pub unblocked: FxHashSet<CallId>,
-    pub lookahead: Lookahead,
     pub unseen: Unseen,
-    /// The writes whose source was filled after they were enqueued.
-    pub refilled: FxHashSet<CallId>,
 }
 
 /// What is known of one process.
 #[derive(Default)]
 pub struct Life {
-    /// Its number in the trace.
-    pub process: u32,
     born: usize,
     /// Those of its contexts, or else the first that it saw.
     pub devices: Vec<DeviceId>,
@@ -58,18 +50,9 @@ pub struct Life {
     pub has_results: bool,
     /// Whether any data points into its shared allocations.
     pub stores_pointers: bool,
-    /// The host memory in which one command or object gets at another's bytes.
-    pub arenas: RangeSet<u64>,
-    being_read: Users,
-    host_pointers: Users,
+    pub lookahead: Lookahead,
     shared: RangeSet<u64>,
-    waiting: FxHashSet<CallId>,
-    background_builds: FxHashMap<ObjectId, CallId>,
 }
-
-/// Ranges of host memory, each with the number of the call that uses it.
-#[derive(Default)]
-struct Users(RangeMap<u64, (u64, Range<u64>)>);
 
 /// Whether an aligned word of the bytes points into one of the ranges, or just past it.
 pub fn points_into(trace: &Trace, bytes: Bytes<'_>, ranges: &RangeSet<u64>) -> bool {
@@ -120,6 +103,18 @@ impl Survey {
         if survey.calls == 0 { Err(Error::NoCalls) } else { Ok(survey) }
     }
 
+    /// Whether a call is more than a question, or a failure that the program took in its stride.
+    pub fn is_wanted(&self, call: &Call, expected: Expected) -> bool {
+        match (call.failure(), expected) {
+            (Some(code), _) => self.failures.contains_key(&(call.function, code)),
+            // A build failed in the background. The analyzer blames the first call that missed it.
+            (None, Expected::Failure(_)) => {
+                self.failures.keys().any(|&(_, code)| code == cl::CL_INVALID_PROGRAM_EXECUTABLE)
+            }
+            (None, _) => !call.action().only_asks() || expected == Expected::Unfinished,
+        }
+    }
+
     /// The numbers of the processes.
     pub fn in_order_of_birth(&self) -> impl Iterator<Item = u32> {
         let by_birth = self.lives.iter().map(|(&number, life)| (life.born, number));
@@ -128,16 +123,12 @@ impl Survey {
 
     fn observe(&mut self, trace: &Trace, event: &Event, process: &Process, effects: &[Effect]) {
         let (born, objects) = (self.lives.len(), &process.objects);
-        let life = self.lives.entry(event.process).or_insert_with(|| Life {
-            process: event.process,
-            born,
-            ..Life::default()
-        });
+        let life =
+            self.lives.entry(event.process).or_insert_with(|| Life { born, ..Life::default() });
         life.look_for_pointers(trace, event);
-        self.lookahead.observe(event, process, effects);
+        life.lookahead.observe(event, process, effects);
         self.unseen.observe(event, process, effects);
         for effect in effects {
-            life.follow_host_memory(effect);
             if let Effect::Built(build) = effect {
                 let program = build.call.args().object(Arg::program).and_then(|id| objects.get(id));
                 if let Some(program) = program.filter(|_| self.first_builds.len() < MAX_NAMED) {
@@ -146,15 +137,14 @@ impl Survey {
             }
         }
         match &event.kind {
-            EventKind::Enter(call) => {
-                life.enter(call);
-                match call.action() {
-                    Action::SetUserEvent => self.unblocked.extend(life.waiting.drain()),
-                    Action::SetArg if self.uses.len() < MAX_NAMED => self.note_use(call, process),
-                    _ => {}
+            EventKind::Enter(call) => match call.action() {
+                Action::Allocate(_) if call.failure().is_none() => {
+                    let granted = Layout::linear(call.result().int(), call.args().int(Arg::size));
+                    life.shared.extend(granted.map(|granted| granted.extent()));
                 }
-            }
-            EventKind::Exit(call) => drop(life.waiting.remove(&call.id)),
+                Action::SetArg if self.uses.len() < MAX_NAMED => self.note_use(call, process),
+                _ => {}
+            },
             EventKind::Fact(fact) => match &**fact {
                 Fact::Context(facts) => {
                     for device in objects.devices_of(facts.context).iter() {
@@ -169,16 +159,11 @@ impl Survey {
                         self.program_names.entry(program.created_by()).or_insert(name.into());
                     }
                 }
-                Fact::Build(build) => {
-                    let call = life.background_builds.remove(&build.program);
-                    self.failed_later.extend(call.filter(|_| !build.succeeded));
-                }
                 Fact::Done(done) => life.has_results |= done.data.is_some(),
                 Fact::Seen(seen) => life.has_results |= !seen.tentative,
-                Fact::Refill(refill) => drop(self.refilled.insert(refill.call)),
                 _ => {}
             },
-            EventKind::Ended(_) => {}
+            EventKind::Exit(_) | EventKind::Ended(_) => {}
         }
     }
 
@@ -198,24 +183,6 @@ impl Survey {
 }
 
 impl Life {
-    fn enter(&mut self, call: &Call) {
-        let args = call.args();
-        match call.action() {
-            Action::Wait | Action::Finish => drop(self.waiting.insert(call.id)),
-            Action::Enqueue(_) if args.is_blocking() => drop(self.waiting.insert(call.id)),
-            Action::Allocate(_) if call.failure().is_none() => {
-                self.shared.extend(range(call.result().int(), args.int(Arg::size)));
-            }
-            Action::Build | Action::Compile | Action::Link
-                if call.succeeded() && *args.get(Arg::callback) != Value::Null =>
-            {
-                let program = args.object(Arg::program).or(call.result().object());
-                self.background_builds.extend(program.map(|program| (program, call.id)));
-            }
-            _ => {}
-        }
-    }
-
     fn look_for_pointers(&mut self, trace: &Trace, event: &Event) {
         if self.stores_pointers || self.shared.is_empty() {
             return;
@@ -238,71 +205,4 @@ impl Life {
         self.stores_pointers =
             carried.into_iter().any(|bytes| points_into(trace, bytes, &self.shared));
     }
-
-    fn follow_host_memory(&mut self, effect: &Effect) {
-        match effect {
-            Effect::Submitted(command) | Effect::Completed(command)
-                if matches!(command.work, Work::Copy(..)) && command.call.error().is_none() =>
-            {
-                let on_host = command.accesses.iter().filter(|a| matches!(a.target, Target::Host));
-                for access in on_host {
-                    let (range, number) = (access.layout.extent(), command.call.number);
-                    match (effect, access.mode) {
-                        (Effect::Completed(_), _) => self.being_read.remove(range, number),
-                        (_, Mode::Read) => self.being_read.share(&range, &mut self.arenas),
-                        _ => {
-                            self.host_pointers.share(&range, &mut self.arenas);
-                            self.being_read.add(range, number);
-                        }
-                    }
-                }
-            }
-            Effect::Requested(memory) | Effect::Freed(memory) if memory.is_granted() => {
-                let call = &memory.call;
-                let Some(range) = host_pointer_range(call) else { return };
-                if matches!(effect, Effect::Freed(_)) {
-                    self.host_pointers.remove(range, call.number);
-                } else if memory.flags & cl::CL_MEM_USE_HOST_PTR != 0 {
-                    self.host_pointers.share(&range, &mut self.arenas);
-                    self.being_read.share(&range, &mut self.arenas);
-                    self.host_pointers.add(range, call.number);
-                }
-            }
-            _ => {}
-        }
-    }
-}
-
-impl Users {
-    fn add(&mut self, range: Range<u64>, call: u64) {
-        self.0.insert(range.clone(), (call, range));
-    }
-
-    fn remove(&mut self, range: Range<u64>, call: u64) {
-        let own = self.0.overlapping(&range).filter(|(_, (user, _))| *user == call);
-        let own: Vec<_> = own.map(|(part, _)| part.clone()).collect();
-        own.into_iter().for_each(|part| self.0.remove(part));
-    }
-
-    /// Puts `range` into one arena with each that it overlaps.
-    fn share(&self, range: &Range<u64>, arenas: &mut RangeSet<u64>) {
-        for (_, (_, whole)) in self.0.overlapping(range) {
-            arenas.extend([whole.clone(), range.clone()]);
-        }
-    }
-}
-
-/// `None` where it would be empty, or overflow.
-pub fn range(start: u64, size: u64) -> Option<Range<u64>> {
-    Some(start..start.checked_add(size)?).filter(|_| start != 0 && size != 0)
-}
-
-/// The memory that a driver may touch behind the `host_ptr` of a new buffer or image.
-pub fn host_pointer_range(call: &Call) -> Option<Range<u64>> {
-    let args = call.args();
-    let size = match call.action() {
-        Action::CreateImage => cltape_format::image::Image::created_by(args)?.initial_room()?,
-        _ => args.int(Arg::size),
-    };
-    range(args.int(Arg::host_ptr), size)
 }

@@ -49,12 +49,14 @@ pub struct Pending<T> {
     issued: u64,
     payloads: usize,
     user_events: usize,
+    /// The nodes that have gates, user events included.
+    gated: usize,
 }
 
 impl<T> Default for Pending<T> {
     fn default() -> Self {
         let (nodes, queues, events) = Default::default();
-        Self { nodes, queues, events, issued: 0, payloads: 0, user_events: 0 }
+        Self { nodes, queues, events, issued: 0, payloads: 0, user_events: 0, gated: 0 }
     }
 }
 
@@ -135,6 +137,7 @@ impl<T> Pending<T> {
             let Some(node) = self.nodes.get_mut(&ticket) else { continue };
             node.gates -= 1;
             if node.gates == 0 {
+                self.gated -= 1;
                 unblocked.append(&mut node.holds);
                 freed.push(ticket);
             }
@@ -241,6 +244,11 @@ impl<T> Pending<T> {
         self.user_events > 0
     }
 
+    /// Whether such an event holds any command back.
+    pub fn has_gated_commands(&self) -> bool {
+        self.gated > self.user_events
+    }
+
     pub fn get(&self, ticket: Ticket) -> Option<&T> {
         self.nodes.get(&ticket)?.payload.as_ref()
     }
@@ -269,6 +277,7 @@ impl<T> Pending<T> {
         }
         self.payloads += usize::from(node.payload.is_some());
         self.user_events += usize::from(node.queue.is_none());
+        self.gated += usize::from(node.gates > 0);
         self.nodes.insert(ticket, node);
         ticket
     }
@@ -277,6 +286,7 @@ impl<T> Pending<T> {
         let node = self.nodes.remove(&ticket)?;
         self.payloads -= usize::from(node.payload.is_some());
         self.user_events -= usize::from(node.queue.is_none());
+        self.gated -= usize::from(node.gates > 0);
         if let Some(event) = node.event {
             self.events.remove(&event);
         }

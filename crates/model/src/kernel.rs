@@ -7,7 +7,7 @@ use cltape_format::facts::{KernelDetails, KernelFigures, KernelParam};
 use cltape_format::{Call, ObjectId, Value};
 
 use crate::text::argument_label;
-use crate::{Build, DeviceId, Objects};
+use crate::{Build, DeviceId, Objects, takes};
 
 #[derive(Debug, Clone)]
 pub struct Kernel {
@@ -54,7 +54,7 @@ impl Kernel {
     pub fn object_named_by(&self, call: &Call, objects: &Objects) -> Option<ObjectId> {
         let args = call.args();
         let Value::Lookalike(_, id) = *args.get(Arg::arg_value) else { return None };
-        objects.get(id)?.state.fits(self.param(args.int(Arg::arg_index))).then_some(id)
+        takes(self.param(args.int(Arg::arg_index)), objects.get(id)?.state.kind()).then_some(id)
     }
 }
 

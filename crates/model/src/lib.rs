@@ -27,8 +27,10 @@ mod unrecorded;
 use std::collections::BTreeMap;
 use std::rc::Rc;
 
-use cltape_format::ObjectId;
+use cltape_format::api::ObjectType;
+use cltape_format::layout::Layout;
 use cltape_format::read::{Event, EventKind};
+use cltape_format::{Call, ObjectId};
 
 pub use command::{Access, Command, Launch, Mode, Target, Through};
 pub use device::{Device, DeviceId, Devices};
@@ -37,7 +39,7 @@ pub use in_flight::{InFlight, KernelLaunches};
 pub use kernel::{Argument, Arguments, Kernel};
 pub use launched::{Launched, Passed};
 pub use memory::{Allocation, Backing, Mem};
-pub use objects::{CommandBuffer, Object, Objects, Queue, State};
+pub use objects::{CommandBuffer, Object, Objects, Queue, State, takes};
 pub use order::{Order, Position};
 pub use process::{BACKLOG, Exposed, Process, RELEASED_HOST_POINTERS, RUNNING_CALLBACKS, Window};
 pub use program::{Binaries, Build, Origin, Program};
@@ -60,8 +62,10 @@ pub enum Effect {
     Ready(Rc<Command>),
     /// The program has learnt that the command is over.
     Completed(Rc<Command>),
-    /// The last reference to a context is gone, those of its children included.
-    ContextEnded(ObjectId),
+    /// The mapping that this call made is over, by an unmap or with its object.
+    Unmapped(Rc<Call>, Layout),
+    /// The last reference to an object is gone, those of its children included.
+    Ended(ObjectId, ObjectType),
 }
 
 /// The state of all processes of one trace.
@@ -134,6 +138,12 @@ impl Model {
     /// A process by its number in the trace. One that has ended keeps its last state.
     pub fn process(&self, number: u32) -> Option<&Process> {
         self.places.get(&number).map(|&place| &self.processes[place])
+    }
+
+    /// The same, but a process of which nothing has been applied yet is there too.
+    pub fn process_or_new(&mut self, number: u32) -> &Process {
+        let place = self.turn_to(number);
+        &self.processes[place]
     }
 
     pub fn processes(&self) -> impl Iterator<Item = (u32, &Process)> {

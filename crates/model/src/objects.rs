@@ -84,14 +84,14 @@ impl State {
             _ => crate::text::noun(self.kind()),
         }
     }
+}
 
-    /// Whether a kernel's parameter takes such an object, or may where nothing is known of it.
-    pub fn fits(&self, param: Option<&KernelParam>) -> bool {
-        match self {
-            Self::Mem(_) | Self::Imported => param.is_none_or(KernelParam::takes_memory),
-            Self::Sampler | Self::Queue(_) => param.is_none_or(KernelParam::may_take_opaque),
-            _ => false,
-        }
+/// Whether a kernel's parameter takes such an object, or may where nothing is known of it.
+pub fn takes(param: Option<&KernelParam>, object: ObjectType) -> bool {
+    match object {
+        ObjectType::Mem => param.is_none_or(KernelParam::takes_memory),
+        ObjectType::Sampler | ObjectType::Queue => param.is_none_or(KernelParam::may_take_opaque),
+        _ => false,
     }
 }
 

@@ -5,7 +5,7 @@
 
 use std::rc::Rc;
 
-use cltape_format::api::{Action, Arg, Heap, Work};
+use cltape_format::api::{Action, Arg, Heap, ObjectType, Work};
 use cltape_format::read::{Event, EventKind};
 use cltape_format::record::Fact;
 use cltape_format::{Call, ObjectId};
@@ -168,11 +168,11 @@ impl Update<'_> {
                 Effect::Requested(allocation) => self.request(allocation),
                 Effect::Submitted(command) => drop(self.submit(command)),
                 Effect::Freed(allocation) => self.evict(key_of(allocation), |_| true),
-                Effect::ContextEnded(context) => {
+                Effect::Ended(context, ObjectType::Context) => {
                     self.evict(Key::Context(*context), |_| true);
                     self.evict(Key::Private(*context), |_| true);
                 }
-                Effect::Built(_) | Effect::Ready(_) | Effect::Completed(_) => {}
+                _ => {}
             }
         }
         let number = self.call.number;

@@ -2,10 +2,10 @@
 
 use std::rc::Rc;
 
+use cltape_compare::{Difference, OrderedBy};
 use cltape_model::text::Count;
 
 use crate::Outcome;
-use crate::compare::{Difference, OrderedBy};
 
 #[derive(Debug, Default)]
 pub struct Finding {

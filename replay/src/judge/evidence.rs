@@ -3,11 +3,11 @@
 use std::ops::Range;
 use std::rc::Rc;
 
+use cltape_compare::{Types, Writers};
 use cltape_format::Data;
 use cltape_format::read::{MissingData, Trace};
 use cltape_model::{Effect, Model};
 
-use crate::compare::{Types, Writers};
 use crate::job::{Pattern, Piece};
 use crate::run::Run;
 

@@ -10,11 +10,11 @@ mod read_back;
 use std::cmp::Reverse;
 use std::rc::Rc;
 
+use cltape_compare::{Difference, OrderedBy, Tally, Tolerance, Types};
 use cltape_format::read::Trace;
 use cltape_format::{CallId, Data};
 
 use crate::Checks;
-use crate::compare::{Difference, OrderedBy, Tally, Tolerance, Types};
 use crate::read_backs::for_each_kept;
 pub use cause::{Cause, Finding};
 pub use evidence::{Evidence, PATTERNS, Witness};

@@ -4,7 +4,10 @@ use std::rc::Rc;
 
 use super::cause::{Cause, Finding};
 use super::evidence::{Behaviour, Evidence, Versions};
-use crate::compare::{self, OrderedBy, Pair, Reordering, Shape, Source, Tally, Tolerance};
+use cltape_compare::{
+    self as compare, OrderedBy, Pair, Reordering, Shape, Source, Tally, Tolerance,
+};
+
 use crate::read_backs::ReadBack;
 
 #[derive(Default)]

@@ -6,43 +6,46 @@ use std::collections::HashSet;
 use std::rc::Rc;
 
 use cltape_format::Data;
-use cltape_format::api::Function;
-use cltape_model::Command;
+use cltape_model::{Access, Command};
 
-use super::handles::Handle;
-use super::host::filled;
-use super::inspection::Direction;
-use super::{Player, Result};
-use crate::job::{Message, Task};
+use super::Result;
+use super::contents::Contents;
+use super::log::Log;
+use crate::job::Message;
 
+type Hashes = Vec<Option<Data>>;
+
+/// Allocations go by the calls that made them.
 #[derive(Default)]
 pub struct Activity {
-    /// Each kernel that has changed something, with each allocation that it could write then.
+    /// Those that the program gave no contents.
+    fresh: HashSet<u64>,
+    /// Each kernel that has changed something, with each of those that it could write then.
     active: HashSet<(Rc<str>, u64)>,
 }
 
-impl Player<'_> {
-    /// The hashes of what a launch may write, if it is to be watched.
-    pub(super) fn before_launch(
-        &self,
-        command: &Command,
-        queue: Handle,
-    ) -> Result<Option<Vec<Data>>> {
-        let is_new = |output| !self.activity.active.contains(&output);
-        let is_watched = matches!(self.job.task, Task::Watch) && self.outputs(command).any(is_new);
-        if is_watched { self.hash_outputs(command, queue) } else { Ok(None) }
+impl Activity {
+    pub fn add_fresh(&mut self, access: &Access) {
+        self.fresh.extend(access.allocation().map(|allocation| allocation.call.number));
     }
 
-    pub(super) fn after_launch(
+    /// The hashes of what a launch may write, if it is to be watched.
+    pub fn before(&self, command: &Command, contents: Contents<'_>) -> Result<Option<Hashes>> {
+        let is_new = self.outputs(command).any(|output| !self.active.contains(&output));
+        (is_new && command.call.error().is_none()).then(|| hashes(command, contents)).transpose()
+    }
+
+    pub fn after(
         &mut self,
         command: &Command,
-        queue: Handle,
-        before: Vec<Data>,
+        before: &Hashes,
+        contents: Contents<'_>,
+        log: &Log,
     ) -> Result {
-        if self.hash_outputs(command, queue)?.is_some_and(|after| after != before) {
+        if hashes(command, contents)? != *before {
             for (kernel, allocation) in self.outputs(command).collect::<Vec<_>>() {
-                self.log.write(&Message::Active(kernel.to_string(), allocation));
-                self.activity.active.insert((kernel, allocation));
+                log.write(&Message::Active(kernel.to_string(), allocation));
+                self.active.insert((kernel, allocation));
             }
         }
         Ok(())
@@ -51,23 +54,15 @@ impl Player<'_> {
     fn outputs(&self, command: &Command) -> impl Iterator<Item = (Rc<str>, u64)> {
         let written = command.allocations().filter(|(_, access)| access.mode.writes());
         let numbers = written.map(|(allocation, _)| allocation.call.number);
-        let fresh = numbers.filter(|number| self.memory.fresh.contains(number));
+        let fresh = numbers.filter(|number| self.fresh.contains(number));
         fresh.filter_map(|number| Some((Rc::clone(&command.launches.first()?.kernel.name), number)))
     }
+}
 
-    /// `None` where a user event holds commands, so that waiting might never end.
-    fn hash_outputs(&self, command: &Command, queue: Handle) -> Result<Option<Vec<Data>>> {
-        if self.has_gated_commands() {
-            return Ok(None);
-        }
-        // SAFETY: the queue is the command's own.
-        unsafe { self.call(Function::clFinish, &[queue.raw]) };
-        let written = command.allocations().filter(|(_, access)| access.mode.writes());
-        let hashes = written.map(|(_, access)| {
-            let mut bytes = filled(0, access.layout.bytes())?;
-            self.transfer(Direction::Read, access, &mut bytes, queue)?;
-            Ok(Data::of(&bytes))
-        });
-        hashes.collect::<Result<_>>().map(Some)
-    }
+fn hashes(command: &Command, contents: Contents<'_>) -> Result<Hashes> {
+    contents.finish(command).ok();
+    let written = command.allocations().filter(|(_, access)| access.mode.writes());
+    written
+        .map(|(_, access)| Ok(contents.read(command, access)?.map(|it| Data::of(it.bytes()))))
+        .collect()
 }

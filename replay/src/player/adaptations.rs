@@ -1,12 +1,15 @@
 //! What is incidental in a call, and gives way on another driver: the form of a function, and
 //! hints that only one vendor knows.
 
-use cltape_format::api::{Action, Arg, Flags, Function, names};
-use cltape_format::{Call, Value};
+use cltape_format::Value;
+use cltape_format::api::abi::EntryPoint;
+use cltape_format::api::{Action, Arg, Flags, Function, ObjectType, names};
+use cltape_plan::Invocation;
 use opencl_sys as cl;
 
-use super::marshal::Request;
-use super::{Player, Result};
+use super::dispatcher::Dispatcher;
+use super::log::Log;
+use crate::job::Job;
 
 /// Functions that a driver may lack, each with one that says the same.
 const EQUIVALENTS: &[(Function, Function)] = &[
@@ -22,6 +25,7 @@ const EQUIVALENTS: &[(Function, Function)] = &[
     (Function::clRetainDeviceEXT, Function::clRetainDevice),
     (Function::clReleaseDeviceEXT, Function::clReleaseDevice),
     (Function::clEnqueueWaitForEvents, Function::clEnqueueBarrierWithWaitList),
+    (Function::clEnqueueMarkerWithWaitList, Function::clEnqueueMarker),
 ];
 
 /// The properties of a sampler, each with its parameter in `clCreateSampler` and its default.
@@ -32,90 +36,109 @@ const SAMPLER_PROPERTIES: [(u32, Arg, u32); 3] = [
 ];
 
 const CORE_MEM_FLAGS: u64 = 0x1fbf;
+const HOST_ACCESS: u64 =
+    cl::CL_MEM_HOST_NO_ACCESS | cl::CL_MEM_HOST_READ_ONLY | cl::CL_MEM_HOST_WRITE_ONLY;
 const CORE_QUEUE_FLAGS: u64 = 0xf;
 const CORE_QUEUE_PROPERTIES: [u32; 2] = [cl::CL_QUEUE_PROPERTIES, cl::CL_QUEUE_SIZE];
 
-impl Player<'_> {
-    /// Prepares a call in the form that its driver takes.
-    pub(super) fn request(&self, call: &Call) -> Result<Request> {
-        let (args, function) = (call.args(), self.equivalent(call));
-        let mut request = self.marshal(call, function)?;
-        if function != call.function {
-            self.log.adapted(format!("{} became {function}", call.function));
-        }
-        match call.action() {
-            Action::CreateQueue => self.adapt_queue(call, &mut request),
-            Action::CreateSampler if function != call.function => {
-                for (key, arg, default) in SAMPLER_PROPERTIES {
-                    let given = args.get(Arg::properties).property(key);
-                    request.set(arg, given.map_or(default.into(), Value::int));
+pub struct Adapter<'a> {
+    pub dispatcher: &'a Dispatcher<'a>,
+    pub job: &'a Job,
+    pub log: &'a Log,
+    /// The device whose driver gets the call.
+    pub device: usize,
+}
+
+impl Adapter<'_> {
+    /// Gives a call the form that its driver takes. `None` where that has no such function.
+    pub fn adapt(&self, it: &mut Invocation) -> Option<EntryPoint> {
+        let (action, recorded) = (it.action(), it.function);
+        // A call that had failed keeps everything, as any of it may be why.
+        let is_sound = !it.expected.is_failure();
+        let drops_hints = is_sound && !self.dispatcher.is_recorded_driver(it.device);
+        match action {
+            Action::CreateQueue => self.adapt_queue(it, drops_hints),
+            Action::CreateBuffer | Action::CreateSubBuffer | Action::CreateImage => {
+                let mut flags = it.args().int(Arg::flags);
+                if drops_hints {
+                    flags = self.keep_flags(flags, CORE_MEM_FLAGS, Flags::MemFlags);
+                    self.keep_properties(it, &[]);
                 }
+                // The player fills and inspects memory by its own reads and writes.
+                if is_sound && self.job.pattern.is_some() && action != Action::CreateSubBuffer {
+                    flags &= !HOST_ACCESS;
+                }
+                it.set(Arg::flags, Value::Int(flags));
             }
-            Action::CreateBuffer | Action::CreateSubBuffer | Action::CreateImage
-                if self.drops_hints(call) =>
-            {
-                let flags = self.keep_flags(args.int(Arg::flags), CORE_MEM_FLAGS, Flags::MemFlags);
-                request.set(Arg::flags, flags);
-                request.point_to_words(Arg::properties, &self.properties(call));
-            }
+            _ if is_sound => self.merge_devices(it),
             _ => {}
         }
-        Ok(request)
+        let (function, entry) = self.equivalent(it)?;
+        if function != recorded {
+            let (properties, queue_flags) =
+                (it.args().get(Arg::properties).clone(), it.args().queue_flags());
+            it.convert(function);
+            if function == Function::clCreateCommandQueue {
+                it.set(Arg::properties, Value::Int(queue_flags));
+            }
+            for (key, arg, default) in SAMPLER_PROPERTIES {
+                it.set(
+                    arg,
+                    properties.property(key).cloned().unwrap_or(Value::Int(default.into())),
+                );
+            }
+        }
+        if function.name() != recorded.name() && it.recorded.is_some() {
+            self.log.adapted(format!("{recorded} became {function}"));
+        }
+        Some(entry)
     }
 
     /// The call's own function, or one that the driver has and that loses none of its arguments.
-    pub(super) fn equivalent(&self, call: &Call) -> Function {
-        let device = self.device_for(call.args());
-        let has_only = |keys: &[u32]| {
-            self.properties(call)
-                .iter()
-                .step_by(2)
-                .all(|&key| keys.iter().any(|&k| key == u64::from(k)))
-        };
-        let can_express = |function: Function| match function {
+    fn equivalent(&self, it: &Invocation) -> Option<(Function, EntryPoint)> {
+        let args = it.args();
+        let has_only =
+            |keys: &[u32]| pairs(args.get(Arg::properties)).all(|[key, _]| is_among(key, keys));
+        let can_express = |&function: &Function| match function {
             // PoCL has it, but only to end the process.
-            Function::clEnqueueWaitForEvents => self.is_recorded_driver(call.args()),
-            _ if function == call.function => true,
+            Function::clEnqueueWaitForEvents => self.dispatcher.is_recorded_driver(it.device),
+            _ if function == it.function => true,
             Function::clCreateCommandQueue => has_only(&[cl::CL_QUEUE_PROPERTIES]),
             Function::clCreateSampler => has_only(&SAMPLER_PROPERTIES.map(|(key, ..)| key)),
+            Function::clEnqueueMarker => {
+                args.int(Arg::num_events) == 0 && args.int(Arg::event) != 0
+            }
             _ => function.position(Arg::properties).is_some() || has_only(&[]),
         };
-        let next = |function: &Function| {
-            EQUIVALENTS.iter().find(|(from, _)| from == function).map(|(_, to)| *to)
-        };
-        let mut candidates = std::iter::successors(Some(call.function), next).take(3);
-        let usable =
-            |&function: &Function| self.find(function, device).is_some() && can_express(function);
-        candidates.find(usable).unwrap_or(call.function)
+        let next =
+            |function: &Function| EQUIVALENTS.iter().find(|it| it.0 == *function).map(|it| it.1);
+        let candidates = std::iter::successors(Some(it.function), next).take(3);
+        candidates
+            .filter(can_express)
+            .find_map(|function| self.dispatcher.find(function, self.device))
     }
 
-    fn adapt_queue(&self, call: &Call, request: &mut Request) {
-        let recorded = call.args().queue_flags();
+    fn adapt_queue(&self, it: &mut Invocation, drops_hints: bool) {
+        let recorded = it.args().queue_flags();
         let mut flags = recorded;
-        if self.drops_hints(call) {
+        if drops_hints {
             // Running in order is one of the ways in which an out-of-order queue may run.
-            let offered =
-                self.device(request.device).info.number("CL_DEVICE_QUEUE_ON_HOST_PROPERTIES");
-            let refused = cl::CL_QUEUE_OUT_OF_ORDER_EXEC_MODE_ENABLE & !offered.unwrap_or(u64::MAX);
+            let info = &self.dispatcher.device(self.device).info;
+            let offered = info.number("CL_DEVICE_QUEUE_ON_HOST_PROPERTIES").unwrap_or(u64::MAX);
+            let refused = cl::CL_QUEUE_OUT_OF_ORDER_EXEC_MODE_ENABLE & !offered;
             flags = self.keep_flags(flags, CORE_QUEUE_FLAGS & !refused, Flags::QueueFlags);
+            self.keep_properties(it, &CORE_QUEUE_PROPERTIES);
         }
-        if self.job.task.times() && call.error().is_none() {
+        if self.job.task.times() && !it.expected.is_failure() {
             flags |= cl::CL_QUEUE_PROFILING_ENABLE;
         }
-        if request.function == Function::clCreateCommandQueue {
-            request.set(Arg::properties, flags);
-        } else if flags != recorded || self.drops_hints(call) {
-            let (key, properties) = (u64::from(cl::CL_QUEUE_PROPERTIES), self.properties(call));
-            let others =
-                properties.chunks_exact(2).filter(|pair| pair[0] != key).flatten().copied();
-            request
-                .point_to_words(Arg::properties, &others.chain([key, flags]).collect::<Vec<_>>());
+        if it.function == Function::clCreateCommandQueue {
+            it.set(Arg::properties, Value::Int(flags));
+        } else if flags != recorded {
+            let key = u64::from(cl::CL_QUEUE_PROPERTIES);
+            let others = pairs(it.args().get(Arg::properties)).filter(|pair| pair[0] != key);
+            it.set(Arg::properties, others.flatten().chain([key, flags]).collect());
         }
-    }
-
-    /// A call that had failed keeps everything, as any of it may be why.
-    fn drops_hints(&self, call: &Call) -> bool {
-        call.error().is_none() && !self.is_recorded_driver(call.args())
     }
 
     fn keep_flags(&self, flags: u64, known: u64, family: Flags) -> u64 {
@@ -126,23 +149,41 @@ impl Player<'_> {
         flags & known
     }
 
-    /// The call's keys and values, without those of the recorded driver's extensions.
-    fn properties(&self, call: &Call) -> Vec<u64> {
-        let core: &[u32] = match call.action() {
-            Action::CreateQueue => &CORE_QUEUE_PROPERTIES,
-            _ => &[],
-        };
-        let keeps_all = !self.drops_hints(call) || call.action() == Action::CreateSampler;
-        let pairs = call.args().get(Arg::properties).list().chunks_exact(2).filter(|pair| {
-            let key = pair[0].int();
-            let is_kept = keeps_all || core.iter().any(|&known| key == u64::from(known));
-            if !is_kept {
-                self.log.adapted(format!(
-                    "the property {key:#x} was left out: not every driver takes it"
-                ));
-            }
-            is_kept
-        });
-        pairs.flatten().map(Value::int).collect()
+    fn keep_properties(&self, it: &mut Invocation, known: &[u32]) {
+        let listed @ Value::List(_) = it.args().get(Arg::properties) else { return };
+        let (kept, dropped): (Vec<_>, _) =
+            pairs(listed).partition(|&[key, _]| is_among(key, known));
+        for [key, _] in dropped {
+            self.log
+                .adapted(format!("the property {key:#x} was left out: not every driver takes it"));
+        }
+        it.set(Arg::properties, kept.into_iter().flatten().collect());
     }
+
+    /// Two recorded devices may be one here, and a list must name each once. It gets the first one's
+    /// binary.
+    fn merge_devices(&self, it: &mut Invocation) {
+        let listed = it.args().get(Arg::devices).list();
+        let here: Vec<_> =
+            listed.iter().map(|it| self.dispatcher.raw(it.object(), ObjectType::Device)).collect();
+        let firsts: Vec<_> =
+            (0..here.len()).filter(|&at| !here[..at].contains(&here[at])).collect();
+        if firsts.len() == here.len() {
+            return;
+        }
+        it.set(Arg::num_devices, Value::Int(firsts.len() as u64));
+        for arg in [Arg::devices, Arg::lengths, Arg::binaries] {
+            let all = it.args().get(arg).list();
+            let kept = firsts.iter().map(|&at| all.get(at).cloned()).collect::<Option<_>>();
+            it.set(arg, kept.map_or(Value::Null, Value::List));
+        }
+    }
+}
+
+fn pairs(properties: &Value) -> impl Iterator<Item = [u64; 2]> {
+    properties.list().as_chunks().0.iter().map(|pair| pair.each_ref().map(Value::int))
+}
+
+fn is_among(key: u64, keys: &[u32]) -> bool {
+    keys.iter().any(|&known| key == u64::from(known))
 }

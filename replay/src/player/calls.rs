@@ -1,148 +1,312 @@
-//! Sends each call its way, and holds its status against the recorded one.
+//! Makes one call of the plan, and holds its status against the expected one.
 
-use cltape_format::api::{Action, Arg, Function, ObjectType, Returns};
-use cltape_format::{Call, Value};
-use opencl_sys as cl;
+use cltape_format::api::{Action, Arg, Function, ObjectType, names};
+use cltape_format::layout::Layout;
+use cltape_format::transfer::Transfer;
+use cltape_format::{ObjectId, Value};
+use cltape_model::Process;
+use cltape_plan::{
+    ArgumentValue, Condition, Expected, Invocation, Meaning, Operand, Product, Region,
+};
+use opencl_sys::{CL_DEVICE_PARTITION_MAX_SUB_DEVICES, CL_SUCCESS};
 
-use super::handles::{Handle, succeeded};
-use super::marshal::Request;
-use super::programs::is_compiler_error;
+use super::adaptations::Adapter;
+use super::builder::BinaryFit;
+use super::contents::Contents;
+use super::dispatcher::{Handle, failure};
+use super::raw_call::{RawCall, WORD};
 use super::{Player, Result};
-
-/// Whether an error says that a call was invalid, rather than that the device had no room for it.
-pub fn blames_the_call(error: i32) -> bool {
-    error <= cl::CL_INVALID_VALUE || is_compiler_error(error)
-}
+use crate::job::{Halt, Task};
+use crate::{Outcome, timing};
 
 impl Player<'_> {
-    pub(super) fn perform(&mut self, call: &std::rc::Rc<Call>) -> Result {
-        if call.error().is_some() && !self.can_fail_again(call) {
-            self.log.note(format!("a failed {} was not issued again", call.function));
+    pub(super) fn call(&mut self, mut it: Invocation, process: &Process) -> Result {
+        if !self.applies(&it) {
             return Ok(());
         }
-        match call.action() {
-            Action::Query | Action::Enumerate | Action::Lookup => self.ask(call),
-            Action::Release => self.release_recorded(call),
-            Action::SetCallback => self.set_callback(call),
-            Action::CreateSubDevices => self.create_sub_devices(call),
-            Action::CreateContext => self.create_context(call),
-            Action::CreateBuffer | Action::CreateImage => self.create_mem(call),
-            Action::Allocate(_) => self.allocate(call),
-            Action::Free => self.free(call),
-            Action::CreateProgram => self.create_program(call),
-            Action::CreateKernels => self.create_kernels(call),
-            Action::CloneKernel => self.clone_kernel(call),
-            Action::SetArg => self.set_arg(call),
-            Action::CreateUserEvent | Action::SetUserEvent => self.user_event(call),
-            Action::Wait | Action::Finish => self.wait(call),
-            Action::Enqueue(work) => self.enqueue(call, work),
-            Action::Append(work) => self.append(call, work),
-            _ if call.function == Function::clFlush && self.flush_later(call) => Ok(()),
-            _ => self.reissue(call),
-        }
-    }
-
-    /// Whether a call that had failed can be given to the driver without harm. A stale handle
-    /// becomes a null one, which drivers refuse as they must, but PoCL 3.1 not for a kernel.
-    fn can_fail_again(&self, call: &Call) -> bool {
-        let kernel = call.args().get(Arg::kernel);
-        let has_kernel = *kernel == Value::Null
-            || kernel.object().and_then(|id| self.handle_of(ObjectType::Kernel, id)).is_some();
-        // With a pattern, buffers let the host in, and a transfer that they had refused would run.
-        let is_let_in =
-            self.job.pattern.is_some() && call.error() == Some(cl::CL_INVALID_OPERATION);
-        call.args().unreplayable().is_none()
-            && !is_let_in
-            && !self.would_end_too_soon(call)
-            && (has_kernel || call.action().work().is_none())
-            && self.find(self.equivalent(call), self.device_for(call.args())).is_some()
-    }
-
-    /// Plays a call that needs nothing beyond its arguments.
-    pub(super) fn reissue(&mut self, call: &Call) -> Result {
-        let request = self.request(call)?;
-        self.conclude(call, request).map(drop)
-    }
-
-    /// Issues a request, and binds the object that it creates. Returns its result where the call
-    /// succeeds as it had.
-    pub(super) fn conclude(&mut self, call: &Call, mut request: Request) -> Result<Option<u64>> {
-        let (status, result) = request.issue();
-        self.adopt(call, &request, result);
-        self.settle(call, status)?;
-        Ok((status == cl::CL_SUCCESS && call.error().is_none()).then_some(result))
-    }
-
-    /// Binds the objects that a request has created, and releases those that the program never got.
-    pub(super) fn adopt(&mut self, call: &Call, request: &Request, result: u64) {
-        let returned = match request.function.spec().returns {
-            Returns::New(kind) => Some((kind, result, call.result())),
-            _ => None,
-        };
-        let event = (
-            ObjectType::Event,
-            request.output(Arg::event, size_of::<usize>()),
-            call.output(Arg::event),
-        );
-        for (kind, raw, recorded) in
-            returned.into_iter().chain([event]).filter(|(_, raw, _)| *raw != 0)
-        {
-            match recorded.object() {
-                Some(id) => self.bind(id, kind, raw, request.device),
-                None => self.release(Handle { raw, kind, device: request.device }),
+        it.recorded.iter().for_each(|call| self.seat.set_call(call.id));
+        match it.expected {
+            Expected::Unfinished => self.seat.in_last_wait.set(1),
+            Expected::Deadlock => {
+                let reason = "it waits for a user event that the program never sets";
+                return Err(Halt::new(Outcome::Timeout, reason));
             }
+            _ => {}
+        }
+        let Self { dispatcher, job, log, .. } = &*self;
+        let device = dispatcher.device_for(it.args());
+        let entry = Adapter { dispatcher, job, log, device }.adapt(&mut it);
+        let fit = BinaryFit::of(&it, &dispatcher.device(device).info, process);
+        match entry {
+            Some(entry) if matches!(fit, BinaryFit::Sure) || it.fallback.is_empty() => {
+                let raw = RawCall::new(it.function, entry, device);
+                fit.try_with(|| self.make(it, raw, process))
+            }
+            _ => self.do_without(it, device, process),
         }
     }
 
-    /// Holds a status against the recorded one.
-    pub(super) fn settle(&self, call: &Call, status: i32) -> Result {
-        if let Some(recorded) = call.error().filter(|_| !call.action().only_asks()) {
-            self.log.retried(call, recorded, status);
+    fn applies(&self, it: &Invocation) -> bool {
+        let is_counting = matches!(it.action(), Action::Retain | Action::Release);
+        let lacks = |id| self.dispatcher.handle(id).is_none();
+        match it.condition {
+            // A call whose status does not count may have left nothing to release.
+            _ if is_counting && it.args().subject().is_some_and(lacks) => false,
+            Condition::Always => true,
+            Condition::OnRecordedDriver => self.dispatcher.is_recorded_driver(it.device),
+            Condition::OnOtherDriver => !self.dispatcher.is_recorded_driver(it.device),
+            Condition::FromBinary(program) => !self.substitutes.contains(&program),
         }
-        match (call.error(), status) {
-            (Some(_), cl::CL_SUCCESS) => self.seat.gone.add(1),
-            (Some(_), _) => self.seat.reproduced.add(1),
-            (None, _) if call.succeeded() => return succeeded(call.function, status),
-            (None, cl::CL_SUCCESS) => {}
-            (None, _) => self.log.note(format!(
-                "{}, which never returned in the recording, returned {} here",
-                call.function,
-                cltape_format::api::names::status(status)
-            )),
+    }
+
+    /// The driver lacks the function, or cannot take the binary.
+    fn do_without(&mut self, it: Invocation, device: usize, process: &Process) -> Result {
+        let (function, action) = (it.function, it.action());
+        match &it.product {
+            Some(Product::Object(id, _)) if !it.fallback.is_empty() => {
+                self.substitutes.insert(*id);
+                return it.fallback.into_iter().try_for_each(|step| self.take(step, process));
+            }
+            Some(Product::SubDevices(parts)) => self.divide(parts, &[], device),
+            _ if it.expected.is_failure() => {
+                self.log.note(format!("a failed {function} was not issued again"));
+            }
+            // The callback does nothing, so a driver that cannot register it loses nothing.
+            _ if action.only_asks() || action == Action::SetCallback => {}
+            _ => {
+                let (name, origin) =
+                    (self.dispatcher.device(device).info.name(), function.spec().origin);
+                return Err(Halt::incomplete(format!(
+                    "{name} has no {function}, which needs {origin}"
+                )));
+            }
         }
         Ok(())
     }
 
-    /// No answer is ever compared or used, so a query cannot fail a replay. One that had succeeded
-    /// is left out where it was meant for another driver, or for an object that is gone.
-    fn ask(&mut self, call: &Call) -> Result {
-        let args = call.args();
-        self.place_platforms(call);
-        if call.succeeded() && !self.is_recorded_driver(args) {
+    fn make(&mut self, mut it: Invocation, mut raw: RawCall, process: &Process) -> Result {
+        if it.action() == Action::CreateSubDevices {
+            // A driver that divides no device may have nothing behind the function, as Rusticl.
+            let about = self.dispatcher.ask(Function::clGetDeviceInfo, it.args().subject(), &[]);
+            if about.and_then(|it| it.number(CL_DEVICE_PARTITION_MAX_SUB_DEVICES)) == Some(0) {
+                return self.do_without(it, raw.device, process);
+            }
+            it.set(Arg::num_entries_ret, Value::Int(1));
+        }
+        let command = it.command.clone();
+        let timed = command.as_deref().filter(|_| self.job.task.times()).and_then(timing::label);
+        timed.iter().for_each(|_| it.set(Arg::event, Value::Int(1)));
+        self.marshal(&it, &mut raw, process)?;
+        // Where a user event holds commands, waiting for one might never end.
+        let can_wait = !process.has_gated_commands();
+        let watched =
+            command.as_deref().filter(|_| can_wait && matches!(self.job.task, Task::Watch));
+        let before = watched.map(|command| self.activity.before(command, self.contents()));
+        let before = before.transpose()?.flatten();
+
+        let is_invalid = it.expected.is_invalid() && !it.has_failed_later();
+        self.seat.unrefused.add(is_invalid.into());
+        // SAFETY: the plan has vetted the arguments, and names only objects and regions that live.
+        let (status, result) = self.builder.around(it.function, || unsafe { raw.issue() });
+        self.seat
+            .unrefused
+            .set(self.seat.unrefused.get() - u64::from(is_invalid && status != CL_SUCCESS));
+
+        let settled = self.settle(&it, status);
+        settled.map_err(|halt| self.builder.explain(halt, (&it, result), &self.dispatcher))?;
+        self.take_product(&it, &raw, (status, result), process)?;
+        if status != CL_SUCCESS {
             return Ok(());
         }
-        let Ok(mut request) = self.marshal(call, call.function) else { return Ok(()) };
-        request.set(Arg::ptr, self.memory.shared.translate(args.int(Arg::ptr)).unwrap_or(0));
-        self.give_room_for_binaries(call, &mut request);
-        let (status, _) = request.issue();
-        if call.error().is_some() { self.settle(call, status) } else { Ok(()) }
+        if let Some(event) = raw.handle(raw.output(Arg::event, WORD), ObjectType::Event) {
+            // SAFETY: the call has just made it.
+            timed
+                .into_iter()
+                .for_each(|kernel| unsafe { self.timers.add(event, kernel, &self.dispatcher) });
+            match it.event {
+                Some(id) => self.dispatcher.bind(id, event),
+                // SAFETY: the call has just made it.
+                None => unsafe { self.dispatcher.release(event) },
+            }
+        }
+        self.dispatcher.add_sync_point(&it, raw.output(Arg::sync_point, 4));
+        if matches!(it.action(), Action::Enqueue(_)) {
+            self.memory.lend(it.number(), raw.blocks);
+        }
+        let contents = Contents { dispatcher: &self.dispatcher, memory: &self.memory };
+        if let Some(command) = &command {
+            self.seat.launches.add(command.launches.len() as u64);
+            self.read_backs.follow(command);
+            before.map_or(Ok(()), |before| {
+                self.activity.after(command, &before, contents, self.log)
+            })?;
+            self.inspection.add(command);
+            if can_wait && matches!(self.job.task, Task::Stepwise) {
+                contents.finish(command).ok();
+            }
+        }
+        if can_wait {
+            self.inspection.catch_up(contents)?;
+        }
+        it.undo.map_or(Ok(()), |undo| self.call(*undo, process))
     }
 
-    fn release_recorded(&mut self, call: &Call) -> Result {
-        let Some(id) = call.args().subject().filter(|_| call.error().is_none()) else {
-            return self.reissue(call);
-        };
-        let references = self.objects().get(id).map_or(0, |object| object.references);
-        let Some(handle) = self.handle(id).filter(|_| references > 0) else {
-            self.log.note(format!("a {} too many was left out", call.function));
-            return Ok(());
-        };
-        if handle.kind == ObjectType::Mem && references == 1 {
-            self.forget_mappings(|mapping| mapping.mem == Some(id));
+    fn contents(&self) -> Contents<'_> {
+        Contents { dispatcher: &self.dispatcher, memory: &self.memory }
+    }
+
+    fn marshal(&mut self, it: &Invocation, raw: &mut RawCall, process: &Process) -> Result {
+        let Self { dispatcher, memory, builder, parameters, log, .. } = self;
+        raw.set_values(it.args(), dispatcher, memory)?;
+        for (arg, operand) in &it.operands {
+            match operand {
+                Operand::Null => raw.set(*arg, 0),
+                Operand::Pointer(pointer) => raw.set(*arg, memory.address(*pointer)),
+                Operand::Pointers(pointers) => {
+                    let here = pointers.iter().map(|it| it.map_or(0, |it| memory.address(it)));
+                    raw.point_to_words(*arg, here);
+                }
+                Operand::Upload(data) => raw.point_to_block(*arg, memory.load(data)?),
+                Operand::Zeros(size) | Operand::Scratch(size) => {
+                    match raw.point_to_zeros(*arg, *size) {
+                        Err(_) if it.expected.is_failure() => {}
+                        had => had?,
+                    }
+                }
+                Operand::Source(source) => {
+                    // A length may run past the text. Drivers differ in what they make of the rest.
+                    let is_recorded = dispatcher.is_recorded_driver(it.device);
+                    let end = source.iter().position(|&byte| byte == 0 && !is_recorded);
+                    raw.point_to_source(&source[..end.unwrap_or(source.len())]);
+                }
+                Operand::Options(options) => match builder.options(it, options, dispatcher)? {
+                    // A link takes no option for argument info, but PoCL gives it where there are none.
+                    text if text.is_empty() => raw.set(*arg, 0),
+                    text => raw.point(*arg, text.as_bytes()),
+                },
+                Operand::Argument(value) => {
+                    let params = value
+                        .word()
+                        .map(|_| parameters.describe(it.args(), process, dispatcher, log));
+                    let params = params.unwrap_or_default();
+                    let mut bytes = value.bytes.clone();
+                    memory.relocate(&mut bytes);
+                    match value.meaning(params) {
+                        Meaning::Bytes | Meaning::Pointer(_) => {}
+                        Meaning::Object(id, kind) => {
+                            if params == [None, None] && it.expected == Expected::Success {
+                                log.note(ArgumentValue::GUESSED);
+                            }
+                            bytes =
+                                (dispatcher.raw(Some(id), kind) as usize).to_ne_bytes().to_vec();
+                        }
+                        Meaning::Dangling if it.expected.is_failure() => raw.set(Arg::arg_size, 0),
+                        Meaning::Dangling => {
+                            return Err(Halt::incomplete(
+                                ArgumentValue::dangling().tell("replayed"),
+                            ));
+                        }
+                    }
+                    raw.point(*arg, &bytes);
+                }
+            }
         }
-        if handle.kind != ObjectType::Event && self.release_later(handle) {
-            return Ok(());
+        if self.job.task.inspects() && it.action() == Action::SetArg {
+            // A launch that differs is shown with the names and types of its arguments.
+            parameters.describe(it.args(), process, dispatcher, log);
         }
-        self.reissue(call)
+        super::builder::give_room_for_binaries(it.args(), raw, dispatcher);
+        Ok(())
+    }
+
+    fn take_product(
+        &mut self,
+        it: &Invocation,
+        raw: &RawCall,
+        (status, result): (i32, u64),
+        process: &Process,
+    ) -> Result {
+        match it.product {
+            Some(Product::Object(id, kind)) => {
+                raw.handle(result, kind)
+                    .into_iter()
+                    .for_each(|made| self.dispatcher.bind(id, made));
+            }
+            Some(Product::SubDevices(ref parts)) => {
+                let count =
+                    if status == CL_SUCCESS { raw.output(Arg::num_entries_ret, 4) } else { 0 };
+                let made = raw.outputs(Arg::devices, WORD).take(count as usize);
+                let made: Vec<_> =
+                    made.filter_map(|it| raw.handle(it, ObjectType::Device)).collect();
+                self.divide(parts, &made, raw.device);
+            }
+            Some(Product::Memory(region, recorded)) if status == CL_SUCCESS => {
+                self.adopt(it, raw, (region, recorded), result, process)?;
+            }
+            _ => {}
+        }
+        Ok(())
+    }
+
+    fn divide(&mut self, parts: &[ObjectId], made: &[Handle], device: usize) {
+        if made.len() < parts.len() {
+            self.log
+                .adapted("the device cannot be divided as recorded, so it stands in for its parts");
+        }
+        let whole = self.dispatcher.root(device);
+        for (&part, &handle) in parts.iter().zip(made.iter().chain(std::iter::repeat(&whole))) {
+            self.dispatcher.bind(part, handle);
+        }
+    }
+
+    /// Makes the memory that a map or an allocation has returned a region.
+    fn adopt(
+        &mut self,
+        it: &Invocation,
+        raw: &RawCall,
+        (region, recorded): (Region, Layout),
+        address: u64,
+        process: &Process,
+    ) -> Result {
+        let has_pitches = raw.word(Arg::row_pitch) != 0 && it.expected == Expected::Success;
+        let pitches = [Arg::row_pitch, Arg::slice_pitch].map(|pitch| raw.output(pitch, WORD));
+        let here = match has_pitches {
+            true => {
+                Transfer::new(it.args(), |id| process.objects.image(id)).mapped_at(address, pitches)
+            }
+            false => recorded.moved_to(address),
+        };
+        let here =
+            here.ok_or_else(|| Halt::incomplete("the driver's mapping has no valid layout"))?;
+        if here.moved_to(recorded.extent().start) != Some(recorded) {
+            self.log.adapted("mapped images have other pitches here, so their rows were moved");
+        }
+        if matches!(it.action(), Action::Allocate(_)) && !it.expected.is_failure() {
+            self.memory.relocation.add(recorded.extent(), here.extent());
+        }
+        // SAFETY: the driver has just returned it, and the plan discards it with its unmap or free.
+        unsafe { self.memory.adopt(region, recorded, here) };
+        Ok(())
+    }
+
+    fn settle(&self, it: &Invocation, status: i32) -> Result {
+        let function = it.recorded.as_ref().map_or(it.function, |call| call.function);
+        match (it.expected, status, &it.recorded) {
+            _ if it.has_failed_later() || matches!(it.product, Some(Product::SubDevices(_))) => {}
+            (Expected::Failure(_), _, Some(call)) => {
+                if let Some(recorded) = call.error().filter(|_| !call.action().only_asks()) {
+                    self.log.retried(call, recorded, status);
+                }
+                if status == CL_SUCCESS { &self.seat.gone } else { &self.seat.reproduced }.add(1);
+            }
+            (_, CL_SUCCESS, _) => {}
+            (Expected::Success, ..) => return Err(failure(function, status)),
+            (Expected::Unfinished, ..) => self.log.note(format!(
+                "{function}, which never returned in the recording, returned {} here",
+                names::status(status)
+            )),
+            _ => {}
+        }
+        Ok(())
     }
 }

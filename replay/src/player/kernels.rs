@@ -3,6 +3,7 @@
 use std::collections::{HashMap, HashSet};
 use std::ffi::CString;
 
+use cltape_compare::Parameter;
 use cltape_format::api::abi::word;
 use cltape_format::api::{Arg, Function, ObjectType};
 use cltape_format::facts::{self, KernelParam};
@@ -13,7 +14,6 @@ use super::handles::{Handle, succeeded};
 use super::marshal::Request;
 use super::pointers::system_svm;
 use super::{Player, Result};
-use crate::compare::Parameter;
 use crate::job::{Halt, Message};
 
 #[derive(Default)]

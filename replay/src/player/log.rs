@@ -4,29 +4,30 @@ use std::cell::RefCell;
 use std::collections::HashSet;
 use std::fs::File;
 use std::io::{self, Write};
-use std::path::Path;
 
-use cltape_format::Call;
 use cltape_format::api::Function;
+use cltape_format::write::{Blocks, TraceFile};
+use cltape_format::{Call, RunId};
 
-use crate::job::{Halt, Message, Retry};
+use super::Result;
+use crate::job::{Folder, Halt, Message, Piece, Retry};
 
 /// A forged trace could have something new to say at every call.
 const MAX_REMARKS: usize = 100;
 
 pub struct Log {
     file: File,
+    store: Blocks,
     said: RefCell<HashSet<String>>,
     retries: RefCell<HashSet<(Function, i32, i32)>>,
 }
 
 impl Log {
-    pub fn create(path: &Path) -> io::Result<Self> {
-        Ok(Self {
-            file: File::create(path)?,
-            said: RefCell::default(),
-            retries: RefCell::default(),
-        })
+    pub fn create(folder: &Folder<'_>, process: u32) -> io::Result<Self> {
+        let store = TraceFile::open(&folder.store(), RunId::random()).map_err(io::Error::other)?;
+        let (writer, (said, retries)) = (store.add_process(), Default::default());
+        let file = File::create(folder.log(process))?;
+        Ok(Self { file, store: Blocks::new(store, writer), said, retries })
     }
 
     pub fn adapted(&self, text: impl Into<String>) {
@@ -37,8 +38,13 @@ impl Log {
         self.say_once(text.into(), Message::Note);
     }
 
-    pub fn halt(&self, halt: Halt) {
-        self.write(&Message::Halt(halt));
+    /// Keeps bytes for the supervisor.
+    pub fn keep<'b>(&self, piece: Piece, bytes: impl IntoIterator<Item = &'b [u8]>) -> Result {
+        let data = self.store.store(bytes).map_err(|error| {
+            Halt::incomplete(format!("results could not be kept for comparing: {error}"))
+        })?;
+        self.write(&Message::Kept(piece, data));
+        Ok(())
     }
 
     pub fn retried(&self, call: &Call, recorded: i32, replayed: i32) {

@@ -1,269 +1,185 @@
-//! Buffers, images and shared allocations: their creation, and what is in them at first.
+//! The regions of the plan, and the copying into and out of them.
 
-use std::collections::{HashMap, HashSet};
 use std::ops::Range;
-use std::sync::{Arc, Weak};
+use std::ptr::{with_exposed_provenance, with_exposed_provenance_mut};
+use std::sync::Arc;
 
+use cltape_format::api::Function;
 use cltape_format::api::abi::word;
-use cltape_format::api::{Action, Arg, Function, Heap};
-use cltape_format::facts::Snapshot;
-use cltape_format::image::Image;
 use cltape_format::layout::Layout;
-use cltape_format::transfer::initial_contents;
-use cltape_format::{Call, Data, ObjectId};
-use cltape_model::{Access, Backing, Command};
-use opencl_sys as cl;
+use cltape_format::read::Trace;
+use cltape_format::{Data, ObjectId};
+use cltape_plan::{Pointer, Put, Region};
+use rustc_hash::FxHashMap;
 
-use super::handles::Handle;
-use super::host::{Bytes, Room, WRONG_SIZE, filled};
-use super::inspection::Direction;
+use super::Result;
+use super::block::Block;
+use super::dispatcher::Dispatcher;
+use super::log::Log;
 use super::relocation::Relocation;
-use super::{Player, Result};
 use crate::job::Halt;
 
-const HOST_ACCESS: u64 =
-    cl::CL_MEM_HOST_NO_ACCESS | cl::CL_MEM_HOST_READ_ONLY | cl::CL_MEM_HOST_WRITE_ONLY;
+const PAGE: u64 = 4096;
 
-#[derive(Default)]
-pub struct Memory {
-    pub shared: Relocation,
-    host_pointers: HashMap<ObjectId, HostPointer>,
-    /// The allocations that no command has used yet, by the call that made them, each with whether
-    /// the program gave it contents.
-    unused: HashMap<u64, bool>,
-    /// Those that the program gave no contents, in a run with a pattern.
-    pub fresh: HashSet<u64>,
+pub struct Memory<'a> {
+    pub trace: &'a Trace,
+    log: &'a Log,
+    pub relocation: Relocation,
+    regions: FxHashMap<Region, StandIn>,
+    /// What pending commands read from, by the numbers of their calls.
+    lent: FxHashMap<u64, Vec<Block>>,
+    /// The last destination. Programs read alike again and again, and new pages are slow.
+    spare: Option<Block>,
 }
 
-/// The memory of an object with `CL_MEM_USE_HOST_PTR`.
-struct HostPointer {
-    recorded: Range<u64>,
-    start: u64,
-    /// `None` where it lies in the mirror.
-    room: Option<Weak<Room>>,
+/// The bytes of `here` are valid as long as this exists.
+struct StandIn {
+    recorded: Layout,
+    here: Layout,
+    /// `None` where the memory is the driver's.
+    block: Option<Arc<Block>>,
 }
 
 /// Frees a `host_ptr` when the driver is done with it.
-unsafe extern "system" fn free_host_pointer(_mem: usize, room: *const Room) {
+unsafe extern "system" fn free_host_pointer(_mem: usize, block: *const Block) {
     // SAFETY: it is the reference that was registered with this callback, which runs once.
-    drop(unsafe { Arc::from_raw(room) });
+    drop(unsafe { Arc::from_raw(block) });
 }
 
-impl Player<'_> {
-    /// Whether a call can take or give back device memory, and so must keep its order with the
-    /// calls of other processes.
-    pub(super) fn changes_memory_use(&self, call: &Call) -> bool {
-        match call.action() {
-            Action::CreateBuffer | Action::CreateImage | Action::Allocate(_) | Action::Free => true,
-            _ => call.function == Function::clReleaseMemObject,
+impl<'a> Memory<'a> {
+    pub fn new(trace: &'a Trace, log: &'a Log) -> Self {
+        let (relocation, regions, lent, spare) = Default::default();
+        Self { trace, log, relocation, regions, lent, spare }
+    }
+
+    /// Memory that an object may work in starts a page, unless it is to keep its recorded place in one.
+    pub fn reserve(&mut self, region: Region, range: Range<u64>, keeps_place: bool) -> Result {
+        let (size, mut offset) = (range.end - range.start, 0);
+        let block = match (region, self.spare.take_if(|spare| spare.bytes().len() as u64 == size)) {
+            (Region::Source(_) | Region::Destination(_), Some(mut spare)) => {
+                spare.bytes_mut().fill(0);
+                spare
+            }
+            (Region::Source(_) | Region::Destination(_), None) => Block::new(size)?,
+            _ => {
+                offset = if keeps_place { range.start % PAGE } else { 0 };
+                Block::of_pages(size.saturating_add(offset))?
+            }
+        };
+        let layouts =
+            Layout::linear(range.start, size).zip(Layout::linear(block.address() + offset, size));
+        if let Some((recorded, here)) = layouts {
+            self.regions.insert(region, StandIn { recorded, here, block: Some(Arc::new(block)) });
+        }
+        Ok(())
+    }
+
+    /// # Safety
+    /// The bytes of `here` must stay valid until the region is discarded.
+    pub unsafe fn adopt(&mut self, region: Region, recorded: Layout, here: Layout) {
+        self.regions.insert(region, StandIn { recorded, here, block: None });
+    }
+
+    pub fn lend(&mut self, call: u64, blocks: Vec<Block>) {
+        if !blocks.is_empty() {
+            self.lent.insert(call, blocks);
         }
     }
 
-    pub(super) fn create_mem(&mut self, call: &Call) -> Result {
-        let (args, mut request) = (call.args(), self.request(call)?);
-        let (recorded, flags) = (args.int(Arg::host_ptr), args.int(Arg::flags));
-        let size = match call.action() {
-            Action::CreateBuffer => Some(args.int(Arg::size)),
-            _ => Image::created_by(args).and_then(|image| image.initial_room()),
-        };
-        let range = size.and_then(|size| Some(recorded..recorded.checked_add(size)?));
-        let is_in_place = flags & cl::CL_MEM_USE_HOST_PTR != 0;
-        let data = call.output(Arg::host_ptr).data();
-        let shared = range
-            .as_ref()
-            .filter(|_| data.is_none())
-            .and_then(|range| self.memory.shared.locate(range));
-        // In the mirror the memory has the program's own alignment and aliases. Another driver may
-        // need better, and gets whole pages.
-        let is_mirrored = is_in_place && call.succeeded() && self.is_recorded_driver(args);
-        let mirrored =
-            || range.as_ref().filter(|_| is_mirrored).and_then(|range| self.host.mirror(range));
-        let mut room = None;
-        if let Some(address) = shared.or_else(mirrored) {
-            request.set(Arg::host_ptr, address);
-        } else if recorded != 0 {
-            let too_odd =
-                || Halt::incomplete("the image's format is one that cltape does not know");
-            match size.ok_or_else(too_odd).and_then(Room::pages) {
-                Ok(pages) => request.set(Arg::host_ptr, room.insert(pages).address()),
-                Err(_) if call.error().is_some() => {}
-                Err(halt) => return Err(halt),
-            }
-        }
-        let here = request.word(Arg::host_ptr);
-        if here != 0 && shared.is_none() && call.succeeded() {
-            let layouts = initial_contents(args, recorded).zip(initial_contents(args, here));
-            let (from, to) = layouts.ok_or_else(|| Halt::incomplete(WRONG_SIZE))?;
-            // SAFETY: the memory was chosen for this layout.
-            self.upload(data, from, unsafe { Bytes::new(to) }, room.is_none())?;
-        }
-        // The player fills and inspects memory by its own reads and writes.
-        if self.job.pattern.is_some() && call.error().is_none() {
-            request.set(Arg::flags, request.word(Arg::flags) & !HOST_ACCESS);
-        }
-        let Some((mem, id)) = self.conclude(call, request)?.zip(call.result().object()) else {
-            return Ok(());
-        };
-        self.memory.unused.insert(call.number, recorded != 0);
-        // Shared memory has stores of its own, and may be freed before the object.
-        let Some(range) = range.filter(|_| is_in_place && shared.is_none()) else { return Ok(()) };
-        self.keep_for_late_results(id);
-        let room = room.map(Arc::new);
-        self.memory.host_pointers.insert(
-            id,
-            HostPointer { recorded: range, start: here, room: room.as_ref().map(Arc::downgrade) },
-        );
-        if let Some(room) = room {
-            let words = [mem, word(free_host_pointer as *const ()), word(Arc::into_raw(room))];
+    pub fn attach(&self, region: Region, object: ObjectId, dispatcher: &Dispatcher<'_>) {
+        let block = self.regions.get(&region).and_then(|it| it.block.clone());
+        if let Some((block, mem)) = block.zip(dispatcher.handle(object)) {
+            let words = [word(free_host_pointer as *const ()), word(Arc::into_raw(block))];
             // SAFETY: the object was just made, and the callback takes what it is given.
-            unsafe { self.call(Function::clSetMemObjectDestructorCallback, &words) };
+            unsafe { dispatcher.call(Function::clSetMemObjectDestructorCallback, mem, &words) }
+                .ok();
         }
-        Ok(())
     }
 
-    pub(super) fn allocate(&mut self, call: &Call) -> Result {
-        let mut request = self.request(call)?;
-        let (status, here) = request.issue();
-        let size = call.args().int(Arg::size);
-        if status == cl::CL_SUCCESS && call.succeeded() {
-            self.memory.shared.add(call.result().int(), here, size);
-            self.memory.unused.insert(call.number, false);
-        } else if status == cl::CL_SUCCESS {
-            let is_svm = call.action() == Action::Allocate(Heap::Svm);
-            let free = if is_svm { Function::clSVMFree } else { Function::clMemFreeINTEL };
-            if let Some((free, entry)) = self.find(free, request.device) {
-                // SAFETY: the memory was just allocated in this context.
-                unsafe { free.invoke(entry, &[request.word(Arg::context), here]) };
-            }
+    pub fn discard(&mut self, region: Region) {
+        match (region, self.regions.remove(&region).and_then(|it| it.block)) {
+            (Region::Source(call), _) => drop(self.lent.remove(&call)),
+            (Region::Destination(_), Some(block)) => self.spare = Arc::into_inner(block),
+            _ => {}
         }
-        self.settle(call, status)
     }
 
-    pub(super) fn free(&mut self, call: &Call) -> Result {
-        let (recorded, mut request) = (call.args().int(Arg::ptr), self.request(call)?);
-        // `clSVMFree` cannot refuse a pointer into the middle of an allocation.
-        let is_sound = call.error().is_some() || self.memory.shared.starts_at(recorded);
-        let here = self.memory.shared.translate(recorded).filter(|_| is_sound);
-        request.set(Arg::ptr, here.unwrap_or(0));
-        if call.error().is_none() {
-            self.forget_shared(recorded);
-        }
-        self.conclude(call, request).map(drop)
-    }
-
-    /// Writes what the host had written to memory that it shares with a device.
-    pub(super) fn store(&mut self, snapshot: &Snapshot) -> Result {
-        let missing = || Halt::incomplete("the trace stores into memory that it does not hold");
-        let recorded = Layout::linear(snapshot.address, snapshot.data.len()).ok_or_else(missing)?;
-        let range = recorded.extent();
-        let is_shared = self.memory.shared.locate(&range).is_some();
-        let Some(mem) = snapshot.mem.filter(|_| !is_shared) else {
-            let here = self.locate_for_host(recorded).ok_or_else(missing)?;
-            return self.store_in(here, snapshot, recorded, true);
-        };
-        let HostPointer { recorded: whole, start, room } =
-            self.memory.host_pointers.get(&mem).ok_or_else(missing)?;
-        let is_within = whole.start <= range.start && range.end <= whole.end;
-        let room = room.as_ref().map(|room| room.upgrade().ok_or_else(missing)).transpose()?;
-        let here = is_within.then(|| recorded.moved_to(start + (range.start - whole.start)));
-        let here = here.flatten().ok_or_else(missing)?;
-        if !self.is_mapped(whole) {
-            self.log.note(
-                "the program changes a CL_MEM_USE_HOST_PTR buffer without mapping it, which \
-                 the specification leaves undefined",
-            );
-        }
-        // SAFETY: it lies within the mirror, or the room, which is held until this returns.
-        self.store_in(unsafe { Bytes::new(here) }, snapshot, recorded, room.is_none())
-    }
-
-    fn store_in(
-        &self,
-        here: Bytes,
-        snapshot: &Snapshot,
-        recorded: Layout,
-        around_reads: bool,
-    ) -> Result {
-        self.upload(Some(&snapshot.data), recorded, here, around_reads)?;
-        if let Some(exposed) = self.process().and_then(|process| process.exposed_by(snapshot)) {
-            self.hand_over(&exposed, here);
-        }
-        Ok(())
-    }
-
-    /// Puts recorded bytes into the player's memory. With `around_reads`, the bytes that pending
-    /// reads are to fill are left to them.
-    pub(super) fn upload(
-        &self,
-        data: Option<&Data>,
-        recorded: Layout,
-        here: Bytes,
-        around_reads: bool,
-    ) -> Result {
-        let Some(data) = data else {
-            let was_left_out = self.process().is_some_and(|process| process.facts.no_data);
-            if was_left_out {
-                self.log.note("the trace holds no data, so zeros were uploaded in its place");
-                return Ok(());
-            }
-            return Err(Halt::incomplete(
-                "the bytes that it uploads could not be read when recording",
-            ));
-        };
-        if data.len() != recorded.bytes() {
-            return Err(Halt::incomplete(WRONG_SIZE));
-        }
-        let blocks = (0..data.block_count()).map(|index| {
-            let mut block = self.trace.read_block(data, index)?;
-            self.relocate(&mut block);
-            Ok(block)
-        });
-        here.fill(recorded, blocks, |run| {
-            if around_reads { self.read_backs.landings.gaps(&run) } else { vec![run] }
+    /// Null where the call that was to return the region has failed.
+    pub fn address(&self, Pointer { region, address }: Pointer) -> u64 {
+        self.regions.get(&region).map_or(0, |StandIn { recorded, here, .. }| {
+            here.extent().start.wrapping_add(address.wrapping_sub(recorded.extent().start))
         })
     }
 
-    pub(super) fn relocate(&self, bytes: &mut [u8]) {
-        if self.memory.shared.to_here(bytes) {
+    /// Where recorded bytes are here, if the region holds them all.
+    pub fn locate(&self, region: Region, bytes: Layout) -> Option<Layout> {
+        let StandIn { recorded, here, .. } = *self.regions.get(&region)?;
+        let (whole, part) = (recorded.extent(), bytes.extent());
+        // With other pitches, an offset into a mapped image means other pixels.
+        let is_alike = here.moved_to(whole.start) == Some(recorded);
+        match is_alike && whole.start <= part.start && part.end <= whole.end {
+            true => bytes.moved_to(here.extent().start + (part.start - whole.start)),
+            false => (bytes == recorded).then_some(here),
+        }
+    }
+
+    pub fn runs(&self, region: Region, bytes: Layout) -> Option<Vec<&[u8]>> {
+        let runs = self.locate(region, bytes)?.runs().map(|run| {
+            let (start, len) = (with_exposed_provenance(run.start as usize), run.end - run.start);
+            // SAFETY: it lies within a region, which the borrow keeps.
+            unsafe { std::slice::from_raw_parts(start, len as usize) }
+        });
+        Some(runs.collect())
+    }
+
+    pub fn put(&mut self, put @ Put { data, region, layout, .. }: &Put) -> Result {
+        let missing = || Halt::incomplete("the trace stores into memory that it does not hold");
+        let mut pairs = layout.paired_with(self.locate(*region, *layout).ok_or_else(missing)?);
+        let (mut from, mut to) = (0..0, 0);
+        for index in 0..data.block_count() {
+            let block = self.read(data, index)?;
+            let mut rest = &block[..];
+            while !rest.is_empty() {
+                if from.is_empty() {
+                    (from, to) = pairs.next().ok_or_else(missing)?;
+                }
+                let run = from.start..from.end.min(from.start + rest.len() as u64);
+                for part in put.parts_of(run.clone()) {
+                    let [start, end] = [part.start, part.end].map(|at| (at - run.start) as usize);
+                    let target = with_exposed_provenance_mut::<u8>(to as usize + start);
+                    // SAFETY: it lies within a run of the region.
+                    unsafe {
+                        target.copy_from_nonoverlapping(rest[start..end].as_ptr(), end - start)
+                    };
+                }
+                let len = run.end - run.start;
+                (from.start, to, rest) = (run.end, to + len, &rest[len as usize..]);
+            }
+        }
+        Ok(())
+    }
+
+    pub fn load(&self, data: &Data) -> Result<Block> {
+        let (mut all, mut at) = (Block::new(data.len())?, 0);
+        for index in 0..data.block_count() {
+            let block = self.read(data, index)?;
+            all.bytes_mut()[at..at + block.len()].copy_from_slice(&block);
+            at += block.len();
+        }
+        Ok(all)
+    }
+
+    fn read(&self, data: &Data, index: usize) -> Result<Vec<u8>> {
+        let mut block = self.trace.read_block(data, index)?;
+        self.relocate(&mut block);
+        Ok(block)
+    }
+
+    pub fn relocate(&self, bytes: &mut [u8]) {
+        if self.relocation.to_here(bytes) {
             self.log.adapted(
                 "numbers in the data that point into shared memory were relocated as pointers",
             );
         }
-    }
-
-    /// Notes which memory a command is the first to use, and fills that with the run's pattern.
-    /// Doing it no earlier keeps a driver from committing what the program never touches.
-    pub(super) fn first_use(&mut self, command: &Command, queue: Handle) -> Result {
-        for (allocation, access) in command.allocations() {
-            let Some(has_contents) = self.memory.unused.remove(&allocation.call.number) else {
-                continue;
-            };
-            // Most drivers commit memory now.
-            self.board.wait_for(command.call.entered());
-            if self.job.pattern.is_some() && !has_contents {
-                self.memory.fresh.insert(allocation.call.number);
-            }
-            let is_open = matches!(allocation.backing, Backing::Shared(heap) if heap.is_open_to_host(allocation.flags));
-            let whole = allocation.size.and_then(|size| Layout::linear(0, size));
-            if let Some((pattern, layout)) = self.job.pattern.zip(whole)
-                && !(is_open || has_contents || command.call.error().is_some())
-            {
-                self.fill(&Access { layout, ..access.clone() }, pattern as u8, queue)?;
-            }
-        }
-        Ok(())
-    }
-
-    /// It takes a queue of its own, as the program's may be waiting for a user event.
-    fn fill(&self, whole: &Access, pattern: u8, like: Handle) -> Result {
-        let mut bytes = filled(pattern, whole.layout.bytes())?;
-        let about = self.query(Function::clGetCommandQueueInfo, like, &[]);
-        let [context, device] =
-            [cl::CL_QUEUE_CONTEXT, cl::CL_QUEUE_DEVICE].map(|p| about.number(p).unwrap_or(0));
-        // SAFETY: both handles are the driver's own.
-        let raw = unsafe { self.create(Function::clCreateCommandQueue, &[context, device, 0]) }?;
-        let written = self.transfer(Direction::Write, whole, &mut bytes, Handle { raw, ..like });
-        self.release(Handle { raw, ..like });
-        written.map(drop)
     }
 }

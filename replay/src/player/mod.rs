@@ -1,68 +1,63 @@
-//! Plays one recorded process, on one thread, in the order in which its calls were entered.
+//! Executes the plan of one recorded process.
 
 mod activity;
 mod adaptations;
+mod block;
+mod builder;
 mod calls;
-mod commands;
-mod contexts;
-mod handles;
-mod host;
+mod contents;
+mod dispatcher;
 mod inspection;
-mod kernels;
 mod log;
-mod maps;
-mod marshal;
 mod memory;
-mod pointers;
-mod programs;
+mod parameters;
+mod raw_call;
 mod read_backs;
 mod relocation;
 mod timers;
-mod vetting;
-mod waits;
-mod zero_copy;
 
 use std::io;
 use std::path::Path;
-use std::rc::Rc;
 
-use cltape_format::api::Function;
-use cltape_format::facts::End;
-use cltape_format::read::{Event, EventKind, Trace};
-use cltape_format::record::Fact;
-use cltape_format::{Call, Outcome};
-use cltape_model::{Effect, Model, Objects, Process, Unrecorded};
+use cltape_format::read::{EventKind, Trace};
+use cltape_format::{Call, ObjectId};
+use cltape_model::{Model, Process};
+use cltape_plan::{Common, Planner, Step, blames_the_call};
+use opencl_sys::CL_INVALID_OPERATION;
+use rustc_hash::FxHashSet;
 
 use crate::board::{Board, Seat};
-use crate::job::{Folder, Halt, Job, Task};
+use crate::job::{Folder, Halt, Job, Message};
 use crate::{Device, Error, OpenCl};
-
-pub use calls::blames_the_call;
+use activity::Activity;
+use builder::Builder;
+use contents::Contents;
+use dispatcher::Dispatcher;
+use inspection::Inspection;
+use log::Log;
+use memory::Memory;
+use parameters::Parameters;
+use read_backs::ReadBacks;
+use timers::Timers;
 
 type Result<T = ()> = std::result::Result<T, Halt>;
 
-/// Each part of the state belongs to the module of its name.
 struct Player<'a> {
     job: &'a Job,
     trace: &'a Trace,
-    opencl: &'a OpenCl,
     board: &'a Board,
     seat: &'a Seat,
-    log: log::Log,
-    /// As it was before the call that is being played.
-    model: Model,
-    handles: handles::Handles,
-    host: host::Host,
-    memory: memory::Memory,
-    programs: programs::Programs,
-    kernels: kernels::Kernels,
-    commands: commands::Commands,
-    read_backs: read_backs::ReadBacks,
-    waits: waits::Waits,
-    inspection: inspection::Inspection,
-    activity: activity::Activity,
-    timers: timers::Timers,
-    zero_copy: zero_copy::Kept,
+    log: &'a Log,
+    dispatcher: Dispatcher<'a>,
+    memory: Memory<'a>,
+    builder: Builder<'a>,
+    parameters: Parameters,
+    read_backs: ReadBacks<'a>,
+    inspection: Inspection<'a>,
+    activity: Activity,
+    timers: Timers,
+    /// The objects that a fallback has made.
+    substitutes: FxHashSet<ObjectId>,
 }
 
 /// The child's side of [`replay`](crate::replay): plays its job, and ends the process.
@@ -90,38 +85,30 @@ fn try_play() -> std::result::Result<std::convert::Infallible, Error> {
         // The user's folder is closed to it, and some drivers write where they stand.
         std::env::set_current_dir(folder.scratch())?;
     }
+    let (job, trace, board) = (&job, &trace, &board);
+    let (seat, log) = (&board.seats()[job.seat], &Log::create(&folder, job.process)?);
     let mut player = Player {
-        job: &job,
-        trace: &trace,
-        opencl: &opencl,
-        board: &board,
-        seat: &board.seats()[job.seat],
-        log: log::Log::create(&folder.log(job.process))?,
-        model: Model::default(),
-        handles: handles::Handles::default(),
-        host: host::Host::default(),
-        memory: memory::Memory::default(),
-        programs: programs::Programs::new(folder.workshop(job.process))?,
-        kernels: kernels::Kernels::default(),
-        commands: commands::Commands::default(),
-        read_backs: read_backs::ReadBacks::open(&folder.store())?,
-        waits: waits::Waits::default(),
-        inspection: match &job.task {
-            Task::Inspect { follow: Some(run) } => {
-                inspection::Inspection::following(run.as_ref(), job.process)?
-            }
-            _ => inspection::Inspection::default(),
-        },
-        activity: activity::Activity::default(),
-        timers: timers::Timers::default(),
-        zero_copy: zero_copy::Kept::default(),
+        job,
+        trace,
+        board,
+        seat,
+        log,
+        dispatcher: Dispatcher::new(&opencl, job),
+        memory: Memory::new(trace, log),
+        builder: Builder::new(folder.workshop(job.process), job, seat, log)?,
+        parameters: Parameters::default(),
+        read_backs: ReadBacks::new(&job.task, seat, log),
+        inspection: Inspection::new(job, log)?,
+        activity: Activity::default(),
+        timers: Timers::default(),
+        substitutes: FxHashSet::default(),
     };
-    if let Err(halt) = trace.events_of(job.process).try_for_each(|event| player.step(&event)) {
-        player.log.halt(halt);
+    if let Err(halt) = player.play_all() {
+        log.write(&Message::Halt(halt));
     }
-    player.report_times();
+    player.timers.report(&player.dispatcher, log);
     flush_c_streams();
-    player.seat.finished.set(1);
+    seat.finished.set(1);
     // Nothing is dropped: commands that are still pending may be using the player's memory.
     cltape_system::end_abruptly()
 }
@@ -135,115 +122,79 @@ fn flush_c_streams() {
     unsafe { fflush(std::ptr::null_mut()) };
 }
 
+fn is_wanted(job: &Job, call: &Call) -> bool {
+    // With a pattern, buffers let the host in, and a transfer that they had refused would run.
+    let is_let_in = job.pattern.is_some() && call.error() == Some(CL_INVALID_OPERATION);
+    !(is_let_in || (job.spared.invalid_calls && call.error().is_some_and(blames_the_call)))
+}
+
 impl Player<'_> {
-    fn step(&mut self, event: &Event) -> Result {
-        self.seat.time.set(event.time);
-        let mut effects = Vec::new();
-        match &event.kind {
-            EventKind::Enter(call) => return self.enter(event, call),
-            EventKind::Exit(call) => self.exit(call)?,
-            EventKind::Fact(fact) => {
-                self.model.apply(event, &mut effects);
-                self.catch_up(&effects)?;
-                return self.learn(event.time, fact);
+    fn play_all(&mut self) -> Result {
+        let (job, mut model, mut effects) = (self.job, Model::default(), Vec::new());
+        let is_wanted = |call: &Call, _| is_wanted(job, call);
+        let common = Common::new(self.trace, &is_wanted);
+        let mut planner = Planner::new(&common, &job.lookahead);
+        for event in self.trace.events_of(job.process) {
+            self.seat.time.set(event.time);
+            if let EventKind::Enter(call) = &event.kind {
+                self.seat.set_call(call.id);
             }
-            EventKind::Ended(end) => self.end(event.time, *end)?,
+            let steps = planner.lower(&event, &mut model, &mut effects);
+            let process = model.process_or_new(job.process);
+            steps.into_iter().try_for_each(|step| self.take(step, process))?;
+            self.seat.calls.add(matches!(event.kind, EventKind::Enter(_)).into());
         }
-        self.model.apply(event, &mut effects);
-        self.catch_up(&effects)
-    }
-
-    fn enter(&mut self, event: &Event, call: &Rc<Call>) -> Result {
-        self.seat.set_call(call.id);
-        if call.outcome == Outcome::Lost {
-            let flaw = self.trace.flaws().first().map(ToString::to_string);
-            return Err(Halt::incomplete(flaw.unwrap_or("the trace is damaged".to_owned())));
-        }
-        if let Some(reason) = self.process().and_then(|process| process.unreplayable(call)) {
-            return Err(Halt::incomplete(format!(
-                "{} cannot be replayed: {reason}",
-                call.function
-            )));
-        }
-        self.vet(call)?;
-        if self.changes_memory_use(call) {
-            self.board.wait_for(event.time);
-        }
-        let mut effects = Vec::new();
-        let is_invalid = call.error().is_some_and(calls::blames_the_call);
-        let accepted = self.seat.gone.get();
-        self.seat.unrefused.add(is_invalid.into());
-        if is_invalid && self.job.spared.invalid_calls {
-            self.model.apply(event, &mut effects);
-        } else if call.action().runs_compiler() {
-            // A build needs what the model makes of it, and any other call what was there before.
-            self.model.apply(event, &mut effects);
-            let build = effects.iter().find_map(|effect| match effect {
-                Effect::Built(build) => Some(build),
-                _ => None,
-            });
-            self.build(call, build)?;
-        } else {
-            self.perform(call)?;
-            self.model.apply(event, &mut effects);
-            if call.function == Function::clReleaseEvent {
-                self.forget_if_ended(call.args().subject());
-            }
-        }
-        if is_invalid && self.seat.gone.get() == accepted {
-            self.seat.unrefused.set(self.seat.unrefused.get() - 1);
-        }
-        self.seat.calls.add(1);
         Ok(())
     }
 
-    fn learn(&mut self, time: u64, fact: &Fact) -> Result {
-        match fact {
-            Fact::Process(process) => self.check_machine(process),
-            Fact::Device(device) => self.place_device(device),
-            Fact::Context(context) => self.create_described_context(context),
-            Fact::Kernel(kernel) => self.create_listed_kernel(kernel),
-            Fact::Done(done) => self.check_delivery(done),
-            Fact::Seen(snapshot) => {
-                self.check_snapshot(time, snapshot)?;
-                self.let_go_after(snapshot);
-                Ok(())
+    fn take(&mut self, step: Step, process: &Process) -> Result {
+        let Self { dispatcher, memory, log, .. } = self;
+        match step {
+            Step::Platforms(platforms) => dispatcher.place_platforms(&platforms),
+            Step::Device(facts) => dispatcher.place_device(&facts, process),
+            Step::Call(invocation) => self.call(*invocation, process)?,
+            Step::Forget(object) => {
+                dispatcher.forget(object);
+                self.parameters.forget(object);
+                self.substitutes.remove(&object);
             }
-            Fact::Refill(refill) => self.refill(refill),
-            Fact::Stored(snapshot) => self.store(snapshot),
-            Fact::Callback(callback) => self.called_back(callback),
-            Fact::UnknownFunction(facts) => {
-                Unrecorded::obstacle(facts).map_or(Ok(()), |reason| Err(Halt::incomplete(reason)))
+            Step::Reserve(region, range, device) => {
+                // Another driver may need a better alignment than the program's.
+                memory.reserve(region, range, dispatcher.is_recorded_driver(device))?;
             }
-            Fact::End(_) | Fact::Headers(_) | Fact::Build(_) | Fact::Timing(_) => Ok(()),
+            Step::Attach(region, object) => memory.attach(region, object, dispatcher),
+            Step::Discard(region) => memory.discard(region),
+            Step::Put(put) => memory.put(&put)?,
+            Step::HandOver(exposed, region) => {
+                Contents { dispatcher, memory }.hand_over(&exposed, region);
+            }
+            Step::FirstUse { access, queue, fills } => {
+                let Some(pattern) = self.job.pattern else { return Ok(()) };
+                self.activity.add_fresh(&access);
+                if fills {
+                    Contents { dispatcher, memory }.fill(&access, pattern as u8, queue)?;
+                }
+            }
+            Step::CompareDelivery { call, region, layout, data } => {
+                self.read_backs.compare_delivery(call, (region, layout), data.as_ref(), memory)?;
+            }
+            Step::CompareSnapshot { snapshot, region, exposed } => {
+                let contents = Contents { dispatcher, memory };
+                self.read_backs.compare_snapshot(
+                    &snapshot,
+                    region,
+                    exposed.as_deref(),
+                    contents,
+                )?;
+            }
+            Step::SkipSnapshot => {}
+            Step::TakeTurn => self.board.wait_for(self.seat.time.get()),
+            Step::LastWait => self.seat.in_last_wait.set(1),
+            Step::Adapted(text) | Step::LeftOut(text) => log.adapted(text),
+            Step::Note(text) => log.note(text),
+            Step::Depart(text) => log.write(&Message::Departed(self.seat.call(), text)),
+            Step::Refuse(refusal) => return Err(Halt::incomplete(refusal.tell("replayed"))),
         }
-    }
-
-    /// A process keeps its memory until the others have come as far as they had at its end.
-    fn end(&mut self, time: u64, end: End) -> Result {
-        if end.exit_code.is_none() && !end.replaced {
-            self.wait_where_it_died(end)?;
-        }
-        self.board.wait_for(time);
         Ok(())
-    }
-
-    fn check_machine(&self, process: &cltape_format::facts::Process) -> Result {
-        let is_alike = process.pointer_bits == usize::BITS
-            && process.big_endian == cfg!(target_endian = "big");
-        is_alike.then_some(()).ok_or_else(|| {
-            Halt::incomplete(format!(
-                "it was recorded on {}, whose pointer size or byte order differs from this machine's",
-                process.system
-            ))
-        })
-    }
-
-    fn process(&self) -> Option<&Process> {
-        self.model.process(self.job.process)
-    }
-
-    fn objects(&self) -> &Objects {
-        self.process().map_or(&self.handles.no_objects, |process| &process.objects)
     }
 }

@@ -4,15 +4,12 @@
 //! for one, on its way to the device and on its way back, so a number that only looks like one
 //! comes back as it was.
 
-use std::collections::BTreeMap;
 use std::ops::Range;
 
 use rangemap::RangeMap;
 
 #[derive(Default)]
 pub struct Relocation {
-    /// The live allocations by recorded address: the end there, and the start here.
-    live: BTreeMap<u64, (u64, u64)>,
     /// What to add to an address, for each direction. They keep freed allocations, to which data
     /// may still point.
     to_here: RangeMap<u64, u64>,
@@ -24,34 +21,10 @@ impl Relocation {
         self.to_here.is_empty()
     }
 
-    pub fn add(&mut self, recorded: u64, here: u64, size: u64) {
-        if let (Some(end), Some(end_here), 1..) =
-            (recorded.checked_add(size), here.checked_add(size), size)
-        {
-            self.live.insert(recorded, (end, here));
-            self.to_here.insert(recorded..end, here.wrapping_sub(recorded));
-            self.to_recorded.insert(here..end_here, recorded.wrapping_sub(here));
-        }
-    }
-
-    /// Returns the recorded range of the allocation that starts there.
-    pub fn remove(&mut self, recorded: u64) -> Option<Range<u64>> {
-        self.live.remove(&recorded).map(|(end, _)| recorded..end)
-    }
-
-    pub fn starts_at(&self, recorded: u64) -> bool {
-        self.live.contains_key(&recorded)
-    }
-
-    /// Where a range starts here, if it lies in one live allocation.
-    pub fn locate(&self, range: &Range<u64>) -> Option<u64> {
-        let (start, (end, here)) = self.live.range(..=range.start).next_back()?;
-        (range.end <= *end).then(|| here + (range.start - start))
-    }
-
-    /// The same for a pointer, which may point just past its allocation.
-    pub fn translate(&self, address: u64) -> Option<u64> {
-        self.locate(&(address..address))
+    pub fn add(&mut self, recorded: Range<u64>, here: Range<u64>) {
+        let distance = here.start.wrapping_sub(recorded.start);
+        self.to_here.insert(recorded, distance);
+        self.to_recorded.insert(here, distance.wrapping_neg());
     }
 
     /// Returns whether any pointer was found.

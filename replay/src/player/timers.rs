@@ -5,8 +5,8 @@ use std::collections::{BTreeMap, VecDeque};
 use cltape_format::api::Function;
 use opencl_sys as cl;
 
-use super::Player;
-use super::handles::Handle;
+use super::dispatcher::{Dispatcher, Handle};
+use super::log::Log;
 use crate::Total;
 use crate::job::Message;
 
@@ -20,41 +20,42 @@ pub struct Timers {
     totals: BTreeMap<String, Total>,
 }
 
-impl Player<'_> {
-    pub(super) fn time(&mut self, event: Handle, kernel: &str) {
-        self.timers.held.push_back((self.retained(event), kernel.to_owned()));
-        while self.timers.held.len() > BACKLOG
-            && self.timers.held.front().is_some_and(|(event, _)| self.is_over(*event))
-        {
-            self.collect_oldest();
+impl Timers {
+    /// # Safety
+    /// The event must be alive.
+    pub unsafe fn add(&mut self, event: Handle, kernel: &str, dispatcher: &Dispatcher<'_>) {
+        // SAFETY: passed on to the caller.
+        if unsafe { dispatcher.call(Function::clRetainEvent, event, &[]) }.is_ok() {
+            self.held.push_back((event, kernel.to_owned()));
         }
+        while self.held.len() > BACKLOG && self.collect_oldest(dispatcher) {}
     }
 
     /// Tells the supervisor the times of the launches that are done.
-    pub(super) fn report_times(&mut self) {
-        while !self.timers.held.is_empty() {
-            self.collect_oldest();
-        }
-        for (kernel, total) in std::mem::take(&mut self.timers.totals) {
-            self.log.write(&Message::Timing(kernel, total));
+    pub fn report(&mut self, dispatcher: &Dispatcher<'_>, log: &Log) {
+        while self.collect_oldest(dispatcher) || self.held.pop_front().is_some() {}
+        for (kernel, total) in std::mem::take(&mut self.totals) {
+            log.write(&Message::Timing(kernel, total));
         }
     }
 
-    fn is_over(&self, event: Handle) -> bool {
-        let status = self
-            .query(Function::clGetEventInfo, event, &[])
-            .number(cl::CL_EVENT_COMMAND_EXECUTION_STATUS);
-        status.is_none_or(|status| status as i32 <= cl::CL_COMPLETE)
-    }
-
-    fn collect_oldest(&mut self) {
-        let Some((event, kernel)) = self.timers.held.pop_front() else { return };
-        let query = self.query(Function::clGetEventProfilingInfo, event, &[]);
-        let times =
-            [cl::CL_PROFILING_COMMAND_START, cl::CL_PROFILING_COMMAND_END].map(|t| query.number(t));
-        if let ([Some(started), Some(ended)], true) = (times, self.is_over(event)) {
-            self.timers.totals.entry(kernel).or_default().add(Total::of(started, ended));
+    /// Returns false where it is not done.
+    fn collect_oldest(&mut self, dispatcher: &Dispatcher<'_>) -> bool {
+        let Some((event, kernel)) = self.held.front() else { return false };
+        // SAFETY: the event is held.
+        let ask = |function, name| unsafe { dispatcher.query(function, *event, &[]) }.number(name);
+        let status = ask(Function::clGetEventInfo, cl::CL_EVENT_COMMAND_EXECUTION_STATUS);
+        if status.is_some_and(|status| status as i32 > cl::CL_COMPLETE) {
+            return false;
         }
-        self.release(event);
+        let times = [cl::CL_PROFILING_COMMAND_START, cl::CL_PROFILING_COMMAND_END];
+        if let [Some(started), Some(ended)] =
+            times.map(|it| ask(Function::clGetEventProfilingInfo, it))
+        {
+            self.totals.entry(kernel.clone()).or_default().add(Total::of(started, ended));
+        }
+        // SAFETY: the event is held, and is forgotten next.
+        unsafe { dispatcher.release(*event) };
+        self.held.pop_front().is_some()
     }
 }

@@ -2,16 +2,11 @@
 
 use std::ffi::{CStr, OsString, c_char};
 use std::io;
-use std::ops::Range;
 use std::path::Path;
-use std::ptr::null;
 
-use cltape_format::api::abi::word;
 use cltape_system::wide;
 use libloading::Library;
-use windows_sys::Win32::System::Memory::{
-    GetProcessHeap, HeapFree, MEM_COMMIT, MEM_RESERVE, PAGE_NOACCESS, PAGE_READWRITE, VirtualAlloc,
-};
+use windows_sys::Win32::System::Memory::{GetProcessHeap, HeapFree};
 
 use crate::sandbox::Policy;
 
@@ -42,24 +37,4 @@ pub fn second_name(folder: &Path) -> Option<String> {
         copy
     };
     name.into_string().ok().filter(|name| !name.contains(char::is_whitespace))
-}
-
-/// Zeroed address space, far more than there is memory for. It is never given back.
-pub struct Sparse(u64);
-
-impl Sparse {
-    pub fn new(size: u64) -> Option<Self> {
-        // SAFETY: it takes addresses that nothing has.
-        let start = unsafe { VirtualAlloc(null(), size as usize, MEM_RESERVE, PAGE_NOACCESS) };
-        (!start.is_null()).then(|| Self(word(start)))
-    }
-
-    /// Makes these offsets usable, and returns the address of the first. Windows promises no more
-    /// memory than it has, so each part is asked for when it is needed.
-    pub fn open(&mut self, offsets: Range<u64>) -> Option<u64> {
-        let (start, len) = (self.0 + offsets.start, (offsets.end - offsets.start).max(1));
-        // SAFETY: pages that are in use keep their contents, and it fails beyond the reservation.
-        let pages = unsafe { VirtualAlloc(start as _, len as usize, MEM_COMMIT, PAGE_READWRITE) };
-        (!pages.is_null()).then_some(start)
-    }
 }

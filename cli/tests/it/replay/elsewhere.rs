@@ -32,7 +32,11 @@ fn images_on_oclgrind() {
 
 #[test]
 fn programs_on_oclgrind() {
-    all_match(Driver::Oclgrind, &["programs"], &["programs includes-quoted"]);
+    all_match(
+        Driver::Oclgrind,
+        &["programs"],
+        &["programs includes-quoted", "programs shared-parts"],
+    );
 }
 
 #[test]

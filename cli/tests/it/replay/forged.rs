@@ -1,4 +1,5 @@
-//! No number in a trace makes the player, or a driver that trusts it, touch the wrong memory.
+//! No number in a trace makes the player, an exported program, or a driver that trusts them, touch
+//! the wrong memory.
 
 use std::path::{Path, PathBuf};
 use std::rc::Rc;
@@ -9,7 +10,7 @@ use cltape_format::record::Fact;
 use cltape_format::{Call, Outcome, Value};
 
 use crate::forgery::{entry_of, forge, set, with_arguments};
-use crate::support::Bench;
+use crate::support::{Bench, Run};
 
 /// Kernels may touch what they like, and take long to build, so these traces have none.
 fn transfers_of(bench: &Bench, scenario: &str) -> PathBuf {
@@ -52,6 +53,8 @@ fn into_marker(launch: &mut Call) {
 fn is_refused(bench: &Bench, forged: &Path, function: Function, reason: &str) {
     let report = bench.replay(forged).about(reason).has("/problem/function", function.name());
     report.is("incomplete").says("/problem/message", reason);
+    let exported = bench.command("cltape export -o out").arg(forged).run();
+    exported.remarks(&format!("{function}, cannot be exported")).refuses(reason);
 }
 
 #[test]
@@ -193,7 +196,31 @@ fn a_number_is_not_passed_for_a_buffer_whatever_the_trace_says_of_the_kernel() {
         }
         true
     });
-    is_refused(&bench, &forged, Function::clSetKernelArg, "never saw created");
+    bench.replay(&forged).is("incomplete").says("/problem/message", "never saw created");
+}
+
+#[test]
+fn a_stale_sampler_is_not_passed_as_an_address() {
+    let (bench, mut samplers) = (Bench::on_pocl(), Vec::new());
+    let forged = forge(&bench.trace_of("images samplers"), |event, _| {
+        if let Some(call) = entry_of(event, Function::clCreateSampler) {
+            samplers.extend(call.result().object());
+        } else if let Some(call) = entry_of(event, Function::clSetKernelArg)
+            && let Value::Lookalike(address, id) = *call.args().get(Arg::arg_value)
+            && samplers.contains(&id)
+        {
+            set(call, Arg::arg_value, Value::bytes(&address.to_ne_bytes()));
+        }
+        true
+    });
+    is_refused(&bench, &forged, Function::clSetKernelArg, "had been released");
+}
+
+#[test]
+fn a_binary_is_not_rebuilt_from_endless_parts() {
+    let trace = Bench::on_pocl().trace_of("programs shared-parts");
+    let other_device = Bench::on_pocl().with("POCL_DEVICES", "basic");
+    is_refused(&other_device, &trace, Function::clCreateProgramWithBinary, "too many parts");
 }
 
 /// Two maps of the same bytes are unmapped before the program learns that the first is done.

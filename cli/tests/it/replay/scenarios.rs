@@ -1,7 +1,8 @@
-//! Each scenario of `tests/programs` prints the same under `record`, and replays where it ran.
+//! Each scenario of `tests/programs` prints the same under `record`, replays where it ran, and
+//! becomes a C program with the same verdict.
 
 use crate::round_trip::UNSUPPORTED;
-use crate::support::{Bench, Driver};
+use crate::support::{Bench, Driver, Run};
 
 /// What PoCL 3.1 cannot run, and the driver that does. With none, it is left to the slow tests.
 const NOT_ON_POCL: [(&str, Option<Driver<'_>>); 3] = [
@@ -15,6 +16,9 @@ const SKIPPED: [(&str, u64); 1] = [
     // The second read overwrites the first before the program learns of either.
     ("transfers shared-destination", 1),
 ];
+
+/// What `export` refuses, and why.
+const NOT_EXPORTED: [(&str, &str); 1] = [("programs shared-parts", "linked from too many parts")];
 
 fn round_trips(program: &str) {
     let pocl = Bench::on_pocl().with("POCL_DEVICES", "pthread pthread");
@@ -31,14 +35,19 @@ fn round_trips(program: &str) {
 }
 
 fn round_trip(bench: &Bench, scenario: &str) {
-    let report = bench.replay(&bench.unnoticed_trace_of(scenario)).about(scenario);
-    let report = report.has("/recorded_failures/gone", 0);
+    let trace = bench.unnoticed_trace_of(scenario);
+    let report = bench.replay(&trace).about(scenario).has("/recorded_failures/gone", 0);
     if scenario == "transfers unwritten" {
         // Whether its one read-back is exact or skipped is up to the driver's allocator.
         report.is("match");
-    } else {
-        let skipped = SKIPPED.iter().find(|(name, _)| *name == scenario);
-        report.matches().has("/checks/skipped", skipped.map_or(0, |(_, count)| *count));
+        bench.repro(&bench.export(&trace), "").expect(0).prints("0 different");
+        return;
+    }
+    let skipped = SKIPPED.iter().find(|(name, _)| *name == scenario);
+    let report = report.matches().has("/checks/skipped", skipped.map_or(0, |(_, count)| *count));
+    match NOT_EXPORTED.iter().find(|(name, _)| *name == scenario) {
+        Some((_, why)) => bench.command("cltape export -o out").arg(&trace).run().refuses(why),
+        None => report.assert_export_agrees(bench, &trace),
     }
 }
 

@@ -1,91 +1,87 @@
-//! From the trace's values to C expressions, once for each kind of parameter.
+//! From the arguments of a call to C expressions, once for each kind.
 
 use cltape_format::api::{Action, Arg, Flags, Function, Kind, Notification, Param, Returns, names};
-use cltape_format::{Args, Call, Value};
+use cltape_format::{Args, Value};
+use cltape_model::DeviceId;
+use cltape_plan::{Invocation, Operand};
 use cltape_source::Scalar;
 use opencl_sys as cl;
 
-use super::calls::Request;
 use super::handles::c_type;
-use super::host::SYSTEM_SVM;
 use super::{Translator, refusal};
 use crate::code::{Code, Hole, code, string};
 use crate::files::Bytes;
 use crate::loops::Topic;
 use crate::runtime::Module;
-use crate::{Error, Result, literals};
+use crate::{Result, literals};
 
-/// No answer, and no array of outputs, needs more room.
-const MAX_ROOM: u64 = 64 << 20;
+/// Arguments that are spelt already. An empty one is left out.
+pub type Given = Vec<(Arg, Code)>;
 
 impl Translator<'_, '_, '_> {
     /// All but the error code, which the statement adds.
-    pub(super) fn arguments(&mut self, request: &Request<'_>) -> Result<Code> {
-        let (call, mut arguments) = (request.call, Vec::new());
-        for &param in request.function.spec().params.iter().filter(|p| p.kind != Kind::OutStatus) {
-            let given = request.given.iter().rfind(|(name, _)| *name == param.name);
-            arguments.push(match given.map(|(_, code)| code.clone()) {
-                Some(code) => code,
-                None => match self.argument(call, param) {
-                    Some(code) => code,
-                    // A call that had failed is made again with a null pointer in that place.
-                    None if request.failure.is_some() => code!("NULL"),
-                    None => return Err(unusable(call, param)),
-                },
-            });
-        }
-        Ok(Code::list(arguments))
+    pub(super) fn arguments(&mut self, it: &Invocation, given: &Given) -> Result<Code> {
+        let params = it.function.spec().params.iter().filter(|param| param.kind != Kind::OutStatus);
+        let spelt = params.map(|&param| {
+            match (given.iter().rfind(|(name, _)| *name == param.name), it.operand(param.name)) {
+                (Some((_, code)), _) => Ok(code.clone()),
+                (None, Some(operand)) => self.operand(it, operand),
+                (None, None) => Ok(self.value(it, param).unwrap_or(code!("NULL"))),
+            }
+        });
+        Ok(Code::list(spelt.collect::<Result<Vec<_>>>()?))
     }
 
-    /// `None` where the trace does not hold what the parameter needs.
-    fn argument(&mut self, call: &Call, Param { name, kind }: Param) -> Option<Code> {
-        let args = call.args();
-        let (value, count) = (args.get(name), kind.counted_by().map(|counter| args.int(counter)));
-        let list = || match value {
-            Value::List(list) if list.len() as u64 >= count.unwrap_or(0) => Some(&list[..]),
-            _ => None,
-        };
-        let sizes = |list: &[Value]| {
-            Code::array("size_t", list.iter().map(|size| Hole::Unsigned.with(size.int())))
-        };
-        let bytes = || value.as_bytes().filter(|bytes| bytes.len() as u64 >= count.unwrap_or(0));
-        let room = |width: u64| {
-            let size = count.unwrap_or(1).checked_mul(width).filter(|&size| size <= MAX_ROOM)?;
-            Some(code!("host_memory($)", size))
-        };
+    fn operand(&mut self, it: &Invocation, operand: &Operand) -> Result<Code> {
+        // A call may have failed because of an absurd size, which must not make the program give up.
+        let is_absurd = |size: u64| it.expected.is_failure() && size > 64 << 30;
+        let bounded = |size| Hole::Size.with(if is_absurd(size) { 4096 } else { size });
+        Ok(match operand {
+            Operand::Pointer(pointer) => self.pointer(Some(*pointer)),
+            Operand::Pointers(pointers) => {
+                let are_read = it.function == Function::clEnqueueSVMMigrateMem;
+                let element = if are_read { "const void *" } else { "void *" };
+                Code::array(element, pointers.iter().map(|pointer| self.pointer(*pointer)))
+            }
+            Operand::Upload(data) => {
+                let must_last = it.command.is_some() && !it.args().is_blocking();
+                self.contents(
+                    &self.subject.clone().unwrap_or_default(),
+                    Bytes::Recorded(data),
+                    must_last,
+                )?
+            }
+            Operand::Zeros(size) => code!("zeros($)", bounded(*size)),
+            Operand::Scratch(size) => code!("host_memory($)", bounded(*size)),
+            Operand::Options(options) => self.options(options)?,
+            // Sources and kernels' arguments are given.
+            Operand::Null | Operand::Source(_) | Operand::Argument(_) => code!("NULL"),
+        })
+    }
+
+    /// `None` for a null pointer.
+    fn value(&mut self, it: &Invocation, Param { name, kind }: Param) -> Option<Code> {
+        let (args, value) = (it.args(), it.args().get(name));
+        let (list, bytes) = (value.list(), value.as_bytes().unwrap_or_default());
         Some(match kind {
             Kind::Uint | Kind::Int | Kind::Size | Kind::Bool | Kind::Enum | Kind::Bits(_) => {
                 number(args, Param { name, kind })
             }
-            _ if *value == Value::Null => code!("NULL"),
-            Kind::Handle(_) => self.handle(value)?,
-            Kind::Handles(object, _) => self.handle_list(call, c_type(object), list()?)?,
-            Kind::WaitList => self.handle_list(call, "cl_event", list()?)?,
+            _ if *value == Value::Null => return None,
+            Kind::Handle(_) => self.handle(value),
+            Kind::Handles(object, _) => self.handle_list(c_type(object), list),
+            Kind::WaitList => self.handle_list("cl_event", list),
             Kind::Callback(Notification::EventStatus) => code!("on_event"),
             Kind::Callback(Notification::SvmFree) => code!("on_svm_free"),
             Kind::Callback(Notification::ContextError) => code!("print_context_error"),
-            // Data for a callback that is not there may be why a call failed.
-            Kind::Opaque if call.error().is_some() && *args.get(Arg::callback) == Value::Null => {
-                code!("zeros(0)")
+            Kind::ExecInfo => literals::array(bytes, None),
+            Kind::SyncPoints => {
+                Code::array("cl_uint", list.iter().map(|point| self.sync_point(args, point.int())))
             }
-            // Without its callback a build ends in the call.
-            Kind::Callback(_) | Kind::Opaque => code!("NULL"),
-            Kind::Address => self.shared_pointer(value.int())?,
-            Kind::Addresses(_) if call.function == Function::clEnqueueSVMFree => {
-                self.shared_pointers("void *", list()?)?
+            Kind::Sizes(_) | Kind::Triple => {
+                Code::array("size_t", list.iter().map(|size| Hole::Unsigned.with(size.int())))
             }
-            Kind::Addresses(_) => self.shared_pointers("const void *", list()?)?,
-            Kind::ExecInfo => match value {
-                Value::List(list) => self.shared_pointers("void *", list)?,
-                _ => literals::array(bytes()?, None),
-            },
-            Kind::SyncPoints => Code::array(
-                "cl_uint",
-                list()?.iter().map(|point| self.sync_point(args, point.int())),
-            ),
-            Kind::Sizes(_) => sizes(list()?),
-            Kind::Triple => sizes(list()?.get(..3)?),
-            Kind::Partition => partition(list()?),
+            Kind::Partition => partition(list),
             Kind::BufferRegion => {
                 let [origin, size] = value.ints()?.map(|bytes| Hole::Size.with(bytes));
                 code!("&(cl_buffer_region){$, $}", origin, size)
@@ -93,37 +89,29 @@ impl Translator<'_, '_, '_> {
             Kind::ImageFormat => {
                 code!("&(cl_image_format){$}", Code::list(value.ints::<2>()?.map(constant)))
             }
-            Kind::ImageDesc => self.image_desc(list()?)?,
-            Kind::Properties => properties(call.action(), list()?),
-            Kind::ContextProperties => self.context_properties(call, list()?),
-            Kind::Text => code!("$", string(bytes()?)),
+            Kind::ImageDesc => self.image_desc(list)?,
+            Kind::Properties => properties(it.action(), list),
+            Kind::ContextProperties => self.context_properties(it.device, list),
+            Kind::Text => code!("$", string(bytes)),
             Kind::Texts(_) => {
                 let text = |text: &Value| text.as_bytes().map_or("NULL".to_owned(), string);
-                Code::array("const char *", list()?.iter().map(|each| code!("$", text(each))))
+                Code::array("const char *", list.iter().map(|each| code!("$", text(each))))
             }
-            Kind::Color => self.color(args, bytes()?),
+            Kind::Color => self.color(args, bytes),
             Kind::Bytes(_) => {
                 let scalar = self.scalar_in(args.object(Arg::buffer));
-                self.with_pointers(Bytes::Made(bytes()?), literals::array(bytes()?, scalar))
+                self.with_pointers(Bytes::Made(bytes), literals::array(bytes, scalar))
             }
-            Kind::Blob(_) | Kind::Sources | Kind::Binaries | Kind::KernelArg => return None,
-            Kind::OutEvent => match call.output(name).object() {
-                Some(event) => code!("&$", self.new_event(event)),
+            Kind::OutEvent => match it.event {
+                Some(event) => code!("&$", self.variable_of(event, None, "event", "cl_event")),
                 None => code!("&(cl_event){NULL}"),
             },
-            Kind::OutSyncPoint => code!("&$", self.new_sync_point(call)?),
-            Kind::OutStatus | Kind::OutUint => code!("&(cl_uint){0}"),
+            Kind::OutSyncPoint => code!("&$", self.new_sync_point(it.recorded.as_ref()?)?),
+            Kind::OutUint => code!("&(cl_uint){0}"),
             Kind::OutUlong => code!("&(cl_ulong){0}"),
             Kind::OutSize => code!("&(size_t){0}"),
-            Kind::OutHandles(_) => room(8)?,
-            Kind::OutArray(width, _) => room(width.into())?,
-            Kind::Answer => room(1)?,
+            _ => return None,
         })
-    }
-
-    fn shared_pointers(&self, element: &str, pointers: &[Value]) -> Option<Code> {
-        let pointers = pointers.iter().map(|pointer| self.shared_pointer(pointer.int()));
-        Some(Code::array(element, pointers.collect::<Option<Vec<_>>>()?))
     }
 
     fn image_desc(&mut self, fields: &[Value]) -> Option<Code> {
@@ -132,8 +120,7 @@ impl Translator<'_, '_, '_> {
         let [kind, numbers @ .., parent] = fields.first_chunk::<10>()?;
         let given = NAMES.split(' ').zip(numbers).filter(|(_, number)| number.int() != 0);
         let given = given.map(|(name, n)| code!(".$ = $", name, Hole::Unsigned.with(n.int())));
-        // Where the image has no parent the field may hold anything.
-        let parent = parent.object().and_then(|_| Some(code!(".buffer = $", self.handle(parent)?)));
+        let parent = parent.object().map(|_| code!(".buffer = $", self.handle(parent)));
         let kind = code!(".image_type = $", constant(kind.int()));
         Some(code!(
             "&(cl_image_desc){$}",
@@ -154,19 +141,19 @@ impl Translator<'_, '_, '_> {
     }
 
     /// Declares and finds a function that a loader need not export, before its first use.
-    pub(super) fn look_up(&mut self, call: &Call, function: Function) -> Result {
+    pub(super) fn look_up(&mut self, device: Option<DeviceId>, function: Function) -> Result {
         let spec = function.spec();
         let is_linked =
             spec.origin.core_version().is_some_and(|version| (version.0, version.1) <= (3, 0));
         if is_linked || !self.own.handles.looked_up.insert(function) {
             return Ok(());
         }
-        let declared = self.common.program.extensions.entry(spec.name);
+        let declared = self.shared.program.extensions.entry(spec.name);
         if *declared.or_insert_with(|| declaration(function)) != declaration(function) {
             return Err(refusal("the trace uses two revisions of it"));
         }
         self.need(Module::Extensions);
-        let device = self.device_for(call.args());
+        let device = self.device_or_first(device);
         let mut rows = Function::ALL.iter().filter(|row| row.name() == spec.name);
         if rows.nth(1).is_some() {
             let is_current = function.position(Arg::properties).is_some().to_string();
@@ -268,17 +255,4 @@ fn declaration(function: Function) -> String {
     };
     let types = types.collect::<Vec<_>>().join(", ");
     format!("static {result} (CL_API_CALL *{})({types});", spec.name)
-}
-
-fn unusable(call: &Call, Param { name, kind }: Param) -> Error {
-    let value = call.args().get(name);
-    let what = match kind {
-        Kind::Address | Kind::Addresses(_) | Kind::ExecInfo => SYSTEM_SVM,
-        Kind::Handle(_) | Kind::Handles(..) | Kind::WaitList => match value.object() {
-            Some(_) => "is an object that the program had already released",
-            None => "is or lists an object that was released, or that the trace never saw created",
-        },
-        _ => "was not captured",
-    };
-    refusal(format!("its `{}` {what}", name.name()))
 }

@@ -1,188 +1,206 @@
-//! Sends each call its way, and writes it with the check of its status.
+//! Writes a call with the check of its status.
 
-use std::rc::Rc;
-
-use cltape_format::api::{Action, Arg, Function, Returns, names};
-use cltape_format::{Call, Outcome, Value};
+use cltape_format::api::{Action, Arg, Function, Returns, Work, names};
+use cltape_format::{Call, Outcome};
+use cltape_plan::{Condition, Expected, Invocation, Operand, Product, Step};
 
 use super::Translator;
-use super::handles::releaser;
+use super::arguments::Given;
 use crate::Result;
 use crate::code::{Code, code, comment};
 use crate::loops::Topic;
+use crate::runtime::Module;
 use crate::variables::Variable;
 
-/// A call on its way to become a statement.
-pub struct Request<'c> {
-    pub call: &'c Call,
-    pub function: Function,
-    pub topic: Topic,
-    /// The arguments that their kind alone does not decide. An empty one is left out.
-    pub given: Vec<(Arg, Code)>,
-    /// What takes the result.
-    pub target: Option<Variable>,
-    /// The code with which it had failed.
-    pub failure: Option<i32>,
-}
-
-impl<'c> Request<'c> {
-    pub fn new(call: &'c Call, topic: Topic) -> Self {
-        let function = match call.function {
-            Function::clRetainDeviceEXT => Function::clRetainDevice,
-            Function::clReleaseDeviceEXT => Function::clReleaseDevice,
-            other => other,
-        };
-        Self { call, function, topic, given: Vec::new(), target: None, failure: call.failure() }
-    }
-
-    pub fn give(&mut self, arg: Arg, code: Code) {
-        self.given.push((arg, code));
+pub fn topic_of(function: Function) -> Topic {
+    match function.spec().action {
+        Action::CreateSubDevices | Action::CreateContext | Action::CreateQueue => Topic::Setup,
+        Action::CreateBuffer
+        | Action::CreateSubBuffer
+        | Action::CreateImage
+        | Action::CreatePipe
+        | Action::Allocate(_) => Topic::Memory,
+        Action::CreateProgram | Action::CreateKernels | Action::CloneKernel => Topic::Program,
+        action if action.runs_compiler() => Topic::Program,
+        Action::Release | Action::Free if function != Function::clReleaseEvent => Topic::Release,
+        Action::SetArg => Topic::Argument,
+        action => match action.work() {
+            Some(Work::Launch | Work::Run) => Topic::Launch,
+            Some(Work::Marker | Work::Barrier) | None => Topic::Sequel,
+            Some(_) => Topic::Transfer,
+        },
     }
 }
 
 impl Translator<'_, '_, '_> {
-    /// Whether a call is more than a question, or a failure that the program took in its stride.
-    pub(super) fn is_wanted(&mut self, call: &Call) -> bool {
-        if let Some(code) = call.failure() {
-            return self.common.survey.failures.contains_key(&(call.function, code))
-                && self.can_fail_again(call);
+    pub(super) fn call(&mut self, mut it: Invocation) -> Result {
+        match it.function {
+            Function::clRetainDeviceEXT => it.convert(Function::clRetainDevice),
+            Function::clReleaseDeviceEXT => it.convert(Function::clReleaseDevice),
+            _ => {}
         }
-        let is_idle = match call.action() {
-            Action::Query | Action::Enumerate | Action::Lookup => true,
-            Action::SetCallback => call.function != Function::clSetEventCallback,
-            _ => false,
+        if let Some(Product::SubDevices(parts)) = &it.product {
+            self.divide_device(it.args(), parts);
+            return Ok(());
+        }
+        if self.undoes_retain(&it) {
+            return Ok(());
+        }
+        if let Some(command) = it.command.as_ref().filter(|_| !it.expected.is_failure()) {
+            self.watch(command, it.device)?;
+            self.expect_read(command);
+            let borrows =
+                |(_, operand): &(_, _)| matches!(operand, Operand::Upload(_) | Operand::Zeros(1..));
+            self.own
+                .loaded
+                .borrowers
+                .extend(it.operands.iter().any(borrows).then_some(it.number()));
+        }
+        let mut statement = self.statement(&it)?;
+        if it.function == Function::clCreateProgramWithBinary && it.expected == Expected::Success {
+            statement = self.unless_foreign(statement, std::mem::take(&mut it.fallback))?;
+        }
+        let statement = match it.condition {
+            Condition::Always => statement,
+            Condition::OnRecordedDriver => {
+                code!("if (on_recorded_platform)$", Code::block([statement]))
+            }
+            Condition::OnOtherDriver => {
+                code!("if (!on_recorded_platform)$", Code::block([statement]))
+            }
+            Condition::FromBinary(_) => {
+                code!("if (binaries_apply()) {$\n}", Code::block([statement]))
+            }
         };
-        !is_idle || call.outcome == Outcome::Unfinished
-    }
-
-    /// A stale handle becomes a null one, which drivers refuse, but PoCL 3.1 not for a kernel.
-    fn can_fail_again(&mut self, call: &Call) -> bool {
-        let kernel = call.args().get(Arg::kernel);
-        let has_kernel = *kernel == Value::Null || self.handle(kernel).is_some();
-        let can =
-            call.args().unreplayable().is_none() && (has_kernel || call.action().work().is_none());
-        if !can {
-            self.note(format!("a failed {} is not made again", call.function));
-        }
-        can
-    }
-
-    pub(super) fn perform(&mut self, call: &Rc<Call>) -> Result {
-        match call.action() {
-            Action::Retain | Action::Release if call.failure().is_none() => self.count(call),
-            Action::CreateSubDevices if call.succeeded() => self.create_sub_devices(call),
-            Action::CreateContext => self.create_context(call),
-            Action::CreateBuffer | Action::CreateImage => self.create_mem(call),
-            Action::Allocate(heap) => self.allocate(call, heap),
-            Action::Free => self.free(call),
-            Action::CreateProgram => self.create_program(call),
-            // Drivers list a program's kernels in different orders, so each is created by name.
-            Action::CreateKernels if call.succeeded() && call.result().object().is_none() => Ok(()),
-            Action::SetArg => self.set_arg(call),
-            Action::SetCallback => self.set_callback(call),
-            Action::CreateUserEvent | Action::SetUserEvent => self.user_event(call),
-            Action::Wait | Action::Finish => self.wait(call),
-            Action::Enqueue(work) => self.enqueue(call, work),
-            Action::Append(work) => self.append(call, work),
-            _ if call.function == Function::clFlush => self.flush(call),
-            Action::CreateSubBuffer | Action::CreatePipe => self.plain(call, Topic::Memory),
-            Action::CreateKernels | Action::CloneKernel => self.plain(call, Topic::Program),
-            Action::CreateQueue => self.plain(call, Topic::Setup),
-            _ => self.plain(call, Topic::Sequel),
-        }
-    }
-
-    /// Writes a call that needs nothing beyond its arguments.
-    pub(super) fn plain(&mut self, call: &Call, topic: Topic) -> Result {
-        self.issue(Request::new(call, topic))
-    }
-
-    pub(super) fn issue(&mut self, request: Request<'_>) -> Result {
-        let topic = request.topic;
-        let statement = self.statement(request)?;
-        self.emit(topic, statement);
+        self.emit(topic_of(it.function), statement);
+        self.note_recorded_address(&it);
         Ok(())
     }
 
-    pub(super) fn statement(&mut self, mut request: Request<'_>) -> Result<Code> {
-        let Request { call, function, .. } = request;
-        let (name, spec) = (function.name(), function.spec());
-        self.look_up(call, function)?;
-        let arguments = self.arguments(&request)?;
-        if let (Returns::New(kind), None) = (spec.returns, request.target) {
-            request.target = Some(self.variable_for(call, kind));
+    /// Bindings retain and release each handle that passes through them.
+    fn undoes_retain(&mut self, it: &Invocation) -> bool {
+        let is_release = it.action() == Action::Release && it.expected == Expected::Success;
+        is_release && {
+            let retain = it.function.name().replace("Release", "Retain");
+            let statement = code!("CHECK($($));", retain, self.handle(&it.values[0]));
+            self.own.script.retract(&statement)
         }
-        let has_code = function.position(Arg::errcode_ret).is_some();
-        let assignment = request.target.map_or_else(Code::default, |target| code!("$ = ", target));
-        let statement = match (request.failure, spec.returns) {
-            (_, Returns::Void | Returns::EntryPoint) => code!("$($);", name, arguments),
-            (None, Returns::Status) if matches!(spec.action, Action::Build | Action::Compile) => {
-                code!("BUILD($, $);", name, arguments)
-            }
-            (None, Returns::Status) => code!("CHECK($($));", name, arguments),
-            (None, _) if has_code => code!("$CREATE($, $);", assignment, name, arguments),
-            (None, _) => code!("$ALLOCATE($, $);", assignment, name, arguments),
-            (Some(_), returns) => {
-                let made = match (returns, request.target) {
-                    (Returns::Status, _) => code!("status = $($);", name, arguments),
-                    (_, Some(memory)) if !has_code => code!(
-                        "$$($);\nstatus = $ ? CL_SUCCESS : CL_MEM_OBJECT_ALLOCATION_FAILURE;",
-                        assignment,
-                        name,
-                        arguments,
-                        memory
-                    ),
-                    _ => code!("$$($, &status);", assignment, name, arguments),
-                };
-                code!("$\n$", made, self.second_chance(&request))
-            }
-        };
-        if let Some(target) = request.target.filter(|_| matches!(spec.returns, Returns::New(_))) {
-            match call.result().object().filter(|_| request.failure.is_none()) {
-                Some(id) => self.bind(id, target),
-                None => self.own.occupancy.give_back(target),
-            }
-        }
-        Ok(code!("$$", self.remarks(call, request.failure), statement))
     }
 
-    /// What follows a call that had failed. Where it succeeds, its effect must not last.
-    fn second_chance(&mut self, request: &Request<'_>) -> Code {
-        let (args, spec) = (request.call.args(), request.function.spec());
-        let fails = code!("FAILS_AGAIN($)", spec.name);
-        let undo = match (spec.action, spec.returns, request.target) {
-            (Action::Build | Action::Compile | Action::Link, ..) => {
-                let program = request.target.map(|linked| code!("$", linked));
-                let program = program.or_else(|| self.handle(args.get(Arg::program)));
-                let program = program.unwrap_or(code!("NULL"));
-                return code!("if ($)\n    print_build_log($);", fails, program);
+    /// A program from binaries is built from its source on another device, and after an edit.
+    fn unless_foreign(&mut self, from_binary: Code, fallback: Vec<Step>) -> Result<Code> {
+        if fallback.is_empty() {
+            self.note(
+                "a program comes from a binary whose source the trace never saw, so it runs only \
+                 on the recorded platform; record again with --force-source",
+            );
+            let refusal = "give_up(\"this program is a binary for the recorded platform\");";
+            return Ok(code!("if (!on_recorded_platform)\n    $\n$", refusal, from_binary));
+        }
+        let mut statements = Vec::new();
+        for step in fallback {
+            match step {
+                Step::Call(it) => statements.push(self.statement(&it)?),
+                other => self.take(other)?,
             }
-            (Action::Enqueue(_) | Action::Append(_) | Action::SetArg, ..) => {
-                self.life.has_results.then(|| code!("stop_comparing();"))
-            }
-            (_, Returns::New(kind), Some(made)) => {
-                releaser(kind).map(|release| code!("CHECK($($));", release.name(), made))
+        }
+        self.need(Module::Edits);
+        Ok(code!(
+            "if (binaries_apply()) {$\n} else {$\n}",
+            Code::block([from_binary]),
+            Code::block(statements)
+        ))
+    }
+
+    fn statement(&mut self, it: &Invocation) -> Result<Code> {
+        let mut given =
+            if it.expected.is_failure() { Given::new() } else { self.distinct_devices(it.args()) };
+        let target = match it.product {
+            Some(Product::Object(id, kind)) => Some(self.variable_for(it, id, kind)),
+            Some(Product::Memory(region, layout)) => {
+                Some(self.add_result(it, (region, layout), &mut given))
             }
             _ => None,
         };
-        match undo {
-            Some(undo) => code!("if (!$)\n    $", fails, undo),
-            None => code!("$;", fails),
-        }
+        let statement = match (it.action(), target) {
+            (Action::SetArg, _) => self.set_arg(it)?,
+            (Action::CreateProgram, Some(program)) => {
+                given.extend(self.program_files(it, program)?);
+                self.checked(it, &given, target)?
+            }
+            _ => self.checked(it, &given, target)?,
+        };
+        let remarks = it.recorded.as_ref().map(|call| self.remarks(call, it.expected));
+        let reason = it.reason.as_ref().map(|reason| format!(" // {}", comment(reason)));
+        Ok(code!("$$$", remarks.unwrap_or_default(), statement, reason.unwrap_or_default()))
+    }
+
+    /// `target` takes the result.
+    pub(super) fn checked(
+        &mut self,
+        it: &Invocation,
+        given: &Given,
+        target: Option<Variable>,
+    ) -> Result<Code> {
+        let (name, spec) = (it.function.name(), it.function.spec());
+        self.look_up(it.device, it.function)?;
+        let arguments = self.arguments(it, given)?;
+        let has_code = it.function.position(Arg::errcode_ret).is_some();
+        let assignment = target.map_or_else(Code::default, |target| code!("$ = ", target));
+        let made = match (spec.returns, it.expected) {
+            (Returns::Void | Returns::EntryPoint, _) | (Returns::Status, Expected::Anything) => {
+                return Ok(code!("$($);", name, arguments));
+            }
+            (Returns::Status, Expected::Failure(_)) => code!("status = $($);", name, arguments),
+            (_, Expected::Failure(_)) if has_code => {
+                code!("$$($, &status);", assignment, name, arguments)
+            }
+            (_, Expected::Failure(_)) => {
+                let template = "status = ($$($)) ? CL_SUCCESS : CL_MEM_OBJECT_ALLOCATION_FAILURE;";
+                code!(template, assignment, name, arguments)
+            }
+            (Returns::Status, _) if spec.action.runs_compiler() => {
+                return Ok(code!("BUILD($, $);", name, arguments));
+            }
+            (Returns::Status, _) => return Ok(code!("CHECK($($));", name, arguments)),
+            _ => {
+                let check = if has_code { "CREATE" } else { "ALLOCATE" };
+                return Ok(code!("$$($, $);", assignment, check, name, arguments));
+            }
+        };
+        Ok(code!("$\n$", made, self.second_chance(it, target)?))
+    }
+
+    /// What follows a call that had failed. Where it succeeds, its effect must not last.
+    fn second_chance(&mut self, it: &Invocation, target: Option<Variable>) -> Result<Code> {
+        let action = it.action();
+        let fails = code!(
+            "FAILS_AGAIN($)",
+            it.recorded.as_ref().map_or(it.function, |call| call.function).name()
+        );
+        let undo = match &it.undo {
+            _ if action.runs_compiler() => {
+                let program =
+                    target.map_or_else(|| self.handle(&it.values[0]), |it| code!("$", it));
+                return Ok(code!("if ($)\n    print_build_log($);", fails, program));
+            }
+            Some(undo) => self.statement(undo)?,
+            None if self.life.has_results && action.work().is_some() => code!("stop_comparing();"),
+            None => return Ok(code!("$;", fails)),
+        };
+        Ok(code!("if (!$)$", fails, Code::block([undo])))
     }
 
     /// The comment lines that stand before a call.
-    pub(super) fn remarks(&self, call: &Call, failure: Option<i32>) -> String {
-        let cited = self.common.survey.citations.get(&call.number);
+    fn remarks(&self, call: &Call, expected: Expected) -> String {
+        let cited = self.shared.survey.citations.get(&call.number);
         let cited = cited.map(|by| format!("Call {}: see {}.", call.number, by.join(" and ")));
-        let fate = match failure {
-            Some(0) => Some("In the recording it returned null.".to_owned()),
-            Some(code) => Some(format!("In the recording it failed with {}.", names::status(code))),
-            None if call.outcome == Outcome::Unfinished => {
-                Some("In the recording it never returned.".to_owned())
-            }
-            None => None,
+        let fate = match expected {
+            Expected::Failure(0) => Some("it returned null".to_owned()),
+            Expected::Failure(code) => Some(format!("it failed with {}", names::status(code))),
+            _ => (call.outcome == Outcome::Unfinished).then(|| "it never returned".to_owned()),
         };
+        let fate = fate.map(|fate| format!("In the recording {fate}."));
         match cited.into_iter().chain(fate).collect::<Vec<_>>() {
             none if none.is_empty() => String::new(),
             sentences => format!("// {}\n", comment(&sentences.join(" "))),

@@ -2,28 +2,28 @@
 
 use std::rc::Rc;
 
-use cltape_format::api::{Arg, Function};
-use cltape_format::facts::{self, KernelParam};
-use cltape_format::{Call, CallId, ObjectId, Value, query};
+use cltape_format::api::Arg;
+use cltape_format::facts::KernelParam;
+use cltape_format::{Args, CallId, ObjectId, Value, query};
 use cltape_model::Kernel;
+use cltape_plan::{ArgumentValue, Invocation, Meaning, Operand};
 use cltape_source::{Element, KernelFootprint, Scalar};
 use rustc_hash::FxHashMap;
 
-use super::calls::Request;
+use super::arguments::Given;
 use super::handles::c_type;
-use super::{Common, Translator, refusal};
-use crate::code::{Code, Hole, code, comment, identifier, string};
+use super::{Shared, Translator, refusal};
+use crate::code::{Code, Hole, code, comment, identifier};
 use crate::files::Bytes;
-use crate::loops::Topic;
 use crate::{Result, literals};
 
 /// What the source says of the kernels that the driver did not describe well enough, by build and
 /// name.
 #[derive(Default)]
-pub struct Parameters(FxHashMap<(CallId, Rc<str>), Option<KernelFootprint>>);
+pub struct Footprints(FxHashMap<(CallId, Rc<str>), Option<KernelFootprint>>);
 
 /// The value of an argument.
-enum Passed {
+enum Spelt {
     /// A C type, and what initializes it.
     Typed(String, Code),
     /// A pointer to its bytes.
@@ -41,22 +41,21 @@ impl Translator<'_, '_, '_> {
 
     fn source_of(&mut self, kernel: &Kernel) -> Option<&KernelFootprint> {
         let key = (kernel.build.as_ref()?.call.id, kernel.name.clone());
-        let Common { parameters, types, .. } = &mut *self.common;
+        let Shared { parameters, types, .. } = &mut *self.shared;
         parameters.0.entry(key).or_insert_with(|| types.footprint(kernel)).as_ref()
     }
 
     /// The numbers that a call passes by value. Drivers name a typedef, and do not resolve it.
-    fn element_passed(&mut self, call: &Call, param: Option<&KernelParam>) -> Option<Element> {
+    fn element_passed(&mut self, args: Args<'_>, param: Option<&KernelParam>) -> Option<Element> {
         Element::named(&param?.type_name).or_else(|| {
-            let (args, objects) = (call.args(), self.objects());
-            let source = self.source_of(objects.kernel(args.subject()?)?)?;
+            let source = self.source_of(self.objects().kernel(args.subject()?)?)?;
             source.values.get(args.int(Arg::arg_index) as usize)?.clone()
         })
     }
 
     /// The first parameter that gets the object which a call creates.
     fn first_parameter(&mut self, creation: u64) -> Option<KernelParam> {
-        let (kernel, index) = self.common.survey.uses.get(&creation)?;
+        let (kernel, index) = self.shared.survey.uses.get(&creation)?;
         self.parameter(kernel, *index)
     }
 
@@ -73,120 +72,98 @@ impl Translator<'_, '_, '_> {
         self.scalar_of(self.objects().get(mem?)?.created_by())
     }
 
-    pub(super) fn create_listed_kernel(&mut self, facts: &facts::Kernel) -> Result {
-        if self.variable(facts.kernel).is_some() {
-            return Ok(());
-        }
-        let program = self.objects().get(facts.kernel).and_then(|k| self.variable(k.parent?));
-        let program = program.ok_or_else(|| refusal("a kernel's program is not known"))?;
-        let kernel = self.take(identifier(&facts.name).map(Rc::from), "kernel", "cl_kernel");
-        self.bind(facts.kernel, kernel);
-        let name = string(facts.name.as_bytes());
-        self.emit(
-            Topic::Program,
-            code!("$ = CREATE(clCreateKernel, $, $);", kernel, program, name),
-        );
-        Ok(())
-    }
-
-    pub(super) fn set_arg(&mut self, call: &Call) -> Result {
-        let (args, mut request) = (call.args(), Request::new(call, Topic::Launch));
-        let (index, kernel) = (u64::from(args.int(Arg::arg_index) as u32), args.subject());
-        let param = kernel.and_then(|id| self.parameter(self.objects().kernel(id)?, index));
-        let passed = match call.function {
-            Function::clSetKernelArg => self.passed(call, param.as_ref())?,
-            _ => None,
+    pub(super) fn set_arg(&mut self, it: &Invocation) -> Result<Code> {
+        let (args, index) = (it.args(), it.args().int(Arg::arg_index));
+        let kernel = args.subject().and_then(|id| self.objects().kernel(id));
+        let param = kernel.and_then(|kernel| self.parameter(kernel, index));
+        let params = [kernel.and_then(|kernel| kernel.param(index)), param.as_ref()];
+        let (spelt, named) = match it.operand(Arg::arg_value) {
+            Some(Operand::Argument(value)) => {
+                self.spell(it, value, params).map(|(it, name)| (Some(it), name))?
+            }
+            _ => (None, None),
         };
-        let statement = match (passed, kernel.and_then(|id| self.variable(id)), request.failure) {
-            (Some(Passed::Typed(c_type, value)), Some(kernel), None) => {
-                let remarks = self.remarks(call, None);
-                code!("$SET_ARG($, $, $, $);", remarks, kernel, index, c_type, value)
+        let statement = match spelt {
+            Some(Spelt::Typed(c_type, value)) if !it.expected.is_failure() => {
+                code!(
+                    "SET_ARG($, $, $, $);",
+                    self.handle(args.get(Arg::kernel)),
+                    index,
+                    c_type,
+                    value
+                )
             }
-            (passed, ..) => {
-                request.given.extend(passed.map(|passed| match passed {
-                    Passed::Typed(c_type, value) => {
-                        (Arg::arg_value, code!("&($){$}", c_type, value))
-                    }
-                    Passed::Raw(pointer) => (Arg::arg_value, pointer),
-                }));
-                self.statement(request)?
+            Some(Spelt::Typed(c_type, value)) => {
+                self.checked(it, &vec![(Arg::arg_value, code!("&($){$}", c_type, value))], None)?
             }
+            Some(Spelt::Raw(pointer)) => {
+                self.checked(it, &vec![(Arg::arg_value, pointer)], None)?
+            }
+            None => self.checked(it, &Given::new(), None)?,
         };
         // A variable that is named after the parameter says it already.
-        let named = match *args.get(Arg::arg_value) {
-            Value::Lookalike(_, id) => self.stem_of(Some(id)),
-            _ => None,
-        };
         let name = param.map(|param| param.name).filter(|name| !name.is_empty());
-        let name = name.filter(|name| Some(name.as_str()) != named.as_deref() && call.succeeded());
-        let label = name.map(|name| format!(" // {}", comment(&name))).unwrap_or_default();
-        self.emit(Topic::Argument, code!("$$", statement, label));
-        Ok(())
+        let name = name
+            .filter(|name| Some(name.as_str()) != named.as_deref() && !it.expected.is_failure());
+        Ok(code!(
+            "$$",
+            statement,
+            name.map(|name| format!(" // {}", comment(&name))).unwrap_or_default()
+        ))
     }
 
-    /// `None` where the trace holds no bytes, as for local memory.
-    fn passed(&mut self, call: &Call, param: Option<&KernelParam>) -> Result<Option<Passed>> {
-        let bytes = match *call.args().get(Arg::arg_value) {
-            Value::Lookalike(bits, id) => {
-                let object = self.objects().get(id).filter(|object| object.state.fits(param));
-                if let Some((object, variable)) = object.zip(self.variable(id)) {
-                    if param.is_none() {
-                        self.note(
-                            "some kernels' parameters are unknown, so arguments that equal a \
-                                   live handle are taken for that handle",
-                        );
-                    }
-                    let c_type = c_type(object.state.kind()).to_owned();
-                    return Ok(Some(Passed::Typed(c_type, code!("$", variable))));
+    /// With what the variable in it is named after.
+    fn spell(
+        &mut self,
+        it: &Invocation,
+        value: &ArgumentValue,
+        params: [Option<&KernelParam>; 2],
+    ) -> Result<(Spelt, Option<Rc<str>>)> {
+        let (bytes, param) = (&value.bytes[..], params[1]);
+        let spelt = match value.meaning(params) {
+            Meaning::Object(id, kind) => {
+                if params == [None, None] {
+                    self.note(ArgumentValue::GUESSED);
                 }
-                bits.to_le_bytes().to_vec()
+                let handle = self.handle(&Value::Object(id));
+                return Ok((Spelt::Typed(c_type(kind).to_owned(), handle), self.stem_of(Some(id))));
             }
-            Value::Bytes(ref bytes) => bytes.to_vec(),
-            _ => return Ok(None),
+            Meaning::Pointer(pointer) => Spelt::Typed("void *".into(), self.pointer(Some(pointer))),
+            // The driver would follow the stale handle, so it gets none to follow.
+            Meaning::Dangling if it.expected.is_failure() => Spelt::Raw(code!("NULL")),
+            Meaning::Dangling => return Err(refusal(ArgumentValue::dangling().reason)),
+            Meaning::Bytes if bytes == [0; 8] && param.is_some_and(KernelParam::takes_memory) => {
+                Spelt::Typed("cl_mem".into(), code!("NULL"))
+            }
+            Meaning::Bytes if self.holds_pointers(Bytes::Made(bytes)) => {
+                let literal = literals::array(bytes, Some(Scalar::Unsigned(8)));
+                Spelt::Raw(self.with_pointers(Bytes::Made(bytes), literal))
+            }
+            Meaning::Bytes => by_value(bytes, self.element_passed(it.args(), param)),
         };
-        if bytes.len() as u64 != call.args().int(Arg::arg_size) {
-            return Err(refusal(super::host::WRONG_SIZE));
-        }
-        let word = query::number(&bytes).filter(|_| bytes.len() == size_of::<u64>());
-        if let Some(word) = word.filter(|_| param.is_some_and(KernelParam::takes_memory)) {
-            return match self.shared_pointer(word) {
-                Some(null) if word == 0 => Ok(Some(Passed::Typed("cl_mem".into(), null))),
-                Some(pointer) => Ok(Some(Passed::Typed("void *".into(), pointer))),
-                // The driver would follow the stale handle, so it gets none to follow.
-                None if call.error().is_some() => Ok(Some(Passed::Raw(code!("NULL")))),
-                None => Err(refusal(
-                    "it passes a memory object that had been released, or that the trace never \
-                     saw created",
-                )),
-            };
-        }
-        if self.holds_pointers(Bytes::Made(&bytes)) {
-            let literal = literals::array(&bytes, Some(Scalar::Unsigned(8)));
-            return Ok(Some(Passed::Raw(self.with_pointers(Bytes::Made(&bytes), literal))));
-        }
-        Ok(Some(by_value(&bytes, self.element_passed(call, param))))
+        Ok((spelt, None))
     }
 }
 
-fn by_value(bytes: &[u8], element: Option<Element>) -> Passed {
+fn by_value(bytes: &[u8], element: Option<Element>) -> Spelt {
     let element = element.filter(|element| element.size == bytes.len() as u64);
     let known = element.as_ref().and_then(literals::scalar_of);
     let wanted = known.or_else(|| guess(bytes));
     match (literals::numbers(bytes, wanted), element) {
         ((scalar, values), _) if values.len() == 1 => {
-            Passed::Typed(format!("cl_{scalar}"), Code::list(values))
+            Spelt::Typed(format!("cl_{scalar}"), Code::list(values))
         }
         ((scalar, values), Some(element)) if Some(scalar) == known => {
             let name = format!("{scalar}{}", element.fields[0].count);
             match Element::named(&name) == Some(element) {
-                true => Passed::Typed(format!("cl_{name}"), code!("{$}", Code::list(values))),
+                true => Spelt::Typed(format!("cl_{name}"), code!("{$}", Code::list(values))),
                 // A struct of like numbers.
-                false => Passed::Raw(Code::array(&format!("cl_{scalar}"), values)),
+                false => Spelt::Raw(Code::array(&format!("cl_{scalar}"), values)),
             }
         }
         _ => match query::number(bytes).filter(|_| bytes.len() == size_of::<u64>()) {
-            Some(bits) => Passed::Typed("cl_ulong".into(), Hole::Hex.with(bits)),
-            None => Passed::Raw(literals::array(bytes, None)),
+            Some(bits) => Spelt::Typed("cl_ulong".into(), Hole::Hex.with(bits)),
+            None => Spelt::Raw(literals::array(bytes, None)),
         },
     }
 }

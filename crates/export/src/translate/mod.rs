@@ -1,37 +1,31 @@
-//! Turns each process's calls into statements, in the order in which they were entered.
-//!
-//! It makes the decisions that replay's player makes, but writes them down instead of acting.
+//! Prints the plan of each process as statements.
 
 mod arguments;
 mod calls;
+mod data;
 mod devices;
 mod handles;
-mod host;
 mod kernels;
-mod maps;
-mod memory;
 mod printed;
 mod programs;
 mod read_backs;
-mod transfers;
+mod regions;
+mod reruns;
 mod turns;
-mod waits;
-mod watches;
-mod zero_copy;
 
 use std::collections::{BTreeMap, BTreeSet, HashMap};
-use std::rc::Rc;
 
+use cltape_compare::{Types, Writers};
+use cltape_format::Call;
 use cltape_format::device::DeviceInfo;
-use cltape_format::facts::{self, End};
+use cltape_format::facts::End;
 use cltape_format::read::{Event, EventKind, Trace};
 use cltape_format::record::Fact;
-use cltape_format::{Call, Outcome};
-use cltape_model::{DeviceId, Effect, Model, Objects, Process, Unrecorded};
-use cltape_replay::{Types, Writers};
+use cltape_model::{DeviceId, Effect, Model, Objects, Process};
+use cltape_plan::{Planner, Step};
 use cltape_source::Compiler;
 
-use crate::code::Code;
+use crate::code::{Code, code};
 use crate::files::Files;
 use crate::loops::{Node, Script, Topic};
 use crate::runtime::Module;
@@ -72,8 +66,8 @@ pub struct Routine {
     pub first_step: u64,
 }
 
-/// What the processes have in common.
-struct Common<'a, 'f> {
+/// What the processes share.
+struct Shared<'a, 'f> {
     trace: &'a Trace,
     survey: &'a Survey,
     files: &'a mut Files<'f>,
@@ -82,32 +76,33 @@ struct Common<'a, 'f> {
     devices: Vec<DeviceId>,
     types: Types<'a>,
     writers: Writers,
-    parameters: kernels::Parameters,
+    parameters: kernels::Footprints,
     clock: turns::Clock,
     printed: printed::Printed,
 }
 
-/// One process. Each part belongs to the module of its name.
+/// One process.
 #[derive(Default)]
-struct State {
+struct Own {
     script: Script,
     occupancy: Occupancy,
     handles: handles::Handles,
-    host: host::Host,
-    memory: memory::Memory,
-    programs: programs::Programs,
+    regions: regions::Regions,
+    loaded: data::Loaded,
     read_backs: read_backs::ReadBacks,
-    transfers: transfers::Transfers,
     turns: turns::Turns,
-    waits: waits::Waits,
-    zero_copy: zero_copy::Kept,
+    has_departed: bool,
 }
 
 struct Translator<'t, 'a, 'f> {
-    common: &'t mut Common<'a, 'f>,
-    own: &'t mut State,
+    shared: &'t mut Shared<'a, 'f>,
+    own: &'t mut Own,
     life: &'a Life,
     process: &'t Process,
+    /// What the statements for the event at hand are about.
+    topic: Topic,
+    /// What its bytes are named after, if it is a call that carries any.
+    subject: Option<data::Subject>,
 }
 
 pub fn translate<'a>(
@@ -116,8 +111,11 @@ pub fn translate<'a>(
     compiler: &'a Compiler,
     files: &'a mut Files<'_>,
 ) -> Result<Program> {
-    let (no_parameters, no_process) = (HashMap::new(), Process::default());
-    let mut common = Common {
+    let (no_parameters, is_wanted) =
+        (HashMap::new(), |call: &Call, how| survey.is_wanted(call, how));
+    let mut planning = cltape_plan::Common::new(trace, &is_wanted);
+    (planning.first_builds, planning.privacy) = (Some(&survey.first_builds), Some(files.privacy));
+    let mut common = Shared {
         trace,
         survey,
         files,
@@ -125,35 +123,33 @@ pub fn translate<'a>(
         devices: Vec::new(),
         types: Types::new(trace, survey.model.devices(), compiler, &no_parameters),
         writers: Writers::default(),
-        parameters: kernels::Parameters::default(),
+        parameters: kernels::Footprints::default(),
         clock: turns::Clock::default(),
         printed: printed::Printed::of(trace),
     };
     common.types.read_sources();
     let (mut model, mut effects) = (Model::default(), Vec::new());
-    let mut states = BTreeMap::<u32, State>::new();
+    let mut states = BTreeMap::<u32, (Own, Planner<'_>)>::new();
     for event in trace.events() {
         let still_growing = || refusal("it is still being recorded");
         let life = survey.lives.get(&event.process).ok_or_else(still_growing)?;
         let is_new = !states.contains_key(&event.process);
-        let own = states.entry(event.process).or_default();
-
-        let process = model.process(event.process).unwrap_or(&no_process);
-        let mut before = Translator { common: &mut common, own, life, process };
+        let new = || (Own::default(), Planner::new(&planning, &life.lookahead));
+        let (own, planner) = states.entry(event.process).or_insert_with(new);
+        let steps = planner.lower(&event, &mut model, &mut effects);
+        let (process, topic) = (model.process_or_new(event.process), Topic::Sequel);
+        let mut translator =
+            Translator { shared: &mut common, own, life, process, topic, subject: None };
         if is_new {
-            before.begin();
+            translator.begin();
         }
-        before.before(&event).map_err(|error| blame(error, &event))?;
-        model.apply(&event, &mut effects);
-        let process = model.process(event.process).unwrap_or(&no_process);
-        let mut after = Translator { common: &mut common, own, life, process };
-        after.after(&event, &effects).map_err(|error| blame(error, &event))?;
+        translator.translate(&event, steps, &effects).map_err(|error| blame(error, &event))?;
         if own.script.length() > MAX_LENGTH {
             return Err(refusal("it would be over a million lines of C; `cltape reduce` it first"));
         }
     }
     let in_order = survey.in_order_of_birth().filter_map(|number| states.remove(&number));
-    common.program.routines.extend(in_order.map(|state| Routine {
+    common.program.routines.extend(in_order.map(|(state, _)| Routine {
         nodes: state.script.finish(),
         used: state.occupancy.used().collect(),
         first_step: state.turns.first_step,
@@ -196,99 +192,78 @@ impl<'t> Translator<'t, '_, '_> {
         self.find_devices();
     }
 
-    /// With the model as it was before the event.
-    fn before(&mut self, event: &Event) -> Result {
-        match &event.kind {
-            EventKind::Enter(call) => self.enter(call),
-            EventKind::Exit(call) => self.exit(call),
-            EventKind::Ended(end) => self.end(event.process, *end),
-            EventKind::Fact(_) => Ok(()),
+    fn translate(&mut self, event: &Event, steps: Vec<Step>, effects: &[Effect]) -> Result {
+        if let (EventKind::Enter(call), [_, ..]) = (&event.kind, &steps[..]) {
+            self.limit_loaded();
+            (self.topic, self.subject) =
+                (calls::topic_of(call.function), self.subject_of(call, effects));
         }
-    }
-
-    /// With what the model has made of the event.
-    fn after(&mut self, event: &Event, effects: &[Effect]) -> Result {
-        for effect in effects {
-            if self.life.has_results {
-                self.common.writers.apply(effect, &mut self.common.types);
-            }
-            if let Effect::Freed(allocation) = effect {
-                self.own.memory.forget(allocation);
-            }
-            if let Effect::Completed(command) = effect {
-                self.await_end(command)?;
-            }
+        steps.into_iter().try_for_each(|step| self.take(step))?;
+        for effect in effects.iter().filter(|_| self.life.has_results) {
+            self.shared.writers.apply(effect, &mut self.shared.types);
         }
         match &event.kind {
-            EventKind::Enter(call) if call.action().runs_compiler() => {
-                let build = effects.iter().find_map(|effect| match effect {
-                    Effect::Built(build) => Some(&**build),
-                    _ => None,
-                });
-                self.build(call, build)
+            EventKind::Ended(end) => self.end(event.process, *end)?,
+            EventKind::Fact(fact) => {
+                if let Fact::Done(done) = &**fact {
+                    self.own.read_backs.forget(done.call);
+                }
             }
-            EventKind::Enter(_) => {
-                self.unbind_ended();
-                Ok(())
-            }
-            EventKind::Fact(fact) => self.learn(fact),
-            EventKind::Exit(_) | EventKind::Ended(_) => Ok(()),
+            _ => {}
         }
+        Ok(())
     }
 
-    fn enter(&mut self, call: &Rc<Call>) -> Result {
-        if call.outcome == Outcome::Lost {
-            let flaw = self.common.trace.flaws().first().map(ToString::to_string);
-            return Err(refusal(flaw.unwrap_or("the trace is damaged".to_owned())));
+    fn take(&mut self, step: Step) -> Result {
+        match step {
+            Step::Call(invocation) => self.call(*invocation)?,
+            Step::Forget(object) => self.unbind(object),
+            Step::Reserve(region, range, _) => self.reserve(region, range),
+            Step::Attach(region, object) => self.attach(region, object),
+            Step::Discard(region) => self.discard(region),
+            Step::Put(put) => self.put(&put)?,
+            Step::HandOver(exposed, region) => self.hand_over(&exposed, region),
+            Step::FirstUse { access, queue, fills: true } => self.fill_in_rerun(&access, queue)?,
+            Step::CompareDelivery { call, region, layout, data: Some(data) } => {
+                self.compare_delivery(call, (region, layout), &data)?;
+            }
+            Step::CompareSnapshot { snapshot, region, exposed } if !snapshot.tentative => {
+                self.compare_snapshot(&snapshot, region, exposed.as_deref())?;
+            }
+            // No difference in a tentative one could count.
+            Step::CompareSnapshot { .. } | Step::SkipSnapshot => {
+                self.shared.program.caveats.insert(read_backs::UNCOMPARED);
+            }
+            Step::TakeTurn => self.wait_for_other_processes(),
+            Step::LeftOut(text) | Step::Note(text) => self.note(text),
+            Step::Depart(reason) => self.depart(reason),
+            Step::Refuse(refused) => return Err(refusal(refused.reason)),
+            // The program finds its devices at its start, and has no time limit.
+            Step::Platforms(_) | Step::Device(_) | Step::LastWait => {}
+            Step::FirstUse { .. } | Step::CompareDelivery { .. } | Step::Adapted(_) => {}
         }
-        if let Some(reason) = self.process.unreplayable(call) {
-            return Err(refusal(reason));
-        }
-        if call.action().runs_compiler() || !self.is_wanted(call) {
-            return Ok(());
-        }
-        self.limit_loaded();
-        self.perform(call)
+        Ok(())
     }
 
-    fn learn(&mut self, fact: &Fact) -> Result {
-        match fact {
-            Fact::Process(process) => check_machine(process),
-            Fact::Context(context) => self.create_described_context(context),
-            Fact::Kernel(kernel) => self.create_listed_kernel(kernel),
-            Fact::Done(done) => self.compare_delivery(done),
-            Fact::Seen(snapshot) => {
-                self.compare_snapshot(snapshot)?;
-                self.let_go_after(snapshot);
-                Ok(())
-            }
-            Fact::Refill(refill) => self.refill(refill),
-            Fact::Stored(snapshot) => self.store(snapshot),
-            Fact::Callback(callback) => self.called_back(callback),
-            Fact::UnknownFunction(facts) => {
-                Unrecorded::obstacle(facts).map_or(Ok(()), |reason| Err(refusal(reason)))
-            }
-            Fact::End(_)
-            | Fact::Device(_)
-            | Fact::Headers(_)
-            | Fact::Build(_)
-            | Fact::Timing(_) => Ok(()),
+    /// The program will not do what the recorded one did, so it can no longer pass.
+    fn depart(&mut self, reason: String) {
+        self.note(reason.clone());
+        self.shared.program.departure.get_or_insert(reason);
+        if self.life.has_results && !std::mem::replace(&mut self.own.has_departed, true) {
+            self.emit(Topic::Program, code!("stop_comparing();"));
         }
     }
 
     fn end(&mut self, process: u32, end: End) -> Result {
-        if end.exit_code.is_none() && !end.replaced {
-            self.wait_where_it_died(end)?;
-        }
         if end.is_crash() {
-            self.common.program.caveats.insert("the recorded crash did not come back");
+            self.shared.program.caveats.insert("the recorded crash did not come back");
         } else if end.timed_out {
-            self.common.program.caveats.insert("the recorded hang did not come back");
+            self.shared.program.caveats.insert("the recorded hang did not come back");
         }
         self.compare_printed(process)?;
         self.leave_clock();
         if self.process.pending().next().is_some() {
-            self.common.program.leaves_commands = true;
+            self.shared.program.leaves_commands = true;
         } else if self.life.has_results {
             self.make_room_for_reruns();
         }
@@ -301,23 +276,16 @@ impl<'t> Translator<'t, '_, '_> {
     }
 
     fn need(&mut self, module: Module) {
-        self.common.program.modules.insert(module);
+        self.shared.program.modules.insert(module);
     }
 
     fn note(&mut self, note: impl Into<String>) {
         const MAX_NOTES: usize = 20;
-        let notes = &mut self.common.program.notes;
+        let notes = &mut self.shared.program.notes;
         notes.extend((notes.len() < MAX_NOTES).then(|| note.into()));
     }
 
     fn objects(&self) -> &'t Objects {
         &self.process.objects
     }
-}
-
-fn check_machine(process: &facts::Process) -> Result {
-    if process.pointer_bits == 64 && !process.big_endian {
-        return Ok(());
-    }
-    Err(refusal(format!("it is from {}, which is not 64-bit and little-endian", process.system)))
 }

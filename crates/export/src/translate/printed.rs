@@ -2,9 +2,9 @@
 
 use std::collections::BTreeMap;
 
+use cltape_compare::printed::{Formats, is_cut_short, recorded};
 use cltape_format::limits;
 use cltape_format::read::Trace;
-use cltape_replay::printed::{Formats, is_cut_short, recorded};
 
 use super::Translator;
 use crate::Result;
@@ -31,19 +31,19 @@ impl Printed {
 
 impl Translator<'_, '_, '_> {
     pub(super) fn capture_printed(&mut self) {
-        if self.common.printed.is_possible() {
+        if self.shared.printed.is_possible() {
             self.need(Module::Printed);
             self.emit(Topic::Setup, code!("capture_printed();"));
         }
     }
 
     pub(super) fn compare_printed(&mut self, process: u32) -> Result {
-        let Printed { formats, texts } = &self.common.printed;
-        if !self.common.printed.is_possible() {
+        let Printed { formats, texts } = &self.shared.printed;
+        if !self.shared.printed.is_possible() {
             return Ok(());
         }
         let text = texts.get(&process).filter(|text| text.len() <= limits::PRINTED);
-        let file = text.map(|text| self.common.files.data("printed", Bytes::Made(text)));
+        let file = text.map(|text| self.shared.files.data("printed", Bytes::Made(text)));
         let expected = match file.transpose()? {
             Some(Some(file)) => code!("load($)", file),
             Some(None) => code!("zeros($)", text.map_or(0, Vec::len).max(1).to_string()),

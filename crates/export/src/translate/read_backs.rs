@@ -1,23 +1,23 @@
-//! Which reads and maps can be compared with the recording, and the statements that do it.
+//! The statements that compare results with the recording, and that exchange them with a device
+//! which holds a copy of what the recorded one worked in.
 
-use std::ops::Range;
-
-use cltape_format::facts::{Done, Snapshot};
-use cltape_format::layout::{Layout, overlap};
+use cltape_compare::Shape;
+use cltape_format::facts::Snapshot;
+use cltape_format::layout::Layout;
+use cltape_format::zero_copy::ZeroCopy;
 use cltape_format::{CallId, Data};
-use cltape_model::{Command, Mode};
-use cltape_replay::{Landings, Shape};
+use cltape_model::{Command, Exposed, Mode, Window};
+use cltape_plan::Region;
 use rustc_hash::FxHashMap;
 
-use super::host::{Place, Subject, WRONG_SIZE};
-use super::transfers::Flight;
-use super::{Translator, refusal};
+use super::Translator;
+use super::data::Subject;
 use crate::Result;
 use crate::code::{Code, Hole, code, string};
 use crate::description::describe;
 use crate::files::Bytes;
 use crate::loops::Topic;
-use crate::variables::Variable;
+use crate::runtime::Module;
 
 pub const UNCOMPARED: &str =
     "some results that the program could read without a call were not compared";
@@ -27,132 +27,86 @@ const MAX_DESCRIPTION: usize = 60;
 
 #[derive(Default)]
 pub struct ReadBacks {
-    landings: Landings,
     /// How many have been compared.
     count: u64,
-    /// The types of what pending reads deliver.
-    shapes: FxHashMap<CallId, Shape>,
-    /// The reads that are done, until the trace says what they had delivered.
-    delivered: FxHashMap<CallId, (Flight, Option<Shape>)>,
+    /// What pending reads and maps deliver, with its types.
+    pending: FxHashMap<CallId, (Subject, Option<Shape>)>,
+}
+
+impl ReadBacks {
+    pub fn forget(&mut self, read: CallId) {
+        self.pending.remove(&read);
+    }
 }
 
 impl Translator<'_, '_, '_> {
-    pub(super) fn expect_read(&mut self, command: &Command, layout: Layout) {
-        let queue = command.queue.and_then(|id| self.objects().queue(id));
-        let (id, in_order) = (command.call.id, queue.is_none_or(|queue| queue.in_order));
-        let landings = &mut self.own.read_backs.landings;
-        if !landings.expect(command, layout.coarsened(), in_order) || !self.life.has_results {
-            return landings.spoil(id);
-        }
+    /// Later launches must not change the types of what a command reads now.
+    pub(super) fn expect_read(&mut self, command: &Command) {
+        let is_for_host = command.launches.is_empty() && self.life.has_results;
         let read = command.allocations().find(|(_, access)| access.mode == Mode::Read);
-        let shape = read.and_then(|(from, access)| self.shape(from.call.number, access.layout));
-        self.own.read_backs.shapes.extend(shape.map(|shape| (id, shape)));
+        if let Some(((from, access), subject)) =
+            read.zip(self.subject.clone()).filter(|_| is_for_host)
+        {
+            let shape = self.shape(from.call.number, access.layout);
+            self.own.read_backs.pending.insert(command.call.id, (subject, shape));
+        }
     }
 
     /// `None` for a layout with too many rows.
     fn shape(&mut self, allocation: u64, layout: Layout) -> Option<Shape> {
-        let (writers, types) = (&self.common.writers, &mut self.common.types);
+        let (writers, types) = (&self.shared.writers, &mut self.shared.types);
         (layout.coarsened() == layout).then(|| writers.shape(allocation, layout, types))
     }
 
-    pub(super) fn is_being_read(&self, layout: Layout) -> bool {
-        self.own.read_backs.landings.touch(layout.coarsened())
+    pub(super) fn compare_delivery(
+        &mut self,
+        read: CallId,
+        (region, layout): (Region, Layout),
+        data: &Data,
+    ) -> Result {
+        let known = self.own.read_backs.pending.remove(&read);
+        let (subject, shape) = known.unwrap_or_else(|| (self.subject_in(region), None));
+        self.compare(&subject, self.packed(region, layout), data, shape)
     }
 
-    pub(super) fn not_being_read(&self, run: &Range<u64>) -> Vec<Range<u64>> {
-        self.own.read_backs.landings.gaps(run)
+    pub(super) fn compare_snapshot(
+        &mut self,
+        snapshot: &Snapshot,
+        region: Region,
+        exposed: Option<&Exposed>,
+    ) -> Result {
+        let shown = self.process.shown_by(snapshot);
+        let shape = shown.and_then(|(from, within)| self.shape(from.call.number, within));
+        let fetched = exposed.and_then(|exposed| self.exchange("fetch", exposed, region));
+        let actual = fetched.unwrap_or_else(|| self.address(region, snapshot.address));
+        self.compare(&self.subject_in(region), actual, &snapshot.data, shape)
     }
 
-    /// The memory that these reads land in is going away.
-    pub(super) fn forget_reads_into(&mut self, range: &Range<u64>) {
-        let reads = &mut self.own.read_backs;
-        reads.landings.spoil_within(range);
-        reads.delivered.retain(|_, (flight, _)| {
-            flight.destination.as_ref().is_none_or(|(layout, _)| !overlap(&layout.extent(), range))
-        });
-    }
-
-    /// The memory stays mapped, but the variables that lead to it get other uses.
-    pub(super) fn forget_reads_through(&mut self, variables: &[Variable]) {
-        let uses = |flight: &Flight| {
-            flight
-                .destination
-                .as_ref()
-                .is_some_and(|(_, place)| variables.contains(&place.variable))
+    pub(super) fn hand_over(&mut self, exposed: &Exposed, region: Region) {
+        let call = self.exchange("hand_over", exposed, region);
+        let Some((call, mem)) = call.zip(self.variable(exposed.mem)) else { return };
+        let statement = match exposed.zero_copy {
+            ZeroCopy::Yes => code!("$;", call),
+            _ => code!("if (!is_kept_as_recorded($))\n    $;", mem, call),
         };
-        let (reads, in_flight) = (&mut self.own.read_backs, &self.own.transfers.in_flight);
-        reads.landings.spoil_if(|id| in_flight.get(&id).is_some_and(uses));
-        reads.delivered.retain(|_, (flight, _)| !uses(flight));
+        self.emit(Topic::Transfer, statement);
     }
 
-    /// A command is done.
-    pub(super) fn land(&mut self, id: CallId) {
-        let Some(flight) = self.own.transfers.in_flight.remove(&id) else { return };
-        self.own.host.borrowers -= u64::from(flight.borrows);
-        let reads = &mut self.own.read_backs;
-        let (shape, layout) =
-            (reads.shapes.remove(&id), flight.destination.as_ref().map(|to| to.0));
-        if layout.is_some_and(|layout| reads.landings.land(id, layout.coarsened())) {
-            reads.delivered.insert(id, (flight, shape));
-        } else {
-            self.clear(flight);
-        }
-    }
-
-    /// A command was ended by a user event. No wait tells when the driver is done with its memory.
-    pub(super) fn abort(&mut self, id: CallId) {
-        self.own.read_backs.landings.spoil(id);
-        if let Some(flight) = self.own.transfers.in_flight.get_mut(&id) {
-            (flight.rooms, flight.borrows) = (Vec::new(), false);
-        }
-        self.land(id);
-    }
-
-    fn clear(&mut self, flight: Flight) {
-        flight.rooms.into_iter().for_each(|room| self.own.occupancy.give_back(room));
-    }
-
-    pub(super) fn compare_delivery(&mut self, done: &Done) -> Result {
-        self.own.read_backs.landings.spoil(done.call);
-        let Some((flight, shape)) = self.own.read_backs.delivered.remove(&done.call) else {
-            return Ok(());
-        };
-        if let Some(((layout, place), data)) = flight.destination.as_ref().zip(done.data.as_ref()) {
-            if data.len() != layout.bytes() {
-                return Err(refusal(WRONG_SIZE));
+    fn exchange(&mut self, verb: &str, exposed: &Exposed, region: Region) -> Option<Code> {
+        let mem = self.variable(exposed.mem)?;
+        self.need(Module::ZeroCopy);
+        let (size, host) =
+            (Hole::Size.with(exposed.host.bytes()), self.packed(region, exposed.host));
+        Some(match exposed.window {
+            Window::Bytes { offset } => {
+                code!("$_bytes($, $, $, $)", verb, mem, Hole::Size.with(offset), size, host)
             }
-            self.compare(&flight.subject, place.packed(*layout), data, shape)?;
-        }
-        self.clear(flight);
-        Ok(())
-    }
-
-    pub(super) fn compare_snapshot(&mut self, snapshot: &Snapshot) -> Result {
-        let Some((place, actual, (from, within))) = self.find_snapshot(snapshot) else {
-            self.common.program.caveats.insert(UNCOMPARED);
-            return Ok(());
-        };
-        if within.bytes() != snapshot.data.len() {
-            return Err(refusal(WRONG_SIZE));
-        }
-        let (of, shape) = (self.subject_at(&place), self.shape(from, within));
-        self.compare(&of, actual, &snapshot.data, shape)
-    }
-
-    /// Where the host sees it, a pointer to its bytes, and its allocation with its layout there.
-    fn find_snapshot(&mut self, snapshot: &Snapshot) -> Option<(Place, Code, (u64, Layout))> {
-        // No difference could count.
-        if snapshot.tentative {
-            return None;
-        }
-        let (place, (from, within)) = (self.place_of(snapshot)?, self.process.shown_by(snapshot)?);
-        let actual = match self.process.exposed_by(snapshot) {
-            Some(exposed) if exposed.host.bytes() == snapshot.data.len() => {
-                self.fetch(&exposed, &place)?
+            Window::Pixels { origin, region } => {
+                let [origin, region] = [origin, region]
+                    .map(|triple| Code::array("size_t", triple.map(|n| Hole::Unsigned.with(n))));
+                code!("$_pixels($, $, $, $, $)", verb, mem, origin, region, size, host)
             }
-            _ => place.at(snapshot.address),
-        };
-        Some((place, actual, (from.call.number, within)))
+        })
     }
 
     fn compare(&mut self, of: &Subject, actual: Code, data: &Data, shape: Option<Shape>) -> Result {
@@ -180,7 +134,7 @@ impl Translator<'_, '_, '_> {
         self.emit(Topic::Sequel, statement);
         self.own.read_backs.count += 1;
         if shape.lineage.is_iterated() {
-            let (first, own) = (&mut self.common.program.first_iterated, self.own.read_backs.count);
+            let (first, own) = (&mut self.shared.program.first_iterated, self.own.read_backs.count);
             *first = Some(first.map_or(own, |first| first.min(own)));
         }
         Ok(())

@@ -27,39 +27,37 @@ pub struct Turns {
 
 impl Translator<'_, '_, '_> {
     pub(super) fn join_clock(&mut self) {
-        let clock = &mut self.common.clock;
+        let clock = &mut self.shared.clock;
         clock.step += 1;
         let (step, awaited) = (clock.step, clock.deeds);
         self.own.turns = Turns { first_step: step, announced: step, deeds: 0, awaited };
-        if self.common.survey.lives.len() > 1 {
+        if self.shared.survey.lives.len() > 1 {
             self.need(Module::Processes);
         }
     }
 
-    /// A process keeps its memory until the others have come as far as they had at its end.
     pub(super) fn leave_clock(&mut self) {
-        self.wait_for_other_processes(Topic::Sequel);
-        self.common.clock.deeds += 1;
+        self.shared.clock.deeds += 1;
     }
 
     /// Comes before each statement.
     pub(super) fn keep_time(&mut self, topic: Topic) {
-        let (clock, turns) = (&mut self.common.clock, &mut self.own.turns);
+        let (clock, turns) = (&mut self.shared.clock, &mut self.own.turns);
         (clock.deeds, turns.deeds) = (clock.deeds + 1, turns.deeds + 1);
         if std::mem::replace(&mut turns.announced, clock.step) < clock.step {
             self.own.script.push(topic, code!("arrive_at($);", Hole::Unsigned.with(clock.step)));
         }
     }
 
-    pub(super) fn wait_for_other_processes(&mut self, topic: Topic) {
-        let (clock, turns) = (&mut self.common.clock, &mut self.own.turns);
+    pub(super) fn wait_for_other_processes(&mut self) {
+        let (clock, turns) = (&mut self.shared.clock, &mut self.own.turns);
         let of_others = clock.deeds - turns.deeds;
         if std::mem::replace(&mut turns.awaited, of_others) < of_others {
             clock.step += 1;
             turns.announced = clock.step;
             self.own
                 .script
-                .push(topic, code!("wait_for_others($);", Hole::Unsigned.with(clock.step)));
+                .push(self.topic, code!("wait_for_others($);", Hole::Unsigned.with(clock.step)));
         }
     }
 }

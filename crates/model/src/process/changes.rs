@@ -7,7 +7,7 @@ use cltape_format::facts::End;
 use cltape_format::{Call, ObjectId, Value};
 use opencl_sys as cl;
 
-use super::{OUT_OF_ORDER, Process};
+use super::{OUT_OF_ORDER, Process, unmapped};
 use crate::{Argument, Command, Effect, Machine, Stamp, State};
 
 impl Process {
@@ -92,14 +92,12 @@ impl Process {
 
     fn bury(&mut self, ended: Vec<(ObjectId, State)>, effects: &mut Vec<Effect>) {
         for (id, state) in ended {
-            match state {
-                State::Mem(mem) => {
-                    self.mappings.end_all(|mapping| mapping.mem == Some(id));
-                    self.remember_released(id, &mem);
-                    effects.extend((!mem.is_view).then_some(Effect::Freed(mem.allocation)));
-                }
-                State::Context(_) => effects.push(Effect::ContextEnded(id)),
-                _ => {}
+            effects.push(Effect::Ended(id, state.kind()));
+            if let State::Mem(mem) = state {
+                let mappings = self.mappings.end_all(|mapping| mapping.mem == Some(id));
+                effects.extend(mappings.into_iter().map(unmapped));
+                self.remember_released(id, &mem);
+                effects.extend((!mem.is_view).then_some(Effect::Freed(mem.allocation)));
             }
         }
     }

@@ -53,7 +53,6 @@ pub struct Process {
     pub unrecorded: Unrecorded,
     devices: FxHashMap<DeviceId, Rc<Device>>,
     pub(crate) shared: SharedMemory,
-    /// Each with what it maps, and the call that made it.
     pub(crate) mappings: Mappings<(Span, Rc<Call>)>,
     pending: Pending<Rc<Command>>,
     /// For each enqueue under way its command, and for each wait the commands that it waits for.
@@ -90,6 +89,11 @@ impl Process {
     /// The SVM or USM allocation that an address points into, and the offset in it.
     pub fn shared_at(&self, address: u64) -> Option<(Rc<Allocation>, u64)> {
         self.shared.find(address)
+    }
+
+    /// Each with what it maps, and the call that made it.
+    pub fn mappings(&self) -> &Mappings<(Span, Rc<Call>)> {
+        &self.mappings
     }
 
     /// The address of the live mapping that holds all of these addresses.
@@ -260,7 +264,7 @@ impl Process {
                     self.mappings.insert(Mapping { mem: span.mem, layout, writable, extra });
                 }
             }
-            Work::Unmap => drop(self.mappings.end(args)),
+            Work::Unmap => effects.extend(self.mappings.end(args).map(unmapped)),
             // A callback takes over the freeing, and its calls say when.
             Work::FreeShared if args.int(Arg::callback) != 0 => self.expect_callback(call),
             Work::FreeShared => {
@@ -271,6 +275,10 @@ impl Process {
             _ => {}
         }
     }
+}
+
+fn unmapped(Mapping { layout, extra: (_, map), .. }: Mapping<(Span, Rc<Call>)>) -> Effect {
+    Effect::Unmapped(map, layout)
 }
 
 const OUT_OF_ORDER: u64 = cl::CL_QUEUE_OUT_OF_ORDER_EXEC_MODE_ENABLE;

@@ -12,6 +12,27 @@ use super::{BACKLOG, Process};
 use crate::{Effect, KernelLaunches};
 
 impl Process {
+    /// Whether any user event has not been set.
+    pub fn has_user_events(&self) -> bool {
+        self.pending.has_user_events()
+    }
+
+    /// Whether such an event holds any command back.
+    pub fn has_gated_commands(&self) -> bool {
+        self.pending.has_gated_commands()
+    }
+
+    /// Whether one holds back what a call that has not returned enqueues or waits for.
+    pub fn is_call_gated(&self, call: &Call) -> bool {
+        let mut tickets = self.under_way.get(&call.id).into_iter().flatten();
+        tickets.any(|&ticket| self.pending.is_gated(ticket))
+    }
+
+    /// Whether one holds back any command that a proof would cover. `None` where none is pending.
+    pub fn is_gated(&self, proof: Proof) -> Option<bool> {
+        self.covered_by([proof]).iter().map(|&ticket| self.pending.is_gated(ticket)).max()
+    }
+
     /// Places a command that no user event holds back.
     pub(super) fn make_ready(&mut self, ticket: Ticket, effects: &mut Vec<Effect>) -> Option<()> {
         let command = self.pending.get(ticket)?;

@@ -98,13 +98,27 @@ unsafe extern "C" {
 /// # Safety
 /// `object` must be a valid handle.
 pub unsafe fn tap_driver(object: u64, listener: fn(&[u8])) -> Vec<String> {
-    // Two threads must not change the protection of one page at once.
-    static BUSY: Mutex<()> = Mutex::new(());
     LISTENER.get_or_init(|| listener);
     // SAFETY: passed on to the caller.
     let mut families = unsafe { driver_families(object) };
     let imports = imports_of(|path| families.contains(&family(&path.to_string_lossy())));
+    // SAFETY: the object keeps its driver loaded.
+    let is_tapped = unsafe { tap(&imports) };
+    families.retain(|_| is_tapped);
+    families
+}
+
+/// Returns whether there is a way to print among the imports, and all such are tapped.
+///
+/// # Safety
+/// Their libraries must stay loaded meanwhile.
+unsafe fn tap(imports: &[Import]) -> bool {
+    // Two threads must not change the protection of one page at once.
+    static BUSY: Mutex<()> = Mutex::new(());
     let tapped = imports.iter().filter_map(|import| {
+        if &*import.name == c"dlsym" && family(&import.library.to_string_lossy()) == "libpocl" {
+            return Some((import, find_kernel as *const () as usize));
+        }
         let index = TAPS.iter().position(|tap| tap.name == &*import.name)?;
         REAL[index].store(resolve(import, &import.name)?, Ordering::Release);
         if matches!(TAPS[index].target, Target::Object) {
@@ -114,10 +128,26 @@ pub unsafe fn tap_driver(object: u64, listener: fn(&[u8])) -> Vec<String> {
     });
     let tapped: Vec<_> = tapped.collect();
     let _busy = lock(&BUSY);
-    // SAFETY: the object keeps its driver loaded, and a stand-in serves for any function.
+    // SAFETY: the caller vouches for the libraries, and a stand-in serves for any function.
     let is_whole = tapped.iter().all(|(import, stand_in)| unsafe { import.redirect(*stand_in) });
-    families.retain(|_| is_whole && !tapped.is_empty());
-    families
+    is_whole && !tapped.is_empty()
+}
+
+/// Stands in for PoCL's `dlsym`. Its versions 4 to 6 make a library of each kernel, which prints
+/// by itself.
+unsafe extern "C" fn find_kernel(library: *mut c_void, name: *const c_char) -> *mut c_void {
+    // SAFETY: the arguments are the driver's, which keeps the library loaded for this call.
+    unsafe {
+        let found = libc::dlsym(library, name);
+        if CStr::from_ptr(name).to_bytes().starts_with(b"_pocl_kernel")
+            && let Some(image) = Image::at(found as usize)
+        {
+            tap(&imports_of(|path| path.to_bytes() == image.name.as_os_str().as_encoded_bytes()));
+            // An error of the tapping is not the driver's.
+            libc::dlerror();
+        }
+        found
+    }
 }
 
 /// A handle starts with the address of its driver's table of functions.

@@ -1,0 +1,120 @@
+//! Kernel objects and their arguments.
+
+use cltape_format::api::{Arg, Function, ObjectType};
+use cltape_format::facts::KernelParam;
+use cltape_format::{Call, ObjectId, Value, query};
+use cltape_model::{Argument, Process, takes};
+
+use crate::host_memory::shared_pointer;
+use crate::references::References;
+use crate::{Expected, Invocation, Operand, Pointer, Refusal, Result, Scope, Step, arguments};
+
+/// The bytes of a kernel's argument, with what they may stand for. That depends on the parameter,
+/// which the recorded driver need not have described.
+#[derive(Debug)]
+pub struct ArgumentValue {
+    pub bytes: Vec<u8>,
+    object: Option<(ObjectId, ObjectType)>,
+    pointer: Option<Pointer>,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Meaning {
+    Bytes,
+    Object(ObjectId, ObjectType),
+    Pointer(Pointer),
+    /// The parameter takes a handle, and the bytes name nothing. A driver would follow them.
+    Dangling,
+}
+
+impl ArgumentValue {
+    pub const GUESSED: &str = "a driver gives no argument info for some kernels, so arguments that \
+                               equal a live handle were taken for that handle";
+
+    /// For one that is [`Meaning::Dangling`] in a call that had succeeded.
+    pub fn dangling() -> Refusal {
+        let why = "it passes an object that had been released, or that the trace never saw created";
+        Refusal::of(Function::clSetKernelArg, why)
+    }
+
+    pub(crate) fn of(call: &Call, references: &References, process: &Process) -> Option<Self> {
+        let (bytes, id) = match *call.args().get(Arg::arg_value) {
+            Value::Bytes(ref bytes) => (bytes.to_vec(), None),
+            Value::Lookalike(bits, id) => (bits.to_ne_bytes().to_vec(), Some(id)),
+            _ => return None,
+        };
+        let object = id.and_then(|id| Some((id, process.objects.get(id)?.state.kind())));
+        let object = object.filter(|&(id, kind)| references.is_usable(id, kind, process));
+        let mut value = Self { bytes, object, pointer: None };
+        value.pointer = value.word().and_then(|word| shared_pointer(process, word));
+        (value.bytes.len() as u64 == call.args().int(Arg::arg_size)).then_some(value)
+    }
+
+    /// The bytes as a number, if they could be a handle or a pointer other than null.
+    pub fn word(&self) -> Option<u64> {
+        let is_word = self.bytes.len() == size_of::<usize>();
+        query::number(&self.bytes).filter(|&word| is_word && word != 0)
+    }
+
+    /// `params` are the descriptions of the parameter that there are, the recorded one first. A trace
+    /// may lie, so each of them can rule plain bytes out.
+    pub fn meaning(&self, params: [Option<&KernelParam>; 2]) -> Meaning {
+        let takes_handle = |param: &KernelParam| {
+            param.takes_memory() || matches!(&*param.type_name, "sampler_t" | "queue_t")
+        };
+        let is_handle = self.word().is_some() && params.into_iter().flatten().any(takes_handle);
+        match (self.object, self.pointer) {
+            (Some((id, kind)), _) if takes(params[0].or(params[1]), kind) => {
+                Meaning::Object(id, kind)
+            }
+            _ if !is_handle => Meaning::Bytes,
+            (_, Some(pointer)) => Meaning::Pointer(pointer),
+            (_, None) => Meaning::Dangling,
+        }
+    }
+}
+
+/// Makes `kernel` a new object of the same program and name as `like`.
+pub(crate) fn create_by_name(
+    kernel: ObjectId,
+    like: ObjectId,
+    process: &Process,
+) -> Result<Invocation> {
+    let objects = &process.objects;
+    let found = objects.get(like).and_then(|like| like.parent).zip(objects.kernel(like));
+    let (program, like) = found.ok_or("the trace does not say which kernel was created")?;
+    let name = Value::bytes(like.name.as_bytes());
+    let given = [(Arg::program, Value::Object(program)), (Arg::kernel_name, name)];
+    Ok(Invocation::new(Function::clCreateKernel, given).making(kernel, ObjectType::Kernel))
+}
+
+/// Gives a kernel the value that an earlier call gave it, or its original.
+pub(crate) fn set_again(
+    kernel: ObjectId,
+    argument: &Argument,
+    references: &References,
+    scope: &mut Scope<'_>,
+) -> Result<Invocation> {
+    let instead = vec![(Arg::kernel, Operand::Null)];
+    let mut again = arguments::lower(&argument.set_by, instead, references, scope)?;
+    again.operands.retain(|(arg, _)| *arg != Arg::kernel);
+    again.set(Arg::kernel, Value::Object(kernel));
+    Ok(Invocation { recorded: None, expected: Expected::Success, ..again })
+}
+
+/// What stands in for `clCloneKernel`.
+pub(crate) fn clone_by_hand(
+    (clone, original): (ObjectId, ObjectId),
+    references: &References,
+    scope: &mut Scope<'_>,
+) -> Vec<Step> {
+    const ADAPTED: &str = "clCloneKernel became clCreateKernel, with the arguments set again";
+    let process = scope.process;
+    let arguments =
+        process.objects.kernel(original).into_iter().flat_map(|it| it.arguments.values());
+    let calls = arguments.map(|argument| set_again(clone, argument, references, scope));
+    let steps = [create_by_name(clone, original, process)].into_iter().chain(calls);
+    let refuse = |why| Step::Refuse(Refusal::of(Function::clCloneKernel, why));
+    let steps = steps.map(|call| call.map_or_else(refuse, |it| Step::Call(Box::new(it))));
+    [Step::Adapted(ADAPTED.to_owned())].into_iter().chain(steps).collect()
+}

@@ -1,0 +1,256 @@
+//! The memory behind a command's pointers, from its enqueue until its result is compared.
+
+use std::ops::Range;
+
+use cltape_format::api::{Arg, Place, Work};
+use cltape_format::facts::{Done, Refill};
+use cltape_format::layout::Layout;
+use cltape_format::mappings::maps_contents;
+use cltape_format::transfer::Transfer;
+use cltape_format::{Call, CallId};
+use cltape_model::Command;
+use rustc_hash::FxHashMap;
+
+use crate::arguments::{SYSTEM_SVM, WRONG_SIZE};
+use crate::host_memory::{HostMemory, in_reach, shared, shared_pointer, upload};
+use crate::waits::Completion;
+use crate::{Operand, Pointer, Region, Result, Scope, Step};
+
+pub const NO_LAYOUT: &str = "its region has no valid layout";
+
+#[derive(Default)]
+pub struct Transfers {
+    pending: FxHashMap<CallId, Ends>,
+    /// The reads that are done, until the trace says what they had delivered.
+    delivered: FxHashMap<CallId, (Region, Layout)>,
+}
+
+/// The host's memory that the driver may touch until a command is done.
+#[derive(Default, PartialEq)]
+struct Ends {
+    source: Option<(Region, Layout)>,
+    destination: Option<(Region, Layout)>,
+}
+
+/// Where the bytes of a map that succeeded lay.
+pub fn mapped(call: &Call, scope: &Scope<'_>) -> Option<Layout> {
+    let transfer = Transfer::new(call.args(), |id| scope.process.objects.image(id));
+    transfer.source().and(transfer.mapped(call.returned().filter(|_| call.succeeded())?))
+}
+
+impl Transfers {
+    /// The operands for a command's pointers. To be called before the model applies the call.
+    pub fn prepare(
+        &mut self,
+        call: &Call,
+        work: Work,
+        memory: &mut HostMemory,
+        scope: &mut Scope<'_>,
+    ) -> Result<Vec<(Arg, Operand)>> {
+        let (args, mut operands, mut ends) = (call.args(), Vec::new(), Ends::default());
+        let places = match work {
+            Work::Copy(from, to) => vec![from, to],
+            Work::Fill(place) | Work::Map(place) => vec![place],
+            Work::Migrate | Work::Advise => vec![Place::Host(Arg::ptr)],
+            Work::Unmap => return Ok(vec![(Arg::ptr, unmap(call, memory, scope)?)]),
+            _ => Vec::new(),
+        };
+        let transfer = Transfer::new(args, |id| scope.process.objects.image(id));
+        for place in places.into_iter().filter(|it| it.is_host() && args.int(it.base()) != 0) {
+            let mut end = End { call, place, memory, scope };
+            let operand = match (transfer.span(place).map(|span| span.layout), work) {
+                (None, _) if args.moves_nothing() => {
+                    let shared = shared_pointer(scope.process, args.int(place.base()));
+                    Ok(shared.map_or(Operand::Zeros(0), Operand::Pointer))
+                }
+                (None, _) => Err(NO_LAYOUT.into()),
+                // A command buffer touches memory when it runs, which is out of sight.
+                (Some(layout), _) if args.object(Arg::command_buffer).is_some() => {
+                    end.shared(layout)
+                }
+                (Some(layout), Work::Copy(from, _)) if from == place => {
+                    end.source(layout, &mut ends)
+                }
+                (Some(layout), Work::Copy(..) | Work::Fill(_)) => {
+                    Ok(end.destination(layout, &mut ends))
+                }
+                (Some(layout), _) => end.shared(layout),
+            };
+            let or_null = |why| if call.error().is_some() { Ok(Operand::Null) } else { Err(why) };
+            operands.push((place.base(), operand.or_else(or_null)?));
+        }
+        if let Some(layout) = mapped(call, scope).filter(|_| maps_contents(args)) {
+            let region = match work {
+                Work::Map(place) if place.is_host() => in_reach(scope.process, &layout.extent()),
+                _ => Some(Region::Result(call.number)),
+            };
+            ends.destination = region.map(|region| (region, layout));
+        }
+        if call.error().is_none() && ends != Ends::default() {
+            self.pending.insert(call.id, ends);
+        }
+        Ok(operands)
+    }
+
+    pub fn submit(&self, command: &Command, memory: &mut HostMemory) {
+        if let Some((_, layout)) = self.pending.get(&command.call.id).and_then(|it| it.destination)
+        {
+            memory.landings.expect(command, layout);
+        }
+    }
+
+    /// The program has filled a write's source while a user event held the write.
+    pub fn refill(&self, refill: &Refill, memory: &HostMemory, scope: &mut Scope<'_>) -> Result {
+        let Some((region, layout)) = self.pending.get(&refill.call).and_then(|it| it.source) else {
+            return Ok(());
+        };
+        // It may have been unmapped or freed since.
+        let is_gone = matches!(region, Region::Result(_))
+            && in_reach(scope.process, &layout.extent()) != Some(region);
+        if is_gone { Ok(()) } else { memory.put(Some(&refill.data), region, layout, scope) }
+    }
+
+    pub fn complete(
+        &mut self,
+        command: CallId,
+        completion: Completion,
+        memory: &mut HostMemory,
+        scope: &mut Scope<'_>,
+    ) {
+        let Some(Ends { source, mut destination }) = self.pending.remove(&command) else { return };
+        let is_comparable = destination.is_some_and(|(_, at)| memory.landings.land(command, at));
+        if completion == Completion::Certain {
+            self.delivered.extend(destination.take_if(|_| is_comparable).map(|it| (command, it)));
+            source
+                .into_iter()
+                .chain(destination)
+                .for_each(|(region, _)| discard_own(region, scope));
+        }
+    }
+
+    pub fn compare(&mut self, done: &Done, scope: &mut Scope<'_>) -> Result {
+        let Some((region, layout)) = self.delivered.remove(&done.call) else { return Ok(()) };
+        if done.data.as_ref().is_some_and(|data| data.len() != layout.bytes()) {
+            return Err(WRONG_SIZE.into());
+        }
+        let (call, data) = (done.call, done.data.clone());
+        scope.steps.push(Step::CompareDelivery { call, region, layout, data });
+        discard_own(region, scope);
+        Ok(())
+    }
+
+    /// A mapping or a shared allocation is gone, so what lands there can no longer be compared.
+    pub fn discard(
+        &mut self,
+        region: Region,
+        range: &Range<u64>,
+        memory: &mut HostMemory,
+        scope: &mut Scope<'_>,
+    ) {
+        let destination = |id| self.pending.get(&id)?.destination;
+        memory.landings.spoil_within(range, |id| destination(id).is_some_and(|to| to.0 == region));
+        self.delivered.retain(|_, (to, _)| *to != region);
+        scope.steps.push(Step::Discard(region));
+    }
+}
+
+fn discard_own(region: Region, scope: &mut Scope<'_>) {
+    if matches!(region, Region::Source(_) | Region::Destination(_)) {
+        scope.steps.push(Step::Discard(region));
+    }
+}
+
+/// Writes what the host had written to a mapping, and returns the mapping's pointer.
+fn unmap(call: &Call, memory: &HostMemory, scope: &mut Scope<'_>) -> Result<Operand> {
+    let (args, address, process) = (call.args(), call.args().int(Arg::ptr), scope.process);
+    let found = process.mappings().ended_by(args).and_then(|mapping| match mapping.mem {
+        Some(_) => Some((Region::Result(mapping.extra.1.number), mapping.layout)),
+        None => Some((in_reach(process, &mapping.layout.extent())?, mapping.layout)),
+    });
+    let Some((region, layout)) = found else {
+        return Ok(shared_pointer(process, address).map_or(Operand::Null, Operand::Pointer));
+    };
+    if let Some(data) = args.get(Arg::ptr).data() {
+        memory.put(Some(data), region, layout, scope)?;
+    }
+    Ok(Operand::Pointer(Pointer { region, address }))
+}
+
+/// One end of a transfer that is given by a pointer.
+struct End<'e, 's> {
+    call: &'e Call,
+    place: Place,
+    memory: &'e mut HostMemory,
+    scope: &'e mut Scope<'s>,
+}
+
+impl End<'_, '_> {
+    fn address(&self) -> u64 {
+        self.call.args().int(self.place.base())
+    }
+
+    fn pointer(&self, region: Region) -> Operand {
+        Operand::Pointer(Pointer { region, address: self.address() })
+    }
+
+    fn shared(&self, layout: Layout) -> Result<Operand> {
+        let found = shared(self.scope.process, &layout.extent());
+        let why = || format!("its `{}` {SYSTEM_SVM}", self.place.base().name());
+        found.map(|(region, _)| self.pointer(region)).ok_or_else(why)
+    }
+
+    fn source(&mut self, layout: Layout, ends: &mut Ends) -> Result<Operand> {
+        let (call, data) = (self.call, self.call.args().get(self.place.base()).data());
+        // The shim stores no bytes for shared memory, whose contents the steps have put there.
+        if data.is_none()
+            && let Ok(shared) = self.shared(layout)
+        {
+            return Ok(shared);
+        }
+        let (own, size) = (Region::Source(call.number), layout.extent().end - self.address());
+        let is_fed = call.error().is_none() && self.memory.landings.touch(layout);
+        let is_plain = layout.bytes() == size && !is_fed && !self.scope.lookahead.is_refilled(call);
+        if call.error().is_some() && (data.is_none() || !is_plain) {
+            return Ok(Operand::Zeros(size));
+        } else if is_plain {
+            ends.source = Some((own, layout));
+            return upload(data, size, self.scope);
+        }
+        let common = if is_fed { self.common(layout) } else { None };
+        let region = common.unwrap_or_else(|| self.reserve(own, layout));
+        self.memory.put(data, region, layout, self.scope)?;
+        ends.source = Some((region, layout));
+        Ok(self.pointer(region))
+    }
+
+    fn destination(&mut self, layout: Layout, ends: &mut Ends) -> Operand {
+        let is_mapped = self.scope.process.mappings().containing(&layout.extent()).is_some();
+        match self.shared(layout) {
+            Ok(shared) if !is_mapped || self.call.error().is_some() => return shared,
+            _ if self.call.error().is_some() => {
+                return Operand::Scratch(layout.extent().end - self.address());
+            }
+            _ => {}
+        }
+        let own = Region::Destination(self.call.number);
+        let region = self.common(layout).unwrap_or_else(|| self.reserve(own, layout));
+        ends.destination = Some((region, layout));
+        self.pointer(region)
+    }
+
+    /// The memory that others use too. An offset into a mapped image would mean other pixels where
+    /// a driver has other pitches.
+    fn common(&mut self, layout: Layout) -> Option<Region> {
+        let (process, range) = (self.scope.process, layout.extent());
+        let mapped = process.mappings().containing(&range).and_then(|mapping| mapping.mem);
+        let is_image = mapped.is_some_and(|mem| process.objects.image(mem).is_some());
+        let device = self.call.args().queue().and_then(|id| process.objects.queue(id)?.device);
+        let reached = if is_image { None } else { in_reach(process, &range) };
+        reached.or_else(|| self.memory.arena(&range, device, self.scope))
+    }
+
+    fn reserve(&mut self, region: Region, layout: Layout) -> Region {
+        self.scope.steps.push(Step::Reserve(region, self.address()..layout.extent().end, None));
+        region
+    }
+}

@@ -1,0 +1,209 @@
+//! The player's own reads and writes of what devices hold.
+
+use cltape_format::ObjectId;
+use cltape_format::api::abi::word;
+use cltape_format::api::{Action, Function, Heap, ObjectType};
+use cltape_format::image::Image;
+use cltape_format::zero_copy::ZeroCopy;
+use cltape_model::{Access, Command, Exposed, Window};
+use cltape_plan::Region;
+use opencl_sys as cl;
+
+use super::Result;
+use super::block::Block;
+use super::dispatcher::{Dispatcher, Handle};
+use super::memory::Memory;
+
+#[derive(Clone, Copy)]
+pub struct Contents<'a> {
+    pub dispatcher: &'a Dispatcher<'a>,
+    pub memory: &'a Memory<'a>,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Direction {
+    Read,
+    Write,
+}
+
+/// Where bytes begin.
+#[derive(Clone, Copy)]
+enum Location {
+    Object(Handle, Window),
+    Shared(Heap, u64),
+}
+
+impl Contents<'_> {
+    /// Waits for a command, and for all before it in its queue.
+    pub fn finish(self, command: &Command) -> Result {
+        // SAFETY: an object is alive until it is forgotten.
+        let finish = |queue| unsafe { self.dispatcher.call(Function::clFinish, queue, &[]) };
+        self.queue_of(command).map_or(Ok(()), finish)
+    }
+
+    /// All that an access of a command names. `None` for memory that the host cannot reach.
+    pub fn read(self, command: &Command, access: &Access) -> Result<Option<Block>> {
+        let Some((location, queue)) = self.locate(access).zip(self.queue_of(command)) else {
+            return Ok(None);
+        };
+        let mut bytes = Block::new(access.layout.bytes())?;
+        // SAFETY: the location holds the access, and the queue is the command's.
+        unsafe { self.copy(Direction::Read, location, bytes.bytes_mut(), queue) }
+            .map(|()| Some(bytes))
+    }
+
+    pub fn write(self, command: &Command, access: &Access, mut bytes: Vec<u8>) -> Result {
+        bytes.resize(access.layout.bytes() as usize, 0);
+        // SAFETY: the location holds the access, and the queue is the command's.
+        let write =
+            |(location, queue)| unsafe { self.copy(Direction::Write, location, &mut bytes, queue) };
+        self.locate(access).zip(self.queue_of(command)).map_or(Ok(()), write)
+    }
+
+    /// It takes a queue like the program's, as that may be waiting for a user event.
+    pub fn fill(self, access: &Access, pattern: u8, like: ObjectId) -> Result {
+        let about = self.dispatcher.ask(Function::clGetCommandQueueInfo, Some(like), &[]);
+        let (Some(location), Some(about), Some(like)) =
+            (self.locate(access), about, self.dispatcher.handle(like))
+        else {
+            return Ok(());
+        };
+        let mut bytes = Block::new(access.layout.bytes())?;
+        bytes.bytes_mut().fill(pattern);
+        let [raw, device] =
+            [cl::CL_QUEUE_CONTEXT, cl::CL_QUEUE_DEVICE].map(|it| about.number(it).unwrap_or(0));
+        let context = Handle { raw, kind: ObjectType::Context, ..like };
+        // SAFETY: the location holds the access, and both handles are the queue's.
+        unsafe { self.copy_aside(Direction::Write, location, bytes.bytes_mut(), (context, device)) }
+    }
+
+    /// What the device holds, without gaps. `None` where the driver does not hand it out.
+    pub fn fetch(self, exposed: &Exposed) -> Option<Block> {
+        let mut bytes = Block::new(exposed.host.bytes()).ok()?;
+        self.exchange(Direction::Read, exposed, bytes.bytes_mut()).map(|()| bytes)
+    }
+
+    /// Gives the device what the host has stored in a region, as the recorded device worked there.
+    pub fn hand_over(self, exposed: &Exposed, region: Region) -> Option<()> {
+        let here =
+            ZeroCopy::of(&self.dispatcher.device(self.dispatcher.handle(exposed.mem)?.device).info);
+        let is_recorded =
+            self.dispatcher.is_recorded_driver(exposed.allocation.devices.first().copied());
+        // On such a device the same driver does with it what it did.
+        if exposed.zero_copy == ZeroCopy::Perhaps && here != ZeroCopy::No && is_recorded {
+            return None;
+        }
+        // Flags may keep the host out. Then only a device that works in its memory gets them.
+        self.exchange(
+            Direction::Write,
+            exposed,
+            &mut self.memory.runs(region, exposed.host)?.concat(),
+        )
+    }
+
+    /// It takes a queue of its own, as the program's may be busy, or gone. The bytes must be as many
+    /// as are exposed.
+    fn exchange(self, way: Direction, exposed: &Exposed, bytes: &mut [u8]) -> Option<()> {
+        let (mem, dispatcher) = (self.dispatcher.handle(exposed.mem)?, self.dispatcher);
+        let raw = dispatcher
+            .ask(Function::clGetMemObjectInfo, Some(exposed.mem), &[])?
+            .number(cl::CL_MEM_CONTEXT)?;
+        let context = Handle { raw, kind: ObjectType::Context, ..mem };
+        assert_eq!(bytes.len() as u64, exposed.host.bytes());
+        // SAFETY: the object keeps its context alive, and holds the window.
+        unsafe {
+            let devices = dispatcher
+                .query(Function::clGetContextInfo, context, &[])
+                .words(cl::CL_CONTEXT_DEVICES)?;
+            self.copy_aside(
+                way,
+                Location::Object(mem, exposed.window),
+                bytes,
+                (context, *devices.first()?),
+            )
+            .ok()
+        }
+    }
+
+    fn queue_of(self, command: &Command) -> Option<Handle> {
+        self.dispatcher.handle(command.queue?)
+    }
+
+    fn locate(self, access: &Access) -> Option<Location> {
+        let (creation, layout) = (&access.allocation()?.call, access.layout);
+        let window = match creation.action() {
+            Action::CreateBuffer => Window::Bytes { offset: layout.extent().start },
+            Action::CreateImage => {
+                let image =
+                    Image::created_by(creation.args()).filter(|it| it.bytes() == layout.bytes())?;
+                Window::Pixels { origin: [0; 3], region: image.size }
+            }
+            Action::Allocate(heap) => {
+                let recorded = layout.moved_by(creation.result().int())?;
+                let here = self.memory.locate(Region::Result(creation.number), recorded)?;
+                return Some(Location::Shared(heap, here.extent().start));
+            }
+            _ => return None,
+        };
+        Some(Location::Object(self.dispatcher.handle(creation.result().object()?)?, window))
+    }
+
+    /// Copies in a queue that is made for it.
+    ///
+    /// # Safety
+    /// As for [`Self::copy`], with a live context and one of its devices.
+    unsafe fn copy_aside(
+        self,
+        way: Direction,
+        at: Location,
+        bytes: &mut [u8],
+        (context, device): (Handle, u64),
+    ) -> Result {
+        // SAFETY: passed on to the caller.
+        unsafe {
+            let queue = self.dispatcher.new_queue(context, device)?;
+            let copied = self.copy(way, at, bytes, queue);
+            self.dispatcher.release(queue);
+            copied
+        }
+    }
+
+    /// Returns when the copy is done.
+    ///
+    /// # Safety
+    /// The location must hold as many bytes, in the context of the queue, and both must be alive.
+    unsafe fn copy(self, way: Direction, at: Location, bytes: &mut [u8], queue: Handle) -> Result {
+        let (size, host, is_read) =
+            (bytes.len() as u64, word(bytes.as_mut_ptr()), way == Direction::Read);
+        let (function, words) = match &at {
+            Location::Object(mem, Window::Bytes { offset }) => (
+                if is_read {
+                    Function::clEnqueueReadBuffer
+                } else {
+                    Function::clEnqueueWriteBuffer
+                },
+                vec![mem.raw, 1, *offset, size, host],
+            ),
+            Location::Object(mem, Window::Pixels { origin, region }) => (
+                if is_read { Function::clEnqueueReadImage } else { Function::clEnqueueWriteImage },
+                vec![mem.raw, 1, word(origin), word(region), 0, 0, host],
+            ),
+            &Location::Shared(heap, shared) => (
+                if heap == Heap::Svm {
+                    Function::clEnqueueSVMMemcpy
+                } else {
+                    Function::clEnqueueMemcpyINTEL
+                },
+                if is_read { vec![1, host, shared, size] } else { vec![1, shared, host, size] },
+            ),
+        };
+        // SAFETY: the caller vouches for the location, and the call blocks until it is done with the
+        // bytes.
+        unsafe {
+            self.dispatcher.call(function, queue, &[&words[..], &[0; 3]].concat())?;
+            // A blocking write may return once it has copied the bytes, and other queues could then
+            // overtake it.
+            if is_read { Ok(()) } else { self.dispatcher.call(Function::clFinish, queue, &[]) }
+        }
+    }
+}
