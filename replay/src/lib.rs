@@ -38,13 +38,14 @@ use std::time::Duration;
 use cltape_source::Compiler;
 
 pub use cltape_compare::{Difference, Tolerance};
+pub use cltape_edit::Edited;
 pub use diff::{DiffReport, diff};
 pub use obstacles::Obstacle;
 pub use opencl::{Device, OpenCl};
 pub use outputs::is_read_back_name;
 pub use placement::Placed;
 pub use player::play;
-pub use reference::{Corrected, contrast, correct};
+pub use reference::{contrast, correct};
 pub use replay::replay;
 pub use report::{Checks, Outcome, Problem, RecordedFailures, Remarks, Report};
 pub use sandbox::{Sandbox, check_confinement, confine};

@@ -4,14 +4,11 @@
 //! take the place of the recorded ones.
 
 use std::io;
-use std::path::Path;
 
-use cltape_format::facts::{Done, Snapshot};
+use cltape_edit::{Edited, NewResults, ResultId};
 use cltape_format::notes::{self, DeviceName, Disagreement, Reference};
-use cltape_format::read::{Event, EventKind, Trace};
-use cltape_format::record::{Fact, Note};
-use cltape_format::write::Rewriter;
-use tempfile::{NamedTempFile, TempPath};
+use cltape_format::read::Trace;
+use cltape_format::record::Note;
 
 use crate::job::{Pattern, Piece, Task};
 use crate::placement::Placement;
@@ -19,20 +16,14 @@ use crate::replay::compare_on;
 use crate::run::Run;
 use crate::{Difference, Error, Observer, Options, Stage, printed};
 
-/// A copy of a trace with the results of a good device. Dropping it removes the file.
-pub struct Corrected {
-    pub trace: Trace,
-    _file: TempPath,
-}
-
-/// Runs the trace on a device that is known to be right. The copy's [`Reference`] says where the
-/// results that it replaces had differed.
+/// A copy of the trace with the results of a device that is known to be right. Its [`Reference`]
+/// says where the results that it replaces had differed.
 pub fn correct(
     trace: &Trace,
     good: &str,
     options: &Options,
     observer: &dyn Observer,
-) -> Result<Corrected, Error> {
+) -> Result<Edited, Error> {
     let mut stage = Stage::new(trace, options, observer)?;
     let placement = stage.cast(Some(good), &[])?;
     let (device, replaced) = (stage.name_of(&placement), stage.source_of_results(&placement));
@@ -49,9 +40,12 @@ pub fn correct(
         let found = disagreement(replaced, &found);
         Disagreement { expected: found.actual, actual: found.expected, ..found }
     });
-    let file = NamedTempFile::with_prefix("cltape-good-")?.into_temp_path();
-    write(trace, &run, Reference { device, is_good: true, disagreement }, &file)?;
-    Ok(Corrected { trace: Trace::open(&file).map_err(io::Error::other)?, _file: file })
+    let printed = printed::recorded(trace).into_keys().map(|process| {
+        Note::Printed(notes::Printed { process, text: printed::text_of(&run, process) })
+    });
+    let reference = Note::Reference(Reference { device, is_good: true, disagreement });
+    let (fetch, notes) = (&results_of(&run), printed.chain([reference]).collect());
+    Ok(Edited::new(trace, &mut NewResults { fetch, fills_gaps: false, notes })?)
 }
 
 /// Replays the trace on `options.device`, which must differ from it.
@@ -87,37 +81,13 @@ pub(crate) fn disagreement(device: DeviceName, found: &Difference) -> Disagreeme
     }
 }
 
-fn write(trace: &Trace, run: &Run, reference: Reference, path: &Path) -> io::Result<()> {
-    let mut out = Rewriter::create(path, trace)?;
-    for event in trace.events() {
-        let EventKind::Fact(fact) = &event.kind else {
-            out.write(&event)?;
-            continue;
+/// The results that a run has kept, for an edit to fetch.
+pub(crate) fn results_of(run: &Run) -> impl Fn(ResultId) -> io::Result<Option<Vec<u8>>> {
+    |id| {
+        let piece = match id {
+            ResultId::Done(call) => Piece::Delivery(call),
+            ResultId::Seen(time) => Piece::Snapshot(time),
         };
-        let result = |piece| {
-            let bytes = run.read(piece).transpose().map_err(io::Error::other)?;
-            bytes.map(|bytes| out.store([&bytes[..]])).transpose()
-        };
-        let fact = match Fact::clone(fact) {
-            Fact::Done(done @ Done { data: Some(_), .. }) => {
-                Some(Fact::Done(Done { data: result(Piece::Delivery(done.call))?, ..done }))
-            }
-            Fact::Seen(seen) => result(Piece::Snapshot(event.time))?
-                .map(|data| Fact::Seen(Snapshot { data, ..seen })),
-            other => Some(other),
-        };
-        if let Some(fact) = fact {
-            out.write(&Event { kind: EventKind::Fact(fact.into()), ..event })?;
-        }
+        run.read(piece).transpose().map_err(io::Error::other)
     }
-    let is_replaced = |note: &Note| matches!(note, Note::Reference(_) | Note::Printed(_));
-    let printed = printed::recorded(trace).into_keys().map(|process| {
-        Note::Printed(notes::Printed { process, text: printed::text_of(run, process) })
-    });
-    let new = printed.chain([Note::Reference(reference)]).map(|note| (0, note));
-    for (time, note) in trace.notes().filter(|(_, note)| !is_replaced(note)).chain(new) {
-        out.note(time, &note)?;
-    }
-    out.finish();
-    Ok(())
 }

@@ -245,6 +245,19 @@ static void drift(void)
     await(start_read(device.queue, data, &seen, NULL));
 }
 
+// The result shows only in the buffer's host_ptr.
+static void in_place(void)
+{
+    static struct block memory __attribute__((aligned(4096)));
+    cl_kernel advance = kernel_named("advance"), kernel = kernel_named("add_version");
+    data = CREATE(clCreateBuffer, device.context, CL_MEM_USE_HOST_PTR, BYTES, &memory);
+    for (cl_uint round = 0; round < rounds(); round++)
+        RELEASE(start_kernel(device.queue, advance, data, 1, NULL));
+    SET_ARG(kernel, 0, data);
+    launch(device.queue, kernel, ITEMS);
+    CHECK(clFinish(device.queue));
+}
+
 int main(int argc, char **argv)
 {
     static const struct scenario scenarios[] = {
@@ -261,6 +274,7 @@ int main(int argc, char **argv)
         {"refused", refused},
         {"checkpoint", checkpoint},
         {"drift", drift},
+        {"in-place", in_place},
     };
     return run_in_fixture(argc, argv, scenarios, COUNT(scenarios));
 }

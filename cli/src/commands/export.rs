@@ -10,7 +10,7 @@ use cltape_format::notes::Reference;
 use cltape_format::read::Trace;
 use cltape_model::privacy::Privacy;
 use cltape_model::text::{Count, Printable};
-use cltape_replay::{Corrected, Options, contrast, correct};
+use cltape_replay::{Edited, Options, contrast, correct};
 
 use super::footprints;
 use crate::files::{Cleanup, NewFolder};
@@ -71,7 +71,7 @@ pub fn run(args: &Args) -> anyhow::Result<ExitCode> {
 fn run_on_devices(
     trace: &Trace,
     args: &Args,
-) -> anyhow::Result<(Option<Corrected>, Option<Reference>)> {
+) -> anyhow::Result<(Option<Edited>, Option<Reference>)> {
     if args.good.is_none() && args.device.is_none() {
         return Ok((None, None));
     }

@@ -6,7 +6,7 @@ use std::process::ExitCode;
 
 use anyhow::{Context, ensure};
 use cltape_model::text::{Count, Printable, Size, list};
-use cltape_redact::{Keep, Summary};
+use cltape_redact::{Keep, Redaction};
 
 use super::footprints;
 use crate::files::{Cleanup, Kind, NewFile};
@@ -57,7 +57,7 @@ pub fn run(args: &Args) -> anyhow::Result<ExitCode> {
     Ok(ExitCode::SUCCESS)
 }
 
-fn describe(summary: &Summary, keep: Keep) -> Result<String, std::fmt::Error> {
+fn describe(summary: &Redaction, keep: Keep) -> Result<String, std::fmt::Error> {
     let variables = list(summary.variables.iter().cloned(), NAMES_SHOWN);
     let mut items = vec![
         (true, "calls with their sizes, flags, order, times and errors; process and thread ids"),

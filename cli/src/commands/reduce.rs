@@ -14,7 +14,9 @@ use cltape_model::profile::{self, Profile};
 use cltape_model::text::{Count, Printable};
 use cltape_process::interrupt;
 use cltape_record::advice::quoted;
-use cltape_replay::reduce::{Extent, Finding, Keep, Reduction, Request, Watcher, reduce};
+use cltape_replay::reduce::{
+    Goal, ReduceObserver, ReduceOptions, Reduction, RuleFinding, TraceSize, reduce,
+};
 use cltape_replay::{Error, Observer, Obstacle, Options};
 
 use crate::emulation::{Emulate, Emulation};
@@ -37,7 +39,7 @@ pub struct Args {
     /// What it must still show: `failure` (a crash, a hang or a failed call), `mismatch`, or a
     /// rule's name [default: whatever the trace shows]
     #[arg(long, value_name = "WHAT", value_parser = parse_keep)]
-    keep: Option<Keep>,
+    keep: Option<Goal>,
     /// Run on this device: PLATFORM:INDEX, cpu, gpu, or part of a name
     #[arg(long)]
     device: Option<String>,
@@ -56,12 +58,12 @@ pub struct Args {
     terms: Terms,
 }
 
-fn parse_keep(text: &str) -> Result<Keep, String> {
+fn parse_keep(text: &str) -> Result<Goal, String> {
     match text {
-        "failure" => Ok(Keep::Failure),
-        "mismatch" => Ok(Keep::Mismatch),
+        "failure" => Ok(Goal::Failure),
+        "mismatch" => Ok(Goal::Mismatch),
         _ => Rule::named(text)
-            .map(|rule| Keep::Rule(rule.name))
+            .map(|rule| Goal::Rule(rule.name))
             .map_err(|error: UnknownRule| format!("give failure, mismatch or a rule; {error}")),
     }
 }
@@ -69,13 +71,13 @@ fn parse_keep(text: &str) -> Result<Keep, String> {
 pub fn run(args: &Args) -> anyhow::Result<ExitCode> {
     let _interrupts = interrupt::Deferred::begin();
     let keep = args.keep.unwrap_or(match (&args.profile, &args.good) {
-        (Some(_), _) => Keep::Finding,
-        (_, Some(_)) => Keep::Mismatch,
-        _ => Keep::Any,
+        (Some(_), _) => Goal::Finding,
+        (_, Some(_)) => Goal::Mismatch,
+        _ => Goal::Any,
     });
-    ensure!(args.good.is_none() || keep == Keep::Mismatch, "--good is for --keep mismatch");
+    ensure!(args.good.is_none() || keep == Goal::Mismatch, "--good is for --keep mismatch");
     ensure!(
-        args.profile.is_none() || matches!(keep, Keep::Finding | Keep::Rule(_)),
+        args.profile.is_none() || matches!(keep, Goal::Finding | Goal::Rule(_)),
         "--profile is for findings; to run within a profile's limits, give --emulate"
     );
     let profile = args.profile.as_deref().map(profile::read).transpose()?;
@@ -88,8 +90,12 @@ pub fn run(args: &Args) -> anyhow::Result<ExitCode> {
 
     let sources = Sources::new(&options.compiler);
     let analyzer = |trace: &Trace| findings(trace, keep, profile.as_ref(), &sources);
-    let request =
-        Request { keep, runs: args.runs.get(), good: args.good.as_deref(), analyzer: &analyzer };
+    let request = ReduceOptions {
+        keep,
+        runs: args.runs.get(),
+        good: args.good.as_deref(),
+        analyzer: &analyzer,
+    };
     let reduction = reduce(&trace, new.draft(), &request, &options, &Status::default());
     traces::report_flaws(&trace);
     emulation.into_iter().for_each(Emulation::conclude);
@@ -104,16 +110,16 @@ pub fn run(args: &Args) -> anyhow::Result<ExitCode> {
 
 fn findings(
     trace: &Trace,
-    keep: Keep,
+    keep: Goal,
     profile: Option<&Profile>,
     sources: &Sources,
-) -> Vec<Finding> {
+) -> Vec<RuleFinding> {
     // A process's end survives every cut, so it is kept only on request.
-    let death = Rule::named("process-died").ok().filter(|rule| keep != Keep::Rule(rule.name));
+    let death = Rule::named("process-died").ok().filter(|rule| keep != Goal::Rule(rule.name));
     let options = cltape_analyzer::Options { allowed: death.as_slice(), profile };
     let report = cltape_analyzer::analyze(std::slice::from_ref(trace), &options, sources, None);
     let findings = report.into_iter().flat_map(|report| report.findings);
-    let describe = |finding: cltape_analyzer::Finding| Finding {
+    let describe = |finding: cltape_analyzer::Finding| RuleFinding {
         rule: finding.rule,
         severity: finding.severity.to_string(),
         // Of several kernels in flight none may go, as nothing shows which is at fault.
@@ -138,7 +144,7 @@ fn findings(
 fn summary(reduction: &Reduction, args: &Args) -> String {
     let Reduction { before, after, symptom, kept, device, reference, candidates, cut_short, notes } =
         reduction;
-    let extent = |Extent { calls, launches }: &Extent| {
+    let extent = |TraceSize { calls, launches }: &TraceSize| {
         format!("{} with {}", Count(*calls, "call"), Count(*launches, "launch"))
     };
     let mut text = format!("reduced {} to {}\n", extent(before), extent(after));
@@ -196,7 +202,7 @@ impl Observer for Status {
     }
 }
 
-impl Watcher for Status {
+impl ReduceObserver for Status {
     fn chosen(&self, symptom: &str) {
         self.line.remark(format_args!("keeping {symptom}"));
     }

@@ -13,6 +13,7 @@ mod damage;
 mod diff;
 mod doctor;
 mod dump;
+mod edit;
 mod emulate;
 mod endings;
 mod export;

@@ -190,6 +190,11 @@ fn beside_the_recorded_device_a_wrong_result_shrinks_to_its_launch_and_the_last_
 }
 
 #[test]
+fn a_wrong_result_in_a_host_ptr_shrinks_too() {
+    mismatch("histories in-place 40", &[Driver::Pocl, Driver::Oclgrind]).assert_small(14, 1);
+}
+
+#[test]
 fn without_that_device_only_recorded_bytes_replace_a_history() {
     mismatch("histories checkpoint 40", &[Driver::Oclgrind]).assert_small(13, 1);
     mismatch("histories drift 40", &[Driver::Oclgrind]).assert_small(140, 81);
@@ -238,7 +243,7 @@ fn a_hang_is_reduced_and_an_interrupt_leaves_nothing_but_the_best_so_far() {
     for (line, sign) in [
         ("replay t", "cltape-replay-"),
         ("diff t --device pocl --device pocl", "cltape-replay-"),
-        ("reduce t -o small", "cltape-reduce-"),
+        ("reduce t -o small", "cltape-edit-"),
     ] {
         let started = bench.command(&format!("cltape {line}")).start();
         wait_until(|| bench.temporary_files().iter().any(|name| name.starts_with(sign)));

@@ -2,35 +2,29 @@
 
 use std::io;
 
+use cltape_edit::{Sink, arguments, source_arguments};
 use cltape_format::api::{Action, Arg, Function, Kind, Param};
 use cltape_format::{Call, Outcome, Return, Value};
 use opencl_sys as cl;
 
 use crate::Redactor;
 
-impl Redactor<'_> {
-    pub(crate) fn call(&mut self, process: u32, call: &Call) -> io::Result<Call> {
+impl Redactor {
+    pub(crate) fn call(&mut self, process: u32, call: &Call, out: &Sink<'_>) -> io::Result<Call> {
         // The stack only leads to symbols and paths.
         let Call { number, id, function, ref values, ref outcome, stack: _ } = *call;
-        let (function, values) = match self.replacement(process, call)? {
-            Some((function, args)) => {
-                let value = |param: &Param| args.iter().find(|(name, _)| *name == param.name);
-                let values = function.spec().params.iter().map(value);
-                (
-                    function,
-                    values.map(|arg| arg.map(|(_, v)| v.clone()).unwrap_or_default()).collect(),
-                )
-            }
+        let (function, values) = match self.replacement(process, call, out)? {
+            Some(replacement) => replacement,
             None => {
                 let params = function.spec().params.iter().zip(values);
-                let values = params.map(|(param, value)| self.value(call, param, value));
+                let values = params.map(|(param, value)| self.value(call, param, value, out));
                 (function, values.collect::<io::Result<_>>()?)
             }
         };
         let outcome = match outcome {
             Outcome::Returned { time, value: Return { status, result, outputs } } => {
                 let outputs = if function == call.function { &outputs[..] } else { &[] };
-                let (result, outputs) = (numbers(result), self.outputs(call, outputs)?);
+                let (result, outputs) = (numbers(result), self.outputs(call, outputs, out)?);
                 Outcome::Returned {
                     time: *time,
                     value: Return { status: *status, result, outputs },
@@ -43,7 +37,12 @@ impl Redactor<'_> {
     }
 
     /// Every program comes from a stand-in's source, whatever it came from.
-    fn replacement(&self, process: u32, call: &Call) -> io::Result<Option<Replacement>> {
+    fn replacement(
+        &self,
+        process: u32,
+        call: &Call,
+        out: &Sink<'_>,
+    ) -> io::Result<Option<Replacement>> {
         let Some(programs) = self.programs.as_ref().filter(|_| call.succeeded()) else {
             return Ok(None);
         };
@@ -53,21 +52,25 @@ impl Redactor<'_> {
             // It would fail on a program from source. A query keeps the calls' numbers.
             Function::clSetProgramSpecializationConstant => {
                 let query = (Arg::param_name, Value::Int(cl::CL_PROGRAM_NUM_DEVICES.into()));
-                Some((Function::clGetProgramInfo, vec![(Arg::program, subject), query]))
+                let function = Function::clGetProgramInfo;
+                Some((function, arguments(function, &[(Arg::program, subject), query])))
             }
             _ if call.action() == Action::CreateProgram => {
                 let source = programs.source(process, call.result().object());
-                let source = (Arg::strings, Value::Data(self.out.store([source.as_bytes()])?));
-                let [count, status] =
-                    [Arg::count, Arg::errcode_ret].map(|arg| (arg, Value::Int(1)));
-                let args = vec![(Arg::context, subject), count, source, status];
-                Some((Function::clCreateProgramWithSource, args))
+                let values = source_arguments(subject, out.store([source.as_bytes()])?);
+                Some((Function::clCreateProgramWithSource, values))
             }
             _ => None,
         })
     }
 
-    fn value(&mut self, call: &Call, param: &Param, value: &Value) -> io::Result<Value> {
+    fn value(
+        &mut self,
+        call: &Call,
+        param: &Param,
+        value: &Value,
+        out: &Sink<'_>,
+    ) -> io::Result<Value> {
         use Kind::*;
         let is_code = call.function == Function::clSetProgramSpecializationConstant;
         Ok(match param.kind {
@@ -82,7 +85,7 @@ impl Redactor<'_> {
             Bytes(_) if call.action() == Action::Query => value.clone(),
             Address | Bytes(_) | Color | KernelArg if self.keep.data && !is_code => value.clone(),
             Address => {
-                let blank = self.blank(value)?;
+                let blank = self.blank(value, out)?;
                 let is_pending = call.succeeded() && !call.args().is_blocking();
                 let is_write = call.function.position(Arg::blocking).is_some();
                 if let Some((real, blank)) = value.data().zip(blank.data())
@@ -97,13 +100,13 @@ impl Redactor<'_> {
                 let bytes = value.as_bytes().unwrap_or_default();
                 Value::bytes(&self.contents.number_for(call.args().int(Arg::arg_index), bytes))
             }
-            Bytes(_) | Color | KernelArg => self.blank(value)?,
+            Bytes(_) | Color | KernelArg => self.blank(value, out)?,
             // Pointers, or a switch.
             ExecInfo => match value.as_bytes() {
                 Some(bytes) if bytes.len() == size_of::<cl::cl_bool>() => {
                     Value::bytes(&u32::from(bytes.iter().any(|&byte| byte != 0)).to_ne_bytes())
                 }
-                _ => self.blank(value)?,
+                _ => self.blank(value, out)?,
             },
 
             Text if param.name == Arg::func_name => function_name(value),
@@ -118,11 +121,16 @@ impl Redactor<'_> {
                 let name = |index| Value::bytes(format!("header_{index}.h").as_bytes());
                 Value::List((0..value.list().len()).map(name).collect())
             }
-            Texts(_) | Sources | Binaries | Blob(_) => self.blank(value)?,
+            Texts(_) | Sources | Binaries | Blob(_) => self.blank(value, out)?,
         })
     }
 
-    fn outputs(&mut self, call: &Call, outputs: &[(u8, Value)]) -> io::Result<Vec<(u8, Value)>> {
+    fn outputs(
+        &mut self,
+        call: &Call,
+        outputs: &[(u8, Value)],
+        out: &Sink<'_>,
+    ) -> io::Result<Vec<(u8, Value)>> {
         let (args, mut kept) = (call.args(), Vec::new());
         let is_poll = call.function == Function::clGetEventInfo
             && args.asks_for(cl::CL_EVENT_COMMAND_EXECUTION_STATUS);
@@ -136,7 +144,7 @@ impl Redactor<'_> {
             let value = match param.kind {
                 Kind::Answer if is_poll || is_binary && self.keep.kernels => value.clone(),
                 Kind::Answer | Kind::OutArray(..) => continue,
-                _ => self.value(call, param, value)?,
+                _ => self.value(call, param, value, out)?,
             };
             kept.push((*position, value));
         }
@@ -144,24 +152,24 @@ impl Redactor<'_> {
     }
 
     /// The same shape, with zeros for all bytes.
-    fn blank(&mut self, value: &Value) -> io::Result<Value> {
+    fn blank(&mut self, value: &Value, out: &Sink<'_>) -> io::Result<Value> {
         Ok(match value {
             Value::Null | Value::Int(_) | Value::Object(_) => value.clone(),
             Value::Bytes(bytes) => Value::bytes(&vec![0; bytes.len()]),
-            Value::List(values) => {
-                Value::List(values.iter().map(|value| self.blank(value)).collect::<Result<_, _>>()?)
-            }
-            Value::Data(data) => Value::Data(self.contents.blank(data, &self.out)?),
+            Value::List(values) => Value::List(
+                values.iter().map(|value| self.blank(value, out)).collect::<Result<_, _>>()?,
+            ),
+            Value::Data(data) => Value::Data(self.contents.blank(data, out)?),
             Value::Memory(address, data) => {
-                Value::Memory(*address, self.contents.blank(data, &self.out)?)
+                Value::Memory(*address, self.contents.blank(data, out)?)
             }
             Value::Lookalike(_, object) => Value::Lookalike(0, *object),
         })
     }
 }
 
-/// Another function, with the arguments that are not null.
-type Replacement = (Function, Vec<(Arg, Value)>);
+/// Another function, with its arguments.
+type Replacement = (Function, Vec<Value>);
 
 /// Only numbers and objects pass, whatever a trace holds in their place.
 fn numbers(value: &Value) -> Value {

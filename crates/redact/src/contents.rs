@@ -3,8 +3,9 @@
 use std::collections::{HashMap, VecDeque};
 use std::{io, iter};
 
-use cltape_format::write::Rewriter;
-use cltape_format::{BLOCK_SIZE, CallId, Data};
+use cltape_edit::Sink;
+use cltape_edit::uploads::zeros;
+use cltape_format::{CallId, Data};
 
 /// From this size on, `wrong-device` asks whether two uploads are the same.
 const TOLD_APART: u64 = 1 << 20;
@@ -12,10 +13,8 @@ const LENGTHS_REMEMBERED: usize = 4096;
 
 const SCALARS_REMEMBERED: usize = 8;
 
-static ZEROS: [u8; BLOCK_SIZE] = [0; BLOCK_SIZE];
-
 #[derive(Default)]
-pub struct Contents {
+pub struct Blanks {
     /// A number for each distinct large upload, in the order of their first appearance.
     serials: HashMap<u64, u64>,
     /// By length and serial.
@@ -26,9 +25,9 @@ pub struct Contents {
     scalars: HashMap<u64, VecDeque<(Vec<u8>, u8)>>,
 }
 
-impl Contents {
+impl Blanks {
     /// As many zeros. Large data starts with its serial instead.
-    pub fn blank(&mut self, data: &Data, out: &Rewriter) -> io::Result<Data> {
+    pub fn blank(&mut self, data: &Data, out: &Sink<'_>) -> io::Result<Data> {
         let (len, next) = (data.len(), self.serials.len() as u64 + 1);
         let serial =
             if len < TOLD_APART { 0 } else { *self.serials.entry(data.digest()).or_insert(next) };
@@ -36,10 +35,8 @@ impl Contents {
             return Ok(known.clone());
         }
         let head = &serial.to_le_bytes()[..len.min(8) as usize];
-        let rest = len as usize - head.len();
-        let zeros =
-            iter::repeat_n(&ZEROS[..], rest / BLOCK_SIZE).chain([&ZEROS[..rest % BLOCK_SIZE]]);
-        let blank = out.store(iter::once(head).chain(zeros))?;
+        let rest = zeros(len - head.len() as u64).map(|block| -> &[u8] { block });
+        let blank = out.store(iter::once(head).chain(rest))?;
         if self.made.len() == LENGTHS_REMEMBERED {
             self.made.clear();
         }

@@ -2,6 +2,7 @@
 
 use std::io;
 
+use cltape_edit::Sink;
 use cltape_format::facts::{
     Build, Callback, Context, Device, Done, End, Headers, Kernel, KernelDetails, KernelFigures,
     Process, Refill, Snapshot, Timing, UnknownFunction,
@@ -13,8 +14,13 @@ use cltape_model::driver::Driver;
 use crate::Redactor;
 use crate::calls::public_name;
 
-impl Redactor<'_> {
-    pub(crate) fn fact(&mut self, process: u32, fact: Fact) -> io::Result<Option<Fact>> {
+impl Redactor {
+    pub(crate) fn fact(
+        &mut self,
+        process: u32,
+        fact: Fact,
+        out: &Sink<'_>,
+    ) -> io::Result<Option<Fact>> {
         let keep = self.keep;
         Ok(Some(match fact {
             Fact::Process(facts) => Fact::Process(self.process(facts)),
@@ -40,14 +46,14 @@ impl Redactor<'_> {
             }),
             Fact::Refill(_) | Fact::Stored(_) if keep.data => fact,
             Fact::Refill(Refill { call, data: real }) => {
-                let data = self.contents.blank(&real, &self.out)?;
+                let data = self.contents.blank(&real, out)?;
                 self.contents.begin_write(call, &real, &data);
                 Fact::Refill(Refill { call, data })
             }
             Fact::Stored(Snapshot { mem, address, data, tentative }) => Fact::Stored(Snapshot {
                 mem,
                 address,
-                data: self.contents.blank(&data, &self.out)?,
+                data: self.contents.blank(&data, out)?,
                 tentative,
             }),
             Fact::Seen(_) if keep.results() => fact,
@@ -68,7 +74,7 @@ impl Redactor<'_> {
         }))
     }
 
-    pub(crate) fn note(&mut self, note: Note) -> Option<Note> {
+    pub(crate) fn kept_note(&mut self, note: Note) -> Option<Note> {
         match note {
             Note::Usage(Usage { source, card, process, bytes, capacity, peak }) => {
                 let card = card.map(|card| self.cards.card(card));

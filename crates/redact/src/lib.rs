@@ -12,19 +12,18 @@ mod programs;
 mod signature;
 mod stand_in;
 
-use std::collections::HashMap;
 use std::io;
 use std::path::Path;
 use std::rc::Rc;
 
+use cltape_edit::{Edit, Sink};
 use cltape_format::read::{Event, EventKind, Trace};
-use cltape_format::write::Rewriter;
-use cltape_format::{Call, CallId};
+use cltape_format::record::Note;
 use cltape_source::Compiler;
 
-use contents::Contents;
+use contents::Blanks;
 use devices::Cards;
-use programs::Programs;
+use programs::StandIns;
 
 /// What the owner chooses to share besides.
 #[derive(Debug, Clone, Copy, Default)]
@@ -43,7 +42,7 @@ impl Keep {
 }
 
 #[derive(Debug, Default)]
-pub struct Summary {
+pub struct Redaction {
     pub calls: u64,
     /// Each kernel's name with that of its stand-in. It is for the owner, and not in the trace.
     pub kernels: Vec<(String, String)>,
@@ -53,16 +52,13 @@ pub struct Summary {
     pub variables: std::collections::BTreeSet<String>,
 }
 
-struct Redactor<'t> {
+struct Redactor {
     keep: Keep,
-    out: Rewriter<'t>,
     /// `None` where the kernels are kept.
-    programs: Option<Programs>,
-    contents: Contents,
+    programs: Option<StandIns>,
+    contents: Blanks,
     cards: Cards,
-    /// The calls that have been entered, as they were written.
-    open: HashMap<CallId, Rc<Call>>,
-    summary: Summary,
+    summary: Redaction,
 }
 
 /// Writes the redacted trace to `output`. The compiler sizes the kernels that are replaced.
@@ -71,35 +67,35 @@ pub fn redact(
     output: &Path,
     keep: Keep,
     compiler: &Compiler,
-) -> io::Result<Summary> {
-    let mut summary = Summary::default();
-    let programs = (!keep.kernels).then(|| Programs::survey(trace, compiler, &mut summary));
-    let (out, (contents, cards, open)) = (Rewriter::create(output, trace)?, Default::default());
-    let mut redactor = Redactor { keep, out, programs, contents, cards, open, summary };
-    trace.events().try_for_each(|event| redactor.event(event))?;
-    for (time, note) in trace.notes() {
-        if let Some(note) = redactor.note(note) {
-            redactor.out.note(time, &note)?;
-        }
-    }
-    redactor.out.finish();
+) -> io::Result<Redaction> {
+    let mut summary = Redaction::default();
+    let programs = (!keep.kernels).then(|| StandIns::survey(trace, compiler, &mut summary));
+    let (contents, cards) = Default::default();
+    let mut redactor = Redactor { keep, programs, contents, cards, summary };
+    cltape_edit::apply(trace, &mut redactor, output)?;
     Ok(redactor.summary)
 }
 
-impl Redactor<'_> {
-    fn event(&mut self, event: Event) -> io::Result<()> {
+impl Edit for Redactor {
+    fn event(&mut self, event: Event, out: &mut Sink<'_>) -> io::Result<()> {
         let Event { time, process, thread, lane, kind } = event;
         let kind = match kind {
             EventKind::Enter(call) => {
-                let call = Rc::new(self.call(process, &call)?);
-                self.open.insert(call.id, Rc::clone(&call));
                 self.summary.calls += 1;
-                Some(EventKind::Enter(call))
+                EventKind::Enter(Rc::new(self.call(process, &call, out)?))
             }
-            EventKind::Exit(call) => self.open.remove(&call.id).map(EventKind::Exit),
-            EventKind::Fact(fact) => self.fact(process, *fact)?.map(|f| EventKind::Fact(f.into())),
-            EventKind::Ended(end) => Some(EventKind::Ended(facts::end(end))),
+            // What is written is the outcome of the redacted entry.
+            EventKind::Exit(call) => EventKind::Exit(call),
+            EventKind::Fact(fact) => match self.fact(process, *fact, out)? {
+                Some(fact) => EventKind::Fact(fact.into()),
+                None => return Ok(()),
+            },
+            EventKind::Ended(end) => EventKind::Ended(facts::end(end)),
         };
-        kind.map_or(Ok(()), |kind| self.out.write(&Event { time, process, thread, lane, kind }))
+        out.write(Event { time, process, thread, lane, kind }).map(drop)
+    }
+
+    fn note(&mut self, note: Note) -> Option<Note> {
+        self.kept_note(note)
     }
 }

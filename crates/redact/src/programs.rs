@@ -13,8 +13,8 @@ use cltape_model::driver::Driver;
 use cltape_model::{Build, Device, Effect, Kernel, Model, Origin, Process};
 use cltape_source::{Compiler, Inspector};
 
-use crate::Summary;
-use crate::signature::{Evidence, Signature};
+use crate::Redaction;
+use crate::signature::{KernelEvidence, KernelSignature};
 use crate::stand_in;
 
 /// The options that say what kind of thing is built, and nothing about the program.
@@ -29,33 +29,33 @@ const KEPT_OPTIONS: [&str; 7] = [
 ];
 
 /// An object, with its process.
-type Key = (u32, ObjectId);
+type ObjectKey = (u32, ObjectId);
 /// A kernel, by the number of the call that compiled it and its name.
-type KernelKey = (u64, String);
+type CompiledKernel = (u64, String);
 
 #[derive(Default)]
-pub struct Programs {
+pub struct StandIns {
     /// The calls that built each program from its own code.
-    builds: HashMap<Key, Vec<u64>>,
+    builds: HashMap<ObjectKey, Vec<u64>>,
     /// Each build's place among its program's, where there are several.
     variants: HashMap<u64, usize>,
-    signatures: BTreeMap<KernelKey, Signature>,
+    signatures: BTreeMap<CompiledKernel, KernelSignature>,
     /// The kernel objects whose facts hold their parameters.
-    described: HashMap<Key, KernelKey>,
+    described: HashMap<ObjectKey, CompiledKernel>,
     aliases: HashMap<String, String>,
 }
 
 #[derive(Default)]
-struct Survey {
-    programs: Programs,
-    evidence: BTreeMap<KernelKey, Evidence>,
+struct ProgramSurvey {
+    programs: StandIns,
+    evidence: BTreeMap<CompiledKernel, KernelEvidence>,
     failed_builds: Vec<(Rc<Build>, Rc<Device>)>,
 }
 
-impl Programs {
-    pub fn survey(trace: &Trace, compiler: &Compiler, summary: &mut Summary) -> Self {
+impl StandIns {
+    pub fn survey(trace: &Trace, compiler: &Compiler, summary: &mut Redaction) -> Self {
         let (mut survey, mut model, mut effects) =
-            (Survey::default(), Model::bounded(), Vec::new());
+            (ProgramSurvey::default(), Model::bounded(), Vec::new());
         for event in trace.events() {
             model.apply(&event, &mut effects);
             if let Some(process) = model.process(event.process) {
@@ -103,7 +103,7 @@ impl Programs {
     }
 }
 
-impl Survey {
+impl ProgramSurvey {
     fn follow(&mut self, event: &Event, process: &Process, effects: &[Effect]) -> Option<()> {
         let objects = &process.objects;
         match (&event.kind, effects) {
@@ -125,7 +125,7 @@ impl Survey {
                 if facts.details.is_some() {
                     self.programs.described.insert((event.process, facts.kernel), key.clone());
                 }
-                let evidence = || Evidence::new(build, device, kernel.details.clone());
+                let evidence = || KernelEvidence::new(build, device, kernel.details.clone());
                 self.evidence.entry(key).or_insert_with(evidence);
             }
             (EventKind::Enter(call), _) if call.action() == Action::SetArg && call.succeeded() => {
@@ -143,14 +143,16 @@ impl Survey {
         mut self,
         trace: &Trace,
         inspector: &mut Inspector,
-        summary: &mut Summary,
-    ) -> Programs {
+        summary: &mut Redaction,
+    ) -> StandIns {
         // A build that failed has made no kernel, and may have failed of one.
         for (build, device) in &self.failed_builds {
             let found = inspector.kernels(trace, Some(build), device).unwrap_or_default();
             for kernel in found.iter() {
                 let key = (home_of(build).call.number, kernel.name.clone());
-                self.evidence.entry(key).or_insert_with(|| Evidence::new(build, device, None));
+                self.evidence
+                    .entry(key)
+                    .or_insert_with(|| KernelEvidence::new(build, device, None));
             }
         }
         let mut programs = self.programs;
@@ -176,7 +178,7 @@ impl Survey {
     }
 }
 
-fn key_of(kernel: &Kernel) -> Option<KernelKey> {
+fn key_of(kernel: &Kernel) -> Option<CompiledKernel> {
     Some((home_of(kernel.build.as_ref()?).call.number, kernel.name.to_string()))
 }
 

@@ -16,9 +16,9 @@ use crate::stand_in;
 /// The specification lets a kernel's arguments take 1,024 bytes, and drivers a few times that.
 const MAX_PARAMS: u64 = 4096;
 
-pub struct Signature {
+pub struct KernelSignature {
     pub name: String,
-    pub shapes: Vec<Shape>,
+    pub shapes: Vec<ParamShape>,
     /// `None` where neither the driver nor the source says.
     pub private_bytes: Option<u64>,
     pub local_bytes: u64,
@@ -27,7 +27,7 @@ pub struct Signature {
 }
 
 #[derive(Clone, Copy)]
-pub enum Shape {
+pub enum ParamShape {
     /// With the size of what it points to.
     Pointer {
         is_constant: bool,
@@ -35,8 +35,8 @@ pub enum Shape {
         usage: Usage,
     },
     Local,
-    Image(Image, Access),
-    Pipe(Access),
+    Image(Image, ParamAccess),
+    Pipe(ParamAccess),
     Sampler,
     Queue,
     /// A value of so many bytes.
@@ -44,14 +44,14 @@ pub enum Shape {
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub enum Access {
+pub enum ParamAccess {
     Read,
     Write,
     Both,
 }
 
 /// What a trace shows of one kernel.
-pub struct Evidence {
+pub struct KernelEvidence {
     pub build: Rc<Build>,
     pub device: Rc<Device>,
     details: Option<Rc<KernelDetails>>,
@@ -71,7 +71,7 @@ enum Given {
     Queue,
 }
 
-impl Evidence {
+impl KernelEvidence {
     pub fn new(build: &Rc<Build>, device: &Rc<Device>, details: Option<Rc<KernelDetails>>) -> Self {
         Self { build: Rc::clone(build), device: Rc::clone(device), details, given: BTreeMap::new() }
     }
@@ -99,7 +99,7 @@ impl Evidence {
         }
     }
 
-    pub fn signature(&self, name: String, footprint: Option<&KernelFootprint>) -> Signature {
+    pub fn signature(&self, name: String, footprint: Option<&KernelFootprint>) -> KernelSignature {
         let details = self.details.as_deref();
         let declared = details.and_then(|details| details.params.as_deref());
         let declared = declared.or(footprint.map(|found| &found.params[..])).unwrap_or_default();
@@ -116,7 +116,7 @@ impl Evidence {
         let reported = figures.and_then(|figures| figures.private_memory);
         let reported = reported.filter(|_| *self.device.driver.reports_private_memory);
         let required = figures.and_then(|figures| figures.required_group_size.as_ref());
-        Signature {
+        KernelSignature {
             name,
             shapes: shapes.collect(),
             private_bytes: reported.or(footprint.map(KernelFootprint::array_bytes)),
@@ -132,70 +132,70 @@ fn shape(
     given: Option<Given>,
     usage: Usage,
     element: u64,
-) -> Shape {
+) -> ParamShape {
     let space = declared.map(|param| param.address_space);
     let is_const = usage.is_const || declared.is_some_and(KernelParam::only_reads);
     let usage = Usage { is_const, writes: usage.writes && !is_const, ..usage };
     let is_constant = space == Some(cl::CL_KERNEL_ARG_ADDRESS_CONSTANT);
-    let pointer = Shape::Pointer { is_constant, element, usage };
+    let pointer = ParamShape::Pointer { is_constant, element, usage };
     match given {
-        Some(Given::Image(image, flags)) => Shape::Image(image, access(declared, flags)),
-        Some(Given::Pipe) => Shape::Pipe(access(declared, 0)),
-        Some(Given::Sampler) => Shape::Sampler,
-        Some(Given::Queue) => Shape::Queue,
+        Some(Given::Image(image, flags)) => ParamShape::Image(image, access(declared, flags)),
+        Some(Given::Pipe) => ParamShape::Pipe(access(declared, 0)),
+        Some(Given::Sampler) => ParamShape::Sampler,
+        Some(Given::Queue) => ParamShape::Queue,
         Some(Given::Memory) => pointer,
-        _ if space == Some(cl::CL_KERNEL_ARG_ADDRESS_LOCAL) => Shape::Local,
+        _ if space == Some(cl::CL_KERNEL_ARG_ADDRESS_LOCAL) => ParamShape::Local,
         _ if declared.is_some_and(KernelParam::takes_memory) => pointer,
         Some(Given::Null(size)) if size == size_of::<u64>() as u64 => pointer,
-        Some(Given::Null(_)) => Shape::Local,
-        Some(Given::Bytes(size)) => Shape::Value(size),
-        None => Shape::Value(4),
+        Some(Given::Null(_)) => ParamShape::Local,
+        Some(Given::Bytes(size)) => ParamShape::Value(size),
+        None => ParamShape::Value(4),
     }
 }
 
 /// Drivers give the qualifier by itself, and libclang as part of the type.
-fn access(declared: Option<&KernelParam>, flags: u64) -> Access {
+fn access(declared: Option<&KernelParam>, flags: u64) -> ParamAccess {
     let is = |code, word| declared.is_some_and(|p| p.access == code || p.type_name.contains(word));
     if is(cl::CL_KERNEL_ARG_ACCESS_READ_WRITE, "read_write") {
-        Access::Both
+        ParamAccess::Both
     } else if is(cl::CL_KERNEL_ARG_ACCESS_WRITE_ONLY, "write_only")
         || flags & cl::CL_MEM_WRITE_ONLY != 0
     {
-        Access::Write
+        ParamAccess::Write
     } else {
-        Access::Read
+        ParamAccess::Read
     }
 }
 
-impl Signature {
+impl KernelSignature {
     /// What a driver would say of the stand-in's parameters.
     pub fn params(&self) -> Vec<KernelParam> {
-        let describe = |(index, shape): (usize, &Shape)| KernelParam {
+        let describe = |(index, shape): (usize, &ParamShape)| KernelParam {
             name: stand_in::param_name(index),
             type_name: stand_in::type_name(shape),
             address_space: match shape {
-                Shape::Pointer { is_constant: true, .. } => cl::CL_KERNEL_ARG_ADDRESS_CONSTANT,
-                Shape::Pointer { .. } | Shape::Image(..) | Shape::Pipe(_) => {
+                ParamShape::Pointer { is_constant: true, .. } => cl::CL_KERNEL_ARG_ADDRESS_CONSTANT,
+                ParamShape::Pointer { .. } | ParamShape::Image(..) | ParamShape::Pipe(_) => {
                     cl::CL_KERNEL_ARG_ADDRESS_GLOBAL
                 }
-                Shape::Local => cl::CL_KERNEL_ARG_ADDRESS_LOCAL,
-                Shape::Sampler | Shape::Queue | Shape::Value(_) => {
+                ParamShape::Local => cl::CL_KERNEL_ARG_ADDRESS_LOCAL,
+                ParamShape::Sampler | ParamShape::Queue | ParamShape::Value(_) => {
                     cl::CL_KERNEL_ARG_ADDRESS_PRIVATE
                 }
             },
             access: match shape {
-                Shape::Image(_, access) | Shape::Pipe(access) => match access {
-                    Access::Read => cl::CL_KERNEL_ARG_ACCESS_READ_ONLY,
-                    Access::Write => cl::CL_KERNEL_ARG_ACCESS_WRITE_ONLY,
-                    Access::Both => cl::CL_KERNEL_ARG_ACCESS_READ_WRITE,
+                ParamShape::Image(_, access) | ParamShape::Pipe(access) => match access {
+                    ParamAccess::Read => cl::CL_KERNEL_ARG_ACCESS_READ_ONLY,
+                    ParamAccess::Write => cl::CL_KERNEL_ARG_ACCESS_WRITE_ONLY,
+                    ParamAccess::Both => cl::CL_KERNEL_ARG_ACCESS_READ_WRITE,
                 },
                 _ => cl::CL_KERNEL_ARG_ACCESS_NONE,
             },
             qualifiers: match shape {
-                Shape::Pointer { usage, .. } if usage.is_const => {
+                ParamShape::Pointer { usage, .. } if usage.is_const => {
                     cl::CL_KERNEL_ARG_TYPE_CONST.into()
                 }
-                Shape::Pipe(_) => cl::CL_KERNEL_ARG_TYPE_PIPE.into(),
+                ParamShape::Pipe(_) => cl::CL_KERNEL_ARG_TYPE_PIPE.into(),
                 _ => 0,
             },
         };

@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 
 use opencl_sys as cl;
 
-use crate::signature::{Access, Shape, Signature};
+use crate::signature::{KernelSignature, ParamAccess, ParamShape};
 
 const PREAMBLE: &str = "\
 // Stand-ins for kernels that were left out. Each takes the same arguments, touches the same
@@ -15,7 +15,7 @@ const PREAMBLE: &str = "\
 const STRIDE: u64 = 1024;
 
 /// The source of a program, with the kernels of each of its builds.
-pub fn source(builds: &[Vec<&Signature>]) -> String {
+pub fn source(builds: &[Vec<&KernelSignature>]) -> String {
     let shapes = builds.iter().flatten().flat_map(|kernel| &kernel.shapes);
     let declarations: BTreeSet<_> = shapes.filter_map(declaration).collect();
     let mut text = PREAMBLE.to_owned() + &declarations.into_iter().collect::<String>();
@@ -39,11 +39,13 @@ pub fn param_name(index: usize) -> String {
     format!("arg{index}")
 }
 
-pub fn type_name(shape: &Shape) -> String {
+pub fn type_name(shape: &ParamShape) -> String {
     match *shape {
-        Shape::Pointer { element, .. } => format!("{}*", number_of(element).unwrap_or("uchar")),
-        Shape::Local => "uchar*".into(),
-        Shape::Image(image, _) => {
+        ParamShape::Pointer { element, .. } => {
+            format!("{}*", number_of(element).unwrap_or("uchar"))
+        }
+        ParamShape::Local => "uchar*".into(),
+        ParamShape::Image(image, _) => {
             let kind = match image.kind {
                 cl::CL_MEM_OBJECT_IMAGE1D => "1d",
                 cl::CL_MEM_OBJECT_IMAGE1D_BUFFER => "1d_buffer",
@@ -55,10 +57,10 @@ pub fn type_name(shape: &Shape) -> String {
             let depth = if image.channel_order == cl::CL_DEPTH { "_depth" } else { "" };
             format!("image{kind}{depth}_t")
         }
-        Shape::Pipe(_) => "uchar".into(),
-        Shape::Sampler => "sampler_t".into(),
-        Shape::Queue => "queue_t".into(),
-        Shape::Value(size) => number_of(size).map_or(format!("bytes_{size}"), String::from),
+        ParamShape::Pipe(_) => "uchar".into(),
+        ParamShape::Sampler => "sampler_t".into(),
+        ParamShape::Queue => "queue_t".into(),
+        ParamShape::Value(size) => number_of(size).map_or(format!("bytes_{size}"), String::from),
     }
 }
 
@@ -70,16 +72,16 @@ fn number_of(size: u64) -> Option<&'static str> {
 }
 
 /// What must stand before a parameter of this shape.
-fn declaration(shape: &Shape) -> Option<String> {
+fn declaration(shape: &ParamShape) -> Option<String> {
     let enable = |extension| Some(format!("#pragma OPENCL EXTENSION {extension} : enable\n"));
     match *shape {
-        Shape::Value(size) if number_of(size).is_none() => {
+        ParamShape::Value(size) if number_of(size).is_none() => {
             Some(format!("typedef struct {{ uchar bytes[{size}]; }} bytes_{size};\n"))
         }
-        Shape::Image(image, _) if image.channel_order == cl::CL_DEPTH => {
+        ParamShape::Image(image, _) if image.channel_order == cl::CL_DEPTH => {
             enable("cl_khr_depth_images")
         }
-        Shape::Image(image, Access::Write | Access::Both)
+        ParamShape::Image(image, ParamAccess::Write | ParamAccess::Both)
             if image.kind == cl::CL_MEM_OBJECT_IMAGE3D =>
         {
             enable("cl_khr_3d_image_writes")
@@ -88,8 +90,8 @@ fn declaration(shape: &Shape) -> Option<String> {
     }
 }
 
-fn kernel(signature: &Signature) -> String {
-    let Signature { name, shapes, .. } = signature;
+fn kernel(signature: &KernelSignature) -> String {
+    let KernelSignature { name, shapes, .. } = signature;
     let size = signature.required_group_size.filter(|size| !size.contains(&0));
     let size =
         size.map(|[x, y, z]| format!("__attribute__((reqd_work_group_size({x}, {y}, {z})))\n"));
@@ -99,23 +101,23 @@ fn kernel(signature: &Signature) -> String {
     format!("\n{}kernel void {name}(\n    {params})\n{{\n{body}}}\n", size.unwrap_or_default())
 }
 
-fn parameter((index, shape): (usize, &Shape)) -> String {
+fn parameter((index, shape): (usize, &ParamShape)) -> String {
     let qualifiers = match shape {
-        Shape::Pointer { is_constant: true, .. } => "constant ",
-        Shape::Pointer { usage, .. } if usage.is_const => "global const ",
-        Shape::Pointer { .. } => "global ",
-        Shape::Local => "local ",
-        Shape::Image(_, Access::Read) => "read_only ",
-        Shape::Image(_, Access::Write) => "write_only ",
-        Shape::Image(_, Access::Both) => "read_write ",
-        Shape::Pipe(Access::Read) => "read_only pipe ",
-        Shape::Pipe(_) => "write_only pipe ",
-        Shape::Sampler | Shape::Queue | Shape::Value(_) => "",
+        ParamShape::Pointer { is_constant: true, .. } => "constant ",
+        ParamShape::Pointer { usage, .. } if usage.is_const => "global const ",
+        ParamShape::Pointer { .. } => "global ",
+        ParamShape::Local => "local ",
+        ParamShape::Image(_, ParamAccess::Read) => "read_only ",
+        ParamShape::Image(_, ParamAccess::Write) => "write_only ",
+        ParamShape::Image(_, ParamAccess::Both) => "read_write ",
+        ParamShape::Pipe(ParamAccess::Read) => "read_only pipe ",
+        ParamShape::Pipe(_) => "write_only pipe ",
+        ParamShape::Sampler | ParamShape::Queue | ParamShape::Value(_) => "",
     };
     format!("{qualifiers}{} {}", type_name(shape), param_name(index))
 }
 
-fn body(signature: &Signature) -> Vec<String> {
+fn body(signature: &KernelSignature) -> Vec<String> {
     let private = signature.private_bytes.unwrap_or(0);
     // A few of the bytes that a driver reports are its own, and it will add them again.
     let local = signature.local_bytes / 4 * 4;
@@ -143,15 +145,16 @@ fn body(signature: &Signature) -> Vec<String> {
 }
 
 /// The statements by which the analyzer finds of a parameter what it found in the real source.
-fn touches(shapes: &[Shape], index: usize) -> Vec<String> {
+fn touches(shapes: &[ParamShape], index: usize) -> Vec<String> {
     let name = param_name(index);
     let (is_constant, usage) = match shapes[index] {
-        Shape::Pointer { is_constant, usage, .. } => (is_constant, usage),
-        Shape::Local => return vec![format!("{name}[0] = mark;")],
-        Shape::Image(..) => return vec![format!("mark = get_image_width({name});")],
+        ParamShape::Pointer { is_constant, usage, .. } => (is_constant, usage),
+        ParamShape::Local => return vec![format!("{name}[0] = mark;")],
+        ParamShape::Image(..) => return vec![format!("mark = get_image_width({name});")],
         _ => return Vec::new(),
     };
-    let steering = shapes.iter().position(|shape| matches!(shape, Shape::Value(1 | 2 | 4 | 8)));
+    let steering =
+        shapes.iter().position(|shape| matches!(shape, ParamShape::Value(1 | 2 | 4 | 8)));
     let offset = steering.filter(|_| usage.is_steered).map(|by| format!("{} & 0", param_name(by)));
     let space = match is_constant {
         true => "constant",

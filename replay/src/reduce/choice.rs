@@ -7,11 +7,11 @@ use std::time::{Duration, Instant};
 use cltape_format::CallId;
 use cltape_format::read::EventKind;
 
-use super::draft::Draft;
-use super::failure::Failure;
-use super::lab::{Lab, Side};
-use super::symptom::{Finding, Mismatch, Sighting, Symptom};
-use super::{Keep, Request};
+use super::candidate::Candidate;
+use super::failure::RunFailure;
+use super::runner::{CandidateRunner, Side};
+use super::symptom::{Mismatch, Occurrence, RuleFinding, Symptom};
+use super::{Goal, ReduceOptions};
 use crate::run::Run;
 use crate::{Error, Outcome, printed};
 
@@ -21,53 +21,53 @@ const SLACK: Duration = Duration::from_secs(10);
 /// A candidate counts as hanging after this long, and twice what the first run took to get stuck.
 const SHORT_WAIT: Duration = Duration::from_secs(1);
 
-pub struct Choice<'a> {
+pub struct ChosenSymptom<'a> {
     pub symptom: Symptom<'a>,
-    pub sighting: Sighting,
+    pub occurrence: Occurrence,
     /// The name of the device that shows it.
     pub device: Option<String>,
 }
 
 pub fn choose<'a>(
-    input: &Draft,
-    request: &Request<'a>,
-    lab: &Lab<'_>,
-) -> Result<Choice<'a>, Error> {
-    Chooser { input, request, lab, findings: OnceCell::new() }.choose()
+    input: &Candidate,
+    request: &ReduceOptions<'a>,
+    runner: &CandidateRunner<'_>,
+) -> Result<ChosenSymptom<'a>, Error> {
+    Chooser { input, request, runner, findings: OnceCell::new() }.choose()
 }
 
 struct Chooser<'c, 'a> {
-    input: &'c Draft,
-    request: &'c Request<'a>,
-    lab: &'c Lab<'c>,
-    findings: OnceCell<Vec<Finding>>,
+    input: &'c Candidate,
+    request: &'c ReduceOptions<'a>,
+    runner: &'c CandidateRunner<'c>,
+    findings: OnceCell<Vec<RuleFinding>>,
 }
 
 /// What a device has shown, or else the end of a sentence on why it may show nothing.
 type Shown<'a> = Result<(Symptom<'a>, CallId), String>;
 
 impl<'a> Chooser<'_, 'a> {
-    fn choose(&self) -> Result<Choice<'a>, Error> {
+    fn choose(&self) -> Result<ChosenSymptom<'a>, Error> {
         let wanted = match self.request.keep {
-            Keep::Rule(rule) => {
+            Goal::Rule(rule) => {
                 let found = self.finding(|found| found.rule == rule);
                 return found
                     .ok_or_else(|| self.refuse(&format!("the trace has no finding of {rule}")));
             }
-            Keep::Finding => {
+            Goal::Finding => {
                 let found = self.finding(|found| !found.is_note());
                 return found.ok_or_else(|| self.refuse("the trace has no error and no warning"));
             }
-            Keep::Failure => "fail",
-            Keep::Mismatch => "give another result",
-            Keep::Any => "fail or give another result",
+            Goal::Failure => "fail",
+            Goal::Mismatch => "give another result",
+            Goal::Any => "fail or give another result",
         };
-        let absence = match self.lab.introduce(&self.input.trace) {
+        let absence = match self.runner.announce(&self.input.trace) {
             Ok(device) => match self.reproduce()? {
                 Ok((symptom, call)) => {
-                    return Ok(Choice {
+                    return Ok(ChosenSymptom {
                         symptom,
-                        sighting: Sighting::at(call),
+                        occurrence: Occurrence::at(call),
                         device: Some(device),
                     });
                 }
@@ -81,12 +81,12 @@ impl<'a> Chooser<'_, 'a> {
             Err(error) => return Err(error),
         };
         // A finding must not pass for the failure that the trace was recorded for.
-        let may_be_finding = self.request.keep == Keep::Any && !self.records_failure();
+        let may_be_finding = self.request.keep == Goal::Any && !self.records_failure();
         let found = may_be_finding.then(|| self.finding(|found| !found.is_note()));
         found.flatten().ok_or_else(|| self.refuse(&absence))
     }
 
-    fn findings(&self) -> &[Finding] {
+    fn findings(&self) -> &[RuleFinding] {
         self.findings.get_or_init(|| (self.request.analyzer)(&self.input.trace))
     }
 
@@ -99,38 +99,39 @@ impl<'a> Chooser<'_, 'a> {
     }
 
     /// The gravest finding that fits.
-    fn finding(&self, fits: impl Fn(&Finding) -> bool) -> Option<Choice<'a>> {
+    fn finding(&self, fits: impl Fn(&RuleFinding) -> bool) -> Option<ChosenSymptom<'a>> {
         let found = self.findings().iter().find(|found| fits(found))?;
-        let sighting = found.sighting(self.input);
-        let decisive = sighting.anchors.clone();
+        let occurrence = found.occurrence(self.input);
+        let decisive = occurrence.anchors.clone();
         let symptom = Symptom::Finding(found.clone(), decisive, self.request.analyzer);
-        Some(Choice { symptom, sighting, device: None })
+        Some(ChosenSymptom { symptom, occurrence, device: None })
     }
 
     fn reproduce(&self) -> Result<Shown<'a>, Error> {
         let Self {
-            input: Draft { trace, graph, .. },
-            request: &Request { keep, runs, .. },
-            lab,
+            input: Candidate { trace, graph, .. },
+            request: &ReduceOptions { keep, runs, .. },
+            runner,
             ..
         } = *self;
         let mut remark = String::new();
         for _ in 0..runs {
-            lab.patience.set(None);
+            runner.patience.set(None);
             let began = Instant::now();
-            let run = lab.run(trace, false)?;
+            let run = runner.run(trace, false)?;
             let took = if run.is_overdue { run.busy } else { began.elapsed() };
-            lab.patience.set(Some(SLACK + 3 * took));
-            if keep != Keep::Mismatch
-                && let Some((failure, call)) = Failure::of(&run, trace, lab, runs)?
+            runner.patience.set(Some(SLACK + 3 * took));
+            if keep != Goal::Mismatch
+                && let Some((failure, call)) = RunFailure::of(&run, trace, runner, runs)?
             {
-                lab.short_patience
-                    .set(failure.is_hang().then(|| SHORT_WAIT + 2 * lab.longest_busy.get()));
+                runner
+                    .short_patience
+                    .set(failure.is_hang().then(|| SHORT_WAIT + 2 * runner.longest_busy.get()));
                 return Ok(Ok((Symptom::Failure(failure), call)));
             }
-            if keep != Keep::Failure
+            if keep != Goal::Failure
                 && !run.kept.is_empty()
-                && let Some(problem) = lab.compare(trace, Side::Suspect)?.mismatch
+                && let Some(problem) = runner.compare(trace, Side::Suspect)?.mismatch
                 && let Some(call) = graph.id_of(problem.call)
             {
                 return Ok(Ok((
@@ -138,7 +139,7 @@ impl<'a> Chooser<'_, 'a> {
                     call,
                 )));
             }
-            if keep != Keep::Mismatch
+            if keep != Goal::Mismatch
                 && let Some((failure, call)) = self.gravest_refusal(&run)
             {
                 return Ok(Ok((Symptom::Failure(failure), call)));
@@ -160,8 +161,8 @@ impl<'a> Chooser<'_, 'a> {
     }
 
     /// The rules tell a failure that matters from one with which the program only probed.
-    fn gravest_refusal(&self, run: &Run) -> Option<(Failure, CallId)> {
-        let ranked = Failure::refusals(run, &self.input.trace).filter_map(|(failure, id)| {
+    fn gravest_refusal(&self, run: &Run) -> Option<(RunFailure, CallId)> {
+        let ranked = RunFailure::refusals(run, &self.input.trace).filter_map(|(failure, id)| {
             let number = self.input.graph.find(id)? as u64 + 1;
             let rank = self.findings().iter().position(|found| found.calls.contains(&number));
             let only_probes = rank.is_some_and(|rank| self.findings()[rank].is_note());
@@ -171,8 +172,8 @@ impl<'a> Chooser<'_, 'a> {
     }
 
     fn has_reference(&self) -> Result<bool, Error> {
-        match self.lab.has_two_sides(&self.input.trace) {
-            Ok(true) => self.lab.reference_agrees(&self.input.trace),
+        match self.runner.has_two_sides(&self.input.trace) {
+            Ok(true) => self.runner.reference_agrees(&self.input.trace),
             Ok(false) | Err(Error::Choice(_)) => Ok(false),
             Err(error) => Err(error),
         }

@@ -1,81 +1,101 @@
-//! Draws the [`Graph`] from what the model makes of each event.
+//! Builds the [`Graph`] from what the model makes of each event.
 
 use std::ops::Range;
 
-use cltape_format::api::{Action, Arg, Function, Kind, Work};
+use cltape_edit::uploads::{
+    SHARED, contents_key, covers, hull, is_zero, linear, starts_with_contents, upload_of,
+};
+use cltape_edit::{Prerequisites, has_died};
+use cltape_format::api::{Action, Arg, Function, Work};
 use cltape_format::read::{Event, EventKind};
 use cltape_format::record::Fact;
-use cltape_format::{Call, Data, Value};
-use cltape_model::{Allocation, Backing, Command, Effect, Mode, Process, Target};
+use cltape_format::{Call, ObjectId};
+use cltape_model::{Allocation, Command, Effect, Mode, Process, Target};
+use rangemap::RangeMap;
 use rustc_hash::FxHashMap;
 
-use super::graph::{Graph, Link, Node, Role};
-use super::origins::{Origin, Origins, index, objects_in};
-use super::transfers::{is_zero, linear, upload_of};
+use super::graph::{CallNode, CallRole, Graph, Link};
 
 #[derive(Default)]
 pub struct Dependencies {
     graph: Graph,
-    processes: FxHashMap<u32, Origins>,
-    /// The query that fetched each binary, without which other devices and the rules lack its source.
-    fetched: FxHashMap<Data, u32>,
+    prerequisites: Prerequisites<u32>,
+    processes: FxHashMap<u32, ProcessCalls>,
     /// The calls that end memory, since the last one that took any.
     late_releases: Vec<u32>,
 }
 
-/// Shared allocations can point into each other, so their contents count as one.
-const SHARED: u64 = 0;
+/// The calls of one process that later ones may be linked to.
+#[derive(Default)]
+struct ProcessCalls {
+    /// By object and the count of references that each raised it to.
+    retains: FxHashMap<(ObjectId, u64), u32>,
+    /// By [`contents_key`].
+    contents: FxHashMap<u64, LastWrite>,
+    /// The reads that are still to fill the host's memory.
+    incoming: RangeMap<u64, u32>,
+    first_thread: Option<u64>,
+    /// The lanes of the calls that have not returned.
+    open: Vec<u32>,
+}
 
-fn contents_key(allocation: &Allocation) -> u64 {
-    if matches!(allocation.backing, Backing::Shared(_)) { SHARED } else { allocation.call.number }
+#[derive(Default)]
+struct LastWrite {
+    /// Unless it overwrote all that was there, it reads from the writer before.
+    writer: Option<u32>,
+    written: Range<u64>,
+    is_used: bool,
+}
+
+/// A call's place in the graph.
+fn index(call: &Call) -> u32 {
+    (call.number - 1) as u32
 }
 
 impl Dependencies {
     /// To be called before the model applies the entry of a call.
     pub fn enter(&mut self, event: &Event, call: &Call, process: Option<&Process>) {
-        let origins = self.processes.entry(event.process).or_default();
-        self.graph.has_threads |= *origins.thread.get_or_insert(event.thread) != event.thread;
-        if origins.open.iter().any(|&lane| lane != event.lane) {
+        let calls = self.processes.entry(event.process).or_default();
+        self.graph.has_threads |= *calls.first_thread.get_or_insert(event.thread) != event.thread;
+        if calls.open.iter().any(|&lane| lane != event.lane) {
             self.graph.concurrent.insert(event.process);
         }
-        origins.open.push(event.lane);
-        self.graph.nodes.push(Node {
+        calls.open.push(event.lane);
+        let retain = calls.retain_undone_by(call, process);
+        let undoes =
+            retain.is_some() || self.prerequisites.map_ended_by(event.process, call).is_some();
+        self.graph.nodes.push(CallNode {
             id: call.id,
             process: event.process,
             function: call.function,
-            role: Role::Other,
+            role: if undoes { CallRole::Undo } else { role_of(call) },
             has_data: upload_of(call).is_some_and(|data| !is_zero(data)),
             has_event: call.output(Arg::event).object().is_some(),
             first_edge: self.graph.edges.len() as u32,
         });
-        let mut drawing = Drawing { graph: &mut self.graph, origins };
-        drawing.link_arguments(call, process);
-        drawing.classify(call, process);
-        drawing.origins.register(call);
-        drawing.origins.note_repeat(call, event.thread, process);
-        let binaries = call.args().get(Arg::binaries).list().iter().filter_map(Value::data);
-        drawing.link(Link::Needs, binaries.filter_map(|binary| self.fetched.get(binary).copied()));
-        for binary in call.output(Arg::param_value).list().iter().filter_map(Value::data) {
-            self.fetched.entry(binary.clone()).or_insert(index(call));
-        }
+        let (needs, awaits) = self.prerequisites.of(event.process, call, process);
+        let mut linker = Linker { graph: &mut self.graph, calls };
+        linker.link(Link::Needs, needs.into_iter().chain(retain));
+        linker.link(Link::Awaits, awaits);
+        self.prerequisites.register(event, call, process, index(call));
     }
 
     /// To be called after the model has applied any event.
     pub fn observe(&mut self, event: &Event, effects: &[Effect], process: &Process) {
-        let origins = self.processes.entry(event.process).or_default();
-        let mut drawing = Drawing { graph: &mut self.graph, origins };
+        let calls = self.processes.entry(event.process).or_default();
+        let mut linker = Linker { graph: &mut self.graph, calls };
         let cause = match &event.kind {
             EventKind::Enter(call) => Some(index(call)),
             EventKind::Exit(call) => {
-                let open = &mut drawing.origins.open;
+                let open = &mut linker.calls.open;
                 if let Some(at) = open.iter().rposition(|&lane| lane == event.lane) {
                     open.remove(at);
                 }
                 Some(index(call))
             }
-            EventKind::Fact(fact) => drawing.add_fact(event.process, fact, process),
-            EventKind::Ended(end) => {
-                self.graph.has_deaths |= end.exit_code.is_none() || !process.unfinished.is_empty();
+            EventKind::Fact(fact) => linker.add_fact(event.process, fact, process),
+            EventKind::Ended(_) => {
+                self.graph.dead.extend(has_died(process).then_some(event.process));
                 self.processes.remove(&event.process);
                 return;
             }
@@ -83,15 +103,15 @@ impl Dependencies {
         for effect in effects {
             let takes_memory = match effect {
                 Effect::Requested(allocation) => {
-                    drawing.allocate(allocation);
+                    linker.allocate(allocation);
                     true
                 }
-                Effect::Submitted(command) => drawing.submit(command),
+                Effect::Submitted(command) => linker.submit(command),
                 Effect::Completed(command) => {
-                    drawing.origins.land(command);
-                    let told_by = cause.map(|call| &mut drawing.graph.nodes[call as usize].role);
-                    if let Some(role @ Role::Other) = told_by {
-                        *role = Role::Wait;
+                    linker.calls.complete(command);
+                    let told_by = cause.map(|call| &mut linker.graph.nodes[call as usize].role);
+                    if let Some(role @ CallRole::Other) = told_by {
+                        *role = CallRole::Wait;
                     }
                     false
                 }
@@ -99,7 +119,7 @@ impl Dependencies {
             };
             if takes_memory {
                 for release in self.late_releases.drain(..) {
-                    drawing.graph.nodes[release as usize].role = Role::Undo;
+                    linker.graph.nodes[release as usize].role = CallRole::Undo;
                 }
             }
         }
@@ -128,98 +148,62 @@ fn ends_memory(call: &Call, process: &Process) -> bool {
         }
 }
 
-/// Adds to the graph's last call.
-struct Drawing<'a> {
-    graph: &'a mut Graph,
-    origins: &'a mut Origins,
+fn role_of(call: &Call) -> CallRole {
+    match call.action() {
+        Action::SetUserEvent if call.succeeded() => CallRole::SetUserEvent,
+        Action::Wait | Action::Finish | Action::Enqueue(Work::Marker | Work::Barrier) => {
+            CallRole::Wait
+        }
+        Action::Enqueue(Work::Launch | Work::Run) => CallRole::Launch,
+        Action::Enqueue(_) => CallRole::Transfer,
+        _ if call.function == Function::clFlush => CallRole::Wait,
+        _ => CallRole::Other,
+    }
 }
 
-impl Drawing<'_> {
-    fn link(&mut self, link: Link, calls: impl IntoIterator<Item = u32>) {
+impl ProcessCalls {
+    /// Notes a retain, and pairs a release with one.
+    fn retain_undone_by(&mut self, call: &Call, process: Option<&Process>) -> Option<u32> {
+        let id = call.args().subject()?;
+        let references = process.and_then(|it| it.objects.get(id)).map_or(0, |it| it.references);
+        match call.action() {
+            _ if call.error().is_some() => None,
+            Action::Retain => {
+                self.retains.insert((id, references.saturating_add(1)), index(call));
+                None
+            }
+            Action::Release => self.retains.remove(&(id, references)),
+            _ => None,
+        }
+    }
+
+    fn complete(&mut self, command: &Command) {
+        for access in command.accesses.iter().filter(|access| access.allocation().is_none()) {
+            let reads = self.incoming.overlapping(access.layout.extent());
+            let own = reads.filter(|(_, read)| **read == index(&command.call));
+            let own: Vec<_> = own.map(|(range, _)| range.clone()).collect();
+            own.into_iter().for_each(|range| self.incoming.remove(range));
+        }
+    }
+}
+
+/// Adds to the graph's last call.
+struct Linker<'a> {
+    graph: &'a mut Graph,
+    calls: &'a mut ProcessCalls,
+}
+
+impl Linker<'_> {
+    fn link(&mut self, link: Link, earlier: impl IntoIterator<Item = u32>) {
         let own = self.graph.len().saturating_sub(1) as u32;
-        self.graph.edges.extend(calls.into_iter().filter(|&call| call < own).map(|c| (link, c)));
-    }
-
-    fn set_role(&mut self, role: Role) {
-        self.graph.nodes.last_mut().into_iter().for_each(|node| node.role = role);
-    }
-
-    fn link_arguments(&mut self, call: &Call, process: Option<&Process>) {
-        for (param, value) in call.function.spec().params.iter().zip(&call.values) {
-            for id in objects_in(value) {
-                let Some(&Origin { created, shaped, built, .. }) = self.origins.objects.get(&id)
-                else {
-                    continue;
-                };
-                match call.action() {
-                    // A call that failed may have done so for its wait list.
-                    _ if param.kind == Kind::WaitList && call.error().is_none() => {
-                        self.link(Link::Awaits, [created]);
-                    }
-                    Action::Retain | Action::Release => self.link(Link::Needs, [created]),
-                    Action::Build | Action::Compile => self.link(Link::Needs, [shaped]),
-                    _ => self.link(Link::Needs, built.into_iter().chain([shaped])),
-                }
-            }
-            if matches!(param.kind, Kind::Address | Kind::Addresses(_) | Kind::ExecInfo) {
-                for address in value.list().iter().chain([value]).map(Value::int) {
-                    let origin =
-                        process.and_then(|process| self.origins.of_address(address, process));
-                    self.link(Link::Needs, origin);
-                }
-            }
-        }
-        if matches!(call.action().work(), Some(Work::Launch)) {
-            let kernel = call.args().object(Arg::kernel).zip(process);
-            let kernel = kernel.and_then(|(id, process)| process.objects.kernel(id));
-            let arguments = kernel.into_iter().flat_map(|kernel| kernel.arguments.values());
-            let setters: Vec<_> = arguments.map(|set| self.origins.first_to_set(set)).collect();
-            self.link(Link::Needs, setters);
-        }
-    }
-
-    fn classify(&mut self, call: &Call, process: Option<&Process>) {
-        let args = call.args();
-        let count = args.subject().map(|id| {
-            let object = process.and_then(|process| process.objects.get(id));
-            (id, object.map_or(0, |object| object.references))
-        });
-        let mut undone = None;
-        match (call.action(), count) {
-            _ if call.error().is_some() => {}
-            (Action::Retain, Some((id, references))) => {
-                self.origins.retains.insert((id, references.saturating_add(1)), index(call));
-            }
-            (Action::Release, Some(count)) => undone = self.origins.retains.remove(&count),
-            (Action::Enqueue(Work::Unmap), _) => {
-                undone = self.origins.maps.get_mut(&args.int(Arg::ptr)).and_then(Vec::pop);
-            }
-            (Action::Enqueue(Work::Map(place)), _) => {
-                let address = if place.is_host() { args.get(Arg::ptr) } else { call.result() };
-                self.origins.maps.entry(address.int()).or_default().push(index(call));
-            }
-            _ => {}
-        }
-        self.link(Link::Needs, undone);
-        self.set_role(match call.action() {
-            _ if undone.is_some() => Role::Undo,
-            Action::SetUserEvent if call.succeeded() => Role::Opening,
-            Action::Wait | Action::Finish | Action::Enqueue(Work::Marker | Work::Barrier) => {
-                Role::Wait
-            }
-            Action::Enqueue(Work::Launch | Work::Run) => Role::Launch,
-            Action::Enqueue(_) => Role::Transfer,
-            _ if call.function == Function::clFlush => Role::Wait,
-            _ => Role::Other,
-        });
+        self.graph.edges.extend(earlier.into_iter().filter(|&call| call < own).map(|c| (link, c)));
     }
 
     fn allocate(&mut self, allocation: &Allocation) {
-        let (call, key) = (&allocation.call, contents_key(allocation));
-        if allocation.is_granted() && (key == SHARED || call.args().int(Arg::host_ptr) != 0) {
-            let contents = self.origins.contents.entry(key).or_default();
+        if starts_with_contents(allocation) {
+            let contents = self.calls.contents.entry(contents_key(allocation)).or_default();
             contents.written = 0..allocation.size.unwrap_or(u64::MAX);
-            let before = contents.writer.replace(index(call));
+            let before = contents.writer.replace(index(&allocation.call));
             self.link(Link::Reads, before);
         }
     }
@@ -232,17 +216,16 @@ impl Drawing<'_> {
             let Target::Allocation(allocation) = &access.target else {
                 match access.mode {
                     _ if range.is_empty() || call.error().is_some() => {}
-                    Mode::Write => self.origins.incoming.insert(range, index(call)),
+                    Mode::Write => self.calls.incoming.insert(range, index(call)),
                     _ => {
-                        let reads =
-                            self.origins.incoming.overlapping(&range).map(|(_, &read)| read);
+                        let reads = self.calls.incoming.overlapping(&range).map(|(_, &read)| read);
                         self.link(Link::Needs, reads.collect::<Vec<_>>());
                     }
                 }
                 continue;
             };
             let key = contents_key(allocation);
-            let contents = self.origins.contents.entry(key).or_default();
+            let contents = self.calls.contents.entry(key).or_default();
             is_first_use |= !std::mem::replace(&mut contents.is_used, true) || key == SHARED;
             let overwrites = key != SHARED
                 && access.mode == Mode::Write
@@ -258,44 +241,17 @@ impl Drawing<'_> {
         is_first_use
     }
 
-    /// Returns the fact's owner.
+    /// Returns the call that registered a callback.
     fn add_fact(&mut self, number: u32, fact: &Fact, process: &Process) -> Option<u32> {
-        let origin = |id| self.origins.objects.get(id);
-        let call = |id| self.graph.find(id).map(|call| call as u32);
-        let owner = match fact {
-            Fact::Process(_) | Fact::End(_) | Fact::UnknownFunction(_) => None,
-            Fact::Device(facts) => facts.parent.and(origin(&facts.device)).map(|o| o.created),
-            Fact::Context(facts) => origin(&facts.context).map(|origin| origin.created),
-            Fact::Kernel(facts) => origin(&facts.kernel).map(|origin| origin.created),
-            Fact::Headers(facts) => origin(&facts.program).map(|origin| origin.created),
-            Fact::Build(facts) => origin(&facts.program).map(|o| o.tried),
-            Fact::Done(facts) => call(facts.call),
-            Fact::Refill(facts) => call(facts.call),
-            Fact::Callback(facts) => call(facts.call),
-            Fact::Timing(facts) => call(facts.call),
-            Fact::Stored(snapshot) => match &snapshot.mem {
-                Some(mem) => origin(mem).map(|origin| origin.created),
-                None => self.origins.of_address(snapshot.address, process),
-            },
-            Fact::Seen(snapshot) => process.shown_by(snapshot).and_then(|(allocation, _)| {
-                self.origins.contents.get(&contents_key(&allocation))?.writer
-            }),
-        };
-        // To the supervisor, what a snapshot shows is a result of the call before it.
-        if matches!(fact, Fact::Seen(_))
-            && self.graph.nodes.last().is_some_and(|node| node.process == number)
-        {
-            self.link(Link::Reads, owner);
+        match fact {
+            Fact::Callback(facts) => self.graph.find(facts.call).map(|call| call as u32),
+            // To the supervisor, what a snapshot shows is a result of the call before it.
+            Fact::Seen(snapshot) if self.graph.nodes.last()?.process == number => {
+                let (allocation, _) = process.shown_by(snapshot)?;
+                self.link(Link::Reads, self.calls.contents.get(&contents_key(&allocation))?.writer);
+                None
+            }
+            _ => None,
         }
-        self.graph.owners.push(owner);
-        owner
     }
-}
-
-pub fn covers(outer: &Range<u64>, inner: &Range<u64>) -> bool {
-    inner.is_empty() || (outer.start <= inner.start && inner.end <= outer.end)
-}
-
-pub fn hull(a: &Range<u64>, b: &Range<u64>) -> Range<u64> {
-    if a.is_empty() { b.clone() } else { a.start.min(b.start)..a.end.max(b.end) }
 }

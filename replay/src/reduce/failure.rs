@@ -9,20 +9,20 @@ use cltape_format::{Call, CallId};
 use cltape_model::text::Printable;
 use cltape_model::{Command, Effect, Model};
 
-use super::lab::Lab;
+use super::runner::CandidateRunner;
 use crate::run::Run;
 use crate::{Error, Outcome};
 
 #[derive(Debug, Clone, PartialEq, Eq)]
-pub struct Failure {
-    manner: Manner,
+pub struct RunFailure {
+    kind: FailureKind,
     culprit: Culprit,
     /// Whether a command is to blame. The host is in whatever call it has come to by then.
     pub is_of_command: bool,
 }
 
 #[derive(Debug, Clone, PartialEq, Eq)]
-enum Manner {
+enum FailureKind {
     /// A crash with its signal, an error with its code, or a wait that cannot end.
     Halt(Outcome, String),
     /// The run was still going at its time limit.
@@ -38,36 +38,36 @@ struct Culprit {
 }
 
 /// A call of a trace, and the commands that may be running while it is made, its own among them.
-struct Scene {
+struct CallContext {
     call: (CallId, Culprit),
     in_flight: Vec<(CallId, Culprit)>,
 }
 
-impl Failure {
+impl RunFailure {
     /// How a run has failed, if it has, and through which call.
     pub fn of(
         run: &Run,
         trace: &Trace,
-        lab: &Lab<'_>,
+        runner: &CandidateRunner<'_>,
         runs: u32,
     ) -> Result<Option<(Self, CallId)>, Error> {
-        let Some((manner, scene)) =
-            Manner::of(run).and_then(|(m, id)| Some((m, Scene::at(trace, id)?)))
+        let Some((kind, context)) =
+            FailureKind::of(run).and_then(|(m, id)| Some((m, CallContext::at(trace, id)?)))
         else {
             return Ok(None);
         };
         let mut command = None;
-        if !matches!(manner, Manner::Halt(Outcome::Failed, _)) {
-            let is_waiting = scene.call.1.waits();
-            command = match &scene.in_flight[..] {
+        if !matches!(kind, FailureKind::Halt(Outcome::Failed, _)) {
+            let is_waiting = context.call.1.waits();
+            command = match &context.in_flight[..] {
                 [] => None,
-                [only] if is_waiting || *only == scene.call => Some(only.clone()),
-                _ => (0..runs).find_map(|_| manner.isolate(trace, lab).transpose()).transpose()?,
+                [only] if is_waiting || *only == context.call => Some(only.clone()),
+                _ => (0..runs).find_map(|_| kind.isolate(trace, runner).transpose()).transpose()?,
             };
         }
         let is_of_command = command.is_some();
-        let (id, culprit) = command.unwrap_or(scene.call);
-        Ok(Some((Self { manner, culprit, is_of_command }, id)))
+        let (id, culprit) = command.unwrap_or(context.call);
+        Ok(Some((Self { kind, culprit, is_of_command }, id)))
     }
 
     /// The calls that have failed in a run as they had in the recording, the first of each kind.
@@ -76,20 +76,25 @@ impl Failure {
         let mut refusals: Vec<_> = again.map(|retry| (retry.call, retry.replayed)).collect();
         refusals.sort_unstable_by_key(|(call, _)| call.1);
         refusals.into_iter().filter_map(|(id, status)| {
-            let culprit = Scene::at(trace, id)?.call.1;
-            Some((Self { manner: Manner::Refusal(status), culprit, is_of_command: false }, id))
+            let culprit = CallContext::at(trace, id)?.call.1;
+            Some((Self { kind: FailureKind::Refusal(status), culprit, is_of_command: false }, id))
         })
     }
 
     /// Runs a candidate, and returns the call through which it fails in this way, if it does.
-    pub fn find_in(&self, trace: &Trace, lab: &Lab<'_>) -> Result<Option<CallId>, Error> {
-        let run = lab.run(trace, false)?;
-        if let Manner::Refusal(_) = self.manner {
+    pub fn find_in(
+        &self,
+        trace: &Trace,
+        runner: &CandidateRunner<'_>,
+    ) -> Result<Option<CallId>, Error> {
+        let run = runner.run(trace, false)?;
+        if let FailureKind::Refusal(_) = self.kind {
             let again = Self::refusals(&run, trace).find(|(failure, _)| failure == self);
             return Ok(again.map(|(_, id)| id));
         }
-        let same = Manner::of(&run).filter(|(manner, _)| *manner == self.manner);
-        let Some(Scene { call, mut in_flight }) = same.and_then(|(_, id)| Scene::at(trace, id))
+        let same = FailureKind::of(&run).filter(|(kind, _)| *kind == self.kind);
+        let Some(CallContext { call, mut in_flight }) =
+            same.and_then(|(_, id)| CallContext::at(trace, id))
         else {
             return Ok(None);
         };
@@ -99,7 +104,7 @@ impl Failure {
             _ if !self.is_of_command => Some(call),
             [only] => Some(only.clone()),
             all if all.iter().any(|(_, other)| *other == self.culprit) => {
-                self.manner.isolate(trace, lab)?
+                self.kind.isolate(trace, runner)?
             }
             _ => None,
         };
@@ -107,11 +112,11 @@ impl Failure {
     }
 
     pub fn is_hang(&self) -> bool {
-        self.manner == Manner::Hang
+        self.kind == FailureKind::Hang
     }
 }
 
-impl Manner {
+impl FailureKind {
     fn of(run: &Run) -> Option<(Self, CallId)> {
         let (halt, call) =
             run.halt.as_ref().filter(|(halt, _)| halt.outcome < Outcome::Mismatch)?;
@@ -122,10 +127,14 @@ impl Manner {
         ))
     }
 
-    /// The command that ends a run in this manner when each is waited for in turn.
-    fn isolate(&self, trace: &Trace, lab: &Lab<'_>) -> Result<Option<(CallId, Culprit)>, Error> {
-        let same = Self::of(&lab.run(trace, true)?).filter(|(manner, _)| manner == self);
-        let call = same.and_then(|(_, id)| Scene::at(trace, id)).map(|scene| scene.call);
+    /// The command that ends a run in this kind when each is waited for in turn.
+    fn isolate(
+        &self,
+        trace: &Trace,
+        runner: &CandidateRunner<'_>,
+    ) -> Result<Option<(CallId, Culprit)>, Error> {
+        let same = Self::of(&runner.run(trace, true)?).filter(|(kind, _)| kind == self);
+        let call = same.and_then(|(_, id)| CallContext::at(trace, id)).map(|context| context.call);
         Ok(call.filter(|(_, at)| matches!(at.function.spec().action, Action::Enqueue(_))))
     }
 }
@@ -141,7 +150,7 @@ impl Culprit {
     }
 }
 
-impl Scene {
+impl CallContext {
     fn at(trace: &Trace, id: CallId) -> Option<Self> {
         let (mut model, mut effects) = (Model::default(), Vec::new());
         let (process, call): (_, Rc<Call>) = trace.events().find_map(|event| {
@@ -161,24 +170,24 @@ impl Scene {
     }
 }
 
-impl fmt::Display for Failure {
+impl fmt::Display for RunFailure {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let Culprit { function, kernel } = &self.culprit;
         let of_kernel = kernel.as_ref().map(|name| format!(" of kernel `{}`", Printable(name)));
         let place = format!("{function}{}", of_kernel.unwrap_or_default());
-        match &self.manner {
-            Manner::Halt(Outcome::Crashed, reason) => {
+        match &self.kind {
+            FailureKind::Halt(Outcome::Crashed, reason) => {
                 write!(f, "a crash in {place}: {}", Printable(reason))
             }
-            Manner::Halt(Outcome::Timeout, reason) => {
+            FailureKind::Halt(Outcome::Timeout, reason) => {
                 write!(f, "a hang in {place}: {}", Printable(reason))
             }
-            Manner::Halt(_, reason) => match reason.strip_prefix(function.name()) {
+            FailureKind::Halt(_, reason) => match reason.strip_prefix(function.name()) {
                 Some(rest) => write!(f, "a failed {place}: it{}", Printable(rest)),
                 None => write!(f, "a failed {place}: {}", Printable(reason)),
             },
-            Manner::Hang => write!(f, "a hang in {place}"),
-            Manner::Refusal(status) => {
+            FailureKind::Hang => write!(f, "a hang in {place}"),
+            FailureKind::Refusal(status) => {
                 write!(
                     f,
                     "a failed {place}: it returns {}, as when recorded",

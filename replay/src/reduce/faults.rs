@@ -47,14 +47,14 @@ impl Faults {
 }
 
 #[derive(Default)]
-pub struct Inspection {
+pub struct FaultFinder {
     faults: Faults,
     /// By the number of the call that allocated it.
-    memory: FxHashMap<u64, Use>,
+    memory: FxHashMap<u64, MemoryUse>,
 }
 
 #[derive(Default)]
-struct Use {
+struct MemoryUse {
     written: RangeSet<u64>,
     writer: Option<Rc<Command>>,
     /// Since that writer, the last on each queue.
@@ -65,7 +65,7 @@ fn name(allocation: &Allocation) -> Name {
     (allocation.call.result().object(), allocation.call.result().int())
 }
 
-impl Inspection {
+impl FaultFinder {
     /// To be called before the model applies the entry of a call.
     pub fn enter(&mut self, number: u32, call: &Call, process: Option<&Process>) {
         let Some(objects) = process.map(|process| &process.objects) else { return };

@@ -7,25 +7,23 @@ use cltape_format::api::Function;
 
 #[derive(Debug, Default)]
 pub struct Graph {
-    pub nodes: Vec<Node>,
+    pub nodes: Vec<CallNode>,
     /// Those of each call follow those of the call before. They lead only to earlier calls.
     pub(super) edges: Vec<(Link, u32)>,
-    /// For each of the trace's facts in order, the call that it stands and falls with.
-    pub owners: Vec<Option<u32>>,
     /// The processes in which two threads were inside calls at the same time.
     pub concurrent: BTreeSet<u32>,
     /// Whether any process has calls from more than one thread.
     pub has_threads: bool,
-    /// Whether any process has ended otherwise than by its own exit.
-    pub has_deaths: bool,
+    /// The processes that have ended otherwise than by their own exit.
+    pub dead: BTreeSet<u32>,
 }
 
 #[derive(Debug, Clone, Copy)]
-pub struct Node {
+pub struct CallNode {
     pub id: CallId,
     pub process: u32,
     pub function: Function,
-    pub role: Role,
+    pub role: CallRole,
     /// Whether it uploads any byte that is not zero.
     pub has_data: bool,
     pub has_event: bool,
@@ -33,7 +31,7 @@ pub struct Node {
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub enum Role {
+pub enum CallRole {
     Launch,
     /// Any other command that touches memory.
     Transfer,
@@ -43,7 +41,7 @@ pub enum Role {
     /// the release after a retain, or the end of memory that later calls find free.
     Undo,
     /// It sets a user event, which must happen wherever that is created.
-    Opening,
+    SetUserEvent,
     Other,
 }
 
@@ -57,18 +55,18 @@ pub enum Link {
     Reads,
 }
 
-impl Role {
+impl CallRole {
     pub fn is_command(self) -> bool {
         matches!(self, Self::Launch | Self::Transfer)
     }
 
     /// Whether it stays for as long as the calls that it needs do.
     pub fn follows(self) -> bool {
-        matches!(self, Self::Undo | Self::Opening)
+        matches!(self, Self::Undo | Self::SetUserEvent)
     }
 }
 
-impl Node {
+impl CallNode {
     pub fn time(&self) -> u64 {
         self.id.1
     }
@@ -80,7 +78,7 @@ impl Graph {
     }
 
     /// The calls that fit, in order.
-    pub fn select(&self, fits: impl Fn(&Node) -> bool) -> Vec<usize> {
+    pub fn select(&self, fits: impl Fn(&CallNode) -> bool) -> Vec<usize> {
         (0..self.len()).filter(|&call| fits(&self.nodes[call])).collect()
     }
 

@@ -1,45 +1,43 @@
 //! `reduce`: cuts a trace down to the fewest calls that still show the same thing.
 //!
-//! The [search] proposes an [edit] of the best trace so far, guided by the [graph] of its calls.
-//! The [writer] makes a whole trace of it, which the [judge] accepts if it has no new [faults] and
+//! The [search] makes a [proposal] for the best trace so far, guided by the [graph] of its calls.
+//! An edit makes a [candidate] of it, which the [reducer] accepts if it has no new [faults] and
 //! still shows the [symptom].
 
+mod candidate;
 mod choice;
 mod dependencies;
-mod draft;
-mod edit;
 mod failure;
 mod faults;
 mod graph;
-mod history;
-mod judge;
-mod lab;
-mod origins;
+mod prefix;
+mod proposal;
+mod reducer;
+mod runner;
 mod search;
 mod symptom;
-mod transfers;
-mod writer;
 
 use std::path::Path;
 
+use cltape_edit::{Everything, Subset};
 use cltape_format::notes::Reference;
 use cltape_format::read::Trace;
+use cltape_format::record::Note;
 
 use crate::{Error, Observer, Options, correct};
-use choice::Choice;
-use draft::Draft;
-use edit::Edit;
-use graph::Role;
-use judge::Judge;
-use lab::Lab;
-pub use symptom::Finding;
+use candidate::Candidate;
+use choice::ChosenSymptom;
+use graph::CallRole;
+use reducer::Reducer;
+use runner::CandidateRunner;
+pub use symptom::RuleFinding;
 use symptom::Symptom;
 
 /// Gives the findings of a trace, the gravest first.
-pub type Analyzer<'a> = &'a dyn Fn(&Trace) -> Vec<Finding>;
+pub type Analyzer<'a> = &'a dyn Fn(&Trace) -> Vec<RuleFinding>;
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub enum Keep {
+pub enum Goal {
     /// Whatever the trace shows.
     Any,
     /// A crash, a hang or a failed call.
@@ -50,8 +48,8 @@ pub enum Keep {
     Rule(&'static str),
 }
 
-pub struct Request<'a> {
-    pub keep: Keep,
+pub struct ReduceOptions<'a> {
+    pub keep: Goal,
     /// How often a trace may be run before it counts as showing nothing; at least 1.
     pub runs: u32,
     /// The device whose results are right, in place of the recorded ones.
@@ -59,7 +57,7 @@ pub struct Request<'a> {
     pub analyzer: Analyzer<'a>,
 }
 
-pub trait Watcher: Observer {
+pub trait ReduceObserver: Observer {
     /// Told once the input has shown what is to be kept.
     fn chosen(&self, symptom: &str);
 
@@ -68,15 +66,15 @@ pub trait Watcher: Observer {
 }
 
 #[derive(Debug, Clone, Copy, Default)]
-pub struct Extent {
+pub struct TraceSize {
     pub calls: u64,
     pub launches: u64,
 }
 
 #[derive(Debug)]
 pub struct Reduction {
-    pub before: Extent,
-    pub after: Extent,
+    pub before: TraceSize,
+    pub after: TraceSize,
     /// What the result shows, fit for a terminal.
     pub symptom: String,
     /// The same as a value of `--keep`.
@@ -95,34 +93,36 @@ pub struct Reduction {
 pub fn reduce(
     trace: &Trace,
     output: &Path,
-    request: &Request<'_>,
+    request: &ReduceOptions<'_>,
     options: &Options,
-    watcher: &dyn Watcher,
+    observer: &dyn ReduceObserver,
 ) -> Result<Reduction, Error> {
-    let corrected = request.good.map(|good| correct(trace, good, options, watcher)).transpose()?;
+    let corrected = request.good.map(|good| correct(trace, good, options, observer)).transpose()?;
     let trace = corrected.as_ref().map_or(trace, |corrected| &corrected.trace);
-    let (input, lab) = (Draft::open(trace.path())?, Lab::new(options, request.good, watcher));
-    if request.good.is_some() && !lab.has_two_sides(trace)? {
+    let (input, runner) =
+        (Candidate::open(trace.path())?, CandidateRunner::new(options, request.good, observer));
+    if request.good.is_some() && !runner.has_two_sides(trace)? {
         let reason = "the trace would run on the good device itself; name the other with --device";
         return Err(Error::Choice(reason.to_owned()));
     }
-    let before = Extent::of(&input);
+    let before = TraceSize::of(&input);
     if before.calls == 0 {
         return Err(Error::NoCalls);
     }
-    let Choice { symptom, sighting, device } = choice::choose(&input, request, &lab)?;
-    watcher.chosen(&symptom.to_string());
+    let ChosenSymptom { symptom, occurrence, device } = choice::choose(&input, request, &runner)?;
+    observer.chosen(&symptom.to_string());
 
-    let judge_of = |input| Judge::new((input, sighting.clone()), &symptom, request, &lab, watcher);
-    let mut judge = judge_of(input);
-    lab.is_hasty.set(symptom.allows_haste());
-    let (mut ending, mut notes) = (search::search(&mut judge), notes(&symptom, request));
-    if lab.is_hasty.take() {
-        match ending.and_then(|()| judge.test(&judge.best)) {
+    let reducer_of =
+        |input| Reducer::new((input, occurrence.clone()), &symptom, request, &runner, observer);
+    let mut reducer = reducer_of(input);
+    runner.is_quick.set(symptom.allows_quick_tests());
+    let (mut ending, mut notes) = (search::search(&mut reducer), notes(&symptom, request));
+    if runner.is_quick.take() {
+        match ending.and_then(|()| reducer.test(&reducer.best)) {
             Ok(Some(_)) => ending = Ok(()),
             Ok(None) => {
-                judge = judge_of(Draft::open(trace.path())?);
-                ending = search::search(&mut judge);
+                reducer = reducer_of(Candidate::open(trace.path())?);
+                ending = search::search(&mut reducer);
             }
             Err(error) => {
                 notes.push("the result has passed only a quick test, so replay it to be sure");
@@ -132,27 +132,28 @@ pub fn reduce(
     }
     let reference = match symptom {
         Symptom::Mismatch(_, has_reference) if ending.is_ok() => {
-            let found = lab.contrast(&judge.best.trace, has_reference, request.runs);
+            let found = runner.disagreement(&reducer.best.trace, has_reference, request.runs);
             found.map_err(|error| ending = Err(error)).ok()
         }
         _ => None,
     };
-    let last = Edit { reference: reference.as_ref(), ..Edit::of(&judge.best.graph) };
-    writer::write(&judge.best, &last, output)?;
+    let mut copy = Subset::new(&Everything);
+    copy.notes.extend(reference.clone().map(Note::Reference));
+    cltape_edit::apply(&reducer.best.trace, &mut copy, output)?;
     Ok(Reduction {
         before,
-        after: Extent::of(&judge.best),
+        after: TraceSize::of(&reducer.best),
         symptom: symptom.to_string(),
         kept: symptom.name(),
         device,
         reference,
-        candidates: judge.tried,
+        candidates: reducer.tried,
         cut_short: ending.err(),
         notes,
     })
 }
 
-fn notes(symptom: &Symptom<'_>, request: &Request<'_>) -> Vec<&'static str> {
+fn notes(symptom: &Symptom<'_>, request: &ReduceOptions<'_>) -> Vec<&'static str> {
     const NEITHER: &str = "nothing here shows which is right; if you know, name it with --good";
     match symptom {
         Symptom::Mismatch(..) if request.good.is_some() => {
@@ -174,9 +175,9 @@ fn notes(symptom: &Symptom<'_>, request: &Request<'_>) -> Vec<&'static str> {
     }
 }
 
-impl Extent {
-    fn of(draft: &Draft) -> Self {
-        let launches = draft.graph.nodes.iter().filter(|node| node.role == Role::Launch);
-        Self { calls: draft.graph.len() as u64, launches: launches.count() as u64 }
+impl TraceSize {
+    fn of(candidate: &Candidate) -> Self {
+        let launches = candidate.graph.nodes.iter().filter(|node| node.role == CallRole::Launch);
+        Self { calls: candidate.graph.len() as u64, launches: launches.count() as u64 }
     }
 }

@@ -1,15 +1,17 @@
-//! The order in which edits are tried: first what the dependencies suggest, then delta debugging.
+//! The order in which proposals are tried: first what the dependencies suggest, then delta debugging.
 
 use std::cmp::Reverse;
 use std::collections::BTreeMap;
 
+use cltape_edit::{Edited, Treatment};
 use cltape_format::api::{Action, Function};
 
-use super::edit::{Edit, Polish, Treatment};
-use super::graph::{Graph, Link, Node, Role};
-use super::history::History;
-use super::judge::Judge;
+use super::graph::{CallNode, CallRole, Graph, Link};
+use super::prefix::Prefix;
+use super::proposal::{Cleanup, Proposal};
+use super::reducer::Reducer;
 use crate::Error;
+use crate::reference::results_of;
 
 type Result<T = ()> = std::result::Result<T, Error>;
 
@@ -18,34 +20,34 @@ const MAX_PARTS: usize = 32;
 
 const ALL_LINKS: [Link; 3] = [Link::Needs, Link::Awaits, Link::Reads];
 
-pub fn search(judge: &mut Judge<'_>) -> Result {
-    let mut search = Search { judge };
+pub fn search(reducer: &mut Reducer<'_>) -> Result {
+    let mut search = Search { reducer };
     search.cut_tail()?;
     // A slice would drop the read-backs that say what was in memory.
-    search.replace_history(false)?;
+    search.replace_prefix(false)?;
     search.slice()?;
     search.drop_groups(|node| node.process)?;
-    search.drop_all(|node| node.role == Role::Launch)?;
-    search.replace_history(true)?;
+    search.drop_all(|node| node.role == CallRole::Launch)?;
+    search.replace_prefix(true)?;
     search.shrink()?;
-    search.polish()?;
+    search.clean_up()?;
     // With zeros and without events, more calls may have become idle.
     search.shrink()
 }
 
 struct Search<'j, 'a> {
-    judge: &'j mut Judge<'a>,
+    reducer: &'j mut Reducer<'a>,
 }
 
 impl Search<'_, '_> {
     fn graph(&self) -> &Graph {
-        &self.judge.best.graph
+        &self.reducer.best.graph
     }
 
     /// The calls that show the symptom.
     fn cited(&self) -> Vec<usize> {
-        let sighting = &self.judge.sighting;
-        let ids = sighting.anchors.iter().chain(&sighting.cited);
+        let occurrence = &self.reducer.occurrence;
+        let ids = occurrence.anchors.iter().chain(&occurrence.cited);
         ids.filter_map(|&id| self.graph().find(id)).collect()
     }
 
@@ -53,7 +55,8 @@ impl Search<'_, '_> {
     fn launches(&self) -> Vec<usize> {
         let Some(last) = self.cited().into_iter().max() else { return Vec::new() };
         let process = self.graph().nodes[last].process;
-        let all = self.graph().select(|node| node.role == Role::Launch && node.process == process);
+        let all =
+            self.graph().select(|node| node.role == CallRole::Launch && node.process == process);
         all.into_iter().rev().filter(|&call| call <= last).collect()
     }
 
@@ -62,7 +65,7 @@ impl Search<'_, '_> {
         let Some(last) = self.cited().into_iter().max() else { return Ok(()) };
         let len = self.graph().len();
         for end in doubling().map(|more| last + more).take_while(|&end| end + 1 < len) {
-            if self.judge.attempt(Edit::until(self.graph(), end))? {
+            if self.reducer.attempt(Proposal::until(self.graph(), end))? {
                 break;
             }
         }
@@ -75,22 +78,22 @@ impl Search<'_, '_> {
         let with_launch = cited.iter().copied().chain(self.launches().first().copied()).collect();
         for (roots, with_waits) in [(&cited, false), (&cited, true), (&with_launch, true)] {
             let wanted = self.graph().reach(roots.iter().copied(), &ALL_LINKS);
-            if self.judge.attempt(Edit::keeping(self.graph(), &wanted, with_waits))? {
+            if self.reducer.attempt(Proposal::keeping(self.graph(), &wanted, with_waits))? {
                 break;
             }
         }
         Ok(())
     }
 
-    /// Replaces all before the last launch, or else before an ever earlier one. Without `invent`,
-    /// only by bytes that the recording holds.
-    fn replace_history(&mut self, invent: bool) -> Result {
+    /// Replaces all before the last launch, or else before an ever earlier one. Without
+    /// `with_new_bytes`, only by bytes that the recording holds.
+    fn replace_prefix(&mut self, with_new_bytes: bool) -> Result {
         let launches = self.launches();
         for point in doubling().map_while(|back| launches.get(back).copied()) {
-            let Some(history) = History::before(&self.judge.best, point) else { continue };
-            let is_replaced = match invent {
-                true => self.invent(&history)?,
-                false => self.attempt_any(history.as_recorded(&self.judge.best))?,
+            let Some(prefix) = Prefix::before(&self.reducer.best, point) else { continue };
+            let is_replaced = match with_new_bytes {
+                true => self.replace_by_new_bytes(&prefix)?,
+                false => self.attempt_any(prefix.as_recorded(self.graph()))?,
             };
             if is_replaced {
                 return self.slice();
@@ -99,18 +102,19 @@ impl Search<'_, '_> {
         Ok(())
     }
 
-    fn invent(&mut self, history: &History) -> Result<bool> {
-        if self.attempt_any(history.as_zeros(&self.judge.best))? {
+    fn replace_by_new_bytes(&mut self, prefix: &Prefix) -> Result<bool> {
+        if self.attempt_any(prefix.as_zeros(self.graph()))? {
             return Ok(true);
         }
-        let Some(side) = self.judge.symptom.witness() else { return Ok(false) };
-        let probe = self.judge.best.edited(&history.probe(&self.judge.best))?;
-        let run = self.judge.lab.read_back(&probe.trace, side)?;
-        self.attempt_any(history.as_probed(&self.judge.best, &probe, &run))
+        let Some(side) = self.reducer.symptom.trusted_side() else { return Ok(false) };
+        let probe = Edited::new(&self.reducer.best.trace, &mut prefix.state.probe())?;
+        let run = self.reducer.runner.read_back(&probe.trace, side)?;
+        let uploads = prefix.state.probed(&probe.trace, &results_of(&run))?;
+        self.attempt_any(uploads.and_then(|uploads| prefix.replace(self.graph(), uploads)))
     }
 
-    fn attempt_any(&mut self, edit: Option<Edit<'_>>) -> Result<bool> {
-        edit.map_or(Ok(false), |edit| self.judge.attempt(edit))
+    fn attempt_any(&mut self, proposal: Option<Proposal>) -> Result<bool> {
+        proposal.map_or(Ok(false), |proposal| self.reducer.attempt(proposal))
     }
 
     /// Drops calls, in large and meaningful sets first, until none of them helps.
@@ -137,24 +141,24 @@ impl Search<'_, '_> {
     fn drop_unused(&mut self) -> Result {
         let commands = self.graph().select(|node| node.role.is_command());
         let wanted = self.graph().reach(commands.into_iter().chain(self.cited()), &ALL_LINKS);
-        self.judge.attempt(Edit::keeping(self.graph(), &wanted, true)).map(drop)
+        self.reducer.attempt(Proposal::keeping(self.graph(), &wanted, true)).map(drop)
     }
 
     /// The calls that fit and may go by themselves.
-    fn droppable(&self, fits: impl Fn(&Node) -> bool) -> Vec<usize> {
+    fn droppable(&self, fits: impl Fn(&CallNode) -> bool) -> Vec<usize> {
         let mut calls = self.graph().select(|node| !node.role.follows() && fits(node));
-        let pinned = self.judge.pinned();
+        let pinned = self.reducer.pinned();
         calls.retain(|&call| !pinned[call]);
         calls
     }
 
-    fn drop_all(&mut self, fits: impl Fn(&Node) -> bool) -> Result {
-        let edit = Edit::treating(self.graph(), &self.droppable(fits), Treatment::Drop);
-        self.judge.attempt(edit).map(drop)
+    fn drop_all(&mut self, fits: impl Fn(&CallNode) -> bool) -> Result {
+        let proposal = Proposal::treating(self.graph(), &self.droppable(fits), Treatment::Drop);
+        self.reducer.attempt(proposal).map(drop)
     }
 
     /// Drops all calls with one key at a time, the most numerous first.
-    fn drop_groups<K: Ord + Copy>(&mut self, key: impl Fn(&Node) -> K) -> Result {
+    fn drop_groups<K: Ord + Copy>(&mut self, key: impl Fn(&CallNode) -> K) -> Result {
         let mut sizes = BTreeMap::<K, usize>::new();
         for call in self.droppable(|_| true) {
             *sizes.entry(key(&self.graph().nodes[call])).or_default() += 1;
@@ -165,7 +169,7 @@ impl Search<'_, '_> {
         largest.try_for_each(|(group, _)| self.drop_all(|node| key(node) == group))
     }
 
-    fn drop_some(&mut self, fits: impl Fn(&Node) -> bool) -> Result {
+    fn drop_some(&mut self, fits: impl Fn(&CallNode) -> bool) -> Result {
         self.sweep(Treatment::Drop, |search| search.droppable(&fits))
     }
 
@@ -180,7 +184,7 @@ impl Search<'_, '_> {
                 let part = &calls[end.saturating_sub(size)..end];
                 let start = self.graph().nodes[part[0]].time();
                 end -= part.len();
-                if self.judge.attempt(Edit::treating(self.graph(), part, treatment))? {
+                if self.reducer.attempt(Proposal::treating(self.graph(), part, treatment))? {
                     (calls, has_gained) = (choose(self), true);
                     end = end.min(calls.partition_point(|&c| self.graph().nodes[c].time() < start));
                 }
@@ -194,18 +198,18 @@ impl Search<'_, '_> {
     }
 
     /// Makes the calls that are left plainer.
-    fn polish(&mut self) -> Result {
-        let is_optional = |node: &Node| {
+    fn clean_up(&mut self) -> Result {
+        let is_optional = |node: &CallNode| {
             let only_waits = [Function::clEnqueueWaitForEvents, Function::clEnqueueMarker];
             matches!(node.function.spec().action, Action::Enqueue(_))
                 && !only_waits.contains(&node.function)
         };
-        self.sweep(Treatment::Unlist, |search| {
+        self.sweep(Treatment::NoWaitList, |search| {
             let (graph, mut calls) = (search.graph(), search.graph().select(is_optional));
             calls.retain(|&call| graph.linked(call, Link::Awaits).next().is_some());
             calls
         })?;
-        self.sweep(Treatment::Silence, |search| {
+        self.sweep(Treatment::NoEvent, |search| {
             let graph = search.graph();
             let mut is_named = vec![false; graph.len()];
             for (call, link) in (0..graph.len()).flat_map(|c| [(c, Link::Needs), (c, Link::Awaits)])
@@ -218,12 +222,13 @@ impl Search<'_, '_> {
         })?;
         self.sweep(Treatment::Zero, |search| search.graph().select(|node| node.has_data))?;
         let wanted = [
-            (Polish::OneThread, self.graph().has_threads),
-            (Polish::CalmEnds, self.graph().has_deaths),
-            (Polish::NoSamples, true),
+            (Cleanup::OneThread, self.graph().has_threads),
+            (Cleanup::CleanEnds, !self.graph().dead.is_empty()),
+            (Cleanup::NoSamples, true),
         ];
-        for (polish, _) in wanted.into_iter().filter(|&(_, is_wanted)| is_wanted) {
-            self.judge.attempt(Edit { polish: Some(polish), ..Edit::of(self.graph()) })?;
+        for (cleanup, _) in wanted.into_iter().filter(|&(_, is_wanted)| is_wanted) {
+            self.reducer
+                .attempt(Proposal { cleanup: Some(cleanup), ..Proposal::of(self.graph()) })?;
         }
         Ok(())
     }

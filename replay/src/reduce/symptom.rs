@@ -6,14 +6,14 @@ use cltape_format::CallId;
 use cltape_model::text::Printable;
 
 use super::Analyzer;
-use super::draft::Draft;
-use super::failure::Failure;
-use super::lab::{Lab, Side};
+use super::candidate::Candidate;
+use super::failure::RunFailure;
+use super::runner::{CandidateRunner, Side};
 use crate::{Error, Problem};
 
 /// What an [`Analyzer`] has found.
 #[derive(Debug, Clone, PartialEq, Eq)]
-pub struct Finding {
+pub struct RuleFinding {
     pub rule: &'static str,
     pub severity: String,
     pub kernel: Option<String>,
@@ -39,24 +39,24 @@ pub struct Mismatch {
 }
 
 pub enum Symptom<'a> {
-    Failure(Failure),
+    Failure(RunFailure),
     /// With whether a device here delivers what was recorded, and so can say what any candidate
     /// should deliver. Without one, all that feeds the read-back must stay as it is.
     Mismatch(Mismatch, bool),
     /// With the ids of the decisive calls.
-    Finding(Finding, Vec<CallId>, Analyzer<'a>),
+    Finding(RuleFinding, Vec<CallId>, Analyzer<'a>),
 }
 
 /// The calls in which a trace shows a symptom.
 #[derive(Debug, Clone)]
-pub struct Sighting {
+pub struct Occurrence {
     /// No candidate is without them.
     pub anchors: Vec<CallId>,
     /// They probably matter too.
     pub cited: Vec<CallId>,
 }
 
-impl Sighting {
+impl Occurrence {
     pub fn at(call: CallId) -> Self {
         Self { anchors: vec![call], cited: Vec::new() }
     }
@@ -74,14 +74,15 @@ impl Mismatch {
     }
 }
 
-impl Finding {
+impl RuleFinding {
     pub(super) fn is_note(&self) -> bool {
         self.severity == "note"
     }
 
-    pub(super) fn sighting(&self, draft: &Draft) -> Sighting {
-        let cited: Vec<_> = self.calls.iter().filter_map(|&call| draft.graph.id_of(call)).collect();
-        Sighting { anchors: cited.iter().copied().take(self.decisive).collect(), cited }
+    pub(super) fn occurrence(&self, candidate: &Candidate) -> Occurrence {
+        let cited: Vec<_> =
+            self.calls.iter().filter_map(|&call| candidate.graph.id_of(call)).collect();
+        Occurrence { anchors: cited.iter().copied().take(self.decisive).collect(), cited }
     }
 
     fn is_like(&self, other: &Self) -> bool {
@@ -92,35 +93,39 @@ impl Finding {
 
 impl Symptom<'_> {
     /// Tries a candidate once.
-    pub fn find_in(&self, draft: &Draft, lab: &Lab<'_>) -> Result<Option<Sighting>, Error> {
-        let trace = &draft.trace;
+    pub fn find_in(
+        &self,
+        candidate: &Candidate,
+        runner: &CandidateRunner<'_>,
+    ) -> Result<Option<Occurrence>, Error> {
+        let trace = &candidate.trace;
         Ok(match self {
-            Self::Failure(failure) => failure.find_in(trace, lab)?.map(Sighting::at),
+            Self::Failure(failure) => failure.find_in(trace, runner)?.map(Occurrence::at),
             Self::Mismatch(mismatch, has_reference) => {
-                let problem = lab.compare(trace, Side::Suspect)?.mismatch;
+                let problem = runner.compare(trace, Side::Suspect)?.mismatch;
                 let same = problem.filter(|problem| Mismatch::of(problem) == *mismatch);
-                match same.and_then(|problem| draft.graph.id_of(problem.call)) {
+                match same.and_then(|problem| candidate.graph.id_of(problem.call)) {
                     Some(_)
                         if *has_reference
-                            && !lab.is_hasty.get()
-                            && !lab.reference_agrees(trace)? =>
+                            && !runner.is_quick.get()
+                            && !runner.reference_agrees(trace)? =>
                     {
                         None
                     }
-                    call => call.map(Sighting::at),
+                    call => call.map(Occurrence::at),
                 }
             }
             Self::Finding(finding, decisive, analyzer) => {
                 let alike = analyzer(trace).into_iter().filter(|other| other.is_like(finding));
-                let cited = alike.map(|other| other.sighting(draft).cited);
+                let cited = alike.map(|other| other.occurrence(candidate).cited);
                 let mut same = cited.filter(|cited| decisive.iter().all(|id| cited.contains(id)));
-                same.next().map(|cited| Sighting { anchors: decisive.clone(), cited })
+                same.next().map(|cited| Occurrence { anchors: decisive.clone(), cited })
             }
         })
     }
 
-    /// Whether hasty tests would save time, and can tell it at all.
-    pub fn allows_haste(&self) -> bool {
+    /// Whether quick tests would save time, and can tell it at all.
+    pub fn allows_quick_tests(&self) -> bool {
         match self {
             Self::Failure(failure) => failure.is_hang(),
             Self::Mismatch(mismatch, _) => !mismatch.is_unstable,
@@ -128,8 +133,8 @@ impl Symptom<'_> {
         }
     }
 
-    /// The device that can tell what a history leaves in memory.
-    pub fn witness(&self) -> Option<Side> {
+    /// The device that can tell what earlier commands leave in memory.
+    pub fn trusted_side(&self) -> Option<Side> {
         match self {
             Self::Failure(_) => Some(Side::Suspect),
             Self::Mismatch(_, has_reference) => has_reference.then_some(Side::Reference),

@@ -23,7 +23,7 @@ pub enum Side {
     Reference,
 }
 
-pub struct Lab<'a> {
+pub struct CandidateRunner<'a> {
     options: &'a Options,
     good: Option<&'a str>,
     observer: &'a dyn Observer,
@@ -31,23 +31,23 @@ pub struct Lab<'a> {
     machine: OnceCell<Rc<Machine>>,
     /// How long a run may be stuck in one call.
     pub patience: Cell<Option<Duration>>,
-    /// In haste, a shorter time.
+    /// A shorter time, for quick tests.
     pub short_patience: Cell<Option<Duration>>,
-    /// Hasty tests are quicker, and may take a slow kernel for a hang, or bytes that were never
+    /// Quick tests may take a slow kernel for a hang, or bytes that were never
     /// written for a wrong result.
-    pub is_hasty: Cell<bool>,
+    pub is_quick: Cell<bool>,
     /// The most that any run has taken to get to its last call.
     pub longest_busy: Cell<Duration>,
 }
 
-impl<'a> Lab<'a> {
+impl<'a> CandidateRunner<'a> {
     pub fn new(options: &'a Options, good: Option<&'a str>, observer: &'a dyn Observer) -> Self {
-        let (machine, patience, short_patience, is_hasty, longest_busy) = Default::default();
-        Self { options, good, observer, machine, patience, short_patience, is_hasty, longest_busy }
+        let (machine, patience, short_patience, is_quick, longest_busy) = Default::default();
+        Self { options, good, observer, machine, patience, short_patience, is_quick, longest_busy }
     }
 
-    /// Tells what the suspect lacks, and returns its name.
-    pub fn introduce(&self, trace: &Trace) -> Result<String, Error> {
+    /// Reports what the suspect lacks, and returns its name.
+    pub fn announce(&self, trace: &Trace) -> Result<String, Error> {
         let (stage, placement) = self.stage(trace, Side::Suspect)?;
         stage.announce_obstacles(&placement);
         let name = |placed: &Placed| format!("{} {}", placed.device, placed.name);
@@ -81,7 +81,7 @@ impl<'a> Lab<'a> {
     /// A whole replay, with its verdict on the read-backs.
     pub fn compare(&self, trace: &Trace, side: Side) -> Result<Report, Error> {
         let (mut stage, placement) = self.stage(trace, side)?;
-        compare_on(&mut stage, placement, Vec::new(), !self.is_hasty.get())
+        compare_on(&mut stage, placement, Vec::new(), !self.is_quick.get())
     }
 
     /// Whether the reference plays all of a trace, and delivers what it says.
@@ -91,7 +91,7 @@ impl<'a> Lab<'a> {
     }
 
     /// Where the suspect differs from the results in a trace, and whose those are.
-    pub fn contrast(
+    pub fn disagreement(
         &self,
         trace: &Trace,
         has_reference: bool,
@@ -124,7 +124,7 @@ impl<'a> Lab<'a> {
         };
         let mut stage = Stage::on(|| Ok(Rc::clone(machine)), trace, self.options, self.observer)?;
         stage.patience =
-            self.short_patience.get().filter(|_| self.is_hasty.get()).or(self.patience.get());
+            self.short_patience.get().filter(|_| self.is_quick.get()).or(self.patience.get());
         let device = if side == Side::Suspect { self.options.device.as_deref() } else { self.good };
         let placement = stage.cast(device, &[])?;
         Ok((stage, placement))

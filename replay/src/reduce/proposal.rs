@@ -1,53 +1,39 @@
 //! How a candidate differs from the trace that it is made of.
 
-use cltape_format::api::{Action, Function};
-use cltape_format::notes::Reference;
+use cltape_edit::{AddedCall, ProcessEnd, Selection, Subset, Treatment, only_waits};
+use cltape_format::CallId;
+use cltape_format::api::Action;
+use rustc_hash::FxHashMap;
 
-use super::graph::{Graph, Link, Role};
-use super::transfers::Step;
-use crate::run::Run;
-
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
-pub enum Treatment {
-    Keep,
-    Drop,
-    /// It uploads zeros.
-    Zero,
-    /// It loses its wait list.
-    Unlist,
-    /// It asks for no event.
-    Silence,
-}
+use super::graph::{CallRole, Graph, Link};
 
 /// A change to the trace as a whole.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
-pub enum Polish {
+pub enum Cleanup {
     /// Each process makes all of its calls from one thread, where none of them overlap.
     OneThread,
     /// A process that died exits instead, where the calls that it died in are gone.
-    CalmEnds,
+    CleanEnds,
     /// The samples of memory in use are left out: they are of the whole program.
     NoSamples,
 }
 
 #[derive(Default)]
-pub struct Edit<'a> {
+pub struct Proposal {
     /// One for each call.
     pub treatments: Vec<Treatment>,
     /// New calls, in the place of a dropped one.
-    pub insertion: Option<(usize, Vec<Step>)>,
+    pub insertion: Option<(usize, Vec<AddedCall>)>,
     /// Whether those calls leave in memory what the recorded device had there.
     pub restores: bool,
-    /// A run of the same trace, whose read-backs take the place of the missing ones.
-    pub deliveries: Option<&'a Run>,
+    /// Whether results that no longer hold stay, for a run to replace them.
+    pub keeps_stale_results: bool,
     /// The process that dies of a command, and so must wait for it.
-    pub doomed: Option<u32>,
-    pub polish: Option<Polish>,
-    /// Whose results the trace now holds, and where another device differs.
-    pub reference: Option<&'a Reference>,
+    pub dies_in_wait: Option<u32>,
+    pub cleanup: Option<Cleanup>,
 }
 
-impl Edit<'_> {
+impl Proposal {
     /// Changes nothing.
     pub fn of(graph: &Graph) -> Self {
         Self { treatments: vec![Treatment::Keep; graph.len()], ..Self::default() }
@@ -55,16 +41,17 @@ impl Edit<'_> {
 
     /// Treats some calls, and drops what cannot do without those that are dropped.
     pub fn treating(graph: &Graph, calls: &[usize], treatment: Treatment) -> Self {
-        let mut edit = Self::of(graph);
-        calls.iter().for_each(|&call| edit.treatments[call] = treatment);
-        edit.settle(graph);
-        edit
+        let mut proposal = Self::of(graph);
+        calls.iter().for_each(|&call| proposal.treatments[call] = treatment);
+        proposal.settle(graph);
+        proposal
     }
 
     /// Keeps the calls that `wanted` marks, and the waits where `with_waits` is set.
     pub fn keeping(graph: &Graph, wanted: &[bool], with_waits: bool) -> Self {
-        let is_spare =
-            |&call: &usize| !(wanted[call] || (with_waits && graph.nodes[call].role == Role::Wait));
+        let is_spare = |&call: &usize| {
+            !(wanted[call] || (with_waits && graph.nodes[call].role == CallRole::Wait))
+        };
         let spare: Vec<_> = (0..graph.len()).filter(is_spare).collect();
         Self::treating(graph, &spare, Treatment::Drop)
     }
@@ -72,11 +59,11 @@ impl Edit<'_> {
     /// Ends the trace with this call, but for the user events that are still to be set.
     pub fn until(graph: &Graph, last: usize) -> Self {
         let later: Vec<_> = (last + 1..graph.len()).collect();
-        let mut edit = Self::treating(graph, &later, Treatment::Drop);
-        for call in later.into_iter().filter(|&call| graph.nodes[call].role == Role::Undo) {
-            edit.treatments[call] = Treatment::Drop;
+        let mut proposal = Self::treating(graph, &later, Treatment::Drop);
+        for call in later.into_iter().filter(|&call| graph.nodes[call].role == CallRole::Undo) {
+            proposal.treatments[call] = Treatment::Drop;
         }
-        edit
+        proposal
     }
 
     pub fn keeps(&self, call: usize) -> bool {
@@ -96,12 +83,10 @@ impl Edit<'_> {
     fn settle(&mut self, graph: &Graph) {
         let mut is_argument_used = vec![None; graph.len()];
         for (call, node) in graph.nodes.iter().enumerate() {
-            let only_waits = matches!(
-                node.function,
-                Function::clWaitForEvents | Function::clEnqueueWaitForEvents
-            );
             let awaited = || graph.linked(call, Link::Awaits);
-            let is_idle = only_waits && awaited().count() > 0 && !awaited().any(|c| self.keeps(c));
+            let is_idle = only_waits(node.function)
+                && awaited().count() > 0
+                && !awaited().any(|c| self.keeps(c));
             if is_idle || !graph.linked(call, Link::Needs).all(|needed| self.keeps(needed)) {
                 self.treatments[call] = Treatment::Drop;
             } else if node.role.follows() && !self.keeps(call) {
@@ -136,5 +121,61 @@ impl Edit<'_> {
             );
         }
         altered
+    }
+}
+
+/// A proposal in the terms of an edit, which names calls by their ids.
+pub struct GraphSelection<'a> {
+    graph: &'a Graph,
+    proposal: &'a Proposal,
+    altered: Vec<bool>,
+    last_calls: FxHashMap<u32, u64>,
+}
+
+impl<'a> GraphSelection<'a> {
+    pub fn new(graph: &'a Graph, proposal: &'a Proposal) -> Self {
+        let kept = (0..graph.len()).filter(|&call| proposal.keeps(call));
+        let last_calls = kept.map(|call| (graph.nodes[call].process, call as u64 + 1)).collect();
+        Self { graph, proposal, altered: proposal.altered(graph), last_calls }
+    }
+
+    pub fn subset(&self) -> Subset<'_> {
+        let mut subset = Subset::new(self);
+        if let Some((at, calls)) = &self.proposal.insertion {
+            calls.iter().for_each(|call| subset.add_before(self.graph.nodes[*at].id, call.clone()));
+        }
+        subset
+    }
+}
+
+impl Selection for GraphSelection<'_> {
+    fn treatment(&self, call: CallId) -> Treatment {
+        self.graph.find(call).map_or(Treatment::Keep, |call| self.proposal.treatments[call])
+    }
+
+    fn is_stale(&self, call: CallId) -> bool {
+        !self.proposal.keeps_stale_results
+            && self.graph.find(call).is_some_and(|it| self.altered[it])
+    }
+
+    fn last_call(&self, process: u32) -> Option<u64> {
+        self.last_calls.get(&process).copied()
+    }
+
+    fn end(&self, process: u32) -> ProcessEnd {
+        match self.proposal.cleanup {
+            _ if self.proposal.dies_in_wait == Some(process) => ProcessEnd::InWait,
+            Some(Cleanup::CleanEnds) if self.graph.dead.contains(&process) => ProcessEnd::Clean,
+            _ => ProcessEnd::AsRecorded,
+        }
+    }
+
+    fn joins_threads(&self, process: u32) -> bool {
+        self.proposal.cleanup == Some(Cleanup::OneThread)
+            && !self.graph.concurrent.contains(&process)
+    }
+
+    fn keeps_samples(&self) -> bool {
+        self.proposal.cleanup != Some(Cleanup::NoSamples)
     }
 }

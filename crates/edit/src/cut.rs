@@ -1,0 +1,178 @@
+//! Cuts a range of calls out of a trace, with the objects that it uses and the state before it.
+
+use std::io;
+use std::ops::RangeInclusive;
+use std::rc::Rc;
+
+use cltape_format::api::{Action, Function};
+use cltape_format::read::{EventKind, Trace};
+use cltape_format::{Call, CallId};
+use cltape_model::{Model, Process};
+use rustc_hash::{FxHashMap, FxHashSet};
+
+use crate::{
+    AddedCall, MemoryState, Prerequisites, ProcessEnd, Selection, Subset, Treatment, Upload,
+};
+
+/// Which calls a cut keeps. Of the calls before the range it holds only those that a live object
+/// needs, so its size does not depend on their number.
+pub struct Cut<'s> {
+    state: &'s MemoryState,
+    /// The time of the last call of the range.
+    end: u64,
+    /// The calls outside the range that stay.
+    kept: FxHashSet<CallId>,
+    /// The calls inside it that go, in order.
+    dropped: Vec<CallId>,
+    last_calls: FxHashMap<u32, u64>,
+}
+
+/// A call, with those that it cannot do without.
+struct Setup {
+    id: CallId,
+    number: u64,
+    process: u32,
+    /// Whether it is a command or a user event. The uploads take the place of those.
+    is_work: bool,
+    needs: Vec<Rc<Setup>>,
+}
+
+/// A chain is as long as a command buffer, which recursion could not follow.
+impl Drop for Setup {
+    fn drop(&mut self) {
+        while let Some(needed) = self.needs.pop() {
+            if let Some(mut last) = Rc::into_inner(needed) {
+                self.needs.append(&mut last.needs);
+            }
+        }
+    }
+}
+
+impl<'s> Cut<'s> {
+    /// Plans the cut of the calls that the state was found for.
+    pub fn plan(trace: &Trace, state: &'s MemoryState) -> Self {
+        let (kept, dropped, last_calls) = Default::default();
+        let mut cut = Self { state, end: 0, kept, dropped, last_calls };
+        let (mut model, mut effects) = (Model::bounded(), Vec::new());
+        let (mut prerequisites, mut shared) = (Prerequisites::default(), Vec::new());
+        let uploaded = || state.memory.iter().map(|memory| &memory.range);
+        let allocations: FxHashSet<_> = uploaded().map(|it| it.allocation.call.id).collect();
+        let queues: FxHashSet<_> = uploaded().map(|it| (it.process, Some(it.queue))).collect();
+        for event in trace.events() {
+            if let EventKind::Enter(call) = &event.kind {
+                let (process, before) = (event.process, model.process(event.process));
+                if call.number == *cut.calls().start() {
+                    // The host may use an open map without any call.
+                    cut.keep(prerequisites.open_maps().cloned().collect());
+                    shared.extend(prerequisites.live_shared(&model).cloned());
+                }
+                if call.number > *cut.calls().end() {
+                    cut.follow_later(process, call, before);
+                } else {
+                    let (needs, awaits) = prerequisites.of(process, call, before);
+                    let is_work =
+                        matches!(call.action(), Action::Enqueue(_) | Action::CreateUserEvent);
+                    let (id, number) = (call.id, call.number);
+                    let mut setup = Setup { id, number, process, is_work, needs };
+                    if cut.calls().contains(&number) {
+                        cut.follow(call, &mut setup, &awaits);
+                    }
+                    let setup = Rc::new(setup);
+                    if allocations.contains(&id)
+                        || queues.contains(&(process, call.result().object()))
+                    {
+                        cut.keep(vec![Rc::clone(&setup)]);
+                    }
+                    prerequisites.forget_ended(&model);
+                    prerequisites.register(&event, call, before, setup);
+                }
+            }
+            model.apply(&event, &mut effects);
+        }
+        // A kernel can reach any shared allocation through another.
+        if shared.iter().any(|setup| cut.kept.contains(&setup.id)) {
+            cut.keep(shared);
+        }
+        cut
+    }
+
+    /// The edit, with an upload for each of the state's ranges.
+    pub fn edit(&self, uploads: Vec<Upload>) -> io::Result<Subset<'_>> {
+        if !self.state.memory.iter().all(|memory| memory.range.can_transfer()) {
+            return Err(io::Error::other("the range uses a pipe, whose contents cannot be read"));
+        }
+        let mut subset = Subset::new(self);
+        for (memory, upload) in self.state.memory.iter().zip(uploads) {
+            if let Some(&first) = self.state.first_calls.get(&memory.range.process) {
+                subset.add_before(first, AddedCall::Write(memory.range.clone(), upload));
+            }
+        }
+        Ok(subset)
+    }
+
+    fn calls(&self) -> &RangeInclusive<u64> {
+        &self.state.calls
+    }
+
+    /// A call of the range goes if it is only about earlier work, or counts the references of an
+    /// earlier object, whose earlier counts are gone.
+    fn follow(&mut self, call: &Call, setup: &mut Setup, awaits: &[Rc<Setup>]) {
+        let is_earlier = |setup: &Rc<Setup>| setup.number < *self.calls().start();
+        let is_gone = |it: &Rc<Setup>| it.is_work && is_earlier(it) && !self.kept.contains(&it.id);
+        let needs = std::mem::take(&mut setup.needs);
+        let goes = match call.action() {
+            Action::Retain | Action::Release => needs.iter().any(is_earlier),
+            _ if only_waits(call.function) => !awaits.is_empty() && awaits.iter().all(is_gone),
+            _ => needs.iter().any(is_gone),
+        };
+        self.end = call.entered();
+        self.last_calls.insert(setup.process, call.number);
+        if goes { self.dropped.push(call.id) } else { self.keep(needs) }
+    }
+
+    /// A user event of the range must still be set.
+    fn follow_later(&mut self, number: u32, call: &Call, process: Option<&Process>) {
+        let event = call.args().subject().and_then(|id| process?.objects.get(id));
+        if call.action() == Action::SetUserEvent
+            && event.is_some_and(|event| self.calls().contains(&event.created_by()))
+        {
+            self.kept.insert(call.id);
+            self.last_calls.insert(number, call.number);
+        }
+    }
+
+    fn keep(&mut self, mut setups: Vec<Rc<Setup>>) {
+        while let Some(setup) = setups.pop() {
+            if setup.number < *self.calls().start() && self.kept.insert(setup.id) {
+                let last = self.last_calls.entry(setup.process).or_default();
+                *last = setup.number.max(*last);
+                setups.extend(setup.needs.iter().cloned());
+            }
+        }
+    }
+}
+
+/// Whether a function does nothing once its wait list is empty.
+pub fn only_waits(function: Function) -> bool {
+    matches!(function, Function::clWaitForEvents | Function::clEnqueueWaitForEvents)
+}
+
+impl Selection for Cut<'_> {
+    fn treatment(&self, call: CallId) -> Treatment {
+        let is_dropped = || self.dropped.binary_search_by_key(&call.1, |id| id.1).is_ok();
+        let is_inside = (self.state.time..=self.end).contains(&call.1) && !is_dropped();
+        if is_inside || self.kept.contains(&call) { Treatment::Keep } else { Treatment::Drop }
+    }
+
+    fn is_stale(&self, call: CallId) -> bool {
+        call.1 < self.state.time
+    }
+
+    fn last_call(&self, process: u32) -> Option<u64> {
+        self.last_calls.get(&process).copied()
+    }
+
+    fn end(&self, _process: u32) -> ProcessEnd {
+        ProcessEnd::Clean
+    }
+}
