@@ -5,16 +5,16 @@ use std::rc::Rc;
 
 use cltape_format::api::Function;
 use cltape_model::residency::ProcessId;
-use cltape_model::text::Size;
+use cltape_model::text::{Size, indefinite};
 use cltape_model::{Access, Allocation, Command, Launch};
 use cltape_source::Usage;
 
-use crate::run::Run;
+use crate::run::MergedRun;
 use crate::{Finding, Site};
 
 /// One access of a command.
 #[derive(Clone)]
-pub(crate) struct Touch {
+pub(crate) struct CommandAccess {
     pub command: Rc<Command>,
     /// Its place among the command's accesses.
     pub index: usize,
@@ -22,19 +22,19 @@ pub(crate) struct Touch {
 
 /// What the repeats of an access have in common.
 #[derive(Clone, PartialEq, Eq, Hash)]
-pub(crate) enum Actor {
+pub(crate) enum Accessor {
     Transfer(Function),
     Kernel { name: Rc<str>, built_by: u64, argument: u64 },
 }
 
 /// A kernel's parameter, by its source.
-pub(crate) struct Parameter {
+pub(crate) struct ParamUsage {
     pub usage: Usage,
     /// The size of what it points to.
     pub element: Option<u64>,
 }
 
-impl Touch {
+impl CommandAccess {
     pub fn all(command: &Rc<Command>) -> impl Iterator<Item = Self> {
         (0..command.accesses.len()).map(|index| Self { command: Rc::clone(command), index })
     }
@@ -52,14 +52,14 @@ impl Touch {
         self.argument().map(|(launch, _)| launch.kernel.name.to_string())
     }
 
-    pub fn actor(&self) -> Actor {
+    pub fn actor(&self) -> Accessor {
         match self.argument() {
-            Some((Launch { kernel, .. }, argument)) => Actor::Kernel {
+            Some((Launch { kernel, .. }, argument)) => Accessor::Kernel {
                 name: Rc::clone(&kernel.name),
                 built_by: kernel.build.as_ref().map_or(0, |build| build.call.number),
                 argument,
             },
-            None => Actor::Transfer(self.command.call.function),
+            None => Accessor::Transfer(self.command.call.function),
         }
     }
 
@@ -76,7 +76,7 @@ impl Touch {
     }
 
     /// The parameter through which a kernel makes it, or why that cannot be read.
-    pub fn parameter(&self, run: &Run, process: ProcessId) -> Result<Parameter, Rc<str>> {
+    pub fn parameter(&self, run: &MergedRun, process: ProcessId) -> Result<ParamUsage, Rc<str>> {
         const NOT_FOUND: &str = "its source in the trace has no such parameter";
         let (Launch { kernel, .. }, index) = self.argument().ok_or(NOT_FOUND)?;
         let device = self.command.device.and_then(|id| run.process(process)?.device(id));
@@ -84,22 +84,18 @@ impl Touch {
         let found = run.sources.footprint(run.trace(process), kernel, device)?;
         let index = usize::try_from(index).or(Err(NOT_FOUND))?;
         let element = found.pointees.get(index).and_then(|element| Some(element.as_ref()?.size));
-        Ok(Parameter { usage: *found.usages.get(index).ok_or(NOT_FOUND)?, element })
+        Ok(ParamUsage { usage: *found.usages.get(index).ok_or(NOT_FOUND)?, element })
     }
 }
 
 /// `a buffer of 4 MiB`
 pub(crate) fn describe_allocation(allocation: &Allocation) -> String {
-    let noun = allocation.backing.noun();
-    let article = if noun.starts_with(['i', 'S']) { "an" } else { "a" };
-    match allocation.size {
-        Some(size) => format!("{article} {noun} of {}", Size(size)),
-        None => format!("{article} {noun}"),
-    }
+    let size = allocation.size.map(|size| format!(" of {}", Size(size)));
+    indefinite(allocation.backing.noun()) + &size.unwrap_or_default()
 }
 
 /// For a finding that rests on the absence of a call.
-pub(crate) fn doubt_if_incomplete(finding: &mut Finding, run: &Run, process: ProcessId) {
+pub(crate) fn note_if_incomplete(finding: &mut Finding, run: &MergedRun, process: ProcessId) {
     if !run.is_whole(process) {
         finding.note("the trace is incomplete, so a call that makes this right may be missing");
     }

@@ -7,15 +7,15 @@ use cltape_model::profile::Profile;
 use opencl_sys::CL_KERNEL_WORK_GROUP_SIZE;
 use rustc_hash::FxHashSet;
 
-use crate::run::Step;
-use crate::{Report, rules};
+use crate::run::TraceStep;
+use crate::{AnalysisReport, rules};
 
 /// The limits that the program has asked its device for.
 #[derive(Default)]
-pub(crate) struct Questions(FxHashSet<u32>);
+pub(crate) struct QueriedLimits(FxHashSet<u32>);
 
-impl Questions {
-    pub fn observe(&mut self, step: &Step) {
+impl QueriedLimits {
+    pub fn observe(&mut self, step: &TraceStep) {
         let Some(call) = step.entered().filter(|call| call.succeeded()) else { return };
         match call.function {
             Function::clGetDeviceInfo => self.0.insert(call.args().int(Arg::param_name) as u32),
@@ -29,7 +29,7 @@ impl Questions {
     }
 
     /// A program that asks for a limit may well keep within it on the other device.
-    pub fn add_caveats(&self, report: &mut Report) {
+    pub fn add_caveats(&self, report: &mut AnalysisReport) {
         for finding in &mut report.findings {
             let mut limits =
                 Limit::ALL.iter().filter(|&&l| rules::of_limit(l).name == finding.rule);
@@ -45,7 +45,7 @@ impl Questions {
 }
 
 /// Names each figure that the profile lacks, under the rule that needs it.
-pub(crate) fn add_gaps(profile: &Profile, report: &mut Report) {
+pub(crate) fn add_gaps(profile: &Profile, report: &mut AnalysisReport) {
     const UNITS: &str = "CL_DEVICE_MAX_COMPUTE_UNITS";
     let (unstated, driver) = (profile.lacking(), Driver::of(&profile.info));
     let limits = Limit::ALL.iter().filter(|limit| unstated.contains(&limit.name()));

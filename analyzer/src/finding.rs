@@ -1,19 +1,17 @@
 //! What a rule has found. Its texts may quote a trace, and are made safe where they are shown.
 
+use std::collections::BTreeMap;
 use std::fmt;
 use std::ops::Range;
 
-use cltape_format::Call;
-use cltape_format::api::{Function, names};
+use cltape_model::InFlight;
 use cltape_model::callers::Caller;
 use cltape_model::privacy::Privacy;
-use cltape_model::residency::ProcessId;
 use cltape_model::text::Grouped;
-use cltape_model::{InFlight, Stamp};
 use serde::{Serialize, Serializer};
 
-use crate::run::Step;
-use crate::{Launched, Rule};
+use crate::run::TraceStep;
+use crate::{Launched, Rule, Site};
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize)]
 #[serde(rename_all = "lowercase")]
@@ -55,28 +53,6 @@ pub struct Finding {
     /// The rule of the finding that explains this one.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub cause: Option<&'static str>,
-}
-
-/// A call, and its part in a finding.
-#[derive(Debug, Clone, Serialize)]
-pub struct Site {
-    /// The index among the report's traces.
-    pub trace: usize,
-    pub process: u32,
-    pub call: u64,
-    pub function: &'static str,
-    #[serde(skip_serializing_if = "Option::is_none")]
-    pub error: Option<i32>,
-    /// To follow the function's name.
-    pub role: String,
-    /// Where in the program the call came from. It is filled in when the rules have concluded.
-    #[serde(skip_serializing_if = "Option::is_none")]
-    pub host: Option<Box<Caller>>,
-    #[serde(skip)]
-    pub(crate) stack: Option<u32>,
-    /// When it was entered, in its trace's time.
-    #[serde(skip)]
-    pub(crate) time: u64,
 }
 
 /// A number of bytes, and how it is known.
@@ -157,7 +133,7 @@ impl Finding {
     }
 
     /// Cites the oldest launch of each kernel. One is the finding's `kernel` only if it is alone.
-    pub(crate) fn name_in_flight(&mut self, step: &Step, in_flight: InFlight) {
+    pub(crate) fn name_in_flight(&mut self, step: &TraceStep, in_flight: InFlight) {
         const SHOWN: usize = 4;
         for kernel in in_flight.kernels().iter().take(SHOWN) {
             let Some((command, launch)) = step.process.first_launch(kernel) else { continue };
@@ -200,47 +176,23 @@ impl Finding {
     }
 }
 
-impl Site {
-    pub(crate) fn new(process: ProcessId, call: &Call) -> Self {
-        Self { error: call.error(), ..Self::stamped(process, Stamp::of(call)) }
-    }
+/// Findings by what their repeats have in common.
+pub(crate) struct Repeats<K>(BTreeMap<K, Finding>);
 
-    /// A call that succeeded, of which the model has kept no more than a stamp.
-    pub(crate) fn stamped(process: ProcessId, call: Stamp) -> Self {
-        Self {
-            trace: process.trace,
-            process: process.number,
-            call: call.number,
-            function: call.function.name(),
-            error: None,
-            role: String::new(),
-            host: None,
-            stack: call.stack,
-            time: call.entered,
-        }
-    }
-
-    /// The code that the program got. `clSVMAlloc` gives none.
-    pub(crate) fn code(&self) -> Option<i32> {
-        self.error.filter(|_| self.function != Function::clSVMAlloc.name())
-    }
-
-    pub(crate) fn process_id(&self) -> ProcessId {
-        ProcessId { trace: self.trace, number: self.process }
+impl<K> Default for Repeats<K> {
+    fn default() -> Self {
+        Self(BTreeMap::new())
     }
 }
 
-impl fmt::Display for Site {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        match &self.host {
-            Some(host) => write!(f, "{} {host} {}", self.function, self.role)?,
-            None => write!(f, "{} {}", self.function, self.role)?,
-        }
-        match self.code() {
-            Some(code) => write!(f, ", and returns {} ({code})", names::status(code)),
-            None if self.error.is_some() => f.write_str(", and returns null"),
-            None => Ok(()),
-        }
+impl<K: Ord> Repeats<K> {
+    /// Only the first with its key is described, and the others are counted.
+    pub fn add(&mut self, key: K, describe: impl FnOnce() -> Finding) {
+        self.0.entry(key).and_modify(|first| first.count += 1).or_insert_with(describe);
+    }
+
+    pub fn findings(self) -> impl Iterator<Item = Finding> {
+        self.0.into_values()
     }
 }
 

@@ -5,37 +5,22 @@ use std::fmt;
 use cltape_format::read::Trace;
 use cltape_model::profile::Profile;
 use cltape_model::text::{Printable, Size};
-use serde::Serialize;
 
-use crate::{Finding, NoCalls, Options, RULES, Report, Severity, Sources, analyze, rules};
-
-#[derive(Debug, Serialize)]
-pub struct Fit {
-    pub profile: String,
-    pub device: String,
-    /// In bytes.
-    pub memory: Option<u64>,
-    /// Whether no limit that the profile states is broken. `None` where its memory is not one, or
-    /// where part of the run is not in the trace.
-    pub fits: Option<bool>,
-    /// The same in words, with what was not checked.
-    pub verdict: String,
-    /// The error that the program would meet first.
-    pub obstacle: Option<Finding>,
-    /// The rules that could not be applied in full.
-    pub not_checked: Vec<&'static str>,
-}
+use crate::{
+    AnalysisOptions, AnalysisReport, Finding, Fit, NoCalls, RULES, Severity, Sources, analyze,
+    rules,
+};
 
 impl Fit {
     pub fn of(
         traces: &[Trace],
         profile: &Profile,
-        options: &Options,
+        options: &AnalysisOptions,
         sources: &Sources,
     ) -> Result<Self, NoCalls> {
         let others = RULES.iter().filter(|rule| !rules::depends_on_device(rule));
         let allowed: Vec<_> = others.chain(options.allowed.iter().copied()).collect();
-        let options = Options { allowed: &allowed, profile: Some(profile) };
+        let options = AnalysisOptions { allowed: &allowed, profile: Some(profile) };
         let report = analyze(traces, &options, sources, None)?;
         let (subjects, is_all_seen) =
             (report.subjects(), report.not_checked.iter().all(|gap| gap.rule.is_some()));
@@ -68,11 +53,11 @@ impl Fit {
 }
 
 /// Displays a line for each of a report's profiles, and one that sums it all up.
-pub(crate) struct Table<'a>(pub &'a Report);
+pub(crate) struct FitTable<'a>(pub &'a AnalysisReport);
 
-impl fmt::Display for Table<'_> {
+impl fmt::Display for FitTable<'_> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let Self(Report { profiles: all, summary, .. }) = self;
+        let Self(AnalysisReport { profiles: all, summary, .. }) = self;
         let width = all.iter().map(|fit| fit.profile.len()).max().unwrap_or(0);
         for Fit { profile, memory, verdict, .. } in all {
             let memory = memory.map_or("?".into(), |bytes| Size(bytes).to_string());

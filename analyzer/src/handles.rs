@@ -11,7 +11,7 @@ use opencl_sys as cl;
 
 /// A handle among a call's parameters. It may be null, or one that the trace never saw created.
 #[derive(Clone, Copy)]
-pub(crate) struct Parameter<'a> {
+pub(crate) struct HandleParam<'a> {
     pub name: Arg,
     pub kind: ObjectType,
     pub value: &'a Value,
@@ -27,7 +27,7 @@ pub(crate) struct Lookalike<'a> {
 }
 
 /// In the order of the parameters, with each element of a list on its own.
-pub(crate) fn parameters(call: &Call) -> impl Iterator<Item = Parameter<'_>> {
+pub(crate) fn parameters(call: &Call) -> impl Iterator<Item = HandleParam<'_>> {
     call.function.spec().params.iter().zip(&call.values).flat_map(|(param, value)| {
         let (kind, values) = match param.kind {
             Kind::Handle(kind) => (kind, slice::from_ref(value)),
@@ -40,7 +40,7 @@ pub(crate) fn parameters(call: &Call) -> impl Iterator<Item = Parameter<'_>> {
             }
             _ => (ObjectType::Mem, &[][..]),
         };
-        values.iter().map(move |value| Parameter { name: param.name, kind, value })
+        values.iter().map(move |value| HandleParam { name: param.name, kind, value })
     })
 }
 
@@ -113,10 +113,4 @@ impl Lookalike<'_> {
     pub fn describe(&self) -> String {
         format!("{} of kernel `{}`", self.kernel.describe_argument(self.index), self.kernel.name)
     }
-}
-
-/// `a buffer`, `an event`
-pub(crate) fn indefinite(noun: &str) -> String {
-    let article = if noun.starts_with(['a', 'e', 'i', 'o']) { "an" } else { "a" };
-    format!("{article} {noun}")
 }

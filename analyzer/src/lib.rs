@@ -13,12 +13,14 @@ mod html;
 mod memory;
 mod misuse;
 mod report;
+mod rule;
 mod rules;
 mod run;
 mod sarif;
+mod shares;
+mod site;
 mod sources;
 mod text;
-mod unrecorded;
 
 use std::path::PathBuf;
 
@@ -28,17 +30,18 @@ use cltape_model::profile::Profile;
 
 pub use cltape_model::Launched;
 pub use cltape_model::callers::Caller;
-pub use finding::{Figure, Finding, Quote, Severity, Site, Standing};
-pub use fit::Fit;
-pub use history::{Basis, History, Span, Spans};
+pub use finding::{Figure, Finding, Quote, Severity, Standing};
+pub use history::{CommandSpan, RunHistory, SpanBasis, Spans};
 pub use html::html;
 pub use memory::{DeviceMemory, ProcessMemory};
-pub use report::{Gap, Report, TraceSummary};
-pub use rules::{RULES, Rule, UnknownRule};
-use run::Run;
+pub use report::{AnalysisReport, Fit, Gap, TraceSummary};
+pub use rule::Rule;
+pub use rules::{RULES, UnknownRule};
+use run::MergedRun;
 pub use sarif::sarif;
+pub use site::Site;
 pub use sources::Sources;
-pub use text::{Style, Text};
+pub use text::{Style, TextReport};
 
 #[derive(Debug, thiserror::Error)]
 #[error(
@@ -49,7 +52,7 @@ pub use text::{Style, Text};
 pub struct NoCalls(PathBuf);
 
 #[derive(Debug, Clone, Copy, Default)]
-pub struct Options<'a> {
+pub struct AnalysisOptions<'a> {
     /// The rules that are not applied.
     pub allowed: &'a [&'static Rule],
     /// It takes the place of each recorded device.
@@ -59,19 +62,19 @@ pub struct Options<'a> {
 /// A `history` is filled in the same pass.
 pub fn analyze(
     traces: &[Trace],
-    options: &Options,
+    options: &AnalysisOptions,
     sources: &Sources,
-    mut history: Option<&mut History>,
-) -> Result<Report, NoCalls> {
-    let Options { allowed, profile } = *options;
+    mut history: Option<&mut RunHistory>,
+) -> Result<AnalysisReport, NoCalls> {
+    let AnalysisOptions { allowed, profile } = *options;
     let (allowed, applied): (Vec<_>, Vec<_>) =
         RULES.iter().partition(|rule| allowed.iter().any(|other| other.name == rule.name));
     // An allowed rule still observes, so that the failed calls it explains are allowed with it.
-    let mut checks: Vec<_> = RULES.iter().map(|rule| (rule.start)()).collect();
+    let mut checks = rules::new_checks();
     let followers: Vec<_> =
         (0..checks.len()).filter(|&at| checks[at].follows_arguments()).collect();
-    let mut questions = against::Questions::default();
-    let run = Run::read(traces, profile, sources, |step| {
+    let mut questions = against::QueriedLimits::default();
+    let run = MergedRun::read(traces, profile, sources, |step| {
         match &step.event.kind {
             EventKind::Enter(call) if call.action() == Action::SetArg && call.succeeded() => {
                 followers.iter().for_each(|&index| checks[index].observe(step));
@@ -87,7 +90,7 @@ pub fn analyze(
         return Err(NoCalls(empty.trace.path().to_owned()));
     }
     let names = |rules: Vec<&Rule>| rules.iter().map(|rule| rule.name).collect();
-    let mut report = Report::new(names(applied), names(allowed));
+    let mut report = AnalysisReport::new(names(applied), names(allowed));
     for (rule, check) in RULES.iter().zip(checks) {
         if report.rules.contains(&rule.name) {
             check.conclude(&run, &mut report);
@@ -98,7 +101,6 @@ pub fn analyze(
         questions.add_caveats(&mut report);
         against::add_gaps(profile, &mut report);
     }
-    unrecorded::add_gaps(&run, &mut report);
     history.into_iter().for_each(|history| history.close(&run));
     report.close(&run);
     Ok(report)

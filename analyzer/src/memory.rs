@@ -1,14 +1,12 @@
 //! What each process asked of each device, beside what was measured.
 
-use std::collections::BTreeMap;
 use std::fmt;
 
-use cltape_model::measured::{CardUse, Series};
-use cltape_model::residency::{Change, Pool, PoolId, ProcessId};
+use cltape_model::measured::Series;
 use cltape_model::text::{Printable, Size};
 use serde::Serialize;
 
-use crate::run::{Run, describe_device};
+use crate::run::{MergedRun, describe_device};
 
 /// The peaks on one device, in bytes.
 #[derive(Debug, Serialize)]
@@ -39,54 +37,8 @@ pub struct ProcessMemory {
     pub host: Option<u64>,
 }
 
-/// Each process's share of each device.
-#[derive(Default)]
-pub(crate) struct Shares(BTreeMap<(PoolId, ProcessId), Share>);
-
-#[derive(Default, Clone, Copy)]
-pub(crate) struct Share {
-    pub asked: Level,
-    pub predicted: Level,
-}
-
-#[derive(Default, Clone, Copy)]
-pub(crate) struct Level {
-    now: u64,
-    pub peak: u64,
-}
-
-impl Level {
-    fn change(&mut self, change: &Change, bytes: u64) {
-        self.now = match change {
-            Change::Placed(_) => self.now.saturating_add(bytes),
-            Change::Evicted(_) => self.now.saturating_sub(bytes),
-        };
-        self.peak = self.peak.max(self.now);
-    }
-}
-
-impl Shares {
-    pub fn follow(&mut self, changes: &[Change]) {
-        for change @ (Change::Placed(resident) | Change::Evicted(resident)) in changes {
-            let share = self.0.entry((resident.pool, resident.process)).or_default();
-            share.predicted.change(change, resident.bytes);
-            if resident.allocation().is_some() {
-                share.asked.change(change, resident.bytes);
-            }
-        }
-    }
-
-    pub fn of(&self, pool: PoolId, process: ProcessId) -> Share {
-        self.0.get(&(pool, process)).copied().unwrap_or_default()
-    }
-
-    fn iter(&self) -> impl Iterator<Item = (PoolId, ProcessId, Share)> {
-        self.0.iter().map(|(&(pool, process), &share)| (pool, process, share))
-    }
-}
-
 /// The devices that held anything.
-pub(crate) fn summarize(run: &Run) -> Vec<DeviceMemory> {
+pub(crate) fn summarize(run: &MergedRun) -> Vec<DeviceMemory> {
     let shares: Vec<_> = run.shares.iter().collect();
     let devices = shares.chunk_by(|a, b| a.0 == b.0).map(|shares| {
         let pool = run.residency.pool(shares[0].0);
@@ -120,18 +72,10 @@ pub(crate) fn summarize(run: &Run) -> Vec<DeviceMemory> {
     devices.collect()
 }
 
-impl Run<'_> {
-    /// What a process's trace has measured of a device. Of a profile nothing is measured.
-    pub fn card(&self, id: ProcessId, pool: &Pool) -> Option<&CardUse> {
-        let measured = &self.recordings[id.trace].measured;
-        measured.card_of(&pool.device.info).filter(|_| !pool.device.is_profile())
-    }
-}
-
 /// Displays a line for each device, and under it for each of its largest processes.
-pub(crate) struct Table<'a>(pub &'a [DeviceMemory]);
+pub(crate) struct MemoryTable<'a>(pub &'a [DeviceMemory]);
 
-impl fmt::Display for Table<'_> {
+impl fmt::Display for MemoryTable<'_> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         const PROCESSES_SHOWN: usize = 4;
         let size = |bytes: Option<u64>| bytes.map_or("-".into(), |bytes| Size(bytes).to_string());

@@ -10,8 +10,8 @@ use cltape_model::{Build, Device, Kernel};
 use cltape_source::KernelFootprint;
 
 use crate::handles::Lookalike;
-use crate::run::{Run, Step};
-use crate::{Finding, Report, Rule, Severity};
+use crate::run::{MergedRun, TraceStep};
+use crate::{AnalysisReport, Finding, Rule, Severity};
 
 const MAX_GROUPS: usize = 64;
 const CALLS_SHOWN: usize = 5;
@@ -28,21 +28,21 @@ pub(crate) struct Misuse<'a> {
 
 #[derive(Default)]
 pub(crate) struct Misuses {
-    groups: Vec<Group>,
+    groups: Vec<MisuseGroup>,
     /// The calls that no group had room for.
     left_out: u64,
 }
 
-struct Group {
-    likeness: (&'static str, &'static str),
+struct MisuseGroup {
+    key: (&'static str, &'static str),
     /// The first object. Whatever else goes wrong with it belongs here too.
     culprit: (ProcessId, ObjectId),
-    guess: Option<(Source, u64)>,
+    guess: Option<(KernelSource, u64)>,
     finding: Finding,
 }
 
 /// A kernel or a program, with what it takes to read its source once the run is over.
-pub(crate) struct Source {
+pub(crate) struct KernelSource {
     process: ProcessId,
     build: Option<Rc<Build>>,
     device: Option<Rc<Device>>,
@@ -54,17 +54,18 @@ impl Misuses {
     pub fn add(
         &mut self,
         rule: &Rule,
-        (step, call): (&Step, &Call),
+        (step, call): (&TraceStep, &Call),
         misuse: &Misuse,
         describe: impl FnOnce() -> Finding,
     ) {
-        let (likeness, culprit) = ((misuse.manner, misuse.noun), (step.id, misuse.culprit));
+        let (key, culprit) = ((misuse.manner, misuse.noun), (step.id, misuse.culprit));
         let guess = misuse.guess.map(|guess| (&*guess.kernel.name, guess.index));
-        let is_repeat = |group: &&mut Group| {
+        let is_repeat = |group: &&mut MisuseGroup| {
             group.guess.as_ref().map(|(source, index)| (&*source.kernel, *index)) == guess
-                && (group.culprit == culprit || group.likeness == likeness)
+                && (group.culprit == culprit || group.key == key)
         };
-        if let Some(Group { finding, culprit: first, .. }) = self.groups.iter_mut().find(is_repeat)
+        if let Some(MisuseGroup { finding, culprit: first, .. }) =
+            self.groups.iter_mut().find(is_repeat)
         {
             finding.count += 1;
             let is_news = finding.sites.iter().all(|site| {
@@ -73,11 +74,12 @@ impl Misuses {
             });
             if is_news && finding.sites.len() < CALLS_SHOWN {
                 let what = if *first == culprit { "it too" } else { "another one" };
-                finding.cite(step.site(call), with_fate(call, &format!("uses {what}")));
+                finding.cite(step.site(call), role_with_outcome(call, &format!("uses {what}")));
             }
         } else if self.groups.len() < MAX_GROUPS {
-            let guess = misuse.guess.map(|guess| (Source::of(step, guess.kernel), guess.index));
-            self.groups.push(Group { likeness, culprit, guess, finding: describe() });
+            let guess =
+                misuse.guess.map(|guess| (KernelSource::of(step, guess.kernel), guess.index));
+            self.groups.push(MisuseGroup { key, culprit, guess, finding: describe() });
         } else {
             self.left_out += 1;
             return;
@@ -88,12 +90,17 @@ impl Misuses {
     }
 
     /// The findings, without those whose handle the source shows to be a scalar.
-    pub fn conclude(self, rule: &Rule, run: &Run, report: &mut Report) -> Vec<Finding> {
+    pub fn conclude(
+        self,
+        rule: &Rule,
+        run: &MergedRun,
+        report: &mut AnalysisReport,
+    ) -> Vec<Finding> {
         if self.left_out > 0 {
             let calls = Count(self.left_out, "more call");
             report.gap(rule, format!("{calls} may be wrong in the same way, and are not listed"));
         }
-        let settle = |Group { likeness: (_, noun), guess, mut finding, .. }| {
+        let settle = |MisuseGroup { key: (_, noun), guess, mut finding, .. }| {
             let Some((source, index)) = guess else { return Some(finding) };
             let params = source.params(run).unwrap_or_default();
             if let Some(param) = params.get(index as usize) {
@@ -113,30 +120,30 @@ impl Misuses {
 }
 
 /// A call's role, with how it ended where no error code says so.
-pub(crate) fn with_fate(call: &Call, role: &str) -> String {
+pub(crate) fn role_with_outcome(call: &Call, role: &str) -> String {
     match call.outcome {
         Outcome::Unfinished => format!("{role}, and never returns"),
         _ => role.to_owned(),
     }
 }
 
-impl Source {
-    pub fn of(step: &Step, kernel: &Kernel) -> Self {
+impl KernelSource {
+    pub fn of(step: &TraceStep, kernel: &Kernel) -> Self {
         Self::named(step, kernel.build.clone(), Rc::clone(&kernel.name))
     }
 
-    pub fn named(step: &Step, build: Option<Rc<Build>>, kernel: Rc<str>) -> Self {
+    pub fn named(step: &TraceStep, build: Option<Rc<Build>>, kernel: Rc<str>) -> Self {
         let device = build.as_ref().and_then(|build| step.process.device(*build.devices.first()?));
         Self { process: step.id, device: device.cloned(), build, kernel }
     }
 
     /// All kernels of the program.
-    pub fn kernels(&self, run: &Run) -> Option<Rc<[KernelFootprint]>> {
+    pub fn kernels(&self, run: &MergedRun) -> Option<Rc<[KernelFootprint]>> {
         let (trace, device) = (run.trace(self.process), self.device.as_ref()?);
         run.sources.kernels(trace, self.build.as_deref(), device).ok()
     }
 
-    pub fn params(&self, run: &Run) -> Option<Vec<KernelParam>> {
+    pub fn params(&self, run: &MergedRun) -> Option<Vec<KernelParam>> {
         let (trace, device) = (run.trace(self.process), self.device.as_ref()?);
         let kernel = run.sources.named(trace, self.build.as_deref(), device, &self.kernel).ok()?;
         Some(kernel.params.clone())

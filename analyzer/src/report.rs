@@ -7,13 +7,14 @@ use cltape_format::facts::End;
 use cltape_format::read::Trace;
 use cltape_model::callers::Callers;
 use cltape_model::privacy::Privacy;
+use cltape_model::text::{Count, Printable, list};
 use serde::Serialize;
 
-use crate::run::Run;
-use crate::{DeviceMemory, Finding, Fit, Rule, Severity, memory, text};
+use crate::run::MergedRun;
+use crate::{DeviceMemory, Finding, Rule, Severity, memory};
 
 #[derive(Debug, Default, Serialize)]
-pub struct Report {
+pub struct AnalysisReport {
     /// The gravest first.
     pub findings: Vec<Finding>,
     /// The last line of the text, such as `1 error in 52 calls of 2 processes`.
@@ -45,6 +46,24 @@ pub struct Report {
     pub(crate) privacy: Privacy,
 }
 
+/// How a run fits one of several profiles.
+#[derive(Debug, Serialize)]
+pub struct Fit {
+    pub profile: String,
+    pub device: String,
+    /// In bytes.
+    pub memory: Option<u64>,
+    /// Whether no limit that the profile states is broken. `None` where its memory is not one, or
+    /// where part of the run is not in the trace.
+    pub fits: Option<bool>,
+    /// The same in words, with what was not checked.
+    pub verdict: String,
+    /// The error that the program would meet first.
+    pub obstacle: Option<Finding>,
+    /// The rules that could not be applied in full.
+    pub not_checked: Vec<&'static str>,
+}
+
 /// Something that a finding could be hiding in.
 #[derive(Debug, Serialize)]
 pub struct Gap {
@@ -69,7 +88,7 @@ pub struct TraceSummary {
 const FLAWS_LISTED: usize = 3;
 const SUBJECTS_LISTED: usize = 4;
 
-impl Report {
+impl AnalysisReport {
     pub(crate) fn new(rules: Vec<&'static str>, allowed: Vec<&'static str>) -> Self {
         Self { rules, allowed, ..Self::default() }
     }
@@ -102,7 +121,7 @@ impl Report {
     }
 
     /// A part of the run that no rule has seen.
-    pub(crate) fn unseen(&mut self, subject: impl Into<String>, message: String) {
+    fn unseen(&mut self, subject: impl Into<String>, message: String) {
         self.not_checked.push(Gap { rule: None, message, subject: subject.into() });
     }
 
@@ -110,7 +129,7 @@ impl Report {
     pub(crate) fn subjects(&self) -> String {
         let mut seen = HashSet::new();
         let subjects = self.not_checked.iter().map(|gap| &gap.subject);
-        text::list(subjects.filter(|subject| seen.insert(*subject)).cloned(), SUBJECTS_LISTED)
+        list(subjects.filter(|subject| seen.insert(*subject)).cloned(), SUBJECTS_LISTED)
     }
 
     fn name_callers(&mut self, index: usize, trace: &Trace) {
@@ -124,8 +143,14 @@ impl Report {
     }
 
     /// Call it last: rules read sources from the traces, which can bring damage to light.
-    pub(crate) fn close(&mut self, run: &Run) {
+    pub(crate) fn close(&mut self, run: &MergedRun) {
         self.memory = memory::summarize(run);
+        for unrecorded in run.recordings.iter().map(|recording| recording.model.unrecorded()) {
+            if let Some(message) = unrecorded.caveat() {
+                let names = unrecorded.called().chain(unrecorded.perhaps_called());
+                self.unseen(format!("calls of {}", list(names.map(str::to_owned), 1)), message);
+            }
+        }
         self.findings.sort_by_key(|finding| Reverse(finding.severity));
         for (index, recording) in run.recordings.iter().enumerate() {
             self.name_callers(index, recording.trace);
@@ -151,6 +176,32 @@ impl Report {
             });
         }
         self.complete = self.not_checked.is_empty();
-        self.summary = text::summary(self);
+        self.summary = summary(self);
     }
+}
+
+fn summary(report: &AnalysisReport) -> String {
+    let tally = [Severity::Error, Severity::Warning, Severity::Note].map(|severity| {
+        let findings = report.findings.iter().filter(|finding| finding.severity == severity);
+        Some(findings.count() as u64)
+            .filter(|&count| count > 0)
+            .map(|count| Count(count, &severity.to_string()).to_string())
+    });
+    let tally: Vec<_> = tally.into_iter().flatten().collect();
+    let found = if tally.is_empty() { "no findings".to_owned() } else { tally.join(", ") };
+    let calls = Count(report.traces.iter().map(|trace| trace.calls).sum(), "call");
+    let processes = Count(report.traces.iter().map(|trace| trace.processes).sum(), "process");
+    let mut text = format!("{found} in {calls} of {processes}");
+    if let Some(profile) = &report.profile {
+        text += &format!(", against {}", Printable(profile));
+    }
+    if report.traces.iter().any(|trace| !trace.whole) {
+        text += "; the trace is incomplete, and says nothing of the rest of the run";
+    } else if !report.complete {
+        text += &format!("; not everything could be checked: {}", Printable(&report.subjects()));
+    }
+    if !report.allowed.is_empty() {
+        text += &format!(" (allowed: {})", report.allowed.join(", "));
+    }
+    text
 }

@@ -9,22 +9,22 @@ use std::time::Duration;
 use cltape_format::Call;
 use cltape_format::facts::End;
 use cltape_format::read::{Event, EventKind, Trace};
-use cltape_model::measured::Measured;
+use cltape_model::measured::{CardUse, Measured};
 use cltape_model::profile::Profile;
 use cltape_model::residency::{Change, Pool, ProcessId, Residency, Resident};
 use cltape_model::{Command, Device, Effect, Kernel, Launch, Launched, Model, Process};
 
-use crate::memory::Shares;
+use crate::shares::Shares;
 use crate::{Rule, Site, Sources};
 
-pub(crate) struct Run<'a> {
-    pub recordings: Vec<Recording<'a>>,
+pub(crate) struct MergedRun<'a> {
+    pub recordings: Vec<TraceState<'a>>,
     pub residency: Residency,
     pub shares: Shares,
     pub sources: &'a Sources,
 }
 
-pub(crate) struct Recording<'a> {
+pub(crate) struct TraceState<'a> {
     pub trace: &'a Trace,
     pub model: Model,
     pub measured: Measured,
@@ -32,7 +32,7 @@ pub(crate) struct Recording<'a> {
 }
 
 /// One event, and the state that it has left.
-pub(crate) struct Step<'a> {
+pub(crate) struct TraceStep<'a> {
     pub event: &'a Event,
     pub trace: &'a Trace,
     pub sources: &'a Sources,
@@ -42,21 +42,22 @@ pub(crate) struct Step<'a> {
     pub effects: &'a [Effect],
     pub changes: &'a [Change],
     pub residency: &'a Residency,
+    pub shares: &'a Shares,
     accepted: Option<(&'a Rc<Command>, &'a Rc<Device>)>,
     /// The first rule to [`Self::claim`] the call.
-    pub claimant: Cell<Option<&'static str>>,
+    pub explained_by: Cell<Option<&'static str>>,
 }
 
-impl<'a> Run<'a> {
+impl<'a> MergedRun<'a> {
     /// Shows `observe` every event but the exits that have no effect.
     pub fn read(
         traces: &'a [Trace],
         profile: Option<&Profile>,
         sources: &'a Sources,
-        mut observe: impl FnMut(&Step),
+        mut observe: impl FnMut(&TraceStep),
     ) -> Self {
         let traces = distinct(traces);
-        let recordings = traces.iter().map(|trace| Recording {
+        let recordings = traces.iter().map(|trace| TraceState {
             trace,
             model: Model::against(profile),
             measured: Measured::of(trace),
@@ -89,7 +90,7 @@ impl<'a> Run<'a> {
                 }
                 _ => None,
             };
-            observe(&Step {
+            observe(&TraceStep {
                 measured: &recording.measured,
                 event,
                 trace,
@@ -99,8 +100,9 @@ impl<'a> Run<'a> {
                 effects: &effects,
                 changes: &changes,
                 residency,
+                shares: &run.shares,
                 accepted,
-                claimant: Cell::new(None),
+                explained_by: Cell::new(None),
             });
         });
         run
@@ -112,6 +114,12 @@ impl<'a> Run<'a> {
 
     pub fn process(&self, id: ProcessId) -> Option<&Process> {
         self.recordings[id.trace].model.process(id.number)
+    }
+
+    /// What a process's trace has measured of a device. Of a profile nothing is measured.
+    pub fn card(&self, id: ProcessId, pool: &Pool) -> Option<&CardUse> {
+        let measured = &self.recordings[id.trace].measured;
+        measured.card_of(&pool.device.info).filter(|_| !pool.device.is_profile())
     }
 
     /// Whether all that the process did is in its trace.
@@ -177,7 +185,7 @@ fn merge(traces: &[&Trace], mut visit: impl FnMut(usize, &Event)) {
     }
 }
 
-impl<'a> Step<'a> {
+impl<'a> TraceStep<'a> {
     pub fn entered(&self) -> Option<&'a Rc<Call>> {
         match &self.event.kind {
             EventKind::Enter(call) => Some(call),
@@ -189,7 +197,7 @@ impl<'a> Step<'a> {
     /// `failed-call` does not report it again. A rule that can tell only when it concludes cites
     /// the first such call instead.
     pub fn claim(&self, rule: &Rule) {
-        self.claimant.set(self.claimant.get().or(Some(rule.name)));
+        self.explained_by.set(self.explained_by.get().or(Some(rule.name)));
     }
 
     pub fn ended(&self) -> Option<End> {

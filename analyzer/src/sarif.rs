@@ -11,7 +11,7 @@ use serde_json::{Value, json};
 use sha2::{Digest, Sha256};
 
 use crate::text::{figure, place};
-use crate::{Finding, Gap, Quote, RULES, Report, Rule, Site};
+use crate::{AnalysisReport, Finding, Gap, Quote, RULES, Rule, Site};
 
 const SCHEMA: &str =
     "https://docs.oasis-open.org/sarif/sarif/v2.1.0/errata01/os/schemas/sarif-schema-2.1.0.json";
@@ -21,8 +21,11 @@ const HOME_ROOT: &str = "%HOME%";
 const ESCAPED: &AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remove(b'.').remove(b'_').remove(b'~');
 
 /// Paths within `root`, an absolute path, become relative to it, as code scanning wants them.
-pub fn sarif(report: &Report, root: &Path) -> Value {
-    let log = Log { report, root: Location::parse(&report.privacy.hide(&root.to_string_lossy())) };
+pub fn sarif(report: &AnalysisReport, root: &Path) -> Value {
+    let log = SarifLog {
+        report,
+        root: SarifLocation::parse(&report.privacy.hide(&root.to_string_lossy())),
+    };
     let mut seen = HashMap::new();
     let results = report.findings.iter().map(|finding| {
         let identity = identity(finding);
@@ -60,12 +63,12 @@ pub fn sarif(report: &Report, root: &Path) -> Value {
     json!({"$schema": SCHEMA, "version": "2.1.0", "runs": [run]})
 }
 
-struct Log<'a> {
-    report: &'a Report,
-    root: Location,
+struct SarifLog<'a> {
+    report: &'a AnalysisReport,
+    root: SarifLocation,
 }
 
-impl Log<'_> {
+impl SarifLog<'_> {
     fn result(&self, finding: &Finding, fingerprint: &str) -> Value {
         let quoted = finding.source.as_ref().and_then(|quote| self.kernel_line(quote));
         let host = finding.sites.iter().find_map(|site| self.host_line(site));
@@ -138,7 +141,7 @@ impl Log<'_> {
     }
 
     fn artifact(&self, path: &str) -> Value {
-        let mut location = Location::parse(path);
+        let mut location = SarifLocation::parse(path);
         if !location.is_absolute {
             location = self.root.join(path);
         }
@@ -151,12 +154,12 @@ impl Log<'_> {
 
 /// A path of any system, as the escaped segments of a URI. No file is looked at.
 #[derive(Clone)]
-struct Location {
+struct SarifLocation {
     is_absolute: bool,
     parts: Vec<String>,
 }
 
-impl Location {
+impl SarifLocation {
     fn parse(path: &str) -> Self {
         match path.as_bytes() {
             [drive, b':', b'/' | b'\\', ..] if drive.is_ascii_alphabetic() => {
@@ -251,8 +254,8 @@ mod tests {
 
     #[test]
     fn paths_of_any_system_become_uris() {
-        let report = Report::new(Vec::new(), Vec::new());
-        let log = Log { report: &report, root: Location::parse("/my work") };
+        let report = AnalysisReport::new(Vec::new(), Vec::new());
+        let log = SarifLog { report: &report, root: SarifLocation::parse("/my work") };
         for (path, uri, is_relative) in [
             ("/my work/build/../src/a #1?.c", "src/a%20%231%3F.c", true),
             ("./http:é%.c", "http%3A%C3%A9%25.c", true),

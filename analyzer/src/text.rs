@@ -3,9 +3,9 @@
 use std::fmt;
 
 use annotate_snippets::{AnnotationKind, Group, Level, Message, Renderer, Snippet};
-use cltape_model::text::{Count, Grouped, Printable, Size};
+use cltape_model::text::{Grouped, Printable};
 
-use crate::{Figure, Finding, Quote, Report, Severity, Site, fit, memory};
+use crate::{AnalysisReport, Figure, Finding, Quote, Severity, Site, fit, memory};
 
 const WIDTH: usize = 100;
 /// The most that stands before a line's label: a margin for line numbers, and `= `.
@@ -21,9 +21,9 @@ pub enum Style {
 
 /// Displays a report. Every text passes through [`Printable`] here.
 #[derive(Debug, Clone, Copy)]
-pub struct Text<'a>(pub &'a Report, pub Style);
+pub struct TextReport<'a>(pub &'a AnalysisReport, pub Style);
 
-impl fmt::Display for Text<'_> {
+impl fmt::Display for TextReport<'_> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let Self(report, style) = *self;
         let renderer = match style {
@@ -34,7 +34,7 @@ impl fmt::Display for Text<'_> {
             writeln!(f, "{}\n", renderer.render(&[diagnostic(report, finding)]))?;
         }
         if report.memory.iter().any(|device| device.asked >= WORTH_A_TABLE) {
-            write!(f, "{}", memory::Table(&report.memory))?;
+            write!(f, "{}", memory::MemoryTable(&report.memory))?;
             if report.calls_place_rightly == Some(true) {
                 writeln!(f, "the calls are right: they put the data where it is computed on")?;
             }
@@ -46,11 +46,11 @@ impl fmt::Display for Text<'_> {
             writeln!(f, "{}", text.replace('\n', "\n  "))?;
         }
         writeln!(f, "{}", report.summary)?;
-        if report.profiles.is_empty() { Ok(()) } else { write!(f, "\n{}", fit::Table(report)) }
+        if report.profiles.is_empty() { Ok(()) } else { write!(f, "\n{}", fit::FitTable(report)) }
     }
 }
 
-fn diagnostic<'a>(report: &Report, finding: &'a Finding) -> Group<'a> {
+fn diagnostic<'a>(report: &AnalysisReport, finding: &'a Finding) -> Group<'a> {
     let level = match finding.severity {
         Severity::Error => Level::ERROR,
         Severity::Warning => Level::WARNING,
@@ -81,7 +81,7 @@ fn snippet(quote: &Quote) -> Snippet<'_, annotate_snippets::Annotation<'_>> {
         .annotation(underlined.label(printable(&quote.label)))
 }
 
-pub(crate) fn place(report: &Report, site: &Site) -> String {
+pub(crate) fn place(report: &AnalysisReport, site: &Site) -> String {
     match report.traces.get(site.trace) {
         Some(trace) if report.traces.len() > 1 => {
             format!("call {} of {}", site.call, Printable(&trace.path))
@@ -97,32 +97,6 @@ pub(crate) fn figure(figure: &Figure) -> String {
 fn line(label: String, text: &str) -> Message<'static> {
     let room = WIDTH.saturating_sub(MARGIN + label.len() + ": ".len()).max(WIDTH / 2);
     Level::NOTE.with_name(label).message(wrap(text, room))
-}
-
-pub(crate) fn summary(report: &Report) -> String {
-    let tally = [Severity::Error, Severity::Warning, Severity::Note].map(|severity| {
-        let findings = report.findings.iter().filter(|finding| finding.severity == severity);
-        Some(findings.count() as u64)
-            .filter(|&count| count > 0)
-            .map(|count| Count(count, &severity.to_string()).to_string())
-    });
-    let tally: Vec<_> = tally.into_iter().flatten().collect();
-    let found = if tally.is_empty() { "no findings".to_owned() } else { tally.join(", ") };
-    let calls = Count(report.traces.iter().map(|trace| trace.calls).sum(), "call");
-    let processes = Count(report.traces.iter().map(|trace| trace.processes).sum(), "process");
-    let mut text = format!("{found} in {calls} of {processes}");
-    if let Some(profile) = &report.profile {
-        text += &format!(", against {}", Printable(profile));
-    }
-    if report.traces.iter().any(|trace| !trace.whole) {
-        text += "; the trace is incomplete, and says nothing of the rest of the run";
-    } else if !report.complete {
-        text += &format!("; not everything could be checked: {}", Printable(&report.subjects()));
-    }
-    if !report.allowed.is_empty() {
-        text += &format!(" (allowed: {})", report.allowed.join(", "));
-    }
-    text
 }
 
 fn printable(text: &str) -> String {
@@ -143,14 +117,4 @@ fn wrap(text: &str, width: usize) -> String {
         column += length;
     }
     wrapped
-}
-
-pub use cltape_model::text::list;
-
-/// Two sizes that differ, in bytes where rounding would hide that.
-pub(crate) fn contrast(sizes: [u64; 2]) -> [String; 2] {
-    match sizes.map(|size| Size(size).to_string()) {
-        [a, b] if a == b => sizes.map(|size| Count(size, "byte").to_string()),
-        rounded => rounded,
-    }
 }

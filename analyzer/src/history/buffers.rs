@@ -8,30 +8,30 @@ use cltape_model::residency::{Change, PoolId, ProcessId};
 use cltape_model::{Allocation, Backing, Command, Effect, Mode};
 
 use crate::Site;
-use crate::run::Step;
+use crate::run::TraceStep;
 
 const KEPT: usize = 200;
 
 #[derive(Debug, Default)]
 pub(crate) struct Buffers {
-    largest: BTreeMap<Key, Buffer>,
+    largest: BTreeMap<BufferRank, BufferRecord>,
     /// These two count all that were asked for.
     pub count: u64,
     pub bytes: u64,
 }
 
 /// The size, and then the call that asked for it.
-type Key = (Reverse<Option<u64>>, usize, u64);
+type BufferRank = (Reverse<Option<u64>>, usize, u64);
 
 #[derive(Debug)]
-pub(crate) struct Buffer {
+pub(crate) struct BufferRecord {
     pub created: Site,
     /// `None` for shared memory, and where the driver refused.
     pub object: Option<ObjectId>,
     pub backing: Backing,
     pub size: Option<u64>,
     pub flags: u64,
-    pub fate: Fate,
+    pub fate: BufferEnd,
     pub pools: BTreeSet<PoolId>,
     pub launches: u64,
     /// What copies, fills and maps moved into it and out of it.
@@ -40,20 +40,20 @@ pub(crate) struct Buffer {
 }
 
 #[derive(Debug, Clone, Copy)]
-pub(crate) enum Fate {
+pub(crate) enum BufferEnd {
     Refused,
     Released(u64),
     Kept,
 }
 
 impl Buffers {
-    pub fn observe(&mut self, step: &Step, now: u64) {
+    pub fn observe(&mut self, step: &TraceStep, now: u64) {
         for effect in step.effects {
             match effect {
                 Effect::Requested(allocation) => self.request(step, allocation),
                 Effect::Freed(allocation) if step.ended().is_none() => {
                     if let Some(buffer) = self.largest.get_mut(&key(step.id, allocation)) {
-                        buffer.fate = Fate::Released(now);
+                        buffer.fate = BufferEnd::Released(now);
                     }
                 }
                 Effect::Submitted(command) if command.call.error().is_none() => {
@@ -74,20 +74,20 @@ impl Buffers {
     }
 
     /// The largest first.
-    pub fn largest(&self) -> impl ExactSizeIterator<Item = &Buffer> {
+    pub fn largest(&self) -> impl ExactSizeIterator<Item = &BufferRecord> {
         self.largest.values()
     }
 
-    fn request(&mut self, step: &Step, allocation: &Allocation) {
+    fn request(&mut self, step: &TraceStep, allocation: &Allocation) {
         self.count += 1;
         self.bytes = self.bytes.saturating_add(allocation.size.unwrap_or(0));
-        let buffer = Buffer {
+        let buffer = BufferRecord {
             created: step.site(&allocation.call),
             object: allocation.call.result().object(),
             backing: allocation.backing,
             size: allocation.size,
             flags: allocation.flags,
-            fate: if allocation.is_granted() { Fate::Kept } else { Fate::Refused },
+            fate: if allocation.is_granted() { BufferEnd::Kept } else { BufferEnd::Refused },
             pools: BTreeSet::new(),
             launches: 0,
             written: 0,
@@ -116,6 +116,6 @@ impl Buffers {
     }
 }
 
-fn key(process: ProcessId, allocation: &Allocation) -> Key {
+fn key(process: ProcessId, allocation: &Allocation) -> BufferRank {
     (Reverse(allocation.size), process.trace, allocation.call.number)
 }

@@ -2,11 +2,11 @@
 
 const CAPACITY: usize = 4096;
 
-pub(crate) trait Level: Copy {
+pub(crate) trait CurveValue: Copy {
     fn height(&self) -> u64;
 }
 
-impl Level for u64 {
+impl CurveValue for u64 {
     fn height(&self) -> u64 {
         *self
     }
@@ -21,7 +21,7 @@ pub(crate) struct Curve<L> {
     shift: Option<u32>,
 }
 
-impl<L: Level> Curve<L> {
+impl<L: CurveValue> Curve<L> {
     pub fn push(&mut self, time: u64, level: L) {
         let time = self.points.last().map_or(time, |&(last, _)| last.max(time));
         self.points.push((time, level));

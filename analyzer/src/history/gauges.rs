@@ -6,13 +6,13 @@ use cltape_model::measured::{Card, Series, Source};
 use cltape_model::residency::{PoolId, ProcessId};
 use opencl_sys::CL_DEVICE_TYPE_CPU;
 
-use super::History;
+use super::RunHistory;
 use super::curve::Curve;
-use crate::run::Run;
+use crate::run::MergedRun;
 
 /// A card with memory in use, whether or not the program saw it.
 #[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord)]
-pub(crate) enum Place {
+pub(crate) enum GaugeTarget {
     Device(PoolId),
     Unseen(Card),
 }
@@ -20,30 +20,31 @@ pub(crate) enum Place {
 #[derive(Debug, Default)]
 pub(crate) struct Gauges {
     /// What the recorded processes hold together.
-    pub own: Option<Gauge>,
+    pub own: Option<GaugeCurve>,
     /// What all programs hold, recorded or not.
-    pub all: Option<Gauge>,
+    pub all: Option<GaugeCurve>,
     pub peaks: BTreeMap<ProcessId, u64>,
     pub capacity: Option<u64>,
 }
 
 #[derive(Debug)]
-pub(crate) struct Gauge {
+pub(crate) struct GaugeCurve {
     pub source: Source,
     pub curve: Curve<u64>,
 }
 
-impl History {
-    pub(super) fn read_gauges(&mut self, run: &Run) {
+impl RunHistory {
+    pub(super) fn read_gauges(&mut self, run: &MergedRun) {
         let measured: Vec<_> = run.recordings.iter().map(|recording| &recording.measured).collect();
-        let mut shares = BTreeMap::<Place, Vec<(ProcessId, &Series)>>::new();
+        let mut shares = BTreeMap::<GaugeTarget, Vec<(ProcessId, &Series)>>::new();
         for (trace, measured) in measured.iter().enumerate() {
             let id = |number| ProcessId { trace, number };
             for used in &measured.cards {
                 let mut devices = run.recordings[trace].model.devices().iter();
                 let device = devices.find(|(_, device)| used.card.describes(&device.info));
                 let pool = device.and_then(|(_, device)| run.residency.pool_of(device));
-                let place = pool.map_or(Place::Unseen(used.card.clone()), |p| Place::Device(p.id));
+                let place = pool
+                    .map_or(GaugeTarget::Unseen(used.card.clone()), |p| GaugeTarget::Device(p.id));
                 if used.processes.is_empty() && !self.asks_of(&place) {
                     continue;
                 }
@@ -64,7 +65,7 @@ impl History {
         for (&pool, memory) in &self.memory.devices {
             if run.residency.pool(pool).device.info.is_of_type(CL_DEVICE_TYPE_CPU) {
                 let own = memory.holders.keys().filter_map(resident);
-                shares.entry(Place::Device(pool)).or_default().extend(own);
+                shares.entry(GaugeTarget::Device(pool)).or_default().extend(own);
             }
         }
         for (place, shares) in shares.into_iter().filter(|(_, shares)| !shares.is_empty()) {
@@ -75,12 +76,12 @@ impl History {
         }
     }
 
-    fn asks_of(&self, place: &Place) -> bool {
-        matches!(place, Place::Device(pool) if self.memory.devices.contains_key(pool))
+    fn asks_of(&self, place: &GaugeTarget) -> bool {
+        matches!(place, GaugeTarget::Device(pool) if self.memory.devices.contains_key(pool))
     }
 
     /// Adds up one series or more, each of which stops with its process.
-    fn sum(&self, shares: &[(ProcessId, &Series)]) -> Gauge {
+    fn sum(&self, shares: &[(ProcessId, &Series)]) -> GaugeCurve {
         let mut samples = Vec::new();
         for (share, (id, series)) in shares.iter().enumerate() {
             let end = self.processes.get(id).map(|process| process.ended);
@@ -99,6 +100,6 @@ impl History {
                 sum + u128::from(bytes) - u128::from(std::mem::replace(&mut levels[share], bytes));
             curve.push(time, sum.try_into().unwrap_or(u64::MAX));
         }
-        Gauge { source: shares[0].1.source, curve }
+        GaugeCurve { source: shares[0].1.source, curve }
     }
 }

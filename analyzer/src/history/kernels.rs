@@ -11,9 +11,9 @@ use cltape_model::{Build, Effect, Kernel, Launch, Origin};
 use cltape_source::SOURCE_LABEL;
 use rustc_hash::FxHashMap;
 
-use super::{Basis, Span};
+use super::{CommandSpan, SpanBasis};
 use crate::Site;
-use crate::run::{Run, Step};
+use crate::run::{MergedRun, TraceStep};
 
 const KERNELS_KEPT: usize = 500;
 /// A build that fails gets a place among twice as many.
@@ -27,13 +27,13 @@ const ALL_FILES_LIMIT: usize = 2 << 20;
 const OPTIONS_LIMIT: usize = 4 << 10;
 
 #[derive(Debug, Default)]
-pub(crate) struct Kernels {
+pub(crate) struct KernelHistory {
     /// By their program's index, and their name.
     pub used: BTreeMap<(Option<usize>, Rc<str>), KernelUse>,
     /// The launches of kernels that found no room there.
     pub other_launches: u64,
     /// Builds of the same code with the same options and outcome are one program.
-    pub programs: Vec<Program>,
+    pub programs: Vec<ProgramRecord>,
     /// The builds that found no room there.
     pub other_builds: u64,
     /// The program of each build, by its trace and call.
@@ -57,7 +57,7 @@ pub(crate) struct KernelUse {
 }
 
 #[derive(Debug)]
-pub(crate) struct Program {
+pub(crate) struct ProgramRecord {
     pub first_built: Site,
     pub builds: u64,
     pub options: Excerpt,
@@ -77,8 +77,8 @@ pub(crate) struct Excerpt {
     pub left_out: u64,
 }
 
-impl Kernels {
-    pub fn observe(&mut self, step: &Step) {
+impl KernelHistory {
+    pub fn observe(&mut self, step: &TraceStep) {
         for effect in step.effects {
             match effect {
                 Effect::Built(build) => self.build(step, build),
@@ -109,8 +109,8 @@ impl Kernels {
         }
     }
 
-    pub fn add_time(&mut self, process: ProcessId, span: &Span) {
-        if span.basis == Basis::Device
+    pub fn add_time(&mut self, process: ProcessId, span: &CommandSpan) {
+        if span.basis == SpanBasis::Device
             && let [launch] = &span.command.launches[..]
             && let Some(used) = self.use_of(process, &launch.kernel)
         {
@@ -119,7 +119,7 @@ impl Kernels {
         }
     }
 
-    pub fn read_sources(&mut self, run: &Run) {
+    pub fn read_sources(&mut self, run: &MergedRun) {
         let mut programs: Vec<_> = self.programs.iter_mut().collect();
         programs.sort_by_key(|program| program.build.call.succeeded());
         let mut room = ALL_FILES_LIMIT;
@@ -135,7 +135,7 @@ impl Kernels {
         }
     }
 
-    fn build(&mut self, step: &Step, build: &Rc<Build>) {
+    fn build(&mut self, step: &TraceStep, build: &Rc<Build>) {
         let (code, options) = (code_of(build), Excerpt::of(&build.options(), OPTIONS_LIMIT));
         let known = self.programs.iter().position(|program| {
             (&program.code, &program.options) == (&code, &options)
@@ -148,7 +148,7 @@ impl Kernels {
                 self.building.remove(&thread);
                 return;
             }
-            self.programs.push(Program {
+            self.programs.push(ProgramRecord {
                 first_built: step.site(&build.call),
                 builds: 0,
                 options,
@@ -205,7 +205,7 @@ fn code_of(build: &Build) -> Vec<u64> {
     }
 }
 
-impl Program {
+impl ProgramRecord {
     pub fn origin(&self) -> &'static str {
         match self.build.origin {
             Origin::Source(_) => "source",

@@ -19,44 +19,44 @@ use cltape_model::Device;
 use cltape_model::residency::{PoolId, ProcessId};
 
 use self::buffers::Buffers;
-use self::gauges::{Gauges, Place};
-use self::kernels::Kernels;
-use self::memory::Memory;
-pub use self::spans::{Basis, Span, Spans};
+use self::gauges::{GaugeTarget, Gauges};
+use self::kernels::KernelHistory;
+use self::memory::MemoryHistory;
+pub use self::spans::{CommandSpan, SpanBasis, Spans};
 use self::timeline::Timeline;
 use crate::Site;
-use crate::run::{Run, Step, distinct};
+use crate::run::{MergedRun, TraceStep, distinct};
 
 const FAILURES_KEPT: usize = 24;
 
 /// [`crate::analyze`] fills it, and [`crate::html`] shows it.
 #[derive(Debug, Default)]
-pub struct History {
-    clock: Clock,
+pub struct RunHistory {
+    clock: TimeAxis,
     spans: Spans,
     pub(crate) duration: u64,
-    pub(crate) processes: BTreeMap<ProcessId, Participant>,
+    pub(crate) processes: BTreeMap<ProcessId, ProcessRecord>,
     pub(crate) devices: BTreeMap<PoolId, Device>,
-    pub(crate) memory: Memory,
-    pub(crate) gauges: BTreeMap<Place, Gauges>,
+    pub(crate) memory: MemoryHistory,
+    pub(crate) gauges: BTreeMap<GaugeTarget, Gauges>,
     pub(crate) timeline: Timeline,
     pub(crate) buffers: Buffers,
-    pub(crate) kernels: Kernels,
+    pub(crate) kernels: KernelHistory,
     /// The first calls that failed or never returned, other than queries.
-    pub(crate) failures: Vec<Failure>,
+    pub(crate) failures: Vec<CallFailure>,
     pub(crate) failure_count: u64,
 }
 
 /// Puts the times of several traces on one axis.
 #[derive(Debug, Default)]
-struct Clock {
+struct TimeAxis {
     /// When the earliest trace began, in nanoseconds since 1970.
     started: u64,
     offsets: Vec<u64>,
 }
 
 #[derive(Debug, Default)]
-pub(crate) struct Participant {
+pub(crate) struct ProcessRecord {
     pub facts: facts::Process,
     pub calls: u64,
     pub began: u64,
@@ -66,22 +66,22 @@ pub(crate) struct Participant {
 }
 
 #[derive(Debug)]
-pub(crate) struct Failure {
+pub(crate) struct CallFailure {
     pub site: Site,
     /// The devices that the call was meant for.
     pub pools: Vec<PoolId>,
 }
 
-impl History {
+impl RunHistory {
     /// An empty history, for the traces that are about to be analyzed.
     pub fn new(traces: &[Trace]) -> Self {
         let starts: Vec<_> = distinct(traces).into_iter().map(Trace::started).collect();
         let started = starts.iter().copied().min().unwrap_or(0);
         let offsets = starts.iter().map(|start| start - started).collect();
-        Self { clock: Clock { started, offsets }, ..Self::default() }
+        Self { clock: TimeAxis { started, offsets }, ..Self::default() }
     }
 
-    pub(crate) fn observe(&mut self, step: &Step) {
+    pub(crate) fn observe(&mut self, step: &TraceStep) {
         let offset = self.clock.offset(step.id);
         let now = offset.saturating_add(step.event.time);
         self.duration = self.duration.max(now);
@@ -97,12 +97,13 @@ impl History {
         if let Some(call) = step.entered().filter(|call| is_failure(call)) {
             self.failure_count += 1;
             if self.failures.len() < FAILURES_KEPT {
-                self.failures.push(Failure { site: step.site(call), pools: pools_of(step, call) });
+                self.failures
+                    .push(CallFailure { site: step.site(call), pools: pools_of(step, call) });
             }
         }
     }
 
-    pub(crate) fn close(&mut self, run: &Run) {
+    pub(crate) fn close(&mut self, run: &MergedRun) {
         let pools = run.residency.pools().iter();
         self.devices = pools.map(|pool| (pool.id, Device::clone(&pool.device))).collect();
         self.memory.close(run);
@@ -120,8 +121,8 @@ impl History {
         self.clock.offset(site.process_id()).saturating_add(site.time)
     }
 
-    fn follow_process(&mut self, step: &Step, now: u64) {
-        let newcomer = || Participant { began: now, ..Participant::default() };
+    fn follow_process(&mut self, step: &TraceStep, now: u64) {
+        let newcomer = || ProcessRecord { began: now, ..ProcessRecord::default() };
         let process = self.processes.entry(step.id).or_insert_with(newcomer);
         process.calls += u64::from(step.entered().is_some());
         if let Some(end) = step.ended() {
@@ -130,7 +131,7 @@ impl History {
     }
 }
 
-impl Clock {
+impl TimeAxis {
     fn offset(&self, process: ProcessId) -> u64 {
         self.offsets.get(process.trace).copied().unwrap_or(0)
     }
@@ -140,13 +141,13 @@ fn is_failure(call: &Call) -> bool {
     call.outcome == Outcome::Unfinished || call.error().is_some() && !call.action().only_asks()
 }
 
-fn pools_of(step: &Step, call: &Call) -> Vec<PoolId> {
+fn pools_of(step: &TraceStep, call: &Call) -> Vec<PoolId> {
     let subject = call.args().queue().or(call.args().subject());
     let devices = subject.map(|id| step.process.objects.devices_of(id)).unwrap_or_default();
     devices.iter().filter_map(|&id| step.pool_id(id)).collect()
 }
 
-impl Step<'_> {
+impl TraceStep<'_> {
     fn pool_id(&self, device: cltape_model::DeviceId) -> Option<PoolId> {
         Some(self.residency.pool_of(self.process.device(device)?)?.id)
     }

@@ -17,15 +17,15 @@ const HELD_BACK: usize = 1024;
 
 /// A command's stretch of time, in its trace's nanoseconds.
 #[derive(Debug)]
-pub struct Span {
+pub struct CommandSpan {
     pub command: Rc<Command>,
     pub start: u64,
     pub end: u64,
-    pub basis: Basis,
+    pub basis: SpanBasis,
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
-pub enum Basis {
+pub enum SpanBasis {
     /// The device's own start and end.
     Device,
     /// From its submission until the program learnt of its end.
@@ -34,13 +34,13 @@ pub enum Basis {
     Pending,
 }
 
-/// Gives each accepted command one [`Span`], in no fixed order.
+/// Gives each accepted command one [`CommandSpan`], in no fixed order.
 #[derive(Debug, Default)]
-pub struct Spans(FxHashMap<ProcessId, Open>);
+pub struct Spans(FxHashMap<ProcessId, OpenCommands>);
 
 /// The commands of one process that have no span yet.
 #[derive(Debug, Default)]
-struct Open {
+struct OpenCommands {
     /// Each with the time at which the program learnt of its end.
     commands: FxHashMap<CallId, (Rc<Command>, Option<u64>)>,
     /// By the thread that learnt of their ends, oldest first.
@@ -56,7 +56,7 @@ impl Spans {
         process: ProcessId,
         event: &Event,
         effects: &[Effect],
-        mut emit: impl FnMut(Span),
+        mut emit: impl FnMut(CommandSpan),
     ) {
         let open = self.0.entry(process).or_default();
         match &event.kind {
@@ -90,8 +90,8 @@ impl Spans {
     }
 }
 
-impl Open {
-    fn give_up(&mut self, event: &Event, emit: &mut impl FnMut(Span)) {
+impl OpenCommands {
+    fn give_up(&mut self, event: &Event, emit: &mut impl FnMut(CommandSpan)) {
         let Some(held) = self.held_back.get_mut(&event.thread) else { return };
         let oldest = held.drain(..held.len().saturating_sub(HELD_BACK));
         oldest
@@ -102,7 +102,7 @@ impl Open {
     /// The trace relates the two clocks only in that a command is queued during its call, and
     /// ends before its times are read. The offset moves no more than that demands, so that
     /// commands keep their distances and drift does not add up.
-    fn time(&mut self, timing: &Timing, now: u64) -> Option<Span> {
+    fn time(&mut self, timing: &Timing, now: u64) -> Option<CommandSpan> {
         let Timing { call, queued, started, ended, .. } = *timing;
         // A driver without a clock answers with constants.
         if queued == 0 || ![queued, started, ended].is_sorted() {
@@ -120,17 +120,17 @@ impl Open {
         *offset = most.min(*offset).max(least);
         let [start, end] = [started, ended]
             .map(|time| u64::try_from(i128::from(time) + *offset).unwrap_or(u64::MAX));
-        Some(Span { command, start, end, basis: Basis::Device })
+        Some(CommandSpan { command, start, end, basis: SpanBasis::Device })
     }
 }
 
-fn untimed((command, learnt): (Rc<Command>, Option<u64>), now: u64) -> Span {
+fn untimed((command, learnt): (Rc<Command>, Option<u64>), now: u64) -> CommandSpan {
     let start = command.call.entered();
-    let basis = if learnt.is_some() { Basis::Learnt } else { Basis::Pending };
-    Span { command, start, end: learnt.unwrap_or(now).max(start), basis }
+    let basis = if learnt.is_some() { SpanBasis::Learnt } else { SpanBasis::Pending };
+    CommandSpan { command, start, end: learnt.unwrap_or(now).max(start), basis }
 }
 
-impl Span {
+impl CommandSpan {
     /// The kernel's name, or else the function's without `clEnqueue`.
     pub fn name(&self) -> &str {
         match &self.command.launches[..] {
@@ -140,7 +140,7 @@ impl Span {
     }
 }
 
-impl Basis {
+impl SpanBasis {
     /// What the two ends of a span are.
     pub fn describe(self) -> &'static str {
         match self {

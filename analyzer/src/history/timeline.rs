@@ -6,8 +6,8 @@ use cltape_format::api::{Action, Work};
 use cltape_format::{ObjectId, Outcome};
 use cltape_model::residency::{PoolId, ProcessId};
 
-use super::{Basis, Span};
-use crate::run::Step;
+use super::{CommandSpan, SpanBasis};
+use crate::run::TraceStep;
 
 const CAPACITY: usize = 4096;
 /// Tracks that turn up after so many share [`Track::Others`].
@@ -19,7 +19,7 @@ pub(crate) struct Timeline {
     /// Each in order of start, once closed.
     pub tracks: BTreeMap<Track, Vec<Bar>>,
     /// How many commands were timed in each way.
-    pub bases: BTreeMap<Basis, u64>,
+    pub bases: BTreeMap<SpanBasis, u64>,
     bars: usize,
     /// Bars of a kind that start in the same slot of `1 << shift` nanoseconds have become one.
     shift: Option<u32>,
@@ -27,18 +27,18 @@ pub(crate) struct Timeline {
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub(crate) enum Track {
-    Own(ProcessId, Actor),
+    Own(ProcessId, TimelineActor),
     Others,
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
-pub(crate) enum Actor {
+pub(crate) enum TimelineActor {
     Host,
     Queue(Option<ObjectId>, Option<PoolId>),
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
-pub(crate) enum Activity {
+pub(crate) enum BarActivity {
     Kernel,
     Transfer,
     Other,
@@ -50,9 +50,9 @@ pub(crate) enum Activity {
 pub(crate) struct Bar {
     pub start: u64,
     pub end: u64,
-    pub activity: Activity,
+    pub activity: BarActivity,
     /// `None` for a call on the host.
-    pub basis: Option<Basis>,
+    pub basis: Option<SpanBasis>,
     /// How many commands or calls it stands for.
     pub count: u64,
     /// Their lengths together.
@@ -66,28 +66,28 @@ pub(crate) struct Bar {
 }
 
 impl Timeline {
-    pub fn observe(&mut self, step: &Step, offset: u64) {
+    pub fn observe(&mut self, step: &TraceStep, offset: u64) {
         let Some(call) = step.entered() else { return };
         let activity = match call.action() {
-            Action::Build | Action::Compile | Action::Link => Activity::Build,
-            Action::Finish | Action::Wait => Activity::Wait,
-            Action::Enqueue(_) if call.args().is_blocking() => Activity::Wait,
+            Action::Build | Action::Compile | Action::Link => BarActivity::Build,
+            Action::Finish | Action::Wait => BarActivity::Wait,
+            Action::Enqueue(_) if call.args().is_blocking() => BarActivity::Wait,
             _ => return,
         };
         let Outcome::Returned { time, .. } = call.outcome else { return };
         let times = [call.entered(), time].map(|time| time.saturating_add(offset));
         let bar = Bar::new(times, activity, call.number, call.function.name());
-        self.add(Track::Own(step.id, Actor::Host), bar);
+        self.add(Track::Own(step.id, TimelineActor::Host), bar);
     }
 
-    pub fn add_command(&mut self, step: &Step, span: &Span, offset: u64) {
+    pub fn add_command(&mut self, step: &TraceStep, span: &CommandSpan, offset: u64) {
         let command = &span.command;
         let activity = match command.work {
-            Work::Launch | Work::Run | Work::Native => Activity::Kernel,
+            Work::Launch | Work::Run | Work::Native => BarActivity::Kernel,
             Work::Copy(..) | Work::Fill(_) | Work::Map(_) | Work::Unmap | Work::Migrate => {
-                Activity::Transfer
+                BarActivity::Transfer
             }
-            Work::Advise | Work::FreeShared | Work::Graphics => Activity::Other,
+            Work::Advise | Work::FreeShared | Work::Graphics => BarActivity::Other,
             // They do no work, and `--timing` does not time them.
             Work::Marker | Work::Barrier => return,
         };
@@ -99,7 +99,7 @@ impl Timeline {
             ..Bar::new(times, activity, command.call.number, span.name())
         };
         let pool = command.device.and_then(|device| step.pool_id(device));
-        self.add(Track::Own(step.id, Actor::Queue(command.queue, pool)), bar);
+        self.add(Track::Own(step.id, TimelineActor::Queue(command.queue, pool)), bar);
     }
 
     pub fn close(&mut self) {
@@ -145,7 +145,7 @@ impl Timeline {
 }
 
 impl Bar {
-    fn new([start, end]: [u64; 2], activity: Activity, call: u64, name: &str) -> Self {
+    fn new([start, end]: [u64; 2], activity: BarActivity, call: u64, name: &str) -> Self {
         let (end, name) = (end.max(start), name.chars().take(NAME_LENGTH).collect());
         Self {
             start,

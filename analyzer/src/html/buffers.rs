@@ -6,8 +6,8 @@ use cltape_model::text::{Count, Grouped, Size};
 use maud::{Markup, html};
 
 use super::Page;
-use super::words::{Lapse, number_cell, table};
-use crate::history::buffers::{Buffer, Fate};
+use super::words::{Nanos, number_cell, table};
+use crate::history::buffers::{BufferEnd, BufferRecord};
 
 const HEADINGS: [&str; 10] = [
     "Object",
@@ -41,7 +41,7 @@ pub(super) fn section(page: Page) -> Markup {
     }
 }
 
-fn row(page: Page, buffer: &Buffer) -> Markup {
+fn row(page: Page, buffer: &BufferRecord) -> Markup {
     let (created, some) = (&buffer.created, |number| Some(number).filter(|&number| number > 0));
     let devices: Vec<_> = buffer.pools.iter().map(|&pool| page.device(pool)).collect();
     html! {
@@ -49,7 +49,7 @@ fn row(page: Page, buffer: &Buffer) -> Markup {
             td {
                 (buffer.backing.noun())
                 @if let Some(object) = buffer.object { " " code { (object) } }
-                @if let Fate::Refused = buffer.fate {
+                @if let BufferEnd::Refused = buffer.fate {
                     ", " span .over title=[created.code().map(names::status)] { "not granted" }
                 }
             }
@@ -64,17 +64,17 @@ fn row(page: Page, buffer: &Buffer) -> Markup {
             (number_cell(some(buffer.read), Size))
             td data-value=(page.history.time_of(created)) { (page.call(created)) }
             @match buffer.fate {
-                Fate::Released(time) => {
-                    (number_cell(Some(time.saturating_sub(page.history.time_of(created))), Lapse))
+                BufferEnd::Released(time) => {
+                    (number_cell(Some(time.saturating_sub(page.history.time_of(created))), Nanos))
                 }
-                Fate::Kept => { td .number data-value=(u64::MAX) { "to the end" } }
-                Fate::Refused => { (number_cell(None, Lapse)) }
+                BufferEnd::Kept => { td .number data-value=(u64::MAX) { "to the end" } }
+                BufferEnd::Refused => { (number_cell(None, Nanos)) }
             }
         }
     }
 }
 
-fn flags(buffer: &Buffer) -> String {
+fn flags(buffer: &BufferRecord) -> String {
     match buffer.backing {
         Backing::Shared(heap) if heap != Heap::Svm => String::new(),
         _ if buffer.flags == 0 => "READ_WRITE".to_owned(),

@@ -8,8 +8,8 @@ use cltape_source::SOURCE_LABEL;
 use maud::{Markup, html};
 
 use super::Page;
-use super::words::{Lapse, number_cell, table};
-use crate::history::kernels::{Excerpt, KernelUse, Program};
+use super::words::{Nanos, number_cell, table};
+use crate::history::kernels::{Excerpt, KernelUse, ProgramRecord};
 
 const HEADINGS: [&str; 8] = [
     "Kernel",
@@ -52,8 +52,8 @@ pub(super) fn section(page: Page) -> Markup {
 fn row(name: &str, program: Option<usize>, used: &KernelUse) -> Markup {
     let largest = used.largest.as_ref();
     let device_time = |time| match used.timed {
-        timed if timed < used.launches => format!("{} in {}", Lapse(time), Grouped(timed)),
-        _ => Lapse(time).to_string(),
+        timed if timed < used.launches => format!("{} in {}", Nanos(time), Grouped(timed)),
+        _ => Nanos(time).to_string(),
     };
     html! {
         tr {
@@ -79,7 +79,7 @@ fn sizes_cell(sizes: Option<Vec<u64>>) -> Markup {
     number_cell(product, |_| sizes.join(" × "))
 }
 
-fn program(page: Page, index: usize, program: &Program) -> Markup {
+fn program(page: Page, index: usize, program: &ProgramRecord) -> Markup {
     let error = program.first_built.error;
     html! {
         details .fold open[error.is_some()] {

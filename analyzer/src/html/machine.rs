@@ -7,8 +7,8 @@ use cltape_model::text::{Count, Grouped, Size};
 use maud::{Markup, html};
 
 use super::Page;
-use super::words::{Lapse, capitalized};
-use crate::history::Participant;
+use super::words::{Nanos, capitalized};
+use crate::history::ProcessRecord;
 
 const PROCESSES_SHOWN: usize = 100;
 
@@ -66,7 +66,7 @@ pub(super) fn processes(page: Page) -> Markup {
     }
 }
 
-fn describe_process(page: Page, id: ProcessId, process: &Participant) -> Markup {
+fn describe_process(page: Page, id: ProcessId, process: &ProcessRecord) -> Markup {
     let (facts, end, privacy) = (&process.facts, process.end, &page.report.privacy);
     html! {
         details .fold open[page.history.processes.len() == 1] {
@@ -82,7 +82,7 @@ fn describe_process(page: Page, id: ProcessId, process: &Participant) -> Markup 
                 dt { "Process id" }
                 dd { (facts.pid) ", child of " (facts.parent_pid) }
                 dt { "Used OpenCL" }
-                dd { "from " (Lapse(process.began)) " to " (Lapse(process.ended)) }
+                dd { "from " (Nanos(process.began)) " to " (Nanos(process.ended)) }
                 @if let Some(peak) = process.resident_peak {
                     dt { "Host memory" }
                     dd { (Size(peak)) " resident at its peak, measured" }

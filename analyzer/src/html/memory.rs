@@ -8,10 +8,10 @@ use maud::{Markup, html};
 
 use super::Page;
 use super::chart::{self, Mark, WIDTH, rounded};
-use super::words::{Lapse, capitalized};
-use crate::history::curve::{Curve, Level};
-use crate::history::gauges::{Gauges, Place};
-use crate::history::memory::{DeviceMemory, OWN_BANDS};
+use super::words::{Nanos, capitalized};
+use crate::history::curve::{Curve, CurveValue};
+use crate::history::gauges::{GaugeTarget, Gauges};
+use crate::history::memory::{DeviceHistory, OWN_BANDS};
 use crate::run::total;
 
 const HEIGHT: usize = 1000;
@@ -23,18 +23,18 @@ pub(super) fn section(page: Page) -> Markup {
     let history = page.history;
     // What was measured on the recorded devices says nothing of a profile's.
     let measured = Some(&history.gauges).filter(|_| page.report.profile.is_none());
-    let asked = history.memory.devices.keys().map(|&pool| Place::Device(pool));
+    let asked = history.memory.devices.keys().map(|&pool| GaugeTarget::Device(pool));
     let places: BTreeSet<_> =
         asked.chain(measured.into_iter().flat_map(|m| m.keys().cloned())).collect();
     if places.is_empty() {
         return html! { p .lead { "No memory was placed on any device." } };
     }
     let (marks, unasked, unmeasured) =
-        (chart::marks(page), DeviceMemory::default(), Gauges::default());
+        (chart::marks(page), DeviceHistory::default(), Gauges::default());
     let charts = places.iter().map(|place| {
         let memory = match place {
-            Place::Device(pool) => history.memory.devices.get(pool),
-            Place::Unseen(_) => None,
+            GaugeTarget::Device(pool) => history.memory.devices.get(pool),
+            GaugeTarget::Unseen(_) => None,
         };
         let gauges = measured.and_then(|measured| measured.get(place)).unwrap_or(&unmeasured);
         Chart { page, place, memory: memory.unwrap_or(&unasked), gauges }
@@ -60,13 +60,13 @@ pub(super) fn section(page: Page) -> Markup {
 
 struct Chart<'a> {
     page: Page<'a>,
-    place: &'a Place,
-    memory: &'a DeviceMemory,
+    place: &'a GaugeTarget,
+    memory: &'a DeviceHistory,
     gauges: &'a Gauges,
 }
 
 /// One of a chart's areas or lines.
-struct Series {
+struct ChartSeries {
     name: String,
     remark: String,
     class: String,
@@ -137,14 +137,14 @@ impl Chart<'_> {
                 }
                 (chart::time_axis(page))
                 ul .legend {
-                    @for Series { name, remark, class, .. } in bands.iter().chain(&lines) {
+                    @for ChartSeries { name, remark, class, .. } in bands.iter().chain(&lines) {
                         li { i .swatch .(class) {} (name) " " small { (remark) } }
                     }
                     @for mark in marks.iter().take(MARKS_LISTED) { (mark.key(page)) }
                 }
                 @if let Some(slot) = self.resolution() {
                     p .folded {
-                        "Folded: each " (Lapse(slot)) " keeps its lowest, highest and last level. "
+                        "Folded: each " (Nanos(slot)) " keeps its lowest, highest and last level. "
                         "Peaks are exact."
                     }
                 }
@@ -152,12 +152,12 @@ impl Chart<'_> {
         }
     }
 
-    fn shapes(&self, scale: Scale, bands: &[Series], lines: &[Series]) -> Markup {
+    fn shapes(&self, scale: Scale, bands: &[ChartSeries], lines: &[ChartSeries]) -> Markup {
         let (page, asked) = (self.page, self.memory.asked.points());
         let up_to = |band| asked.iter().map(move |(t, l)| (*t, total(l[..=band].iter().copied())));
         html! {
             // Each area reaches the floor, and the lower ones cover the higher.
-            @for (band, Series { class, .. }) in bands.iter().enumerate().rev() {
+            @for (band, ChartSeries { class, .. }) in bands.iter().enumerate().rev() {
                 path .area .(class) d={ (steps(page, scale, up_to(band))) "V" (HEIGHT) } {}
             }
             path .total d=(steps(page, scale, asked.iter().map(|(t, l)| (*t, l.height())))) {}
@@ -170,12 +170,12 @@ impl Chart<'_> {
     /// What the page calls it, what its maker does, and its memory.
     fn device(&self) -> (String, &str, Option<u64>) {
         match self.place {
-            Place::Device(pool) => {
+            GaugeTarget::Device(pool) => {
                 let device = self.page.history.devices.get(pool);
                 let product = device.map_or("", |device| device.info.name());
                 (capitalized(&self.page.device(*pool)), product, device.and_then(|d| d.memory))
             }
-            Place::Unseen(card) => {
+            GaugeTarget::Unseen(card) => {
                 ("A card that the program never saw".to_owned(), &card.name, self.gauges.capacity)
             }
         }
@@ -184,12 +184,12 @@ impl Chart<'_> {
     fn concerns(&self, mark: &Mark) -> bool {
         match (mark.pools, self.place) {
             ([], _) => self.memory.holders.contains_key(&mark.site.process_id()),
-            (pools, Place::Device(pool)) => pools.contains(pool),
-            (_, Place::Unseen(_)) => false,
+            (pools, GaugeTarget::Device(pool)) => pools.contains(pool),
+            (_, GaugeTarget::Unseen(_)) => false,
         }
     }
 
-    fn bands(&self) -> Vec<Series> {
+    fn bands(&self) -> Vec<ChartSeries> {
         let (mut own, others): (Vec<_>, Vec<_>) =
             self.memory.holders.iter().partition(|(_, holder)| holder.band < OWN_BANDS);
         own.sort_by_key(|(_, holder)| holder.band);
@@ -206,17 +206,17 @@ impl Chart<'_> {
             let points = self.memory.asked.points().iter();
             let mut points: Vec<_> = points.map(|(time, levels)| (*time, levels[band])).collect();
             points.dedup_by_key(|(_, bytes)| *bytes);
-            Series { name, remark, class: format!("band-{band}"), points }
+            ChartSeries { name, remark, class: format!("band-{band}"), points }
         });
         bands.collect()
     }
 
-    fn lines(&self) -> Vec<Series> {
+    fn lines(&self) -> Vec<ChartSeries> {
         let Gauges { own, all, .. } = self.gauges;
         let lines = [(own, "measured", "measured"), (all, "all programs", "measured all")];
         let lines = lines.into_iter().filter_map(|(gauge, name, class)| {
             let gauge = gauge.as_ref()?;
-            Some(Series {
+            Some(ChartSeries {
                 name: name.to_owned(),
                 remark: format!("peak {}, by {}", Size(gauge.curve.peak()), gauge.source),
                 class: class.to_owned(),

@@ -21,9 +21,9 @@ use cltape_model::text::{Count, Printable};
 use maud::{DOCTYPE, Markup, PreEscaped, html};
 use sha2::{Digest, Sha256};
 
-use self::words::Lapse;
+use self::words::Nanos;
 use crate::text::place;
-use crate::{History, Report, Site};
+use crate::{AnalysisReport, RunHistory, Site};
 
 const STYLE: &str = include_str!("report.css");
 const SCRIPT: &str = include_str!("report.js");
@@ -31,12 +31,12 @@ const SCRIPT: &str = include_str!("report.js");
 /// What every part of the page draws on.
 #[derive(Clone, Copy)]
 struct Page<'a> {
-    report: &'a Report,
-    history: &'a History,
+    report: &'a AnalysisReport,
+    history: &'a RunHistory,
 }
 
 /// The page for a report, and for the history that the same analysis filled.
-pub fn html(report: &Report, history: &History) -> String {
+pub fn html(report: &AnalysisReport, history: &RunHistory) -> String {
     let page = Page { report, history };
     let sections = [
         ("findings", "Findings", findings::section(page)),
@@ -126,7 +126,7 @@ impl<'a> Page<'a> {
                 ul .meta {
                     @for trace in &report.traces { li { code { (trace.path) } } }
                     li { (started.replace('T', " ").replace('Z', " UTC")) }
-                    li { (Lapse(history.duration)) }
+                    li { (Nanos(history.duration)) }
                     li { (Count(report.rules.len() as u64, "rule")) " applied" }
                 }
             }

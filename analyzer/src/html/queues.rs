@@ -5,9 +5,9 @@ use maud::{Markup, html};
 
 use super::Page;
 use super::chart::{self, Mark, rounded};
-use super::words::{Lapse, capitalized};
-use crate::Basis;
-use crate::history::timeline::{Activity, Actor, Bar, Track};
+use super::words::{Nanos, capitalized};
+use crate::SpanBasis;
+use crate::history::timeline::{Bar, BarActivity, TimelineActor, Track};
 use crate::run::total;
 
 /// Bars that overlap are stacked so high, and beyond that drawn over each other.
@@ -20,15 +20,20 @@ pub(super) fn section(page: Page) -> Markup {
         return html! { p .lead { "Nothing was built, enqueued or waited for." } };
     }
     let bars = || timeline.tracks.values().flatten();
-    let activities =
-        [Activity::Kernel, Activity::Transfer, Activity::Other, Activity::Build, Activity::Wait];
+    let activities = [
+        BarActivity::Kernel,
+        BarActivity::Transfer,
+        BarActivity::Other,
+        BarActivity::Build,
+        BarActivity::Wait,
+    ];
     html! {
         p .lead {
             @for (basis, count) in &timeline.bases {
                 (Count(*count, "command")) @if *count == 1 { " is" } @else { " are" }
                 " shown " (basis.describe()) ". "
             }
-            @if !timeline.bases.is_empty() && !timeline.bases.contains_key(&Basis::Device) {
+            @if !timeline.bases.is_empty() && !timeline.bases.contains_key(&SpanBasis::Device) {
                 "For the device's own times, record with " code { "--timing" } "."
             }
         }
@@ -41,13 +46,13 @@ pub(super) fn section(page: Page) -> Markup {
                         li { i .swatch .(class(activity)) {} (class(activity)) }
                     }
                 }
-                @if timeline.bases.contains_key(&Basis::Pending) {
+                @if timeline.bases.contains_key(&SpanBasis::Pending) {
                     li { i .swatch .kernel .pending {} "never seen to finish" }
                 }
             }
             @if let Some(slot) = timeline.resolution() {
                 p .folded {
-                    "Folded: all of one kind that start within the same " (Lapse(slot))
+                    "Folded: all of one kind that start within the same " (Nanos(slot))
                     " share a bar, which is pale where it is mostly gaps. "
                     code { "cltape dump --format perfetto" } " has each one."
                 }
@@ -62,7 +67,7 @@ fn draw(page: Page, track: Track, bars: &[Bar], marks: &[Mark]) -> Markup {
     let shapes = html! {
         @for (bar, row) in bars.iter().zip(rows) {
             @let [left, right] = [bar.start, bar.end].map(|time| chart::x(page, time));
-            rect .(class(bar.activity)) .pending[bar.basis == Some(Basis::Pending)]
+            rect .(class(bar.activity)) .pending[bar.basis == Some(SpanBasis::Pending)]
                 .sparse[is_sparse(bar)]
                 x=(left) width=(rounded(right - left, 4).max(0.0001))
                 y=(row * ROW_PIXELS + 2) height=(ROW_PIXELS - 4)
@@ -74,13 +79,13 @@ fn draw(page: Page, track: Track, bars: &[Bar], marks: &[Mark]) -> Markup {
     let is_here = |mark: &&Mark| matches!(track, Track::Own(id, _) if id == mark.site.process_id());
     let overlay = html! { @for mark in marks.iter().filter(is_here) { (mark.draw(page, false)) } };
     let (name, detail) = match track {
-        Track::Own(id, Actor::Host) => (page.process(id), "host".to_owned()),
-        Track::Own(id, Actor::Queue(queue, pool)) => {
+        Track::Own(id, TimelineActor::Host) => (page.process(id), "host".to_owned()),
+        Track::Own(id, TimelineActor::Queue(queue, pool)) => {
             let queue = queue.map_or("an unknown queue".to_owned(), |id| format!("queue {id}"));
             let device = pool.map(|pool| format!(" on {}", page.device(pool))).unwrap_or_default();
             let commands = Count(bars.iter().map(|bar| bar.count).sum(), "command");
-            let timed = bars.iter().all(|bar| bar.basis == Some(Basis::Device));
-            let busy = Lapse(total(bars.iter().map(|bar| bar.busy)));
+            let timed = bars.iter().all(|bar| bar.basis == Some(SpanBasis::Device));
+            let busy = Nanos(total(bars.iter().map(|bar| bar.busy)));
             let busy = if timed { format!(", {busy} of work") } else { String::new() };
             (page.process(id), format!("{queue}{device}, {commands}{busy}"))
         }
@@ -122,23 +127,23 @@ fn describe(bar: &Bar) -> String {
     };
     let bytes = if bar.bytes > 0 { format!(", {}", Size(bar.bytes)) } else { String::new() };
     let basis = match bar.basis {
-        Some(Basis::Learnt | Basis::Pending) if bar.count > 1 => {
-            return format!("{what}{bytes}, within {}", Lapse(bar.end - bar.start));
+        Some(SpanBasis::Learnt | SpanBasis::Pending) if bar.count > 1 => {
+            return format!("{what}{bytes}, within {}", Nanos(bar.end - bar.start));
         }
-        Some(Basis::Device) => " on the device",
-        Some(Basis::Learnt) => " until known to be done",
-        Some(Basis::Pending) => " until the process ended",
+        Some(SpanBasis::Device) => " on the device",
+        Some(SpanBasis::Learnt) => " until known to be done",
+        Some(SpanBasis::Pending) => " until the process ended",
         None => "",
     };
-    format!("{what}{bytes}, {}{basis}", Lapse(bar.busy))
+    format!("{what}{bytes}, {}{basis}", Nanos(bar.busy))
 }
 
-fn class(activity: Activity) -> &'static str {
+fn class(activity: BarActivity) -> &'static str {
     match activity {
-        Activity::Kernel => "kernel",
-        Activity::Transfer => "transfer",
-        Activity::Other => "other",
-        Activity::Build => "build",
-        Activity::Wait => "wait",
+        BarActivity::Kernel => "kernel",
+        BarActivity::Transfer => "transfer",
+        BarActivity::Other => "other",
+        BarActivity::Build => "build",
+        BarActivity::Wait => "wait",
     }
 }

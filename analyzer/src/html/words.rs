@@ -5,9 +5,9 @@ use std::fmt;
 use maud::{Markup, html};
 
 /// Nanoseconds, to three figures: `1.25 ms`.
-pub struct Lapse(pub u64);
+pub struct Nanos(pub u64);
 
-impl fmt::Display for Lapse {
+impl fmt::Display for Nanos {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let step = self.0.checked_ilog(1000).unwrap_or(0).min(3);
         let figure = self.0 as f64 / 1000_u64.pow(step) as f64;

@@ -1,35 +1,31 @@
 //! A buffer or a fill is too large for the addresses that a device or its driver works with.
 
-use std::collections::BTreeMap;
-
 use cltape_format::Call;
 use cltape_format::api::Work;
 use cltape_model::driver::{AddressLimit, Addressed, Known};
 use cltape_model::text::Size;
 use cltape_model::{Allocation, Command, Device, Effect};
 
-use super::{Check, Rule, start};
-use crate::run::{Run, Step, describe_device};
-use crate::{Finding, Report, Severity, Standing};
+use super::{Check, Rule};
+use crate::finding::Repeats;
+use crate::run::{MergedRun, TraceStep, describe_device};
+use crate::{AnalysisReport, Finding, Severity, Standing};
 
-pub(super) const RULE: Rule = Rule {
-    name: "address-limit",
-    explanation: include_str!("address_limit.md"),
-    start: start::<Addresses>,
-};
+pub(super) const RULE: Rule =
+    Rule { name: "address-limit", explanation: include_str!("address_limit.md") };
 
 /// No driver is known to break below this.
 const LOWEST_LIMIT: u64 = i32::MAX as u64;
 const REACH_OF_32_BITS: u64 = u32::MAX as u64;
 
 #[derive(Default)]
-struct Addresses {
+pub(super) struct Addresses {
     /// By the device's identity, and the help that is given.
-    found: BTreeMap<(String, Option<String>), Finding>,
+    found: Repeats<(String, Option<String>)>,
 }
 
 impl Check for Addresses {
-    fn observe(&mut self, step: &Step) {
+    fn observe(&mut self, step: &TraceStep) {
         for effect in step.effects {
             match effect {
                 Effect::Requested(allocation) => self.request(step, allocation),
@@ -39,13 +35,13 @@ impl Check for Addresses {
         }
     }
 
-    fn conclude(self: Box<Self>, _: &Run, report: &mut Report) {
-        report.findings.extend(self.found.into_values());
+    fn conclude(self: Box<Self>, _: &MergedRun, report: &mut AnalysisReport) {
+        report.findings.extend(self.found.findings());
     }
 }
 
 impl Addresses {
-    fn request(&mut self, step: &Step, allocation: &Allocation) {
+    fn request(&mut self, step: &TraceStep, allocation: &Allocation) {
         let Some(size) = allocation.size.filter(|&size| size > LOWEST_LIMIT) else { return };
         let devices = allocation.devices.iter().filter_map(|&id| step.process.device(id));
         for device in devices.filter(|device| allocation.is_granted() || device.is_profile()) {
@@ -61,7 +57,7 @@ impl Addresses {
         }
     }
 
-    fn submit(&mut self, step: &Step, command: &Command) {
+    fn submit(&mut self, step: &TraceStep, command: &Command) {
         for (allocation, access) in command.allocations() {
             let size = access.layout.bytes();
             let Some(device) = step.device_of(command).filter(|_| size > LOWEST_LIMIT) else {
@@ -91,11 +87,17 @@ impl Addresses {
         }
     }
 
-    fn add(&mut self, step: &Step, device: &Device, call: &Call, role: &str, new: Option<Finding>) {
+    fn add(
+        &mut self,
+        step: &TraceStep,
+        device: &Device,
+        call: &Call,
+        role: &str,
+        new: Option<Finding>,
+    ) {
         let Some(mut finding) = new else { return };
         finding.cite(step.site(call), role);
-        let entry = self.found.entry((device.identity.clone(), finding.help.clone()));
-        entry.and_modify(|earlier| earlier.count += 1).or_insert(finding);
+        self.found.add((device.identity.clone(), finding.help.clone()), || finding);
     }
 }
 

@@ -7,37 +7,33 @@ use cltape_format::Call;
 use cltape_format::api::{Flags, names};
 use cltape_model::driver::Driver;
 use cltape_model::residency::{ProcessId, ran_out_of_memory};
-use cltape_model::text::{Count, Size};
+use cltape_model::text::{Count, Size, contrast};
 use cltape_model::{Allocation, Command, Device, Effect};
 use opencl_sys as cl;
 use rustc_hash::FxHashMap;
 
-use super::{Check, Rule, start};
-use crate::run::{Run, Step, describe_device};
-use crate::text::contrast;
-use crate::{Finding, Report, Severity, Site, Standing};
+use super::{Check, Rule};
+use crate::run::{MergedRun, TraceStep, describe_device};
+use crate::{AnalysisReport, Finding, Severity, Site, Standing};
 
-pub(super) const RULE: Rule = Rule {
-    name: "allocation-too-large",
-    explanation: include_str!("allocation_too_large.md"),
-    start: start::<AllocationTooLarge>,
-};
+pub(super) const RULE: Rule =
+    Rule { name: "allocation-too-large", explanation: include_str!("allocation_too_large.md") };
 
 const REQUESTS_SHOWN: usize = 3;
 
 #[derive(Default)]
-struct AllocationTooLarge {
+pub(super) struct AllocationTooLarge {
     /// The live allocations that are too large for some device and have not been refused yet, by
     /// process and call. Each has the device that it is known to be too large for.
     suspects: FxHashMap<(ProcessId, u64), Option<Rc<Device>>>,
-    groups: BTreeMap<Likeness, Group>,
+    groups: BTreeMap<OversizeKey, OversizeGroup>,
     unsized_images: u64,
     unlimited: BTreeMap<String, Rc<Device>>,
 }
 
 /// What requests must share to be repeats of each other.
 #[derive(Clone, PartialEq, Eq, PartialOrd, Ord)]
-struct Likeness {
+struct OversizeKey {
     device: String,
     limit: u64,
     noun: &'static str,
@@ -45,21 +41,21 @@ struct Likeness {
     exceeds_device: bool,
 }
 
-struct Group {
+struct OversizeGroup {
     device: Rc<Device>,
     count: u64,
     /// The largest first, and the earliest among equals.
-    requests: Vec<Request>,
+    requests: Vec<OversizeRequest>,
 }
 
-struct Request {
+struct OversizeRequest {
     process: ProcessId,
     allocation: Rc<Allocation>,
     size: u64,
-    verdict: Verdict,
+    verdict: DriverResponse,
 }
 
-enum Verdict {
+enum DriverResponse {
     /// The device is a profile.
     Untried,
     Passed,
@@ -68,7 +64,7 @@ enum Verdict {
 }
 
 impl Check for AllocationTooLarge {
-    fn observe(&mut self, step: &Step) {
+    fn observe(&mut self, step: &TraceStep) {
         for effect in step.effects {
             match effect {
                 Effect::Requested(allocation) => self.request(step, allocation),
@@ -77,7 +73,7 @@ impl Check for AllocationTooLarge {
                 Effect::Freed(allocation) => {
                     let suspect = self.suspects.remove(&(step.id, allocation.call.number));
                     if let Some(device) = suspect.flatten() {
-                        self.add(step, allocation, &device, Verdict::Passed);
+                        self.add(step, allocation, &device, DriverResponse::Passed);
                     }
                 }
                 _ => {}
@@ -85,7 +81,7 @@ impl Check for AllocationTooLarge {
         }
     }
 
-    fn conclude(self: Box<Self>, run: &Run, report: &mut Report) {
+    fn conclude(self: Box<Self>, run: &MergedRun, report: &mut AnalysisReport) {
         report
             .findings
             .extend(self.groups.into_iter().map(|(key, group)| group.finding(run, &key)));
@@ -102,7 +98,7 @@ impl Check for AllocationTooLarge {
 }
 
 impl AllocationTooLarge {
-    fn request(&mut self, step: &Step, allocation: &Rc<Allocation>) {
+    fn request(&mut self, step: &TraceStep, allocation: &Rc<Allocation>) {
         let Some(size) = allocation.size else {
             self.unsized_images += u64::from(allocation.is_granted());
             return;
@@ -118,21 +114,24 @@ impl AllocationTooLarge {
         });
         let Some(device) = exceeded.max_by_key(|device| device.max_allocation) else { return };
         if allocation.is_granted() && device.is_profile() {
-            self.add(step, allocation, device, Verdict::Untried);
+            self.add(step, allocation, device, DriverResponse::Untried);
         } else if allocation.is_granted() {
             // While some device of the context can take it, only its use can be at fault.
             let fits_none = devices.clone().all(|device| device.is_too_large(size));
             let key = (step.id, allocation.call.number);
             self.suspects.insert(key, fits_none.then(|| Rc::clone(device)));
         } else if is_refused_for_size(&allocation.call) {
-            let verdict =
-                if device.is_profile() { Verdict::Untried } else { Verdict::RefusedAtCreation };
+            let verdict = if device.is_profile() {
+                DriverResponse::Untried
+            } else {
+                DriverResponse::RefusedAtCreation
+            };
             self.add(step, allocation, device, verdict);
             step.claim(&RULE);
         }
     }
 
-    fn submit(&mut self, step: &Step, command: &Command) {
+    fn submit(&mut self, step: &TraceStep, command: &Command) {
         let Some(device) = step.device_of(command) else { return };
         for (allocation, _) in command.allocations() {
             let (key, size) = ((step.id, allocation.call.number), allocation.size.unwrap_or(0));
@@ -140,7 +139,12 @@ impl AllocationTooLarge {
             if ran_out_of_memory(&command.call) && device.refuses(size) {
                 self.suspects.remove(&key);
                 step.claim(&RULE);
-                self.add(step, allocation, device, Verdict::RefusedAtUse(step.site(&command.call)));
+                self.add(
+                    step,
+                    allocation,
+                    device,
+                    DriverResponse::RefusedAtUse(step.site(&command.call)),
+                );
             } else if device.is_too_large(size) {
                 *suspect = Some(Rc::clone(device));
             }
@@ -149,27 +153,27 @@ impl AllocationTooLarge {
 
     fn add(
         &mut self,
-        step: &Step,
+        step: &TraceStep,
         allocation: &Rc<Allocation>,
         device: &Rc<Device>,
-        verdict: Verdict,
+        verdict: DriverResponse,
     ) {
         let size = allocation.size.unwrap_or(0);
-        let key = Likeness {
+        let key = OversizeKey {
             device: device.identity.clone(),
             limit: device.max_allocation.unwrap_or(0),
             noun: allocation.backing.noun(),
-            is_refused: !matches!(verdict, Verdict::Passed),
+            is_refused: !matches!(verdict, DriverResponse::Passed),
             exceeds_device: device.memory.is_some_and(|memory| size > memory),
         };
-        let group = self.groups.entry(key).or_insert_with(|| Group {
+        let group = self.groups.entry(key).or_insert_with(|| OversizeGroup {
             device: Rc::clone(device),
             count: 0,
             requests: Vec::new(),
         });
         group.count += 1;
         let request =
-            Request { process: step.id, allocation: Rc::clone(allocation), size, verdict };
+            OversizeRequest { process: step.id, allocation: Rc::clone(allocation), size, verdict };
         let place = group.requests.partition_point(|other| other.size >= size);
         group.requests.insert(place, request);
         group.requests.truncate(REQUESTS_SHOWN);
@@ -187,8 +191,8 @@ fn is_refused_for_size(call: &Call) -> bool {
         )
 }
 
-impl Group {
-    fn finding(self, run: &Run, key: &Likeness) -> Finding {
+impl OversizeGroup {
+    fn finding(self, run: &MergedRun, key: &OversizeKey) -> Finding {
         let (device, largest) = (&self.device, &self.requests[0]);
         let [size, limit] = contrast([largest.size, key.limit]);
         let message = format!("one {} of {size} exceeds the device's maximum of {limit}", key.noun);
@@ -201,23 +205,23 @@ impl Group {
             finding.figure("device memory", memory, Standing::Reported);
         }
 
-        for Request { process, allocation, size, verdict } in &self.requests {
+        for OversizeRequest { process, allocation, size, verdict } in &self.requests {
             let flags = names::flags(Flags::MemFlags, allocation.flags);
             let role = format!("asks for {} with flags {flags}", Size(*size));
             finding.cite(Site::new(*process, &allocation.call), role);
-            if let Verdict::RefusedAtUse(site) = verdict {
+            if let DriverResponse::RefusedAtUse(site) = verdict {
                 finding.cite(site.clone(), "makes the driver commit it");
             }
         }
 
         let outcome = match largest.verdict {
-            Verdict::Untried if !device.refuses(largest.size) => {
+            DriverResponse::Untried if !device.refuses(largest.size) => {
                 "has been seen to let such a size pass, which the specification does not promise"
             }
-            Verdict::Untried => "would refuse it, at its creation or at its first use",
-            Verdict::Passed => "let it pass, which the specification does not promise",
-            Verdict::RefusedAtCreation => "refused it at once",
-            Verdict::RefusedAtUse(_) => "refused it only when it was first used",
+            DriverResponse::Untried => "would refuse it, at its creation or at its first use",
+            DriverResponse::Passed => "let it pass, which the specification does not promise",
+            DriverResponse::RefusedAtCreation => "refused it at once",
+            DriverResponse::RefusedAtUse(_) => "refused it only when it was first used",
         };
         finding.note(format!("on {}, {} {outcome}", describe_device(device), device.driver.name));
         if self.requests.iter().any(|request| request.allocation.is_host_backed()) {
@@ -247,7 +251,7 @@ fn explain_variable(driver: &Driver, name: &str, value: &str) -> Option<String> 
     })
 }
 
-fn ways_out(device: &Device, key: &Likeness, size: u64) -> String {
+fn ways_out(device: &Device, key: &OversizeKey, size: u64) -> String {
     const STREAM: &str =
         "keep the data in ordinary host memory and pass it through a smaller buffer";
     if key.exceeds_device {

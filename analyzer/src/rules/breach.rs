@@ -8,8 +8,8 @@ use cltape_model::{Command, Device, Effect, Launch};
 use opencl_sys as cl;
 
 use super::{Check, Rule};
-use crate::run::{Run, Step, describe_device};
-use crate::{Finding, Report, Severity, Site};
+use crate::run::{MergedRun, TraceStep, describe_device};
+use crate::{AnalysisReport, Finding, Severity, Site};
 
 /// A limit that each launch is held to.
 pub(super) trait LaunchLimit: Default {
@@ -21,11 +21,11 @@ pub(super) trait LaunchLimit: Default {
     fn excess(&mut self, attempt: &Attempt) -> Option<Excess>;
 
     /// Says what could not be judged.
-    fn report_gaps(self, _report: &mut Report) {}
+    fn report_gaps(self, _report: &mut AnalysisReport) {}
 }
 
 pub(super) struct Attempt<'a> {
-    pub step: &'a Step<'a>,
+    pub step: &'a TraceStep<'a>,
     pub launch: &'a Launch,
     pub device: &'a Device,
     /// Whether this very device answered with one of the [`LaunchLimit::REFUSALS`].
@@ -49,14 +49,14 @@ pub(super) struct Breaches<L> {
 
 struct Breach {
     excess: Excess,
-    fate: Fate,
+    outcome: LaunchOutcome,
     site: Site,
     device: Rc<Device>,
     count: u64,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
-enum Fate {
+enum LaunchOutcome {
     Passed,
     /// It was refused, and the program went on to launch the kernel within the limit.
     Recovered,
@@ -68,7 +68,7 @@ enum Fate {
 }
 
 impl<L: LaunchLimit> Check for Breaches<L> {
-    fn observe(&mut self, step: &Step) {
+    fn observe(&mut self, step: &TraceStep) {
         for effect in step.effects {
             if let Effect::Submitted(command) = effect {
                 self.judge(step, command, false);
@@ -79,7 +79,7 @@ impl<L: LaunchLimit> Check for Breaches<L> {
         }
     }
 
-    fn conclude(self: Box<Self>, _: &Run, report: &mut Report) {
+    fn conclude(self: Box<Self>, _: &MergedRun, report: &mut AnalysisReport) {
         let findings =
             self.found.into_iter().map(|((_, kernel, _), breach)| breach.finding(&kernel));
         report.findings.extend(findings);
@@ -88,7 +88,7 @@ impl<L: LaunchLimit> Check for Breaches<L> {
 }
 
 impl<L: LaunchLimit> Breaches<L> {
-    fn judge(&mut self, step: &Step, command: &Command, has_crashed: bool) {
+    fn judge(&mut self, step: &TraceStep, command: &Command, has_crashed: bool) {
         for launch in &command.launches {
             let Some(device) = step.device_of(command) else { return };
             let error = command.call.error();
@@ -107,20 +107,20 @@ impl<L: LaunchLimit> Breaches<L> {
             if is_refusal {
                 step.claim(L::RULE);
             }
-            let fate = match command.call.outcome {
-                _ if device.is_profile() => Fate::Untried,
-                _ if is_refused => Fate::Refused,
-                Outcome::Unfinished => Fate::Fatal,
-                _ if has_crashed => Fate::Fatal,
-                _ => Fate::Passed,
+            let outcome = match command.call.outcome {
+                _ if device.is_profile() => LaunchOutcome::Untried,
+                _ if is_refused => LaunchOutcome::Refused,
+                Outcome::Unfinished => LaunchOutcome::Fatal,
+                _ if has_crashed => LaunchOutcome::Fatal,
+                _ => LaunchOutcome::Passed,
             };
             let key = (device.identity.clone(), Rc::clone(&launch.kernel.name), excess.kind);
             let (site, device) = (step.site(&command.call), Rc::clone(device));
-            let mut breach = Breach { excess, fate, site, device, count: (!has_crashed).into() };
+            let mut breach = Breach { excess, outcome, site, device, count: (!has_crashed).into() };
             if let Some(earlier) = self.found.remove(&key) {
                 let count = earlier.count + breach.count;
                 let is_graver =
-                    (fate, breach.excess.amount) > (earlier.fate, earlier.excess.amount);
+                    (outcome, breach.excess.amount) > (earlier.outcome, earlier.excess.amount);
                 breach = Breach { count, ..if is_graver { breach } else { earlier } };
             }
             self.found.insert(key, breach);
@@ -131,8 +131,8 @@ impl<L: LaunchLimit> Breaches<L> {
         let from = (device.identity.clone(), Rc::clone(kernel), "");
         let own = self.found.range_mut(from..);
         let own = own.take_while(|((of, name, _), _)| *of == device.identity && name == kernel);
-        for (_, breach) in own.filter(|(_, breach)| breach.fate == Fate::Refused) {
-            breach.fate = Fate::Recovered;
+        for (_, breach) in own.filter(|(_, breach)| breach.outcome == LaunchOutcome::Refused) {
+            breach.outcome = LaunchOutcome::Recovered;
         }
     }
 }
@@ -143,16 +143,22 @@ impl Breach {
         finding.count = self.count;
         finding.kernel = Some(kernel.to_owned());
         finding.cite(self.site, "launches it");
-        if self.fate > Fate::Recovered {
+        if self.outcome > LaunchOutcome::Recovered {
             finding.severity = Severity::Error;
         }
         let (device, driver) = (describe_device(&self.device), &self.device.driver.name);
-        finding.note(match self.fate {
-            Fate::Passed => format!("on {device}, {driver} let it pass, which another need not"),
-            Fate::Recovered => format!("on {device}, {driver} refused it, and a smaller one ran"),
-            Fate::Untried => format!("the limit is that of {device}"),
-            Fate::Refused => format!("on {device}, {driver} refused the launch"),
-            Fate::Fatal => format!("on {device}, the process died before the launch had ended"),
+        finding.note(match self.outcome {
+            LaunchOutcome::Passed => {
+                format!("on {device}, {driver} let it pass, which another need not")
+            }
+            LaunchOutcome::Recovered => {
+                format!("on {device}, {driver} refused it, and a smaller one ran")
+            }
+            LaunchOutcome::Untried => format!("the limit is that of {device}"),
+            LaunchOutcome::Refused => format!("on {device}, {driver} refused the launch"),
+            LaunchOutcome::Fatal => {
+                format!("on {device}, the process died before the launch had ended")
+            }
         });
         finding
     }

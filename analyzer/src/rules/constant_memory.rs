@@ -5,21 +5,18 @@ use std::rc::Rc;
 
 use cltape_format::emulation::Limit;
 use cltape_format::facts::KernelParam;
+use cltape_model::text::{contrast, list};
 use opencl_sys as cl;
 
-use super::breach::{Attempt, Breaches, Excess, LaunchLimit};
-use super::{Rule, start};
-use crate::text::{contrast, list};
-use crate::{Finding, Report, Severity, Standing};
+use super::Rule;
+use super::breach::{Attempt, Excess, LaunchLimit};
+use crate::{AnalysisReport, Finding, Severity, Standing};
 
-pub(super) const RULE: Rule = Rule {
-    name: "constant-memory",
-    explanation: include_str!("constant_memory.md"),
-    start: start::<Breaches<ConstantMemory>>,
-};
+pub(super) const RULE: Rule =
+    Rule { name: "constant-memory", explanation: include_str!("constant_memory.md") };
 
 #[derive(Default)]
-struct ConstantMemory {
+pub(super) struct ConstantMemory {
     /// The kernels whose parameters are not known, by the reason.
     unknown: BTreeMap<Rc<str>, BTreeSet<Rc<str>>>,
 }
@@ -68,7 +65,7 @@ impl LaunchLimit for ConstantMemory {
         })
     }
 
-    fn report_gaps(self, report: &mut Report) {
+    fn report_gaps(self, report: &mut AnalysisReport) {
         for (reason, kernels) in self.unknown {
             let kernels = list(kernels.iter().map(|name| format!("`{name}`")), 4);
             report.gap(

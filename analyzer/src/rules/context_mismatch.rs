@@ -5,25 +5,23 @@ use std::rc::Rc;
 use cltape_format::api::{Action, Arg, ObjectType};
 use cltape_format::{Call, ObjectId};
 use cltape_model::Object;
+use cltape_model::text::indefinite;
 
-use super::{Check, Rule, start};
-use crate::handles::{Lookalike, indefinite, kernel_of, parameters, visit_lookalikes};
-use crate::misuse::{Misuse, Misuses, with_fate};
-use crate::run::{Run, Step};
-use crate::{Finding, Report, Severity, Site};
+use super::{Check, Rule};
+use crate::handles::{Lookalike, kernel_of, parameters, visit_lookalikes};
+use crate::misuse::{Misuse, Misuses, role_with_outcome};
+use crate::run::{MergedRun, TraceStep};
+use crate::{AnalysisReport, Finding, Severity, Site};
 
-pub(super) const RULE: Rule = Rule {
-    name: "context-mismatch",
-    explanation: include_str!("context_mismatch.md"),
-    start: start::<ContextMismatch>,
-};
+pub(super) const RULE: Rule =
+    Rule { name: "context-mismatch", explanation: include_str!("context_mismatch.md") };
 
 #[derive(Default)]
-struct ContextMismatch(Misuses);
+pub(super) struct ContextMismatch(Misuses);
 
 /// A live object whose context is known.
 #[derive(Clone, Copy)]
-struct Member<'a> {
+struct ContextMember<'a> {
     id: ObjectId,
     object: &'a Object,
     context: ObjectId,
@@ -34,7 +32,7 @@ impl Check for ContextMismatch {
         true
     }
 
-    fn observe(&mut self, step: &Step) {
+    fn observe(&mut self, step: &TraceStep) {
         let Some(call) = step.entered() else { return };
         // Most programs have one context, and pay nothing.
         let objects = &step.process.objects;
@@ -44,7 +42,7 @@ impl Check for ContextMismatch {
         // The specification asks nothing of the context of a header.
         let handles = parameters(call).filter(|handle| handle.name != Arg::headers);
         let mut members = handles.filter_map(|handle| {
-            let member = Member::of(step, handle.value.object()?)?;
+            let member = ContextMember::of(step, handle.value.object()?)?;
             (member.object.state.kind() == handle.kind).then_some(member)
         });
         let Some(host) = members.next() else { return };
@@ -55,7 +53,7 @@ impl Check for ContextMismatch {
         if call.action() == Action::SetArg || !call.succeeded() {
             let mut foreign = None;
             visit_lookalikes(call, objects, |argument| {
-                let guest = Member::of(step, argument.id).filter(|guest| {
+                let guest = ContextMember::of(step, argument.id).filter(|guest| {
                     guest.context != host.context
                         && argument.takes(guest.object.state.kind()) != Some(false)
                 });
@@ -67,14 +65,20 @@ impl Check for ContextMismatch {
         }
     }
 
-    fn conclude(self: Box<Self>, run: &Run, report: &mut Report) {
+    fn conclude(self: Box<Self>, run: &MergedRun, report: &mut AnalysisReport) {
         let findings = self.0.conclude(&RULE, run, report);
         report.findings.extend(findings);
     }
 }
 
 impl ContextMismatch {
-    fn add(&mut self, step: &Step, call: &Rc<Call>, pair: [Member; 2], as_: Option<Lookalike>) {
+    fn add(
+        &mut self,
+        step: &TraceStep,
+        call: &Rc<Call>,
+        pair: [ContextMember; 2],
+        as_: Option<Lookalike>,
+    ) {
         let [host, guest] = pair;
         let misuse = Misuse {
             culprit: guest.id,
@@ -86,13 +90,13 @@ impl ContextMismatch {
     }
 }
 
-impl<'a> Member<'a> {
-    fn of(step: &Step<'a>, id: ObjectId) -> Option<Self> {
+impl<'a> ContextMember<'a> {
+    fn of(step: &TraceStep<'a>, id: ObjectId) -> Option<Self> {
         let object = step.process.objects.get(id)?;
         Some(Self { id, object, context: object.context? })
     }
 
-    fn describe(&self, step: &Step) -> String {
+    fn describe(&self, step: &TraceStep) -> String {
         match step.process.objects.kernel(self.id) {
             Some(kernel) => format!("kernel `{}`", kernel.name),
             None => indefinite(self.object.state.noun()),
@@ -100,7 +104,12 @@ impl<'a> Member<'a> {
     }
 }
 
-fn finding(step: &Step, call: &Call, pair: [Member; 2], argument: Option<Lookalike>) -> Finding {
+fn finding(
+    step: &TraceStep,
+    call: &Call,
+    pair: [ContextMember; 2],
+    argument: Option<Lookalike>,
+) -> Finding {
     let ([host, guest], objects) = (pair, &step.process.objects);
     let (noun, released) = (guest.object.state.noun(), objects.get(guest.context));
     let released = released.and_then(|context| context.released);
@@ -114,8 +123,8 @@ fn finding(step: &Step, call: &Call, pair: [Member; 2], argument: Option<Lookali
     let mut finding = Finding::new(&RULE, Severity::Error, message);
     finding.kernel = kernel_of(call, objects).map(|kernel| kernel.name.to_string());
 
-    finding.cite(step.site(call), with_fate(call, "mixes the two contexts"));
-    for Member { id, object, context } in [guest, host] {
+    finding.cite(step.site(call), role_with_outcome(call, "mixes the two contexts"));
+    for ContextMember { id, object, context } in [guest, host] {
         let Some(created) = object.created else { continue };
         let role = match objects.get(context).filter(|_| id != context) {
             Some(context) => {

@@ -1,8 +1,10 @@
 //! What the rules about a process's end have in common.
 
 use cltape_format::facts::End;
+use cltape_model::residency::ProcessId;
 
 use crate::Finding;
+use crate::run::MergedRun;
 
 pub(super) const SIGKILL: i32 = 9;
 pub(super) const SIGSEGV: i32 = 11;
@@ -14,6 +16,11 @@ pub(super) fn was_asked_to_stop(end: End) -> bool {
     const SIGPIPE: i32 = 13;
     const SIGTERM: i32 = 15;
     !end.timed_out && matches!(end.signal, Some(SIGHUP | SIGINT | SIGPIPE | SIGTERM))
+}
+
+/// Puts the process's name before the message.
+pub(super) fn of(run: &MergedRun, process: ProcessId, finding: Finding) -> Finding {
+    Finding { message: format!("{} {}", run.describe_process(process), finding.message), ..finding }
 }
 
 /// The gravest of these findings, and of those the first.

@@ -1,6 +1,5 @@
 //! The source of a non-blocking write changes before the program has learnt that the write is done.
 
-use std::collections::BTreeMap;
 use std::ops::Range;
 use std::rc::Rc;
 
@@ -16,38 +15,36 @@ use opencl_sys::CL_MEM_USE_HOST_PTR;
 use rangemap::RangeMap;
 use rustc_hash::FxHashMap;
 
-use super::{Check, Rule, start};
-use crate::run::{Run, Step};
-use crate::{Finding, Report, Severity, Standing};
+use super::{Check, Rule};
+use crate::finding::Repeats;
+use crate::run::{MergedRun, TraceStep};
+use crate::{AnalysisReport, Finding, Severity, Standing};
 
-pub(super) const RULE: Rule = Rule {
-    name: "host-memory-race",
-    explanation: include_str!("host_memory_race.md"),
-    start: start::<HostMemoryRace>,
-};
+pub(super) const RULE: Rule =
+    Rule { name: "host-memory-race", explanation: include_str!("host_memory_race.md") };
 
 const ALL_MEMORY: Range<u64> = 0..u64::MAX;
 /// Beyond this many ranges, the driver is taken to have written everywhere.
 const MAX_RANGES: usize = 4096;
 
 #[derive(Default)]
-struct HostMemoryRace {
-    processes: FxHashMap<ProcessId, Uploads>,
+pub(super) struct HostMemoryRace {
+    processes: FxHashMap<ProcessId, PendingWrites>,
     /// By function, and whether the source was gone.
-    findings: BTreeMap<(&'static str, bool), Finding>,
+    findings: Repeats<(&'static str, bool)>,
     /// The writes whose data the trace does not hold.
     unchecked: u64,
 }
 
 /// The non-blocking writes of one process that it does not know to be done.
 #[derive(Default)]
-struct Uploads {
-    pending: FxHashMap<CallId, Upload>,
+struct PendingWrites {
+    pending: FxHashMap<CallId, PendingWrite>,
     /// The last time at which a command may have changed an address, since there were uploads.
     changed: RangeMap<u64, u64>,
 }
 
-struct Upload {
+struct PendingWrite {
     command: Rc<Command>,
     source: Range<u64>,
     /// The first byte of the mapping that holds the source, which stands for its map and unmap.
@@ -62,7 +59,7 @@ struct Upload {
 }
 
 impl Check for HostMemoryRace {
-    fn observe(&mut self, step: &Step) {
+    fn observe(&mut self, step: &TraceStep) {
         for effect in step.effects {
             match effect {
                 Effect::Ready(command) => self.begin(step, command),
@@ -78,8 +75,8 @@ impl Check for HostMemoryRace {
         }
     }
 
-    fn conclude(self: Box<Self>, _: &Run, report: &mut Report) {
-        report.findings.extend(self.findings.into_values());
+    fn conclude(self: Box<Self>, _: &MergedRun, report: &mut AnalysisReport) {
+        report.findings.extend(self.findings.findings());
         if self.unchecked > 0 {
             let writes = Count(self.unchecked, "non-blocking write");
             report.gap(&RULE, format!("the trace does not hold the data of {writes}"));
@@ -88,7 +85,7 @@ impl Check for HostMemoryRace {
 }
 
 impl HostMemoryRace {
-    fn add(&mut self, step: &Step) -> Option<()> {
+    fn add(&mut self, step: &TraceStep) -> Option<()> {
         let (command, _) = step.accepted()?;
         let args = command.call.args();
         let Work::Copy(from, _) = command.work else { return None };
@@ -101,7 +98,7 @@ impl HostMemoryRace {
             return None;
         };
         let source = addresses(access)?;
-        let upload = Upload {
+        let upload = PendingWrite {
             command: Rc::clone(command),
             mapping: step.process.mapping_of(&source).and_then(first_byte),
             source,
@@ -115,13 +112,13 @@ impl HostMemoryRace {
     }
 
     /// A command that is running while a write is pending either begins or ends in that time.
-    fn begin(&mut self, step: &Step, command: &Command) {
+    fn begin(&mut self, step: &TraceStep, command: &Command) {
         if let Some(uploads) = self.uploads(step) {
             changed_by(command).for_each(|range| uploads.excuse(range, step.event.time));
         }
     }
 
-    fn complete(&mut self, step: &Step, command: &Command) {
+    fn complete(&mut self, step: &TraceStep, command: &Command) {
         let Some(uploads) = self.uploads(step) else { return };
         changed_by(command).for_each(|range| uploads.excuse(range, step.event.time));
         let Some(upload) = uploads.pending.get_mut(&command.call.id) else { return };
@@ -139,7 +136,7 @@ impl HostMemoryRace {
         }
     }
 
-    fn learn(&mut self, step: &Step, fact: &Fact) -> Option<()> {
+    fn learn(&mut self, step: &TraceStep, fact: &Fact) -> Option<()> {
         let uploads = self.uploads(step)?;
         match fact {
             Fact::Refill(Refill { call, data }) => {
@@ -152,10 +149,8 @@ impl HostMemoryRace {
                 let is_late = upload.told_at.is_some_and(|at| step.process.last_active > at);
                 if *source != Some(upload.digest) && !is_late && !uploads.is_excused(&upload) {
                     let is_gone = source.is_none();
-                    self.findings
-                        .entry((upload.command.call.function.name(), is_gone))
-                        .and_modify(|finding| finding.count += 1)
-                        .or_insert_with(|| upload.finding(step, is_gone));
+                    let key = (upload.command.call.function.name(), is_gone);
+                    self.findings.add(key, || upload.finding(step, is_gone));
                 }
             }
             _ => {}
@@ -163,26 +158,26 @@ impl HostMemoryRace {
         Some(())
     }
 
-    fn uploads(&mut self, step: &Step) -> Option<&mut Uploads> {
+    fn uploads(&mut self, step: &TraceStep) -> Option<&mut PendingWrites> {
         self.processes.get_mut(&step.id).filter(|uploads| !uploads.pending.is_empty())
     }
 }
 
-impl Uploads {
+impl PendingWrites {
     fn excuse(&mut self, range: Range<u64>, time: u64) {
         let is_full = self.changed.len() >= MAX_RANGES;
         self.changed.insert(if is_full { ALL_MEMORY } else { range }, time);
     }
 
     /// Whether a command may have made the change. If none orders it, that is a `queue-race`.
-    fn is_excused(&self, upload: &Upload) -> bool {
+    fn is_excused(&self, upload: &PendingWrite) -> bool {
         let ranges = upload.mapping.iter().chain([&upload.source]);
         ranges.flat_map(|range| self.changed.overlapping(range)).any(|(_, &at)| at >= upload.since)
     }
 }
 
-impl Upload {
-    fn finding(&self, step: &Step, is_gone: bool) -> Finding {
+impl PendingWrite {
+    fn finding(&self, step: &TraceStep, is_gone: bool) -> Finding {
         let (call, bytes) = (&self.command.call, self.command.transferred().unwrap_or(0));
         let message = format!(
             "the source of a non-blocking {} ({}) {} before the write was known to be done",

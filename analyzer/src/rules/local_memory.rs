@@ -4,25 +4,21 @@ use cltape_format::Value;
 use cltape_format::api::{Arg, Function};
 use cltape_format::emulation::Limit;
 use cltape_model::Kernel;
-use cltape_model::text::{Count, Size};
+use cltape_model::text::{Count, Size, contrast, list};
 
-use super::breach::{Attempt, Breaches, Excess, LaunchLimit};
-use super::{Rule, start};
+use super::Rule;
+use super::breach::{Attempt, Excess, LaunchLimit};
 use crate::run::total;
-use crate::text::{contrast, list};
 use crate::{Finding, Severity, Standing};
 
-pub(super) const RULE: Rule = Rule {
-    name: "local-memory",
-    explanation: include_str!("local_memory.md"),
-    start: start::<Breaches<LocalMemory>>,
-};
+pub(super) const RULE: Rule =
+    Rule { name: "local-memory", explanation: include_str!("local_memory.md") };
 
 /// Some drivers count a few bytes of their own in a kernel's figure, and still run it at the limit.
 const DRIVER_SHARE: u64 = 16;
 
 #[derive(Default)]
-struct LocalMemory;
+pub(super) struct LocalMemory;
 
 impl LaunchLimit for LocalMemory {
     const RULE: &'static Rule = &RULE;

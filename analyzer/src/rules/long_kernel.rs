@@ -15,15 +15,12 @@ use cltape_model::text::Count;
 use cltape_model::{Command, Device, Effect, InFlight, KernelLaunches};
 use rustc_hash::{FxHashMap, FxHashSet};
 
-use super::{Check, Rule, start};
-use crate::run::{Run, Step, describe_device, total};
-use crate::{Finding, Report, Severity, Site};
+use super::{Check, Rule};
+use crate::run::{MergedRun, TraceStep, describe_device, total};
+use crate::{AnalysisReport, Finding, Severity, Site};
 
-pub(crate) const RULE: Rule = Rule {
-    name: "long-kernel",
-    explanation: include_str!("long_kernel.md"),
-    start: start::<LongKernel>,
-};
+pub(crate) const RULE: Rule =
+    Rule { name: "long-kernel", explanation: include_str!("long_kernel.md") };
 
 /// Device times come late, and nothing says whether they will. So many launches wait for theirs.
 const LAUNCHES_KEPT: usize = 1 << 16;
@@ -33,9 +30,9 @@ const SHORTEST_WAIT: Duration = Duration::from_secs(1);
 const NANOS_PER_BYTE: u64 = 1;
 
 #[derive(Default)]
-struct LongKernel {
+pub(super) struct LongKernel {
     /// The latest launches on devices with a watchdog, by time of entry, lane and trace.
-    recent: BTreeMap<(u64, u32, usize), Suspect>,
+    recent: BTreeMap<(u64, u32, usize), SlowKernel>,
     /// When each process last set a user event. A wait before that was not the device's doing.
     last_gate: FxHashMap<ProcessId, u64>,
     timed: FxHashSet<ProcessId>,
@@ -43,7 +40,7 @@ struct LongKernel {
     found: BTreeMap<(String, Vec<String>), Overrun>,
 }
 
-struct Suspect {
+struct SlowKernel {
     site: Site,
     /// Where several share a time, any of them may have taken it.
     kernels: InFlight,
@@ -52,8 +49,8 @@ struct Suspect {
 }
 
 struct Overrun {
-    launch: Suspect,
-    evidence: Evidence,
+    launch: SlowKernel,
+    evidence: TimingEvidence,
     time: Duration,
     /// The wait that the time was shared out of, and among how many launches.
     wait: Option<(Site, u64)>,
@@ -62,7 +59,7 @@ struct Overrun {
 
 /// The weakest first.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
-enum Evidence {
+enum TimingEvidence {
     Wait,
     DeviceTime,
     EndlessWait,
@@ -70,7 +67,7 @@ enum Evidence {
 }
 
 impl Check for LongKernel {
-    fn observe(&mut self, step: &Step) {
+    fn observe(&mut self, step: &TraceStep) {
         match &step.event.kind {
             EventKind::Enter(call) => self.enter(step, call),
             EventKind::Exit(call) if call.succeeded() && !step.effects.is_empty() => {
@@ -78,7 +75,7 @@ impl Check for LongKernel {
                     Effect::Completed(command) => Some(&**command),
                     _ => None,
                 });
-                self.estimate(step, call, step.event.time, Evidence::Wait, || done.collect());
+                self.estimate(step, call, step.event.time, TimingEvidence::Wait, || done.collect());
             }
             EventKind::Fact(fact) => {
                 if let Fact::Timing(timing) = &**fact {
@@ -87,7 +84,7 @@ impl Check for LongKernel {
             }
             EventKind::Ended(_) => {
                 if let Some(call) = step.process.unfinished.iter().find(|call| is_wait(call)) {
-                    let evidence = Evidence::EndlessWait;
+                    let evidence = TimingEvidence::EndlessWait;
                     self.estimate(step, call, step.event.time, evidence, || in_flight(step));
                 }
             }
@@ -95,10 +92,10 @@ impl Check for LongKernel {
         }
     }
 
-    fn conclude(self: Box<Self>, _: &Run, report: &mut Report) {
+    fn conclude(self: Box<Self>, _: &MergedRun, report: &mut AnalysisReport) {
         // Device times overrule a wait, which also holds the time that a driver takes to compile.
         let stands = |overrun: &Overrun| {
-            overrun.evidence != Evidence::Wait
+            overrun.evidence != TimingEvidence::Wait
                 || !self.timed.contains(&overrun.launch.site.process_id())
         };
         report.findings.extend(self.found.into_values().filter(stands).map(Overrun::finding));
@@ -109,23 +106,27 @@ fn is_wait(call: &Call) -> bool {
     matches!(call.action(), Action::Finish | Action::Wait) || call.args().int(Arg::blocking) != 0
 }
 
-fn in_flight<'a>(step: &Step<'a>) -> Vec<&'a Command> {
+fn in_flight<'a>(step: &TraceStep<'a>) -> Vec<&'a Command> {
     step.process.pending().filter(|(_, is_gated)| !is_gated).map(|(c, _)| &**c).collect()
 }
 
 impl LongKernel {
-    fn enter(&mut self, step: &Step, call: &Call) {
+    fn enter(&mut self, step: &TraceStep, call: &Call) {
         if call.action() == Action::SetUserEvent {
             self.last_gate.insert(step.id, step.event.time);
         }
         if let Outcome::Returned { time, .. } = call.outcome
             && call.error().is_some()
             && is_wait(call)
-            && self.estimate(step, call, time, Evidence::FailedWait, || in_flight(step)).is_some()
+            && self
+                .estimate(step, call, time, TimingEvidence::FailedWait, || in_flight(step))
+                .is_some()
         {
             step.claim(&RULE);
         }
-        if let Some(suspect) = step.accepted().and_then(|(command, _)| Suspect::of(step, command)) {
+        if let Some(suspect) =
+            step.accepted().and_then(|(command, _)| SlowKernel::of(step, command))
+        {
             self.recent.insert((call.id.1, call.id.0, step.id.trace), suspect);
             if self.recent.len() > LAUNCHES_KEPT {
                 self.recent.pop_first();
@@ -133,7 +134,7 @@ impl LongKernel {
         }
     }
 
-    fn measure(&mut self, step: &Step, timing: &Timing) {
+    fn measure(&mut self, step: &TraceStep, timing: &Timing) {
         self.timed.insert(step.id);
         let CallId(lane, entered) = timing.call;
         let time = Duration::from_nanos(timing.ended.saturating_sub(timing.started));
@@ -141,7 +142,7 @@ impl LongKernel {
         if let Some(launch) = launch.filter(|launch| time >= launch.allowed() / 2) {
             self.add(Overrun {
                 launch,
-                evidence: Evidence::DeviceTime,
+                evidence: TimingEvidence::DeviceTime,
                 time,
                 wait: None,
                 count: 1,
@@ -152,17 +153,17 @@ impl LongKernel {
     /// Shares a wait out among its launches: one of them took at least its share.
     fn estimate<'a>(
         &mut self,
-        step: &Step,
+        step: &TraceStep,
         wait: &Call,
         end: u64,
-        evidence: Evidence,
+        evidence: TimingEvidence,
         awaited: impl FnOnce() -> Vec<&'a Command>,
     ) -> Option<()> {
         (Duration::from_nanos(end.saturating_sub(wait.entered())) >= SHORTEST_WAIT).then_some(())?;
         let commands = awaited();
-        let first = commands.iter().find_map(|command| Suspect::of(step, command))?;
+        let first = commands.iter().find_map(|command| SlowKernel::of(step, command))?;
         let kernels = commands.iter().flat_map(|command| KernelLaunches::of(command)).collect();
-        let launch = Suspect { kernels, ..first };
+        let launch = SlowKernel { kernels, ..first };
         let launches = total(commands.iter().map(|command| command.launches.len() as u64));
         let moved = total(commands.iter().filter_map(|command| command.transferred()));
         let start = wait.entered().max(self.last_gate.get(&step.id).copied().unwrap_or(0));
@@ -189,8 +190,8 @@ impl LongKernel {
     }
 }
 
-impl Suspect {
-    fn of(step: &Step, command: &Command) -> Option<Self> {
+impl SlowKernel {
+    fn of(step: &TraceStep, command: &Command) -> Option<Self> {
         let device = step.device_of(command).filter(|_| !command.launches.is_empty())?;
         Some(Self {
             watchdog: device.watchdog?,
@@ -207,14 +208,14 @@ impl Suspect {
 
 impl Overrun {
     fn finding(self) -> Finding {
-        let Suspect { site, kernels, device, watchdog } = self.launch;
+        let SlowKernel { site, kernels, device, watchdog } = self.launch;
         let only = kernels.only();
         let which =
             only.map_or_else(|| format!("among {kernels}"), |name| format!("of kernel `{name}`"));
         let about = match self.evidence {
-            Evidence::DeviceTime => "",
-            Evidence::EndlessWait => "over ",
-            Evidence::Wait | Evidence::FailedWait => "about ",
+            TimingEvidence::DeviceTime => "",
+            TimingEvidence::EndlessWait => "over ",
+            TimingEvidence::Wait | TimingEvidence::FailedWait => "about ",
         };
         let message = format!(
             "one launch {which} takes {about}{:.2} s, where {} allows {} s",
@@ -222,7 +223,7 @@ impl Overrun {
             watchdog.name,
             watchdog.seconds
         );
-        let was_reset = self.evidence == Evidence::FailedWait && !device.is_profile();
+        let was_reset = self.evidence == TimingEvidence::FailedWait && !device.is_profile();
         let severity = if was_reset { Severity::Error } else { Severity::Warning };
         let mut finding = Finding::new(&RULE, severity, message);
         (finding.count, finding.kernel) = (self.count, only.map(String::from));

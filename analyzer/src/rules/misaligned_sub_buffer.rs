@@ -10,24 +10,21 @@ use cltape_model::text::{Count, Grouped};
 use cltape_model::{Command, Device, Effect};
 use opencl_sys::CL_MISALIGNED_SUB_BUFFER_OFFSET;
 
-use super::{Check, Rule, start};
-use crate::run::{Run, Step, describe_device};
-use crate::{Finding, Report, Severity, Standing};
+use super::{Check, Rule};
+use crate::run::{MergedRun, TraceStep, describe_device};
+use crate::{AnalysisReport, Finding, Severity, Standing};
 
-pub(super) const RULE: Rule = Rule {
-    name: "misaligned-sub-buffer",
-    explanation: include_str!("misaligned_sub_buffer.md"),
-    start: start::<Misaligned>,
-};
+pub(super) const RULE: Rule =
+    Rule { name: "misaligned-sub-buffer", explanation: include_str!("misaligned_sub_buffer.md") };
 
 #[derive(Default)]
-struct Misaligned {
+pub(super) struct Misaligned {
     /// By the device's identity.
     found: BTreeMap<String, Finding>,
 }
 
 impl Check for Misaligned {
-    fn observe(&mut self, step: &Step) {
+    fn observe(&mut self, step: &TraceStep) {
         let Some(call) = step.entered() else { return };
         let is_refused = call.error() == Some(CL_MISALIGNED_SUB_BUFFER_OFFSET);
         let fault = match step.effects {
@@ -52,7 +49,7 @@ impl Check for Misaligned {
         }
     }
 
-    fn conclude(self: Box<Self>, _: &Run, report: &mut Report) {
+    fn conclude(self: Box<Self>, _: &MergedRun, report: &mut AnalysisReport) {
         report.findings.extend(self.found.into_values());
     }
 }
@@ -63,7 +60,7 @@ fn alignment(device: &Device) -> u64 {
 }
 
 /// The creation is at fault only if no device of the context can take the origin.
-fn at_creation<'a>(step: &Step<'a>, call: &Call) -> Option<(u64, &'a Rc<Device>)> {
+fn at_creation<'a>(step: &TraceStep<'a>, call: &Call) -> Option<(u64, &'a Rc<Device>)> {
     let [origin, _] = call.args().get(Arg::buffer_create_info).ints()?;
     let ids = step.process.objects.devices_of(call.args().subject()?);
     let devices = ids.iter().filter_map(|&id| step.process.device(id));
@@ -71,7 +68,7 @@ fn at_creation<'a>(step: &Step<'a>, call: &Call) -> Option<(u64, &'a Rc<Device>)
     (!origin.is_multiple_of(alignment(laxest))).then_some((origin, laxest))
 }
 
-fn at_use<'a>(step: &Step<'a>, command: &Command) -> Option<(u64, &'a Rc<Device>)> {
+fn at_use<'a>(step: &TraceStep<'a>, command: &Command) -> Option<(u64, &'a Rc<Device>)> {
     let device = step.device_of(command)?;
     let arguments = command.launches.iter().flat_map(|launch| launch.kernel.arguments.values());
     let named = command.call.values.iter().filter_map(Value::object);
@@ -80,7 +77,13 @@ fn at_use<'a>(step: &Step<'a>, command: &Command) -> Option<(u64, &'a Rc<Device>
     Some((origins.find(|origin| !origin.is_multiple_of(alignment(device)))?, device))
 }
 
-fn finding(step: &Step, call: &Call, origin: u64, device: &Device, severity: Severity) -> Finding {
+fn finding(
+    step: &TraceStep,
+    call: &Call,
+    origin: u64,
+    device: &Device,
+    severity: Severity,
+) -> Finding {
     let step_size = alignment(device);
     let message = format!(
         "a sub-buffer starts at byte {}, where the device needs a multiple of {}",

@@ -26,32 +26,43 @@ mod wrong_device;
 
 use cltape_format::emulation::Limit;
 
-use crate::Report;
-use crate::run::{Run, Step};
+use crate::run::{MergedRun, TraceStep};
+use crate::{AnalysisReport, Rule};
 
-/// A rule can point to the findings of those before it.
-pub const RULES: &[Rule] = &[
-    allocation_too_large::RULE,
-    private_array::RULE,
-    oversubscription::RULE,
-    address_limit::RULE,
-    local_memory::RULE,
-    constant_memory::RULE,
-    work_group_size::RULE,
-    misaligned_sub_buffer::RULE,
-    long_kernel::RULE,
-    wrong_device::RULE,
-    queue_race::RULE,
-    host_memory_race::RULE,
-    kernel_argument_race::RULE,
-    uninitialized_read::RULE,
-    leak::RULE,
-    use_after_release::RULE,
-    context_mismatch::RULE,
-    unfinished_call::RULE,
-    failed_call::RULE,
-    process_died::RULE,
-];
+macro_rules! rules {
+    ($($module:ident: $check:ty,)*) => {
+        pub const RULES: &[Rule] = &[$($module::RULE),*];
+
+        /// One for each of the [`RULES`].
+        pub(crate) fn new_checks() -> Vec<Box<dyn Check>> {
+            vec![$(Box::<$check>::default()),*]
+        }
+    };
+}
+
+// A rule can point to the findings of those before it.
+rules! {
+    allocation_too_large: allocation_too_large::AllocationTooLarge,
+    private_array: private_array::AllKernelRuns,
+    oversubscription: oversubscription::Oversubscription,
+    address_limit: address_limit::Addresses,
+    local_memory: breach::Breaches<local_memory::LocalMemory>,
+    constant_memory: breach::Breaches<constant_memory::ConstantMemory>,
+    work_group_size: breach::Breaches<work_group_size::WorkGroupSize>,
+    misaligned_sub_buffer: misaligned_sub_buffer::Misaligned,
+    long_kernel: long_kernel::LongKernel,
+    wrong_device: wrong_device::WrongDevice,
+    queue_race: queue_race::QueueRace,
+    host_memory_race: host_memory_race::HostMemoryRace,
+    kernel_argument_race: kernel_argument_race::KernelArgumentRace,
+    uninitialized_read: uninitialized_read::UninitializedRead,
+    leak: leak::Leak,
+    use_after_release: use_after_release::UseAfterRelease,
+    context_mismatch: context_mismatch::ContextMismatch,
+    unfinished_call: unfinished_call::UnfinishedCall,
+    failed_call: failed_call::FailedCall,
+    process_died: process_died::ProcessDied,
+}
 
 /// The rule that holds a run to a limit.
 pub(crate) fn of_limit(limit: Limit) -> &'static Rule {
@@ -72,29 +83,17 @@ pub(crate) fn depends_on_device(rule: &Rule) -> bool {
     limited.chain(modelled).any(|other| other.name == rule.name)
 }
 
-#[derive(Debug)]
-pub struct Rule {
-    pub name: &'static str,
-    /// In Markdown: what it detects, why that hurts, an example and the fix.
-    pub explanation: &'static str,
-    pub(crate) start: fn() -> Box<dyn Check>,
-}
-
 /// A rule at work on one run.
 pub(crate) trait Check {
     /// Sees every event but the exits that have no effect, so it must take constant time and keep little.
-    fn observe(&mut self, step: &Step);
+    fn observe(&mut self, step: &TraceStep);
 
     /// Whether it also sees the successful calls that set an argument, which are most calls.
     fn follows_arguments(&self) -> bool {
         false
     }
 
-    fn conclude(self: Box<Self>, run: &Run, report: &mut Report);
-}
-
-fn start<C: Check + Default + 'static>() -> Box<dyn Check> {
-    Box::<C>::default()
+    fn conclude(self: Box<Self>, run: &MergedRun, report: &mut AnalysisReport);
 }
 
 #[derive(Debug, thiserror::Error)]
@@ -106,12 +105,6 @@ fn names() -> String {
 }
 
 impl Rule {
-    /// The first sentence of its explanation, on one line.
-    pub fn summary(&self) -> String {
-        let text = self.explanation.replace('\n', " ");
-        text.split_inclusive(". ").next().unwrap_or_default().trim_end().to_owned()
-    }
-
     pub fn named(name: &str) -> Result<&'static Self, UnknownRule> {
         RULES.iter().find(|rule| rule.name == name).ok_or(UnknownRule)
     }

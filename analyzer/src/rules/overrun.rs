@@ -10,17 +10,17 @@ use cltape_model::{Command, InFlight, KernelLaunches, Launch};
 use opencl_sys::{CL_DEVICE_TYPE_CPU, CL_DEVICE_TYPE_GPU};
 use rustc_hash::FxHashMap;
 
-use crate::run::Step;
+use crate::run::TraceStep;
 use crate::{Finding, Launched};
 
 const KERNELS_KEPT: usize = 1000;
 const KERNELS_SHOWN: usize = 4;
 
 #[derive(Default)]
-pub(super) struct Overruns(FxHashMap<ProcessId, FxHashMap<Rc<str>, Suspect>>);
+pub(super) struct Overruns(FxHashMap<ProcessId, FxHashMap<Rc<str>, CpuKernel>>);
 
 /// One kernel, with its launch that had the most work-items for the memory that it may write.
-struct Suspect {
+struct CpuKernel {
     all: KernelLaunches,
     items_per_byte: f64,
     command: Rc<Command>,
@@ -31,10 +31,10 @@ struct Suspect {
 }
 
 /// The kernels of one process that has ended.
-pub(super) struct Suspects(Vec<Suspect>);
+pub(super) struct CpuKernels(Vec<CpuKernel>);
 
 impl Overruns {
-    pub fn observe(&mut self, step: &Step) {
+    pub fn observe(&mut self, step: &TraceStep) {
         let Some((command, device)) = step.accepted() else { return };
         // Oclgrind claims every type, and checks every access.
         let is = |kind| device.recorded().info.is_of_type(kind);
@@ -46,7 +46,7 @@ impl Overruns {
             let smallest = written(command, place).map(|(_, bytes)| bytes).min();
             let items_per_byte =
                 smallest.map_or(0.0, |bytes| launch.items().1 as f64 / bytes as f64);
-            let suspect = |all| Suspect {
+            let suspect = |all| CpuKernel {
                 all,
                 items_per_byte,
                 command: Rc::clone(command),
@@ -70,14 +70,14 @@ impl Overruns {
         }
     }
 
-    pub fn take(&mut self, process: ProcessId) -> Suspects {
-        Suspects(self.0.remove(&process).unwrap_or_default().into_values().collect())
+    pub fn take(&mut self, process: ProcessId) -> CpuKernels {
+        CpuKernels(self.0.remove(&process).unwrap_or_default().into_values().collect())
     }
 }
 
-impl Suspects {
+impl CpuKernels {
     /// Names them in the finding on a crash. Returns whether there are any.
-    pub fn cite(mut self, step: &Step, finding: &mut Finding) -> bool {
+    pub fn cite(mut self, step: &TraceStep, finding: &mut Finding) -> bool {
         if self.0.is_empty() {
             return false;
         }
@@ -98,12 +98,12 @@ impl Suspects {
     }
 }
 
-impl Suspect {
+impl CpuKernel {
     fn launch(&self) -> &Launch {
         &self.command.launches[self.place]
     }
 
-    fn describe(&self, step: &Step) -> Launched {
+    fn describe(&self, step: &TraceStep) -> Launched {
         let mut launched = step.describe_launch(&self.command, self.launch());
         let arguments = launched.arguments.iter_mut().zip(&self.launched.arguments);
         for ((now, then), argument) in arguments.zip(self.launch().kernel.arguments.values()) {
@@ -115,7 +115,7 @@ impl Suspect {
     }
 
     /// Says so where there are more work-items than elements in memory that the kernel writes.
-    fn excess(&self, step: &Step) -> Option<String> {
+    fn excess(&self, step: &TraceStep) -> Option<String> {
         let (launch, device) = (self.launch(), step.device_of(&self.command)?);
         let source = step.sources.footprint(step.trace, &launch.kernel, device).ok()?;
         let items = launch.items().1;

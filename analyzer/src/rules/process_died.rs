@@ -1,27 +1,22 @@
 //! A process crashed, was killed or timed out, and `unfinished-call` does not cover it.
 
-use std::collections::BTreeMap;
-
 use cltape_format::facts::End;
 use cltape_model::Process;
 use cltape_model::residency::ProcessId;
-use cltape_model::text::Size;
+use cltape_model::text::{Size, list};
 
 use super::death::{self, SIGKILL, was_asked_to_stop};
 use super::overrun::Overruns;
 use super::{
     Check, Rule, allocation_too_large, context_mismatch, failed_call, host_memory_race,
-    oversubscription, start, unfinished_call, use_after_release,
+    oversubscription, unfinished_call, use_after_release,
 };
-use crate::run::{Run, Step};
-use crate::text::list;
-use crate::{Finding, Report, Severity};
+use crate::finding::Repeats;
+use crate::run::{MergedRun, TraceStep};
+use crate::{AnalysisReport, Finding, Severity};
 
-pub(super) const RULE: Rule = Rule {
-    name: "process-died",
-    explanation: include_str!("process_died.md"),
-    start: start::<ProcessDied>,
-};
+pub(super) const RULE: Rule =
+    Rule { name: "process-died", explanation: include_str!("process_died.md") };
 
 /// What they find can bring a program down after its calls have returned.
 const CAUSES: [&Rule; 6] = [
@@ -34,7 +29,7 @@ const CAUSES: [&Rule; 6] = [
 ];
 
 #[derive(Default)]
-struct ProcessDied {
+pub(super) struct ProcessDied {
     overruns: Overruns,
     deaths: Vec<Death>,
     /// The processes of which only that they ended is known.
@@ -49,7 +44,7 @@ struct Death {
 }
 
 impl Check for ProcessDied {
-    fn observe(&mut self, step: &Step) {
+    fn observe(&mut self, step: &TraceStep) {
         self.overruns.observe(step);
         let Some(end) = step.ended() else { return };
         let suspects = self.overruns.take(step.id);
@@ -73,21 +68,19 @@ impl Check for ProcessDied {
         self.deaths.push(Death { process: step.id, end, finding });
     }
 
-    fn conclude(self: Box<Self>, run: &Run, report: &mut Report) {
-        let mut folded = BTreeMap::<_, Finding>::new();
+    fn conclude(self: Box<Self>, run: &MergedRun, report: &mut AnalysisReport) {
+        let mut folded = Repeats::default();
         for mut death in self.deaths {
             if unfinished_call::covers_death(run, death.process) {
                 continue;
             }
             death.explain(run, &report.findings);
             let Death { process, finding, .. } = death;
-            let key = (finding.severity, finding.message.clone());
-            folded.entry(key).and_modify(|first| first.count += 1).or_insert_with(|| {
-                let message = format!("{} {}", run.describe_process(process), finding.message);
-                Finding { message, ..finding }
+            folded.add((finding.severity, finding.message.clone()), || {
+                death::of(run, process, finding)
             });
         }
-        report.findings.extend(folded.into_values());
+        report.findings.extend(folded.findings());
         // The report says of a partial trace that its end is missing.
         let vanished = self.vanished.into_iter().filter(|&id| run.is_whole(id));
         let names = list(vanished.map(|id| run.describe_process(id)), 4);
@@ -116,7 +109,7 @@ fn help(end: End, has_suspects: bool) -> &'static str {
 }
 
 impl Death {
-    fn explain(&mut self, run: &Run, earlier: &[Finding]) {
+    fn explain(&mut self, run: &MergedRun, earlier: &[Finding]) {
         let Self { process, end, ref mut finding } = *self;
         if run.is_whole(process) {
             finding.message += " outside any OpenCL call";
@@ -126,7 +119,7 @@ impl Death {
         if end.signal == Some(SIGKILL) && !end.timed_out {
             let resident = run.recordings[process.trace].measured.resident.get(&process.number);
             match (end.windows_status, resident) {
-                (Some(_), _) if has_content_parent(run, process) => {
+                (Some(_), _) if has_successful_parent(run, process) => {
                     finding.severity = Severity::Warning;
                     finding.note("its parent then exited with status 0, and may have stopped it");
                 }
@@ -153,7 +146,7 @@ impl Death {
 }
 
 /// Whether its parent was recorded, and exited with status 0.
-fn has_content_parent(run: &Run, id: ProcessId) -> bool {
+fn has_successful_parent(run: &MergedRun, id: ProcessId) -> bool {
     let Some(Process { facts: child, .. }) = run.process(id) else { return false };
     run.recordings[id.trace].model.processes().any(|(_, Process { facts, end, .. })| {
         (facts.pid, &facts.host) == (child.parent_pid, &child.host)

@@ -15,58 +15,55 @@ use opencl_sys::CL_MEM_ALLOC_HOST_PTR;
 use rangemap::RangeSet;
 use rustc_hash::FxHashMap;
 
-use super::{Check, Rule, start};
-use crate::accesses::{Actor, Touch, describe_allocation, doubt_if_incomplete};
-use crate::run::{Run, Step, total};
-use crate::{Finding, Report, Severity, Site, Standing};
+use super::{Check, Rule};
+use crate::accesses::{Accessor, CommandAccess, describe_allocation, note_if_incomplete};
+use crate::run::{MergedRun, TraceStep, total};
+use crate::{AnalysisReport, Finding, Severity, Site, Standing};
 
-pub(super) const RULE: Rule = Rule {
-    name: "uninitialized-read",
-    explanation: include_str!("uninitialized_read.md"),
-    start: start::<UninitializedRead>,
-};
+pub(super) const RULE: Rule =
+    Rule { name: "uninitialized-read", explanation: include_str!("uninitialized_read.md") };
 
 /// How many holes are followed in an allocation, and how many rows in a rectangle. Beyond that,
 /// more counts as written than was.
 const MAX_PIECES: usize = 256;
 
 #[derive(Default)]
-struct UninitializedRead {
-    processes: FxHashMap<ProcessId, Memory>,
-    suspects: Suspects,
+pub(super) struct UninitializedRead {
+    processes: FxHashMap<ProcessId, UnwrittenMemory>,
+    suspects: UnwrittenReads,
 }
 
 /// The allocations of one process that have unwritten bytes, by the call that made each.
 #[derive(Default)]
-struct Memory {
-    objects: FxHashMap<u64, Contents>,
+struct UnwrittenMemory {
+    objects: FxHashMap<u64, UnwrittenBytes>,
     /// A kernel can reach these through any pointer, so they are followed until the next launch.
-    shared: FxHashMap<u64, Contents>,
+    shared: FxHashMap<u64, UnwrittenBytes>,
 }
 
-struct Contents {
+struct UnwrittenBytes {
     unwritten: RangeSet<u64>,
     /// The last read of such bytes.
-    read: Option<Touch>,
+    read: Option<CommandAccess>,
 }
 
 #[derive(Default)]
-struct Suspects(FxHashMap<(ProcessId, Actor), Suspect>);
+struct UnwrittenReads(FxHashMap<(ProcessId, Accessor), UnwrittenRead>);
 
 /// The first read of its kind.
-struct Suspect {
+struct UnwrittenRead {
     process: ProcessId,
-    touch: Touch,
+    touch: CommandAccess,
     bytes: u64,
     count: u64,
 }
 
 impl Check for UninitializedRead {
-    fn observe(&mut self, step: &Step) {
+    fn observe(&mut self, step: &TraceStep) {
         for effect in step.effects {
             match effect {
                 Effect::Requested(allocation) => {
-                    if let Some(contents) = Contents::of(allocation) {
+                    if let Some(contents) = UnwrittenBytes::of(allocation) {
                         let memory = self.processes.entry(step.id).or_default();
                         memory.like(allocation).insert(allocation.call.number, contents);
                     }
@@ -82,9 +79,9 @@ impl Check for UninitializedRead {
         }
     }
 
-    fn conclude(self: Box<Self>, run: &Run, report: &mut Report) {
+    fn conclude(self: Box<Self>, run: &MergedRun, report: &mut AnalysisReport) {
         let mut suspects: Vec<_> = self.suspects.0.into_values().collect();
-        suspects.sort_by_key(|Suspect { process, touch, .. }| {
+        suspects.sort_by_key(|UnwrittenRead { process, touch, .. }| {
             (process.trace, touch.command.call.number, touch.index)
         });
         let mut folded = BTreeMap::new();
@@ -101,14 +98,14 @@ impl Check for UninitializedRead {
 }
 
 impl UninitializedRead {
-    fn run(&mut self, step: &Step, command: &Rc<Command>) {
+    fn run(&mut self, step: &TraceStep, command: &Rc<Command>) {
         let Some(memory) = self.processes.get_mut(&step.id) else { return };
         if memory.objects.is_empty() && memory.shared.is_empty() {
             return;
         }
         // A kernel may read through one argument what it has written through another.
         for is_writing in [true, false] {
-            for touch in Touch::all(command).filter(|touch| writes(touch) == is_writing) {
+            for touch in CommandAccess::all(command).filter(|touch| writes(touch) == is_writing) {
                 let Some(allocation) = touch.access().allocation() else { continue };
                 let (all, number) = (memory.like(allocation), allocation.call.number);
                 let Some(contents) = all.get_mut(&number) else { continue };
@@ -134,8 +131,8 @@ impl UninitializedRead {
     }
 }
 
-impl Memory {
-    fn like(&mut self, allocation: &Allocation) -> &mut FxHashMap<u64, Contents> {
+impl UnwrittenMemory {
+    fn like(&mut self, allocation: &Allocation) -> &mut FxHashMap<u64, UnwrittenBytes> {
         match allocation.backing {
             Backing::Shared(_) => &mut self.shared,
             _ => &mut self.objects,
@@ -143,7 +140,7 @@ impl Memory {
     }
 }
 
-impl Contents {
+impl UnwrittenBytes {
     /// `None` where something other than a command can fill the memory.
     fn of(allocation: &Allocation) -> Option<Self> {
         let args = allocation.call.args();
@@ -160,7 +157,7 @@ impl Contents {
         Some(Self { unwritten: std::iter::once(0..size).collect(), read: None })
     }
 
-    fn write(&mut self, touch: &Touch) {
+    fn write(&mut self, touch: &CommandAccess) {
         let layout = touch.access().layout;
         if is_view_with_pitches(touch) || self.unwritten.len() > MAX_PIECES {
             self.unwritten.clear();
@@ -172,10 +169,11 @@ impl Contents {
     }
 
     /// How many unwritten bytes a read is certain to get.
-    fn read_by(&mut self, touch: &Touch) -> u64 {
+    fn read_by(&mut self, touch: &CommandAccess) -> u64 {
         let (layout, is_kernel) = (touch.access().layout, touch.argument().is_some());
         // A kernel that was given the memory as read-only may still have written it.
-        let is_doubtful = |read: &Touch| read.argument().is_some() && read.actor() != touch.actor();
+        let is_doubtful =
+            |read: &CommandAccess| read.argument().is_some() && read.actor() != touch.actor();
         if is_view_with_pitches(touch) || self.read.as_ref().is_some_and(is_doubtful) {
             return 0;
         }
@@ -199,7 +197,7 @@ impl Contents {
     }
 
     /// The read that this write may run ahead of. That is a `queue-race` instead.
-    fn overtaken_by(&mut self, write: &Touch, order: &Order) -> Option<Touch> {
+    fn overtaken_by(&mut self, write: &CommandAccess, order: &Order) -> Option<CommandAccess> {
         self.read.take_if(|read| {
             let positions = read.command.position().zip(write.command.position());
             let mut shared = read.access().layout.shared_with(&write.access().layout, MAX_PIECES);
@@ -209,7 +207,7 @@ impl Contents {
     }
 }
 
-fn writes(touch: &Touch) -> bool {
+fn writes(touch: &CommandAccess) -> bool {
     let Access { mode, .. } = touch.access();
     // Programs map pinned memory just to get at it, and are careless about the flags.
     let is_pinned = |allocation: &Rc<Allocation>| allocation.flags & CL_MEM_ALLOC_HOST_PTR != 0;
@@ -223,13 +221,13 @@ fn writes(touch: &Touch) -> bool {
 }
 
 /// Whether only the source can say that a kernel's argument is read-only.
-fn may_only_read(touch: &Touch) -> bool {
+fn may_only_read(touch: &CommandAccess) -> bool {
     touch.access().mode == Mode::ReadWrite
         && touch.argument().is_some_and(|(launch, index)| launch.kernel.param(index).is_none())
 }
 
 /// Whether it goes through an image over a buffer, where the model does not place the rows.
-fn is_view_with_pitches(touch: &Touch) -> bool {
+fn is_view_with_pitches(touch: &CommandAccess) -> bool {
     let (access, is_image) = (touch.access(), |place| matches!(place, Place::Image(..)));
     let goes_through_image = match touch.command.work {
         Work::Copy(from, to) => is_image(if access.mode.writes() { to } else { from }),
@@ -239,15 +237,15 @@ fn is_view_with_pitches(touch: &Touch) -> bool {
     goes_through_image && access.allocation().is_some_and(|own| own.backing != Backing::Image)
 }
 
-impl Suspects {
-    fn add(&mut self, process: ProcessId, touch: &Touch, bytes: u64) {
+impl UnwrittenReads {
+    fn add(&mut self, process: ProcessId, touch: &CommandAccess, bytes: u64) {
         if bytes > 0 {
-            let first = || Suspect { process, touch: touch.clone(), bytes, count: 0 };
+            let first = || UnwrittenRead { process, touch: touch.clone(), bytes, count: 0 };
             self.0.entry((process, touch.actor())).or_insert_with(first).count += 1;
         }
     }
 
-    fn withdraw(&mut self, process: ProcessId, read: &Touch) {
+    fn withdraw(&mut self, process: ProcessId, read: &CommandAccess) {
         let key = (process, read.actor());
         let Some(suspect) = self.0.get_mut(&key) else { return };
         suspect.count -= 1;
@@ -257,8 +255,8 @@ impl Suspects {
     }
 }
 
-impl Suspect {
-    fn only_reads(&self, run: &Run) -> bool {
+impl UnwrittenRead {
+    fn only_reads(&self, run: &MergedRun) -> bool {
         if self.touch.argument().is_none() {
             return true;
         }
@@ -271,7 +269,7 @@ impl Suspect {
         }
     }
 
-    fn finding(&self, run: &Run, allocation: &Allocation) -> Finding {
+    fn finding(&self, run: &MergedRun, allocation: &Allocation) -> Finding {
         let (touch, memory) = (&self.touch, describe_allocation(allocation));
         let (layout, bytes) = (touch.access().layout, Size(self.bytes));
         let message = if allocation.size == Some(self.bytes) {
@@ -293,7 +291,7 @@ impl Suspect {
         finding.cite(Site::new(self.process, &allocation.call), role);
         finding
             .note("new memory is zero on some drivers, and holds what was there before on others");
-        doubt_if_incomplete(&mut finding, run, self.process);
+        note_if_incomplete(&mut finding, run, self.process);
         finding.help = Some(String::from(
             "write or fill the memory first, or create it with CL_MEM_COPY_HOST_PTR; if that was \
              meant to happen, check the handle, offset and size of the write",

@@ -8,18 +8,15 @@ use cltape_format::emulation::Limit;
 use cltape_model::text::Grouped;
 use opencl_sys as cl;
 
-use super::breach::{Attempt, Breaches, Excess, LaunchLimit};
-use super::{Rule, start};
+use super::Rule;
+use super::breach::{Attempt, Excess, LaunchLimit};
 use crate::{Finding, Severity};
 
-pub(super) const RULE: Rule = Rule {
-    name: "work-group-size",
-    explanation: include_str!("work_group_size.md"),
-    start: start::<Breaches<WorkGroupSize>>,
-};
+pub(super) const RULE: Rule =
+    Rule { name: "work-group-size", explanation: include_str!("work_group_size.md") };
 
 #[derive(Default)]
-struct WorkGroupSize;
+pub(super) struct WorkGroupSize;
 
 impl LaunchLimit for WorkGroupSize {
     const RULE: &'static Rule = &RULE;

@@ -7,7 +7,9 @@ use std::process::ExitCode;
 
 use anyhow::Context;
 use clap::ValueEnum;
-use cltape_analyzer::{Fit, History, Report, Rule, Severity, Sources, Style, Text};
+use cltape_analyzer::{
+    AnalysisReport, Fit, Rule, RunHistory, Severity, Sources, Style, TextReport,
+};
 use cltape_model::profile::{self, Profile};
 
 use super::footprints;
@@ -129,8 +131,8 @@ pub fn analyze(paths: &[PathBuf], options: &Options, plan: Plan) -> anyhow::Resu
     traces.iter().for_each(|trace| _ = trace.check_data());
     let sources = Sources::new(&footprints::compiler()?);
     let profile = if let Against::One(profile) = against { Some(&**profile) } else { None };
-    let analysis = cltape_analyzer::Options { allowed: &options.allow, profile };
-    let (format, mut history) = (options.format(), History::new(&traces));
+    let analysis = cltape_analyzer::AnalysisOptions { allowed: &options.allow, profile };
+    let (format, mut history) = (options.format(), RunHistory::new(&traces));
     let wanted = Some(&mut history).filter(|_| format == Format::Html);
     let mut report = cltape_analyzer::analyze(&traces, &analysis, &sources, wanted)
         .inspect_err(|_| traces.iter().for_each(traces::report_flaws))?;
@@ -170,13 +172,13 @@ pub fn analyze(paths: &[PathBuf], options: &Options, plan: Plan) -> anyhow::Resu
 }
 
 fn render(
-    report: &Report,
-    history: &History,
+    report: &AnalysisReport,
+    history: &RunHistory,
     format: Format,
     style: Style,
 ) -> anyhow::Result<String> {
     Ok(match format {
-        Format::Text => Text(report, style).to_string(),
+        Format::Text => TextReport(report, style).to_string(),
         Format::Json => output::json(report)?,
         Format::Sarif => {
             let root = env::current_dir().context("cannot find the working folder")?;

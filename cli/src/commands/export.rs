@@ -4,7 +4,7 @@ use std::path::PathBuf;
 use std::process::ExitCode;
 use std::slice;
 
-use cltape_analyzer::{Report, Severity, Sources, Style, Text};
+use cltape_analyzer::{AnalysisReport, Severity, Sources, Style, TextReport};
 use cltape_export::{Diagnosis, Finding};
 use cltape_format::notes::Reference;
 use cltape_format::read::Trace;
@@ -49,7 +49,7 @@ pub fn run(args: &Args) -> anyhow::Result<ExitCode> {
     let new = NewFolder::begin(&args.output)?;
     let (corrected, reference) = run_on_devices(&trace, args)?;
     let trace = corrected.as_ref().map_or(&trace, |corrected| &corrected.trace);
-    let (options, sources) = (cltape_analyzer::Options::default(), Sources::new(&compiler));
+    let (options, sources) = (cltape_analyzer::AnalysisOptions::default(), Sources::new(&compiler));
     let mut report = cltape_analyzer::analyze(slice::from_ref(trace), &options, &sources, None)
         .map_err(|_no_calls| cltape_export::Error::NoCalls)?;
     let privacy = if args.keep_personal { Privacy::default() } else { report.hide_personal() };
@@ -86,7 +86,7 @@ fn run_on_devices(
     Ok((corrected, reference))
 }
 
-fn diagnosis(report: &Report, reference: Option<Reference>) -> Diagnosis {
+fn diagnosis(report: &AnalysisReport, reference: Option<Reference>) -> Diagnosis {
     let grave = report.findings.iter().filter(|finding| finding.severity > Severity::Note);
     let findings = grave.map(|finding| Finding {
         label: format!("{}[{}]", finding.severity, finding.rule),
@@ -94,7 +94,7 @@ fn diagnosis(report: &Report, reference: Option<Reference>) -> Diagnosis {
         calls: finding.sites.iter().map(|site| site.call).collect(),
     });
     Diagnosis {
-        report: Text(report, Style::Plain).to_string(),
+        report: TextReport(report, Style::Plain).to_string(),
         findings: findings.collect(),
         reference,
     }

@@ -7,7 +7,7 @@
 use std::collections::{HashMap, HashSet};
 use std::io::{self, Write};
 
-use cltape_analyzer::{Span, Spans};
+use cltape_analyzer::{CommandSpan, Spans};
 use cltape_format::api::names;
 use cltape_format::read::{Event, EventKind, Trace};
 use cltape_format::record::Fact;
@@ -140,7 +140,7 @@ impl<W: Write> PerfettoWriter<W> {
         self.emit(&TraceEvent { cat: "call", dur: dur.map(microseconds), ..slice })
     }
 
-    fn command(&mut self, process: u32, span: &Span) -> io::Result<()> {
+    fn command(&mut self, process: u32, span: &CommandSpan) -> io::Result<()> {
         let (command, name) = (&span.command, Printable(span.name()).to_string());
         let args = json!({
             "call": command.call.number,
@@ -163,7 +163,7 @@ impl<W: Write> PerfettoWriter<W> {
     }
 
     /// Claims the span's time on one of its queue's rows.
-    fn row_for(&mut self, process: u32, span: &Span) -> io::Result<Option<u64>> {
+    fn row_for(&mut self, process: u32, span: &CommandSpan) -> io::Result<Option<u64>> {
         let command = &span.command;
         let queues = &mut self.processes.entry(process).or_default().queues;
         let rows = queues.entry(command.queue).or_default();

@@ -17,11 +17,11 @@ pub struct Launched {
     pub global_size: Vec<u64>,
     /// `None` where the driver chose it.
     pub local_size: Option<Vec<u64>>,
-    pub arguments: Vec<Passed>,
+    pub arguments: Vec<LaunchArgument>,
 }
 
 #[derive(Debug, Clone, Serialize)]
-pub struct Passed {
+pub struct LaunchArgument {
     pub index: u64,
     /// `None` where neither the driver nor the source tells.
     pub name: Option<String>,
@@ -40,7 +40,7 @@ impl Launched {
         let arguments = kernel.arguments.iter().map(|(&index, argument)| {
             let param = params.get(index as usize);
             let name = param.map(|param| param.name.clone()).filter(|name| !name.is_empty());
-            Passed { index, name, value: describe(argument, param, objects) }
+            LaunchArgument { index, name, value: describe(argument, param, objects) }
         });
         Self {
             call: launch.call.number,
@@ -56,7 +56,8 @@ impl Launched {
 impl fmt::Display for Launched {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         const SHOWN: usize = 16;
-        let name = |arg: &Passed| arg.name.clone().unwrap_or_else(|| format!("arg{}", arg.index));
+        let name =
+            |arg: &LaunchArgument| arg.name.clone().unwrap_or_else(|| format!("arg{}", arg.index));
         let runs = self.arguments.chunk_by(|a, b| a.value == b.value).map(|run| match run {
             [first, _, .., last] => {
                 format!("{} … {} = {} × {}", name(first), name(last), run.len(), first.value)

@@ -4,22 +4,15 @@
 //! grow with the length of a run, and it takes any sequence of events without complaint.
 
 pub mod callers;
-mod command;
 mod device;
 pub mod driver;
-mod ended;
-mod in_flight;
-mod kernel;
 mod launched;
 pub mod measured;
-mod memory;
 mod objects;
 mod order;
-mod pool;
 pub mod privacy;
 mod process;
 pub mod profile;
-mod program;
 pub mod residency;
 pub mod text;
 mod unrecorded;
@@ -32,17 +25,17 @@ use cltape_format::layout::Layout;
 use cltape_format::read::{Event, EventKind};
 use cltape_format::{Call, ObjectId};
 
-pub use command::{Access, Command, Launch, Mode, Target, Through};
 pub use device::{Device, DeviceId, Devices};
-pub use ended::{Ended, Stamp};
-pub use in_flight::{InFlight, KernelLaunches};
-pub use kernel::{Argument, Arguments, Kernel};
-pub use launched::{Launched, Passed};
-pub use memory::{Allocation, Backing, Mem};
+pub use launched::{LaunchArgument, Launched};
+pub use objects::command::{Access, Command, Launch, Mode, Target, Through};
+pub use objects::ended::{Ended, Stamp};
+pub use objects::kernel::{Argument, Arguments, Kernel};
+pub use objects::memory::{Allocation, Backing, Mem};
+pub use objects::program::{Binaries, Build, Origin, Program};
 pub use objects::{CommandBuffer, Object, Objects, Queue, State, takes};
 pub use order::{Order, Position};
+pub use process::in_flight::{InFlight, KernelLaunches};
 pub use process::{BACKLOG, Exposed, Process, RELEASED_HOST_POINTERS, RUNNING_CALLBACKS, Window};
-pub use program::{Binaries, Build, Origin, Program};
 pub use unrecorded::Unrecorded;
 
 /// What one event did, in the process that it belongs to.
@@ -76,12 +69,12 @@ pub struct Model {
     places: BTreeMap<u32, usize>,
     /// The entry of `places` that was needed last.
     latest: Option<(u32, usize)>,
-    machine: Machine,
+    machine: CommonState,
 }
 
 /// What processes have in common.
 #[derive(Debug, Default)]
-struct Machine {
+struct CommonState {
     devices: Devices,
     binaries: Binaries,
     forgets_backlog: bool,
@@ -91,7 +84,7 @@ impl Model {
     /// A model whose memory is bounded even if the program never waits: the older half of more
     /// than [`BACKLOG`] pending commands counts as done.
     pub fn bounded() -> Self {
-        let machine = Machine { forgets_backlog: true, ..Machine::default() };
+        let machine = CommonState { forgets_backlog: true, ..CommonState::default() };
         Self { machine, ..Self::default() }
     }
 

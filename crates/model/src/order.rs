@@ -1,8 +1,8 @@
 //! Which commands must be over before another begins.
 //!
 //! [`Pending`](cltape_format::pending::Pending) has the graph, and this answers questions about it
-//! in constant time. Commands are dealt into lanes, in which each follows the one before, and
-//! carry a vector clock: the last command of each lane that they follow.
+//! in constant time. Commands are dealt into chains, in which each follows the one before, and
+//! carry a vector clock: the last command of each chain that they follow.
 //!
 //! A command gets its place once no user event holds it back. What the program knows to be over
 //! by then comes first, whichever thread learnt it: a trace does not show how threads signal.
@@ -14,23 +14,23 @@ use std::rc::Rc;
 use cltape_format::ObjectId;
 use smallvec::SmallVec;
 
-/// It bounds the size of a clock. Further independent commands share lanes.
-const MAX_LANES: usize = 256;
+/// It bounds the size of a clock. Further independent commands share chains.
+const MAX_CHAINS: usize = 256;
 
 /// Where a command stands in the [`Order`] of its process.
 #[derive(Debug, Clone)]
 pub struct Position {
-    lane: usize,
-    /// It grows over all lanes, so that a lane can be used again.
+    chain: usize,
+    /// It grows over all chains, so that a chain can be used again.
     number: u32,
-    /// By lane. A run of commands that wait only for each other shares one.
+    /// By chain. A run of commands that wait only for each other shares one.
     follows: Option<Rc<[u32]>>,
-    /// The same with itself, for the commands of other lanes that wait for it alone.
+    /// The same with itself, for the commands of other chains that wait for it alone.
     passed_on: OnceCell<Rc<[u32]>>,
 }
 
 #[derive(Debug)]
-struct Lane {
+struct Chain {
     queue: ObjectId,
     last: u32,
     /// The last command that is known to be over.
@@ -39,7 +39,7 @@ struct Lane {
 
 #[derive(Debug, Default)]
 pub struct Order {
-    lanes: Vec<Lane>,
+    chains: Vec<Chain>,
     placed: u32,
 }
 
@@ -49,14 +49,14 @@ impl Position {
     }
 
     fn follows(&self, earlier: &Self) -> bool {
-        self.lane == earlier.lane || self.clock().get(earlier.lane) >= Some(&earlier.number)
+        self.chain == earlier.chain || self.clock().get(earlier.chain) >= Some(&earlier.number)
     }
 }
 
 impl Order {
     /// Whether the program knows that the command is over.
     pub fn is_over(&self, position: &Position) -> bool {
-        self.lanes.get(position.lane).is_none_or(|lane| position.number <= lane.over)
+        self.chains.get(position.chain).is_none_or(|chain| position.number <= chain.over)
     }
 
     /// Whether `earlier` must be over before the command begins that has just become
@@ -74,45 +74,45 @@ impl Order {
     ) -> Position {
         let after: SmallVec<[_; 4]> = after.collect();
         self.placed = self.placed.saturating_add(1);
-        let (lane, number) = (self.lane_for(queue, in_order, &after), self.placed);
-        match self.lanes.get_mut(lane) {
-            Some(lane) => (lane.queue, lane.last) = (queue, number),
-            None => self.lanes.push(Lane { queue, last: number, over: 0 }),
+        let (chain, number) = (self.chain_for(queue, in_order, &after), self.placed);
+        match self.chains.get_mut(chain) {
+            Some(chain) => (chain.queue, chain.last) = (queue, number),
+            None => self.chains.push(Chain { queue, last: number, over: 0 }),
         }
         let follows = match after[..] {
             [] => None,
-            [only] if only.lane == lane => only.follows.clone(),
+            [only] if only.chain == chain => only.follows.clone(),
             [only] => Some(Rc::clone(only.passed_on.get_or_init(|| join(&after)))),
             _ => Some(join(&after)),
         };
-        Position { lane, number, follows, passed_on: OnceCell::new() }
+        Position { chain, number, follows, passed_on: OnceCell::new() }
     }
 
     pub(crate) fn complete(&mut self, position: &Position) {
-        if let Some(lane) = self.lanes.get_mut(position.lane) {
-            lane.over = lane.over.max(position.number);
+        if let Some(chain) = self.chains.get_mut(position.chain) {
+            chain.over = chain.over.max(position.number);
         }
     }
 
     /// Takes all commands to be over, where the trace cannot say which are.
     pub(crate) fn lose_track(&mut self) {
-        self.lanes.iter_mut().for_each(|lane| lane.over = lane.last);
+        self.chains.iter_mut().for_each(|chain| chain.over = chain.last);
     }
 
-    fn lane_for(&self, queue: ObjectId, in_order: bool, after: &[&Position]) -> usize {
+    fn chain_for(&self, queue: ObjectId, in_order: bool, after: &[&Position]) -> usize {
         let continued = if in_order {
             // Calls that overlap have no known order, but such a queue runs one command at a time.
-            self.lanes.iter().position(|lane| lane.queue == queue)
+            self.chains.iter().position(|chain| chain.queue == queue)
         } else {
-            let ends_lane = |earlier: &&&Position| {
-                let lane = &self.lanes[earlier.lane];
-                (lane.queue, lane.last) == (queue, earlier.number)
+            let ends_chain = |earlier: &&&Position| {
+                let chain = &self.chains[earlier.chain];
+                (chain.queue, chain.last) == (queue, earlier.number)
             };
-            after.iter().find(ends_lane).map(|earlier| earlier.lane)
+            after.iter().find(ends_chain).map(|earlier| earlier.chain)
         };
-        let idle = || self.lanes.iter().position(|lane| lane.over >= lane.last);
-        continued.or_else(idle).unwrap_or(match self.lanes.len() {
-            MAX_LANES => self.placed as usize % MAX_LANES,
+        let idle = || self.chains.iter().position(|chain| chain.over >= chain.last);
+        continued.or_else(idle).unwrap_or(match self.chains.len() {
+            MAX_CHAINS => self.placed as usize % MAX_CHAINS,
             unused => unused,
         })
     }
@@ -120,13 +120,13 @@ impl Order {
 
 /// The clock of a command that follows all of these.
 fn join(after: &[&Position]) -> Rc<[u32]> {
-    let width = after.iter().map(|earlier| earlier.clock().len().max(earlier.lane + 1)).max();
+    let width = after.iter().map(|earlier| earlier.clock().len().max(earlier.chain + 1)).max();
     let mut clock = SmallVec::<[u32; 64]>::from_elem(0, width.unwrap_or(0));
     for earlier in after {
         for (own, &theirs) in clock.iter_mut().zip(earlier.clock()) {
             *own = theirs.max(*own);
         }
-        clock[earlier.lane] = clock[earlier.lane].max(earlier.number);
+        clock[earlier.chain] = clock[earlier.chain].max(earlier.number);
     }
     clock.as_slice().into()
 }
@@ -185,7 +185,7 @@ mod tests {
         }
 
         #[test]
-        fn shared_lanes_lose_no_order(enqueues in enqueues(400, 3 * MAX_LANES)) {
+        fn shared_chains_lose_no_order(enqueues in enqueues(400, 3 * MAX_CHAINS)) {
             prop_assert!(verdicts(&enqueues).iter().all(|(graph, clocks)| graph <= clocks));
         }
     }

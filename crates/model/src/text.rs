@@ -83,6 +83,20 @@ pub fn list(items: impl IntoIterator<Item = String>, shown: usize) -> String {
     }
 }
 
+/// Two sizes that differ, in bytes where rounding would hide that.
+pub fn contrast(sizes: [u64; 2]) -> [String; 2] {
+    match sizes.map(|size| Size(size).to_string()) {
+        [a, b] if a == b => sizes.map(|size| Count(size, "byte").to_string()),
+        rounded => rounded,
+    }
+}
+
+/// `a buffer`, `an event`, `an SVM allocation`
+pub fn indefinite(noun: &str) -> String {
+    let article = if noun.starts_with(['a', 'e', 'i', 'o', 'S']) { "an" } else { "a" };
+    format!("{article} {noun}")
+}
+
 /// ``0 (`data`)``, or the bare index where the driver gives no names.
 pub fn argument_label(index: u64, param: Option<&KernelParam>) -> String {
     match param.filter(|param| !param.name.is_empty()) {

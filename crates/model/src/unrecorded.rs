@@ -13,10 +13,10 @@ const MAX_NAMES: usize = 1000;
 const NAMES_LISTED: usize = 3;
 
 #[derive(Debug, Clone, Default)]
-pub struct Unrecorded(BTreeMap<String, Use>);
+pub struct Unrecorded(BTreeMap<String, FunctionUse>);
 
 #[derive(Debug, Clone, Copy, Default)]
-struct Use {
+struct FunctionUse {
     was_called: bool,
     /// The lookups that gave the program an address by which it could call unnoticed.
     unwatched: u64,
@@ -71,7 +71,7 @@ impl Unrecorded {
         }
     }
 
-    fn update(&mut self, name: &str, change: impl FnOnce(&mut Use)) {
+    fn update(&mut self, name: &str, change: impl FnOnce(&mut FunctionUse)) {
         let mut state = self.0.remove(name).unwrap_or_default();
         change(&mut state);
         if (state.was_called || state.unwatched > 0) && self.0.len() < MAX_NAMES {
@@ -79,7 +79,7 @@ impl Unrecorded {
         }
     }
 
-    fn names(&self, is_wanted: fn(&Use) -> bool) -> impl Iterator<Item = &str> {
+    fn names(&self, is_wanted: fn(&FunctionUse) -> bool) -> impl Iterator<Item = &str> {
         self.0.iter().filter(move |(_, it)| is_wanted(it)).map(|(name, _)| name.as_str())
     }
 }

@@ -11,8 +11,6 @@ use cltape_model::{Argument, Backing, Build, Device, Objects, State};
 use cltape_source::{KernelFootprint, Usage};
 use opencl_sys as cl;
 
-use crate::stand_in;
-
 /// The specification lets a kernel's arguments take 1,024 bytes, and drivers a few times that.
 const MAX_PARAMS: u64 = 4096;
 
@@ -171,8 +169,8 @@ impl KernelSignature {
     /// What a driver would say of the stand-in's parameters.
     pub fn params(&self) -> Vec<KernelParam> {
         let describe = |(index, shape): (usize, &ParamShape)| KernelParam {
-            name: stand_in::param_name(index),
-            type_name: stand_in::type_name(shape),
+            name: param_name(index),
+            type_name: type_name(shape),
             address_space: match shape {
                 ParamShape::Pointer { is_constant: true, .. } => cl::CL_KERNEL_ARG_ADDRESS_CONSTANT,
                 ParamShape::Pointer { .. } | ParamShape::Image(..) | ParamShape::Pipe(_) => {
@@ -201,4 +199,40 @@ impl KernelSignature {
         };
         self.shapes.iter().enumerate().map(describe).collect()
     }
+}
+
+pub fn param_name(index: usize) -> String {
+    format!("arg{index}")
+}
+
+pub fn type_name(shape: &ParamShape) -> String {
+    match *shape {
+        ParamShape::Pointer { element, .. } => {
+            format!("{}*", number_of(element).unwrap_or("uchar"))
+        }
+        ParamShape::Local => "uchar*".into(),
+        ParamShape::Image(image, _) => {
+            let kind = match image.kind {
+                cl::CL_MEM_OBJECT_IMAGE1D => "1d",
+                cl::CL_MEM_OBJECT_IMAGE1D_BUFFER => "1d_buffer",
+                cl::CL_MEM_OBJECT_IMAGE1D_ARRAY => "1d_array",
+                cl::CL_MEM_OBJECT_IMAGE2D_ARRAY => "2d_array",
+                cl::CL_MEM_OBJECT_IMAGE3D => "3d",
+                _ => "2d",
+            };
+            let depth = if image.channel_order == cl::CL_DEPTH { "_depth" } else { "" };
+            format!("image{kind}{depth}_t")
+        }
+        ParamShape::Pipe(_) => "uchar".into(),
+        ParamShape::Sampler => "sampler_t".into(),
+        ParamShape::Queue => "queue_t".into(),
+        ParamShape::Value(size) => number_of(size).map_or(format!("bytes_{size}"), String::from),
+    }
+}
+
+/// A built-in type of that size.
+pub fn number_of(size: u64) -> Option<&'static str> {
+    const NAMES: [&str; 8] =
+        ["uchar", "ushort", "uint", "ulong", "uint4", "uint8", "uint16", "ulong16"];
+    NAMES.get(size.trailing_zeros() as usize).copied().filter(|_| size.is_power_of_two())
 }

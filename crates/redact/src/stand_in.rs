@@ -4,7 +4,9 @@ use std::collections::BTreeSet;
 
 use opencl_sys as cl;
 
-use crate::signature::{KernelSignature, ParamAccess, ParamShape};
+use crate::signature::{
+    KernelSignature, ParamAccess, ParamShape, number_of, param_name, type_name,
+};
 
 const PREAMBLE: &str = "\
 // Stand-ins for kernels that were left out. Each takes the same arguments, touches the same
@@ -33,42 +35,6 @@ pub fn source(builds: &[Vec<&KernelSignature>]) -> String {
 /// The option that chooses the kernels of one of a program's builds.
 pub fn option_for(build: usize) -> String {
     format!("-DBUILD={build}")
-}
-
-pub fn param_name(index: usize) -> String {
-    format!("arg{index}")
-}
-
-pub fn type_name(shape: &ParamShape) -> String {
-    match *shape {
-        ParamShape::Pointer { element, .. } => {
-            format!("{}*", number_of(element).unwrap_or("uchar"))
-        }
-        ParamShape::Local => "uchar*".into(),
-        ParamShape::Image(image, _) => {
-            let kind = match image.kind {
-                cl::CL_MEM_OBJECT_IMAGE1D => "1d",
-                cl::CL_MEM_OBJECT_IMAGE1D_BUFFER => "1d_buffer",
-                cl::CL_MEM_OBJECT_IMAGE1D_ARRAY => "1d_array",
-                cl::CL_MEM_OBJECT_IMAGE2D_ARRAY => "2d_array",
-                cl::CL_MEM_OBJECT_IMAGE3D => "3d",
-                _ => "2d",
-            };
-            let depth = if image.channel_order == cl::CL_DEPTH { "_depth" } else { "" };
-            format!("image{kind}{depth}_t")
-        }
-        ParamShape::Pipe(_) => "uchar".into(),
-        ParamShape::Sampler => "sampler_t".into(),
-        ParamShape::Queue => "queue_t".into(),
-        ParamShape::Value(size) => number_of(size).map_or(format!("bytes_{size}"), String::from),
-    }
-}
-
-/// A built-in type of that size.
-fn number_of(size: u64) -> Option<&'static str> {
-    const NAMES: [&str; 8] =
-        ["uchar", "ushort", "uint", "ulong", "uint4", "uint8", "uint16", "ulong16"];
-    NAMES.get(size.trailing_zeros() as usize).copied().filter(|_| size.is_power_of_two())
 }
 
 /// What must stand before a parameter of this shape.

@@ -9,7 +9,7 @@ use std::hint::black_box;
 use std::io::Write;
 use std::sync::LazyLock;
 
-use cltape_analyzer::{History, Options, Sources, Style, Text};
+use cltape_analyzer::{AnalysisOptions, RunHistory, Sources, Style, TextReport};
 use cltape_format::read::{EventKind, Trace};
 use cltape_model::profile::{self, Profile};
 use cltape_source::Compiler;
@@ -45,13 +45,14 @@ pub fn rules(input: &[u8]) -> bool {
     let traces = [Trace::open(file.path()).expect("its header is sound")];
     let profile = CARDS.get(input.len() % (2 * CARDS.len()));
     // With no command, no source can be read, and no child is started.
-    let (sources, mut history) = (Sources::new(&Compiler::new(Vec::new())), History::new(&traces));
-    let options = Options { profile, ..Options::default() };
+    let (sources, mut history) =
+        (Sources::new(&Compiler::new(Vec::new())), RunHistory::new(&traces));
+    let options = AnalysisOptions { profile, ..AnalysisOptions::default() };
     let Ok(report) = cltape_analyzer::analyze(&traces, &options, &sources, Some(&mut history))
     else {
         return false;
     };
-    let text = Text(&report, Style::Plain).to_string();
+    let text = TextReport(&report, Style::Plain).to_string();
     assert!(!text.contains(|c: char| c.is_control() && c != '\n'), "{text:?}");
     black_box(serde_json::to_string(&cltape_analyzer::sarif(&report, "/".as_ref())).is_ok());
     black_box(cltape_analyzer::html(&report, &history));

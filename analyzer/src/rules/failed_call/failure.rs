@@ -6,14 +6,14 @@ use cltape_model::text::Grouped;
 use opencl_sys::CL_INVALID_KERNEL_NAME;
 
 use super::RULE;
-use super::cause::Cause;
+use super::cause::FailureCause;
 use super::nature::Nature;
-use crate::run::Run;
+use crate::run::MergedRun;
 use crate::{Finding, Severity, Site};
 
 const CONSEQUENCES_SHOWN: usize = 3;
 
-pub(super) struct Failure {
+pub(super) struct FailureGroup {
     pub first: Site,
     /// The number of the latest repeat.
     pub latest: u64,
@@ -21,9 +21,9 @@ pub(super) struct Failure {
     pub nature: Nature,
     pub is_command: bool,
     pub has_returned: bool,
-    pub claimant: Option<&'static str>,
+    pub explained_by: Option<&'static str>,
     pub kernel: Option<String>,
-    pub cause: Cause,
+    pub cause: FailureCause,
     /// The compiler's first errors.
     pub log: Vec<String>,
     /// The first call that then did the same with success.
@@ -38,7 +38,7 @@ pub(super) struct Failure {
     pub is_ignored: bool,
 }
 
-impl Failure {
+impl FailureGroup {
     pub fn add_consequence(&mut self, site: Site) {
         let like = self.consequences.iter().position(|(first, _)| first.function == site.function);
         match like.or((self.consequences.len() == CONSEQUENCES_SHOWN).then_some(0)) {
@@ -54,7 +54,7 @@ impl Failure {
         let got_no_further = self.is_open && worked_at < self.latest;
         let has_failed = end.is_crash() || end.exit_code.is_some_and(|code| code != 0);
         Some(match self.nature {
-            _ if self.claimant.is_some() => Error,
+            _ if self.explained_by.is_some() => Error,
             Nature::Cancelled | Nature::OutOfScope => Note,
             _ if self.is_ignored => Error,
             Nature::Routine => return (got_no_further && has_failed).then_some(Note),
@@ -84,7 +84,7 @@ impl Failure {
         format!("{} {outcome}: {}", self.first.function, self.cause.text)
     }
 
-    pub fn finding(mut self, severity: Severity, run: &Run) -> Finding {
+    pub fn finding(mut self, severity: Severity, run: &MergedRun) -> Finding {
         // Reading a source takes a while, and a note is not worth it.
         if severity > Severity::Note {
             self.cause.consult_source(run);

@@ -10,12 +10,12 @@ use cltape_model::{Origin, Stamp};
 use opencl_sys as cl;
 use rustc_hash::{FxBuildHasher, FxHashMap};
 
-use super::cause::{Cause, built_elsewhere, first_errors};
-use super::failure::Failure;
-use super::nature::{Nature, is_for_want_of_room, is_inert, may_report_fault};
+use super::cause::{FailureCause, built_elsewhere, first_errors};
+use super::failure::FailureGroup;
+use super::nature::{Nature, is_inert, is_out_of_room, may_report_fault};
 use crate::Severity;
 use crate::handles::{is_launch, kernel_of, parameters, rejected_kind};
-use crate::run::Step;
+use crate::run::TraceStep;
 
 /// Beyond this many kinds of failure, only the function and the code tell them apart; and beyond
 /// twice as many they are only counted.
@@ -23,18 +23,18 @@ const MAX_KINDS: usize = 256;
 /// The most entries of a map that is keyed by objects.
 const REMEMBERED: usize = 1024;
 
-/// A place in [`History::failures`].
+/// A place in [`ProcessFailures::failures`].
 type Index = usize;
 
 #[derive(Default)]
-pub(super) struct History {
-    failures: Vec<Failure>,
-    by_likeness: FxHashMap<Likeness, Index>,
+pub(super) struct ProcessFailures {
+    failures: Vec<FailureGroup>,
+    by_key: FxHashMap<FailureKey, Index>,
     pub left_out: u64,
     /// The latest failure that left each thing missing.
     missing: FxHashMap<Missing, Index>,
     /// The failures that a success at each aim would make good.
-    open: FxHashMap<Aim, Vec<Index>>,
+    open: FxHashMap<Intent, Vec<Index>>,
     logs: FxHashMap<ObjectId, Vec<String>>,
     /// The call that last failed a user event.
     cancelled_by: Option<Stamp>,
@@ -44,10 +44,10 @@ pub(super) struct History {
 
 /// What failures must share to be repeats of each other.
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
-struct Likeness {
+struct FailureKey {
     function: Function,
     code: i32,
-    claimant: Option<&'static str>,
+    explained_by: Option<&'static str>,
     /// A hash of what the call is about: a kernel's name, an argument, a query, a source.
     subject: u64,
 }
@@ -65,7 +65,7 @@ enum Missing {
 
 /// What a call tries to do, whichever way it goes about it.
 #[derive(PartialEq, Eq, Hash)]
-enum Aim {
+enum Intent {
     Make(ObjectType),
     Build,
     Set(Option<ObjectId>, u64),
@@ -73,9 +73,9 @@ enum Aim {
     Call(Function),
 }
 
-impl History {
-    pub fn fail(&mut self, step: &Step, call: &Rc<Call>, code: i32) {
-        let origin = self.origin(step, call, code).filter(|_| step.claimant.get().is_none());
+impl ProcessFailures {
+    pub fn fail(&mut self, step: &TraceStep, call: &Rc<Call>, code: i32) {
+        let origin = self.origin(step, call, code).filter(|_| step.explained_by.get().is_none());
         if let Some(origin) = origin {
             let failure = &mut self.failures[origin];
             failure.add_consequence(step.site(call));
@@ -91,14 +91,14 @@ impl History {
     }
 
     /// Some drivers crash where the specification asks for an error code.
-    pub fn die(&mut self, step: &Step, call: &Rc<Call>) {
+    pub fn die(&mut self, step: &TraceStep, call: &Rc<Call>) {
         let may_be_null = |kind| matches!(kind, ObjectType::Platform | ObjectType::Device);
         let mut nulls =
             parameters(call).filter(|it| *it.value == Value::Null && !may_be_null(it.kind));
         if let Some(&origin) = nulls.find_map(|it| self.missing.get(&Missing::Handle(it.kind))) {
             self.failures[origin].fatal.get_or_insert_with(|| step.site(call));
             self.failures[origin].is_ignored = true;
-        } else if step.claimant.get().is_none()
+        } else if step.explained_by.get().is_none()
             && is_launch(call)
             && let Some(kernel) = kernel_of(call, &step.process.objects)
             && built_elsewhere(step, call, kernel).is_some()
@@ -112,12 +112,12 @@ impl History {
     }
 
     /// Follows a call that has not failed.
-    pub fn proceed(&mut self, step: &Step, call: &Call) {
+    pub fn proceed(&mut self, step: &TraceStep, call: &Call) {
         if !call.succeeded() {
             return;
         }
         if !self.open.is_empty() {
-            for index in self.open.remove(&Aim::of(step, call)).into_iter().flatten() {
+            for index in self.open.remove(&Intent::of(step, call)).into_iter().flatten() {
                 let failure = &mut self.failures[index];
                 // An invalid call is made good only before any work is done without it.
                 let is_in_time = !failure.is_command && self.worked_at < failure.latest;
@@ -152,13 +152,13 @@ impl History {
         bounded(&mut self.logs).insert(build.program, errors);
     }
 
-    pub fn judge(self, end: End) -> impl Iterator<Item = (Severity, Failure)> {
+    pub fn judge(self, end: End) -> impl Iterator<Item = (Severity, FailureGroup)> {
         let failures = self.failures.into_iter();
         failures.filter_map(move |failure| Some((failure.severity(end, self.worked_at)?, failure)))
     }
 
     /// The earlier failure that this one follows from.
-    fn origin(&self, step: &Step, call: &Call, code: i32) -> Option<Index> {
+    fn origin(&self, step: &TraceStep, call: &Call, code: i32) -> Option<Index> {
         let (args, of) = (call.args(), |thing| self.missing.get(&thing).copied());
         let by_handle = parameters(call).enumerate().find_map(|(position, handle)| {
             // Some later parameters may be null, so there the code must agree.
@@ -183,56 +183,60 @@ impl History {
         })
     }
 
-    fn add(&mut self, step: &Step, call: &Rc<Call>, code: i32) -> Option<Index> {
-        let claimant = step.claimant.get();
-        let mut likeness =
-            Likeness { function: call.function, code, claimant, subject: subject(step, call) };
-        if self.failures.len() >= MAX_KINDS && !self.by_likeness.contains_key(&likeness) {
-            likeness.subject = 0;
+    fn add(&mut self, step: &TraceStep, call: &Rc<Call>, code: i32) -> Option<Index> {
+        let explained_by = step.explained_by.get();
+        let mut key = FailureKey {
+            function: call.function,
+            code,
+            explained_by,
+            subject: subject(step, call),
+        };
+        if self.failures.len() >= MAX_KINDS && !self.by_key.contains_key(&key) {
+            key.subject = 0;
         }
-        let index = match self.by_likeness.get(&likeness) {
+        let index = match self.by_key.get(&key) {
             Some(&index) => index,
             None if self.failures.len() >= 2 * MAX_KINDS => {
                 self.left_out += 1;
                 return None;
             }
             None => {
-                self.by_likeness.insert(likeness, self.failures.len());
+                self.by_key.insert(key, self.failures.len());
                 self.failures.push(self.describe(step, call, code));
                 self.failures.len() - 1
             }
         };
         let failure = &mut self.failures[index];
         (failure.latest, failure.count, failure.is_open) = (call.number, failure.count + 1, true);
-        let waiting = bounded(&mut self.open).entry(Aim::of(step, call)).or_default();
+        let waiting = bounded(&mut self.open).entry(Intent::of(step, call)).or_default();
         if !waiting.contains(&index) {
             waiting.push(index);
         }
         Some(index)
     }
 
-    fn describe(&self, step: &Step, call: &Rc<Call>, code: i32) -> Failure {
+    fn describe(&self, step: &TraceStep, call: &Rc<Call>, code: i32) -> FailureGroup {
         let is_aborted = code == cl::CL_EXEC_STATUS_ERROR_FOR_EVENTS_IN_WAIT_LIST;
         let (nature, cause) = match (self.cancelled_by, Nature::of(call, code)) {
-            (Some(by), _) if is_aborted => (Nature::Cancelled, Cause::cancelled(step, by)),
+            (Some(by), _) if is_aborted => (Nature::Cancelled, FailureCause::cancelled(step, by)),
             (_, Nature::Refused)
-                if is_for_want_of_room(call, code)
+                if is_out_of_room(call, code)
                     && step.process.devices().any(|it| it.is_profile()) =>
             {
                 let text = "the recorded device refused it, and the profile's may not";
-                (Nature::OutOfScope, Cause::from(text.to_owned()))
+                (Nature::OutOfScope, FailureCause::from(text.to_owned()))
             }
-            (_, nature) => (nature, Cause::of(step, call, code, nature)),
+            (_, nature) => (nature, FailureCause::of(step, call, code, nature)),
         };
         let program = call.args().subject().filter(|_| !is_build(call));
-        Failure {
+        FailureGroup {
             first: step.site(call),
             latest: call.number,
             count: 0,
             nature,
             is_command: call.action().work().is_some(),
             has_returned: call.returned().is_some(),
-            claimant: step.claimant.get(),
+            explained_by: step.explained_by.get(),
             kernel: kernel_of(call, &step.process.objects).map(|kernel| kernel.name.to_string()),
             cause,
             log: program.and_then(|id| self.logs.get(&id)).cloned().unwrap_or_default(),
@@ -245,8 +249,8 @@ impl History {
     }
 }
 
-impl Aim {
-    fn of(step: &Step, call: &Call) -> Self {
+impl Intent {
+    fn of(step: &TraceStep, call: &Call) -> Self {
         let args = call.args();
         match (call.action(), call.function.spec().returns) {
             (Action::Build | Action::Compile | Action::Link, _) => Self::Build,
@@ -286,7 +290,7 @@ fn left_missing(call: &Call) -> Vec<Missing> {
     made.into_iter().chain(wants_event.then_some(Missing::Handle(ObjectType::Event))).collect()
 }
 
-fn subject(step: &Step, call: &Call) -> u64 {
+fn subject(step: &TraceStep, call: &Call) -> u64 {
     let (args, objects) = (call.args(), &step.process.objects);
     let program = args.subject().filter(|_| is_build(call)).and_then(|id| objects.program(id));
     let source = program.and_then(|program| match &program.origin {

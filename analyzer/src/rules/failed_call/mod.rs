@@ -15,28 +15,25 @@ use cltape_model::residency::ProcessId;
 use cltape_model::text::Count;
 use rustc_hash::FxHashMap;
 
-use super::{Check, Rule, start, unfinished_call};
-use crate::run::{Run, Step};
-use crate::{Finding, Report, Severity, Site};
-use failure::Failure;
-use history::History;
+use super::{Check, Rule, unfinished_call};
+use crate::run::{MergedRun, TraceStep};
+use crate::{AnalysisReport, Finding, Severity, Site};
+use failure::FailureGroup;
+use history::ProcessFailures;
 use nature::Nature;
 
-pub(super) const RULE: Rule = Rule {
-    name: "failed-call",
-    explanation: include_str!("explanation.md"),
-    start: start::<FailedCall>,
-};
+pub(super) const RULE: Rule =
+    Rule { name: "failed-call", explanation: include_str!("explanation.md") };
 
 /// Of each severity. A test suite of drivers fails in every way there is.
 const MAX_FINDINGS: usize = 100;
 
 #[derive(Default)]
-struct FailedCall {
+pub(super) struct FailedCall {
     /// Only the living processes in which something has failed.
-    histories: FxHashMap<ProcessId, History>,
+    histories: FxHashMap<ProcessId, ProcessFailures>,
     /// The failures of those that have ended, by their message and the rule that claims them.
-    judged: BTreeMap<Severity, BTreeMap<(String, Option<&'static str>), Failure>>,
+    judged: BTreeMap<Severity, BTreeMap<(String, Option<&'static str>), FailureGroup>>,
     left_out: u64,
 }
 
@@ -45,7 +42,7 @@ impl Check for FailedCall {
         true
     }
 
-    fn observe(&mut self, step: &Step) {
+    fn observe(&mut self, step: &TraceStep) {
         match &step.event.kind {
             EventKind::Enter(call) => {
                 if let Some(code) = call.failure() {
@@ -74,18 +71,20 @@ impl Check for FailedCall {
         }
     }
 
-    fn conclude(self: Box<Self>, run: &Run, report: &mut Report) {
+    fn conclude(self: Box<Self>, run: &MergedRun, report: &mut AnalysisReport) {
         let mut failures: Vec<_> = (self.judged.into_iter())
             .flat_map(|(severity, like)| like.into_values().map(move |it| (severity, it)))
             .collect();
         failures.sort_by_key(|(_, failure)| (failure.first.trace, failure.first.call));
         let mut findings = Vec::new();
         for (severity, failure) in failures {
-            if failure.claimant.is_some_and(|rule| report.allowed.contains(&rule)) {
+            if failure.explained_by.is_some_and(|rule| report.allowed.contains(&rule)) {
                 continue;
             }
             match explanation(&failure, &mut report.findings) {
-                Some(other) if failure.claimant.is_some() || other.severity == Severity::Error => {
+                Some(other)
+                    if failure.explained_by.is_some() || other.severity == Severity::Error =>
+                {
                     failure.cite_consequences(other);
                 }
                 other => {
@@ -113,9 +112,9 @@ impl Check for FailedCall {
 }
 
 impl FailedCall {
-    fn fold(&mut self, severity: Severity, failure: Failure) {
+    fn fold(&mut self, severity: Severity, failure: FailureGroup) {
         let (like, key) = (self.judged.entry(severity).or_default(), failure.message());
-        let (has_room, key) = (like.len() < MAX_FINDINGS, (key, failure.claimant));
+        let (has_room, key) = (like.len() < MAX_FINDINGS, (key, failure.explained_by));
         match like.get_mut(&key) {
             Some(first) => first.count += failure.count,
             None if has_room => drop(like.insert(key, failure)),
@@ -125,10 +124,10 @@ impl FailedCall {
 }
 
 /// The gravest finding that cites the failed call, or else one of the rule that has claimed it.
-fn explanation<'a>(failure: &Failure, findings: &'a mut [Finding]) -> Option<&'a mut Finding> {
+fn explanation<'a>(failure: &FailureGroup, findings: &'a mut [Finding]) -> Option<&'a mut Finding> {
     let first = (failure.first.trace, failure.first.call);
     let cites = |it: &Finding| it.sites.iter().any(|site| (site.trace, site.call) == first);
-    let candidates = findings.iter_mut().filter(|it| match failure.claimant {
+    let candidates = findings.iter_mut().filter(|it| match failure.explained_by {
         Some(rule) => it.rule == rule,
         None => cites(it),
     });

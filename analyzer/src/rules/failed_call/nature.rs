@@ -39,7 +39,7 @@ pub(super) fn may_report_fault(code: i32) -> bool {
 }
 
 /// Whether a larger device might not have failed.
-pub(super) fn is_for_want_of_room(call: &Call, code: i32) -> bool {
+pub(super) fn is_out_of_room(call: &Call, code: i32) -> bool {
     ran_out_of_memory(call)
         || matches!(code, cl::CL_SUCCESS | cl::CL_INVALID_BUFFER_SIZE | cl::CL_INVALID_IMAGE_SIZE)
 }

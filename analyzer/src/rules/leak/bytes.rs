@@ -8,8 +8,8 @@ use cltape_model::text::{Count, Size};
 use cltape_model::{Allocation, Effect, Stamp};
 use rustc_hash::FxHashMap;
 
-use super::{Clock, RULE, remedy};
-use crate::run::{Step, total};
+use super::{RULE, WorkDone, remedy};
+use crate::run::{TraceStep, total};
 use crate::{Finding, Severity, Site, Standing};
 
 /// The rounds and bytes that make a leak, where one kernel ends each round and nothing is ever
@@ -21,11 +21,11 @@ const IDLE_ROUNDS: u64 = 2;
 
 /// A round begins when, after some command, more allocations are alive than ever before.
 #[derive(Default)]
-pub(super) struct Hoard {
+pub(super) struct IdleMemory {
     /// By the call that asked for each.
     live: FxHashMap<u64, Held>,
     most: usize,
-    round: Round,
+    round: AllocationRound,
     /// The latest kernel that was launched in this round.
     kernel: Option<Rc<str>>,
     /// What has been freed in this round, after it had lain idle.
@@ -33,9 +33,9 @@ pub(super) struct Hoard {
 }
 
 #[derive(Clone, Default)]
-struct Round {
+struct AllocationRound {
     number: u64,
-    began: Clock,
+    began: WorkDone,
     /// The last kernel of the round before.
     after: Option<Rc<str>>,
 }
@@ -44,13 +44,13 @@ struct Held {
     call: Stamp,
     noun: &'static str,
     size: u64,
-    made: Round,
+    made: AllocationRound,
     last_used: u64,
     is_released: bool,
 }
 
-impl Hoard {
-    pub fn follow(&mut self, step: &Step, clock: Clock) {
+impl IdleMemory {
+    pub fn follow(&mut self, step: &TraceStep, clock: WorkDone) {
         for effect in step.effects {
             match effect {
                 Effect::Requested(allocation) if allocation.is_granted() => {
@@ -78,10 +78,13 @@ impl Hoard {
         }
     }
 
-    fn add(&mut self, allocation: &Allocation, clock: Clock) {
+    fn add(&mut self, allocation: &Allocation, clock: WorkDone) {
         if self.live.len() >= self.most && clock.commands > self.round.began.commands {
-            self.round =
-                Round { number: self.round.number + 1, began: clock, after: self.kernel.take() };
+            self.round = AllocationRound {
+                number: self.round.number + 1,
+                began: clock,
+                after: self.kernel.take(),
+            };
             self.idle.clear();
         }
         let held = Held {
@@ -97,7 +100,7 @@ impl Hoard {
     }
 
     /// Call it once the process's end has freed everything.
-    pub fn finding(mut self, step: &Step, now: Clock) -> Option<Finding> {
+    pub fn finding(mut self, step: &TraceStep, now: WorkDone) -> Option<Finding> {
         self.idle.sort_unstable_by_key(|held| held.call.number);
         let mut loops = BTreeMap::<_, Vec<&Held>>::new();
         for held in &self.idle {

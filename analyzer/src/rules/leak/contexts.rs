@@ -10,7 +10,7 @@ use cltape_model::text::{Count, list};
 use cltape_model::{Object, Objects, Stamp};
 
 use super::{RULE, remedy, typical_creation};
-use crate::run::Step;
+use crate::run::TraceStep;
 use crate::{Finding, Severity, Site};
 
 /// So many that only events keep alive are a leak, even if those are released at last.
@@ -33,7 +33,7 @@ struct Pinned<'a> {
 }
 
 impl Contexts {
-    pub fn add(&mut self, step: &Step, call: &Call) {
+    pub fn add(&mut self, step: &TraceStep, call: &Call) {
         self.latest = call.number;
         let released = step.process.objects.released_contexts();
         if released >= PILE.max(2 * self.seen) {
@@ -50,7 +50,7 @@ impl Contexts {
     }
 
     /// `is_explained` says that another leak of this process has been found.
-    pub fn finding(self, step: &Step, end: End, is_explained: bool) -> Option<Finding> {
+    pub fn finding(self, step: &TraceStep, end: End, is_explained: bool) -> Option<Finding> {
         let pinned = Pinned::all(&step.process.objects);
         let replaced = pinned.iter().filter(|it| it.released.number < self.latest).count();
         // A process that failed may not have come to its clean-up.
@@ -93,7 +93,7 @@ impl<'a> Pinned<'a> {
     }
 }
 
-fn finding(step: &Step, pinned: &[Pinned], severity: Severity) -> Option<Finding> {
+fn finding(step: &TraceStep, pinned: &[Pinned], severity: Severity) -> Option<Finding> {
     let mut by_noun = BTreeMap::<_, Vec<&Object>>::new();
     for child in pinned.iter().flat_map(|context| &context.children) {
         by_noun.entry(child.state.noun()).or_default().push(child);

@@ -8,9 +8,9 @@ use cltape_format::{Call, ObjectId};
 use cltape_model::text::{Count, Grouped, noun};
 use cltape_model::{Objects, Stamp};
 
-use super::{Clock, RULE, remedy, typical_creation};
+use super::{RULE, WorkDone, remedy, typical_creation};
 use crate::handles::{parameters, visit_lookalikes};
-use crate::run::Step;
+use crate::run::TraceStep;
 use crate::{Finding, Severity, Site};
 
 const THRESHOLD: u64 = 1000;
@@ -44,11 +44,17 @@ struct Growth {
 struct Milestone {
     count: u64,
     call: u64,
-    clock: Clock,
+    clock: WorkDone,
 }
 
 impl Counts {
-    pub fn follow(&mut self, step: &Step, call: &Rc<Call>, made: Option<ObjectType>, clock: Clock) {
+    pub fn follow(
+        &mut self,
+        step: &TraceStep,
+        call: &Rc<Call>,
+        made: Option<ObjectType>,
+        clock: WorkDone,
+    ) {
         let objects = &step.process.objects;
         self.callbacks += u64::from(call.function == Function::clSetEventCallback);
         for (&kind, growth) in &mut self.kinds {
@@ -66,7 +72,11 @@ impl Counts {
         }
     }
 
-    pub fn findings(self, step: &Step, now: Clock) -> impl Iterator<Item = (ObjectType, Finding)> {
+    pub fn findings(
+        self,
+        step: &TraceStep,
+        now: WorkDone,
+    ) -> impl Iterator<Item = (ObjectType, Finding)> {
         self.kinds.into_iter().filter_map(move |(kind, growth)| {
             let left = step.process.objects.held(kind);
             let is_released = left < growth.peak / 4;
@@ -109,7 +119,7 @@ impl Growth {
     }
 
     /// Whether less work has followed the last milestone than it took to double the number.
-    fn goes_on(&self, now: Clock, is_released: bool) -> bool {
+    fn goes_on(&self, now: WorkDone, is_released: bool) -> bool {
         let mut clocks = self.milestones.iter().rev().map(|milestone| milestone.clock);
         let (Some(last), Some(half)) = (clocks.next(), clocks.take(DOUBLING).next_back()) else {
             return false;
@@ -120,7 +130,7 @@ impl Growth {
         !was_start_up && now.work - last.work <= last.work - half.work
     }
 
-    fn finding(&self, step: &Step, kind: ObjectType, left: u64) -> Finding {
+    fn finding(&self, step: &TraceStep, kind: ObjectType, left: u64) -> Finding {
         let objects = Count(self.peak, noun(kind));
         let message = format!("{objects} are alive at once, and their number still grows");
         let mut finding = Finding::new(&RULE, Severity::Warning, message);

@@ -13,21 +13,21 @@ use cltape_model::residency::ProcessId;
 use cltape_model::{Object, Stamp};
 use rustc_hash::FxHashMap;
 
-use super::{Check, Rule, start};
-use crate::run::{Run, Step};
-use crate::{Finding, Report, Severity};
-use bytes::Hoard;
+use super::{Check, Rule};
+use crate::finding::Repeats;
+use crate::run::{MergedRun, TraceStep};
+use crate::{AnalysisReport, Severity};
+use bytes::IdleMemory;
 use contexts::Contexts;
 use counts::Counts;
 
-pub(super) const RULE: Rule =
-    Rule { name: "leak", explanation: include_str!("explanation.md"), start: start::<Leak> };
+pub(super) const RULE: Rule = Rule { name: "leak", explanation: include_str!("explanation.md") };
 
 #[derive(Default)]
-struct Leak {
-    watches: FxHashMap<ProcessId, Watch>,
+pub(super) struct Leak {
+    processes: FxHashMap<ProcessId, ProcessGrowth>,
     /// By what leaks, since many processes may run the same code.
-    findings: BTreeMap<(Leaked, Severity), Finding>,
+    findings: Repeats<(Leaked, Severity)>,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
@@ -39,24 +39,24 @@ enum Leaked {
 
 /// One process.
 #[derive(Default)]
-struct Watch {
-    clock: Clock,
+struct ProcessGrowth {
+    clock: WorkDone,
     counts: Counts,
-    hoard: Hoard,
+    memory: IdleMemory,
     contexts: Contexts,
 }
 
 /// Time, as the work that a process has done. Waits, queries and releases are none, so that neither
 /// a slow machine nor a long clean-up changes a verdict.
 #[derive(Clone, Copy, Default)]
-struct Clock {
+struct WorkDone {
     /// Creations and commands.
     work: u64,
     commands: u64,
 }
 
 impl Check for Leak {
-    fn observe(&mut self, step: &Step) {
+    fn observe(&mut self, step: &TraceStep) {
         if let Some(end) = step.ended() {
             return self.end(step, end);
         }
@@ -64,20 +64,20 @@ impl Check for Leak {
         let Some(call) = step.entered().filter(|call| matters(call) && call.succeeded()) else {
             return;
         };
-        let watch = self.watches.entry(step.id).or_default();
+        let growth = self.processes.entry(step.id).or_default();
         let (is_command, made) = (matches!(call.action(), Action::Enqueue(_)), kind_made_by(call));
-        watch.clock.work +=
+        growth.clock.work +=
             u64::from(made.is_some() || matches!(call.action(), Action::Allocate(_)));
-        watch.clock.commands += u64::from(is_command);
-        watch.counts.follow(step, call, made, watch.clock);
-        watch.hoard.follow(step, watch.clock);
+        growth.clock.commands += u64::from(is_command);
+        growth.counts.follow(step, call, made, growth.clock);
+        growth.memory.follow(step, growth.clock);
         if made == Some(ObjectType::Context) {
-            watch.contexts.add(step, call);
+            growth.contexts.add(step, call);
         }
     }
 
-    fn conclude(self: Box<Self>, run: &Run, report: &mut Report) {
-        for mut finding in self.findings.into_values() {
+    fn conclude(self: Box<Self>, run: &MergedRun, report: &mut AnalysisReport) {
+        for mut finding in self.findings.findings() {
             if finding.sites.iter().any(|site| !run.is_whole(site.process_id())) {
                 finding.note("the trace is incomplete, so releases may be missing from it");
             }
@@ -87,15 +87,16 @@ impl Check for Leak {
 }
 
 impl Leak {
-    fn end(&mut self, step: &Step, end: End) {
-        let Some(Watch { clock, counts, mut hoard, contexts }) = self.watches.remove(&step.id)
+    fn end(&mut self, step: &TraceStep, end: End) {
+        let Some(ProcessGrowth { clock, counts, mut memory, contexts }) =
+            self.processes.remove(&step.id)
         else {
             return;
         };
         let counted = counts.findings(step, clock);
         let mut found: Vec<_> = counted.map(|(kind, it)| (Leaked::Objects(kind), it)).collect();
-        hoard.follow(step, clock);
-        if let Some(bytes) = hoard.finding(step, clock) {
+        memory.follow(step, clock);
+        if let Some(bytes) = memory.finding(step, clock) {
             match found.iter_mut().find(|(what, _)| *what == Leaked::Objects(ObjectType::Mem)) {
                 Some((_, same)) => (same.bytes, same.figures) = (bytes.bytes, bytes.figures),
                 None => found.push((Leaked::Bytes, bytes)),
@@ -103,8 +104,7 @@ impl Leak {
         }
         let contexts = contexts.finding(step, end, !found.is_empty());
         for (what, finding) in found.into_iter().chain(contexts.map(|it| (Leaked::Contexts, it))) {
-            let entry = self.findings.entry((what, finding.severity));
-            entry.and_modify(|first| first.count += 1).or_insert(finding);
+            self.findings.add((what, finding.severity), || finding);
         }
     }
 }

@@ -4,11 +4,10 @@ use std::cmp::Reverse;
 use std::collections::BTreeMap;
 
 use cltape_model::residency::{Holding, ProcessId, Resident};
-use cltape_model::text::{Count, Size};
+use cltape_model::text::{Count, Size, list};
 
 use super::arrival;
-use crate::run::{Run, total};
-use crate::text::list;
+use crate::run::{MergedRun, total};
 
 const SIZES_SHOWN: usize = 4;
 
@@ -40,7 +39,7 @@ pub(super) fn holders<'a>(residents: &[&'a Resident]) -> Vec<Holder<'a>> {
 }
 
 impl Holder<'_> {
-    pub fn describe(&self, run: &Run) -> String {
+    pub fn describe(&self, run: &MergedRun) -> String {
         let (mut sizes, mut parts) = (BTreeMap::<_, u64>::new(), Vec::new());
         for resident in &self.residents {
             let what = match &resident.holding {

@@ -10,20 +10,16 @@ use cltape_model::driver::Commit;
 use cltape_model::residency::{
     Change, Holding, Pool, PoolId, ProcessId, Resident, ran_out_of_memory,
 };
-use cltape_model::text::{Count, Size};
+use cltape_model::text::{Count, Size, contrast};
 
-use super::{Check, Rule, private_array, start};
-use crate::run::{Run, Step, describe_device, total};
-use crate::text::contrast;
-use crate::{Finding, Report, Severity, Site, Standing};
+use super::{Check, Rule, private_array};
+use crate::run::{MergedRun, TraceStep, describe_device, total};
+use crate::{AnalysisReport, Finding, Severity, Site, Standing};
 use holders::holders;
 use others::Others;
 
-pub(super) const RULE: Rule = Rule {
-    name: "oversubscription",
-    explanation: include_str!("explanation.md"),
-    start: start::<Oversubscription>,
-};
+pub(super) const RULE: Rule =
+    Rule { name: "oversubscription", explanation: include_str!("explanation.md") };
 
 const HOLDERS_SHOWN: usize = 4;
 /// How long after a process's end `record` may write it down, on a busy machine.
@@ -31,7 +27,7 @@ const WITNESS_DELAY: Duration = Duration::from_millis(20);
 
 /// The model keeps each device's peak. This adds the calls that failed of it.
 #[derive(Default)]
-struct Oversubscription {
+pub(super) struct Oversubscription {
     /// The first call that ran out of memory while the device was overfull, and how many did.
     refusals: BTreeMap<PoolId, (Site, u64)>,
     /// The times of the ends that `record` wrote down, and not a thread of the process.
@@ -54,7 +50,7 @@ impl Moment {
 }
 
 impl Check for Oversubscription {
-    fn observe(&mut self, step: &Step) {
+    fn observe(&mut self, step: &TraceStep) {
         if step.ended().is_some() && step.event.thread == 0 {
             self.witnessed_ends.insert(step.id, step.event.time);
         }
@@ -78,7 +74,7 @@ impl Check for Oversubscription {
         }
     }
 
-    fn conclude(self: Box<Self>, run: &Run, report: &mut Report) {
+    fn conclude(self: Box<Self>, run: &MergedRun, report: &mut AnalysisReport) {
         for pool in run.residency.pools().iter().filter(|pool| pool.peak() > 0) {
             let crowded = self.fullest.get(&pool.id).filter(|moment| moment.bytes() > pool.peak());
             let moment = crowded.copied().unwrap_or(Moment { own: pool.peak(), others: 0 });
@@ -101,7 +97,7 @@ impl Check for Oversubscription {
 
 impl Oversubscription {
     /// What all programs want of a device at this step.
-    fn weigh(&mut self, step: &Step, pool: &Pool) -> u64 {
+    fn weigh(&mut self, step: &TraceStep, pool: &Pool) -> u64 {
         let others = self.others.entry((pool.id, step.id.trace)).or_default().update(step, pool);
         let moment = Moment { own: step.demand(pool), others };
         let fullest = self.fullest.entry(pool.id).or_default();
@@ -111,7 +107,7 @@ impl Oversubscription {
         moment.bytes()
     }
 
-    fn finding(&self, run: &Run, pool: &Pool, moment: Moment, memory: u64) -> Finding {
+    fn finding(&self, run: &MergedRun, pool: &Pool, moment: Moment, memory: u64) -> Finding {
         let peak = moment.bytes();
         // The model keeps who held what only for the recorded processes' own peak.
         let residents = if moment.own == pool.peak() { pool.at_peak() } else { Vec::new() };
@@ -169,7 +165,7 @@ impl Oversubscription {
     /// Why the device may have had room after all.
     fn doubt(
         &self,
-        run: &Run,
+        run: &MergedRun,
         pool: &Pool,
         residents: &[&Resident],
         memory: u64,
@@ -218,7 +214,7 @@ fn reserve_margin(residents: &[&Resident]) -> u64 {
     }))
 }
 
-fn cite_growth(finding: &mut Finding, run: &Run, residents: &[&Resident], memory: u64) {
+fn cite_growth(finding: &mut Finding, run: &MergedRun, residents: &[&Resident], memory: u64) {
     let mut used = 0_u64;
     let crossing = residents.iter().find(|resident| {
         used = used.saturating_add(resident.bytes);
@@ -233,7 +229,7 @@ fn cite_growth(finding: &mut Finding, run: &Run, residents: &[&Resident], memory
     }
 }
 
-fn arrival(run: &Run, resident: &Resident) -> Duration {
+fn arrival(run: &MergedRun, resident: &Resident) -> Duration {
     run.elapsed(resident.process, resident.call.entered())
 }
 

@@ -2,7 +2,7 @@
 
 use cltape_model::residency::{Change, Pool};
 
-use crate::run::{Step, total};
+use crate::run::{TraceStep, total};
 
 /// A driver frees memory a while after the call that releases it, in nanoseconds.
 const FREEING: u64 = 100_000_000;
@@ -22,7 +22,7 @@ pub(super) struct Others {
 impl Others {
     /// Call it at every change to the pool. A sample says what all programs held, and the model
     /// what the recorded ones did, which cannot have changed between the sample and this step.
-    pub fn update(&mut self, step: &Step, pool: &Pool) -> u64 {
+    pub fn update(&mut self, step: &TraceStep, pool: &Pool) -> u64 {
         let now = step.event.time;
         let card = step.measured.card_of(&pool.device.info).filter(|_| !pool.device.is_profile());
         if let Some(card) = card
@@ -45,7 +45,7 @@ impl Others {
     }
 }
 
-fn placed(step: &Step, pool: &Pool) -> u64 {
+fn placed(step: &TraceStep, pool: &Pool) -> u64 {
     total(step.changes.iter().filter_map(|change| match change {
         Change::Placed(resident) if resident.pool == pool.id => Some(resident.bytes),
         _ => None,

@@ -5,29 +5,26 @@ mod verdict;
 
 use std::collections::BTreeMap;
 
-use cltape_model::text::{Count, Grouped};
+use cltape_model::text::{Count, Grouped, list};
 use cltape_source::{KernelFootprint, Variable};
 
-use super::{Check, Rule, start};
-use crate::run::{Run, Step};
-use crate::text::list;
-use crate::{Finding, Quote, Report, Severity, Standing};
-use usage::{Usage, Usages};
+use super::{Check, Rule};
+use crate::run::{MergedRun, TraceStep};
+use crate::{AnalysisReport, Finding, Quote, Severity, Standing};
+pub(super) use usage::AllKernelRuns;
+use usage::KernelRuns;
 
-pub(crate) const RULE: Rule = Rule {
-    name: "private-array",
-    explanation: include_str!("explanation.md"),
-    start: start::<Usages>,
-};
+pub(crate) const RULE: Rule =
+    Rule { name: "private-array", explanation: include_str!("explanation.md") };
 
 const THRESHOLD: u64 = 8 << 10;
 
-impl Check for Usages {
-    fn observe(&mut self, step: &Step) {
+impl Check for AllKernelRuns {
+    fn observe(&mut self, step: &TraceStep) {
         self.follow(step);
     }
 
-    fn conclude(self: Box<Self>, run: &Run, report: &mut Report) {
+    fn conclude(self: Box<Self>, run: &MergedRun, report: &mut AnalysisReport) {
         let (findings, gaps) = Default::default();
         let mut review = Review { run, findings, gaps };
         self.in_order().iter().for_each(|usage| review.add(usage));
@@ -41,7 +38,7 @@ impl Check for Usages {
 }
 
 struct Review<'a> {
-    run: &'a Run<'a>,
+    run: &'a MergedRun<'a>,
     /// By kernel and size, since many processes or builds may run the same one.
     findings: BTreeMap<(String, u64), Finding>,
     /// What was not sized, by the reason.
@@ -58,7 +55,7 @@ struct Need<'a> {
 }
 
 impl Review<'_> {
-    fn add(&mut self, usage: &Usage) {
+    fn add(&mut self, usage: &KernelRuns) {
         // Some drivers give every kernel the same small figure, but none makes up a large one.
         let is_trusted = *usage.device.recorded().driver.reports_private_memory;
         let reported = usage.reported.filter(|&bytes| is_trusted || bytes >= THRESHOLD);
@@ -94,7 +91,7 @@ impl Review<'_> {
         }
     }
 
-    fn add_source(&mut self, usage: &Usage, footprint: &KernelFootprint) {
+    fn add_source(&mut self, usage: &KernelRuns, footprint: &KernelFootprint) {
         let (kernel, arrays) = (&footprint.name, footprint.arrays().collect());
         let bytes = footprint.array_bytes();
         self.judge(usage, &Need { kernel, bytes, standing: Standing::Estimated, arrays });
@@ -103,7 +100,7 @@ impl Review<'_> {
         }
     }
 
-    fn judge(&mut self, usage: &Usage, need: &Need) {
+    fn judge(&mut self, usage: &KernelRuns, need: &Need) {
         let mut finding = need.warning();
         verdict::apply(self.run, usage, need.bytes, &mut finding);
         if finding.severity < Severity::Error && need.bytes < THRESHOLD {

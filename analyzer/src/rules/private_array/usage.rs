@@ -10,17 +10,17 @@ use opencl_sys as cl;
 use rustc_hash::FxHashMap;
 
 use crate::Site;
-use crate::run::Step;
+use crate::run::TraceStep;
 
 #[derive(Default)]
-pub(super) struct Usages {
+pub struct AllKernelRuns {
     /// By process, device, the call that built the kernel, and its name.
-    launched: FxHashMap<(ProcessId, DeviceId, u64, Rc<str>), Usage>,
-    failed_builds: Vec<Usage>,
+    launched: FxHashMap<(ProcessId, DeviceId, u64, Rc<str>), KernelRuns>,
+    failed_builds: Vec<KernelRuns>,
 }
 
 /// One kernel on one device in one process, or all kernels of a build that failed.
-pub(super) struct Usage {
+pub(super) struct KernelRuns {
     /// `None` for a failed build.
     pub kernel: Option<Rc<str>>,
     pub build: Option<Rc<Build>>,
@@ -35,32 +35,33 @@ pub(super) struct Usage {
     /// The largest work-group that is known to have run, of each kind.
     completed: [u64; 2],
     /// The largest launch whose end the process never saw.
-    pub unfinished: Option<Unfinished>,
+    pub unfinished: Option<UnfinishedLaunch>,
     max_group_size: u64,
 }
 
-pub(super) struct Unfinished {
+pub(super) struct UnfinishedLaunch {
     pub site: Site,
-    pub group: Group,
+    pub group: WorkGroup,
     pub end: End,
 }
 
 #[derive(Clone, Copy)]
-pub(super) struct Group {
+pub(super) struct WorkGroup {
     pub items: u64,
     /// Whether the driver chose the size, so that `items` is only the most that it can be.
     pub is_bound: bool,
 }
 
-impl Usages {
-    pub fn follow(&mut self, step: &Step) {
+impl AllKernelRuns {
+    pub fn follow(&mut self, step: &TraceStep) {
         for effect in step.effects {
             match effect {
                 Effect::Built(build) if has_failed(&build.call) => {
                     let device = build.devices.first().and_then(|&id| step.process.device(id));
-                    let usage = |device| Usage::new(step.site(&build.call), Some(build), device);
+                    let usage =
+                        |device| KernelRuns::new(step.site(&build.call), Some(build), device);
                     self.failed_builds
-                        .extend(device.map(|device| Usage { count: 1, ..usage(device) }));
+                        .extend(device.map(|device| KernelRuns { count: 1, ..usage(device) }));
                 }
                 Effect::Submitted(command) => self.update(step, command, |usage, launch| {
                     usage.count += 1;
@@ -91,13 +92,18 @@ impl Usages {
         }
     }
 
-    pub fn in_order(self) -> Vec<Usage> {
+    pub(super) fn in_order(self) -> Vec<KernelRuns> {
         let mut usages: Vec<_> = self.launched.into_values().chain(self.failed_builds).collect();
         usages.sort_by_key(|usage| (usage.first.trace, usage.first.call));
         usages
     }
 
-    fn update(&mut self, step: &Step, command: &Command, change: impl Fn(&mut Usage, &Launch)) {
+    fn update(
+        &mut self,
+        step: &TraceStep,
+        command: &Command,
+        change: impl Fn(&mut KernelRuns, &Launch),
+    ) {
         for launch @ Launch { kernel, .. } in &command.launches {
             let Some(device) = step.device_of(command) else { return };
             let build = kernel.build.as_ref();
@@ -106,11 +112,11 @@ impl Usages {
                 self.launched.entry((step.id, device.id, built_by, Rc::clone(&kernel.name)));
             let usage = entry.or_insert_with(|| {
                 let figures = kernel.figures(device.id, &step.process.objects);
-                Usage {
+                KernelRuns {
                     kernel: Some(Rc::clone(&kernel.name)),
                     reported: figures.and_then(|figures| figures.private_memory),
                     max_group_size: figures.and_then(|f| f.max_group_size).unwrap_or(u64::MAX),
-                    ..Usage::new(step.site(&command.call), build, device)
+                    ..KernelRuns::new(step.site(&command.call), build, device)
                 }
             });
             change(usage, launch);
@@ -129,7 +135,7 @@ fn has_failed(build: &Call) -> bool {
         )
 }
 
-impl Usage {
+impl KernelRuns {
     fn new(first: Site, build: Option<&Rc<Build>>, device: &Rc<Device>) -> Self {
         Self {
             kernel: None,
@@ -150,21 +156,21 @@ impl Usage {
     }
 
     /// The most work-items in a group of this kind that has run to its end.
-    pub fn largest_completed(&self, like: Group) -> u64 {
+    pub fn largest_completed(&self, like: WorkGroup) -> u64 {
         self.completed[usize::from(like.is_bound)]
     }
 
     fn leave_unfinished(&mut self, site: Site, launch: &Launch, end: End) {
         let group = self.group(launch);
         if self.unfinished.as_ref().is_none_or(|other| other.group.items < group.items) {
-            self.unfinished = Some(Unfinished { site, group, end });
+            self.unfinished = Some(UnfinishedLaunch { site, group, end });
         }
     }
 
-    fn group(&self, launch: &Launch) -> Group {
+    fn group(&self, launch: &Launch) -> WorkGroup {
         match launch.items() {
-            (Some(items), _) => Group { items, is_bound: false },
-            (None, all) => Group { items: all.min(self.max_group_size), is_bound: true },
+            (Some(items), _) => WorkGroup { items, is_bound: false },
+            (None, all) => WorkGroup { items: all.min(self.max_group_size), is_bound: true },
         }
     }
 }

@@ -4,8 +4,8 @@ use cltape_format::facts::End;
 use cltape_model::driver::PrivateMemory;
 use cltape_model::text::{Grouped, Size};
 
-use super::usage::{Unfinished, Usage};
-use crate::run::Run;
+use super::usage::{KernelRuns, UnfinishedLaunch};
+use crate::run::MergedRun;
 use crate::{Finding, Severity, Standing};
 
 const ON_GPUS: &str = "on a GPU, so much private memory takes device memory for every work-item \
@@ -13,7 +13,7 @@ const ON_GPUS: &str = "on a GPU, so much private memory takes device memory for 
 
 /// Adds the calls and the reasons to a warning, and makes it an error where the kernel cannot run.
 /// What has run to its end can run, whatever the model says.
-pub(super) fn apply(run: &Run, usage: &Usage, bytes: u64, finding: &mut Finding) {
+pub(super) fn apply(run: &MergedRun, usage: &KernelRuns, bytes: u64, finding: &mut Finding) {
     let device = &usage.device;
     if let Some(limit) = device.private_limit().filter(|&limit| bytes > limit)
         && !usage.has_completed()
@@ -40,14 +40,14 @@ pub(super) fn apply(run: &Run, usage: &Usage, bytes: u64, finding: &mut Finding)
     }
 }
 
-fn on_stack(run: &Run, usage: &Usage, bytes: u64, stack: u64, finding: &mut Finding) {
+fn on_stack(run: &MergedRun, usage: &KernelRuns, bytes: u64, stack: u64, finding: &mut Finding) {
     let room = (stack - 1) / bytes.max(1);
     let shared = format!(
         "{} keeps a whole work-group's private memory on one thread's stack, usually {}",
         usage.device.driver.name,
         Size(stack)
     );
-    let overflow = usage.unfinished.as_ref().filter(|Unfinished { site, group, end }| {
+    let overflow = usage.unfinished.as_ref().filter(|UnfinishedLaunch { site, group, end }| {
         let completed = usage.largest_completed(*group);
         // The stack may be larger than usual, the group smaller than its bound, or the launch's
         // end in a lost part of the trace. Only a crash settles those doubts.
@@ -57,7 +57,7 @@ fn on_stack(run: &Run, usage: &Usage, bytes: u64, stack: u64, finding: &mut Find
             && run.is_whole(site.process_id());
         group.items > room.max(completed) && (is_sure || is_memory_fault(*end))
     });
-    let Some(Unfinished { site, group, .. }) = overflow else {
+    let Some(UnfinishedLaunch { site, group, .. }) = overflow else {
         finding.note(ON_GPUS);
         finding.note(format!("{shared}, which has room for {} of these work-items", Grouped(room)));
         return;
@@ -74,7 +74,7 @@ fn on_stack(run: &Run, usage: &Usage, bytes: u64, stack: u64, finding: &mut Find
     }
 }
 
-fn in_reserve(usage: &Usage, bytes: u64, finding: &mut Finding) {
+fn in_reserve(usage: &KernelRuns, bytes: u64, finding: &mut Finding) {
     let (device, reserve) = (&usage.device, usage.device.private_reserve(bytes));
     finding.figure("reserve", reserve, Standing::Estimated);
     finding.note(format!(

@@ -7,29 +7,34 @@ use opencl_sys::CL_MEM_SVM_ATOMICS;
 use rustc_hash::FxHashMap;
 
 use super::reach::shared_bytes;
-use crate::accesses::Touch;
+use crate::accesses::CommandAccess;
 
 /// The accesses that are kept for one allocation. A race with an older one is missed.
 const DEPTH: usize = 64;
 /// The unordered accesses that a new one is held against.
-const RIVALS: usize = 8;
+const MAX_CONFLICTS: usize = 8;
 /// No allocation's call has this number.
 const HOST_MEMORY: u64 = 0;
 const FIRST_SWEEP: usize = 256;
 
 /// The accesses of one process.
 #[derive(Default)]
-pub(super) struct History {
+pub(super) struct RecentAccesses {
     /// By the call that made the allocation, oldest first.
-    touches: FxHashMap<u64, Vec<Touch>>,
+    touches: FxHashMap<u64, Vec<CommandAccess>>,
     /// How many allocations the last sweep left.
     swept: usize,
 }
 
-impl History {
-    /// Adds an access of a command that has just become ready. `rival` gets the earlier ones that
+impl RecentAccesses {
+    /// Adds an access of a command that has just become ready. `on_conflict` gets the earlier ones that
     /// it may race with.
-    pub fn add(&mut self, touch: Touch, order: &Order, mut rival: impl FnMut(&Touch, &Touch)) {
+    pub fn add(
+        &mut self,
+        touch: CommandAccess,
+        order: &Order,
+        mut on_conflict: impl FnMut(&CommandAccess, &CommandAccess),
+    ) {
         let Some(position) = touch.command.position().filter(|_| can_race(&touch)) else { return };
         if self.touches.len() > FIRST_SWEEP.max(2 * self.swept) {
             self.touches.retain(|_, touches| !touches.iter().all(|touch| is_over(touch, order)));
@@ -38,15 +43,16 @@ impl History {
         let allocation = touch.access().allocation();
         let key = allocation.map_or(HOST_MEMORY, |allocation| allocation.call.number);
         let touches = self.touches.entry(key).or_default();
-        let is_ordered = |earlier: &Touch| {
+        let is_ordered = |earlier: &CommandAccess| {
             earlier.command.position().is_none_or(|earlier| order.precedes(earlier, position))
         };
         touches.retain(|earlier| {
             !(is_over(earlier, order) || (stands_for(&touch, earlier) && is_ordered(earlier)))
         });
         let unordered = touches.iter().rev().filter(|earlier| !is_ordered(earlier));
-        for earlier in unordered.filter(|earlier| may_conflict(earlier, &touch)).take(RIVALS) {
-            rival(earlier, &touch);
+        for earlier in unordered.filter(|earlier| may_conflict(earlier, &touch)).take(MAX_CONFLICTS)
+        {
+            on_conflict(earlier, &touch);
         }
         if touches.len() == DEPTH {
             touches.remove(0);
@@ -55,11 +61,11 @@ impl History {
     }
 }
 
-fn is_over(touch: &Touch, order: &Order) -> bool {
+fn is_over(touch: &CommandAccess, order: &Order) -> bool {
     touch.command.position().is_none_or(|position| order.is_over(position))
 }
 
-fn can_race(touch: &Touch) -> bool {
+fn can_race(touch: &CommandAccess) -> bool {
     let access = touch.access();
     // Nothing is known of what a native kernel touches, or a kernel through stored pointers.
     let is_guess = access.mode == Mode::ReadWrite && access.through.is_none();
@@ -77,7 +83,7 @@ fn can_race(touch: &Touch) -> bool {
 }
 
 /// Whether what races with `earlier` would also race with `later`, which follows it.
-fn stands_for(later: &Touch, earlier: &Touch) -> bool {
+fn stands_for(later: &CommandAccess, earlier: &CommandAccess) -> bool {
     let (new, old) = (later.access(), earlier.access());
     new.layout == old.layout
         && match (later.argument(), earlier.argument()) {
@@ -89,7 +95,7 @@ fn stands_for(later: &Touch, earlier: &Touch) -> bool {
         }
 }
 
-fn may_conflict(one: &Touch, other: &Touch) -> bool {
+fn may_conflict(one: &CommandAccess, other: &CommandAccess) -> bool {
     let (one, other) = (one.access(), other.access());
     (one.mode.writes() || other.mode.writes())
         && overlap(&one.layout.extent(), &other.layout.extent())

@@ -7,56 +7,52 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::rc::Rc;
 
 use cltape_model::residency::ProcessId;
-use cltape_model::text::Size;
+use cltape_model::text::{Size, list};
 use cltape_model::{Effect, Mode};
 use cltape_source::{Element, Usage};
 use rustc_hash::FxHashMap;
 
-use super::{Check, Rule, start};
-use crate::accesses::{Actor, Touch, describe_allocation, doubt_if_incomplete};
-use crate::run::{Run, Step, total};
-use crate::text::list;
-use crate::{Finding, Report, Severity, Site, Standing};
-use history::History;
-use reach::{Habits, Reach, shared_bytes};
+use super::{Check, Rule};
+use crate::accesses::{Accessor, CommandAccess, describe_allocation, note_if_incomplete};
+use crate::run::{MergedRun, TraceStep, total};
+use crate::{AnalysisReport, Finding, Severity, Site, Standing};
+use history::RecentAccesses;
+use reach::{KernelTraits, PairShape, shared_bytes};
 
-pub(super) const RULE: Rule = Rule {
-    name: "queue-race",
-    explanation: include_str!("explanation.md"),
-    start: start::<QueueRace>,
-};
+pub(super) const RULE: Rule =
+    Rule { name: "queue-race", explanation: include_str!("explanation.md") };
 
 /// How many kinds of unordered pairs are kept.
 const MAX_SUSPECTS: usize = 10_000;
 
 #[derive(Default)]
-struct QueueRace {
-    histories: FxHashMap<ProcessId, History>,
-    suspects: Suspects,
+pub(super) struct QueueRace {
+    histories: FxHashMap<ProcessId, RecentAccesses>,
+    suspects: UnorderedPairs,
 }
 
 #[derive(Default)]
-struct Suspects {
-    by_kind: FxHashMap<Kind, Suspect>,
+struct UnorderedPairs {
+    by_kind: FxHashMap<PairKind, UnorderedPair>,
     has_overflowed: bool,
 }
 
 /// Pairs of one kind get one verdict.
 #[derive(PartialEq, Eq, Hash)]
-struct Kind {
+struct PairKind {
     process: ProcessId,
-    actors: [Actor; 2],
+    actors: [Accessor; 2],
     may_write: [bool; 2],
     is_in_host_memory: bool,
-    reach: Reach,
+    reach: PairShape,
 }
 
 /// The first unordered pair of a kind.
-struct Suspect {
+struct UnorderedPair {
     process: ProcessId,
     /// The earlier, and the later.
-    touches: [Touch; 2],
-    reach: Reach,
+    touches: [CommandAccess; 2],
+    reach: PairShape,
     /// How many commands came as the later one, and the call of the last.
     count: u64,
     last: u64,
@@ -64,7 +60,7 @@ struct Suspect {
 
 /// What an access does to the bytes that it reaches.
 #[derive(PartialEq)]
-enum Deed {
+enum AccessEffect {
     Nothing,
     Reads,
     Writes,
@@ -73,11 +69,11 @@ enum Deed {
 }
 
 impl Check for QueueRace {
-    fn observe(&mut self, step: &Step) {
+    fn observe(&mut self, step: &TraceStep) {
         for effect in step.effects {
             let Effect::Ready(command) = effect else { continue };
             let history = self.histories.entry(step.id).or_default();
-            for touch in Touch::all(command) {
+            for touch in CommandAccess::all(command) {
                 history.add(touch, &step.process.order, |earlier, later| {
                     self.suspects.add(step.id, [earlier, later]);
                 });
@@ -88,33 +84,35 @@ impl Check for QueueRace {
         }
     }
 
-    fn conclude(self: Box<Self>, run: &Run, report: &mut Report) {
+    fn conclude(self: Box<Self>, run: &MergedRun, report: &mut AnalysisReport) {
         let mut suspects: Vec<_> = self.suspects.by_kind.into_values().collect();
-        suspects.sort_by_key(|Suspect { process, touches: [earlier, later], .. }| {
-            let place = |touch: &Touch| (touch.command.call.number, touch.index);
+        suspects.sort_by_key(|UnorderedPair { process, touches: [earlier, later], .. }| {
+            let place = |touch: &CommandAccess| (touch.command.call.number, touch.index);
             (process.trace, place(later), place(earlier))
         });
         let mut folded = BTreeMap::new();
         let mut doubts = BTreeMap::<Rc<str>, BTreeSet<String>>::new();
         for suspect in suspects {
-            let [(first, first_habits), (second, second_habits)] =
+            let [(first, first_traits), (second, second_traits)] =
                 suspect.touches.each_ref().map(|touch| judge(run, suspect.process, touch));
-            let deeds = [first, second];
-            if deeds.contains(&Deed::Nothing) || !suspect.reach.meets([first_habits, second_habits])
+            let effects = [first, second];
+            if effects.contains(&AccessEffect::Nothing)
+                || !suspect.reach.meets([first_traits, second_traits])
             {
                 continue;
             }
-            if deeds.contains(&Deed::Writes) {
-                let parties = BTreeSet::from(suspect.touches.each_ref().map(Touch::subject));
+            if effects.contains(&AccessEffect::Writes) {
+                let parties =
+                    BTreeSet::from(suspect.touches.each_ref().map(CommandAccess::subject));
                 let index = *folded.entry(parties).or_insert_with(|| {
-                    report.findings.push(Finding { count: 0, ..suspect.finding(run, &deeds) });
+                    report.findings.push(Finding { count: 0, ..suspect.finding(run, &effects) });
                     report.findings.len() - 1
                 });
                 report.findings[index].count += suspect.count;
                 continue;
             }
-            for (deed, touch) in deeds.into_iter().zip(&suspect.touches) {
-                if let Deed::MayWrite(reason) = deed {
+            for (effect, touch) in effects.into_iter().zip(&suspect.touches) {
+                if let AccessEffect::MayWrite(reason) = effect {
                     doubts.entry(reason).or_default().insert(touch.subject());
                 }
             }
@@ -130,13 +128,13 @@ impl Check for QueueRace {
     }
 }
 
-impl Suspects {
-    fn add(&mut self, process: ProcessId, touches: [&Touch; 2]) {
+impl UnorderedPairs {
+    fn add(&mut self, process: ProcessId, touches: [&CommandAccess; 2]) {
         let [earlier, later] = touches;
-        let Some(reach) = Reach::of(earlier, later) else { return };
-        let kind = Kind {
+        let Some(reach) = PairShape::of(earlier, later) else { return };
+        let kind = PairKind {
             process,
-            actors: touches.map(Touch::actor),
+            actors: touches.map(CommandAccess::actor),
             may_write: touches.map(|touch| touch.access().mode.writes()),
             is_in_host_memory: later.access().allocation().is_none(),
             reach,
@@ -146,8 +144,8 @@ impl Suspects {
             suspect.count += u64::from(suspect.last != last);
             suspect.last = last;
         } else if self.by_kind.len() < MAX_SUSPECTS {
-            let touches = touches.map(Touch::clone);
-            self.by_kind.insert(kind, Suspect { process, touches, reach, count: 1, last });
+            let touches = touches.map(CommandAccess::clone);
+            self.by_kind.insert(kind, UnorderedPair { process, touches, reach, count: 1, last });
         } else {
             self.has_overflowed = true;
         }
@@ -155,10 +153,17 @@ impl Suspects {
 }
 
 /// What an access does, and where.
-fn judge(run: &Run, process: ProcessId, touch: &Touch) -> (Deed, Habits) {
+fn judge(
+    run: &MergedRun,
+    process: ProcessId,
+    touch: &CommandAccess,
+) -> (AccessEffect, KernelTraits) {
     let access = touch.access();
     let Some((launch, index)) = touch.argument() else {
-        return (if access.mode.writes() { Deed::Writes } else { Deed::Reads }, Habits::default());
+        return (
+            if access.mode.writes() { AccessEffect::Writes } else { AccessEffect::Reads },
+            KernelTraits::default(),
+        );
     };
     let parameter = touch.parameter(run, process);
     let pixel = access.through.and_then(|through| Some(through.image?.pixel));
@@ -168,24 +173,24 @@ fn judge(run: &Run, process: ProcessId, touch: &Touch) -> (Deed, Habits) {
     // A kernel has to leave its result somewhere.
     let outputs = touch.command.accesses.iter().filter(|access| access.mode.writes());
     let is_output = access.mode == Mode::Write || outputs.count() == 1;
-    let deed = match parameter.map(|parameter| parameter.usage) {
-        Ok(Usage { reads: false, writes: false, is_open: false, .. }) => Deed::Nothing,
-        _ if access.mode == Mode::Read => Deed::Reads,
-        Ok(Usage { writes: true, .. }) => Deed::Writes,
-        Ok(Usage { is_open: false, .. } | Usage { is_const: true, .. }) => Deed::Reads,
-        _ if is_output => Deed::Writes,
-        Ok(_) => Deed::MayWrite("its use of the argument is too indirect to follow".into()),
-        Err(reason) => Deed::MayWrite(reason),
+    let effect = match parameter.map(|parameter| parameter.usage) {
+        Ok(Usage { reads: false, writes: false, is_open: false, .. }) => AccessEffect::Nothing,
+        _ if access.mode == Mode::Read => AccessEffect::Reads,
+        Ok(Usage { writes: true, .. }) => AccessEffect::Writes,
+        Ok(Usage { is_open: false, .. } | Usage { is_const: true, .. }) => AccessEffect::Reads,
+        _ if is_output => AccessEffect::Writes,
+        Ok(_) => AccessEffect::MayWrite("its use of the argument is too indirect to follow".into()),
+        Err(reason) => AccessEffect::MayWrite(reason),
     };
-    (deed, Habits { element, ignores_numbers })
+    (effect, KernelTraits { element, ignores_numbers })
 }
 
-impl Suspect {
-    fn finding(&self, run: &Run, deeds: &[Deed; 2]) -> Finding {
+impl UnorderedPair {
+    fn finding(&self, run: &MergedRun, effects: &[AccessEffect; 2]) -> Finding {
         let [earlier, later] = &self.touches;
-        let (writer, other, deed) = match deeds {
-            [Deed::Writes, deed] => (earlier, later, deed),
-            [deed, _] => (later, earlier, deed),
+        let (writer, other, effect) = match effects {
+            [AccessEffect::Writes, effect] => (earlier, later, effect),
+            [effect, _] => (later, earlier, effect),
         };
         let allocation = later.access().allocation();
         let message = format!(
@@ -193,18 +198,18 @@ impl Suspect {
             writer.subject(),
             allocation.map_or("host memory".into(), |allocation| describe_allocation(allocation)),
             other.subject(),
-            if *deed == Deed::Writes { "also writes" } else { deed.verb() },
+            if *effect == AccessEffect::Writes { "also writes" } else { effect.verb() },
         );
         let mut finding = Finding::new(&RULE, Severity::Warning, message);
         finding.kernel = later.kernel().or(earlier.kernel());
-        for (touch, deed) in self.touches.iter().zip(deeds).rev() {
-            finding.cite(touch.site(self.process), role(touch, deed));
+        for (touch, effect) in self.touches.iter().zip(effects).rev() {
+            finding.cite(touch.site(self.process), role(touch, effect));
         }
         if let Some(allocation) = allocation {
             let role = format!("creates the {}", allocation.backing.noun());
             finding.cite(Site::new(self.process, &allocation.call), role);
         }
-        let [own, theirs] = [later, earlier].map(Touch::access);
+        let [own, theirs] = [later, earlier].map(CommandAccess::access);
         let shared = total(shared_bytes(own, theirs).map(|run| run.end - run.start));
         if finding.kernel.is_some() {
             finding.set_bytes("open to both", shared, Standing::Estimated);
@@ -218,7 +223,7 @@ impl Suspect {
             ("commands of different queues may run in any order", "finish the first queue")
         };
         finding.note(format!("{why}, or at once, even if this driver happened not to"));
-        doubt_if_incomplete(&mut finding, run, self.process);
+        note_if_incomplete(&mut finding, run, self.process);
         let [first, second] = [earlier, later].map(|touch| touch.command.call.number);
         finding.help = Some(format!(
             "put the event of call {first} in the wait list of call {second}, or {other_way} \
@@ -228,7 +233,7 @@ impl Suspect {
     }
 }
 
-impl Deed {
+impl AccessEffect {
     fn verb(&self) -> &'static str {
         match self {
             Self::Reads => "reads",
@@ -238,8 +243,8 @@ impl Deed {
     }
 }
 
-fn role(touch: &Touch, deed: &Deed) -> String {
-    let (verb, access) = (deed.verb(), touch.access());
+fn role(touch: &CommandAccess, effect: &AccessEffect) -> String {
+    let (verb, access) = (effect.verb(), touch.access());
     let queue = touch.command.queue.map(|id| format!(" on queue {id}")).unwrap_or_default();
     let Some((launch, index)) = touch.argument() else {
         let (bytes, start) = (Size(access.layout.bytes()), access.layout.extent().start);

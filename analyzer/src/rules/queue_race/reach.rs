@@ -11,15 +11,15 @@ use cltape_format::api::Arg;
 use cltape_format::layout::overlap;
 use cltape_model::{Access, Launch};
 
-use crate::accesses::Touch;
+use crate::accesses::CommandAccess;
 
 /// How many rows of two rectangles are compared, over both.
 const ROWS: usize = 128;
 
-/// All that decides whether two accesses meet, but for the [`Habits`] of the kernels.
+/// All that decides whether two accesses meet, but for the [`KernelTraits`] of the kernels.
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
-pub(super) struct Reach {
-    sides: [Side; 2],
+pub(super) struct PairShape {
+    sides: [AccessShape; 2],
     /// Whether they begin at the same byte, unless an argument says otherwise.
     has_same_start: bool,
     has_same_numbers: bool,
@@ -27,7 +27,7 @@ pub(super) struct Reach {
 
 /// What it may take a kernel's source to learn.
 #[derive(Clone, Copy, Default)]
-pub(super) struct Habits {
+pub(super) struct KernelTraits {
     /// The size of what the argument points to.
     pub element: Option<u64>,
     /// Whether it is known that no other argument is an offset.
@@ -35,14 +35,14 @@ pub(super) struct Habits {
 }
 
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
-struct Side {
-    extent: Extent,
+struct AccessShape {
+    extent: Coverage,
     holds_other: bool,
     has_numbers: bool,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
-enum Extent {
+enum Coverage {
     /// A transfer touches all of its bytes.
     Whole,
     /// The bytes of a kernel's argument for each work-item.
@@ -50,9 +50,9 @@ enum Extent {
     Unknown,
 }
 
-impl Reach {
+impl PairShape {
     /// `None` for launches over ranges of work-items that do not meet.
-    pub fn of(one: &Touch, other: &Touch) -> Option<Self> {
+    pub fn of(one: &CommandAccess, other: &CommandAccess) -> Option<Self> {
         let launches = [one, other].map(|touch| touch.argument().map(|(launch, _)| launch));
         let (is_shifted, has_same_numbers) = match launches {
             [Some(one), Some(other)] => {
@@ -64,34 +64,39 @@ impl Reach {
             _ => (launches.into_iter().flatten().any(has_offset), false),
         };
         Some(Self {
-            sides: [Side::of(one, other), Side::of(other, one)],
+            sides: [AccessShape::of(one, other), AccessShape::of(other, one)],
             has_same_start: start(one) == start(other) && !is_shifted,
             has_same_numbers,
         })
     }
 
-    pub fn meets(&self, habits: [Habits; 2]) -> bool {
-        let sides = [0, 1].map(|at| (self.sides[at], habits[at]));
-        let is_whole = |(side, habits): (Side, Habits)| side.extent.is_whole(habits.element);
-        let stays = |(side, habits): (Side, Habits)| !side.has_numbers || habits.ignores_numbers;
+    pub fn meets(&self, traits: [KernelTraits; 2]) -> bool {
+        let sides = [0, 1].map(|at| (self.sides[at], traits[at]));
+        let is_whole =
+            |(side, traits): (AccessShape, KernelTraits)| side.extent.is_whole(traits.element);
+        let stays = |(side, traits): (AccessShape, KernelTraits)| {
+            !side.has_numbers || traits.ignores_numbers
+        };
         (self.has_same_start && (self.has_same_numbers || sides.into_iter().all(stays)))
             || sides.into_iter().all(is_whole)
             || sides.into_iter().any(|side| is_whole(side) && side.0.holds_other)
     }
 }
 
-impl Side {
-    fn of(touch: &Touch, other: &Touch) -> Self {
+impl AccessShape {
+    fn of(touch: &CommandAccess, other: &CommandAccess) -> Self {
         let (layout, theirs) = (touch.access().layout, other.access().layout.extent());
         let (own, bytes) = (layout.extent(), layout.bytes());
         let extent = match touch.argument() {
-            None => Extent::Whole,
-            Some((launch, _)) if has_offset(launch) || start(touch) != own.start => Extent::Unknown,
+            None => Coverage::Whole,
+            Some((launch, _)) if has_offset(launch) || start(touch) != own.start => {
+                Coverage::Unknown
+            }
             Some((launch, _)) => {
                 let sizes = ranges(launch).map(|range| range.end - range.start);
                 match sizes.fold(1, u64::saturating_mul) {
-                    items if items == 0 || items / 2 >= bytes => Extent::Unknown,
-                    items => Extent::PerItem(bytes.div_ceil(items)),
+                    items if items == 0 || items / 2 >= bytes => Coverage::Unknown,
+                    items => Coverage::PerItem(bytes.div_ceil(items)),
                 }
             }
         };
@@ -106,7 +111,7 @@ impl Side {
     }
 }
 
-impl Extent {
+impl Coverage {
     /// A launch with about one work-item for each element takes them all. One with many more
     /// sums up, and may be given a slot for its result.
     fn is_whole(self, element: Option<u64>) -> bool {
@@ -122,7 +127,7 @@ pub(super) fn shared_bytes(one: &Access, other: &Access) -> impl Iterator<Item =
     one.layout.shared_with(&other.layout, ROWS)
 }
 
-fn start(touch: &Touch) -> u64 {
+fn start(touch: &CommandAccess) -> u64 {
     let access = touch.access();
     access.through.map_or(access.layout.extent().start, |through| through.start)
 }

@@ -6,7 +6,7 @@ use cltape_model::text::{Count, Size};
 use opencl_sys::CL_DEVICE_TYPE_CPU;
 
 use crate::rules::death::SIGSEGV;
-use crate::run::{Step, describe_device, total};
+use crate::run::{TraceStep, describe_device, total};
 use crate::{Finding, Standing};
 
 /// No host runs out for less.
@@ -14,7 +14,12 @@ const CONSIDERABLE: u64 = 1 << 20;
 
 /// Returns whether a device was overfull. `has_run_out` is whether a call has failed for want of
 /// memory.
-pub(super) fn account(finding: &mut Finding, step: &Step, end: End, has_run_out: bool) -> bool {
+pub(super) fn account(
+    finding: &mut Finding,
+    step: &TraceStep,
+    end: End,
+    has_run_out: bool,
+) -> bool {
     let pools = step.residency.pools().iter().filter(|pool| step.evicted(pool).next().is_some());
     let pools: Vec<_> = pools.collect();
     let on_host: Vec<_> = pools.iter().filter(|pool| uses_host_memory(pool)).collect();
@@ -62,7 +67,7 @@ fn uses_host_memory(pool: &Pool) -> bool {
 }
 
 /// Whether all programs together, recorded or not, were measured to use nearly all of the card.
-fn was_seen_full(step: &Step, pool: &Pool) -> bool {
+fn was_seen_full(step: &TraceStep, pool: &Pool) -> bool {
     step.measured.card_of(&pool.device.info).is_some_and(|card| {
         let peak = card.total.as_ref().map(|total| total.peak());
         peak.zip(card.capacity.or(pool.device.memory))
@@ -70,7 +75,7 @@ fn was_seen_full(step: &Step, pool: &Pool) -> bool {
     })
 }
 
-fn allocations(step: &Step, pool: &Pool) -> Option<String> {
+fn allocations(step: &TraceStep, pool: &Pool) -> Option<String> {
     let sizes = || step.evicted(pool).filter_map(|resident| resident.allocation()?.size);
     let [largest, limit] = [sizes().max()?, pool.device.max_allocation?].map(Size);
     let count = Count(sizes().count() as u64, "allocation");

@@ -2,7 +2,6 @@
 
 mod memory;
 
-use std::collections::BTreeMap;
 use std::rc::Rc;
 
 use cltape_format::Outcome;
@@ -13,26 +12,28 @@ use cltape_model::text::Count;
 use rustc_hash::FxHashSet;
 
 use super::death::{self, was_asked_to_stop};
-use super::overrun::{Overruns, Suspects};
+use super::overrun::{CpuKernels, Overruns};
 use super::{
-    Check, Rule, allocation_too_large, context_mismatch, oversubscription, private_array, start,
+    Check, Rule, allocation_too_large, context_mismatch, oversubscription, private_array,
     use_after_release,
 };
-use crate::run::{Run, Step};
-use crate::{Finding, Report, Severity};
+use crate::finding::Repeats;
+use crate::run::{MergedRun, TraceStep};
+use crate::{AnalysisReport, Finding, Severity};
 
-pub(super) const RULE: Rule = Rule {
-    name: "unfinished-call",
-    explanation: include_str!("explanation.md"),
-    start: start::<UnfinishedCall>,
-};
+pub(super) const RULE: Rule =
+    Rule { name: "unfinished-call", explanation: include_str!("explanation.md") };
+
+/// What they find in a process can bring it down inside a call.
+const CAUSES: [&Rule; 3] =
+    [&allocation_too_large::RULE, &context_mismatch::RULE, &use_after_release::RULE];
 
 const CALLS_SHOWN: usize = 3;
 /// A call that is interrupted sooner than this, in nanoseconds, may well have been on its way.
-const PATIENCE: u64 = 1_000_000_000;
+const LONG_WAIT: u64 = 1_000_000_000;
 
 #[derive(Default)]
-struct UnfinishedCall {
+pub(super) struct UnfinishedCall {
     /// The processes whose main thread never left a call.
     stuck_in_main: FxHashSet<ProcessId>,
     /// The processes in which a call has failed for want of memory.
@@ -49,10 +50,10 @@ struct Case {
 }
 
 /// A pending command, and whether it waits for a user event.
-type Pending<'a> = (&'a Rc<Command>, bool);
+type PendingCommand<'a> = (&'a Rc<Command>, bool);
 
 impl Check for UnfinishedCall {
-    fn observe(&mut self, step: &Step) {
+    fn observe(&mut self, step: &TraceStep) {
         let facts = &step.process.facts;
         if step.entered().is_some_and(|call| call.outcome == Outcome::Unfinished)
             && step.event.thread == facts.main_thread.unwrap_or(facts.pid.into())
@@ -76,30 +77,32 @@ impl Check for UnfinishedCall {
         }
     }
 
-    fn conclude(self: Box<Self>, run: &Run, report: &mut Report) {
-        let mut folded = BTreeMap::<_, Finding>::new();
+    fn conclude(self: Box<Self>, run: &MergedRun, report: &mut AnalysisReport) {
+        let mut folded = Repeats::default();
         for mut case in self.cases.into_iter().filter(|case| covers_death(run, case.process)) {
-            let key = (case.finding.severity, case.finding.message.clone());
-            folded.entry(key).and_modify(|finding| finding.count += 1).or_insert_with(|| {
+            folded.add((case.finding.severity, case.finding.message.clone()), || {
                 case.point_to_cause(&report.findings);
-                let message =
-                    format!("{} {}", run.describe_process(case.process), case.finding.message);
-                Finding { message, ..case.finding }
+                death::of(run, case.process, case.finding)
             });
         }
-        report.findings.extend(folded.into_values());
+        report.findings.extend(folded.findings());
     }
 }
 
 /// Whether this rule reports the death of a process. Where part of a trace is missing, so may be the
 /// calls that waited for its commands.
-pub(super) fn covers_death(run: &Run, id: ProcessId) -> bool {
+pub(super) fn covers_death(run: &MergedRun, id: ProcessId) -> bool {
     run.process(id).is_some_and(|process| {
         !process.unfinished.is_empty() || run.is_whole(id) && process.pending().next().is_some()
     })
 }
 
-fn severity(step: &Step, end: End, pending: &[Pending], in_main: bool) -> Option<Severity> {
+fn severity(
+    step: &TraceStep,
+    end: End,
+    pending: &[PendingCommand],
+    in_main: bool,
+) -> Option<Severity> {
     let calls = &step.process.unfinished;
     if calls.is_empty() && pending.is_empty() {
         return None;
@@ -110,7 +113,7 @@ fn severity(step: &Step, end: End, pending: &[Pending], in_main: bool) -> Option
         End { timed_out: true, .. } => Some(Severity::Error),
         _ if was_asked_to_stop(end) => {
             let waited = calls.first().map(|call| step.event.time.saturating_sub(call.entered()));
-            error_if(waited >= Some(PATIENCE))
+            error_if(waited >= Some(LONG_WAIT))
         }
         End { signal: Some(_), .. } => Some(Severity::Error),
         End { replaced: true, .. } | End { exit_code: Some(0), .. } => {
@@ -128,11 +131,11 @@ fn severity(step: &Step, end: End, pending: &[Pending], in_main: bool) -> Option
     }
 }
 
-fn may_be_running(step: &Step, end: End) -> bool {
+fn may_be_running(step: &TraceStep, end: End) -> bool {
     end == End::default() && step.trace.is_live()
 }
 
-fn describe(step: &Step, end: End, pending: &[Pending], severity: Severity) -> Finding {
+fn describe(step: &TraceStep, end: End, pending: &[PendingCommand], severity: Severity) -> Finding {
     let calls = &step.process.unfinished;
     let in_flight = match step.process.in_flight() {
         none if none.is_empty() && !end.is_crash() => step.process.held_back(),
@@ -166,14 +169,7 @@ impl Case {
                 let mut kernels = self.finding.in_flight.kernels().iter();
                 kernels.any(|it| Some(&it.kernel) == other.kernel.as_ref())
             }
-            rule if [
-                allocation_too_large::RULE,
-                context_mismatch::RULE,
-                use_after_release::RULE,
-            ]
-            .iter()
-            .any(|it| it.name == rule) =>
-            {
+            rule if CAUSES.iter().any(|it| it.name == rule) => {
                 other.sites.iter().any(|site| site.process_id() == self.process)
             }
             rule => rule == oversubscription::RULE.name && self.is_memory_exhausted,
@@ -188,7 +184,13 @@ impl Case {
     }
 }
 
-fn explain(finding: &mut Finding, step: &Step, end: End, pending: &[Pending], suspects: Suspects) {
+fn explain(
+    finding: &mut Finding,
+    step: &TraceStep,
+    end: End,
+    pending: &[PendingCommand],
+    suspects: CpuKernels,
+) {
     let (is_live, is_idle) = (may_be_running(step, end), finding.in_flight.is_empty());
     if pending.len() > finding.launches.len().max(1) {
         let commands = Count(pending.len() as u64, "command");

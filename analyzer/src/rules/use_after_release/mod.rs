@@ -7,29 +7,27 @@ use std::rc::Rc;
 use cltape_format::api::{Action, Arg};
 use cltape_format::{Call, ObjectId, Value};
 use cltape_model::residency::ProcessId;
+use cltape_model::text::indefinite;
 use cltape_model::{Ended, Kernel, Objects};
 
-use super::{Check, Rule, start};
-use crate::handles::{Lookalike, indefinite, is_launch, kernel_of, parameters, visit_lookalikes};
-use crate::misuse::{Misuse, Misuses, with_fate};
-use crate::run::{Run, Step};
-use crate::{Finding, Report, Severity, Site};
+use super::{Check, Rule};
+use crate::handles::{Lookalike, is_launch, kernel_of, parameters, visit_lookalikes};
+use crate::misuse::{Misuse, Misuses, role_with_outcome};
+use crate::run::{MergedRun, TraceStep};
+use crate::{AnalysisReport, Finding, Severity, Site};
 use shared::FreedMemory;
 
-pub(super) const RULE: Rule = Rule {
-    name: "use-after-release",
-    explanation: include_str!("explanation.md"),
-    start: start::<UseAfterRelease>,
-};
+pub(super) const RULE: Rule =
+    Rule { name: "use-after-release", explanation: include_str!("explanation.md") };
 
 #[derive(Default)]
-struct UseAfterRelease {
+pub(super) struct UseAfterRelease {
     misuses: Misuses,
     freed: FreedMemory,
 }
 
 #[derive(Clone, Copy)]
-enum Use<'a> {
+enum StaleUse<'a> {
     Release,
     Parameter(Arg),
     Argument(Lookalike<'a>),
@@ -40,7 +38,7 @@ impl Check for UseAfterRelease {
         true
     }
 
-    fn observe(&mut self, step: &Step) {
+    fn observe(&mut self, step: &TraceStep) {
         let Some(call) = step.entered() else { return };
         self.freed.observe(step, call);
         let objects = &step.process.objects;
@@ -48,16 +46,18 @@ impl Check for UseAfterRelease {
             && let Some((id, ended, how)) = stale_handle(call, objects)
         {
             let (manner, guess) = match how {
-                Use::Release => ("release", None),
-                Use::Parameter(_) => ("parameter", None),
-                Use::Argument(it) => ("argument", it.takes(ended.kind).is_none().then_some(it)),
+                StaleUse::Release => ("release", None),
+                StaleUse::Parameter(_) => ("parameter", None),
+                StaleUse::Argument(it) => {
+                    ("argument", it.takes(ended.kind).is_none().then_some(it))
+                }
             };
             let misuse = Misuse { culprit: id, noun: ended.noun, manner, guess };
             self.misuses.add(&RULE, (step, call), &misuse, || finding(step, call, &ended, how));
         }
     }
 
-    fn conclude(self: Box<Self>, run: &Run, report: &mut Report) {
+    fn conclude(self: Box<Self>, run: &MergedRun, report: &mut AnalysisReport) {
         let findings = self.misuses.conclude(&RULE, run, report);
         for mut finding in findings.into_iter().chain(self.freed.findings()) {
             let process = finding.sites[0].process_id();
@@ -95,7 +95,7 @@ fn is_suspect(call: &Call, objects: &Objects) -> bool {
 fn stale_handle<'a>(
     call: &'a Rc<Call>,
     objects: &'a Objects,
-) -> Option<(ObjectId, Ended, Use<'a>)> {
+) -> Option<(ObjectId, Ended, StaleUse<'a>)> {
     let is_release = call.action() == Action::Release;
     for handle in parameters(call) {
         let Some(id) = handle.value.object() else { continue };
@@ -111,7 +111,7 @@ fn stale_handle<'a>(
             return Some((
                 id,
                 ended,
-                if is_release { Use::Release } else { Use::Parameter(handle.name) },
+                if is_release { StaleUse::Release } else { StaleUse::Parameter(handle.name) },
             ));
         }
     }
@@ -122,7 +122,7 @@ fn stale_handle<'a>(
             && let Some(&ended) = objects.ended(argument.id)
             && argument.takes(ended.kind) != Some(false)
         {
-            stale = Some((argument.id, ended, Use::Argument(argument)));
+            stale = Some((argument.id, ended, StaleUse::Argument(argument)));
         }
     });
     stale
@@ -130,29 +130,29 @@ fn stale_handle<'a>(
 
 /// The name of an extension function that cltape does not know, and that may have returned an
 /// object.
-fn unrecorded_maker<'r>(run: &'r Run, process: ProcessId) -> Option<&'r str> {
+fn unrecorded_maker<'r>(run: &'r MergedRun, process: ProcessId) -> Option<&'r str> {
     let unrecorded = &run.recordings[process.trace].model.process(process.number)?.unrecorded;
     let may_make =
         |name: &&str| ["Create", "Enqueue", "Import", "Retain"].iter().any(|it| name.contains(it));
     unrecorded.called().chain(unrecorded.perhaps_called()).find(may_make)
 }
 
-fn finding(step: &Step, call: &Call, ended: &Ended, how: Use) -> Finding {
+fn finding(step: &TraceStep, call: &Call, ended: &Ended, how: StaleUse) -> Finding {
     const RELEASE_LATER: &str = "release it after its last use, or retain it for each owner";
     let (noun, one) = (ended.noun, indefinite(ended.noun));
     let (message, role, help) = match how {
-        Use::Release => (
+        StaleUse::Release => (
             format!("{one} is released once too often"),
             "releases it again".to_owned(),
             "release once for the creation and once for each retain; a handle from a query, or a \
              copy of one, is no reference",
         ),
-        Use::Parameter(name) => (
+        StaleUse::Parameter(name) => (
             format!("{one} is used after its release"),
             format!("is given it in `{}`", name.name()),
             RELEASE_LATER,
         ),
-        Use::Argument(argument) => (
+        StaleUse::Argument(argument) => (
             format!("{} is {one} that has been released", argument.describe()),
             if is_launch(call) { "launches the kernel" } else { "sets the argument" }.to_owned(),
             "a kernel does not retain its arguments: keep the object until the last launch that \
@@ -161,9 +161,9 @@ fn finding(step: &Step, call: &Call, ended: &Ended, how: Use) -> Finding {
     };
     let mut finding = Finding::new(&RULE, Severity::Error, message);
     finding.kernel = kernel_of(call, &step.process.objects).map(|kernel| kernel.name.to_string());
-    finding.cite(step.site(call), with_fate(call, &role));
+    finding.cite(step.site(call), role_with_outcome(call, &role));
     finding.cite(Site::stamped(step.id, ended.released), "drops the program's last reference");
-    if let Use::Argument(argument) = how {
+    if let StaleUse::Argument(argument) = how {
         finding.cite(step.site(argument.set_by), "sets the argument");
     }
     finding.cite(Site::stamped(step.id, ended.created), format!("makes the {noun}"));

@@ -10,8 +10,8 @@ use cltape_model::{Allocation, Backing, Effect, Stamp};
 
 use super::RULE;
 use crate::handles::{is_launch, kernel_of};
-use crate::misuse::with_fate;
-use crate::run::Step;
+use crate::misuse::role_with_outcome;
+use crate::run::TraceStep;
 use crate::{Finding, Severity, Site};
 
 const REMEMBERED: usize = 4096;
@@ -34,7 +34,7 @@ struct Freed {
 
 impl FreedMemory {
     #[inline]
-    pub fn observe(&mut self, step: &Step, call: &Call) {
+    pub fn observe(&mut self, step: &TraceStep, call: &Call) {
         if call.action() == Action::Free && step.effects.is_empty() {
             self.free_again(step, call);
         } else if !self.freed.is_empty() && is_launch(call) {
@@ -53,7 +53,7 @@ impl FreedMemory {
         self.freed_twice.into_iter().chain(self.launched)
     }
 
-    fn remember(&mut self, step: &Step, call: &Call, allocation: &Allocation) {
+    fn remember(&mut self, step: &TraceStep, call: &Call, allocation: &Allocation) {
         if self.freed.len() == REMEMBERED {
             self.freed.clear();
         }
@@ -68,25 +68,25 @@ impl FreedMemory {
     }
 
     /// What an address pointed into, unless it has been handed out again.
-    fn find(&self, step: &Step, address: u64) -> Option<Freed> {
+    fn find(&self, step: &TraceStep, address: u64) -> Option<Freed> {
         let (_, freed) = self.freed.range((step.id, 0)..=(step.id, address)).next_back()?;
         let is_stale =
             freed.addresses.contains(&address) && step.process.shared_at(address).is_none();
         is_stale.then(|| freed.clone())
     }
 
-    fn free_again(&mut self, step: &Step, call: &Call) {
+    fn free_again(&mut self, step: &TraceStep, call: &Call) {
         let Some(freed) = self.find(step, call.args().int(Arg::ptr)) else { return };
         step.claim(&RULE);
         repeat(&mut self.freed_twice, || {
             let message = format!("one {} is freed twice", freed.noun);
             let mut finding = Finding::new(&RULE, Severity::Error, message);
-            finding.cite(step.site(call), with_fate(call, "frees it again"));
+            finding.cite(step.site(call), role_with_outcome(call, "frees it again"));
             freed.explain(step, finding, "free it once, and clear the pointer")
         });
     }
 
-    fn launch(&mut self, step: &Step, call: &Call) -> Option<()> {
+    fn launch(&mut self, step: &TraceStep, call: &Call) -> Option<()> {
         let kernel = kernel_of(call, &step.process.objects)?;
         let (index, freed) = kernel.arguments.iter().find_map(|(&index, argument)| {
             let freed = self.find(step, argument.set_by.args().int(Arg::arg_value))?;
@@ -103,7 +103,7 @@ impl FreedMemory {
             );
             let mut finding = Finding::new(&RULE, Severity::Warning, message);
             finding.kernel = Some(kernel.name.to_string());
-            finding.cite(step.site(call), with_fate(call, "launches the kernel"));
+            finding.cite(step.site(call), role_with_outcome(call, "launches the kernel"));
             freed.explain(
                 step,
                 finding,
@@ -115,7 +115,7 @@ impl FreedMemory {
 }
 
 impl Freed {
-    fn explain(&self, step: &Step, mut finding: Finding, help: &str) -> Finding {
+    fn explain(&self, step: &TraceStep, mut finding: Finding, help: &str) -> Finding {
         finding.cite(Site::stamped(step.id, self.freed), "frees it");
         finding.cite(Site::stamped(step.id, self.allocated), "allocates it");
         Finding { help: Some(help.into()), ..finding }

@@ -10,7 +10,7 @@ use cltape_model::{Device, DeviceId, Effect, Mode};
 use rustc_hash::FxHashMap;
 
 use super::{RULE, THRESHOLD};
-use crate::run::{Step, describe_device};
+use crate::run::{TraceStep, describe_device};
 use crate::{Finding, Severity, Site, Standing};
 
 /// Handing data over, and even getting it back, is what several devices are for.
@@ -20,13 +20,13 @@ const RETURNS: u64 = 3;
 pub(super) struct Bounces {
     /// By process and allocation, and then by the bytes that a kernel's argument covers: devices
     /// that each work on a sub-buffer of their own move nothing.
-    regions: FxHashMap<(ProcessId, u64), FxHashMap<Range<u64>, Region>>,
+    regions: FxHashMap<(ProcessId, u64), FxHashMap<Range<u64>, CopyState>>,
     /// By the identities of the two devices, in order.
     found: BTreeMap<[String; 2], Traffic>,
 }
 
 #[derive(Default)]
-struct Region {
+struct CopyState {
     /// The devices whose copy is up to date.
     current: Vec<DeviceId>,
     visited: Vec<DeviceId>,
@@ -44,7 +44,7 @@ struct Traffic {
 }
 
 impl Bounces {
-    pub fn observe(&mut self, step: &Step) {
+    pub fn observe(&mut self, step: &TraceStep) {
         if let Some((command, device)) = step.accepted() {
             for (allocation, access) in command.allocations().filter(|(a, _)| a.devices.len() > 1) {
                 let regions = self.regions.entry((step.id, allocation.call.number)).or_default();
@@ -69,7 +69,7 @@ impl Bounces {
         }
     }
 
-    fn close(&mut self, extent: Range<u64>, Region { examples, moves, returns, .. }: Region) {
+    fn close(&mut self, extent: Range<u64>, CopyState { examples, moves, returns, .. }: CopyState) {
         let (RETURNS.., Ok(examples)) = (returns, <[_; 2]>::try_from(examples)) else { return };
         let mut devices = examples.each_ref().map(|(_, device)| device.identity.clone());
         devices.sort_unstable();
@@ -84,7 +84,7 @@ impl Bounces {
     }
 }
 
-impl Region {
+impl CopyState {
     fn compute(&mut self, device: &Rc<Device>, mode: Mode, site: impl Fn() -> Site) {
         let id = device.id;
         let is_known = self.visited.contains(&id);

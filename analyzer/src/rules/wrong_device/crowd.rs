@@ -2,20 +2,17 @@
 
 use std::collections::BTreeMap;
 
-use cltape_model::residency::{Change, PoolId, ProcessId};
+use cltape_model::residency::{PoolId, ProcessId};
 use cltape_model::text::{Count, Size};
-use rustc_hash::FxHashMap;
 
 use super::{RULE, THRESHOLD};
-use crate::run::{Run, Step, describe_device};
+use crate::run::{MergedRun, TraceStep, describe_device};
 use crate::{Finding, Severity, Site, Standing};
 
 const PROCESSES_SHOWN: usize = 3;
 
 #[derive(Default)]
 pub(super) struct Crowds {
-    /// The bytes of each process's allocations on each device.
-    held: FxHashMap<(PoolId, ProcessId), u64>,
     /// Every device that has run a kernel.
     devices: BTreeMap<PoolId, Crowd>,
 }
@@ -32,19 +29,10 @@ struct Crowd {
 }
 
 impl Crowds {
-    pub fn observe(&mut self, step: &Step) {
-        for change in step.changes {
-            let (Change::Placed(resident) | Change::Evicted(resident)) = change;
-            if resident.allocation().is_none() {
-                continue;
-            }
-            let held = self.held.entry((resident.pool, step.id)).or_default();
-            *held = match change {
-                Change::Placed(_) => held.saturating_add(resident.bytes),
-                Change::Evicted(_) => held.saturating_sub(resident.bytes),
-            };
-            if let Some(crowd) = self.devices.get_mut(&resident.pool).filter(|_| *held < THRESHOLD)
-            {
+    pub fn observe(&mut self, step: &TraceStep) {
+        let holds_much = |pool| step.shares.of(pool, step.id).asked.now >= THRESHOLD;
+        for pool in step.changes.iter().map(|change| change.resident().pool) {
+            if let Some(crowd) = self.devices.get_mut(&pool).filter(|_| !holds_much(pool)) {
                 crowd.present.remove(&step.id);
             }
         }
@@ -54,7 +42,7 @@ impl Crowds {
         };
         let Some(pool) = step.residency.pool_of(device) else { return };
         let crowd = self.devices.entry(pool.id).or_default();
-        if self.held.get(&(pool.id, step.id)).is_some_and(|&held| held >= THRESHOLD) {
+        if holds_much(pool.id) {
             crowd.present.entry(step.id).or_insert_with(|| step.site(&command.call));
             if crowd.present.len() > crowd.most {
                 (crowd.most, crowd.bytes) = (crowd.present.len(), pool.used());
@@ -63,7 +51,7 @@ impl Crowds {
         }
     }
 
-    pub fn findings(&self, run: &Run) -> impl Iterator<Item = Finding> {
+    pub fn findings(&self, run: &MergedRun) -> impl Iterator<Item = Finding> {
         self.devices.iter().filter(|(_, crowd)| crowd.most > 1).filter_map(|(&id, crowd)| {
             let device = &run.residency.pool(id).device;
             let twin = run.residency.pools().iter().find(|other| {

@@ -7,13 +7,13 @@ use cltape_format::read::EventKind;
 use cltape_format::record::Fact;
 use cltape_model::measured::{CardUse, Series};
 use cltape_model::residency::{PoolId, ProcessId};
-use cltape_model::text::Size;
+use cltape_model::text::{Size, list};
 use opencl_sys::CL_DEVICE_TYPE_CPU;
 
 use super::RULE;
-use crate::memory::Share;
-use crate::run::{Run, Step, describe_device, total};
-use crate::text::list;
+use crate::finding::Repeats;
+use crate::run::{MergedRun, TraceStep, describe_device, total};
+use crate::shares::Share;
 use crate::{Finding, Severity, Site, Standing};
 
 /// Drivers take a little on every card, only to list it.
@@ -30,7 +30,7 @@ pub(super) struct Misplacements {
 }
 
 /// What one process asked of one of its devices.
-struct Choice<'a> {
+struct ChosenDevice<'a> {
     site: &'a Site,
     device: String,
     is_cpu: bool,
@@ -40,7 +40,7 @@ struct Choice<'a> {
 }
 
 impl Misplacements {
-    pub fn observe(&mut self, step: &Step) {
+    pub fn observe(&mut self, step: &TraceStep) {
         match &step.event.kind {
             EventKind::Enter(call) if call.action() == Action::CreateContext => {
                 self.creating.insert(step.id, step.site(call));
@@ -59,19 +59,18 @@ impl Misplacements {
     }
 
     /// One for each card. `are_calls_right` is whether the rule's other forms found nothing.
-    pub fn findings(self, run: &Run, are_calls_right: bool) -> Vec<Finding> {
-        let mut found = BTreeMap::<_, Finding>::new();
+    pub fn findings(self, run: &MergedRun, are_calls_right: bool) -> Vec<Finding> {
+        let mut found = Repeats::default();
         for (&id, chosen) in &self.chosen {
             if chosen.keys().any(|&pool| run.residency.pool(pool).device.is_profile()) {
                 continue;
             }
             let choices: Vec<_> =
-                chosen.iter().map(|(&p, site)| Choice::new(run, id, p, site)).collect();
+                chosen.iter().map(|(&p, site)| ChosenDevice::new(run, id, p, site)).collect();
             let measured = &run.recordings[id.trace].measured;
             for card in &measured.cards {
                 let Some(bytes) = surplus(id, card, &choices) else { continue };
-                let entry = found.entry((card.card.pci.clone(), card.card.name.clone()));
-                entry.and_modify(|finding| finding.count += 1).or_insert_with(|| {
+                found.add((card.card.pci.clone(), card.card.name.clone()), || {
                     let mut finding = finding(run, id, card, bytes, &choices);
                     if are_calls_right {
                         finding.notes.insert(0, CALLS_ARE_RIGHT.into());
@@ -80,15 +79,15 @@ impl Misplacements {
                 });
             }
         }
-        found.into_values().collect()
+        found.findings().collect()
     }
 }
 
 const CALLS_ARE_RIGHT: &str = "the calls were right: none of them puts this memory there. The driver \
                                did, or another API in the same process, such as CUDA or OpenGL";
 
-impl<'a> Choice<'a> {
-    fn new(run: &'a Run, id: ProcessId, pool: PoolId, site: &'a Site) -> Self {
+impl<'a> ChosenDevice<'a> {
+    fn new(run: &'a MergedRun, id: ProcessId, pool: PoolId, site: &'a Site) -> Self {
         let (share, pool) = (run.shares.of(pool, id), run.residency.pool(pool));
         let card = run.card(id, pool);
         let measured = card.and_then(|card| card.processes.get(&id.number)).map(Series::peak);
@@ -98,22 +97,30 @@ impl<'a> Choice<'a> {
 }
 
 /// What the process holds on the card without having asked.
-fn surplus(id: ProcessId, card: &CardUse, choices: &[Choice]) -> Option<u64> {
+fn surplus(id: ProcessId, card: &CardUse, choices: &[ChosenDevice]) -> Option<u64> {
     let held = card.processes.get(&id.number)?.peak();
-    let is_here = |choice: &&Choice| choice.card.is_some_and(|other| std::ptr::eq(other, card));
+    let is_here =
+        |choice: &&ChosenDevice| choice.card.is_some_and(|other| std::ptr::eq(other, card));
     let Some(here) = choices.iter().find(is_here) else {
         // A card that cannot be told from the chosen one may be that one.
-        let is_told_apart = |choice: &Choice| choice.card.is_some() || choice.is_cpu;
+        let is_told_apart = |choice: &ChosenDevice| choice.card.is_some() || choice.is_cpu;
         return (held >= OVERHEAD && choices.iter().all(is_told_apart)).then_some(held);
     };
     // What is missing from its other cards must have turned up here.
-    let shortfall = |other: &Choice| Some(other.share.asked.peak.saturating_sub(other.measured?));
+    let shortfall =
+        |other: &ChosenDevice| Some(other.share.asked.peak.saturating_sub(other.measured?));
     let missing = total(choices.iter().filter(|other| !is_here(other)).filter_map(shortfall));
     let surplus = held.saturating_sub(here.share.predicted.peak);
     (missing >= OVERHEAD_IN_USE && surplus >= missing / 10 * 9).then_some(surplus)
 }
 
-fn finding(run: &Run, id: ProcessId, card: &CardUse, bytes: u64, choices: &[Choice]) -> Finding {
+fn finding(
+    run: &MergedRun,
+    id: ProcessId,
+    card: &CardUse,
+    bytes: u64,
+    choices: &[ChosenDevice],
+) -> Finding {
     let place = card.card.pci.as_ref().map(|pci| format!(" at {pci}")).unwrap_or_default();
     let message = format!(
         "{} is measured to hold {} that it never asked for on {}{place}",
@@ -126,7 +133,7 @@ fn finding(run: &Run, id: ProcessId, card: &CardUse, bytes: u64, choices: &[Choi
     for choice in choices {
         finding.cite(choice.site.clone(), format!("chooses {}", choice.device));
     }
-    let uses = choices.iter().map(|Choice { device, share, measured, .. }| {
+    let uses = choices.iter().map(|ChosenDevice { device, share, measured, .. }| {
         let measured = measured.map(|bytes| format!(" and is measured at {}", Size(bytes)));
         format!("{} of {device}{}", Size(share.asked.peak), measured.unwrap_or_default())
     });

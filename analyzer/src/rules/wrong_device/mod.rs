@@ -5,21 +5,18 @@ mod crowd;
 mod misplaced;
 mod stray;
 
-use super::{Check, Rule, start};
-use crate::Report;
-use crate::run::{Run, Step};
+use super::{Check, Rule};
+use crate::AnalysisReport;
+use crate::run::{MergedRun, TraceStep};
 
-pub(super) const RULE: Rule = Rule {
-    name: "wrong-device",
-    explanation: include_str!("explanation.md"),
-    start: start::<WrongDevice>,
-};
+pub(super) const RULE: Rule =
+    Rule { name: "wrong-device", explanation: include_str!("explanation.md") };
 
 /// Less than this costs too little to mention.
 const THRESHOLD: u64 = 1 << 20;
 
 #[derive(Default)]
-struct WrongDevice {
+pub(super) struct WrongDevice {
     strays: stray::Strays,
     bounces: bounce::Bounces,
     crowds: crowd::Crowds,
@@ -27,7 +24,7 @@ struct WrongDevice {
 }
 
 impl Check for WrongDevice {
-    fn observe(&mut self, step: &Step) {
+    fn observe(&mut self, step: &TraceStep) {
         self.misplacements.observe(step);
         if step.effects.is_empty() && step.ended().is_none() {
             return;
@@ -37,7 +34,7 @@ impl Check for WrongDevice {
         self.crowds.observe(step);
     }
 
-    fn conclude(self: Box<Self>, run: &Run, report: &mut Report) {
+    fn conclude(self: Box<Self>, run: &MergedRun, report: &mut AnalysisReport) {
         let before = report.findings.len();
         report.findings.extend(self.strays.findings());
         report.findings.extend(self.bounces.findings());

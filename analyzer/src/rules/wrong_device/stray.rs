@@ -11,49 +11,49 @@ use cltape_model::{Allocation, Command, Device, DeviceId, Effect, Mode};
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::{RULE, THRESHOLD};
-use crate::run::{Step, describe_device};
+use crate::run::{TraceStep, describe_device};
 use crate::{Finding, Severity, Site, Standing};
 
 #[derive(Default)]
 pub(super) struct Strays {
-    processes: FxHashMap<ProcessId, Ledger>,
+    processes: FxHashMap<ProcessId, ProcessPlacements>,
     /// By the identities of the device that got the data and the one that computed on it.
     found: BTreeMap<(String, String), Stray>,
 }
 
 /// One live process.
 #[derive(Default)]
-struct Ledger {
+struct ProcessPlacements {
     /// By the call that made the allocation.
-    histories: FxHashMap<u64, History>,
+    histories: FxHashMap<u64, AllocationUses>,
     computing: FxHashSet<DeviceId>,
     /// By the two devices, and whether the data was uploaded.
     strays: BTreeMap<(DeviceId, DeviceId, bool), Stray>,
     /// Separate contexts share no buffer, so there the same data is known by its contents: large
     /// uploads that no kernel used, and those that one did.
-    unused: BTreeMap<(u64, DeviceId), (Visit, u64)>,
-    used: FxHashMap<u64, Visit>,
+    unused: BTreeMap<(u64, DeviceId), (DeviceUse, u64)>,
+    used: FxHashMap<u64, DeviceUse>,
 }
 
 #[derive(Default)]
-struct History {
+struct AllocationUses {
     /// The digest of the first large upload.
     contents: Option<u64>,
     /// One for each device.
-    visits: Vec<Visit>,
+    visits: Vec<DeviceUse>,
 }
 
 /// The most that one device did with an allocation, and the first call that did it.
 #[derive(Clone)]
-struct Visit {
+struct DeviceUse {
     device: Rc<Device>,
-    role: Role,
+    role: UseKind,
     site: Site,
     kernel: Option<Rc<str>>,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
-enum Role {
+enum UseKind {
     /// A read, or a copy between allocations: how devices hand their results over.
     Passes,
     Uploads,
@@ -61,28 +61,28 @@ enum Role {
 }
 
 struct Stray {
-    placed: Visit,
-    computed: Visit,
+    placed: DeviceUse,
+    computed: DeviceUse,
     bytes: u64,
     count: u64,
 }
 
 impl Strays {
-    pub fn observe(&mut self, step: &Step) {
-        let ledger = self.processes.entry(step.id).or_default();
+    pub fn observe(&mut self, step: &TraceStep) {
+        let placements = self.processes.entry(step.id).or_default();
         if let Some((command, device)) = step.accepted().filter(|(c, _)| !c.migrates_to_host()) {
-            ledger.visit(step, command, device);
+            placements.visit(step, command, device);
         }
         for effect in step.effects {
             match effect {
                 Effect::Requested(allocation) if allocation.is_granted() => {
                     if let contents @ Some(_) = large_upload(allocation.call.output(Arg::host_ptr))
                     {
-                        let history = History { contents, visits: Vec::new() };
-                        ledger.histories.insert(allocation.call.number, history);
+                        let history = AllocationUses { contents, visits: Vec::new() };
+                        placements.histories.insert(allocation.call.number, history);
                     }
                 }
-                Effect::Freed(allocation) => ledger.close(allocation),
+                Effect::Freed(allocation) => placements.close(allocation),
                 _ => {}
             }
         }
@@ -103,8 +103,8 @@ fn large_upload(pointer: &Value) -> Option<u64> {
     pointer.data().filter(|data| data.len() >= THRESHOLD).map(Data::digest)
 }
 
-impl Ledger {
-    fn visit(&mut self, step: &Step, command: &Command, device: &Rc<Device>) {
+impl ProcessPlacements {
+    fn visit(&mut self, step: &TraceStep, command: &Command, device: &Rc<Device>) {
         let computes = !command.launches.is_empty() || command.work == Work::Native;
         if computes {
             self.computing.insert(device.id);
@@ -113,12 +113,12 @@ impl Ledger {
             matches!(command.work, Work::Copy(..)) && command.allocations().count() > 1;
         for (allocation, access) in command.allocations() {
             let role = match access.mode {
-                _ if computes => Role::Computes,
-                Mode::Write | Mode::Place if !is_hand_over => Role::Uploads,
-                _ => Role::Passes,
+                _ if computes => UseKind::Computes,
+                Mode::Write | Mode::Place if !is_hand_over => UseKind::Uploads,
+                _ => UseKind::Passes,
             };
             let history = self.histories.entry(allocation.call.number).or_default();
-            if role == Role::Uploads && history.contents.is_none() {
+            if role == UseKind::Uploads && history.contents.is_none() {
                 history.contents = large_upload(command.call.args().get(Arg::ptr));
             }
             if history.visits.iter().any(|visit| visit.device.id == device.id && visit.role >= role)
@@ -126,7 +126,7 @@ impl Ledger {
                 continue;
             }
             history.visits.retain(|visit| visit.device.id != device.id);
-            history.visits.push(Visit {
+            history.visits.push(DeviceUse {
                 device: Rc::clone(device),
                 role,
                 site: step.site(&command.call),
@@ -136,22 +136,23 @@ impl Ledger {
     }
 
     fn close(&mut self, allocation: &Allocation) {
-        let Some(History { contents, visits }) = self.histories.remove(&allocation.call.number)
+        let Some(AllocationUses { contents, visits }) =
+            self.histories.remove(&allocation.call.number)
         else {
             return;
         };
         let bytes = allocation.size.unwrap_or(0);
-        let computed = visits.iter().find(|visit| visit.role == Role::Computes);
+        let computed = visits.iter().find(|visit| visit.role == UseKind::Computes);
         if let Some((contents, computed)) = contents.zip(computed) {
             self.used.entry(contents).or_insert_with(|| computed.clone());
         }
-        for placed in visits.iter().filter(|visit| visit.role != Role::Computes) {
+        for placed in visits.iter().filter(|visit| visit.role != UseKind::Computes) {
             if let Some(computed) = computed {
-                let key = (placed.device.id, computed.device.id, placed.role == Role::Uploads);
+                let key = (placed.device.id, computed.device.id, placed.role == UseKind::Uploads);
                 let stray =
                     Stray { placed: placed.clone(), computed: computed.clone(), bytes, count: 1 };
                 stray.add_to(&mut self.strays, key);
-            } else if let Some(contents) = contents.filter(|_| placed.role == Role::Uploads) {
+            } else if let Some(contents) = contents.filter(|_| placed.role == UseKind::Uploads) {
                 self.unused.entry((contents, placed.device.id)).or_insert((placed.clone(), bytes));
             }
         }
@@ -160,10 +161,10 @@ impl Ledger {
     /// An upload through the wrong queue is a fault in any case. The rest is one only on a device
     /// that computes nothing at all.
     fn settle(self) -> Vec<Stray> {
-        let is_idle = |visit: &Visit| !self.computing.contains(&visit.device.id);
+        let is_idle = |visit: &DeviceUse| !self.computing.contains(&visit.device.id);
         let strays = self.strays.into_values();
         let strays =
-            strays.filter(|stray| stray.placed.role == Role::Uploads || is_idle(&stray.placed));
+            strays.filter(|stray| stray.placed.role == UseKind::Uploads || is_idle(&stray.placed));
         let copies = self.unused.into_iter().filter_map(|((contents, _), (placed, bytes))| {
             let computed = self.used.get(&contents).filter(|_| is_idle(&placed))?.clone();
             Some(Stray { placed, computed, bytes, count: 1 })

@@ -8,14 +8,14 @@ use cltape_format::{Call, ObjectId, Value};
 use opencl_sys as cl;
 
 use super::{OUT_OF_ORDER, Process, unmapped};
-use crate::{Argument, Command, Effect, Machine, Stamp, State};
+use crate::{Argument, Command, CommonState, Effect, Stamp, State};
 
 impl Process {
     /// Follows a successful call that changes an object.
     pub(super) fn change(
         &mut self,
         call: &Rc<Call>,
-        machine: &mut Machine,
+        machine: &mut CommonState,
         effects: &mut Vec<Effect>,
     ) -> Option<()> {
         let (args, objects) = (call.args(), &mut self.objects);

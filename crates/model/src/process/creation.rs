@@ -7,7 +7,9 @@ use cltape_format::{Call, facts};
 use opencl_sys::CL_QUEUE_ON_DEVICE_DEFAULT;
 
 use super::{OUT_OF_ORDER, Process};
-use crate::{Build, CommandBuffer, Effect, Kernel, Machine, Mem, Origin, Program, Queue, State};
+use crate::{
+    Build, CommandBuffer, CommonState, Effect, Kernel, Mem, Origin, Program, Queue, State,
+};
 
 impl Process {
     pub(super) fn create_mem(&mut self, call: &Rc<Call>, effects: &mut Vec<Effect>) {
@@ -22,7 +24,7 @@ impl Process {
     }
 
     /// Adds the objects that a successful call creates, other than memory.
-    pub(super) fn create(&mut self, call: &Call, machine: &Machine) {
+    pub(super) fn create(&mut self, call: &Call, machine: &CommonState) {
         let (args, objects) = (call.args(), &mut self.objects);
         let listed = call.output(Arg::kernels).objects().chain(call.output(Arg::devices).objects());
         for id in call.result().object().into_iter().chain(listed) {
@@ -83,7 +85,7 @@ impl Process {
     pub(super) fn build(
         &mut self,
         call: &Rc<Call>,
-        machine: &Machine,
+        machine: &CommonState,
         effects: &mut Vec<Effect>,
     ) -> Option<()> {
         let (subject, objects) = (call.args().subject()?, &mut self.objects);

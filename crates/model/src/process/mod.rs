@@ -1,7 +1,9 @@
 //! One process, folded over its calls and facts.
 
 mod changes;
+mod commands;
 mod creation;
+pub mod in_flight;
 mod ordering;
 mod snapshots;
 
@@ -22,10 +24,10 @@ use rustc_hash::FxHashMap;
 
 pub use snapshots::{Exposed, Window};
 
-use crate::memory::SharedMemory;
+use crate::objects::memory::SharedMemory;
 use crate::{
-    Allocation, Command, Device, DeviceId, Effect, InFlight, Machine, Mem, Objects, Order, State,
-    Unrecorded,
+    Allocation, Command, CommonState, Device, DeviceId, Effect, InFlight, Mem, Objects, Order,
+    State, Unrecorded,
 };
 
 /// An event lives through its callbacks, even if the program has released it. No record says when
@@ -131,7 +133,7 @@ impl Process {
         &mut self,
         call: &Rc<Call>,
         thread: u64,
-        machine: &mut Machine,
+        machine: &mut CommonState,
         effects: &mut Vec<Effect>,
     ) {
         let args = call.args();
@@ -197,7 +199,12 @@ impl Process {
         }
     }
 
-    pub(crate) fn learn(&mut self, fact: &Fact, machine: &mut Machine, effects: &mut Vec<Effect>) {
+    pub(crate) fn learn(
+        &mut self,
+        fact: &Fact,
+        machine: &mut CommonState,
+        effects: &mut Vec<Effect>,
+    ) {
         let objects = &mut self.objects;
         match fact {
             Fact::Process(facts) => self.facts = facts.clone(),

@@ -15,7 +15,7 @@ const FILES: [&str; 3] = [
 
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]
-struct Card {
+struct BuiltInCard {
     #[serde(default)]
     aliases: Vec<String>,
     sources: Vec<Figures>,
@@ -29,13 +29,14 @@ struct Figures {
     properties: BTreeMap<String, Property>,
 }
 
-fn cards() -> impl Iterator<Item = (String, Card)> {
+fn cards() -> impl Iterator<Item = (String, BuiltInCard)> {
     FILES.into_iter().flat_map(|file| {
-        toml::from_str::<BTreeMap<String, Card>>(file).expect("the tests read every built-in file")
+        toml::from_str::<BTreeMap<String, BuiltInCard>>(file)
+            .expect("the tests read every built-in file")
     })
 }
 
-fn profile((name, card): (String, Card)) -> Profile {
+fn profile((name, card): (String, BuiltInCard)) -> Profile {
     let mut profile = Profile { name, ..Profile::default() };
     for Figures { origin, properties } in card.sources {
         profile.sources.push(Source { origin, figures: properties.keys().cloned().collect() });
@@ -52,7 +53,7 @@ pub fn built_in() -> Vec<Profile> {
 /// Case, spaces and hyphens do not matter.
 pub(super) fn named(wanted: &str) -> Option<Profile> {
     let bare = |name: &str| name.replace([' ', '-', '_'], "").to_lowercase();
-    let is_wanted = |(name, card): &(String, Card)| {
+    let is_wanted = |(name, card): &(String, BuiltInCard)| {
         card.aliases.iter().chain([name]).any(|name| bare(name) == bare(wanted))
     };
     cards().find(is_wanted).map(profile)

@@ -2,25 +2,28 @@
 
 use opencl_sys::{CL_DEVICE_TYPE_CPU, CL_DEVICE_TYPE_GPU};
 
-use super::{Flaw, Profile};
+use super::{Profile, ProfileFlaw};
 use crate::text;
 
 const DEVICES_SHOWN: usize = 12;
 
 /// One device of a file.
 #[derive(Debug, Default)]
-pub struct Candidate {
+pub struct ProfileCandidate {
     /// `PLATFORM:INDEX`.
     pub id: Option<String>,
     pub profile: Profile,
     /// It matters only where this device is chosen.
-    pub flaw: Option<Flaw>,
+    pub flaw: Option<ProfileFlaw>,
 }
 
-pub fn choose(mut all: Vec<Candidate>, selector: Option<&str>) -> Result<Profile, Flaw> {
-    let is_gpu = |one: &Candidate| one.profile.info.is_of_type(CL_DEVICE_TYPE_GPU);
+pub fn choose(
+    mut all: Vec<ProfileCandidate>,
+    selector: Option<&str>,
+) -> Result<Profile, ProfileFlaw> {
+    let is_gpu = |one: &ProfileCandidate| one.profile.info.is_of_type(CL_DEVICE_TYPE_GPU);
     let index = match selector {
-        _ if all.is_empty() => return Err(Flaw::NoDevice),
+        _ if all.is_empty() => return Err(ProfileFlaw::NoDevice),
         Some(selector) => select(&all, selector)?,
         None => all.iter().position(is_gpu).unwrap_or(0),
     };
@@ -29,9 +32,9 @@ pub fn choose(mut all: Vec<Candidate>, selector: Option<&str>) -> Result<Profile
 }
 
 /// By number, by the whole name, by type, or by part of the device's or its platform's name.
-fn select(all: &[Candidate], selector: &str) -> Result<usize, Flaw> {
+fn select(all: &[ProfileCandidate], selector: &str) -> Result<usize, ProfileFlaw> {
     let wanted = selector.to_lowercase();
-    let tests: [&dyn Fn(&Candidate) -> bool; 4] = [
+    let tests: [&dyn Fn(&ProfileCandidate) -> bool; 4] = [
         &|one| one.id.as_ref() == Some(&wanted),
         &|one| one.profile.name.to_lowercase() == wanted,
         &|one| match wanted.as_str() {
@@ -43,24 +46,24 @@ fn select(all: &[Candidate], selector: &str) -> Result<usize, Flaw> {
     ];
     let passing = tests.map(|test| (0..all.len()).filter(|&at| test(&all[at])).collect::<Vec<_>>());
     let Some(passing) = passing.iter().find(|passing| !passing.is_empty()) else {
-        return Err(Flaw::NoMatch(selector.into(), list(all.iter())));
+        return Err(ProfileFlaw::NoMatch(selector.into(), list(all.iter())));
     };
     // Among twins there is nothing to choose.
     if passing.iter().all(|&at| all[at].names() == all[passing[0]].names()) {
         return Ok(passing[0]);
     }
-    Err(Flaw::Ambiguous(selector.into(), list(passing.iter().map(|&at| &all[at]))))
+    Err(ProfileFlaw::Ambiguous(selector.into(), list(passing.iter().map(|&at| &all[at]))))
 }
 
-fn list<'a>(candidates: impl Iterator<Item = &'a Candidate>) -> String {
-    let describe = |one: &Candidate| match &one.id {
+fn list<'a>(candidates: impl Iterator<Item = &'a ProfileCandidate>) -> String {
+    let describe = |one: &ProfileCandidate| match &one.id {
         Some(id) => format!("{id} {}", one.profile.info.card_name()),
         None => one.profile.info.card_name().to_owned(),
     };
     text::list(candidates.map(describe), DEVICES_SHOWN)
 }
 
-impl Candidate {
+impl ProfileCandidate {
     fn names(&self) -> [&str; 3] {
         [&self.profile.name, self.profile.info.card_name(), self.profile.info.platform_name()]
     }

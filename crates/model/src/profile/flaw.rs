@@ -6,10 +6,10 @@ use cltape_format::device::Property;
 use cltape_format::emulation::Limit;
 use serde_json::Value;
 
-use super::listing::VERSION;
+use super::VERSION;
 
 #[derive(Debug, thiserror::Error)]
-pub enum Flaw {
+pub enum ProfileFlaw {
     #[error("{0}")]
     Unreadable(#[from] io::Error),
     #[error("{0}, and no built-in profile has that name; those are {1}")]

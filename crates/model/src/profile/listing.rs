@@ -5,19 +5,18 @@ use cltape_format::emulation::Limit;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use super::{Candidate, Flaw, Probed, Profile, Source, flaw, pasted};
+use super::{Probed, Profile, ProfileCandidate, ProfileFlaw, Source, VERSION, flaw, pasted};
 
 /// So that a stored listing can be told from those of later layouts.
-pub const VERSION: u64 = 1;
 
 #[derive(Debug, Serialize)]
 pub struct Listing<'a> {
     version: u64,
-    devices: Vec<Entry<'a>>,
+    devices: Vec<ListedDevice<'a>>,
 }
 
 #[derive(Debug, Serialize)]
-struct Entry<'a> {
+struct ListedDevice<'a> {
     id: String,
     #[serde(skip_serializing_if = "Option::is_none")]
     name: Option<&'a str>,
@@ -35,7 +34,7 @@ struct Entry<'a> {
 
 impl<'a> Listing<'a> {
     pub fn of(profiles: &'a [Profile]) -> Self {
-        let entry = |profile @ Profile { name, info, sources, probed }: &'a Profile| Entry {
+        let entry = |profile @ Profile { name, info, sources, probed }: &'a Profile| ListedDevice {
             id: match sources.is_empty() {
                 true => format!("{}:{}", info.platform_index, info.index),
                 false => name.clone(),
@@ -51,18 +50,18 @@ impl<'a> Listing<'a> {
     }
 }
 
-pub fn read(text: &str) -> Result<Vec<Candidate>, Flaw> {
+pub fn read(text: &str) -> Result<Vec<ProfileCandidate>, ProfileFlaw> {
     let listing = find(text)?;
     let listed = listing["devices"].as_array().filter(|list| !list.is_empty());
-    let listed = listed.ok_or(Flaw::EmptyListing)?;
+    let listed = listed.ok_or(ProfileFlaw::EmptyListing)?;
     match listing.get("version").filter(|&version| version != VERSION) {
-        Some(version) => Err(Flaw::Version(version.clone())),
+        Some(version) => Err(ProfileFlaw::Version(version.clone())),
         None => Ok(listed.iter().map(candidate).collect()),
     }
 }
 
 /// The first object that has `devices`, whatever text stands around it.
-fn find(text: &str) -> Result<Value, Flaw> {
+fn find(text: &str) -> Result<Value, ProfileFlaw> {
     let mut read = 0;
     for (start, _) in text.match_indices('{') {
         if start < read || !text[start + 1..].trim_start().starts_with('"') {
@@ -74,15 +73,15 @@ fn find(text: &str) -> Result<Value, Flaw> {
             Some(Err(error)) => {
                 let line = pasted::line_breaks(&text[..start]) + error.line();
                 let cause = error.to_string().split(" at line ").take(1).collect();
-                return Err(Flaw::Syntax { line, cause });
+                return Err(ProfileFlaw::Syntax { line, cause });
             }
             _ => read = start + values.byte_offset(),
         }
     }
-    Err(Flaw::EmptyListing)
+    Err(ProfileFlaw::EmptyListing)
 }
 
-fn candidate(entry: &Value) -> Candidate {
+fn candidate(entry: &Value) -> ProfileCandidate {
     // A listing has these names twice, and a shortened one may keep either.
     let names = [("CL_DEVICE_NAME", &entry["name"]), ("CL_PLATFORM_NAME", &entry["platform"])];
     let stated = entry["properties"].as_object().into_iter().flatten();
@@ -98,13 +97,13 @@ fn candidate(entry: &Value) -> Candidate {
     let mut flaw = Limit::ALL.iter().find_map(|&limit| {
         let (name, found) = (limit.name(), &entry["properties"][limit.name()]);
         let expected = flaw::check(limit, profile.info.properties.get(name)).err()?;
-        (!found.is_null()).then(|| Flaw::Figure { name, found: found.clone(), expected })
+        (!found.is_null()).then(|| ProfileFlaw::Figure { name, found: found.clone(), expected })
     });
     match Option::deserialize(&entry["probed"]) {
         Ok(probed) => profile.probed = probed.unwrap_or_default(),
-        Err(error) => flaw = Some(Flaw::Probed(error)),
+        Err(error) => flaw = Some(ProfileFlaw::Probed(error)),
     }
-    Candidate { id: entry["id"].as_str().map(str::to_owned), profile, flaw }
+    ProfileCandidate { id: entry["id"].as_str().map(str::to_owned), profile, flaw }
 }
 
 fn property(value: &Value) -> Option<Property> {

@@ -16,10 +16,13 @@ use cltape_format::device::DeviceInfo;
 use cltape_format::emulation::{Limit, Limits};
 
 pub use self::built_in::built_in;
-use self::choice::Candidate;
-use self::flaw::Flaw;
+use self::choice::ProfileCandidate;
+use self::flaw::ProfileFlaw;
 pub use self::listing::Listing;
 pub use self::probed::{Ceiling, Placement, PrivateReserve, Probed, Refusal};
+
+/// Of the JSON form of profiles.
+const VERSION: u64 = 1;
 
 /// Far above the dump of any machine, and keeps an endless file from being read.
 const LARGEST_FILE: u64 = 16 << 20;
@@ -62,7 +65,7 @@ impl Profile {
 #[error("cannot use the profile {}: {flaw}", path.display())]
 pub struct Error {
     path: PathBuf,
-    flaw: Flaw,
+    flaw: ProfileFlaw,
 }
 
 /// The device that `FILE`, `FILE#NAME` or else a built-in name stands for.
@@ -92,17 +95,17 @@ fn split(spec: &Path) -> (&Path, Option<&str>) {
     }
 }
 
-fn load(path: &Path) -> Result<Vec<u8>, Flaw> {
+fn load(path: &Path) -> Result<Vec<u8>, ProfileFlaw> {
     let file = File::open(path).map_err(|error| match error.kind() {
-        ErrorKind::NotFound => Flaw::Unknown(error, built_in::names()),
-        _ => Flaw::Unreadable(error),
+        ErrorKind::NotFound => ProfileFlaw::Unknown(error, built_in::names()),
+        _ => ProfileFlaw::Unreadable(error),
     })?;
     let mut bytes = Vec::new();
     file.take(LARGEST_FILE + 1).read_to_end(&mut bytes)?;
-    if bytes.len() as u64 > LARGEST_FILE { Err(Flaw::TooLarge) } else { Ok(bytes) }
+    if bytes.len() as u64 > LARGEST_FILE { Err(ProfileFlaw::TooLarge) } else { Ok(bytes) }
 }
 
-fn parse(bytes: &[u8]) -> Result<Vec<Candidate>, Flaw> {
+fn parse(bytes: &[u8]) -> Result<Vec<ProfileCandidate>, ProfileFlaw> {
     let text = pasted::text(bytes);
     let has_key = |wanted: fn(&str) -> bool| pasted::keys(&text).any(|(key, _)| wanted(key));
     if has_key(|key| matches!(key, "platforms" | "online")) {

@@ -10,21 +10,21 @@ use cltape_model::text::{Count, Grouped, argument_label, list};
 use cltape_source::Element;
 use opencl_sys as cl;
 
-use super::{Cause, quote};
+use super::{FailureCause, quote};
 use crate::handles::{is_launch, kernel_of};
-use crate::misuse::Source;
-use crate::run::{Run, Step, describe_device};
+use crate::misuse::KernelSource;
+use crate::run::{MergedRun, TraceStep, describe_device};
 
 const NAMES_SHOWN: usize = 8;
 
 /// What the driver does not tell, and the source may.
 pub(super) enum Question {
     /// Which kernels there are, if not the one of this name.
-    Names(Source, String),
+    Names(KernelSource, String),
     /// Which arguments this kernel lacks.
-    Unset(Source, Kernel),
+    Unset(KernelSource, Kernel),
     /// What the parameter is that refused this argument.
-    Parameter(Source, BadArgument),
+    Parameter(KernelSource, BadArgument),
 }
 
 /// A call that failed to set an argument.
@@ -36,7 +36,7 @@ pub(super) struct BadArgument {
 }
 
 impl Question {
-    pub fn answer(self, run: &Run) -> Option<String> {
+    pub fn answer(self, run: &MergedRun) -> Option<String> {
         match self {
             Self::Names(source, wanted) => {
                 let kernels = source.kernels(run)?;
@@ -51,7 +51,7 @@ impl Question {
     }
 }
 
-pub(super) fn cause(step: &Step, call: &Rc<Call>, code: i32) -> Option<Cause> {
+pub(super) fn cause(step: &TraceStep, call: &Rc<Call>, code: i32) -> Option<FailureCause> {
     match call.action() {
         Action::CreateKernels => creation(step, call, code),
         Action::SetArg => argument(step, call, kernel_of(call, &step.process.objects)?, code),
@@ -60,17 +60,17 @@ pub(super) fn cause(step: &Step, call: &Rc<Call>, code: i32) -> Option<Cause> {
     }
 }
 
-fn creation(step: &Step, call: &Call, code: i32) -> Option<Cause> {
+fn creation(step: &TraceStep, call: &Call, code: i32) -> Option<FailureCause> {
     let build = step.process.objects.program(call.args().subject()?)?.build.clone();
     match code {
         cl::CL_INVALID_KERNEL_NAME => {
             let name = call.args().get(Arg::kernel_name).text().into_owned();
             let (cause, source) =
-                (no_such_kernel(&name), Source::named(step, build, name.as_str().into()));
-            Some(Cause { question: Some(Question::Names(source, name)), ..cause.into() })
+                (no_such_kernel(&name), KernelSource::named(step, build, name.as_str().into()));
+            Some(FailureCause { question: Some(Question::Names(source, name)), ..cause.into() })
         }
         cl::CL_INVALID_PROGRAM_EXECUTABLE if build.is_none() => {
-            let cause = Cause::from("the program has not been built".to_owned());
+            let cause = FailureCause::from("the program has not been built".to_owned());
             Some(cause.with_help("call clBuildProgram first, even for a program from a binary"))
         }
         _ => None,
@@ -81,14 +81,15 @@ fn no_such_kernel(name: &str) -> String {
     format!("the program has no kernel `{}`", quote(name))
 }
 
-fn argument(step: &Step, call: &Rc<Call>, kernel: &Kernel, code: i32) -> Option<Cause> {
+fn argument(step: &TraceStep, call: &Rc<Call>, kernel: &Kernel, code: i32) -> Option<FailureCause> {
     let pointer_size = u64::from(step.process.facts.pointer_bits / 8);
     let argument =
         BadArgument { call: Rc::clone(call), code, kernel: Rc::clone(&kernel.name), pointer_size };
     let text = argument.describe(params(kernel))?;
-    let question =
-        params(kernel).is_none().then(|| Question::Parameter(Source::of(step, kernel), argument));
-    Some(Cause { question, ..text.into() })
+    let question = params(kernel)
+        .is_none()
+        .then(|| Question::Parameter(KernelSource::of(step, kernel), argument));
+    Some(FailureCause { question, ..text.into() })
 }
 
 impl BadArgument {
@@ -140,7 +141,7 @@ fn params(kernel: &Kernel) -> Option<&[KernelParam]> {
     kernel.details.as_ref()?.params.as_deref()
 }
 
-fn launch(step: &Step, call: &Call, kernel: &Kernel, code: i32) -> Option<Cause> {
+fn launch(step: &TraceStep, call: &Call, kernel: &Kernel, code: i32) -> Option<FailureCause> {
     let args = call.args();
     let sizes = |arg| args.get(arg).list().iter().map(Value::int);
     let text = match code {
@@ -150,8 +151,8 @@ fn launch(step: &Step, call: &Call, kernel: &Kernel, code: i32) -> Option<Cause>
             }
             let set = Count(kernel.arguments.len() as u64, "argument");
             let text = format!("kernel `{}` has more than the {set} set so far", kernel.name);
-            let question = Question::Unset(Source::of(step, kernel), kernel.clone());
-            return Some(Cause { question: Some(question), ..text.into() });
+            let question = Question::Unset(KernelSource::of(step, kernel), kernel.clone());
+            return Some(FailureCause { question: Some(question), ..text.into() });
         }
         cl::CL_INVALID_WORK_DIMENSION => format!("`work_dim` is {}", args.int(Arg::work_dim)),
         cl::CL_INVALID_GLOBAL_WORK_SIZE if sizes(Arg::global_work_size).any(|size| size == 0) => {
@@ -161,8 +162,9 @@ fn launch(step: &Step, call: &Call, kernel: &Kernel, code: i32) -> Option<Cause>
             let mut pairs = sizes(Arg::global_work_size).zip(sizes(Arg::local_work_size));
             let (global, local) = pairs.find(|&(global, local)| !global.is_multiple_of(local))?;
             let [global, local] = [global, local].map(Grouped);
-            let cause =
-                Cause::from(format!("local size {local} does not divide global size {global}"));
+            let cause = FailureCause::from(format!(
+                "local size {local} does not divide global size {global}"
+            ));
             return Some(cause.with_help(
                 "round the global size up and let the kernel skip the surplus, or pass no local size",
             ));
@@ -173,7 +175,7 @@ fn launch(step: &Step, call: &Call, kernel: &Kernel, code: i32) -> Option<Cause>
     Some(text.into())
 }
 
-pub fn built_elsewhere(step: &Step, call: &Call, kernel: &Kernel) -> Option<Cause> {
+pub fn built_elsewhere(step: &TraceStep, call: &Call, kernel: &Kernel) -> Option<FailureCause> {
     let (objects, build) = (&step.process.objects, kernel.build.as_ref()?);
     let device = objects.queue(call.args().queue()?)?.device?;
     let program = objects.program(objects.get(call.args().object(Arg::kernel)?)?.parent?)?;
@@ -181,7 +183,7 @@ pub fn built_elsewhere(step: &Step, call: &Call, kernel: &Kernel) -> Option<Caus
         return None;
     }
     let built_for = list(program.built_for.iter().map(|id| format!("device {id}")), NAMES_SHOWN);
-    let cause = Cause::from(format!(
+    let cause = FailureCause::from(format!(
         "kernel `{}` was built only for {built_for}, and is launched on {}",
         kernel.name,
         describe_device(step.process.device(device)?)

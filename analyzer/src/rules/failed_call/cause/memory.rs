@@ -7,10 +7,10 @@ use cltape_model::Mem;
 use cltape_model::text::{Count, Grouped};
 use opencl_sys as cl;
 
-use super::Cause;
-use crate::run::Step;
+use super::FailureCause;
+use crate::run::TraceStep;
 
-pub(super) fn cause(step: &Step, call: &Call, code: i32) -> Option<Cause> {
+pub(super) fn cause(step: &TraceStep, call: &Call, code: i32) -> Option<FailureCause> {
     let args = call.args();
     let is_empty = call.function.position(Arg::size).is_some() && args.int(Arg::size) == 0;
     let places = match call.action().work() {
@@ -22,14 +22,14 @@ pub(super) fn cause(step: &Step, call: &Call, code: i32) -> Option<Cause> {
         (_, cl::CL_INVALID_BUFFER_SIZE | cl::CL_INVALID_VALUE | cl::CL_SUCCESS) if is_empty => {
             Some("the size is zero".to_owned().into())
         }
-        (_, cl::CL_INVALID_HOST_PTR) => host_pointer(args).map(Cause::from),
+        (_, cl::CL_INVALID_HOST_PTR) => host_pointer(args).map(FailureCause::from),
         (Action::CreateSubBuffer, cl::CL_INVALID_VALUE) => {
             let [origin, size] = args.get(Arg::buffer_create_info).ints()?;
             past_the_end(step, step.process.objects.mem(args.subject()?)?, origin, size)
         }
         (_, cl::CL_INVALID_VALUE) => (places.iter())
             .find_map(|&place| out_of_range(step, args, place))
-            .or_else(|| bad_pattern(args).map(Cause::from)),
+            .or_else(|| bad_pattern(args).map(FailureCause::from)),
         (Action::Enqueue(work), cl::CL_INVALID_OPERATION) => closed_to_host(step, args, work),
         _ => None,
     }
@@ -49,7 +49,7 @@ fn host_pointer(args: Args) -> Option<String> {
     }
 }
 
-fn out_of_range(step: &Step, args: Args, place: Place) -> Option<Cause> {
+fn out_of_range(step: &TraceStep, args: Args, place: Place) -> Option<FailureCause> {
     if place.is_host() {
         let is_null = *args.get(place.base()) == Value::Null;
         return is_null.then(|| format!("`{}` is null", place.base().name()).into());
@@ -76,7 +76,7 @@ fn out_of_range(step: &Step, args: Args, place: Place) -> Option<Cause> {
     }
 }
 
-fn past_the_end(step: &Step, mem: &Mem, start: u64, size: u64) -> Option<Cause> {
+fn past_the_end(step: &TraceStep, mem: &Mem, start: u64, size: u64) -> Option<FailureCause> {
     let excess = start.saturating_add(size).checked_sub(mem.size).filter(|&excess| excess > 0)?;
     let text = format!(
         "a range of {} at offset {} ends {} past a buffer of {}",
@@ -104,7 +104,7 @@ fn bad_pattern(args: Args) -> Option<String> {
     })
 }
 
-fn closed_to_host(step: &Step, args: Args, work: Work) -> Option<Cause> {
+fn closed_to_host(step: &TraceStep, args: Args, work: Work) -> Option<FailureCause> {
     let map_flags = args.int(Arg::map_flags);
     let (place, reads, writes) = match work {
         Work::Copy(place, to) if to.is_host() => (place, true, false),
@@ -125,7 +125,7 @@ fn closed_to_host(step: &Step, args: Args, work: Work) -> Option<Cause> {
     })
 }
 
-fn made_by(step: &Step, mem: &Mem, text: String) -> Cause {
+fn made_by(step: &TraceStep, mem: &Mem, text: String) -> FailureCause {
     let role = if mem.is_view { "makes the memory that it is a view of" } else { "makes it" };
-    Cause::from(text).citing(step.site(&mem.allocation.call), role)
+    FailureCause::from(text).citing(step.site(&mem.allocation.call), role)
 }

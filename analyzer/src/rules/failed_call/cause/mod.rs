@@ -8,14 +8,14 @@ use std::rc::Rc;
 use cltape_format::api::{Action, Arg, Flags, Kind, ObjectType, names};
 use cltape_format::{Call, Value};
 use cltape_model::Stamp;
-use cltape_model::text::{Count, noun};
+use cltape_model::text::{Count, indefinite, noun};
 use opencl_sys as cl;
 
 use super::RULE;
 use super::meaning::meaning;
 use super::nature::{Nature, may_report_fault};
-use crate::handles::{indefinite, parameters, rejected_kind};
-use crate::run::{Run, Step, describe_device};
+use crate::handles::{parameters, rejected_kind};
+use crate::run::{MergedRun, TraceStep, describe_device};
 use crate::{Finding, Severity, Site};
 use kernel::Question;
 pub(super) use kernel::built_elsewhere;
@@ -25,7 +25,7 @@ const ERRORS_SHOWN: usize = 3;
 /// The most characters that are quoted of a text from the trace.
 const QUOTE_LENGTH: usize = 240;
 
-pub struct Cause {
+pub struct FailureCause {
     /// To follow a colon.
     pub text: String,
     /// A call that has a part in it, and that part.
@@ -37,14 +37,14 @@ pub struct Cause {
     question: Option<Question>,
 }
 
-impl From<String> for Cause {
+impl From<String> for FailureCause {
     fn from(text: String) -> Self {
         Self { text, earlier: None, help: None, in_flight: None, question: None }
     }
 }
 
-impl Cause {
-    pub fn of(step: &Step, call: &Rc<Call>, code: i32, nature: Nature) -> Self {
+impl FailureCause {
+    pub fn of(step: &TraceStep, call: &Rc<Call>, code: i32, nature: Nature) -> Self {
         (bad_handle(step, call, code).or_else(|| bad_list(call)).map(Self::from))
             .or_else(|| (nature == Nature::Fault).then(|| in_flight(step, FAULT))?)
             .or_else(|| kernel::cause(step, call, code))
@@ -60,12 +60,12 @@ impl Cause {
             })
     }
 
-    pub fn cancelled(step: &Step, by: Stamp) -> Self {
+    pub fn cancelled(step: &TraceStep, by: Stamp) -> Self {
         Self::from("the program has cancelled the commands that it waits for".to_owned())
             .citing(Site::stamped(step.id, by), "fails a user event")
     }
 
-    pub fn consult_source(&mut self, run: &Run) {
+    pub fn consult_source(&mut self, run: &MergedRun) {
         if let Some(text) = self.question.take().and_then(|it| it.answer(run)) {
             self.text = text;
         }
@@ -95,7 +95,7 @@ fn quote(text: &str) -> String {
     }
 }
 
-fn bad_handle(step: &Step, call: &Call, code: i32) -> Option<String> {
+fn bad_handle(step: &TraceStep, call: &Call, code: i32) -> Option<String> {
     let (kind, objects) = (rejected_kind(code)?, &step.process.objects);
     parameters(call).filter(|handle| handle.kind == kind).find_map(|handle| {
         let is_listed = matches!(call.args().get(handle.name), Value::List(_));
@@ -142,14 +142,14 @@ fn bad_list(call: &Call) -> Option<String> {
 }
 
 /// Kernels run after their enqueue has returned, and a later call reports the fault of any of them.
-fn in_flight(step: &Step, text: &str) -> Option<Cause> {
+fn in_flight(step: &TraceStep, text: &str) -> Option<FailureCause> {
     let kernels = Some(step.process.in_flight()).filter(|kernels| !kernels.is_empty())?;
-    let cause = Cause::from(format!("{text}, with {kernels} in flight")).with_help(
+    let cause = FailureCause::from(format!("{text}, with {kernels} in flight")).with_help(
         "check the kernels in flight for accesses out of bounds; `oclgrind cltape replay` names them",
     );
     let mut part = Finding::new(&RULE, Severity::Error, String::new());
     part.name_in_flight(step, kernels);
-    Some(Cause { in_flight: Some(part.into()), ..cause })
+    Some(FailureCause { in_flight: Some(part.into()), ..cause })
 }
 
 /// What the call asked for, where that tells one such failure from another.

@@ -5,9 +5,9 @@ use std::collections::{BTreeMap, BTreeSet, HashMap};
 use cltape_format::device::{DeviceInfo, Property};
 use cltape_format::emulation::Limit;
 
-use super::fields::Field;
+use super::fields::DumpField;
 use super::notation;
-use crate::profile::{Candidate, Flaw, Profile, flaw};
+use crate::profile::{Profile, ProfileCandidate, ProfileFlaw, flaw};
 
 const PLATFORM_NAME: &str = "CL_PLATFORM_NAME";
 
@@ -42,15 +42,15 @@ pub struct Dump {
 struct DeviceList {
     platform: Option<usize>,
     suffix: Option<String>,
-    devices: Vec<Device>,
+    devices: Vec<DumpedDevice>,
 }
 
 #[derive(Debug, Default)]
-struct Device {
+struct DumpedDevice {
     /// Also the fields that had no answer.
     seen: BTreeSet<&'static str>,
     properties: Properties,
-    flaw: Option<Flaw>,
+    flaw: Option<ProfileFlaw>,
 }
 
 impl Dump {
@@ -101,7 +101,7 @@ impl Dump {
         }
     }
 
-    pub fn state(&mut self, field: &'static Field, value: &str, line: usize) {
+    pub fn state(&mut self, field: &'static DumpField, value: &str, line: usize) {
         let (name, is_answered) = (field.name, !notation::is_unanswered(value));
         let parsed = is_answered.then(|| parse(field, value)).transpose().map(Option::flatten);
         if name.starts_with("CL_PLATFORM_") {
@@ -112,13 +112,13 @@ impl Dump {
             Ok(property) => device.properties.extend(property.map(|found| (name.into(), found))),
             Err(expected) => {
                 let found = value.to_owned();
-                device.flaw.get_or_insert(Flaw::Garbled { line, name, found, expected });
+                device.flaw.get_or_insert(ProfileFlaw::Garbled { line, name, found, expected });
             }
         }
     }
 
     /// Adds a dimension to the sizes that the device has just stated.
-    pub fn extend(&mut self, field: &'static Field, value: &str, line: usize) {
+    pub fn extend(&mut self, field: &'static DumpField, value: &str, line: usize) {
         let (name, Some(device)) = (field.name, self.open_device()) else { return };
         match (device.properties.get_mut(name), parse(field, value)) {
             (Some(Property::Numbers(sizes)), Ok(Some(Property::Numbers(more)))) => {
@@ -126,14 +126,14 @@ impl Dump {
             }
             (_, Err(expected)) => {
                 let found = value.to_owned();
-                device.flaw.get_or_insert(Flaw::Garbled { line, name, found, expected });
+                device.flaw.get_or_insert(ProfileFlaw::Garbled { line, name, found, expected });
             }
             _ => {}
         }
     }
 
     /// Whether a device is being described, and has not yet stated this.
-    pub fn awaits(&mut self, field: &Field) -> bool {
+    pub fn awaits(&mut self, field: &DumpField) -> bool {
         self.open_device().is_some_and(|device| !device.seen.contains(field.name))
     }
 
@@ -152,11 +152,11 @@ impl Dump {
         self.platforms[place].insert(name.into(), Property::Text(text));
     }
 
-    fn open_device(&mut self) -> Option<&mut Device> {
+    fn open_device(&mut self) -> Option<&mut DumpedDevice> {
         self.lists.last_mut().filter(|_| self.is_open)?.devices.last_mut()
     }
 
-    fn device_for(&mut self, name: &'static str) -> Option<&mut Device> {
+    fn device_for(&mut self, name: &'static str) -> Option<&mut DumpedDevice> {
         if self.is_offline {
             return None;
         }
@@ -164,7 +164,7 @@ impl Dump {
             self.begin_devices();
         }
         if self.open_device().is_none_or(|device| device.seen.contains(name)) {
-            self.lists.last_mut()?.devices.push(Device::default());
+            self.lists.last_mut()?.devices.push(DumpedDevice::default());
             self.is_open = true;
         }
         let device = self.open_device()?;
@@ -172,9 +172,9 @@ impl Dump {
         Some(device)
     }
 
-    pub fn finish(self) -> Vec<Candidate> {
+    pub fn finish(self) -> Vec<ProfileCandidate> {
         // The closing "NULL platform behavior" names devices again, and so may a person.
-        let is_described = |device: &Device| {
+        let is_described = |device: &DumpedDevice| {
             let is_figure = |property| !matches!(property, &Property::Text(_));
             device.flaw.is_some() || device.properties.values().any(is_figure)
         };
@@ -182,7 +182,7 @@ impl Dump {
         for (platform_index, list) in (0..).zip(self.lists) {
             let platform = list.platform.and_then(|place| self.platforms.get(place));
             for (index, device) in (0..).zip(list.devices.into_iter().filter(is_described)) {
-                let Device { mut properties, flaw, .. } = device;
+                let DumpedDevice { mut properties, flaw, .. } = device;
                 properties.extend(platform.cloned().unwrap_or_default());
                 let mut info = DeviceInfo { platform_index, index, properties, emulated: None };
                 if let Some(name) = signed_platform(&info, list.suffix.as_deref()) {
@@ -190,7 +190,7 @@ impl Dump {
                     entry.or_insert(Property::Text(name.into()));
                 }
                 let id = Some(format!("{platform_index}:{index}"));
-                candidates.push(Candidate { id, profile: Profile::of(info), flaw });
+                candidates.push(ProfileCandidate { id, profile: Profile::of(info), flaw });
             }
         }
         candidates
@@ -198,7 +198,7 @@ impl Dump {
 }
 
 /// A limit of 0 is how drivers say that they have none to report.
-fn parse(field: &Field, value: &str) -> Result<Option<Property>, &'static str> {
+fn parse(field: &DumpField, value: &str) -> Result<Option<Property>, &'static str> {
     let property = field.notation.parse(value)?;
     match Limit::ALL.iter().find(|limit| limit.name() == field.name) {
         Some(_) if property == Property::Number(0) => Ok(None),

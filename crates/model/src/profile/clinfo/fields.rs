@@ -3,7 +3,7 @@
 use super::notation::Notation::{self, LocalType, Number, Sizes, Svm, Text, Truth, Type};
 
 #[derive(Debug)]
-pub struct Field {
+pub struct DumpField {
     /// The query's name, which is also the label in `--raw` and the key in `--json`.
     pub name: &'static str,
     pub notation: Notation,
@@ -13,11 +13,11 @@ pub struct Field {
 
 macro_rules! fields {
     ($($name:ident: $notation:ident $($label:literal)*;)*) => {
-        &[$(Field { name: stringify!($name), notation: $notation, labels: &[$($label),*] }),*]
+        &[$(DumpField { name: stringify!($name), notation: $notation, labels: &[$($label),*] }),*]
     };
 }
 
-pub const FIELDS: &[Field] = fields! {
+pub const FIELDS: &[DumpField] = fields! {
     CL_PLATFORM_NAME: Text "Platform Name";
     CL_PLATFORM_VENDOR: Text "Platform Vendor";
     CL_PLATFORM_VERSION: Text "Platform Version";
@@ -63,14 +63,14 @@ pub const FIELDS: &[Field] = fields! {
     CL_DEVICE_WAVEFRONT_WIDTH_AMD: Number "Wavefront width (AMD)";
 };
 
-pub fn named(name: &str) -> Option<&'static Field> {
+pub fn named(name: &str) -> Option<&'static DumpField> {
     FIELDS.iter().find(|field| field.name == name)
 }
 
 /// What a line of a dump says.
 #[derive(Debug, Clone, Copy)]
 pub enum Meaning {
-    Field(&'static Field),
+    Field(&'static DumpField),
     /// Several properties with a character between them, as in `9.0` or `8192x8192 pixels`.
     Parts(char, &'static [&'static str]),
     /// A further dimension of the work-item sizes.

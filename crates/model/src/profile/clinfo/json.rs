@@ -4,9 +4,9 @@ use serde_json::Value;
 
 use super::dump::Dump;
 use super::fields;
-use crate::profile::{Candidate, pasted};
+use crate::profile::{ProfileCandidate, pasted};
 
-pub fn read(text: &str) -> Vec<Candidate> {
+pub fn read(text: &str) -> Vec<ProfileCandidate> {
     let mut dump = Dump::default();
     let (mut counted, mut line) = (0, 1);
     let mut keys = pasted::keys(text).peekable();

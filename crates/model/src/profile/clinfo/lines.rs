@@ -3,15 +3,15 @@
 use std::collections::HashMap;
 
 use super::dump::Dump;
-use super::fields::{self, Field, Meaning};
+use super::fields::{self, DumpField, Meaning};
 use super::notation::{self, Notation};
-use crate::profile::Candidate;
+use crate::profile::ProfileCandidate;
 
 /// A dump has more lines of no use than this, and what people grep has fewer.
 const CLUTTER_OF_AN_EXCERPT: usize = 10;
 
 #[derive(Debug)]
-struct Line<'a> {
+struct DumpLine<'a> {
     number: usize,
     /// What `--raw` puts in front: the platform's ICD suffix, and the device's index or `*`.
     tag: Option<(&'a str, &'a str)>,
@@ -22,7 +22,7 @@ struct Line<'a> {
     value: &'a str,
 }
 
-pub fn read(text: &str) -> Vec<Candidate> {
+pub fn read(text: &str) -> Vec<ProfileCandidate> {
     let labels = Labels::new();
     let numbered = (1..).zip(text.split('\n'));
     let mut lines: Vec<_> = numbered.filter_map(|(at, line)| labels.read(at, line)).collect();
@@ -38,7 +38,7 @@ pub fn read(text: &str) -> Vec<Candidate> {
         lines.pop_if(|last| last.number == line_count && !last.is_text() && !last.is_closed());
     }
 
-    let mut reader = Reader::default();
+    let mut reader = DumpReader::default();
     lines.iter().for_each(|line| reader.take(line));
     reader.dump.finish()
 }
@@ -57,7 +57,7 @@ impl Labels {
         Self(labels)
     }
 
-    fn read<'a>(&self, number: usize, line: &'a str) -> Option<Line<'a>> {
+    fn read<'a>(&self, number: usize, line: &'a str) -> Option<DumpLine<'a>> {
         let tagged = line.strip_prefix('[').and_then(|line| line.split_once(']'));
         let (tag, line) = tagged.map_or((None, line), |(tag, rest)| (tag.split_once('/'), rest));
         let line = line.trim_start();
@@ -66,7 +66,7 @@ impl Labels {
             let value = rest.trim_start();
             let gap = &rest[..rest.len() - value.len()];
             let is_aligned = gap.contains('\t') || gap.chars().count() > 1;
-            Some(Line { number, tag, label, meaning, is_aligned, value })
+            Some(DumpLine { number, tag, label, meaning, is_aligned, value })
         })
     }
 }
@@ -85,9 +85,9 @@ fn after<'a>(label: &str, line: &'a str) -> Option<&'a str> {
     rest.strip_prefix(':').or(has_ended.then_some(rest))
 }
 
-impl Line<'_> {
+impl DumpLine<'_> {
     fn is_text(&self) -> bool {
-        matches!(self.meaning, Meaning::Field(Field { notation: Notation::Text, .. }))
+        matches!(self.meaning, Meaning::Field(DumpField { notation: Notation::Text, .. }))
     }
 
     /// As `65536 (64KiB)` is.
@@ -107,16 +107,16 @@ impl Line<'_> {
 }
 
 #[derive(Default)]
-struct Reader<'a> {
+struct DumpReader<'a> {
     dump: Dump,
     tag: Option<(&'a str, &'a str)>,
     /// The SVM capabilities so far: those that were answered, and those that the device has.
     svm: (u64, u64),
 }
 
-impl<'a> Reader<'a> {
-    fn take(&mut self, line: &Line<'a>) {
-        let &Line { number, tag, label, meaning, value, .. } = line;
+impl<'a> DumpReader<'a> {
+    fn take(&mut self, line: &DumpLine<'a>) {
+        let &DumpLine { number, tag, label, meaning, value, .. } = line;
         if let Some((suffix, _)) = tag.filter(|&(_, index)| index != "*" && tag != self.tag) {
             self.dump.begin_device_of(suffix);
         }
@@ -142,7 +142,7 @@ impl<'a> Reader<'a> {
     }
 
     /// The capabilities are known once all four lines have come. Arm's extension repeats them.
-    fn take_svm(&mut self, bit: u64, line: &Line<'_>) {
+    fn take_svm(&mut self, bit: u64, line: &DumpLine<'_>) {
         let (answered, had) = if bit == 1 { (0, 0) } else { self.svm };
         let has_it = line.value.eq_ignore_ascii_case("Yes");
         self.svm = (answered | bit, if has_it { had | bit } else { had });
@@ -153,6 +153,6 @@ impl<'a> Reader<'a> {
     }
 }
 
-fn field(name: &str) -> &'static Field {
+fn field(name: &str) -> &'static DumpField {
     fields::named(name).expect("labels refer only to fields")
 }

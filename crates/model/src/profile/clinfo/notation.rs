@@ -19,18 +19,18 @@ pub enum Notation {
 }
 
 /// Words in lower case, without the `CL_` prefixes of `--raw`.
-type Names = &'static [(&'static str, u64)];
+type FlagNames = &'static [(&'static str, u64)];
 
-const TRUTHS: Names = &[("yes", 1), ("true", 1), ("no", 0), ("false", 0)];
-const LOCAL_TYPES: Names = &[("none", 0), ("local", 1), ("scratchpad", 1), ("global", 2)];
-const TYPES: Names = &[
+const TRUTHS: FlagNames = &[("yes", 1), ("true", 1), ("no", 0), ("false", 0)];
+const LOCAL_TYPES: FlagNames = &[("none", 0), ("local", 1), ("scratchpad", 1), ("global", 2)];
+const TYPES: FlagNames = &[
     ("default", cl::CL_DEVICE_TYPE_DEFAULT),
     ("cpu", cl::CL_DEVICE_TYPE_CPU),
     ("gpu", cl::CL_DEVICE_TYPE_GPU),
     ("accelerator", cl::CL_DEVICE_TYPE_ACCELERATOR),
     ("custom", cl::CL_DEVICE_TYPE_CUSTOM),
 ];
-const SVM: Names = &[
+const SVM: FlagNames = &[
     ("coarse_grain_buffer", 1),
     ("fine_grain_buffer", 2),
     ("fine_grain_system", 4),
@@ -76,7 +76,7 @@ fn number(value: &str) -> Option<u64> {
     UNITS.contains(&unit.trim_start()).then_some(figure)
 }
 
-fn bits(value: &str, names: Names) -> Option<u64> {
+fn bits(value: &str, names: FlagNames) -> Option<u64> {
     const PREFIXES: [&str; 3] = ["cl_device_type_", "cl_device_svm_", "cl_"];
     let value = value.to_ascii_lowercase();
     let mut words = value.split([',', '|', ' ', '\t']).filter(|word| !word.is_empty());

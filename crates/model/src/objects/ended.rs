@@ -40,7 +40,7 @@ const REMEMBERED: usize = 8192;
 
 /// Events have their own share, so that a flood of them does not push the rest out.
 #[derive(Debug, Default)]
-pub(crate) struct Graveyard([Generations; 2]);
+pub(crate) struct EndedObjects([Generations; 2]);
 
 #[derive(Debug, Default)]
 struct Generations {
@@ -48,7 +48,7 @@ struct Generations {
     old: FxHashMap<ObjectId, Ended>,
 }
 
-impl Graveyard {
+impl EndedObjects {
     pub fn add(&mut self, id: ObjectId, ended: Ended) {
         let Generations { young, old } = &mut self.0[usize::from(ended.kind == ObjectType::Event)];
         if young.len() == REMEMBERED {

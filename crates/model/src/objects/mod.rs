@@ -1,5 +1,11 @@
 //! The live objects of one process, and how long each lives.
 
+pub mod command;
+pub mod ended;
+pub mod kernel;
+pub mod memory;
+pub mod program;
+
 use std::collections::hash_map::Entry;
 use std::rc::Rc;
 
@@ -10,7 +16,7 @@ use cltape_format::{Call, ObjectId};
 use rustc_hash::FxHashMap;
 use smallvec::{SmallVec, smallvec};
 
-use crate::ended::Graveyard;
+use self::ended::EndedObjects;
 use crate::{Command, DeviceId, Ended, Kernel, Mem, Program, Stamp};
 
 #[derive(Debug)]
@@ -110,7 +116,7 @@ pub struct CommandBuffer {
 #[derive(Debug, Default)]
 pub struct Objects {
     live: FxHashMap<ObjectId, Object>,
-    graveyard: Graveyard,
+    ended: EndedObjects,
     /// How many of each kind the program holds a reference to.
     held: [u64; ObjectType::CommandBuffer as usize + 1],
     released_contexts: u64,
@@ -146,7 +152,7 @@ impl Objects {
 
     /// An object that is known to have ended. Those that ended long ago are forgotten.
     pub fn ended(&self, id: ObjectId) -> Option<&Ended> {
-        self.graveyard.get(id)
+        self.ended.get(id)
     }
 
     /// The live objects, in no order.
@@ -295,12 +301,12 @@ impl Objects {
         self.drop_child(id);
         let ended = self.end_if_unused(id);
         // When the driver lets go is a guess, so nothing may rest on this end.
-        self.graveyard.remove(id);
+        self.ended.remove(id);
         ended
     }
 
     pub(crate) fn forget_ended(&mut self) {
-        self.graveyard = Graveyard::default();
+        self.ended = EndedObjects::default();
     }
 
     fn drop_child(&mut self, id: ObjectId) {
@@ -317,7 +323,7 @@ impl Objects {
                 continue;
             };
             let Object { state, parent, .. } = entry.remove();
-            self.graveyard.add(id, remains);
+            self.ended.add(id, remains);
             self.released_contexts -= u64::from(remains.kind == ObjectType::Context);
             for kept in self.sub_devices.remove(&id).into_iter().flatten().chain(parent) {
                 self.drop_child(kept);

@@ -4,7 +4,7 @@ use std::rc::Rc;
 
 use cltape_format::Call;
 
-use crate::residency::ProcessId;
+use super::ProcessId;
 use crate::{Allocation, Device};
 
 /// A physical device's number over all traces.

@@ -3,6 +3,8 @@
 //! OpenCL has no query for this, so it is worked out from the calls and the [`crate::driver`]
 //! models. Where those leave a doubt, memory counts as not resident.
 
+mod pool;
+
 use std::rc::Rc;
 
 use cltape_format::api::{Action, Arg, Heap, ObjectType, Work};
@@ -13,8 +15,8 @@ use opencl_sys as cl;
 use rustc_hash::FxHashMap;
 use smallvec::SmallVec;
 
+pub use self::pool::{Holding, Pool, PoolId, Resident};
 use crate::driver::Commit;
-pub use crate::pool::{Holding, Pool, PoolId, Resident};
 use crate::{Allocation, Backing, Command, Device, DeviceId, Effect, Kernel, Mode, Process};
 
 /// A process among those of several traces.
@@ -29,6 +31,21 @@ pub struct ProcessId {
 pub enum Change {
     Placed(Rc<Resident>),
     Evicted(Rc<Resident>),
+}
+
+impl Change {
+    pub fn resident(&self) -> &Rc<Resident> {
+        let (Self::Placed(resident) | Self::Evicted(resident)) = self;
+        resident
+    }
+
+    /// What a total that includes its resident's bytes, or is to include them, becomes.
+    pub fn applied_to(&self, total: u64) -> u64 {
+        match self {
+            Self::Placed(resident) => total.saturating_add(resident.bytes),
+            Self::Evicted(resident) => total.saturating_sub(resident.bytes),
+        }
+    }
 }
 
 /// Whether the call failed with one of the codes by which drivers say that memory has run out.
@@ -47,19 +64,19 @@ pub type PrivateSizer<'a> = &'a dyn Fn(&Kernel, &Device) -> Option<u64>;
 pub struct Residency {
     pools: Vec<Pool>,
     by_identity: FxHashMap<String, PoolId>,
-    tenants: FxHashMap<ProcessId, Tenant>,
+    tenants: FxHashMap<ProcessId, ProcessResidents>,
     placed: u64,
 }
 
 /// One live process.
 #[derive(Debug, Default)]
-struct Tenant {
+struct ProcessResidents {
     pools: FxHashMap<DeviceId, PoolId>,
-    held: FxHashMap<Key, SmallVec<[Rc<Resident>; 1]>>,
+    held: FxHashMap<ResidentKey, SmallVec<[Rc<Resident>; 1]>>,
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
-enum Key {
+enum ResidentKey {
     /// By the number of the call that asked for it.
     Allocation(u64),
     Context(ObjectId),
@@ -143,7 +160,7 @@ impl Residency {
 struct Update<'a> {
     pools: &'a mut [Pool],
     placed: &'a mut u64,
-    tenant: &'a mut Tenant,
+    tenant: &'a mut ProcessResidents,
     id: ProcessId,
     process: &'a Process,
     thread: u64,
@@ -151,7 +168,7 @@ struct Update<'a> {
     sizer: PrivateSizer<'a>,
     changes: &'a mut Vec<Change>,
     /// What the call has placed although it failed.
-    refused: Vec<Key>,
+    refused: Vec<ResidentKey>,
 }
 
 impl Update<'_> {
@@ -169,8 +186,8 @@ impl Update<'_> {
                 Effect::Submitted(command) => drop(self.submit(command)),
                 Effect::Freed(allocation) => self.evict(key_of(allocation), |_| true),
                 Effect::Ended(context, ObjectType::Context) => {
-                    self.evict(Key::Context(*context), |_| true);
-                    self.evict(Key::Private(*context), |_| true);
+                    self.evict(ResidentKey::Context(*context), |_| true);
+                    self.evict(ResidentKey::Private(*context), |_| true);
                 }
                 _ => {}
             }
@@ -186,7 +203,7 @@ impl Update<'_> {
         let devices = self.process.objects.devices_of(args.object(Arg::device)?);
         let device = self.process.device(*devices.first()?)?;
         self.place(
-            Key::Context(args.subject()?),
+            ResidentKey::Context(args.subject()?),
             device,
             Holding::Context,
             device.context_reserve(),
@@ -244,7 +261,7 @@ impl Update<'_> {
             Some((device.private_reserve(bytes), &launch.kernel.name))
         });
         let (bytes, kernel) = needs.max()?;
-        let key = Key::Private(objects.context_of(command.queue?)?);
+        let key = ResidentKey::Private(objects.context_of(command.queue?)?);
         self.evict(key, |reserve| reserve.pool == pool && reserve.bytes < bytes);
         self.place(key, device, Holding::Private(Rc::clone(kernel)), bytes)
     }
@@ -270,7 +287,13 @@ impl Update<'_> {
     }
 
     /// Does nothing where the key already has a resident on this device.
-    fn place(&mut self, key: Key, device: &Rc<Device>, holding: Holding, bytes: u64) -> Option<()> {
+    fn place(
+        &mut self,
+        key: ResidentKey,
+        device: &Rc<Device>,
+        holding: Holding,
+        bytes: u64,
+    ) -> Option<()> {
         let id = *self.tenant.pools.get(&device.id).filter(|_| bytes > 0)?;
         let copies = self.tenant.held.entry(key).or_default();
         if copies.iter().any(|copy| copy.pool == id) {
@@ -297,7 +320,7 @@ impl Update<'_> {
         Some(())
     }
 
-    fn evict(&mut self, key: Key, leaves: impl Fn(&Resident) -> bool) {
+    fn evict(&mut self, key: ResidentKey, leaves: impl Fn(&Resident) -> bool) {
         let Some(copies) = self.tenant.held.get_mut(&key) else { return };
         copies.retain(|copy| {
             let leaves = leaves(copy);
@@ -313,6 +336,6 @@ impl Update<'_> {
     }
 }
 
-fn key_of(allocation: &Allocation) -> Key {
-    Key::Allocation(allocation.call.number)
+fn key_of(allocation: &Allocation) -> ResidentKey {
+    ResidentKey::Allocation(allocation.call.number)
 }

@@ -1,0 +1,76 @@
+//! A call that a finding cites.
+
+use std::fmt;
+
+use cltape_format::Call;
+use cltape_format::api::{Function, names};
+use cltape_model::Stamp;
+use cltape_model::callers::Caller;
+use cltape_model::residency::ProcessId;
+use serde::Serialize;
+
+/// A call, and its part in a finding.
+#[derive(Debug, Clone, Serialize)]
+pub struct Site {
+    /// The index among the report's traces.
+    pub trace: usize,
+    pub process: u32,
+    pub call: u64,
+    pub function: &'static str,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub error: Option<i32>,
+    /// To follow the function's name.
+    pub role: String,
+    /// Where in the program the call came from. It is filled in when the rules have concluded.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub host: Option<Box<Caller>>,
+    #[serde(skip)]
+    pub(crate) stack: Option<u32>,
+    /// When it was entered, in its trace's time.
+    #[serde(skip)]
+    pub(crate) time: u64,
+}
+
+impl Site {
+    pub(crate) fn new(process: ProcessId, call: &Call) -> Self {
+        Self { error: call.error(), ..Self::stamped(process, Stamp::of(call)) }
+    }
+
+    /// A call that succeeded, of which the model has kept no more than a stamp.
+    pub(crate) fn stamped(process: ProcessId, call: Stamp) -> Self {
+        Self {
+            trace: process.trace,
+            process: process.number,
+            call: call.number,
+            function: call.function.name(),
+            error: None,
+            role: String::new(),
+            host: None,
+            stack: call.stack,
+            time: call.entered,
+        }
+    }
+
+    /// The code that the program got. `clSVMAlloc` gives none.
+    pub(crate) fn code(&self) -> Option<i32> {
+        self.error.filter(|_| self.function != Function::clSVMAlloc.name())
+    }
+
+    pub(crate) fn process_id(&self) -> ProcessId {
+        ProcessId { trace: self.trace, number: self.process }
+    }
+}
+
+impl fmt::Display for Site {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match &self.host {
+            Some(host) => write!(f, "{} {host} {}", self.function, self.role)?,
+            None => write!(f, "{} {}", self.function, self.role)?,
+        }
+        match self.code() {
+            Some(code) => write!(f, ", and returns {} ({code})", names::status(code)),
+            None if self.error.is_some() => f.write_str(", and returns null"),
+            None => Ok(()),
+        }
+    }
+}
