@@ -1,7 +1,7 @@
 //! What a report must add when it judges a trace against a profile.
 
 use cltape_format::api::{Arg, Function};
-use cltape_format::emulation::Limit;
+use cltape_format::device_limits::Limit;
 use cltape_model::driver::{Driver, PrivateMemory};
 use cltape_model::profile::Profile;
 use opencl_sys::CL_KERNEL_WORK_GROUP_SIZE;

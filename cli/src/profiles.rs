@@ -3,8 +3,8 @@
 use std::io::Write;
 use std::iter;
 
-use cltape_format::device::{DeviceInfo, Property};
-use cltape_format::emulation::{Commit, Limit};
+use cltape_format::device::{Commit, DeviceInfo, Property};
+use cltape_format::device_limits::Limit;
 use cltape_model::profile::{Ceiling, Placement, PrivateReserve, Probed, Profile};
 use cltape_model::text::{Grouped, Printable, Size};
 use tabwriter::TabWriter;

@@ -6,10 +6,12 @@ use std::fmt;
 
 use cltape_format::Call;
 use cltape_format::api::{Action, Arg, Heap};
-use cltape_format::device::{DeviceInfo, Property};
+use cltape_format::device::DeviceInfo;
+use cltape_format::device_limits::{Exceeded, Limit, Limits, group_of};
+use cltape_format::facts::KernelParam;
 use cltape_format::read::{EventKind, Trace};
-use cltape_model::text::{Grouped, Size};
-use cltape_model::{Build, Effect, Launch, Model};
+use cltape_model::text::{Grouped, Size, contrast};
+use cltape_model::{Build, DeviceId, Effect, Launch, Model, Objects};
 use opencl_sys as cl;
 use serde::Serialize;
 
@@ -37,35 +39,35 @@ type Lack = (&'static str, String);
 pub fn find(trace: &Trace, placement: &Placement, opencl: &OpenCl) -> Vec<Obstacle> {
     let (mut model, mut effects) = (Model::default(), Vec::new());
     let (mut found, mut builds_read) = (BTreeMap::new(), HashSet::new());
+    let limits: Vec<_> = opencl.devices().iter().map(|device| Limits::of(&device.info)).collect();
     for event in trace.events() {
         model.apply(&event, &mut effects);
-        let EventKind::Enter(call) = &event.kind else { continue };
-        let owner =
-            call.args().queue().or(call.args().subject()).filter(|_| call.error().is_none());
-        let recorded =
-            model.process(event.process).zip(owner).map(|(p, owner)| p.objects.devices_of(owner));
-        for &recorded in recorded.iter().flat_map(|devices| devices.iter()) {
-            let recorded = &model.devices()[recorded];
-            let device = &opencl.devices()[placement.targets[&recorded.identity]];
-            let mut lacks = Vec::from_iter(in_call(call, device, opencl));
+        let (EventKind::Enter(call), Some(process)) = (&event.kind, model.process(event.process))
+        else {
+            continue;
+        };
+        let Some(owner) = call.args().queue().or(call.args().subject()) else { continue };
+        if call.error().is_some() {
+            continue;
+        }
+        for &id in process.objects.devices_of(owner).iter() {
+            let recorded = &model.devices()[id];
+            let target = placement.targets[&recorded.identity];
+            let (device, limits) = (&opencl.devices()[target], &limits[target]);
+            let mut lacks = Vec::from_iter(in_call(call, device, limits, opencl));
             for effect in &effects {
                 match effect {
                     Effect::Requested(allocation) => {
-                        lacks.extend(in_size(allocation.size, &recorded.info, &device.info));
+                        lacks.extend(in_size(allocation.size, &recorded.info, limits));
                     }
                     Effect::Submitted(command) => {
                         for launch in &command.launches {
-                            lacks.extend(in_local_size(launch, &device.info));
-                            let build = launch
-                                .kernel
-                                .build
-                                .as_ref()
-                                .filter(|b| builds_read.insert(b.call.id));
-                            lacks.extend(
-                                build.and_then(|b| {
-                                    in_source(trace, b, &recorded.info, &device.info)
-                                }),
-                            );
+                            lacks.extend(in_launch(launch, id, &process.objects, limits));
+                            if let Some(build) = &launch.kernel.build
+                                && builds_read.insert(build.call.id)
+                            {
+                                lacks.extend(in_source(trace, build, &recorded.info, &device.info));
+                            }
                         }
                     }
                     _ => {}
@@ -85,7 +87,7 @@ pub fn find(trace: &Trace, placement: &Placement, opencl: &OpenCl) -> Vec<Obstac
     obstacles
 }
 
-fn in_call(call: &Call, device: &Device, opencl: &OpenCl) -> Option<Lack> {
+fn in_call(call: &Call, device: &Device, limits: &Limits, opencl: &OpenCl) -> Option<Lack> {
     let (args, info) = (call.args(), &device.info);
     let svm = info.number("CL_DEVICE_SVM_CAPABILITIES").unwrap_or(0);
     let missing = |feature: &'static str| Some((feature, format!("{feature} is not available")));
@@ -107,38 +109,54 @@ fn in_call(call: &Call, device: &Device, opencl: &OpenCl) -> Option<Lack> {
         Action::CreateProgram if args.get(Arg::il).data().is_some() => missing("SPIR-V")
             .filter(|_| info.text("CL_DEVICE_IL_VERSION").is_none_or(str::is_empty)),
         Action::CreateSubBuffer => {
-            let ([origin, _], bits) = (
-                args.get(Arg::buffer_create_info).ints()?,
-                info.number("CL_DEVICE_MEM_BASE_ADDR_ALIGN")?,
-            );
-            let what =
-                || format!("the origin {} is no multiple of {} bytes", Grouped(origin), bits / 8);
-            (origin.checked_rem(bits / 8)? != 0).then(|| ("alignment", what()))
+            let [origin, _] = args.get(Arg::buffer_create_info).ints()?;
+            let step = limits.check_origin(origin).err()?.allowed;
+            Some((
+                "alignment",
+                format!("the origin {} is no multiple of {step} bytes", Grouped(origin)),
+            ))
         }
         _ => None,
     }
 }
 
-fn in_size(size: Option<u64>, recorded: &DeviceInfo, here: &DeviceInfo) -> Option<Lack> {
-    let (size, limit) = (size?, here.max_allocation()?);
-    let what = || format!("{} is more than the {} of one allocation", Size(size), Size(limit));
-    (size > limit && Some(limit) < recorded.max_allocation()).then(|| ("allocation", what()))
+fn in_size(size: Option<u64>, recorded: &DeviceInfo, here: &Limits) -> Option<Lack> {
+    let Exceeded { amount, allowed, .. } = here.check(Limit::Allocation, size?).err()?;
+    let what = || format!("{} is more than the {} of one allocation", Size(amount), Size(allowed));
+    (Some(allowed) < recorded.max_allocation()).then(|| ("allocation", what()))
 }
 
-fn in_local_size(launch: &Launch, here: &DeviceInfo) -> Option<Lack> {
-    let (local, limit) = (launch.local_size()?, here.number("CL_DEVICE_MAX_WORK_GROUP_SIZE")?);
-    let items = local.iter().fold(1_u64, |items, &side| items.saturating_mul(side));
-    let beyond = match here.properties.get("CL_DEVICE_MAX_WORK_ITEM_SIZES") {
-        _ if items > limit => format!("{limit} work-items"),
-        Some(Property::Numbers(sides))
-            if local.iter().zip(sides).any(|(side, most)| side > most) =>
-        {
-            format!("{sides:?}")
-        }
-        _ => return None,
-    };
-    let name = &launch.kernel.name;
-    Some(("group", format!("the local size {local:?} of `{name}` is beyond the limit of {beyond}")))
+fn in_launch(
+    launch: &Launch,
+    recorded: DeviceId,
+    objects: &Objects,
+    here: &Limits,
+) -> impl Iterator<Item = Lack> {
+    let (kernel, name) = (&launch.kernel, &launch.kernel.name);
+    let figures = kernel.figures(recorded, objects);
+    let required = figures.and_then(|figures| figures.required_group_size.as_deref());
+    let sides = group_of(launch.call.args().get(Arg::local_work_size), required);
+    let group = here.check_group(sides.clone()).err().map(|exceeded| {
+        let beyond = match exceeded.limit {
+            Limit::ItemSizes => format!("{:?}", here.figures(Limit::ItemSizes)),
+            _ => format!("{} work-items", exceeded.allowed),
+        };
+        let local = Vec::from_iter(sides);
+        ("group", format!("the local size {local:?} of `{name}` is beyond the limit of {beyond}"))
+    });
+
+    let own = figures.and_then(|figures| figures.local_memory).unwrap_or(0);
+    let local = here.check_local_memory(own, kernel.local_arguments().map(|(_, size)| size));
+    let is_constant = |&(index, _): &_| kernel.param(index).is_some_and(KernelParam::is_constant);
+    let constants = kernel.memory_arguments(objects).filter(is_constant).map(|(_, size)| size);
+    let memory = [local, here.check_constants(constants)].into_iter().filter_map(Result::err);
+    group.into_iter().chain(memory.map(move |Exceeded { limit, amount, allowed, .. }| {
+        let [needed, there] = match limit {
+            Limit::ConstantArguments => [amount, allowed].map(|count| count.to_string()),
+            _ => contrast([amount, allowed]),
+        };
+        (limit.name(), format!("`{name}` needs {needed}, where {} is {there}", limit.name()))
+    }))
 }
 
 /// The word may stand in a branch that is never compiled, so this is only a warning.

@@ -2,6 +2,7 @@
 // it gets. Without an argument it stays within any device's limits.
 
 #include <stdio.h>
+#include <stdlib.h>
 #include <unistd.h>
 
 #include "common/fixture.h"
@@ -39,7 +40,8 @@ static cl_mem used_buffer(size_t size)
 static void gather(size_t table_bytes, size_t scratch_bytes, const size_t group[3])
 {
     // With any options, PoCL keeps no argument info unless it is asked to.
-    cl_program program = build_program(device.context, source, "-DUNUSED");
+    const char *options = getenv("LIMITS_OPTIONS");
+    cl_program program = build_program(device.context, source, options ? options : "-DUNUSED");
     cl_kernel kernel = CREATE(clCreateKernel, program, "gather");
     cl_mem buffers[] = {used_buffer(MIB), used_buffer(table_bytes), used_buffer(4)};
     for (cl_uint i = 0; i < COUNT(buffers); i++)

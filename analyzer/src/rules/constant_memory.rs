@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::rc::Rc;
 
-use cltape_format::emulation::Limit;
+use cltape_format::device_limits::{Exceeded, Limit};
 use cltape_format::facts::KernelParam;
 use cltape_model::text::{contrast, list};
 use opencl_sys as cl;
@@ -28,36 +28,23 @@ impl LaunchLimit for ConstantMemory {
     fn excess(&mut self, attempt: &Attempt) -> Option<Excess> {
         let Attempt { step, launch, device, .. } = *attempt;
         let (kernel, limits) = (&launch.kernel, &device.limits);
-        let buffers = || {
-            kernel.arguments.iter().filter_map(|(&index, argument)| {
-                Some((index as usize, step.process.objects.mem(argument.object?)?.size))
-            })
-        };
-        let (count, largest) =
-            buffers().fold((0, 0), |(count, most), (_, size)| (count + 1, size.max(most)));
+        let buffers = || kernel.memory_arguments(&step.process.objects);
         // Finding the parameters may take libclang, so only a launch that could be at fault does.
-        if limits.allows(Limit::ConstantBuffer, largest)
-            && limits.allows(Limit::ConstantArguments, count)
-        {
-            return None;
-        }
+        limits.check_constants(buffers().map(|(_, size)| size)).err()?;
         let judge = |params: &[KernelParam]| {
-            let constants = buffers().filter_map(|(index, size)| {
-                let param = params.get(index)?;
-                (param.address_space == cl::CL_KERNEL_ARG_ADDRESS_CONSTANT).then_some((size, param))
-            });
-            let constants: Vec<_> = constants.collect();
-            let &(size, param) = constants.iter().max_by_key(|(size, _)| size)?;
-            let passed = |limit, amount| limits.get(limit).filter(|&most| amount > most);
-            let (name, count) = (Rc::clone(&kernel.name), constants.len() as u64);
-            if let Some(limit) = passed(Limit::ConstantBuffer, size) {
-                let param = param.name.clone();
-                let describe = Box::new(move || too_large(&name, &param, size, limit));
-                return Some(Excess { kind: "size", amount: size, describe });
+            let params =
+                buffers().filter_map(|(index, size)| Some((size, params.get(index as usize)?)));
+            let constants: Vec<_> = params.filter(|(_, param)| param.is_constant()).collect();
+            let Exceeded { limit, amount, allowed, .. } =
+                limits.check_constants(constants.iter().map(|(size, _)| *size)).err()?;
+            let name = Rc::clone(&kernel.name);
+            if limit == Limit::ConstantArguments {
+                let describe = Box::new(move || too_many(&name, amount, allowed));
+                return Some(Excess { kind: "count", amount, describe });
             }
-            let limit = passed(Limit::ConstantArguments, count)?;
-            let describe = Box::new(move || too_many(&name, count, limit));
-            Some(Excess { kind: "count", amount: count, describe })
+            let param = constants.iter().max_by_key(|(size, _)| size)?.1.name.clone();
+            let describe = Box::new(move || too_large(&name, &param, amount, allowed));
+            Some(Excess { kind: "size", amount, describe })
         };
         step.sources.with_params(step.trace, kernel, device, judge).unwrap_or_else(|reason| {
             self.unknown.entry(reason).or_default().insert(Rc::clone(&kernel.name));

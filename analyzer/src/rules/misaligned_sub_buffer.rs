@@ -4,7 +4,6 @@ use std::collections::BTreeMap;
 use std::rc::Rc;
 
 use cltape_format::api::{Action, Arg};
-use cltape_format::emulation::Limit;
 use cltape_format::{Call, Value};
 use cltape_model::text::{Count, Grouped};
 use cltape_model::{Command, Device, Effect};
@@ -54,18 +53,13 @@ impl Check for Misaligned {
     }
 }
 
-/// In bytes.
-fn alignment(device: &Device) -> u64 {
-    (device.limits.get(Limit::AlignmentBits).unwrap_or(0) / 8).max(1)
-}
-
 /// The creation is at fault only if no device of the context can take the origin.
 fn at_creation<'a>(step: &TraceStep<'a>, call: &Call) -> Option<(u64, &'a Rc<Device>)> {
     let [origin, _] = call.args().get(Arg::buffer_create_info).ints()?;
     let ids = step.process.objects.devices_of(call.args().subject()?);
     let devices = ids.iter().filter_map(|&id| step.process.device(id));
-    let laxest = devices.min_by_key(|device| alignment(device))?;
-    (!origin.is_multiple_of(alignment(laxest))).then_some((origin, laxest))
+    let laxest = devices.min_by_key(|device| device.limits.alignment())?;
+    laxest.limits.check_origin(origin).is_err().then_some((origin, laxest))
 }
 
 fn at_use<'a>(step: &TraceStep<'a>, command: &Command) -> Option<(u64, &'a Rc<Device>)> {
@@ -74,7 +68,7 @@ fn at_use<'a>(step: &TraceStep<'a>, command: &Command) -> Option<(u64, &'a Rc<De
     let named = command.call.values.iter().filter_map(Value::object);
     let mems = named.chain(arguments.filter_map(|argument| argument.object));
     let mut origins = mems.filter_map(|id| Some(step.process.objects.mem(id)?.offset));
-    Some((origins.find(|origin| !origin.is_multiple_of(alignment(device)))?, device))
+    Some((origins.find(|&origin| device.limits.check_origin(origin).is_err())?, device))
 }
 
 fn finding(
@@ -84,7 +78,7 @@ fn finding(
     device: &Device,
     severity: Severity,
 ) -> Finding {
-    let step_size = alignment(device);
+    let step_size = device.limits.alignment();
     let message = format!(
         "a sub-buffer starts at byte {}, where the device needs a multiple of {}",
         Grouped(origin),

@@ -24,7 +24,7 @@ mod use_after_release;
 mod work_group_size;
 mod wrong_device;
 
-use cltape_format::emulation::Limit;
+use cltape_format::device_limits::Limit;
 
 use crate::run::{MergedRun, TraceStep};
 use crate::{AnalysisReport, Rule};

@@ -2,9 +2,8 @@
 
 use std::rc::Rc;
 
-use cltape_format::Value;
 use cltape_format::api::Arg;
-use cltape_format::emulation::Limit;
+use cltape_format::device_limits::{Exceeded, Limit, group_of};
 use cltape_model::text::Grouped;
 use opencl_sys as cl;
 
@@ -28,22 +27,24 @@ impl LaunchLimit for WorkGroupSize {
         let Attempt { step, launch, device, is_refused } = *attempt;
         let figures = launch.kernel.figures(device.id, &step.process.objects);
         let required = figures.and_then(|figures| figures.required_group_size.as_deref());
-        let given = launch.call.args().get(Arg::local_work_size).list();
-        let implied = required.filter(|_| given.is_empty()).unwrap_or_default();
-        let sizes = || given.iter().map(Value::int).chain(implied.iter().copied());
-        let items = sizes().fold(1, u64::saturating_mul);
-
-        // Some drivers state a low figure for every kernel, and run larger groups all the same.
-        let of_kernel = figures.and_then(|figures| figures.max_group_size).filter(|_| is_refused);
-        let of_device = device.limits.get(Limit::GroupSize);
-        let of_kernel = of_kernel.filter(|&most| of_device.is_none_or(|limit| most < limit));
-        let totals = [("this kernel", of_kernel), ("the device", of_device)];
-        let totals =
-            totals.into_iter().filter_map(|(whose, most)| Some((whose, None, items, most?)));
-        let extents = sizes().zip(device.limits.figures(Limit::ItemSizes)).enumerate();
-        let extents = extents.map(|(axis, (size, &most))| ("the device", Some(axis), size, most));
-        let (whose, axis, amount, limit) =
-            totals.chain(extents).find(|&(.., amount, limit)| amount > limit)?;
+        let sides = group_of(launch.call.args().get(Arg::local_work_size), required);
+        let items = sides.clone().fold(1, u64::saturating_mul);
+        let (whose, axis, amount, limit) = match figures.and_then(|figures| figures.max_group_size)
+        {
+            // Some drivers state a low figure for every kernel, and run larger groups all the same.
+            Some(most)
+                if is_refused
+                    && items > most
+                    && device.limits.check(Limit::GroupSize, most + 1).is_ok() =>
+            {
+                ("this kernel", None, items, most)
+            }
+            _ => {
+                let Exceeded { axis, amount, allowed, .. } =
+                    device.limits.check_group(sides).err()?;
+                ("the device", axis, amount, allowed)
+            }
+        };
 
         let kernel = Rc::clone(&launch.kernel.name);
         let describe = Box::new(move || {

@@ -10,6 +10,7 @@ mod check;
 mod completions;
 mod corpus;
 mod damage;
+mod device_limits;
 mod diff;
 mod doctor;
 mod dump;

@@ -7,7 +7,6 @@ use opencl_sys as cl;
 use serde::{Deserialize, Serialize};
 
 use crate::api::{Function, Version};
-use crate::emulation::Emulated;
 use crate::query::{self, Driver, Query};
 
 /// A device with its platform, as the shim records it and `cltape devices` lists it.
@@ -280,4 +279,22 @@ pub unsafe fn command_buffer_revision(driver: &dyn Driver, platform: u64) -> Opt
             name.starts_with(b"cl_khr_command_buffer\0").then(|| u32::from_ne_bytes(*version))
         })
     })
+}
+
+/// When an allocation starts to take up a device's memory.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Commit {
+    /// Whole, when a command on the device first touches any of it.
+    AtFirstUse,
+    /// At creation in a context of one device, and at first use in any other.
+    AtCreation,
+}
+
+/// The mark of a device whose limits are a profile's.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Emulated {
+    /// The name of the profile's device.
+    pub profile: String,
+    pub commit: Commit,
 }

@@ -214,9 +214,13 @@ impl KernelParam {
         })
     }
 
+    pub fn is_constant(&self) -> bool {
+        self.address_space == cl::CL_KERNEL_ARG_ADDRESS_CONSTANT
+    }
+
     /// Whether the kernel promises not to write through it.
     pub fn only_reads(&self) -> bool {
-        self.address_space == cl::CL_KERNEL_ARG_ADDRESS_CONSTANT
+        self.is_constant()
             || self.access == cl::CL_KERNEL_ARG_ACCESS_READ_ONLY
             || self.qualifiers & u64::from(cl::CL_KERNEL_ARG_TYPE_CONST) != 0
     }

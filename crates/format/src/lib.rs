@@ -8,7 +8,7 @@ mod call;
 mod container;
 mod data;
 pub mod device;
-pub mod emulation;
+pub mod device_limits;
 mod encoder;
 pub mod external;
 pub mod facts;

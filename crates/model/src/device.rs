@@ -6,7 +6,7 @@ use std::ops::Index;
 use std::rc::Rc;
 
 use cltape_format::device::DeviceInfo;
-use cltape_format::emulation::Limits;
+use cltape_format::device_limits::{Limit, Limits};
 use cltape_format::facts;
 
 use crate::driver::{Commit, Driver, Known, PrivateMemory, System, Watchdog};
@@ -103,7 +103,7 @@ impl Device {
 
     /// Whether one allocation of this size is more than the device promises.
     pub fn is_too_large(&self, size: u64) -> bool {
-        self.max_allocation.is_some_and(|limit| size > limit)
+        self.max_allocation.is_some() && self.limits.check(Limit::Allocation, size).is_err()
     }
 
     /// Whether these memory flags ask the driver to waive its maximum.

@@ -10,8 +10,7 @@ mod trials;
 
 use anyhow::{Context, bail};
 use cltape_format::api::Function;
-use cltape_format::device::DeviceInfo;
-use cltape_format::emulation::Commit;
+use cltape_format::device::{Commit, DeviceInfo};
 use cltape_model::profile::{Ceiling, Placement, PrivateReserve, Profile};
 use opencl_sys::{CL_DEVICE_TYPE_CPU, CL_MEM_OBJECT_ALLOCATION_FAILURE};
 

@@ -6,7 +6,8 @@ use std::path::Path;
 
 use anyhow::{Context, ensure};
 use cltape_format::RunId;
-use cltape_format::emulation::{Emulated, Limit, Limits};
+use cltape_format::device::Emulated;
+use cltape_format::device_limits::{Limit, Limits};
 use cltape_model::driver::Driver;
 use cltape_model::profile::{self, Profile};
 use cltape_settings as settings;

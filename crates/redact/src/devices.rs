@@ -3,8 +3,7 @@
 
 use std::collections::HashMap;
 
-use cltape_format::device::{DeviceInfo, Property};
-use cltape_format::emulation::Emulated;
+use cltape_format::device::{DeviceInfo, Emulated, Property};
 use cltape_format::notes::Card;
 
 const UUID: &str = "CL_DEVICE_UUID_KHR";

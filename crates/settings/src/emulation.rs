@@ -4,7 +4,8 @@ use std::fs;
 use std::io::{self, Write};
 use std::path::{Path, PathBuf};
 
-use cltape_format::emulation::{Emulated, Limits};
+use cltape_format::device::Emulated;
+use cltape_format::device_limits::Limits;
 use serde::{Deserialize, Serialize};
 
 /// What the shim is to emulate.

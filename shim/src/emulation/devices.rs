@@ -5,7 +5,7 @@ use std::sync::Arc;
 use cltape_format::Data;
 use cltape_format::api::{Arg, Function};
 use cltape_format::device::DeviceInfo;
-use cltape_format::emulation::{Limit, Limits};
+use cltape_format::device_limits::{Limit, Limits};
 use cltape_system::host_name;
 use cltape_system::locks::lock;
 use opencl_sys as cl;

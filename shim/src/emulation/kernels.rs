@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use cltape_format::Value;
 use cltape_format::api::abi::word;
 use cltape_format::api::{Arg, Version};
-use cltape_format::emulation::{Limit, Limits};
+use cltape_format::device_limits::{Exceeded, Limit, Limits, asks_for_local_memory, group_of};
 use cltape_format::facts::KernelDetails;
 use cltape_system::locks::lock;
 use opencl_sys as cl;
@@ -20,7 +20,7 @@ use crate::session::Session;
 pub struct Kernel {
     /// Of its own variables, without its arguments.
     local_memory: u64,
-    required_group_size: Vec<u64>,
+    required_group_size: Option<Vec<u64>>,
     /// Empty where the driver gives no argument info.
     address_spaces: Vec<u32>,
     /// The sizes of its `local` arguments, by index.
@@ -30,20 +30,10 @@ pub struct Kernel {
 }
 
 impl Kernel {
-    fn check(&self, group: &[u64], limits: &Limits) -> Verdict {
-        let items = group.iter().copied().fold(1, u64::saturating_mul);
-        let local_memory =
-            self.locals.values().copied().fold(self.local_memory, u64::saturating_add);
-        let has_room = limits.allows(Limit::LocalMemory, local_memory)
-            && limits.allows(Limit::ConstantArguments, self.constants.len() as u64)
-            && self.constants.values().all(|&size| limits.allows(Limit::ConstantBuffer, size));
-        if !limits.allows(Limit::GroupSize, items) {
-            Err(cl::CL_INVALID_WORK_GROUP_SIZE)
-        } else if group.iter().zip(limits.figures(Limit::ItemSizes)).any(|(n, most)| n > most) {
-            Err(cl::CL_INVALID_WORK_ITEM_SIZE)
-        } else {
-            has_room.then_some(()).ok_or(cl::CL_OUT_OF_RESOURCES)
-        }
+    fn check(&self, local_size: &Value, limits: &Limits) -> Result<(), Exceeded> {
+        limits.check_group(group_of(local_size, self.required_group_size.as_deref()))?;
+        limits.check_local_memory(self.local_memory, self.locals.values().copied())?;
+        limits.check_constants(self.constants.values().copied())
     }
 }
 
@@ -58,7 +48,7 @@ impl Emulation {
         let required = figures().find_map(|figures| figures.required_group_size.clone());
         let kernel = Kernel {
             local_memory: figures().filter_map(|figures| figures.local_memory).min().unwrap_or(0),
-            required_group_size: required.unwrap_or_default(),
+            required_group_size: required,
             address_spaces: details.params.iter().flatten().map(|p| p.address_space).collect(),
             locals: BTreeMap::new(),
             constants: BTreeMap::new(),
@@ -84,17 +74,14 @@ impl Emulation {
         };
         let mut kernels = lock(&self.kernels);
         let Some(kernel) = kernels.get_mut(&kernel) else { return };
-        match kernel.address_spaces.get(index as usize) {
-            Some(&cl::CL_KERNEL_ARG_ADDRESS_LOCAL) => kernel.locals.insert(index, size),
-            Some(&cl::CL_KERNEL_ARG_ADDRESS_CONSTANT) => {
+        match kernel.address_spaces.get(index as usize).copied() {
+            Some(cl::CL_KERNEL_ARG_ADDRESS_CONSTANT) => {
                 kernel.constants.insert(index, buffer_size.unwrap_or(0))
             }
-            // Without argument info, the size of a handle may mean a null buffer.
-            None if value == 0 && size != size_of::<usize>() as u64 => {
+            space if value == 0 && asks_for_local_memory(space, size) => {
                 kernel.locals.insert(index, size)
             }
-            None => kernel.locals.remove(&index),
-            Some(_) => None,
+            _ => kernel.locals.remove(&index),
         };
     }
 
@@ -104,10 +91,9 @@ impl Emulation {
         else {
             return Ok(());
         };
-        let given = call.args().get(Arg::local_work_size).list();
-        let given: Vec<_> = given.iter().map(Value::int).collect();
-        let group = if given.is_empty() { &kernel.required_group_size } else { &given };
-        kernel.check(group, &device.limits)
+        kernel
+            .check(call.args().get(Arg::local_work_size), &device.limits)
+            .map_err(Exceeded::status)
     }
 
     /// Only argument info tells a `constant` parameter, and most drivers keep it only if asked.

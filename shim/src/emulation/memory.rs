@@ -2,11 +2,13 @@
 
 use cltape_format::Value;
 use cltape_format::api::{Action, Arg, Heap, Work};
-use cltape_format::emulation::{Commit, Limit};
+use cltape_format::device::Commit;
+use cltape_format::device_limits::{Exceeded, Limit, Limits};
 use cltape_format::image::Image;
 use cltape_system::locks::lock;
 use opencl_sys as cl;
 
+use super::devices::Devices;
 use super::ledger::DeviceKey;
 use super::residency::Key;
 use super::{Emulation, Verdict};
@@ -34,10 +36,7 @@ impl Emulation {
         if devices.is_empty() {
             return Ok(Grant::Nothing);
         }
-        // The specification refuses only what no device of the context can take.
-        if !devices.iter().any(|device| device.limits.allows(Limit::Allocation, size)) {
-            return Err(cl::CL_INVALID_BUFFER_SIZE);
-        }
+        fits_any(&devices, |limits| limits.check(Limit::Allocation, size))?;
         if call.function.spec().action == Action::Allocate(Heap::UsmHost) {
             return Ok(Grant::Nothing);
         }
@@ -53,10 +52,7 @@ impl Emulation {
 
     pub(super) fn check_alignment(&self, call: &Call<'_>) -> Verdict {
         let Some([origin]) = call.args().get(Arg::buffer_create_info).ints() else { return Ok(()) };
-        let devices = self.devices_of(call.word(Arg::buffer));
-        let laxest = devices.iter().filter_map(|d| d.limits.get(Limit::AlignmentBits)).min();
-        let is_aligned = laxest.is_none_or(|bits| origin.is_multiple_of(bits / 8));
-        is_aligned.then_some(()).ok_or(cl::CL_MISALIGNED_SUB_BUFFER_OFFSET)
+        fits_any(&self.devices_of(call.word(Arg::buffer)), |limits| limits.check_origin(origin))
     }
 
     /// Follows the object or the shared memory that the driver has just made.
@@ -133,6 +129,12 @@ impl Emulation {
         };
         targets.into_iter().filter_map(key_of).collect()
     }
+}
+
+/// The specification refuses a creation only where no device of the context can take it.
+fn fits_any(devices: &Devices, check: impl Fn(&Limits) -> Result<(), Exceeded>) -> Verdict {
+    let checks = devices.iter().map(|device| check(&device.limits));
+    checks.reduce(Result::or).unwrap_or(Ok(())).map_err(Exceeded::status)
 }
 
 /// The bytes of new storage that a call asks for; `None` for a view, or an unknown format.

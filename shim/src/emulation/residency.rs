@@ -6,7 +6,7 @@
 use std::collections::BTreeMap;
 
 use cltape_format::ObjectId;
-use cltape_format::emulation::Limit;
+use cltape_format::device_limits::Limit;
 use opencl_sys::CL_MEM_OBJECT_ALLOCATION_FAILURE;
 use rustc_hash::FxHashMap;
 

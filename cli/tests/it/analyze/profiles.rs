@@ -55,7 +55,7 @@ fn each_limit_holds_to_the_byte() {
     let bench = bench(AMD, json!({}));
     for (rule, scenario, limit, beyond) in [
         ("allocation-too-large", "buffer", 1024 * MIB, 1),
-        ("local-memory", "local-memory", 32768, 4),
+        ("local-memory", "local-memory", 32768, 1),
         ("constant-memory", "constant-buffer", 65536, 1),
         ("misaligned-sub-buffer", "sub-buffer-origin", 256, 128),
     ] {

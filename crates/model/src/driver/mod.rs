@@ -5,8 +5,8 @@ mod known;
 use std::collections::BTreeMap;
 use std::sync::LazyLock;
 
+pub use cltape_format::device::Commit;
 use cltape_format::device::DeviceInfo;
-pub use cltape_format::emulation::Commit;
 use opencl_sys::{CL_DEVICE_TYPE_CPU, CL_DEVICE_TYPE_GPU};
 use serde::Deserialize;
 

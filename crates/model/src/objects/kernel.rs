@@ -2,7 +2,8 @@
 
 use std::rc::Rc;
 
-use cltape_format::api::Arg;
+use cltape_format::api::{Arg, Function};
+use cltape_format::device_limits::asks_for_local_memory;
 use cltape_format::facts::{KernelDetails, KernelFigures, KernelParam};
 use cltape_format::{Call, ObjectId, Value};
 
@@ -48,6 +49,25 @@ impl Kernel {
     pub fn figures(&self, device: DeviceId, objects: &Objects) -> Option<&KernelFigures> {
         let figures = &self.details.as_ref()?.figures;
         figures.iter().find(|figures| objects.device(figures.device) == Some(device))
+    }
+
+    /// The index and size of each argument that asks for local memory.
+    pub fn local_arguments(&self) -> impl Iterator<Item = (u64, u64)> {
+        self.arguments.iter().filter_map(|(&index, argument)| {
+            let args = argument.set_by.args();
+            let (space, size) =
+                (self.param(index).map(|it| it.address_space), args.int(Arg::arg_size));
+            let is_null = args.function == Function::clSetKernelArg
+                && *args.get(Arg::arg_value) == Value::Null;
+            (is_null && asks_for_local_memory(space, size)).then_some((index, size))
+        })
+    }
+
+    /// The index and size of each argument that is a memory object.
+    pub fn memory_arguments(&self, objects: &Objects) -> impl Iterator<Item = (u64, u64)> {
+        self.arguments
+            .iter()
+            .filter_map(|(&index, argument)| Some((index, objects.mem(argument.object?)?.size)))
     }
 
     /// The object that a call of `clSetKernelArg` on this kernel names.

@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use cltape_format::device::Property;
 use serde::Deserialize;
 
-use super::{Profile, Source};
+use super::{Profile, ProfileSource};
 
 const FILES: [&str; 3] = [
     include_str!("../../profiles/amd.toml"),
@@ -39,7 +39,9 @@ fn cards() -> impl Iterator<Item = (String, BuiltInCard)> {
 fn profile((name, card): (String, BuiltInCard)) -> Profile {
     let mut profile = Profile { name, ..Profile::default() };
     for Figures { origin, properties } in card.sources {
-        profile.sources.push(Source { origin, figures: properties.keys().cloned().collect() });
+        profile
+            .sources
+            .push(ProfileSource { origin, figures: properties.keys().cloned().collect() });
         profile.info.properties.extend(properties);
     }
     profile

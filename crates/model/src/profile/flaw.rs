@@ -3,7 +3,7 @@
 use std::io;
 
 use cltape_format::device::Property;
-use cltape_format::emulation::Limit;
+use cltape_format::device_limits::Limit;
 use serde_json::Value;
 
 use super::VERSION;

@@ -1,11 +1,11 @@
 //! cltape's own form of a profile, which `devices --format json` and `probe` write.
 
 use cltape_format::device::{DeviceInfo, Property};
-use cltape_format::emulation::Limit;
+use cltape_format::device_limits::Limit;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use super::{Probed, Profile, ProfileCandidate, ProfileFlaw, Source, VERSION, flaw, pasted};
+use super::{Probed, Profile, ProfileCandidate, ProfileFlaw, ProfileSource, VERSION, flaw, pasted};
 
 /// So that a stored listing can be told from those of later layouts.
 
@@ -27,7 +27,7 @@ struct ListedDevice<'a> {
     #[serde(skip_serializing_if = "Vec::is_empty")]
     lacking: Vec<&'static str>,
     #[serde(skip_serializing_if = "<[_]>::is_empty")]
-    sources: &'a [Source],
+    sources: &'a [ProfileSource],
     #[serde(skip_serializing_if = "Option::is_none")]
     probed: Option<&'a Probed>,
 }

@@ -13,7 +13,7 @@ use std::io::{ErrorKind, Read};
 use std::path::{Path, PathBuf};
 
 use cltape_format::device::DeviceInfo;
-use cltape_format::emulation::{Limit, Limits};
+use cltape_format::device_limits::{Limit, Limits};
 
 pub use self::built_in::built_in;
 use self::choice::ProfileCandidate;
@@ -34,12 +34,12 @@ pub struct Profile {
     /// What is unknown is absent.
     pub info: DeviceInfo,
     /// Where the figures of a built-in profile come from.
-    pub sources: Vec<Source>,
+    pub sources: Vec<ProfileSource>,
     pub probed: Probed,
 }
 
 #[derive(Debug, Clone, PartialEq, Eq, serde::Serialize)]
-pub struct Source {
+pub struct ProfileSource {
     pub origin: String,
     /// The names of the properties that it gave.
     pub figures: Vec<String>,

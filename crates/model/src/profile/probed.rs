@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use cltape_format::api::names;
-use cltape_format::emulation::Commit;
+use cltape_format::device::Commit;
 use serde::{Deserialize, Serialize};
 
 use crate::text::Printable;

@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 
 use cltape_format::device::{DeviceInfo, Property};
-use cltape_format::emulation::Limit;
+use cltape_format::device_limits::Limit;
 
 use super::fields::DumpField;
 use super::notation;
