@@ -34,7 +34,7 @@ pub use finding::{Figure, Finding, Quote, Severity, Standing};
 pub use history::{CommandSpan, RunHistory, SpanBasis, Spans};
 pub use html::html;
 pub use memory::{DeviceMemory, ProcessMemory};
-pub use report::{AnalysisReport, Fit, Gap, TraceSummary};
+pub use report::{AnalysisReport, AnalyzedTrace, Fit, Gap};
 pub use rule::Rule;
 pub use rules::{RULES, UnknownRule};
 use run::MergedRun;

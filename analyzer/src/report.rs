@@ -27,7 +27,7 @@ pub struct AnalysisReport {
     /// Whether the calls put the data where it is computed on; `None` where they had no choice.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub calls_place_rightly: Option<bool>,
-    pub traces: Vec<TraceSummary>,
+    pub traces: Vec<AnalyzedTrace>,
     /// The rules that were applied.
     pub rules: Vec<&'static str>,
     /// The rules that were turned off.
@@ -76,7 +76,7 @@ pub struct Gap {
 }
 
 #[derive(Debug, Serialize)]
-pub struct TraceSummary {
+pub struct AnalyzedTrace {
     pub path: String,
     pub calls: u64,
     pub processes: u64,
@@ -168,7 +168,7 @@ impl AnalysisReport {
                 let message = format!("{path}: the trace is still being written");
                 self.unseen("the rest of a run that is still going on", message);
             }
-            self.traces.push(TraceSummary {
+            self.traces.push(AnalyzedTrace {
                 path: path.to_string(),
                 calls: recording.calls,
                 processes: recording.model.processes().count() as u64,

@@ -59,7 +59,7 @@ rules! {
     leak: leak::Leak,
     use_after_release: use_after_release::UseAfterRelease,
     context_mismatch: context_mismatch::ContextMismatch,
-    unfinished_call: unfinished_call::UnfinishedCall,
+    unfinished_call: unfinished_call::UnfinishedCallCheck,
     failed_call: failed_call::FailedCall,
     process_died: process_died::ProcessDied,
 }

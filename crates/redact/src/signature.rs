@@ -53,12 +53,12 @@ pub struct KernelEvidence {
     pub build: Rc<Build>,
     pub device: Rc<Device>,
     details: Option<Rc<KernelDetails>>,
-    given: BTreeMap<u64, Given>,
+    given: BTreeMap<u64, GivenArgument>,
 }
 
 /// What an argument was set to.
 #[derive(Clone, Copy)]
-enum Given {
+enum GivenArgument {
     Bytes(u64),
     Null(u64),
     Memory,
@@ -77,21 +77,23 @@ impl KernelEvidence {
     pub fn observe(&mut self, index: u64, argument: &Argument, objects: &Objects) {
         let args = argument.set_by.args();
         let given = match argument.object.and_then(|id| objects.get(id)).map(|o| &o.state) {
-            Some(State::Mem(mem)) if mem.allocation.backing == Backing::Pipe => Given::Pipe,
+            Some(State::Mem(mem)) if mem.allocation.backing == Backing::Pipe => GivenArgument::Pipe,
             Some(State::Mem(mem)) => {
-                mem.image.map_or(Given::Memory, |it| Given::Image(it, mem.flags))
+                mem.image.map_or(GivenArgument::Memory, |it| GivenArgument::Image(it, mem.flags))
             }
-            Some(State::Sampler) => Given::Sampler,
-            Some(State::Queue(_)) => Given::Queue,
-            Some(_) => Given::Memory,
-            None if args.function != Function::clSetKernelArg => Given::Memory,
+            Some(State::Sampler) => GivenArgument::Sampler,
+            Some(State::Queue(_)) => GivenArgument::Queue,
+            Some(_) => GivenArgument::Memory,
+            None if args.function != Function::clSetKernelArg => GivenArgument::Memory,
             None if *args.get(Arg::arg_value) == Value::Null => {
-                Given::Null(args.int(Arg::arg_size))
+                GivenArgument::Null(args.int(Arg::arg_size))
             }
-            None => Given::Bytes(args.int(Arg::arg_size)),
+            None => GivenArgument::Bytes(args.int(Arg::arg_size)),
         };
         // Bytes and null can stand for a missing buffer, so an object says more.
-        let is_vague = |given: &Given| matches!(given, Given::Bytes(_) | Given::Null(_));
+        let is_vague = |given: &GivenArgument| {
+            matches!(given, GivenArgument::Bytes(_) | GivenArgument::Null(_))
+        };
         if index < MAX_PARAMS && self.given.get(&index).is_none_or(is_vague) {
             self.given.insert(index, given);
         }
@@ -127,7 +129,7 @@ impl KernelEvidence {
 
 fn shape(
     declared: Option<&KernelParam>,
-    given: Option<Given>,
+    given: Option<GivenArgument>,
     usage: Usage,
     element: u64,
 ) -> ParamShape {
@@ -137,16 +139,18 @@ fn shape(
     let is_constant = space == Some(cl::CL_KERNEL_ARG_ADDRESS_CONSTANT);
     let pointer = ParamShape::Pointer { is_constant, element, usage };
     match given {
-        Some(Given::Image(image, flags)) => ParamShape::Image(image, access(declared, flags)),
-        Some(Given::Pipe) => ParamShape::Pipe(access(declared, 0)),
-        Some(Given::Sampler) => ParamShape::Sampler,
-        Some(Given::Queue) => ParamShape::Queue,
-        Some(Given::Memory) => pointer,
+        Some(GivenArgument::Image(image, flags)) => {
+            ParamShape::Image(image, access(declared, flags))
+        }
+        Some(GivenArgument::Pipe) => ParamShape::Pipe(access(declared, 0)),
+        Some(GivenArgument::Sampler) => ParamShape::Sampler,
+        Some(GivenArgument::Queue) => ParamShape::Queue,
+        Some(GivenArgument::Memory) => pointer,
         _ if space == Some(cl::CL_KERNEL_ARG_ADDRESS_LOCAL) => ParamShape::Local,
         _ if declared.is_some_and(KernelParam::takes_memory) => pointer,
-        Some(Given::Null(size)) if size == size_of::<u64>() as u64 => pointer,
-        Some(Given::Null(_)) => ParamShape::Local,
-        Some(Given::Bytes(size)) => ParamShape::Value(size),
+        Some(GivenArgument::Null(size)) if size == size_of::<u64>() as u64 => pointer,
+        Some(GivenArgument::Null(_)) => ParamShape::Local,
+        Some(GivenArgument::Bytes(size)) => ParamShape::Value(size),
         None => ParamShape::Value(4),
     }
 }

@@ -9,7 +9,7 @@ use super::graph::{CallRole, Graph, Link};
 
 /// A change to the trace as a whole.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
-pub enum Cleanup {
+pub enum TraceCleanup {
     /// Each process makes all of its calls from one thread, where none of them overlap.
     OneThread,
     /// A process that died exits instead, where the calls that it died in are gone.
@@ -30,7 +30,7 @@ pub struct Proposal {
     pub keeps_stale_results: bool,
     /// The process that dies of a command, and so must wait for it.
     pub dies_in_wait: Option<u32>,
-    pub cleanup: Option<Cleanup>,
+    pub cleanup: Option<TraceCleanup>,
 }
 
 impl Proposal {
@@ -165,17 +165,19 @@ impl Selection for GraphSelection<'_> {
     fn end(&self, process: u32) -> ProcessEnd {
         match self.proposal.cleanup {
             _ if self.proposal.dies_in_wait == Some(process) => ProcessEnd::InWait,
-            Some(Cleanup::CleanEnds) if self.graph.dead.contains(&process) => ProcessEnd::Clean,
+            Some(TraceCleanup::CleanEnds) if self.graph.dead.contains(&process) => {
+                ProcessEnd::Clean
+            }
             _ => ProcessEnd::AsRecorded,
         }
     }
 
     fn joins_threads(&self, process: u32) -> bool {
-        self.proposal.cleanup == Some(Cleanup::OneThread)
+        self.proposal.cleanup == Some(TraceCleanup::OneThread)
             && !self.graph.concurrent.contains(&process)
     }
 
     fn keeps_samples(&self) -> bool {
-        self.proposal.cleanup != Some(Cleanup::NoSamples)
+        self.proposal.cleanup != Some(TraceCleanup::NoSamples)
     }
 }

@@ -8,7 +8,7 @@ use cltape_format::api::{Action, Function};
 
 use super::graph::{CallNode, CallRole, Graph, Link};
 use super::prefix::Prefix;
-use super::proposal::{Cleanup, Proposal};
+use super::proposal::{Proposal, TraceCleanup};
 use super::reducer::Reducer;
 use crate::Error;
 use crate::reference::results_of;
@@ -222,9 +222,9 @@ impl Search<'_, '_> {
         })?;
         self.sweep(Treatment::Zero, |search| search.graph().select(|node| node.has_data))?;
         let wanted = [
-            (Cleanup::OneThread, self.graph().has_threads),
-            (Cleanup::CleanEnds, !self.graph().dead.is_empty()),
-            (Cleanup::NoSamples, true),
+            (TraceCleanup::OneThread, self.graph().has_threads),
+            (TraceCleanup::CleanEnds, !self.graph().dead.is_empty()),
+            (TraceCleanup::NoSamples, true),
         ];
         for (cleanup, _) in wanted.into_iter().filter(|&(_, is_wanted)| is_wanted) {
             self.reducer

@@ -33,7 +33,7 @@ const CALLS_SHOWN: usize = 3;
 const LONG_WAIT: u64 = 1_000_000_000;
 
 #[derive(Default)]
-pub(super) struct UnfinishedCall {
+pub(super) struct UnfinishedCallCheck {
     /// The processes whose main thread never left a call.
     stuck_in_main: FxHashSet<ProcessId>,
     /// The processes in which a call has failed for want of memory.
@@ -52,7 +52,7 @@ struct Case {
 /// A pending command, and whether it waits for a user event.
 type PendingCommand<'a> = (&'a Rc<Command>, bool);
 
-impl Check for UnfinishedCall {
+impl Check for UnfinishedCallCheck {
     fn observe(&mut self, step: &TraceStep) {
         let facts = &step.process.facts;
         if step.entered().is_some_and(|call| call.outcome == Outcome::Unfinished)

@@ -48,7 +48,7 @@ pub struct Driver {
     pub reports_private_memory: Known<bool>,
     pub address_limits: Vec<Known<AddressLimit>>,
     pub watchdogs: Vec<Known<Watchdog>>,
-    pub variables: Vec<Known<Variable>>,
+    pub variables: Vec<Known<DriverVariable>>,
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Deserialize)]
@@ -129,7 +129,7 @@ pub struct Watchdog {
 /// An environment variable that people set to get more memory.
 #[derive(Debug, Clone, Deserialize)]
 #[serde(deny_unknown_fields)]
-pub struct Variable {
+pub struct DriverVariable {
     pub name: String,
     /// To follow its name.
     pub effect: String,
@@ -159,7 +159,7 @@ impl Driver {
     }
 
     /// The driver that reads this variable, with what it does there.
-    pub fn reading(name: &str) -> Option<(&'static Self, &'static Variable)> {
+    pub fn reading(name: &str) -> Option<(&'static Self, &'static DriverVariable)> {
         Self::all().iter().find_map(|driver| {
             Some((driver, &**driver.variables.iter().find(|variable| variable.name == name)?))
         })

@@ -26,7 +26,7 @@ type Properties = BTreeMap<String, Property>;
 /// Every dialect lists the platforms, and then the devices of each. Dialects differ in which line
 /// comes first and excerpts may lack it, so a record ends where one of its fields comes again.
 #[derive(Debug, Default)]
-pub struct Dump {
+pub struct ClinfoDump {
     has_begun: bool,
     platforms: Vec<Properties>,
     platforms_by_name: HashMap<String, usize>,
@@ -53,7 +53,7 @@ struct DumpedDevice {
     flaw: Option<ProfileFlaw>,
 }
 
-impl Dump {
+impl ClinfoDump {
     /// The list of platforms begins. What came before the first one was a person's remarks, and a
     /// second one is another machine's.
     pub fn begin(&mut self) {

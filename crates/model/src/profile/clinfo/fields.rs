@@ -69,7 +69,7 @@ pub fn named(name: &str) -> Option<&'static DumpField> {
 
 /// What a line of a dump says.
 #[derive(Debug, Clone, Copy)]
-pub enum Meaning {
+pub enum LineMeaning {
     Field(&'static DumpField),
     /// Several properties with a character between them, as in `9.0` or `8192x8192 pixels`.
     Parts(char, &'static [&'static str]),
@@ -87,23 +87,23 @@ pub enum Meaning {
     Other,
 }
 
-const CAPABILITY: Meaning = Meaning::Parts(
+const CAPABILITY: LineMeaning = LineMeaning::Parts(
     '.',
     &["CL_DEVICE_COMPUTE_CAPABILITY_MAJOR_NV", "CL_DEVICE_COMPUTE_CAPABILITY_MINOR_NV"],
 );
 
-const IRREGULAR: &[(Meaning, &[&str])] = &[
-    (Meaning::Platforms, &["Number of platforms", "#PLATFORMS"]),
-    (Meaning::Devices, &["Number of devices", "#DEVICES"]),
-    (Meaning::OfflineDevices, &["Number of offline devices (AMD)", "#OFFDEVICES"]),
-    (Meaning::OfflineDevices, &["Number of offine devices (AMD)"]),
+const IRREGULAR: &[(LineMeaning, &[&str])] = &[
+    (LineMeaning::Platforms, &["Number of platforms", "#PLATFORMS"]),
+    (LineMeaning::Devices, &["Number of devices", "#DEVICES"]),
+    (LineMeaning::OfflineDevices, &["Number of offline devices (AMD)", "#OFFDEVICES"]),
+    (LineMeaning::OfflineDevices, &["Number of offine devices (AMD)"]),
     (CAPABILITY, &["Compute Capability (NV)", "NVIDIA Compute Capability"]),
     (
-        Meaning::Parts('x', &["CL_DEVICE_IMAGE2D_MAX_WIDTH", "CL_DEVICE_IMAGE2D_MAX_HEIGHT"]),
+        LineMeaning::Parts('x', &["CL_DEVICE_IMAGE2D_MAX_WIDTH", "CL_DEVICE_IMAGE2D_MAX_HEIGHT"]),
         &["Max 2D image size"],
     ),
     (
-        Meaning::Parts(
+        LineMeaning::Parts(
             'x',
             &[
                 "CL_DEVICE_IMAGE3D_MAX_WIDTH",
@@ -113,18 +113,22 @@ const IRREGULAR: &[(Meaning, &[&str])] = &[
         ),
         &["Max 3D image size"],
     ),
-    (Meaning::NextItemSize, &["Max work items[1]", "Max work item size[1]"]),
-    (Meaning::NextItemSize, &["Max work items[2]", "Max work item size[2]"]),
-    (Meaning::Svm(1), &["Coarse-grained buffer sharing", "Coarse grain buffer"]),
-    (Meaning::Svm(2), &["Fine-grained buffer sharing", "Fine grain buffer"]),
-    (Meaning::Svm(4), &["Fine-grained system sharing", "Fine grain system"]),
-    (Meaning::Svm(8), &["Atomics"]),
-    (Meaning::Other, &["Device Extensions with Version"]),
+    (LineMeaning::NextItemSize, &["Max work items[1]", "Max work item size[1]"]),
+    (LineMeaning::NextItemSize, &["Max work items[2]", "Max work item size[2]"]),
+    (LineMeaning::Svm(1), &["Coarse-grained buffer sharing", "Coarse grain buffer"]),
+    (LineMeaning::Svm(2), &["Fine-grained buffer sharing", "Fine grain buffer"]),
+    (LineMeaning::Svm(4), &["Fine-grained system sharing", "Fine grain system"]),
+    (LineMeaning::Svm(8), &["Atomics"]),
+    (LineMeaning::Other, &["Device Extensions with Version"]),
 ];
 
-pub fn labels() -> impl Iterator<Item = (&'static str, Meaning)> {
+pub fn labels() -> impl Iterator<Item = (&'static str, LineMeaning)> {
     let regular = FIELDS.iter().flat_map(|field| {
-        field.labels.iter().chain([&field.name]).map(move |&label| (label, Meaning::Field(field)))
+        field
+            .labels
+            .iter()
+            .chain([&field.name])
+            .map(move |&label| (label, LineMeaning::Field(field)))
     });
     let irregular = IRREGULAR.iter();
     regular

@@ -2,12 +2,12 @@
 
 use serde_json::Value;
 
-use super::dump::Dump;
+use super::dump::ClinfoDump;
 use super::fields;
 use crate::profile::{ProfileCandidate, pasted};
 
 pub fn read(text: &str) -> Vec<ProfileCandidate> {
-    let mut dump = Dump::default();
+    let mut dump = ClinfoDump::default();
     let (mut counted, mut line) = (0, 1);
     let mut keys = pasted::keys(text).peekable();
     while let Some((key, start)) = keys.next() {

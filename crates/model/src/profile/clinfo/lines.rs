@@ -2,8 +2,8 @@
 
 use std::collections::HashMap;
 
-use super::dump::Dump;
-use super::fields::{self, DumpField, Meaning};
+use super::dump::ClinfoDump;
+use super::fields::{self, DumpField, LineMeaning};
 use super::notation::{self, Notation};
 use crate::profile::ProfileCandidate;
 
@@ -11,12 +11,12 @@ use crate::profile::ProfileCandidate;
 const CLUTTER_OF_AN_EXCERPT: usize = 10;
 
 #[derive(Debug)]
-struct DumpLine<'a> {
+struct ClinfoLine<'a> {
     number: usize,
     /// What `--raw` puts in front: the platform's ICD suffix, and the device's index or `*`.
     tag: Option<(&'a str, &'a str)>,
     label: &'static str,
-    meaning: Meaning,
+    meaning: LineMeaning,
     /// Whether more than a space stands before the value.
     is_aligned: bool,
     value: &'a str,
@@ -44,7 +44,7 @@ pub fn read(text: &str) -> Vec<ProfileCandidate> {
 }
 
 /// The labels by their first word in lower case, the longest first.
-struct Labels(HashMap<String, Vec<(&'static str, Meaning)>>);
+struct Labels(HashMap<String, Vec<(&'static str, LineMeaning)>>);
 
 impl Labels {
     fn new() -> Self {
@@ -57,7 +57,7 @@ impl Labels {
         Self(labels)
     }
 
-    fn read<'a>(&self, number: usize, line: &'a str) -> Option<DumpLine<'a>> {
+    fn read<'a>(&self, number: usize, line: &'a str) -> Option<ClinfoLine<'a>> {
         let tagged = line.strip_prefix('[').and_then(|line| line.split_once(']'));
         let (tag, line) = tagged.map_or((None, line), |(tag, rest)| (tag.split_once('/'), rest));
         let line = line.trim_start();
@@ -66,7 +66,7 @@ impl Labels {
             let value = rest.trim_start();
             let gap = &rest[..rest.len() - value.len()];
             let is_aligned = gap.contains('\t') || gap.chars().count() > 1;
-            Some(DumpLine { number, tag, label, meaning, is_aligned, value })
+            Some(ClinfoLine { number, tag, label, meaning, is_aligned, value })
         })
     }
 }
@@ -85,9 +85,9 @@ fn after<'a>(label: &str, line: &'a str) -> Option<&'a str> {
     rest.strip_prefix(':').or(has_ended.then_some(rest))
 }
 
-impl DumpLine<'_> {
+impl ClinfoLine<'_> {
     fn is_text(&self) -> bool {
-        matches!(self.meaning, Meaning::Field(DumpField { notation: Notation::Text, .. }))
+        matches!(self.meaning, LineMeaning::Field(DumpField { notation: Notation::Text, .. }))
     }
 
     /// As `65536 (64KiB)` is.
@@ -102,47 +102,47 @@ impl DumpLine<'_> {
         is_figure
             || is_one_word
             || notation::is_unanswered(self.value)
-            || matches!(self.meaning, Meaning::Field(f) if f.notation.parse(self.value).is_ok())
+            || matches!(self.meaning, LineMeaning::Field(f) if f.notation.parse(self.value).is_ok())
     }
 }
 
 #[derive(Default)]
 struct DumpReader<'a> {
-    dump: Dump,
+    dump: ClinfoDump,
     tag: Option<(&'a str, &'a str)>,
     /// The SVM capabilities so far: those that were answered, and those that the device has.
     svm: (u64, u64),
 }
 
 impl<'a> DumpReader<'a> {
-    fn take(&mut self, line: &DumpLine<'a>) {
-        let &DumpLine { number, tag, label, meaning, value, .. } = line;
+    fn take(&mut self, line: &ClinfoLine<'a>) {
+        let &ClinfoLine { number, tag, label, meaning, value, .. } = line;
         if let Some((suffix, _)) = tag.filter(|&(_, index)| index != "*" && tag != self.tag) {
             self.dump.begin_device_of(suffix);
         }
         self.tag = tag;
         match meaning {
-            Meaning::Platforms => self.dump.begin(),
-            Meaning::Devices => self.dump.begin_devices(),
-            Meaning::OfflineDevices => self.dump.begin_offline_devices(),
+            LineMeaning::Platforms => self.dump.begin(),
+            LineMeaning::Devices => self.dump.begin_devices(),
+            LineMeaning::OfflineDevices => self.dump.begin_offline_devices(),
             // Words as common as "Name:" count only within a device.
-            Meaning::Field(field) if label.ends_with(':') && !self.dump.awaits(field) => {}
-            Meaning::Field(field) => self.dump.state(field, value, number),
-            Meaning::Parts(separator, names) if !notation::is_unanswered(value) => {
+            LineMeaning::Field(field) if label.ends_with(':') && !self.dump.awaits(field) => {}
+            LineMeaning::Field(field) => self.dump.state(field, value, number),
+            LineMeaning::Parts(separator, names) if !notation::is_unanswered(value) => {
                 for (name, part) in names.iter().zip(value.splitn(names.len(), separator)) {
                     self.dump.state(field(name), part, number);
                 }
             }
-            Meaning::NextItemSize => {
+            LineMeaning::NextItemSize => {
                 self.dump.extend(field("CL_DEVICE_MAX_WORK_ITEM_SIZES"), value, number);
             }
-            Meaning::Svm(bit) => self.take_svm(bit, line),
-            Meaning::Parts(..) | Meaning::Other => {}
+            LineMeaning::Svm(bit) => self.take_svm(bit, line),
+            LineMeaning::Parts(..) | LineMeaning::Other => {}
         }
     }
 
     /// The capabilities are known once all four lines have come. Arm's extension repeats them.
-    fn take_svm(&mut self, bit: u64, line: &DumpLine<'_>) {
+    fn take_svm(&mut self, bit: u64, line: &ClinfoLine<'_>) {
         let (answered, had) = if bit == 1 { (0, 0) } else { self.svm };
         let has_it = line.value.eq_ignore_ascii_case("Yes");
         self.svm = (answered | bit, if has_it { had | bit } else { had });
