@@ -2,7 +2,7 @@
 
 use std::path::{Path, PathBuf};
 
-pub use cltape_record::Emulation;
+use cltape_record::EmulatedRun;
 
 #[derive(Debug, clap::Args)]
 #[group(skip)]
@@ -19,7 +19,10 @@ impl Emulate {
     }
 
     /// `None` without the option.
-    pub fn prepare(&self) -> anyhow::Result<Option<Emulation>> {
-        self.emulate.as_deref().map(|profile| Emulation::new(crate::RECORDER, profile)).transpose()
+    pub fn prepare(&self) -> anyhow::Result<Option<EmulatedRun>> {
+        self.emulate
+            .as_deref()
+            .map(|profile| EmulatedRun::new(crate::RECORDER, profile))
+            .transpose()
     }
 }

@@ -4,7 +4,7 @@ use std::ffi::OsString;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
-use cltape_record::Recording;
+use cltape_record::{RecordOptions, Recording};
 use cltape_settings as settings;
 
 use crate::emulation::Emulate;
@@ -57,7 +57,7 @@ impl Options {
             self.timing.then_some(settings::TIMING),
             self.force_source.then_some(settings::FORCE_SOURCE),
         ];
-        let options = cltape_record::Options {
+        let options = RecordOptions {
             command: &self.command,
             output: self.output(),
             switches: switches.into_iter().flatten().collect(),

@@ -40,7 +40,7 @@ enum Guard {
 }
 
 /// A running child. Dropping it ends the child.
-pub struct Player {
+pub struct PlayerProcess {
     child: Child,
     /// What the driver prints.
     output: TempPath,
@@ -76,7 +76,7 @@ impl Machine {
         Ok(placement)
     }
 
-    pub fn start(&self, job: &Job) -> io::Result<Player> {
+    pub fn start(&self, job: &Job) -> io::Result<PlayerProcess> {
         let folder = Folder(Path::new(&job.folder));
         fs::create_dir_all(folder.scratch())?;
         // What drivers print is a stranger's text, and must not mix with cltape's results.
@@ -85,7 +85,7 @@ impl Machine {
         let (stderr, output) = NamedTempFile::with_prefix("cltape-player-")?.into_parts();
         let mut command = self.command(job)?;
         let child = Child::start(command.stdout(stdout).stderr(stderr), job)?;
-        Ok(Player { child, output, printed })
+        Ok(PlayerProcess { child, output, printed })
     }
 
     fn command(&self, job: &Job) -> io::Result<Command> {
@@ -98,7 +98,7 @@ impl Machine {
     }
 }
 
-impl Player {
+impl PlayerProcess {
     pub fn try_wait(&mut self) -> io::Result<Option<End>> {
         // A kernel that prints without end must not fill the disk.
         let enough = limits::PRINTED as u64 + 1;

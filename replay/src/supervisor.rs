@@ -14,7 +14,7 @@ use cltape_format::{CallId, RunId};
 use crate::board::{Board, Seat};
 use crate::driver_output::DriverOutput;
 use crate::job::{Folder, Halt, Job, Pattern, Spared, Task};
-use crate::machine::{Machine, Player};
+use crate::machine::{Machine, PlayerProcess};
 use crate::placement::{self, Placement};
 use crate::run::Run;
 use crate::survey::{Life, Survey};
@@ -45,7 +45,7 @@ pub struct Stage<'a> {
 
 /// A player at work.
 struct Running {
-    player: Player,
+    player: PlayerProcess,
     last_wait_since: Option<Instant>,
 }
 

@@ -7,8 +7,9 @@ use std::time::Duration;
 
 use cltape_model::profile::Listing;
 use cltape_probe::TrialRunner;
+use cltape_record::EmulatedRun;
 
-use crate::emulation::{Emulate, Emulation};
+use crate::emulation::Emulate;
 use crate::files::{Cleanup, Kind, NewFile};
 use crate::{output, profiles};
 
@@ -42,10 +43,10 @@ pub fn run(args: &Args) -> anyhow::Result<ExitCode> {
     let mut runner = TrialRunner {
         device: args.device.clone(),
         time_limit: Duration::from_secs(args.timeout),
-        environment: emulation.as_ref().map_or(Ok(Vec::new()), Emulation::player_environment)?,
+        environment: emulation.as_ref().map_or(Ok(Vec::new()), EmulatedRun::player_environment)?,
     };
     let profile = [cltape_probe::probe(&mut runner, args.exhaust, announce)?];
-    emulation.into_iter().for_each(Emulation::conclude);
+    emulation.into_iter().for_each(EmulatedRun::conclude);
 
     let summary = profiles::in_brief(&profile) + "\n" + &profiles::measurements(&profile[0].probed);
     // With stderr gone there is nobody left to tell.

@@ -13,13 +13,14 @@ use cltape_format::read::Trace;
 use cltape_model::profile::{self, Profile};
 use cltape_model::text::{Count, Printable};
 use cltape_process::interrupt;
+use cltape_record::EmulatedRun;
 use cltape_record::advice::quoted;
 use cltape_replay::reduce::{
     Goal, ReduceObserver, ReduceOptions, Reduction, RuleFinding, TraceSize, reduce,
 };
 use cltape_replay::{Error, Observer, Obstacle, Options};
 
-use crate::emulation::{Emulate, Emulation};
+use crate::emulation::Emulate;
 use crate::files::{Kind, NewFile};
 use crate::replaying::{Progress, Terms};
 use crate::{output, traces};
@@ -84,7 +85,7 @@ pub fn run(args: &Args) -> anyhow::Result<ExitCode> {
     let trace = traces::open(&args.trace)?;
     let new = NewFile::plan(&args.output, Kind::Trace, &[&args.trace])?;
     let emulation = args.emulate.prepare()?;
-    let environment = emulation.as_ref().map_or(Ok(Vec::new()), Emulation::player_environment)?;
+    let environment = emulation.as_ref().map_or(Ok(Vec::new()), EmulatedRun::player_environment)?;
     let options =
         Options { environment, device: args.device.clone(), ..args.terms.options(&args.trace)? };
 
@@ -98,7 +99,7 @@ pub fn run(args: &Args) -> anyhow::Result<ExitCode> {
     };
     let reduction = reduce(&trace, new.draft(), &request, &options, &Status::default());
     traces::report_flaws(&trace);
-    emulation.into_iter().for_each(Emulation::conclude);
+    emulation.into_iter().for_each(EmulatedRun::conclude);
     if let Err(Error::Interrupted) = reduction {
         output::remark("interrupted before the trace had shown anything, so nothing was written");
     }

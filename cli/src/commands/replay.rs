@@ -5,9 +5,10 @@ use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 
 use cltape_process::interrupt;
+use cltape_record::EmulatedRun;
 use cltape_replay::Options;
 
-use crate::emulation::{Emulate, Emulation};
+use crate::emulation::Emulate;
 use crate::files::{self, Kind};
 use crate::replaying::{self, Progress};
 use crate::traces;
@@ -46,7 +47,7 @@ fn parse_mapping(text: &str) -> Result<(String, String), &'static str> {
 pub fn run(args: Args) -> anyhow::Result<ExitCode> {
     let _interrupts = interrupt::Deferred::begin();
     let emulation = args.emulate.prepare()?;
-    let environment = emulation.as_ref().map_or(Ok(Vec::new()), Emulation::player_environment)?;
+    let environment = emulation.as_ref().map_or(Ok(Vec::new()), EmulatedRun::player_environment)?;
     let trace = traces::open(&args.trace)?;
     args.save_outputs.as_deref().map(plan_read_backs).transpose()?;
     let Args { device, map, timing, save_outputs, shared, .. } = args;
@@ -60,7 +61,7 @@ pub fn run(args: Args) -> anyhow::Result<ExitCode> {
     };
     let report = cltape_replay::replay(&trace, &options, &Progress::default());
     traces::report_flaws(&trace);
-    emulation.into_iter().for_each(Emulation::conclude);
+    emulation.into_iter().for_each(EmulatedRun::conclude);
     let report = report?;
     shared.print(&report, report.outcome)
 }

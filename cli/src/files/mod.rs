@@ -29,7 +29,7 @@ pub struct NewFile {
 }
 
 /// How the bytes get there.
-enum Way {
+enum WriteMethod {
     /// The path leads to cltape's own stdout or stderr, which may be a file that is added to.
     Standard(File),
     /// A device or a pipe, or an empty file that its maker may hold open.
@@ -46,17 +46,17 @@ impl NewFile {
         if inputs.iter().any(|input| is_same_file(input, path) || follow_links(input) == target) {
             return Err(file.refusal("is the input, which this would overwrite"));
         }
-        if let Way::Renaming = file.way()? {
+        if let WriteMethod::Renaming = file.method()? {
             tempfile::tempfile_in(folder_of(&target)).map_err(|error| file.failure(error))?;
         }
         Ok(file)
     }
 
     pub fn write(self, bytes: &[u8]) -> anyhow::Result<()> {
-        let written = match self.way()? {
-            Way::Standard(mut stream) => stream.write_all(bytes),
-            Way::InPlace => fs::write(&self.path, bytes),
-            Way::Renaming => {
+        let written = match self.method()? {
+            WriteMethod::Standard(mut stream) => stream.write_all(bytes),
+            WriteMethod::InPlace => fs::write(&self.path, bytes),
+            WriteMethod::Renaming => {
                 let create = || {
                     let mut draft = self.draft.with(File::create_new)?;
                     if let Ok(earlier) = self.path.metadata() {
@@ -94,7 +94,7 @@ impl NewFile {
 
     fn publish(&self) -> anyhow::Result<()> {
         // Something else may have taken the name during the work.
-        self.way()?;
+        self.method()?;
         let target = follow_links(&self.path);
         self.draft.with(|draft| rename(draft, &target)).map_err(|error| self.failure(error))
     }
@@ -103,21 +103,21 @@ impl NewFile {
         &self.path
     }
 
-    fn way(&self) -> anyhow::Result<Way> {
+    fn method(&self) -> anyhow::Result<WriteMethod> {
         let Self { path, kind, .. } = self;
         // A trace is mapped, and written in any order.
         let is_sequential = *kind != Kind::Trace;
         if is_sequential && let Some(stream) = standard_stream(path) {
-            return Ok(Way::Standard(stream));
+            return Ok(WriteMethod::Standard(stream));
         } else if is_sequential && is_stream(path) {
-            return Ok(Way::InPlace);
+            return Ok(WriteMethod::InPlace);
         }
         let found = match path.metadata() {
-            Err(error) if error.kind() == ErrorKind::NotFound => return Ok(Way::Renaming),
+            Err(error) if error.kind() == ErrorKind::NotFound => return Ok(WriteMethod::Renaming),
             found => found.map_err(|error| self.failure(error))?,
         };
         if found.is_file() && found.len() == 0 {
-            Ok(if is_sequential { Way::InPlace } else { Way::Renaming })
+            Ok(if is_sequential { WriteMethod::InPlace } else { WriteMethod::Renaming })
         } else if !found.is_file() || !kind.is_of(path).map_err(|error| self.failure(error))? {
             Err(self.refusal(&format!("exists and is not {kind}")))
         } else if found.permissions().readonly() {
@@ -125,7 +125,7 @@ impl NewFile {
         } else if Trace::open(path).is_ok_and(|trace| trace.is_live()) {
             Err(self.refusal("is still being recorded"))
         } else {
-            Ok(Way::Renaming)
+            Ok(WriteMethod::Renaming)
         }
     }
 

@@ -18,11 +18,11 @@ use crate::messages::{TrialFailure, TrialReport};
 pub const PAGE: u64 = 4096;
 
 #[derive(Debug, Clone, Copy)]
-pub struct Buffer(u64);
+pub struct TrialBuffer(u64);
 
 /// Its arguments are a `global` pointer and a `ulong`.
 #[derive(Debug, Clone, Copy)]
-pub struct Kernel(u64);
+pub struct TrialKernel(u64);
 
 /// A report with the process that it is for.
 pub struct Reporter {
@@ -62,7 +62,7 @@ impl<'a> DeviceSession<'a> {
         Ok(session)
     }
 
-    pub fn build(&mut self, source: &str) -> Result<Kernel, TrialFailure> {
+    pub fn build(&mut self, source: &str) -> Result<TrialKernel, TrialFailure> {
         let source = CString::new(source).unwrap_or_default();
         let sources = [source.as_ptr()];
         // SAFETY: the strings are terminated, and each handle has just been made.
@@ -70,11 +70,16 @@ impl<'a> DeviceSession<'a> {
             let arguments = [self.context, 1, word(sources.as_ptr()), 0];
             let program = self.create(Function::clCreateProgramWithSource, &arguments)?;
             self.ask(Function::clBuildProgram, &[program, 0, 0, 0, 0, 0])?;
-            self.create(Function::clCreateKernel, &[program, word(c"trial".as_ptr())]).map(Kernel)
+            self.create(Function::clCreateKernel, &[program, word(c"trial".as_ptr())])
+                .map(TrialKernel)
         }
     }
 
-    pub fn buffer(&mut self, placement: Placement, bytes: u64) -> Result<Buffer, TrialFailure> {
+    pub fn buffer(
+        &mut self,
+        placement: Placement,
+        bytes: u64,
+    ) -> Result<TrialBuffer, TrialFailure> {
         let (flag, host) = match placement {
             Placement::Device => (0, 0),
             Placement::AllocHostPtr => (cl::CL_MEM_ALLOC_HOST_PTR, 0),
@@ -83,12 +88,12 @@ impl<'a> DeviceSession<'a> {
         };
         let arguments = [self.context, cl::CL_MEM_READ_WRITE | flag, bytes, host];
         // SAFETY: the host's memory has that size, and is never freed.
-        unsafe { self.create(Function::clCreateBuffer, &arguments).map(Buffer) }
+        unsafe { self.create(Function::clCreateBuffer, &arguments).map(TrialBuffer) }
     }
 
     /// # Safety
     /// The buffer must not be used again.
-    pub unsafe fn release(&mut self, buffer: Buffer) {
+    pub unsafe fn release(&mut self, buffer: TrialBuffer) {
         // SAFETY: the buffer is of this context, and the caller vouches for the rest.
         unsafe { self.opencl.call(Function::clReleaseMemObject, &[buffer.0]) };
     }
@@ -99,8 +104,8 @@ impl<'a> DeviceSession<'a> {
     /// With `offset` for its second argument, the kernel must stay within the buffer.
     pub unsafe fn run(
         &mut self,
-        Kernel(kernel): Kernel,
-        Buffer(buffer): Buffer,
+        TrialKernel(kernel): TrialKernel,
+        TrialBuffer(buffer): TrialBuffer,
         offset: u64,
         items: u64,
     ) -> Result<u8, TrialFailure> {

@@ -10,7 +10,7 @@ use opencl_sys::CL_DEVICE_TYPE_GPU;
 
 use crate::MIB;
 use crate::messages::{Trial, TrialFailure, TrialJob, TrialReport};
-use crate::session::{Buffer, DeviceSession, Kernel, PAGE, Reporter};
+use crate::session::{DeviceSession, PAGE, Reporter, TrialBuffer, TrialKernel};
 
 /// What every kernel here leaves at its `offset`.
 const MARK: u8 = 0xa5;
@@ -44,7 +44,7 @@ fn attempt(job: &TrialJob, reporter: &mut Reporter) -> Result<(), TrialFailure> 
     let unusable = |error: cltape_replay::Error| TrialFailure::Setup(error.to_string());
     let opencl = OpenCl::load().map_err(unusable)?;
     let device = choose(opencl.devices(), job.device.as_deref()).map_err(unusable)?;
-    let gauge = Gauge(&device.info);
+    let gauge = MemoryGauge(&device.info);
 
     let start = matches!(job.trial, Trial::Begin).then(|| gauge.read());
     let mut session = DeviceSession::open(&opencl, device, reporter)?;
@@ -107,8 +107,8 @@ fn source(kernel: &str, words: u64) -> String {
 /// As for [`DeviceSession::run`].
 unsafe fn run(
     session: &mut DeviceSession<'_>,
-    kernel: Kernel,
-    buffer: Buffer,
+    kernel: TrialKernel,
+    buffer: TrialBuffer,
     offset: u64,
     items: u64,
 ) -> Result<(), TrialFailure> {
@@ -122,7 +122,7 @@ unsafe fn run(
 /// Makes a buffer and uses it. It is kept if that works.
 fn add(
     session: &mut DeviceSession<'_>,
-    touch: Kernel,
+    touch: TrialKernel,
     placement: Placement,
     bytes: u64,
 ) -> Result<(), TrialFailure> {
@@ -133,7 +133,7 @@ fn add(
 
 fn fill(
     session: &mut DeviceSession<'_>,
-    touch: Kernel,
+    touch: TrialKernel,
     placement: Placement,
     bytes: u64,
     mut piece: u64,
@@ -153,9 +153,9 @@ fn fill(
 }
 
 /// The memory in use on a device.
-struct Gauge<'a>(&'a DeviceInfo);
+struct MemoryGauge<'a>(&'a DeviceInfo);
 
-impl Gauge<'_> {
+impl MemoryGauge<'_> {
     fn read(&self) -> Option<InUse> {
         cltape_sampling::in_use(process::id(), self.0)
     }

@@ -11,19 +11,19 @@ use cltape_format::device_limits::{Limit, Limits};
 use cltape_model::driver::Driver;
 use cltape_model::profile::{self, Profile};
 use cltape_settings as settings;
-use cltape_settings::emulation::{Folder, Orders};
+use cltape_settings::emulation::{EmulationFolder, Orders};
 use cltape_system::TEMPORARY_FOLDER;
 use tempfile::TempDir;
 
 use crate::{Recorder, Shim};
 
 /// The files of an emulated run, which last as long as this does.
-pub struct Emulation {
+pub struct EmulatedRun {
     recorder: Recorder,
     folder: TempDir,
 }
 
-impl Emulation {
+impl EmulatedRun {
     pub fn new(recorder: Recorder, profile: &Path) -> anyhow::Result<Self> {
         let Profile { info, probed, .. } = profile::read(profile)?;
         let limits = Limits::of(&info);
@@ -38,7 +38,7 @@ impl Emulation {
         let mark = Emulated { profile: info.name().to_owned(), commit };
         let create = || {
             let folder = cltape_process::private_temporary_folder("cltape-emulate-")?;
-            let written = Folder(folder.path()).write_orders(&Orders { mark, limits });
+            let written = EmulationFolder(folder.path()).write_orders(&Orders { mark, limits });
             written.map(|()| Self { recorder, folder })
         };
         create().with_context(|| {
@@ -67,7 +67,7 @@ impl Emulation {
 
     /// Says which limits the run has found to be beyond its real devices.
     pub fn conclude(self) {
-        let shortfalls = Folder(self.folder()).shortfalls();
+        let shortfalls = EmulationFolder(self.folder()).shortfalls();
         if !shortfalls.is_empty() {
             let shortfalls = shortfalls.join("; ");
             (self.recorder.remark)(&format!(

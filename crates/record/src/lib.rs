@@ -19,7 +19,7 @@ use anyhow::{Context, anyhow};
 use cltape_settings as settings;
 
 use destination::{Destination, Written};
-pub use emulation::Emulation;
+pub use emulation::EmulatedRun;
 use sys::Ending;
 pub use sys::{Injection, Shim, Supervisor, advice, prepare_process};
 
@@ -37,7 +37,7 @@ pub struct Recorder {
     pub remark: fn(&str),
 }
 
-pub struct Options<'a> {
+pub struct RecordOptions<'a> {
     /// The program, and its arguments.
     pub command: &'a [OsString],
     /// A pattern as for [`settings::OUTPUT`]. Without one, the trace is named after the program.
@@ -46,7 +46,7 @@ pub struct Options<'a> {
     pub switches: Vec<&'static str>,
     pub max_size: Option<u64>,
     pub timeout: Option<Duration>,
-    pub emulation: Option<Emulation>,
+    pub emulation: Option<EmulatedRun>,
 }
 
 /// What came of a run.
@@ -76,7 +76,7 @@ impl Recording {
 }
 
 /// Runs the program to its end, and remarks on what was recorded.
-pub fn record(recorder: Recorder, options: Options<'_>) -> anyhow::Result<Recording> {
+pub fn record(recorder: Recorder, options: RecordOptions<'_>) -> anyhow::Result<Recording> {
     let (program, arguments) = options.command.split_first().context("name a program to run")?;
     let remark = recorder.remark;
     let shim = Shim::unpack(recorder)?;
@@ -108,7 +108,7 @@ pub fn record(recorder: Recorder, options: Options<'_>) -> anyhow::Result<Record
 }
 
 /// Sets or removes every setting, so that none of an outer `record` shows through.
-fn configure(command: &mut Command, options: &Options<'_>, destination: &Destination) {
+fn configure(command: &mut Command, options: &RecordOptions<'_>, destination: &Destination) {
     let mut set = |name, value: Option<OsString>| match value {
         Some(value) => _ = command.env(name, value),
         None => _ = command.env_remove(name),

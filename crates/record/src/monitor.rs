@@ -33,14 +33,14 @@ impl EndNote {
 }
 
 /// Shows what the shim has to say once, however many processes say it.
-pub struct Remarks {
+pub struct ShimRemarks {
     show: fn(&str),
     shown: HashSet<String>,
     /// Whether a process has said that it runs on unrecorded.
     pub has_loss: bool,
 }
 
-impl Remarks {
+impl ShimRemarks {
     pub fn new(show: fn(&str)) -> Self {
         Self { show, shown: HashSet::new(), has_loss: false }
     }

@@ -12,14 +12,14 @@ const LEAST_CHANGE: u64 = 1 << 20;
 /// A resident set never rests, so it must also change by this part of itself.
 const RESIDENT_SHARE: u64 = 128;
 
-type Series = (Source, Option<Card>, Option<u32>);
+type SeriesKey = (Source, Option<Card>, Option<u32>);
 
-pub struct Log {
+pub struct UsageLog {
     notes: Notes,
-    written: BTreeMap<Series, Usage>,
+    written: BTreeMap<SeriesKey, Usage>,
 }
 
-impl Log {
+impl UsageLog {
     pub fn open(trace: &Path) -> Option<Self> {
         Some(Self { notes: Notes::new(TraceFile::rejoin(trace).ok()?), written: BTreeMap::new() })
     }

@@ -17,12 +17,12 @@ const LIBRARY: &str = if cfg!(windows) { "nvml.dll" } else { "libnvidia-ml.so.1"
 const NOT_AVAILABLE: u64 = u64::MAX;
 
 /// A function's address, or why this version of the library has none.
-type Function<T, E> = Result<unsafe extern "C" fn(nvmlDevice_t, *mut T) -> u32, E>;
+type DeviceQuery<T, E> = Result<unsafe extern "C" fn(nvmlDevice_t, *mut T) -> u32, E>;
 type ListProcesses = unsafe extern "C" fn(nvmlDevice_t, *mut u32, *mut nvmlProcessInfo_t) -> u32;
 
 /// The memory of a whole card, in bytes.
 #[derive(Debug, Clone, Copy)]
-pub struct Memory {
+pub struct CardMemory {
     /// By all programs together.
     pub used: u64,
     pub free: u64,
@@ -85,16 +85,16 @@ impl Gpu {
         }
     }
 
-    pub fn memory(&self) -> Option<Memory> {
+    pub fn memory(&self) -> Option<CardMemory> {
         let (version, handle) = (size_of::<nvmlMemory_v2_t>() as u32 | 2 << 24, self.handle as _);
         // SAFETY: the handle is the library's, and the results are plain numbers.
         unsafe {
             let empty = nvmlMemory_v2_t { version, ..mem::zeroed() };
             let v2 = ask(&self.nvml.nvmlDeviceGetMemoryInfo_v2, handle, empty);
-            v2.map(|v2| Memory { used: v2.used, free: v2.free }).or_else(|| {
+            v2.map(|v2| CardMemory { used: v2.used, free: v2.free }).or_else(|| {
                 // This one counts the driver's own reserve as used.
                 let v1 = ask(&self.nvml.nvmlDeviceGetMemoryInfo, handle, mem::zeroed())?;
-                Some(Memory { used: v1.used, free: v1.free })
+                Some(CardMemory { used: v1.used, free: v1.free })
             })
         }
     }
@@ -135,7 +135,7 @@ impl Gpu {
 
 /// # Safety
 /// The handle must be the library's.
-unsafe fn ask<T, E>(get: &Function<T, E>, handle: nvmlDevice_t, mut answer: T) -> Option<T> {
+unsafe fn ask<T, E>(get: &DeviceQuery<T, E>, handle: nvmlDevice_t, mut answer: T) -> Option<T> {
     // SAFETY: `answer` is of the type that the function fills.
     (unsafe { get.as_ref().ok()?(handle, &raw mut answer) } == SUCCESS).then_some(answer)
 }

@@ -10,7 +10,7 @@ use cltape_format::notes::{Card, Source, Usage};
 use cltape_process::ResidentSet;
 
 use crate::drm::DrmClients;
-use crate::log::Log;
+use crate::log::UsageLog;
 use crate::nvml::{self, Gpu};
 
 /// The pause between rounds is a hundredth of the time since a process joined, within these.
@@ -34,13 +34,13 @@ pub struct Sampler {
 }
 
 enum SamplerCommand {
-    Join(u32, Member),
+    Join(u32, SampledProcess),
     Leave(u32),
     SampleNow(Box<dyn FnOnce() + Send>),
     Stop,
 }
 
-struct Member {
+struct SampledProcess {
     /// Its number in the trace.
     process: u32,
     trace: PathBuf,
@@ -48,7 +48,7 @@ struct Member {
 
 /// What one round has found.
 #[derive(Default)]
-struct Round {
+struct SampleRound {
     /// Each figure, with the pid of its process.
     figures: Vec<(Option<u32>, Usage)>,
     /// The cards that did not list their processes this time.
@@ -56,8 +56,8 @@ struct Round {
 }
 
 struct Worker {
-    members: BTreeMap<u32, Member>,
-    logs: BTreeMap<PathBuf, Log>,
+    members: BTreeMap<u32, SampledProcess>,
+    logs: BTreeMap<PathBuf, UsageLog>,
     last_join: Instant,
     starting: Receiver<Vec<Gpu>>,
     nvml_deadline: Instant,
@@ -78,7 +78,7 @@ impl Sampler {
     }
 
     pub fn join(&self, pid: u32, process: u32, trace: PathBuf) {
-        self.commands.send(SamplerCommand::Join(pid, Member { process, trace })).ok();
+        self.commands.send(SamplerCommand::Join(pid, SampledProcess { process, trace })).ok();
     }
 
     pub fn leave(&self, pid: u32) {
@@ -144,10 +144,10 @@ impl Worker {
         }
     }
 
-    fn admit(&mut self, pid: u32, member: Member) {
+    fn admit(&mut self, pid: u32, member: SampledProcess) {
         self.last_join = Instant::now();
         if !self.logs.contains_key(&member.trace) {
-            self.logs.extend(Log::open(&member.trace).map(|log| (member.trace.clone(), log)));
+            self.logs.extend(UsageLog::open(&member.trace).map(|log| (member.trace.clone(), log)));
         }
         self.members.insert(pid, member);
     }
@@ -175,8 +175,8 @@ impl Worker {
         shortest.max(cost * TIME_SHARE)
     }
 
-    fn read(&self) -> Round {
-        let mut round = Round::default();
+    fn read(&self) -> SampleRound {
+        let mut round = SampleRound::default();
         for gpu in &self.gpus {
             self.read_gpu(gpu, &mut round);
         }
@@ -196,9 +196,9 @@ impl Worker {
         round
     }
 
-    fn read_gpu(&self, gpu: &Gpu, round: &mut Round) {
+    fn read_gpu(&self, gpu: &Gpu, round: &mut SampleRound) {
         let (source, card) = (Source::Nvml, || Some(gpu.card.clone()));
-        if let Some(nvml::Memory { used: bytes, free }) = gpu.memory() {
+        if let Some(nvml::CardMemory { used: bytes, free }) = gpu.memory() {
             let capacity = Some(bytes.saturating_add(free));
             let total = Usage { source, card: card(), process: None, bytes, capacity, peak: None };
             round.figures.push((None, total));
@@ -213,7 +213,7 @@ impl Worker {
     }
 }
 
-impl Member {
+impl SampledProcess {
     fn usage(&self, source: Source, card: Option<Card>, bytes: u64) -> Usage {
         Usage { source, card, process: Some(self.process), bytes, capacity: None, peak: None }
     }

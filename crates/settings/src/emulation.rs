@@ -17,9 +17,9 @@ pub struct Orders {
 
 /// The files that the processes of one emulated run share.
 #[derive(Debug, Clone, Copy)]
-pub struct Folder<'a>(pub &'a Path);
+pub struct EmulationFolder<'a>(pub &'a Path);
 
-impl Folder<'_> {
+impl EmulationFolder<'_> {
     const ORDERS: &'static str = "orders";
     const SHORTFALLS: &'static str = "shortfalls";
 

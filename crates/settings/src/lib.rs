@@ -14,7 +14,7 @@ pub const LOADER: &str = "CLTAPE_LOADER";
 /// Where it is set, even to nothing, the shim reads this and not [`LOADER`], which can then lead a
 /// player to the shim itself.
 pub const NEXT_LOADER: &str = "CLTAPE_NEXT_LOADER";
-/// The [`Folder`](crate::emulation::Folder) of a run with `--emulate`.
+/// The [`EmulationFolder`](crate::emulation::EmulationFolder) of a run with `--emulate`.
 pub const EMULATE: &str = "CLTAPE_EMULATE";
 /// The `cltape` binary, which lists a program's includes. By default the shim looks for
 /// [`HELPER_NAME`] in its own folder.

@@ -8,7 +8,7 @@ use std::{env, fs};
 
 use cltape_settings as settings;
 
-use super::installation::{Installation, is_system};
+use super::installation::{DriverFiles, is_system};
 
 /// More files and folders that players may read, as a list like `PATH`.
 const ALSO_READ: &str = "CLTAPE_SANDBOX_READ";
@@ -69,7 +69,7 @@ impl Environment {
     }
 
     /// What is left for a confined player, but for the places of its own.
-    pub fn confined(&self, installation: &Installation) -> Self {
+    pub fn confined(&self, installation: &DriverFiles) -> Self {
         let mentioned = self.names_in_layers(installation);
         let mut kept = self.clone();
         kept.0.retain(|name, _| {
@@ -94,7 +94,7 @@ impl Environment {
 
     /// The variables whose names stand as strings in a layer, or in a small library that is not
     /// the system's.
-    fn names_in_layers(&self, installation: &Installation) -> HashSet<&[u8]> {
+    fn names_in_layers(&self, installation: &DriverFiles) -> HashSet<&[u8]> {
         let layers = env::split_paths(self.get("OPENCL_LAYERS").unwrap_or_default());
         let layers: Vec<_> = layers.flat_map(fs::canonicalize).collect();
         let is_layer = |file: &&PathBuf| {

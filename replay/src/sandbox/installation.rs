@@ -35,7 +35,7 @@ const VENDORS: &str = "etc/OpenCL/vendors";
 /// The folders that hold anybody's files.
 const COMMON_FOLDERS: [&str; 4] = ["/dev/shm", "/home", "/tmp", "/var/tmp"];
 
-pub struct Installation {
+pub struct DriverFiles {
     /// The libraries that this process has loaded.
     pub libraries: BTreeSet<PathBuf>,
     pub policy: Policy,
@@ -45,7 +45,7 @@ pub struct Installation {
     private: Vec<PathBuf>,
 }
 
-impl Installation {
+impl DriverFiles {
     pub fn find(environment: &Environment, trace: &Path) -> Self {
         let own = [env::home_dir(), env::current_dir().ok(), Some(env::temp_dir())];
         let private = own.into_iter().flatten().chain(COMMON_FOLDERS.map(PathBuf::from));

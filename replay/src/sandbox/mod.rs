@@ -19,7 +19,7 @@ use cltape_system::{host_name, open_private};
 use crate::job::{Folder, Halt, Job, Task};
 use crate::{Outcome, sys};
 pub use environment::Environment;
-use installation::Installation;
+use installation::DriverFiles;
 pub use policy::{Policy, Right};
 pub use sys::check_confinement;
 
@@ -50,7 +50,7 @@ pub struct Confinement {
 impl Confinement {
     /// This process must have loaded the drivers.
     pub fn new(sandbox: &Sandbox, environment: &Environment) -> Self {
-        let installation = Installation::find(environment, &sandbox.trace);
+        let installation = DriverFiles::find(environment, &sandbox.trace);
         let confined = environment.confined(&installation);
         let mut policy = installation.policy;
         policy.grant(Right::Write, &sandbox.cache);

@@ -13,7 +13,7 @@ use std::sync::Mutex;
 
 use cltape_format::Return;
 use cltape_format::api::{Action, Arg, Function, Work};
-use cltape_settings::emulation::{Folder, Orders};
+use cltape_settings::emulation::{EmulationFolder, Orders};
 use cltape_system::locks::lock;
 use opencl_sys::CL_SUCCESS;
 use rustc_hash::FxHashMap;
@@ -33,7 +33,7 @@ type Verdict<T = ()> = Result<T, i32>;
 /// stays until its address is reused.
 pub struct Emulation {
     orders: Orders,
-    folder: Folder<'static>,
+    folder: EmulationFolder<'static>,
     devices: Mutex<FxHashMap<u64, Devices>>,
     kernels: Mutex<FxHashMap<u64, Kernel>>,
     residency: Mutex<Residency>,
@@ -41,7 +41,7 @@ pub struct Emulation {
 
 impl Emulation {
     pub fn start(path: &'static Path) -> Option<Self> {
-        let folder = Folder(path);
+        let folder = EmulationFolder(path);
         let orders = folder.read_orders().inspect_err(|error| {
             complain(format_args!("not emulating: cannot read {}: {error}", path.display()));
         });

@@ -34,9 +34,9 @@ use super::{check, own};
 
 /// Processes, and all that they start.
 #[derive(Debug)]
-pub struct Job(OwnedHandle);
+pub struct JobObject(OwnedHandle);
 
-impl Job {
+impl JobObject {
     /// `flags` are of the `JOB_OBJECT_LIMIT` family, and `memory` is in bytes for each process.
     pub fn new(flags: u32, memory: Option<usize>) -> io::Result<Self> {
         let mut limits = JOBOBJECT_EXTENDED_LIMIT_INFORMATION::default();
@@ -124,15 +124,15 @@ pub fn become_expendable() -> io::Result<()> {
         terminate(this_process(), 1);
     })?;
     let flags = JOB_OBJECT_LIMIT_KILL_ON_JOB_CLOSE | JOB_OBJECT_LIMIT_DIE_ON_UNHANDLED_EXCEPTION;
-    join_for_good(Job::new(flags, None)?)
+    join_for_good(JobObject::new(flags, None)?)
 }
 
 /// Holds this process to so many bytes for the rest of its life.
 pub fn limit_memory(bytes: u64) -> io::Result<()> {
-    join_for_good(Job::new(0, Some(bytes as usize))?)
+    join_for_good(JobObject::new(0, Some(bytes as usize))?)
 }
 
-fn join_for_good(job: Job) -> io::Result<()> {
+fn join_for_good(job: JobObject) -> io::Result<()> {
     job.add(this_process()).map(|()| std::mem::forget(job))
 }
 

@@ -22,7 +22,7 @@ const STACK_SIZE: usize = 64 << 10;
 const INHERITED: [&str; 4] = ["LD_LIBRARY_PATH", "LIBCLANG_PATH", "PATH", "TMPDIR"];
 
 /// Both clones share the program's memory, so all that they need is made beforehand.
-struct Plan {
+struct ExecArguments {
     argv: Vec<*const c_char>,
     envp: Vec<*const c_char>,
     /// What become its standard input, output and error.
@@ -47,7 +47,7 @@ pub fn run_unnoticed(command: &[OsString], input: &[u8]) -> io::Result<Vec<u8>> 
         |list: &[CString]| list.iter().map(|s| s.as_ptr()).chain([ptr::null()]).collect();
     let mut stacks = [(); 2].map(|()| vec![0_u128; STACK_SIZE / size_of::<u128>()]);
     let [own_stack, helper_stack] = stacks.each_mut().map(|s| s.as_mut_ptr_range().end.cast());
-    let mut plan = Plan {
+    let mut plan = ExecArguments {
         argv: pointers(&arguments),
         envp: pointers(&variables),
         streams: streams.each_ref().map(AsRawFd::as_raw_fd),
@@ -79,7 +79,8 @@ extern "C" fn go_between(plan: *mut c_void) -> c_int {
     // SAFETY: it is `run_unnoticed`'s plan, and only system calls are made.
     unsafe {
         let flags = libc::CLONE_VM | libc::CLONE_VFORK | libc::SIGCHLD;
-        let helper = libc::clone(become_helper, (*plan.cast::<Plan>()).helper_stack, flags, plan);
+        let helper =
+            libc::clone(become_helper, (*plan.cast::<ExecArguments>()).helper_stack, flags, plan);
         libc::syscall(libc::SYS_wait4, helper, 0, 0, 0);
     }
     0
@@ -89,7 +90,7 @@ extern "C" fn become_helper(plan: *mut c_void) -> c_int {
     // SAFETY: it is `run_unnoticed`'s plan, and only system calls are made. The signal handlers
     // are this process's own copy.
     unsafe {
-        let plan = &*plan.cast::<Plan>();
+        let plan = &*plan.cast::<ExecArguments>();
         for (target, stream) in plan.streams.into_iter().enumerate() {
             libc::dup2(stream, target as c_int);
         }

@@ -88,7 +88,7 @@ fn caller() -> Option<*mut c_void> {
 fn search_path(object: *mut c_void) -> Vec<PathBuf> {
     #[repr(C)]
     #[derive(Clone, Copy)]
-    struct Folder {
+    struct SearchEntry {
         name: *const c_char,
         flags: c_uint,
     }
@@ -109,7 +109,7 @@ fn search_path(object: *mut c_void) -> Vec<PathBuf> {
         if libc::dlinfo(object, libc::RTLD_DI_SERINFO, room.as_mut_ptr().cast()) != 0 {
             return Vec::new();
         }
-        let folders = room.as_ptr().add(1).cast::<Folder>();
+        let folders = room.as_ptr().add(1).cast::<SearchEntry>();
         (0..head[0].count as usize).map(|index| path_of(folders.add(index).read().name)).collect()
     }
 }

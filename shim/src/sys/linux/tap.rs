@@ -16,7 +16,7 @@ use super::imports::{Import, imports_of};
 
 /// Which argument says where the text goes.
 #[derive(Clone, Copy)]
-enum Target {
+enum OutputTarget {
     Stdout,
     Stream(usize),
     Descriptor,
@@ -26,7 +26,7 @@ enum Target {
 
 /// Which arguments hold the text.
 #[derive(Clone, Copy)]
-enum Text {
+enum OutputText {
     /// A format, and after it its values.
     Format(usize),
     /// A format, and after it a `va_list`.
@@ -43,15 +43,15 @@ enum Text {
 
 struct Tap {
     name: &'static CStr,
-    target: Target,
-    text: Text,
+    target: OutputTarget,
+    text: OutputText,
     stand_in: StandIn,
 }
 
 macro_rules! taps {
     ($($index:literal $name:literal => $target:expr, $text:expr;)*) => {{
-        use Target::*;
-        use Text::*;
+        use OutputTarget::*;
+        use OutputText::*;
         [$(Tap { name: $name, target: $target, text: $text, stand_in: stand_in::<$index> }),*]
     }};
 }
@@ -121,7 +121,7 @@ unsafe fn tap(imports: &[Import]) -> bool {
         }
         let index = TAPS.iter().position(|tap| tap.name == &*import.name)?;
         REAL[index].store(resolve(import, &import.name)?, Ordering::Release);
-        if matches!(TAPS[index].target, Target::Object) {
+        if matches!(TAPS[index].target, OutputTarget::Object) {
             COUT.store(resolve(import, c"_ZSt4cout")?, Ordering::Release);
         }
         Some((import, TAPS[index].stand_in as usize))
@@ -224,11 +224,11 @@ any_arguments! {
 unsafe fn hear(tap: &Tap, words: &[usize], floats: [f64; 8]) {
     const LIST_WORDS: usize = if cfg!(target_arch = "aarch64") { 4 } else { 3 };
     let is_stdout = match tap.target {
-        Target::Stdout => true,
+        OutputTarget::Stdout => true,
         // SAFETY: the C library sets it before any code runs.
-        Target::Stream(at) => words[at] == unsafe { stdout } as usize,
-        Target::Descriptor => words[0] as c_int == libc::STDOUT_FILENO,
-        Target::Object => words[0] == COUT.load(Ordering::Acquire),
+        OutputTarget::Stream(at) => words[at] == unsafe { stdout } as usize,
+        OutputTarget::Descriptor => words[0] as c_int == libc::STDOUT_FILENO,
+        OutputTarget::Object => words[0] == COUT.load(Ordering::Acquire),
     };
     let Some(listener) = LISTENER.get().filter(|_| is_stdout) else { return };
     // SAFETY: the caller vouches for the arguments. A `va_list` is used up, so it is copied.
@@ -242,16 +242,18 @@ unsafe fn hear(tap: &Tap, words: &[usize], floats: [f64; 8]) {
         let mut made = ptr::null_mut();
         let mut len = -1;
         match tap.text {
-            Text::Format(at) => len = format(&raw mut made, &words[at..], floats),
-            Text::FormatList(at) => {
+            OutputText::Format(at) => len = format(&raw mut made, &words[at..], floats),
+            OutputText::FormatList(at) => {
                 let mut list = *(words[at + 1] as *const [usize; LIST_WORDS]);
                 len = vasprintf(&raw mut made, words[at] as _, list.as_mut_ptr().cast());
             }
-            Text::Terminated => listener(CStr::from_ptr(words[0] as _).to_bytes()),
-            Text::Line => listener(&[CStr::from_ptr(words[0] as _).to_bytes(), b"\n"].concat()),
-            Text::Character(at) => listener(&[words[at] as u8]),
-            Text::Counted(at) => tell(words[at], words[at + 1]),
-            Text::Items => tell(words[0], words[1] * words[2]),
+            OutputText::Terminated => listener(CStr::from_ptr(words[0] as _).to_bytes()),
+            OutputText::Line => {
+                listener(&[CStr::from_ptr(words[0] as _).to_bytes(), b"\n"].concat())
+            }
+            OutputText::Character(at) => listener(&[words[at] as u8]),
+            OutputText::Counted(at) => tell(words[at], words[at + 1]),
+            OutputText::Items => tell(words[0], words[1] * words[2]),
         }
         if let Ok(len) = usize::try_from(len) {
             tell(made as usize, len);

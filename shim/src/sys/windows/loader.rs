@@ -3,11 +3,11 @@
 //! The shim answers to that library's name, so each candidate is opened by its absolute path.
 
 use std::env;
-use std::ffi::{OsString, c_void};
-use std::os::windows::ffi::OsStringExt;
+use std::ffi::c_void;
 use std::path::{self, PathBuf};
 use std::ptr::null_mut;
 
+use cltape_system::{OPENCL_LOADER, read_path};
 use libloading::Library;
 use libloading::os::windows::{self, LOAD_WITH_ALTERED_SEARCH_PATH};
 use windows_sys::Win32::System::Diagnostics::Debug::RtlPcToFileHeader;
@@ -21,10 +21,10 @@ pub fn open_loader() -> Option<(PathBuf, Library)> {
         return open(path::absolute(chosen).ok()?);
     }
     // SAFETY: the room is as large as is said.
-    let system = written_path(|room, len| unsafe { GetSystemDirectoryW(room, len) });
+    let system = read_path(|room, len| unsafe { GetSystemDirectoryW(room, len) });
     let search_path = env::var_os("PATH").unwrap_or_default();
     let folders = system.into_iter().chain(env::split_paths(&search_path));
-    folders.filter_map(|folder| path::absolute(folder.join("OpenCL.dll")).ok()).find_map(open)
+    folders.filter_map(|folder| path::absolute(folder.join(OPENCL_LOADER)).ok()).find_map(open)
 }
 
 fn open(path: PathBuf) -> Option<(PathBuf, Library)> {
@@ -40,7 +40,7 @@ fn open(path: PathBuf) -> Option<(PathBuf, Library)> {
 pub fn library_at(address: *const c_void) -> Option<PathBuf> {
     let module = base_of(address as usize)?;
     // SAFETY: a module's handle is its base, and the room is as large as is said.
-    written_path(|room, len| unsafe { GetModuleFileNameW(module as _, room, len) })
+    read_path(|room, len| unsafe { GetModuleFileNameW(module as _, room, len) })
 }
 
 /// Where the module that holds an address begins.
@@ -48,11 +48,4 @@ pub(super) fn base_of(address: usize) -> Option<usize> {
     // SAFETY: any address may be asked about.
     let base = unsafe { RtlPcToFileHeader(address as _, &mut null_mut()) };
     (!base.is_null()).then_some(base as usize)
-}
-
-/// `write` gets room and its length, and returns how much it has filled.
-fn written_path(write: impl FnOnce(*mut u16, u32) -> u32) -> Option<PathBuf> {
-    let mut room = vec![0; 1 << 15];
-    let len = write(room.as_mut_ptr(), room.len() as u32) as usize;
-    (1..room.len()).contains(&len).then(|| OsString::from_wide(&room[..len]).into())
 }

@@ -25,7 +25,7 @@ use rustix::net::{
 use rustix::process::{Pid, Resource, Rlimit, geteuid, getrlimit, setrlimit};
 
 use super::process;
-use crate::monitor::{EndNote, Remarks};
+use crate::monitor::{EndNote, ShimRemarks};
 
 /// How often to look at a process whose end no descriptor would announce.
 const POLL: Duration = Duration::from_millis(20);
@@ -42,14 +42,14 @@ pub struct ExitMonitor {
     capacity: usize,
     /// Those that have connected, and are yet to say who they are.
     newcomers: Vec<(Pid, UnixStream)>,
-    watched: HashMap<Pid, Watched>,
+    watched: HashMap<Pid, RecordedProcess>,
     sampler: Option<Sampler>,
     /// Set when the timeout strikes, which then is the cause of every end.
     pub timed_out: bool,
-    pub remarks: Remarks,
+    pub remarks: ShimRemarks,
 }
 
-struct Watched {
+struct RecordedProcess {
     trace: PathBuf,
     end: EndNote,
     /// `None` once the process has closed its end.
@@ -70,7 +70,7 @@ impl ExitMonitor {
             watched: HashMap::new(),
             sampler: None,
             timed_out: false,
-            remarks: Remarks::new(remark),
+            remarks: ShimRemarks::new(remark),
         })
     }
 
@@ -101,7 +101,7 @@ impl ExitMonitor {
         let must_poll = self.watched.values().any(|watched| watched.sources().next().is_none());
         let limit = if must_poll { limit.min(POLL) } else { limit };
         let newcomers = self.newcomers.iter().map(|(_, socket)| socket.as_fd());
-        let watched = self.watched.values().flat_map(Watched::sources);
+        let watched = self.watched.values().flat_map(RecordedProcess::sources);
         readable(
             [other, self.listener.as_fd()].into_iter().chain(newcomers).chain(watched),
             limit,
@@ -140,7 +140,7 @@ impl ExitMonitor {
 
     /// The processes that may have ended.
     fn changed(&self) -> io::Result<Vec<Pid>> {
-        let sources = self.watched.values().flat_map(Watched::sources);
+        let sources = self.watched.values().flat_map(RecordedProcess::sources);
         let mut ready = readable(sources, Duration::ZERO)?.into_iter();
         let changed = self.watched.iter().filter(|(_, watched)| {
             let count = watched.sources().count();
@@ -192,7 +192,7 @@ impl ExitMonitor {
             sample_for(&socket, self.sampler.as_ref());
         }
         // One that connects again has run `exec`, and got this far before it was seen to.
-        let watched = Watched { trace, end, socket: Some(socket), pidfd };
+        let watched = RecordedProcess { trace, end, socket: Some(socket), pidfd };
         if let Some(former) = self.watched.insert(pid, watched) {
             former.end.write(End { replaced: true, ..End::default() });
         }
@@ -221,7 +221,7 @@ impl ExitMonitor {
     }
 }
 
-impl Watched {
+impl RecordedProcess {
     fn sources(&self) -> impl Iterator<Item = BorrowedFd<'_>> {
         self.socket.iter().map(AsFd::as_fd).chain(self.pidfd.iter().map(AsFd::as_fd))
     }

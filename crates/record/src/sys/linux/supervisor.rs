@@ -29,7 +29,7 @@ pub struct Supervisor {
     monitor: ExitMonitor,
 }
 
-pub struct Running {
+pub struct RunningProgram {
     signals: Signals,
     monitor: ExitMonitor,
     probe: Option<SignalProbe>,
@@ -48,7 +48,7 @@ impl Supervisor {
     }
 
     /// The program stays in cltape's process group, and so keeps the terminal.
-    pub fn spawn(self, mut command: Command) -> io::Result<Running> {
+    pub fn spawn(self, mut command: Command) -> io::Result<RunningProgram> {
         let Self { signals, mut monitor } = self;
         let mut bystanders = process::descendants(&[]);
         signals.restore_in(&mut command);
@@ -59,11 +59,11 @@ impl Supervisor {
         let probe = SignalProbe::start().ok();
         bystanders.extend(probe.as_ref().map(SignalProbe::pid));
         monitor.start_sampling();
-        Ok(Running { signals, monitor, probe, program, end: None, bystanders })
+        Ok(RunningProgram { signals, monitor, probe, program, end: None, bystanders })
     }
 }
 
-impl Running {
+impl RunningProgram {
     pub fn wait(mut self, timeout: Option<Duration>) -> io::Result<Ending> {
         let started = Instant::now();
         loop {

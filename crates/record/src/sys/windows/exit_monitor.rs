@@ -9,7 +9,7 @@ use std::io::{self, Read, Write};
 use std::os::windows::io::{AsRawHandle, OwnedHandle};
 use std::path::PathBuf;
 use std::ptr::{null, null_mut};
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError, mpsc};
+use std::sync::{Arc, Mutex, MutexGuard, mpsc};
 use std::thread;
 
 use cltape_format::RunId;
@@ -28,25 +28,25 @@ use windows_sys::Win32::System::Threading::{
 };
 
 use super::supervisor::KILLED;
-use crate::monitor::{EndNote, Remarks};
+use crate::monitor::{EndNote, ShimRemarks};
 
 pub struct ExitMonitor {
     name: String,
-    shared: Arc<Shared>,
+    shared: Arc<SharedState>,
 }
 
-struct Shared(Mutex<State>);
+struct SharedState(Mutex<MonitorState>);
 
-struct State {
-    watched: HashMap<u32, Arc<Watched>>,
+struct MonitorState {
+    watched: HashMap<u32, Arc<RecordedProcess>>,
     /// `None` once the monitor has been dropped.
     sampler: Option<Sampler>,
     /// Set when the timeout strikes, which then is the cause of every end.
     timed_out: bool,
-    remarks: Remarks,
+    remarks: ShimRemarks,
 }
 
-struct Watched {
+struct RecordedProcess {
     end: EndNote,
     process: OwnedHandle,
 }
@@ -54,13 +54,13 @@ struct Watched {
 impl ExitMonitor {
     pub fn listen(remark: fn(&str)) -> io::Result<Self> {
         let name = format!(r"\\.\pipe\cltape-{}", RunId::random());
-        let state = State {
+        let state = MonitorState {
             watched: HashMap::new(),
             sampler: Some(Sampler::start()),
             timed_out: false,
-            remarks: Remarks::new(remark),
+            remarks: ShimRemarks::new(remark),
         };
-        let (first, shared) = (new_instance(&name)?, Arc::new(Shared(state.into())));
+        let (first, shared) = (new_instance(&name)?, Arc::new(SharedState(state.into())));
         let monitor = Self { name: name.clone(), shared: Arc::clone(&shared) };
         thread::Builder::new().name("monitor".into()).spawn(move || shared.admit(&name, first))?;
         Ok(monitor)
@@ -106,9 +106,9 @@ impl Drop for ExitMonitor {
     }
 }
 
-impl Shared {
-    fn lock(&self) -> MutexGuard<'_, State> {
-        self.0.lock().unwrap_or_else(PoisonError::into_inner)
+impl SharedState {
+    fn lock(&self) -> MutexGuard<'_, MonitorState> {
+        cltape_system::locks::lock(&self.0)
     }
 
     fn admit(self: Arc<Self>, name: &str, mut pipe: File) -> io::Result<()> {
@@ -145,7 +145,7 @@ impl Shared {
     /// Returns when the process has ended.
     fn watch(&self, mut pipe: &File, number: u32, trace: PathBuf) -> io::Result<()> {
         let (pid, process) = caller_of(pipe)?;
-        let watched = Arc::new(Watched { end: EndNote::reserve(&trace, number), process });
+        let watched = Arc::new(RecordedProcess { end: EndNote::reserve(&trace, number), process });
         let mut state = self.lock();
         state.sampler.iter().for_each(|sampler| sampler.join(pid, number, trace.clone()));
         state.watched.insert(pid, Arc::clone(&watched));
@@ -178,7 +178,7 @@ impl Shared {
     }
 }
 
-impl Watched {
+impl RecordedProcess {
     fn await_end(&self, has_exited: bool) -> End {
         let mut status = 0;
         // SAFETY: the handle is open, and `status` is a valid place for the result.

@@ -9,7 +9,7 @@ use std::time::{Duration, Instant};
 use cltape_format::facts::End;
 use cltape_process::child::DYING;
 use cltape_settings as settings;
-use cltape_system::{Job, has_ended_within, own, threads_of};
+use cltape_system::{JobObject, has_ended_within, own, threads_of};
 use windows_sys::Win32::System::Console::SetConsoleCtrlHandler;
 use windows_sys::Win32::System::JobObjects::JOB_OBJECT_LIMIT_BREAKAWAY_OK;
 use windows_sys::Win32::System::Threading::{
@@ -28,12 +28,12 @@ pub(super) const KILLED: u32 = 1;
 
 /// From its creation on, Ctrl-C is for the program.
 pub struct Supervisor {
-    job: Job,
+    job: JobObject,
     monitor: ExitMonitor,
     remark: fn(&str),
 }
 
-pub struct Running {
+pub struct RunningProgram {
     supervisor: Supervisor,
     program: Child,
 }
@@ -42,7 +42,7 @@ impl Supervisor {
     /// `remark` shows what the shim has to say.
     pub fn new(remark: fn(&str)) -> io::Result<Self> {
         // Or a program that asks for a child outside of any job could not start it.
-        let job = Job::new(JOB_OBJECT_LIMIT_BREAKAWAY_OK, None)?;
+        let job = JobObject::new(JOB_OBJECT_LIMIT_BREAKAWAY_OK, None)?;
         let monitor = ExitMonitor::listen(remark)?;
         // SAFETY: the handler may run on any thread.
         unsafe { SetConsoleCtrlHandler(Some(survive), 1) };
@@ -50,7 +50,7 @@ impl Supervisor {
     }
 
     /// The program shares cltape's console. It is in the job before it can start a child.
-    pub fn spawn(self, mut command: Command) -> io::Result<Running> {
+    pub fn spawn(self, mut command: Command) -> io::Result<RunningProgram> {
         command.env(settings::EXIT_MONITOR, self.monitor.name());
         let started = match shim::dll_folder().filter(|_| wine::is_here()) {
             Some(folder) => wine::spawn(command, CREATE_SUSPENDED, folder.into(), self.remark),
@@ -62,7 +62,7 @@ impl Supervisor {
             program.kill().ok();
             return Err(error);
         }
-        Ok(Running { supervisor: self, program })
+        Ok(RunningProgram { supervisor: self, program })
     }
 }
 
@@ -78,7 +78,7 @@ extern "system" fn survive(event: u32) -> BOOL {
     cltape_process::is_interrupt(event).into()
 }
 
-impl Running {
+impl RunningProgram {
     pub fn wait(mut self, timeout: Option<Duration>) -> io::Result<Ending> {
         let Supervisor { job, monitor, .. } = &self.supervisor;
         let (end, survivors) = if has_ended_within(&self.program, timeout) {
