@@ -20,9 +20,6 @@ impl Emulate {
 
     /// `None` without the option.
     pub fn prepare(&self) -> anyhow::Result<Option<EmulatedRun>> {
-        self.emulate
-            .as_deref()
-            .map(|profile| EmulatedRun::new(crate::RECORDER, profile))
-            .transpose()
+        self.profile().map(|profile| EmulatedRun::new(crate::RECORDER, profile)).transpose()
     }
 }

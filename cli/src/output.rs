@@ -12,6 +12,13 @@ pub enum Format {
     Json,
 }
 
+impl Format {
+    pub fn print(self, text: impl Display, data: &impl serde::Serialize) -> anyhow::Result<()> {
+        let printed = if self == Self::Json { print(json(data)?) } else { print(text) };
+        Ok(printed?)
+    }
+}
+
 /// One line on stderr. It may quote a trace, so nothing in it reaches the terminal as a command.
 pub fn remark(message: impl Display) {
     // With stderr gone there is nobody left to tell.
@@ -24,10 +31,6 @@ pub fn print(result: impl Display) -> io::Result<()> {
         Err(error) if error.kind() == io::ErrorKind::BrokenPipe => Ok(()),
         other => other,
     }
-}
-
-pub fn print_json(result: &impl serde::Serialize) -> anyhow::Result<()> {
-    Ok(print(json(result)?)?)
 }
 
 pub fn json(result: &impl serde::Serialize) -> serde_json::Result<String> {

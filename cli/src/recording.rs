@@ -11,7 +11,7 @@ use crate::emulation::Emulate;
 
 #[derive(Debug, clap::Args)]
 #[group(skip)]
-pub struct Options {
+pub struct RecordArgs {
     /// Where the trace goes; %h stands for the host and %p for the process id
     /// [default: PROGRAM.cltape, numbered where that exists]
     #[arg(short, long, value_name = "FILE")]
@@ -44,7 +44,7 @@ pub struct Options {
     command: Vec<OsString>,
 }
 
-impl Options {
+impl RecordArgs {
     pub fn output(&self) -> Option<&Path> {
         self.output.as_deref()
     }

@@ -1,6 +1,5 @@
 //! What `replay`, `diff` and `reduce` have in common: options, progress and the way to end.
 
-use std::ffi::OsString;
 use std::fmt::Display;
 use std::path::Path;
 use std::process::ExitCode;
@@ -66,8 +65,16 @@ impl Terms {
     }
 
     pub fn options(&self, trace: &Path) -> anyhow::Result<Options> {
+        let (command, provenance) = (own_command(CONFINE)?, Provenance::of(trace));
+        provenance.mark_recording_of_replay();
+        let sandbox = (!self.no_sandbox).then(|| Sandbox {
+            command,
+            trace: trace.into(),
+            is_own: provenance.is_own,
+            cache: provenance.kernel_cache(),
+        });
         Ok(Options {
-            sandbox: self.sandbox(own_command(CONFINE)?, trace),
+            sandbox,
             player: own_command(PLAYER)?,
             environment: Vec::new(),
             compiler: footprints::compiler()?,
@@ -77,17 +84,6 @@ impl Terms {
             tolerance: self.tolerance(),
             timing: false,
             save_outputs: None,
-        })
-    }
-
-    fn sandbox(&self, command: Vec<OsString>, trace: &Path) -> Option<Sandbox> {
-        let provenance = Provenance::of(trace);
-        provenance.mark_recording_of_replay();
-        (!self.no_sandbox).then(|| Sandbox {
-            command,
-            trace: trace.into(),
-            is_own: provenance.is_own,
-            cache: provenance.kernel_cache(),
         })
     }
 
@@ -110,10 +106,7 @@ impl Shared {
         report: &(impl Display + serde::Serialize),
         outcome: Outcome,
     ) -> anyhow::Result<ExitCode> {
-        match self.format {
-            Format::Text => output::print(report)?,
-            Format::Json => output::print_json(report)?,
-        }
+        self.format.print(report, report)?;
         Ok(if outcome == Outcome::Match { ExitCode::SUCCESS } else { crate::FOUND.into() })
     }
 }
@@ -124,10 +117,8 @@ pub struct Progress(ProgressBar);
 impl Default for Progress {
     fn default() -> Self {
         let style = ProgressStyle::with_template("{msg}").expect("the template is valid");
-        Self(
-            ProgressBar::with_draw_target(None, ProgressDrawTarget::stderr_with_hz(5))
-                .with_style(style),
-        )
+        let target = ProgressDrawTarget::stderr_with_hz(5);
+        Self(ProgressBar::with_draw_target(None, target).with_style(style))
     }
 }
 

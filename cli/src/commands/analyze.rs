@@ -7,13 +7,11 @@ use std::process::ExitCode;
 
 use anyhow::Context;
 use clap::ValueEnum;
-use cltape_analyzer::{
-    AnalysisReport, Fit, Rule, RunHistory, Severity, Sources, Style, TextReport,
-};
+use cltape_analyzer::{Fit, Rule, RunHistory, Severity, Sources, Style, TextReport};
 use cltape_model::profile::{self, Profile};
 
 use super::footprints;
-use crate::files::{Cleanup, Kind, NewFile};
+use crate::files::{DraftCleanup, FileKind, NewFile};
 use crate::{FOUND, TROUBLE, output, traces};
 
 /// Name what is wrong in a recorded run
@@ -29,12 +27,12 @@ pub struct Args {
     #[arg(value_name = "TRACE", required = true)]
     traces: Vec<PathBuf>,
     #[command(flatten)]
-    options: Options,
+    options: ReportArgs,
 }
 
 #[derive(Debug, clap::Args)]
 #[group(id = "analysis")]
-pub struct Options {
+pub struct ReportArgs {
     /// Judge the run against another device: a built-in name, a file from `cltape devices`, `cltape
     /// probe` or `clinfo`, or `all` for a line on each built-in card
     #[arg(long, value_name = "PROFILE")]
@@ -96,7 +94,7 @@ pub enum Verdict {
     Clean,
 }
 
-impl Options {
+impl ReportArgs {
     /// Apart from [`analyze`], so that a bad profile or report is refused before a program runs.
     pub fn plan(&self, traces: &[&Path]) -> anyhow::Result<Plan> {
         let against = match self.profile.as_deref() {
@@ -104,8 +102,8 @@ impl Options {
             Some(name) if name == Path::new("all") => Against::All,
             Some(name) => Against::One(profile::read(name)?.into()),
         };
-        let report = self.report.as_deref().map(|path| NewFile::plan(path, Kind::Report, traces));
-        Ok(Plan { against, report: report.transpose()? })
+        let plan = |path| NewFile::plan(path, FileKind::Report, traces);
+        Ok(Plan { against, report: self.report.as_deref().map(plan).transpose()? })
     }
 
     fn format(&self) -> Format {
@@ -124,8 +122,8 @@ pub fn run(args: &Args) -> anyhow::Result<ExitCode> {
 }
 
 /// Writes the report.
-pub fn analyze(paths: &[PathBuf], options: &Options, plan: Plan) -> anyhow::Result<Verdict> {
-    let (_cleanup, against) = (Cleanup::on_interrupt(), &plan.against);
+pub fn analyze(paths: &[PathBuf], options: &ReportArgs, plan: Plan) -> anyhow::Result<Verdict> {
+    let (_cleanup, against) = (DraftCleanup::on_interrupt(), &plan.against);
     let traces = paths.iter().map(|path| traces::open(path)).collect::<Result<Vec<_>, _>>()?;
     // The rules read few of the blocks, so nothing else would notice damage there.
     traces.iter().for_each(|trace| _ = trace.check_data());
@@ -145,13 +143,23 @@ pub fn analyze(paths: &[PathBuf], options: &Options, plan: Plan) -> anyhow::Resu
     if is_for_sending && !options.keep_personal {
         report.hide_personal();
     }
+    let text = match format {
+        Format::Text if plan.report.is_some() => TextReport(&report, Style::Plain).to_string(),
+        Format::Text => TextReport(&report, style_for_stdout()).to_string(),
+        Format::Json => output::json(&report)?,
+        Format::Sarif => {
+            let root = env::current_dir().context("cannot find the working folder")?;
+            output::json(&cltape_analyzer::sarif(&report, &root))?
+        }
+        Format::Html => cltape_analyzer::html(&report, &history),
+    };
     match plan.report {
         Some(file) => {
             let remark = format!("wrote {}: {}", file.path().display(), report.summary);
-            file.write(render(&report, &history, format, Style::Plain)?.as_bytes())?;
+            file.write(text.as_bytes())?;
             output::remark(remark);
         }
-        None => output::print(render(&report, &history, format, style_for_stdout())?)?,
+        None => output::print(text)?,
     }
     // A text on stdout has just said the same.
     if options.report.is_some() || format != Format::Text {
@@ -168,23 +176,6 @@ pub fn analyze(paths: &[PathBuf], options: &Options, plan: Plan) -> anyhow::Resu
         Verdict::Clean
     } else {
         Verdict::Incomplete
-    })
-}
-
-fn render(
-    report: &AnalysisReport,
-    history: &RunHistory,
-    format: Format,
-    style: Style,
-) -> anyhow::Result<String> {
-    Ok(match format {
-        Format::Text => TextReport(report, style).to_string(),
-        Format::Json => output::json(report)?,
-        Format::Sarif => {
-            let root = env::current_dir().context("cannot find the working folder")?;
-            output::json(&cltape_analyzer::sarif(report, &root))?
-        }
-        Format::Html => cltape_analyzer::html(report, history),
     })
 }
 

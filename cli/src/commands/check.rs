@@ -13,9 +13,9 @@ use crate::{FOUND, TROUBLE, recording};
 #[command(after_help = "Example:\n  cltape check --fail-on warning -- ./my-program --its-options")]
 pub struct Args {
     #[command(flatten)]
-    recording: recording::Options,
+    recording: recording::RecordArgs,
     #[command(flatten)]
-    analysis: analyze::Options,
+    analysis: analyze::ReportArgs,
 }
 
 pub fn run(args: &Args) -> anyhow::Result<ExitCode> {

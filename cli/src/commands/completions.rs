@@ -1,7 +1,5 @@
 //! `cltape completions`
 
-use std::process::ExitCode;
-
 use clap::builder::PossibleValuesParser;
 use clap::{Arg, Command, CommandFactory, ValueHint};
 use clap_complete::Shell;
@@ -22,13 +20,12 @@ pub struct Args {
     shell: Shell,
 }
 
-pub fn run(args: &Args) -> anyhow::Result<ExitCode> {
+pub fn run(args: &Args) -> anyhow::Result<()> {
     // clap takes only names that last as long as the program.
     let profiles: Vec<_> = profile::built_in().into_iter().map(|card| &*card.name.leak()).collect();
     let mut script = Vec::new();
     clap_complete::generate(args.shell, &mut offered(&profiles), "cltape", &mut script);
-    output::print(mend(String::from_utf8(script)?, args.shell, &profiles))?;
-    Ok(ExitCode::SUCCESS)
+    Ok(output::print(mend(String::from_utf8(script)?, args.shell, &profiles))?)
 }
 
 /// The command line without its hidden commands, which the generators would offer.

@@ -1,12 +1,11 @@
 //! `cltape devices`.
 
 use std::path::PathBuf;
-use std::process::ExitCode;
 
 use cltape_model::profile::{self, Listing, Profile};
 use cltape_replay::OpenCl;
 
-use crate::output::{self, Format};
+use crate::output::Format;
 use crate::profiles;
 
 const EXAMPLES: &str = "Examples:
@@ -28,7 +27,7 @@ pub struct Args {
     format: Format,
 }
 
-pub fn run(args: &Args) -> anyhow::Result<ExitCode> {
+pub fn run(args: &Args) -> anyhow::Result<()> {
     let (devices, describe): (Vec<_>, fn(&[Profile]) -> String) = match &args.profile {
         Some(spec) => (vec![profile::read(spec)?], profiles::in_full),
         None if args.profiles => (profile::built_in(), profiles::table),
@@ -38,9 +37,5 @@ pub fn run(args: &Args) -> anyhow::Result<ExitCode> {
             (devices.collect(), profiles::in_brief)
         }
     };
-    match args.format {
-        Format::Text => output::print(describe(&devices))?,
-        Format::Json => output::print_json(&Listing::of(&devices))?,
-    }
-    Ok(ExitCode::SUCCESS)
+    args.format.print(describe(&devices), &Listing::of(&devices))
 }

@@ -1,8 +1,5 @@
 //! `cltape doctor`
 
-use std::fmt::Display;
-use std::process::ExitCode;
-
 use anyhow::ensure;
 use cltape_model::privacy::Privacy;
 
@@ -17,16 +14,16 @@ use crate::{doctor, output};
 #[command(after_help = "Example:\n  cltape doctor")]
 pub struct Args {}
 
-pub fn run() -> anyhow::Result<ExitCode> {
+pub fn run() -> anyhow::Result<()> {
     // People are asked to send what this prints.
     let privacy = Privacy::of([]);
-    let print = |section: &dyn Display| output::print(privacy.hide(&section.to_string()));
+    let print = |section: &doctor::Section| output::print(privacy.hide(&section.text));
     print(&doctor::loaders())?;
     print(&doctor::drivers())?;
     let ways_in = doctor::ways_in();
     print(&ways_in)?;
     print(&doctor::sandbox())?;
     print(&doctor::libraries(&footprints::compiler()?))?;
-    ensure!(ways_in.has_any_working(), "recording does not work here");
-    Ok(ExitCode::SUCCESS)
+    ensure!(ways_in.has_any_working, "recording does not work here");
+    Ok(())
 }

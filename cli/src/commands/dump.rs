@@ -2,13 +2,12 @@
 
 use std::io::{self, BufWriter, Write};
 use std::path::PathBuf;
-use std::process::ExitCode;
 
 use anyhow::ensure;
 use cltape_format::read::Overview;
 use cltape_model::text::Count;
 
-use crate::dump::{self, Dump, Filter, perfetto};
+use crate::dump::{self, Dumper, Filter, perfetto};
 use crate::{output, traces};
 
 /// Print every call in a trace, and all else that happened, one to a line
@@ -26,20 +25,20 @@ pub struct Args {
     trace: PathBuf,
     /// How to print it
     #[arg(long, value_enum, default_value_t)]
-    format: Format,
+    format: DumpFormat,
     #[command(flatten)]
     filters: dump::FilterOptions,
 }
 
 #[derive(Debug, Clone, Copy, Default, clap::ValueEnum)]
-enum Format {
+enum DumpFormat {
     #[default]
     Text,
     Jsonl,
     Perfetto,
 }
 
-pub fn run(args: &Args) -> anyhow::Result<ExitCode> {
+pub fn run(args: &Args) -> anyhow::Result<()> {
     let trace = traces::open(&args.trace)?;
     let processes = Overview::of(&args.trace)?.processes;
     for &number in &args.filters.process {
@@ -51,15 +50,15 @@ pub fn run(args: &Args) -> anyhow::Result<ExitCode> {
     }
     let mut filter = Filter::new(&args.filters);
     let mut out = BufWriter::with_capacity(1 << 16, io::stdout().lock());
-    let mut listing = Dump::of(&trace);
+    let mut listing = Dumper::of(&trace);
     let events = trace.events().map(Some).chain([None]);
     let mut lines = events.flat_map(|event| listing.lines(event.as_ref(), &mut filter));
     match args.format {
-        Format::Text => lines.try_for_each(|line| writeln!(out, "{line}"))?,
-        Format::Jsonl => lines.try_for_each(|line| {
+        DumpFormat::Text => lines.try_for_each(|line| writeln!(out, "{line}"))?,
+        DumpFormat::Jsonl => lines.try_for_each(|line| {
             writeln!(out, "{}", output::harmless(serde_json::to_string(&line)?))
         })?,
-        Format::Perfetto => {
+        DumpFormat::Perfetto => {
             drop(lines);
             perfetto::write(&trace, &mut filter, &mut out)?;
         }
@@ -70,5 +69,5 @@ pub fn run(args: &Args) -> anyhow::Result<ExitCode> {
     }
     trace.check_data();
     traces::report_flaws(&trace);
-    Ok(ExitCode::SUCCESS)
+    Ok(())
 }

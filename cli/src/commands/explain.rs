@@ -1,7 +1,5 @@
 //! `cltape explain`
 
-use std::process::ExitCode;
-
 use cltape_analyzer::{RULES, Rule};
 
 use crate::output;
@@ -15,12 +13,10 @@ pub struct Args {
     rule: Option<&'static Rule>,
 }
 
-pub fn run(args: &Args) -> anyhow::Result<ExitCode> {
+pub fn run(args: &Args) -> std::io::Result<()> {
+    let summary = |rule: &Rule| format!("{}\n    {}\n", rule.name, rule.summary());
     output::print(match args.rule {
         Some(rule) => format!("# {}\n\n{}", rule.name, rule.explanation),
-        None => {
-            RULES.iter().map(|rule| format!("{}\n    {}\n", rule.name, rule.summary())).collect()
-        }
-    })?;
-    Ok(ExitCode::SUCCESS)
+        None => RULES.iter().map(summary).collect(),
+    })
 }

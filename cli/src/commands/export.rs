@@ -1,7 +1,6 @@
 //! `cltape export`: a trace as a C program, with the analyzer's findings for its bug report.
 
 use std::path::PathBuf;
-use std::process::ExitCode;
 use std::slice;
 
 use cltape_analyzer::{AnalysisReport, Severity, Sources, Style, TextReport};
@@ -13,7 +12,7 @@ use cltape_model::text::{Count, Printable};
 use cltape_replay::{Edited, Options, contrast, correct};
 
 use super::footprints;
-use crate::files::{Cleanup, NewFolder};
+use crate::files::{DraftCleanup, NewFolder};
 use crate::replaying::{Progress, Terms};
 use crate::{output, traces};
 
@@ -43,8 +42,8 @@ pub struct Args {
     keep_personal: bool,
 }
 
-pub fn run(args: &Args) -> anyhow::Result<ExitCode> {
-    let _cleanup = Cleanup::on_interrupt();
+pub fn run(args: &Args) -> anyhow::Result<()> {
+    let _cleanup = DraftCleanup::on_interrupt();
     let (trace, compiler) = (traces::open(&args.trace)?, footprints::compiler()?);
     let new = NewFolder::begin(&args.output)?;
     let (corrected, reference) = run_on_devices(&trace, args)?;
@@ -64,7 +63,7 @@ pub fn run(args: &Args) -> anyhow::Result<ExitCode> {
         "{calls} became {lines} of C in {folder}/main.c\n\
          {folder}/README.md is the bug report, and `make` there builds ./repro\n"
     ))?;
-    Ok(ExitCode::SUCCESS)
+    Ok(())
 }
 
 /// The trace with the good device's results, and where the other device differs.

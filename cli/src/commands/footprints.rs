@@ -1,7 +1,6 @@
 //! `cltape size-kernels`, the child in which `analyze` runs libclang.
 
 use std::io;
-use std::process::ExitCode;
 
 use cltape_process::child::own_command;
 use cltape_source::Compiler;
@@ -9,9 +8,4 @@ use cltape_source::Compiler;
 /// libclang, behind this very program.
 pub fn compiler() -> io::Result<Compiler> {
     own_command("size-kernels").map(Compiler::new)
-}
-
-pub fn run() -> anyhow::Result<ExitCode> {
-    cltape_source::serve_footprints()?;
-    Ok(ExitCode::SUCCESS)
 }

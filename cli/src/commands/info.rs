@@ -1,10 +1,9 @@
 //! `cltape info`
 
 use std::path::PathBuf;
-use std::process::ExitCode;
 
 use crate::info::TraceSummary;
-use crate::output::{self, Format};
+use crate::output::Format;
 use crate::traces;
 
 /// Sum up a trace: its processes, devices, calls and data, and whether it is whole
@@ -18,13 +17,10 @@ pub struct Args {
     format: Format,
 }
 
-pub fn run(args: &Args) -> anyhow::Result<ExitCode> {
+pub fn run(args: &Args) -> anyhow::Result<()> {
     let trace = traces::open(&args.trace)?;
     let summary = TraceSummary::of(&trace);
-    match args.format {
-        Format::Text => output::print(&summary)?,
-        Format::Json => output::print_json(&summary)?,
-    }
+    args.format.print(&summary, &summary)?;
     traces::report_flaws(&trace);
-    Ok(ExitCode::SUCCESS)
+    Ok(())
 }

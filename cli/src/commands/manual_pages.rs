@@ -1,9 +1,8 @@
 //! `cltape manual-pages`, for those who package cltape.
 
 use std::path::PathBuf;
-use std::process::ExitCode;
 
-use crate::files::{self, Cleanup, Kind};
+use crate::files::{self, DraftCleanup, FileKind};
 use crate::manual;
 
 /// Write cltape.1, and a manual page for each command
@@ -18,11 +17,11 @@ pub struct Args {
     date: Option<String>,
 }
 
-pub fn run(args: &Args) -> anyhow::Result<ExitCode> {
+pub fn run(args: &Args) -> anyhow::Result<()> {
     let now = humantime::format_rfc3339(std::time::SystemTime::now()).to_string();
     let date = args.date.as_deref().unwrap_or(&now[.."YYYY-MM-DD".len()]);
-    let (_cleanup, pages) = (Cleanup::on_interrupt(), manual::pages(date)?);
-    let files = files::plan_in(&args.folder, pages.iter().map(|(name, _)| name), Kind::ManualPage)?;
-    files.into_iter().zip(&pages).try_for_each(|(file, (_, page))| file.write(page))?;
-    Ok(ExitCode::SUCCESS)
+    let (_cleanup, pages) = (DraftCleanup::on_interrupt(), manual::pages(date)?);
+    let files =
+        files::plan_in(&args.folder, pages.iter().map(|(name, _)| name), FileKind::ManualPage)?;
+    files.into_iter().zip(&pages).try_for_each(|(file, (_, page))| file.write(page))
 }

@@ -11,7 +11,6 @@ mod dump;
 mod explain;
 mod export;
 pub mod footprints;
-mod includes;
 mod info;
 mod manual_pages;
 mod pack;
@@ -22,7 +21,10 @@ mod reduce;
 mod replay;
 mod shim_path;
 
+use std::io;
 use std::process::ExitCode;
+
+use cltape_source::{serve_footprints, serve_includes};
 
 #[derive(Debug, clap::Subcommand)]
 pub enum Command {
@@ -62,30 +64,32 @@ pub enum Command {
 impl Command {
     pub fn run(self) -> anyhow::Result<ExitCode> {
         match self {
-            Self::Record(args) => record::run(&args),
-            Self::Check(args) => check::run(&args),
-            Self::Analyze(args) => analyze::run(&args),
-            Self::Replay(args) => replay::run(args),
-            Self::Devices(args) => devices::run(&args),
-            Self::Probe(args) => probe::run(&args),
-            Self::Play => Err(cltape_replay::play().into()),
-            Self::Confine(args) => confine::run(&args),
-            Self::Diff(args) => diff::run(&args),
-            Self::Redact(args) => redact::run(&args),
-            Self::Reduce(args) => reduce::run(&args),
-            Self::Export(args) => export::run(&args),
-            Self::Pack(args) => pack::run(&args),
-            Self::Info(args) => info::run(&args),
-            Self::Dump(args) => dump::run(&args),
-            Self::Explain(args) => explain::run(&args),
-            Self::Doctor(_) => doctor::run(),
-            Self::ShimPath(_) => shim_path::run(),
-            Self::Completions(args) => completions::run(&args),
-            Self::ManualPages(args) => manual_pages::run(&args),
-            Self::ListIncludes => includes::run(),
-            Self::SizeKernels => footprints::run(),
-            Self::TryLibrary => Ok(crate::doctor::trial::perform().map(|()| ExitCode::SUCCESS)?),
-            Self::TryDevice => Ok(cltape_probe::perform().map(|()| ExitCode::SUCCESS)?),
+            Self::Record(args) => return record::run(&args),
+            Self::Check(args) => return check::run(&args),
+            Self::Analyze(args) => return analyze::run(&args),
+            Self::Replay(args) => return replay::run(args),
+            Self::Diff(args) => return diff::run(&args),
+            Self::Reduce(args) => return reduce::run(&args),
+            Self::Confine(args) => return confine::run(&args),
+            Self::Play => return Err(cltape_replay::play().into()),
+            Self::Devices(args) => devices::run(&args)?,
+            Self::Probe(args) => probe::run(&args)?,
+            Self::Redact(args) => redact::run(&args)?,
+            Self::Export(args) => export::run(&args)?,
+            Self::Pack(args) => pack::run(&args)?,
+            Self::Info(args) => info::run(&args)?,
+            Self::Dump(args) => dump::run(&args)?,
+            Self::Explain(args) => explain::run(&args)?,
+            Self::Doctor(_) => doctor::run()?,
+            Self::ShimPath(_) => shim_path::run()?,
+            Self::Completions(args) => completions::run(&args)?,
+            Self::ManualPages(args) => manual_pages::run(&args)?,
+            // The shim runs this before a build.
+            Self::ListIncludes => serve_includes(io::stdin().lock(), io::stdout().lock())?,
+            Self::SizeKernels => serve_footprints()?,
+            Self::TryLibrary => crate::doctor::trial::perform()?,
+            Self::TryDevice => cltape_probe::perform()?,
         }
+        Ok(ExitCode::SUCCESS)
     }
 }

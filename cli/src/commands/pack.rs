@@ -1,13 +1,12 @@
 //! `cltape pack`
 
 use std::path::PathBuf;
-use std::process::ExitCode;
 
 use anyhow::Context;
 use cltape_model::text::{Printable, Size};
 use cltape_system::create_private;
 
-use crate::files::{Cleanup, Kind, NewFile};
+use crate::files::{DraftCleanup, FileKind, NewFile};
 use crate::{output, traces};
 
 /// Compress a trace for sending; every command reads the result as it is
@@ -21,11 +20,11 @@ pub struct Args {
     output: Option<PathBuf>,
 }
 
-pub fn run(args: &Args) -> anyhow::Result<ExitCode> {
-    let _cleanup = Cleanup::on_interrupt();
+pub fn run(args: &Args) -> anyhow::Result<()> {
+    let _cleanup = DraftCleanup::on_interrupt();
     let trace = traces::open(&args.trace)?;
     let path = args.output.clone().unwrap_or_else(|| args.trace.with_extension("packed.cltape"));
-    let new = NewFile::plan(&path, Kind::Trace, &[&args.trace])?;
+    let new = NewFile::plan(&path, FileKind::Trace, &[&args.trace])?;
     let name = path.display().to_string();
     let pack = || trace.pack(&create_private(new.draft())?);
     pack().with_context(|| format!("cannot write {name}"))?;
@@ -33,5 +32,5 @@ pub fn run(args: &Args) -> anyhow::Result<ExitCode> {
     let (before, after) = (Size(trace.file_size()), Size(new.draft().metadata()?.len()));
     new.finish(&args.trace)?;
     output::print(format_args!("wrote {}: {after}, from {before}\n", Printable(&name)))?;
-    Ok(ExitCode::SUCCESS)
+    Ok(())
 }

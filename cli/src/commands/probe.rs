@@ -2,7 +2,6 @@
 
 use std::io::{self, IsTerminal, Write};
 use std::path::PathBuf;
-use std::process::ExitCode;
 use std::time::Duration;
 
 use cltape_model::profile::Listing;
@@ -10,7 +9,7 @@ use cltape_probe::TrialRunner;
 use cltape_record::EmulatedRun;
 
 use crate::emulation::Emulate;
-use crate::files::{Cleanup, Kind, NewFile};
+use crate::files::{DraftCleanup, FileKind, NewFile};
 use crate::{output, profiles};
 
 /// Measure a device's real limits and costs, and write its profile
@@ -34,10 +33,10 @@ pub struct Args {
     emulate: Emulate,
 }
 
-pub fn run(args: &Args) -> anyhow::Result<ExitCode> {
-    let _cleanup = Cleanup::on_interrupt();
+pub fn run(args: &Args) -> anyhow::Result<()> {
+    let _cleanup = DraftCleanup::on_interrupt();
     let inputs = Vec::from_iter(args.emulate.profile());
-    let file = args.output.as_deref().map(|path| NewFile::plan(path, Kind::Profile, &inputs));
+    let file = args.output.as_deref().map(|path| NewFile::plan(path, FileKind::Profile, &inputs));
     let file = file.transpose()?;
     let emulation = args.emulate.prepare()?;
     let mut runner = TrialRunner {
@@ -51,12 +50,11 @@ pub fn run(args: &Args) -> anyhow::Result<ExitCode> {
     let summary = profiles::in_brief(&profile) + "\n" + &profiles::measurements(&profile[0].probed);
     // With stderr gone there is nobody left to tell.
     write!(io::stderr(), "{summary}").ok();
-    let listing = Listing::of(&profile);
+    let json = output::json(&Listing::of(&profile))?;
     match file {
-        Some(file) => file.write(output::json(&listing)?.as_bytes())?,
-        None => output::print_json(&listing)?,
+        Some(file) => file.write(json.as_bytes()),
+        None => Ok(output::print(json)?),
     }
-    Ok(ExitCode::SUCCESS)
 }
 
 fn announce(subject: &str) {

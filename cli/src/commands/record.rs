@@ -12,7 +12,7 @@ use crate::recording;
 #[command(after_help = "Example:\n  cltape record -o run.cltape -- ./my-program --its-options")]
 pub struct Args {
     #[command(flatten)]
-    options: recording::Options,
+    options: recording::RecordArgs,
 }
 
 pub fn run(args: &Args) -> anyhow::Result<ExitCode> {

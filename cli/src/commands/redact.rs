@@ -1,15 +1,13 @@
 //! `cltape redact`
 
-use std::fmt::Write;
 use std::path::PathBuf;
-use std::process::ExitCode;
 
 use anyhow::{Context, ensure};
 use cltape_model::text::{Count, Printable, Size, list};
 use cltape_redact::{Keep, Redaction};
 
 use super::footprints;
-use crate::files::{Cleanup, Kind, NewFile};
+use crate::files::{DraftCleanup, FileKind, NewFile};
 use crate::output::{self, remark};
 use crate::traces;
 
@@ -32,11 +30,11 @@ pub struct Args {
 
 const NAMES_SHOWN: usize = 20;
 
-pub fn run(args: &Args) -> anyhow::Result<ExitCode> {
-    let _cleanup = Cleanup::on_interrupt();
+pub fn run(args: &Args) -> anyhow::Result<()> {
+    let _cleanup = DraftCleanup::on_interrupt();
     let (trace, keep) =
         (traces::open(&args.trace)?, Keep { kernels: args.keep_kernels, data: args.keep_data });
-    let new = NewFile::plan(&args.output, Kind::Trace, &[&args.trace])?;
+    let new = NewFile::plan(&args.output, FileKind::Trace, &[&args.trace])?;
     let summary = cltape_redact::redact(&trace, new.draft(), keep, &footprints::compiler()?)
         .with_context(|| format!("cannot write {}", args.output.display()))?;
     traces::report_flaws(&trace);
@@ -48,16 +46,13 @@ pub fn run(args: &Args) -> anyhow::Result<ExitCode> {
         let names = list(same.iter().map(|(name, _)| format!("`{name}`")), 4);
         remark(format_args!("the stand-ins for {names} have no private memory: {}", same[0].1));
     }
+    let described = describe(&summary, keep);
     let (name, calls) = (args.output.display().to_string(), Count(summary.calls, "call"));
-    output::print(format_args!(
-        "wrote {}: {calls}, {size}\n{}",
-        Printable(&name),
-        describe(&summary, keep)?
-    ))?;
-    Ok(ExitCode::SUCCESS)
+    output::print(format_args!("wrote {}: {calls}, {size}\n{described}", Printable(&name)))?;
+    Ok(())
 }
 
-fn describe(summary: &Redaction, keep: Keep) -> Result<String, std::fmt::Error> {
+fn describe(summary: &Redaction, keep: Keep) -> String {
     let variables = list(summary.variables.iter().cloned(), NAMES_SHOWN);
     let mut items = vec![
         (true, "calls with their sizes, flags, order, times and errors; process and thread ids"),
@@ -73,18 +68,15 @@ fn describe(summary: &Redaction, keep: Keep) -> Result<String, std::fmt::Error> 
     items.extend((!variables.is_empty()).then_some((true, &*variables)));
     let mut text = String::new();
     for (heading, is_kept) in [("kept", true), ("gone", false)] {
-        writeln!(text, "{heading}:")?;
+        text += &format!("{heading}:\n");
         for (_, item) in items.iter().filter(|item| item.0 == is_kept) {
-            writeln!(text, "  {item}")?;
+            text += &format!("  {item}\n");
         }
     }
     if !summary.kernels.is_empty() {
         let pairs = summary.kernels.iter().map(|(real, alias)| format!("{alias} for {real}"));
-        writeln!(
-            text,
-            "stand-ins (this list is not in the file):\n  {}",
-            Printable(&list(pairs, NAMES_SHOWN))
-        )?;
+        let pairs = list(pairs, NAMES_SHOWN);
+        text += &format!("stand-ins (this list is not in the file):\n  {}\n", Printable(&pairs));
     }
-    Ok(text)
+    text
 }

@@ -21,7 +21,7 @@ use cltape_replay::reduce::{
 use cltape_replay::{Error, Observer, Obstacle, Options};
 
 use crate::emulation::Emulate;
-use crate::files::{Kind, NewFile};
+use crate::files::{FileKind, NewFile};
 use crate::replaying::{Progress, Terms};
 use crate::{output, traces};
 
@@ -83,7 +83,7 @@ pub fn run(args: &Args) -> anyhow::Result<ExitCode> {
     );
     let profile = args.profile.as_deref().map(profile::read).transpose()?;
     let trace = traces::open(&args.trace)?;
-    let new = NewFile::plan(&args.output, Kind::Trace, &[&args.trace])?;
+    let new = NewFile::plan(&args.output, FileKind::Trace, &[&args.trace])?;
     let emulation = args.emulate.prepare()?;
     let environment = emulation.as_ref().map_or(Ok(Vec::new()), EmulatedRun::player_environment)?;
     let options =
@@ -91,12 +91,8 @@ pub fn run(args: &Args) -> anyhow::Result<ExitCode> {
 
     let sources = Sources::new(&options.compiler);
     let analyzer = |trace: &Trace| findings(trace, keep, profile.as_ref(), &sources);
-    let request = ReduceOptions {
-        keep,
-        runs: args.runs.get(),
-        good: args.good.as_deref(),
-        analyzer: &analyzer,
-    };
+    let (runs, good) = (args.runs.get(), args.good.as_deref());
+    let request = ReduceOptions { keep, runs, good, analyzer: &analyzer };
     let reduction = reduce(&trace, new.draft(), &request, &options, &Status::default());
     traces::report_flaws(&trace);
     emulation.into_iter().for_each(EmulatedRun::conclude);

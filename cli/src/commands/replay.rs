@@ -9,7 +9,7 @@ use cltape_record::EmulatedRun;
 use cltape_replay::Options;
 
 use crate::emulation::Emulate;
-use crate::files::{self, Kind};
+use crate::files::{self, FileKind};
 use crate::replaying::{self, Progress};
 use crate::traces;
 
@@ -51,14 +51,8 @@ pub fn run(args: Args) -> anyhow::Result<ExitCode> {
     let trace = traces::open(&args.trace)?;
     args.save_outputs.as_deref().map(plan_read_backs).transpose()?;
     let Args { device, map, timing, save_outputs, shared, .. } = args;
-    let options = Options {
-        environment,
-        device,
-        map,
-        timing,
-        save_outputs,
-        ..shared.terms.options(trace.path())?
-    };
+    let usual = shared.terms.options(trace.path())?;
+    let options = Options { environment, device, map, timing, save_outputs, ..usual };
     let report = cltape_replay::replay(&trace, &options, &Progress::default());
     traces::report_flaws(&trace);
     emulation.into_iter().for_each(EmulatedRun::conclude);
@@ -70,5 +64,5 @@ pub fn run(args: Args) -> anyhow::Result<ExitCode> {
 fn plan_read_backs(folder: &Path) -> anyhow::Result<()> {
     let names = fs::read_dir(folder).into_iter().flatten().flatten().map(|entry| entry.file_name());
     let taken = names.filter(|name| name.to_str().is_some_and(cltape_replay::is_read_back_name));
-    files::plan_in(folder, taken, Kind::ReadBack).map(drop)
+    files::plan_in(folder, taken, FileKind::ReadBack).map(drop)
 }

@@ -1,7 +1,6 @@
 //! `cltape shim-path`
 
 use std::io::{self, Write};
-use std::process::ExitCode;
 
 use cltape_record::{Shim, advice};
 
@@ -10,8 +9,8 @@ use cltape_record::{Shim, advice};
 #[command(after_help = advice::BY_HAND)]
 pub struct Args {}
 
-pub fn run() -> anyhow::Result<ExitCode> {
+pub fn run() -> anyhow::Result<()> {
     let path = Shim::unpack(crate::RECORDER)?.library();
     io::stdout().write_all(&[path.as_os_str().as_encoded_bytes(), b"\n"].concat())?;
-    Ok(ExitCode::SUCCESS)
+    Ok(())
 }

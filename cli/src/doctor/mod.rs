@@ -17,7 +17,7 @@ use cltape_source::Compiler;
 use cltape_system::OPENCL_LOADER;
 
 use loaders::{icd_files, installed_loaders};
-use section::Section;
+pub use section::Section;
 use trial::LibraryTrial;
 
 pub fn loaders() -> Section {
@@ -62,11 +62,9 @@ pub fn drivers() -> Section {
             ),
         }
     }
-    if !section.has_any_working() {
-        section.fails(
-            format_args!("no driver in {} offers a device", place.display()),
-            advice::NO_DRIVER,
-        );
+    if !section.has_any_working {
+        let finding = format!("no driver in {} offers a device", place.display());
+        section.fails(finding, advice::NO_DRIVER);
     }
     section
 }
@@ -115,7 +113,7 @@ pub fn ways_in() -> Section {
         }
         match try_recording(&shim, way) {
             Ok(true) => section.works(subject),
-            Ok(false) => section.fails(subject, way.remedy()),
+            Ok(false) => section.fails(subject, &way.remedy()),
             Err(error) => section.fails(
                 format_args!("{subject}: {error:#}"),
                 "Mend the drivers above. If they all work, this is a fault in cltape.",

@@ -53,9 +53,7 @@ pub fn perform() -> io::Result<()> {
     parent.reply(&match trial {
         LibraryTrial::Load(library) => load(library).map(|_| Vec::new()),
         LibraryTrial::Identify(loader) => load(loader).map(|loader| identify(&loader)),
-        LibraryTrial::Devices => {
-            load(OPENCL_LOADER.into()).map(ManuallyDrop::into_inner).map(devices)
-        }
+        LibraryTrial::Devices => load(OPENCL_LOADER.into()).map(devices),
         LibraryTrial::Nvml => cltape_sampling::nvidia_driver().map(|version| vec![version]),
     })
 }
@@ -67,9 +65,9 @@ fn load(library: OsString) -> Result<ManuallyDrop<Library>, String> {
     loaded.map(ManuallyDrop::new).map_err(|error| error.source().unwrap_or(&error).to_string())
 }
 
-fn devices(loader: Library) -> Vec<String> {
+fn devices(loader: ManuallyDrop<Library>) -> Vec<String> {
     let describe = |Device { info, .. }: &_| format!("{} ({})", info.name(), info.platform_name());
-    OpenCl::of(loader).devices().iter().map(describe).collect()
+    OpenCl::of(ManuallyDrop::into_inner(loader)).devices().iter().map(describe).collect()
 }
 
 /// A loader's name and version by `cl_loader_info`, which older loaders lack.

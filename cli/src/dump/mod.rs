@@ -24,7 +24,7 @@ use printed::PrintedLines;
 
 /// Turns a trace's events into lines, in order.
 #[derive(Debug, Default)]
-pub struct Dump {
+pub struct Dumper {
     model: Model,
     effects: Vec<Effect>,
     numbers: CallNumbers,
@@ -33,7 +33,7 @@ pub struct Dump {
 }
 
 #[derive(Debug, Serialize)]
-pub struct DumpLine {
+pub struct EventLine {
     #[serde(flatten)]
     subject: LineBody,
     process: u32,
@@ -48,7 +48,7 @@ enum LineBody {
     Fact(FactLine),
 }
 
-impl Dump {
+impl Dumper {
     pub fn of(trace: &Trace) -> Self {
         Self {
             model: Model::bounded(),
@@ -63,56 +63,48 @@ impl Dump {
         &mut self,
         event: Option<&Event>,
         filter: &mut Filter,
-    ) -> impl Iterator<Item = DumpLine> + use<> {
+    ) -> impl Iterator<Item = EventLine> + use<> {
         let printed = self.printed.take_until(event.map_or(u64::MAX, |event| event.time));
         let printed =
-            printed.filter(|line| filter.passes_process(line.process) && !filter.picks_calls());
-        let printed = printed.map(|line| DumpLine {
+            printed.filter(|it| filter.passes_process(it.process) && !filter.picks_calls());
+        let printed = Vec::from_iter(printed.map(|line| EventLine {
             subject: LineBody::Fact(FactLine::printed(line.time, &line.text)),
             process: line.process,
             thread: None,
-        });
-        printed
-            .collect::<Vec<_>>()
-            .into_iter()
-            .chain(event.and_then(|event| self.line(event, filter)))
+        }));
+        printed.into_iter().chain(event.and_then(|event| self.line(event, filter)))
     }
 
     /// A call has one line, at its entry.
-    fn line(&mut self, event: &Event, filter: &mut Filter) -> Option<DumpLine> {
+    fn line(&mut self, event: &Event, filter: &mut Filter) -> Option<EventLine> {
         let no_objects = Objects::default();
-        if !filter.passes(event, self.objects(event).unwrap_or(&no_objects)) {
+        let objects = self.model.process(event.process).map_or(&no_objects, |it| &it.objects);
+        if !filter.passes(event, objects) {
             self.model.apply(event, &mut self.effects);
             return None;
         }
         // A release ends its object, so a call is described before it takes effect.
-        let mut subject = match &event.kind {
-            EventKind::Enter(call) => {
-                self.numbers.note(call);
-                let objects = self.objects(event).unwrap_or(&no_objects);
-                let host = self.callers.get(event.process, call.stack);
-                Some(LineBody::Call(CallLine::new(call, objects, host)))
-            }
-            EventKind::Ended(end) => Some(LineBody::Fact(FactLine::end(event.time, *end))),
-            EventKind::Exit(_) | EventKind::Fact(_) => None,
-        };
-        self.model.apply(event, &mut self.effects);
-        if let Some(LineBody::Call(line)) = &mut subject {
+        let subject = if let EventKind::Enter(call) = &event.kind {
+            self.numbers.note(call);
+            let host = self.callers.get(event.process, call.stack);
+            let mut line = CallLine::new(call, objects, host);
+            self.model.apply(event, &mut self.effects);
             line.add_effects(&self.effects);
-        } else if let EventKind::Fact(fact) = &event.kind {
-            let objects = self.objects(event).unwrap_or(&no_objects);
-            subject = Some(LineBody::Fact(FactLine::new(event.time, fact, objects, &self.numbers)));
-        }
+            LineBody::Call(line)
+        } else {
+            let objects = &self.model.apply(event, &mut self.effects).objects;
+            LineBody::Fact(match &event.kind {
+                EventKind::Fact(fact) => FactLine::new(event.time, fact, objects, &self.numbers),
+                EventKind::Ended(end) => FactLine::end(event.time, *end),
+                EventKind::Enter(_) | EventKind::Exit(_) => return None,
+            })
+        };
         let thread = Some(event.thread).filter(|_| !matches!(event.kind, EventKind::Ended(_)));
-        Some(DumpLine { subject: subject?, process: event.process, thread })
-    }
-
-    fn objects(&self, event: &Event) -> Option<&Objects> {
-        Some(&self.model.process(event.process)?.objects)
+        Some(EventLine { subject, process: event.process, thread })
     }
 }
 
-impl fmt::Display for DumpLine {
+impl fmt::Display for EventLine {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let (number, time, exit, body): (_, _, _, &dyn fmt::Display) = match &self.subject {
             LineBody::Call(line) => (line.call.to_string(), line.entered, line.exited, line),

@@ -30,8 +30,10 @@ const FIRST_ROW: u64 = 1 << 30;
 /// The made-up process of counters that belong to no recorded one.
 const MACHINE: u32 = 1 << 29;
 
-pub fn write(trace: &Trace, filter: &mut Filter, out: impl Write) -> io::Result<()> {
-    let mut writer = PerfettoWriter::begin(out)?;
+pub fn write(trace: &Trace, filter: &mut Filter, mut out: impl Write) -> io::Result<()> {
+    out.write_all(br#"{"displayTimeUnit":"ns","traceEvents":["#)?;
+    let mut writer =
+        PerfettoWriter { out, separator: "\n", processes: HashMap::new(), rows_made: 0 };
     let (mut model, mut residency, mut spans) =
         (Model::bounded(), Residency::default(), Spans::default());
     let (mut effects, mut changes, mut ready) = (Vec::new(), Vec::new(), Vec::new());
@@ -107,11 +109,6 @@ struct ProcessRows {
 }
 
 impl<W: Write> PerfettoWriter<W> {
-    fn begin(mut out: W) -> io::Result<Self> {
-        out.write_all(br#"{"displayTimeUnit":"ns","traceEvents":["#)?;
-        Ok(Self { out, separator: "\n", processes: HashMap::new(), rows_made: 0 })
-    }
-
     fn emit(&mut self, event: &TraceEvent<impl Serialize>) -> io::Result<()> {
         let json = output::harmless(serde_json::to_string(event)?);
         write!(self.out, "{}{json}", std::mem::replace(&mut self.separator, ",\n"))

@@ -1,7 +1,5 @@
 //! Arguments and results, shown as their kind demands.
 
-use std::fmt::Write;
-
 use cltape_format::api::{Arg, Flags, Kind, names};
 use cltape_format::{Value, query};
 use opencl_sys as cl;
@@ -68,9 +66,7 @@ fn show_bytes(kind: Kind, bytes: &[u8]) -> DumpValue {
     match (kind, bytes) {
         (Kind::Text, _) => text(bytes),
         (Kind::Answer, [characters @ .., 0]) if is_text(characters) => text(characters),
-        (Kind::Answer, _) => {
-            query::number(bytes).map_or_else(|| hexadecimal(bytes), DumpValue::from)
-        }
+        (Kind::Answer, _) => query::number(bytes).map_or_else(|| hexadecimal(bytes), Into::into),
         (Kind::OutArray(width, counter), _) => {
             let elements = bytes.chunks_exact(width.into()).filter_map(query::number);
             elements.map(|element| show_element(width, counter, element)).collect()
@@ -131,9 +127,6 @@ fn property(key: &Value, value: &Value) -> (String, DumpValue) {
 
 /// The bytes in their order in memory, as `<2a000000>`.
 fn hexadecimal(bytes: &[u8]) -> DumpValue {
-    let digits = bytes.iter().fold(String::new(), |mut digits, byte| {
-        write!(digits, "{byte:02x}").ok();
-        digits
-    });
+    let digits: String = bytes.iter().map(|byte| format!("{byte:02x}")).collect();
     DumpValue::Symbol(format!("<{digits}>").into())
 }

@@ -53,12 +53,12 @@ impl Drop for Draft {
 
 /// For a command that an interrupt should end at once, wherever it is. Its drafts and temporary
 /// files are removed first.
-pub struct Cleanup {
+pub struct DraftCleanup {
     _temporary: Draft,
     _interrupts: Deferred,
 }
 
-impl Cleanup {
+impl DraftCleanup {
     /// Call it once, before any temporary file is made.
     pub fn on_interrupt() -> Self {
         // The lock stays taken, so that no draft is made or published afterwards.

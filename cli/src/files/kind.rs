@@ -12,7 +12,7 @@ use serde_json::Value;
 const LONGEST_TEXT: u64 = 256 << 20;
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub enum Kind {
+pub enum FileKind {
     Trace,
     /// Of `analyze`, in any format.
     Report,
@@ -23,7 +23,7 @@ pub enum Kind {
     ManualPage,
 }
 
-impl Kind {
+impl FileKind {
     /// Whether the regular file at `path` is of this kind.
     pub(super) fn is_of(self, path: &Path) -> io::Result<bool> {
         let start = |len| {
@@ -52,7 +52,7 @@ impl Kind {
     }
 }
 
-impl fmt::Display for Kind {
+impl fmt::Display for FileKind {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.write_str(match self {
             Self::Trace => "a cltape trace",

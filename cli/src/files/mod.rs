@@ -14,17 +14,17 @@ use cltape_format::read::Trace;
 use cltape_record::provenance;
 use cltape_system::{duplicate, folder_of, is_same_file, is_stream, leads_to, rename};
 
-pub use draft::Cleanup;
 use draft::Draft;
+pub use draft::DraftCleanup;
 pub use folder::NewFolder;
-pub use kind::Kind;
+pub use kind::FileKind;
 
 /// A file that is yet to be written.
 #[derive(Debug)]
 pub struct NewFile {
     /// As the user gave it.
     path: PathBuf,
-    kind: Kind,
+    kind: FileKind,
     draft: Draft,
 }
 
@@ -39,7 +39,7 @@ enum WriteMethod {
 
 impl NewFile {
     /// Call it before the work: it refuses what would be refused afterwards, and creates nothing.
-    pub fn plan(path: &Path, kind: Kind, inputs: &[&Path]) -> anyhow::Result<Self> {
+    pub fn plan(path: &Path, kind: FileKind, inputs: &[&Path]) -> anyhow::Result<Self> {
         let target = follow_links(path);
         let file =
             Self { path: path.to_owned(), kind, draft: Draft::in_folder(folder_of(&target)) };
@@ -106,7 +106,7 @@ impl NewFile {
     fn method(&self) -> anyhow::Result<WriteMethod> {
         let Self { path, kind, .. } = self;
         // A trace is mapped, and written in any order.
-        let is_sequential = *kind != Kind::Trace;
+        let is_sequential = *kind != FileKind::Trace;
         if is_sequential && let Some(stream) = standard_stream(path) {
             return Ok(WriteMethod::Standard(stream));
         } else if is_sequential && is_stream(path) {
@@ -142,17 +142,15 @@ impl NewFile {
 pub fn plan_in(
     folder: &Path,
     names: impl IntoIterator<Item = impl AsRef<Path>>,
-    kind: Kind,
+    kind: FileKind,
 ) -> anyhow::Result<Vec<NewFile>> {
     fs::create_dir_all(folder).with_context(|| format!("cannot write {}", folder.display()))?;
     names.into_iter().map(|name| NewFile::plan(&folder.join(name), kind, &[])).collect()
 }
 
 fn standard_stream(path: &Path) -> Option<File> {
-    [duplicate(io::stdout()), duplicate(io::stderr())]
-        .into_iter()
-        .flatten()
-        .find(|stream| leads_to(path, stream))
+    let streams = [duplicate(io::stdout()), duplicate(io::stderr())];
+    streams.into_iter().flatten().find(|stream| leads_to(path, stream))
 }
 
 /// Where a write to `path` would land, even through a link to what does not exist yet.

@@ -101,11 +101,8 @@ impl Display for DeviceSummary {
         let info = &self.info;
         let text = |name| info.text(name).unwrap_or("unknown");
         writeln!(f, "Device {}: {}", self.device, Printable(&self.name))?;
-        row(
-            f,
-            "platform",
-            format_args!("{}, driver {}", self.platform, text("CL_DRIVER_VERSION")),
-        )?;
+        let driver = text("CL_DRIVER_VERSION");
+        row(f, "platform", format_args!("{}, driver {driver}", self.platform))?;
         row(f, "version", text("CL_DEVICE_VERSION"))?;
         row(f, "identity", &self.identity)?;
         if let Some(emulated) = &info.emulated {

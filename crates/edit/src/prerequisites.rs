@@ -94,12 +94,9 @@ impl<C: Clone> Prerequisites<C> {
         let subject = args.subject().map(|id| (number, id));
         let outputs = call.returned().into_iter().flat_map(|returned| &returned.outputs);
         for id in outputs.map(|(_, value)| value).chain([call.result()]).flat_map(objects_in) {
-            let arguments = match subject.and_then(|key| self.objects.get(&key)) {
-                Some(original) if call.action() == Action::CloneKernel => {
-                    original.arguments.clone()
-                }
-                _ => BTreeMap::new(),
-            };
+            let original = subject.filter(|_| call.action() == Action::CloneKernel);
+            let original = original.and_then(|key| self.objects.get(&key));
+            let arguments = original.map(|kernel| kernel.arguments.clone()).unwrap_or_default();
             self.objects.entry((number, id)).or_insert_with(|| ObjectCalls {
                 created: own.clone(),
                 changed: own.clone(),

@@ -41,6 +41,12 @@ pub struct Everything;
 
 impl Selection for Everything {}
 
+impl Default for &dyn Selection {
+    fn default() -> Self {
+        &Everything
+    }
+}
+
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
 pub enum Treatment {
     Keep,

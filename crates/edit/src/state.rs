@@ -102,10 +102,9 @@ impl MemoryState {
             |it: &WrittenMemory| matches!(it.range.allocation.backing, Backing::Shared(_));
         let used_shared = written.values().filter(|it| it.is_used && is_shared(it));
         let sharing: FxHashSet<_> = used_shared.map(|it| it.range.process).collect();
-        state.memory.extend(written.into_values());
-        state
-            .memory
-            .retain(|it| it.is_used || (is_shared(it) && sharing.contains(&it.range.process)));
+        let is_reachable =
+            |it: &WrittenMemory| is_shared(it) && sharing.contains(&it.range.process);
+        state.memory.extend(written.into_values().filter(|it| it.is_used || is_reachable(it)));
         state
     }
 

@@ -25,6 +25,7 @@ const HOST_ACCESS: u64 =
 /// Added calls get their ids in this lane, which no trace has.
 const ADDED_LANE: u32 = u32::MAX;
 
+#[derive(Default)]
 pub struct Subset<'a> {
     selection: &'a dyn Selection,
     /// They replace all notes of their kinds.
@@ -99,26 +100,7 @@ impl Edit for Subset<'_> {
 
 impl<'a> Subset<'a> {
     pub fn new(selection: &'a dyn Selection) -> Self {
-        let (notes, added_before, added_at_end, transferred, needed_at_end) = Default::default();
-        let (latest, pending, writers, unbuilt, described, stacks) = Default::default();
-        Self {
-            selection,
-            notes,
-            added_before,
-            added_at_end,
-            transferred,
-            needed_at_end,
-            read: Model::bounded(),
-            written: Model::bounded(),
-            entered: 0,
-            added: 0,
-            latest,
-            pending,
-            writers,
-            unbuilt,
-            described,
-            stacks,
-        }
+        Self { selection, read: Model::bounded(), written: Model::bounded(), ..Self::default() }
     }
 
     /// The call before which it goes may itself be dropped.
@@ -267,10 +249,8 @@ impl<'a> Subset<'a> {
         };
         if events.len() < listed.len() {
             set(Arg::num_events, Value::Int(events.len() as u64));
-            set(
-                Arg::event_wait_list,
-                if events.is_empty() { Value::Null } else { Value::List(events) },
-            );
+            let list = if events.is_empty() { Value::Null } else { Value::List(events) };
+            set(Arg::event_wait_list, list);
         }
         if matches!(call.action(), Action::CreateBuffer | Action::CreateImage)
             && self.transferred.contains(&call.id)

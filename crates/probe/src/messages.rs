@@ -29,7 +29,7 @@ pub enum Trial {
 pub struct TrialReport {
     /// The latest call.
     pub function: String,
-    pub outcome: Option<Result<(), TrialFailure>>,
+    pub outcome: Option<TrialResult>,
     pub device: Option<DeviceInfo>,
     /// The device's free memory before the context was made.
     pub free: Option<u64>,
@@ -41,6 +41,8 @@ pub struct TrialReport {
     pub held: u64,
     pub wanted: u64,
 }
+
+pub type TrialResult<T = ()> = Result<T, TrialFailure>;
 
 #[derive(Debug, Clone, Serialize, Deserialize)]
 pub enum TrialFailure {

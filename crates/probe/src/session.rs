@@ -12,10 +12,12 @@ use cltape_process::child::Parent;
 use cltape_replay::{Device, OpenCl};
 use opencl_sys as cl;
 
-use crate::messages::{TrialFailure, TrialReport};
+use crate::messages::{TrialFailure, TrialReport, TrialResult};
 
 /// Drivers use a host pointer in place only where it is aligned to a page.
 pub const PAGE: u64 = 4096;
+/// What every kernel leaves at its `offset`.
+pub const MARK: u8 = 0xa5;
 
 #[derive(Debug, Clone, Copy)]
 pub struct TrialBuffer(u64);
@@ -49,7 +51,7 @@ impl<'a> DeviceSession<'a> {
         opencl: &'a OpenCl,
         device: &Device,
         reporter: &'a mut Reporter,
-    ) -> Result<Self, TrialFailure> {
+    ) -> TrialResult<Self> {
         let mut session = Self { opencl, reporter, context: 0, queue: 0 };
         let devices = [device.handle() as usize];
         // SAFETY: the list holds one device of this loader, and the context is made for it.
@@ -62,7 +64,7 @@ impl<'a> DeviceSession<'a> {
         Ok(session)
     }
 
-    pub fn build(&mut self, source: &str) -> Result<TrialKernel, TrialFailure> {
+    pub fn build(&mut self, source: &str) -> TrialResult<TrialKernel> {
         let source = CString::new(source).unwrap_or_default();
         let sources = [source.as_ptr()];
         // SAFETY: the strings are terminated, and each handle has just been made.
@@ -75,11 +77,7 @@ impl<'a> DeviceSession<'a> {
         }
     }
 
-    pub fn buffer(
-        &mut self,
-        placement: Placement,
-        bytes: u64,
-    ) -> Result<TrialBuffer, TrialFailure> {
+    pub fn buffer(&mut self, placement: Placement, bytes: u64) -> TrialResult<TrialBuffer> {
         let (flag, host) = match placement {
             Placement::Device => (0, 0),
             Placement::AllocHostPtr => (cl::CL_MEM_ALLOC_HOST_PTR, 0),
@@ -98,7 +96,8 @@ impl<'a> DeviceSession<'a> {
         unsafe { self.opencl.call(Function::clReleaseMemObject, &[buffer.0]) };
     }
 
-    /// Runs the kernel to its end, and returns the buffer's byte at `offset`.
+    /// Runs the kernel to its end, and looks for its mark: a driver may accept a buffer whose end
+    /// its kernels cannot address.
     ///
     /// # Safety
     /// With `offset` for its second argument, the kernel must stay within the buffer.
@@ -108,7 +107,7 @@ impl<'a> DeviceSession<'a> {
         TrialBuffer(buffer): TrialBuffer,
         offset: u64,
         items: u64,
-    ) -> Result<u8, TrialFailure> {
+    ) -> TrialResult {
         let (handle, items, mut byte) = (buffer as usize, items as usize, 0_u8);
         // SAFETY: each pointer is to a value of the size that goes with it, and the read blocks.
         unsafe {
@@ -121,11 +120,11 @@ impl<'a> DeviceSession<'a> {
             let arguments = [self.queue, buffer, 1, offset, 1, word(&raw mut byte), 0, 0, 0];
             self.ask(Function::clEnqueueReadBuffer, &arguments)?;
         }
-        Ok(byte)
+        if byte == MARK { Ok(()) } else { Err(TrialFailure::End("got a wrong result".to_owned())) }
     }
 
     /// Aligned by hand, since the allocator would touch every page to zero an aligned block.
-    fn host_memory(&mut self, bytes: u64) -> Result<u64, TrialFailure> {
+    fn host_memory(&mut self, bytes: u64) -> TrialResult<u64> {
         self.reporter.report.function = "calloc".to_owned();
         let size = usize::try_from(bytes.saturating_add(PAGE)).ok();
         let layout = size.and_then(|size| Layout::array::<u8>(size).ok());
@@ -139,7 +138,7 @@ impl<'a> DeviceSession<'a> {
 
     /// # Safety
     /// The words must be the function's arguments before `errcode_ret`.
-    unsafe fn create(&mut self, function: Function, words: &[u64]) -> Result<u64, TrialFailure> {
+    unsafe fn create(&mut self, function: Function, words: &[u64]) -> TrialResult<u64> {
         let mut status = cl::CL_SUCCESS;
         // SAFETY: the caller vouches for the others, and the last is room for a status.
         let handle = unsafe { self.call(function, &[words, &[word(&raw mut status)]].concat()) }?;
@@ -148,7 +147,7 @@ impl<'a> DeviceSession<'a> {
 
     /// # Safety
     /// The words must be the arguments of a function that returns a status.
-    unsafe fn ask(&mut self, function: Function, words: &[u64]) -> Result<(), TrialFailure> {
+    unsafe fn ask(&mut self, function: Function, words: &[u64]) -> TrialResult {
         // SAFETY: the caller vouches for them.
         match unsafe { self.call(function, words) }? as i32 {
             cl::CL_SUCCESS => Ok(()),
@@ -158,7 +157,7 @@ impl<'a> DeviceSession<'a> {
 
     /// # Safety
     /// The words must be the function's arguments.
-    unsafe fn call(&mut self, function: Function, words: &[u64]) -> Result<u64, TrialFailure> {
+    unsafe fn call(&mut self, function: Function, words: &[u64]) -> TrialResult<u64> {
         self.reporter.report.function = function.name().to_owned();
         self.reporter.store();
         // SAFETY: the caller vouches for them.

@@ -4,16 +4,13 @@ use std::{io, process};
 
 use cltape_format::device::DeviceInfo;
 use cltape_model::profile::Placement;
-use cltape_replay::{Device, OpenCl};
+use cltape_replay::OpenCl;
 use cltape_sampling::InUse;
 use opencl_sys::CL_DEVICE_TYPE_GPU;
 
 use crate::MIB;
-use crate::messages::{Trial, TrialFailure, TrialJob, TrialReport};
-use crate::session::{DeviceSession, PAGE, Reporter, TrialBuffer, TrialKernel};
-
-/// What every kernel here leaves at its `offset`.
-const MARK: u8 = 0xa5;
+use crate::messages::{Trial, TrialFailure, TrialJob, TrialReport, TrialResult};
+use crate::session::{DeviceSession, MARK, PAGE, Reporter, TrialKernel};
 
 /// Marks one byte in each page, from `offset` downwards.
 const TOUCH: &str = "kernel void trial(global uchar *bytes, ulong offset) {
@@ -40,10 +37,13 @@ pub fn perform() -> io::Result<()> {
     Ok(())
 }
 
-fn attempt(job: &TrialJob, reporter: &mut Reporter) -> Result<(), TrialFailure> {
+fn attempt(job: &TrialJob, reporter: &mut Reporter) -> TrialResult {
     let unusable = |error: cltape_replay::Error| TrialFailure::Setup(error.to_string());
     let opencl = OpenCl::load().map_err(unusable)?;
-    let device = choose(opencl.devices(), job.device.as_deref()).map_err(unusable)?;
+    let devices = opencl.devices();
+    let first_gpu = devices.iter().position(|device| device.info.is_of_type(CL_DEVICE_TYPE_GPU));
+    let chosen = job.device.as_deref().map(|selector| cltape_replay::select(selector, devices));
+    let device = &devices[chosen.transpose().map_err(unusable)?.or(first_gpu).unwrap_or(0)];
     let gauge = MemoryGauge(&device.info);
 
     let start = matches!(job.trial, Trial::Begin).then(|| gauge.read());
@@ -59,7 +59,7 @@ fn attempt(job: &TrialJob, reporter: &mut Reporter) -> Result<(), TrialFailure> 
     let touch = session.build(&source(TOUCH, 0))?;
     let small = session.buffer(Placement::Device, PAGE)?;
     // SAFETY: one item marks the first byte.
-    unsafe { run(&mut session, touch, small, 0, 1) }?;
+    unsafe { session.run(touch, small, 0, 1) }?;
 
     match job.trial {
         Trial::Begin => {}
@@ -68,7 +68,7 @@ fn attempt(job: &TrialJob, reporter: &mut Reporter) -> Result<(), TrialFailure> 
             let buffer = session.buffer(Placement::Device, bytes)?;
             session.reporter.report.creation_cost = gauge.growth_since(before);
             // SAFETY: there is an item for each whole page below the last byte.
-            unsafe { run(&mut session, touch, buffer, bytes - 1, bytes / PAGE) }?;
+            unsafe { session.run(touch, buffer, bytes - 1, bytes / PAGE) }?;
             session.reporter.report.launch_cost = gauge.growth_since(before);
         }
         Trial::Buffer { placement, bytes } => add(&mut session, touch, placement, bytes)?,
@@ -81,42 +81,15 @@ fn attempt(job: &TrialJob, reporter: &mut Reporter) -> Result<(), TrialFailure> 
             let hold = session.build(&source(HOLD, bytes / 4))?;
             let before = gauge.read();
             // SAFETY: it writes the first byte.
-            unsafe { run(&mut session, hold, small, 0, 1) }?;
+            unsafe { session.run(hold, small, 0, 1) }?;
             session.reporter.report.launch_cost = gauge.growth_since(before);
         }
     }
     Ok(())
 }
 
-fn choose<'a>(
-    devices: &'a [Device],
-    selector: Option<&str>,
-) -> Result<&'a Device, cltape_replay::Error> {
-    let first_gpu = devices.iter().position(|device| device.info.is_of_type(CL_DEVICE_TYPE_GPU));
-    let chosen = selector.map(|selector| cltape_replay::select(selector, devices)).transpose()?;
-    Ok(&devices[chosen.or(first_gpu).unwrap_or(0)])
-}
-
 fn source(kernel: &str, words: u64) -> String {
     format!("#define MARK {MARK}\n#define PAGE {PAGE}\n#define WORDS {words}\n{kernel}")
-}
-
-/// A driver may accept a buffer whose end its kernels cannot address.
-///
-/// # Safety
-/// As for [`DeviceSession::run`].
-unsafe fn run(
-    session: &mut DeviceSession<'_>,
-    kernel: TrialKernel,
-    buffer: TrialBuffer,
-    offset: u64,
-    items: u64,
-) -> Result<(), TrialFailure> {
-    // SAFETY: the caller vouches for it.
-    match unsafe { session.run(kernel, buffer, offset, items) }? {
-        MARK => Ok(()),
-        _ => Err(TrialFailure::End("got a wrong result".to_owned())),
-    }
 }
 
 /// Makes a buffer and uses it. It is kept if that works.
@@ -125,10 +98,10 @@ fn add(
     touch: TrialKernel,
     placement: Placement,
     bytes: u64,
-) -> Result<(), TrialFailure> {
+) -> TrialResult {
     let buffer = session.buffer(placement, bytes)?;
     // SAFETY: one item marks the last byte, and the handle is gone with this function.
-    unsafe { run(session, touch, buffer, bytes - 1, 1).inspect_err(|_| session.release(buffer)) }
+    unsafe { session.run(touch, buffer, bytes - 1, 1).inspect_err(|_| session.release(buffer)) }
 }
 
 fn fill(
@@ -137,7 +110,7 @@ fn fill(
     placement: Placement,
     bytes: u64,
     mut piece: u64,
-) -> Result<(), TrialFailure> {
+) -> TrialResult {
     while let left @ 1.. = bytes - session.reporter.report.held {
         piece = piece.min(left);
         session.reporter.report.wanted = session.reporter.report.held + piece;

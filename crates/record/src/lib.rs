@@ -11,6 +11,7 @@ mod sys;
 
 use std::ffi::OsString;
 use std::io;
+use std::io::ErrorKind::{NotFound, PermissionDenied};
 use std::path::{Path, PathBuf};
 use std::process::{Command, ExitCode};
 use std::time::Duration;
@@ -87,13 +88,10 @@ pub fn record(recorder: Recorder, options: RecordOptions<'_>) -> anyhow::Result<
     command.args(arguments);
     shim.inject(&mut command, &Injection::ALL);
     configure(&mut command, &options, &destination);
-    let running = match supervisor.spawn(command) {
-        Ok(running) => running,
-        Err(error) => {
-            destination.abandon();
-            return Err(explain_failed_start(program.as_ref(), &error));
-        }
-    };
+    let running = supervisor.spawn(command).map_err(|error| {
+        destination.abandon();
+        explain_failed_start(program.as_ref(), &error)
+    })?;
     let ending = running.wait(options.timeout).context("lost track of the program")?;
     if let Some(emulation) = options.emulation {
         emulation.conclude();
@@ -125,20 +123,18 @@ fn configure(command: &mut Command, options: &RecordOptions<'_>, destination: &D
 fn explain_failed_start(program: &Path, error: &io::Error) -> anyhow::Error {
     let name = program.display();
     let is_searched_for = program.parent() == Some("".as_ref());
-    let reason = match (error.kind(), is_searched_for, program.is_file()) {
-        (io::ErrorKind::NotFound, true, true) => {
-            format!("it is not in PATH; for the file in this folder, write ./{name}")
+    let reason: &str = match (error.kind(), is_searched_for, program.is_file()) {
+        (NotFound, true, true) => {
+            &format!("it is not in PATH; for the file in this folder, write ./{name}")
         }
-        (io::ErrorKind::NotFound, true, false) => {
-            "no such program is in PATH; check its name, or give its path".to_owned()
+        (NotFound, true, false) => "no such program is in PATH; check its name, or give its path",
+        (NotFound, false, true) => {
+            "its interpreter is missing; check its #! line, or what `file` says of it"
         }
-        (io::ErrorKind::NotFound, false, true) => {
-            "its interpreter is missing; check its #! line, or what `file` says of it".to_owned()
-        }
-        (io::ErrorKind::NotFound, false, false) => "no such file; check its path".to_owned(),
-        _ if program.is_dir() => "it is a folder; name a program".to_owned(),
-        (io::ErrorKind::PermissionDenied, ..) => sys::advice::NOT_EXECUTABLE.to_owned(),
-        _ => error.to_string(),
+        (NotFound, false, false) => "no such file; check its path",
+        _ if program.is_dir() => "it is a folder; name a program",
+        (PermissionDenied, ..) => sys::advice::NOT_EXECUTABLE,
+        _ => &error.to_string(),
     };
     anyhow!("cannot run {name}: {reason}")
 }

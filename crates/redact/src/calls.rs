@@ -25,10 +25,8 @@ impl Redactor {
             Outcome::Returned { time, value: Return { status, result, outputs } } => {
                 let outputs = if function == call.function { &outputs[..] } else { &[] };
                 let (result, outputs) = (numbers(result), self.outputs(call, outputs, out)?);
-                Outcome::Returned {
-                    time: *time,
-                    value: Return { status: *status, result, outputs },
-                }
+                let value = Return { status: *status, result, outputs };
+                Outcome::Returned { time: *time, value }
             }
             Outcome::Unfinished => Outcome::Unfinished,
             Outcome::Lost => Outcome::Lost,
@@ -109,7 +107,10 @@ impl Redactor {
                 _ => self.blank(value, out)?,
             },
 
-            Text if param.name == Arg::func_name => function_name(value),
+            Text if param.name == Arg::func_name => match value.as_bytes() {
+                Some(_) => Value::bytes(public_name(&value.text()).as_bytes()),
+                None => numbers(value),
+            },
             Text | Texts(_) | Sources | Binaries | Blob(_) if self.keep.kernels => value.clone(),
             Text => match (self.programs.as_mut(), value.as_bytes()) {
                 (Some(programs), Some(_)) => {
@@ -180,15 +181,7 @@ fn numbers(value: &Value) -> Value {
     }
 }
 
-/// A function that cltape does not know may be a private one.
-fn function_name(value: &Value) -> Value {
-    match value.as_bytes() {
-        Some(_) => Value::bytes(public_name(&value.text()).as_bytes()),
-        None => numbers(value),
-    }
-}
-
-/// Of an unknown function's name there stays only whether it is a query's.
+/// An unknown function may be private, so of its name there stays only whether it is a query's.
 pub(crate) fn public_name(name: &str) -> &'static str {
     let known = Function::ALL.iter().map(|function| function.name()).find(|known| *known == name);
     known.unwrap_or(if cltape_format::api::is_query(name) { "clGetUnknown" } else { "clUnknown" })

@@ -50,12 +50,10 @@ impl Redactor {
                 self.contents.begin_write(call, &real, &data);
                 Fact::Refill(Refill { call, data })
             }
-            Fact::Stored(Snapshot { mem, address, data, tentative }) => Fact::Stored(Snapshot {
-                mem,
-                address,
-                data: self.contents.blank(&data, out)?,
-                tentative,
-            }),
+            Fact::Stored(Snapshot { mem, address, data, tentative }) => {
+                let data = self.contents.blank(&data, out)?;
+                Fact::Stored(Snapshot { mem, address, data, tentative })
+            }
             Fact::Seen(_) if keep.results() => fact,
             Fact::Seen(_) => return Ok(None),
 
@@ -63,10 +61,8 @@ impl Redactor {
                 Fact::Callback(Callback { call, event, status })
             }
             Fact::UnknownFunction(UnknownFunction { name, called }) => {
-                Fact::UnknownFunction(UnknownFunction {
-                    name: public_name(&name).to_owned(),
-                    called,
-                })
+                let name = public_name(&name).to_owned();
+                Fact::UnknownFunction(UnknownFunction { name, called })
             }
             Fact::Timing(Timing { call, queued, submitted, started, ended }) => {
                 Fact::Timing(Timing { call, queued, submitted, started, ended })

@@ -57,10 +57,8 @@ impl StandIns {
         let (mut survey, mut model, mut effects) =
             (ProgramSurvey::default(), Model::bounded(), Vec::new());
         for event in trace.events() {
-            model.apply(&event, &mut effects);
-            if let Some(process) = model.process(event.process) {
-                survey.follow(&event, process, &effects);
-            }
+            let process = model.apply(&event, &mut effects);
+            survey.follow(&event, process, &effects);
         }
         survey.conclude(trace, &mut Inspector::new(compiler), summary)
     }
@@ -86,11 +84,8 @@ impl StandIns {
     /// What takes the place of an argument that is text.
     pub fn text(&mut self, call: &Call, arg: Arg, text: &str) -> String {
         if arg != Arg::options {
-            return text
-                .split(';')
-                .map(|name| self.alias(name.trim()))
-                .collect::<Vec<_>>()
-                .join(";");
+            let aliases: Vec<_> = text.split(';').map(|name| self.alias(name.trim())).collect();
+            return aliases.join(";");
         }
         let limits = || Driver::all().iter().flat_map(|driver| &driver.address_limits);
         let is_kept = |word: &&str| {
@@ -150,9 +145,7 @@ impl ProgramSurvey {
             let found = inspector.kernels(trace, Some(build), device).unwrap_or_default();
             for kernel in found.iter() {
                 let key = (home_of(build).call.number, kernel.name.clone());
-                self.evidence
-                    .entry(key)
-                    .or_insert_with(|| KernelEvidence::new(build, device, None));
+                self.evidence.entry(key).or_insert(KernelEvidence::new(build, device, None));
             }
         }
         let mut programs = self.programs;
@@ -162,12 +155,9 @@ impl ProgramSurvey {
             let signature = evidence.signature(programs.alias(&key.1), found.as_ref().ok());
             if is_new {
                 summary.kernels.push((key.1.clone(), signature.name.clone()));
-            }
-            if is_new
-                && signature.private_bytes.is_none()
-                && let Err(reason) = found
-            {
-                summary.unsized_kernels.push((key.1.clone(), reason));
+                if let (None, Err(reason)) = (signature.private_bytes, found) {
+                    summary.unsized_kernels.push((key.1.clone(), reason));
+                }
             }
             programs.signatures.insert(key, signature);
         }

@@ -88,22 +88,18 @@ fn body(signature: &KernelSignature) -> Vec<String> {
     // A few of the bytes that a driver reports are its own, and it will add them again.
     let local = signature.local_bytes / 4 * 4;
     let arrays = [("", "own", private), ("local ", "shared", local)];
-    let arrays = arrays.iter().filter(|(.., bytes)| *bytes > 0);
+    let arrays = arrays.into_iter().filter(|(.., bytes)| *bytes > 0);
+    let first = |bytes: u64| format!("mark % {}", bytes.min(STRIDE));
     let mut lines = vec!["volatile uchar mark = get_global_id(0);".to_owned()];
     for (space, name, bytes) in arrays.clone() {
         lines.push(format!("volatile {space}uchar {name}[{bytes}];"));
-        lines.push(format!(
-            "for (size_t i = mark % {}; i < {bytes}; i += {STRIDE})",
-            bytes.min(&STRIDE)
-        ));
+        lines.push(format!("for (size_t i = {}; i < {bytes}; i += {STRIDE})", first(bytes)));
         lines.push(format!("    {name}[i] = mark;"));
     }
     if signature.has_barrier {
         lines.push("barrier(CLK_LOCAL_MEM_FENCE);".into());
     }
-    lines.extend(
-        arrays.map(|(_, name, bytes)| format!("mark = {name}[mark % {}];", bytes.min(&STRIDE))),
-    );
+    lines.extend(arrays.map(|(_, name, bytes)| format!("mark = {name}[{}];", first(bytes))));
     lines.push("if (get_local_id(0) + get_group_id(0) != 0)".into());
     lines.push("    return;".into());
     lines.extend((0..signature.shapes.len()).flat_map(|index| touches(&signature.shapes, index)));

@@ -22,7 +22,7 @@ type ListProcesses = unsafe extern "C" fn(nvmlDevice_t, *mut u32, *mut nvmlProce
 
 /// The memory of a whole card, in bytes.
 #[derive(Debug, Clone, Copy)]
-pub struct CardMemory {
+pub struct GpuMemory {
     /// By all programs together.
     pub used: u64,
     pub free: u64,
@@ -85,16 +85,16 @@ impl Gpu {
         }
     }
 
-    pub fn memory(&self) -> Option<CardMemory> {
+    pub fn memory(&self) -> Option<GpuMemory> {
         let (version, handle) = (size_of::<nvmlMemory_v2_t>() as u32 | 2 << 24, self.handle as _);
         // SAFETY: the handle is the library's, and the results are plain numbers.
         unsafe {
             let empty = nvmlMemory_v2_t { version, ..mem::zeroed() };
             let v2 = ask(&self.nvml.nvmlDeviceGetMemoryInfo_v2, handle, empty);
-            v2.map(|v2| CardMemory { used: v2.used, free: v2.free }).or_else(|| {
+            v2.map(|v2| GpuMemory { used: v2.used, free: v2.free }).or_else(|| {
                 // This one counts the driver's own reserve as used.
                 let v1 = ask(&self.nvml.nvmlDeviceGetMemoryInfo, handle, mem::zeroed())?;
-                Some(CardMemory { used: v1.used, free: v1.free })
+                Some(GpuMemory { used: v1.used, free: v1.free })
             })
         }
     }

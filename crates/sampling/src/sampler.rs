@@ -105,10 +105,8 @@ impl Drop for Sampler {
 impl Worker {
     fn new() -> Self {
         let (found, starting) = mpsc::channel();
-        thread::Builder::new()
-            .name("nvml".into())
-            .spawn(move || found.send(nvml::gpus()).ok())
-            .ok();
+        let find_gpus = move || found.send(nvml::gpus()).ok();
+        thread::Builder::new().name("nvml".into()).spawn(find_gpus).ok();
         let (members, logs, gpus) = Default::default();
         let now = Instant::now();
         Self { members, logs, last_join: now, starting, nvml_deadline: now + NVML_PATIENCE, gpus }
@@ -118,11 +116,8 @@ impl Worker {
         let mut due = Instant::now();
         loop {
             let pause = due.saturating_duration_since(Instant::now());
-            let first = match inbox.recv_timeout(if self.logs.is_empty() {
-                Duration::MAX
-            } else {
-                pause
-            }) {
+            let limit = if self.logs.is_empty() { Duration::MAX } else { pause };
+            let first = match inbox.recv_timeout(limit) {
                 Err(RecvTimeoutError::Disconnected) => Some(SamplerCommand::Stop),
                 command => command.ok(),
             };
@@ -189,16 +184,15 @@ impl Worker {
             let on_cards = clients.of(pid).into_iter();
             let on_cards =
                 on_cards.map(|(card, bytes)| member.usage(Source::Fdinfo, Some(card), bytes));
-            round
-                .figures
-                .extend(resident.into_iter().chain(on_cards).map(|usage| (Some(pid), usage)));
+            let usages = resident.into_iter().chain(on_cards);
+            round.figures.extend(usages.map(|usage| (Some(pid), usage)));
         }
         round
     }
 
     fn read_gpu(&self, gpu: &Gpu, round: &mut SampleRound) {
         let (source, card) = (Source::Nvml, || Some(gpu.card.clone()));
-        if let Some(nvml::CardMemory { used: bytes, free }) = gpu.memory() {
+        if let Some(nvml::GpuMemory { used: bytes, free }) = gpu.memory() {
             let capacity = Some(bytes.saturating_add(free));
             let total = Usage { source, card: card(), process: None, bytes, capacity, peak: None };
             round.figures.push((None, total));

@@ -28,22 +28,22 @@ impl Candidate {
 
     fn of(trace: Trace, file: Option<TempPath>) -> Self {
         let (mut model, mut effects) = (Model::default(), Vec::new());
-        let (mut dependencies, mut faults) = (Dependencies::default(), FaultFinder::default());
+        let (mut dependencies, mut finder) = (Dependencies::default(), FaultFinder::default());
         for event in trace.events() {
             if let EventKind::Enter(call) = &event.kind {
                 dependencies.enter(&event, call, model.process(event.process));
-                faults.enter(event.process, call, model.process(event.process));
+                finder.enter(event.process, call, model.process(event.process));
             }
             let process = model.apply(&event, &mut effects);
             dependencies.observe(&event, &effects, process);
-            faults.observe(event.process, &effects, process);
+            finder.observe(event.process, &effects, process);
             if let EventKind::Fact(fact) = &event.kind
                 && let Fact::Stored(snapshot) = &**fact
             {
-                faults.store(event.process, snapshot, process);
+                finder.store(event.process, snapshot, process);
             }
         }
-        Self { trace, graph: dependencies.finish(), faults: faults.finish(), _file: file }
+        Self { trace, graph: dependencies.graph, faults: finder.faults, _file: file }
     }
 
     /// What an edit makes of it, in a file that lasts as long as the result does.

@@ -65,16 +65,11 @@ impl<'a> Chooser<'_, 'a> {
         let absence = match self.runner.announce(&self.input.trace) {
             Ok(device) => match self.reproduce()? {
                 Ok((symptom, call)) => {
-                    return Ok(ChosenSymptom {
-                        symptom,
-                        occurrence: Occurrence::at(call),
-                        device: Some(device),
-                    });
+                    let (occurrence, device) = (Occurrence::at(call), Some(device));
+                    return Ok(ChosenSymptom { symptom, occurrence, device });
                 }
-                Err(remark) => {
-                    format!(
-                        "the trace does not reproduce on {device}: it does not {wanted}{remark}"
-                    )
+                Err(why) => {
+                    format!("the trace does not reproduce on {device}: it does not {wanted}{why}")
                 }
             },
             Err(error @ (Error::NoLoader(_) | Error::NoDevice)) => error.to_string(),
@@ -108,12 +103,8 @@ impl<'a> Chooser<'_, 'a> {
     }
 
     fn reproduce(&self) -> Result<Shown<'a>, Error> {
-        let Self {
-            input: Candidate { trace, graph, .. },
-            request: &ReduceOptions { keep, runs, .. },
-            runner,
-            ..
-        } = *self;
+        let Candidate { trace, graph, .. } = self.input;
+        let (keep, runs, runner) = (self.request.keep, self.request.runs, self.runner);
         let mut remark = String::new();
         for _ in 0..runs {
             runner.patience.set(None);
@@ -124,9 +115,8 @@ impl<'a> Chooser<'_, 'a> {
             if keep != Goal::Mismatch
                 && let Some((failure, call)) = RunFailure::of(&run, trace, runner, runs)?
             {
-                runner
-                    .short_patience
-                    .set(failure.is_hang().then(|| SHORT_WAIT + 2 * runner.longest_busy.get()));
+                let short = SHORT_WAIT + 2 * runner.longest_busy.get();
+                runner.short_patience.set(failure.is_hang().then_some(short));
                 return Ok(Ok((Symptom::Failure(failure), call)));
             }
             if keep != Goal::Failure
@@ -134,10 +124,8 @@ impl<'a> Chooser<'_, 'a> {
                 && let Some(problem) = runner.compare(trace, Side::Suspect)?.mismatch
                 && let Some(call) = graph.id_of(problem.call)
             {
-                return Ok(Ok((
-                    Symptom::Mismatch(Mismatch::of(&problem), self.has_reference()?),
-                    call,
-                )));
+                let symptom = Symptom::Mismatch(Mismatch::of(&problem), self.has_reference()?);
+                return Ok(Ok((symptom, call)));
             }
             if keep != Goal::Mismatch
                 && let Some((failure, call)) = self.gravest_refusal(&run)

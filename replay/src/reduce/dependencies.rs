@@ -18,7 +18,7 @@ use super::graph::{CallNode, CallRole, Graph, Link};
 
 #[derive(Default)]
 pub struct Dependencies {
-    graph: Graph,
+    pub graph: Graph,
     prerequisites: Prerequisites<u32>,
     processes: FxHashMap<u32, ProcessCalls>,
     /// The calls that end memory, since the last one that took any.
@@ -128,10 +128,6 @@ impl Dependencies {
         {
             self.late_releases.push(index(call));
         }
-    }
-
-    pub fn finish(self) -> Graph {
-        self.graph
     }
 }
 

@@ -51,11 +51,8 @@ impl RunFailure {
         runner: &CandidateRunner<'_>,
         runs: u32,
     ) -> Result<Option<(Self, CallId)>, Error> {
-        let Some((kind, context)) =
-            FailureKind::of(run).and_then(|(m, id)| Some((m, CallContext::at(trace, id)?)))
-        else {
-            return Ok(None);
-        };
+        let Some((kind, id)) = FailureKind::of(run) else { return Ok(None) };
+        let Some(context) = CallContext::at(trace, id) else { return Ok(None) };
         let mut command = None;
         if !matches!(kind, FailureKind::Halt(Outcome::Failed, _)) {
             let is_waiting = context.call.1.waits();
@@ -92,12 +89,8 @@ impl RunFailure {
             let again = Self::refusals(&run, trace).find(|(failure, _)| failure == self);
             return Ok(again.map(|(_, id)| id));
         }
-        let same = FailureKind::of(&run).filter(|(kind, _)| *kind == self.kind);
-        let Some(CallContext { call, mut in_flight }) =
-            same.and_then(|(_, id)| CallContext::at(trace, id))
-        else {
-            return Ok(None);
-        };
+        let context = self.kind.context_in(&run, trace);
+        let Some(CallContext { call, mut in_flight }) = context else { return Ok(None) };
         // Transfers hardly fail, so beside a kernel they need not be ruled out.
         in_flight.retain(|(_, other)| other.kernel.is_some() || self.culprit.kernel.is_none());
         let found = match &in_flight[..] {
@@ -121,10 +114,14 @@ impl FailureKind {
         let (halt, call) =
             run.halt.as_ref().filter(|(halt, _)| halt.outcome < Outcome::Mismatch)?;
         let is_hang = halt.outcome == Outcome::Timeout && run.is_overdue;
-        Some((
-            if is_hang { Self::Hang } else { Self::Halt(halt.outcome, halt.reason.clone()) },
-            *call,
-        ))
+        let kind = if is_hang { Self::Hang } else { Self::Halt(halt.outcome, halt.reason.clone()) };
+        Some((kind, *call))
+    }
+
+    /// Where a run has ended, if it has in this way.
+    fn context_in(&self, run: &Run, trace: &Trace) -> Option<CallContext> {
+        let (_, id) = Self::of(run).filter(|(kind, _)| kind == self)?;
+        CallContext::at(trace, id)
     }
 
     /// The command that ends a run in this kind when each is waited for in turn.
@@ -133,8 +130,7 @@ impl FailureKind {
         trace: &Trace,
         runner: &CandidateRunner<'_>,
     ) -> Result<Option<(CallId, Culprit)>, Error> {
-        let same = Self::of(&runner.run(trace, true)?).filter(|(kind, _)| kind == self);
-        let call = same.and_then(|(_, id)| CallContext::at(trace, id)).map(|context| context.call);
+        let call = self.context_in(&runner.run(trace, true)?, trace).map(|context| context.call);
         Ok(call.filter(|(_, at)| matches!(at.function.spec().action, Action::Enqueue(_))))
     }
 }
@@ -188,11 +184,8 @@ impl fmt::Display for RunFailure {
             },
             FailureKind::Hang => write!(f, "a hang in {place}"),
             FailureKind::Refusal(status) => {
-                write!(
-                    f,
-                    "a failed {place}: it returns {}, as when recorded",
-                    names::status(*status)
-                )
+                let status = names::status(*status);
+                write!(f, "a failed {place}: it returns {status}, as when recorded")
             }
         }
     }

@@ -48,7 +48,7 @@ impl Faults {
 
 #[derive(Default)]
 pub struct FaultFinder {
-    faults: Faults,
+    pub faults: Faults,
     /// By the number of the call that allocated it.
     memory: FxHashMap<u64, MemoryUse>,
 }
@@ -82,11 +82,8 @@ impl FaultFinder {
         for effect in effects {
             match effect {
                 Effect::Requested(allocation) if allocation.call.args().int(Arg::host_ptr) != 0 => {
-                    self.memory
-                        .entry(allocation.call.number)
-                        .or_default()
-                        .written
-                        .insert(0..u64::MAX);
+                    let used = self.memory.entry(allocation.call.number).or_default();
+                    used.written.insert(0..u64::MAX);
                 }
                 Effect::Freed(allocation) => drop(self.memory.remove(&allocation.call.number)),
                 Effect::Ready(command) => self.run(number, command, process),
@@ -138,18 +135,11 @@ impl FaultFinder {
             if !access.mode.writes() {
                 used.readers.insert(command.queue, Rc::clone(command));
             } else if !range.is_empty() {
-                used.written.insert(if used.written.len() < MAX_PIECES {
-                    range
-                } else {
-                    0..u64::MAX
-                });
+                let written = if used.written.len() < MAX_PIECES { range } else { 0..u64::MAX };
+                used.written.insert(written);
                 used.writer = Some(Rc::clone(command));
                 used.readers.clear();
             }
         }
-    }
-
-    pub fn finish(self) -> Faults {
-        self.faults
     }
 }

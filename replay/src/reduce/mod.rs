@@ -112,8 +112,17 @@ pub fn reduce(
     let ChosenSymptom { symptom, occurrence, device } = choice::choose(&input, request, &runner)?;
     observer.chosen(&symptom.to_string());
 
-    let reducer_of =
-        |input| Reducer::new((input, occurrence.clone()), &symptom, request, &runner, observer);
+    let reducer_of = |input: Candidate| Reducer {
+        allowed: input.faults.clone(),
+        best: input,
+        occurrence: occurrence.clone(),
+        symptom: &symptom,
+        runner: &runner,
+        tried: 0,
+        runs: request.runs,
+        observer,
+        rejected: Default::default(),
+    };
     let mut reducer = reducer_of(input);
     runner.is_quick.set(symptom.allows_quick_tests());
     let (mut ending, mut notes) = (search::search(&mut reducer), notes(&symptom, request));
@@ -159,12 +168,10 @@ fn notes(symptom: &Symptom<'_>, request: &ReduceOptions<'_>) -> Vec<&'static str
         Symptom::Mismatch(..) if request.good.is_some() => {
             vec!["the expected bytes are those of the good device"]
         }
-        Symptom::Mismatch(_, true) => {
-            vec![
-                NEITHER,
-                "the expected bytes are those of a device that gives the recorded results",
-            ]
-        }
+        Symptom::Mismatch(_, true) => vec![
+            NEITHER,
+            "the expected bytes are those of a device that gives the recorded results",
+        ],
         Symptom::Mismatch(_, false) => vec![
             NEITHER,
             "all that feeds the read-back was kept, since no other device here gives the recorded \

@@ -5,13 +5,13 @@ use std::hash::{DefaultHasher, Hash, Hasher};
 use cltape_edit::{NewResults, Treatment};
 use rustc_hash::FxHashSet;
 
+use super::ReduceObserver;
 use super::candidate::Candidate;
 use super::faults::Faults;
 use super::graph::Link;
 use super::proposal::{GraphSelection, Proposal};
 use super::runner::{CandidateRunner, Side};
 use super::symptom::{Occurrence, Symptom};
-use super::{ReduceObserver, ReduceOptions};
 use crate::Error;
 use crate::reference::results_of;
 
@@ -22,35 +22,14 @@ pub struct Reducer<'a> {
     pub runner: &'a CandidateRunner<'a>,
     /// How many candidates have been run or analyzed.
     pub tried: u64,
-    runs: u32,
-    observer: &'a dyn ReduceObserver,
+    pub runs: u32,
+    pub observer: &'a dyn ReduceObserver,
     /// Those of the input.
-    allowed: Faults,
-    rejected: FxHashSet<u64>,
+    pub allowed: Faults,
+    pub rejected: FxHashSet<u64>,
 }
 
-impl<'a> Reducer<'a> {
-    pub fn new(
-        (input, occurrence): (Candidate, Occurrence),
-        symptom: &'a Symptom<'a>,
-        request: &ReduceOptions<'_>,
-        runner: &'a CandidateRunner<'a>,
-        observer: &'a dyn ReduceObserver,
-    ) -> Self {
-        let (allowed, rejected, runs) = (input.faults.clone(), FxHashSet::default(), request.runs);
-        Self {
-            best: input,
-            occurrence,
-            symptom,
-            runner,
-            tried: 0,
-            runs,
-            observer,
-            allowed,
-            rejected,
-        }
-    }
-
+impl Reducer<'_> {
     pub fn anchors(&self) -> Vec<usize> {
         self.occurrence.anchors.iter().filter_map(|&id| self.best.graph.find(id)).collect()
     }

@@ -104,16 +104,12 @@ impl Symptom<'_> {
             Self::Mismatch(mismatch, has_reference) => {
                 let problem = runner.compare(trace, Side::Suspect)?.mismatch;
                 let same = problem.filter(|problem| Mismatch::of(problem) == *mismatch);
-                match same.and_then(|problem| candidate.graph.id_of(problem.call)) {
-                    Some(_)
-                        if *has_reference
-                            && !runner.is_quick.get()
-                            && !runner.reference_agrees(trace)? =>
-                    {
-                        None
-                    }
-                    call => call.map(Occurrence::at),
+                let call = same.and_then(|problem| candidate.graph.id_of(problem.call));
+                let must_agree = call.is_some() && *has_reference && !runner.is_quick.get();
+                if must_agree && !runner.reference_agrees(trace)? {
+                    return Ok(None);
                 }
+                call.map(Occurrence::at)
             }
             Self::Finding(finding, decisive, analyzer) => {
                 let alike = analyzer(trace).into_iter().filter(|other| other.is_like(finding));

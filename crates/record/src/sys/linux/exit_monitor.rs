@@ -102,11 +102,8 @@ impl ExitMonitor {
         let limit = if must_poll { limit.min(POLL) } else { limit };
         let newcomers = self.newcomers.iter().map(|(_, socket)| socket.as_fd());
         let watched = self.watched.values().flat_map(RecordedProcess::sources);
-        readable(
-            [other, self.listener.as_fd()].into_iter().chain(newcomers).chain(watched),
-            limit,
-        )?;
-        Ok(())
+        let own = [other, self.listener.as_fd()];
+        readable(own.into_iter().chain(newcomers).chain(watched), limit).map(drop)
     }
 
     /// Records the ends that have come. `reaped` has the statuses that this process just took.
@@ -229,6 +226,7 @@ impl RecordedProcess {
     /// `None` while the process lives.
     fn find_end(&self, pid: Pid, reaped: Option<i32>) -> Option<End> {
         let pidfd = self.pidfd.as_ref().map(AsFd::as_fd);
+        let is_readable = |pidfd| readable([pidfd], Duration::ZERO).is_ok_and(|it| it == [true]);
         if pidfd.is_some_and(|pidfd| !is_readable(pidfd)) {
             return None;
         }
@@ -279,8 +277,4 @@ fn readable<'a>(
     let (mut sources, limit): (Vec<_>, _) = (sources.collect(), Timespec::try_from(limit).ok());
     rustix::io::retry_on_intr(|| poll(&mut sources, limit.as_ref()))?;
     Ok(sources.iter().map(|source| !source.revents().is_empty()).collect())
-}
-
-fn is_readable(source: BorrowedFd<'_>) -> bool {
-    readable([source], Duration::ZERO).is_ok_and(|ready| ready == [true])
 }

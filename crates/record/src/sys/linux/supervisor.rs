@@ -66,19 +66,16 @@ impl Supervisor {
 impl RunningProgram {
     pub fn wait(mut self, timeout: Option<Duration>) -> io::Result<Ending> {
         let started = Instant::now();
-        loop {
+        let (end, survivors) = loop {
             let left = timeout.unwrap_or(Duration::MAX).saturating_sub(started.elapsed());
             self.handle_events(left)?;
-            if let Some(end) = self.end {
-                let survivors = self.await_stragglers()?;
-                return Ok(Ending { end, survivors, has_loss: self.monitor.remarks.has_loss });
+            match self.end {
+                Some(end) => break (end, self.await_stragglers()?),
+                None if left.is_zero() => break (End::timed_out(), self.kill_all()?),
+                None => {}
             }
-            if left.is_zero() {
-                let end = End::timed_out();
-                let survivors = self.kill_all()?;
-                return Ok(Ending { end, survivors, has_loss: self.monitor.remarks.has_loss });
-            }
-        }
+        };
+        Ok(Ending { end, survivors, has_loss: self.monitor.remarks.has_loss })
     }
 
     /// Waits up to `limit` for something to happen, and deals with it.
