@@ -17,15 +17,14 @@ pub(crate) struct QueriedLimits(FxHashSet<u32>);
 impl QueriedLimits {
     pub fn observe(&mut self, step: &TraceStep) {
         let Some(call) = step.entered().filter(|call| call.succeeded()) else { return };
-        match call.function {
-            Function::clGetDeviceInfo => self.0.insert(call.args().int(Arg::param_name) as u32),
-            Function::clGetKernelWorkGroupInfo
-                if call.args().asks_for(CL_KERNEL_WORK_GROUP_SIZE) =>
-            {
-                self.0.insert(Limit::GroupSize.query())
-            }
-            _ => false,
-        };
+        let (function, args) = (call.function, call.args());
+        if function == Function::clGetDeviceInfo {
+            self.0.insert(args.int(Arg::param_name) as u32);
+        } else if function == Function::clGetKernelWorkGroupInfo
+            && args.asks_for(CL_KERNEL_WORK_GROUP_SIZE)
+        {
+            self.0.insert(Limit::GroupSize.query());
+        }
     }
 
     /// A program that asks for a limit may well keep within it on the other device.
@@ -56,10 +55,8 @@ pub(crate) fn add_gaps(profile: &Profile, report: &mut AnalysisReport) {
         lacking.push((&rules::private_array::RULE, UNITS));
     }
     if unstated.contains(&"CL_PLATFORM_NAME") {
-        let modelled = [&rules::private_array::RULE, &rules::long_kernel::RULE];
-        lacking.extend(
-            modelled.map(|rule| (rule, "CL_PLATFORM_NAME, which chooses the driver's model")),
-        );
+        let name = "CL_PLATFORM_NAME, which chooses the driver's model";
+        lacking.extend([(&rules::private_array::RULE, name), (&rules::long_kernel::RULE, name)]);
     }
     for of_rule in lacking.chunk_by(|a, b| a.0.name == b.0.name) {
         let (rule, names) = (of_rule[0].0, of_rule.iter().map(|(_, name)| *name));

@@ -13,9 +13,10 @@ use serde::{Serialize, Serializer};
 use crate::run::TraceStep;
 use crate::{Launched, Rule, Site};
 
-#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize)]
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize)]
 #[serde(rename_all = "lowercase")]
 pub enum Severity {
+    #[default]
     Note,
     /// Likely or costly.
     Warning,
@@ -23,7 +24,7 @@ pub enum Severity {
     Error,
 }
 
-#[derive(Debug, Clone, Serialize)]
+#[derive(Debug, Clone, Default, Serialize)]
 pub struct Finding {
     pub rule: &'static str,
     pub severity: Severity,
@@ -84,25 +85,18 @@ pub struct Quote {
     pub label: String,
 }
 
+impl Quote {
+    /// The text before the name, the name, and the rest.
+    pub(crate) fn parts(&self) -> [&str; 3] {
+        let Self { text, span, .. } = self;
+        let parts = [text.get(..span.start), text.get(span.clone()), text.get(span.end..)];
+        parts.map(Option::unwrap_or_default)
+    }
+}
+
 impl Finding {
     pub(crate) fn new(rule: &Rule, severity: Severity, message: String) -> Self {
-        Self {
-            rule: rule.name,
-            severity,
-            message,
-            count: 1,
-            sites: Vec::new(),
-            bytes: None,
-            limit: None,
-            kernel: None,
-            source: None,
-            launches: Vec::new(),
-            in_flight: InFlight::default(),
-            figures: Vec::new(),
-            notes: Vec::new(),
-            help: None,
-            cause: None,
-        }
+        Self { rule: rule.name, severity, message, count: 1, ..Self::default() }
     }
 
     pub(crate) fn figure(&mut self, name: &'static str, bytes: u64, standing: Standing) {
@@ -123,9 +117,17 @@ impl Finding {
 
     /// Adds a call, unless it is there already in another role.
     pub(crate) fn cite(&mut self, site: Site, role: impl Into<String>) {
-        if !self.sites.iter().any(|other| (other.trace, other.call) == (site.trace, site.call)) {
+        if !self.cites(&site) {
             self.sites.push(Site { role: role.into(), ..site });
         }
+    }
+
+    pub(crate) fn cites(&self, site: &Site) -> bool {
+        self.sites.iter().any(|own| own.key() == site.key())
+    }
+
+    pub(crate) fn with_help(self, help: impl Into<String>) -> Self {
+        Self { help: Some(help.into()), ..self }
     }
 
     pub(crate) fn note(&mut self, note: impl Into<String>) {
@@ -165,9 +167,9 @@ impl Finding {
                 texts.extend(file.iter_mut().chain(function));
             }
         }
-        if let Some(Quote { file, text, span, label, .. }) = source {
-            let parts = [text.get(..span.start), text.get(span.clone()), text.get(span.end..)];
-            let [before, name, after] = parts.map(|part| privacy.hide(part.unwrap_or_default()));
+        if let Some(quote) = source {
+            let [before, name, after] = quote.parts().map(|part| privacy.hide(part));
+            let Quote { file, text, span, label, .. } = quote;
             *span = before.len()..before.len() + name.len();
             *text = before + &name + &after;
             texts.extend([file, label]);
@@ -189,6 +191,16 @@ impl<K: Ord> Repeats<K> {
     /// Only the first with its key is described, and the others are counted.
     pub fn add(&mut self, key: K, describe: impl FnOnce() -> Finding) {
         self.0.entry(key).and_modify(|first| first.count += 1).or_insert_with(describe);
+    }
+
+    /// The gravest with its key stands for them all, and of those the first.
+    pub fn keep_gravest(&mut self, key: K, mut finding: Finding) {
+        if let Some(earlier) = self.0.remove(&key) {
+            let count = earlier.count + finding.count;
+            let graver = if finding.severity > earlier.severity { finding } else { earlier };
+            finding = Finding { count, ..graver };
+        }
+        self.0.insert(key, finding);
     }
 
     pub fn findings(self) -> impl Iterator<Item = Finding> {

@@ -1,15 +1,14 @@
 //! Which of many profiles a run fits, and the first obstacle on each of the others.
 
+use std::collections::BTreeSet;
 use std::fmt;
 
 use cltape_format::read::Trace;
 use cltape_model::profile::Profile;
 use cltape_model::text::{Printable, Size};
 
-use crate::{
-    AnalysisOptions, AnalysisReport, Finding, Fit, NoCalls, RULES, Severity, Sources, analyze,
-    rules,
-};
+use crate::rules::{RULES, depends_on_device};
+use crate::{AnalysisOptions, AnalysisReport, Fit, NoCalls, Severity, Sources, analyze};
 
 impl Fit {
     pub fn of(
@@ -18,7 +17,7 @@ impl Fit {
         options: &AnalysisOptions,
         sources: &Sources,
     ) -> Result<Self, NoCalls> {
-        let others = RULES.iter().filter(|rule| !rules::depends_on_device(rule));
+        let others = RULES.iter().filter(|rule| !depends_on_device(rule));
         let allowed: Vec<_> = others.chain(options.allowed.iter().copied()).collect();
         let options = AnalysisOptions { allowed: &allowed, profile: Some(profile) };
         let report = analyze(traces, &options, sources, None)?;
@@ -26,29 +25,18 @@ impl Fit {
             (report.subjects(), report.not_checked.iter().all(|gap| gap.rule.is_some()));
         let errors = report.findings.into_iter().filter(|found| found.severity == Severity::Error);
         let obstacle = errors.min_by_key(|found| found.sites.iter().map(|site| site.call).min());
-        let mut not_checked: Vec<_> =
-            report.not_checked.iter().filter_map(|gap| gap.rule).collect();
-        not_checked.sort_unstable();
-        not_checked.dedup();
+        let rules: BTreeSet<_> = report.not_checked.iter().filter_map(|gap| gap.rule).collect();
+        let not_checked = Vec::from_iter(rules);
         let memory = profile.info.global_memory();
         let (fits, verdict) = match &obstacle {
-            Some(Finding { rule, message, .. }) => {
-                (Some(false), format!("error[{rule}]: {message}"))
-            }
+            Some(first) => (Some(false), format!("error[{}]: {}", first.rule, first.message)),
             None if memory.is_none() => (None, "not known: the profile lacks its memory".into()),
             None if !is_all_seen => (None, format!("not known; not checked: {subjects}")),
             None if report.complete => (Some(true), "fits".into()),
             None => (Some(true), format!("fits; not checked: {}", not_checked.join(", "))),
         };
-        Ok(Self {
-            profile: profile.name.clone(),
-            device: profile.info.name().to_owned(),
-            memory,
-            fits,
-            verdict,
-            obstacle,
-            not_checked,
-        })
+        let (profile, device) = (profile.name.clone(), profile.info.name().to_owned());
+        Ok(Self { profile, device, memory, fits, verdict, obstacle, not_checked })
     }
 }
 

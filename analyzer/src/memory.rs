@@ -2,7 +2,6 @@
 
 use std::fmt;
 
-use cltape_model::measured::Series;
 use cltape_model::text::{Printable, Size};
 use serde::Serialize;
 
@@ -53,11 +52,8 @@ pub(crate) fn summarize(run: &MergedRun) -> Vec<DeviceMemory> {
             name: run.describe_process(id),
             asked: share.asked.peak,
             predicted: share.predicted.peak,
-            measured: run
-                .card(id, pool)
-                .and_then(|card| card.processes.get(&id.number))
-                .map(Series::peak),
-            host: run.recordings[id.trace].measured.resident.get(&id.number).map(Series::peak),
+            measured: run.measured_peak(id, pool),
+            host: run.host_peak(id),
         });
         DeviceMemory {
             device: describe_device(&pool.device),
@@ -83,10 +79,8 @@ impl fmt::Display for MemoryTable<'_> {
             let cells = cells.map(|cell| format!("{cell:>10}"));
             writeln!(f, "{}  {}", cells.join(" "), Printable(what))
         };
-        row(
-            ["asked for", "predicted", "measured", "on host"].map(String::from),
-            "memory at its peak",
-        )?;
+        let headings = ["asked for", "predicted", "measured", "on host"];
+        row(headings.map(String::from), "memory at its peak")?;
         for device in self.0 {
             let DeviceMemory { asked, predicted, measured, limit, others, .. } = *device;
             let mut what = device.device.clone();

@@ -18,6 +18,8 @@ const CALLS_SHOWN: usize = 5;
 
 /// What is wrong with one call.
 pub(crate) struct Misuse<'a> {
+    pub rule: &'static Rule,
+    pub call: &'a Call,
     pub culprit: ObjectId,
     pub noun: &'static str,
     /// Misuses of one manner and noun are repeats of each other.
@@ -51,34 +53,27 @@ pub(crate) struct KernelSource {
 
 impl Misuses {
     /// `describe` is called only for the first of its kind.
-    pub fn add(
-        &mut self,
-        rule: &Rule,
-        (step, call): (&TraceStep, &Call),
-        misuse: &Misuse,
-        describe: impl FnOnce() -> Finding,
-    ) {
+    pub fn add(&mut self, step: &TraceStep, misuse: &Misuse, describe: impl FnOnce() -> Finding) {
+        let Misuse { rule, call, .. } = *misuse;
         let (key, culprit) = ((misuse.manner, misuse.noun), (step.id, misuse.culprit));
         let guess = misuse.guess.map(|guess| (&*guess.kernel.name, guess.index));
         let is_repeat = |group: &&mut MisuseGroup| {
             group.guess.as_ref().map(|(source, index)| (&*source.kernel, *index)) == guess
                 && (group.culprit == culprit || group.key == key)
         };
-        if let Some(MisuseGroup { finding, culprit: first, .. }) =
-            self.groups.iter_mut().find(is_repeat)
-        {
+        if let Some(group) = self.groups.iter_mut().find(is_repeat) {
+            let finding = &mut group.finding;
             finding.count += 1;
             let is_news = finding.sites.iter().all(|site| {
                 (site.function, site.error) != (call.function.name(), call.error())
                     || call.outcome == Outcome::Unfinished
             });
             if is_news && finding.sites.len() < CALLS_SHOWN {
-                let what = if *first == culprit { "it too" } else { "another one" };
+                let what = if group.culprit == culprit { "it too" } else { "another one" };
                 finding.cite(step.site(call), role_with_outcome(call, &format!("uses {what}")));
             }
         } else if self.groups.len() < MAX_GROUPS {
-            let guess =
-                misuse.guess.map(|guess| (KernelSource::of(step, guess.kernel), guess.index));
+            let guess = misuse.guess.map(|it| (KernelSource::of(step, it.kernel), it.index));
             self.groups.push(MisuseGroup { key, culprit, guess, finding: describe() });
         } else {
             self.left_out += 1;
@@ -89,13 +84,8 @@ impl Misuses {
         }
     }
 
-    /// The findings, without those whose handle the source shows to be a scalar.
-    pub fn conclude(
-        self,
-        rule: &Rule,
-        run: &MergedRun,
-        report: &mut AnalysisReport,
-    ) -> Vec<Finding> {
+    /// Reports the findings, without those whose handle the source shows to be a scalar.
+    pub fn conclude(self, rule: &Rule, run: &MergedRun, report: &mut AnalysisReport) {
         if self.left_out > 0 {
             let calls = Count(self.left_out, "more call");
             report.gap(rule, format!("{calls} may be wrong in the same way, and are not listed"));
@@ -115,7 +105,7 @@ impl Misuses {
             ));
             Some(finding)
         };
-        self.groups.into_iter().filter_map(settle).collect()
+        report.findings.extend(self.groups.into_iter().filter_map(settle));
     }
 }
 

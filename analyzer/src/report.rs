@@ -160,9 +160,9 @@ impl AnalysisReport {
             let listed = flaws.iter().take(FLAWS_LISTED).map(|flaw| format!("{path}: {flaw}"));
             let more = flaws.len().checked_sub(FLAWS_LISTED).filter(|&more| more > 0);
             let rest = more.map(|more| format!("{path}: and {more} more damaged parts"));
-            listed
-                .chain(rest)
-                .for_each(|flaw| self.unseen("the rest of an incomplete trace", flaw));
+            for flaw in listed.chain(rest) {
+                self.unseen("the rest of an incomplete trace", flaw);
+            }
             let mut ends = recording.model.processes().map(|(_, process)| process.end);
             if recording.trace.is_live() && ends.any(|end| end == Some(End::default())) {
                 let message = format!("{path}: the trace is still being written");
@@ -181,13 +181,11 @@ impl AnalysisReport {
 }
 
 fn summary(report: &AnalysisReport) -> String {
-    let tally = [Severity::Error, Severity::Warning, Severity::Note].map(|severity| {
-        let findings = report.findings.iter().filter(|finding| finding.severity == severity);
-        Some(findings.count() as u64)
-            .filter(|&count| count > 0)
-            .map(|count| Count(count, &severity.to_string()).to_string())
-    });
-    let tally: Vec<_> = tally.into_iter().flatten().collect();
+    // They are in order of severity by now.
+    let mut tally = Vec::new();
+    for alike in report.findings.chunk_by(|a, b| a.severity == b.severity) {
+        tally.push(Count(alike.len() as u64, &alike[0].severity.to_string()).to_string());
+    }
     let found = if tally.is_empty() { "no findings".to_owned() } else { tally.join(", ") };
     let calls = Count(report.traces.iter().map(|trace| trace.calls).sum(), "call");
     let processes = Count(report.traces.iter().map(|trace| trace.processes).sum(), "process");

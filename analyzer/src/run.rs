@@ -6,14 +6,16 @@ use std::collections::BinaryHeap;
 use std::rc::Rc;
 use std::time::Duration;
 
-use cltape_format::Call;
 use cltape_format::facts::End;
 use cltape_format::read::{Event, EventKind, Trace};
-use cltape_model::measured::{CardUse, Measured};
+use cltape_format::record::Fact;
+use cltape_format::{Call, ObjectId};
+use cltape_model::measured::{CardUse, Measured, Series};
 use cltape_model::profile::Profile;
 use cltape_model::residency::{Change, Pool, ProcessId, Residency, Resident};
 use cltape_model::{Command, Device, Effect, Kernel, Launch, Launched, Model, Process};
 
+use crate::handles::kernel_of;
 use crate::shares::Shares;
 use crate::{Rule, Site, Sources};
 
@@ -43,7 +45,8 @@ pub(crate) struct TraceStep<'a> {
     pub changes: &'a [Change],
     pub residency: &'a Residency,
     pub shares: &'a Shares,
-    accepted: Option<(&'a Rc<Command>, &'a Rc<Device>)>,
+    /// The command that this event enqueues, with its device, unless the driver rejected it.
+    pub accepted: Option<(&'a Rc<Command>, &'a Rc<Device>)>,
     /// The first rule to [`Self::claim`] the call.
     pub explained_by: Cell<Option<&'static str>>,
 }
@@ -63,12 +66,8 @@ impl<'a> MergedRun<'a> {
             measured: Measured::of(trace),
             calls: 0,
         });
-        let mut run = Self {
-            recordings: recordings.collect(),
-            residency: Residency::default(),
-            shares: Shares::default(),
-            sources,
-        };
+        let (residency, shares) = Default::default();
+        let mut run = Self { recordings: recordings.collect(), residency, shares, sources };
         let (mut effects, mut changes) = (Vec::new(), Vec::new());
         merge(&traces, |trace, event| {
             let (recording, residency) = (&mut run.recordings[trace], &mut run.residency);
@@ -120,6 +119,16 @@ impl<'a> MergedRun<'a> {
     pub fn card(&self, id: ProcessId, pool: &Pool) -> Option<&CardUse> {
         let measured = &self.recordings[id.trace].measured;
         measured.card_of(&pool.device.info).filter(|_| !pool.device.is_profile())
+    }
+
+    /// The most that a process was measured to hold on a device.
+    pub fn measured_peak(&self, id: ProcessId, pool: &Pool) -> Option<u64> {
+        self.card(id, pool)?.processes.get(&id.number).map(Series::peak)
+    }
+
+    /// The most that it was measured to hold in the host's memory.
+    pub fn host_peak(&self, id: ProcessId) -> Option<u64> {
+        self.recordings[id.trace].measured.resident.get(&id.number).map(Series::peak)
     }
 
     /// Whether all that the process did is in its trace.
@@ -193,6 +202,13 @@ impl<'a> TraceStep<'a> {
         }
     }
 
+    pub fn fact(&self) -> Option<&'a Fact> {
+        match &self.event.kind {
+            EventKind::Fact(fact) => Some(fact),
+            _ => None,
+        }
+    }
+
     /// Promises a finding of `rule` that explains why the call being entered fails, so that
     /// `failed-call` does not report it again. A rule that can tell only when it concludes cites
     /// the first such call instead.
@@ -211,6 +227,16 @@ impl<'a> TraceStep<'a> {
         Site::new(self.id, call)
     }
 
+    pub fn kernel_of(&self, call: &Call) -> Option<&'a Kernel> {
+        kernel_of(call, &self.process.objects)
+    }
+
+    /// The pools of a queue's device, or of all devices of an object's context.
+    pub fn pools_of(&self, object: Option<ObjectId>) -> Vec<&'a Pool> {
+        let ids = object.map(|id| self.process.objects.devices_of(id)).unwrap_or_default();
+        ids.iter().filter_map(|&id| self.residency.pool_of(self.process.device(id)?)).collect()
+    }
+
     pub fn device_of(&self, command: &Command) -> Option<&'a Rc<Device>> {
         match self.accepted {
             Some((accepted, device)) if std::ptr::eq(&**accepted, command) => Some(device),
@@ -226,11 +252,6 @@ impl<'a> TraceStep<'a> {
             self.sources.with_params(self.trace, &launch.kernel, device, describe).ok()
         });
         named.unwrap_or_else(|| Launched::new(launch, objects))
-    }
-
-    /// The command that this event enqueues, with its device, unless the driver rejected it.
-    pub fn accepted(&self) -> Option<(&'a Rc<Command>, &'a Rc<Device>)> {
-        self.accepted
     }
 
     /// What this event takes off a device: what a failed call wanted, or an ended process held.

@@ -22,10 +22,8 @@ const ESCAPED: &AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remove(b'.').remove(b'
 
 /// Paths within `root`, an absolute path, become relative to it, as code scanning wants them.
 pub fn sarif(report: &AnalysisReport, root: &Path) -> Value {
-    let log = SarifLog {
-        report,
-        root: SarifLocation::parse(&report.privacy.hide(&root.to_string_lossy())),
-    };
+    let root = SarifLocation::parse(&report.privacy.hide(&root.to_string_lossy()));
+    let log = SarifLog { report, root };
     let mut seen = HashMap::new();
     let results = report.findings.iter().map(|finding| {
         let identity = identity(finding);
@@ -238,12 +236,9 @@ fn notify(gap: &Gap) -> Value {
 /// What stays the same from run to run and from edit to edit: no call number, size, time or line.
 /// Which thread or process is first can change too, so the order of the calls does not count.
 fn identity(finding: &Finding) -> u128 {
-    let callers = finding
-        .sites
-        .iter()
-        .map(|site| (site.function, site.host.as_ref().and_then(|host| host.function.as_deref())));
+    let caller = |site: &Site| site.host.as_ref().and_then(|host| host.function.clone());
+    let callers: BTreeSet<_> = finding.sites.iter().map(|it| (it.function, caller(it))).collect();
     let quoted = finding.source.as_ref().map(|quote| quote.text.get(quote.span.clone()));
-    let callers: BTreeSet<_> = callers.collect();
     let digest = Sha256::digest(json!([finding.rule, finding.kernel, quoted, callers]).to_string());
     digest.iter().take(16).fold(0, |number, &byte| number << 8 | u128::from(byte))
 }

@@ -4,16 +4,16 @@ use std::collections::BTreeMap;
 
 use cltape_model::residency::{Change, PoolId, ProcessId};
 
-#[derive(Default)]
+#[derive(Debug, Default, Clone)]
 pub(crate) struct Shares(BTreeMap<(PoolId, ProcessId), Share>);
 
-#[derive(Default, Clone, Copy)]
+#[derive(Debug, Default, Clone, Copy)]
 pub(crate) struct Share {
     pub asked: PeakCounter,
     pub predicted: PeakCounter,
 }
 
-#[derive(Default, Clone, Copy)]
+#[derive(Debug, Default, Clone, Copy)]
 pub(crate) struct PeakCounter {
     pub now: u64,
     pub peak: u64,

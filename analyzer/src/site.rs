@@ -10,7 +10,7 @@ use cltape_model::residency::ProcessId;
 use serde::Serialize;
 
 /// A call, and its part in a finding.
-#[derive(Debug, Clone, Serialize)]
+#[derive(Debug, Clone, Default, Serialize)]
 pub struct Site {
     /// The index among the report's traces.
     pub trace: usize,
@@ -38,22 +38,20 @@ impl Site {
 
     /// A call that succeeded, of which the model has kept no more than a stamp.
     pub(crate) fn stamped(process: ProcessId, call: Stamp) -> Self {
-        Self {
-            trace: process.trace,
-            process: process.number,
-            call: call.number,
-            function: call.function.name(),
-            error: None,
-            role: String::new(),
-            host: None,
-            stack: call.stack,
-            time: call.entered,
-        }
+        let ProcessId { trace, number: process } = process;
+        let Stamp { number, entered: time, function, stack } = call;
+        let function = function.name();
+        Self { trace, process, call: number, function, stack, time, ..Self::default() }
     }
 
     /// The code that the program got. `clSVMAlloc` gives none.
     pub(crate) fn code(&self) -> Option<i32> {
         self.error.filter(|_| self.function != Function::clSVMAlloc.name())
+    }
+
+    /// What tells its call from all others of the run.
+    pub(crate) fn key(&self) -> (usize, u64) {
+        (self.trace, self.call)
     }
 
     pub(crate) fn process_id(&self) -> ProcessId {

@@ -64,7 +64,7 @@ impl Sources {
         device: &Device,
         look: impl FnOnce(&[KernelParam]) -> T,
     ) -> Result<T, Rc<str>> {
-        match kernel.details.as_ref().and_then(|details| details.params.as_deref()) {
+        match kernel.params() {
             Some(params) => Ok(look(params)),
             None => Ok(look(&self.footprint(trace, kernel, device)?.params)),
         }

@@ -70,10 +70,7 @@ fn diagnostic<'a>(report: &AnalysisReport, finding: &'a Finding) -> Group<'a> {
 }
 
 fn snippet(quote: &Quote) -> Snippet<'_, annotate_snippets::Annotation<'_>> {
-    let shown = |part: Option<&str>| printable(&part.unwrap_or_default().replace('\t', "    "));
-    let Quote { text, span, .. } = quote;
-    let [before, name, after] =
-        [text.get(..span.start), text.get(span.clone()), text.get(span.end..)].map(shown);
+    let [before, name, after] = quote.parts().map(|part| printable(&part.replace('\t', "    ")));
     let underlined = AnnotationKind::Primary.span(before.len()..before.len() + name.len());
     Snippet::source(before + &name + &after)
         .path(printable(&quote.file))

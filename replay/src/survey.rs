@@ -11,7 +11,7 @@ use cltape_format::mappings::maps_results;
 use cltape_format::notes::DeviceName;
 use cltape_format::read::{EventKind, Trace};
 use cltape_format::record::Fact;
-use cltape_model::{Command, DeviceId, Effect, Mode, Model, Target};
+use cltape_model::{Command, DeviceId, Effect, Mode, Model};
 use cltape_plan::Lookahead;
 
 #[derive(Debug, Default)]
@@ -105,9 +105,8 @@ impl Survey {
 }
 
 fn reads_back(command: &Command) -> bool {
-    let to_host = |access: &cltape_model::Access| {
-        access.mode == Mode::Write && matches!(access.target, Target::Host)
-    };
+    let to_host =
+        |access: &cltape_model::Access| access.mode == Mode::Write && access.allocation().is_none();
     command.call.succeeded()
         && match command.call.action() {
             Action::Enqueue(Work::Copy(..)) => command.accesses.iter().any(to_host),

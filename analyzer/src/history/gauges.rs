@@ -40,12 +40,13 @@ impl RunHistory {
         for (trace, measured) in measured.iter().enumerate() {
             let id = |number| ProcessId { trace, number };
             for used in &measured.cards {
-                let mut devices = run.recordings[trace].model.devices().iter();
-                let device = devices.find(|(_, device)| used.card.describes(&device.info));
-                let pool = device.and_then(|(_, device)| run.residency.pool_of(device));
-                let place = pool
-                    .map_or(GaugeTarget::Unseen(used.card.clone()), |p| GaugeTarget::Device(p.id));
-                if used.processes.is_empty() && !self.asks_of(&place) {
+                let mut devices = run.recordings[trace].model.devices().iter().map(|(_, it)| it);
+                let device = devices.find(|device| used.card.describes(&device.info));
+                let pool = device.and_then(|device| run.residency.pool_of(device)).map(|it| it.id);
+                let place =
+                    pool.map_or(GaugeTarget::Unseen(used.card.clone()), GaugeTarget::Device);
+                let is_asked = pool.is_some_and(|pool| self.memory.contains_key(&pool));
+                if used.processes.is_empty() && !is_asked {
                     continue;
                 }
                 let all = used.total.as_ref().map(|series| self.sum(&[(id(0), series)]));
@@ -59,10 +60,10 @@ impl RunHistory {
         }
         let resident = |id: &ProcessId| Some((*id, measured[id.trace].resident.get(&id.number)?));
         for (id, process) in &mut self.processes {
-            process.resident_peak = resident(id).map(|(_, series)| series.peak());
+            process.resident_peak = run.host_peak(*id);
         }
         // A CPU's memory is the host's.
-        for (&pool, memory) in &self.memory.devices {
+        for (&pool, memory) in &self.memory {
             if run.residency.pool(pool).device.info.is_of_type(CL_DEVICE_TYPE_CPU) {
                 let own = memory.holders.keys().filter_map(resident);
                 shares.entry(GaugeTarget::Device(pool)).or_default().extend(own);
@@ -76,21 +77,15 @@ impl RunHistory {
         }
     }
 
-    fn asks_of(&self, place: &GaugeTarget) -> bool {
-        matches!(place, GaugeTarget::Device(pool) if self.memory.devices.contains_key(pool))
-    }
-
     /// Adds up one series or more, each of which stops with its process.
     fn sum(&self, shares: &[(ProcessId, &Series)]) -> GaugeCurve {
         let mut samples = Vec::new();
         for (share, (id, series)) in shares.iter().enumerate() {
             let end = self.processes.get(id).map(|process| process.ended);
-            let all = series.samples().iter();
-            let all = all.map(|s| (s.time.saturating_add(self.clock.offset(*id)), share, s.bytes));
             // A sample can come just after the last record, while the process is still exiting.
-            samples.extend(all.map(|(time, share, bytes)| {
-                (time.min(end.unwrap_or(self.duration)), share, bytes)
-            }));
+            let (offset, latest) = (self.offset(*id), end.unwrap_or(self.duration));
+            let time_of = |time: u64| time.saturating_add(offset).min(latest);
+            samples.extend(series.samples().iter().map(|it| (time_of(it.time), share, it.bytes)));
             samples.extend(end.map(|end| (end, share, 0)));
         }
         samples.sort_by_key(|&(time, ..)| time);

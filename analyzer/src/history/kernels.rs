@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::rc::Rc;
 
-use cltape_format::read::{EventKind, Trace};
+use cltape_format::read::Trace;
 use cltape_format::record::Fact;
 use cltape_format::{Data, facts};
 use cltape_model::residency::ProcessId;
@@ -47,7 +47,6 @@ pub(crate) struct KernelUse {
     pub launches: u64,
     /// The launch with the most work-items.
     pub largest: Option<Launch>,
-    work_items: u64,
     /// The launches that the device timed, and their nanoseconds.
     pub timed: u64,
     pub device_time: u64,
@@ -88,8 +87,8 @@ impl KernelHistory {
                 _ => {}
             }
         }
-        let EventKind::Fact(fact) = &step.event.kind else { return };
-        match &**fact {
+        let Some(fact) = step.fact() else { return };
+        match fact {
             Fact::Build(facts::Build { log, .. }) if !log.trim().is_empty() => {
                 let Some(&index) = self.building.get(&(step.id, step.event.thread)) else { return };
                 let (logs, log) = (&mut self.programs[index].logs, Excerpt::of(log, LOG_LIMIT));
@@ -169,9 +168,8 @@ impl KernelHistory {
             return self.other_launches += 1;
         };
         used.launches += 1;
-        let work_items = launch.global_size().into_iter().fold(1, u64::saturating_mul);
-        if used.largest.is_none() || work_items > used.work_items {
-            (used.largest, used.work_items) = (Some(launch.clone()), work_items);
+        if used.largest.as_ref().is_none_or(|largest| launch.items().1 > largest.items().1) {
+            used.largest = Some(launch.clone());
         }
     }
 

@@ -21,23 +21,28 @@ use cltape_model::residency::{PoolId, ProcessId};
 use self::buffers::Buffers;
 use self::gauges::{GaugeTarget, Gauges};
 use self::kernels::KernelHistory;
-use self::memory::MemoryHistory;
+use self::memory::DeviceHistory;
 pub use self::spans::{CommandSpan, SpanBasis, Spans};
 use self::timeline::Timeline;
 use crate::Site;
 use crate::run::{MergedRun, TraceStep, distinct};
+use crate::shares::Shares;
 
 const FAILURES_KEPT: usize = 24;
 
 /// [`crate::analyze`] fills it, and [`crate::html`] shows it.
 #[derive(Debug, Default)]
 pub struct RunHistory {
-    clock: TimeAxis,
+    /// When the earliest trace began, in nanoseconds since 1970.
+    pub(crate) started: u64,
+    /// How much later each trace began.
+    offsets: Vec<u64>,
     spans: Spans,
     pub(crate) duration: u64,
     pub(crate) processes: BTreeMap<ProcessId, ProcessRecord>,
     pub(crate) devices: BTreeMap<PoolId, Device>,
-    pub(crate) memory: MemoryHistory,
+    pub(crate) memory: BTreeMap<PoolId, DeviceHistory>,
+    pub(crate) shares: Shares,
     pub(crate) gauges: BTreeMap<GaugeTarget, Gauges>,
     pub(crate) timeline: Timeline,
     pub(crate) buffers: Buffers,
@@ -45,14 +50,6 @@ pub struct RunHistory {
     /// The first calls that failed or never returned, other than queries.
     pub(crate) failures: Vec<CallFailure>,
     pub(crate) failure_count: u64,
-}
-
-/// Puts the times of several traces on one axis.
-#[derive(Debug, Default)]
-struct TimeAxis {
-    /// When the earliest trace began, in nanoseconds since 1970.
-    started: u64,
-    offsets: Vec<u64>,
 }
 
 #[derive(Debug, Default)]
@@ -78,15 +75,17 @@ impl RunHistory {
         let starts: Vec<_> = distinct(traces).into_iter().map(Trace::started).collect();
         let started = starts.iter().copied().min().unwrap_or(0);
         let offsets = starts.iter().map(|start| start - started).collect();
-        Self { clock: TimeAxis { started, offsets }, ..Self::default() }
+        Self { started, offsets, ..Self::default() }
     }
 
     pub(crate) fn observe(&mut self, step: &TraceStep) {
-        let offset = self.clock.offset(step.id);
+        let offset = self.offset(step.id);
         let now = offset.saturating_add(step.event.time);
         self.duration = self.duration.max(now);
         self.follow_process(step, now);
-        self.memory.observe(step, now);
+        for change in step.changes {
+            self.memory.entry(change.resident().pool).or_default().follow(change, now);
+        }
         self.buffers.observe(step, now);
         self.kernels.observe(step);
         self.timeline.observe(step, offset);
@@ -97,8 +96,9 @@ impl RunHistory {
         if let Some(call) = step.entered().filter(|call| is_failure(call)) {
             self.failure_count += 1;
             if self.failures.len() < FAILURES_KEPT {
-                self.failures
-                    .push(CallFailure { site: step.site(call), pools: pools_of(step, call) });
+                let pools = step.pools_of(call.args().queue().or(call.args().subject()));
+                let pools = pools.iter().map(|pool| pool.id).collect();
+                self.failures.push(CallFailure { site: step.site(call), pools });
             }
         }
     }
@@ -106,19 +106,14 @@ impl RunHistory {
     pub(crate) fn close(&mut self, run: &MergedRun) {
         let pools = run.residency.pools().iter();
         self.devices = pools.map(|pool| (pool.id, Device::clone(&pool.device))).collect();
-        self.memory.close(run);
+        self.shares = run.shares.clone();
         self.read_gauges(run);
         self.timeline.close();
         self.kernels.read_sources(run);
     }
 
-    /// In nanoseconds since 1970.
-    pub(crate) fn started(&self) -> u64 {
-        self.clock.started
-    }
-
     pub(crate) fn time_of(&self, site: &Site) -> u64 {
-        self.clock.offset(site.process_id()).saturating_add(site.time)
+        self.offset(site.process_id()).saturating_add(site.time)
     }
 
     fn follow_process(&mut self, step: &TraceStep, now: u64) {
@@ -129,9 +124,7 @@ impl RunHistory {
             (process.facts, process.ended, process.end) = (step.process.facts.clone(), now, end);
         }
     }
-}
 
-impl TimeAxis {
     fn offset(&self, process: ProcessId) -> u64 {
         self.offsets.get(process.trace).copied().unwrap_or(0)
     }
@@ -139,16 +132,4 @@ impl TimeAxis {
 
 fn is_failure(call: &Call) -> bool {
     call.outcome == Outcome::Unfinished || call.error().is_some() && !call.action().only_asks()
-}
-
-fn pools_of(step: &TraceStep, call: &Call) -> Vec<PoolId> {
-    let subject = call.args().queue().or(call.args().subject());
-    let devices = subject.map(|id| step.process.objects.devices_of(id)).unwrap_or_default();
-    devices.iter().filter_map(|&id| step.pool_id(id)).collect()
-}
-
-impl TraceStep<'_> {
-    fn pool_id(&self, device: cltape_model::DeviceId) -> Option<PoolId> {
-        Some(self.residency.pool_of(self.process.device(device)?)?.id)
-    }
 }

@@ -94,9 +94,8 @@ impl OpenCommands {
     fn give_up(&mut self, event: &Event, emit: &mut impl FnMut(CommandSpan)) {
         let Some(held) = self.held_back.get_mut(&event.thread) else { return };
         let oldest = held.drain(..held.len().saturating_sub(HELD_BACK));
-        oldest
-            .filter_map(|id| self.commands.remove(&id))
-            .for_each(|c| emit(untimed(c, event.time)));
+        let open = oldest.filter_map(|id| self.commands.remove(&id));
+        open.for_each(|command| emit(untimed(command, event.time)));
     }
 
     /// The trace relates the two clocks only in that a command is queued during its call, and

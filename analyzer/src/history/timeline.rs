@@ -37,16 +37,17 @@ pub(crate) enum TimelineActor {
     Queue(Option<ObjectId>, Option<PoolId>),
 }
 
-#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord)]
 pub(crate) enum BarActivity {
     Kernel,
     Transfer,
+    #[default]
     Other,
     Build,
     Wait,
 }
 
-#[derive(Debug)]
+#[derive(Debug, Default)]
 pub(crate) struct Bar {
     pub start: u64,
     pub end: u64,
@@ -98,7 +99,7 @@ impl Timeline {
             bytes: command.transferred().unwrap_or(0),
             ..Bar::new(times, activity, command.call.number, span.name())
         };
-        let pool = command.device.and_then(|device| step.pool_id(device));
+        let pool = step.device_of(command).and_then(|it| Some(step.residency.pool_of(it)?.id));
         self.add(Track::Own(step.id, TimelineActor::Queue(command.queue, pool)), bar);
     }
 
@@ -147,18 +148,7 @@ impl Timeline {
 impl Bar {
     fn new([start, end]: [u64; 2], activity: BarActivity, call: u64, name: &str) -> Self {
         let (end, name) = (end.max(start), name.chars().take(NAME_LENGTH).collect());
-        Self {
-            start,
-            end,
-            activity,
-            basis: None,
-            count: 1,
-            busy: end - start,
-            call,
-            name,
-            is_mixed: false,
-            bytes: 0,
-        }
+        Self { start, end, activity, count: 1, busy: end - start, call, name, ..Self::default() }
     }
 
     fn absorb(&mut self, later: &Self) {

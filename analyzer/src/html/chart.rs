@@ -27,14 +27,13 @@ pub struct Mark<'a> {
 /// The most telling first.
 pub fn marks(page: Page<'_>) -> Vec<Mark<'_>> {
     const CITED: usize = 24;
-    let (failures, is_same) =
-        (&page.history.failures, |a: &Site, b: &Site| (a.trace, a.call) == (b.trace, b.call));
+    let failures = &page.history.failures;
     let cited = page.report.findings.iter().flat_map(|finding| &finding.sites).take(CITED);
     let mut marks: Vec<Mark> = Vec::new();
     let cited = cited.map(|site| (site, true));
     for (site, is_cited) in cited.chain(failures.iter().map(|failure| (&failure.site, false))) {
-        if !marks.iter().any(|mark| is_same(mark.site, site)) {
-            let failure = failures.iter().find(|failure| is_same(&failure.site, site));
+        if !marks.iter().any(|mark| mark.site.key() == site.key()) {
+            let failure = failures.iter().find(|failure| failure.site.key() == site.key());
             let pools = failure.map_or(&[][..], |failure| &failure.pools);
             let is_failure = failure.is_some() || site.error.is_some();
             marks.push(Mark { site, pools, is_failure, is_cited });

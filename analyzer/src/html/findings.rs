@@ -118,9 +118,7 @@ fn article(page: Page, number: usize, finding: &Finding, firsts: &HashMap<&str, 
 }
 
 fn source(quote: &Quote) -> Markup {
-    let Quote { text, span, .. } = quote;
-    let parts = [text.get(..span.start), text.get(span.clone()), text.get(span.end..)];
-    let [before, name, after] = parts.map(Option::unwrap_or_default);
+    let [before, name, after] = quote.parts();
     html! {
         figure .quote {
             pre { span .gutter { (quote.line) } code { (before) mark { (name) } (after) } }

@@ -3,6 +3,7 @@
 use std::collections::BTreeSet;
 use std::fmt::Write;
 
+use cltape_model::residency::ProcessId;
 use cltape_model::text::{Count, Size};
 use maud::{Markup, html};
 
@@ -23,7 +24,7 @@ pub(super) fn section(page: Page) -> Markup {
     let history = page.history;
     // What was measured on the recorded devices says nothing of a profile's.
     let measured = Some(&history.gauges).filter(|_| page.report.profile.is_none());
-    let asked = history.memory.devices.keys().map(|&pool| GaugeTarget::Device(pool));
+    let asked = history.memory.keys().map(|&pool| GaugeTarget::Device(pool));
     let places: BTreeSet<_> =
         asked.chain(measured.into_iter().flat_map(|m| m.keys().cloned())).collect();
     if places.is_empty() {
@@ -33,7 +34,7 @@ pub(super) fn section(page: Page) -> Markup {
         (chart::marks(page), DeviceHistory::default(), Gauges::default());
     let charts = places.iter().map(|place| {
         let memory = match place {
-            GaugeTarget::Device(pool) => history.memory.devices.get(pool),
+            GaugeTarget::Device(pool) => history.memory.get(pool),
             GaugeTarget::Unseen(_) => None,
         };
         let gauges = measured.and_then(|measured| measured.get(place)).unwrap_or(&unmeasured);
@@ -190,15 +191,17 @@ impl Chart<'_> {
     }
 
     fn bands(&self) -> Vec<ChartSeries> {
+        let GaugeTarget::Device(pool) = *self.place else { return Vec::new() };
+        let peak = |id: &ProcessId| self.page.history.shares.of(pool, *id).predicted.peak;
         let (mut own, others): (Vec<_>, Vec<_>) =
-            self.memory.holders.iter().partition(|(_, holder)| holder.band < OWN_BANDS);
-        own.sort_by_key(|(_, holder)| holder.band);
-        let own = own.iter().map(|&(id, holder)| {
+            self.memory.holders.iter().partition(|&(_, &band)| band < OWN_BANDS);
+        own.sort_by_key(|&(_, band)| band);
+        let own = own.iter().map(|&(id, _)| {
             let measured = self.gauges.peaks.get(id).map(|&b| format!(", measured {}", Size(b)));
-            let remark = format!("peak {}{}", Size(holder.peak), measured.unwrap_or_default());
+            let remark = format!("peak {}{}", Size(peak(id)), measured.unwrap_or_default());
             (self.page.process(*id), remark)
         });
-        let rest = others.iter().map(|(_, holder)| holder.peak).max().map(|most| {
+        let rest = others.iter().map(|(id, _)| peak(id)).max().map(|most| {
             let name = Count(others.len() as u64, "other process").to_string();
             (name, format!("up to {} each", Size(most)))
         });

@@ -113,7 +113,7 @@ fn spell_out_controls(markup: &str) -> String {
 impl<'a> Page<'a> {
     fn header(self) -> Markup {
         let Self { report, history } = self;
-        let started = UNIX_EPOCH + Duration::from_nanos(history.started());
+        let started = UNIX_EPOCH + Duration::from_nanos(history.started);
         let started = humantime::format_rfc3339_seconds(started).to_string();
         let verdict = report.worst().map(|severity| severity.to_string());
         let otherwise = if report.complete { "clean" } else { "note" };

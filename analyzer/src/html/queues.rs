@@ -1,5 +1,7 @@
 //! The timeline: a track for each queue, and one for each process's builds and waits.
 
+use std::collections::BTreeSet;
+
 use cltape_model::text::{Count, Grouped, Size};
 use maud::{Markup, html};
 
@@ -19,14 +21,8 @@ pub(super) fn section(page: Page) -> Markup {
     if timeline.tracks.is_empty() {
         return html! { p .lead { "Nothing was built, enqueued or waited for." } };
     }
-    let bars = || timeline.tracks.values().flatten();
-    let activities = [
-        BarActivity::Kernel,
-        BarActivity::Transfer,
-        BarActivity::Other,
-        BarActivity::Build,
-        BarActivity::Wait,
-    ];
+    let bars = timeline.tracks.values().flatten();
+    let activities: BTreeSet<_> = bars.map(|bar| bar.activity).collect();
     html! {
         p .lead {
             @for (basis, count) in &timeline.bases {
@@ -42,9 +38,7 @@ pub(super) fn section(page: Page) -> Markup {
             (chart::time_axis(page))
             ul .legend {
                 @for activity in activities {
-                    @if bars().any(|bar| bar.activity == activity) {
-                        li { i .swatch .(class(activity)) {} (class(activity)) }
-                    }
+                    li { i .swatch .(class(activity)) {} (class(activity)) }
                 }
                 @if timeline.bases.contains_key(&SpanBasis::Pending) {
                     li { i .swatch .kernel .pending {} "never seen to finish" }

@@ -1,6 +1,5 @@
 //! A buffer or a fill is too large for the addresses that a device or its driver works with.
 
-use cltape_format::Call;
 use cltape_format::api::Work;
 use cltape_model::driver::{AddressLimit, Addressed, Known};
 use cltape_model::text::Size;
@@ -9,7 +8,7 @@ use cltape_model::{Allocation, Command, Device, Effect};
 use super::{Check, Rule};
 use crate::finding::Repeats;
 use crate::run::{MergedRun, TraceStep, describe_device};
-use crate::{AnalysisReport, Finding, Severity, Standing};
+use crate::{AnalysisReport, Finding, Severity, Site, Standing};
 
 pub(super) const RULE: Rule =
     Rule { name: "address-limit", explanation: include_str!("address_limit.md") };
@@ -45,15 +44,13 @@ impl Addresses {
         let Some(size) = allocation.size.filter(|&size| size > LOWEST_LIMIT) else { return };
         let devices = allocation.devices.iter().filter_map(|&id| step.process.device(id));
         for device in devices.filter(|device| allocation.is_granted() || device.is_profile()) {
-            let finding = if size > REACH_OF_32_BITS && has_32_bits(device) {
-                Some(beyond_32_bits(device, size))
-            } else {
-                let limit = passed(device, Addressed::Buffer, size);
-                let lacks_flag = |flag| allocation.flags & flag == 0;
-                let limit = limit.filter(|limit| limit.flag.is_none_or(lacks_flag));
-                limit.map(|limit| breakage(device, limit, size))
+            let lacks_flag = |flag| allocation.flags & flag == 0;
+            let finding = match passed(device, Addressed::Buffer, size) {
+                _ if size > REACH_OF_32_BITS && has_32_bits(device) => beyond_32_bits(device, size),
+                Some(limit) if limit.flag.is_none_or(lacks_flag) => breakage(device, limit, size),
+                _ => continue,
             };
-            self.add(step, device, &allocation.call, "creates it", finding);
+            self.add(device, finding, step.site(&allocation.call), "creates it");
         }
     }
 
@@ -63,10 +60,10 @@ impl Addresses {
             let Some(device) = step.device_of(command).filter(|_| size > LOWEST_LIMIT) else {
                 continue;
             };
-            if let Work::Fill(_) = command.work {
-                let limit = passed(device, Addressed::Fill, size);
-                let finding = limit.map(|limit| breakage(device, limit, size));
-                self.add(step, device, &command.call, "fills it", finding);
+            let site = || step.site(&command.call);
+            let is_fill = matches!(command.work, Work::Fill(_));
+            if is_fill && let Some(limit) = passed(device, Addressed::Fill, size) {
+                self.add(device, breakage(device, limit, size), site(), "fills it");
             }
             let Some(through) = access.through else { continue };
             let kernel = &command.launches[through.launch].kernel;
@@ -76,27 +73,17 @@ impl Addresses {
                 limit.flag.is_some_and(|flag| allocation.flags & flag != 0)
                     && option.zip(build).is_some_and(|(option, build)| build.lacks_option(option))
             };
-            let finding =
-                passed(device, Addressed::Buffer, size).filter(lacks_option).map(|limit| {
-                    let mut finding = breakage(device, limit, size);
-                    finding.message += &format!(": kernel `{}` is not built for it", kernel.name);
-                    finding.kernel = Some(kernel.name.to_string());
-                    finding
-                });
-            self.add(step, device, &command.call, "gives it to the kernel", finding);
+            if let Some(limit) = passed(device, Addressed::Buffer, size).filter(lacks_option) {
+                let mut finding = breakage(device, limit, size);
+                finding.message += &format!(": kernel `{}` is not built for it", kernel.name);
+                finding.kernel = Some(kernel.name.to_string());
+                self.add(device, finding, site(), "gives it to the kernel");
+            }
         }
     }
 
-    fn add(
-        &mut self,
-        step: &TraceStep,
-        device: &Device,
-        call: &Call,
-        role: &str,
-        new: Option<Finding>,
-    ) {
-        let Some(mut finding) = new else { return };
-        finding.cite(step.site(call), role);
+    fn add(&mut self, device: &Device, mut finding: Finding, site: Site, role: &str) {
+        finding.cite(site, role);
         self.found.add((device.identity.clone(), finding.help.clone()), || finding);
     }
 }
@@ -122,8 +109,7 @@ fn beyond_32_bits(device: &Device, size: u64) -> Finding {
     finding.set_bytes("requested", size, Standing::Measured);
     finding.set_limit("addressable", REACH_OF_32_BITS, Standing::Reported);
     finding.note(format!("CL_DEVICE_ADDRESS_BITS is 32 on {}", describe_device(device)));
-    finding.help = Some("work through the data in parts of less than 4 GiB".into());
-    finding
+    finding.with_help("work through the data in parts of less than 4 GiB")
 }
 
 fn breakage(device: &Device, limit: &Known<AddressLimit>, size: u64) -> Finding {
@@ -139,7 +125,6 @@ fn breakage(device: &Device, limit: &Known<AddressLimit>, size: u64) -> Finding 
     let lift = limit.flag.zip(limit.option.as_ref()).map(|(flag, option)| {
         format!(", or use both the memory flag {flag:#x} and the build option {option}")
     });
-    let help = format!("split the {noun} into parts below {most}{}", lift.unwrap_or_default());
-    finding.help = Some(help);
-    finding
+    let lift = lift.unwrap_or_default();
+    finding.with_help(format!("split the {noun} into parts below {most}{lift}"))
 }

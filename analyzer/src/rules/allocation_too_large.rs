@@ -82,9 +82,8 @@ impl Check for AllocationTooLarge {
     }
 
     fn conclude(self: Box<Self>, run: &MergedRun, report: &mut AnalysisReport) {
-        report
-            .findings
-            .extend(self.groups.into_iter().map(|(key, group)| group.finding(run, &key)));
+        let findings = self.groups.into_iter().map(|(key, group)| group.finding(run, &key));
+        report.findings.extend(findings);
         for device in self.unlimited.values() {
             let device = describe_device(device);
             report.gap(&RULE, format!("{device} did not report its largest allocation"));
@@ -104,30 +103,28 @@ impl AllocationTooLarge {
             return;
         };
         let devices = allocation.devices.iter().filter_map(|&id| step.process.device(id));
-        for device in
-            devices.clone().filter(|device| device.max_allocation.is_none() && !device.is_profile())
-        {
+        for device in devices.clone().filter(|it| it.max_allocation.is_none() && !it.is_profile()) {
             self.unlimited.entry(device.identity.clone()).or_insert_with(|| Rc::clone(device));
         }
         let exceeded = devices.clone().filter(|device| {
             device.is_too_large(size) && !device.is_maximum_lifted_by(allocation.flags)
         });
         let Some(device) = exceeded.max_by_key(|device| device.max_allocation) else { return };
-        if allocation.is_granted() && device.is_profile() {
+        if !allocation.is_granted() {
+            if !is_refused_for_size(&allocation.call) {
+                return;
+            }
+            step.claim(&RULE);
+        }
+        if device.is_profile() {
             self.add(step, allocation, device, DriverResponse::Untried);
         } else if allocation.is_granted() {
             // While some device of the context can take it, only its use can be at fault.
             let fits_none = devices.clone().all(|device| device.is_too_large(size));
             let key = (step.id, allocation.call.number);
             self.suspects.insert(key, fits_none.then(|| Rc::clone(device)));
-        } else if is_refused_for_size(&allocation.call) {
-            let verdict = if device.is_profile() {
-                DriverResponse::Untried
-            } else {
-                DriverResponse::RefusedAtCreation
-            };
-            self.add(step, allocation, device, verdict);
-            step.claim(&RULE);
+        } else {
+            self.add(step, allocation, device, DriverResponse::RefusedAtCreation);
         }
     }
 
@@ -139,12 +136,8 @@ impl AllocationTooLarge {
             if ran_out_of_memory(&command.call) && device.refuses(size) {
                 self.suspects.remove(&key);
                 step.claim(&RULE);
-                self.add(
-                    step,
-                    allocation,
-                    device,
-                    DriverResponse::RefusedAtUse(step.site(&command.call)),
-                );
+                let verdict = DriverResponse::RefusedAtUse(step.site(&command.call));
+                self.add(step, allocation, device, verdict);
             } else if device.is_too_large(size) {
                 *suspect = Some(Rc::clone(device));
             }
@@ -166,11 +159,8 @@ impl AllocationTooLarge {
             is_refused: !matches!(verdict, DriverResponse::Passed),
             exceeds_device: device.memory.is_some_and(|memory| size > memory),
         };
-        let group = self.groups.entry(key).or_insert_with(|| OversizeGroup {
-            device: Rc::clone(device),
-            count: 0,
-            requests: Vec::new(),
-        });
+        let new = || OversizeGroup { device: Rc::clone(device), count: 0, requests: Vec::new() };
+        let group = self.groups.entry(key).or_insert_with(new);
         group.count += 1;
         let request =
             OversizeRequest { process: step.id, allocation: Rc::clone(allocation), size, verdict };
@@ -182,13 +172,8 @@ impl AllocationTooLarge {
 
 /// A call that returned null without an error code counts too.
 fn is_refused_for_size(call: &Call) -> bool {
-    use cl::{CL_INVALID_BUFFER_SIZE, CL_INVALID_IMAGE_SIZE, CL_INVALID_PIPE_SIZE};
-    call.succeeded()
-        || ran_out_of_memory(call)
-        || matches!(
-            call.error(),
-            Some(CL_INVALID_BUFFER_SIZE | CL_INVALID_IMAGE_SIZE | CL_INVALID_PIPE_SIZE)
-        )
+    let codes = [cl::CL_INVALID_BUFFER_SIZE, cl::CL_INVALID_IMAGE_SIZE, cl::CL_INVALID_PIPE_SIZE];
+    call.succeeded() || ran_out_of_memory(call) || call.error().is_some_and(|c| codes.contains(&c))
 }
 
 impl OversizeGroup {
@@ -232,13 +217,11 @@ impl OversizeGroup {
             finding.notes.extend(explain_variable(device.driver, name, value));
         }
         let is_set = |name| environment.is_some_and(|variables| variables.contains_key(name));
-        for unset in
-            device.driver.variables.iter().filter(|v| v.caps_allocation && !is_set(&v.name))
-        {
+        let caps = device.driver.variables.iter().filter(|variable| variable.caps_allocation);
+        for unset in caps.filter(|variable| !is_set(&variable.name)) {
             finding.note(format!("{}, which was not set, {}", unset.name, unset.effect));
         }
-        finding.help = Some(ways_out(device, key, largest.size));
-        finding
+        finding.with_help(ways_out(device, key, largest.size))
     }
 }
 

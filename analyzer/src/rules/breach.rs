@@ -126,6 +126,7 @@ impl<L: LaunchLimit> Breaches<L> {
             self.found.insert(key, breach);
         }
     }
+
     /// Tuners find a limit by breaking it.
     fn recover(&mut self, device: &Device, kernel: &Rc<str>) {
         let from = (device.identity.clone(), Rc::clone(kernel), "");
@@ -147,19 +148,17 @@ impl Breach {
             finding.severity = Severity::Error;
         }
         let (device, driver) = (describe_device(&self.device), &self.device.driver.name);
-        finding.note(match self.outcome {
-            LaunchOutcome::Passed => {
-                format!("on {device}, {driver} let it pass, which another need not")
+        let outcome = match self.outcome {
+            LaunchOutcome::Passed => format!("{driver} let it pass, which another need not"),
+            LaunchOutcome::Recovered => format!("{driver} refused it, and a smaller one ran"),
+            LaunchOutcome::Refused => format!("{driver} refused the launch"),
+            LaunchOutcome::Fatal => "the process died before the launch had ended".to_owned(),
+            LaunchOutcome::Untried => {
+                finding.note(format!("the limit is that of {device}"));
+                return finding;
             }
-            LaunchOutcome::Recovered => {
-                format!("on {device}, {driver} refused it, and a smaller one ran")
-            }
-            LaunchOutcome::Untried => format!("the limit is that of {device}"),
-            LaunchOutcome::Refused => format!("on {device}, {driver} refused the launch"),
-            LaunchOutcome::Fatal => {
-                format!("on {device}, the process died before the launch had ended")
-            }
-        });
+        };
+        finding.note(format!("on {device}, {outcome}"));
         finding
     }
 }

@@ -55,10 +55,8 @@ impl LaunchLimit for ConstantMemory {
     fn report_gaps(self, report: &mut AnalysisReport) {
         for (reason, kernels) in self.unknown {
             let kernels = list(kernels.iter().map(|name| format!("`{name}`")), 4);
-            report.gap(
-                &RULE,
-                format!("could not tell the constant arguments of {kernels}: {reason}"),
-            );
+            let message = format!("could not tell the constant arguments of {kernels}: {reason}");
+            report.gap(&RULE, message);
         }
     }
 }
@@ -72,8 +70,7 @@ fn too_large(kernel: &str, param: &str, bytes: u64, limit: u64) -> Finding {
     let mut finding = Finding::new(&RULE, Severity::Warning, message);
     finding.set_bytes("buffer", bytes, Standing::Measured);
     finding.set_limit("maximum", limit, Standing::Reported);
-    finding.help = Some("declare it `global const`, or pass a sub-buffer of what is read".into());
-    finding
+    finding.with_help("declare it `global const`, or pass a sub-buffer of what is read")
 }
 
 fn too_many(kernel: &str, count: u64, limit: u64) -> Finding {
@@ -82,6 +79,5 @@ fn too_many(kernel: &str, count: u64, limit: u64) -> Finding {
     );
     let mut finding = Finding::new(&RULE, Severity::Warning, message);
     finding.limit = Some(limit);
-    finding.help = Some("declare some of them `global const`, or join them in one buffer".into());
-    finding
+    finding.with_help("declare some of them `global const`, or join them in one buffer")
 }

@@ -1,14 +1,12 @@
 //! An object is used in another context than its own.
 
-use std::rc::Rc;
-
 use cltape_format::api::{Action, Arg, ObjectType};
 use cltape_format::{Call, ObjectId};
 use cltape_model::Object;
 use cltape_model::text::indefinite;
 
 use super::{Check, Rule};
-use crate::handles::{Lookalike, kernel_of, parameters, visit_lookalikes};
+use crate::handles::{Lookalike, parameters, visit_lookalikes};
 use crate::misuse::{Misuse, Misuses, role_with_outcome};
 use crate::run::{MergedRun, TraceStep};
 use crate::{AnalysisReport, Finding, Severity, Site};
@@ -25,6 +23,15 @@ struct ContextMember<'a> {
     id: ObjectId,
     object: &'a Object,
     context: ObjectId,
+}
+
+/// A call that brings a guest from another context to its host.
+#[derive(Clone, Copy)]
+struct Mismatch<'a> {
+    call: &'a Call,
+    host: ContextMember<'a>,
+    guest: ContextMember<'a>,
+    argument: Option<Lookalike<'a>>,
 }
 
 impl Check for ContextMismatch {
@@ -47,7 +54,7 @@ impl Check for ContextMismatch {
         });
         let Some(host) = members.next() else { return };
         if let Some(guest) = members.find(|member| member.context != host.context) {
-            return self.add(step, call, [host, guest], None);
+            return self.add(step, &Mismatch { call, host, guest, argument: None });
         }
         // A launch that runs only repeats what was found when its arguments were set.
         if call.action() == Action::SetArg || !call.succeeded() {
@@ -60,33 +67,23 @@ impl Check for ContextMismatch {
                 foreign = foreign.or(guest.zip(Some(argument)));
             });
             if let Some((guest, argument)) = foreign {
-                self.add(step, call, [host, guest], Some(argument));
+                self.add(step, &Mismatch { call, host, guest, argument: Some(argument) });
             }
         }
     }
 
     fn conclude(self: Box<Self>, run: &MergedRun, report: &mut AnalysisReport) {
-        let findings = self.0.conclude(&RULE, run, report);
-        report.findings.extend(findings);
+        self.0.conclude(&RULE, run, report);
     }
 }
 
 impl ContextMismatch {
-    fn add(
-        &mut self,
-        step: &TraceStep,
-        call: &Rc<Call>,
-        pair: [ContextMember; 2],
-        as_: Option<Lookalike>,
-    ) {
-        let [host, guest] = pair;
-        let misuse = Misuse {
-            culprit: guest.id,
-            noun: guest.object.state.noun(),
-            manner: host.object.state.noun(),
-            guess: as_.filter(|argument| argument.takes(guest.object.state.kind()).is_none()),
-        };
-        self.0.add(&RULE, (step, call), &misuse, || finding(step, call, pair, as_));
+    fn add(&mut self, step: &TraceStep, mismatch: &Mismatch) {
+        let Mismatch { call, host, guest, argument } = *mismatch;
+        let [manner, noun] = [host, guest].map(|member| member.object.state.noun());
+        let guess = argument.filter(|it| it.takes(guest.object.state.kind()).is_none());
+        let misuse = Misuse { rule: &RULE, call, culprit: guest.id, noun, manner, guess };
+        self.0.add(step, &misuse, || finding(step, mismatch));
     }
 }
 
@@ -104,13 +101,8 @@ impl<'a> ContextMember<'a> {
     }
 }
 
-fn finding(
-    step: &TraceStep,
-    call: &Call,
-    pair: [ContextMember; 2],
-    argument: Option<Lookalike>,
-) -> Finding {
-    let ([host, guest], objects) = (pair, &step.process.objects);
+fn finding(step: &TraceStep, mismatch: &Mismatch) -> Finding {
+    let (Mismatch { call, host, guest, argument }, objects) = (*mismatch, &step.process.objects);
     let (noun, released) = (guest.object.state.noun(), objects.get(guest.context));
     let released = released.and_then(|context| context.released);
     let whose = if released.is_some() { "a released" } else { "one" };
@@ -121,7 +113,7 @@ fn finding(
     };
     let message = format!("{} of {whose} context is used {with}", guest.describe(step));
     let mut finding = Finding::new(&RULE, Severity::Error, message);
-    finding.kernel = kernel_of(call, objects).map(|kernel| kernel.name.to_string());
+    finding.kernel = step.kernel_of(call).map(|kernel| kernel.name.to_string());
 
     finding.cite(step.site(call), role_with_outcome(call, "mixes the two contexts"));
     for ContextMember { id, object, context } in [guest, host] {
@@ -143,18 +135,12 @@ fn finding(
         finding
             .note("this driver let it pass, but the specification forbids it even on one device");
     }
-    finding.help = Some(
-        match guest.object.state.kind() {
-            ObjectType::Event => {
-                "wait for the event on the host, or put both queues in one context"
-            }
-            ObjectType::Mem => "use one context for both, or copy the data through the host",
-            ObjectType::Kernel | ObjectType::Program => {
-                "build the program in each context; a cache of kernels needs the context in its key"
-            }
-            _ => "create both in the same context",
+    finding.with_help(match guest.object.state.kind() {
+        ObjectType::Event => "wait for the event on the host, or put both queues in one context",
+        ObjectType::Mem => "use one context for both, or copy the data through the host",
+        ObjectType::Kernel | ObjectType::Program => {
+            "build the program in each context; a cache of kernels needs the context in its key"
         }
-        .into(),
-    );
-    finding
+        _ => "create both in the same context",
+    })
 }

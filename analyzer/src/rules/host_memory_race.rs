@@ -86,7 +86,7 @@ impl Check for HostMemoryRace {
 
 impl HostMemoryRace {
     fn add(&mut self, step: &TraceStep) -> Option<()> {
-        let (command, _) = step.accepted()?;
+        let (command, _) = step.accepted?;
         let args = command.call.args();
         let Work::Copy(from, _) = command.work else { return None };
         if !from.is_host() || args.is_blocking() {
@@ -179,11 +179,11 @@ impl PendingWrites {
 impl PendingWrite {
     fn finding(&self, step: &TraceStep, is_gone: bool) -> Finding {
         let (call, bytes) = (&self.command.call, self.command.transferred().unwrap_or(0));
+        let (function, size) = (call.function, Size(bytes));
+        let fate = if is_gone { "was freed" } else { "changed" };
         let message = format!(
-            "the source of a non-blocking {} ({}) {} before the write was known to be done",
-            call.function,
-            Size(bytes),
-            if is_gone { "was freed" } else { "changed" },
+            "the source of a non-blocking {function} ({size}) {fate} before the write was known to \
+             be done"
         );
         let mut finding = Finding::new(&RULE, Severity::Warning, message);
         finding.set_bytes("source", bytes, Standing::Measured);
@@ -201,11 +201,10 @@ impl PendingWrite {
             "a driver may read the source at any time until then, so the device may get the old \
              bytes, the new ones or a mix",
         );
-        finding.help = Some(String::from(
+        finding.with_help(
             "make the write blocking, or wait for its event before the memory is changed or freed, \
              or goes out of scope",
-        ));
-        finding
+        )
     }
 }
 

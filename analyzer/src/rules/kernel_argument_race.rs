@@ -161,10 +161,9 @@ impl Overwrite {
         finding.cite(step.site(&self.meant), "sets the argument, in the thread that launches");
         finding.cite(step.site(&self.replacement), "sets it to another value, in another thread");
         finding.note("a kernel object has one set of arguments, which all threads share");
-        finding.help = Some(String::from(
+        finding.with_help(
             "give each thread its own kernel object, from clCreateKernel or clCloneKernel, or hold \
              one lock from the first clSetKernelArg until the enqueue has returned",
-        ));
-        finding
+        )
     }
 }

@@ -48,8 +48,7 @@ fn finding(kernel: &Kernel, own: u64, bytes: u64, limit: u64) -> Finding {
         .local_arguments()
         .map(|(index, size)| format!("{} in {}", Size(size), kernel.describe_argument(index)));
     finding.note(format!("that is {}", list(variables.into_iter().chain(arguments), 4)));
-    finding.help = Some(
-        "size the tiles by CL_DEVICE_LOCAL_MEM_SIZE, or keep part of them in global memory".into(),
-    );
-    finding
+    finding.with_help(
+        "size the tiles by CL_DEVICE_LOCAL_MEM_SIZE, or keep part of them in global memory",
+    )
 }

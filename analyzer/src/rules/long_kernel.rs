@@ -77,18 +77,16 @@ impl Check for LongKernel {
                 });
                 self.estimate(step, call, step.event.time, TimingEvidence::Wait, || done.collect());
             }
-            EventKind::Fact(fact) => {
-                if let Fact::Timing(timing) = &**fact {
-                    self.measure(step, timing);
-                }
-            }
             EventKind::Ended(_) => {
                 if let Some(call) = step.process.unfinished.iter().find(|call| is_wait(call)) {
                     let evidence = TimingEvidence::EndlessWait;
                     self.estimate(step, call, step.event.time, evidence, || in_flight(step));
                 }
             }
-            EventKind::Exit(_) => {}
+            _ => {}
+        }
+        if let Some(Fact::Timing(timing)) = step.fact() {
+            self.measure(step, timing);
         }
     }
 
@@ -115,17 +113,15 @@ impl LongKernel {
         if call.action() == Action::SetUserEvent {
             self.last_gate.insert(step.id, step.event.time);
         }
+        let evidence = TimingEvidence::FailedWait;
         if let Outcome::Returned { time, .. } = call.outcome
             && call.error().is_some()
             && is_wait(call)
-            && self
-                .estimate(step, call, time, TimingEvidence::FailedWait, || in_flight(step))
-                .is_some()
+            && self.estimate(step, call, time, evidence, || in_flight(step)).is_some()
         {
             step.claim(&RULE);
         }
-        if let Some(suspect) =
-            step.accepted().and_then(|(command, _)| SlowKernel::of(step, command))
+        if let Some(suspect) = step.accepted.and_then(|(command, _)| SlowKernel::of(step, command))
         {
             self.recent.insert((call.id.1, call.id.0, step.id.trace), suspect);
             if self.recent.len() > LAUNCHES_KEPT {
@@ -140,13 +136,8 @@ impl LongKernel {
         let time = Duration::from_nanos(timing.ended.saturating_sub(timing.started));
         let launch = self.recent.remove(&(entered, lane, step.id.trace));
         if let Some(launch) = launch.filter(|launch| time >= launch.allowed() / 2) {
-            self.add(Overrun {
-                launch,
-                evidence: TimingEvidence::DeviceTime,
-                time,
-                wait: None,
-                count: 1,
-            });
+            let evidence = TimingEvidence::DeviceTime;
+            self.add(Overrun { launch, evidence, time, wait: None, count: 1 });
         }
     }
 
@@ -251,7 +242,6 @@ impl Overrun {
         }
         let raise = watchdog.setting.as_ref().map(|setting| format!(", or raise {setting}"));
         let help = "split the work into shorter launches, with a global offset for each";
-        finding.help = Some(format!("{help}{}", raise.unwrap_or_default()));
-        finding
+        finding.with_help(format!("{help}{}", raise.unwrap_or_default()))
     }
 }

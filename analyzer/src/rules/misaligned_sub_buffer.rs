@@ -1,6 +1,5 @@
 //! A sub-buffer starts at an offset that the device cannot address.
 
-use std::collections::BTreeMap;
 use std::rc::Rc;
 
 use cltape_format::api::{Action, Arg};
@@ -10,6 +9,7 @@ use cltape_model::{Command, Device, Effect};
 use opencl_sys::CL_MISALIGNED_SUB_BUFFER_OFFSET;
 
 use super::{Check, Rule};
+use crate::finding::Repeats;
 use crate::run::{MergedRun, TraceStep, describe_device};
 use crate::{AnalysisReport, Finding, Severity, Standing};
 
@@ -19,7 +19,7 @@ pub(super) const RULE: Rule =
 #[derive(Default)]
 pub(super) struct Misaligned {
     /// By the device's identity.
-    found: BTreeMap<String, Finding>,
+    found: Repeats<String>,
 }
 
 impl Check for Misaligned {
@@ -36,20 +36,11 @@ impl Check for Misaligned {
         if is_refused {
             step.claim(&RULE);
         }
-        let severity =
-            if is_refused || device.is_profile() { Severity::Error } else { Severity::Warning };
-        match self.found.get_mut(&device.identity) {
-            Some(earlier) if earlier.severity >= severity => earlier.count += 1,
-            earlier => {
-                let count = earlier.map_or(0, |earlier| earlier.count) + 1;
-                let finding = Finding { count, ..finding(step, call, origin, device, severity) };
-                self.found.insert(device.identity.clone(), finding);
-            }
-        }
+        self.found.keep_gravest(device.identity.clone(), finding(step, call, origin, device));
     }
 
     fn conclude(self: Box<Self>, _: &MergedRun, report: &mut AnalysisReport) {
-        report.findings.extend(self.found.into_values());
+        report.findings.extend(self.found.findings());
     }
 }
 
@@ -71,13 +62,9 @@ fn at_use<'a>(step: &TraceStep<'a>, command: &Command) -> Option<(u64, &'a Rc<De
     Some((origins.find(|&origin| device.limits.check_origin(origin).is_err())?, device))
 }
 
-fn finding(
-    step: &TraceStep,
-    call: &Call,
-    origin: u64,
-    device: &Device,
-    severity: Severity,
-) -> Finding {
+fn finding(step: &TraceStep, call: &Call, origin: u64, device: &Device) -> Finding {
+    let is_certain = call.error().is_some() || device.is_profile();
+    let severity = if is_certain { Severity::Error } else { Severity::Warning };
     let step_size = device.limits.alignment();
     let message = format!(
         "a sub-buffer starts at byte {}, where the device needs a multiple of {}",
@@ -94,9 +81,8 @@ fn finding(
         Grouped(step_size.saturating_mul(8)),
         describe_device(device)
     ));
-    finding.help = Some(format!(
+    finding.with_help(format!(
         "pad each part to a multiple of {}, or pass the whole buffer and an offset to the kernel",
         Count(step_size, "byte")
-    ));
-    finding
+    ))
 }

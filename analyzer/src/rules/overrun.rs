@@ -35,7 +35,7 @@ pub(super) struct CpuKernels(Vec<CpuKernel>);
 
 impl Overruns {
     pub fn observe(&mut self, step: &TraceStep) {
-        let Some((command, device)) = step.accepted() else { return };
+        let Some((command, device)) = step.accepted else { return };
         // Oclgrind claims every type, and checks every access.
         let is = |kind| device.recorded().info.is_of_type(kind);
         if command.launches.is_empty() || !is(CL_DEVICE_TYPE_CPU) || is(CL_DEVICE_TYPE_GPU) {

@@ -117,8 +117,7 @@ impl Death {
             finding.note("the trace is incomplete, so what the process did last may be missing");
         }
         if end.signal == Some(SIGKILL) && !end.timed_out {
-            let resident = run.recordings[process.trace].measured.resident.get(&process.number);
-            match (end.windows_status, resident) {
+            match (end.windows_status, run.host_peak(process)) {
                 (Some(_), _) if has_successful_parent(run, process) => {
                     finding.severity = Severity::Warning;
                     finding.note("its parent then exited with status 0, and may have stopped it");
@@ -126,7 +125,7 @@ impl Death {
                 (None, Some(resident)) => finding.note(format!(
                     "Linux also sends SIGKILL when the host runs out of memory; the process was \
                      seen to hold {}",
-                    Size(resident.peak())
+                    Size(resident)
                 )),
                 _ => {}
             }
@@ -136,9 +135,8 @@ impl Death {
                 && other.severity == Severity::Error
                 && other.sites.iter().any(|site| site.process_id() == process)
         };
-        if let Some(cause) =
-            death::gravest(earlier.iter().filter(explains)).filter(|_| end.is_crash())
-        {
+        let cause = death::gravest(earlier.iter().filter(explains));
+        if let Some(cause) = cause.filter(|_| end.is_crash()) {
             // Nothing but their order ties the two together.
             death::point_to(cause, false, finding);
         }

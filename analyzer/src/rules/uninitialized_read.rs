@@ -188,12 +188,11 @@ impl UnwrittenBytes {
     fn unwritten_in(&self, layout: Layout) -> u64 {
         let holes = self.unwritten.overlapping(layout.extent());
         let mut rows = 16 * MAX_PIECES;
-        total(holes.filter_map(|hole| Layout::linear(hole.start, hole.end - hole.start)).map(
-            |hole| {
-                let shared = hole.shared_with(&layout, rows).inspect(|_| rows -= 1);
-                total(shared.map(|run| run.end - run.start))
-            },
-        ))
+        let holes = holes.filter_map(|hole| Layout::linear(hole.start, hole.end - hole.start));
+        total(holes.map(|hole| {
+            let shared = hole.shared_with(&layout, rows).inspect(|_| rows -= 1);
+            total(shared.map(|run| run.end - run.start))
+        }))
     }
 
     /// The read that this write may run ahead of. That is a `queue-race` instead.
@@ -292,10 +291,9 @@ impl UnwrittenRead {
         finding
             .note("new memory is zero on some drivers, and holds what was there before on others");
         note_if_incomplete(&mut finding, run, self.process);
-        finding.help = Some(String::from(
+        finding.with_help(
             "write or fill the memory first, or create it with CL_MEM_COPY_HOST_PTR; if that was \
              meant to happen, check the handle, offset and size of the write",
-        ));
-        finding
+        )
     }
 }

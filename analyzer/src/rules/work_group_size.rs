@@ -3,7 +3,7 @@
 use std::rc::Rc;
 
 use cltape_format::api::Arg;
-use cltape_format::device_limits::{Exceeded, Limit, group_of};
+use cltape_format::device_limits::{Limit, group_of};
 use cltape_model::text::Grouped;
 use opencl_sys as cl;
 
@@ -29,20 +29,16 @@ impl LaunchLimit for WorkGroupSize {
         let required = figures.and_then(|figures| figures.required_group_size.as_deref());
         let sides = group_of(launch.call.args().get(Arg::local_work_size), required);
         let items = sides.clone().fold(1, u64::saturating_mul);
-        let (whose, axis, amount, limit) = match figures.and_then(|figures| figures.max_group_size)
-        {
-            // Some drivers state a low figure for every kernel, and run larger groups all the same.
-            Some(most)
-                if is_refused
-                    && items > most
-                    && device.limits.check(Limit::GroupSize, most + 1).is_ok() =>
-            {
+        // Some drivers state a low figure for every kernel, and run larger groups all the same.
+        let own =
+            figures.and_then(|it| it.max_group_size).filter(|&most| is_refused && items > most);
+        let (whose, axis, amount, limit) = match own {
+            Some(most) if device.limits.check(Limit::GroupSize, most + 1).is_ok() => {
                 ("this kernel", None, items, most)
             }
             _ => {
-                let Exceeded { axis, amount, allowed, .. } =
-                    device.limits.check_group(sides).err()?;
-                ("the device", axis, amount, allowed)
+                let group = device.limits.check_group(sides).err()?;
+                ("the device", group.axis, group.amount, group.allowed)
             }
         };
 
@@ -56,11 +52,10 @@ impl LaunchLimit for WorkGroupSize {
             );
             let mut finding = Finding::new(&RULE, Severity::Warning, message);
             finding.limit = Some(limit);
-            finding.help = Some(String::from(
+            finding.with_help(
                 "keep the local size within the kernel's CL_KERNEL_WORK_GROUP_SIZE and the \
                  device's CL_DEVICE_MAX_WORK_ITEM_SIZES, or leave it to the driver",
-            ));
-            finding
+            )
         });
         Some(Excess { kind: if axis.is_some() { "extent" } else { "items" }, amount, describe })
     }

@@ -27,11 +27,8 @@ impl Callers {
                 Note::Stack(Stack { process, stack, frames }) if wanted(process, stack) => {
                     let unresolved = frames.iter().find_map(|&(module, address)| {
                         let module = names.get(&(process, module))?.clone();
-                        Some(Caller {
-                            module,
-                            address: address.wrapping_sub(1),
-                            ..Caller::default()
-                        })
+                        let address = address.wrapping_sub(1);
+                        Some(Caller { module, address, ..Caller::default() })
                     });
                     if let Some(caller) = unresolved {
                         callers.entry((process, stack)).or_insert(caller);

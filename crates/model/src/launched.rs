@@ -30,8 +30,7 @@ pub struct LaunchArgument {
 
 impl Launched {
     pub fn new(launch: &Launch, objects: &Objects) -> Self {
-        let params = launch.kernel.details.as_ref().and_then(|details| details.params.as_deref());
-        Self::with_params(launch, params.unwrap_or_default(), objects)
+        Self::with_params(launch, launch.kernel.params().unwrap_or_default(), objects)
     }
 
     /// For parameters that are known from elsewhere than the driver.
@@ -66,12 +65,8 @@ impl fmt::Display for Launched {
         });
         let local = self.local_size.as_deref().map_or("left to the driver".into(), dimensions);
         let global = dimensions(&self.global_size);
-        write!(
-            f,
-            "{}({}), global size {global}, local size {local}",
-            self.kernel,
-            list(runs, SHOWN)
-        )
+        let (kernel, arguments) = (&self.kernel, list(runs, SHOWN));
+        write!(f, "{kernel}({arguments}), global size {global}, local size {local}")
     }
 }
 

@@ -27,7 +27,7 @@ use cltape_format::{Call, ObjectId};
 
 pub use device::{Device, DeviceId, Devices};
 pub use launched::{LaunchArgument, Launched};
-pub use objects::command::{Access, Command, Launch, Mode, Target, Through};
+pub use objects::command::{Access, Command, Launch, Mode, Through};
 pub use objects::ended::{Ended, Stamp};
 pub use objects::kernel::{Argument, Arguments, Kernel};
 pub use objects::memory::{Allocation, Backing, Mem};

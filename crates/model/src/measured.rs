@@ -62,10 +62,10 @@ impl Measured {
             series.add(time, &usage);
         }
         let mut cards: Vec<CardUse> = cards.into_values().collect();
-        let of_cards = cards
-            .iter_mut()
-            .flat_map(|card| card.total.iter_mut().chain(card.processes.values_mut()));
-        of_cards.chain(resident.values_mut()).for_each(Series::sort);
+        for CardUse { total, processes, .. } in &mut cards {
+            total.iter_mut().chain(processes.values_mut()).for_each(Series::sort);
+        }
+        resident.values_mut().for_each(Series::sort);
         Self { cards, resident }
     }
 

@@ -6,7 +6,7 @@ use cltape_format::Call;
 use cltape_format::api::{Arg, Function, is_query};
 use cltape_format::facts::UnknownFunction;
 
-use crate::text::Printable;
+use crate::text::{self, Printable};
 
 /// A trace can claim any number of functions.
 const MAX_NAMES: usize = 1000;
@@ -84,12 +84,7 @@ impl Unrecorded {
     }
 }
 
-fn list<'a>(mut names: impl Iterator<Item = &'a str>) -> Option<String> {
-    let first: Vec<_> =
-        names.by_ref().take(NAMES_LISTED).map(|it| Printable(it).to_string()).collect();
-    match (first.join(", "), names.count()) {
-        (none, _) if none.is_empty() => None,
-        (all, 0) => Some(all),
-        (some, others) => Some(format!("{some} and {others} more")),
-    }
+fn list<'a>(names: impl Iterator<Item = &'a str>) -> Option<String> {
+    let names = text::list(names.map(|name| Printable(name).to_string()), NAMES_LISTED);
+    (!names.is_empty()).then_some(names)
 }

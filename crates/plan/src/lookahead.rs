@@ -7,7 +7,7 @@ use cltape_format::api::{Action, Arg, ObjectType, Work};
 use cltape_format::read::{Event, EventKind};
 use cltape_format::record::Fact;
 use cltape_format::{Call, CallId, ObjectId};
-use cltape_model::{Effect, Mode, Process, Target};
+use cltape_model::{Effect, Mode, Process};
 use opencl_sys::CL_MEM_USE_HOST_PTR;
 use rangemap::{RangeMap, RangeSet};
 use rustc_hash::FxHashSet;
@@ -114,7 +114,7 @@ impl Lookahead {
             Effect::Submitted(command) | Effect::Completed(command)
                 if matches!(command.work, Work::Copy(..)) && command.call.error().is_none() =>
             {
-                let on_host = command.accesses.iter().filter(|a| matches!(a.target, Target::Host));
+                let on_host = command.accesses.iter().filter(|a| a.allocation().is_none());
                 for access in on_host {
                     let (range, number) = (access.layout.extent(), command.call.number);
                     match (effect, access.mode) {

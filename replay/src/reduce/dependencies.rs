@@ -10,7 +10,7 @@ use cltape_format::api::{Action, Arg, Function, Work};
 use cltape_format::read::{Event, EventKind};
 use cltape_format::record::Fact;
 use cltape_format::{Call, ObjectId};
-use cltape_model::{Allocation, Command, Effect, Mode, Process, Target};
+use cltape_model::{Allocation, Command, Effect, Mode, Process};
 use rangemap::RangeMap;
 use rustc_hash::FxHashMap;
 
@@ -209,7 +209,7 @@ impl Linker<'_> {
         let (call, mut is_first_use) = (&command.call, false);
         for access in &command.accesses {
             let range = access.layout.extent();
-            let Target::Allocation(allocation) = &access.target else {
+            let Some(allocation) = access.allocation() else {
                 match access.mode {
                     _ if range.is_empty() || call.error().is_some() => {}
                     Mode::Write => self.calls.incoming.insert(range, index(call)),

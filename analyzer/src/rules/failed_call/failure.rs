@@ -5,7 +5,6 @@ use cltape_format::facts::End;
 use cltape_model::text::Grouped;
 use opencl_sys::CL_INVALID_KERNEL_NAME;
 
-use super::RULE;
 use super::cause::FailureCause;
 use super::nature::Nature;
 use crate::run::MergedRun;
@@ -81,7 +80,7 @@ impl FailureGroup {
             None if self.has_returned => "returns null".to_owned(),
             None => "never returns".to_owned(),
         };
-        format!("{} {outcome}: {}", self.first.function, self.cause.text)
+        format!("{} {outcome}: {}", self.first.function, self.cause.part.message)
     }
 
     pub fn finding(mut self, severity: Severity, run: &MergedRun) -> Finding {
@@ -89,42 +88,40 @@ impl FailureGroup {
         if severity > Severity::Note {
             self.cause.consult_source(run);
         }
-        let mut finding = Finding::new(&RULE, severity, self.message());
+        let message = self.message();
+        let mut finding =
+            Finding { severity, message, count: self.count, ..self.cause.part.clone() };
         let role = match &self.kernel {
             Some(kernel) => format!("is called for kernel `{kernel}`"),
             None if self.count > 1 => "is the first to fail".to_owned(),
             None => "fails".to_owned(),
         };
-        finding.cite(self.first.clone(), role);
-        if let Some((site, role)) = self.cause.earlier.take() {
-            finding.cite(site, role);
+        finding.sites.retain(|site| site.key() != self.first.key());
+        finding.sites.insert(0, Site { role, ..self.first.clone() });
+        if finding.in_flight.is_empty() {
+            finding.kernel.clone_from(&self.kernel);
         }
-        if let Some(part) = self.cause.in_flight.take() {
-            let Finding { sites, launches, in_flight, notes, kernel, .. } = *part;
-            // A launch that is refused may only be the first call to hear of another's fault.
-            self.kernel = kernel.filter(|only| self.kernel.as_ref().is_none_or(|own| own == only));
-            finding.sites.extend(sites);
-            finding = Finding { launches, in_flight, notes, ..finding };
-        }
+        // A launch that is refused may only be the first call to hear of another's fault.
+        finding.kernel.take_if(|only| self.kernel.as_ref().is_some_and(|own| own != only));
         self.cite_consequences(&mut finding);
-        if let Some(retry) =
-            self.retry.filter(|_| !self.is_ignored && self.nature != Nature::Futile)
-        {
+        let is_mendable = !self.is_ignored && self.nature != Nature::Futile;
+        if let Some(retry) = self.retry.filter(|_| is_mendable) {
             finding.cite(retry, "then succeeds");
         }
         finding.notes.extend(self.log.iter().map(|line| format!("the compiler says: {line}")));
         let unchecked = "check the status of each call, and stop or fall back at the first failure";
-        let help = self.cause.help.or(self.is_ignored.then_some(unchecked));
-        Finding { count: self.count, kernel: self.kernel, help: help.map(Into::into), ..finding }
+        if self.is_ignored && finding.help.is_none() {
+            finding.with_help(unchecked)
+        } else {
+            finding
+        }
     }
 
     pub fn cite_consequences(&self, finding: &mut Finding) {
         for (site, count) in &self.consequences {
             let others = (*count > 1).then(|| format!(", like {} more", Grouped(count - 1)));
-            finding.cite(
-                site.clone(),
-                format!("fails as a consequence{}", others.unwrap_or_default()),
-            );
+            let role = format!("fails as a consequence{}", others.unwrap_or_default());
+            finding.cite(site.clone(), role);
         }
         if let Some(site) = &self.fatal {
             finding.cite(site.clone(), "is given the null handle, and never returns");

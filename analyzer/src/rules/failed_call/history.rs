@@ -14,7 +14,7 @@ use super::cause::{FailureCause, built_elsewhere, first_errors};
 use super::failure::FailureGroup;
 use super::nature::{Nature, is_inert, is_out_of_room, may_report_fault};
 use crate::Severity;
-use crate::handles::{is_launch, kernel_of, parameters, rejected_kind};
+use crate::handles::{is_launch, parameters, rejected_kind};
 use crate::run::TraceStep;
 
 /// Beyond this many kinds of failure, only the function and the code tell them apart; and beyond
@@ -83,9 +83,8 @@ impl ProcessFailures {
         }
         let Some(index) = origin.or_else(|| self.add(step, call, code)) else { return };
         let is_fault = matches!(self.failures[index].nature, Nature::Fault | Nature::Cancelled);
-        for thing in
-            left_missing(call).into_iter().chain(is_fault.then_some(Missing::WorkingDevice))
-        {
+        let device = is_fault.then_some(Missing::WorkingDevice);
+        for thing in left_missing(call).into_iter().chain(device) {
             bounded(&mut self.missing).insert(thing, index);
         }
     }
@@ -100,7 +99,7 @@ impl ProcessFailures {
             self.failures[origin].is_ignored = true;
         } else if step.explained_by.get().is_none()
             && is_launch(call)
-            && let Some(kernel) = kernel_of(call, &step.process.objects)
+            && let Some(kernel) = step.kernel_of(call)
             && built_elsewhere(step, call, kernel).is_some()
         {
             self.add(step, call, cl::CL_INVALID_PROGRAM_EXECUTABLE);
@@ -171,8 +170,7 @@ impl ProcessFailures {
         });
         by_handle.or_else(|| match code {
             cl::CL_INVALID_KERNEL_ARGS => {
-                let (id, kernel) =
-                    args.object(Arg::kernel).zip(kernel_of(call, &step.process.objects))?;
+                let (id, kernel) = args.object(Arg::kernel).zip(step.kernel_of(call))?;
                 let count = kernel.arguments.len() as u64;
                 let unset = (0..=count).find(|index| !kernel.arguments.contains_key(index))?;
                 of(Missing::Argument(id, unset))
@@ -184,13 +182,8 @@ impl ProcessFailures {
     }
 
     fn add(&mut self, step: &TraceStep, call: &Rc<Call>, code: i32) -> Option<Index> {
-        let explained_by = step.explained_by.get();
-        let mut key = FailureKey {
-            function: call.function,
-            code,
-            explained_by,
-            subject: subject(step, call),
-        };
+        let (explained_by, subject) = (step.explained_by.get(), subject(step, call));
+        let mut key = FailureKey { function: call.function, code, explained_by, subject };
         if self.failures.len() >= MAX_KINDS && !self.by_key.contains_key(&key) {
             key.subject = 0;
         }
@@ -237,7 +230,7 @@ impl ProcessFailures {
             is_command: call.action().work().is_some(),
             has_returned: call.returned().is_some(),
             explained_by: step.explained_by.get(),
-            kernel: kernel_of(call, &step.process.objects).map(|kernel| kernel.name.to_string()),
+            kernel: step.kernel_of(call).map(|kernel| kernel.name.to_string()),
             cause,
             log: program.and_then(|id| self.logs.get(&id)).cloned().unwrap_or_default(),
             retry: None,
@@ -257,7 +250,7 @@ impl Intent {
             (Action::Allocate(_), _) => Self::Make(ObjectType::Mem),
             (_, Returns::New(kind)) => Self::Make(kind),
             (Action::SetArg, _) => Self::Set(args.subject(), args.int(Arg::arg_index)),
-            _ => match is_launch(call).then(|| kernel_of(call, &step.process.objects)).flatten() {
+            _ => match is_launch(call).then(|| step.kernel_of(call)).flatten() {
                 Some(kernel) => Self::Launch(Rc::clone(&kernel.name)),
                 None => Self::Call(call.function),
             },
@@ -267,27 +260,21 @@ impl Intent {
 
 fn left_missing(call: &Call) -> Vec<Missing> {
     let (args, returns) = (call.args(), call.function.spec().returns);
-    let made = match (call.action(), returns) {
-        (Action::Link, _) if call.result().object().is_some() => {
-            call.result().object().map(Missing::Executable)
-        }
-        (_, Returns::New(kind)) => Some(Missing::Handle(kind)),
+    let (made, subject) = (call.result().object(), args.subject());
+    let handle = |kind| Some(Missing::Handle(kind));
+    let missing = match (call.action(), returns) {
+        (Action::Link, _) if made.is_some() => made.map(Missing::Executable),
+        (_, Returns::New(kind)) => handle(kind),
         (_, Returns::Pointer) => Some(Missing::Pointer),
-        (Action::Build | Action::Compile, _) => args.subject().map(Missing::Executable),
-        (Action::SetArg, _) => {
-            args.subject().map(|id| Missing::Argument(id, args.int(Arg::arg_index)))
-        }
-        (Action::CreateKernels, _) => Some(Missing::Handle(ObjectType::Kernel)),
-        _ if call.function == Function::clGetPlatformIDs => {
-            Some(Missing::Handle(ObjectType::Platform))
-        }
-        (Action::Enumerate | Action::CreateSubDevices, _) => {
-            Some(Missing::Handle(ObjectType::Device))
-        }
+        (Action::Build | Action::Compile, _) => subject.map(Missing::Executable),
+        (Action::SetArg, _) => subject.map(|id| Missing::Argument(id, args.int(Arg::arg_index))),
+        (Action::CreateKernels, _) => handle(ObjectType::Kernel),
+        _ if call.function == Function::clGetPlatformIDs => handle(ObjectType::Platform),
+        (Action::Enumerate | Action::CreateSubDevices, _) => handle(ObjectType::Device),
         _ => None,
     };
     let wants_event = call.action().work().is_some() && args.int(Arg::event) != 0;
-    made.into_iter().chain(wants_event.then_some(Missing::Handle(ObjectType::Event))).collect()
+    missing.into_iter().chain(wants_event.then_some(Missing::Handle(ObjectType::Event))).collect()
 }
 
 fn subject(step: &TraceStep, call: &Call) -> u64 {
@@ -298,7 +285,7 @@ fn subject(step: &TraceStep, call: &Call) -> u64 {
         _ => None,
     });
     let numbers = [Arg::arg_index, Arg::param_name, Arg::device_type].map(|arg| args.int(arg));
-    let kernel = kernel_of(call, objects).map(|kernel| &kernel.name);
+    let kernel = step.kernel_of(call).map(|kernel| &kernel.name);
     FxBuildHasher.hash_one((numbers, source, kernel, args.get(Arg::kernel_name).as_bytes()))
 }
 
@@ -310,10 +297,9 @@ fn is_build(call: &Call) -> bool {
 fn has_null_pointer(call: &Call) -> bool {
     let is_null =
         |arg| call.function.position(arg).is_some() && *call.args().get(arg) == Value::Null;
-    matches!(
-        call.action().work(),
-        Some(Work::Unmap | Work::Map(_) | Work::Fill(_) | Work::Copy(..))
-    ) && [Arg::ptr, Arg::src_ptr, Arg::dst_ptr].into_iter().any(is_null)
+    let work = call.action().work();
+    matches!(work, Some(Work::Unmap | Work::Map(_) | Work::Fill(_) | Work::Copy(..)))
+        && [Arg::ptr, Arg::src_ptr, Arg::dst_ptr].into_iter().any(is_null)
 }
 
 /// Makes room for one more entry. What is forgotten only makes a consequence a finding of its own.

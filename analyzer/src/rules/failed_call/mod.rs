@@ -9,7 +9,7 @@ mod nature;
 use std::collections::BTreeMap;
 
 use cltape_format::Outcome;
-use cltape_format::read::EventKind;
+use cltape_format::facts::Build;
 use cltape_format::record::Fact;
 use cltape_model::residency::ProcessId;
 use cltape_model::text::Count;
@@ -43,31 +43,22 @@ impl Check for FailedCall {
     }
 
     fn observe(&mut self, step: &TraceStep) {
-        match &step.event.kind {
-            EventKind::Enter(call) => {
-                if let Some(code) = call.failure() {
-                    self.histories.entry(step.id).or_default().fail(step, call, code);
-                } else if call.outcome == Outcome::Unfinished {
-                    self.histories.entry(step.id).or_default().die(step, call);
-                } else if nature::cancels(call) {
-                    self.histories.entry(step.id).or_default().cancel(call);
-                } else if let Some(history) = self.histories.get_mut(&step.id) {
-                    history.proceed(step, call);
-                }
+        if let Some(call) = step.entered() {
+            if let Some(code) = call.failure() {
+                self.histories.entry(step.id).or_default().fail(step, call, code);
+            } else if call.outcome == Outcome::Unfinished {
+                self.histories.entry(step.id).or_default().die(step, call);
+            } else if nature::cancels(call) {
+                self.histories.entry(step.id).or_default().cancel(call);
+            } else if let Some(history) = self.histories.get_mut(&step.id) {
+                history.proceed(step, call);
             }
-            EventKind::Fact(fact) => {
-                if let Fact::Build(build) = &**fact
-                    && !build.succeeded
-                {
-                    self.histories.entry(step.id).or_default().add_log(build);
-                }
-            }
-            EventKind::Ended(end) => {
-                let Some(history) = self.histories.remove(&step.id) else { return };
-                self.left_out += history.left_out;
-                history.judge(*end).for_each(|(severity, failure)| self.fold(severity, failure));
-            }
-            EventKind::Exit(_) => {}
+        } else if let Some(Fact::Build(build @ Build { succeeded: false, .. })) = step.fact() {
+            self.histories.entry(step.id).or_default().add_log(build);
+        } else if let Some(end) = step.ended() {
+            let Some(history) = self.histories.remove(&step.id) else { return };
+            self.left_out += history.left_out;
+            history.judge(end).for_each(|(severity, failure)| self.fold(severity, failure));
         }
     }
 
@@ -75,31 +66,26 @@ impl Check for FailedCall {
         let mut failures: Vec<_> = (self.judged.into_iter())
             .flat_map(|(severity, like)| like.into_values().map(move |it| (severity, it)))
             .collect();
-        failures.sort_by_key(|(_, failure)| (failure.first.trace, failure.first.call));
+        failures.sort_by_key(|(_, failure)| failure.first.key());
         let mut findings = Vec::new();
         for (severity, failure) in failures {
             if failure.explained_by.is_some_and(|rule| report.allowed.contains(&rule)) {
                 continue;
             }
-            match explanation(&failure, &mut report.findings) {
-                Some(other)
-                    if failure.explained_by.is_some() || other.severity == Severity::Error =>
-                {
-                    failure.cite_consequences(other);
-                }
-                other => {
-                    let other = other.filter(|_| failure.nature != Nature::Invalid);
-                    let mut finding = failure.finding(severity, run);
-                    if let Some(Finding { rule, severity, .. }) = other {
-                        finding.cause = Some(rule);
-                        finding.note(format!(
-                            "the {severity}[{rule}] in this report may be the cause"
-                        ));
-                    }
-                    blame_for_death(&finding, &mut report.findings);
-                    findings.push(finding);
-                }
+            let mut other = explanation(&failure, &mut report.findings);
+            let is_claimed = failure.explained_by.is_some();
+            if let Some(other) = other.take_if(|it| is_claimed || it.severity == Severity::Error) {
+                failure.cite_consequences(other);
+                continue;
             }
+            let other = other.filter(|_| failure.nature != Nature::Invalid);
+            let mut finding = failure.finding(severity, run);
+            if let Some(Finding { rule, severity, .. }) = other {
+                finding.cause = Some(rule);
+                finding.note(format!("the {severity}[{rule}] in this report may be the cause"));
+            }
+            blame_for_death(&finding, &mut report.findings);
+            findings.push(finding);
         }
         report.findings.extend(findings);
         // A death comes after the failure that led to it.
@@ -125,22 +111,19 @@ impl FailedCall {
 
 /// The gravest finding that cites the failed call, or else one of the rule that has claimed it.
 fn explanation<'a>(failure: &FailureGroup, findings: &'a mut [Finding]) -> Option<&'a mut Finding> {
-    let first = (failure.first.trace, failure.first.call);
-    let cites = |it: &Finding| it.sites.iter().any(|site| (site.trace, site.call) == first);
     let candidates = findings.iter_mut().filter(|it| match failure.explained_by {
         Some(rule) => it.rule == rule,
-        None => cites(it),
+        None => it.cites(&failure.first),
     });
     let causes = candidates.filter(|it| it.rule != unfinished_call::RULE.name);
-    causes.rev().max_by_key(|it| (cites(it), it.severity))
+    causes.rev().max_by_key(|it| (it.cites(&failure.first), it.severity))
 }
 
 /// Points the finding on a call that never returned to the failure that cites this call too.
 fn blame_for_death(failure: &Finding, findings: &mut [Finding]) {
-    let place = |site: &Site| (site.trace, site.call);
     for death in findings.iter_mut().filter(|it| it.rule == unfinished_call::RULE.name) {
-        let last_call = death.sites.first().map(place);
-        let is_cited = |site: &Site| Some(place(site)) == last_call && site.error.is_none();
+        let last_call = death.sites.first().map(Site::key);
+        let is_cited = |site: &Site| Some(site.key()) == last_call && site.error.is_none();
         if failure.sites.iter().any(is_cited) {
             let severity = failure.severity;
             death.cause = Some(RULE.name);

@@ -77,7 +77,7 @@ impl Nature {
             (Action::Import | Action::SetExecInfo | Action::SetQueueFlags | Action::Plain, _)
             | (Action::CreateQueue | Action::CreateProgram, CL_INVALID_VALUE) => Self::Refused,
             (_, CL_INVALID_OPERATION) if creates => Self::Refused,
-            _ if is_refusal(code) => Self::Refused,
+            _ if code <= OF_VENDORS || REFUSALS.contains(&code) => Self::Refused,
             _ => Self::Invalid,
         }
     }
@@ -95,33 +95,30 @@ fn is_routine_query(function: Function) -> bool {
     )
 }
 
-fn is_refusal(code: i32) -> bool {
-    const OF_VENDORS: i32 = -1000;
-    matches!(
-        code,
-        i32::MIN
-            ..=OF_VENDORS
-                | cl::CL_SUCCESS
-                | cl::CL_DEVICE_NOT_AVAILABLE
-                | cl::CL_COMPILER_NOT_AVAILABLE
-                | cl::CL_LINKER_NOT_AVAILABLE
-                | cl::CL_MEM_OBJECT_ALLOCATION_FAILURE
-                | cl::CL_OUT_OF_RESOURCES
-                | cl::CL_OUT_OF_HOST_MEMORY
-                | cl::CL_MAP_FAILURE
-                | cl::CL_BUILD_PROGRAM_FAILURE
-                | cl::CL_COMPILE_PROGRAM_FAILURE
-                | cl::CL_LINK_PROGRAM_FAILURE
-                | cl::CL_INVALID_BINARY
-                | cl::CL_INVALID_BUILD_OPTIONS
-                | cl::CL_INVALID_COMPILER_OPTIONS
-                | cl::CL_INVALID_LINKER_OPTIONS
-                | cl::CL_INVALID_QUEUE_PROPERTIES
-                | cl::CL_INVALID_PROPERTY
-                | cl::CL_INVALID_KERNEL_NAME
-                | cl::CL_INVALID_WORK_GROUP_SIZE
-                | cl::CL_INVALID_WORK_ITEM_SIZE
-                | cl::CL_INVALID_BUFFER_SIZE
-                | cl::CL_INVALID_IMAGE_SIZE
-    )
-}
+/// Codes from this one down are those of extensions and vendors.
+const OF_VENDORS: i32 = -1000;
+
+const REFUSALS: &[i32] = &[
+    cl::CL_SUCCESS,
+    cl::CL_DEVICE_NOT_AVAILABLE,
+    cl::CL_COMPILER_NOT_AVAILABLE,
+    cl::CL_LINKER_NOT_AVAILABLE,
+    cl::CL_MEM_OBJECT_ALLOCATION_FAILURE,
+    cl::CL_OUT_OF_RESOURCES,
+    cl::CL_OUT_OF_HOST_MEMORY,
+    cl::CL_MAP_FAILURE,
+    cl::CL_BUILD_PROGRAM_FAILURE,
+    cl::CL_COMPILE_PROGRAM_FAILURE,
+    cl::CL_LINK_PROGRAM_FAILURE,
+    cl::CL_INVALID_BINARY,
+    cl::CL_INVALID_BUILD_OPTIONS,
+    cl::CL_INVALID_COMPILER_OPTIONS,
+    cl::CL_INVALID_LINKER_OPTIONS,
+    cl::CL_INVALID_QUEUE_PROPERTIES,
+    cl::CL_INVALID_PROPERTY,
+    cl::CL_INVALID_KERNEL_NAME,
+    cl::CL_INVALID_WORK_GROUP_SIZE,
+    cl::CL_INVALID_WORK_ITEM_SIZE,
+    cl::CL_INVALID_BUFFER_SIZE,
+    cl::CL_INVALID_IMAGE_SIZE,
+];

@@ -80,11 +80,8 @@ impl IdleMemory {
 
     fn add(&mut self, allocation: &Allocation, clock: WorkDone) {
         if self.live.len() >= self.most && clock.commands > self.round.began.commands {
-            self.round = AllocationRound {
-                number: self.round.number + 1,
-                began: clock,
-                after: self.kernel.take(),
-            };
+            let (number, after) = (self.round.number + 1, self.kernel.take());
+            self.round = AllocationRound { number, began: clock, after };
             self.idle.clear();
         }
         let held = Held {
@@ -121,11 +118,9 @@ impl IdleMemory {
         let (rounds, members) = leaks.max_by_key(|(rounds, _)| *rounds)?;
         let typical = members[members.len() / 2];
 
-        let message = format!(
-            "memory grows round after round: {} in {} is left behind, and not used again",
-            Size(bytes),
-            Count(self.idle.len() as u64, "allocation")
-        );
+        let left = format!("{} in {}", Size(bytes), Count(self.idle.len() as u64, "allocation"));
+        let message =
+            format!("memory grows round after round: {left} is left behind, and not used again");
         let mut finding = Finding::new(&RULE, Severity::Warning, message);
         finding.set_bytes("left behind", bytes, Standing::Measured);
         let role = format!("makes one such {} of {}", typical.noun, Size(typical.size));
@@ -137,7 +132,6 @@ impl IdleMemory {
             kernel.unwrap_or_default(),
             if typical.is_released { "released only at the end" } else { "never released" }
         ));
-        finding.help = Some(remedy(ObjectType::Mem));
-        Some(finding)
+        Some(finding.with_help(remedy(ObjectType::Mem)))
     }
 }

@@ -41,10 +41,10 @@ impl Contexts {
             let mut pinned = Pinned::all(&step.process.objects);
             pinned.retain(Pinned::has_only_events);
             if pinned.len() as u64 >= PILE {
-                self.pile = finding(step, &pinned, Severity::Warning).map(|mut finding| {
-                    finding.note(format!("that is the count at call {}", call.number));
-                    finding
-                });
+                self.pile = finding(step, &pinned, Severity::Warning);
+                if let Some(pile) = &mut self.pile {
+                    pile.note(format!("that is the count at call {}", call.number));
+                }
             }
         }
     }
@@ -77,11 +77,8 @@ impl<'a> Pinned<'a> {
             if let Some(context) = child.context.and_then(|id| objects.get(id))
                 && let Some(released) = context.released
             {
-                let entry = pinned.entry(context.created_by());
-                entry
-                    .or_insert_with(|| Self { released, children: Vec::new() })
-                    .children
-                    .push(child);
+                let new = || Self { released, children: Vec::new() };
+                pinned.entry(context.created_by()).or_insert_with(new).children.push(child);
             }
         }
         pinned.into_values().collect()
@@ -102,14 +99,11 @@ fn finding(step: &TraceStep, pinned: &[Pinned], severity: Severity) -> Option<Fi
     kinds.sort_by_key(|(_, children)| Reverse(children.len()));
     let counts =
         kinds.iter().map(|(noun, children)| Count(children.len() as u64, noun).to_string());
-    let message = format!(
-        "{} kept alive by {}",
-        match pinned.len() as u64 {
-            1 => "a released context is".to_owned(),
-            count => format!("{} are", Count(count, "released context")),
-        },
-        list(counts, KINDS_SHOWN)
-    );
+    let subject = match pinned.len() as u64 {
+        1 => "a released context is".to_owned(),
+        count => format!("{} are", Count(count, "released context")),
+    };
+    let message = format!("{subject} kept alive by {}", list(counts, KINDS_SHOWN));
     let mut finding = Finding::new(&RULE, severity, message);
     for (noun, children) in kinds.iter().take(KINDS_SHOWN) {
         let created = typical_creation(children.iter().copied())?;
@@ -118,6 +112,5 @@ fn finding(step: &TraceStep, pinned: &[Pinned], severity: Severity) -> Option<Fi
     finding.cite(Site::stamped(step.id, pinned.first()?.released), "does not end the context");
     finding
         .note("a context keeps what the driver set aside for it until its last child is released");
-    finding.help = Some(remedy(kinds.first()?.1.first()?.state.kind()));
-    Some(finding)
+    Some(finding.with_help(remedy(kinds.first()?.1.first()?.state.kind())))
 }

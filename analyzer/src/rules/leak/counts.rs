@@ -8,7 +8,7 @@ use cltape_format::{Call, ObjectId};
 use cltape_model::text::{Count, Grouped, noun};
 use cltape_model::{Objects, Stamp};
 
-use super::{RULE, WorkDone, remedy, typical_creation};
+use super::{Leaked, RULE, WorkDone, kind_made_by, remedy, typical_creation};
 use crate::handles::{parameters, visit_lookalikes};
 use crate::run::TraceStep;
 use crate::{Finding, Severity, Site};
@@ -48,14 +48,8 @@ struct Milestone {
 }
 
 impl Counts {
-    pub fn follow(
-        &mut self,
-        step: &TraceStep,
-        call: &Rc<Call>,
-        made: Option<ObjectType>,
-        clock: WorkDone,
-    ) {
-        let objects = &step.process.objects;
+    pub fn follow(&mut self, step: &TraceStep, call: &Rc<Call>, clock: WorkDone) {
+        let (objects, made) = (&step.process.objects, kind_made_by(call));
         self.callbacks += u64::from(call.function == Function::clSetEventCallback);
         for (&kind, growth) in &mut self.kinds {
             if call.action() == Action::Release && objects.held(kind) < growth.top / 4 {
@@ -72,12 +66,8 @@ impl Counts {
         }
     }
 
-    pub fn findings(
-        self,
-        step: &TraceStep,
-        now: WorkDone,
-    ) -> impl Iterator<Item = (ObjectType, Finding)> {
-        self.kinds.into_iter().filter_map(move |(kind, growth)| {
+    pub fn findings(self, step: &TraceStep, now: WorkDone) -> Vec<(Leaked, Finding)> {
+        let leaks = self.kinds.into_iter().filter_map(|(kind, growth)| {
             let left = step.process.objects.held(kind);
             let is_released = left < growth.peak / 4;
             // Events that their callbacks release pile up only while the host runs ahead.
@@ -86,8 +76,9 @@ impl Counts {
             let leaks = growth.peak >= THRESHOLD
                 && !(growth.is_reused || is_recycled)
                 && growth.goes_on(now, is_released);
-            leaks.then(|| (kind, growth.finding(step, kind, left)))
-        })
+            leaks.then(|| (Leaked::Objects(kind), growth.finding(step, kind, left)))
+        });
+        leaks.collect()
     }
 }
 
@@ -142,7 +133,6 @@ impl Growth {
         } else {
             format!("{} are never released", Grouped(left))
         });
-        finding.help = Some(remedy(kind));
-        finding
+        finding.with_help(remedy(kind))
     }
 }

@@ -69,7 +69,7 @@ impl Check for Leak {
         growth.clock.work +=
             u64::from(made.is_some() || matches!(call.action(), Action::Allocate(_)));
         growth.clock.commands += u64::from(is_command);
-        growth.counts.follow(step, call, made, growth.clock);
+        growth.counts.follow(step, call, growth.clock);
         growth.memory.follow(step, growth.clock);
         if made == Some(ObjectType::Context) {
             growth.contexts.add(step, call);
@@ -88,13 +88,9 @@ impl Check for Leak {
 
 impl Leak {
     fn end(&mut self, step: &TraceStep, end: End) {
-        let Some(ProcessGrowth { clock, counts, mut memory, contexts }) =
-            self.processes.remove(&step.id)
-        else {
-            return;
-        };
-        let counted = counts.findings(step, clock);
-        let mut found: Vec<_> = counted.map(|(kind, it)| (Leaked::Objects(kind), it)).collect();
+        let Some(growth) = self.processes.remove(&step.id) else { return };
+        let ProcessGrowth { clock, counts, mut memory, contexts } = growth;
+        let mut found = counts.findings(step, clock);
         memory.follow(step, clock);
         if let Some(bytes) = memory.finding(step, clock) {
             match found.iter_mut().find(|(what, _)| *what == Leaked::Objects(ObjectType::Mem)) {
@@ -132,7 +128,7 @@ fn typical_creation<'a>(objects: impl Iterator<Item = &'a Object>) -> Option<Sta
     Some(**calls.select_nth_unstable_by_key(middle, |call| call.number).1)
 }
 
-fn remedy(kind: ObjectType) -> String {
+fn remedy(kind: ObjectType) -> &'static str {
     match kind {
         ObjectType::Event => {
             "call clReleaseEvent on each event once it has served, or pass NULL for one that is \
@@ -143,5 +139,4 @@ fn remedy(kind: ObjectType) -> String {
         }
         _ => "release each one once it has served, or create it once and reuse it",
     }
-    .into()
 }

@@ -50,10 +50,8 @@ impl Holder<'_> {
                 Holding::Context => "a context".to_owned(),
                 Holding::Private(kernel) => format!("the private memory of `{kernel}`"),
             };
-            parts.push((
-                resident.bytes,
-                format!("an estimated {} for {what}", Size(resident.bytes)),
-            ));
+            let text = format!("an estimated {} for {what}", Size(resident.bytes));
+            parts.push((resident.bytes, text));
         }
         parts.extend(sizes.into_iter().map(|((size, noun), count)| {
             (size.saturating_mul(count), format!("{} of {}", Count(count, noun), Size(size)))

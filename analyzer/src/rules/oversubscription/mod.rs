@@ -7,9 +7,7 @@ use std::collections::BTreeMap;
 use std::time::Duration;
 
 use cltape_model::driver::Commit;
-use cltape_model::residency::{
-    Change, Holding, Pool, PoolId, ProcessId, Resident, ran_out_of_memory,
-};
+use cltape_model::residency::{Holding, Pool, PoolId, ProcessId, Resident, ran_out_of_memory};
 use cltape_model::text::{Count, Size, contrast};
 
 use super::{Check, Rule, private_array};
@@ -55,19 +53,15 @@ impl Check for Oversubscription {
             self.witnessed_ends.insert(step.id, step.event.time);
         }
         if !step.measured.cards.is_empty() {
-            let pool = |(Change::Placed(it) | Change::Evicted(it)): &Change| it.pool;
-            let mut pools: Vec<_> = step.changes.iter().map(pool).collect();
+            let mut pools: Vec<_> = step.changes.iter().map(|it| it.resident().pool).collect();
             pools.dedup();
             for pool in pools {
                 self.weigh(step, step.residency.pool(pool));
             }
         }
         let Some(call) = step.entered().filter(|call| ran_out_of_memory(call)) else { return };
-        let Some(subject) = call.args().queue().or(call.args().subject()) else { return };
-        for &device in step.process.objects.devices_of(subject).iter() {
-            if let Some(pool) = step.process.device(device).and_then(|d| step.residency.pool_of(d))
-                && pool.device.memory.is_some_and(|memory| self.weigh(step, pool) > memory)
-            {
+        for pool in step.pools_of(call.args().queue().or(call.args().subject())) {
+            if pool.device.memory.is_some_and(|memory| self.weigh(step, pool) > memory) {
                 self.refusals.entry(pool.id).or_insert_with(|| (step.site(call), 0)).1 += 1;
                 step.claim(&RULE);
             }
@@ -154,12 +148,11 @@ impl Oversubscription {
             finding.note(format!("programs that were not recorded hold {}", Size(moment.others)));
         }
         finding.note(behaviour(pool));
-        finding.help = Some(String::from(if holders.len() > 1 || moment.others >= peak - memory {
+        finding.with_help(if holders.len() > 1 || moment.others >= peak - memory {
             "let them take turns, give each a device of its own, or make each need less"
         } else {
             "release memory as soon as it is done with, or work through the data in parts"
-        }));
-        finding
+        })
     }
 
     /// Why the device may have had room after all.
@@ -194,7 +187,7 @@ impl Oversubscription {
 
 /// An array whose launch fills the device is the thing to mend.
 fn point_to_private_array(finding: &mut Finding, earlier: &[Finding]) {
-    let call = |finding: &Finding| finding.sites.first().map(|site| (site.trace, site.call));
+    let call = |finding: &Finding| finding.sites.first().map(Site::key);
     let is_cause = |other: &&Finding| {
         (other.rule, other.severity) == (private_array::RULE.name, Severity::Error)
             && call(other) == call(finding)

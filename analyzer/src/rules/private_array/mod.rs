@@ -3,12 +3,13 @@
 mod usage;
 mod verdict;
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use cltape_model::text::{Count, Grouped, list};
 use cltape_source::{KernelFootprint, Variable};
 
 use super::{Check, Rule};
+use crate::finding::Repeats;
 use crate::run::{MergedRun, TraceStep};
 use crate::{AnalysisReport, Finding, Quote, Severity, Standing};
 pub(super) use usage::AllKernelRuns;
@@ -28,10 +29,8 @@ impl Check for AllKernelRuns {
         let (findings, gaps) = Default::default();
         let mut review = Review { run, findings, gaps };
         self.in_order().iter().for_each(|usage| review.add(usage));
-        report.findings.extend(review.findings.into_values());
-        for (reason, mut subjects) in review.gaps {
-            subjects.sort_unstable();
-            subjects.dedup();
+        report.findings.extend(review.findings.findings());
+        for (reason, subjects) in review.gaps {
             report.gap(&RULE, format!("could not size {}: {reason}", list(subjects, 4)));
         }
     }
@@ -40,9 +39,9 @@ impl Check for AllKernelRuns {
 struct Review<'a> {
     run: &'a MergedRun<'a>,
     /// By kernel and size, since many processes or builds may run the same one.
-    findings: BTreeMap<(String, u64), Finding>,
+    findings: Repeats<(String, u64)>,
     /// What was not sized, by the reason.
-    gaps: BTreeMap<String, Vec<String>>,
+    gaps: BTreeMap<String, BTreeSet<String>>,
 }
 
 /// What one kernel needs for each work-item.
@@ -78,10 +77,8 @@ impl Review<'_> {
         match (reported, footprint) {
             (Some(bytes), _) => {
                 let arrays = footprint.into_iter().flat_map(KernelFootprint::arrays).collect();
-                self.judge(
-                    usage,
-                    &Need { kernel: name, bytes, standing: Standing::Reported, arrays },
-                );
+                let need = Need { kernel: name, bytes, standing: Standing::Reported, arrays };
+                self.judge(usage, &need);
                 if let Err(reason) = footprint {
                     self.gap(reason.to_owned(), format!("the variables of kernel `{name}`"));
                 }
@@ -107,27 +104,19 @@ impl Review<'_> {
             return;
         }
         finding.count = usage.count;
-        let key = (need.kernel.to_owned(), need.bytes);
-        if let Some(earlier) = self.findings.remove(&key) {
-            let count = earlier.count + finding.count;
-            let graver = if finding.severity > earlier.severity { finding } else { earlier };
-            finding = Finding { count, ..graver };
-        }
-        self.findings.insert(key, finding);
+        self.findings.keep_gravest((need.kernel.to_owned(), need.bytes), finding);
     }
 
     fn gap(&mut self, reason: String, subject: String) {
-        self.gaps.entry(reason).or_default().push(subject);
+        self.gaps.entry(reason).or_default().insert(subject);
     }
 }
 
 impl Need<'_> {
     fn warning(&self) -> Finding {
-        let message = format!(
-            "kernel `{}` needs {} of private memory for each work-item",
-            self.kernel,
-            Count(self.bytes, "byte")
-        );
+        let (kernel, bytes) = (self.kernel, Count(self.bytes, "byte"));
+        let message =
+            format!("kernel `{kernel}` needs {bytes} of private memory for each work-item");
         let mut finding = Finding::new(&RULE, Severity::Warning, message);
         finding.kernel = Some(self.kernel.to_owned());
         finding.set_bytes("each work-item", self.bytes, self.standing);

@@ -58,10 +58,9 @@ impl AllKernelRuns {
             match effect {
                 Effect::Built(build) if has_failed(&build.call) => {
                     let device = build.devices.first().and_then(|&id| step.process.device(id));
-                    let usage =
-                        |device| KernelRuns::new(step.site(&build.call), Some(build), device);
-                    self.failed_builds
-                        .extend(device.map(|device| KernelRuns { count: 1, ..usage(device) }));
+                    let Some(device) = device else { continue };
+                    let usage = KernelRuns::new(step.site(&build.call), Some(build), device);
+                    self.failed_builds.push(KernelRuns { count: 1, ..usage });
                 }
                 Effect::Submitted(command) => self.update(step, command, |usage, launch| {
                     usage.count += 1;
@@ -94,7 +93,7 @@ impl AllKernelRuns {
 
     pub(super) fn in_order(self) -> Vec<KernelRuns> {
         let mut usages: Vec<_> = self.launched.into_values().chain(self.failed_builds).collect();
-        usages.sort_by_key(|usage| (usage.first.trace, usage.first.call));
+        usages.sort_by_key(|usage| usage.first.key());
         usages
     }
 
@@ -127,12 +126,9 @@ impl AllKernelRuns {
 /// A compiler that crashes or hangs has failed too.
 fn has_failed(build: &Call) -> bool {
     use cl::{CL_BUILD_PROGRAM_FAILURE, CL_COMPILE_PROGRAM_FAILURE, CL_LINK_PROGRAM_FAILURE};
-    build.outcome == Outcome::Unfinished
-        || ran_out_of_memory(build)
-        || matches!(
-            build.error(),
-            Some(CL_BUILD_PROGRAM_FAILURE | CL_COMPILE_PROGRAM_FAILURE | CL_LINK_PROGRAM_FAILURE)
-        )
+    let codes = [CL_BUILD_PROGRAM_FAILURE, CL_COMPILE_PROGRAM_FAILURE, CL_LINK_PROGRAM_FAILURE];
+    let is_refused = build.error().is_some_and(|code| codes.contains(&code));
+    is_refused || build.outcome == Outcome::Unfinished || ran_out_of_memory(build)
 }
 
 impl KernelRuns {

@@ -5,6 +5,7 @@ use cltape_model::driver::PrivateMemory;
 use cltape_model::text::{Grouped, Size};
 
 use super::usage::{KernelRuns, UnfinishedLaunch};
+use crate::rules::death::SIGSEGV;
 use crate::run::MergedRun;
 use crate::{Finding, Severity, Standing};
 
@@ -20,11 +21,8 @@ pub(super) fn apply(run: &MergedRun, usage: &KernelRuns, bytes: u64, finding: &m
     {
         finding.severity = Severity::Error;
         finding.set_limit("limit", limit, Standing::Estimated);
-        finding.note(format!(
-            "{} allows one work-item {} bytes",
-            device.driver.name,
-            Grouped(limit)
-        ));
+        let driver = &device.driver.name;
+        finding.note(format!("{driver} allows one work-item {} bytes", Grouped(limit)));
     } else {
         match *device.driver.private_memory {
             _ if device.private_cost().is_some() => in_reserve(usage, bytes, finding),
@@ -96,6 +94,5 @@ fn in_reserve(usage: &KernelRuns, bytes: u64, finding: &mut Finding) {
 
 fn is_memory_fault(end: End) -> bool {
     const SIGBUS: i32 = 7;
-    const SIGSEGV: i32 = 11;
     matches!(end.signal, Some(SIGBUS | SIGSEGV))
 }

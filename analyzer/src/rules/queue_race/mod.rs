@@ -153,19 +153,13 @@ impl UnorderedPairs {
 }
 
 /// What an access does, and where.
-fn judge(
-    run: &MergedRun,
-    process: ProcessId,
-    touch: &CommandAccess,
-) -> (AccessEffect, KernelTraits) {
+fn judge(run: &MergedRun, id: ProcessId, touch: &CommandAccess) -> (AccessEffect, KernelTraits) {
     let access = touch.access();
     let Some((launch, index)) = touch.argument() else {
-        return (
-            if access.mode.writes() { AccessEffect::Writes } else { AccessEffect::Reads },
-            KernelTraits::default(),
-        );
+        let effect = if access.mode.writes() { AccessEffect::Writes } else { AccessEffect::Reads };
+        return (effect, KernelTraits::default());
     };
-    let parameter = touch.parameter(run, process);
+    let parameter = touch.parameter(run, id);
     let pixel = access.through.and_then(|through| Some(through.image?.pixel));
     let named = || Some(Element::named(&launch.kernel.param(index)?.type_name)?.size);
     let element = pixel.or_else(named).or_else(|| parameter.as_ref().ok()?.element);
@@ -225,11 +219,10 @@ impl UnorderedPair {
         finding.note(format!("{why}, or at once, even if this driver happened not to"));
         note_if_incomplete(&mut finding, run, self.process);
         let [first, second] = [earlier, later].map(|touch| touch.command.call.number);
-        finding.help = Some(format!(
+        finding.with_help(format!(
             "put the event of call {first} in the wait list of call {second}, or {other_way} \
              between them"
-        ));
-        finding
+        ))
     }
 }
 

@@ -101,13 +101,9 @@ impl AccessShape {
             }
         };
         let is_dense = bytes == own.end - own.start;
-        Self {
-            extent,
-            holds_other: is_dense && own.start <= theirs.start && theirs.end <= own.end,
-            has_numbers: touch
-                .argument()
-                .is_some_and(|(launch, _)| numbers(launch).next().is_some()),
-        }
+        let holds_other = is_dense && own.start <= theirs.start && theirs.end <= own.end;
+        let has_numbers = touch.argument().is_some_and(|(it, _)| numbers(it).next().is_some());
+        Self { extent, holds_other, has_numbers }
     }
 }
 

@@ -1,6 +1,5 @@
 //! How full the devices were when a process ended, and what that proves.
 
-use cltape_format::facts::End;
 use cltape_model::residency::Pool;
 use cltape_model::text::{Count, Size};
 use opencl_sys::CL_DEVICE_TYPE_CPU;
@@ -14,18 +13,14 @@ const CONSIDERABLE: u64 = 1 << 20;
 
 /// Returns whether a device was overfull. `has_run_out` is whether a call has failed for want of
 /// memory.
-pub(super) fn account(
-    finding: &mut Finding,
-    step: &TraceStep,
-    end: End,
-    has_run_out: bool,
-) -> bool {
+pub(super) fn account(finding: &mut Finding, step: &TraceStep, has_run_out: bool) -> bool {
     let pools = step.residency.pools().iter().filter(|pool| step.evicted(pool).next().is_some());
     let pools: Vec<_> = pools.collect();
     let on_host: Vec<_> = pools.iter().filter(|pool| uses_host_memory(pool)).collect();
     // A host that runs out makes a driver abort, the system kill, or everything crawl. And devices
     // that share its memory each report all of it.
-    let host_may_be_full = end.signal != Some(SIGSEGV) || on_host.len() > 1;
+    let host_may_be_full =
+        step.ended().and_then(|end| end.signal) != Some(SIGSEGV) || on_host.len() > 1;
     let mut is_any_overfull = false;
     for pool in &pools {
         let Some(memory) = pool.device.memory else { continue };

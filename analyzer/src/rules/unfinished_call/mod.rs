@@ -49,8 +49,15 @@ struct Case {
     finding: Finding,
 }
 
-/// A pending command, and whether it waits for a user event.
-type PendingCommand<'a> = (&'a Rc<Command>, bool);
+/// A process at its end.
+struct Ending<'a> {
+    step: &'a TraceStep<'a>,
+    end: End,
+    /// Each with whether it waits for a user event.
+    pending: Vec<(&'a Rc<Command>, bool)>,
+    /// Whether it may only seem to have ended, since its trace is still being written.
+    is_live: bool,
+}
 
 impl Check for UnfinishedCallCheck {
     fn observe(&mut self, step: &TraceStep) {
@@ -65,14 +72,15 @@ impl Check for UnfinishedCallCheck {
         }
         self.overruns.observe(step);
         let Some(end) = step.ended() else { return };
-        let pending: Vec<_> = step.process.pending().collect();
+        let is_live = end == End::default() && step.trace.is_live();
+        let ending = Ending { step, end, pending: step.process.pending().collect(), is_live };
         let in_main = self.stuck_in_main.remove(&step.id);
         let (has_run_out, suspects) =
             (self.short_of_memory.remove(&step.id), self.overruns.take(step.id));
-        if let Some(severity) = severity(step, end, &pending, in_main) {
-            let mut finding = describe(step, end, &pending, severity);
-            explain(&mut finding, step, end, &pending, suspects);
-            let is_memory_exhausted = memory::account(&mut finding, step, end, has_run_out);
+        if let Some(severity) = severity(&ending, in_main) {
+            let mut finding = describe(&ending, severity);
+            explain(&mut finding, &ending, suspects);
+            let is_memory_exhausted = memory::account(&mut finding, step, has_run_out);
             self.cases.push(Case { process: step.id, is_memory_exhausted, finding });
         }
     }
@@ -97,12 +105,8 @@ pub(super) fn covers_death(run: &MergedRun, id: ProcessId) -> bool {
     })
 }
 
-fn severity(
-    step: &TraceStep,
-    end: End,
-    pending: &[PendingCommand],
-    in_main: bool,
-) -> Option<Severity> {
+fn severity(ending: &Ending, in_main: bool) -> Option<Severity> {
+    let Ending { step, end, ref pending, is_live } = *ending;
     let calls = &step.process.unfinished;
     if calls.is_empty() && pending.is_empty() {
         return None;
@@ -122,26 +126,20 @@ fn severity(
         // The main thread cannot have returned, so a driver or a watchdog gave up.
         End { exit_code: Some(_), .. } if in_main => Some(Severity::Error),
         End { exit_code: Some(_), .. } => in_call.then_some(Severity::Note),
-        _ if may_be_running(step, end) => in_call.then_some(Severity::Note),
+        _ if is_live => in_call.then_some(Severity::Note),
         _ if in_call => error_if(in_main),
-        _ => pending
-            .iter()
-            .any(|(command, _)| !command.launches.is_empty())
-            .then_some(Severity::Warning),
+        _ if pending.iter().all(|(command, _)| command.launches.is_empty()) => None,
+        _ => Some(Severity::Warning),
     }
 }
 
-fn may_be_running(step: &TraceStep, end: End) -> bool {
-    end == End::default() && step.trace.is_live()
-}
-
-fn describe(step: &TraceStep, end: End, pending: &[PendingCommand], severity: Severity) -> Finding {
+fn describe(ending: &Ending, severity: Severity) -> Finding {
+    let Ending { step, end, ref pending, is_live } = *ending;
     let calls = &step.process.unfinished;
     let in_flight = match step.process.in_flight() {
         none if none.is_empty() && !end.is_crash() => step.process.held_back(),
         running => running,
     };
-    let is_live = may_be_running(step, end);
     let mut message = if is_live { "may still be running".into() } else { end.to_string() };
     if let Some(call) = calls.first() {
         message += &format!(" inside {}", call.function);
@@ -184,14 +182,9 @@ impl Case {
     }
 }
 
-fn explain(
-    finding: &mut Finding,
-    step: &TraceStep,
-    end: End,
-    pending: &[PendingCommand],
-    suspects: CpuKernels,
-) {
-    let (is_live, is_idle) = (may_be_running(step, end), finding.in_flight.is_empty());
+fn explain(finding: &mut Finding, ending: &Ending, suspects: CpuKernels) {
+    let Ending { step, end, ref pending, is_live } = *ending;
+    let is_idle = finding.in_flight.is_empty();
     if pending.len() > finding.launches.len().max(1) {
         let commands = Count(pending.len() as u64, "command");
         finding.note(format!("in all, {commands} had not been seen to finish"));

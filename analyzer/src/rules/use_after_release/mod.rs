@@ -52,14 +52,16 @@ impl Check for UseAfterRelease {
                     ("argument", it.takes(ended.kind).is_none().then_some(it))
                 }
             };
-            let misuse = Misuse { culprit: id, noun: ended.noun, manner, guess };
-            self.misuses.add(&RULE, (step, call), &misuse, || finding(step, call, &ended, how));
+            let misuse = Misuse { rule: &RULE, call, culprit: id, noun: ended.noun, manner, guess };
+            self.misuses.add(step, &misuse, || finding(step, call, &ended, how));
         }
     }
 
     fn conclude(self: Box<Self>, run: &MergedRun, report: &mut AnalysisReport) {
-        let findings = self.misuses.conclude(&RULE, run, report);
-        for mut finding in findings.into_iter().chain(self.freed.findings()) {
+        let first = report.findings.len();
+        self.misuses.conclude(&RULE, run, report);
+        report.findings.extend(self.freed.findings());
+        for finding in &mut report.findings[first..] {
             let process = finding.sites[0].process_id();
             let doubt = match unrecorded_maker(run, process) {
                 _ if finding.sites[0].error.is_some() => None,
@@ -70,7 +72,6 @@ impl Check for UseAfterRelease {
                 finding.severity = Severity::Warning;
                 finding.note(format!("{doubt}, so a retain or a new object may be missing"));
             }
-            report.findings.push(finding);
         }
     }
 }
@@ -107,12 +108,9 @@ fn stale_handle<'a>(
         };
         // The model has already followed this call, so it may be the very one that ends it.
         let ended = ended.filter(|it| it.kind == handle.kind && it.released.number != call.number);
+        let how = if is_release { StaleUse::Release } else { StaleUse::Parameter(handle.name) };
         if let Some(ended) = ended {
-            return Some((
-                id,
-                ended,
-                if is_release { StaleUse::Release } else { StaleUse::Parameter(handle.name) },
-            ));
+            return Some((id, ended, how));
         }
     }
     let mut stale = None;
@@ -160,7 +158,7 @@ fn finding(step: &TraceStep, call: &Call, ended: &Ended, how: StaleUse) -> Findi
         ),
     };
     let mut finding = Finding::new(&RULE, Severity::Error, message);
-    finding.kernel = kernel_of(call, &step.process.objects).map(|kernel| kernel.name.to_string());
+    finding.kernel = step.kernel_of(call).map(|kernel| kernel.name.to_string());
     finding.cite(step.site(call), role_with_outcome(call, &role));
     finding.cite(Site::stamped(step.id, ended.released), "drops the program's last reference");
     if let StaleUse::Argument(argument) = how {
@@ -170,6 +168,5 @@ fn finding(step: &TraceStep, call: &Call, ended: &Ended, how: StaleUse) -> Findi
     if call.succeeded() {
         finding.note("this driver let it pass, but the behaviour is undefined");
     }
-    finding.help = Some(help.into());
-    finding
+    finding.with_help(help)
 }

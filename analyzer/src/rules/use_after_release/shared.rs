@@ -9,7 +9,8 @@ use cltape_model::residency::ProcessId;
 use cltape_model::{Allocation, Backing, Effect, Stamp};
 
 use super::RULE;
-use crate::handles::{is_launch, kernel_of};
+use crate::finding::Repeats;
+use crate::handles::is_launch;
 use crate::misuse::role_with_outcome;
 use crate::run::TraceStep;
 use crate::{Finding, Severity, Site};
@@ -20,8 +21,8 @@ const REMEMBERED: usize = 4096;
 pub(super) struct FreedMemory {
     /// By process and first address.
     freed: BTreeMap<(ProcessId, u64), Freed>,
-    freed_twice: Option<Finding>,
-    launched: Option<Finding>,
+    /// By whether a kernel is given the memory. Otherwise it is freed twice.
+    found: Repeats<bool>,
 }
 
 #[derive(Clone)]
@@ -50,7 +51,7 @@ impl FreedMemory {
     }
 
     pub fn findings(self) -> impl Iterator<Item = Finding> {
-        self.freed_twice.into_iter().chain(self.launched)
+        self.found.findings()
     }
 
     fn remember(&mut self, step: &TraceStep, call: &Call, allocation: &Allocation) {
@@ -78,53 +79,40 @@ impl FreedMemory {
     fn free_again(&mut self, step: &TraceStep, call: &Call) {
         let Some(freed) = self.find(step, call.args().int(Arg::ptr)) else { return };
         step.claim(&RULE);
-        repeat(&mut self.freed_twice, || {
+        self.found.add(false, || {
             let message = format!("one {} is freed twice", freed.noun);
             let mut finding = Finding::new(&RULE, Severity::Error, message);
             finding.cite(step.site(call), role_with_outcome(call, "frees it again"));
-            freed.explain(step, finding, "free it once, and clear the pointer")
+            freed.explain(step, &mut finding);
+            finding.with_help("free it once, and clear the pointer")
         });
     }
 
     fn launch(&mut self, step: &TraceStep, call: &Call) -> Option<()> {
-        let kernel = kernel_of(call, &step.process.objects)?;
+        let kernel = step.kernel_of(call)?;
         let (index, freed) = kernel.arguments.iter().find_map(|(&index, argument)| {
             let freed = self.find(step, argument.set_by.args().int(Arg::arg_value))?;
             // A pointer that is set later may be to the program's own memory, at the same address.
             let lifetime = freed.allocated.number..freed.freed.number;
             lifetime.contains(&argument.set_by.number).then_some((index, freed))
         })?;
-        repeat(&mut self.launched, || {
-            let message = format!(
-                "{} of kernel `{}` points into a freed {}",
-                kernel.describe_argument(index),
-                kernel.name,
-                freed.noun
-            );
+        self.found.add(true, || {
+            let (name, argument, noun) =
+                (&kernel.name, kernel.describe_argument(index), freed.noun);
+            let message = format!("{argument} of kernel `{name}` points into a freed {noun}");
             let mut finding = Finding::new(&RULE, Severity::Warning, message);
             finding.kernel = Some(kernel.name.to_string());
             finding.cite(step.site(call), role_with_outcome(call, "launches the kernel"));
-            freed.explain(
-                step,
-                finding,
-                "free it once the kernel is done, or set the argument again",
-            )
+            freed.explain(step, &mut finding);
+            finding.with_help("free it once the kernel is done, or set the argument again")
         });
         Some(())
     }
 }
 
 impl Freed {
-    fn explain(&self, step: &TraceStep, mut finding: Finding, help: &str) -> Finding {
+    fn explain(&self, step: &TraceStep, finding: &mut Finding) {
         finding.cite(Site::stamped(step.id, self.freed), "frees it");
         finding.cite(Site::stamped(step.id, self.allocated), "allocates it");
-        Finding { help: Some(help.into()), ..finding }
-    }
-}
-
-fn repeat(finding: &mut Option<Finding>, describe: impl FnOnce() -> Finding) {
-    match finding {
-        Some(finding) => finding.count += 1,
-        None => *finding = Some(describe()),
     }
 }

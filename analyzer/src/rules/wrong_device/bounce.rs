@@ -45,7 +45,7 @@ struct Traffic {
 
 impl Bounces {
     pub fn observe(&mut self, step: &TraceStep) {
-        if let Some((command, device)) = step.accepted() {
+        if let Some((command, device)) = step.accepted {
             for (allocation, access) in command.allocations().filter(|(a, _)| a.devices.len() > 1) {
                 let regions = self.regions.entry((step.id, allocation.call.number)).or_default();
                 let extent = access.layout.extent();
@@ -104,11 +104,9 @@ impl CopyState {
 impl Traffic {
     fn finding(self) -> Finding {
         let [there, back] = self.examples.each_ref().map(|(_, device)| device.id);
-        let message = format!(
-            "data bounces between device {back} and device {there}: {} in {}",
-            Size(self.bytes),
-            Count(self.moves, "move")
-        );
+        let (size, moves) = (Size(self.bytes), Count(self.moves, "move"));
+        let message =
+            format!("data bounces between device {back} and device {there}: {size} in {moves}");
         let mut finding = Finding::new(&RULE, Severity::Warning, message);
         finding.set_bytes("moved", self.bytes, Standing::Estimated);
         for (site, device) in self.examples {
@@ -118,10 +116,9 @@ impl Traffic {
             "once a kernel may have written a buffer, the driver copies all of it to the next \
              device that uses it",
         );
-        finding.help = Some(String::from(
+        finding.with_help(
             "keep these kernels on one device, give each device a sub-buffer of its own, or create \
              what kernels only read with CL_MEM_READ_ONLY",
-        ));
-        finding
+        )
     }
 }

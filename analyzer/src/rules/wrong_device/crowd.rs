@@ -36,10 +36,8 @@ impl Crowds {
                 crowd.present.remove(&step.id);
             }
         }
-        let Some((command, device)) = step.accepted().filter(|(c, _)| !c.launches.is_empty())
-        else {
-            return;
-        };
+        let launch = step.accepted.filter(|(command, _)| !command.launches.is_empty());
+        let Some((command, device)) = launch else { return };
         let Some(pool) = step.residency.pool_of(device) else { return };
         let crowd = self.devices.entry(pool.id).or_default();
         if holds_much(pool.id) {
@@ -75,8 +73,7 @@ impl Crowds {
                  devices, and a driver does not spread them out",
                 describe_device(&twin.device)
             ));
-            finding.help = Some("choose each process's device by its rank or by an option".into());
-            Some(finding)
+            Some(finding.with_help("choose each process's device by its rank or by an option"))
         })
     }
 }

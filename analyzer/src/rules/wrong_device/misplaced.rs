@@ -3,9 +3,8 @@
 use std::collections::BTreeMap;
 
 use cltape_format::api::Action;
-use cltape_format::read::EventKind;
 use cltape_format::record::Fact;
-use cltape_model::measured::{CardUse, Series};
+use cltape_model::measured::CardUse;
 use cltape_model::residency::{PoolId, ProcessId};
 use cltape_model::text::{Size, list};
 use opencl_sys::CL_DEVICE_TYPE_CPU;
@@ -41,20 +40,13 @@ struct ChosenDevice<'a> {
 
 impl Misplacements {
     pub fn observe(&mut self, step: &TraceStep) {
-        match &step.event.kind {
-            EventKind::Enter(call) if call.action() == Action::CreateContext => {
-                self.creating.insert(step.id, step.site(call));
+        if let Some(call) = step.entered().filter(|call| call.action() == Action::CreateContext) {
+            self.creating.insert(step.id, step.site(call));
+        } else if let Some(Fact::Context(facts)) = step.fact() {
+            let Some(site) = self.creating.get(&step.id) else { return };
+            for pool in step.pools_of(Some(facts.context)) {
+                self.chosen.entry(step.id).or_default().entry(pool.id).or_insert(site.clone());
             }
-            EventKind::Fact(fact) => {
-                let Fact::Context(facts) = &**fact else { return };
-                let Some(site) = self.creating.get(&step.id) else { return };
-                let ids = step.process.objects.devices_of(facts.context);
-                let devices = ids.iter().filter_map(|&id| step.process.device(id));
-                for pool in devices.filter_map(|device| step.residency.pool_of(device)) {
-                    self.chosen.entry(step.id).or_default().entry(pool.id).or_insert(site.clone());
-                }
-            }
-            _ => {}
         }
     }
 
@@ -69,14 +61,11 @@ impl Misplacements {
                 chosen.iter().map(|(&p, site)| ChosenDevice::new(run, id, p, site)).collect();
             let measured = &run.recordings[id.trace].measured;
             for card in &measured.cards {
-                let Some(bytes) = surplus(id, card, &choices) else { continue };
-                found.add((card.card.pci.clone(), card.card.name.clone()), || {
-                    let mut finding = finding(run, id, card, bytes, &choices);
-                    if are_calls_right {
-                        finding.notes.insert(0, CALLS_ARE_RIGHT.into());
-                    }
-                    finding
-                });
+                let Some(mut finding) = judge(run, id, card, &choices) else { continue };
+                if are_calls_right {
+                    finding.notes.insert(0, CALLS_ARE_RIGHT.into());
+                }
+                found.add((card.card.pci.clone(), card.card.name.clone()), || finding);
             }
         }
         found.findings().collect()
@@ -89,8 +78,7 @@ const CALLS_ARE_RIGHT: &str = "the calls were right: none of them puts this memo
 impl<'a> ChosenDevice<'a> {
     fn new(run: &'a MergedRun, id: ProcessId, pool: PoolId, site: &'a Site) -> Self {
         let (share, pool) = (run.shares.of(pool, id), run.residency.pool(pool));
-        let card = run.card(id, pool);
-        let measured = card.and_then(|card| card.processes.get(&id.number)).map(Series::peak);
+        let (card, measured) = (run.card(id, pool), run.measured_peak(id, pool));
         let is_cpu = pool.device.info.is_of_type(CL_DEVICE_TYPE_CPU);
         Self { site, device: describe_device(&pool.device), is_cpu, share, card, measured }
     }
@@ -114,13 +102,13 @@ fn surplus(id: ProcessId, card: &CardUse, choices: &[ChosenDevice]) -> Option<u6
     (missing >= OVERHEAD_IN_USE && surplus >= missing / 10 * 9).then_some(surplus)
 }
 
-fn finding(
+fn judge(
     run: &MergedRun,
     id: ProcessId,
     card: &CardUse,
-    bytes: u64,
     choices: &[ChosenDevice],
-) -> Finding {
+) -> Option<Finding> {
+    let bytes = surplus(id, card, choices)?;
     let place = card.card.pci.as_ref().map(|pci| format!(" at {pci}")).unwrap_or_default();
     let message = format!(
         "{} is measured to hold {} that it never asked for on {}{place}",
@@ -137,12 +125,10 @@ fn finding(
         let measured = measured.map(|bytes| format!(" and is measured at {}", Size(bytes)));
         format!("{} of {device}{}", Size(share.asked.peak), measured.unwrap_or_default())
     });
-    let host = run.recordings[id.trace].measured.resident.get(&id.number);
-    let host = host.map(|set| format!("; in host memory it has {}", Size(set.peak())));
+    let host = run.host_peak(id).map(|peak| format!("; in host memory it has {}", Size(peak)));
     finding.note(format!("it asked for {}{}", list(uses, 4), host.unwrap_or_default()));
-    finding.help = Some(String::from(
+    Some(finding.with_help(
         "hide the other cards from each process, with CUDA_VISIBLE_DEVICES or GPU_DEVICE_ORDINAL, \
          and send the trace to the driver's maker",
-    ));
-    finding
+    ))
 }

@@ -70,7 +70,7 @@ struct Stray {
 impl Strays {
     pub fn observe(&mut self, step: &TraceStep) {
         let placements = self.processes.entry(step.id).or_default();
-        if let Some((command, device)) = step.accepted().filter(|(c, _)| !c.migrates_to_host()) {
+        if let Some((command, device)) = step.accepted.filter(|(c, _)| !c.migrates_to_host()) {
             placements.visit(step, command, device);
         }
         for effect in step.effects {
@@ -136,11 +136,8 @@ impl ProcessPlacements {
     }
 
     fn close(&mut self, allocation: &Allocation) {
-        let Some(AllocationUses { contents, visits }) =
-            self.histories.remove(&allocation.call.number)
-        else {
-            return;
-        };
+        let uses = self.histories.remove(&allocation.call.number);
+        let AllocationUses { contents, visits } = uses.unwrap_or_default();
         let bytes = allocation.size.unwrap_or(0);
         let computed = visits.iter().find(|visit| visit.role == UseKind::Computes);
         if let Some((contents, computed)) = contents.zip(computed) {
@@ -190,17 +187,15 @@ impl Stray {
         let mut finding = Finding::new(&RULE, Severity::Warning, message);
         finding.count = count;
         finding.set_bytes("allocations", bytes, Standing::Measured);
-        finding
-            .cite(placed.site, format!("goes to a queue of {}", describe_device(&placed.device)));
+        let [wrong_name, right_name] = [&placed, &computed].map(|it| describe_device(&it.device));
+        finding.cite(placed.site, format!("goes to a queue of {wrong_name}"));
         let what = computed.kernel.as_ref().map_or("code".into(), |name| format!("`{name}`"));
-        finding
-            .cite(computed.site, format!("runs {what} on {}", describe_device(&computed.device)));
+        finding.cite(computed.site, format!("runs {what} on {right_name}"));
         finding.kernel = computed.kernel.as_deref().map(String::from);
         finding.note(format!(
             "a command brings the whole allocation to its queue's device, so the data takes up \
              memory on device {wrong} and is transferred twice"
         ));
-        finding.help = Some(format!("enqueue these transfers on a queue of device {right}"));
-        finding
+        finding.with_help(format!("enqueue these transfers on a queue of device {right}"))
     }
 }

@@ -38,7 +38,8 @@ pub struct Launch {
 
 #[derive(Debug, Clone)]
 pub struct Access {
-    pub target: Target,
+    /// `None` for the host's own memory.
+    pub allocation: Option<Rc<Allocation>>,
     /// Within the allocation, or in addresses for the host's memory. A kernel is taken to touch
     /// all of each argument.
     pub layout: Layout,
@@ -55,12 +56,6 @@ pub struct Through {
     /// Where in the allocation the argument points.
     pub start: u64,
     pub image: Option<Image>,
-}
-
-#[derive(Debug, Clone)]
-pub enum Target {
-    Allocation(Rc<Allocation>),
-    Host,
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -97,10 +92,8 @@ impl Launch {
             sizes.map(Value::int).reduce(u64::saturating_mul)
         };
         let is_task = self.call.function.position(Arg::local_work_size).is_none();
-        (
-            product(Arg::local_work_size).or(is_task.then_some(1)),
-            product(Arg::global_work_size).unwrap_or(1),
-        )
+        let in_group = product(Arg::local_work_size).or(is_task.then_some(1));
+        (in_group, product(Arg::global_work_size).unwrap_or(1))
     }
 
     fn sizes(&self, arg: Arg) -> Option<Vec<u64>> {
@@ -114,10 +107,7 @@ impl Launch {
 
 impl Access {
     pub fn allocation(&self) -> Option<&Rc<Allocation>> {
-        match &self.target {
-            Target::Allocation(allocation) => Some(allocation),
-            Target::Host => None,
-        }
+        self.allocation.as_ref()
     }
 }
 

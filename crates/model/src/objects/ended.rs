@@ -16,12 +16,8 @@ pub struct Stamp {
 
 impl Stamp {
     pub fn of(call: &Call) -> Self {
-        Self {
-            number: call.number,
-            entered: call.entered(),
-            function: call.function,
-            stack: call.stack,
-        }
+        let Call { number, function, stack, .. } = *call;
+        Self { number, entered: call.entered(), function, stack }
     }
 }
 

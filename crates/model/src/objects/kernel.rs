@@ -36,8 +36,13 @@ impl Kernel {
         Self { name: name.into(), build, details, arguments, indirect }
     }
 
+    /// `None` where the driver does not describe them.
+    pub fn params(&self) -> Option<&[KernelParam]> {
+        self.details.as_ref()?.params.as_deref()
+    }
+
     pub fn param(&self, index: u64) -> Option<&KernelParam> {
-        self.details.as_ref()?.params.as_ref()?.get(usize::try_from(index).ok()?)
+        self.params()?.get(usize::try_from(index).ok()?)
     }
 
     /// ``argument 2 (`tile`)``, with the name where it is known.

@@ -105,10 +105,8 @@ impl Mem {
             };
             let (offset, flags) = (parent.offset.saturating_add(origin), flags | parent.flags);
             let allocation = Rc::clone(&parent.allocation);
-            return Some((
-                Self { allocation, offset, size, flags, image, is_view: true },
-                Some(id),
-            ));
+            let view = Self { allocation, offset, size, flags, image, is_view: true };
+            return Some((view, Some(id)));
         }
         let own = Allocation::requested_by(call, objects);
         let size = own.size.unwrap_or(0);

@@ -141,13 +141,10 @@ impl Build {
             match (&build.origin, build.origin.inputs()) {
                 (Origin::Source(source), _) => sources.push((build, source)),
                 (_, []) => whole = false,
-                (_, inputs) => next.extend(
-                    inputs
-                        .iter()
-                        .rev()
-                        .filter(|input| seen.insert(input.call.number))
-                        .map(Rc::as_ref),
-                ),
+                (_, inputs) => {
+                    let inputs = inputs.iter().rev().map(Rc::as_ref);
+                    next.extend(inputs.filter(|input| seen.insert(input.call.number)));
+                }
             }
         }
         (sources, whole)

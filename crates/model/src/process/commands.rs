@@ -13,7 +13,7 @@ use opencl_sys::{CL_MEM_READ_ONLY, CL_MEM_WRITE_ONLY};
 use smallvec::SmallVec;
 
 use super::Process;
-use crate::{Access, Command, Kernel, Launch, Mode, Target, Through};
+use crate::{Access, Command, Kernel, Launch, Mode, Through};
 
 impl Command {
     /// The command that `call` would make in the process as it is now.
@@ -100,12 +100,7 @@ impl Command {
                 _ => Mode::ReadWrite,
             };
             let through = Some(Through { launch: 0, index, start, image });
-            self.accesses.push(Access {
-                target: Target::Allocation(allocation),
-                layout,
-                mode,
-                through,
-            });
+            self.accesses.push(Access { allocation: Some(allocation), layout, mode, through });
         }
         for &pointer in kernel.indirect.as_deref().unwrap_or_default() {
             self.touch_shared(process, pointer, Mode::ReadWrite);
@@ -119,15 +114,10 @@ impl Command {
     }
 
     fn touch_shared(&mut self, process: &Process, pointer: u64, mode: Mode) {
-        if let Some((allocation, _)) = process.shared.find(pointer)
-            && let Some(layout) = allocation.size.and_then(|size| Layout::linear(0, size))
+        if let Some((shared, _)) = process.shared.find(pointer)
+            && let Some(layout) = shared.size.and_then(|size| Layout::linear(0, size))
         {
-            self.accesses.push(Access {
-                target: Target::Allocation(allocation),
-                layout,
-                mode,
-                through: None,
-            });
+            self.accesses.push(Access { allocation: Some(shared), layout, mode, through: None });
         }
     }
 
@@ -136,16 +126,14 @@ impl Command {
             let (allocation, layout) = match mem {
                 Some(id) => {
                     let mem = process.objects.mem(id)?;
-                    (Rc::clone(&mem.allocation), layout.moved_by(mem.offset)?)
+                    (Some(Rc::clone(&mem.allocation)), layout.moved_by(mem.offset)?)
                 }
                 None => match process.shared.find(layout.extent().start) {
-                    Some((allocation, offset)) => (allocation, layout.moved_to(offset)?),
-                    None => {
-                        return Some(Access { target: Target::Host, layout, mode, through: None });
-                    }
+                    Some((shared, offset)) => (Some(shared), layout.moved_to(offset)?),
+                    None => (None, layout),
                 },
             };
-            Some(Access { target: Target::Allocation(allocation), layout, mode, through: None })
+            Some(Access { allocation, layout, mode, through: None })
         });
         self.accesses.extend(access);
     }

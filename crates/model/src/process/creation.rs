@@ -25,7 +25,8 @@ impl Process {
 
     /// Adds the objects that a successful call creates, other than memory.
     pub(super) fn create(&mut self, call: &Call, machine: &CommonState) {
-        let (args, objects) = (call.args(), &mut self.objects);
+        let (args, objects, returns) =
+            (call.args(), &mut self.objects, call.function.spec().returns);
         let listed = call.output(Arg::kernels).objects().chain(call.output(Arg::devices).objects());
         for id in call.result().object().into_iter().chain(listed) {
             let mut parent = args.subject();
@@ -61,11 +62,7 @@ impl Process {
                     Some(State::Event)
                 }
                 Action::CreateSampler => Some(State::Sampler),
-                Action::Import
-                    if call.function.spec().returns == Returns::New(ObjectType::Event) =>
-                {
-                    Some(State::Event)
-                }
+                Action::Import if returns == Returns::New(ObjectType::Event) => Some(State::Event),
                 Action::Import => Some(State::Imported),
                 _ => None,
             };

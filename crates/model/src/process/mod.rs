@@ -7,7 +7,7 @@ pub mod in_flight;
 mod ordering;
 mod snapshots;
 
-use std::collections::VecDeque;
+use std::collections::{BTreeSet, VecDeque};
 use std::ops::Range;
 use std::rc::Rc;
 
@@ -215,14 +215,10 @@ impl Process {
                 platform.inspect(|&platform| objects.add_root(platform, State::Platform));
             }
             Fact::Context(facts::Context { context, devices }) => {
-                let mut physical: Vec<_> = devices
-                    .iter()
-                    .flat_map(|&device| objects.devices_of(device).to_vec())
-                    .collect();
-                physical.sort_unstable();
-                physical.dedup();
+                let of_each = devices.iter().flat_map(|&id| objects.devices_of(id).to_vec());
+                let physical: BTreeSet<_> = of_each.collect();
                 if let Some(State::Context(devices)) = objects.state_mut(*context) {
-                    *devices = physical.into();
+                    *devices = physical.into_iter().collect();
                 }
             }
             Fact::Headers(facts::Headers { program, includes }) => {

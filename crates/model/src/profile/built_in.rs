@@ -39,9 +39,8 @@ fn cards() -> impl Iterator<Item = (String, BuiltInCard)> {
 fn profile((name, card): (String, BuiltInCard)) -> Profile {
     let mut profile = Profile { name, ..Profile::default() };
     for Figures { origin, properties } in card.sources {
-        profile
-            .sources
-            .push(ProfileSource { origin, figures: properties.keys().cloned().collect() });
+        let figures = properties.keys().cloned().collect();
+        profile.sources.push(ProfileSource { origin, figures });
         profile.info.properties.extend(properties);
     }
     profile

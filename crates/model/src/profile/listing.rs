@@ -8,7 +8,6 @@ use serde_json::Value;
 use super::{Probed, Profile, ProfileCandidate, ProfileFlaw, ProfileSource, VERSION, flaw, pasted};
 
 /// So that a stored listing can be told from those of later layouts.
-
 #[derive(Debug, Serialize)]
 pub struct Listing<'a> {
     version: u64,

@@ -65,7 +65,6 @@ pub struct Residency {
     pools: Vec<Pool>,
     by_identity: FxHashMap<String, PoolId>,
     tenants: FxHashMap<ProcessId, ProcessResidents>,
-    placed: u64,
 }
 
 /// One live process.
@@ -76,7 +75,7 @@ struct ProcessResidents {
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
-enum ResidentKey {
+pub(crate) enum ResidentKey {
     /// By the number of the call that asked for it.
     Allocation(u64),
     Context(ObjectId),
@@ -102,20 +101,8 @@ impl Residency {
                 if !effects.is_empty() || call.action() == Action::CreateQueue =>
             {
                 let (tenant, thread) = (self.tenants.entry(id).or_default(), event.thread);
-                let (pools, placed, refused) = (&mut self.pools[..], &mut self.placed, Vec::new());
-                Update {
-                    pools,
-                    placed,
-                    tenant,
-                    id,
-                    process,
-                    thread,
-                    call,
-                    sizer,
-                    changes,
-                    refused,
-                }
-                .apply(effects);
+                let pools = &mut self.pools[..];
+                Update { pools, tenant, id, process, thread, call, sizer, changes }.apply(effects);
             }
             EventKind::Fact(fact) if matches!(**fact, Fact::Device(_)) => self.meet(id, process),
             EventKind::Ended(_) => {
@@ -159,7 +146,6 @@ impl Residency {
 /// The entry of one call, being applied.
 struct Update<'a> {
     pools: &'a mut [Pool],
-    placed: &'a mut u64,
     tenant: &'a mut ProcessResidents,
     id: ProcessId,
     process: &'a Process,
@@ -167,8 +153,6 @@ struct Update<'a> {
     call: &'a Rc<Call>,
     sizer: PrivateSizer<'a>,
     changes: &'a mut Vec<Change>,
-    /// What the call has placed although it failed.
-    refused: Vec<ResidentKey>,
 }
 
 impl Update<'_> {
@@ -192,9 +176,16 @@ impl Update<'_> {
                 _ => {}
             }
         }
-        let number = self.call.number;
-        for key in std::mem::take(&mut self.refused) {
-            self.evict(key, |copy| copy.call.number == number);
+        // What the call has placed although it failed does not stay.
+        if self.call.error().is_some() {
+            let number = self.call.number;
+            let placed = self.changes.iter().filter_map(|change| match change {
+                Change::Placed(resident) => Some(resident.key),
+                Change::Evicted(_) => None,
+            });
+            for key in placed.collect::<Vec<_>>() {
+                self.evict(key, |copy| copy.call.number == number);
+            }
         }
     }
 
@@ -202,12 +193,8 @@ impl Update<'_> {
         let args = self.call.args();
         let devices = self.process.objects.devices_of(args.object(Arg::device)?);
         let device = self.process.device(*devices.first()?)?;
-        self.place(
-            ResidentKey::Context(args.subject()?),
-            device,
-            Holding::Context,
-            device.context_reserve(),
-        )
+        let key = ResidentKey::Context(args.subject()?);
+        self.place(key, device, Holding::Context, device.context_reserve())
     }
 
     fn request(&mut self, allocation: &Rc<Allocation>) {
@@ -240,18 +227,13 @@ impl Update<'_> {
             }
         }
         if device.private_cost().is_some() {
-            self.reserve_private_memory(command, device, pool);
+            self.reserve_private_memory(command, device);
         }
         Some(())
     }
 
-    fn reserve_private_memory(
-        &mut self,
-        command: &Command,
-        device: &Rc<Device>,
-        pool: PoolId,
-    ) -> Option<()> {
-        let objects = &self.process.objects;
+    fn reserve_private_memory(&mut self, command: &Command, device: &Rc<Device>) -> Option<()> {
+        let (objects, pool) = (&self.process.objects, *self.tenant.pools.get(&device.id)?);
         let needs = command.launches.iter().filter_map(|launch| {
             let bytes = if *device.recorded().driver.reports_private_memory {
                 launch.kernel.figures(device.id, objects)?.private_memory?
@@ -303,7 +285,6 @@ impl Update<'_> {
         if pool.peak() == 0 || device.memory > pool.device.memory {
             pool.device = Rc::clone(device);
         }
-        *self.placed += 1;
         let resident = Rc::new(Resident {
             holding,
             bytes,
@@ -311,11 +292,11 @@ impl Update<'_> {
             process: self.id,
             thread: self.thread,
             call: Rc::clone(self.call),
-            serial: *self.placed,
+            key,
+            serial: pool.admitted + 1,
         });
         pool.admit(&resident);
         copies.push(Rc::clone(&resident));
-        self.refused.extend(self.call.error().map(|_| key));
         self.changes.push(Change::Placed(resident));
         Some(())
     }

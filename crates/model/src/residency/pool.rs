@@ -4,7 +4,7 @@ use std::rc::Rc;
 
 use cltape_format::Call;
 
-use super::ProcessId;
+use super::{ProcessId, ResidentKey};
 use crate::{Allocation, Device};
 
 /// A physical device's number over all traces.
@@ -21,7 +21,8 @@ pub struct Resident {
     pub thread: u64,
     /// The call that put it there.
     pub call: Rc<Call>,
-    /// Its place in the order of arrival.
+    pub(crate) key: ResidentKey,
+    /// Its place in the order of arrival in its pool.
     pub(crate) serial: u64,
 }
 
@@ -50,6 +51,8 @@ pub struct Pool {
     pub device: Rc<Device>,
     used: Level,
     allocated: Level,
+    /// How many residents have arrived.
+    pub(crate) admitted: u64,
     /// The serial of the resident that made the peak.
     peak_made_by: u64,
     at_peak: Vec<Rc<Resident>>,
@@ -79,7 +82,7 @@ fn saturated(bytes: u128) -> u64 {
 impl Pool {
     pub(crate) fn new(id: PoolId, device: Rc<Device>) -> Self {
         let (used, allocated, at_peak) = Default::default();
-        Self { id, device, used, allocated, peak_made_by: 0, at_peak }
+        Self { id, device, used, allocated, admitted: 0, peak_made_by: 0, at_peak }
     }
 
     pub fn used(&self) -> u64 {
@@ -104,6 +107,7 @@ impl Pool {
     }
 
     pub(crate) fn admit(&mut self, resident: &Resident) {
+        self.admitted += 1;
         if resident.allocation().is_some() {
             self.allocated.raise(resident.bytes);
         }

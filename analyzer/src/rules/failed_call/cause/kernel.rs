@@ -11,7 +11,7 @@ use cltape_source::Element;
 use opencl_sys as cl;
 
 use super::{FailureCause, quote};
-use crate::handles::{is_launch, kernel_of};
+use crate::handles::is_launch;
 use crate::misuse::KernelSource;
 use crate::run::{MergedRun, TraceStep, describe_device};
 
@@ -54,8 +54,8 @@ impl Question {
 pub(super) fn cause(step: &TraceStep, call: &Rc<Call>, code: i32) -> Option<FailureCause> {
     match call.action() {
         Action::CreateKernels => creation(step, call, code),
-        Action::SetArg => argument(step, call, kernel_of(call, &step.process.objects)?, code),
-        _ if is_launch(call) => launch(step, call, kernel_of(call, &step.process.objects)?, code),
+        Action::SetArg => argument(step, call, step.kernel_of(call)?, code),
+        _ if is_launch(call) => launch(step, call, step.kernel_of(call)?, code),
         _ => None,
     }
 }
@@ -85,10 +85,9 @@ fn argument(step: &TraceStep, call: &Rc<Call>, kernel: &Kernel, code: i32) -> Op
     let pointer_size = u64::from(step.process.facts.pointer_bits / 8);
     let argument =
         BadArgument { call: Rc::clone(call), code, kernel: Rc::clone(&kernel.name), pointer_size };
-    let text = argument.describe(params(kernel))?;
-    let question = params(kernel)
-        .is_none()
-        .then(|| Question::Parameter(KernelSource::of(step, kernel), argument));
+    let text = argument.describe(kernel.params())?;
+    let ask = || Question::Parameter(KernelSource::of(step, kernel), argument);
+    let question = kernel.params().is_none().then(ask);
     Some(FailureCause { question, ..text.into() })
 }
 
@@ -121,11 +120,8 @@ impl BadArgument {
             }
             _ => return None,
         };
-        Some(format!(
-            "argument {} of kernel `{}` {problem}",
-            argument_label(index, param),
-            self.kernel
-        ))
+        let label = argument_label(index, param);
+        Some(format!("argument {label} of kernel `{}` {problem}", self.kernel))
     }
 
     fn size_of(&self, param: &KernelParam) -> Option<u64> {
@@ -137,16 +133,12 @@ impl BadArgument {
     }
 }
 
-fn params(kernel: &Kernel) -> Option<&[KernelParam]> {
-    kernel.details.as_ref()?.params.as_deref()
-}
-
 fn launch(step: &TraceStep, call: &Call, kernel: &Kernel, code: i32) -> Option<FailureCause> {
     let args = call.args();
     let sizes = |arg| args.get(arg).list().iter().map(Value::int);
     let text = match code {
         cl::CL_INVALID_KERNEL_ARGS => {
-            if let Some(text) = params(kernel).and_then(|params| unset_arguments(kernel, params)) {
+            if let Some(text) = kernel.params().and_then(|params| unset_arguments(kernel, params)) {
                 return Some(text.into());
             }
             let set = Count(kernel.arguments.len() as u64, "argument");
@@ -162,12 +154,10 @@ fn launch(step: &TraceStep, call: &Call, kernel: &Kernel, code: i32) -> Option<F
             let mut pairs = sizes(Arg::global_work_size).zip(sizes(Arg::local_work_size));
             let (global, local) = pairs.find(|&(global, local)| !global.is_multiple_of(local))?;
             let [global, local] = [global, local].map(Grouped);
-            let cause = FailureCause::from(format!(
-                "local size {local} does not divide global size {global}"
-            ));
-            return Some(cause.with_help(
-                "round the global size up and let the kernel skip the surplus, or pass no local size",
-            ));
+            let text = format!("local size {local} does not divide global size {global}");
+            let help = "round the global size up and let the kernel skip the surplus, or pass no \
+                        local size";
+            return Some(FailureCause::from(text).with_help(help));
         }
         // Drivers differ in the code that they give for this.
         _ => return built_elsewhere(step, call, kernel),
@@ -188,12 +178,8 @@ pub fn built_elsewhere(step: &TraceStep, call: &Call, kernel: &Kernel) -> Option
         kernel.name,
         describe_device(step.process.device(device)?)
     ));
-    let cause = cause.citing(step.site(&build.call), "leaves that device out");
-    Some(
-        cause.with_help(
-            "build for every device that runs it; an empty list means all of the context",
-        ),
-    )
+    let help = "build for every device that runs it; an empty list means all of the context";
+    Some(cause.citing(step.site(&build.call), "leaves that device out").with_help(help))
 }
 
 fn unset_arguments(kernel: &Kernel, params: &[KernelParam]) -> Option<String> {

@@ -37,16 +37,12 @@ pub(super) fn cause(step: &TraceStep, call: &Call, code: i32) -> Option<FailureC
 
 fn host_pointer(args: Args) -> Option<String> {
     let flags = args.int(Arg::flags) & (cl::CL_MEM_USE_HOST_PTR | cl::CL_MEM_COPY_HOST_PTR);
-    match (flags, args.int(Arg::host_ptr)) {
-        (0, 1..) => Some(
-            "a host pointer is given without CL_MEM_COPY_HOST_PTR or CL_MEM_USE_HOST_PTR".into(),
-        ),
-        (1.., 0) => Some(format!(
-            "{} is given without a host pointer",
-            names::flags(Flags::MemFlags, flags)
-        )),
-        _ => None,
-    }
+    let (given, lacking) = match (flags, args.int(Arg::host_ptr)) {
+        (0, 1..) => ("a host pointer".into(), "CL_MEM_COPY_HOST_PTR or CL_MEM_USE_HOST_PTR"),
+        (1.., 0) => (names::flags(Flags::MemFlags, flags), "a host pointer"),
+        _ => return None,
+    };
+    Some(format!("{given} is given without {lacking}"))
 }
 
 fn out_of_range(step: &TraceStep, args: Args, place: Place) -> Option<FailureCause> {
@@ -78,13 +74,10 @@ fn out_of_range(step: &TraceStep, args: Args, place: Place) -> Option<FailureCau
 
 fn past_the_end(step: &TraceStep, mem: &Mem, start: u64, size: u64) -> Option<FailureCause> {
     let excess = start.saturating_add(size).checked_sub(mem.size).filter(|&excess| excess > 0)?;
-    let text = format!(
-        "a range of {} at offset {} ends {} past a buffer of {}",
-        Count(size, "byte"),
-        Grouped(start),
-        Count(excess, "byte"),
-        Grouped(mem.size)
-    );
+    let [size, excess] = [size, excess].map(|bytes| Count(bytes, "byte"));
+    let [start, whole] = [start, mem.size].map(Grouped);
+    let text =
+        format!("a range of {size} at offset {start} ends {excess} past a buffer of {whole}");
     Some(made_by(step, mem, text))
 }
 

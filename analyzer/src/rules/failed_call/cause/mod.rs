@@ -26,20 +26,15 @@ const ERRORS_SHOWN: usize = 3;
 const QUOTE_LENGTH: usize = 240;
 
 pub struct FailureCause {
-    /// To follow a colon.
-    pub text: String,
-    /// A call that has a part in it, and that part.
-    pub earlier: Option<(Site, String)>,
-    pub help: Option<&'static str>,
-    /// What a finding says of the kernels in flight, where one of them may have failed.
-    pub in_flight: Option<Box<Finding>>,
+    /// What it adds to the finding on the failure. Its message is to follow a colon.
+    pub part: Finding,
     /// What the kernel's source could add.
     question: Option<Question>,
 }
 
 impl From<String> for FailureCause {
     fn from(text: String) -> Self {
-        Self { text, earlier: None, help: None, in_flight: None, question: None }
+        Self { part: Finding::new(&RULE, Severity::Error, text), question: None }
     }
 }
 
@@ -51,12 +46,10 @@ impl FailureCause {
             .or_else(|| memory::cause(step, call, code))
             .unwrap_or_else(|| {
                 let text = meaning(call, code) + &request(call, code).unwrap_or_default();
-                let doubt =
-                    format!("{text}; the code may also report a fault of an earlier launch");
-                may_report_fault(code)
-                    .then(|| in_flight(step, &doubt))
-                    .flatten()
-                    .unwrap_or(text.into())
+                let doubt = "the code may also report a fault of an earlier launch";
+                let fault =
+                    may_report_fault(code).then(|| in_flight(step, &format!("{text}; {doubt}")));
+                fault.flatten().unwrap_or(text.into())
             })
     }
 
@@ -67,16 +60,17 @@ impl FailureCause {
 
     pub fn consult_source(&mut self, run: &MergedRun) {
         if let Some(text) = self.question.take().and_then(|it| it.answer(run)) {
-            self.text = text;
+            self.part.message = text;
         }
     }
 
-    fn citing(self, site: Site, role: impl Into<String>) -> Self {
-        Self { earlier: Some((site, role.into())), ..self }
+    fn citing(mut self, site: Site, role: &str) -> Self {
+        self.part.cite(site, role);
+        self
     }
 
-    fn with_help(self, help: &'static str) -> Self {
-        Self { help: Some(help), ..self }
+    fn with_help(self, help: &str) -> Self {
+        Self { part: self.part.with_help(help), ..self }
     }
 }
 
@@ -122,10 +116,8 @@ fn bad_handle(step: &TraceStep, call: &Call, code: i32) -> Option<String> {
 fn bad_list(call: &Call) -> Option<String> {
     let mut lists = call.function.spec().params.iter();
     lists.find_map(|param| {
-        let counter = param
-            .kind
-            .counted_by()
-            .filter(|_| matches!(param.kind, Kind::WaitList | Kind::Handles(..)))?;
+        let (Kind::WaitList | Kind::Handles(..)) = param.kind else { return None };
+        let counter = param.kind.counted_by()?;
         let (name, count) = (param.name.name(), call.args().int(counter));
         match (call.args().get(param.name), count) {
             (Value::Null, 0) if call.action() == Action::Wait => {
@@ -144,12 +136,11 @@ fn bad_list(call: &Call) -> Option<String> {
 /// Kernels run after their enqueue has returned, and a later call reports the fault of any of them.
 fn in_flight(step: &TraceStep, text: &str) -> Option<FailureCause> {
     let kernels = Some(step.process.in_flight()).filter(|kernels| !kernels.is_empty())?;
-    let cause = FailureCause::from(format!("{text}, with {kernels} in flight")).with_help(
+    let mut cause = FailureCause::from(format!("{text}, with {kernels} in flight")).with_help(
         "check the kernels in flight for accesses out of bounds; `oclgrind cltape replay` names them",
     );
-    let mut part = Finding::new(&RULE, Severity::Error, String::new());
-    part.name_in_flight(step, kernels);
-    Some(FailureCause { in_flight: Some(part.into()), ..cause })
+    cause.part.name_in_flight(step, kernels);
+    Some(cause)
 }
 
 /// What the call asked for, where that tells one such failure from another.

@@ -87,32 +87,24 @@ pub enum LineMeaning {
     Other,
 }
 
-const CAPABILITY: LineMeaning = LineMeaning::Parts(
-    '.',
-    &["CL_DEVICE_COMPUTE_CAPABILITY_MAJOR_NV", "CL_DEVICE_COMPUTE_CAPABILITY_MINOR_NV"],
-);
+const CAPABILITY: &[&str] =
+    &["CL_DEVICE_COMPUTE_CAPABILITY_MAJOR_NV", "CL_DEVICE_COMPUTE_CAPABILITY_MINOR_NV"];
+
+const IMAGE_2D: &[&str] = &["CL_DEVICE_IMAGE2D_MAX_WIDTH", "CL_DEVICE_IMAGE2D_MAX_HEIGHT"];
+const IMAGE_3D: &[&str] =
+    &["CL_DEVICE_IMAGE3D_MAX_WIDTH", "CL_DEVICE_IMAGE3D_MAX_HEIGHT", "CL_DEVICE_IMAGE3D_MAX_DEPTH"];
 
 const IRREGULAR: &[(LineMeaning, &[&str])] = &[
     (LineMeaning::Platforms, &["Number of platforms", "#PLATFORMS"]),
     (LineMeaning::Devices, &["Number of devices", "#DEVICES"]),
     (LineMeaning::OfflineDevices, &["Number of offline devices (AMD)", "#OFFDEVICES"]),
     (LineMeaning::OfflineDevices, &["Number of offine devices (AMD)"]),
-    (CAPABILITY, &["Compute Capability (NV)", "NVIDIA Compute Capability"]),
     (
-        LineMeaning::Parts('x', &["CL_DEVICE_IMAGE2D_MAX_WIDTH", "CL_DEVICE_IMAGE2D_MAX_HEIGHT"]),
-        &["Max 2D image size"],
+        LineMeaning::Parts('.', CAPABILITY),
+        &["Compute Capability (NV)", "NVIDIA Compute Capability"],
     ),
-    (
-        LineMeaning::Parts(
-            'x',
-            &[
-                "CL_DEVICE_IMAGE3D_MAX_WIDTH",
-                "CL_DEVICE_IMAGE3D_MAX_HEIGHT",
-                "CL_DEVICE_IMAGE3D_MAX_DEPTH",
-            ],
-        ),
-        &["Max 3D image size"],
-    ),
+    (LineMeaning::Parts('x', IMAGE_2D), &["Max 2D image size"]),
+    (LineMeaning::Parts('x', IMAGE_3D), &["Max 3D image size"]),
     (LineMeaning::NextItemSize, &["Max work items[1]", "Max work item size[1]"]),
     (LineMeaning::NextItemSize, &["Max work items[2]", "Max work item size[2]"]),
     (LineMeaning::Svm(1), &["Coarse-grained buffer sharing", "Coarse grain buffer"]),
@@ -124,11 +116,8 @@ const IRREGULAR: &[(LineMeaning, &[&str])] = &[
 
 pub fn labels() -> impl Iterator<Item = (&'static str, LineMeaning)> {
     let regular = FIELDS.iter().flat_map(|field| {
-        field
-            .labels
-            .iter()
-            .chain([&field.name])
-            .map(move |&label| (label, LineMeaning::Field(field)))
+        let labels = field.labels.iter().chain([&field.name]);
+        labels.map(move |&label| (label, LineMeaning::Field(field)))
     });
     let irregular = IRREGULAR.iter();
     regular

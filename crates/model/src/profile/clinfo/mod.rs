@@ -1,7 +1,7 @@
 //! The output of `clinfo`: the usual one, `--raw`, `--json`, and that of AMD's program of that name.
 //!
 //! A paste may begin and end anywhere, so no reader here relies on a dump's structure. Each picks
-//! out the figures that it knows, in order, and [`dump::Dump`] sorts them into devices.
+//! out the figures that it knows, in order, and [`dump::ClinfoDump`] sorts them into devices.
 
 mod dump;
 mod fields;
