@@ -71,11 +71,10 @@ unsafe fn pointed_to(call: &Call<'_>, kind: Kind, address: u64) -> Option<Value>
                 Value::bytes(memory::small(address, mem.image?.color_size())?)
             }
             Kind::Sources => Value::Data(session.store(&programs::source(call)?)?),
-            Kind::Binaries => programs::binaries(
-                call,
-                address,
-                call.words_behind(Arg::lengths, Arg::num_devices)?,
-            )?,
+            Kind::Binaries => {
+                let sizes = call.words_behind(Arg::lengths, Arg::num_devices)?;
+                programs::binaries(call, address, sizes.collect())?
+            }
             Kind::ExecInfo if lists_pointers(call.word(Arg::param_name)) => {
                 memory::words(address, count / WORD as u64)?.collect()
             }

@@ -36,7 +36,7 @@ struct Noted {
 /// The stacks that one thread has seen, as a tree. Its first branch is by the stack's depth, and
 /// each further one by a return address.
 #[derive(Default)]
-struct StackTree {
+pub struct StackTree {
     steps: FxHashMap<(NodeIndex, usize), StackStep>,
     /// The branch that was last taken from each node. A path's nodes are neighbours here, which
     /// matters after a driver has emptied the processor's caches.
@@ -60,8 +60,7 @@ thread_local! {
 
 /// Whether a finding may cite such a call even if it succeeds.
 pub fn is_citable(action: Action) -> bool {
-    use Action::{Enumerate, Lookup, Query, SetArg, SetExecInfo};
-    !matches!(action, Query | Enumerate | Lookup | SetArg | SetExecInfo)
+    !action.only_asks() && !matches!(action, Action::SetArg | Action::SetExecInfo)
 }
 
 /// Names the caller of the thread's open call.
@@ -79,17 +78,8 @@ pub fn record(session: &Session) {
     }
 }
 
-/// For a thread that ends.
-pub fn free_known() {
-    drop(take_known());
-}
-
-/// For a forked child, whose stacks get numbers of their own, and which must not free anything.
-pub fn forget_known() {
-    std::mem::forget(take_known());
-}
-
-fn take_known() -> Option<Box<StackTree>> {
+/// Leaves the calling thread without the stacks that it has seen.
+pub fn take_known() -> Option<Box<StackTree>> {
     ManuallyDrop::into_inner(KNOWN.take())
 }
 

@@ -17,7 +17,7 @@ use crate::{entry_points, unknown};
 
 /// The platforms and root devices, which keep their handles for the life of the process.
 #[derive(Default)]
-pub struct Devices {
+pub struct KnownDevices {
     platforms: Mutex<Vec<u64>>,
     roots: Mutex<Vec<Root>>,
 }
@@ -29,7 +29,7 @@ struct Root {
     info: DeviceInfo,
 }
 
-impl Devices {
+impl KnownDevices {
     pub fn platform(&self, session: &Session, handle: u64) -> ObjectId {
         let mut platforms = lock(&self.platforms);
         session.handles.id(handle).filter(|_| platforms.contains(&handle)).unwrap_or_else(|| {

@@ -11,8 +11,8 @@ use cltape_format::{Encoder, ObjectId, Value};
 use cltape_system::locks;
 use rustc_hash::FxHashMap;
 
-use crate::commands::{Mem, Queue, Reach};
-use crate::programs::Program;
+use crate::commands::{MemState, QueueState, Reach};
+use crate::programs::ProgramState;
 
 /// What the shim needs to remember about an object.
 #[derive(Clone, Default)]
@@ -24,13 +24,19 @@ pub enum Details {
     Context {
         zero_copy: ZeroCopy,
     },
-    Queue(Arc<Queue>),
-    Mem(Arc<Mem>),
-    Program(Arc<Program>),
+    Queue(Arc<QueueState>),
+    Mem(Arc<MemState>),
+    Program(Arc<ProgramState>),
     /// A kernel or a command buffer.
     Work(Arc<Reach>),
     /// An event that has times only because the shim asked for them.
     SecretlyTimed,
+}
+
+impl Details {
+    pub fn mem(self) -> Option<Arc<MemState>> {
+        if let Self::Mem(mem) = self { Some(mem) } else { None }
+    }
 }
 
 /// Each has a cache line of its own, so that threads with different objects share nothing.

@@ -18,7 +18,7 @@ use serde_bytes::ByteBuf;
 
 use crate::handles::Details;
 use crate::intercept::Call;
-use crate::programs::Program;
+use crate::programs::ProgramState;
 use crate::{process, sys};
 
 /// Whether it is worth starting the helper: whether some `#` has the word after it.
@@ -30,7 +30,7 @@ pub fn may_include(source: &[u8]) -> bool {
     })
 }
 
-pub fn bundle(call: &Call<'_>, program: &Program) {
+pub fn bundle(call: &Call<'_>, program: &ProgramState) {
     let (session, args) = (call.session, call.args());
     let options = args.get(Arg::options).text();
     let wanted = program.from_source && (program.names_includes || options.contains("-include"));

@@ -292,7 +292,8 @@ impl<'a> Call<'a> {
     }
 
     pub fn details(&self, arg: Arg) -> Details {
-        self.session.handles.details(self.word(arg))
+        let position = self.function.position(arg);
+        position.map_or(Details::None, |index| self.session.handles.details(self.words[index]))
     }
 
     /// Whether this is `function`, asking for `param`.

@@ -109,15 +109,12 @@ pub fn after_set(call: &Call<'_>, returned: &Return) {
         cl::CL_KERNEL_EXEC_INFO_INDIRECT_SHARED_ACCESS_INTEL,
     ];
     let param = call.word(Arg::param_name) as u32;
+    let pointer = Target::Pointer(call.word(Arg::arg_value));
     match call.values.last() {
         Some(Value::List(pointers)) => reach.set_indirect(pointers.iter().map(Value::int)),
         // No argument has this index.
         _ if INDIRECT_ACCESS.contains(&param) => reach.set(u64::MAX, None, Some(Target::Anything)),
         _ if call.function.spec().action == Action::SetExecInfo => {}
-        _ => reach.set(
-            call.word(Arg::arg_index),
-            None,
-            Some(Target::Pointer(call.word(Arg::arg_value))),
-        ),
+        _ => reach.set(call.word(Arg::arg_index), None, Some(pointer)),
     }
 }

@@ -36,7 +36,8 @@ pub unsafe fn enter(session: &Session, words: &[u64]) -> Option<CallId> {
     }
     // SAFETY: the arrays are the call's own arguments.
     let id = session.write(|lane| unsafe {
-        lane.enter_with(Function::clEnqueueNDRangeKernel, |arguments| {
+        let time = lane.now();
+        lane.enter_with(Function::clEnqueueNDRangeKernel, time, |arguments| {
             handles.encode(queue, arguments);
             handles.encode(kernel, arguments);
             arguments.int(dimensions);

@@ -17,7 +17,7 @@ use crate::session::Session;
 use crate::{force_source, includes, memory, printing};
 
 #[derive(Default)]
-pub struct Program {
+pub struct ProgramState {
     pub from_source: bool,
     pub names_includes: bool,
     pub may_print: bool,
@@ -26,7 +26,7 @@ pub struct Program {
     pub described: Mutex<HashMap<String, Arc<[bool]>>>,
 }
 
-impl Program {
+impl ProgramState {
     pub fn created_by(call: &Call<'_>) -> Self {
         let source = source(call);
         let names_includes = source.as_deref().is_some_and(includes::may_include);
@@ -61,12 +61,7 @@ pub fn source(call: &Call<'_>) -> Option<Vec<u8>> {
 ///
 /// # Safety
 /// As for all of [`memory`].
-pub unsafe fn binaries(
-    call: &Call<'_>,
-    array: u64,
-    sizes: impl Iterator<Item = u64>,
-) -> Option<Value> {
-    let sizes: Vec<_> = sizes.collect();
+pub unsafe fn binaries(call: &Call<'_>, array: u64, sizes: Vec<u64>) -> Option<Value> {
     // SAFETY: passed on to the caller.
     unsafe {
         let addresses = memory::words(array, sizes.len() as u64)?;
@@ -83,10 +78,10 @@ pub unsafe fn binaries(
 pub unsafe fn fetched_binaries(call: &Call<'_>, array: u64, room: u64) -> Option<Value> {
     // SAFETY: the driver has just answered for this program.
     let query = unsafe { call.query(Function::clGetProgramInfo, &[call.word(Arg::program)]) };
-    let sizes = query.words(cl::CL_PROGRAM_BINARY_SIZES)?.into_iter();
+    let mut sizes = query.words(cl::CL_PROGRAM_BINARY_SIZES)?;
+    sizes.truncate(room as usize / size_of::<usize>());
     // SAFETY: passed on to the caller.
-    let binaries =
-        unsafe { binaries(call, array, sizes.take(room as usize / size_of::<usize>())) }?;
+    let binaries = unsafe { binaries(call, array, sizes) }?;
     force_source::allow(call, &binaries);
     Some(binaries)
 }

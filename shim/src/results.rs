@@ -8,10 +8,10 @@ use cltape_format::{Return, Value};
 use cltape_system::locks::lock;
 use opencl_sys as cl;
 
-use crate::commands::{Mem, Queue, Reach};
+use crate::commands::{MemState, QueueState, Reach};
 use crate::handles::Details;
 use crate::intercept::Call;
-use crate::programs::Program;
+use crate::programs::ProgramState;
 use crate::{devices, kernels, memory, programs, timing};
 
 /// A longer answer is stored by content, as programs ask for the same one again and again.
@@ -118,16 +118,16 @@ unsafe fn adopt(call: &Call<'_>, kind: ObjectType, handle: u64, returned: &Retur
             (ObjectType::Platform, _) => session.devices.platform(session, handle),
             (_, Action::Enumerate) => session.devices.device(call, handle),
             (_, Action::CreateSubDevices) => devices::sub_device(call, handle),
-            (_, Action::CreateQueue) => add(Details::Queue(Arc::new(Queue::created_by(call)))),
+            (_, Action::CreateQueue) => add(Details::Queue(Arc::new(QueueState::created_by(call)))),
             (ObjectType::Mem, _) => {
                 let id = session.handles.new_id();
-                let mem = Mem::created_by(call, id, returned);
+                let mem = MemState::created_by(call, id, returned);
                 session.handles.insert(handle, id, Details::Mem(Arc::new(mem)));
                 id
             }
             (ObjectType::Program, _) => match call.promised {
                 Some(id) => programs::adopt_linked(session, handle, id),
-                None => add(Details::Program(Arc::new(Program::created_by(call)))),
+                None => add(Details::Program(Arc::new(ProgramState::created_by(call)))),
             },
             (ObjectType::Kernel, _) => kernels::adopt(call, handle),
             (ObjectType::CommandBuffer, _) => {

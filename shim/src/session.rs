@@ -18,13 +18,13 @@ use cltape_system::locks::{Abandoned, lock};
 use crate::callers::{self, NotedStacks};
 use crate::commands::{self, Commands, Effort};
 use crate::complaints::report_loss;
-use crate::devices::Devices;
+use crate::devices::KnownDevices;
 use crate::emulation::Emulation;
 use crate::handles::Handles;
 use crate::printing::Printing;
 use crate::route::Route;
 use crate::settings::{self, Settings};
-use crate::thread::{self, Inside};
+use crate::thread::{self, Inside, LANE};
 use crate::timing::TimedEvents;
 use crate::usage::MemorySampling;
 use crate::{memory, process, sys};
@@ -33,7 +33,7 @@ use crate::{memory, process, sys};
 pub struct Session {
     pub settings: &'static Settings,
     pub handles: Handles,
-    pub devices: Devices,
+    pub devices: KnownDevices,
     pub commands: Mutex<Commands>,
     pub effort: Effort,
     pub timers: TimedEvents,
@@ -83,14 +83,16 @@ fn start_once(route: Route) -> Option<&'static Session> {
     }
     // SAFETY: as in `session_in`.
     let slot = unsafe { CURRENT.load(Ordering::Acquire).as_ref() }?;
-    slot.get_or_init(|| panic::catch_unwind(|| Session::start(route)).ok().flatten());
+    let start = || sys::claim_process().then(|| Session::start(route).map_err(report_loss).ok())?;
+    slot.get_or_init(|| panic::catch_unwind(start).ok().flatten());
     current()
 }
 
 /// Runs in a forked child, where only async-signal-safe work is allowed.
 pub extern "C" fn forget_parent() {
-    thread::take_lane();
-    callers::forget_known();
+    LANE.take();
+    // Its stacks get numbers of their own, and it must not free anything.
+    std::mem::forget(callers::take_known());
     if let Some(parent) = session_in(&CURRENT) {
         parent.stopped.store(true, Ordering::Relaxed);
         parent.exit_monitor.iter().for_each(sys::MonitorLink::close_in_child);
@@ -111,33 +113,27 @@ fn record_exit(end: End) {
 }
 
 fn retire_lane() {
-    callers::free_known();
-    if let Some((session, lane)) = current().zip(thread::take_lane()) {
+    drop(callers::take_known());
+    if let Some((session, lane)) = current().zip(LANE.take()) {
         lock(&session.idle_lanes).push(lane);
     }
 }
 
 impl Session {
-    fn start(route: Route) -> Option<Self> {
-        sys::claim_process().then_some(())?;
+    /// The error says why the process is not recorded.
+    fn start(route: Route) -> Result<Self, String> {
         let settings = settings::get();
         let Some(output) = &settings.output else {
-            report_loss(format_args!("not recording: set {OUTPUT} to the trace's path"));
-            return None;
+            return Err(format!("not recording: set {OUTPUT} to the trace's path"));
         };
         let max_size = settings.max_size.transpose();
-        let max_size = max_size
-            .inspect_err(|error| report_loss(format_args!("not recording: {MAX_SIZE}: {error}")))
-            .ok()?;
+        let max_size = max_size.map_err(|error| format!("not recording: {MAX_SIZE}: {error}"))?;
         let facts = process::describe(route);
         let path = expand_output(output, &facts.host, facts.pid);
         let opener =
             if settings.exit_monitor.is_some() { Opener::Supervised } else { Opener::ByHand };
         let file = TraceFile::open_as(opener, &path, settings.run)
-            .inspect_err(|error| {
-                report_loss(format_args!("not recording to {}: {error}", path.display()))
-            })
-            .ok()?;
+            .map_err(|error| format!("not recording to {}: {error}", path.display()))?;
         max_size.into_iter().for_each(|bytes| file.limit_size(bytes));
         if settings.sync {
             file.sync_name().ok();
@@ -146,7 +142,7 @@ impl Session {
         let session = Self {
             settings,
             handles: Handles::default(),
-            devices: Devices::default(),
+            devices: KnownDevices::default(),
             commands: Mutex::default(),
             effort: Effort::default(),
             timers: TimedEvents::default(),
@@ -171,7 +167,7 @@ impl Session {
         }
         static AT_EXIT: Once = Once::new();
         AT_EXIT.call_once(|| sys::at_process_exit(record_exit));
-        Some(session)
+        Ok(session)
     }
 
     /// Writes to the calling thread's lane. `None` once recording has stopped.
@@ -180,9 +176,9 @@ impl Session {
         if self.stopped.load(Ordering::Relaxed) {
             return None;
         }
-        let lane = thread::take_lane().or_else(|| self.check(self.lane_for_thread()))?;
+        let lane = LANE.take().or_else(|| self.check(self.lane_for_thread()))?;
         let written = write(lane);
-        thread::keep_lane(lane);
+        LANE.set(Some(lane));
         self.check(written)
     }
 

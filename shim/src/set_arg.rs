@@ -42,7 +42,8 @@ unsafe fn enter(session: &Session, [kernel, index, size, value]: [u64; 4]) -> Op
     // Nothing here tells a handle from a scalar that equals one, so the trace gets both readings.
     let lookalike = bits.and_then(|bits| Some((bits, session.handles.id(bits)?)));
     session.write(|lane| {
-        lane.enter_quickly(Function::clSetKernelArg, |arguments| {
+        let time = lane.roughly_now();
+        lane.enter_with(Function::clSetKernelArg, time, |arguments| {
             session.handles.encode(kernel, arguments);
             arguments.int(index);
             arguments.int(size);

@@ -19,7 +19,8 @@ pub enum Inside {
 
 thread_local! {
     static INSIDE: Cell<Inside> = const { Cell::new(Inside::Program) };
-    static LANE: Cell<Option<&'static mut Lane>> = const { Cell::new(None) };
+    /// Empty while a record is being written.
+    pub static LANE: Cell<Option<&'static mut Lane>> = const { Cell::new(None) };
 }
 
 /// Restores the thread's former state when dropped.
@@ -38,14 +39,4 @@ impl Drop for InsideGuard {
     fn drop(&mut self) {
         INSIDE.set(self.came_from);
     }
-}
-
-#[inline(always)]
-pub fn take_lane() -> Option<&'static mut Lane> {
-    LANE.take()
-}
-
-#[inline(always)]
-pub fn keep_lane(lane: &'static mut Lane) {
-    LANE.set(Some(lane));
 }

@@ -1,8 +1,9 @@
 //! The bytes of the file's header and of its chunks' headers, for the writer and the reader.
 
-use std::fmt;
+use std::fs::File;
 use std::hash::{BuildHasher, RandomState};
 use std::str::FromStr;
+use std::{fmt, io};
 
 /// The version of the format that this code writes, and the newest that it reads.
 pub const VERSION: u32 = 1;
@@ -74,15 +75,20 @@ impl FromStr for RunId {
 }
 
 /// Why a process went on without being recorded.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, thiserror::Error)]
 pub enum Stop {
+    #[error("the disk was full")]
     DiskFull = 1,
+    #[error("the file reached its size limit")]
     SizeLimit = 2,
     /// Any other reason.
+    #[error("the recorder met an error")]
     Fault = 3,
     /// The trace was made from one that was cut or damaged.
+    #[error("the trace that this one was made from is cut or damaged")]
     Copied = 4,
     /// A process could not open the trace, or it was deleted.
+    #[error("a process could not reach the file")]
     OutOfReach = 5,
 }
 
@@ -96,18 +102,6 @@ impl Stop {
             5 => Some(Self::OutOfReach),
             _ => Some(Self::Fault),
         }
-    }
-}
-
-impl fmt::Display for Stop {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str(match self {
-            Self::DiskFull => "the disk was full",
-            Self::SizeLimit => "the file reached its size limit",
-            Self::Fault => "the recorder met an error",
-            Self::Copied => "the trace that this one was made from is cut or damaged",
-            Self::OutOfReach => "a process could not reach the file",
-        })
     }
 }
 
@@ -179,6 +173,12 @@ impl Header {
             is_packed: u64_at(bytes, 56) & 1 != 0,
         })
     }
+}
+
+/// As much of the header as the file has.
+pub(crate) fn first_page(file: &File) -> io::Result<Vec<u8>> {
+    let mut page = vec![0; file.metadata()?.len().min(PAGE) as usize];
+    cltape_system::read_at(file, &mut page, 0).map(|()| page)
 }
 
 pub(crate) const RECORDS: u32 = 1;

@@ -18,6 +18,11 @@ pub(crate) fn block_hash(block: &[u8]) -> u128 {
     crate::memcheck::defined(XxHash3_128::oneshot(block))
 }
 
+/// Two lower-case digits for each byte.
+pub fn hex(bytes: &[u8]) -> String {
+    bytes.iter().map(|byte| format!("{byte:02x}")).collect()
+}
+
 /// A reference to bytes in a trace. Equal bytes have equal references.
 #[derive(Debug, Clone, PartialEq, Eq, Hash, Serialize, Deserialize)]
 #[serde(try_from = "(u64, ByteBuf)", into = "(u64, ByteBuf)")]

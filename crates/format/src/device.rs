@@ -47,9 +47,7 @@ type AskProperty = fn(&Query<'_>, u32) -> Option<Property>;
 const NUMBER: AskProperty = |query, param| query.number(param).map(Property::Number);
 const TEXT: AskProperty = |query, param| Some(Property::Text(query.text(param)?.trim().to_owned()));
 const SIZES: AskProperty = |query, param| query.words(param).map(Property::Numbers);
-const HEX: AskProperty = |query, param| {
-    Some(Property::Text(query.bytes(param)?.iter().map(|byte| format!("{byte:02x}")).collect()))
-};
+const HEX: AskProperty = |query, param| Some(Property::Text(crate::hex(&query.bytes(param)?)));
 
 macro_rules! questions {
     ($($ask:ident: $($name:ident)*;)*) => {

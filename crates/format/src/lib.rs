@@ -33,6 +33,6 @@ pub mod zero_copy;
 
 pub use call::{Args, Call, CallId, Outcome, Return};
 pub use container::{RunId, Stop, VERSION};
-pub use data::{BLOCK_SIZE, Data};
+pub use data::{BLOCK_SIZE, Data, hex};
 pub use encoder::Encoder;
 pub use value::{ObjectId, Value};

@@ -19,7 +19,7 @@ pub struct Ticket(u64);
 pub type Tickets = SmallVec<[Ticket; 2]>;
 
 #[derive(Debug)]
-struct Node<T> {
+struct PendingNode<T> {
     payload: Option<T>,
     /// `None` for a user event.
     queue: Option<ObjectId>,
@@ -32,8 +32,15 @@ struct Node<T> {
     holds: Vec<Ticket>,
 }
 
+impl<T> PendingNode<T> {
+    fn new(queue: Option<ObjectId>, after: Tickets, payload: Option<T>) -> Self {
+        let gates = usize::from(queue.is_none());
+        Self { payload, queue, event: None, is_barrier: false, after, gates, holds: Vec::new() }
+    }
+}
+
 #[derive(Debug, Default)]
-struct Queue {
+struct QueueTail {
     /// The commands that no other command of the queue is known to follow. Threads that enqueue
     /// at the same time leave several even on an in-order queue.
     last: FxHashSet<Ticket>,
@@ -43,8 +50,8 @@ struct Queue {
 /// The commands of one process that it does not know to be done.
 #[derive(Debug)]
 pub struct Pending<T> {
-    nodes: FxHashMap<Ticket, Node<T>>,
-    queues: FxHashMap<ObjectId, Queue>,
+    nodes: FxHashMap<Ticket, PendingNode<T>>,
+    queues: FxHashMap<ObjectId, QueueTail>,
     events: FxHashMap<ObjectId, Ticket>,
     issued: u64,
     payloads: usize,
@@ -87,8 +94,7 @@ impl<T> Pending<T> {
             after.extend(earlier.barriers.iter().copied());
         }
         let is_barrier = !in_order && work == Some(Work::Barrier);
-        let (queue, holds) = (Some(queue), Vec::new());
-        self.insert(Node { payload, queue, event: None, is_barrier, after, gates: 0, holds })
+        self.insert(PendingNode { is_barrier, ..PendingNode::new(Some(queue), after, payload) })
     }
 
     /// The enqueue has returned success, so every later one follows it.
@@ -114,17 +120,7 @@ impl<T> Pending<T> {
     }
 
     pub fn add_user_event(&mut self, event: ObjectId) {
-        let (after, holds) = Default::default();
-        let gate = Node {
-            payload: None,
-            queue: None,
-            event: None,
-            is_barrier: false,
-            after,
-            gates: 1,
-            holds,
-        };
-        let ticket = self.insert(gate);
+        let ticket = self.insert(PendingNode::new(None, Tickets::new(), None));
         self.accept(ticket, Some(event));
     }
 
@@ -266,7 +262,7 @@ impl<T> Pending<T> {
         all
     }
 
-    fn insert(&mut self, mut node: Node<T>) -> Ticket {
+    fn insert(&mut self, mut node: PendingNode<T>) -> Ticket {
         self.issued += 1;
         let ticket = Ticket(self.issued);
         for earlier in &node.after {
@@ -282,7 +278,7 @@ impl<T> Pending<T> {
         ticket
     }
 
-    fn remove(&mut self, ticket: Ticket) -> Option<Node<T>> {
+    fn remove(&mut self, ticket: Ticket) -> Option<PendingNode<T>> {
         let node = self.nodes.remove(&ticket)?;
         self.payloads -= usize::from(node.payload.is_some());
         self.user_events -= usize::from(node.queue.is_none());

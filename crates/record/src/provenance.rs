@@ -84,7 +84,7 @@ fn fingerprint(trace: &Path) -> io::Result<String> {
         // No trace starts like this, so none has the same digest.
         _ => Sha256::digest(format!("file {}", cltape_system::file_version(trace)?)),
     };
-    Ok(digest.iter().map(|byte| format!("{byte:02x}")).collect())
+    Ok(cltape_format::hex(&digest))
 }
 
 fn is_listed(folder: &Path, line: &str) -> bool {

@@ -3,6 +3,7 @@
 use std::borrow::Cow;
 use std::ffi::OsString;
 use std::path::Path;
+use std::time::Duration;
 use std::{fs, io};
 
 use cltape_format::facts::End;
@@ -11,7 +12,7 @@ use cltape_process::private_temporary_folder;
 use serde::{Deserialize, Serialize};
 
 use crate::clang::Libclang;
-use crate::{CompilerLimits, Error, Installation, KernelFootprint, Target, Unit, footprint};
+use crate::{Error, Installation, KernelFootprint, Target, Unit, footprint};
 
 /// Variables through which clang would search further folders, or take further arguments.
 const CLANG_VARIABLES: [&str; 4] =
@@ -19,6 +20,19 @@ const CLANG_VARIABLES: [&str; 4] =
 
 /// Names the child's own folder.
 pub(crate) const SCRATCH: &str = "CLTAPE_SCRATCH";
+
+/// What libclang may spend on one request.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+pub struct CompilerLimits {
+    pub time: Duration,
+    pub memory_bytes: u64,
+}
+
+impl Default for CompilerLimits {
+    fn default() -> Self {
+        Self { time: Duration::from_secs(30), memory_bytes: 2 << 30 }
+    }
+}
 
 /// libclang at arm's length: each call starts a child, and survives whatever becomes of it.
 #[derive(Debug, Clone)]
@@ -28,7 +42,7 @@ pub struct Compiler {
 }
 
 #[derive(Serialize, Deserialize)]
-struct Request<'a> {
+struct Question<'a> {
     units: Cow<'a, [Unit]>,
     target: Cow<'a, Target>,
     limits: CompilerLimits,
@@ -73,7 +87,7 @@ impl Compiler {
 
     fn ask(&self, units: &[Unit], target: &Target) -> Result<Reply, Error> {
         let request =
-            Request { units: units.into(), target: Cow::Borrowed(target), limits: self.limits };
+            Question { units: units.into(), target: Cow::Borrowed(target), limits: self.limits };
         // The parent owns the child's temporary folder, as a killed child cannot tidy up.
         let scratch = private_temporary_folder("cltape-clang-").map_err(Error::not_run)?;
         let (end, reply) = self.run(&request, scratch.path()).map_err(Error::not_run)?;
@@ -87,7 +101,7 @@ impl Compiler {
 
     fn run(
         &self,
-        request: &Request,
+        request: &Question,
         scratch: &Path,
     ) -> io::Result<(End, Option<Result<Reply, Error>>)> {
         // A pragma can make clang write a temporary file, unless its folder for those is no folder.
@@ -109,7 +123,7 @@ pub fn serve_footprints() -> io::Result<()> {
     parent.reply(&answer(&request))
 }
 
-fn answer(request: &Request) -> Result<Reply, Error> {
+fn answer(request: &Question) -> Result<Reply, Error> {
     let libclang = Libclang::load()?;
     let installation = libclang.installation()?;
     cltape_system::limit_memory(request.limits.memory_bytes).map_err(Error::not_run)?;

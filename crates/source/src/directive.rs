@@ -2,7 +2,9 @@
 
 use std::ops::Range;
 
-pub(crate) const BYTE_ORDER_MARK: &[u8] = b"\xEF\xBB\xBF";
+pub(crate) fn without_byte_order_mark(text: &[u8]) -> &[u8] {
+    text.strip_prefix(b"\xEF\xBB\xBF").unwrap_or(text)
+}
 
 /// The punctuators of more than one character that mean something in a directive.
 const PUNCTUATORS: [&str; 10] = ["...", "##", "&&", "||", "==", "!=", "<=", ">=", "<<", ">>"];
@@ -66,8 +68,7 @@ impl HeaderName {
 
 /// Every directive in `text` outside comments and literals, in order.
 pub(crate) fn scan(text: &[u8]) -> Vec<LexedDirective> {
-    let position = if text.starts_with(BYTE_ORDER_MARK) { BYTE_ORDER_MARK.len() } else { 0 };
-    let mut lexer = Lexer { text, position };
+    let mut lexer = Lexer { text, position: text.len() - without_byte_order_mark(text).len() };
     let mut directives = Vec::new();
     while lexer.peek().is_some() {
         directives.extend(lexer.directive());

@@ -18,20 +18,18 @@ mod error;
 mod footprint;
 mod inspector;
 mod installation;
-mod limits;
 pub mod options;
 mod sys;
 mod target;
 mod unit;
 
-pub use compiler::{Compiler, serve_footprints};
+pub use compiler::{Compiler, CompilerLimits, serve_footprints};
 pub use discovery::serve_includes;
 pub use element::{Element, Field, Scalar};
 pub use error::Error;
 pub use footprint::{Atomics, KernelFootprint, Location, Unknown, Usage, Variable};
 pub use inspector::Inspector;
 pub use installation::Installation;
-pub use limits::CompilerLimits;
 pub use target::Target;
 pub use unit::{InvalidUnit, Relocated, Unit, check_header_names};
 

@@ -8,7 +8,7 @@
 use std::collections::HashSet;
 use std::ops::Range;
 
-use crate::directive::BYTE_ORDER_MARK;
+use crate::directive::without_byte_order_mark;
 
 /// One option, with its operand if it takes one.
 #[derive(Debug, Clone, PartialEq, Eq)]
@@ -92,7 +92,9 @@ impl BuildOption<'_> {
 
     /// The name of the macro that it defines or undefines.
     fn macro_name(&self) -> Option<&str> {
-        let (Kind::Define(operand) | Kind::Undefine(operand)) = &self.kind else { return None };
+        let (Kind::Define(operand) | Kind::Undefine(operand)) = &self.kind else {
+            return None;
+        };
         operand
             .split(|c: char| !c.is_alphanumeric() && c != '_')
             .next()
@@ -145,8 +147,7 @@ impl<'a> Vetted<'a> {
         if !self.changes_source() {
             return source;
         }
-        let body = source.strip_prefix(BYTE_ORDER_MARK).unwrap_or(&source);
-        [self.preamble.as_bytes(), b"#line 1\n", body].concat()
+        [self.preamble.as_bytes(), b"#line 1\n", without_byte_order_mark(&source)].concat()
     }
 }
 
@@ -159,11 +160,11 @@ pub fn why_incomplete(option: &str) -> String {
 
 /// Splits an option string. Nothing is rejected: judging the options is up to the driver.
 pub fn split(options: &str) -> Vec<BuildOption<'_>> {
-    let mut words = Words { options, position: 0 };
+    let mut position = 0;
     let mut split = Vec::new();
-    while let Some(OptionWord { value, mut span }) = words.next() {
+    while let Some(OptionWord { value, mut span }) = read_word(options, &mut position) {
         let kind = classify(&value, || {
-            let operand = words.next()?;
+            let operand = read_word(options, &mut position)?;
             span.end = operand.span.end;
             Some(operand.value)
         });
@@ -311,39 +312,30 @@ struct OptionWord {
     span: Range<usize>,
 }
 
-struct Words<'a> {
-    options: &'a str,
-    position: usize,
-}
-
-impl Iterator for Words<'_> {
-    type Item = OptionWord;
-
-    fn next(&mut self) -> Option<OptionWord> {
-        let mut rest = self.options[self.position..].trim_ascii_start();
-        let start = self.options.len() - rest.len();
-        let mut value = String::new();
-        let mut quoted = false;
-        while let Some(first) = rest.chars().next().filter(|c| quoted || !c.is_ascii_whitespace()) {
-            rest = &rest[first.len_utf8()..];
-            match first {
-                '"' => quoted = !quoted,
-                // Before another option it is the end of a folder's name on Windows.
-                '\\' if rest.starts_with(['"', ' ']) && !rest.starts_with(" -") => {
-                    value.push_str(&rest[..1]);
-                    rest = &rest[1..];
-                }
-                '\'' if !quoted => {
-                    let (through_quote, after) =
-                        rest.split_at(rest.find('\'').map_or(0, |i| i + 1));
-                    value.push(first);
-                    value.push_str(through_quote);
-                    rest = after;
-                }
-                _ => value.push(first),
+/// The next word from `position` on, which moves past it.
+fn read_word(options: &str, position: &mut usize) -> Option<OptionWord> {
+    let mut rest = options[*position..].trim_ascii_start();
+    let start = options.len() - rest.len();
+    let mut value = String::new();
+    let mut quoted = false;
+    while let Some(first) = rest.chars().next().filter(|c| quoted || !c.is_ascii_whitespace()) {
+        rest = &rest[first.len_utf8()..];
+        match first {
+            '"' => quoted = !quoted,
+            // Before another option it is the end of a folder's name on Windows.
+            '\\' if rest.starts_with(['"', ' ']) && !rest.starts_with(" -") => {
+                value.push_str(&rest[..1]);
+                rest = &rest[1..];
             }
+            '\'' if !quoted => {
+                let (through_quote, after) = rest.split_at(rest.find('\'').map_or(0, |i| i + 1));
+                value.push(first);
+                value.push_str(through_quote);
+                rest = after;
+            }
+            _ => value.push(first),
         }
-        self.position = self.options.len() - rest.len();
-        (self.position > start).then_some(OptionWord { value, span: start..self.position })
     }
+    *position = options.len() - rest.len();
+    (*position > start).then_some(OptionWord { value, span: start..*position })
 }

@@ -10,7 +10,7 @@ use cltape_format::{Call, Value};
 use serde::{Deserialize, Serialize};
 use serde_bytes::ByteBuf;
 
-use crate::directive::{self, BYTE_ORDER_MARK, HeaderName, Token};
+use crate::directive::{self, HeaderName, Token, without_byte_order_mark};
 
 /// The inputs of one `clBuildProgram` or `clCompileProgram`. None of them is trusted.
 #[derive(Debug, Clone, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
@@ -69,8 +69,7 @@ impl Unit {
         if !forced.is_empty() {
             let lines: Vec<_> = forced.into_iter().map(replacement).collect();
             let preamble = lines.join("\n") + "\n#line 1\n";
-            let body = source.strip_prefix(BYTE_ORDER_MARK).unwrap_or(&source);
-            source = [preamble.as_bytes(), body].concat();
+            source = [preamble.as_bytes(), without_byte_order_mark(&source)].concat();
             preamble_lines = lines.len() as u32 + 1;
         }
         let files = files.iter().zip(in_files).map(|(file, own)| redirect(&file.contents, own));

@@ -69,8 +69,7 @@ impl MappedFile {
     }
 
     fn build_id(&self) -> Option<String> {
-        let id = self.parse()?.build_id().ok()??;
-        Some(id.iter().map(|byte| format!("{byte:02x}")).collect())
+        self.parse()?.build_id().ok()?.map(cltape_format::hex)
     }
 }
 

@@ -32,18 +32,13 @@ const WRAPPER_NAMESPACES: [&str; 8] = [
     "ocl_core::",
 ];
 
-pub enum CallerSearch {
-    Caller(Caller),
-    /// The frames only pass the call on.
-    FurtherOut,
-}
-
-/// Chooses among consecutive frames of one module, innermost first.
+/// Chooses among consecutive frames of one module, innermost first. `None` where they only pass
+/// the call on.
 ///
 /// A stripped library has names only for its exports, so that is where its call gets named.
-pub fn among(addresses: &[u64], names: &SymbolNames<'_>) -> CallerSearch {
+pub fn among(addresses: &[u64], names: &SymbolNames<'_>) -> Option<Caller> {
     if names.is_layer {
-        return CallerSearch::FurtherOut;
+        return None;
     }
     let is_wrapper = |file: &str| WRAPPER_PATHS.iter().any(|part| file.contains(part));
     let mut nameless = None;
@@ -55,8 +50,8 @@ pub fn among(addresses: &[u64], names: &SymbolNames<'_>) -> CallerSearch {
             (None, Some(name))
                 if WRAPPER_NAMESPACES.iter().any(|start| name.starts_with(start)) => {}
             (None, None) => nameless = nameless.or(Some(place)),
-            _ => return CallerSearch::Caller(place),
+            _ => return Some(place),
         }
     }
-    nameless.map_or(CallerSearch::FurtherOut, CallerSearch::Caller)
+    nameless
 }

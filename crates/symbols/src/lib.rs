@@ -16,7 +16,6 @@ use cltape_format::read::Trace;
 use cltape_format::record::Note;
 
 use binary::Binary;
-use choice::CallerSearch;
 
 /// A module as its file is known, which is the same for all processes that load it.
 #[derive(PartialEq, Eq, PartialOrd, Ord)]
@@ -26,16 +25,10 @@ struct ModuleFile {
     build_id: Option<String>,
 }
 
-/// The frames of a stack that may still hold its caller.
-struct UnresolvedStack<'a> {
-    process: u32,
-    stack: u32,
-    frames: &'a [(u32, u64)],
-}
-
 /// Finds the caller in each stack that has one. Only the files of its innermost frames are read.
 pub fn resolve(trace: &Trace, mut found: impl FnMut(Resolved)) {
-    let (mut files, mut stacks) = (HashMap::new(), Vec::new());
+    // Each open stack keeps the frames that may still hold its caller.
+    let (mut files, mut open) = (HashMap::new(), Vec::new());
     for (time, note) in trace.notes() {
         match note {
             Note::Module(module) if !module.is_loader() => {
@@ -43,20 +36,14 @@ pub fn resolve(trace: &Trace, mut found: impl FnMut(Resolved)) {
                 files
                     .insert((module.process, module.module), (ModuleFile::of(module, trace), seen));
             }
-            Note::Stack(stack) => stacks.push(stack),
+            Note::Stack(stack) => open.push(stack),
             _ => {}
         }
     }
-    let whole = stacks.iter().map(|s| UnresolvedStack {
-        process: s.process,
-        stack: s.stack,
-        frames: &s.frames,
-    });
-    let mut open: Vec<_> = whole.collect();
     while !open.is_empty() {
         let mut by_file = BTreeMap::<_, Vec<_>>::new();
         for mut stack in std::mem::take(&mut open) {
-            let Some((module, addresses)) = stack.next_module() else { continue };
+            let Some((module, addresses)) = take_module(&mut stack.frames) else { continue };
             match files.get(&(stack.process, module)) {
                 Some((file, seen)) => {
                     by_file.entry(file).or_default().push((stack, addresses, *seen))
@@ -73,8 +60,8 @@ pub fn resolve(trace: &Trace, mut found: impl FnMut(Resolved)) {
                         continue;
                     }
                     match choice::among(&addresses, names) {
-                        CallerSearch::FurtherOut => open.push(stack),
-                        CallerSearch::Caller(caller) => {
+                        None => open.push(stack),
+                        Some(caller) => {
                             let caller = Caller { module: file.name.clone(), ..caller };
                             found(Resolved { process: stack.process, stack: stack.stack, caller });
                         }
@@ -93,11 +80,9 @@ impl ModuleFile {
     }
 }
 
-impl UnresolvedStack<'_> {
-    /// Takes off the innermost frames that share a module, as addresses within their calls.
-    fn next_module(&mut self) -> Option<(u32, Vec<u64>)> {
-        let run = self.frames.chunk_by(|inner, outer| inner.0 == outer.0).next()?;
-        self.frames = &self.frames[run.len()..];
-        Some((run[0].0, run.iter().map(|frame| frame.1.wrapping_sub(1)).collect()))
-    }
+/// Takes off the innermost frames that share a module, as addresses within their calls.
+fn take_module(frames: &mut Vec<(u32, u64)>) -> Option<(u32, Vec<u64>)> {
+    let &(module, _) = frames.first()?;
+    let count = frames.iter().take_while(|frame| frame.0 == module).count();
+    Some((module, frames.drain(..count).map(|frame| frame.1.wrapping_sub(1)).collect()))
 }

@@ -20,15 +20,9 @@ pub struct SymbolNames<'a> {
     debug: &'a object::File<'a>,
     lines: Option<Context<DwarfSlice<'a>>>,
     /// By their starts.
-    functions: OnceCell<Vec<FunctionSymbol<'a>>>,
+    functions: OnceCell<Vec<object::Symbol<'a, 'a>>>,
     /// Whether it is a loader layer, through which calls only pass.
     pub is_layer: bool,
-}
-
-struct FunctionSymbol<'a> {
-    start: u64,
-    size: u64,
-    name: &'a str,
 }
 
 impl<'a> SymbolNames<'a> {
@@ -69,21 +63,14 @@ impl<'a> SymbolNames<'a> {
     fn symbol_at(&self, address: u64) -> Option<&str> {
         let functions = self.functions.get_or_init(|| {
             let symbols = self.debug.symbols().chain(self.code.dynamic_symbols());
-            let code =
-                symbols.filter(|symbol| symbol.kind() == SymbolKind::Text && symbol.size() > 0);
-            let functions = code.filter_map(|symbol| {
-                Some(FunctionSymbol {
-                    start: symbol.address(),
-                    size: symbol.size(),
-                    name: symbol.name().ok()?,
-                })
-            });
-            let mut functions: Vec<_> = functions.collect();
-            functions.sort_by_key(|function| function.start);
+            let mut functions: Vec<_> =
+                symbols.filter(|it| it.kind() == SymbolKind::Text).collect();
+            functions.retain(|function| function.size() > 0 && function.name().is_ok());
+            functions.sort_by_key(ObjectSymbol::address);
             functions
         });
-        let nearest = functions[..functions.partition_point(|f| f.start <= address)].last()?;
-        (address - nearest.start < nearest.size).then_some(nearest.name)
+        let nearest = functions[..functions.partition_point(|f| f.address() <= address)].last()?;
+        if address - nearest.address() < nearest.size() { nearest.name().ok() } else { None }
     }
 }
 

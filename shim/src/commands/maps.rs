@@ -12,7 +12,7 @@ use cltape_format::{Return, Value};
 use cltape_system::locks::lock;
 
 use super::Commands;
-use super::objects::Mem;
+use super::objects::MemState;
 use super::region::Region;
 use super::state::MapState;
 use crate::intercept::Call;
@@ -64,6 +64,6 @@ pub fn end(call: &Call<'_>, commands: &mut Commands) {
 }
 
 /// The buffer or image of a map or an unmap, which follows the queue. SVM has none.
-fn mapped_object(call: &Call<'_>) -> Option<Arc<Mem>> {
+fn mapped_object(call: &Call<'_>) -> Option<Arc<MemState>> {
     call.mem(call.values.get(1).and_then(Value::object)?)
 }

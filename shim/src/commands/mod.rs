@@ -24,7 +24,7 @@ use cltape_system::locks::lock;
 use opencl_sys as cl;
 
 pub use effort::Effort;
-pub use objects::{Mem, Queue};
+pub use objects::{MemState, QueueState};
 pub use reach::{Reach, Target};
 use region::{Region, RegionAccess};
 pub use state::Commands;
@@ -46,12 +46,9 @@ impl Call<'_> {
         named.or_else(listed).or_else(recorded_for).unwrap_or(0)
     }
 
-    fn mem(&self, id: ObjectId) -> Option<Arc<Mem>> {
+    fn mem(&self, id: ObjectId) -> Option<Arc<MemState>> {
         let index = self.values.iter().position(|value| value.object() == Some(id))?;
-        match self.session.handles.details(self.word_at(index)) {
-            Details::Mem(mem) => Some(mem),
-            _ => None,
-        }
+        self.session.handles.details(self.word_at(index)).mem()
     }
 
     fn transfer(&self) -> Transfer<'_> {
@@ -83,7 +80,7 @@ impl Call<'_> {
     }
 
     /// What a transfer does with the object in one of its parameters.
-    fn role_of(&self, param: Arg, mem: &Mem) -> RegionAccess {
+    fn role_of(&self, param: Arg, mem: &MemState) -> RegionAccess {
         let takes_all = || self.transfer().source().map(|span| span.layout.bytes()) == mem.size;
         match self.function.spec().action.work() {
             Some(Work::Copy(from, to)) if to.base() == param && !from.is_host() => {
@@ -171,11 +168,10 @@ fn host_ends(call: &Call<'_>, work: Work) -> [Option<Layout>; 2] {
         Work::Copy(..) => {
             let transfer = call.transfer();
             // Where the driver will refuse the size, the pointer may lead to much less.
-            let fits = |span: &Span| match span.mem.map(|id| call.mem(id)) {
-                Some(mem) => {
-                    mem.is_some_and(|mem| mem.size.is_none_or(|s| span.layout.extent().end <= s))
-                }
-                None => true,
+            let fits = |span: &Span| {
+                let Some(id) = span.mem else { return true };
+                call.mem(id)
+                    .is_some_and(|mem| mem.size.is_none_or(|s| span.layout.extent().end <= s))
             };
             let (Some(from), Some(to)) =
                 (transfer.source().filter(fits), transfer.destination().filter(fits))
@@ -226,8 +222,7 @@ pub fn before_free(call: &mut Call<'_>) {
 
 /// The last release of an object is the last chance to record the results in its `host_ptr`.
 pub fn before_release(call: &Call<'_>) {
-    if call.function.position(Arg::memobj).is_some()
-        && let Details::Mem(mem) = call.details(Arg::memobj)
+    if let Details::Mem(mem) = call.details(Arg::memobj)
         && mem.references.fetch_sub(1, Ordering::Relaxed) == 1
         && let Some(region) =
             mem.storage.host_memory.as_ref().filter(|_| mem.id == mem.storage.creator)
@@ -266,17 +261,14 @@ pub fn before_exit(call: &Call<'_>, returned: &Return) {
             lock(&session.commands).shared.insert(start, SharedAllocation { end, region });
         }
         Action::Retain => {
-            if call.function.position(Arg::memobj).is_some()
-                && let Details::Mem(mem) = call.details(Arg::memobj)
-            {
+            if let Details::Mem(mem) = call.details(Arg::memobj) {
                 mem.references.fetch_add(1, Ordering::Relaxed);
             }
         }
         Action::CreateUserEvent => {
-            returned
-                .result
-                .object()
-                .inspect(|&e| lock(&session.commands).pending.add_user_event(e));
+            if let Some(event) = returned.result.object() {
+                lock(&session.commands).pending.add_user_event(event);
+            }
         }
         Action::SetQueueFlags => {
             if let Details::Queue(queue) = call.details(Arg::queue)

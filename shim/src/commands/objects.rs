@@ -17,7 +17,7 @@ use crate::handles::Details;
 use crate::intercept::Call;
 use crate::{memory, timing};
 
-pub struct Queue {
+pub struct QueueState {
     pub context: Option<ObjectId>,
     pub in_order: AtomicBool,
     /// The program's references. They are counted only while timing.
@@ -26,7 +26,7 @@ pub struct Queue {
     pub hidden_properties: Option<Value>,
 }
 
-impl Queue {
+impl QueueState {
     pub fn created_by(call: &Call<'_>) -> Self {
         let args = call.args();
         Self {
@@ -39,7 +39,7 @@ impl Queue {
     }
 }
 
-pub struct Mem {
+pub struct MemState {
     pub id: ObjectId,
     /// The bytes of its storage that it views.
     pub range: Range<u64>,
@@ -69,7 +69,7 @@ pub struct Storage {
     pub mappings: Mutex<Vec<Arc<Region>>>,
 }
 
-impl Mem {
+impl MemState {
     pub fn created_by(call: &Call<'_>, id: ObjectId, returned: &Return) -> Self {
         let args = call.args();
         let image = Image::created_by(args);

@@ -8,15 +8,14 @@ use std::sync::{Arc, Mutex};
 use cltape_format::ObjectId;
 use cltape_system::locks::lock;
 
-use super::objects::Mem;
+use super::objects::MemState;
 use super::region::RegionAccess;
-use crate::handles::Details;
 use crate::session::Session;
 
 /// Memory that a command may touch.
 #[derive(Clone)]
 pub enum Target {
-    Mem(Arc<Mem>, RegionAccess),
+    Mem(Arc<MemState>, RegionAccess),
     /// Into shared memory, or anywhere else.
     Pointer(u64),
     /// Any USM allocation, which a kernel has been allowed to reach indirectly.
@@ -25,10 +24,7 @@ pub enum Target {
 
 impl Target {
     pub fn of_handle(session: &Session, handle: u64) -> Option<Self> {
-        match session.handles.details(handle) {
-            Details::Mem(mem) => Some(Self::Mem(mem, RegionAccess::Transfer)),
-            _ => None,
-        }
+        Some(Self::Mem(session.handles.details(handle).mem()?, RegionAccess::Transfer))
     }
 }
 

@@ -187,20 +187,7 @@ impl Commands {
                 || !self.pending.find(fills).is_empty()
         };
         for watch in &done {
-            let source = watch.source.filter(|_| !watch.is_blocking);
-            if source.is_some() || watch.destination.is_some() {
-                // SAFETY: the program has not yet learnt that the command is done with this memory.
-                let (data, runs) = unsafe {
-                    (
-                        watch.destination.and_then(|layout| session.store_contents(layout)),
-                        source
-                            .filter(|_| !session.settings.no_data)
-                            .and_then(|it| memory::runs(it)),
-                    )
-                };
-                let source = runs.map(|runs| Data::gather(runs, |_, _| {}).digest());
-                session.note(Fact::Done(Done { call: watch.call, data, source }));
-            }
+            watch.record_done(session);
             for used in watch.uses.iter().filter(|_| watch.has_begun) {
                 if used.end(session, is_being_filled) {
                     self.passed_over.insert(used.region.start(), Arc::clone(&used.region));
@@ -214,6 +201,19 @@ impl WatchedCommand {
     pub fn begin(&mut self) {
         self.uses.iter().for_each(RegionUse::begin);
         self.has_begun = true;
+    }
+
+    fn record_done(&self, session: &Session) {
+        let source = self.source.filter(|_| !self.is_blocking);
+        if source.is_some() || self.destination.is_some() {
+            // SAFETY: the program has not yet learnt that the command is done with this memory.
+            let data = self.destination.and_then(|to| unsafe { session.store_contents(to) });
+            let source = source.filter(|_| !session.settings.no_data);
+            // SAFETY: as above.
+            let runs = source.and_then(|from| unsafe { memory::runs(from) });
+            let source = runs.map(|runs| Data::gather(runs, |_, _| {}).digest());
+            session.note(Fact::Done(Done { call: self.call, data, source }));
+        }
     }
 
     pub fn abandon(&self) {

@@ -68,10 +68,7 @@ impl Emulation {
     #[cold]
     pub fn set_argument(&self, session: &Session, words: [u64; 4], handle: u64) {
         let [kernel, index, size, value] = words;
-        let buffer_size = match session.handles.details(handle) {
-            Details::Mem(mem) => mem.size,
-            _ => None,
-        };
+        let buffer_size = session.handles.details(handle).mem().and_then(|mem| mem.size);
         let mut kernels = lock(&self.kernels);
         let Some(kernel) = kernels.get_mut(&kernel) else { return };
         match kernel.address_spaces.get(index as usize).copied() {

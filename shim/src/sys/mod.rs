@@ -9,6 +9,9 @@ mod windows;
 #[cfg(windows)]
 pub use windows::*;
 
+/// No system has smaller pages.
+pub const PAGE: u64 = 4096;
+
 #[derive(Debug, Clone, Copy)]
 pub struct Frame {
     pub return_address: usize,

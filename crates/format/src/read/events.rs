@@ -7,7 +7,7 @@ use std::rc::Rc;
 use rustc_hash::FxHashMap;
 
 use super::call_pool::CallPool;
-use super::lane::{Item, LaneReader};
+use super::lane::{LaneItem, LaneReader};
 use super::{Flaw, Trace};
 use crate::api::Action;
 use crate::facts::End;
@@ -185,7 +185,7 @@ impl Iterator for Events<'_> {
             let lane = &mut self.lanes[index];
             let (time, item) = lane.reader.take()?;
             let kind = match item {
-                Item::Enter(mut call) => {
+                LaneItem::Enter(mut call) => {
                     self.calls += 1;
                     Rc::get_mut(&mut call)?.number = self.calls;
                     self.references =
@@ -195,17 +195,17 @@ impl Iterator for Events<'_> {
                     }
                     Some(EventKind::Enter(call))
                 }
-                Item::Exit { is_small } => lane.calls.pop().map(|call| {
+                LaneItem::Exit { is_small } => lane.calls.pop().map(|call| {
                     if is_small {
                         self.pool.keep(&call);
                     }
                     EventKind::Exit(call)
                 }),
-                Item::Thread(thread) => {
+                LaneItem::Thread(thread) => {
                     lane.thread = thread;
                     None
                 }
-                Item::Fact(fact) => match *fact {
+                LaneItem::Fact(fact) => match *fact {
                     // Destructors can still call OpenCL after a process has reported its end.
                     Fact::End(end) => {
                         self.processes.entry(lane.process).or_default().end.merge(end);

@@ -15,7 +15,7 @@ use crate::{Call, CallId, Outcome};
 const SMALL_CALL: u64 = 256;
 
 #[derive(Debug)]
-pub(super) enum Item {
+pub(super) enum LaneItem {
     /// Nothing else holds it yet.
     Enter(Rc<Call>),
     /// The end of the latest call that was entered, returns, and has not yet done so.
@@ -38,7 +38,7 @@ pub(super) struct LaneReader<'t> {
     time: u64,
     /// Items read ahead, with their times. Only calls made from callbacks make this longer than
     /// a call and its facts.
-    ahead: VecDeque<(u64, Item)>,
+    ahead: VecDeque<(u64, LaneItem)>,
     /// The calls whose exit is still to be read: each one's place in `ahead`, and `passed` as it
     /// was before its entry.
     open: Vec<(usize, u64)>,
@@ -98,13 +98,13 @@ impl<'t> LaneReader<'t> {
 
     /// The process's end, if that is the next item.
     pub fn next_end(&self) -> Option<End> {
-        let (_, Item::Fact(fact)) = self.ahead.front()? else { return None };
+        let (_, LaneItem::Fact(fact)) = self.ahead.front()? else { return None };
         if let Fact::End(end) = **fact { Some(end) } else { None }
     }
 
     /// The item whose time [`Self::peek`] gave.
     #[inline(always)]
-    pub fn take(&mut self) -> Option<(u64, Item)> {
+    pub fn take(&mut self) -> Option<(u64, LaneItem)> {
         self.ahead.pop_front()
     }
 
@@ -124,18 +124,18 @@ impl<'t> LaneReader<'t> {
                 (call.id, call.function, call.stack) =
                     (CallId(self.lane, self.time), function, None);
                 self.open.push((self.ahead.len(), before));
-                Item::Enter(pooled)
+                LaneItem::Enter(pooled)
             }
             Record::Exit(body) => {
                 let value = body.exit()?;
                 // Without an entry, it belongs to a call in a part that was lost.
                 let Some((place, start)) = self.open.pop() else { return Some(()) };
                 self.call_at(place)?.outcome = Outcome::Returned { time: self.time, value };
-                Item::Exit { is_small: self.passed - start <= SMALL_CALL }
+                LaneItem::Exit { is_small: self.passed - start <= SMALL_CALL }
             }
             Record::Thread(thread) => {
                 self.abandon_calls(&Outcome::Unfinished);
-                Item::Thread(thread)
+                LaneItem::Thread(thread)
             }
             Record::Caller(stack) => {
                 if let Some(&(place, _)) = self.open.last() {
@@ -143,7 +143,7 @@ impl<'t> LaneReader<'t> {
                 }
                 return Some(());
             }
-            Record::Fact(fact) => Item::Fact(fact),
+            Record::Fact(fact) => LaneItem::Fact(fact),
             Record::Note(_) | Record::Unknown => return Some(()),
         };
         self.ahead.push_back((self.time, item));
@@ -189,7 +189,7 @@ impl<'t> LaneReader<'t> {
     #[inline(always)]
     fn call_at(&mut self, place: usize) -> Option<&mut Call> {
         match self.ahead.get_mut(place)? {
-            (_, Item::Enter(call)) => Rc::get_mut(call),
+            (_, LaneItem::Enter(call)) => Rc::get_mut(call),
             _ => None,
         }
     }

@@ -9,7 +9,7 @@ use std::sync::{Mutex, OnceLock, PoisonError};
 use super::Flaw;
 use crate::container::{
     BLOCKS, ChunkHeader, Header, HeaderError, NOTES, PACKED_UNIT, PAGE, RECORDS, counter, field,
-    slot, u32_at, u64_at,
+    first_page, slot, u32_at, u64_at,
 };
 use crate::limits::{self, ExceededLimit};
 use crate::{RunId, Stop, packing};
@@ -191,15 +191,10 @@ impl Trace {
     /// Whether it was still being written when it was opened, so that a process without an end may
     /// simply not have reached it.
     pub fn is_live(&self) -> bool {
+        // Each writer holds a shared lock.
+        let has_writer = || cltape_system::is_slot_locked(&self.file, slot::WRITING);
         // In this order, a writer that leaves in between has left its last records to be seen.
-        *self
-            .is_live
-            .get_or_init(|| !self.header.is_packed && (self.has_writer() || self.has_grown()))
-    }
-
-    /// Each writer holds a shared lock.
-    fn has_writer(&self) -> bool {
-        cltape_system::is_slot_locked(&self.file, slot::WRITING)
+        *self.is_live.get_or_init(|| !self.header.is_packed && (has_writer() || self.has_grown()))
     }
 
     fn has_grown(&self) -> bool {
@@ -262,7 +257,6 @@ pub(super) fn open_first_page(path: &Path) -> Result<(File, Vec<u8>), OpenError>
         return Err(OpenError::NotAFile);
     }
     let file = File::open(path)?;
-    let mut page = vec![0; file.metadata()?.len().min(PAGE) as usize];
-    cltape_system::read_at(&file, &mut page, 0)?;
+    let page = first_page(&file)?;
     Ok((file, page))
 }

@@ -11,7 +11,7 @@ use std::time::{Duration, Instant};
 use cltape_system::{self as sys, FileState};
 
 use crate::RunId;
-use crate::container::{Header, HeaderError, PAGE, counter, slot, u64_at};
+use crate::container::{Header, HeaderError, PAGE, counter, first_page, slot, u64_at};
 use crate::data::block_hash;
 
 /// How long to wait for a process that is starting the trace.
@@ -254,11 +254,6 @@ pub(super) fn write_header(file: &File, header: &Header) -> io::Result<()> {
     sys::make_private(file).ok();
     file.set_len(0)?;
     sys::write_at(file, &header.encode(), 0)
-}
-
-fn first_page(file: &File) -> io::Result<Vec<u8>> {
-    let mut page = vec![0; file.metadata()?.len().min(PAGE) as usize];
-    sys::read_at(file, &mut page, 0).map(|()| page)
 }
 
 fn leads_to(path: &Path, identity: (u64, u64)) -> bool {

@@ -18,7 +18,7 @@ const CHUNK_LIMIT: u64 = 4 << 20;
 /// few enough that they are still in the processor's cache from their hashing.
 const BATCH: usize = 16;
 
-type Block<'a> = (u128, Cow<'a, [u8]>);
+type HashedBlock<'a> = (u128, Cow<'a, [u8]>);
 
 /// How many blocks are remembered. Forgetting them costs space in the trace and nothing else,
 /// whereas remembering without end would grow the program.
@@ -86,8 +86,8 @@ impl Blocks {
 
 impl Stored {
     /// Writes those that are new.
-    fn add(&mut self, blocks: &[Block<'_>]) -> io::Result<()> {
-        let (mut run, mut len) = (Vec::<&Block<'_>>::new(), 0);
+    fn add(&mut self, blocks: &[HashedBlock<'_>]) -> io::Result<()> {
+        let (mut run, mut len) = (Vec::<&HashedBlock<'_>>::new(), 0);
         for block @ (hash, bytes) in blocks {
             if self.hashes.contains(hash) || run.iter().any(|(earlier, _)| earlier == hash) {
                 continue;
@@ -105,7 +105,7 @@ impl Stored {
     }
 
     /// The open chunk must have the room.
-    fn write(&mut self, blocks: &[&Block<'_>]) -> io::Result<()> {
+    fn write(&mut self, blocks: &[&HashedBlock<'_>]) -> io::Result<()> {
         if blocks.is_empty() {
             return Ok(());
         }

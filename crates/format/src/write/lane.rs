@@ -54,8 +54,9 @@ impl Lane {
     }
 
     pub(super) fn enter_at(&mut self, args: Args<'_>, time: u64) -> io::Result<CallId> {
-        let arguments = |body: &mut Encoder| args.values.iter().for_each(|value| body.value(value));
-        self.begin(time, args.function, arguments)
+        self.enter_with(args.function, time, |body| {
+            args.values.iter().for_each(|it| body.value(it))
+        })
     }
 
     /// For a call so short that building its values would be much of its cost. `arguments` must
@@ -64,10 +65,26 @@ impl Lane {
     pub fn enter_with(
         &mut self,
         function: Function,
+        time: u64,
         arguments: impl FnOnce(&mut Encoder),
     ) -> io::Result<CallId> {
-        let time = self.clock.read(&self.chunks.file);
-        self.begin(time, function, arguments)
+        self.chunks.append(record::ENTER, time, |body| {
+            body.int(function.0.into());
+            arguments(body);
+        })?;
+        Ok(CallId(self.chunks.lane(), self.chunks.time))
+    }
+
+    /// Reads the clock, from which [`Self::roughly_now`] then counts.
+    #[inline(always)]
+    pub fn now(&mut self) -> u64 {
+        self.clock.read(&self.chunks.file)
+    }
+
+    /// The time for a call that even reading the clock would slow.
+    #[inline(always)]
+    pub fn roughly_now(&mut self) -> u64 {
+        self.clock.roughly(&self.chunks.file)
     }
 
     /// Names the [`Stack`](crate::notes::Stack) that the latest open call came from.
@@ -84,36 +101,11 @@ impl Lane {
         self.chunks.append(record::EXIT, time, |body| body.returned(returned))
     }
 
-    /// As [`Self::enter_with`], for a call that even reading the clock would slow.
-    #[inline(always)]
-    pub fn enter_quickly(
-        &mut self,
-        function: Function,
-        arguments: impl FnOnce(&mut Encoder),
-    ) -> io::Result<CallId> {
-        let time = self.clock.roughly(&self.chunks.file);
-        self.begin(time, function, arguments)
-    }
-
-    /// Ends such a call, which gives back only a status.
+    /// Ends a short call, which gives back only a status.
     #[inline(always)]
     pub fn exit_quickly(&mut self, status: i32) -> io::Result<()> {
-        let time = self.clock.roughly(&self.chunks.file);
+        let time = self.roughly_now();
         self.chunks.append(record::EXIT, time, |body| body.int(status as u64))
-    }
-
-    #[inline(always)]
-    fn begin(
-        &mut self,
-        time: u64,
-        function: Function,
-        arguments: impl FnOnce(&mut Encoder),
-    ) -> io::Result<CallId> {
-        self.chunks.append(record::ENTER, time, |body| {
-            body.int(function.0.into());
-            arguments(body);
-        })?;
-        Ok(CallId(self.chunks.lane(), self.chunks.time))
     }
 
     pub fn fact(&mut self, fact: &Fact) -> io::Result<()> {

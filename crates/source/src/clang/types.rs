@@ -112,11 +112,8 @@ unsafe fn element(of: CXType) -> Option<Element> {
                     let part = element(call!(clang_getCursorType(member)))?;
                     // Nothing says which member of a union was written.
                     if offset < end {
-                        let scalar = Scalar::Unsigned(1);
-                        return Some(Element {
-                            size,
-                            fields: vec![Field { offset: 0, scalar, count: size }],
-                        });
+                        let bytes = Field { offset: 0, scalar: Scalar::Unsigned(1), count: size };
+                        return Some(Element { size, fields: vec![bytes] });
                     }
                     fields.extend(moved(&part, offset));
                     end = offset + part.size;

@@ -63,12 +63,8 @@ impl Bundle {
     }
 
     /// Another device may take the branch. It gets the file if some other directive has read that.
-    pub fn add_skipped(
-        &mut self,
-        site: DirectiveSite,
-        real_path: impl FnOnce() -> Option<PathBuf>,
-    ) {
-        self.skipped.entry(site).or_insert_with(real_path);
+    pub fn add_skipped(&mut self, site: DirectiveSite, path: Option<PathBuf>) {
+        self.skipped.entry(site).or_insert_with(|| path?.canonicalize().ok());
     }
 
     pub fn add_gap(&mut self, gap: String) {

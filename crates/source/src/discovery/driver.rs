@@ -167,7 +167,7 @@ impl DriverDialect {
         };
         let has = |name| device.number(name) != Some(0);
         let is_wide = device.number("CL_DEVICE_ADDRESS_BITS") != Some(32);
-        let is_cpu = device.number("CL_DEVICE_TYPE").is_some_and(|bits| bits & CPU != 0);
+        let is_cpu = device.is_of_type(opencl_sys::CL_DEVICE_TYPE_CPU);
         // Oclgrind keeps this option from its compiler.
         let is_fast = self.platform != OCLGRIND
             && options.iter().any(|option| option.text == "-cl-fast-relaxed-math");
@@ -194,9 +194,6 @@ impl DriverDialect {
         format!("__OPENCL_VERSION__={version} {}", lists.join(" "))
     }
 }
-
-/// `CL_DEVICE_TYPE_CPU`.
-const CPU: u64 = 2;
 
 /// OpenCL C 3.0 made these optional, and clang names them for 2.0 too.
 const FEATURES_OF_2_0: &str = "__opencl_c_pipes __opencl_c_generic_address_space \

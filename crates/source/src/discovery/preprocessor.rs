@@ -91,14 +91,9 @@ impl<'a> Preprocessor<'a> {
         let text = SourceText::given(SOURCE_LABEL, &request.source);
         let source = OpenFile { text, within: Some(None), depth: 0 };
         for option in &options {
-            if let Kind::ForcedInclude(name) = &option.kind
-                && let Err(reason) = this.include(
-                    &source,
-                    Some(DirectiveSite::FORCED),
-                    &HeaderName::quoted(name),
-                    false,
-                )
-            {
+            let Kind::ForcedInclude(name) = &option.kind else { continue };
+            let name = HeaderName::quoted(name);
+            if let Err(reason) = this.include(&source, Some(DirectiveSite::FORCED), &name, false) {
                 this.bundle.add_gap(format!("-include: {reason}"));
             }
         }
@@ -185,9 +180,7 @@ impl<'a> Preprocessor<'a> {
             && self.named(visit, &name).is_none()
         {
             let path = self.search(visit, &name, false);
-            self.bundle.add_skipped(DirectiveSite::new(within, &directive.span), || {
-                path?.canonicalize().ok()
-            });
+            self.bundle.add_skipped(DirectiveSite::new(within, &directive.span), path);
         }
     }
 
@@ -204,23 +197,21 @@ impl<'a> Preprocessor<'a> {
         if self.is_too_deep {
             return Err("the includes nest too deeply".to_owned());
         }
+        let asked = &name.text;
         let text = match (self.named(visit, name), self.search(visit, name, is_next)) {
             (Some(named), _) => named,
-            (None, Some(path)) => self
-                .load(path)
-                .map_err(|error| format!("{} could not be read: {error}", name.text))?,
-            (None, None) if OWN_HEADERS.contains(&&*name.text) => return Ok(()),
-            (None, None) => return Err(format!("the included file {} was not found", name.text)),
+            (None, Some(path)) => {
+                self.load(path).map_err(|error| format!("{asked} could not be read: {error}"))?
+            }
+            (None, None) if OWN_HEADERS.contains(&asked.as_str()) => return Ok(()),
+            (None, None) => return Err(format!("the included file {asked} was not found")),
         };
         let (mut within, mut result) = (None, Ok(()));
         if let Some((site, real_path)) = site.zip(text.real_path.clone()) {
             let file = self.bundle.add_file(real_path, &text.label, &text.bytes);
             within = Some(Some(file));
             result = self.bundle.add_directive(site, file).map_err(|first| {
-                format!(
-                    "this #include asks for {} as well as {first}, which replaces it",
-                    name.text
-                )
+                format!("this #include asks for {asked} as well as {first}, which replaces it")
             });
         }
         if !self.read_once.contains(&identity(&text)) {

@@ -49,12 +49,6 @@ impl Atomics {
         found.sum_floats |= exchanges && has_floats;
         found
     }
-
-    pub(super) fn and(mut self, other: &Self) -> Self {
-        self.functions.extend(other.functions.iter().cloned());
-        self.sum_floats |= other.sum_floats;
-        self
-    }
 }
 
 fn called_atomic<'t>(unit: &Parsed<'t>, node: Cursor<'t>) -> Option<String> {

@@ -3,7 +3,7 @@
 use std::cmp::Reverse;
 use std::collections::{HashMap, HashSet};
 
-use super::function::{FunctionBody, Scope};
+use super::function::{BlockScope, FunctionBody};
 use super::parsed::{self, Parsed};
 use super::usage::UsageCache;
 use super::{Atomics, KernelFootprint, Unknown, Variable};
@@ -68,25 +68,25 @@ impl<'a, 't> CallGraph<'a, 't> {
                 unknowns.extend_from_slice(&unit.doubts);
             }
         }
-        unknowns.extend(reached.iter().flat_map(|f| &self.done[f].unknowns).cloned());
+        let (mut has_barrier, mut atomics) = (false, Atomics::default());
+        for function in reached.iter().map(|function| &self.done[function]) {
+            unknowns.extend_from_slice(&function.unknowns);
+            has_barrier |= function.has_barrier;
+            atomics.functions.extend(function.atomics.functions.iter().cloned());
+            atomics.sum_floats |= function.atomics.sum_floats;
+        }
+        let parameters = || parsed::parameters(kernel.cursor);
         KernelFootprint {
-            params: parsed::parameters(kernel.cursor).map(Cursor::as_kernel_param).collect(),
+            params: parameters().map(Cursor::as_kernel_param).collect(),
             usages: self.usages[kernel.unit].of(kernel.cursor),
-            pointees: parsed::parameters(kernel.cursor)
-                .map(|parameter| parameter.pointee().filter(|_| !parameter.is_invalid()))
-                .collect(),
-            values: parsed::parameters(kernel.cursor)
-                .map(|parameter| parameter.value().filter(|_| !parameter.is_invalid()))
-                .collect(),
+            pointees: parameters().map(|it| it.pointee().filter(|_| !it.is_invalid())).collect(),
+            values: parameters().map(|it| it.value().filter(|_| !it.is_invalid())).collect(),
             name: kernel.cursor.name(),
             location: self.units[kernel.unit].locate(kernel.cursor).unwrap_or_default(),
             private_bytes: bytes,
             variables,
-            has_barrier: reached.iter().any(|function| self.done[function].has_barrier),
-            atomics: reached
-                .iter()
-                .map(|f| &self.done[f].atomics)
-                .fold(Atomics::default(), Atomics::and),
+            has_barrier,
+            atomics,
             unknowns,
         }
     }
@@ -97,7 +97,7 @@ impl<'a, 't> CallGraph<'a, 't> {
             return;
         }
         let unit = &self.units[definition.unit];
-        let FunctionBody { scope, callees: called, has_barrier, mut unknowns } =
+        let (FunctionBody { callees: called, has_barrier, mut unknowns, .. }, scope) =
             FunctionBody::read(unit, definition.cursor);
         let mut callees = Vec::new();
         let mut seen = HashSet::new();
@@ -126,7 +126,7 @@ impl<'a, 't> CallGraph<'a, 't> {
         own.or_else(|| self.exported.get(&called.symbol()).copied())
     }
 
-    fn peak(&self, unit: usize, scope: Scope<Variable, Cursor<'t>>) -> PeakVariables {
+    fn peak(&self, unit: usize, scope: BlockScope<'t, Variable>) -> PeakVariables {
         let callees = scope.calls.iter().filter_map(|&called| self.resolve(unit, called));
         let calls = callees.filter_map(|callee| Some(&self.done.get(&callee)?.peak));
         let deepest_call = calls.max_by_key(|peak| peak.bytes).cloned();

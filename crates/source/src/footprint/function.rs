@@ -8,8 +8,11 @@ use crate::clang::{Cursor, CursorKind, Visit};
 
 const BARRIERS: [&str; 2] = ["barrier", "work_group_barrier"];
 
-pub(super) struct FunctionBody<'t> {
-    pub scope: Scope<Variable, Cursor<'t>>,
+pub(super) struct FunctionBody<'a, 't> {
+    unit: &'a Parsed<'t>,
+    name: String,
+    has_errors: bool,
+    referenced: HashSet<Cursor<'t>>,
     /// Every function that is called, apart from the built-in ones.
     pub callees: Vec<Cursor<'t>>,
     pub has_barrier: bool,
@@ -17,20 +20,21 @@ pub(super) struct FunctionBody<'t> {
 }
 
 /// A block. Its variables are alive together, while its calls and inner blocks take turns.
-pub(super) struct Scope<V, C> {
+pub(super) struct BlockScope<'t, V> {
     pub variables: Vec<V>,
-    pub calls: Vec<C>,
+    pub calls: Vec<Cursor<'t>>,
     pub inner: Vec<Self>,
 }
 
 /// A scope whose variables are not yet known to be used.
-type Declared<'t> = Scope<Cursor<'t>, Cursor<'t>>;
+type Declared<'t> = BlockScope<'t, Cursor<'t>>;
 
-impl<'t> FunctionBody<'t> {
-    pub fn read(unit: &Parsed<'t>, definition: Cursor<'t>) -> Self {
+impl<'a, 't> FunctionBody<'a, 't> {
+    /// Returns its outermost scope too.
+    pub fn read(unit: &'a Parsed<'t>, definition: Cursor<'t>) -> (Self, BlockScope<'t, Variable>) {
         let errors = parsed::body(definition).map(|body| unit.damage.errors_within(body));
         let error = unit.summarize(&errors.unwrap_or_default());
-        let mut reader = BodyReader {
+        let mut body = Self {
             unit,
             name: definition.name(),
             has_errors: error.is_some(),
@@ -39,27 +43,14 @@ impl<'t> FunctionBody<'t> {
             has_barrier: false,
             unknowns: Vec::new(),
         };
-        let declared = reader.scope(definition);
-        let scope = reader.size(declared);
-        let BodyReader { callees, has_barrier, mut unknowns, .. } = reader;
-        unknowns.extend(error);
-        Self { scope, callees, has_barrier, unknowns }
+        let declared = body.scope(definition);
+        let scope = body.size(declared);
+        body.unknowns.extend(error);
+        (body, scope)
     }
-}
 
-struct BodyReader<'a, 't> {
-    unit: &'a Parsed<'t>,
-    name: String,
-    has_errors: bool,
-    referenced: HashSet<Cursor<'t>>,
-    callees: Vec<Cursor<'t>>,
-    has_barrier: bool,
-    unknowns: Vec<Unknown>,
-}
-
-impl<'t> BodyReader<'_, 't> {
     fn scope(&mut self, block: Cursor<'t>) -> Declared<'t> {
-        let mut scope = Scope { variables: Vec::new(), calls: Vec::new(), inner: Vec::new() };
+        let mut scope = BlockScope { variables: Vec::new(), calls: Vec::new(), inner: Vec::new() };
         block.visit(|child| self.node(child, &mut scope));
         scope
     }
@@ -101,8 +92,8 @@ impl<'t> BodyReader<'_, 't> {
         }
     }
 
-    fn size(&mut self, declared: Declared<'t>) -> Scope<Variable, Cursor<'t>> {
-        Scope {
+    fn size(&mut self, declared: Declared<'t>) -> BlockScope<'t, Variable> {
+        BlockScope {
             variables: declared.variables.into_iter().filter_map(|v| self.variable(v)).collect(),
             calls: declared.calls,
             inner: declared.inner.into_iter().map(|inner| self.size(inner)).collect(),

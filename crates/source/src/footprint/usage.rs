@@ -122,8 +122,10 @@ impl<'a, 't> UsageCache<'a, 't> {
         frame.spread_inputs(node, &children);
         for (index, &child) in children.iter().enumerate() {
             let value = self.value(child, frame);
-            if let Provenance::Pointer(set) = value {
-                frame.steer(node, &children, index, set);
+            if let Provenance::Pointer(set) = value
+                && frame.is_steered(node, &children, index)
+            {
+                frame.summary.steered |= set;
             }
             let value = match value {
                 Provenance::Unrelated => Provenance::Unrelated,
@@ -200,20 +202,12 @@ impl<'t> FunctionVisit<'t> {
         self.inputs.extend(variable);
     }
 
-    /// Looks at the operands that stand beside a pointer, which is the child at `index`.
-    fn steer(
-        &mut self,
-        node: Cursor<'t>,
-        children: &[Cursor<'t>],
-        index: usize,
-        set: ParameterSet,
-    ) {
+    /// Whether an input is among the operands beside a pointer, which is the child at `index`.
+    fn is_steered(&self, node: Cursor<'t>, children: &[Cursor<'t>], index: usize) -> bool {
         let is_statement =
             matches!(node.kind(), CursorKind::Block | CursorKind::If | CursorKind::For);
         let mut others = children[..index].iter().chain(&children[index + 1..]);
-        if !is_statement && others.any(|&other| self.depends_on_input(other)) {
-            self.summary.steered |= set;
-        }
+        !is_statement && others.any(|&other| self.depends_on_input(other))
     }
 
     fn use_place(&mut self, node: Cursor<'t>, place: Cursor<'t>, set: ParameterSet) -> Provenance {

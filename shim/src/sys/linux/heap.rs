@@ -23,13 +23,13 @@ static HAS_LEAK_SANITIZER: LazyLock<bool> = LazyLock::new(|| {
     }
 });
 
-struct Heap;
+struct ShimAllocator;
 
 #[global_allocator]
-static HEAP: Heap = Heap;
+static HEAP: ShimAllocator = ShimAllocator;
 
 // SAFETY: each block goes back to the allocator that it came from, since the choice never changes.
-unsafe impl GlobalAlloc for Heap {
+unsafe impl GlobalAlloc for ShimAllocator {
     unsafe fn alloc(&self, layout: Layout) -> *mut u8 {
         // SAFETY: the caller's promises are passed on.
         unsafe { allocator().alloc(layout) }

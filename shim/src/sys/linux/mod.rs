@@ -17,6 +17,7 @@ use std::sync::OnceLock;
 
 use cltape_format::facts::End;
 
+use super::PAGE;
 pub use exit_monitor::MonitorLink;
 pub use helper::run_unnoticed;
 pub use loader::{library_at, open_loader};
@@ -36,9 +37,6 @@ macro_rules! version_export {
     };
 }
 pub(crate) use version_export;
-
-/// No system has smaller pages.
-pub const PAGE: u64 = 4096;
 
 /// Whether every byte can be read, found out without a fault.
 pub fn is_readable(range: Range<u64>) -> bool {

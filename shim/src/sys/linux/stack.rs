@@ -1,7 +1,6 @@
 //! The calling thread's stack, and the modules that its frames belong to.
 
 use std::ffi::{CStr, OsStr, c_int, c_void};
-use std::fmt::Write;
 use std::ops::{ControlFlow, Range};
 use std::os::unix::ffi::OsStrExt;
 use std::path::PathBuf;
@@ -115,14 +114,14 @@ pub(super) type Segment = libc::Elf64_Phdr;
 #[cfg(target_pointer_width = "32")]
 pub(super) type Segment = libc::Elf32_Phdr;
 
-type Visit<'a> = &'a mut dyn FnMut(&libc::dl_phdr_info, &[Segment]) -> ControlFlow<()>;
+type ImageVisitor<'a> = &'a mut dyn FnMut(&libc::dl_phdr_info, &[Segment]) -> ControlFlow<()>;
 
-pub(super) fn each_image(mut visit: Visit<'_>) {
+pub(super) fn each_image(mut visit: ImageVisitor<'_>) {
     extern "C" fn each(info: *mut libc::dl_phdr_info, _: usize, visit: *mut c_void) -> c_int {
         // SAFETY: the description is the linker's, and the closure the one given below.
         unsafe {
             let segments = std::slice::from_raw_parts((*info).dlpi_phdr, (*info).dlpi_phnum.into());
-            (*visit.cast::<Visit<'_>>())(&*info, segments).is_break().into()
+            (*visit.cast::<ImageVisitor<'_>>())(&*info, segments).is_break().into()
         }
     }
     // SAFETY: the closure outlives the iteration.
@@ -144,9 +143,7 @@ fn build_id(mut notes: &[u8]) -> Option<String> {
         let name = notes.split_off(..name_len.checked_next_multiple_of(4)?)?;
         let contents = notes.split_off(..len.checked_next_multiple_of(4)?)?;
         if kind == NT_GNU_BUILD_ID && name == b"GNU\0" {
-            let mut hex = String::new();
-            contents[..len].iter().try_for_each(|byte| write!(hex, "{byte:02x}")).ok()?;
-            return Some(hex);
+            return Some(cltape_format::hex(&contents[..len]));
         }
     }
 }

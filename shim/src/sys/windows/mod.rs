@@ -14,6 +14,7 @@ use windows_sys::Win32::Globalization::{CP_ACP, MultiByteToWideChar};
 use windows_sys::Win32::System::Memory::IsBadReadPtr;
 use windows_sys::Win32::System::Threading::GetCurrentThreadId;
 
+use super::PAGE;
 pub use exit_monitor::MonitorLink;
 pub use helper::{helper_folders, run_unnoticed};
 pub use lifetime::{at_process_exit, at_thread_exit, claim_process, settle_in};
@@ -25,8 +26,6 @@ macro_rules! version_export {
     ($name:ident, $origin:ident) => {};
 }
 pub(crate) use version_export;
-
-pub const PAGE: u64 = 4096;
 
 /// Whether every byte can be read. It touches each page and catches the fault, as a driver would
 /// touch it: `VirtualQuery` takes as long as the heap around the range is large, and under Wine
