@@ -79,6 +79,21 @@ static void fork_idle_child(void)
     print_digest("parent");
 }
 
+// Another process comes and goes between the creation of a buffer and its first use.
+static void child_before_first_use(void)
+{
+    open_fixture();
+    cl_mem buffer = buffer_of(noise(2));
+    pid_t child = fork_or_fail();
+    if (child == 0)
+        execl("/proc/self/exe", "processes", "plain", (char *)NULL);
+    reap(child);
+    stir(buffer, 3);
+    verify_and_release(buffer, stirred(noise(2), 3));
+    close_fixture();
+    print_digest("parent");
+}
+
 // Nothing is released and no exit handler runs. The next program has the same process id.
 static void exec_after_calls(void)
 {
@@ -184,6 +199,7 @@ int main(int argc, char **argv)
         {"fork-first", fork_first},
         {"fork-after-platforms", fork_after_platforms},
         {"fork-idle-child", fork_idle_child},
+        {"child-before-first-use", child_before_first_use},
         {"exec", exec_after_calls},
         {"daemon", outlive_parent},
         {"close-descriptors", close_descriptors},

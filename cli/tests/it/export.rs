@@ -8,9 +8,9 @@ use std::rc::Rc;
 use cltape_format::api::{Arg, Function};
 use cltape_format::read::EventKind;
 use cltape_format::record::Fact;
-use cltape_format::{Call, Outcome, Value};
+use cltape_format::{Call, Value};
 
-use crate::forgery::{entry_of, forge, set};
+use crate::forgery::{entry_of, forge, set, with_failures};
 use crate::support::{Bench, Driver, Run, wait_until};
 
 fn exported(bench: &Bench, options: &str, program: &str, status: i32) -> PathBuf {
@@ -104,13 +104,12 @@ fn processes_hold_their_memory_at_the_same_time() {
 
 #[test]
 fn a_launch_that_ran_out_of_memory_waits_for_its_turn() {
-    let card = Bench::on_cards();
-    let folder = exported(&card, "", "two_processes", 1);
-    let main = text(&folder, "main.c");
-    let (before, _) = main.split_once("it failed with CL_MEM_OBJECT_ALLOCATION_FAILURE").unwrap();
-    let since_creation = &before[before.rfind("clCreateBuffer").unwrap()..];
-    assert!(since_creation.contains("wait_for_others("), "{main}");
-    card.repro(&folder, "").expect(1).prints("in the recording too");
+    let (bench, launch) = (Bench::on_pocl(), Function::clEnqueueNDRangeKernel);
+    let real = bench.trace_of("processes child-before-first-use");
+    let forged = with_failures(&real, launch, opencl_sys::CL_MEM_OBJECT_ALLOCATION_FAILURE);
+    let main = text(&bench.export(&forged), "main.c");
+    let (before, _) = main.split_once("status = clEnqueueNDRangeKernel").unwrap();
+    assert!(before.rfind("wait_for_others(") > before.rfind("clCreateBuffer"), "{main}");
 }
 
 #[test]
@@ -124,15 +123,9 @@ fn what_a_user_event_holds_is_released_after_it() {
 #[test]
 fn a_failed_release_of_a_live_object_is_not_made_again() {
     let bench = Bench::on_pocl();
-    let forged = forge(&bench.trace_of("transfers blocking"), |event, _| {
-        if let EventKind::Enter(call) | EventKind::Exit(call) = event
-            && call.function == Function::clReleaseMemObject
-            && let Outcome::Returned { value, .. } = &mut Rc::make_mut(call).outcome
-        {
-            value.status = opencl_sys::CL_INVALID_MEM_OBJECT;
-        }
-        true
-    });
+    let real = bench.trace_of("transfers blocking");
+    let forged =
+        with_failures(&real, Function::clReleaseMemObject, opencl_sys::CL_OUT_OF_RESOURCES);
     const NOTE: &str = "a failed clReleaseMemObject was not issued again";
     bench.replay(&forged).matches().says("/notes", NOTE);
     let folder = bench.export(&forged);

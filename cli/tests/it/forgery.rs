@@ -5,8 +5,9 @@ use std::rc::Rc;
 
 use cltape_format::api::{Arg, Function};
 use cltape_format::read::{EventKind, Trace};
+use cltape_format::record::Fact;
 use cltape_format::write::Rewriter;
-use cltape_format::{Call, Value};
+use cltape_format::{Call, Outcome, Value};
 
 /// Copies a trace, with each event changed by `edit`, or left out where that returns false.
 pub fn forge(real: &Path, mut edit: impl FnMut(&mut EventKind, &Rewriter<'_>) -> bool) -> PathBuf {
@@ -26,6 +27,27 @@ pub fn with_arguments(real: &Path, function: Function, arguments: &[(Arg, Value)
     forge(real, |event, _| {
         if let Some(call) = entry_of(event, function) {
             arguments.iter().for_each(|(arg, value)| set(call, *arg, value.clone()));
+        }
+        true
+    })
+}
+
+/// Copies a trace, in which each call of one function has failed and each process gives up.
+pub fn with_failures(real: &Path, function: Function, status: i32) -> PathBuf {
+    forge(real, |event, _| {
+        match event {
+            EventKind::Enter(call) | EventKind::Exit(call) if call.function == function => {
+                if let Outcome::Returned { value, .. } = &mut Rc::make_mut(call).outcome {
+                    value.status = status;
+                }
+            }
+            EventKind::Fact(fact) => {
+                if let Fact::End(end) = &mut **fact {
+                    end.exit_code = Some(1);
+                }
+            }
+            EventKind::Ended(end) => end.exit_code = Some(1),
+            _ => {}
         }
         true
     })

@@ -218,8 +218,8 @@ fn a_stale_sampler_is_not_passed_as_an_address() {
 
 #[test]
 fn a_binary_is_not_rebuilt_from_endless_parts() {
-    let trace = Bench::on_pocl().trace_of("programs shared-parts");
-    let other_device = Bench::on_pocl().with("POCL_DEVICES", "basic");
+    let (bench, other_device) = (Bench::on_pocl(), Bench::on_pocl().with("POCL_DEVICES", "basic"));
+    let trace = bench.trace_of("programs shared-parts");
     is_refused(&other_device, &trace, Function::clCreateProgramWithBinary, "too many parts");
 }
 
