@@ -7,14 +7,14 @@
 use std::fmt;
 use std::rc::Rc;
 
-use cltape_compare::{self as compare, Reordering, Shape, Source, Tally, Tolerance, Types, Writer};
+use cltape_compare::{self as compare, Author, Reordering, Shape, Tally, Tolerance, Types, Writer};
 use cltape_format::read::Trace;
 use cltape_model::text::{Count, Printable};
 use cltape_model::{Command, Effect, Launched, Model};
 use serde::Serialize;
 
 use crate::job::{Pattern, Piece, Task};
-use crate::judge::{Cause, Finding};
+use crate::judge::{Cause, Discrepancy};
 use crate::printed::Printed;
 use crate::report::{Problem, Remarks, write_output};
 use crate::run::Run;
@@ -205,7 +205,7 @@ impl Judge<'_> {
         let (piece, access) = (Piece::Output(command.call.id, at), &command.accesses[at]);
         let actual = second.read(piece)?.ok()?;
         let expected = first.read(piece)?.ok()?;
-        let source = Writer::of(command, at, &mut self.types).map(Source::Argument);
+        let source = Writer::of(command, at, &mut self.types).map(Author::Argument);
         let written = |range| source.clone().map(|source| (range, source)).into_iter().collect();
         let shape =
             Shape::new(access.allocation()?.call.number, access.layout, written, &mut self.types);
@@ -253,7 +253,7 @@ impl Judge<'_> {
         let difference = Some(difference);
         Some(Some(match ordered_by.map(Cause::Atomics) {
             None => Problem { difference, ..problem },
-            cause => problem.with(&Finding { difference, cause }),
+            cause => problem.with(&Discrepancy { difference, cause }),
         }))
     }
 }

@@ -13,7 +13,7 @@ const MAX_MESSAGE: usize = 1000;
 
 #[derive(Debug, Clone, Default)]
 pub struct DriverOutput {
-    kinds: Vec<Kind>,
+    kinds: Vec<MessageKind>,
     /// The messages of further kinds.
     others: u64,
     is_cut: bool,
@@ -21,7 +21,7 @@ pub struct DriverOutput {
 
 /// Messages that differ only in their addresses and work-items.
 #[derive(Debug, Clone)]
-struct Kind {
+struct MessageKind {
     key: String,
     first: String,
     count: u64,
@@ -47,7 +47,7 @@ impl DriverOutput {
                 Some(kind) => kind.count += 1,
                 None if has_room => {
                     let first = message.join("\n").chars().take(MAX_MESSAGE).collect();
-                    self.kinds.push(Kind { key, first, count: 1 });
+                    self.kinds.push(MessageKind { key, first, count: 1 });
                 }
                 None => self.others += 1,
             }
@@ -56,7 +56,7 @@ impl DriverOutput {
 
     /// The first message of each kind.
     pub fn text(&self) -> Option<String> {
-        let kinds = self.kinds.iter().map(|Kind { first, count, .. }| match count - 1 {
+        let kinds = self.kinds.iter().map(|MessageKind { first, count, .. }| match count - 1 {
             0 => first.clone(),
             more => format!("{first}\n(and {} more like it)", Grouped(more)),
         });

@@ -143,9 +143,9 @@ impl From<cltape_format::read::MissingData> for Halt {
 }
 
 /// The files in a run's folder.
-pub struct Folder<'a>(pub &'a Path);
+pub struct RunFolder<'a>(pub &'a Path);
 
-impl Folder<'_> {
+impl RunFolder<'_> {
     pub fn board(&self) -> PathBuf {
         self.0.join("board")
     }

@@ -14,7 +14,7 @@ use cltape_format::limits;
 use cltape_process::child::{self, Child};
 use tempfile::{NamedTempFile, TempPath};
 
-use crate::job::{Folder, Job};
+use crate::job::{Job, RunFolder};
 use crate::placement::Placement;
 use crate::sandbox::{Confinement, Environment, check_confinement};
 use crate::{Error, OpenCl, Options};
@@ -77,7 +77,7 @@ impl Machine {
     }
 
     pub fn start(&self, job: &Job) -> io::Result<PlayerProcess> {
-        let folder = Folder(Path::new(&job.folder));
+        let folder = RunFolder(Path::new(&job.folder));
         fs::create_dir_all(folder.scratch())?;
         // What drivers print is a stranger's text, and must not mix with cltape's results.
         let stdout = File::options().create(true).append(true).open(folder.printed(job.process))?;

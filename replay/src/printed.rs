@@ -11,7 +11,7 @@ use cltape_format::limits;
 use cltape_model::text::Count;
 use serde::Serialize;
 
-use crate::job::Folder;
+use crate::job::RunFolder;
 use crate::run::Run;
 use crate::{Outcome, Problem, Stage};
 
@@ -120,7 +120,7 @@ impl Printed {
 }
 
 pub(crate) fn text_of(run: &Run, process: u32) -> Vec<u8> {
-    let (path, mut text) = (Folder(run.folder()).printed(process), Vec::new());
+    let (path, mut text) = (RunFolder(run.folder()).printed(process), Vec::new());
     let read = |file: File| file.take(limits::PRINTED as u64 + 1).read_to_end(&mut text);
     File::open(path).and_then(read).ok();
     text

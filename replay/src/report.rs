@@ -9,7 +9,7 @@ use cltape_model::text::{Count, Grouped, Printable};
 use cltape_model::{Effect, InFlight, Launched, Model};
 use serde::{Deserialize, Serialize};
 
-use crate::judge::{Cause, Finding};
+use crate::judge::{Cause, Discrepancy};
 use crate::printed::{Agreement, Printed};
 use crate::run::Run;
 use crate::timing::Table;
@@ -176,7 +176,7 @@ impl Problem {
         Self::default()
     }
 
-    pub(crate) fn with(self, finding: &Finding) -> Self {
+    pub(crate) fn with(self, finding: &Discrepancy) -> Self {
         let difference = finding.difference.clone();
         Self {
             kernel: difference.as_ref().and_then(|found| found.kernel.clone()).or(self.kernel),

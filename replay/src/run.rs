@@ -13,7 +13,7 @@ use tempfile::TempDir;
 
 use crate::board::Seat;
 use crate::driver_output::DriverOutput;
-use crate::job::{Folder, Halt, Message, Piece, Retry, Spared};
+use crate::job::{Halt, Message, Piece, Retry, RunFolder, Spared};
 use crate::{Outcome, Problem, RecordedFailures, Total};
 
 #[derive(Debug)]
@@ -52,7 +52,7 @@ impl Run {
         folder: TempDir,
         players: impl Iterator<Item = (u32, &'a Seat, Option<Halt>)>,
     ) -> io::Result<Self> {
-        let store = Trace::open(&Folder(folder.path()).store()).map_err(io::Error::other)?;
+        let store = Trace::open(&RunFolder(folder.path()).store()).map_err(io::Error::other)?;
         let (adaptations, notes, kept, parameters, together, timing) = Default::default();
         let (recorded_failures, halt) = Default::default();
         let mut run = Self {
@@ -87,7 +87,7 @@ impl Run {
             run.is_overdue |= death.as_ref().is_some_and(|halt| halt.outcome == Outcome::Timeout);
             run.suspects.invalid_calls |= has_crashed && seat.unrefused.get() > 0;
             run.suspects.argument_info |= seat.option_in_doubt.get() > 0;
-            let log = Folder(run.folder.path()).messages(process);
+            let log = RunFolder(run.folder.path()).messages(process);
             let mut has_departed = false;
             for message in log.chain(death.map(Message::Halt)) {
                 has_departed |= matches!(message, Message::Departed(..));

@@ -13,7 +13,7 @@ use cltape_format::{CallId, RunId};
 
 use crate::board::{Board, Seat};
 use crate::driver_output::DriverOutput;
-use crate::job::{Folder, Halt, Job, Pattern, Spared, Task};
+use crate::job::{Halt, Job, Pattern, RunFolder, Spared, Task};
 use crate::machine::{Machine, PlayerProcess};
 use crate::placement::{self, Placement};
 use crate::run::Run;
@@ -44,14 +44,14 @@ pub struct Stage<'a> {
 }
 
 /// A player at work.
-struct Running {
+struct ActivePlayer {
     player: PlayerProcess,
     last_wait_since: Option<Instant>,
 }
 
 /// What only the supervisor knows of a pass.
 #[derive(Default)]
-struct Watched {
+struct Supervision {
     /// How the players died that did not finish.
     deaths: BTreeMap<u32, Halt>,
     /// What the driver printed in the others.
@@ -167,7 +167,7 @@ impl<'a> Stage<'a> {
         spared: Spared,
     ) -> Result<Run, Error> {
         let temporary = cltape_process::private_temporary_folder("cltape-replay-")?;
-        let folder = Folder(temporary.path());
+        let folder = RunFolder(temporary.path());
         let board = Board::create(&folder.board(), self.survey.processes.len())?;
         // Held open, so that the players join it.
         let _store = TraceFile::open(&folder.store(), RunId::random()).map_err(io::Error::other)?;
@@ -186,7 +186,7 @@ impl<'a> Stage<'a> {
             is_confined: self.machine.is_confined(),
         };
         self.passes.set(self.passes.get() + 1);
-        let Watched { mut deaths, driver_output, busy } = self.supervise(&board, &job)?;
+        let Supervision { mut deaths, driver_output, busy } = self.supervise(&board, &job)?;
         let players = self.survey.processes.keys().zip(board.seats());
         let players = players.map(|(&process, seat)| (process, seat, deaths.remove(&process)));
         let mut run = Run::gather(temporary, players)?;
@@ -198,7 +198,7 @@ impl<'a> Stage<'a> {
     }
 
     /// Starts each process once those that had ended before its start are done.
-    fn supervise(&self, board: &Board, job: &Job) -> Result<Watched, Error> {
+    fn supervise(&self, board: &Board, job: &Job) -> Result<Supervision, Error> {
         let lives: Vec<_> = self.survey.processes.iter().map(|(&id, life)| (id, life)).collect();
         lives
             .iter()
@@ -206,7 +206,8 @@ impl<'a> Stage<'a> {
             .for_each(|((_, life), seat)| seat.time.set(life.time.start));
         let mut waiting: Vec<_> = (0..lives.len()).collect();
         waiting.sort_by_key(|&seat| std::cmp::Reverse(lives[seat].1.time.start));
-        let (mut running, mut watched) = (BTreeMap::<usize, Running>::new(), Watched::default());
+        let (mut running, mut watched) =
+            (BTreeMap::<usize, ActivePlayer>::new(), Supervision::default());
         let (began, mut headway) = (Instant::now(), (0, Duration::ZERO));
         while !(waiting.is_empty() && running.is_empty()) {
             while let Some(&next) = waiting.last()
@@ -220,7 +221,7 @@ impl<'a> Stage<'a> {
                 let job = Job { process, seat: next, lookahead, ..job.clone() };
                 running.insert(
                     next,
-                    Running { player: self.machine.start(&job)?, last_wait_since: None },
+                    ActivePlayer { player: self.machine.start(&job)?, last_wait_since: None },
                 );
                 waiting.pop();
             }
@@ -241,7 +242,7 @@ impl<'a> Stage<'a> {
             }
             for index in running.keys().copied().collect::<Vec<_>>() {
                 let ((process, life), seat) = (lives[index], &board.seats()[index]);
-                let Some(Running { player, last_wait_since }) = running.get_mut(&index) else {
+                let Some(ActivePlayer { player, last_wait_since }) = running.get_mut(&index) else {
                     continue;
                 };
                 let halt = match player.try_wait()? {
@@ -267,7 +268,7 @@ impl<'a> Stage<'a> {
                 seat.time.set(u64::MAX);
             }
         }
-        Ok(Watched { busy: headway.1, ..watched })
+        Ok(Supervision { busy: headway.1, ..watched })
     }
 
     /// The limit that a player has overstayed in the wait from which the recording never returned.

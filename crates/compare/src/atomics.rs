@@ -9,7 +9,7 @@ use cltape_source::{Atomics, Scalar};
 
 use super::number::Number;
 use super::tolerance::{Neighbours, Tolerance};
-use super::{Pair, Span};
+use super::{Pair, Stretch};
 
 /// A sum may be off by so many times the range that it takes over the runs on one device.
 const SUM_SPREAD: f64 = 4.0;
@@ -81,7 +81,7 @@ impl<'a> Reordering<'a> {
     }
 
     /// Whether both versions hold the same elements, each of them whole.
-    fn is_permutation(&self, span: &Span, is_unwritten: impl Fn(Range<usize>) -> bool) -> bool {
+    fn is_permutation(&self, span: &Stretch, is_unwritten: impl Fn(Range<usize>) -> bool) -> bool {
         let Some((element, 0)) = span.element() else { return false };
         let (size, [expected, actual]) = (element.size as usize, self.versions);
         if !span.bytes.len().is_multiple_of(size) {

@@ -6,7 +6,7 @@
 use rustc_hash::FxHashMap;
 
 use super::Pair;
-use super::shape::{Lane, Shape};
+use super::shape::{Component, Shape};
 use super::tolerance::{Neighbours, Precision, Tolerance};
 
 /// A plain array may interleave up to so many quantities.
@@ -15,10 +15,10 @@ const MAX_STRIDE: usize = 8;
 /// Fewer numbers than this have no median to go by.
 const MIN_SAMPLE: usize = 16;
 
-pub struct Lanes(FxHashMap<Lane, Summary>);
+pub struct Lanes(FxHashMap<Component, LaneScale>);
 
 #[derive(Default)]
-struct Summary {
+struct LaneScale {
     error: f64,
     /// For each stride from 1, the median magnitude at each remainder.
     magnitudes: Vec<Vec<f64>>,
@@ -26,7 +26,7 @@ struct Summary {
 }
 
 #[derive(Default)]
-struct Sample {
+struct Magnitudes {
     errors: Vec<f64>,
     /// Each with its place in the lane.
     magnitudes: Vec<(usize, f64)>,
@@ -35,7 +35,7 @@ struct Sample {
 
 impl Lanes {
     pub fn survey(versions: [&[u8]; 2], shape: &Shape) -> Self {
-        let mut samples = FxHashMap::<Lane, Sample>::default();
+        let mut samples = FxHashMap::<Component, Magnitudes>::default();
         for span in shape.spans.iter().filter(|span| span.is_typed()) {
             span.for_each_number(|at, lane| {
                 let pair = Pair::at(versions, span, at, lane);
@@ -56,7 +56,7 @@ impl Lanes {
     }
 }
 
-impl Sample {
+impl Magnitudes {
     fn add(&mut self, pair: &Pair<'_>) {
         let [expected, actual] = pair.numbers;
         let Precision { least_normal, epsilon, .. } = Precision::of(expected.scalar);
@@ -69,7 +69,7 @@ impl Sample {
         }
     }
 
-    fn summary(self) -> Summary {
+    fn summary(self) -> LaneScale {
         let strides = 1..=(self.magnitudes.len() / MIN_SAMPLE).clamp(1, MAX_STRIDE);
         let magnitudes = strides.map(|stride| {
             let mut classes = vec![Vec::new(); stride];
@@ -81,7 +81,7 @@ impl Sample {
             classes.into_iter().map(median).collect()
         });
         let magnitudes = magnitudes.collect();
-        Summary { error: median(self.errors), magnitudes, underflow: self.underflow }
+        LaneScale { error: median(self.errors), magnitudes, underflow: self.underflow }
     }
 }
 

@@ -18,23 +18,23 @@ pub use atomics::{OrderedBy, Reordering};
 pub use difference::{Difference, Sample, Tally};
 use lanes::Lanes;
 use number::Number;
-use shape::Lane;
-pub use shape::{Shape, Span};
+use shape::Component;
+pub use shape::{Shape, Stretch};
 pub use tolerance::Tolerance;
 pub use types::{Parameter, Types};
 pub use unseen::Unseen;
-pub use writers::{Lineage, Source, Writer, Writers};
+pub use writers::{Author, Lineage, Writer, Writers};
 
 /// The expected and the actual number at one place.
 pub struct Pair<'s> {
-    pub span: &'s Span,
+    pub span: &'s Stretch,
     pub at: usize,
-    lane: Lane,
+    lane: Component,
     numbers: [Number; 2],
 }
 
 impl<'s> Pair<'s> {
-    fn at(versions: [&[u8]; 2], span: &'s Span, at: usize, lane: Lane) -> Self {
+    fn at(versions: [&[u8]; 2], span: &'s Stretch, at: usize, lane: Component) -> Self {
         Self { span, at, lane, numbers: versions.map(|bytes| Number::at(bytes, at, lane.scalar)) }
     }
 

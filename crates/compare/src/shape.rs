@@ -7,7 +7,7 @@ use cltape_source::{Element, Field, Scalar};
 
 use super::OrderedBy;
 use super::types::{Type, Types};
-use super::writers::{Lineage, Source, Writer};
+use super::writers::{Author, Lineage, Writer};
 
 /// A longer field of an element is an array, whose numbers are all of one lane.
 const WIDEST_VECTOR: u64 = 16;
@@ -17,23 +17,23 @@ pub struct Shape {
     /// The number of the call that made the allocation.
     pub allocation: Option<u64>,
     /// In ascending order and without gaps.
-    pub spans: Vec<Span>,
+    pub spans: Vec<Stretch>,
     pub lineage: Lineage,
 }
 
 /// Bytes that have one source.
 #[derive(Debug, Clone)]
-pub struct Span {
+pub struct Stretch {
     pub bytes: Range<usize>,
     /// `None` for what the host has put there.
-    pub source: Option<Source>,
+    pub source: Option<Author>,
     /// With how far into an element the span starts.
     typed: Option<(Type, u64)>,
 }
 
 /// One component of a vector or one field of a struct, over all elements.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
-pub struct Lane {
+pub struct Component {
     pub scalar: Scalar,
     /// Where it is in an element.
     offset: u64,
@@ -41,7 +41,7 @@ pub struct Lane {
     step: u64,
 }
 
-impl Lane {
+impl Component {
     const BYTES: Self = Self { scalar: Scalar::Unsigned(1), offset: 0, step: 1 };
 
     fn of(element: &Element, &Field { offset, scalar, count }: &Field, index: u64) -> Self {
@@ -60,20 +60,23 @@ impl Lane {
 
 impl Shape {
     pub fn plain(size: usize) -> Self {
-        Self { spans: vec![Span { bytes: 0..size, source: None, typed: None }], ..Self::default() }
+        Self {
+            spans: vec![Stretch { bytes: 0..size, source: None, typed: None }],
+            ..Self::default()
+        }
     }
 
     /// `sources` gives the parts of a range that have one, in ascending order.
     pub fn new(
         allocation: u64,
         layout: Layout,
-        sources: impl Fn(Range<u64>) -> Vec<(Range<u64>, Source)>,
+        sources: impl Fn(Range<u64>) -> Vec<(Range<u64>, Author)>,
         types: &mut Types<'_>,
     ) -> Self {
         let (mut spans, mut packed) = (Vec::new(), 0);
         let mut last: Option<(Writer, Option<Type>)> = None;
-        let mut push = |range: Range<u64>, source: Option<Source>| {
-            let writer = source.as_ref().and_then(Source::writer);
+        let mut push = |range: Range<u64>, source: Option<Author>| {
+            let writer = source.as_ref().and_then(Author::writer);
             if writer.is_some() && last.as_ref().map(|(writer, _)| writer) != writer {
                 last = writer.map(|writer| (writer.clone(), types.of(writer)));
             }
@@ -85,7 +88,7 @@ impl Shape {
             });
             let bytes = packed..packed + (range.end - range.start) as usize;
             packed = bytes.end;
-            spans.extend((!bytes.is_empty()).then_some(Span { bytes, source, typed }));
+            spans.extend((!bytes.is_empty()).then_some(Stretch { bytes, source, typed }));
         };
         for run in layout.runs() {
             let mut at = run.start;
@@ -114,7 +117,7 @@ impl Shape {
     }
 }
 
-impl Span {
+impl Stretch {
     pub fn writer(&self) -> Option<&Writer> {
         self.source.as_ref()?.writer()
     }
@@ -165,9 +168,9 @@ impl Span {
 
     /// Calls `visit` with each number's offset. Padding is left out, and a number that the span
     /// holds only in part comes as bytes.
-    pub(super) fn for_each_number(&self, mut visit: impl FnMut(usize, Lane)) {
+    pub(super) fn for_each_number(&self, mut visit: impl FnMut(usize, Component)) {
         let Some((Type { element, .. }, phase)) = &self.typed else {
-            return self.bytes.clone().for_each(|at| visit(at, Lane::BYTES));
+            return self.bytes.clone().for_each(|at| visit(at, Component::BYTES));
         };
         let (start, end) = (self.bytes.start as i64, self.bytes.end as i64);
         for base in (start - *phase as i64..end).step_by(element.size as usize) {
@@ -178,10 +181,10 @@ impl Span {
                 let all = (before..field.count).map(|index| (index, first + index as i64 * size));
                 for (index, at) in all.take_while(|&(_, at)| at < end) {
                     if start <= at && at + size <= end {
-                        visit(at as usize, Lane::of(element, field, index));
+                        visit(at as usize, Component::of(element, field, index));
                     } else {
                         let part = at.max(start)..end.min(at + size);
-                        part.for_each(|at| visit(at as usize, Lane::BYTES));
+                        part.for_each(|at| visit(at as usize, Component::BYTES));
                     }
                 }
             }

@@ -24,12 +24,12 @@ pub struct Types<'a> {
     /// What the replaying driver says of the parameters that the recorded one did not describe.
     parameters: &'a HashMap<Parameter, KernelParam>,
     /// By build and kernel. `None` until [`Self::read_sources`].
-    behaviours: Option<HashMap<(CallId, Rc<str>), Behaviour>>,
+    behaviours: Option<HashMap<(CallId, Rc<str>), KernelUses>>,
 }
 
 /// What a kernel's source says that it does.
 #[derive(Default)]
-struct Behaviour {
+struct KernelUses {
     usages: Vec<Usage>,
     ordered_by: Option<Rc<OrderedBy>>,
 }
@@ -82,10 +82,10 @@ impl<'a> Types<'a> {
         self.behaviour(kernel)?.ordered_by.clone()
     }
 
-    fn behaviour(&mut self, kernel: &Kernel) -> Option<&Behaviour> {
+    fn behaviour(&mut self, kernel: &Kernel) -> Option<&KernelUses> {
         let key = (kernel.build.as_ref()?.call.id, Rc::clone(&kernel.name));
         if !self.behaviours.as_ref()?.contains_key(&key) {
-            let behaviour = self.footprint(kernel).map(|found| Behaviour::of(kernel, found));
+            let behaviour = self.footprint(kernel).map(|found| KernelUses::of(kernel, found));
             self.behaviours.as_mut()?.insert(key.clone(), behaviour.unwrap_or_default());
         }
         self.behaviours.as_ref()?.get(&key)
@@ -124,7 +124,7 @@ impl<'a> Types<'a> {
     }
 }
 
-impl Behaviour {
+impl KernelUses {
     fn of(
         kernel: &Kernel,
         KernelFootprint { usages, atomics, unknowns, .. }: KernelFootprint,

@@ -16,12 +16,12 @@ use cltape_model::{Access, Allocation, Backing, Command, Effect, Process};
 #[derive(Debug, Default)]
 pub struct Unseen {
     /// By the number of the call that made the allocation, and the first byte and the end.
-    outputs: BTreeMap<(u64, u64, u64), Output>,
+    outputs: BTreeMap<(u64, u64, u64), ExposedResult>,
     overwritten: u64,
 }
 
 #[derive(Debug, Default)]
-struct Output {
+struct ExposedResult {
     /// The pending commands that may write it.
     writers: u64,
     /// Whether the trace lacks what the last of its writers leaves.
@@ -62,7 +62,7 @@ impl Unseen {
             let was_visible = || process.zero_copy_of(allocation) != ZeroCopy::No;
             self.overwritten +=
                 u64::from(output.writers == 0 && output.is_lacking && was_visible());
-            *output = Output { writers: output.writers + 1, is_lacking: true };
+            *output = ExposedResult { writers: output.writers + 1, is_lacking: true };
         }
         let reads_back = match command.work {
             Work::Copy(_, to) => to.is_host(),

@@ -19,7 +19,7 @@ const MIN_ITERATIONS: u64 = 16;
 const MAX_RELEASED: usize = 16 * RELEASED_HOST_POINTERS;
 
 #[derive(Debug, Clone, PartialEq, Eq)]
-pub enum Source {
+pub enum Author {
     /// No command could have written it since it was allocated.
     Fresh,
     /// Only a kernel could have written it, and not through an argument.
@@ -51,7 +51,7 @@ pub struct Lineage {
     pub has_fresh: bool,
 }
 
-impl Source {
+impl Author {
     pub fn writer(&self) -> Option<&Writer> {
         match self {
             Self::Argument(writer) => Some(writer),
@@ -111,14 +111,14 @@ impl Lineage {
 #[derive(Debug, Default)]
 pub struct Writers {
     /// For each allocation, by the number of the call that made it.
-    contents: HashMap<u64, Contents>,
+    contents: HashMap<u64, WrittenBytes>,
     /// The freed ones whose `host_ptr` may still show results, oldest first.
     released: VecDeque<u64>,
 }
 
 #[derive(Debug, Default)]
-struct Contents {
-    sources: RangeMap<u64, Source>,
+struct WrittenBytes {
+    sources: RangeMap<u64, Author>,
     lineage: Lineage,
 }
 
@@ -127,9 +127,9 @@ impl Writers {
         match effect {
             Effect::Requested(allocation) if allocation.call.args().int(Arg::host_ptr) == 0 => {
                 let whole = allocation.size.filter(|&size| size > 0).map(|size| 0..size);
-                let sources = whole.into_iter().map(|whole| (whole, Source::Fresh)).collect();
+                let sources = whole.into_iter().map(|whole| (whole, Author::Fresh)).collect();
                 let lineage = Lineage { has_fresh: true, ..Lineage::default() };
-                self.contents.insert(allocation.call.number, Contents { sources, lineage });
+                self.contents.insert(allocation.call.number, WrittenBytes { sources, lineage });
             }
             Effect::Submitted(command) if command.call.error().is_none() => {
                 self.follow(command, types)
@@ -168,7 +168,7 @@ impl Writers {
     }
 
     /// The parts of `range` that have a source, in ascending order.
-    fn within(&self, allocation: u64, range: Range<u64>) -> Vec<(Range<u64>, Source)> {
+    fn within(&self, allocation: u64, range: Range<u64>) -> Vec<(Range<u64>, Author)> {
         let contents = self.contents.get(&allocation).into_iter();
         let found = contents.flat_map(|contents| contents.sources.overlapping(&range));
         found
@@ -193,15 +193,15 @@ impl Writers {
                 _ if access.through.is_some() => {
                     let is_over_fresh = self.may_be_fresh(number, access);
                     let by = Writer::of(command, index, types);
-                    let by = by.map(|by| Source::Argument(Writer { is_over_fresh, ..by }));
+                    let by = by.map(|by| Author::Argument(Writer { is_over_fresh, ..by }));
                     by.map(|by| (extent, by)).into_iter().collect()
                 }
                 (_, _, Mode::Write) => Vec::new(),
                 // What is known of the types still holds.
                 _ => {
                     let parts = self.within(number, extent).into_iter();
-                    let fresh = parts.filter(|(_, source)| *source == Source::Fresh);
-                    fresh.map(|(part, _)| (part, Source::Indirect)).collect()
+                    let fresh = parts.filter(|(_, source)| *source == Author::Fresh);
+                    fresh.map(|(part, _)| (part, Author::Indirect)).collect()
                 }
             };
             let contents = self.contents.entry(number).or_default();
@@ -230,7 +230,7 @@ impl Writers {
     }
 
     /// A copy takes its source's sources along.
-    fn copied(&self, from: &Access, to: &Access) -> Vec<(Range<u64>, Source)> {
+    fn copied(&self, from: &Access, to: &Access) -> Vec<(Range<u64>, Author)> {
         let has_few_rows = [from, to].iter().all(|end| end.layout.coarsened() == end.layout);
         let source = from
             .allocation()
@@ -243,7 +243,7 @@ impl Writers {
             let shift = move |at: u64| at.wrapping_sub(run.start).wrapping_add(target);
             let parts = self.within(source.call.number, run.clone()).into_iter();
             parts.map(move |(part, mut source)| {
-                if let Source::Argument(writer) = &mut source {
+                if let Author::Argument(writer) = &mut source {
                     writer.origin = shift(writer.origin);
                 }
                 (shift(part.start)..shift(part.end), source)

@@ -7,7 +7,7 @@ use std::rc::Rc;
 
 use crate::variables::Family;
 
-/// Stands for each hole in a [`Shape`]'s text.
+/// Stands for each hole in a [`Template`]'s text.
 pub const HOLE: char = '\0';
 
 /// How a hole's 64 bits are spelt.
@@ -29,14 +29,14 @@ pub enum Hole {
 }
 
 #[derive(Debug, Clone, Default, PartialEq, Eq, Hash)]
-pub struct Shape {
+pub struct Template {
     pub text: String,
     pub holes: Vec<Hole>,
 }
 
 #[derive(Debug, Clone, Default, PartialEq, Eq)]
 pub struct Code {
-    pub shape: Shape,
+    pub shape: Template,
     pub values: Vec<u64>,
 }
 
@@ -54,7 +54,7 @@ pub trait Part {
 
 impl Hole {
     pub fn with(self, value: u64) -> Code {
-        Code { shape: Shape { text: HOLE.into(), holes: vec![self] }, values: vec![value] }
+        Code { shape: Template { text: HOLE.into(), holes: vec![self] }, values: vec![value] }
     }
 }
 

@@ -1,6 +1,6 @@
 //! The description of a read-back's types that `EXPECT` takes. `runtime/compare.h` has its form.
 
-use cltape_compare::{Shape, Source, Span};
+use cltape_compare::{Shape, Source, Stretch};
 use cltape_source::Scalar;
 
 pub fn describe(shape: &Shape) -> String {
@@ -19,7 +19,7 @@ pub fn describe(shape: &Shape) -> String {
 }
 
 /// One element's worth of a span, and its size.
-fn part(span: &Span) -> (String, usize) {
+fn part(span: &Stretch) -> (String, usize) {
     let order = match span.ordered_by() {
         Some(by) if by.atomics.sum_floats => "summed ",
         Some(_) => "unordered ",
@@ -41,7 +41,7 @@ fn part(span: &Span) -> (String, usize) {
     (format!("{order}{}", fields.join(" ")), element.size as usize)
 }
 
-fn name(span: &Span, scalar: Scalar) -> String {
+fn name(span: &Stretch, scalar: Scalar) -> String {
     match scalar {
         Scalar::Signed(size) if span.is_normalized() => format!("snorm{}", 8 * size),
         Scalar::Unsigned(size) if span.is_normalized() => format!("unorm{}", 8 * size),

@@ -4,10 +4,10 @@ use cltape_format::notes::Reference;
 use rustc_hash::FxHashMap;
 
 use crate::code::{HOLE, Hole, string};
-use crate::loops::{Node, Topic};
+use crate::loops::{ScriptNode, Topic};
 use crate::runtime::Module;
-use crate::series::Series;
-use crate::translate::{Program, Routine};
+use crate::series::Sequence;
+use crate::translate::{Listing, Routine};
 use crate::variables::{Declaration, Families};
 use crate::wrapping::{wrap, wrap_with};
 
@@ -18,7 +18,7 @@ const OPENING: &str = "\
 // Makes the OpenCL calls of a recorded run, in their order. README.md says what goes wrong.
 ";
 
-pub fn print(program: &Program, reference: Option<&Reference>) -> String {
+pub fn print(program: &Listing, reference: Option<&Reference>) -> String {
     let mut printer =
         Printer { families: &program.families, tables: FxHashMap::default(), text: String::new() };
     let names: Vec<_> = match program.routines.len() {
@@ -76,7 +76,7 @@ fn declarations(families: &Families) -> String {
     by_type.iter().map(|group| wrap(0, &line(group))).collect()
 }
 
-fn main(program: &Program, names: &[String], reference: Option<&Reference>) -> String {
+fn main(program: &Listing, names: &[String], reference: Option<&Reference>) -> String {
     let mut text = "\nint main(int argc, char **argv)\n{\n".to_owned();
     if names.len() > 1 {
         text += "    static const struct process processes[] = {\n";
@@ -160,21 +160,25 @@ impl Printer<'_> {
     }
 
     /// `counts` has the rounds of the loops around it.
-    fn block(&mut self, nodes: &[Node], counts: &[usize]) {
+    fn block(&mut self, nodes: &[ScriptNode], counts: &[usize]) {
         let (depth, mut before) = (counts.len() + 1, None);
         for (index, node) in nodes.iter().enumerate() {
             let topic = match node {
-                Node::Statement(shape, _) if shape.0 == Topic::Sequel && before.is_some() => before,
-                Node::Statement(shape, _) if shape.0 == Topic::Argument => Some(Topic::Launch),
-                Node::Statement(shape, _) => Some(shape.0),
-                Node::Loop(..) => None,
+                ScriptNode::Statement(shape, _) if shape.0 == Topic::Sequel && before.is_some() => {
+                    before
+                }
+                ScriptNode::Statement(shape, _) if shape.0 == Topic::Argument => {
+                    Some(Topic::Launch)
+                }
+                ScriptNode::Statement(shape, _) => Some(shape.0),
+                ScriptNode::Loop(..) => None,
             };
             if index > 0 && (topic.is_none() || topic != before) {
                 self.text += "\n";
             }
             before = topic;
             match node {
-                Node::Statement(shape, series) => {
+                ScriptNode::Statement(shape, series) => {
                     let mut pieces = shape.1.text.split(HOLE);
                     let mut text = pieces.next().unwrap_or_default().to_owned();
                     for ((hole, series), piece) in shape.1.holes.iter().zip(series).zip(pieces) {
@@ -182,7 +186,7 @@ impl Printer<'_> {
                     }
                     self.text.extend(text.lines().map(|line| wrap(depth, line)));
                 }
-                Node::Loop(count, body) => {
+                ScriptNode::Loop(count, body) => {
                     self.text += &wrap(depth, &(loop_head(counts.len(), *count) + " {"));
                     self.block(body, &[counts, &[*count]].concat());
                     self.text += &wrap(depth, "}");
@@ -191,11 +195,11 @@ impl Printer<'_> {
         }
     }
 
-    fn hole(&mut self, hole: &Hole, series: &Series, counts: &[usize]) -> String {
+    fn hole(&mut self, hole: &Hole, series: &Sequence, counts: &[usize]) -> String {
         let value = match series {
-            Series::Constant(value) => spell(hole, *value),
-            Series::Linear(start, steps) => linear(hole, *start, steps),
-            Series::Real(start, steps) => {
+            Sequence::Constant(value) => spell(hole, *value),
+            Sequence::Linear(start, steps) => linear(hole, *start, steps),
+            Sequence::Real(start, steps) => {
                 let terms = steps.iter().enumerate().filter(|(_, step)| **step != 0.0);
                 let terms = terms.map(|(level, &step)| match step {
                     1.0 => counter(level),
@@ -204,16 +208,16 @@ impl Printer<'_> {
                 let start = Some(format!("{start:?}")).filter(|start| start != "0.0");
                 start.into_iter().chain(terms).collect::<Vec<_>>().join(" + ").replace("+ -", "- ")
             }
-            Series::Table { cycles, values } => self.table(hole, cycles, values, counts),
+            Sequence::Table { cycles, values } => self.table(hole, cycles, values, counts),
         };
         match (hole, series) {
             (Hole::Variable(family), _) => match self.families.get(*family) {
                 Declaration { name, len: 1, .. } => name.clone(),
                 Declaration { name, .. } => format!("{name}[{value}]"),
             },
-            (Hole::File(stem), Series::Constant(_)) => format!("\"data/{stem}-{value}.bin\""),
+            (Hole::File(stem), Sequence::Constant(_)) => format!("\"data/{stem}-{value}.bin\""),
             (Hole::File(stem), _) => format!("\"data/{stem}-%zu.bin\", {value}"),
-            (Hole::Offset, Series::Constant(0)) => String::new(),
+            (Hole::Offset, Sequence::Constant(0)) => String::new(),
             (Hole::Offset, _) => format!(" + {value}").replace("+ -", "- "),
             _ => value,
         }

@@ -5,8 +5,8 @@ use std::rc::Rc;
 
 use rustc_hash::FxHashMap;
 
-use crate::code::{Code, Shape};
-use crate::series::Series;
+use crate::code::{Code, Template};
+use crate::series::Sequence;
 
 /// Statements are folded this many at a time, so that memory follows the output, not the trace.
 const BATCH: usize = 1 << 19;
@@ -32,15 +32,15 @@ pub enum Topic {
 }
 
 #[derive(Debug)]
-pub enum Node {
-    Statement(Rc<(Topic, Shape)>, Vec<Series>),
-    Loop(usize, Vec<Node>),
+pub enum ScriptNode {
+    Statement(Rc<(Topic, Template)>, Vec<Sequence>),
+    Loop(usize, Vec<ScriptNode>),
 }
 
 /// The statements of one process.
 #[derive(Debug, Default)]
 pub struct Script {
-    nodes: Vec<Node>,
+    nodes: Vec<ScriptNode>,
     /// The statements so far, with ten numbers of a table counting as one.
     length: usize,
     batch: Batch,
@@ -48,8 +48,8 @@ pub struct Script {
 
 #[derive(Debug, Default)]
 struct Batch {
-    ids: FxHashMap<Rc<(Topic, Shape)>, u32>,
-    shapes: Vec<Rc<(Topic, Shape)>>,
+    ids: FxHashMap<Rc<(Topic, Template)>, u32>,
+    shapes: Vec<Rc<(Topic, Template)>>,
     /// For each statement its shape, and where its values start.
     sequence: Vec<u32>,
     starts: Vec<usize>,
@@ -112,7 +112,7 @@ impl Script {
         self.length
     }
 
-    pub fn finish(mut self) -> Vec<Node> {
+    pub fn finish(mut self) -> Vec<ScriptNode> {
         self.fold();
         self.nodes
     }
@@ -124,13 +124,13 @@ impl Script {
         for (at, &id) in batch.sequence.iter().enumerate().rev() {
             next[at] = std::mem::replace(&mut latest[id as usize], at);
         }
-        let nodes = Folder { batch: &batch, next }.fold(0..batch.sequence.len(), &[]);
-        self.length += nodes.iter().map(Node::length).sum::<usize>();
+        let nodes = LoopFinder { batch: &batch, next }.fold(0..batch.sequence.len(), &[]);
+        self.length += nodes.iter().map(ScriptNode::length).sum::<usize>();
         self.nodes.extend(nodes);
     }
 }
 
-impl Node {
+impl ScriptNode {
     fn lines(&self) -> usize {
         match self {
             Self::Statement(..) => 1,
@@ -141,7 +141,7 @@ impl Node {
     /// How many of its tables the loop at this level runs through.
     fn tables(&self, level: usize) -> usize {
         let is_table =
-            |it: &&Series| matches!(it, Series::Table { cycles, .. } if cycles[level] > 1);
+            |it: &&Sequence| matches!(it, Sequence::Table { cycles, .. } if cycles[level] > 1);
         match self {
             Self::Statement(_, series) => series.iter().filter(is_table).count(),
             Self::Loop(_, body) => body.iter().map(|node| node.tables(level)).sum(),
@@ -150,30 +150,32 @@ impl Node {
 
     pub fn length(&self) -> usize {
         match self {
-            Self::Statement(_, series) => 1 + series.iter().map(Series::cells).sum::<usize>() / 10,
+            Self::Statement(_, series) => {
+                1 + series.iter().map(Sequence::cells).sum::<usize>() / 10
+            }
             Self::Loop(_, body) => 1 + body.iter().map(Self::length).sum::<usize>(),
         }
     }
 }
 
-struct Folder<'a> {
+struct LoopFinder<'a> {
     batch: &'a Batch,
     /// For each statement, the next of its shape.
     next: Vec<usize>,
 }
 
-impl Folder<'_> {
+impl LoopFinder<'_> {
     /// `range` is the first round of each loop of `around`.
-    fn fold(&self, range: Range<usize>, around: &[Repeat]) -> Vec<Node> {
+    fn fold(&self, range: Range<usize>, around: &[Repeat]) -> Vec<ScriptNode> {
         let (mut nodes, mut at) = (Vec::new(), range.start);
         while at < range.end {
             match self.longest_repeat(at, range.end) {
                 Some(repeat) => {
                     let body = self.fold(at..at + repeat.body, &[around, &[repeat]].concat());
                     let tables: usize = body.iter().map(|node| node.tables(around.len())).sum();
-                    let lines: usize = body.iter().map(Node::lines).sum();
+                    let lines: usize = body.iter().map(ScriptNode::lines).sum();
                     if tables * TABLE_COST <= lines * (repeat.count - 1) {
-                        nodes.push(Node::Loop(repeat.count, body));
+                        nodes.push(ScriptNode::Loop(repeat.count, body));
                     } else {
                         let starts = (0..repeat.count).map(|round| at + round * repeat.body);
                         nodes.extend(starts.flat_map(|at| self.fold(at..at + repeat.body, around)));
@@ -210,7 +212,7 @@ impl Folder<'_> {
         best
     }
 
-    fn statement(&self, at: usize, around: &[Repeat]) -> Node {
+    fn statement(&self, at: usize, around: &[Repeat]) -> ScriptNode {
         let Batch { shapes, sequence, starts, values, .. } = self.batch;
         let places = around.iter().fold(vec![at], |places, &Repeat { body, count }| {
             let rounds = |first: usize| (0..count).map(move |round| first + round * body);
@@ -220,9 +222,9 @@ impl Folder<'_> {
         let shape = &shapes[sequence[at] as usize];
         let series = shape.1.holes.iter().enumerate().map(|(index, hole)| {
             let taken: Vec<_> = places.iter().map(|&place| values[starts[place] + index]).collect();
-            Series::of(hole, &taken, &counts)
+            Sequence::of(hole, &taken, &counts)
         });
-        Node::Statement(Rc::clone(shape), series.collect())
+        ScriptNode::Statement(Rc::clone(shape), series.collect())
     }
 }
 
@@ -231,10 +233,10 @@ mod tests {
     use super::*;
     use crate::code::code;
 
-    fn outline(nodes: &[Node]) -> String {
-        let spell = |node: &Node| match node {
-            Node::Statement(shape, _) => shape.1.text.clone(),
-            Node::Loop(count, body) => format!("{count}({})", outline(body)),
+    fn outline(nodes: &[ScriptNode]) -> String {
+        let spell = |node: &ScriptNode| match node {
+            ScriptNode::Statement(shape, _) => shape.1.text.clone(),
+            ScriptNode::Loop(count, body) => format!("{count}({})", outline(body)),
         };
         nodes.iter().map(spell).collect()
     }

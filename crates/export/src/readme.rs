@@ -12,7 +12,7 @@ use cltape_model::text::{Count, Printable, Size};
 use crate::Diagnosis;
 use crate::runtime::Module;
 use crate::survey::Survey;
-use crate::translate::Program;
+use crate::translate::Listing;
 
 const RUNNING: &str = "\
 ## Running it
@@ -34,7 +34,7 @@ make        # on Windows: cmake -B build && cmake --build build
 out.
 ";
 
-pub fn write(survey: &Survey, diagnosis: &Diagnosis, program: &Program) -> String {
+pub fn write(survey: &Survey, diagnosis: &Diagnosis, program: &Listing) -> String {
     let mut text = "# An OpenCL test case\n\n".to_owned();
     let reference = diagnosis.reference.as_ref();
     let disagreement = reference.and_then(Reference::told);

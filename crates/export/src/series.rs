@@ -6,7 +6,7 @@ use crate::code::Hole;
 const MAX_CYCLE: usize = 64;
 
 #[derive(Debug, Clone, PartialEq)]
-pub enum Series {
+pub enum Sequence {
     Constant(u64),
     /// A start, and a step for each loop from the outermost on. The arithmetic wraps.
     Linear(u64, Vec<u64>),
@@ -19,7 +19,7 @@ pub enum Series {
     },
 }
 
-impl Series {
+impl Sequence {
     /// `values` has one for each round of the innermost loop, and `counts` the rounds of each loop.
     pub fn of(hole: &Hole, values: &[u64], counts: &[usize]) -> Self {
         if values.iter().all(|&value| value == values[0]) {
@@ -57,7 +57,7 @@ impl Grid<'_> {
         self.strides.iter().zip(self.counts).map(move |(stride, count)| at / stride % count)
     }
 
-    fn linear(&self) -> Option<Series> {
+    fn linear(&self) -> Option<Sequence> {
         let start = self.values[0];
         let step = |&stride: &usize| self.values[stride].wrapping_sub(start);
         let steps: Vec<_> = self.strides.iter().map(step).collect();
@@ -66,10 +66,10 @@ impl Grid<'_> {
             terms.fold(start, u64::wrapping_add)
         };
         let holds = self.values.iter().enumerate().all(|(at, &value)| predicted(at) == value);
-        holds.then_some(Series::Linear(start, steps))
+        holds.then_some(Sequence::Linear(start, steps))
     }
 
-    fn real(&self, number: fn(u64) -> f64) -> Option<Series> {
+    fn real(&self, number: fn(u64) -> f64) -> Option<Sequence> {
         let start = number(self.values[0]);
         let steps: Vec<_> =
             self.strides.iter().map(|&at| number(self.values[at]) - start).collect();
@@ -79,10 +79,10 @@ impl Grid<'_> {
             |at| self.rounds(at).zip(&steps).fold(start, |sum, (n, step)| sum + step * n as f64);
         let holds = |(at, &bits)| predicted(at).to_bits() == number(bits).to_bits();
         (steps.iter().all(is_short) && self.values.iter().enumerate().all(holds))
-            .then_some(Series::Real(start, steps))
+            .then_some(Sequence::Real(start, steps))
     }
 
-    fn table(&self) -> Series {
+    fn table(&self) -> Sequence {
         let cycle = |(&stride, &count): (&usize, &usize)| {
             let repeats_after = |&cycle: &usize| {
                 let mut later = (0..self.values.len()).filter(|at| at / stride % count >= cycle);
@@ -93,7 +93,7 @@ impl Grid<'_> {
         let cycles: Vec<_> = self.strides.iter().zip(self.counts).map(cycle).collect();
         let is_first = |&at: &usize| self.rounds(at).zip(&cycles).all(|(n, &cycle)| n < cycle);
         let values = (0..self.values.len()).filter(is_first).map(|at| self.values[at]).collect();
-        Series::Table { cycles, values }
+        Sequence::Table { cycles, values }
     }
 }
 
@@ -103,9 +103,9 @@ mod tests {
 
     #[test]
     fn values_count_repeat_or_are_listed() {
-        let of = |values: &[u64], counts: &[usize]| Series::of(&Hole::Unsigned, values, counts);
-        assert_eq!(of(&[9, 7, 19, 17], &[2, 2]), Series::Linear(9, vec![10, -2_i64 as u64]));
-        let table = |cycles: &[usize], values: &[u64]| Series::Table {
+        let of = |values: &[u64], counts: &[usize]| Sequence::of(&Hole::Unsigned, values, counts);
+        assert_eq!(of(&[9, 7, 19, 17], &[2, 2]), Sequence::Linear(9, vec![10, -2_i64 as u64]));
+        let table = |cycles: &[usize], values: &[u64]| Sequence::Table {
             cycles: cycles.into(),
             values: values.into(),
         };
@@ -117,9 +117,9 @@ mod tests {
     fn floats_count_only_where_that_is_exact() {
         let of = |step: f32| {
             let values: Vec<_> = (0..50).map(|n| (n as f32 * step).to_bits().into()).collect();
-            Series::of(&Hole::Float, &values, &[50])
+            Sequence::of(&Hole::Float, &values, &[50])
         };
-        assert_eq!(of(0.25), Series::Real(0.0, vec![0.25]));
+        assert_eq!(of(0.25), Sequence::Real(0.0, vec![0.25]));
         assert_eq!(of(0.1).cells(), 50);
     }
 }

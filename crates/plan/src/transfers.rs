@@ -57,7 +57,7 @@ impl Transfers {
         };
         let transfer = Transfer::new(args, |id| scope.process.objects.image(id));
         for place in places.into_iter().filter(|it| it.is_host() && args.int(it.base()) != 0) {
-            let mut end = End { call, place, memory, scope };
+            let mut end = HostEnd { call, place, memory, scope };
             let operand = match (transfer.span(place).map(|span| span.layout), work) {
                 (None, _) if args.moves_nothing() => {
                     let shared = shared_pointer(scope.process, args.int(place.base()));
@@ -177,14 +177,14 @@ fn unmap(call: &Call, memory: &HostMemory, scope: &mut Scope<'_>) -> Result<Oper
 }
 
 /// One end of a transfer that is given by a pointer.
-struct End<'e, 's> {
+struct HostEnd<'e, 's> {
     call: &'e Call,
     place: Place,
     memory: &'e mut HostMemory,
     scope: &'e mut Scope<'s>,
 }
 
-impl End<'_, '_> {
+impl HostEnd<'_, '_> {
     fn address(&self) -> u64 {
         self.call.args().int(self.place.base())
     }

@@ -8,7 +8,7 @@ use cltape_model::text::Count;
 use crate::Outcome;
 
 #[derive(Debug, Default)]
-pub struct Finding {
+pub struct Discrepancy {
     /// `None` where the recorded bytes are missing.
     pub difference: Option<Difference>,
     pub cause: Option<Cause>,
@@ -50,7 +50,7 @@ impl Cause {
     }
 }
 
-impl Finding {
+impl Discrepancy {
     pub fn outcome(&self) -> Outcome {
         match self.cause {
             None

@@ -16,7 +16,7 @@ use cltape_format::{CallId, Data};
 
 use crate::Checks;
 use crate::read_backs::for_each_kept;
-pub use cause::{Cause, Finding};
+pub use cause::{Cause, Discrepancy};
 pub use evidence::{Evidence, PATTERNS, Witness};
 use read_back::Findings;
 
@@ -24,7 +24,7 @@ use read_back::Findings;
 pub struct Verdict {
     pub checks: Checks,
     /// The first read-back with the gravest difference, by the call that it belongs to.
-    pub gravest: Option<(CallId, Finding)>,
+    pub gravest: Option<(CallId, Discrepancy)>,
     /// The worst of the pairs that are close.
     pub close: Tally,
     /// The atomics by whose order alone some read-backs differ.
@@ -57,7 +57,7 @@ pub fn judge(
                 let findings = Findings::of(&read_back, &versions, evidence, tolerance);
                 verdict.add(read_back.call, findings, evidence);
             }
-            Err(_missing) => verdict.differs(read_back.call, Finding::default()),
+            Err(_missing) => verdict.differs(read_back.call, Discrepancy::default()),
         }
     });
     verdict
@@ -80,9 +80,9 @@ impl Verdict {
         }
     }
 
-    fn differs(&mut self, call: CallId, finding: Finding) {
+    fn differs(&mut self, call: CallId, finding: Discrepancy) {
         self.checks.different += 1;
-        let gravity = |finding: &Finding| Reverse(finding.outcome());
+        let gravity = |finding: &Discrepancy| Reverse(finding.outcome());
         if self.gravest.as_ref().is_none_or(|(_, known)| gravity(&finding) > gravity(known)) {
             self.gravest = Some((call, finding));
         }

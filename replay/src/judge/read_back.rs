@@ -2,10 +2,10 @@
 
 use std::rc::Rc;
 
-use super::cause::{Cause, Finding};
+use super::cause::{Cause, Discrepancy};
 use super::evidence::{Behaviour, Evidence, Versions};
 use cltape_compare::{
-    self as compare, OrderedBy, Pair, Reordering, Shape, Source, Tally, Tolerance,
+    self as compare, Author, OrderedBy, Pair, Reordering, Shape, Tally, Tolerance,
 };
 
 use crate::read_backs::ReadBack;
@@ -33,7 +33,7 @@ pub struct Findings {
 }
 
 /// What is known of the read-back as a whole.
-struct Context<'a> {
+struct Knowledge<'a> {
     shape: &'a Shape,
     versions: &'a Versions,
     /// The numbers that differ from the recording in the zeroed run, and on the witness.
@@ -54,7 +54,7 @@ impl Findings {
         let (expected, idle) = (&versions.expected[..], evidence.idle_before(*number));
         let marks = |run: &Vec<u8>| compare::marks([expected, run], shape, tolerance);
         let is_active = evidence.witness.as_ref().is_some_and(|it| !it.is_idle_before(*number));
-        let context = Context {
+        let context = Knowledge {
             shape,
             versions,
             zeroed: versions.zeroed.as_ref().map(marks),
@@ -81,9 +81,9 @@ impl Findings {
         Self { close, ..findings }
     }
 
-    fn add_unwritten(&mut self, pair: &Pair<'_>, context: &Context<'_>) {
-        let Context { shape, versions, witnessed, .. } = context;
-        let is_excused = pair.span.source == Some(Source::Fresh)
+    fn add_unwritten(&mut self, pair: &Pair<'_>, context: &Knowledge<'_>) {
+        let Knowledge { shape, versions, witnessed, .. } = context;
+        let is_excused = pair.span.source == Some(Author::Fresh)
             || versions.was_zero(pair.bytes())
             || (context.trusts_own && pair.span.source.is_some())
             || (context.trusts_witness && versions.is_unwritten_there(pair.bytes()));
@@ -98,8 +98,8 @@ impl Findings {
         }
     }
 
-    fn add_written(&mut self, pair: &Pair<'_>, behaviour: Behaviour, context: &Context<'_>) {
-        let Context { shape, zeroed, .. } = context;
+    fn add_written(&mut self, pair: &Pair<'_>, behaviour: Behaviour, context: &Knowledge<'_>) {
+        let Knowledge { shape, zeroed, .. } = context;
         // Under atomics a number can seem to follow the pattern by chance.
         if shape.lineage.ordered_by.is_some() {
             return self.unordered.add(pair, shape);
@@ -121,7 +121,7 @@ impl Findings {
     }
 
     /// `has_rounded` says whether the device has so far rounded anything otherwise.
-    pub fn gravest(self, evidence: &Evidence, has_rounded: bool) -> Option<Finding> {
+    pub fn gravest(self, evidence: &Evidence, has_rounded: bool) -> Option<Discrepancy> {
         let may_add_up = self.lineage.is_iterated()
             && !(evidence.is_own_driver || self.is_beyond_rounding || self.is_unstable);
         let launches = self.lineage.launches;
@@ -143,7 +143,9 @@ impl Findings {
             (self.unordered.difference, self.lineage.ordered_by.map(Cause::Atomics)),
         ];
         let found = all.into_iter().filter(|(difference, _)| difference.is_some());
-        found.map(|(difference, cause)| Finding { difference, cause }).min_by_key(Finding::outcome)
+        found
+            .map(|(difference, cause)| Discrepancy { difference, cause })
+            .min_by_key(Discrepancy::outcome)
     }
 }
 

@@ -10,7 +10,7 @@ use cltape_model::{Access, Command};
 
 use super::Result;
 use super::contents::Contents;
-use super::log::Log;
+use super::log::PlayerLog;
 use crate::job::Message;
 
 type Hashes = Vec<Option<Data>>;
@@ -40,7 +40,7 @@ impl Activity {
         command: &Command,
         before: &Hashes,
         contents: Contents<'_>,
-        log: &Log,
+        log: &PlayerLog,
     ) -> Result {
         if hashes(command, contents)? != *before {
             for (kernel, allocation) in self.outputs(command).collect::<Vec<_>>() {

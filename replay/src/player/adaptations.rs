@@ -8,7 +8,7 @@ use cltape_plan::Invocation;
 use opencl_sys as cl;
 
 use super::dispatcher::Dispatcher;
-use super::log::Log;
+use super::log::PlayerLog;
 use crate::job::Job;
 
 /// Functions that a driver may lack, each with one that says the same.
@@ -44,7 +44,7 @@ const CORE_QUEUE_PROPERTIES: [u32; 2] = [cl::CL_QUEUE_PROPERTIES, cl::CL_QUEUE_S
 pub struct Adapter<'a> {
     pub dispatcher: &'a Dispatcher<'a>,
     pub job: &'a Job,
-    pub log: &'a Log,
+    pub log: &'a PlayerLog,
     /// The device whose driver gets the call.
     pub device: usize,
 }

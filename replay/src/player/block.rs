@@ -8,7 +8,7 @@ use memmap2::{MmapOptions, MmapRaw};
 use super::Result;
 use crate::job::Halt;
 
-pub struct Block {
+pub struct HostBlock {
     start: NonNull<u8>,
     len: usize,
     _owner: Owner,
@@ -22,11 +22,11 @@ enum Owner {
 }
 
 // SAFETY: it owns the memory that it points to.
-unsafe impl Send for Block {}
+unsafe impl Send for HostBlock {}
 // SAFETY: a shared reference only reads.
-unsafe impl Sync for Block {}
+unsafe impl Sync for HostBlock {}
 
-impl Block {
+impl HostBlock {
     pub fn new(size: u64) -> Result<Self> {
         const SMALL: u64 = 256 << 10;
         if size <= SMALL { Ok(Self::on_heap(size as usize)) } else { Self::of_pages(size) }

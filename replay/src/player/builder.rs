@@ -13,7 +13,7 @@ use opencl_sys as cl;
 
 use super::Result;
 use super::dispatcher::{Dispatcher, Handle};
-use super::log::Log;
+use super::log::PlayerLog;
 use super::raw_call::RawCall;
 use crate::board::Seat;
 use crate::job::{Halt, Job, Message};
@@ -25,7 +25,7 @@ const ARGUMENT_INFO: &str = "-cl-kernel-arg-info";
 pub struct Builder<'a> {
     job: &'a Job,
     seat: &'a Seat,
-    log: &'a Log,
+    log: &'a PlayerLog,
     /// Builds run here, so that a relative path finds the bundled headers and nothing else.
     workshop: PathBuf,
     folders: usize,
@@ -36,7 +36,12 @@ pub struct Builder<'a> {
 }
 
 impl<'a> Builder<'a> {
-    pub fn new(workshop: PathBuf, job: &'a Job, seat: &'a Seat, log: &'a Log) -> io::Result<Self> {
+    pub fn new(
+        workshop: PathBuf,
+        job: &'a Job,
+        seat: &'a Seat,
+        log: &'a PlayerLog,
+    ) -> io::Result<Self> {
         fs::create_dir(&workshop)?;
         Ok(Self { job, seat, log, workshop, folders: 0, has_added_option: false, excuse: None })
     }

@@ -300,6 +300,15 @@ impl Player<'_> {
                 if status == CL_SUCCESS { &self.seat.gone } else { &self.seat.reproduced }.add(1);
             }
             (_, CL_SUCCESS, _) => {}
+            (Expected::Success, _, None)
+                if matches!(it.action(), Action::Wait | Action::Finish) =>
+            {
+                let reason = format!(
+                    "a pending command failed: {function} returned {}",
+                    names::status(status)
+                );
+                return Err(Halt::new(Outcome::Failed, reason));
+            }
             (Expected::Success, ..) => return Err(failure(function, status)),
             (Expected::Unfinished, ..) => self.log.note(format!(
                 "{function}, which never returned in the recording, returned {} here",

@@ -10,7 +10,7 @@ use cltape_plan::Region;
 use opencl_sys as cl;
 
 use super::Result;
-use super::block::Block;
+use super::block::HostBlock;
 use super::dispatcher::{Dispatcher, Handle};
 use super::memory::Memory;
 
@@ -28,7 +28,7 @@ enum Direction {
 
 /// Where bytes begin.
 #[derive(Clone, Copy)]
-enum Location {
+enum Endpoint {
     Object(Handle, Window),
     Shared(Heap, u64),
 }
@@ -42,11 +42,11 @@ impl Contents<'_> {
     }
 
     /// All that an access of a command names. `None` for memory that the host cannot reach.
-    pub fn read(self, command: &Command, access: &Access) -> Result<Option<Block>> {
+    pub fn read(self, command: &Command, access: &Access) -> Result<Option<HostBlock>> {
         let Some((location, queue)) = self.locate(access).zip(self.queue_of(command)) else {
             return Ok(None);
         };
-        let mut bytes = Block::new(access.layout.bytes())?;
+        let mut bytes = HostBlock::new(access.layout.bytes())?;
         // SAFETY: the location holds the access, and the queue is the command's.
         unsafe { self.copy(Direction::Read, location, bytes.bytes_mut(), queue) }
             .map(|()| Some(bytes))
@@ -68,7 +68,7 @@ impl Contents<'_> {
         else {
             return Ok(());
         };
-        let mut bytes = Block::new(access.layout.bytes())?;
+        let mut bytes = HostBlock::new(access.layout.bytes())?;
         bytes.bytes_mut().fill(pattern);
         let [raw, device] =
             [cl::CL_QUEUE_CONTEXT, cl::CL_QUEUE_DEVICE].map(|it| about.number(it).unwrap_or(0));
@@ -78,8 +78,8 @@ impl Contents<'_> {
     }
 
     /// What the device holds, without gaps. `None` where the driver does not hand it out.
-    pub fn fetch(self, exposed: &Exposed) -> Option<Block> {
-        let mut bytes = Block::new(exposed.host.bytes()).ok()?;
+    pub fn fetch(self, exposed: &Exposed) -> Option<HostBlock> {
+        let mut bytes = HostBlock::new(exposed.host.bytes()).ok()?;
         self.exchange(Direction::Read, exposed, bytes.bytes_mut()).map(|()| bytes)
     }
 
@@ -117,7 +117,7 @@ impl Contents<'_> {
                 .words(cl::CL_CONTEXT_DEVICES)?;
             self.copy_aside(
                 way,
-                Location::Object(mem, exposed.window),
+                Endpoint::Object(mem, exposed.window),
                 bytes,
                 (context, *devices.first()?),
             )
@@ -129,7 +129,7 @@ impl Contents<'_> {
         self.dispatcher.handle(command.queue?)
     }
 
-    fn locate(self, access: &Access) -> Option<Location> {
+    fn locate(self, access: &Access) -> Option<Endpoint> {
         let (creation, layout) = (&access.allocation()?.call, access.layout);
         let window = match creation.action() {
             Action::CreateBuffer => Window::Bytes { offset: layout.extent().start },
@@ -141,11 +141,11 @@ impl Contents<'_> {
             Action::Allocate(heap) => {
                 let recorded = layout.moved_by(creation.result().int())?;
                 let here = self.memory.locate(Region::Result(creation.number), recorded)?;
-                return Some(Location::Shared(heap, here.extent().start));
+                return Some(Endpoint::Shared(heap, here.extent().start));
             }
             _ => return None,
         };
-        Some(Location::Object(self.dispatcher.handle(creation.result().object()?)?, window))
+        Some(Endpoint::Object(self.dispatcher.handle(creation.result().object()?)?, window))
     }
 
     /// Copies in a queue that is made for it.
@@ -155,7 +155,7 @@ impl Contents<'_> {
     unsafe fn copy_aside(
         self,
         way: Direction,
-        at: Location,
+        at: Endpoint,
         bytes: &mut [u8],
         (context, device): (Handle, u64),
     ) -> Result {
@@ -172,11 +172,11 @@ impl Contents<'_> {
     ///
     /// # Safety
     /// The location must hold as many bytes, in the context of the queue, and both must be alive.
-    unsafe fn copy(self, way: Direction, at: Location, bytes: &mut [u8], queue: Handle) -> Result {
+    unsafe fn copy(self, way: Direction, at: Endpoint, bytes: &mut [u8], queue: Handle) -> Result {
         let (size, host, is_read) =
             (bytes.len() as u64, word(bytes.as_mut_ptr()), way == Direction::Read);
         let (function, words) = match &at {
-            Location::Object(mem, Window::Bytes { offset }) => (
+            Endpoint::Object(mem, Window::Bytes { offset }) => (
                 if is_read {
                     Function::clEnqueueReadBuffer
                 } else {
@@ -184,11 +184,11 @@ impl Contents<'_> {
                 },
                 vec![mem.raw, 1, *offset, size, host],
             ),
-            Location::Object(mem, Window::Pixels { origin, region }) => (
+            Endpoint::Object(mem, Window::Pixels { origin, region }) => (
                 if is_read { Function::clEnqueueReadImage } else { Function::clEnqueueWriteImage },
                 vec![mem.raw, 1, word(origin), word(region), 0, 0, host],
             ),
-            &Location::Shared(heap, shared) => (
+            &Endpoint::Shared(heap, shared) => (
                 if heap == Heap::Svm {
                     Function::clEnqueueSVMMemcpy
                 } else {

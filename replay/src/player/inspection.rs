@@ -10,12 +10,12 @@ use cltape_model::Command;
 
 use super::Result;
 use super::contents::Contents;
-use super::log::Log;
-use crate::job::{Folder, Job, Message, Piece, Task};
+use super::log::PlayerLog;
+use crate::job::{Job, Message, Piece, RunFolder, Task};
 
 pub struct Inspection<'a> {
     is_on: bool,
-    log: &'a Log,
+    log: &'a PlayerLog,
     /// What the run to follow has kept, and where.
     leader: Option<(HashMap<Piece, Data>, Trace)>,
     /// The launches that have not been looked at, as a user event holds commands. The plan releases
@@ -24,10 +24,10 @@ pub struct Inspection<'a> {
 }
 
 impl<'a> Inspection<'a> {
-    pub fn new(job: &Job, log: &'a Log) -> io::Result<Self> {
+    pub fn new(job: &Job, log: &'a PlayerLog) -> io::Result<Self> {
         let mut leader = None;
         if let Task::Inspect { follow: Some(run) } = &job.task {
-            let folder = Folder(run.as_ref());
+            let folder = RunFolder(run.as_ref());
             let kept = folder.messages(job.process).filter_map(|message| match message {
                 Message::Kept(piece, data) => Some((piece, data)),
                 _ => None,

@@ -10,20 +10,20 @@ use cltape_format::write::{Blocks, TraceFile};
 use cltape_format::{Call, RunId};
 
 use super::Result;
-use crate::job::{Folder, Halt, Message, Piece, Retry};
+use crate::job::{Halt, Message, Piece, Retry, RunFolder};
 
 /// A forged trace could have something new to say at every call.
 const MAX_REMARKS: usize = 100;
 
-pub struct Log {
+pub struct PlayerLog {
     file: File,
     store: Blocks,
     said: RefCell<HashSet<String>>,
     retries: RefCell<HashSet<(Function, i32, i32)>>,
 }
 
-impl Log {
-    pub fn create(folder: &Folder<'_>, process: u32) -> io::Result<Self> {
+impl PlayerLog {
+    pub fn create(folder: &RunFolder<'_>, process: u32) -> io::Result<Self> {
         let store = TraceFile::open(&folder.store(), RunId::random()).map_err(io::Error::other)?;
         let (writer, (said, retries)) = (store.add_process(), Default::default());
         let file = File::create(folder.log(process))?;

@@ -13,9 +13,9 @@ use cltape_plan::{Pointer, Put, Region};
 use rustc_hash::FxHashMap;
 
 use super::Result;
-use super::block::Block;
+use super::block::HostBlock;
 use super::dispatcher::Dispatcher;
-use super::log::Log;
+use super::log::PlayerLog;
 use super::relocation::Relocation;
 use crate::job::Halt;
 
@@ -23,31 +23,31 @@ const PAGE: u64 = 4096;
 
 pub struct Memory<'a> {
     pub trace: &'a Trace,
-    log: &'a Log,
+    log: &'a PlayerLog,
     pub relocation: Relocation,
-    regions: FxHashMap<Region, StandIn>,
+    regions: FxHashMap<Region, RegionBytes>,
     /// What pending commands read from, by the numbers of their calls.
-    lent: FxHashMap<u64, Vec<Block>>,
+    lent: FxHashMap<u64, Vec<HostBlock>>,
     /// The last destination. Programs read alike again and again, and new pages are slow.
-    spare: Option<Block>,
+    spare: Option<HostBlock>,
 }
 
 /// The bytes of `here` are valid as long as this exists.
-struct StandIn {
+struct RegionBytes {
     recorded: Layout,
     here: Layout,
     /// `None` where the memory is the driver's.
-    block: Option<Arc<Block>>,
+    block: Option<Arc<HostBlock>>,
 }
 
 /// Frees a `host_ptr` when the driver is done with it.
-unsafe extern "system" fn free_host_pointer(_mem: usize, block: *const Block) {
+unsafe extern "system" fn free_host_pointer(_mem: usize, block: *const HostBlock) {
     // SAFETY: it is the reference that was registered with this callback, which runs once.
     drop(unsafe { Arc::from_raw(block) });
 }
 
 impl<'a> Memory<'a> {
-    pub fn new(trace: &'a Trace, log: &'a Log) -> Self {
+    pub fn new(trace: &'a Trace, log: &'a PlayerLog) -> Self {
         let (relocation, regions, lent, spare) = Default::default();
         Self { trace, log, relocation, regions, lent, spare }
     }
@@ -60,16 +60,17 @@ impl<'a> Memory<'a> {
                 spare.bytes_mut().fill(0);
                 spare
             }
-            (Region::Source(_) | Region::Destination(_), None) => Block::new(size)?,
+            (Region::Source(_) | Region::Destination(_), None) => HostBlock::new(size)?,
             _ => {
                 offset = if keeps_place { range.start % PAGE } else { 0 };
-                Block::of_pages(size.saturating_add(offset))?
+                HostBlock::of_pages(size.saturating_add(offset))?
             }
         };
         let layouts =
             Layout::linear(range.start, size).zip(Layout::linear(block.address() + offset, size));
         if let Some((recorded, here)) = layouts {
-            self.regions.insert(region, StandIn { recorded, here, block: Some(Arc::new(block)) });
+            self.regions
+                .insert(region, RegionBytes { recorded, here, block: Some(Arc::new(block)) });
         }
         Ok(())
     }
@@ -77,10 +78,10 @@ impl<'a> Memory<'a> {
     /// # Safety
     /// The bytes of `here` must stay valid until the region is discarded.
     pub unsafe fn adopt(&mut self, region: Region, recorded: Layout, here: Layout) {
-        self.regions.insert(region, StandIn { recorded, here, block: None });
+        self.regions.insert(region, RegionBytes { recorded, here, block: None });
     }
 
-    pub fn lend(&mut self, call: u64, blocks: Vec<Block>) {
+    pub fn lend(&mut self, call: u64, blocks: Vec<HostBlock>) {
         if !blocks.is_empty() {
             self.lent.insert(call, blocks);
         }
@@ -106,14 +107,14 @@ impl<'a> Memory<'a> {
 
     /// Null where the call that was to return the region has failed.
     pub fn address(&self, Pointer { region, address }: Pointer) -> u64 {
-        self.regions.get(&region).map_or(0, |StandIn { recorded, here, .. }| {
+        self.regions.get(&region).map_or(0, |RegionBytes { recorded, here, .. }| {
             here.extent().start.wrapping_add(address.wrapping_sub(recorded.extent().start))
         })
     }
 
     /// Where recorded bytes are here, if the region holds them all.
     pub fn locate(&self, region: Region, bytes: Layout) -> Option<Layout> {
-        let StandIn { recorded, here, .. } = *self.regions.get(&region)?;
+        let RegionBytes { recorded, here, .. } = *self.regions.get(&region)?;
         let (whole, part) = (recorded.extent(), bytes.extent());
         // With other pitches, an offset into a mapped image means other pixels.
         let is_alike = here.moved_to(whole.start) == Some(recorded);
@@ -159,8 +160,8 @@ impl<'a> Memory<'a> {
         Ok(())
     }
 
-    pub fn load(&self, data: &Data) -> Result<Block> {
-        let (mut all, mut at) = (Block::new(data.len())?, 0);
+    pub fn load(&self, data: &Data) -> Result<HostBlock> {
+        let (mut all, mut at) = (HostBlock::new(data.len())?, 0);
         for index in 0..data.block_count() {
             let block = self.read(data, index)?;
             all.bytes_mut()[at..at + block.len()].copy_from_slice(&block);

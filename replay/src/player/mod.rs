@@ -27,14 +27,14 @@ use opencl_sys::CL_INVALID_OPERATION;
 use rustc_hash::FxHashSet;
 
 use crate::board::{Board, Seat};
-use crate::job::{Folder, Halt, Job, Message};
+use crate::job::{Halt, Job, Message, RunFolder};
 use crate::{Device, Error, OpenCl};
 use activity::Activity;
 use builder::Builder;
 use contents::Contents;
 use dispatcher::Dispatcher;
 use inspection::Inspection;
-use log::Log;
+use log::PlayerLog;
 use memory::Memory;
 use parameters::Parameters;
 use read_backs::ReadBacks;
@@ -47,7 +47,7 @@ struct Player<'a> {
     trace: &'a Trace,
     board: &'a Board,
     seat: &'a Seat,
-    log: &'a Log,
+    log: &'a PlayerLog,
     dispatcher: Dispatcher<'a>,
     memory: Memory<'a>,
     builder: Builder<'a>,
@@ -72,7 +72,7 @@ pub fn play() -> Error {
 fn try_play() -> std::result::Result<std::convert::Infallible, Error> {
     let (job, _): (Job, _) = cltape_process::child::accept()?;
     let opencl = OpenCl::load()?;
-    let folder = Folder(Path::new(&job.folder));
+    let folder = RunFolder(Path::new(&job.folder));
     let trace = Trace::open(Path::new(&job.trace)).map_err(io::Error::other)?;
     let board = Board::open(&folder.board())?;
     for &index in job.targets.values().chain([&job.fallback]) {
@@ -86,7 +86,7 @@ fn try_play() -> std::result::Result<std::convert::Infallible, Error> {
         std::env::set_current_dir(folder.scratch())?;
     }
     let (job, trace, board) = (&job, &trace, &board);
-    let (seat, log) = (&board.seats()[job.seat], &Log::create(&folder, job.process)?);
+    let (seat, log) = (&board.seats()[job.seat], &PlayerLog::create(&folder, job.process)?);
     let mut player = Player {
         job,
         trace,

@@ -8,7 +8,7 @@ use cltape_model::Process;
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::dispatcher::Dispatcher;
-use super::log::Log;
+use super::log::PlayerLog;
 use crate::job::Message;
 
 #[derive(Default)]
@@ -26,7 +26,7 @@ impl Parameters {
         args: Args<'_>,
         process: &'p Process,
         dispatcher: &Dispatcher<'_>,
-        log: &Log,
+        log: &PlayerLog,
     ) -> [Option<&'p KernelParam>; 2] {
         let (id, index) = (args.subject(), args.int(Arg::arg_index));
         let Some((id, kernel)) = id.zip(id.and_then(|id| process.objects.kernel(id))) else {

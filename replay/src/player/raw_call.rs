@@ -8,7 +8,7 @@ use cltape_format::{Args, Value, query};
 use opencl_sys::{self as cl, cl_image_desc};
 
 use super::Result;
-use super::block::Block;
+use super::block::HostBlock;
 use super::dispatcher::{Dispatcher, Handle};
 use super::memory::Memory;
 
@@ -20,9 +20,9 @@ pub struct RawCall {
     pub device: usize,
     words: Vec<u64>,
     /// What the driver needs only during the call.
-    copies: Vec<Block>,
+    copies: Vec<HostBlock>,
     /// What a command needs until it is done.
-    pub blocks: Vec<Block>,
+    pub blocks: Vec<HostBlock>,
 }
 
 extern "system" fn ignore_callback() {}
@@ -103,7 +103,7 @@ impl RawCall {
     /// The address of a copy of `bytes`. Zeros follow, which end a text or a list of properties, and
     /// are room for an output.
     pub fn keep(&mut self, bytes: &[u8]) -> u64 {
-        let mut copy = Block::on_heap(bytes.len() + 2 * WORD);
+        let mut copy = HostBlock::on_heap(bytes.len() + 2 * WORD);
         copy.bytes_mut()[..bytes.len()].copy_from_slice(bytes);
         let address = copy.address();
         self.copies.push(copy);
@@ -125,7 +125,7 @@ impl RawCall {
         self.point_to_words(Arg::lengths, [source.len() as u64]);
     }
 
-    pub fn point_to_block(&mut self, arg: Arg, block: Block) {
+    pub fn point_to_block(&mut self, arg: Arg, block: HostBlock) {
         self.set(arg, block.address());
         self.blocks.push(block);
     }
@@ -133,7 +133,7 @@ impl RawCall {
     pub fn point_to_zeros(&mut self, arg: Arg, size: u64) -> Result {
         match size {
             0 => self.point(arg, &[]),
-            _ => self.point_to_block(arg, Block::new(size)?),
+            _ => self.point_to_block(arg, HostBlock::new(size)?),
         }
         Ok(())
     }

@@ -9,7 +9,7 @@ use rustc_hash::FxHashSet;
 
 use super::Result;
 use super::contents::Contents;
-use super::log::Log;
+use super::log::PlayerLog;
 use super::memory::Memory;
 use crate::board::Seat;
 use crate::job::{Piece, Task};
@@ -17,7 +17,7 @@ use crate::job::{Piece, Task};
 pub struct ReadBacks<'a> {
     task: &'a Task,
     seat: &'a Seat,
-    log: &'a Log,
+    log: &'a PlayerLog,
     /// The allocations that a command wrote which had failed in the recording, and those that
     /// were computed from them, by the calls that made them.
     strayed: FxHashSet<u64>,
@@ -26,7 +26,7 @@ pub struct ReadBacks<'a> {
 }
 
 impl<'a> ReadBacks<'a> {
-    pub fn new(task: &'a Task, seat: &'a Seat, log: &'a Log) -> Self {
+    pub fn new(task: &'a Task, seat: &'a Seat, log: &'a PlayerLog) -> Self {
         Self { task, seat, log, strayed: FxHashSet::default(), spoilt: FxHashSet::default() }
     }
 

@@ -6,7 +6,7 @@ use cltape_format::api::Function;
 use opencl_sys as cl;
 
 use super::dispatcher::{Dispatcher, Handle};
-use super::log::Log;
+use super::log::PlayerLog;
 use crate::Total;
 use crate::job::Message;
 
@@ -32,7 +32,7 @@ impl Timers {
     }
 
     /// Tells the supervisor the times of the launches that are done.
-    pub fn report(&mut self, dispatcher: &Dispatcher<'_>, log: &Log) {
+    pub fn report(&mut self, dispatcher: &Dispatcher<'_>, log: &PlayerLog) {
         while self.collect_oldest(dispatcher) || self.held.pop_front().is_some() {}
         for (kernel, total) in std::mem::take(&mut self.totals) {
             log.write(&Message::Timing(kernel, total));

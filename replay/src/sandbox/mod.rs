@@ -16,7 +16,7 @@ use cltape_process::child;
 use cltape_settings as settings;
 use cltape_system::{host_name, open_private};
 
-use crate::job::{Folder, Halt, Job, Task};
+use crate::job::{Halt, Job, RunFolder, Task};
 use crate::{Outcome, sys};
 pub use environment::Environment;
 use installation::DriverFiles;
@@ -65,7 +65,7 @@ impl Confinement {
     /// The command that runs `player` for a job. It can replace none of the files that the
     /// supervisor reads, since it has no right to their folder.
     pub fn command(&self, player: &[OsString], job: &Job) -> io::Result<Command> {
-        let folder = Folder(Path::new(&job.folder));
+        let folder = RunFolder(Path::new(&job.folder));
         let (scratch, log) = (folder.scratch(), folder.log(job.process));
         fs::write(&log, "")?;
         let mut policy = self.policy.clone();

@@ -4,7 +4,7 @@
 
 use std::collections::{HashSet, VecDeque};
 
-use super::items::{Item, items, order};
+use super::items::{Token, items, order};
 use super::{Agreement, Formats};
 use crate::Tolerance;
 
@@ -17,12 +17,12 @@ pub struct Comparison {
 pub type Lines<'t> = [Option<&'t [u8]>; 2];
 
 /// A line, or a single item.
-struct Unit<'t> {
+struct Comparable<'t> {
     text: &'t [u8],
-    items: Vec<Item<'t>>,
+    items: Vec<Token<'t>>,
 }
 
-pub fn lines(text: &[u8]) -> impl Iterator<Item = &[u8]> {
+pub fn lines(text: &[u8]) -> impl Iterator<Token = &[u8]> {
     text.split(|&byte| byte == b'\n').map(<[u8]>::trim_ascii).filter(|line| !line.is_empty())
 }
 
@@ -40,14 +40,14 @@ impl Comparison {
     /// For texts that do not have the same lines.
     pub fn compare<'t>(&self, texts: [&'t [u8]; 2]) -> (Agreement, Lines<'t>) {
         let Formats { split_lines, follow_atomics, .. } = self.formats;
-        let line = |text| Unit { text, items: items(text, &self.formats) };
+        let line = |text| Comparable { text, items: items(text, &self.formats) };
         let Some(differing) = self.unmatched(texts.map(|text| lines(text).map(line).collect()))
         else {
             return (Agreement::Close, [None; 2]);
         };
         let have_same_items = || {
             let units = |text| items(text, &self.formats).into_iter();
-            let unit = |item| Unit { text: &[], items: vec![item] };
+            let unit = |item| Comparable { text: &[], items: vec![item] };
             self.unmatched(texts.map(|text| units(text).map(unit).collect())).is_none()
         };
         // Digits that work-items print without a gap run together into other numbers.
@@ -63,12 +63,12 @@ impl Comparison {
     }
 
     /// Pairs the units off. Where that fails, it returns one that is left, and its nearest like.
-    fn unmatched<'t>(&self, mut units: [Vec<Unit<'t>>; 2]) -> Option<Lines<'t>> {
+    fn unmatched<'t>(&self, mut units: [Vec<Comparable<'t>>; 2]) -> Option<Lines<'t>> {
         units.iter_mut().for_each(|units| units.sort_by(|a, b| order(&a.items, &b.items)));
         let [expected, actual] = units;
         let mut actual = VecDeque::from(actual);
         for unit in &expected {
-            let is_like = |other: &Unit<'_>| {
+            let is_like = |other: &Comparable<'_>| {
                 other.items.len() == unit.items.len() && self.alike(unit, other) == unit.items.len()
             };
             let Some(place) = actual.iter().position(is_like) else {
@@ -83,7 +83,7 @@ impl Comparison {
     }
 
     /// How many items agree, from the start.
-    fn alike(&self, a: &Unit<'_>, b: &Unit<'_>) -> usize {
+    fn alike(&self, a: &Comparable<'_>, b: &Comparable<'_>) -> usize {
         let pairs = a.items.iter().zip(&b.items);
         pairs.take_while(|(a, b)| a.agrees(**b, self.tolerance, &self.formats)).count()
     }

@@ -10,7 +10,7 @@ use crate::Tolerance;
 const USUAL: f64 = 1e-4;
 
 #[derive(Debug, Clone, Copy, PartialEq)]
-pub enum Item<'t> {
+pub enum Token<'t> {
     Character(u8),
     Integer(&'t str),
     Float {
@@ -21,14 +21,14 @@ pub enum Item<'t> {
     },
 }
 
-pub fn items<'t>(mut text: &'t [u8], formats: &Formats) -> Vec<Item<'t>> {
+pub fn items<'t>(mut text: &'t [u8], formats: &Formats) -> Vec<Token<'t>> {
     let (mut items, mut before) = (Vec::new(), b' ');
     while let Some(&first) = text.first() {
-        let (item, len) = number(text, before).unwrap_or((Item::Character(first), 1));
+        let (item, len) = number(text, before).unwrap_or((Token::Character(first), 1));
         match item {
             // Rusticl prints `%%` as it stands.
-            Item::Character(byte) if byte.is_ascii_whitespace() || [before, byte] == *b"%%" => {}
-            Item::Integer(digits) if formats.print_addresses && digits.starts_with("0x") => {}
+            Token::Character(byte) if byte.is_ascii_whitespace() || [before, byte] == *b"%%" => {}
+            Token::Integer(digits) if formats.print_addresses && digits.starts_with("0x") => {}
             item => items.push(item),
         }
         (before, text) = (text[len - 1], &text[len..]);
@@ -37,7 +37,7 @@ pub fn items<'t>(mut text: &'t [u8], formats: &Formats) -> Vec<Item<'t>> {
 }
 
 /// The number that a text starts with, and its length.
-fn number(text: &[u8], before: u8) -> Option<(Item<'_>, usize)> {
+fn number(text: &[u8], before: u8) -> Option<(Token<'_>, usize)> {
     let has = |at: usize, word: &str| {
         text.get(at..at + word.len()).is_some_and(|it| it.eq_ignore_ascii_case(word.as_bytes()))
     };
@@ -51,7 +51,7 @@ fn number(text: &[u8], before: u8) -> Option<(Item<'_>, usize)> {
         let is_word =
             !before.is_ascii_alphabetic() && !text.get(end).is_some_and(u8::is_ascii_alphabetic);
         let value = spelt(0, end).parse().ok().filter(|_| is_word)?;
-        return Some((Item::Float { value, decimals: 0, step: 0.0 }, end));
+        return Some((Token::Float { value, decimals: 0, step: 0.0 }, end));
     }
     let is_hex = has(start, "0x") && skip(start + 2, 16) > start + 2;
     let (radix, digits, mark) = if is_hex { (16, start + 2, "p") } else { (10, start, "e") };
@@ -64,7 +64,7 @@ fn number(text: &[u8], before: u8) -> Option<(Item<'_>, usize)> {
         && skip(tail + 2, 10) > tail + 2;
     let end = if has_exponent { skip(tail + 2, 10) } else { tail };
     if end == point {
-        return Some((Item::Integer(spelt(0, end)), end));
+        return Some((Token::Integer(spelt(0, end)), end));
     }
     let exponent = if has_exponent { spelt(tail + 1, end).parse().ok()? } else { 0.0 };
     let (value, step) = if is_hex {
@@ -75,10 +75,10 @@ fn number(text: &[u8], before: u8) -> Option<(Item<'_>, usize)> {
     } else {
         (spelt(0, end).parse().ok()?, 10_f64.powf(exponent - decimals as f64))
     };
-    Some((Item::Float { value, decimals, step }, end))
+    Some((Token::Float { value, decimals, step }, end))
 }
 
-impl Item<'_> {
+impl Token<'_> {
     /// `%g` spells some floating-point numbers as integers.
     fn as_float(self) -> Option<(f64, usize, f64)> {
         match self {
@@ -113,16 +113,16 @@ impl Item<'_> {
 }
 
 /// An order in which lines that agree stand near each other: floating-point numbers decide last.
-pub fn order(a: &[Item<'_>], b: &[Item<'_>]) -> Ordering {
-    fn fixed<'t>(item: &Item<'t>) -> (u8, &'t str) {
+pub fn order(a: &[Token<'_>], b: &[Token<'_>]) -> Ordering {
+    fn fixed<'t>(item: &Token<'t>) -> (u8, &'t str) {
         match *item {
-            Item::Character(byte) => (byte, ""),
-            Item::Integer(digits) => (b'0', digits),
-            Item::Float { .. } => (b'1', ""),
+            Token::Character(byte) => (byte, ""),
+            Token::Integer(digits) => (b'0', digits),
+            Token::Float { .. } => (b'1', ""),
         }
     }
     // A NaN's sign is not specified.
-    let value = |item: &Item<'_>| item.as_float().map(|it| it.0).filter(|it| !it.is_nan());
+    let value = |item: &Token<'_>| item.as_float().map(|it| it.0).filter(|it| !it.is_nan());
     a.iter().map(fixed).cmp(b.iter().map(fixed)).then_with(|| {
         a.iter().map(value).partial_cmp(b.iter().map(value)).unwrap_or(Ordering::Equal)
     })

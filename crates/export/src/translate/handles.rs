@@ -13,7 +13,7 @@ use crate::code::{Code, code, identifier};
 use crate::variables::Variable;
 
 #[derive(Default)]
-pub struct Handles {
+pub struct Bindings {
     pub variables: FxHashMap<ObjectId, Variable>,
     pub looked_up: FxHashSet<Function>,
     /// The recorded devices that it has looked for, by their places in the program's list.

@@ -12,7 +12,7 @@ use rustc_hash::FxHashMap;
 
 use super::arguments::Given;
 use super::handles::c_type;
-use super::{Shared, Translator, refusal};
+use super::{Translation, Translator, refusal};
 use crate::code::{Code, Hole, code, comment, identifier};
 use crate::files::Bytes;
 use crate::{Result, literals};
@@ -41,7 +41,7 @@ impl Translator<'_, '_, '_> {
 
     fn source_of(&mut self, kernel: &Kernel) -> Option<&KernelFootprint> {
         let key = (kernel.build.as_ref()?.call.id, kernel.name.clone());
-        let Shared { parameters, types, .. } = &mut *self.shared;
+        let Translation { parameters, types, .. } = &mut *self.shared;
         parameters.0.entry(key).or_insert_with(|| types.footprint(kernel)).as_ref()
     }
 

@@ -27,7 +27,7 @@ use cltape_source::Compiler;
 
 use crate::code::{Code, code};
 use crate::files::Files;
-use crate::loops::{Node, Script, Topic};
+use crate::loops::{Script, ScriptNode, Topic};
 use crate::runtime::Module;
 use crate::survey::{Life, Survey};
 use crate::variables::{Families, Family, Occupancy};
@@ -38,7 +38,7 @@ const MAX_LENGTH: usize = 1_000_000;
 
 /// All that `main.c` holds.
 #[derive(Default)]
-pub struct Program {
+pub struct Listing {
     /// One for each process, in the order of their starts.
     pub routines: Vec<Routine>,
     pub families: Families,
@@ -60,18 +60,18 @@ pub struct Program {
 }
 
 pub struct Routine {
-    pub nodes: Vec<Node>,
+    pub nodes: Vec<ScriptNode>,
     /// How many variables of each family it uses.
     pub used: Vec<(Family, u64)>,
     pub first_step: u64,
 }
 
 /// What the processes share.
-struct Shared<'a, 'f> {
+struct Translation<'a, 'f> {
     trace: &'a Trace,
     survey: &'a Survey,
     files: &'a mut Files<'f>,
-    program: Program,
+    program: Listing,
     /// The same as the program's.
     devices: Vec<DeviceId>,
     types: Types<'a>,
@@ -86,7 +86,7 @@ struct Shared<'a, 'f> {
 struct Own {
     script: Script,
     occupancy: Occupancy,
-    handles: handles::Handles,
+    handles: handles::Bindings,
     regions: regions::Regions,
     loaded: data::Loaded,
     read_backs: read_backs::ReadBacks,
@@ -95,7 +95,7 @@ struct Own {
 }
 
 struct Translator<'t, 'a, 'f> {
-    shared: &'t mut Shared<'a, 'f>,
+    shared: &'t mut Translation<'a, 'f>,
     own: &'t mut Own,
     life: &'a Life,
     process: &'t Process,
@@ -110,16 +110,16 @@ pub fn translate<'a>(
     survey: &'a Survey,
     compiler: &'a Compiler,
     files: &'a mut Files<'_>,
-) -> Result<Program> {
+) -> Result<Listing> {
     let (no_parameters, is_wanted) =
         (HashMap::new(), |call: &Call, how| survey.is_wanted(call, how));
     let mut planning = cltape_plan::Common::new(trace, &is_wanted);
     (planning.first_builds, planning.privacy) = (Some(&survey.first_builds), Some(files.privacy));
-    let mut common = Shared {
+    let mut common = Translation {
         trace,
         survey,
         files,
-        program: Program { modules: [Module::Repro].into(), ..Program::default() },
+        program: Listing { modules: [Module::Repro].into(), ..Listing::default() },
         devices: Vec::new(),
         types: Types::new(trace, survey.model.devices(), compiler, &no_parameters),
         writers: Writers::default(),

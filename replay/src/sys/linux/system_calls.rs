@@ -80,7 +80,7 @@ const IOCTL_GROUP: u64 = 0xff00;
 const REFUSED_IOCTL_GROUPS: [c_int; 4] = [0x6600, 0x5800, 0x9400, 0x8900];
 
 /// An argument's place, how it is compared, and with what.
-type Condition = (u8, SeccompCmpOp, c_int);
+type ArgumentTest = (u8, SeccompCmpOp, c_int);
 
 /// Applies to the calling thread, and to all that it starts.
 pub fn restrict() -> Result<(), Error> {
@@ -96,7 +96,7 @@ pub fn restrict() -> Result<(), Error> {
 }
 
 /// Known calls that are refused where all of the conditions hold.
-fn refusals() -> Vec<(c_long, Vec<Condition>)> {
+fn refusals() -> Vec<(c_long, Vec<ArgumentTest>)> {
     let own = process::id().cast_signed();
     let mut all = vec![
         (libc::SYS_kill, vec![(0, Ne, own)]),
@@ -127,12 +127,12 @@ fn refusals() -> Vec<(c_long, Vec<Condition>)> {
     all
 }
 
-fn has_flag(place: u8, flag: c_int) -> Condition {
+fn has_flag(place: u8, flag: c_int) -> ArgumentTest {
     (place, MaskedEq(flag as u64), flag)
 }
 
 /// Only the lower half of each argument is compared, as only that counts for the kernel.
-fn rule(conditions: Vec<Condition>) -> Result<SeccompRule, BackendError> {
+fn rule(conditions: Vec<ArgumentTest>) -> Result<SeccompRule, BackendError> {
     let conditions = conditions.into_iter().map(|(place, comparison, value)| {
         SeccompCondition::new(place, SeccompCmpArgLen::Dword, comparison, value as u64)
     });
