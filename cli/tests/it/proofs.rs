@@ -1,5 +1,9 @@
 //! The rarer ways in which a program learns that commands are done.
 
+use cltape_format::read::Trace;
+use cltape_model::Model;
+use cltape_plan::{Common, Lookahead, Planner, Step};
+
 use crate::support::{Bench, Driver};
 
 #[test]
@@ -20,6 +24,25 @@ fn other_drivers_wait_where_a_destructor_ran() {
             Bench::on(&[driver]).replay(&trace).about(scenario).matches_wholly();
         }
     }
+}
+
+/// The one wait for the read stands for the write before it too. A driver would show it only by chance.
+#[test]
+fn no_memory_is_discarded_before_the_wait_for_a_destructor() {
+    let bench = Bench::on_pocl();
+    let trace = Trace::open(&bench.trace_of("proofs destructor")).unwrap();
+    let (mut model, mut effects, mut lookahead) =
+        (Model::default(), Vec::new(), Lookahead::default());
+    for event in trace.events() {
+        let process = model.apply(&event, &mut effects);
+        lookahead.observe(&event, process, &effects);
+    }
+    let (common, mut model) = (Common::new(&trace, &|_, _| true), Model::default());
+    let mut planner = Planner::new(&common, &lookahead);
+    let steps =
+        Vec::from_iter(trace.events().flat_map(|it| planner.lower(&it, &mut model, &mut effects)));
+    let wait = steps.iter().position(|it| matches!(it, Step::Call(call) if call.reason.is_some()));
+    assert!(wait.unwrap() < steps.iter().position(|it| matches!(it, Step::Discard(_))).unwrap());
 }
 
 /// Oclgrind gives times for a command that has not run.

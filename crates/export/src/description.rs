@@ -1,6 +1,6 @@
 //! The description of a read-back's types that `EXPECT` takes. `runtime/compare.h` has its form.
 
-use cltape_compare::{Shape, Source, Stretch};
+use cltape_compare::{Author, Shape, Stretch};
 use cltape_source::Scalar;
 
 pub fn describe(shape: &Shape) -> String {
@@ -28,7 +28,7 @@ fn part(span: &Stretch) -> (String, usize) {
     let Some((element, _)) = span.element() else {
         let name = match span.source {
             None => "byte",
-            Some(Source::Fresh) => "fresh",
+            Some(Author::Fresh) => "fresh",
             Some(_) => "untyped",
         };
         return (format!("{order}{name}"), 1);

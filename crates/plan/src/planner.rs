@@ -118,6 +118,8 @@ impl<'a> Planner<'a> {
             self.make(call, invocation, effects, after)?;
             after.steps.extend(sequel);
         }
+        // One wait may stand for several commands, so all waits come before any memory is discarded.
+        self.waits.complete(effects, &mut self.references, after);
         effects.iter().for_each(|effect| self.follow(effect, completion, after));
         match &event.kind {
             EventKind::Enter(call) if call.action() == Action::Release => {
@@ -364,7 +366,6 @@ impl<'a> Planner<'a> {
                 self.transfers.discard(region, &layout.extent(), &mut self.memory, scope);
             }
             Effect::Completed(command) => {
-                self.waits.complete(command.call.id, &mut self.references, scope);
                 self.transfers.complete(command.call.id, completion, &mut self.memory, scope);
             }
             Effect::Ended(object, _) => self.references.settle(*object, scope),

@@ -10,6 +10,7 @@ use cltape_format::api::{Action, Arg, Function};
 use cltape_format::facts::{Callback, End};
 use cltape_format::proof::Proof;
 use cltape_format::{Call, CallId, ObjectId, Outcome, Value};
+use cltape_model::Effect;
 use rustc_hash::FxHashMap;
 
 use crate::invocation::objects;
@@ -152,17 +153,21 @@ impl Waits {
         completion
     }
 
-    /// The program has learnt that a command is done, perhaps in a way that names no event.
+    /// The program may have learnt that commands are done, in a way that names no event.
     pub fn complete(
         &mut self,
-        command: CallId,
+        effects: &[Effect],
         references: &mut References,
         scope: &mut Scope<'_>,
     ) {
         const WHY: &str = "a callback or a free had shown the program that it is done";
-        if let Some(event) = self.awaited.remove(&command) {
-            scope.call(wait_for(&[event]).because(WHY));
-            references.let_go(event, scope);
+        for effect in effects {
+            if let Effect::Completed(command) = effect
+                && let Some(event) = self.awaited.remove(&command.call.id)
+            {
+                scope.call(wait_for(&[event]).because(WHY));
+                references.let_go(event, scope);
+            }
         }
     }
 

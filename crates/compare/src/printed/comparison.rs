@@ -22,7 +22,7 @@ struct Comparable<'t> {
     items: Vec<Token<'t>>,
 }
 
-pub fn lines(text: &[u8]) -> impl Iterator<Token = &[u8]> {
+pub fn lines(text: &[u8]) -> impl Iterator<Item = &[u8]> {
     text.split(|&byte| byte == b'\n').map(<[u8]>::trim_ascii).filter(|line| !line.is_empty())
 }
 
