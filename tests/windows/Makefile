@@ -12,7 +12,8 @@ SDK := $(BUILD)/sdk
 OBJ := $(BUILD)/.obj
 
 COMPILE := $(MINGW)gcc -O1 -std=gnu11 -Wall -Wextra -Werror -static \
-	-g '-fdebug-prefix-map=$(abspath $(KERNELS))=kernels' -I$(abspath $(KERNELS)) -I$(OBJ) -I$(SDK)/include \
+	-g '-fdebug-prefix-map=$(abspath $(KERNELS))=kernels' -I$(abspath $(KERNELS)) -I$(abspath ..) \
+	-I$(OBJ) -I$(SDK)/include \
 	-include posix.h -D_GNU_SOURCE -DCL_TARGET_OPENCL_VERSION=300 \
 	$(foreach version,1_0 1_1 1_2 2_2,-DCL_USE_DEPRECATED_OPENCL_$(version)_APIS)
 
