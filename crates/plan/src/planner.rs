@@ -379,7 +379,10 @@ impl<'a> Planner<'a> {
             Fact::Device(device) if device.parent.is_none() => {
                 scope.steps.push(Step::Device(Box::new(device.clone())));
             }
-            Fact::Context(facts) if !self.references.has(facts.context) => {
+            // PoCL returns a context without devices from a call that fails.
+            Fact::Context(facts)
+                if !facts.devices.is_empty() && !self.references.has(facts.context) =>
+            {
                 let is_known =
                     |&id: &_| self.references.is_usable(id, ObjectType::Device, scope.process);
                 let devices =
