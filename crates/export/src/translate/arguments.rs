@@ -244,7 +244,7 @@ fn declaration(function: Function) -> String {
         Kind::Sizes(_) | Kind::Triple => "const size_t *",
         Kind::OutStatus => "cl_int *",
         Kind::OutEvent => "cl_event *",
-        output if output.is_output() => "void *",
+        output if output.is_output() || param.name == Arg::dst_ptr => "void *",
         _ => "const void *",
     });
     let result = match spec.returns {
