@@ -11,7 +11,7 @@ use cltape_format::read::Overview;
 use cltape_format::write::{AdmissionError, Opener, TraceFile, remove_unused};
 use cltape_format::{RunId, Stop};
 use cltape_settings::{absolute_output, escape_output, expand_output};
-use cltape_system::{create_private, folder_of, host_name, leads_to, present_path};
+use cltape_system::{create_private, folder_of, host_name, present_path};
 
 use crate::rank;
 
@@ -93,7 +93,7 @@ impl Destination {
             held.mark_stopped(Stop::OutOfReach);
         }
         let (path, present) = (self.path_here(), present_path(contents));
-        if leads_to(&path, contents) {
+        if held.is_at(&path) {
             return;
         }
         // A later process has begun the trace anew, so neither file has all.

@@ -256,6 +256,6 @@ pub(super) fn write_header(file: &File, header: &Header) -> io::Result<()> {
     sys::write_at(file, &header.encode(), 0)
 }
 
-fn leads_to(path: &Path, identity: (u64, u64)) -> bool {
+pub(super) fn leads_to(path: &Path, identity: (u64, u64)) -> bool {
     FileState::at(path).is_ok_and(|now| now.identity == identity)
 }

@@ -84,6 +84,12 @@ impl TraceFile {
         self.draft.as_deref()
     }
 
+    /// Whether `path` leads to it now. Asking its descriptor would not do: Wine forgets the volume of
+    /// a file that another process has renamed.
+    pub fn is_at(&self, path: &Path) -> bool {
+        admission::leads_to(path, self.identity)
+    }
+
     /// The run that began it.
     pub fn run(&self) -> RunId {
         self.run
