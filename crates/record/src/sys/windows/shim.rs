@@ -38,8 +38,8 @@ impl Injection {
     }
 
     /// What to do where it does not work.
-    pub fn remedy(self) -> &'static str {
-        match (self, wine::is_here()) {
+    pub fn remedy(self) -> String {
+        let remedy = match (self, wine::is_here()) {
             (Self::DllFolder, true) => "Under Wine, set WINEDLLOVERRIDES to opencl=n,b.",
             (Self::DllFolder, false) => "Remove any OpenCL.dll from the folder of cltape.exe.",
             (Self::Layer, true) => {
@@ -49,7 +49,8 @@ impl Injection {
                 "Layers need a working driver and a recent loader, and do not work when run as \
                  administrator."
             }
-        }
+        };
+        remedy.to_owned()
     }
 }
 
