@@ -102,7 +102,7 @@ impl Chunks {
     #[inline(always)]
     unsafe fn put(&mut self, map: *mut u8) {
         let (record, len) = (&self.record.0, self.record.0.len());
-        self.checksum = crc32c::crc32c_append(self.checksum, record);
+        self.checksum = super::checksum::extend(self.checksum, record);
         let commit = ChunkHeader::commit(self.used + len, self.checksum);
         // SAFETY: the chunk is this writer's alone and has the room, and its commit word is
         // aligned.

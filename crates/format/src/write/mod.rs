@@ -4,6 +4,7 @@
 
 mod admission;
 mod blocks;
+mod checksum;
 mod chunks;
 mod clock;
 mod file;
