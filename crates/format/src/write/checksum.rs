@@ -1,7 +1,7 @@
 //! The running CRC-32C of a chunk's records.
 //!
 //! A record is a dozen bytes or so. For those the library spends more on preparing for long inputs
-//! than on the sum, which makes recording a `clSetKernelArg` about a quarter slower.
+//! than on the sum, which makes recording a `clSetKernelArg` about an eighth slower.
 
 #[inline(always)]
 pub(super) fn extend(checksum: u32, record: &[u8]) -> u32 {
