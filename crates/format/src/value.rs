@@ -81,6 +81,11 @@ impl Value {
         self.list().iter().filter_map(Self::object)
     }
 
+    /// The object that it is, or the known ones that it lists.
+    pub fn named_objects(&self) -> impl Iterator<Item = ObjectId> {
+        self.object().into_iter().chain(self.objects())
+    }
+
     /// The first `N` numbers of a list that has as many.
     pub fn ints<const N: usize>(&self) -> Option<[u64; N]> {
         Some(self.list().first_chunk::<N>()?.each_ref().map(Self::int))

@@ -31,8 +31,8 @@ pub fn lower(
     references: &References,
     scope: &mut Scope<'_>,
 ) -> Result<Invocation> {
-    let named = call.values.iter().flat_map(|it| it.object().into_iter().chain(it.objects()));
-    let mut devices = named.filter_map(|id| scope.process.objects.devices_of(id).first().copied());
+    let named = call.values.iter().flat_map(|value| value.named_objects());
+    let mut devices = named.filter_map(|id| scope.process.objects.device_of(id));
     let mut invocation = Invocation {
         operands,
         recorded: Some(Rc::clone(call)),
@@ -165,7 +165,7 @@ fn context_properties(recorded: &[Value], has_failed: bool, scope: &mut Scope<'_
 fn unusable(call: &Call, Param { name, kind }: Param, scope: &Scope<'_>) -> String {
     let value = call.args().get(name);
     let count = kind.counted_by().map_or(0, |counter| call.args().int(counter));
-    let mut named = value.object().into_iter().chain(value.objects());
+    let mut named = value.named_objects();
     let what = match kind {
         Kind::Address | Kind::ExecInfo if value.as_bytes().is_none() => SYSTEM_SVM,
         _ if matches!(value, Value::List(list) if (list.len() as u64) < count) => {

@@ -130,8 +130,7 @@ impl HostMemory {
         if !is_in_place && layout.bytes() == range.end - range.start {
             return Ok((upload(data, layout.bytes(), scope)?, None));
         }
-        let device =
-            args.subject().and_then(|id| scope.process.objects.devices_of(id).first().copied());
+        let device = args.subject().and_then(|id| scope.process.objects.device_of(id));
         let arena = if is_in_place { self.arena(&range, device, scope) } else { None };
         let (region, sequel) =
             match (arena, Region::HostPointer(call.number), Region::Source(call.number)) {

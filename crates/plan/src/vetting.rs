@@ -104,7 +104,7 @@ fn check_kinds(args: Args<'_>, objects: &Objects) -> Result {
             Kind::WaitList => ObjectType::Event,
             _ => return Ok(()),
         };
-        let named = value.object().into_iter().chain(value.objects());
+        let named = value.named_objects();
         require(named.filter_map(|id| objects.get(id)).all(|it| it.state.kind() == wanted), || {
             format!("its `{}` is no {}", param.name.name(), noun(wanted))
         })

@@ -177,7 +177,7 @@ impl Waits {
             self.flushes.iter().partition(|&&queue| is_held_up(queue, scope));
         self.flushes = held;
         for queue in freed.into_iter().filter(|&queue| references.has(queue)) {
-            let device = scope.process.objects.devices_of(queue).first().copied();
+            let device = scope.process.objects.device_of(queue);
             let (condition, flush) =
                 (Condition::OnOtherDriver, Invocation::on(Function::clFlush, queue));
             scope.call(Invocation { condition, device, expected: Expected::Anything, ..flush });

@@ -173,8 +173,7 @@ impl BinaryFit {
             return Self::Sure;
         }
         let first = it.args().get(Arg::devices).objects().next();
-        let recorded =
-            first.and_then(|id| process.device(*process.objects.devices_of(id).first()?));
+        let recorded = first.and_then(|id| process.device(process.objects.device_of(id)?));
         let is_same = |name| recorded.is_some_and(|it| it.info.text(name) == here.text(name));
         let name = recorded.map_or("another device", |it| it.info.name()).to_owned();
         match is_same("CL_DEVICE_NAME") && is_same("CL_DRIVER_VERSION") {

@@ -118,7 +118,7 @@ impl<'a> Dispatcher<'a> {
 
     /// The device whose driver gets a call.
     pub fn device_for(&self, args: Args<'_>) -> usize {
-        let named = args.values.iter().flat_map(|it| it.object().into_iter().chain(it.objects()));
+        let named = args.values.iter().flat_map(|value| value.named_objects());
         let mut device = self.job.fallback;
         for handle in named.filter_map(|id| self.handle(id)) {
             device = handle.device;

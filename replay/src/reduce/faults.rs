@@ -69,7 +69,7 @@ impl FaultFinder {
     /// To be called before the model applies the entry of a call.
     pub fn enter(&mut self, number: u32, call: &Call, process: Option<&Process>) {
         let Some(objects) = process.map(|process| &process.objects) else { return };
-        for id in call.values.iter().flat_map(|v| v.object().into_iter().chain(v.objects())) {
+        for id in call.values.iter().flat_map(|value| value.named_objects()) {
             let is_released = objects.get(id).is_some_and(|object| object.references == 0);
             if is_released || objects.ended(id).is_some() {
                 self.faults.add(number, Fault::Stale(id, call.function), 0);

@@ -15,7 +15,7 @@ const WORTH_RELEASING: u64 = 64 << 20;
 
 impl Translator<'_, '_, '_> {
     pub(super) fn fill_in_rerun(&mut self, access: &Access, queue: ObjectId) -> Result {
-        let device = self.objects().devices_of(queue).first().copied();
+        let device = self.objects().device_of(queue);
         let both = access.allocation().zip(self.variable(queue)).filter(|_| self.life.has_results);
         let Some((allocation, queue)) = both else { return Ok(()) };
         let (call, size) = (&allocation.call, Hole::Size.with(access.layout.bytes()));

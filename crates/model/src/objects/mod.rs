@@ -195,6 +195,11 @@ impl Objects {
         }
     }
 
+    /// The first of [`Self::devices_of`].
+    pub fn device_of(&self, id: ObjectId) -> Option<DeviceId> {
+        self.devices_of(id).first().copied()
+    }
+
     /// The one device of a device or a queue, and otherwise those of the object's context.
     pub fn devices_of(&self, id: ObjectId) -> Rc<[DeviceId]> {
         let state = |id| self.get(id).map(|object| &object.state);

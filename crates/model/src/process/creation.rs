@@ -30,7 +30,7 @@ impl Process {
         let listed = call.output(Arg::kernels).objects().chain(call.output(Arg::devices).objects());
         for id in call.result().object().into_iter().chain(listed) {
             let mut parent = args.subject();
-            let device = || objects.devices_of(args.object(Arg::device)?).first().copied();
+            let device = || objects.device_of(args.object(Arg::device)?);
             let state = match call.action() {
                 Action::CreateSubDevices => device().map(State::Device),
                 Action::CreateContext => Some(State::Context(Rc::default())),
