@@ -100,7 +100,7 @@ fn in_call(call: &Call, device: &Device, limits: &Limits, opencl: &OpenCl) -> Op
         }
         Action::Allocate(_) | Action::CreatePipe | Action::CreateCommandBuffer => {
             let origin = call.function.spec().origin;
-            missing(origin.extension().unwrap_or("a pipe"))
+            missing(origin.extension.unwrap_or("a pipe"))
                 .filter(|_| opencl.find(call.function, device).is_none())
         }
         Action::CreateImage if info.number("CL_DEVICE_IMAGE_SUPPORT") == Some(0) => {

@@ -111,9 +111,9 @@ impl OpenCl {
         let (spec, platform) = (function.spec(), self.platform_of(device));
         let version = device.info.platform_version().unwrap_or(Version(1, 0));
         if let Some(slot) = function.dispatch_slot() {
-            let has_it = match spec.origin.extension() {
+            let has_it = match spec.origin.extension {
                 Some(extension) => device.info.has_extension(extension),
-                None => version >= spec.origin.symbol_version(),
+                None => version >= spec.origin.symbol_version,
             };
             return Some((function, self.slots[slot].filter(|_| has_it)?));
         }

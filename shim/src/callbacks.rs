@@ -114,7 +114,7 @@ pub fn unwrap_if_refused(call: &Call<'_>, returned: &Return) {
 }
 
 impl Registration {
-    /// Records that the callback runs and what that shows, and then runs `callback` as the program's own code.
+    /// Records that the callback runs and what that shows, and runs it as the program's own code.
     fn run(
         self,
         status: Option<i32>,
@@ -142,8 +142,8 @@ macro_rules! call_back {
     ($registration:expr, $($arg:ident: $type:ty),*) => {
         // SAFETY: the program registered a function of this signature, with this `user_data`.
         || unsafe {
-            type Signature = unsafe extern "system-unwind" fn($($type,)* usize);
-            transmute::<usize, Signature>($registration.function)($($arg,)* $registration.user_data)
+            type Registered = unsafe extern "system-unwind" fn($($type,)* usize);
+            transmute::<usize, Registered>($registration.function)($($arg,)* $registration.user_data)
         }
     };
 }

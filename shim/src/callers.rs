@@ -15,7 +15,7 @@ use cltape_system::locks::lock;
 use rustc_hash::FxHashMap;
 
 use crate::session::Session;
-use crate::sys::{self, Frame, Image};
+use crate::sys::{self, Frame, LoadedFile};
 
 /// Enough for the shim, a loader, and the wrappers of `opencl.hpp` where none is inlined.
 const DEPTH: usize = 14;
@@ -29,7 +29,7 @@ pub struct NotedStacks(Mutex<Noted>);
 
 #[derive(Default)]
 struct Noted {
-    modules: FxHashMap<Image, u32>,
+    modules: FxHashMap<LoadedFile, u32>,
     stacks: FxHashMap<Vec<(u32, u64)>, u32>,
 }
 
@@ -138,14 +138,14 @@ impl StackTree {
 impl NotedStacks {
     /// The stack's number, which is in the trace before any call can name it.
     fn number(&self, frames: &[Frame], session: &Session) -> Option<u32> {
-        let shim = Image::at(record as *const () as usize)?;
+        let shim = LoadedFile::at(record as *const () as usize)?;
         // Code that was made at run time is in no image, and ends the stack.
         let located = frames.iter().map_while(|frame| {
-            let image = Image::at(frame.return_address - 1)?;
+            let image = LoadedFile::at(frame.return_address - 1)?;
             Some((frame.return_address.wrapping_sub(image.bias) as u64, image))
         });
         // Further out, the shim's frames mean that this is a callback.
-        let is_own = |(_, image): &(u64, Image)| *image == shim;
+        let is_own = |(_, image): &(u64, LoadedFile)| *image == shim;
         let located: Vec<_> = located.skip_while(is_own).take_while(|f| !is_own(f)).collect();
 
         let mut noted = lock(&self.0);
@@ -165,7 +165,7 @@ impl NotedStacks {
 }
 
 impl Noted {
-    fn module(&mut self, image: Image, session: &Session) -> u32 {
+    fn module(&mut self, image: LoadedFile, session: &Session) -> u32 {
         let module = self.modules.len() as u32;
         *self.modules.entry(image).or_insert_with_key(|image| {
             let (path, folder) = (image.path(), session.folder());

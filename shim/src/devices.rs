@@ -129,14 +129,12 @@ pub unsafe fn after_context(call: &Call<'_>, handle: u64) {
         // SAFETY: the context keeps its devices alive.
         named.unwrap_or_else(|| unsafe { session.devices.device(call, device) })
     };
-    session.note(Fact::Context(facts::Context {
-        context,
-        devices: handles.iter().map(id_of).collect(),
-    }));
+    let devices = handles.iter().map(id_of).collect();
+    session.note(Fact::Context(facts::Context { context, devices }));
     if let Some(emulation) = &session.emulation {
         emulation.add_context(handle, &handles);
     }
-    session.handles.insert(handle, context, Details::Context { zero_copy });
+    session.handles.insert(handle, context, Details::Context(zero_copy));
 }
 
 /// A driver's own address would bypass the shim, so the program gets a stand-in for each function
@@ -148,10 +146,10 @@ pub fn after_lookup(call: &Call<'_>, address: u64) -> u64 {
     // SAFETY: the driver has just accepted the platform.
     let revision = || unsafe { command_buffer_revision(&call.route, call.word(Arg::platform)) };
     let (name, real) = (call.args().get(Arg::func_name).text(), address as usize);
-    Function::named(&name, revision)
-        .and_then(|function| entry_points::stand_in(function, real))
-        .or_else(|| {
-            if is_query(&name) { None } else { unknown::trampoline(call.session, &name, real) }
-        })
-        .map_or(address, |stand_in| stand_in as u64)
+    let known = Function::named(&name, revision).and_then(|it| entry_points::stand_in(it, real));
+    let stand_in = match known {
+        None if !is_query(&name) => unknown::trampoline(call.session, &name, real),
+        known => known,
+    };
+    stand_in.map_or(address, |stand_in| stand_in as u64)
 }

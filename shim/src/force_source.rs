@@ -48,13 +48,10 @@ fn refuse_old_binaries(call: &Call<'_>) -> Option<u64> {
     if digests(binaries).all(|digest| lock(&FETCHED).contains(&digest)) {
         return None;
     }
-    let refusal = CL_INVALID_BINARY.to_ne_bytes();
-    // SAFETY: the program gave room for one status and for one for each binary, or null.
-    unsafe {
-        memory::write(call.word(Arg::errcode_ret), &refusal);
-        memory::write(call.word(Arg::binary_status), &refusal.repeat(binaries.list().len()));
-    }
-    Some(0)
+    let statuses = CL_INVALID_BINARY.to_ne_bytes().repeat(binaries.list().len());
+    // SAFETY: the program gave room for a status for each binary, or null.
+    unsafe { memory::write(call.word(Arg::binary_status), &statuses) };
+    Some(call.refuse(CL_INVALID_BINARY))
 }
 
 fn digests(binaries: &Value) -> impl Iterator<Item = u64> {

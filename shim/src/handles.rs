@@ -21,9 +21,7 @@ pub enum Details {
     None,
     Platform,
     RootDevice,
-    Context {
-        zero_copy: ZeroCopy,
-    },
+    Context(ZeroCopy),
     Queue(Arc<QueueState>),
     Mem(Arc<MemState>),
     Program(Arc<ProgramState>),
@@ -79,10 +77,8 @@ impl Recent {
 
     fn set(&self, handle: u64, ObjectId(id): ObjectId) {
         if let Some((slot, rest)) = self.slot(handle) {
-            slot.store(
-                if id >> ID_BITS == 0 { rest << ID_BITS | id } else { 0 },
-                Ordering::Release,
-            );
+            let word = if id >> ID_BITS == 0 { rest << ID_BITS | id } else { 0 };
+            slot.store(word, Ordering::Release);
         }
     }
 }

@@ -155,10 +155,10 @@ impl<'a> Call<'a> {
     #[inline(always)]
     fn before(&mut self) -> Option<u64> {
         arguments::capture(self);
-        let action = self.function.spec().action;
+        let action = self.action();
         usage::before(self, action);
         match action {
-            Action::Enqueue(_) => commands::before_enqueue(self),
+            Action::Enqueue(work) => commands::before_enqueue(self, work),
             Action::Finish | Action::Wait => commands::before_wait(self),
             Action::Release => commands::before_release(self),
             Action::SetUserEvent => commands::before_user_event(self),
@@ -187,9 +187,11 @@ impl<'a> Call<'a> {
     #[inline(always)]
     unsafe fn after(&mut self, mut result: u64) -> u64 {
         let mut returned = Return { status: self.status(result), ..Return::default() };
-        let action = self.function.spec().action;
-        timing::hide(self, &returned);
-        emulation::disguise(self, &returned);
+        let (action, succeeded) = (self.action(), returned.status == cl::CL_SUCCESS);
+        if succeeded {
+            timing::hide(self);
+            emulation::disguise(self);
+        }
         // SAFETY: passed on to the caller.
         unsafe { results::capture(self, result, &mut returned) };
         emulation::after(self, result, &returned);
@@ -201,12 +203,12 @@ impl<'a> Call<'a> {
             Action::Build | Action::Compile | Action::Link => unsafe {
                 programs::after_build(self, result, &returned);
             },
-            Action::SetArg | Action::SetExecInfo => kernels::after_set(self, &returned),
+            Action::SetArg | Action::SetExecInfo if succeeded => kernels::after_set(self),
             _ => {}
         }
         callbacks::unwrap_if_refused(self, &returned);
         commands::before_exit(self, &returned);
-        if returned.status != cl::CL_SUCCESS && !callers::is_citable(action) {
+        if !succeeded && !callers::is_citable(action) {
             callers::record(self.session);
         }
         usage::after(self, action, returned.status);
@@ -252,6 +254,11 @@ impl<'a> Call<'a> {
             // `clSVMAlloc` has no error code, and this is the nearest in meaning.
             _ => reported().unwrap_or(cl::CL_MEM_OBJECT_ALLOCATION_FAILURE),
         }
+    }
+
+    #[inline(always)]
+    pub fn action(&self) -> Action {
+        self.function.spec().action
     }
 
     pub fn args(&self) -> Args<'_> {
@@ -303,11 +310,9 @@ impl<'a> Call<'a> {
 
     /// Answers a query in the driver's place.
     pub fn answer(&self, bytes: &[u8]) -> u64 {
-        let [size, value, size_ret] =
-            [Arg::param_value_size, Arg::param_value, Arg::param_value_size_ret]
-                .map(|a| self.word(a));
+        let (size, value) = (self.word(Arg::param_value_size), self.word(Arg::param_value));
         // SAFETY: these are the query's own arguments.
-        unsafe { memory::answer(bytes, size, value, size_ret) as u64 }
+        unsafe { memory::answer(bytes, size, value, self.word(Arg::param_value_size_ret)) as u64 }
     }
 
     /// Fails in the driver's place, and returns the call's result.

@@ -5,11 +5,11 @@ use std::sync::Arc;
 use cltape_format::api::{Action, Arg, Function, Version};
 use cltape_format::facts::{self, KernelDetails, KernelFigures, KernelParam};
 use cltape_format::record::Fact;
-use cltape_format::{ObjectId, Return, Value};
+use cltape_format::{ObjectId, Value};
 use cltape_system::locks::lock;
 use opencl_sys as cl;
 
-use crate::commands::{Reach, Target};
+use crate::commands::{Reach, Touched};
 use crate::handles::Details;
 use crate::intercept::Call;
 use crate::programs;
@@ -18,7 +18,7 @@ use crate::programs;
 /// The driver must just have handed `handle` out.
 pub unsafe fn adopt(call: &Call<'_>, handle: u64) -> ObjectId {
     let session = call.session;
-    if call.function.spec().action == Action::CloneKernel {
+    if call.action() == Action::CloneKernel {
         let reach = match call.details(Arg::kernel) {
             Details::Work(original) => original.copy(),
             _ => Reach::default(),
@@ -99,22 +99,19 @@ unsafe fn figures(call: &Call<'_>, kernel: u64, devices: &[u64]) -> Vec<KernelFi
 }
 
 /// Follows the pointers that a call has set.
-pub fn after_set(call: &Call<'_>, returned: &Return) {
-    let (Details::Work(reach), cl::CL_SUCCESS) = (call.details(Arg::kernel), returned.status)
-    else {
-        return;
-    };
+pub fn after_set(call: &Call<'_>) {
+    let Details::Work(reach) = call.details(Arg::kernel) else { return };
     const INDIRECT_ACCESS: [u32; 2] = [
         cl::CL_KERNEL_EXEC_INFO_INDIRECT_HOST_ACCESS_INTEL,
         cl::CL_KERNEL_EXEC_INFO_INDIRECT_SHARED_ACCESS_INTEL,
     ];
     let param = call.word(Arg::param_name) as u32;
-    let pointer = Target::Pointer(call.word(Arg::arg_value));
+    let pointer = Touched::Pointer(call.word(Arg::arg_value));
     match call.values.last() {
         Some(Value::List(pointers)) => reach.set_indirect(pointers.iter().map(Value::int)),
         // No argument has this index.
-        _ if INDIRECT_ACCESS.contains(&param) => reach.set(u64::MAX, None, Some(Target::Anything)),
-        _ if call.function.spec().action == Action::SetExecInfo => {}
+        _ if INDIRECT_ACCESS.contains(&param) => reach.set(u64::MAX, None, Some(Touched::Anything)),
+        _ if call.action() == Action::SetExecInfo => {}
         _ => reach.set(call.word(Arg::arg_index), None, Some(pointer)),
     }
 }

@@ -53,7 +53,7 @@ pub fn describe(route: Route) -> Process {
         pointer_bits: usize::BITS,
         big_endian: cfg!(target_endian = "big"),
         way_in: if route == Route::Export { "export" } else { "layer" }.to_owned(),
-        loader: route.loader(),
+        loader: route.loader().unwrap_or_default(),
         recorder: env!("CARGO_PKG_VERSION").to_owned(),
         no_data: settings::get().no_data,
     }

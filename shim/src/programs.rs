@@ -95,7 +95,7 @@ pub fn adopt_linked(session: &Session, handle: u64, id: ObjectId) -> ObjectId {
 }
 
 pub fn before_build(call: &mut Call<'_>) {
-    if call.function.spec().action == Action::Link {
+    if call.action() == Action::Link {
         call.promised = Some(call.session.handles.new_id());
     } else if let Details::Program(program) = call.details(Arg::program) {
         lock(&program.described).clear();

@@ -75,9 +75,8 @@ fn output(call: &Call<'_>, kind: Kind, index: usize) -> Option<Value> {
             }
             Kind::OutHandles(kind) => {
                 let handles = memory::words(address, used(4)?)?;
-                Value::List(
-                    handles.map(|handle| adopt(call, kind, handle, &Return::default())).collect(),
-                )
+                let objects = handles.map(|handle| adopt(call, kind, handle, &Return::default()));
+                Value::List(objects.collect())
             }
             Kind::OutArray(width, counter) => {
                 let count = if counter == Arg::num_entries { used(4).unwrap_or(0) } else { room };
@@ -110,7 +109,7 @@ fn initial_data(call: &Call<'_>) -> Option<Value> {
 /// # Safety
 /// The driver must just have handed `handle` out.
 unsafe fn adopt(call: &Call<'_>, kind: ObjectType, handle: u64, returned: &Return) -> Value {
-    let (session, action) = (call.session, call.function.spec().action);
+    let (session, action) = (call.session, call.action());
     let add = |details| session.handles.add(handle, details);
     // SAFETY: passed on to the caller.
     Value::Object(unsafe {

@@ -1,5 +1,6 @@
 //! Where a call goes after the shim.
 
+use std::path::PathBuf;
 use std::sync::LazyLock;
 use std::sync::atomic::{AtomicUsize, Ordering};
 
@@ -23,7 +24,7 @@ pub enum Route {
 pub static NEXT_LAYER: [AtomicUsize; DISPATCH_SLOTS] = [const { AtomicUsize::new(0) }; _];
 
 struct Loader {
-    path: String,
+    path: Option<PathBuf>,
     slots: [Option<EntryPoint>; DISPATCH_SLOTS],
     /// Keeps the slots valid.
     _library: Option<Library>,
@@ -39,7 +40,6 @@ static LOADER: LazyLock<Loader> = LazyLock::new(|| {
             slots[slot] = symbol.ok().and_then(|address| EntryPoint::new(*address));
         }
     }
-    let path = path.map(|path| path.display().to_string()).unwrap_or_default();
     Loader { path, slots, _library: library }
 });
 
@@ -64,15 +64,14 @@ impl Route {
     }
 
     /// The path of the loader that this route leads through.
-    pub fn loader(self) -> String {
-        match self {
+    pub fn loader(self) -> Option<String> {
+        let path = match self {
             Self::Export => LOADER.path.clone(),
-            Self::Layer => self
-                .entry_point(Function::clGetPlatformIDs)
-                .and_then(|entry| sys::library_at(entry.0.as_ptr()))
-                .map(|path| path.display().to_string())
-                .unwrap_or_default(),
-        }
+            Self::Layer => {
+                sys::library_at(self.entry_point(Function::clGetPlatformIDs)?.0.as_ptr())
+            }
+        };
+        Some(path?.display().to_string())
     }
 }
 

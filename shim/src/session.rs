@@ -130,8 +130,8 @@ impl Session {
         let max_size = max_size.map_err(|error| format!("not recording: {MAX_SIZE}: {error}"))?;
         let facts = process::describe(route);
         let path = expand_output(output, &facts.host, facts.pid);
-        let opener =
-            if settings.exit_monitor.is_some() { Opener::Supervised } else { Opener::ByHand };
+        let monitor = settings.exit_monitor.as_deref();
+        let opener = if monitor.is_some() { Opener::Supervised } else { Opener::ByHand };
         let file = TraceFile::open_as(opener, &path, settings.run)
             .map_err(|error| format!("not recording to {}: {error}", path.display()))?;
         max_size.into_iter().for_each(|bytes| file.limit_size(bytes));
@@ -153,10 +153,7 @@ impl Session {
             notes: Mutex::new(Notes::new(Arc::clone(&file))),
             blocks: Blocks::new(Arc::clone(&file), process),
             idle_lanes: Mutex::default(),
-            exit_monitor: settings
-                .exit_monitor
-                .as_deref()
-                .and_then(|name| sys::MonitorLink::join(name, process, &path)),
+            exit_monitor: monitor.and_then(|name| sys::MonitorLink::join(name, process, &path)),
             stopped: AtomicBool::new(false),
             file,
             process,

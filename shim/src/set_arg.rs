@@ -7,7 +7,7 @@ use cltape_format::api::Function;
 use cltape_format::{Value, query};
 use opencl_sys::CL_SUCCESS;
 
-use crate::commands::Target;
+use crate::commands::Touched;
 use crate::handles::Details;
 use crate::session::Session;
 use crate::{callers, memory};
@@ -67,7 +67,7 @@ fn remember(session: &Session, words @ [kernel, index, ..]: [u64; 4], handle: u6
         _ => None,
     });
     if let Some(reach) = changed.flatten() {
-        reach.set(index, id, Target::of_handle(session, handle));
+        reach.set(index, id, Touched::of_handle(session, handle));
     }
     if let Some(emulation) = &session.emulation {
         emulation.set_argument(session, words, handle);

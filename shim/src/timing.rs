@@ -45,7 +45,7 @@ fn hidden_properties(call: &Call<'_>) -> Option<Value> {
 }
 
 fn is_timed(args: Args<'_>) -> bool {
-    matches!(args.function.spec().action, Action::Enqueue(work) if !matches!(work, Work::Marker | Work::Barrier))
+    matches!(args.action(), Action::Enqueue(work) if !matches!(work, Work::Marker | Work::Barrier))
 }
 
 /// The call's result, where the shim answers in the driver's place.
@@ -53,7 +53,7 @@ pub fn before(call: &mut Call<'_>) -> Option<u64> {
     if !call.session.settings.timing {
         return None;
     }
-    match call.function.spec().action {
+    match call.action() {
         Action::CreateQueue if adds_profiling(call) => enable_profiling(call),
         _ if is_timed(call.args()) && call.word(Arg::event) == 0 => {
             // SAFETY: the room outlives the call.
@@ -108,9 +108,8 @@ fn count_queue_references(call: &Call<'_>) {
 }
 
 /// Takes the shim's flag out of the driver's answer.
-pub fn hide(call: &Call<'_>, returned: &Return) {
+pub fn hide(call: &Call<'_>) {
     if call.session.settings.timing
-        && returned.status == cl::CL_SUCCESS
         && call.asks(Function::clGetCommandQueueInfo, cl::CL_QUEUE_PROPERTIES)
         && hidden_properties(call).is_some()
         && let Some(flags) = call.number_behind(Arg::param_value, 8)
@@ -125,7 +124,7 @@ pub fn after(call: &Call<'_>, returned: &Return) {
     }
     let (args, timers) = (call.args(), &call.session.timers.0);
     let mut look = args.is_blocking()
-        || matches!(call.function.spec().action, Action::Finish | Action::Wait)
+        || matches!(call.action(), Action::Finish | Action::Wait)
         || Proof::answered(args, returned).is_some();
     if is_timed(args)
         && let Some(id) = call.id

@@ -69,12 +69,10 @@ pub fn before(call: &Call<'_>, action: Action) {
 
 #[inline(always)]
 pub fn after(call: &Call<'_>, action: Action, status: i32) {
-    use Action::{Allocate, CreateBuffer, CreateContext, CreateImage, CreatePipe, CreateQueue};
+    use Action::{CreateContext, CreateQueue, Enqueue, Finish, Wait};
     let usage = &call.session.usage;
-    let may_take = matches!(
-        action,
-        CreateContext | CreateQueue | CreateBuffer | CreateImage | CreatePipe | Allocate(_)
-    ) || matches!(action, Action::Enqueue(_) | Action::Finish | Action::Wait);
+    let may_take = action.creates_memory()
+        || matches!(action, CreateContext | CreateQueue | Enqueue(_) | Finish | Wait);
     if may_take {
         usage.note_growth();
     }

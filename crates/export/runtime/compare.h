@@ -57,7 +57,6 @@ extern unsigned char rerun_pattern;
 extern size_t read_backs_seen;
 void note_fresh(const void *fresh);
 cl_command_queue queue_beside(cl_command_queue queue);
-void finish_and_release(cl_command_queue queue);
 // A kernel that could have written fresh memory, and changed nothing in any launch on it.
 const char *idle_kernel_before(size_t read_back);
 

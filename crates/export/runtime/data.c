@@ -131,6 +131,14 @@ void *load(const char *format, ...)
     return bytes;
 }
 
+uint64_t checksum(const unsigned char *bytes, size_t size)
+{
+    uint64_t sum = 0xcbf29ce484222325u;
+    for (size_t i = 0; i < size; i++)
+        sum = (sum ^ bytes[i]) * 0x100000001b3u;
+    return sum;
+}
+
 void *zeros(size_t size)
 {
     if (!most_zeros || size > zero_count) {

@@ -1,22 +1,12 @@
 #include "edits.h"
 
-// FNV-1a.
-static uint64_t checksum_of(const char *name)
-{
-    const unsigned char *bytes = load("%s", name);
-    uint64_t sum = 0xcbf29ce484222325u;
-    for (size_t i = 0, size = size_of_file(name); i < size; i++)
-        sum = (sum ^ bytes[i]) * 0x100000001b3u;
-    return sum;
-}
-
 // A number for the edited files, or 0 if there are none.
 static uint64_t edits(void)
 {
     static bool is_known;
     static uint64_t number;
     for (const struct kernel_file *file = kernel_files; !is_known && file->name; file++) {
-        uint64_t sum = checksum_of(file->name);
+        uint64_t sum = checksum(load("%s", file->name), size_of_file(file->name));
         if (sum != file->checksum) {
             say("%s was edited, so programs are built afresh from their sources", file->name);
             number = (number * 31 + sum) | 1;

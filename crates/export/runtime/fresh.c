@@ -16,12 +16,6 @@ cl_command_queue queue_beside(cl_command_queue queue)
     return own;
 }
 
-void finish_and_release(cl_command_queue queue)
-{
-    clFinish(queue);
-    clReleaseCommandQueue(queue);
-}
-
 // Returns the bytes of a buffer or an image. `region` stays zero for a buffer.
 static size_t measure(cl_mem object, size_t region[3])
 {
@@ -128,10 +122,7 @@ static uint64_t hash_of(const struct output *output)
         clEnqueueReadBuffer(queue, copy, CL_TRUE, 0, size, bytes, 0, NULL, NULL);
         clReleaseMemObject(copy);
     }
-    // FNV-1a.
-    uint64_t hash = 0xcbf29ce484222325;
-    for (size_t i = 0; i < size; i++)
-        hash = (hash ^ bytes[i]) * 0x100000001b3;
+    uint64_t hash = checksum(bytes, size);
     free(bytes);
     return hash;
 }

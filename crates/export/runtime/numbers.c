@@ -110,11 +110,6 @@ void free_shape(struct shape shape)
     free(shape.parts);
 }
 
-static double magnitude(double x)
-{
-    return x < 0 ? -x : x;
-}
-
 static uint64_t bits_at(const unsigned char *bytes, const struct type *type)
 {
     uint64_t bits = 0, sign = (uint64_t)1 << (8 * type->size - 1);
@@ -155,15 +150,15 @@ const char *spell(char text[32], const unsigned char *bytes, const struct type *
 
 static double larger(double x, double y)
 {
-    return magnitude(x) > magnitude(y) ? magnitude(x) : magnitude(y);
+    return fabs(x) > fabs(y) ? fabs(x) : fabs(y);
 }
 
 bool is_near(double x, double y, const struct type *type)
 {
     if (!isfinite(x) || !isfinite(y))
         return isnan(x) && isnan(y);
-    return x == y || (larger(x, y) >= type->least_normal &&
-                      magnitude(x - y) <= type->tolerance * larger(x, y));
+    double size = larger(x, y);
+    return x == y || (size >= type->least_normal && fabs(x - y) <= type->tolerance * size);
 }
 
 static size_t offset_in(const struct part *part, const struct lane *lane, size_t place)
@@ -207,10 +202,10 @@ static struct neighbours survey(const struct part *part, const struct lane *lane
     double *sizes = allocate(most * sizeof *sizes), *sample = allocate(most * sizeof *sample);
     while ((at = offset_in(part, lane, length)) + type->size <= part->end) {
         double x = value_at(expected + at, type), y = value_at(actual + at, type);
-        double size = sizes[length++] = magnitude(x);
+        double size = sizes[length++] = fabs(x);
         found.underflow |= size >= type->least_normal && size < type->least_normal / type->epsilon;
         if (x != y && isfinite(x) && is_near(x, y, type))
-            sample[count++] = magnitude(x - y);
+            sample[count++] = fabs(x - y);
     }
     found.error = median(sample, count);
     do {
@@ -266,7 +261,7 @@ static bool mark_lane(const struct part *part, const struct lane *lane,
         if (memcmp(expected + at, actual + at, type->size) == 0)
             continue;
         double x = value_at(expected + at, type), y = value_at(actual + at, type);
-        double distance = magnitude(x - y), bound = type->tolerance;
+        double distance = fabs(x - y), bound = type->tolerance;
         bool is_close = bound > 0 && distance <= bound;
         if (type->kind == FLOATING) {
             bound *= larger(x, y);

@@ -123,16 +123,11 @@ static int compare_texts(struct text a, struct text b)
     return memcmp(a.start, b.start, length(a));
 }
 
-static double magnitude(double x)
-{
-    return x < 0 ? -x : x;
-}
-
 static bool agree(struct item a, struct item b)
 {
     if (a.kind == CHARACTER || b.kind == CHARACTER || (a.kind == INTEGER && b.kind == INTEGER))
         return compare_texts(a.text, b.text) == 0;
-    double x = magnitude(a.value), y = magnitude(b.value), distance = magnitude(a.value - b.value);
+    double x = fabs(a.value), y = fabs(b.value), distance = fabs(a.value - b.value);
     if (a.value == b.value || !(x <= DBL_MAX && y <= DBL_MAX))
         return a.value == b.value || (x != x && y != y);
     // However close two numbers are, they can round to neighbouring last digits.

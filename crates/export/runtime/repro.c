@@ -178,6 +178,12 @@ void print_build_log(cl_program program)
     fprintf(console, "%s\n", log);
 }
 
+void finish_and_release(cl_command_queue queue)
+{
+    clFinish(queue);
+    clReleaseCommandQueue(queue);
+}
+
 void CL_CALLBACK on_event(cl_event event, cl_int state, void *unused)
 {
     (void)event, (void)state, (void)unused;

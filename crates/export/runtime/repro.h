@@ -52,6 +52,7 @@ void *allocated(void *memory, const char *call, int line);
 void built(cl_int code, cl_program program, const char *call, int line);
 bool fails_again(const char *call, int line);
 void print_build_log(cl_program program);
+void finish_and_release(cl_command_queue queue);
 
 // The recorded program's callbacks are unrolled into main.c, so these have nothing to do.
 void CL_CALLBACK on_event(cl_event event, cl_int state, void *unused);
@@ -114,6 +115,8 @@ struct box {
 
 void enter_own_folder(void);
 size_t size_of_file(const char *name);
+// FNV-1a.
+uint64_t checksum(const unsigned char *bytes, size_t size);
 
 // These give memory that must not be changed, and that lasts until forget_loaded().
 // A file's name may hold a %zu, and a zero byte follows its contents.

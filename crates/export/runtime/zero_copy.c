@@ -33,18 +33,12 @@ static cl_command_queue queue_for(cl_mem object)
     return queue;
 }
 
-static void close_queue(cl_command_queue queue)
-{
-    clFinish(queue);
-    clReleaseCommandQueue(queue);
-}
-
 const void *fetch_bytes(cl_mem buffer, size_t offset, size_t size, const void *host)
 {
     cl_command_queue queue = queue_for(buffer);
     void *bytes = staging(size);
     cl_int code = clEnqueueReadBuffer(queue, buffer, CL_TRUE, offset, size, bytes, 0, NULL, NULL);
-    close_queue(queue);
+    finish_and_release(queue);
     return code == CL_SUCCESS ? bytes : host;
 }
 
@@ -55,7 +49,7 @@ const void *fetch_pixels(cl_mem image, const size_t *origin, const size_t *regio
     void *bytes = staging(size);
     cl_int code =
         clEnqueueReadImage(queue, image, CL_TRUE, origin, region, 0, 0, bytes, 0, NULL, NULL);
-    close_queue(queue);
+    finish_and_release(queue);
     return code == CL_SUCCESS ? bytes : host;
 }
 
@@ -65,7 +59,7 @@ void hand_over_bytes(cl_mem buffer, size_t offset, size_t size, const void *host
     cl_command_queue queue = queue_for(buffer);
     void *bytes = memcpy(staging(size), host, size);
     clEnqueueWriteBuffer(queue, buffer, CL_TRUE, offset, size, bytes, 0, NULL, NULL);
-    close_queue(queue);
+    finish_and_release(queue);
 }
 
 void hand_over_pixels(cl_mem image, const size_t *origin, const size_t *region, size_t size,
@@ -74,7 +68,7 @@ void hand_over_pixels(cl_mem image, const size_t *origin, const size_t *region, 
     cl_command_queue queue = queue_for(image);
     void *bytes = memcpy(staging(size), host, size);
     clEnqueueWriteImage(queue, image, CL_TRUE, origin, region, 0, 0, bytes, 0, NULL, NULL);
-    close_queue(queue);
+    finish_and_release(queue);
 }
 
 bool is_kept_as_recorded(cl_mem object)

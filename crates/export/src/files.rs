@@ -10,7 +10,7 @@ use cltape_format::Data;
 use cltape_format::read::Trace;
 use cltape_model::privacy::Privacy;
 use cltape_source::Relocated;
-use rustc_hash::{FxHashMap, FxHashSet};
+use rustc_hash::FxHashMap;
 
 use crate::code::{Code, Hole};
 use crate::{Result, kernel_text};
@@ -66,15 +66,14 @@ pub struct Files<'a> {
     include_folders: FxHashMap<Vec<Data>, String>,
     /// How many have each name, in lower case for the systems that ignore case.
     namesakes: FxHashMap<String, u64>,
-    written: FxHashSet<String>,
     /// The sources and headers, each with its [`checksum`].
     pub editable: BTreeMap<String, u64>,
 }
 
 impl<'a> Files<'a> {
     pub fn new(trace: &'a Trace, root: &'a Path, privacy: &'a Privacy) -> Self {
-        let (data, code, include_folders, namesakes, written, editable) = Default::default();
-        Self { trace, root, privacy, data, code, include_folders, namesakes, written, editable }
+        let (data, code, include_folders, namesakes, editable) = Default::default();
+        Self { trace, root, privacy, data, code, include_folders, namesakes, editable }
     }
 
     pub fn write(&self, path: &str, bytes: &[u8]) -> Result {
@@ -150,21 +149,21 @@ impl<'a> Files<'a> {
     /// The folder with the files that a source includes.
     pub fn includes(&mut self, relocated: &Relocated) -> Result<String> {
         let names: Vec<_> = relocated.files().map(|(_, text)| Data::of(text)).collect();
-        let next = format!("kernels/include-{}", self.include_folders.len() + 1);
-        let folder = self.include_folders.entry(names).or_insert(next).clone();
-        if self.written.insert(folder.clone()) {
-            for (name, text) in relocated.files() {
-                let (path, text) =
-                    (format!("{folder}/{name}"), kernel_text::hide(text, self.privacy));
-                self.write(&path, &text)?;
-                self.editable.insert(path, checksum(&text));
-            }
+        if let Some(folder) = self.include_folders.get(&names) {
+            return Ok(folder.clone());
         }
+        let folder = format!("kernels/include-{}", self.include_folders.len() + 1);
+        for (name, text) in relocated.files() {
+            let (path, text) = (format!("{folder}/{name}"), kernel_text::hide(text, self.privacy));
+            self.write(&path, &text)?;
+            self.editable.insert(path, checksum(&text));
+        }
+        self.include_folders.insert(names, folder.clone());
         Ok(folder)
     }
 }
 
-/// FNV-1a, as `runtime/edits.c` has it.
+/// FNV-1a, as `runtime/data.c` has it.
 fn checksum(bytes: &[u8]) -> u64 {
     let step = |sum: u64, &byte: &u8| (sum ^ u64::from(byte)).wrapping_mul(0x100_0000_01b3);
     bytes.iter().fold(0xcbf2_9ce4_8422_2325, step)

@@ -1,13 +1,13 @@
 //! Prints `main.c`.
 
-use cltape_format::notes::Reference;
+use cltape_format::notes::{DeviceName, Reference};
 use rustc_hash::FxHashMap;
 
 use crate::code::{HOLE, Hole, string};
 use crate::loops::{ScriptNode, Topic};
-use crate::runtime::Module;
+use crate::runtime::Runtime;
 use crate::series::Sequence;
-use crate::translate::{Listing, Routine};
+use crate::translate::{MainFile, Routine};
 use crate::variables::{Declaration, Families};
 use crate::wrapping::{wrap, wrap_with};
 
@@ -18,7 +18,7 @@ const OPENING: &str = "\
 // Makes the OpenCL calls of a recorded run, in their order. README.md says what goes wrong.
 ";
 
-pub fn print(program: &Listing, reference: Option<&Reference>) -> String {
+pub fn print(program: &MainFile, reference: Option<&Reference>) -> String {
     let mut printer =
         Printer { families: &program.families, tables: FxHashMap::default(), text: String::new() };
     let names: Vec<_> = match program.routines.len() {
@@ -35,13 +35,10 @@ pub fn print(program: &Listing, reference: Option<&Reference>) -> String {
     }
     head += "\nstatic const struct recorded_device recorded[] = {\n";
     for device in &program.devices {
-        let driver = device.text("CL_DRIVER_VERSION").unwrap_or_default();
-        let [name, platform, driver] =
-            [device.name(), device.platform_name(), driver].map(|text| string(text.as_bytes()));
-        head += &wrap(1, &format!("{{{name}, {platform}, {driver}, {}}},", device.index));
+        head += &wrap(1, &(recorded_device(&DeviceName::of(device), device.index) + ","));
     }
     head += "};\n\n";
-    if program.modules.contains(&Module::Edits) {
+    if program.modules.contains(&Runtime::Edits) {
         head += "const struct kernel_file kernel_files[] = {\n";
         let files = program.editable.iter();
         head.extend(files.map(|(path, sum)| format!("    {{\"{path}\", {sum:#018x}u}},\n")));
@@ -60,6 +57,11 @@ pub fn print(program: &Listing, reference: Option<&Reference>) -> String {
     head + &printer.text + &main(program, &names, reference)
 }
 
+fn recorded_device(DeviceName { name, platform, driver }: &DeviceName, index: u32) -> String {
+    let [name, platform, driver] = [name, platform, driver].map(|text| string(text.as_bytes()));
+    format!("{{{name}, {platform}, {driver}, {index}}}")
+}
+
 /// One for each type, in the order in which the types first come.
 fn declarations(families: &Families) -> String {
     let mut by_type = Vec::<(&str, Vec<String>)>::new();
@@ -76,7 +78,7 @@ fn declarations(families: &Families) -> String {
     by_type.iter().map(|group| wrap(0, &line(group))).collect()
 }
 
-fn main(program: &Listing, names: &[String], reference: Option<&Reference>) -> String {
+fn main(program: &MainFile, names: &[String], reference: Option<&Reference>) -> String {
     let mut text = "\nint main(int argc, char **argv)\n{\n".to_owned();
     if names.len() > 1 {
         text += "    static const struct process processes[] = {\n";
@@ -87,9 +89,7 @@ fn main(program: &Listing, names: &[String], reference: Option<&Reference>) -> S
     }
     text += "    read_arguments(argc, argv);\n";
     if let Some(Reference { device, .. }) = reference {
-        let [name, platform, driver] =
-            [&device.name, &device.platform, &device.driver].map(|text| string(text.as_bytes()));
-        let fields = format!("{{{name}, {platform}, {driver}, 0}}");
+        let fields = recorded_device(device, 0);
         text += &wrap(1, &format!("static const struct recorded_device reference = {fields};"));
         text += "    reference_device = &reference;\n";
     }
@@ -98,7 +98,7 @@ fn main(program: &Listing, names: &[String], reference: Option<&Reference>) -> S
         text += &format!("    void (*run)(void) = start_processes(processes, {count})->run;\n");
     }
     text += "    run();\n";
-    if program.modules.contains(&Module::Compare) {
+    if program.modules.contains(&Runtime::Compare) {
         text += "    judge_read_backs(run);\n";
     }
     for caveat in &program.caveats {
@@ -164,13 +164,11 @@ impl Printer<'_> {
         let (depth, mut before) = (counts.len() + 1, None);
         for (index, node) in nodes.iter().enumerate() {
             let topic = match node {
-                ScriptNode::Statement(shape, _) if shape.0 == Topic::Sequel && before.is_some() => {
-                    before
-                }
-                ScriptNode::Statement(shape, _) if shape.0 == Topic::Argument => {
-                    Some(Topic::Launch)
-                }
-                ScriptNode::Statement(shape, _) => Some(shape.0),
+                ScriptNode::Statement(shape, _) => match shape.0 {
+                    Topic::Sequel if before.is_some() => before,
+                    Topic::Argument => Some(Topic::Launch),
+                    topic => Some(topic),
+                },
                 ScriptNode::Loop(..) => None,
             };
             if index > 0 && (topic.is_none() || topic != before) {
@@ -247,10 +245,8 @@ impl Printer<'_> {
         };
         let values: Vec<_> = values.iter().map(|&value| spell(hole, value)).collect();
         let next = self.tables.len() + 1;
-        format!(
-            "values_{}[{index}]",
-            self.tables.entry((c_type, values.join(", "))).or_insert(next)
-        )
+        let number = self.tables.entry((c_type, values.join(", "))).or_insert(next);
+        format!("values_{number}[{index}]")
     }
 }
 

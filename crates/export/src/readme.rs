@@ -10,9 +10,9 @@ use cltape_format::notes::Reference;
 use cltape_model::text::{Count, Printable, Size};
 
 use crate::Diagnosis;
-use crate::runtime::Module;
+use crate::runtime::Runtime;
 use crate::survey::Survey;
-use crate::translate::Listing;
+use crate::translate::MainFile;
 
 const RUNNING: &str = "\
 ## Running it
@@ -34,7 +34,7 @@ make        # on Windows: cmake -B build && cmake --build build
 out.
 ";
 
-pub fn write(survey: &Survey, diagnosis: &Diagnosis, program: &Listing) -> String {
+pub fn write(survey: &Survey, diagnosis: &Diagnosis, program: &MainFile) -> String {
     let mut text = "# An OpenCL test case\n\n".to_owned();
     let reference = diagnosis.reference.as_ref();
     let disagreement = reference.and_then(Reference::told);
@@ -45,7 +45,7 @@ pub fn write(survey: &Survey, diagnosis: &Diagnosis, program: &Listing) -> Strin
     }
     text += "## Expected\n\nEvery call succeeds, and the program runs to its end.";
     text += &match reference {
-        _ if !program.modules.contains(&Module::Compare) => "\n\n".to_owned(),
+        _ if !program.modules.contains(&Runtime::Compare) => "\n\n".to_owned(),
         None => {
             " What it reads back is what the recorded run\nread, apart from rounding.\n\n".into()
         }

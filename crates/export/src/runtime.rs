@@ -7,7 +7,7 @@ use crate::files::Files;
 
 /// A header of `runtime/`, with the sources behind it.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
-pub enum Module {
+pub enum Runtime {
     Repro,
     Compare,
     DeviceLists,
@@ -23,7 +23,7 @@ macro_rules! texts {
     ($($name:literal)*) => { &[$(($name, include_str!(concat!("../runtime/", $name)))),*] };
 }
 
-impl Module {
+impl Runtime {
     pub fn name(self) -> &'static str {
         self.texts()[0].0.trim_end_matches(".h")
     }
@@ -43,7 +43,7 @@ impl Module {
     }
 }
 
-pub fn write(modules: &BTreeSet<Module>, files: &Files<'_>) -> Result {
+pub fn write(modules: &BTreeSet<Runtime>, files: &Files<'_>) -> Result {
     for (name, text) in texts!("Makefile" "CMakeLists.txt") {
         files.write(name, text.as_bytes())?;
     }

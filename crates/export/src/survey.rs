@@ -27,7 +27,7 @@ pub struct Survey {
     pub calls: u64,
     /// As it is at the trace's end.
     pub model: Model,
-    pub lives: BTreeMap<u32, Life>,
+    pub lives: BTreeMap<u32, ProcessSurvey>,
     /// The failures that are the bug, by function and code, with how often each happened.
     pub failures: BTreeMap<(Function, i32), u64>,
     /// The labels of the findings that cite each call.
@@ -42,7 +42,7 @@ pub struct Survey {
 
 /// What is known of one process.
 #[derive(Default)]
-pub struct Life {
+pub struct ProcessSurvey {
     born: usize,
     /// Those of its contexts, or else the first that it saw.
     pub devices: Vec<DeviceId>,
@@ -123,8 +123,10 @@ impl Survey {
 
     fn observe(&mut self, trace: &Trace, event: &Event, process: &Process, effects: &[Effect]) {
         let (born, objects) = (self.lives.len(), &process.objects);
-        let life =
-            self.lives.entry(event.process).or_insert_with(|| Life { born, ..Life::default() });
+        let life = self
+            .lives
+            .entry(event.process)
+            .or_insert_with(|| ProcessSurvey { born, ..ProcessSurvey::default() });
         life.look_for_pointers(trace, event);
         life.lookahead.observe(event, process, effects);
         self.unseen.observe(event, process, effects);
@@ -182,7 +184,7 @@ impl Survey {
     }
 }
 
-impl Life {
+impl ProcessSurvey {
     fn look_for_pointers(&mut self, trace: &Trace, event: &Event) {
         if self.stores_pointers || self.shared.is_empty() {
             return;

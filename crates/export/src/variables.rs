@@ -11,6 +11,9 @@ use rustc_hash::FxHashMap;
 
 use crate::code::{Code, Hole, Part};
 
+/// What variables and files are named after, if anything.
+pub type Stem = Option<Rc<str>>;
+
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct Family(usize);
 
@@ -23,8 +26,7 @@ pub struct Variable {
 #[derive(Debug)]
 pub struct Declaration {
     pub name: String,
-    /// What its members are named after, if anything.
-    pub stem: Option<Rc<str>>,
+    pub stem: Stem,
     pub c_type: &'static str,
     pub len: u64,
     /// For host memory, the bytes that each member points to.
@@ -41,25 +43,19 @@ pub struct Families {
 
 impl Families {
     /// The family `stem_role`. The role keeps a name clear of C's own, and tells its type.
-    pub fn named(&mut self, stem: Option<Rc<str>>, role: &str, c_type: &'static str) -> Family {
+    pub fn named(&mut self, stem: Stem, role: &str, c_type: &'static str) -> Family {
         self.find(stem, role, c_type, 0)
     }
 
     /// A family of host memory. Its members all get the largest size, so it holds like sizes only.
-    pub fn with_room(&mut self, stem: Option<Rc<str>>, size: u64) -> Family {
+    pub fn with_room(&mut self, stem: Stem, size: u64) -> Family {
         let family = self.find(stem, "host", "char *", size.max(1 << 16).ilog2() / 4);
         let room = &mut self.all[family.0].room;
         *room = Some(size).max(*room);
         family
     }
 
-    fn find(
-        &mut self,
-        stem: Option<Rc<str>>,
-        role: &str,
-        c_type: &'static str,
-        order: u32,
-    ) -> Family {
+    fn find(&mut self, stem: Stem, role: &str, c_type: &'static str, order: u32) -> Family {
         let wish = stem.as_ref().map_or_else(|| role.to_owned(), |stem| format!("{stem}_{role}"));
         *self.wished.entry((wish, order)).or_insert_with_key(|(wish, _)| {
             let count = self.namesakes.entry(wish.clone()).or_default();

@@ -21,6 +21,11 @@ pub struct Args<'a> {
 static NULL: Value = Value::Null;
 
 impl<'a> Args<'a> {
+    #[inline(always)]
+    pub fn action(self) -> Action {
+        self.function.spec().action
+    }
+
     /// The argument; [`Value::Null`] where the function has no such parameter.
     #[inline]
     pub fn get(self, arg: Arg) -> &'a Value {

@@ -160,9 +160,8 @@ impl Header {
             1..counter::END => return Err(HeaderError::Cut),
             _ => {}
         }
-        if u32_at(bytes, 8) == 0
-            || u32_at(bytes, 12) != crc32c::crc32c(&bytes[16..counter::CLAIMED])
-        {
+        let checksum = crc32c::crc32c(&bytes[16..counter::CLAIMED]);
+        if u32_at(bytes, 8) == 0 || u32_at(bytes, 12) != checksum {
             return Err(HeaderError::Damaged);
         }
         Ok(Self {

@@ -61,9 +61,8 @@ impl Data {
                 }
                 partial.extend_from_slice(head);
                 if partial.len() == BLOCK_SIZE {
-                    finish_block(
-                        std::mem::replace(&mut partial, Vec::with_capacity(BLOCK_SIZE)).into(),
-                    );
+                    let full = std::mem::replace(&mut partial, Vec::with_capacity(BLOCK_SIZE));
+                    finish_block(full.into());
                 }
             }
         }

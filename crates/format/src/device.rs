@@ -48,6 +48,10 @@ const NUMBER: AskProperty = |query, param| query.number(param).map(Property::Num
 const TEXT: AskProperty = |query, param| Some(Property::Text(query.text(param)?.trim().to_owned()));
 const SIZES: AskProperty = |query, param| query.words(param).map(Property::Numbers);
 const HEX: AskProperty = |query, param| Some(Property::Text(crate::hex(&query.bytes(param)?)));
+/// Only the last three of its 24 bytes mean anything: bus, device and function.
+const TOPOLOGY: AskProperty = |query, param| {
+    Some(Property::Numbers(query.bytes(param)?.get(21..24)?.iter().map(|&n| n.into()).collect()))
+};
 
 macro_rules! questions {
     ($($ask:ident: $($name:ident)*;)*) => {
@@ -78,39 +82,33 @@ const DEVICE: PropertyQueries = questions! {
 const SINCE_2_0: PropertyQueries = questions! { NUMBER: CL_DEVICE_SVM_CAPABILITIES; };
 const SINCE_2_1: PropertyQueries = questions! { TEXT: CL_DEVICE_IL_VERSION; };
 
+const NVIDIA: PropertyQueries = questions! {
+    NUMBER: CL_DEVICE_COMPUTE_CAPABILITY_MAJOR_NV CL_DEVICE_COMPUTE_CAPABILITY_MINOR_NV
+        CL_DEVICE_KERNEL_EXEC_TIMEOUT_NV CL_DEVICE_PCI_BUS_ID_NV CL_DEVICE_PCI_SLOT_ID_NV;
+};
+
+const AMD: PropertyQueries = questions! {
+    TEXT: CL_DEVICE_BOARD_NAME_AMD;
+    NUMBER: CL_DEVICE_WAVEFRONT_WIDTH_AMD;
+    TOPOLOGY: CL_DEVICE_TOPOLOGY_AMD;
+};
+
 /// Asked only of a device that has the extension: a number may mean something else to another.
 const EXTENSIONS: &[(&str, PropertyQueries)] = &[
     ("cl_khr_device_uuid", questions! { HEX: CL_DEVICE_UUID_KHR; }),
     ("cl_khr_pci_bus_info", questions! { HEX: CL_DEVICE_PCI_BUS_INFO_KHR; }),
-    (
-        "cl_nv_device_attribute_query",
-        questions! {
-            NUMBER: CL_DEVICE_COMPUTE_CAPABILITY_MAJOR_NV CL_DEVICE_COMPUTE_CAPABILITY_MINOR_NV
-                CL_DEVICE_KERNEL_EXEC_TIMEOUT_NV CL_DEVICE_PCI_BUS_ID_NV CL_DEVICE_PCI_SLOT_ID_NV;
-        },
-    ),
+    ("cl_nv_device_attribute_query", NVIDIA),
     ("cl_nv_device_attribute_query", &[("CL_DEVICE_PCI_DOMAIN_ID_NV", 0x400A, NUMBER)]),
-    (
-        "cl_amd_device_attribute_query",
-        questions! {
-            TEXT: CL_DEVICE_BOARD_NAME_AMD;
-            NUMBER: CL_DEVICE_WAVEFRONT_WIDTH_AMD;
-        },
-    ),
-    // Only the last three of its 24 bytes mean anything: bus, device and function.
-    (
-        "cl_amd_device_attribute_query",
-        &[("CL_DEVICE_TOPOLOGY_AMD", cl::CL_DEVICE_TOPOLOGY_AMD, |query, param| {
-            let topology = query.bytes(param)?;
-            Some(Property::Numbers(topology.get(21..24)?.iter().map(|&n| n.into()).collect()))
-        })],
-    ),
+    ("cl_amd_device_attribute_query", AMD),
 ];
 
 impl DeviceInfo {
     /// # Safety
     /// `device` must be a valid handle of `driver`.
     pub unsafe fn ask(driver: &dyn Driver, device: u64) -> Self {
+        let place = |list: &[u64], handle: u64| {
+            list.iter().position(|&it| it == handle).unwrap_or(0) as u32
+        };
         // SAFETY: the caller vouches for the device, and the driver for its platform.
         let (of_device, of_platform, platform_index, index) = unsafe {
             let of_device = Query::new(driver, Function::clGetDeviceInfo, &[device]);
@@ -118,15 +116,10 @@ impl DeviceInfo {
             let platforms = query::enumerate(driver, Function::clGetPlatformIDs, &[]);
             let all = [platform, cl::CL_DEVICE_TYPE_ALL];
             let devices = query::enumerate(driver, Function::clGetDeviceIDs, &all);
-            let place = |list: &[u64], handle| list.iter().position(|&other| other == handle);
             let of_platform = Query::new(driver, Function::clGetPlatformInfo, &[platform]);
             (of_device, of_platform, place(&platforms, platform), place(&devices, device))
         };
-        let mut info = Self {
-            platform_index: platform_index.unwrap_or(0) as u32,
-            index: index.unwrap_or(0) as u32,
-            ..Self::default()
-        };
+        let mut info = Self { platform_index, index, ..Self::default() };
         info.add(&of_platform, PLATFORM);
         info.add(&of_device, DEVICE);
         for (version, questions) in [(Version(2, 0), SINCE_2_0), (Version(2, 1), SINCE_2_1)] {

@@ -143,14 +143,10 @@ impl Limits {
 
     pub fn check_group(&self, sides: impl Iterator<Item = u64> + Clone) -> Result<(), Exceeded> {
         self.check(Limit::GroupSize, sides.clone().fold(1, u64::saturating_mul))?;
-        for (axis, (amount, &allowed)) in sides.zip(self.figures(Limit::ItemSizes)).enumerate() {
+        let limit = Limit::ItemSizes;
+        for (axis, (amount, &allowed)) in sides.zip(self.figures(limit)).enumerate() {
             if amount > allowed {
-                return Err(Exceeded {
-                    limit: Limit::ItemSizes,
-                    axis: Some(axis),
-                    amount,
-                    allowed,
-                });
+                return Err(Exceeded { limit, axis: Some(axis), amount, allowed });
             }
         }
         Ok(())

@@ -33,18 +33,16 @@ impl Args<'_> {
         const EXTERNAL: &str =
             "it may name external memory, by a descriptor or a handle of the recorded process";
         let external = || names_external_memory(self).then_some(EXTERNAL);
-        self.function.spec().action.unreplayable().or_else(external)
+        self.action().unreplayable().or_else(external)
     }
 }
 
 /// Whether a call may name such memory. Any vendor can add a kind of handle, so a property that
 /// is not known counts as one.
 fn names_external_memory(args: Args<'_>) -> bool {
-    let creates_memory = matches!(
-        args.function.spec().action,
-        Action::CreateBuffer | Action::CreateImage | Action::Allocate(_)
-    );
-    creates_memory && {
+    let can_import =
+        matches!(args.action(), Action::CreateBuffer | Action::CreateImage | Action::Allocate(_));
+    can_import && {
         let mut keys = args.get(Arg::properties).list().iter().step_by(2);
         keys.any(|key| !PLAIN_PROPERTIES.contains(&key.int()))
             || (args.int(Arg::flags) & DESCRIBED_HOST_POINTER != 0 && args.int(Arg::host_ptr) != 0)

@@ -83,7 +83,7 @@ impl<T> Pending<T> {
         in_order: bool,
         payload: Option<T>,
     ) -> Ticket {
-        let work = args.function.spec().action.work();
+        let work = args.action().work();
         let wait_list = args.get(Arg::event_wait_list);
         let mut after = self.of_events(wait_list.objects());
         if let Some(earlier) = self.queues.get(&queue) {
@@ -160,10 +160,7 @@ impl<T> Pending<T> {
 
     /// The commands whose end a `clFinish`, entered now, waits for.
     pub fn of_queue(&self, queue: ObjectId) -> Tickets {
-        self.queues
-            .get(&queue)
-            .map(|queue| queue.last.iter().copied().collect())
-            .unwrap_or_default()
+        self.queues.get(&queue).map_or_else(Tickets::new, |it| it.last.iter().copied().collect())
     }
 
     pub fn of_events(&self, events: impl IntoIterator<Item = ObjectId>) -> Tickets {

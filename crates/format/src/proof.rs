@@ -27,7 +27,7 @@ impl Proof {
     /// What a call waits for. It covers the commands that were enqueued before its entry, and
     /// holds once it has returned success.
     pub fn awaited_by(args: Args<'_>) -> impl Iterator<Item = Self> {
-        let (one, events) = match args.function.spec().action {
+        let (one, events) = match args.action() {
             Action::Finish => (args.queue().map(Self::Queue), None),
             Action::Wait => (None, Some(args.get(Arg::event_wait_list).objects())),
             _ if args.function == Function::clMemBlockingFreeINTEL => {

@@ -30,7 +30,7 @@ impl<'a> Transfer<'a> {
 
     /// What a copy reads, or a map exposes.
     pub fn source(&self) -> Option<Span> {
-        match self.args.function.spec().action.work()? {
+        match self.args.action().work()? {
             Work::Copy(place, _) | Work::Map(place) => self.span(place),
             _ => None,
         }
@@ -38,7 +38,7 @@ impl<'a> Transfer<'a> {
 
     /// What a copy or a fill writes.
     pub fn destination(&self) -> Option<Span> {
-        match self.args.function.spec().action.work()? {
+        match self.args.action().work()? {
             Work::Copy(_, place) | Work::Fill(place) => self.span(place),
             _ => None,
         }
@@ -53,7 +53,7 @@ impl<'a> Transfer<'a> {
 
     /// The same, given the pointer returned and, for an image, the driver's pitches.
     pub fn mapped_at(&self, address: u64, pitches: [u64; 2]) -> Option<Layout> {
-        match self.args.function.spec().action.work()? {
+        match self.args.action().work()? {
             Work::Map(Place::Image(..)) => {
                 self.images[0]?.host_layout(address, self.region()?, pitches)
             }

@@ -46,9 +46,8 @@ fn row(spec: &Spec) -> String {
 
 fn section(title: &str, is_core: bool) -> String {
     let all = Function::ALL.iter().map(|function| function.spec());
-    let mut specs: Vec<_> =
-        all.filter(|spec| spec.origin.extension().is_none() == is_core).collect();
-    specs.sort_by_key(|spec| (spec.origin.extension(), spec.name));
+    let mut specs: Vec<_> = all.filter(|spec| spec.origin.extension.is_none() == is_core).collect();
+    specs.sort_by_key(|spec| (spec.origin.extension, spec.name));
     // A function with two signatures has two rows in the table.
     specs.dedup_by_key(|spec| spec.name);
     let head = "| Function | Origin | Logged | Replayed | Exported | Reached by |\n|---|---|---|---|---|---|\n";

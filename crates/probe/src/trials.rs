@@ -2,7 +2,6 @@
 
 use std::{io, process};
 
-use cltape_format::device::DeviceInfo;
 use cltape_model::profile::Placement;
 use cltape_replay::OpenCl;
 use cltape_sampling::InUse;
@@ -44,13 +43,13 @@ fn attempt(job: &TrialJob, reporter: &mut Reporter) -> TrialResult {
     let first_gpu = devices.iter().position(|device| device.info.is_of_type(CL_DEVICE_TYPE_GPU));
     let chosen = job.device.as_deref().map(|selector| cltape_replay::select(selector, devices));
     let device = &devices[chosen.transpose().map_err(unusable)?.or(first_gpu).unwrap_or(0)];
-    let gauge = MemoryGauge(&device.info);
+    let in_use = || cltape_sampling::in_use(process::id(), &device.info);
 
-    let start = matches!(job.trial, Trial::Begin).then(|| gauge.read());
+    let start = matches!(job.trial, Trial::Begin).then(in_use);
     let mut session = DeviceSession::open(&opencl, device, reporter)?;
     if let Some(start) = start {
         let report = &mut session.reporter.report;
-        report.context_cost = gauge.growth_since(start);
+        report.context_cost = growth(start, in_use());
         report.free = start.and_then(|start| start.free);
         report.device = Some(device.info.clone());
     }
@@ -64,12 +63,12 @@ fn attempt(job: &TrialJob, reporter: &mut Reporter) -> TrialResult {
     match job.trial {
         Trial::Begin => {}
         Trial::Commit { bytes } => {
-            let before = gauge.read();
+            let before = in_use();
             let buffer = session.buffer(Placement::Device, bytes)?;
-            session.reporter.report.creation_cost = gauge.growth_since(before);
+            session.reporter.report.creation_cost = growth(before, in_use());
             // SAFETY: there is an item for each whole page below the last byte.
             unsafe { session.run(touch, buffer, bytes - 1, bytes / PAGE) }?;
-            session.reporter.report.launch_cost = gauge.growth_since(before);
+            session.reporter.report.launch_cost = growth(before, in_use());
         }
         Trial::Buffer { placement, bytes } => add(&mut session, touch, placement, bytes)?,
         Trial::Fill { placement, bytes, piece } => {
@@ -79,10 +78,10 @@ fn attempt(job: &TrialJob, reporter: &mut Reporter) -> TrialResult {
         }
         Trial::Private { bytes } => {
             let hold = session.build(&source(HOLD, bytes / 4))?;
-            let before = gauge.read();
+            let before = in_use();
             // SAFETY: it writes the first byte.
             unsafe { session.run(hold, small, 0, 1) }?;
-            session.reporter.report.launch_cost = gauge.growth_since(before);
+            session.reporter.report.launch_cost = growth(before, in_use());
         }
     }
     Ok(())
@@ -125,20 +124,10 @@ fn fill(
     Ok(())
 }
 
-/// The memory in use on a device.
-struct MemoryGauge<'a>(&'a DeviceInfo);
-
-impl MemoryGauge<'_> {
-    fn read(&self) -> Option<InUse> {
-        cltape_sampling::in_use(process::id(), self.0)
-    }
-
-    /// This process's where the system tells processes apart, and otherwise the whole device's.
-    fn growth_since(&self, before: Option<InUse>) -> Option<u64> {
-        let now = self.read()?;
-        match now.process {
-            Some(own) => own.checked_sub(before.and_then(|before| before.process).unwrap_or(0)),
-            None => now.total?.checked_sub(before?.total?),
-        }
+/// This process's where the system tells processes apart, and otherwise the whole device's.
+fn growth(before: Option<InUse>, now: Option<InUse>) -> Option<u64> {
+    match now?.process {
+        Some(own) => own.checked_sub(before.and_then(|before| before.process).unwrap_or(0)),
+        None => now?.total?.checked_sub(before?.total?),
     }
 }

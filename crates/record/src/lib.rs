@@ -21,7 +21,7 @@ use cltape_settings as settings;
 
 use destination::{Destination, Written};
 pub use emulation::EmulatedRun;
-use sys::Ending;
+use sys::RunEnd;
 pub use sys::{Injection, Shim, Supervisor, advice, prepare_process};
 
 /// The exit status after `--timeout`, as coreutils' `timeout` has it.
@@ -53,7 +53,7 @@ pub struct RecordOptions<'a> {
 /// What came of a run.
 #[derive(Debug)]
 pub struct Recording {
-    ending: Ending,
+    ending: RunEnd,
     traces: Vec<Written>,
 }
 

@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 use cltape_format::facts::End;
 use cltape_model::text::{Count, Size};
 
-use crate::sys::Ending;
+use crate::sys::RunEnd;
 use crate::sys::advice::WHY_NO_CALL;
 use crate::{Recording, Written};
 
@@ -14,7 +14,7 @@ const NAMES_SHOWN: usize = 8;
 /// `older` is the trace that the recording would have replaced, had it held a call.
 pub fn of(recording: &Recording, program: &Path, older: Option<PathBuf>) -> String {
     let (name, traces) = (program.display(), &recording.traces);
-    let Ending { end, survivors, has_loss } = recording.ending;
+    let RunEnd { end, survivors, has_loss } = recording.ending;
     let processes = traces.iter().map(|trace| trace.overview.processes).sum();
     let mut clauses = Vec::new();
     // A shell says nothing of an exit either, but would have told of the rest.

@@ -6,6 +6,8 @@ use std::path::Path;
 
 use cltape_format::notes::Card;
 
+const DEVICE_FOLDERS: [&str; 2] = ["/dev/dri", "/dev/accel"];
+
 /// One reading of the statistics that Linux's `drm-usage-stats` document specifies.
 ///
 /// Descriptors that were duplicated or inherited show one client again, which counts only for the
@@ -18,15 +20,12 @@ pub struct DrmClients {
 impl DrmClients {
     /// The bytes that a process has resident on each card.
     pub fn of(&mut self, pid: u32) -> BTreeMap<Card, u64> {
-        if ["/dev/dri", "/dev/accel"].iter().any(|folder| Path::new(folder).exists()) {
-            self.within(format!("/proc/{pid}").as_ref())
-        } else {
-            BTreeMap::new()
-        }
+        let has_cards = DEVICE_FOLDERS.iter().any(|folder| Path::new(folder).exists());
+        if has_cards { self.within(format!("/proc/{pid}").as_ref()) } else { BTreeMap::new() }
     }
 
     fn within(&mut self, process: &Path) -> BTreeMap<Card, u64> {
-        let is_card = |file: &Path| file.starts_with("/dev/dri") || file.starts_with("/dev/accel");
+        let is_card = |file: &Path| DEVICE_FOLDERS.iter().any(|folder| file.starts_with(folder));
         let descriptors = fs::read_dir(process.join("fd")).into_iter().flatten().flatten();
         let infos = descriptors
             .filter(|descriptor| fs::read_link(descriptor.path()).is_ok_and(|file| is_card(&file)))

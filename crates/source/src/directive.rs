@@ -33,11 +33,8 @@ pub(crate) struct Token {
 /// The tokens as they were written, with single spaces.
 pub(crate) fn spell(tokens: &[Token]) -> String {
     let space = |index, token: &Token| if index > 0 && token.is_spaced { " " } else { "" };
-    tokens
-        .iter()
-        .enumerate()
-        .flat_map(|(index, token)| [space(index, token), &token.text])
-        .collect()
+    let numbered = tokens.iter().enumerate();
+    numbered.flat_map(|(index, token)| [space(index, token), &token.text]).collect()
 }
 
 #[derive(Debug, Clone)]

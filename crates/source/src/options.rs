@@ -61,11 +61,7 @@ impl BuildOption<'_> {
             Kind::Define(name) | Kind::Undefine(name) => is_macro(name) && hides_no_option(name),
             Kind::Standard(standard) => is_plain(standard),
             Kind::Tuning => true,
-            Kind::IncludePath(_)
-            | Kind::ForcedInclude(_)
-            | Kind::FileAccess
-            | Kind::Incidental
-            | Kind::Other => false,
+            _ => false,
         }
     }
 
@@ -92,13 +88,9 @@ impl BuildOption<'_> {
 
     /// The name of the macro that it defines or undefines.
     fn macro_name(&self) -> Option<&str> {
-        let (Kind::Define(operand) | Kind::Undefine(operand)) = &self.kind else {
-            return None;
-        };
-        operand
-            .split(|c: char| !c.is_alphanumeric() && c != '_')
-            .next()
-            .filter(|_| is_macro(operand))
+        let (Kind::Define(operand) | Kind::Undefine(operand)) = &self.kind else { return None };
+        let name = operand.split(|c: char| !c.is_alphanumeric() && c != '_').next()?;
+        is_macro(operand).then_some(name)
     }
 
     /// The directives that do what a `-D` or a `-U` does.
@@ -162,11 +154,11 @@ pub fn why_incomplete(option: &str) -> String {
 pub fn split(options: &str) -> Vec<BuildOption<'_>> {
     let mut position = 0;
     let mut split = Vec::new();
-    while let Some(OptionWord { value, mut span }) = read_word(options, &mut position) {
-        let kind = classify(&value, || {
-            let operand = read_word(options, &mut position)?;
-            span.end = operand.span.end;
-            Some(operand.value)
+    while let Some((word, mut span)) = read_word(options, &mut position) {
+        let kind = classify(&word, || {
+            let (operand, its_span) = read_word(options, &mut position)?;
+            span.end = its_span.end;
+            Some(operand)
         });
         split.push(BuildOption { text: &options[span], kind });
     }
@@ -180,25 +172,7 @@ pub fn join<'a>(options: impl IntoIterator<Item = BuildOption<'a>>) -> String {
 
 /// Options that only tune a compiler, and that some drivers refuse.
 pub fn is_unportable(option: &str) -> bool {
-    const PREFIXES: [&str; 16] = [
-        "-cl-nv-",
-        "-nv-",
-        "-cl-intel-",
-        "-cl-ext=",
-        "-cl-amd",
-        "-fno-bin-",
-        "-fbin-",
-        "-O",
-        "-legacy",
-        "-qcom-",
-        "-cl-qcom-",
-        "-cl-arm-",
-        "-ze-opt-",
-        "-mwavefrontsize",
-        "-mcumode",
-        "-mno-",
-    ];
-    option == "-g" || PREFIXES.iter().any(|prefix| option.starts_with(prefix))
+    option == "-g" || UNPORTABLE_PREFIXES.split(' ').any(|prefix| option.starts_with(prefix))
 }
 
 type WithOperand = fn(String) -> Kind;
@@ -236,6 +210,9 @@ const TUNING: &str = "-w -g -g0 -g1 -g2 -g3 -gline-tables-only -create-library \
 
 const TUNING_PREFIXES: &str = "-cl- -W -O -fno- -fbin- -ffp-contract= -fdenormal-fp-math= \
     -ferror-limit= -nv- -qcom- -ze-opt- -spir-std= -std=";
+
+const UNPORTABLE_PREFIXES: &str = "-cl-nv- -nv- -cl-intel- -cl-ext= -cl-amd -fno-bin- -fbin- -O \
+    -legacy -qcom- -cl-qcom- -cl-arm- -ze-opt- -mwavefrontsize -mcumode -mno-";
 
 /// What `-x` may name.
 const LANGUAGES: [&str; 3] = ["cl", "clc++", "spir"];
@@ -307,13 +284,8 @@ fn unquote_path(path: String) -> String {
     }
 }
 
-struct OptionWord {
-    value: String,
-    span: Range<usize>,
-}
-
-/// The next word from `position` on, which moves past it.
-fn read_word(options: &str, position: &mut usize) -> Option<OptionWord> {
+/// The next word from `position` on, which moves past it, and where it was written.
+fn read_word(options: &str, position: &mut usize) -> Option<(String, Range<usize>)> {
     let mut rest = options[*position..].trim_ascii_start();
     let start = options.len() - rest.len();
     let mut value = String::new();
@@ -337,5 +309,5 @@ fn read_word(options: &str, position: &mut usize) -> Option<OptionWord> {
         }
     }
     *position = options.len() - rest.len();
-    (*position > start).then_some(OptionWord { value, span: start..*position })
+    (*position > start).then_some((value, start..*position))
 }

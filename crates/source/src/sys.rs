@@ -22,11 +22,8 @@ pub fn is_libclang(name: &str) -> bool {
 }
 
 pub fn usual_folders() -> Vec<PathBuf> {
-    let (mut folders, search_path) = if cfg!(windows) {
-        (windows_folders(), "PATH")
-    } else {
-        (linux_folders(), "LD_LIBRARY_PATH")
-    };
+    let mut folders = if cfg!(windows) { windows_folders() } else { linux_folders() };
+    let search_path = if cfg!(windows) { "PATH" } else { "LD_LIBRARY_PATH" };
     folders.extend(env::split_paths(&env::var_os(search_path).unwrap_or_default()));
     // A relative entry would lead to the working folder, which may hold a stranger's files.
     folders.retain(|folder| folder.is_absolute());

@@ -46,11 +46,9 @@ impl Binary {
         let Some(code) = self.code.parse() else { return };
         let split = self.debug.as_ref().and_then(MappedFile::parse);
         let debug = split.as_ref().unwrap_or(&code);
-        let sections = DwarfSections::load(|id| Ok::<_, gimli::Error>(section(debug, id)));
-        let dwarf = sections
-            .as_ref()
-            .ok()
-            .map(|sections| sections.borrow(|bytes| EndianSlice::new(bytes, NativeEndian)));
+        let sections = DwarfSections::load(|id| Ok::<_, gimli::Error>(section(debug, id))).ok();
+        let dwarf =
+            sections.as_ref().map(|it| it.borrow(|bytes| EndianSlice::new(bytes, NativeEndian)));
         read(&SymbolNames::new(&code, debug, dwarf));
     }
 }

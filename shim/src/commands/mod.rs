@@ -25,7 +25,7 @@ use opencl_sys as cl;
 
 pub use effort::Effort;
 pub use objects::{MemState, QueueState};
-pub use reach::{Reach, Target};
+pub use reach::{Reach, Touched};
 use region::{Region, RegionAccess};
 pub use state::Commands;
 use state::{SharedAllocation, WatchedCommand};
@@ -56,7 +56,7 @@ impl Call<'_> {
     }
 
     /// The memory that the call's command may touch.
-    pub fn targets(&self) -> Vec<Target> {
+    pub fn targets(&self) -> Vec<Touched> {
         let mut targets = Vec::new();
         for (index, param) in self.function.spec().params.iter().enumerate() {
             let word = self.word_at(index);
@@ -64,10 +64,10 @@ impl Call<'_> {
                 Kind::Handle(ObjectType::Mem) => {
                     if let Details::Mem(mem) = self.session.handles.details(word) {
                         let role = self.role_of(param.name, &mem);
-                        targets.push(Target::Mem(mem, role));
+                        targets.push(Touched::Mem(mem, role));
                     }
                 }
-                Kind::Address => targets.push(Target::Pointer(word)),
+                Kind::Address => targets.push(Touched::Pointer(word)),
                 Kind::Handle(ObjectType::Kernel | ObjectType::CommandBuffer) if index > 0 => {
                     if let Details::Work(reach) = self.session.handles.details(word) {
                         targets.extend(reach.targets());
@@ -82,7 +82,7 @@ impl Call<'_> {
     /// What a transfer does with the object in one of its parameters.
     fn role_of(&self, param: Arg, mem: &MemState) -> RegionAccess {
         let takes_all = || self.transfer().source().map(|span| span.layout.bytes()) == mem.size;
-        match self.function.spec().action.work() {
+        match self.action().work() {
             Some(Work::Copy(from, to)) if to.base() == param && !from.is_host() => {
                 RegionAccess::Output
             }
@@ -94,15 +94,10 @@ impl Call<'_> {
 }
 
 /// Records what the command takes from the host, and writes the entry.
-pub fn before_enqueue(call: &mut Call<'_>) {
+pub fn before_enqueue(call: &mut Call<'_>, work: Work) {
     let session = call.session;
-    let (Some(work), Details::Queue(queue), Some(queue_id)) = (
-        call.function.spec().action.work(),
-        session.handles.details(call.queue()),
-        session.handles.id(call.queue()),
-    ) else {
-        return;
-    };
+    let Details::Queue(queue) = session.handles.details(call.queue()) else { return };
+    let Some(queue_id) = session.handles.id(call.queue()) else { return };
     let [source, destination] = host_ends(call, work);
     let source = match work {
         Work::Copy(from, _) => attach(call, from.base(), source),
@@ -123,12 +118,12 @@ pub fn before_enqueue(call: &mut Call<'_>) {
         uses.iter().for_each(|used| used.record_stores(session));
     }
     for target in targets.iter().filter(|_| is_kernel) {
-        if let Target::Mem(mem, _) = target {
+        if let Touched::Mem(mem, _) = target {
             mem.storage.was_launched.store(true, Ordering::Relaxed);
         }
     }
-    if is_kernel && targets.iter().any(|target| !matches!(target, Target::Mem(..))) {
-        let is_allowed = targets.iter().any(|target| matches!(target, Target::Anything));
+    if is_kernel && targets.iter().any(|target| !matches!(target, Touched::Mem(..))) {
+        let is_allowed = targets.iter().any(|target| matches!(target, Touched::Anything));
         commands.record_stores_beside(session, &uses, is_allowed);
     }
     // Under the lock, so that whatever another thread records about the command comes later.
@@ -173,11 +168,8 @@ fn host_ends(call: &Call<'_>, work: Work) -> [Option<Layout>; 2] {
                 call.mem(id)
                     .is_some_and(|mem| mem.size.is_none_or(|s| span.layout.extent().end <= s))
             };
-            let (Some(from), Some(to)) =
-                (transfer.source().filter(fits), transfer.destination().filter(fits))
-            else {
-                return [None; 2];
-            };
+            let ends = transfer.source().filter(fits).zip(transfer.destination().filter(fits));
+            let Some((from, to)) = ends else { return [None; 2] };
             let commands = lock(&call.session.commands);
             [from, to].map(|span| {
                 (span.mem.is_none() && commands.is_host_memory(span.layout)).then_some(span.layout)
@@ -244,7 +236,7 @@ pub fn before_process_exit(session: &Session) {
 pub fn before_exit(call: &Call<'_>, returned: &Return) {
     let (session, args) = (call.session, call.args());
     let succeeded = returned.status == cl::CL_SUCCESS;
-    match call.function.spec().action {
+    match call.action() {
         Action::Enqueue(work) if succeeded => accept(call, work, returned),
         Action::Enqueue(_) => {
             let mut commands = lock(&session.commands);
@@ -304,7 +296,7 @@ fn accept(call: &Call<'_>, work: Work, returned: &Return) {
 /// Records what the program has learnt by a call's return.
 pub fn after_exit(call: &Call<'_>, returned: &Return) {
     let (session, args) = (call.session, call.args());
-    let has_waited = args.is_blocking() || args.function.spec().action.work().is_none();
+    let has_waited = args.is_blocking() || args.action().work().is_none();
     if let Some(proof) = Proof::answered(args, returned) {
         learn(session, proof);
     } else if returned.status == cl::CL_SUCCESS && has_waited && !call.tickets.is_empty() {

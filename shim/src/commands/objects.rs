@@ -116,18 +116,12 @@ impl Storage {
     fn created_by(call: &Call<'_>, id: ObjectId, returned: &Return) -> Self {
         let is_image = call.function.position(Arg::size).is_none();
         let zero_copy = match call.details(Arg::context) {
-            Details::Context { zero_copy } if is_image => zero_copy.for_image(),
-            Details::Context { zero_copy } => zero_copy,
+            Details::Context(zero_copy) if is_image => zero_copy.for_image(),
+            Details::Context(zero_copy) => zero_copy,
             _ => ZeroCopy::No,
         };
-        let plain = Self {
-            creator: id,
-            zero_copy,
-            host_memory: None,
-            shared: None,
-            was_launched: AtomicBool::new(false),
-            mappings: Mutex::default(),
-        };
+        let (host_memory, shared, was_launched, mappings) = Default::default();
+        let plain = Self { creator: id, zero_copy, host_memory, shared, was_launched, mappings };
         let address = call.word(Arg::host_ptr);
         if call.word(Arg::flags) & cl::CL_MEM_USE_HOST_PTR == 0 {
             return plain;

@@ -14,7 +14,7 @@ use crate::session::Session;
 
 /// Memory that a command may touch.
 #[derive(Clone)]
-pub enum Target {
+pub enum Touched {
     Mem(Arc<MemState>, RegionAccess),
     /// Into shared memory, or anywhere else.
     Pointer(u64),
@@ -22,7 +22,7 @@ pub enum Target {
     Anything,
 }
 
-impl Target {
+impl Touched {
     pub fn of_handle(session: &Session, handle: u64) -> Option<Self> {
         Some(Self::Mem(session.handles.details(handle).mem()?, RegionAccess::Transfer))
     }
@@ -31,8 +31,8 @@ impl Target {
 /// The memory that a kernel or a command buffer may touch when it runs.
 #[derive(Default)]
 pub struct Reach {
-    arguments: Mutex<BTreeMap<u64, Target>>,
-    indirect: Mutex<Vec<Target>>,
+    arguments: Mutex<BTreeMap<u64, Touched>>,
+    indirect: Mutex<Vec<Touched>>,
     /// The objects behind the first arguments, or 0.
     ids: [AtomicU64; 32],
     /// What [`Self::launch_unwatched`] has found, until a target changes.
@@ -58,14 +58,14 @@ impl Reach {
         self.ids.get(index as usize).is_some_and(|own| Some(ObjectId(own.load(Relaxed))) == id)
     }
 
-    pub fn set(&self, index: u64, id: Option<ObjectId>, target: Option<Target>) {
+    pub fn set(&self, index: u64, id: Option<ObjectId>, target: Option<Touched>) {
         let mut arguments = lock(&self.arguments);
         match target {
-            Some(Target::Mem(mem, _)) => {
+            Some(Touched::Mem(mem, _)) => {
                 let is_input =
                     mem.is_read_only || self.only_reads.get(index as usize) == Some(&true);
                 let role = if is_input { RegionAccess::Input } else { RegionAccess::Output };
-                arguments.insert(index, Target::Mem(mem, role))
+                arguments.insert(index, Touched::Mem(mem, role))
             }
             Some(target) => arguments.insert(index, target),
             None => arguments.remove(&index),
@@ -75,15 +75,15 @@ impl Reach {
     }
 
     pub fn set_indirect(&self, pointers: impl Iterator<Item = u64>) {
-        *lock(&self.indirect) = pointers.map(Target::Pointer).collect();
+        *lock(&self.indirect) = pointers.map(Touched::Pointer).collect();
         self.is_unwatched.store(false, Relaxed);
     }
 
-    pub fn add(&self, targets: impl IntoIterator<Item = Target>) {
+    pub fn add(&self, targets: impl IntoIterator<Item = Touched>) {
         lock(&self.indirect).extend(targets);
     }
 
-    pub fn targets(&self) -> Vec<Target> {
+    pub fn targets(&self) -> Vec<Touched> {
         lock(&self.arguments).values().chain(lock(&self.indirect).iter()).cloned().collect()
     }
 
@@ -95,13 +95,13 @@ impl Reach {
 
     fn look_at_targets(&self) -> bool {
         let arguments = lock(&self.arguments);
-        let launch = |target: &Target| match target {
-            Target::Mem(mem, _) => {
+        let launch = |target: &Touched| match target {
+            Touched::Mem(mem, _) => {
                 let storage = &mem.storage;
                 storage.was_launched.store(true, Relaxed);
                 storage.host_memory.is_none() && storage.shared.is_none()
             }
-            Target::Pointer(_) | Target::Anything => false,
+            Touched::Pointer(_) | Touched::Anything => false,
         };
         let is_unwatched = arguments.values().all(launch) && lock(&self.indirect).is_empty();
         self.is_unwatched.store(is_unwatched, Relaxed);
@@ -109,12 +109,8 @@ impl Reach {
     }
 
     pub fn copy(&self) -> Self {
-        let (arguments, indirect) = (lock(&self.arguments).clone(), lock(&self.indirect).clone());
-        Self {
-            arguments: arguments.into(),
-            indirect: indirect.into(),
-            only_reads: Arc::clone(&self.only_reads),
-            ..Self::for_queue(self.queue)
-        }
+        let arguments = Mutex::new(lock(&self.arguments).clone());
+        let indirect = Mutex::new(lock(&self.indirect).clone());
+        Self { arguments, indirect, queue: self.queue, ..Self::for_kernel(self.only_reads.clone()) }
     }
 }

@@ -14,7 +14,7 @@ use cltape_format::{CallId, Data, ObjectId};
 use cltape_system::locks::lock;
 
 use super::covered::Covered;
-use super::reach::Target;
+use super::reach::Touched;
 use super::region::{Region, RegionAccess, RegionUse};
 use crate::memory;
 use crate::session::Session;
@@ -81,20 +81,18 @@ impl Commands {
         })
     }
 
-    pub(super) fn uses_of(&self, session: &Session, targets: &[Target]) -> Vec<RegionUse> {
+    pub(super) fn uses_of(&self, session: &Session, targets: &[Touched]) -> Vec<RegionUse> {
         let shared =
             |address| Some(self.shared_at(address)?.1.region.as_ref()?.whole(RegionAccess::Output));
         let mut uses = Vec::new();
         for target in targets {
             match target {
-                Target::Anything => {}
-                Target::Pointer(address) => uses.extend(shared(*address)),
-                Target::Mem(mem, role) => {
+                Touched::Anything => {}
+                Touched::Pointer(address) => uses.extend(shared(*address)),
+                Touched::Mem(mem, role) => {
                     let mapped = lock(&mem.storage.mappings);
                     let beyond_spec = mem.storage.host_memory.iter().chain(mapped.iter());
-                    uses.extend(
-                        beyond_spec.filter_map(|region| region.part(session, &mem.range, *role)),
-                    );
+                    uses.extend(beyond_spec.filter_map(|it| it.part(session, &mem.range, *role)));
                     uses.extend(mem.storage.shared.and_then(shared));
                 }
             }
@@ -149,21 +147,20 @@ impl Commands {
         &mut self,
         command: Ticket,
         own: impl Iterator<Item = Proof>,
-        targets: &[Target],
+        targets: &[Touched],
     ) {
         let mut proofs: Vec<_> = own.collect();
         for target in targets {
             let address = match target {
-                Target::Mem(mem, _) => {
+                Touched::Mem(mem, _) => {
                     proofs.extend([mem.id, mem.storage.creator].map(Proof::Destroyed));
                     mem.storage.shared
                 }
-                Target::Pointer(address) => Some(*address),
-                Target::Anything => None,
+                Touched::Pointer(address) => Some(*address),
+                Touched::Anything => None,
             };
-            proofs.extend(
-                address.and_then(|it| self.shared_at(it)).map(|(start, _)| Proof::Freed(start)),
-            );
+            let shared = address.and_then(|address| self.shared_at(address));
+            proofs.extend(shared.map(|(start, _)| Proof::Freed(start)));
         }
         proofs.dedup();
         proofs.into_iter().for_each(|proof| self.covered.add(&self.pending, proof, command));

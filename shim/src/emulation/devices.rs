@@ -16,7 +16,7 @@ use crate::intercept::Call;
 use crate::memory;
 
 /// A physical device. Its sub-devices share it.
-pub struct Device {
+pub struct PhysicalDevice {
     pub key: DeviceKey,
     name: String,
     /// Those of the profile, as far as the real device can grant them.
@@ -24,7 +24,7 @@ pub struct Device {
 }
 
 /// Each physical device once.
-pub type Devices = Arc<[Arc<Device>]>;
+pub type DeviceSet = Arc<[Arc<PhysicalDevice>]>;
 
 impl Emulation {
     /// Turns the description of a device into that of the emulated one.
@@ -33,7 +33,7 @@ impl Emulation {
         info.emulated = Some(self.orders.mark.clone());
         let devices = parent.map(|parent| self.devices_of(parent)).unwrap_or_else(|| {
             let key = Data::of(info.identity(&host_name()).as_bytes()).digest();
-            [Arc::new(Device { key, name: info.name().to_owned(), limits })].into()
+            [Arc::new(PhysicalDevice { key, name: info.name().to_owned(), limits })].into()
         });
         lock(&self.devices).insert(handle, devices);
     }
@@ -55,11 +55,11 @@ impl Emulation {
     }
 
     /// Those of a device, a context, a queue or a memory object; none for an unknown handle.
-    pub(super) fn devices_of(&self, handle: u64) -> Devices {
+    pub(super) fn devices_of(&self, handle: u64) -> DeviceSet {
         lock(&self.devices).get(&handle).cloned().unwrap_or_default()
     }
 
-    fn report_shortfall(&self, device: &Device) {
+    fn report_shortfall(&self, device: &PhysicalDevice) {
         let kept = Limit::ALL.iter().filter_map(|&limit| {
             let granted = device.limits.figures(limit);
             (granted != self.orders.limits.figures(limit)).then(|| {

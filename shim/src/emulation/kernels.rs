@@ -10,14 +10,14 @@ use cltape_format::facts::KernelDetails;
 use cltape_system::locks::lock;
 use opencl_sys as cl;
 
-use super::{Emulation, Verdict};
+use super::{Admission, Emulation};
 use crate::handles::Details;
 use crate::intercept::Call;
 use crate::programs;
 use crate::session::Session;
 
 #[derive(Clone)]
-pub struct Kernel {
+pub struct KernelNeeds {
     /// Of its own variables, without its arguments.
     local_memory: u64,
     required_group_size: Option<Vec<u64>>,
@@ -29,7 +29,7 @@ pub struct Kernel {
     constants: BTreeMap<u64, u64>,
 }
 
-impl Kernel {
+impl KernelNeeds {
     fn check(&self, local_size: &Value, limits: &Limits) -> Result<(), Exceeded> {
         limits.check_group(group_of(local_size, self.required_group_size.as_deref()))?;
         limits.check_local_memory(self.local_memory, self.locals.values().copied())?;
@@ -45,10 +45,9 @@ impl Emulation {
             self.orders.limits.tighten(Limit::GroupSize, figures.max_group_size.as_mut_slice());
         }
         let figures = || details.figures.iter();
-        let required = figures().find_map(|figures| figures.required_group_size.clone());
-        let kernel = Kernel {
+        let kernel = KernelNeeds {
             local_memory: figures().filter_map(|figures| figures.local_memory).min().unwrap_or(0),
-            required_group_size: required,
+            required_group_size: figures().find_map(|figures| figures.required_group_size.clone()),
             address_spaces: details.params.iter().flatten().map(|p| p.address_space).collect(),
             locals: BTreeMap::new(),
             constants: BTreeMap::new(),
@@ -82,15 +81,14 @@ impl Emulation {
         };
     }
 
-    pub(super) fn check_launch(&self, call: &Call<'_>) -> Verdict {
+    pub(super) fn check_launch(&self, call: &Call<'_>) -> Admission {
         let (devices, kernels) = (self.devices_of(call.queue()), lock(&self.kernels));
         let Some((device, kernel)) = devices.first().zip(kernels.get(&call.word(Arg::kernel)))
         else {
             return Ok(());
         };
-        kernel
-            .check(call.args().get(Arg::local_work_size), &device.limits)
-            .map_err(Exceeded::status)
+        let local_size = call.args().get(Arg::local_work_size);
+        kernel.check(local_size, &device.limits).map_err(Exceeded::status)
     }
 
     /// Only argument info tells a `constant` parameter, and most drivers keep it only if asked.

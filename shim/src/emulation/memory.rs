@@ -8,11 +8,11 @@ use cltape_format::image::Image;
 use cltape_system::locks::lock;
 use opencl_sys as cl;
 
-use super::devices::Devices;
+use super::devices::DeviceSet;
 use super::ledger::DeviceKey;
 use super::residency::Key;
-use super::{Emulation, Verdict};
-use crate::commands::Target;
+use super::{Admission, Emulation};
+use crate::commands::Touched;
 use crate::handles::Details;
 use crate::intercept::Call;
 
@@ -29,7 +29,7 @@ pub enum Grant {
 }
 
 impl Emulation {
-    pub(super) fn allocate(&self, call: &Call<'_>) -> Verdict<Grant> {
+    pub(super) fn allocate(&self, call: &Call<'_>) -> Admission<Grant> {
         let Some(size) = requested_size(call) else { return Ok(Grant::Nothing) };
         let named = Some(call.word(Arg::device)).filter(|&device| device != 0);
         let devices = self.devices_of(named.unwrap_or(call.word(Arg::context)));
@@ -37,12 +37,12 @@ impl Emulation {
             return Ok(Grant::Nothing);
         }
         fits_any(&devices, |limits| limits.check(Limit::Allocation, size))?;
-        if call.function.spec().action == Action::Allocate(Heap::UsmHost) {
+        if call.action() == Action::Allocate(Heap::UsmHost) {
             return Ok(Grant::Nothing);
         }
         let reserved_on = match &*devices {
             [only] if self.orders.mark.commit == Commit::AtCreation => {
-                lock(&self.residency).reserve(only, size)?;
+                lock(&self.holdings).reserve(only, size)?;
                 Some(only.key)
             }
             _ => None,
@@ -50,7 +50,7 @@ impl Emulation {
         Ok(Grant::Allocation { size, reserved_on })
     }
 
-    pub(super) fn check_alignment(&self, call: &Call<'_>) -> Verdict {
+    pub(super) fn check_alignment(&self, call: &Call<'_>) -> Admission {
         let Some([origin]) = call.args().get(Arg::buffer_create_info).ints() else { return Ok(()) };
         fits_any(&self.devices_of(call.word(Arg::buffer)), |limits| limits.check_origin(origin))
     }
@@ -58,31 +58,31 @@ impl Emulation {
     /// Follows the object or the shared memory that the driver has just made.
     pub(super) fn add_memory(&self, call: &Call<'_>, result: u64, grant: Grant) {
         let creator = match call.session.handles.details(result) {
-            _ if matches!(call.function.spec().action, Action::Allocate(_)) => None,
+            _ if matches!(call.action(), Action::Allocate(_)) => None,
             Details::Mem(mem) => Some(mem.storage.creator),
             _ => return,
         };
-        let mut residency = lock(&self.residency);
+        let mut holdings = lock(&self.holdings);
         if let Grant::Allocation { size, reserved_on } = grant {
-            residency.add(creator.map_or(Key::Shared(result), Key::Object), size, reserved_on);
+            holdings.add(creator.map_or(Key::Shared(result), Key::Object), size, reserved_on);
         }
         if let Some(creator) = creator {
-            residency.add_object(result, creator);
+            holdings.add_object(result, creator);
             self.inherit_devices(result, call.word_at(0));
         }
     }
 
     /// Makes what a command uses resident on its device.
-    pub(super) fn commit(&self, call: &Call<'_>, work: Work) -> Verdict<Grant> {
+    pub(super) fn commit(&self, call: &Call<'_>, work: Work) -> Admission<Grant> {
         if work == Work::FreeShared && call.word(Arg::callback) == 0 {
             let pointers = call.args().get(Arg::pointers).list().iter().map(Value::int);
-            pointers.for_each(|pointer| lock(&self.residency).end(Key::Shared(pointer)));
+            pointers.for_each(|pointer| lock(&self.holdings).end(Key::Shared(pointer)));
         }
         let devices = self.devices_of(call.queue());
         match devices.first() {
             Some(device) if work != Work::FreeShared && !migrates_to_host(call, work) => {
                 let keys = self.used_by(call);
-                Ok(Grant::Residence(device.key, lock(&self.residency).commit(keys, device)?))
+                Ok(Grant::Residence(device.key, lock(&self.holdings).commit(keys, device)?))
             }
             _ => Ok(Grant::Nothing),
         }
@@ -93,18 +93,18 @@ impl Emulation {
         let target = self.devices_of(call.queue()).first().map(|device| device.key);
         let target = target.filter(|_| !migrates_to_host(call, Work::Migrate));
         for key in self.used_by(call) {
-            lock(&self.residency).evict(key, |device| Some(device) != target);
+            lock(&self.holdings).evict(key, |device| Some(device) != target);
         }
     }
 
     pub(super) fn revoke(&self, grant: Grant) {
         match grant {
             Grant::Allocation { size, reserved_on: Some(device) } => {
-                lock(&self.residency).cancel(device, size);
+                lock(&self.holdings).cancel(device, size);
             }
             Grant::Residence(device, keys) => {
-                let mut residency = lock(&self.residency);
-                keys.into_iter().for_each(|key| residency.evict(key, |other| other == device));
+                let mut holdings = lock(&self.holdings);
+                keys.into_iter().for_each(|key| holdings.evict(key, |other| other == device));
             }
             _ => {}
         }
@@ -114,25 +114,25 @@ impl Emulation {
         let mut targets = call.targets();
         let listed = call.words_behind(Arg::mem_objects, Arg::num_mem_objects);
         let listed = listed.into_iter().flatten();
-        targets.extend(listed.filter_map(|handle| Target::of_handle(call.session, handle)));
+        targets.extend(listed.filter_map(|handle| Touched::of_handle(call.session, handle)));
         let pointers = call.args().get(Arg::pointers).list().iter();
-        targets.extend(pointers.map(|pointer| Target::Pointer(pointer.int())));
+        targets.extend(pointers.map(|pointer| Touched::Pointer(pointer.int())));
 
-        let residency = lock(&self.residency);
+        let holdings = lock(&self.holdings);
         let key_of = |target| match target {
-            Target::Mem(mem, _) => match mem.storage.shared {
-                Some(address) => residency.shared_at(address),
+            Touched::Mem(mem, _) => match mem.storage.shared {
+                Some(address) => holdings.shared_at(address),
                 None => Some(Key::Object(mem.storage.creator)),
             },
-            Target::Pointer(address) => residency.shared_at(address),
-            Target::Anything => None,
+            Touched::Pointer(address) => holdings.shared_at(address),
+            Touched::Anything => None,
         };
         targets.into_iter().filter_map(key_of).collect()
     }
 }
 
 /// The specification refuses a creation only where no device of the context can take it.
-fn fits_any(devices: &Devices, check: impl Fn(&Limits) -> Result<(), Exceeded>) -> Verdict {
+fn fits_any(devices: &DeviceSet, check: impl Fn(&Limits) -> Result<(), Exceeded>) -> Admission {
     let checks = devices.iter().map(|device| check(&device.limits));
     checks.reduce(Result::or).unwrap_or(Ok(())).map_err(Exceeded::status)
 }
@@ -144,7 +144,7 @@ fn requested_size(call: &Call<'_>) -> Option<u64> {
     if uses_host_ptr && lock(&call.session.commands).is_shared(call.word(Arg::host_ptr)) {
         return None;
     }
-    match call.function.spec().action {
+    match call.action() {
         Action::CreateImage => {
             Image::created_by(args).filter(|image| image.parent.is_none()).map(|i| i.bytes())
         }

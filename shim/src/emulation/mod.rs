@@ -20,23 +20,23 @@ use rustc_hash::FxHashMap;
 
 use crate::complaints::complain;
 use crate::intercept::Call;
-use devices::Devices;
-use kernels::Kernel;
+use devices::DeviceSet;
+use kernels::KernelNeeds;
 use ledger::Ledger;
 pub use memory::Grant;
-use residency::{Key, Residency};
+use residency::{Holdings, Key};
 
 /// The error is the code with which the emulated device refuses the call.
-type Verdict<T = ()> = Result<T, i32>;
+type Admission<T = ()> = Result<T, i32>;
 
 /// One process's part in an emulation. Any thread may use it. The maps are by handle, and an entry
 /// stays until its address is reused.
 pub struct Emulation {
     orders: Orders,
     folder: EmulationFolder<'static>,
-    devices: Mutex<FxHashMap<u64, Devices>>,
-    kernels: Mutex<FxHashMap<u64, Kernel>>,
-    residency: Mutex<Residency>,
+    devices: Mutex<FxHashMap<u64, DeviceSet>>,
+    kernels: Mutex<FxHashMap<u64, KernelNeeds>>,
+    holdings: Mutex<Holdings>,
 }
 
 impl Emulation {
@@ -50,29 +50,24 @@ impl Emulation {
             folder,
             devices: Mutex::default(),
             kernels: Mutex::default(),
-            residency: Residency::new(Ledger::new(folder.ledger())).into(),
+            holdings: Holdings::new(Ledger::new(folder.ledger())).into(),
         })
     }
 
-    fn admit(&self, call: &mut Call<'_>) -> Verdict {
-        let action = call.function.spec().action;
+    fn admit(&self, call: &mut Call<'_>) -> Admission {
+        let action = call.action();
         if action.work() == Some(Work::Launch) {
             self.check_launch(call)?;
         }
         match action {
-            Action::CreateBuffer
-            | Action::CreateImage
-            | Action::CreatePipe
-            | Action::Allocate(_) => {
-                call.grant = self.allocate(call)?;
-            }
+            _ if action.creates_memory() => call.grant = self.allocate(call)?,
             Action::CreateSubBuffer => self.check_alignment(call)?,
             Action::Enqueue(work) => call.grant = self.commit(call, work)?,
             Action::Build | Action::Compile => self.ask_for_argument_info(call),
             // Memory is given up before the driver can hand its address to another thread.
-            Action::Free => lock(&self.residency).end(Key::Shared(call.word(Arg::ptr))),
+            Action::Free => lock(&self.holdings).end(Key::Shared(call.word(Arg::ptr))),
             _ if call.function == Function::clReleaseMemObject => {
-                lock(&self.residency).release(call.word(Arg::memobj));
+                lock(&self.holdings).release(call.word(Arg::memobj));
             }
             _ => {}
         }
@@ -80,17 +75,14 @@ impl Emulation {
     }
 
     fn follow(&self, call: &Call<'_>, result: u64, grant: Grant) {
-        match call.function.spec().action {
-            Action::CreateBuffer
-            | Action::CreateSubBuffer
-            | Action::CreateImage
-            | Action::CreatePipe
-            | Action::Allocate(_) => self.add_memory(call, result, grant),
+        match call.action() {
+            action if action.creates_memory() => self.add_memory(call, result, grant),
+            Action::CreateSubBuffer => self.add_memory(call, result, grant),
             Action::CreateQueue => self.inherit_devices(result, call.word(Arg::device)),
             Action::CloneKernel => self.clone_kernel(result, call.word(Arg::kernel)),
             Action::Enqueue(Work::Migrate) => self.migrate(call),
             _ if call.function == Function::clRetainMemObject => {
-                lock(&self.residency).retain(call.word(Arg::memobj));
+                lock(&self.holdings).retain(call.word(Arg::memobj));
             }
             _ => {}
         }
@@ -104,8 +96,8 @@ pub fn before(call: &mut Call<'_>) -> Option<u64> {
 }
 
 /// Corrects the driver's answer, before the trace takes it down.
-pub fn disguise(call: &Call<'_>, returned: &Return) {
-    if let (Some(emulation), CL_SUCCESS) = (&call.session.emulation, returned.status) {
+pub fn disguise(call: &Call<'_>) {
+    if let Some(emulation) = &call.session.emulation {
         emulation.tighten_answer(call);
     }
 }

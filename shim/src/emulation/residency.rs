@@ -10,8 +10,8 @@ use cltape_format::device_limits::Limit;
 use opencl_sys::CL_MEM_OBJECT_ALLOCATION_FAILURE;
 use rustc_hash::FxHashMap;
 
-use super::Verdict;
-use super::devices::Device;
+use super::Admission;
+use super::devices::PhysicalDevice;
 use super::ledger::{DeviceKey, Ledger};
 
 /// Names an allocation.
@@ -23,27 +23,27 @@ pub enum Key {
     Shared(u64),
 }
 
-struct Allocation {
+struct Holding {
     size: u64,
     /// The program's references to all objects that share it.
     references: u64,
     resident_on: Vec<DeviceKey>,
 }
 
-pub struct Residency {
-    allocations: BTreeMap<Key, Allocation>,
+pub struct Holdings {
+    allocations: BTreeMap<Key, Holding>,
     /// What each live memory object shares, by its handle, and the program's references to it.
     objects: FxHashMap<u64, (ObjectId, u64)>,
     ledger: Ledger,
 }
 
-impl Residency {
+impl Holdings {
     pub fn new(ledger: Ledger) -> Self {
         Self { allocations: BTreeMap::new(), objects: FxHashMap::default(), ledger }
     }
 
     /// Takes memory that no allocation has yet.
-    pub fn reserve(&mut self, device: &Device, bytes: u64) -> Verdict {
+    pub fn reserve(&mut self, device: &PhysicalDevice, bytes: u64) -> Admission {
         let capacity = device.limits.get(Limit::GlobalMemory).unwrap_or(u64::MAX);
         let fits = bytes == 0 || self.ledger.take(device.key, bytes, capacity);
         fits.then_some(()).ok_or(CL_MEM_OBJECT_ALLOCATION_FAILURE)
@@ -57,7 +57,7 @@ impl Residency {
     pub fn add(&mut self, key: Key, size: u64, reserved_on: Option<DeviceKey>) {
         self.end(key);
         let resident_on = Vec::from_iter(reserved_on);
-        self.allocations.insert(key, Allocation { size, references: 0, resident_on });
+        self.allocations.insert(key, Holding { size, references: 0, resident_on });
     }
 
     pub fn end(&mut self, key: Key) {
@@ -102,8 +102,8 @@ impl Residency {
     }
 
     /// Makes all of the allocations resident, or none. Returns those that were not before.
-    pub fn commit(&mut self, mut keys: Vec<Key>, device: &Device) -> Verdict<Vec<Key>> {
-        let is_absent = |allocation: &Allocation| !allocation.resident_on.contains(&device.key);
+    pub fn commit(&mut self, mut keys: Vec<Key>, device: &PhysicalDevice) -> Admission<Vec<Key>> {
+        let is_absent = |allocation: &Holding| !allocation.resident_on.contains(&device.key);
         keys.retain(|key| self.allocations.get(key).is_some_and(is_absent));
         keys.sort_unstable();
         keys.dedup();

@@ -1,18 +1,19 @@
 //! From the arguments of a call to C expressions, once for each kind.
 
-use cltape_format::api::{Action, Arg, Flags, Function, Kind, Notification, Param, Returns, names};
+use cltape_format::api::{
+    Action, Arg, Flags, Function, Kind, Notification, ObjectType, Param, Returns, Version, names,
+};
 use cltape_format::{Args, Value};
 use cltape_model::DeviceId;
 use cltape_plan::{Invocation, Operand};
 use cltape_source::Scalar;
 use opencl_sys as cl;
 
-use super::handles::c_type;
 use super::{Translator, refusal};
 use crate::code::{Code, Hole, code, string};
 use crate::files::Bytes;
 use crate::loops::Topic;
-use crate::runtime::Module;
+use crate::runtime::Runtime;
 use crate::{Result, literals};
 
 /// Arguments that are spelt already. An empty one is left out.
@@ -20,7 +21,7 @@ pub type Given = Vec<(Arg, Code)>;
 
 impl Translator<'_, '_, '_> {
     /// All but the error code, which the statement adds.
-    pub(super) fn arguments(&mut self, it: &Invocation, given: &Given) -> Result<Code> {
+    pub fn arguments(&mut self, it: &Invocation, given: &Given) -> Result<Code> {
         let params = it.function.spec().params.iter().filter(|param| param.kind != Kind::OutStatus);
         let spelt = params.map(|&param| {
             match (given.iter().rfind(|(name, _)| *name == param.name), it.operand(param.name)) {
@@ -45,11 +46,8 @@ impl Translator<'_, '_, '_> {
             }
             Operand::Upload(data) => {
                 let must_last = it.command.is_some() && !it.args().is_blocking();
-                self.contents(
-                    &self.subject.clone().unwrap_or_default(),
-                    Bytes::Recorded(data),
-                    must_last,
-                )?
+                let subject = self.subject.clone().unwrap_or_default();
+                self.contents(&subject, Bytes::Recorded(data), must_last)?
             }
             Operand::Zeros(size) => code!("zeros($)", bounded(*size)),
             Operand::Scratch(size) => code!("host_memory($)", bounded(*size)),
@@ -69,7 +67,7 @@ impl Translator<'_, '_, '_> {
             }
             _ if *value == Value::Null => return None,
             Kind::Handle(_) => self.handle(value),
-            Kind::Handles(object, _) => self.handle_list(c_type(object), list),
+            Kind::Handles(object, _) => self.handle_list(object.c_type(), list),
             Kind::WaitList => self.handle_list("cl_event", list),
             Kind::Callback(Notification::EventStatus) => code!("on_event"),
             Kind::Callback(Notification::SvmFree) => code!("on_svm_free"),
@@ -103,7 +101,7 @@ impl Translator<'_, '_, '_> {
                 self.with_pointers(Bytes::Made(bytes), literals::array(bytes, scalar))
             }
             Kind::OutEvent => match it.event {
-                Some(event) => code!("&$", self.variable_of(event, None, "event", "cl_event")),
+                Some(event) => code!("&$", self.variable_for(it, event, ObjectType::Event)),
                 None => code!("&(cl_event){NULL}"),
             },
             Kind::OutSyncPoint => code!("&$", self.new_sync_point(it.recorded.as_ref()?)?),
@@ -122,10 +120,8 @@ impl Translator<'_, '_, '_> {
         let given = given.map(|(name, n)| code!(".$ = $", name, Hole::Unsigned.with(n.int())));
         let parent = parent.object().map(|_| code!(".buffer = $", self.handle(parent)));
         let kind = code!(".image_type = $", constant(kind.int()));
-        Some(code!(
-            "&(cl_image_desc){$}",
-            Code::list([kind].into_iter().chain(given).chain(parent))
-        ))
+        let fields = Code::list([kind].into_iter().chain(given).chain(parent));
+        Some(code!("&(cl_image_desc){$}", fields))
     }
 
     fn color(&self, args: Args<'_>, bytes: &[u8]) -> Code {
@@ -141,10 +137,9 @@ impl Translator<'_, '_, '_> {
     }
 
     /// Declares and finds a function that a loader need not export, before its first use.
-    pub(super) fn look_up(&mut self, device: Option<DeviceId>, function: Function) -> Result {
+    pub fn look_up(&mut self, device: Option<DeviceId>, function: Function) -> Result {
         let spec = function.spec();
-        let is_linked =
-            spec.origin.core_version().is_some_and(|version| (version.0, version.1) <= (3, 0));
+        let is_linked = spec.origin.core_version().is_some_and(|version| version <= Version(3, 0));
         if is_linked || !self.own.handles.looked_up.insert(function) {
             return Ok(());
         }
@@ -152,7 +147,7 @@ impl Translator<'_, '_, '_> {
         if *declared.or_insert_with(|| declaration(function)) != declaration(function) {
             return Err(refusal("the trace uses two revisions of it"));
         }
-        self.need(Module::Extensions);
+        self.need(Runtime::Extensions);
         let device = self.device_or_first(device);
         let mut rows = Function::ALL.iter().filter(|row| row.name() == spec.name);
         if rows.nth(1).is_some() {
@@ -239,7 +234,7 @@ fn declaration(function: Function) -> String {
         Kind::Size => "size_t",
         Kind::Bool => "cl_bool",
         Kind::Bits(_) => "cl_bitfield",
-        Kind::Handle(object) => c_type(object),
+        Kind::Handle(object) => object.c_type(),
         Kind::WaitList => "const cl_event *",
         Kind::Sizes(_) | Kind::Triple => "const size_t *",
         Kind::OutStatus => "cl_int *",
@@ -249,7 +244,7 @@ fn declaration(function: Function) -> String {
     });
     let result = match spec.returns {
         Returns::Status => "cl_int",
-        Returns::New(object) => c_type(object),
+        Returns::New(object) => object.c_type(),
         Returns::Pointer | Returns::EntryPoint => "void *",
         Returns::Void => "void",
     };

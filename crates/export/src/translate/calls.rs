@@ -9,17 +9,13 @@ use super::arguments::Given;
 use crate::Result;
 use crate::code::{Code, code, comment};
 use crate::loops::Topic;
-use crate::runtime::Module;
+use crate::runtime::Runtime;
 use crate::variables::Variable;
 
 pub fn topic_of(function: Function) -> Topic {
     match function.spec().action {
         Action::CreateSubDevices | Action::CreateContext | Action::CreateQueue => Topic::Setup,
-        Action::CreateBuffer
-        | Action::CreateSubBuffer
-        | Action::CreateImage
-        | Action::CreatePipe
-        | Action::Allocate(_) => Topic::Memory,
+        action if action.creates_memory() || action == Action::CreateSubBuffer => Topic::Memory,
         Action::CreateProgram | Action::CreateKernels | Action::CloneKernel => Topic::Program,
         action if action.runs_compiler() => Topic::Program,
         Action::Release | Action::Free if function != Function::clReleaseEvent => Topic::Release,
@@ -33,7 +29,7 @@ pub fn topic_of(function: Function) -> Topic {
 }
 
 impl Translator<'_, '_, '_> {
-    pub(super) fn call(&mut self, mut it: Invocation) -> Result {
+    pub fn call(&mut self, mut it: Invocation) -> Result {
         match it.function {
             Function::clRetainDeviceEXT => it.convert(Function::clRetainDevice),
             Function::clReleaseDeviceEXT => it.convert(Function::clReleaseDevice),
@@ -51,27 +47,23 @@ impl Translator<'_, '_, '_> {
             self.expect_read(command);
             let borrows =
                 |(_, operand): &(_, _)| matches!(operand, Operand::Upload(_) | Operand::Zeros(1..));
-            self.own
-                .loaded
-                .borrowers
-                .extend(it.operands.iter().any(borrows).then_some(it.number()));
+            if it.operands.iter().any(borrows) {
+                self.own.loaded.borrowers.insert(it.number());
+            }
         }
         let mut statement = self.statement(&it)?;
         if it.function == Function::clCreateProgramWithBinary && it.expected == Expected::Success {
             statement = self.unless_foreign(statement, std::mem::take(&mut it.fallback))?;
         }
-        let statement = match it.condition {
-            Condition::Always => statement,
-            Condition::OnRecordedDriver => {
-                code!("if (on_recorded_platform)$", Code::block([statement]))
-            }
-            Condition::OnOtherDriver => {
-                code!("if (!on_recorded_platform)$", Code::block([statement]))
-            }
-            Condition::FromBinary(_) => {
-                code!("if (binaries_apply()) {$\n}", Code::block([statement]))
-            }
+        let guard = match it.condition {
+            Condition::Always => None,
+            Condition::OnRecordedDriver => Some("if (on_recorded_platform)$"),
+            Condition::OnOtherDriver => Some("if (!on_recorded_platform)$"),
+            Condition::FromBinary(_) => Some("if (binaries_apply()) {$\n}"),
         };
+        if let Some(guard) = guard {
+            statement = code!(guard, Code::block([statement]));
+        }
         self.emit(topic_of(it.function), statement);
         self.note_recorded_address(&it);
         Ok(())
@@ -104,12 +96,9 @@ impl Translator<'_, '_, '_> {
                 other => self.take(other)?,
             }
         }
-        self.need(Module::Edits);
-        Ok(code!(
-            "if (binaries_apply()) {$\n} else {$\n}",
-            Code::block([from_binary]),
-            Code::block(statements)
-        ))
+        self.need(Runtime::Edits);
+        let (binary, source) = (Code::block([from_binary]), Code::block(statements));
+        Ok(code!("if (binaries_apply()) {$\n} else {$\n}", binary, source))
     }
 
     fn statement(&mut self, it: &Invocation) -> Result<Code> {
@@ -136,7 +125,7 @@ impl Translator<'_, '_, '_> {
     }
 
     /// `target` takes the result.
-    pub(super) fn checked(
+    pub fn checked(
         &mut self,
         it: &Invocation,
         given: &Given,
@@ -174,10 +163,8 @@ impl Translator<'_, '_, '_> {
     /// What follows a call that had failed. Where it succeeds, its effect must not last.
     fn second_chance(&mut self, it: &Invocation, target: Option<Variable>) -> Result<Code> {
         let action = it.action();
-        let fails = code!(
-            "FAILS_AGAIN($)",
-            it.recorded.as_ref().map_or(it.function, |call| call.function).name()
-        );
+        let recorded = it.recorded.as_ref().map_or(it.function, |call| call.function);
+        let fails = code!("FAILS_AGAIN($)", recorded.name());
         let undo = match &it.undo {
             _ if action.runs_compiler() => {
                 let program =

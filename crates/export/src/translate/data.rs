@@ -1,7 +1,5 @@
 //! Recorded bytes, as literals or as files that the program loads.
 
-use std::rc::Rc;
-
 use cltape_format::api::{Action, Arg};
 use cltape_format::{Call, Data};
 use cltape_model::Effect;
@@ -13,8 +11,9 @@ use super::Translator;
 use crate::code::{Code, Hole, code};
 use crate::files::Bytes;
 use crate::loops::Topic;
-use crate::runtime::Module;
+use crate::runtime::Runtime;
 use crate::survey::points_into;
+use crate::variables::Stem;
 use crate::{Result, literals};
 
 /// The program holds about this much of its files at one time.
@@ -34,13 +33,13 @@ pub struct Loaded {
 /// What bytes are named and spelt after.
 #[derive(Debug, Clone, Default)]
 pub struct Subject {
-    pub stem: Option<Rc<str>>,
+    pub stem: Stem,
     pub scalar: Option<Scalar>,
 }
 
 impl Translator<'_, '_, '_> {
     /// The object or allocation whose bytes a call carries.
-    pub(super) fn subject_of(&mut self, call: &Call, effects: &[Effect]) -> Option<Subject> {
+    pub fn subject_of(&mut self, call: &Call, effects: &[Effect]) -> Option<Subject> {
         let mem = [Arg::buffer, Arg::image, Arg::memobj]
             .into_iter()
             .find_map(|arg| call.args().object(arg));
@@ -58,12 +57,7 @@ impl Translator<'_, '_, '_> {
     }
 
     /// A pointer to the bytes. Unless they must outlast the statement, few are a plain literal.
-    pub(super) fn contents(
-        &mut self,
-        of: &Subject,
-        bytes: Bytes<'_>,
-        must_last: bool,
-    ) -> Result<Code> {
+    pub fn contents(&mut self, of: &Subject, bytes: Bytes<'_>, must_last: bool) -> Result<Code> {
         let (size, loaded) = (Hole::Size.with(bytes.len()), &mut self.own.loaded);
         let pointer = match bytes.few().map(|few| literals::array(few, of.scalar)) {
             Some(literal) if must_last => {
@@ -84,22 +78,22 @@ impl Translator<'_, '_, '_> {
         Ok(self.with_pointers(bytes, pointer))
     }
 
-    pub(super) fn holds_pointers(&self, bytes: Bytes<'_>) -> bool {
+    pub fn holds_pointers(&self, bytes: Bytes<'_>) -> bool {
         self.life.stores_pointers
             && points_into(self.shared.trace, bytes, &self.own.loaded.ever_shared)
     }
 
     /// `pointer` leads to the bytes, and the result to the same with the addresses of the new run.
-    pub(super) fn with_pointers(&mut self, bytes: Bytes<'_>, pointer: Code) -> Code {
+    pub fn with_pointers(&mut self, bytes: Bytes<'_>, pointer: Code) -> Code {
         if !self.holds_pointers(bytes) {
             return pointer;
         }
-        self.need(Module::Pointers);
+        self.need(Runtime::Pointers);
         self.own.loaded.bytes += PAGE + bytes.len();
         code!("relocated($, $)", pointer, Hole::Size.with(bytes.len()))
     }
 
-    pub(super) fn limit_loaded(&mut self) {
+    pub fn limit_loaded(&mut self) {
         let loaded = &mut self.own.loaded;
         if loaded.bytes > MAX_LOADED && loaded.borrowers.is_empty() {
             (loaded.files, loaded.bytes) = Default::default();

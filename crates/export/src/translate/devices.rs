@@ -1,7 +1,6 @@
 //! The devices and contexts that all else starts from.
 
 use cltape_format::api::Arg;
-use cltape_format::device::DeviceInfo;
 use cltape_format::{Args, ObjectId, Value};
 use cltape_model::DeviceId;
 use opencl_sys as cl;
@@ -10,18 +9,18 @@ use super::Translator;
 use super::arguments::{Given, partition};
 use crate::code::{Code, Hole, code};
 use crate::loops::Topic;
-use crate::runtime::Module;
+use crate::runtime::Runtime;
 use crate::variables::Variable;
 
 impl Translator<'_, '_, '_> {
-    pub(super) fn find_devices(&mut self) {
+    pub fn find_devices(&mut self) {
         self.device_or_first(None);
         for &device in &self.life.devices {
             self.device(Some(device));
         }
     }
 
-    pub(super) fn device_or_first(&mut self, id: Option<DeviceId>) -> Variable {
+    pub fn device_or_first(&mut self, id: Option<DeviceId>) -> Variable {
         self.device(id.or(self.life.devices.first().copied()))
     }
 
@@ -34,11 +33,8 @@ impl Translator<'_, '_, '_> {
         let place = place.unwrap_or(common.devices.len());
         if place == common.program.devices.len() {
             common.devices.extend(id);
-            let info = known.iter().find(|(other, _)| Some(*other) == id);
-            common
-                .program
-                .devices
-                .push(info.map_or_else(DeviceInfo::default, |(_, d)| d.info.clone()));
+            let device = known.iter().find(|(other, _)| Some(*other) == id);
+            common.program.devices.push(device.map(|(_, it)| it.info.clone()).unwrap_or_default());
         }
         let family = common.program.families.named(None, "device", "cl_device_id");
         let variable = common.program.families.member(family, place as u64);
@@ -50,54 +46,44 @@ impl Translator<'_, '_, '_> {
     }
 
     /// Two recorded devices may be one where the program runs, and a list must name each once.
-    pub(super) fn distinct_devices(&mut self, args: Args<'_>) -> Given {
+    pub fn distinct_devices(&mut self, args: Args<'_>) -> Given {
         let listed @ [_, _, ..] = args.get(Arg::devices).list() else { return Given::new() };
         let devices: Vec<_> = listed.iter().map(|device| self.handle(device)).collect();
-        self.need(Module::DeviceLists);
+        self.need(Runtime::DeviceLists);
         vec![
             (Arg::num_devices, Code::default()),
             (Arg::devices, code!("DISTINCT($)", Code::list(devices))),
         ]
     }
 
-    pub(super) fn divide_device(&mut self, args: Args<'_>, parts: &[ObjectId]) {
+    pub fn divide_device(&mut self, args: Args<'_>, parts: &[ObjectId]) {
         let parent = self.handle(&args.values[0]);
         for &part in parts {
             let families = &mut self.shared.program.families;
             let family = families.named(None, "sub_device", "cl_device_id");
-            self.own
-                .handles
-                .variables
-                .insert(part, self.own.occupancy.take_unused(families, family));
+            let variable = self.own.occupancy.take_unused(families, family);
+            self.own.handles.variables.insert(part, variable);
         }
         if let Some(first) = parts.first().and_then(|&first| self.variable(first)) {
-            self.need(Module::DeviceLists);
+            self.need(Runtime::DeviceLists);
             let (how, count) = (partition(args.get(Arg::properties).list()), parts.len() as u64);
-            self.emit(
-                Topic::Setup,
-                code!("divide_device($, $, $, &$);", parent, how, count, first),
-            );
+            let statement = code!("divide_device($, $, $, &$);", parent, how, count, first);
+            self.emit(Topic::Setup, statement);
         }
     }
 
-    pub(super) fn context_properties(
-        &mut self,
-        device: Option<DeviceId>,
-        listed: &[Value],
-    ) -> Code {
-        let pairs =
-            listed.as_chunks().0.iter().map(|[key, value]| match (key.int() as isize, value) {
-                (_, Value::Object(_)) => {
-                    code!(
-                        "CL_CONTEXT_PLATFORM, (intptr_t)platform_of($)",
-                        self.device_or_first(device)
-                    )
-                }
-                (cl::CL_CONTEXT_INTEROP_USER_SYNC, _) => {
-                    code!("CL_CONTEXT_INTEROP_USER_SYNC, $", value.int())
-                }
-                _ => code!("$, $", key.int(), value.int()),
-            });
+    pub fn context_properties(&mut self, device: Option<DeviceId>, listed: &[Value]) -> Code {
+        let spell = |[key, value]: &[Value; 2]| match (key.int() as isize, value) {
+            (_, Value::Object(_)) => {
+                let device = self.device_or_first(device);
+                code!("CL_CONTEXT_PLATFORM, (intptr_t)platform_of($)", device)
+            }
+            (cl::CL_CONTEXT_INTEROP_USER_SYNC, _) => {
+                code!("CL_CONTEXT_INTEROP_USER_SYNC, $", value.int())
+            }
+            _ => code!("$, $", key.int(), value.int()),
+        };
+        let pairs = listed.as_chunks().0.iter().map(spell);
         Code::array("cl_context_properties", pairs.chain([code!("0")]))
     }
 }

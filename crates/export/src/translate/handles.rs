@@ -10,7 +10,7 @@ use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::Translator;
 use crate::code::{Code, code, identifier};
-use crate::variables::Variable;
+use crate::variables::{Stem, Variable};
 
 #[derive(Default)]
 pub struct Bindings {
@@ -22,52 +22,15 @@ pub struct Bindings {
     sync_points: FxHashMap<(ObjectId, u64), Variable>,
 }
 
-pub fn c_type(kind: ObjectType) -> &'static str {
-    match kind {
-        ObjectType::Platform => "cl_platform_id",
-        ObjectType::Device => "cl_device_id",
-        ObjectType::Context => "cl_context",
-        ObjectType::Queue => "cl_command_queue",
-        ObjectType::Mem => "cl_mem",
-        ObjectType::Sampler => "cl_sampler",
-        ObjectType::Program => "cl_program",
-        ObjectType::Kernel => "cl_kernel",
-        ObjectType::Event => "cl_event",
-        ObjectType::CommandBuffer => "cl_command_buffer_khr",
-    }
-}
-
 impl Translator<'_, '_, '_> {
-    pub(super) fn new_variable(
-        &mut self,
-        stem: Option<Rc<str>>,
-        role: &str,
-        c_type: &'static str,
-    ) -> Variable {
+    pub fn new_variable(&mut self, stem: Stem, role: &str, c_type: &'static str) -> Variable {
         let families = &mut self.shared.program.families;
         let family = families.named(stem, role, c_type);
         self.own.occupancy.take(families, family)
     }
 
-    /// The variable of an object, which gets one if it has none.
-    pub(super) fn variable_of(
-        &mut self,
-        id: ObjectId,
-        stem: Option<Rc<str>>,
-        role: &str,
-        c_type: &'static str,
-    ) -> Variable {
-        let variable = self.variable(id).unwrap_or_else(|| self.new_variable(stem, role, c_type));
-        *self.own.handles.variables.entry(id).or_insert(variable)
-    }
-
-    /// The same for the object that a call creates.
-    pub(super) fn variable_for(
-        &mut self,
-        it: &Invocation,
-        id: ObjectId,
-        kind: ObjectType,
-    ) -> Variable {
+    /// The variable of an object that a call creates, which gets one if it has none.
+    pub fn variable_for(&mut self, it: &Invocation, id: ObjectId, kind: ObjectType) -> Variable {
         let (args, number) = (it.args(), it.number());
         let (stem, role) = match (kind, it.action()) {
             (_, Action::CreateImage) => (self.argument_name(number), "image"),
@@ -84,25 +47,27 @@ impl Translator<'_, '_, '_> {
             (ObjectType::CommandBuffer, _) => (None, "commands"),
             _ => (None, kind.noun()),
         };
-        self.variable_of(id, stem, role, c_type(kind))
+        let variable =
+            self.variable(id).unwrap_or_else(|| self.new_variable(stem, role, kind.c_type()));
+        *self.own.handles.variables.entry(id).or_insert(variable)
     }
 
-    pub(super) fn unbind(&mut self, id: ObjectId) {
+    pub fn unbind(&mut self, id: ObjectId) {
         if let Some(variable) = self.own.handles.variables.remove(&id) {
             self.own.occupancy.give_back(variable);
         }
     }
 
-    pub(super) fn variable(&self, id: ObjectId) -> Option<Variable> {
+    pub fn variable(&self, id: ObjectId) -> Option<Variable> {
         self.own.handles.variables.get(&id).copied()
     }
 
     /// What an object's variable is named after.
-    pub(super) fn stem_of(&self, id: Option<ObjectId>) -> Option<Rc<str>> {
+    pub fn stem_of(&self, id: Option<ObjectId>) -> Stem {
         self.shared.program.families.get(self.variable(id?)?.family).stem.clone()
     }
 
-    pub(super) fn handle(&mut self, value: &Value) -> Code {
+    pub fn handle(&mut self, value: &Value) -> Code {
         let Some(id) = value.object() else { return code!("NULL") };
         match (self.variable(id), self.objects().get(id).map(|object| &object.state)) {
             (Some(variable), _) => code!("$", variable),
@@ -113,7 +78,7 @@ impl Translator<'_, '_, '_> {
     }
 
     /// A pointer to handles, which for neighbours is one to the first.
-    pub(super) fn handle_list(&mut self, element: &str, list: &[Value]) -> Code {
+    pub fn handle_list(&mut self, element: &str, list: &[Value]) -> Code {
         let variables: Option<Vec<_>> = list.iter().map(|it| self.variable(it.object()?)).collect();
         let are_neighbours =
             |pair: &[Variable]| pair[1] == Variable { index: pair[0].index + 1, ..pair[0] };
@@ -129,14 +94,14 @@ impl Translator<'_, '_, '_> {
         }
     }
 
-    pub(super) fn new_sync_point(&mut self, call: &Call) -> Option<Variable> {
+    pub fn new_sync_point(&mut self, call: &Call) -> Option<Variable> {
         let key = (call.args().subject()?, call.output(Arg::sync_point).int());
         let variable = self.new_variable(None, "sync_point", "cl_uint");
         self.own.handles.sync_points.extend(call.succeeded().then_some((key, variable)));
         Some(variable)
     }
 
-    pub(super) fn sync_point(&self, args: Args<'_>, recorded: u64) -> Code {
+    pub fn sync_point(&self, args: Args<'_>, recorded: u64) -> Code {
         let known = args.subject().and_then(|id| self.own.handles.sync_points.get(&(id, recorded)));
         known.map_or_else(|| code!("$", u64::from(recorded as u32)), |point| code!("$", *point))
     }

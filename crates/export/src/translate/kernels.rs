@@ -11,16 +11,15 @@ use cltape_source::{Element, KernelFootprint, Scalar};
 use rustc_hash::FxHashMap;
 
 use super::arguments::Given;
-use super::handles::c_type;
-use super::{Translation, Translator, refusal};
+use super::{TranslationState, Translator, refusal};
 use crate::code::{Code, Hole, code, comment, identifier};
 use crate::files::Bytes;
+use crate::variables::Stem;
 use crate::{Result, literals};
 
 /// What the source says of the kernels that the driver did not describe well enough, by build and
 /// name.
-#[derive(Default)]
-pub struct Footprints(FxHashMap<(CallId, Rc<str>), Option<KernelFootprint>>);
+pub type Footprints = FxHashMap<(CallId, Rc<str>), Option<KernelFootprint>>;
 
 /// The value of an argument.
 enum Spelt {
@@ -41,8 +40,8 @@ impl Translator<'_, '_, '_> {
 
     fn source_of(&mut self, kernel: &Kernel) -> Option<&KernelFootprint> {
         let key = (kernel.build.as_ref()?.call.id, kernel.name.clone());
-        let Translation { parameters, types, .. } = &mut *self.shared;
-        parameters.0.entry(key).or_insert_with(|| types.footprint(kernel)).as_ref()
+        let TranslationState { parameters, types, .. } = &mut *self.shared;
+        parameters.entry(key).or_insert_with(|| types.footprint(kernel)).as_ref()
     }
 
     /// The numbers that a call passes by value. Drivers name a typedef, and do not resolve it.
@@ -59,57 +58,49 @@ impl Translator<'_, '_, '_> {
         self.parameter(kernel, *index)
     }
 
-    pub(super) fn argument_name(&mut self, creation: u64) -> Option<Rc<str>> {
+    pub fn argument_name(&mut self, creation: u64) -> Stem {
         identifier(&self.first_parameter(creation)?.name).map(Rc::from)
     }
 
     /// The numbers that kernels take the object of a call for.
-    pub(super) fn scalar_of(&mut self, creation: u64) -> Option<Scalar> {
+    pub fn scalar_of(&mut self, creation: u64) -> Option<Scalar> {
         literals::scalar_of(&Element::named(&self.first_parameter(creation)?.type_name)?)
     }
 
-    pub(super) fn scalar_in(&mut self, mem: Option<ObjectId>) -> Option<Scalar> {
+    pub fn scalar_in(&mut self, mem: Option<ObjectId>) -> Option<Scalar> {
         self.scalar_of(self.objects().get(mem?)?.created_by())
     }
 
-    pub(super) fn set_arg(&mut self, it: &Invocation) -> Result<Code> {
+    pub fn set_arg(&mut self, it: &Invocation) -> Result<Code> {
         let (args, index) = (it.args(), it.args().int(Arg::arg_index));
         let kernel = args.subject().and_then(|id| self.objects().kernel(id));
         let param = kernel.and_then(|kernel| self.parameter(kernel, index));
         let params = [kernel.and_then(|kernel| kernel.param(index)), param.as_ref()];
-        let (spelt, named) = match it.operand(Arg::arg_value) {
+        let (statement, named) = match it.operand(Arg::arg_value) {
             Some(Operand::Argument(value)) => {
-                self.spell(it, value, params).map(|(it, name)| (Some(it), name))?
+                let (spelt, named) = self.spell(it, value, params)?;
+                (self.pass(it, index, spelt)?, named)
             }
-            _ => (None, None),
-        };
-        let statement = match spelt {
-            Some(Spelt::Typed(c_type, value)) if !it.expected.is_failure() => {
-                code!(
-                    "SET_ARG($, $, $, $);",
-                    self.handle(args.get(Arg::kernel)),
-                    index,
-                    c_type,
-                    value
-                )
-            }
-            Some(Spelt::Typed(c_type, value)) => {
-                self.checked(it, &vec![(Arg::arg_value, code!("&($){$}", c_type, value))], None)?
-            }
-            Some(Spelt::Raw(pointer)) => {
-                self.checked(it, &vec![(Arg::arg_value, pointer)], None)?
-            }
-            None => self.checked(it, &Given::new(), None)?,
+            _ => (self.checked(it, &Given::new(), None)?, None),
         };
         // A variable that is named after the parameter says it already.
-        let name = param.map(|param| param.name).filter(|name| !name.is_empty());
-        let name = name
-            .filter(|name| Some(name.as_str()) != named.as_deref() && !it.expected.is_failure());
-        Ok(code!(
-            "$$",
-            statement,
-            name.map(|name| format!(" // {}", comment(&name))).unwrap_or_default()
-        ))
+        let name = param.map(|param| param.name).unwrap_or_default();
+        if name.is_empty() || named.as_deref() == Some(name.as_str()) || it.expected.is_failure() {
+            return Ok(statement);
+        }
+        Ok(code!("$ // $", statement, comment(&name)))
+    }
+
+    fn pass(&mut self, it: &Invocation, index: u64, spelt: Spelt) -> Result<Code> {
+        let pointer = match spelt {
+            Spelt::Typed(c_type, value) if !it.expected.is_failure() => {
+                let kernel = self.handle(it.args().get(Arg::kernel));
+                return Ok(code!("SET_ARG($, $, $, $);", kernel, index, c_type, value));
+            }
+            Spelt::Typed(c_type, value) => code!("&($){$}", c_type, value),
+            Spelt::Raw(pointer) => pointer,
+        };
+        self.checked(it, &vec![(Arg::arg_value, pointer)], None)
     }
 
     /// With what the variable in it is named after.
@@ -118,7 +109,7 @@ impl Translator<'_, '_, '_> {
         it: &Invocation,
         value: &ArgumentValue,
         params: [Option<&KernelParam>; 2],
-    ) -> Result<(Spelt, Option<Rc<str>>)> {
+    ) -> Result<(Spelt, Stem)> {
         let (bytes, param) = (&value.bytes[..], params[1]);
         let spelt = match value.meaning(params) {
             Meaning::Object(id, kind) => {
@@ -126,7 +117,10 @@ impl Translator<'_, '_, '_> {
                     self.note(ArgumentValue::GUESSED);
                 }
                 let handle = self.handle(&Value::Object(id));
-                return Ok((Spelt::Typed(c_type(kind).to_owned(), handle), self.stem_of(Some(id))));
+                return Ok((
+                    Spelt::Typed(kind.c_type().to_owned(), handle),
+                    self.stem_of(Some(id)),
+                ));
             }
             Meaning::Pointer(pointer) => Spelt::Typed("void *".into(), self.pointer(Some(pointer))),
             // The driver would follow the stale handle, so it gets none to follow.

@@ -28,8 +28,8 @@ use cltape_source::Compiler;
 use crate::code::{Code, code};
 use crate::files::Files;
 use crate::loops::{Script, ScriptNode, Topic};
-use crate::runtime::Module;
-use crate::survey::{Life, Survey};
+use crate::runtime::Runtime;
+use crate::survey::{ProcessSurvey, Survey};
 use crate::variables::{Families, Family, Occupancy};
 use crate::{Error, Result};
 
@@ -38,14 +38,14 @@ const MAX_LENGTH: usize = 1_000_000;
 
 /// All that `main.c` holds.
 #[derive(Default)]
-pub struct Listing {
+pub struct MainFile {
     /// One for each process, in the order of their starts.
     pub routines: Vec<Routine>,
     pub families: Families,
     pub devices: Vec<DeviceInfo>,
     /// The declarations of the functions that are looked up, by name.
     pub extensions: BTreeMap<&'static str, String>,
-    pub modules: BTreeSet<Module>,
+    pub modules: BTreeSet<Runtime>,
     /// Whether a process ends with commands pending.
     pub leaves_commands: bool,
     /// Why it does not do all that the recorded program did.
@@ -67,18 +67,18 @@ pub struct Routine {
 }
 
 /// What the processes share.
-struct Translation<'a, 'f> {
+struct TranslationState<'a, 'f> {
     trace: &'a Trace,
     survey: &'a Survey,
     files: &'a mut Files<'f>,
-    program: Listing,
+    program: MainFile,
     /// The same as the program's.
     devices: Vec<DeviceId>,
     types: Types<'a>,
     writers: Writers,
     parameters: kernels::Footprints,
     clock: turns::Clock,
-    printed: printed::Printed,
+    printed: printed::KernelOutput,
 }
 
 /// One process.
@@ -89,15 +89,15 @@ struct Own {
     handles: handles::Bindings,
     regions: regions::Regions,
     loaded: data::Loaded,
-    read_backs: read_backs::ReadBacks,
+    read_backs: read_backs::Comparisons,
     turns: turns::Turns,
     has_departed: bool,
 }
 
 struct Translator<'t, 'a, 'f> {
-    shared: &'t mut Translation<'a, 'f>,
+    shared: &'t mut TranslationState<'a, 'f>,
     own: &'t mut Own,
-    life: &'a Life,
+    life: &'a ProcessSurvey,
     process: &'t Process,
     /// What the statements for the event at hand are about.
     topic: Topic,
@@ -110,22 +110,22 @@ pub fn translate<'a>(
     survey: &'a Survey,
     compiler: &'a Compiler,
     files: &'a mut Files<'_>,
-) -> Result<Listing> {
+) -> Result<MainFile> {
     let (no_parameters, is_wanted) =
         (HashMap::new(), |call: &Call, how| survey.is_wanted(call, how));
     let mut planning = cltape_plan::Common::new(trace, &is_wanted);
     (planning.first_builds, planning.privacy) = (Some(&survey.first_builds), Some(files.privacy));
-    let mut common = Translation {
+    let mut common = TranslationState {
         trace,
         survey,
         files,
-        program: Listing { modules: [Module::Repro].into(), ..Listing::default() },
+        program: MainFile { modules: [Runtime::Repro].into(), ..MainFile::default() },
         devices: Vec::new(),
         types: Types::new(trace, survey.model.devices(), compiler, &no_parameters),
         writers: Writers::default(),
         parameters: kernels::Footprints::default(),
         clock: turns::Clock::default(),
-        printed: printed::Printed::of(trace),
+        printed: printed::KernelOutput::of(trace),
     };
     common.types.read_sources();
     let (mut model, mut effects) = (Model::default(), Vec::new());
@@ -156,7 +156,7 @@ pub fn translate<'a>(
     }));
     common.program.families.shorten();
     common.program.editable = std::mem::take(&mut common.files.editable);
-    if !common.program.modules.contains(&Module::Compare) {
+    if !common.program.modules.contains(&Runtime::Compare) {
         common.program.caveats.insert("there was no result to compare");
     }
     if survey.unseen.count() > 0 {
@@ -186,7 +186,7 @@ impl<'t> Translator<'t, '_, '_> {
     fn begin(&mut self) {
         self.join_clock();
         if self.life.has_results {
-            self.need(Module::Compare);
+            self.need(Runtime::Compare);
         }
         self.capture_printed();
         self.find_devices();
@@ -206,7 +206,7 @@ impl<'t> Translator<'t, '_, '_> {
             EventKind::Ended(end) => self.end(event.process, *end)?,
             EventKind::Fact(fact) => {
                 if let Fact::Done(done) = &**fact {
-                    self.own.read_backs.forget(done.call);
+                    self.own.read_backs.pending.remove(&done.call);
                 }
             }
             _ => {}
@@ -275,7 +275,7 @@ impl<'t> Translator<'t, '_, '_> {
         self.own.script.push(topic, statement);
     }
 
-    fn need(&mut self, module: Module) {
+    fn need(&mut self, module: Runtime) {
         self.shared.program.modules.insert(module);
     }
 

@@ -11,15 +11,15 @@ use crate::Result;
 use crate::code::code;
 use crate::files::Bytes;
 use crate::loops::Topic;
-use crate::runtime::Module;
+use crate::runtime::Runtime;
 
-pub struct Printed {
+pub struct KernelOutput {
     formats: Formats,
     /// By process.
     texts: BTreeMap<u32, Vec<u8>>,
 }
 
-impl Printed {
+impl KernelOutput {
     pub fn of(trace: &Trace) -> Self {
         Self { formats: Formats::of(trace), texts: recorded(trace) }
     }
@@ -30,15 +30,15 @@ impl Printed {
 }
 
 impl Translator<'_, '_, '_> {
-    pub(super) fn capture_printed(&mut self) {
+    pub fn capture_printed(&mut self) {
         if self.shared.printed.is_possible() {
-            self.need(Module::Printed);
+            self.need(Runtime::Printed);
             self.emit(Topic::Setup, code!("capture_printed();"));
         }
     }
 
-    pub(super) fn compare_printed(&mut self, process: u32) -> Result {
-        let Printed { formats, texts } = &self.shared.printed;
+    pub fn compare_printed(&mut self, process: u32) -> Result {
+        let KernelOutput { formats, texts } = &self.shared.printed;
         if !self.shared.printed.is_possible() {
             return Ok(());
         }

@@ -9,12 +9,12 @@ use super::Translator;
 use super::arguments::Given;
 use crate::Result;
 use crate::code::{Code, code, string};
-use crate::runtime::Module;
+use crate::runtime::Runtime;
 use crate::variables::Variable;
 
 impl Translator<'_, '_, '_> {
     /// The arguments by which a new program gets its source, its IL or its binaries.
-    pub(super) fn program_files(&mut self, it: &Invocation, program: Variable) -> Result<Given> {
+    pub fn program_files(&mut self, it: &Invocation, program: Variable) -> Result<Given> {
         let stem = self.shared.program.families.get(program.family).stem.clone();
         let (args, stem) = (it.args(), stem.as_deref().unwrap_or("program"));
         if let Some(Operand::Source(source)) = it.operand(Arg::strings) {
@@ -22,12 +22,10 @@ impl Translator<'_, '_, '_> {
                 &source[..source.iter().rposition(|&byte| byte != 0).map_or(0, |last| last + 1)];
             let path = self.shared.files.source(stem, text)?;
             // The file may be edited, so no length is written down.
-            let lengths = text.contains(&0).then(|| code!("(size_t[]){size_of_file(\"$\")}", path));
+            let length = code!("(size_t[]){size_of_file(\"$\")}", path);
+            let lengths = if text.contains(&0) { length } else { code!("NULL") };
             let strings = code!("(const char *[]){load(\"$\")}", path);
-            return Ok(vec![
-                (Arg::strings, strings),
-                (Arg::lengths, lengths.unwrap_or(code!("NULL"))),
-            ]);
+            return Ok(vec![(Arg::strings, strings), (Arg::lengths, lengths)]);
         }
         let Value::List(binaries) = args.get(Arg::binaries) else {
             return Ok(vec![(Arg::il, self.opaque_file(stem, "spv", args.get(Arg::il))?)]);
@@ -48,7 +46,7 @@ impl Translator<'_, '_, '_> {
         Ok(code!("load(\"$\")", path))
     }
 
-    pub(super) fn options(&mut self, given: &BuildOptions) -> Result<Code> {
+    pub fn options(&mut self, given: &BuildOptions) -> Result<Code> {
         let folder = given.headers.as_ref().map(|headers| self.shared.files.includes(headers));
         let include = folder.transpose()?.map(|folder| format!("-I {folder}"));
         let all = options::split(&given.text).into_iter().map(|option| option.text);
@@ -66,7 +64,7 @@ impl Translator<'_, '_, '_> {
         if include.is_none() {
             return Ok(options);
         }
-        self.need(Module::Edits);
+        self.need(Runtime::Edits);
         Ok(code!("past_caches($)", options))
     }
 }

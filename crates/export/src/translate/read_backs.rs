@@ -17,7 +17,7 @@ use crate::code::{Code, Hole, code, string};
 use crate::description::describe;
 use crate::files::Bytes;
 use crate::loops::Topic;
-use crate::runtime::Module;
+use crate::runtime::Runtime;
 
 pub const UNCOMPARED: &str =
     "some results that the program could read without a call were not compared";
@@ -26,26 +26,21 @@ pub const UNCOMPARED: &str =
 const MAX_DESCRIPTION: usize = 60;
 
 #[derive(Default)]
-pub struct ReadBacks {
+pub struct Comparisons {
     /// How many have been compared.
     count: u64,
     /// What pending reads and maps deliver, with its types.
-    pending: FxHashMap<CallId, (Subject, Option<Shape>)>,
-}
-
-impl ReadBacks {
-    pub fn forget(&mut self, read: CallId) {
-        self.pending.remove(&read);
-    }
+    pub pending: FxHashMap<CallId, (Subject, Option<Shape>)>,
 }
 
 impl Translator<'_, '_, '_> {
     /// Later launches must not change the types of what a command reads now.
-    pub(super) fn expect_read(&mut self, command: &Command) {
-        let is_for_host = command.launches.is_empty() && self.life.has_results;
-        let read = command.allocations().find(|(_, access)| access.mode == Mode::Read);
-        if let Some(((from, access), subject)) =
-            read.zip(self.subject.clone()).filter(|_| is_for_host)
+    pub fn expect_read(&mut self, command: &Command) {
+        if command.launches.is_empty()
+            && self.life.has_results
+            && let Some((from, access)) =
+                command.allocations().find(|(_, it)| it.mode == Mode::Read)
+            && let Some(subject) = self.subject.clone()
         {
             let shape = self.shape(from.call.number, access.layout);
             self.own.read_backs.pending.insert(command.call.id, (subject, shape));
@@ -58,7 +53,7 @@ impl Translator<'_, '_, '_> {
         (layout.coarsened() == layout).then(|| writers.shape(allocation, layout, types))
     }
 
-    pub(super) fn compare_delivery(
+    pub fn compare_delivery(
         &mut self,
         read: CallId,
         (region, layout): (Region, Layout),
@@ -69,7 +64,7 @@ impl Translator<'_, '_, '_> {
         self.compare(&subject, self.packed(region, layout), data, shape)
     }
 
-    pub(super) fn compare_snapshot(
+    pub fn compare_snapshot(
         &mut self,
         snapshot: &Snapshot,
         region: Region,
@@ -82,7 +77,7 @@ impl Translator<'_, '_, '_> {
         self.compare(&self.subject_in(region), actual, &snapshot.data, shape)
     }
 
-    pub(super) fn hand_over(&mut self, exposed: &Exposed, region: Region) {
+    pub fn hand_over(&mut self, exposed: &Exposed, region: Region) {
         let call = self.exchange("hand_over", exposed, region);
         let Some((call, mem)) = call.zip(self.variable(exposed.mem)) else { return };
         let statement = match exposed.zero_copy {
@@ -94,7 +89,7 @@ impl Translator<'_, '_, '_> {
 
     fn exchange(&mut self, verb: &str, exposed: &Exposed, region: Region) -> Option<Code> {
         let mem = self.variable(exposed.mem)?;
-        self.need(Module::ZeroCopy);
+        self.need(Runtime::ZeroCopy);
         let (size, host) =
             (Hole::Size.with(exposed.host.bytes()), self.packed(region, exposed.host));
         Some(match exposed.window {

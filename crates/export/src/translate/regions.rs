@@ -16,7 +16,7 @@ use crate::Result;
 use crate::code::{Code, Hole, code};
 use crate::files::Bytes;
 use crate::loops::Topic;
-use crate::runtime::Module;
+use crate::runtime::Runtime;
 use crate::variables::Variable;
 
 /// Memory that an object works in keeps the program's misalignment up to this, the size of the
@@ -40,7 +40,7 @@ struct MappedImage {
 }
 
 impl Translator<'_, '_, '_> {
-    pub(super) fn reserve(&mut self, region: Region, range: Range<u64>) {
+    pub fn reserve(&mut self, region: Region, range: Range<u64>) {
         let (stem, aligned) =
             (self.subject.clone().unwrap_or_default().stem, range.start - range.start % ALIGNMENT);
         let (stem, address) = match region {
@@ -62,7 +62,7 @@ impl Translator<'_, '_, '_> {
     }
 
     /// The variable for what a map or an allocation returns. A map is given those for its pitches.
-    pub(super) fn add_result(
+    pub fn add_result(
         &mut self,
         it: &Invocation,
         (region, recorded): (Region, Layout),
@@ -87,18 +87,15 @@ impl Translator<'_, '_, '_> {
             // The layers of a 1D array are the rows of its regions, and step by the slice pitch.
             let row = if image.kind == CL_MEM_OBJECT_IMAGE1D_ARRAY { slice } else { row };
             let extent = [width * image.pixel, rows, slices].map(|n| Hole::Unsigned.with(n));
-            MappedImage {
-                recorded,
-                rows: code!("BOX($, $, $)", Code::list(extent), row, slice),
-                pitches,
-            }
+            let rows = code!("BOX($, $, $)", Code::list(extent), row, slice);
+            MappedImage { recorded, rows, pitches }
         });
         self.own.regions.insert(region, Base { variable, address: recorded.extent().start, image });
         variable
     }
 
     /// Follows a call. If that allocates shared memory, data may come to point into it.
-    pub(super) fn note_recorded_address(&mut self, it: &Invocation) {
+    pub fn note_recorded_address(&mut self, it: &Invocation) {
         if let (Action::Allocate(_), Some(Product::Memory(region, layout))) =
             (it.action(), &it.product)
             && self.life.stores_pointers
@@ -106,19 +103,19 @@ impl Translator<'_, '_, '_> {
         {
             let (range, size) = (layout.extent(), Hole::Size.with(layout.bytes()));
             let (here, there) = (self.address(*region, range.start), Hole::Hex.with(range.start));
-            self.need(Module::Pointers);
+            self.need(Runtime::Pointers);
             self.emit(Topic::Memory, code!("note_recorded_address($, $, $);", here, size, there));
             self.own.loaded.ever_shared.insert(range);
         }
     }
 
-    pub(super) fn attach(&mut self, region: Region, object: ObjectId) {
+    pub fn attach(&mut self, region: Region, object: ObjectId) {
         if let Some((mem, base)) = self.variable(object).zip(self.own.regions.get(&region)) {
             self.emit(Topic::Memory, code!("free_with($, $);", mem, base.variable));
         }
     }
 
-    pub(super) fn discard(&mut self, region: Region) {
+    pub fn discard(&mut self, region: Region) {
         if let Region::Source(call) = region {
             self.own.loaded.borrowers.remove(&call);
         }
@@ -128,18 +125,18 @@ impl Translator<'_, '_, '_> {
         }
     }
 
-    pub(super) fn address(&self, region: Region, address: u64) -> Code {
+    pub fn address(&self, region: Region, address: u64) -> Code {
         self.own.regions.get(&region).map_or(code!("NULL"), |base| {
             code!("$$", base.variable, Hole::Offset.with(address.wrapping_sub(base.address)))
         })
     }
 
-    pub(super) fn pointer(&self, pointer: Option<Pointer>) -> Code {
+    pub fn pointer(&self, pointer: Option<Pointer>) -> Code {
         pointer.map_or(code!("NULL"), |Pointer { region, address }| self.address(region, address))
     }
 
     /// A pointer to the bytes of a layout, without its gaps.
-    pub(super) fn packed(&self, region: Region, layout: Layout) -> Code {
+    pub fn packed(&self, region: Region, layout: Layout) -> Code {
         let start = self.address(region, layout.extent().start);
         match self.rows_of(region, layout) {
             Some(rows) => code!("gather($, $)", start, rows),
@@ -149,9 +146,8 @@ impl Translator<'_, '_, '_> {
 
     /// The box of a layout that has gaps. It goes through the rows, so data must vouch for them.
     fn rows_of(&self, region: Region, layout: Layout) -> Option<Code> {
-        if let Some(image) =
-            self.own.regions.get(&region)?.image.as_ref().filter(|it| it.recorded == layout)
-        {
+        let image = self.own.regions.get(&region)?.image.as_ref();
+        if let Some(image) = image.filter(|it| it.recorded == layout) {
             return Some(image.rows.clone());
         }
         let mut runs = layout.runs();
@@ -164,15 +160,13 @@ impl Translator<'_, '_, '_> {
         Some(code!("BOX($)", Code::list(figures.map(|figure| Hole::Unsigned.with(figure)))))
     }
 
-    pub(super) fn subject_in(&self, region: Region) -> Subject {
+    pub fn subject_in(&self, region: Region) -> Subject {
         let family = self.own.regions.get(&region).map(|base| base.variable.family);
-        Subject {
-            stem: family.and_then(|it| self.shared.program.families.get(it).stem.clone()),
-            scalar: None,
-        }
+        let stem = family.and_then(|it| self.shared.program.families.get(it).stem.clone());
+        Subject { stem, scalar: None }
     }
 
-    pub(super) fn put(&mut self, put @ &Put { ref data, region, layout, .. }: &Put) -> Result {
+    pub fn put(&mut self, put @ &Put { ref data, region, layout, .. }: &Put) -> Result {
         let of = self.subject.clone().unwrap_or_else(|| self.subject_in(region));
         let is_image = self.own.regions.get(&region).is_some_and(|base| base.image.is_some());
         if put.only.is_none() || is_image {

@@ -1,7 +1,7 @@
 //! The statements by which reruns find out which bytes no kernel writes.
 
-use cltape_format::ObjectId;
 use cltape_format::api::{Function, Heap};
+use cltape_format::{Call, ObjectId};
 use cltape_model::{Access, Backing, Command, DeviceId};
 use cltape_plan::Region;
 
@@ -13,21 +13,24 @@ use crate::loops::Topic;
 /// With less than this left over by the program, reruns have room enough.
 const WORTH_RELEASING: u64 = 64 << 20;
 
+fn fill_and_copy(heap: Heap) -> (Function, Function) {
+    match heap {
+        Heap::Svm => (Function::clEnqueueSVMMemFill, Function::clEnqueueSVMMemcpy),
+        _ => (Function::clEnqueueMemFillINTEL, Function::clEnqueueMemcpyINTEL),
+    }
+}
+
 impl Translator<'_, '_, '_> {
-    pub(super) fn fill_in_rerun(&mut self, access: &Access, queue: ObjectId) -> Result {
+    pub fn fill_in_rerun(&mut self, access: &Access, queue: ObjectId) -> Result {
         let device = self.objects().device_of(queue);
         let both = access.allocation().zip(self.variable(queue)).filter(|_| self.life.has_results);
         let Some((allocation, queue)) = both else { return Ok(()) };
         let (call, size) = (&allocation.call, Hole::Size.with(access.layout.bytes()));
         let statement = match allocation.backing {
             Backing::Shared(heap) => {
-                let fill = if heap == Heap::Svm {
-                    Function::clEnqueueSVMMemFill
-                } else {
-                    Function::clEnqueueMemFillINTEL
-                };
+                let (fill, _) = fill_and_copy(heap);
                 self.look_up(device, fill)?;
-                let fresh = self.address(Region::Result(call.number), call.result().int());
+                let fresh = self.result_of(call);
                 code!("FILL_IN_RERUN($, $, $, $);", fill.name(), queue, fresh, size)
             }
             _ => code!("fill_in_rerun($, $);", queue, self.handle(call.result())),
@@ -37,8 +40,12 @@ impl Translator<'_, '_, '_> {
         Ok(())
     }
 
+    fn result_of(&self, allocation: &Call) -> Code {
+        self.address(Region::Result(allocation.number), allocation.result().int())
+    }
+
     /// Reruns happen in the same process, where what the program never released still takes room.
-    pub(super) fn make_room_for_reruns(&mut self) {
+    pub fn make_room_for_reruns(&mut self) {
         let objects = self.objects();
         let mut left: Vec<_> = (self.own.handles.variables.iter())
             .filter_map(|(&id, &variable)| Some((id, variable, objects.mem(id)?.size)))
@@ -57,7 +64,7 @@ impl Translator<'_, '_, '_> {
     }
 
     /// Goes right before a launch that could write fresh memory.
-    pub(super) fn watch(&mut self, command: &Command, device: Option<DeviceId>) -> Result {
+    pub fn watch(&mut self, command: &Command, device: Option<DeviceId>) -> Result {
         let fresh = self.shared.writers.fresh_outputs(command, &mut self.shared.types);
         let queue = command.queue.and_then(|queue| self.variable(queue));
         let (Some(launch), Some(queue), [_, ..]) = (command.launches.first(), queue, &fresh[..])
@@ -80,23 +87,11 @@ impl Translator<'_, '_, '_> {
                     objects.extend(object.and_then(|id| Some(code!("$", self.variable(id)?))));
                 }
                 Backing::Shared(heap) => {
-                    let copy = match heap {
-                        Heap::Svm => Function::clEnqueueSVMMemcpy,
-                        _ => Function::clEnqueueMemcpyINTEL,
-                    };
+                    let (_, copy) = fill_and_copy(heap);
                     self.look_up(device, copy)?;
                     let size = Hole::Size.with(allocation.size.unwrap_or(0));
-                    let at = self.address(
-                        Region::Result(allocation.call.number),
-                        allocation.call.result().int(),
-                    );
-                    statements.push(code!(
-                        "watch_shared($, $, $, $);",
-                        head,
-                        at,
-                        size,
-                        copy.name()
-                    ));
+                    let (at, copy) = (self.result_of(&allocation.call), copy.name());
+                    statements.push(code!("watch_shared($, $, $, $);", head, at, size, copy));
                 }
                 Backing::Pipe => {}
             }

@@ -6,7 +6,7 @@
 use super::Translator;
 use crate::code::{Hole, code};
 use crate::loops::Topic;
-use crate::runtime::Module;
+use crate::runtime::Runtime;
 
 #[derive(Default)]
 pub struct Clock {
@@ -26,22 +26,22 @@ pub struct Turns {
 }
 
 impl Translator<'_, '_, '_> {
-    pub(super) fn join_clock(&mut self) {
+    pub fn join_clock(&mut self) {
         let clock = &mut self.shared.clock;
         clock.step += 1;
         let (step, awaited) = (clock.step, clock.deeds);
         self.own.turns = Turns { first_step: step, announced: step, deeds: 0, awaited };
         if self.shared.survey.lives.len() > 1 {
-            self.need(Module::Processes);
+            self.need(Runtime::Processes);
         }
     }
 
-    pub(super) fn leave_clock(&mut self) {
+    pub fn leave_clock(&mut self) {
         self.shared.clock.deeds += 1;
     }
 
     /// Comes before each statement.
-    pub(super) fn keep_time(&mut self, topic: Topic) {
+    pub fn keep_time(&mut self, topic: Topic) {
         let (clock, turns) = (&mut self.shared.clock, &mut self.own.turns);
         (clock.deeds, turns.deeds) = (clock.deeds + 1, turns.deeds + 1);
         if std::mem::replace(&mut turns.announced, clock.step) < clock.step {
@@ -49,15 +49,14 @@ impl Translator<'_, '_, '_> {
         }
     }
 
-    pub(super) fn wait_for_other_processes(&mut self) {
+    pub fn wait_for_other_processes(&mut self) {
         let (clock, turns) = (&mut self.shared.clock, &mut self.own.turns);
         let of_others = clock.deeds - turns.deeds;
         if std::mem::replace(&mut turns.awaited, of_others) < of_others {
             clock.step += 1;
             turns.announced = clock.step;
-            self.own
-                .script
-                .push(self.topic, code!("wait_for_others($);", Hole::Unsigned.with(clock.step)));
+            let statement = code!("wait_for_others($);", Hole::Unsigned.with(clock.step));
+            self.own.script.push(self.topic, statement);
         }
     }
 }

@@ -66,6 +66,14 @@ impl Action {
         matches!(self, Self::Query | Self::Enumerate | Self::Lookup)
     }
 
+    /// Whether it asks for a buffer, an image, a pipe or shared memory. A sub-buffer is none.
+    pub const fn creates_memory(self) -> bool {
+        matches!(
+            self,
+            Self::CreateBuffer | Self::CreateImage | Self::CreatePipe | Self::Allocate(_)
+        )
+    }
+
     /// Whether it builds, compiles or links a program.
     pub const fn runs_compiler(self) -> bool {
         matches!(self, Self::Build | Self::Compile | Self::Link)

@@ -124,34 +124,35 @@ pub enum ObjectType {
 }
 
 impl ObjectType {
-    /// The function that gives up a reference to such an object.
-    pub fn releaser(self) -> Option<Function> {
-        Some(match self {
-            Self::Platform => return None,
-            Self::Device => Function::clReleaseDevice,
-            Self::Context => Function::clReleaseContext,
-            Self::Queue => Function::clReleaseCommandQueue,
-            Self::Mem => Function::clReleaseMemObject,
-            Self::Sampler => Function::clReleaseSampler,
-            Self::Program => Function::clReleaseProgram,
-            Self::Kernel => Function::clReleaseKernel,
-            Self::Event => Function::clReleaseEvent,
-            Self::CommandBuffer => Function::clReleaseCommandBufferKHR,
-        })
+    pub fn noun(self) -> &'static str {
+        self.row().0
     }
 
-    pub fn noun(self) -> &'static str {
+    pub fn c_type(self) -> &'static str {
+        self.row().1
+    }
+
+    /// The function that gives up a reference to such an object.
+    pub fn releaser(self) -> Option<Function> {
+        self.row().2
+    }
+
+    fn row(self) -> (&'static str, &'static str, Option<Function>) {
         match self {
-            Self::Platform => "platform",
-            Self::Device => "device",
-            Self::Context => "context",
-            Self::Queue => "queue",
-            Self::Mem => "mem",
-            Self::Sampler => "sampler",
-            Self::Program => "program",
-            Self::Kernel => "kernel",
-            Self::Event => "event",
-            Self::CommandBuffer => "command-buffer",
+            Self::Platform => ("platform", "cl_platform_id", None),
+            Self::Device => ("device", "cl_device_id", Some(Function::clReleaseDevice)),
+            Self::Context => ("context", "cl_context", Some(Function::clReleaseContext)),
+            Self::Queue => ("queue", "cl_command_queue", Some(Function::clReleaseCommandQueue)),
+            Self::Mem => ("mem", "cl_mem", Some(Function::clReleaseMemObject)),
+            Self::Sampler => ("sampler", "cl_sampler", Some(Function::clReleaseSampler)),
+            Self::Program => ("program", "cl_program", Some(Function::clReleaseProgram)),
+            Self::Kernel => ("kernel", "cl_kernel", Some(Function::clReleaseKernel)),
+            Self::Event => ("event", "cl_event", Some(Function::clReleaseEvent)),
+            Self::CommandBuffer => (
+                "command-buffer",
+                "cl_command_buffer_khr",
+                Some(Function::clReleaseCommandBufferKHR),
+            ),
         }
     }
 }

@@ -21,71 +21,53 @@ impl fmt::Display for Version {
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub enum Origin {
-    V1_0,
-    V1_1,
-    V1_2,
-    V2_0,
-    V2_1,
-    V2_2,
-    V3_0,
-    V3_1,
-    Gl,
-    Gl1_2,
-    GlEvent,
-    Egl,
-    EglEvent,
-    Fission,
-    SubGroups,
-    QueueProperties,
-    IlProgram,
-    BufferProperties,
-    Usm,
-    CommandBuffers,
+pub struct Origin {
+    pub extension: Option<&'static str>,
+    /// The version under whose symbol node loaders export the function, if they do.
+    pub symbol_version: Version,
 }
 
+#[allow(non_upper_case_globals)]
 impl Origin {
-    pub const fn extension(self) -> Option<&'static str> {
-        Some(match self {
-            Self::Gl | Self::Gl1_2 => "cl_khr_gl_sharing",
-            Self::GlEvent => "cl_khr_gl_event",
-            Self::Egl => "cl_khr_egl_image",
-            Self::EglEvent => "cl_khr_egl_event",
-            Self::Fission => "cl_ext_device_fission",
-            Self::SubGroups => "cl_khr_subgroups",
-            Self::QueueProperties => "cl_khr_create_command_queue",
-            Self::IlProgram => "cl_khr_il_program",
-            Self::BufferProperties => "cl_intel_create_buffer_with_properties",
-            Self::Usm => "cl_intel_unified_shared_memory",
-            Self::CommandBuffers => "cl_khr_command_buffer",
-            _ => return None,
-        })
+    pub const V1_0: Self = Self::core(Version(1, 0));
+    pub const V1_1: Self = Self::core(Version(1, 1));
+    pub const V1_2: Self = Self::core(Version(1, 2));
+    pub const V2_0: Self = Self::core(Version(2, 0));
+    pub const V2_1: Self = Self::core(Version(2, 1));
+    pub const V2_2: Self = Self::core(Version(2, 2));
+    pub const V3_0: Self = Self::core(Version(3, 0));
+    pub const V3_1: Self = Self::core(Version(3, 1));
+    pub const Gl: Self = Self::V1_0.with("cl_khr_gl_sharing");
+    pub const Gl1_2: Self = Self::V1_2.with("cl_khr_gl_sharing");
+    pub const GlEvent: Self = Self::V1_1.with("cl_khr_gl_event");
+    pub const Egl: Self = Self::V1_0.with("cl_khr_egl_image");
+    pub const EglEvent: Self = Self::V1_0.with("cl_khr_egl_event");
+    pub const Fission: Self = Self::V1_1.with("cl_ext_device_fission");
+    pub const SubGroups: Self = Self::V2_0.with("cl_khr_subgroups");
+    pub const QueueProperties: Self = Self::V1_0.with("cl_khr_create_command_queue");
+    pub const IlProgram: Self = Self::V1_0.with("cl_khr_il_program");
+    pub const BufferProperties: Self = Self::V1_0.with("cl_intel_create_buffer_with_properties");
+    pub const Usm: Self = Self::V1_0.with("cl_intel_unified_shared_memory");
+    pub const CommandBuffers: Self = Self::V1_0.with("cl_khr_command_buffer");
+
+    const fn core(symbol_version: Version) -> Self {
+        Self { extension: None, symbol_version }
     }
 
-    /// The version under whose symbol node loaders export the function, if they do.
-    pub const fn symbol_version(self) -> Version {
-        match self {
-            Self::V1_1 | Self::GlEvent | Self::Fission => Version(1, 1),
-            Self::V1_2 | Self::Gl1_2 => Version(1, 2),
-            Self::V2_0 | Self::SubGroups => Version(2, 0),
-            Self::V2_1 => Version(2, 1),
-            Self::V2_2 => Version(2, 2),
-            Self::V3_0 => Version(3, 0),
-            Self::V3_1 => Version(3, 1),
-            _ => Version(1, 0),
-        }
+    const fn with(self, extension: &'static str) -> Self {
+        Self { extension: Some(extension), ..self }
     }
 
     pub const fn core_version(self) -> Option<Version> {
-        if self.extension().is_some() { None } else { Some(self.symbol_version()) }
+        if self.extension.is_some() { None } else { Some(self.symbol_version) }
     }
 }
 
 impl fmt::Display for Origin {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        match self.extension() {
+        match self.extension {
             Some(name) => f.write_str(name),
-            None => write!(f, "OpenCL {}", self.symbol_version()),
+            None => write!(f, "OpenCL {}", self.symbol_version),
         }
     }
 }

@@ -72,9 +72,8 @@ impl Trace {
         self.block_index.get_or_init(|| {
             let mut index = BlockIndex::new();
             for chunk in &self.block_chunks {
-                let checksum = self.index_chunk(chunk, &mut index);
-                if chunk.checksum.is_some() && checksum != chunk.checksum {
-                    self.note(Flaw::Damaged { offset: chunk.header.offset });
+                if self.index_chunk(chunk, &mut index) != chunk.checksum {
+                    self.note_damage(chunk);
                 }
             }
             index
@@ -89,13 +88,10 @@ impl Trace {
             let mut head = [0; BLOCK_HEAD];
             self.read_at(&mut head, offset).ok()?;
             checksum = crc32c::crc32c_append(checksum, &head);
-            let (start, word) = (offset + BLOCK_HEAD as u64, u32_at(&head, 16));
-            let place = BlockLocation {
-                offset: start,
-                len: word & !DEFLATED,
-                is_deflated: word & DEFLATED != 0,
-            };
-            offset = start + u64::from(place.len);
+            let word = u32_at(&head, 16);
+            let (len, is_deflated) = (word & !DEFLATED, word & DEFLATED != 0);
+            let place = BlockLocation { offset: offset + BLOCK_HEAD as u64, len, is_deflated };
+            offset = place.offset + u64::from(len);
             if place.len as usize > BLOCK_SIZE || offset > end {
                 return None;
             }

@@ -48,12 +48,6 @@ impl CallPool {
 #[inline(never)]
 fn fresh(values: usize) -> Rc<Call> {
     let (id, function, outcome) = (CallId(0, 0), Function(0), Outcome::Lost);
-    Rc::new(Call {
-        number: 0,
-        id,
-        function,
-        values: vec![Value::Null; values],
-        outcome,
-        stack: None,
-    })
+    let values = vec![Value::Null; values];
+    Rc::new(Call { number: 0, id, function, values, outcome, stack: None })
 }

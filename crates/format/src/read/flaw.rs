@@ -32,9 +32,8 @@ impl Flaw {
 }
 
 fn why_partial(stop: Stop) -> String {
-    if stop == Stop::Copied {
-        stop.to_string()
-    } else {
-        format!("recording stopped early because {stop}")
+    match stop {
+        Stop::Copied => stop.to_string(),
+        _ => format!("recording stopped early because {stop}"),
     }
 }

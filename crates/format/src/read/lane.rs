@@ -163,7 +163,7 @@ impl<'t> LaneReader<'t> {
         self.next_sequence = chunk.header.sequence.wrapping_add(1);
         (self.current, self.position, self.time) = (Some(chunk), 0, chunk.header.time);
         if !self.trace.read_records(chunk, &mut self.payload) {
-            self.skip_chunk();
+            self.abandon_calls(&Outcome::Lost);
         }
         true
     }

@@ -20,10 +20,7 @@ impl Trace {
 
     fn notes_in(&self, chunk: &Chunk) -> impl Iterator<Item = (u64, Note)> {
         let mut payload = Vec::new();
-        if !self.read_records(chunk, &mut payload) {
-            self.note_damage(chunk);
-            payload.clear();
-        }
+        self.read_records(chunk, &mut payload);
         let (mut position, mut time) = (0, chunk.header.time);
         std::iter::from_fn(move || {
             while let mut rest @ [_, ..] = &payload[position..] {

@@ -57,9 +57,7 @@ impl Trace {
             let workers: Vec<_> =
                 pieces.chunks(BATCH).map(|b| scope.spawn(move || start(b))).collect();
             let results = workers.into_iter().map(|worker| worker.join());
-            results
-                .flat_map(|result| result.unwrap_or_else(|bug| panic::resume_unwind(bug)))
-                .collect()
+            results.flat_map(|it| it.unwrap_or_else(|bug| panic::resume_unwind(bug))).collect()
         })
     }
 
@@ -67,11 +65,8 @@ impl Trace {
         let mut payload = Vec::new();
         match piece {
             UnpackedChunk::Records(chunk) => {
-                if !self.read_records(chunk, &mut payload) {
-                    self.note_damage(chunk);
-                    return None;
-                }
-                let payload = pack_records(&payload);
+                let payload =
+                    self.read_records(chunk, &mut payload).then(|| pack_records(&payload))?;
                 Some(Packed { header: chunk.header, checksum: crc32c::crc32c(&payload), payload })
             }
             UnpackedChunk::Blocks(blocks) => {

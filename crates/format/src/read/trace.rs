@@ -232,11 +232,17 @@ impl Trace {
         }
     }
 
-    /// Returns whether the payload is sound.
+    /// Returns whether the payload is sound. One that is not is left empty, and noted as damaged.
     pub(super) fn read_records(&self, chunk: &Chunk, payload: &mut Vec<u8>) -> bool {
         let unpack =
             |payload: &mut Vec<u8>| packing::unpack_records(payload).map(|all| *payload = all);
-        self.read_stored(chunk, payload) && (!self.header.is_packed || unpack(payload).is_some())
+        let is_sound = self.read_stored(chunk, payload)
+            && (!self.header.is_packed || unpack(payload).is_some());
+        if !is_sound {
+            self.note_damage(chunk);
+            payload.clear();
+        }
+        is_sound
     }
 
     fn read_stored(&self, chunk: &Chunk, payload: &mut Vec<u8>) -> bool {

@@ -143,12 +143,8 @@ impl Stored {
         let needed = (ChunkHeader::SIZE + len) as u64;
         let size = needed.max((self.claimed / 8).min(CHUNK_LIMIT)).next_multiple_of(PAGE);
         let sequence = self.header.sequence + u64::from(self.claimed > 0);
-        let header = ChunkHeader {
-            offset: self.file.reserve(size, Purpose::Recording)?,
-            size: size as u32,
-            sequence,
-            ..self.header
-        };
+        let offset = self.file.reserve(size, Purpose::Recording)?;
+        let header = ChunkHeader { offset, size: size as u32, sequence, ..self.header };
         let empty = ChunkHeader::commit(0, 0).to_le_bytes();
         self.file.write_at(&[&header.encode(), &empty], header.offset)?;
         (self.header, self.used, self.committed, self.checksum) = (header, 0, 0, 0);

@@ -18,7 +18,7 @@ pub(super) struct Chunks {
     /// The header of the next chunk, but for its place, size and time.
     next: ChunkHeader,
     /// The size to which chunks grow. It bounds the writer's resident memory.
-    usual_limit: u64,
+    limit: u64,
     claimed: u64,
     open: Option<MmapRaw>,
     /// A chunk that waits for its first record.
@@ -32,23 +32,11 @@ pub(super) struct Chunks {
 }
 
 impl Chunks {
-    pub fn new(file: Arc<TraceFile>, kind: u32, process: u32, lane: u32, usual_limit: u64) -> Self {
+    pub fn new(file: Arc<TraceFile>, kind: u32, process: u32, lane: u32, limit: u64) -> Self {
         let next = ChunkHeader { kind, process, lane, ..ChunkHeader::default() };
         let (claimed, open, ahead, used, checksum, time, record) = Default::default();
         let purpose = Purpose::Recording;
-        Self {
-            file,
-            purpose,
-            next,
-            usual_limit,
-            claimed,
-            open,
-            ahead,
-            used,
-            checksum,
-            time,
-            record,
-        }
+        Self { file, purpose, next, limit, claimed, open, ahead, used, checksum, time, record }
     }
 
     pub fn lane(&self) -> u32 {
@@ -118,7 +106,7 @@ impl Chunks {
     /// Chunks grow with what was written, so that their unused ends are a small part of any trace.
     fn begin_chunk(&mut self, len: usize) -> io::Result<MmapRaw> {
         let needed = (ChunkHeader::SIZE + len) as u64;
-        let size = needed.max((self.claimed / 8).min(self.usual_limit)).next_multiple_of(PAGE);
+        let size = needed.max((self.claimed / 8).min(self.limit)).next_multiple_of(PAGE);
         if size > MAX_CHUNK {
             return Err(io::Error::other("one record is larger than the format allows"));
         }

@@ -144,8 +144,7 @@ impl TraceFile {
 
     /// Puts the file's name on the disk, without which its contents are lost in a crash too.
     pub fn sync_name(&self) -> io::Result<()> {
-        let folder = self.path.parent().filter(|folder| !folder.as_os_str().is_empty());
-        File::open(folder.unwrap_or(Path::new(".")))?.sync_all()
+        File::open(sys::folder_of(&self.path))?.sync_all()
     }
 
     /// Claims `size` bytes for a chunk, and returns their offset. A claim that is refused takes

@@ -13,31 +13,29 @@ const CHUNK_LIMIT: u64 = 64 << 10;
 
 /// It takes no room in the file until the first note.
 #[derive(Debug)]
-pub struct Notes {
-    chunks: Chunks,
-}
+pub struct Notes(Chunks);
 
 impl Notes {
     pub fn new(file: Arc<TraceFile>) -> Self {
         let lane = file.add_lane();
-        Self { chunks: Chunks::new(file, NOTES, 0, lane, CHUNK_LIMIT) }
+        Self(Chunks::new(file, NOTES, 0, lane, CHUNK_LIMIT))
     }
 
     /// For what is added once the program has ended. It may use the room that recording has left.
     pub fn closing(file: Arc<TraceFile>) -> Self {
         let mut notes = Self::new(file);
-        notes.chunks.purpose = Purpose::Closing;
+        notes.0.purpose = Purpose::Closing;
         notes
     }
 
     /// Nanoseconds since the trace began.
     pub fn now(&self) -> u64 {
-        self.chunks.file.now()
+        self.0.file.now()
     }
 
     /// The time of the last note.
     pub(super) fn latest(&self) -> u64 {
-        self.chunks.time
+        self.0.time
     }
 
     pub fn write(&mut self, note: &Note) -> io::Result<()> {
@@ -46,6 +44,6 @@ impl Notes {
 
     /// Writes of an earlier moment, which must not be before the last note.
     pub(crate) fn write_at(&mut self, note: &Note, time: u64) -> io::Result<()> {
-        self.chunks.append(note.tag(), time, |body| note.encode(body))
+        self.0.append(note.tag(), time, |body| note.encode(body))
     }
 }

@@ -33,14 +33,8 @@ impl<'t> Rewriter<'t> {
     pub fn create(path: &Path, source: &'t Trace) -> io::Result<Self> {
         let file = TraceFile::create_like(path, source)?;
         let (blocks, notes) = (Blocks::new(Arc::clone(&file), 0), Notes::new(Arc::clone(&file)));
-        Ok(Self {
-            source,
-            file,
-            lanes: Default::default(),
-            blocks,
-            notes,
-            moved: Default::default(),
-        })
+        let (lanes, moved) = Default::default();
+        Ok(Self { source, file, lanes, blocks, notes, moved })
     }
 
     /// Stores new data, for an event to refer to.

@@ -18,7 +18,7 @@ const WINDING_UP: Duration = Duration::from_secs(2);
 
 /// What a [`Supervisor`] has seen of a run's end.
 #[derive(Debug, Clone, Copy)]
-pub struct Ending {
+pub struct RunEnd {
     pub end: End,
     /// The recorded processes that live on, or after a timeout all that could not be killed.
     pub survivors: usize,

@@ -11,7 +11,7 @@ use crate::clang::Cursor;
 
 /// A function's definition, and the index of the unit that holds it.
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
-struct Definition<'t> {
+struct UnitFunction<'t> {
     unit: usize,
     cursor: Cursor<'t>,
 }
@@ -19,7 +19,7 @@ struct Definition<'t> {
 /// What is known of a function, once those that it calls are done.
 struct CallGraphNode<'t> {
     peak: PeakVariables,
-    callees: Vec<Definition<'t>>,
+    callees: Vec<UnitFunction<'t>>,
     has_barrier: bool,
     atomics: Atomics,
     unknowns: Vec<Unknown>,
@@ -35,9 +35,9 @@ struct PeakVariables {
 pub(super) struct CallGraph<'a, 't> {
     units: &'a [Parsed<'t>],
     /// The definitions that other units can link to, by symbol.
-    exported: HashMap<String, Definition<'t>>,
-    started: HashSet<Definition<'t>>,
-    done: HashMap<Definition<'t>, CallGraphNode<'t>>,
+    exported: HashMap<String, UnitFunction<'t>>,
+    started: HashSet<UnitFunction<'t>>,
+    done: HashMap<UnitFunction<'t>, CallGraphNode<'t>>,
     /// One for each unit.
     usages: Vec<UsageCache<'a, 't>>,
 }
@@ -56,7 +56,7 @@ impl<'a, 't> CallGraph<'a, 't> {
         kernels.map(|kernel| self.footprint(kernel)).collect()
     }
 
-    fn footprint(&mut self, kernel: Definition<'t>) -> KernelFootprint {
+    fn footprint(&mut self, kernel: UnitFunction<'t>) -> KernelFootprint {
         self.explore(kernel);
         let PeakVariables { bytes, mut variables } = self.done[&kernel].peak.clone();
         variables.sort_by_key(|variable| Reverse(variable.bytes));
@@ -92,7 +92,7 @@ impl<'a, 't> CallGraph<'a, 't> {
     }
 
     /// Reads a function and all that it calls, each only once.
-    fn explore(&mut self, definition: Definition<'t>) {
+    fn explore(&mut self, definition: UnitFunction<'t>) {
         if !self.started.insert(definition) {
             return;
         }
@@ -121,8 +121,8 @@ impl<'a, 't> CallGraph<'a, 't> {
             .insert(definition, CallGraphNode { peak, callees, has_barrier, atomics, unknowns });
     }
 
-    fn resolve(&self, unit: usize, called: Cursor<'t>) -> Option<Definition<'t>> {
-        let own = called.definition().map(|cursor| Definition { unit, cursor });
+    fn resolve(&self, unit: usize, called: Cursor<'t>) -> Option<UnitFunction<'t>> {
+        let own = called.definition().map(|cursor| UnitFunction { unit, cursor });
         own.or_else(|| self.exported.get(&called.symbol()).copied())
     }
 
@@ -140,7 +140,7 @@ impl<'a, 't> CallGraph<'a, 't> {
     }
 
     /// The kernel and all that it calls, nearest first.
-    fn reachable(&self, kernel: Definition<'t>) -> Vec<Definition<'t>> {
+    fn reachable(&self, kernel: UnitFunction<'t>) -> Vec<UnitFunction<'t>> {
         let mut seen = HashSet::from([kernel]);
         let mut reached = vec![kernel];
         let mut next = 0;
@@ -153,8 +153,8 @@ impl<'a, 't> CallGraph<'a, 't> {
     }
 }
 
-fn definitions<'t>(units: &[Parsed<'t>]) -> impl Iterator<Item = Definition<'t>> {
+fn definitions<'t>(units: &[Parsed<'t>]) -> impl Iterator<Item = UnitFunction<'t>> {
     units.iter().enumerate().flat_map(|(unit, parsed)| {
-        parsed.definitions.iter().map(move |&cursor| Definition { unit, cursor })
+        parsed.definitions.iter().map(move |&cursor| UnitFunction { unit, cursor })
     })
 }

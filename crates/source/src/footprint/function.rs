@@ -81,9 +81,8 @@ impl<'a, 't> FunctionBody<'a, 't> {
     }
 
     fn call(&mut self, call: Cursor<'t>, scope: &mut Declared<'t>) {
-        let Some(callee) = call.referenced().filter(|c| c.kind() == CursorKind::Function) else {
-            return;
-        };
+        let callee = call.referenced().filter(|callee| callee.kind() == CursorKind::Function);
+        let Some(callee) = callee else { return };
         if callee.definition().is_some() || self.unit.declares(callee) {
             scope.calls.push(callee);
             self.callees.push(callee);

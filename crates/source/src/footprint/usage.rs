@@ -31,7 +31,7 @@ type ParameterSet = u128;
 
 /// What an expression has to do with the parameters.
 #[derive(Clone, Copy)]
-enum Provenance {
+enum Relation {
     Unrelated,
     /// It points into their memory.
     Pointer(ParameterSet),
@@ -104,44 +104,44 @@ impl<'a, 't> UsageCache<'a, 't> {
         frame.summary
     }
 
-    fn value(&mut self, node: Cursor<'t>, frame: &mut FunctionVisit<'t>) -> Provenance {
+    fn value(&mut self, node: Cursor<'t>, frame: &mut FunctionVisit<'t>) -> Relation {
         match node.kind() {
-            CursorKind::Unevaluated => return Provenance::Unrelated,
+            CursorKind::Unevaluated => return Relation::Unrelated,
             CursorKind::Reference => {
                 let pointer = node.referenced().and_then(|named| frame.pointers.get(&named));
-                return pointer.map_or(Provenance::Unrelated, |&set| Provenance::Pointer(set));
+                return pointer.map_or(Relation::Unrelated, |&set| Relation::Pointer(set));
             }
             _ if self.depth == MAX_DEPTH => {
                 frame.summary.lost = ParameterSet::MAX;
-                return Provenance::Unrelated;
+                return Relation::Unrelated;
             }
             _ => {}
         }
         self.depth += 1;
-        let (children, mut result) = (node.children(), Provenance::Unrelated);
+        let (children, mut result) = (node.children(), Relation::Unrelated);
         frame.spread_inputs(node, &children);
         for (index, &child) in children.iter().enumerate() {
             let value = self.value(child, frame);
-            if let Provenance::Pointer(set) = value
+            if let Relation::Pointer(set) = value
                 && frame.is_steered(node, &children, index)
             {
                 frame.summary.steered |= set;
             }
             let value = match value {
-                Provenance::Unrelated => Provenance::Unrelated,
-                Provenance::Place(set) => frame.use_place(node, child, set),
+                Relation::Unrelated => Relation::Unrelated,
+                Relation::Place(set) => frame.use_place(node, child, set),
                 // A call's first child is the function.
-                Provenance::Pointer(set) if node.kind() == CursorKind::Call => {
+                Relation::Pointer(set) if node.kind() == CursorKind::Call => {
                     self.pass(node, (index.saturating_sub(1), child), set, &mut frame.summary);
-                    Provenance::Unrelated
+                    Relation::Unrelated
                 }
-                Provenance::Pointer(set) => frame.use_pointer(node, &children[..=index], set),
+                Relation::Pointer(set) => frame.use_pointer(node, &children[..=index], set),
             };
             result = match (result, value) {
-                (Provenance::Pointer(one), Provenance::Pointer(other)) => {
-                    Provenance::Pointer(one | other)
+                (Relation::Pointer(one), Relation::Pointer(other)) => {
+                    Relation::Pointer(one | other)
                 }
-                (value, Provenance::Unrelated) | (_, value) => value,
+                (value, Relation::Unrelated) | (_, value) => value,
             };
         }
         self.depth -= 1;
@@ -210,12 +210,12 @@ impl<'t> FunctionVisit<'t> {
         !is_statement && others.any(|&other| self.depends_on_input(other))
     }
 
-    fn use_place(&mut self, node: Cursor<'t>, place: Cursor<'t>, set: ParameterSet) -> Provenance {
+    fn use_place(&mut self, node: Cursor<'t>, place: Cursor<'t>, set: ParameterSet) -> Relation {
         match node.kind() {
             CursorKind::Implicit | CursorKind::Operator
                 if node.is_pointer() && !place.is_pointer() =>
             {
-                return Provenance::Pointer(set);
+                return Relation::Pointer(set);
             }
             // libclang has no name for a vector's components either, but they are spelt out.
             CursorKind::Implicit
@@ -229,10 +229,10 @@ impl<'t> FunctionVisit<'t> {
                 self.summary.read |= set;
                 self.summary.written |= set;
             }
-            CursorKind::Implicit | CursorKind::Part => return Provenance::Place(set),
+            CursorKind::Implicit | CursorKind::Part => return Relation::Place(set),
             _ => self.summary.lost |= set,
         }
-        Provenance::Unrelated
+        Relation::Unrelated
     }
 
     /// `children` ends with the pointer.
@@ -241,33 +241,33 @@ impl<'t> FunctionVisit<'t> {
         node: Cursor<'t>,
         children: &[Cursor<'t>],
         set: ParameterSet,
-    ) -> Provenance {
-        let [before @ .., pointer] = children else { return Provenance::Unrelated };
+    ) -> Relation {
+        let [before @ .., pointer] = children else { return Relation::Unrelated };
         match (node.kind(), before) {
             (CursorKind::Variable, _) => self.assign(Some(node), set),
             (CursorKind::Operator | CursorKind::Part, _) if !node.is_private() => {
-                return Provenance::Place(set);
+                return Relation::Place(set);
             }
             // A vector's component, as in `p->x`.
             (CursorKind::Implicit, _) if node.extent() != pointer.extent() => {
-                return Provenance::Place(set);
+                return Relation::Place(set);
             }
             // Only an assignment makes a pointer from two.
             (CursorKind::Operator, [target]) if node.is_pointer() && target.is_pointer() => {
                 let is_named = target.kind() == CursorKind::Reference;
                 self.assign(target.referenced().filter(|_| is_named), set);
-                return Provenance::Pointer(set);
+                return Relation::Pointer(set);
             }
             // The address of a variable that holds it.
             _ if node.points_to_pointer() && node.kind() == CursorKind::Operator => {
                 self.summary.lost |= set;
             }
-            _ if node.is_pointer() => return Provenance::Pointer(set),
+            _ if node.is_pointer() => return Relation::Pointer(set),
             // It is compared, tested or dropped.
             (CursorKind::Operator | CursorKind::Block | CursorKind::If | CursorKind::For, _) => {}
             _ => self.summary.lost |= set,
         }
-        Provenance::Unrelated
+        Relation::Unrelated
     }
 
     fn assign(&mut self, variable: Option<Cursor<'t>>, set: ParameterSet) {

@@ -46,12 +46,9 @@ impl JobObject {
         // SAFETY: the handle is new, and the structure is the one that the class names.
         unsafe {
             let job = own(CreateJobObjectW(null(), null()))?;
-            check(SetInformationJobObject(
-                job.as_raw_handle(),
-                JobObjectExtendedLimitInformation,
-                (&raw const limits).cast(),
-                size_of_val(&limits) as u32,
-            ))?;
+            let (place, size) = ((&raw const limits).cast(), size_of_val(&limits) as u32);
+            let class = JobObjectExtendedLimitInformation;
+            check(SetInformationJobObject(job.as_raw_handle(), class, place, size))?;
             Ok(Self(job))
         }
     }
@@ -69,16 +66,10 @@ impl JobObject {
 
     pub fn living(&self) -> io::Result<usize> {
         let mut account = JOBOBJECT_BASIC_ACCOUNTING_INFORMATION::default();
+        let (place, size) = ((&raw mut account).cast(), size_of_val(&account) as u32);
+        let (job, class) = (self.0.as_raw_handle(), JobObjectBasicAccountingInformation);
         // SAFETY: the handle is open, and the structure is the one that the class names.
-        check(unsafe {
-            QueryInformationJobObject(
-                self.0.as_raw_handle(),
-                JobObjectBasicAccountingInformation,
-                (&raw mut account).cast(),
-                size_of_val(&account) as u32,
-                null_mut(),
-            )
-        })?;
+        check(unsafe { QueryInformationJobObject(job, class, place, size, null_mut()) })?;
         Ok(account.ActiveProcesses as usize)
     }
 }
@@ -170,16 +161,10 @@ pub fn parent_id() -> u32 {
 
 pub fn basics(process: BorrowedHandle<'_>) -> Option<PROCESS_BASIC_INFORMATION> {
     let mut basics = PROCESS_BASIC_INFORMATION::default();
+    let (place, size) = ((&raw mut basics).cast(), size_of_val(&basics) as u32);
+    let (process, class) = (process.as_raw_handle(), ProcessBasicInformation);
     // SAFETY: the handle is open, and the structure is the one that the class names.
-    let status = unsafe {
-        NtQueryInformationProcess(
-            process.as_raw_handle(),
-            ProcessBasicInformation,
-            (&raw mut basics).cast(),
-            size_of_val(&basics) as u32,
-            null_mut(),
-        )
-    };
+    let status = unsafe { NtQueryInformationProcess(process, class, place, size, null_mut()) };
     (status >= 0).then_some(basics)
 }
 

@@ -26,7 +26,7 @@ const SLOT_TYPES: &[u32] = if cfg!(target_arch = "x86_64") {
 
 /// `Elf64_Rela`, on a little-endian processor.
 #[repr(C)]
-struct Relocation {
+struct ElfRelocation {
     offset: usize,
     kind: u32,
     symbol: u32,
@@ -99,8 +99,8 @@ unsafe fn list(library: &CStr, bias: usize, segments: &[Segment], found: &mut Ve
     let address = |tag| if value(tag) < bias { bias + value(tag) } else { value(tag) };
     // SAFETY: these are the tables that the linker itself has followed.
     unsafe {
-        let of_data: &[Relocation] = table(address(DT_RELA), value(DT_RELASZ));
-        let of_calls: &[Relocation] = table(address(DT_JMPREL), value(DT_PLTRELSZ));
+        let of_data: &[ElfRelocation] = table(address(DT_RELA), value(DT_RELASZ));
+        let of_calls: &[ElfRelocation] = table(address(DT_JMPREL), value(DT_PLTRELSZ));
         let all = of_data.iter().skip(value(DT_RELACOUNT)).chain(of_calls);
         for relocation in all.filter(|relocation| SLOT_TYPES.contains(&relocation.kind)) {
             let symbols = address(DT_SYMTAB) as *const libc::Elf64_Sym;

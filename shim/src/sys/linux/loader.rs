@@ -6,7 +6,7 @@
 use std::ffi::{CStr, OsStr, c_char, c_int, c_uint, c_void};
 use std::mem::MaybeUninit;
 use std::os::unix::ffi::OsStrExt;
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 
 use libloading::Library;
 use libloading::os::unix::{self, RTLD_LAZY, RTLD_LOCAL};
@@ -49,10 +49,6 @@ fn open(path: PathBuf) -> Option<(PathBuf, Library)> {
     let has = |symbol: &CStr| unsafe { library.get::<usize>(symbol).is_ok() };
     // This shim, or another version's from an outer `record`, is a layer as well.
     (has(ANY_FUNCTION) && !has(c"clInitLayer")).then(|| (path, library.into()))
-}
-
-pub fn own_path() -> Option<PathBuf> {
-    library_at(own_path as *const c_void)
 }
 
 pub fn library_at(address: *const c_void) -> Option<PathBuf> {
@@ -127,9 +123,7 @@ fn cached(name: &str) -> Vec<PathBuf> {
     let text = |at| Some(CStr::from_bytes_until_nul(cache.get(number(at)?..)?).ok()?.to_bytes());
     let entries = (0..number(MAGIC.len()).unwrap_or(0)).map(|index| HEADER + index * ENTRY);
     let matching = entries.filter(|entry| text(entry + 4) == Some(name.as_bytes()));
-    matching
-        .filter_map(|entry| Some(Path::new(OsStr::from_bytes(text(entry + 8)?)).into()))
-        .collect()
+    matching.filter_map(|entry| Some(OsStr::from_bytes(text(entry + 8)?).into())).collect()
 }
 
 /// # Safety

@@ -21,7 +21,7 @@ use super::PAGE;
 pub use exit_monitor::MonitorLink;
 pub use helper::run_unnoticed;
 pub use loader::{library_at, open_loader};
-pub use stack::{Image, frames_above};
+pub use stack::{LoadedFile, frames_above};
 pub use stderr::write_to_stderr;
 pub use tap::tap_driver;
 
@@ -31,8 +31,8 @@ macro_rules! version_export {
     ($name:ident, $origin:ident) => {
         std::arch::global_asm!(
             concat!(".symver ", stringify!($name), ", ", stringify!($name), "@@@OPENCL_{}.{}"),
-            const cltape_format::api::Origin::$origin.symbol_version().0,
-            const cltape_format::api::Origin::$origin.symbol_version().1,
+            const cltape_format::api::Origin::$origin.symbol_version.0,
+            const cltape_format::api::Origin::$origin.symbol_version.1,
         );
     };
 }
@@ -118,7 +118,8 @@ pub fn decode(text: &[u8]) -> String {
 
 /// Where to look for the `cltape` binary.
 pub fn helper_folders() -> Vec<PathBuf> {
-    Vec::from_iter(loader::own_path().and_then(|shim| Some(shim.parent()?.to_owned())))
+    let shim = library_at(helper_folders as *const c_void);
+    Vec::from_iter(shim.and_then(|shim| Some(shim.parent()?.to_owned())))
 }
 
 /// Runs `handler` when the process exits in order.

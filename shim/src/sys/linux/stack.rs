@@ -65,7 +65,7 @@ fn slot_of(return_address: usize, frame: Range<usize>) -> Option<usize> {
 
 /// An executable or a library in memory.
 #[derive(Debug, Clone, PartialEq, Eq, Hash)]
-pub struct Image {
+pub struct LoadedFile {
     /// As the dynamic linker was given it; empty for the executable.
     pub(super) name: PathBuf,
     /// What loading has added to its addresses.
@@ -73,7 +73,7 @@ pub struct Image {
     pub build_id: Option<String>,
 }
 
-impl Image {
+impl LoadedFile {
     /// Not by `dladdr`, whose lock a thread holds while its library's destructor waits for another.
     pub fn at(address: usize) -> Option<Self> {
         let mut found = None;

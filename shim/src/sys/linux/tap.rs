@@ -11,7 +11,7 @@ use cltape_format::api::Function;
 use cltape_system::locks::lock;
 use libloading::os::unix::{Library, RTLD_LAZY};
 
-use super::Image;
+use super::LoadedFile;
 use super::imports::{Import, imports_of};
 
 /// Which argument says where the text goes.
@@ -140,7 +140,7 @@ unsafe extern "C" fn find_kernel(library: *mut c_void, name: *const c_char) -> *
     unsafe {
         let found = libc::dlsym(library, name);
         if CStr::from_ptr(name).to_bytes().starts_with(b"_pocl_kernel")
-            && let Some(image) = Image::at(found as usize)
+            && let Some(image) = LoadedFile::at(found as usize)
         {
             tap(&imports_of(|path| path.to_bytes() == image.name.as_os_str().as_encoded_bytes()));
             // An error of the tapping is not the driver's.
@@ -160,7 +160,7 @@ unsafe fn driver_families(object: u64) -> Vec<String> {
     let table = word(object);
     let slot = Function::clFinish.dispatch_slot().unwrap_or_default() * size_of::<usize>();
     let places = table.into_iter().chain(table.and_then(|table| word(table + slot as u64)));
-    let paths = places.filter_map(|place| Image::at(place as usize)).map(|image| image.name);
+    let paths = places.filter_map(|place| LoadedFile::at(place as usize)).map(|image| image.name);
     let families = paths.map(|path| family(&path.to_string_lossy()));
     // The executable has no name, and its output is the program's own.
     families.filter(|family| family.len() > "lib".len()).collect()

@@ -51,7 +51,7 @@ unsafe fn unwind(context: &mut CONTEXT) -> bool {
 
 /// An executable or a library in memory.
 #[derive(Debug, Clone, PartialEq, Eq, Hash)]
-pub struct Image {
+pub struct LoadedFile {
     name: PathBuf,
     /// Its base, from which its addresses count.
     pub bias: usize,
@@ -59,7 +59,7 @@ pub struct Image {
     pub build_id: Option<String>,
 }
 
-impl Image {
+impl LoadedFile {
     pub fn at(address: usize) -> Option<Self> {
         Some(Self { name: library_at(address as _)?, bias: base_of(address)?, build_id: None })
     }

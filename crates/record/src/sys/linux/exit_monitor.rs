@@ -163,24 +163,17 @@ impl ExitMonitor {
         for (pid, socket) in std::mem::take(&mut self.newcomers) {
             match receive(&socket) {
                 Ok((kind @ (REMARK | LOSS), text, _)) => self.remarks.add(kind, &text),
-                Ok((number, path, pidfd)) => self.watch(pid, socket, number, &path, pidfd),
+                Ok(message) => self.watch(pid, socket, message),
                 Err(Errno::AGAIN) => self.newcomers.push((pid, socket)),
                 Err(_) => {}
             }
         }
     }
 
-    fn watch(
-        &mut self,
-        pid: Pid,
-        socket: UnixStream,
-        number: u32,
-        path: &[u8],
-        pidfd: Option<OwnedFd>,
-    ) {
+    fn watch(&mut self, pid: Pid, socket: UnixStream, (number, path, pidfd): FirstMessage) {
         // A request for a sample may have come with the path.
         let without_request = path.strip_suffix(&[0]);
-        let trace = PathBuf::from(OsStr::from_bytes(without_request.unwrap_or(path)));
+        let trace = PathBuf::from(OsStr::from_bytes(without_request.unwrap_or(&path)));
         let (end, socket) = (EndNote::reserve(&trace, number), Arc::new(socket));
         if let Some(sampler) = &self.sampler {
             sampler.join(number_of(pid), number, trace.clone());
@@ -253,8 +246,10 @@ fn sample_for(socket: &Arc<UnixStream>, sampler: Option<&Sampler>) {
     }
 }
 
-/// Reads a process's first message: a number, a text and perhaps a pidfd.
-fn receive(socket: &UnixStream) -> Result<(u32, Vec<u8>, Option<OwnedFd>), Errno> {
+/// A number, a text and perhaps a pidfd.
+type FirstMessage = (u32, Vec<u8>, Option<OwnedFd>);
+
+fn receive(socket: &UnixStream) -> Result<FirstMessage, Errno> {
     let mut message = [0; size_of::<u32>() + libc::PATH_MAX as usize];
     let mut room = [MaybeUninit::uninit(); rustix::cmsg_space!(ScmRights(1))];
     let mut attached = RecvAncillaryBuffer::new(&mut room);

@@ -54,14 +54,11 @@ pub fn reaped_status(pidfd: BorrowedFd<'_>) -> Option<i32> {
 
 /// Whether the process runs on with no part of this file mapped.
 pub fn lives_without(pid: Pid, file: &Path) -> bool {
-    let Ok((inode, path)) = file.metadata().and_then(|m| Ok((m.ino(), file.canonicalize()?)))
-    else {
-        return false;
-    };
+    let (Ok(metadata), Ok(path)) = (file.metadata(), file.canonicalize()) else { return false };
     let maps = maps_of(pid).map_or_else(Vec::new, |maps| maps.0);
     let path = MMapPath::Path(path.to_string_lossy().into_owned().into());
     // An overlay file system may show another inode here, and a container another path.
-    let has_file = maps.iter().any(|map| map.pathname == path || map.inode == inode);
+    let has_file = maps.iter().any(|map| map.pathname == path || map.inode == metadata.ino());
     // A dying process loses its memory first, which can cut the list short or leave it empty.
     !has_file && !maps.is_empty() && !is_exiting(pid)
 }

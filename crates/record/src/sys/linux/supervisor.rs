@@ -17,7 +17,7 @@ use super::exit_monitor::ExitMonitor;
 use super::process;
 use super::signal_probe::SignalProbe;
 use super::signals::Signals;
-use crate::sys::{Ending, WINDING_UP};
+use crate::sys::{RunEnd, WINDING_UP};
 
 /// A signal that ends the program often ends its children a moment later.
 const GRACE: Duration = Duration::from_millis(200);
@@ -64,7 +64,7 @@ impl Supervisor {
 }
 
 impl RunningProgram {
-    pub fn wait(mut self, timeout: Option<Duration>) -> io::Result<Ending> {
+    pub fn wait(mut self, timeout: Option<Duration>) -> io::Result<RunEnd> {
         let started = Instant::now();
         let (end, survivors) = loop {
             let left = timeout.unwrap_or(Duration::MAX).saturating_sub(started.elapsed());
@@ -75,7 +75,7 @@ impl RunningProgram {
                 None => {}
             }
         };
-        Ok(Ending { end, survivors, has_loss: self.monitor.remarks.has_loss })
+        Ok(RunEnd { end, survivors, has_loss: self.monitor.remarks.has_loss })
     }
 
     /// Waits up to `limit` for something to happen, and deals with it.

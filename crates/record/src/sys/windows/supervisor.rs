@@ -19,7 +19,7 @@ use windows_sys::core::BOOL;
 
 use super::exit_monitor::ExitMonitor;
 use super::{shim, wine};
-use crate::sys::{Ending, WINDING_UP};
+use crate::sys::{RunEnd, WINDING_UP};
 
 const NAP: Duration = Duration::from_millis(5);
 
@@ -79,7 +79,7 @@ extern "system" fn survive(event: u32) -> BOOL {
 }
 
 impl RunningProgram {
-    pub fn wait(mut self, timeout: Option<Duration>) -> io::Result<Ending> {
+    pub fn wait(mut self, timeout: Option<Duration>) -> io::Result<RunEnd> {
         let Supervisor { job, monitor, .. } = &self.supervisor;
         let (end, survivors) = if has_ended_within(&self.program, timeout) {
             (self.program.wait()?.into(), wait_for_zero(WINDING_UP, || Ok(monitor.living()))?)
@@ -91,7 +91,7 @@ impl RunningProgram {
             monitor.give_up();
             (End::timed_out(), survivors)
         };
-        Ok(Ending { end, survivors, has_loss: monitor.has_loss() })
+        Ok(RunEnd { end, survivors, has_loss: monitor.has_loss() })
     }
 }
 
