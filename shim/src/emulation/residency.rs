@@ -23,7 +23,7 @@ pub enum Key {
     Shared(u64),
 }
 
-struct Holding {
+struct HeldMemory {
     size: u64,
     /// The program's references to all objects that share it.
     references: u64,
@@ -31,7 +31,7 @@ struct Holding {
 }
 
 pub struct Holdings {
-    allocations: BTreeMap<Key, Holding>,
+    allocations: BTreeMap<Key, HeldMemory>,
     /// What each live memory object shares, by its handle, and the program's references to it.
     objects: FxHashMap<u64, (ObjectId, u64)>,
     ledger: Ledger,
@@ -57,7 +57,7 @@ impl Holdings {
     pub fn add(&mut self, key: Key, size: u64, reserved_on: Option<DeviceKey>) {
         self.end(key);
         let resident_on = Vec::from_iter(reserved_on);
-        self.allocations.insert(key, Holding { size, references: 0, resident_on });
+        self.allocations.insert(key, HeldMemory { size, references: 0, resident_on });
     }
 
     pub fn end(&mut self, key: Key) {
@@ -103,7 +103,7 @@ impl Holdings {
 
     /// Makes all of the allocations resident, or none. Returns those that were not before.
     pub fn commit(&mut self, mut keys: Vec<Key>, device: &PhysicalDevice) -> Admission<Vec<Key>> {
-        let is_absent = |allocation: &Holding| !allocation.resident_on.contains(&device.key);
+        let is_absent = |allocation: &HeldMemory| !allocation.resident_on.contains(&device.key);
         keys.retain(|key| self.allocations.get(key).is_some_and(is_absent));
         keys.sort_unstable();
         keys.dedup();
