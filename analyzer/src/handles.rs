@@ -44,26 +44,19 @@ pub(crate) fn parameters(call: &Call) -> impl Iterator<Item = HandleParam<'_>> {
     })
 }
 
-/// Visits the argument that a call sets, or all those of the kernel that it launches.
-pub(crate) fn visit_lookalikes<'a>(
+/// Among the argument that a call sets, or all those of the kernel that it launches.
+pub(crate) fn lookalikes<'a>(
     call: &'a Rc<Call>,
     objects: &'a Objects,
-    mut visit: impl FnMut(Lookalike<'a>),
-) {
-    let mut offer = |set_by: &'a Rc<Call>, kernel: Option<&'a Kernel>| {
-        if let Some(&Value::Lookalike(_, id)) = set_by.values.last()
-            && let Some(kernel) = kernel.or_else(|| kernel_of(call, objects))
-        {
-            visit(Lookalike { kernel, index: set_by.args().int(Arg::arg_index), id, set_by });
-        }
-    };
-    if call.action() == Action::SetArg {
-        offer(call, None);
-    } else if is_launch(call)
-        && let Some(kernel) = kernel_of(call, objects)
-    {
-        kernel.arguments.values().for_each(|argument| offer(&argument.set_by, Some(kernel)));
-    }
+) -> impl Iterator<Item = Lookalike<'a>> {
+    let launched = if is_launch(call) { kernel_of(call, objects) } else { None };
+    let arguments = launched.into_iter().flat_map(|kernel| kernel.arguments.values());
+    let own = (call.action() == Action::SetArg).then_some(call);
+    own.into_iter().chain(arguments.map(|argument| &argument.set_by)).filter_map(move |set_by| {
+        let &Value::Lookalike(_, id) = set_by.values.last()? else { return None };
+        let kernel = launched.or_else(|| kernel_of(call, objects))?;
+        Some(Lookalike { kernel, index: set_by.args().int(Arg::arg_index), id, set_by })
+    })
 }
 
 pub(crate) fn kernel_of<'a>(call: &Call, objects: &'a Objects) -> Option<&'a Kernel> {

@@ -17,7 +17,6 @@ mod rule;
 mod rules;
 mod run;
 mod sarif;
-mod shares;
 mod site;
 mod sources;
 mod text;

@@ -38,20 +38,18 @@ pub struct ProcessMemory {
 
 /// The devices that held anything.
 pub(crate) fn summarize(run: &MergedRun) -> Vec<DeviceMemory> {
-    let shares: Vec<_> = run.shares.iter().collect();
-    let devices = shares.chunk_by(|a, b| a.0 == b.0).map(|shares| {
-        let pool = run.residency.pool(shares[0].0);
+    let pools = run.residency.pools().iter().filter(|pool| !pool.shares.is_empty());
+    let devices = pools.map(|pool| {
         // Every trace has sampled the whole card, and the earliest saw it before the others did.
-        let traces = shares.iter().map(|&(_, id, _)| id);
-        let earliest = traces.min_by_key(|&id| run.trace(id).started());
+        let earliest = pool.shares.keys().copied().min_by_key(|&id| run.trace(id).started());
         let total = earliest.and_then(|id| run.card(id, pool)?.total.as_ref());
         let others = total.and_then(|total| total.samples().first()).map(|first| first.bytes);
-        let processes = shares.iter().map(|&(_, id, share)| ProcessMemory {
+        let processes = pool.shares.iter().map(|(&id, share)| ProcessMemory {
             trace: id.trace,
             process: id.number,
             name: run.describe_process(id),
-            asked: share.asked.peak,
-            predicted: share.predicted.peak,
+            asked: share.asked.peak(),
+            predicted: share.predicted.peak(),
             measured: run.measured_peak(id, pool),
             host: run.host_peak(id),
         });

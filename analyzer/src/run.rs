@@ -16,13 +16,11 @@ use cltape_model::residency::{Change, Pool, ProcessId, Residency, Resident};
 use cltape_model::{Command, Device, Effect, Kernel, Launch, Launched, Model, Process};
 
 use crate::handles::kernel_of;
-use crate::shares::Shares;
 use crate::{Rule, Site, Sources};
 
 pub(crate) struct MergedRun<'a> {
     pub recordings: Vec<TraceState<'a>>,
     pub residency: Residency,
-    pub shares: Shares,
     pub sources: &'a Sources,
 }
 
@@ -44,7 +42,6 @@ pub(crate) struct TraceStep<'a> {
     pub effects: &'a [Effect],
     pub changes: &'a [Change],
     pub residency: &'a Residency,
-    pub shares: &'a Shares,
     /// The command that this event enqueues, with its device, unless the driver rejected it.
     pub accepted: Option<(&'a Rc<Command>, &'a Rc<Device>)>,
     /// The first rule to [`Self::claim`] the call.
@@ -66,8 +63,8 @@ impl<'a> MergedRun<'a> {
             measured: Measured::of(trace),
             calls: 0,
         });
-        let (residency, shares) = Default::default();
-        let mut run = Self { recordings: recordings.collect(), residency, shares, sources };
+        let residency = Residency::default();
+        let mut run = Self { recordings: recordings.collect(), residency, sources };
         let (mut effects, mut changes) = (Vec::new(), Vec::new());
         merge(&traces, |trace, event| {
             let (recording, residency) = (&mut run.recordings[trace], &mut run.residency);
@@ -82,7 +79,6 @@ impl<'a> MergedRun<'a> {
                 Some(sources.footprint(trace, kernel, device).ok()?.array_bytes())
             };
             residency.apply((id, process), event, &effects, &sizer, &mut changes);
-            run.shares.follow(&changes);
             let accepted = match effects.first() {
                 Some(Effect::Submitted(command)) if command.call.error().is_none() => {
                     Some(command).zip(command.device.and_then(|id| process.device(id)))
@@ -99,7 +95,6 @@ impl<'a> MergedRun<'a> {
                 effects: &effects,
                 changes: &changes,
                 residency,
-                shares: &run.shares,
                 accepted,
                 explained_by: Cell::new(None),
             });

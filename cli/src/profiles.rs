@@ -5,7 +5,7 @@ use std::iter;
 
 use cltape_format::device::{Commit, DeviceInfo, Property};
 use cltape_format::device_limits::Limit;
-use cltape_model::profile::{Ceiling, Placement, PrivateReserve, Probed, Profile};
+use cltape_model::profile::{BufferPlace, Ceiling, PrivateReserve, Probed, Profile};
 use cltape_model::text::{Grouped, Printable, Size};
 use tabwriter::TabWriter;
 
@@ -99,12 +99,12 @@ pub fn measurements(probed: &Probed) -> String {
     columns(rows.filter_map(|(subject, found)| Some(format!("  {subject}\t{}", found?))))
 }
 
-fn flag(placement: Placement) -> &'static str {
+fn flag(placement: BufferPlace) -> &'static str {
     match placement {
-        Placement::Device => "",
-        Placement::AllocHostPtr => ", CL_MEM_ALLOC_HOST_PTR",
-        Placement::UseHostPtr => ", CL_MEM_USE_HOST_PTR",
-        Placement::CopyHostPtr => ", CL_MEM_COPY_HOST_PTR",
+        BufferPlace::Device => "",
+        BufferPlace::AllocHostPtr => ", CL_MEM_ALLOC_HOST_PTR",
+        BufferPlace::UseHostPtr => ", CL_MEM_USE_HOST_PTR",
+        BufferPlace::CopyHostPtr => ", CL_MEM_COPY_HOST_PTR",
     }
 }
 

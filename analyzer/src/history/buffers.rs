@@ -2,10 +2,10 @@
 
 use std::cmp::Reverse;
 use std::collections::{BTreeMap, BTreeSet};
+use std::rc::Rc;
 
-use cltape_format::ObjectId;
 use cltape_model::residency::{Change, PoolId, ProcessId};
-use cltape_model::{Allocation, Backing, Command, Effect, Mode};
+use cltape_model::{Allocation, Command, Effect, Mode};
 
 use crate::Site;
 use crate::run::TraceStep;
@@ -14,7 +14,8 @@ const KEPT: usize = 200;
 
 #[derive(Debug, Default)]
 pub(crate) struct Buffers {
-    largest: BTreeMap<BufferRank, BufferRecord>,
+    /// The largest first.
+    pub largest: BTreeMap<BufferRank, BufferRecord>,
     /// These two count all that were asked for.
     pub count: u64,
     pub bytes: u64,
@@ -26,24 +27,14 @@ type BufferRank = (Reverse<Option<u64>>, usize, u64);
 #[derive(Debug)]
 pub(crate) struct BufferRecord {
     pub created: Site,
-    /// `None` for shared memory, and where the driver refused.
-    pub object: Option<ObjectId>,
-    pub backing: Backing,
-    pub size: Option<u64>,
-    pub flags: u64,
-    pub fate: BufferEnd,
+    pub allocation: Rc<Allocation>,
+    /// When it was, unless the process kept it to its end.
+    pub released: Option<u64>,
     pub pools: BTreeSet<PoolId>,
     pub launches: u64,
     /// What copies, fills and maps moved into it and out of it.
     pub written: u64,
     pub read: u64,
-}
-
-#[derive(Debug, Clone, Copy)]
-pub(crate) enum BufferEnd {
-    Refused,
-    Released(u64),
-    Kept,
 }
 
 impl Buffers {
@@ -53,7 +44,7 @@ impl Buffers {
                 Effect::Requested(allocation) => self.request(step, allocation),
                 Effect::Freed(allocation) if step.ended().is_none() => {
                     if let Some(buffer) = self.largest.get_mut(&key(step.id, allocation)) {
-                        buffer.fate = BufferEnd::Released(now);
+                        buffer.released = Some(now);
                     }
                 }
                 Effect::Submitted(command) if command.call.error().is_none() => {
@@ -73,21 +64,13 @@ impl Buffers {
         }
     }
 
-    /// The largest first.
-    pub fn largest(&self) -> impl ExactSizeIterator<Item = &BufferRecord> {
-        self.largest.values()
-    }
-
-    fn request(&mut self, step: &TraceStep, allocation: &Allocation) {
+    fn request(&mut self, step: &TraceStep, allocation: &Rc<Allocation>) {
         self.count += 1;
         self.bytes = self.bytes.saturating_add(allocation.size.unwrap_or(0));
         let buffer = BufferRecord {
             created: step.site(&allocation.call),
-            object: allocation.call.result().object(),
-            backing: allocation.backing,
-            size: allocation.size,
-            flags: allocation.flags,
-            fate: if allocation.is_granted() { BufferEnd::Kept } else { BufferEnd::Refused },
+            allocation: Rc::clone(allocation),
+            released: None,
             pools: BTreeSet::new(),
             launches: 0,
             written: 0,

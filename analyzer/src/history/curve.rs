@@ -1,28 +1,20 @@
-//! A level over time, in bounded memory, with its peaks exact.
+//! A level of `N` parts over time, in bounded memory, with its peaks exact.
+
+use crate::run::total;
 
 const CAPACITY: usize = 4096;
-
-pub(crate) trait CurveValue: Copy {
-    fn height(&self) -> u64;
-}
-
-impl CurveValue for u64 {
-    fn height(&self) -> u64 {
-        *self
-    }
-}
 
 /// Each point holds until the next. Once there are too many, time is cut into equal slots, and
 /// each slot keeps only its lowest, its highest and its last point.
 #[derive(Debug, Default)]
-pub(crate) struct Curve<L> {
-    points: Vec<(u64, L)>,
+pub(crate) struct Curve<const N: usize> {
+    points: Vec<(u64, [u64; N])>,
     /// The logarithm of a slot's length. Slots double, so each is made of whole earlier ones.
     shift: Option<u32>,
 }
 
-impl<L: CurveValue> Curve<L> {
-    pub fn push(&mut self, time: u64, level: L) {
+impl<const N: usize> Curve<N> {
+    pub fn push(&mut self, time: u64, level: [u64; N]) {
         let time = self.points.last().map_or(time, |&(last, _)| last.max(time));
         self.points.push((time, level));
         if self.points.len() == CAPACITY {
@@ -34,12 +26,12 @@ impl<L: CurveValue> Curve<L> {
         }
     }
 
-    pub fn points(&self) -> &[(u64, L)] {
+    pub fn points(&self) -> &[(u64, [u64; N])] {
         &self.points
     }
 
     pub fn peak(&self) -> u64 {
-        self.points.iter().map(|(_, level)| level.height()).max().unwrap_or(0)
+        self.points.iter().map(|&(_, level)| total(level)).max().unwrap_or(0)
     }
 
     /// The length of a slot; `None` while every point is there.
@@ -51,7 +43,7 @@ impl<L: CurveValue> Curve<L> {
         let shift = *self.shift.get_or_insert(0);
         let mut kept = Vec::with_capacity(CAPACITY);
         for slot in self.points.chunk_by(|a, b| a.0 >> shift == b.0 >> shift) {
-            let (places, height) = (0..slot.len(), |&place: &usize| slot[place].1.height());
+            let (places, height) = (0..slot.len(), |&place: &usize| total(slot[place].1));
             let mut chosen = [
                 places.clone().min_by_key(height),
                 places.clone().max_by_key(height),
@@ -76,19 +68,19 @@ mod tests {
             _ => 1000 + step % 7,
         };
         let mut curve = Curve::default();
-        (0..1_000_000).for_each(|step| curve.push(step * 10, level(step)));
+        (0..1_000_000).for_each(|step| curve.push(step * 10, [level(step)]));
         assert!(curve.points().len() < CAPACITY && curve.resolution().is_some());
         for step in (0..1_000_000).filter(|&step| !(1000..1007).contains(&level(step))) {
-            assert!(curve.points().contains(&(step * 10, level(step))), "{step}");
+            assert!(curve.points().contains(&(step * 10, [level(step)])), "{step}");
         }
-        assert_eq!(curve.points().last(), Some(&(9_999_990, level(999_999))));
+        assert_eq!(curve.points().last(), Some(&(9_999_990, [level(999_999)])));
     }
 
     #[test]
     fn any_times_will_do() {
         for time_of in [|_| 7, |step| step << 50, |step| u64::MAX - step] {
             let mut curve = Curve::default();
-            (0..10_000).for_each(|step| curve.push(time_of(step), step));
+            (0..10_000).for_each(|step| curve.push(time_of(step), [step]));
             assert!(curve.points().len() < CAPACITY);
             assert!(curve.points().is_sorted_by_key(|point| point.0));
             assert_eq!(curve.peak(), 9999);

@@ -30,7 +30,7 @@ pub(crate) struct Gauges {
 #[derive(Debug)]
 pub(crate) struct GaugeCurve {
     pub source: Source,
-    pub curve: Curve<u64>,
+    pub curve: Curve<1>,
 }
 
 impl RunHistory {
@@ -91,9 +91,9 @@ impl RunHistory {
         samples.sort_by_key(|&(time, ..)| time);
         let (mut curve, mut levels, mut sum) = (Curve::default(), vec![0; shares.len()], 0_u128);
         for (time, share, bytes) in samples {
-            sum =
-                sum + u128::from(bytes) - u128::from(std::mem::replace(&mut levels[share], bytes));
-            curve.push(time, sum.try_into().unwrap_or(u64::MAX));
+            sum = sum + u128::from(bytes) - u128::from(levels[share]);
+            levels[share] = bytes;
+            curve.push(time, [sum.try_into().unwrap_or(u64::MAX)]);
         }
         GaugeCurve { source: shares[0].1.source, curve }
     }

@@ -4,27 +4,18 @@ use std::collections::BTreeMap;
 
 use cltape_model::residency::{Change, ProcessId};
 
-use super::curve::{Curve, CurveValue};
-use crate::run::total;
+use super::curve::Curve;
 
 /// So many processes get a band of their own on a device. Later ones share one more.
 pub(crate) const OWN_BANDS: usize = 6;
 
-pub(crate) type Bands = [u64; OWN_BANDS + 1];
-
-impl CurveValue for Bands {
-    fn height(&self) -> u64 {
-        total(*self)
-    }
-}
-
 #[derive(Debug, Default)]
 pub(crate) struct DeviceHistory {
     /// What the calls ask for. It includes, for an instant, what the driver refuses.
-    pub asked: Curve<Bands>,
+    pub asked: Curve<{ OWN_BANDS + 1 }>,
     /// The band of each process.
     pub holders: BTreeMap<ProcessId, usize>,
-    now: Bands,
+    now: [u64; OWN_BANDS + 1],
 }
 
 impl DeviceHistory {

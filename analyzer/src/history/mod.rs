@@ -15,8 +15,7 @@ use std::collections::BTreeMap;
 use cltape_format::facts::{self, End};
 use cltape_format::read::Trace;
 use cltape_format::{Call, Outcome};
-use cltape_model::Device;
-use cltape_model::residency::{PoolId, ProcessId};
+use cltape_model::residency::{Pool, PoolId, ProcessId};
 
 use self::buffers::Buffers;
 use self::gauges::{GaugeTarget, Gauges};
@@ -26,7 +25,6 @@ pub use self::spans::{CommandSpan, SpanBasis, Spans};
 use self::timeline::Timeline;
 use crate::Site;
 use crate::run::{MergedRun, TraceStep, distinct};
-use crate::shares::Shares;
 
 const FAILURES_KEPT: usize = 24;
 
@@ -40,9 +38,8 @@ pub struct RunHistory {
     spans: Spans,
     pub(crate) duration: u64,
     pub(crate) processes: BTreeMap<ProcessId, ProcessRecord>,
-    pub(crate) devices: BTreeMap<PoolId, Device>,
+    pub(crate) pools: BTreeMap<PoolId, Pool>,
     pub(crate) memory: BTreeMap<PoolId, DeviceHistory>,
-    pub(crate) shares: Shares,
     pub(crate) gauges: BTreeMap<GaugeTarget, Gauges>,
     pub(crate) timeline: Timeline,
     pub(crate) buffers: Buffers,
@@ -104,9 +101,7 @@ impl RunHistory {
     }
 
     pub(crate) fn close(&mut self, run: &MergedRun) {
-        let pools = run.residency.pools().iter();
-        self.devices = pools.map(|pool| (pool.id, Device::clone(&pool.device))).collect();
-        self.shares = run.shares.clone();
+        self.pools = run.residency.pools().iter().map(|pool| (pool.id, pool.clone())).collect();
         self.read_gauges(run);
         self.timeline.close();
         self.kernels.read_sources(run);

@@ -1,13 +1,13 @@
 //! The table of allocations.
 
 use cltape_format::api::{Flags, Heap, names};
-use cltape_model::Backing;
 use cltape_model::text::{Count, Grouped, Size};
+use cltape_model::{Allocation, Backing};
 use maud::{Markup, html};
 
 use super::Page;
 use super::words::{Nanos, number_cell, table};
-use crate::history::buffers::{BufferEnd, BufferRecord};
+use crate::history::buffers::BufferRecord;
 
 const HEADINGS: [&str; 10] = [
     "Object",
@@ -24,8 +24,8 @@ const HEADINGS: [&str; 10] = [
 
 pub(super) fn section(page: Page) -> Markup {
     let buffers = &page.history.buffers;
-    let shown = buffers.largest().len() as u64;
-    let rows = html! { @for buffer in buffers.largest() { (row(page, buffer)) } };
+    let shown = buffers.largest.len() as u64;
+    let rows = html! { @for buffer in buffers.largest.values() { (row(page, buffer)) } };
     html! {
         @if shown == 0 {
             p .lead { "No memory was asked for." }
@@ -42,42 +42,42 @@ pub(super) fn section(page: Page) -> Markup {
 }
 
 fn row(page: Page, buffer: &BufferRecord) -> Markup {
-    let (created, some) = (&buffer.created, |number| Some(number).filter(|&number| number > 0));
+    let BufferRecord { created, allocation, released, .. } = buffer;
+    let is_refused = !allocation.is_granted() && released.is_none();
+    let (began, some) = (page.history.time_of(created), |n| Some(n).filter(|&n| n > 0));
     let devices: Vec<_> = buffer.pools.iter().map(|&pool| page.device(pool)).collect();
     html! {
         tr {
             td {
-                (buffer.backing.noun())
-                @if let Some(object) = buffer.object { " " code { (object) } }
-                @if let BufferEnd::Refused = buffer.fate {
+                (allocation.backing.noun())
+                @if let Some(object) = allocation.call.result().object() { " " code { (object) } }
+                @if is_refused {
                     ", " span .over title=[created.code().map(names::status)] { "not granted" }
                 }
             }
             td { (page.process(created.process_id()).trim_start_matches("process ")) }
-            (number_cell(buffer.size, Size))
-            td { code { (flags(buffer)) } }
+            (number_cell(allocation.size, Size))
+            td { code { (flags(allocation)) } }
             td .faint[devices.is_empty()] {
                 @if devices.is_empty() { "–" } @else { (devices.join(", ")) }
             }
             (number_cell(some(buffer.launches), Grouped))
             (number_cell(some(buffer.written), Size))
             (number_cell(some(buffer.read), Size))
-            td data-value=(page.history.time_of(created)) { (page.call(created)) }
-            @match buffer.fate {
-                BufferEnd::Released(time) => {
-                    (number_cell(Some(time.saturating_sub(page.history.time_of(created))), Nanos))
-                }
-                BufferEnd::Kept => { td .number data-value=(u64::MAX) { "to the end" } }
-                BufferEnd::Refused => { (number_cell(None, Nanos)) }
+            td data-value=(began) { (page.call(created)) }
+            @if released.is_some() || is_refused {
+                (number_cell(released.map(|time| time.saturating_sub(began)), Nanos))
+            } @else {
+                td .number data-value=(u64::MAX) { "to the end" }
             }
         }
     }
 }
 
-fn flags(buffer: &BufferRecord) -> String {
-    match buffer.backing {
+fn flags(allocation: &Allocation) -> String {
+    match allocation.backing {
         Backing::Shared(heap) if heap != Heap::Svm => String::new(),
-        _ if buffer.flags == 0 => "READ_WRITE".to_owned(),
-        _ => names::flags(Flags::MemFlags, buffer.flags).replace("CL_MEM_", ""),
+        _ if allocation.flags == 0 => "READ_WRITE".to_owned(),
+        _ => names::flags(Flags::MemFlags, allocation.flags).replace("CL_MEM_", ""),
     }
 }

@@ -1,8 +1,7 @@
 //! The devices, and the processes with their environment.
 
 use cltape_format::device::Property;
-use cltape_model::Device;
-use cltape_model::residency::ProcessId;
+use cltape_model::residency::{Pool, ProcessId};
 use cltape_model::text::{Count, Grouped, Size};
 use maud::{Markup, html};
 
@@ -14,19 +13,17 @@ const PROCESSES_SHOWN: usize = 100;
 
 pub(super) fn devices(page: Page) -> Markup {
     html! {
-        @if page.history.devices.is_empty() { p .lead { "The program saw no device." } }
-        @for (&pool, device) in &page.history.devices {
-            (describe_device(&page.device(pool), device))
-        }
+        @if page.history.pools.is_empty() { p .lead { "The program saw no device." } }
+        @for pool in page.history.pools.values() { (describe_device(page, pool)) }
     }
 }
 
-fn describe_device(name: &str, device: &Device) -> Markup {
+fn describe_device(page: Page, Pool { id, device, .. }: &Pool) -> Markup {
     let info = &device.info;
     html! {
         details .fold {
             summary {
-                b { (capitalized(name)) } " " (info.name()) " "
+                b { (capitalized(&page.device(*id))) } " " (info.name()) " "
                 span {
                     (info.platform_name()) " " (info.text("CL_DRIVER_VERSION").unwrap_or_default())
                     @if let Some(memory) = device.memory { ", " (Size(memory)) }

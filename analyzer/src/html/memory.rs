@@ -10,7 +10,7 @@ use maud::{Markup, html};
 use super::Page;
 use super::chart::{self, Mark, WIDTH, rounded};
 use super::words::{Nanos, capitalized};
-use crate::history::curve::{Curve, CurveValue};
+use crate::history::curve::Curve;
 use crate::history::gauges::{GaugeTarget, Gauges};
 use crate::history::memory::{DeviceHistory, OWN_BANDS};
 use crate::run::total;
@@ -161,7 +161,7 @@ impl Chart<'_> {
             @for (band, ChartSeries { class, .. }) in bands.iter().enumerate().rev() {
                 path .area .(class) d={ (steps(page, scale, up_to(band))) "V" (HEIGHT) } {}
             }
-            path .total d=(steps(page, scale, asked.iter().map(|(t, l)| (*t, l.height())))) {}
+            path .total d=(steps(page, scale, asked.iter().map(|(t, l)| (*t, total(*l))))) {}
             @for line in lines {
                 path .(line.class) d=(steps(page, scale, line.points.iter().copied())) {}
             }
@@ -172,9 +172,8 @@ impl Chart<'_> {
     fn device(&self) -> (String, &str, Option<u64>) {
         match self.place {
             GaugeTarget::Device(pool) => {
-                let device = self.page.history.devices.get(pool);
-                let product = device.map_or("", |device| device.info.name());
-                (capitalized(&self.page.device(*pool)), product, device.and_then(|d| d.memory))
+                let device = &self.page.history.pools[pool].device;
+                (capitalized(&self.page.device(*pool)), device.info.name(), device.memory)
             }
             GaugeTarget::Unseen(card) => {
                 ("A card that the program never saw".to_owned(), &card.name, self.gauges.capacity)
@@ -192,7 +191,7 @@ impl Chart<'_> {
 
     fn bands(&self) -> Vec<ChartSeries> {
         let GaugeTarget::Device(pool) = *self.place else { return Vec::new() };
-        let peak = |id: &ProcessId| self.page.history.shares.of(pool, *id).predicted.peak;
+        let peak = |id: &ProcessId| self.page.history.pools[&pool].share_of(*id).predicted.peak();
         let (mut own, others): (Vec<_>, Vec<_>) =
             self.memory.holders.iter().partition(|&(_, &band)| band < OWN_BANDS);
         own.sort_by_key(|&(_, band)| band);
@@ -223,7 +222,7 @@ impl Chart<'_> {
                 name: name.to_owned(),
                 remark: format!("peak {}, by {}", Size(gauge.curve.peak()), gauge.source),
                 class: class.to_owned(),
-                points: gauge.curve.points().to_vec(),
+                points: gauge.curve.points().iter().map(|&(time, [bytes])| (time, bytes)).collect(),
             })
         });
         lines.collect()

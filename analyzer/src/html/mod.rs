@@ -160,8 +160,7 @@ impl<'a> Page<'a> {
 
     /// `device 1`, by the number that it has in the first trace to use it.
     fn device(self, pool: PoolId) -> String {
-        let number = self.history.devices.get(&pool).map(|device| device.id.to_string());
-        format!("device {}", number.unwrap_or_default())
+        format!("device {}", self.history.pools[&pool].device.id)
     }
 
     /// A call's number, which leads to its moment in the charts.

@@ -6,7 +6,7 @@ use cltape_model::Object;
 use cltape_model::text::indefinite;
 
 use super::{Check, Rule};
-use crate::handles::{Lookalike, parameters, visit_lookalikes};
+use crate::handles::{Lookalike, lookalikes, parameters};
 use crate::misuse::{Misuse, Misuses, role_with_outcome};
 use crate::run::{MergedRun, TraceStep};
 use crate::{AnalysisReport, Finding, Severity, Site};
@@ -19,19 +19,10 @@ pub(super) struct ContextMismatch(Misuses);
 
 /// A live object whose context is known.
 #[derive(Clone, Copy)]
-struct ContextMember<'a> {
+struct Member<'a> {
     id: ObjectId,
     object: &'a Object,
     context: ObjectId,
-}
-
-/// A call that brings a guest from another context to its host.
-#[derive(Clone, Copy)]
-struct Mismatch<'a> {
-    call: &'a Call,
-    host: ContextMember<'a>,
-    guest: ContextMember<'a>,
-    argument: Option<Lookalike<'a>>,
 }
 
 impl Check for ContextMismatch {
@@ -49,27 +40,26 @@ impl Check for ContextMismatch {
         // The specification asks nothing of the context of a header.
         let handles = parameters(call).filter(|handle| handle.name != Arg::headers);
         let mut members = handles.filter_map(|handle| {
-            let member = ContextMember::of(step, handle.value.object()?)?;
+            let member = Member::of(step, handle.value.object()?)?;
             (member.object.state.kind() == handle.kind).then_some(member)
         });
         let Some(host) = members.next() else { return };
-        if let Some(guest) = members.find(|member| member.context != host.context) {
-            return self.add(step, &Mismatch { call, host, guest, argument: None });
-        }
-        // A launch that runs only repeats what was found when its arguments were set.
-        if call.action() == Action::SetArg || !call.succeeded() {
-            let mut foreign = None;
-            visit_lookalikes(call, objects, |argument| {
-                let guest = ContextMember::of(step, argument.id).filter(|guest| {
-                    guest.context != host.context
-                        && argument.takes(guest.object.state.kind()) != Some(false)
-                });
-                foreign = foreign.or(guest.zip(Some(argument)));
-            });
-            if let Some((guest, argument)) = foreign {
-                self.add(step, &Mismatch { call, host, guest, argument: Some(argument) });
-            }
-        }
+        let foreign = match members.find(|member| member.context != host.context) {
+            Some(guest) => Some((guest, None)),
+            // A launch that runs only repeats what was found when its arguments were set.
+            None if call.action() != Action::SetArg && call.succeeded() => None,
+            None => lookalikes(call, objects).find_map(|argument| {
+                let guest = Member::of(step, argument.id)?;
+                let is_foreign = guest.context != host.context
+                    && argument.takes(guest.object.state.kind()) != Some(false);
+                is_foreign.then_some((guest, Some(argument)))
+            }),
+        };
+        let Some((guest, argument)) = foreign else { return };
+        let [manner, noun] = [host, guest].map(|member| member.object.state.noun());
+        let guess = argument.filter(|it| it.takes(guest.object.state.kind()).is_none());
+        let misuse = Misuse { rule: &RULE, call, culprit: guest.id, noun, manner, guess };
+        self.0.add(step, &misuse, || finding(step, call, [host, guest], argument));
     }
 
     fn conclude(self: Box<Self>, run: &MergedRun, report: &mut AnalysisReport) {
@@ -77,17 +67,7 @@ impl Check for ContextMismatch {
     }
 }
 
-impl ContextMismatch {
-    fn add(&mut self, step: &TraceStep, mismatch: &Mismatch) {
-        let Mismatch { call, host, guest, argument } = *mismatch;
-        let [manner, noun] = [host, guest].map(|member| member.object.state.noun());
-        let guess = argument.filter(|it| it.takes(guest.object.state.kind()).is_none());
-        let misuse = Misuse { rule: &RULE, call, culprit: guest.id, noun, manner, guess };
-        self.0.add(step, &misuse, || finding(step, mismatch));
-    }
-}
-
-impl<'a> ContextMember<'a> {
+impl<'a> Member<'a> {
     fn of(step: &TraceStep<'a>, id: ObjectId) -> Option<Self> {
         let object = step.process.objects.get(id)?;
         Some(Self { id, object, context: object.context? })
@@ -101,12 +81,13 @@ impl<'a> ContextMember<'a> {
     }
 }
 
-fn finding(step: &TraceStep, mismatch: &Mismatch) -> Finding {
-    let (Mismatch { call, host, guest, argument }, objects) = (*mismatch, &step.process.objects);
+/// For a call that brings a guest from another context to its host.
+fn finding(step: &TraceStep, call: &Call, pair: [Member; 2], by: Option<Lookalike>) -> Finding {
+    let ([host, guest], objects) = (pair, &step.process.objects);
     let (noun, released) = (guest.object.state.noun(), objects.get(guest.context));
     let released = released.and_then(|context| context.released);
     let whose = if released.is_some() { "a released" } else { "one" };
-    let with = match argument {
+    let with = match by {
         Some(argument) => format!("as {}, which is of another", argument.describe()),
         None if host.id == host.context => "in another".to_owned(),
         None => format!("with {} of another", host.describe(step)),
@@ -116,7 +97,7 @@ fn finding(step: &TraceStep, mismatch: &Mismatch) -> Finding {
     finding.kernel = step.kernel_of(call).map(|kernel| kernel.name.to_string());
 
     finding.cite(step.site(call), role_with_outcome(call, "mixes the two contexts"));
-    for ContextMember { id, object, context } in [guest, host] {
+    for Member { id, object, context } in [guest, host] {
         let Some(created) = object.created else { continue };
         let role = match objects.get(context).filter(|_| id != context) {
             Some(context) => {

@@ -61,10 +61,12 @@ struct PendingWrite {
 impl Check for HostMemoryRace {
     fn observe(&mut self, step: &TraceStep) {
         for effect in step.effects {
-            match effect {
-                Effect::Ready(command) => self.begin(step, command),
-                Effect::Completed(command) => self.complete(step, command),
-                _ => {}
+            // A command that runs while a write is pending either begins or ends in that time.
+            let (Effect::Ready(command) | Effect::Completed(command)) = effect else { continue };
+            let Some(uploads) = self.uploads(step) else { break };
+            changed_by(command).for_each(|range| uploads.excuse(range, step.event.time));
+            if let Effect::Completed(_) = effect {
+                uploads.complete(step, command);
             }
         }
         match &step.event.kind {
@@ -111,31 +113,6 @@ impl HostMemoryRace {
         Some(())
     }
 
-    /// A command that is running while a write is pending either begins or ends in that time.
-    fn begin(&mut self, step: &TraceStep, command: &Command) {
-        if let Some(uploads) = self.uploads(step) {
-            changed_by(command).for_each(|range| uploads.excuse(range, step.event.time));
-        }
-    }
-
-    fn complete(&mut self, step: &TraceStep, command: &Command) {
-        let Some(uploads) = self.uploads(step) else { return };
-        changed_by(command).for_each(|range| uploads.excuse(range, step.event.time));
-        let Some(upload) = uploads.pending.get_mut(&command.call.id) else { return };
-        match &step.event.kind {
-            EventKind::Exit(call) => {
-                upload.awaited_by = Some(Rc::clone(call));
-                upload.told_at = (call.action() == Action::Free).then_some(step.event.time);
-            }
-            EventKind::Fact(fact) if matches!(&**fact, Fact::Callback(it) if it.event.is_none()) => {
-                upload.told_at = Some(step.event.time);
-            }
-            // A user event has failed, and the write never runs.
-            EventKind::Enter(_) => drop(uploads.pending.remove(&command.call.id)),
-            _ => {}
-        }
-    }
-
     fn learn(&mut self, step: &TraceStep, fact: &Fact) -> Option<()> {
         let uploads = self.uploads(step)?;
         match fact {
@@ -164,6 +141,22 @@ impl HostMemoryRace {
 }
 
 impl PendingWrites {
+    fn complete(&mut self, step: &TraceStep, command: &Command) {
+        let Some(upload) = self.pending.get_mut(&command.call.id) else { return };
+        match &step.event.kind {
+            EventKind::Exit(call) => {
+                upload.awaited_by = Some(Rc::clone(call));
+                upload.told_at = (call.action() == Action::Free).then_some(step.event.time);
+            }
+            EventKind::Fact(fact) if matches!(&**fact, Fact::Callback(it) if it.event.is_none()) => {
+                upload.told_at = Some(step.event.time);
+            }
+            // A user event has failed, and the write never runs.
+            EventKind::Enter(_) => drop(self.pending.remove(&command.call.id)),
+            _ => {}
+        }
+    }
+
     fn excuse(&mut self, range: Range<u64>, time: u64) {
         let is_full = self.changed.len() >= MAX_RANGES;
         self.changed.insert(if is_full { ALL_MEMORY } else { range }, time);

@@ -2,7 +2,7 @@
 
 use std::path::PathBuf;
 
-use cltape_model::profile::{self, Listing, Profile};
+use cltape_model::profile::{self, DeviceListing, Profile};
 use cltape_replay::OpenCl;
 
 use crate::output::Format;
@@ -37,5 +37,5 @@ pub fn run(args: &Args) -> anyhow::Result<()> {
             (devices.collect(), profiles::in_brief)
         }
     };
-    args.format.print(describe(&devices), &Listing::of(&devices))
+    args.format.print(describe(&devices), &DeviceListing::of(&devices))
 }

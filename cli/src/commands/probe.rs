@@ -4,7 +4,7 @@ use std::io::{self, IsTerminal, Write};
 use std::path::PathBuf;
 use std::time::Duration;
 
-use cltape_model::profile::Listing;
+use cltape_model::profile::DeviceListing;
 use cltape_probe::TrialRunner;
 use cltape_record::EmulatedRun;
 
@@ -50,7 +50,7 @@ pub fn run(args: &Args) -> anyhow::Result<()> {
     let summary = profiles::in_brief(&profile) + "\n" + &profiles::measurements(&profile[0].probed);
     // With stderr gone there is nobody left to tell.
     write!(io::stderr(), "{summary}").ok();
-    let json = output::json(&Listing::of(&profile))?;
+    let json = output::json(&DeviceListing::of(&profile))?;
     match file {
         Some(file) => file.write(json.as_bytes()),
         None => Ok(output::print(json)?),

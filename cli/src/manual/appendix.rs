@@ -3,16 +3,16 @@
 use cltape_settings as settings;
 
 /// A term and its meaning.
-pub type Definition = (&'static str, &'static str);
+pub type ManualItem = (&'static str, &'static str);
 
-const TROUBLE: Definition = ("2", "cltape could not do the job, and has said why on stderr.");
-const FINDING: Definition = ("1", "There is a finding at the --fail-on level.");
-const TIMED_OUT: Definition = ("124", "The program was killed after --timeout.");
-const SIGNALLED: Definition = ("128 + N", "Signal N killed the program.");
+const TROUBLE: ManualItem = ("2", "cltape could not do the job, and has said why on stderr.");
+const FINDING: ManualItem = ("1", "There is a finding at the --fail-on level.");
+const TIMED_OUT: ManualItem = ("124", "The program was killed after --timeout.");
+const SIGNALLED: ManualItem = ("128 + N", "Signal N killed the program.");
 
-pub const USUAL_STATUSES: &[Definition] = &[("0", "It is done."), TROUBLE];
+pub const USUAL_STATUSES: &[ManualItem] = &[("0", "It is done."), TROUBLE];
 
-pub fn exit_statuses(command: &str) -> &'static [Definition] {
+pub fn exit_statuses(command: &str) -> &'static [ManualItem] {
     match command {
         "cltape" => &[
             ("0", "Nothing is wrong."),
@@ -59,27 +59,27 @@ pub fn exit_statuses(command: &str) -> &'static [Definition] {
     }
 }
 
-const CACHE: Definition = (
+const CACHE: ManualItem = (
     "XDG_CACHE_HOME",
     "The recording library and the kernels of replays are kept under cltape in this folder, by \
      default ~/.cache. Where that cannot be used, they go to a private temporary folder.",
 );
-const SANDBOX_READ: Definition = (
+const SANDBOX_READ: ManualItem = (
     "CLTAPE_SANDBOX_READ",
     "More files and folders that a driver may read in the sandbox, as a list like PATH.",
 );
-const LIBCLANG: Definition = (
+const LIBCLANG: ManualItem = (
     "LIBCLANG_PATH",
     "libclang 15 or later, or its folder, where that is not a usual one. It finds a kernel's \
      private memory and types.",
 );
-const LOADER: Definition =
+const LOADER: ManualItem =
     (settings::LOADER, "The OpenCL library to call, in place of the system's loader.");
-const COLOUR: Definition = ("NO_COLOR", "Unless it is empty, findings are printed without colour.");
-const SCRATCH: Definition = ("TMPDIR", "The folder for temporary files.");
+const COLOUR: ManualItem = ("NO_COLOR", "Unless it is empty, findings are printed without colour.");
+const SCRATCH: ManualItem = ("TMPDIR", "The folder for temporary files.");
 
 /// What stands for the options of `record` when the library is loaded by hand.
-const BY_HAND: [Definition; 7] = [
+const BY_HAND: [ManualItem; 7] = [
     (settings::OUTPUT, "Where the trace goes, as with -o of record."),
     (settings::MAX_SIZE, "The size at which recording stops, as with --max-size."),
     (settings::NO_DATA, "Set to 1, it does what --no-data does."),
@@ -89,7 +89,7 @@ const BY_HAND: [Definition; 7] = [
     (settings::FORCE_SOURCE, "Set to 1, it does what --force-source does."),
 ];
 
-pub fn variables(command: &str) -> Vec<Definition> {
+pub fn variables(command: &str) -> Vec<ManualItem> {
     match command {
         "cltape" | "check" => vec![LOADER, LIBCLANG, COLOUR, SCRATCH, CACHE],
         "record" => vec![LOADER, SCRATCH, CACHE],

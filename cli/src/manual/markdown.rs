@@ -6,7 +6,7 @@ use std::{env, fs};
 
 use clap::{Arg, Command};
 
-use super::appendix::{self, Definition};
+use super::appendix::{self, ManualItem};
 use super::{built, examples, usage, visible};
 
 fn page() -> Result<String, fmt::Error> {
@@ -69,13 +69,13 @@ fn sentences(help: &str, separator: &str) -> String {
     paragraphs.collect::<Vec<_>>().join(separator)
 }
 
-fn statuses(page: &mut String, entries: &[Definition]) -> fmt::Result {
+fn statuses(page: &mut String, entries: &[ManualItem]) -> fmt::Result {
     page.push_str("\n| Exit status | When |\n|---|---|\n");
     entries.iter().try_for_each(|(status, when)| writeln!(page, "| {status} | {when} |"))
 }
 
 fn variables(page: &mut String, cltape: &Command) -> fmt::Result {
-    let mut rows: Vec<(Definition, Vec<&str>)> = Vec::new();
+    let mut rows: Vec<(ManualItem, Vec<&str>)> = Vec::new();
     for name in visible(cltape).map(Command::get_name) {
         for variable in appendix::variables(name) {
             match rows.iter_mut().find(|(known, _)| *known == variable) {

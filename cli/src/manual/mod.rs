@@ -10,7 +10,7 @@ use clap::{Command, CommandFactory};
 use clap_mangen::Man;
 use clap_mangen::roff::{Roff, bold, roman};
 
-use self::appendix::Definition;
+use self::appendix::ManualItem;
 use crate::Cli;
 
 /// Each page's file name and text.
@@ -70,7 +70,7 @@ fn closing_sections(command: &Command) -> Roff {
     roff
 }
 
-fn list(roff: &mut Roff, heading: &str, entries: &[Definition]) {
+fn list(roff: &mut Roff, heading: &str, entries: &[ManualItem]) {
     if !entries.is_empty() {
         roff.control("SH", [heading]);
     }

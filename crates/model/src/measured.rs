@@ -35,12 +35,12 @@ pub struct CardUse {
 #[derive(Debug)]
 pub struct Series {
     pub source: Source,
-    samples: Vec<Sample>,
+    samples: Vec<MemorySample>,
     peak: u64,
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub struct Sample {
+pub struct MemorySample {
     pub time: u64,
     pub bytes: u64,
 }
@@ -95,7 +95,7 @@ impl Series {
     }
 
     /// In order of time.
-    pub fn samples(&self) -> &[Sample] {
+    pub fn samples(&self) -> &[MemorySample] {
         &self.samples
     }
 
@@ -109,17 +109,8 @@ impl Series {
         self.sample_at(time).map(|sample| sample.bytes)
     }
 
-    pub fn sample_at(&self, time: u64) -> Option<Sample> {
-        self.samples[..self.count_until(time)].last().copied()
-    }
-
-    /// The first figure that was written after a time.
-    pub fn after(&self, time: u64) -> Option<Sample> {
-        self.samples.get(self.count_until(time)).copied()
-    }
-
-    fn count_until(&self, time: u64) -> usize {
-        self.samples.partition_point(|sample| sample.time <= time)
+    pub fn sample_at(&self, time: u64) -> Option<MemorySample> {
+        self.samples[..self.samples.partition_point(|sample| sample.time <= time)].last().copied()
     }
 
     fn add(&mut self, time: u64, usage: &Usage) {
@@ -131,7 +122,7 @@ impl Series {
             let higher = pairs.filter_map(|pair| pair.iter().max_by_key(|sample| sample.bytes));
             self.samples = self.samples[..1].iter().chain(higher).copied().collect();
         }
-        self.samples.push(Sample { time, bytes: usage.bytes });
+        self.samples.push(MemorySample { time, bytes: usage.bytes });
     }
 
     fn sort(&mut self) {

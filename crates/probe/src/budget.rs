@@ -1,7 +1,7 @@
 //! How much memory the trials may take.
 
 use cltape_format::device::DeviceInfo;
-use cltape_model::profile::Placement;
+use cltape_model::profile::BufferPlace;
 use opencl_sys::CL_DEVICE_TYPE_CPU;
 
 use crate::MIB;
@@ -41,8 +41,8 @@ impl Budget {
         Self { device: whole(if is_discrete { device } else { host }), host: whole(host) }
     }
 
-    pub fn of(self, placement: Placement) -> u64 {
-        if placement == Placement::Device { self.device } else { self.host }
+    pub fn of(self, placement: BufferPlace) -> u64 {
+        if placement == BufferPlace::Device { self.device } else { self.host }
     }
 
     /// Whether it covers a driver that reserves a private array for every possible thread.
@@ -64,7 +64,7 @@ mod tests {
     fn budget(card: &str, device_free: Option<u64>, host_free: u64, exhaust: bool) -> [u64; 2] {
         let info = profile::read(card.as_ref()).unwrap().info;
         let budget = Budget::new(&info, device_free, host_free, exhaust);
-        [Placement::Device, Placement::AllocHostPtr].map(|placement| budget.of(placement))
+        [BufferPlace::Device, BufferPlace::AllocHostPtr].map(|placement| budget.of(placement))
     }
 
     #[test]

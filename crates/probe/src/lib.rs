@@ -11,7 +11,7 @@ mod trials;
 use anyhow::{Context, bail};
 use cltape_format::api::Function;
 use cltape_format::device::{Commit, DeviceInfo};
-use cltape_model::profile::{Ceiling, Placement, PrivateReserve, Profile};
+use cltape_model::profile::{BufferPlace, Ceiling, PrivateReserve, Profile};
 use opencl_sys::{CL_DEVICE_TYPE_CPU, CL_MEM_OBJECT_ALLOCATION_FAILURE};
 
 use self::budget::Budget;
@@ -49,17 +49,17 @@ pub fn probe(
     let mut profile = Profile::of(info.clone());
     let probed = &mut profile.probed;
     announce("buffers");
-    for placement in Placement::ALL {
+    for placement in BufferPlace::ALL {
         let Some(single) = probe.allocation(placement)? else { continue };
-        if matches!(placement, Placement::Device | Placement::AllocHostPtr) {
+        if matches!(placement, BufferPlace::Device | BufferPlace::AllocHostPtr) {
             let total = probe.total(placement, single.bytes)?;
             probed.total.extend(total.map(|total| (placement, total)));
         }
         probed.allocation.insert(placement, single);
     }
-    probed.commit = match probed.total.get(&Placement::Device).and_then(commit_by_refusal) {
+    probed.commit = match probed.total.get(&BufferPlace::Device).and_then(commit_by_refusal) {
         Some(commit) => Some(commit),
-        None => probe.commit(probed.allocation.get(&Placement::Device).map_or(0, |c| c.bytes))?,
+        None => probe.commit(probed.allocation.get(&BufferPlace::Device).map_or(0, |c| c.bytes))?,
     };
     announce("private arrays");
     (probed.private_array, probed.private_reserve) = probe.private_memory()?;
@@ -81,7 +81,7 @@ impl Probe<'_> {
     }
 
     /// Most drivers keep to the maximum that they state, which two trials confirm.
-    fn allocation(&self, placement: Placement) -> anyhow::Result<Option<Ceiling>> {
+    fn allocation(&self, placement: BufferPlace) -> anyhow::Result<Option<Ceiling>> {
         let most = self.budget.of(placement);
         let stated = self.info.max_allocation().unwrap_or(most);
         let steps = [stated, stated.saturating_add(1)].into_iter().filter(|&bytes| bytes < most);
@@ -90,7 +90,7 @@ impl Probe<'_> {
     }
 
     /// `None` where the budget cannot reach the device's size, so that nothing would be learnt.
-    fn total(&self, placement: Placement, piece: u64) -> anyhow::Result<Option<Ceiling>> {
+    fn total(&self, placement: BufferPlace, piece: u64) -> anyhow::Result<Option<Ceiling>> {
         let (most, global) = (self.budget.of(placement), self.info.global_memory().unwrap_or(0));
         if piece < MIB || (most <= global && !self.exhaust) {
             return Ok(None);

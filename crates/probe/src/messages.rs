@@ -1,7 +1,7 @@
 //! What the probe and the process of one trial tell each other.
 
 use cltape_format::device::DeviceInfo;
-use cltape_model::profile::Placement;
+use cltape_model::profile::BufferPlace;
 use serde::{Deserialize, Serialize};
 
 #[derive(Debug, Serialize, Deserialize)]
@@ -17,9 +17,9 @@ pub enum Trial {
     /// Watch the memory in use while a buffer is made and used.
     Commit { bytes: u64 },
     /// Make one buffer, and have a kernel write its last byte.
-    Buffer { placement: Placement, bytes: u64 },
+    Buffer { placement: BufferPlace, bytes: u64 },
     /// Add buffers of `piece` bytes, and smaller ones after a refusal, until `bytes` are held.
-    Fill { placement: Placement, bytes: u64, piece: u64 },
+    Fill { placement: BufferPlace, bytes: u64, piece: u64 },
     /// Launch one work-item with a private array.
     Private { bytes: u64 },
 }

@@ -4,7 +4,7 @@ use std::ffi::OsString;
 use std::time::Duration;
 
 use anyhow::{Context, bail, ensure};
-use cltape_model::profile::Refusal;
+use cltape_model::profile::FailedTrial;
 use cltape_process::child::{self, Child};
 
 use crate::messages::{Trial, TrialFailure, TrialJob, TrialReport};
@@ -47,12 +47,12 @@ impl TrialReport {
     }
 
     /// What stopped a trial with this many bytes, if anything did.
-    pub fn refusal(&self, bytes: u64) -> Option<Refusal> {
+    pub fn refusal(&self, bytes: u64) -> Option<FailedTrial> {
         let (error, end) = match self.failure()? {
             TrialFailure::Status(status) => (Some(*status), None),
             TrialFailure::End(end) | TrialFailure::Setup(end) => (None, Some(end.clone())),
             TrialFailure::TimedOut => (None, Some("ran out of time".to_owned())),
         };
-        Some(Refusal { bytes, function: self.function.clone(), error, end })
+        Some(FailedTrial { bytes, function: self.function.clone(), error, end })
     }
 }

@@ -7,7 +7,7 @@ use std::ffi::CString;
 use cltape_format::api::Function;
 use cltape_format::api::abi::word;
 use cltape_format::query::Driver;
-use cltape_model::profile::Placement;
+use cltape_model::profile::BufferPlace;
 use cltape_process::child::Parent;
 use cltape_replay::{Device, OpenCl};
 use opencl_sys as cl;
@@ -77,12 +77,12 @@ impl<'a> DeviceSession<'a> {
         }
     }
 
-    pub fn buffer(&mut self, placement: Placement, bytes: u64) -> TrialResult<TrialBuffer> {
+    pub fn buffer(&mut self, placement: BufferPlace, bytes: u64) -> TrialResult<TrialBuffer> {
         let (flag, host) = match placement {
-            Placement::Device => (0, 0),
-            Placement::AllocHostPtr => (cl::CL_MEM_ALLOC_HOST_PTR, 0),
-            Placement::UseHostPtr => (cl::CL_MEM_USE_HOST_PTR, self.host_memory(bytes)?),
-            Placement::CopyHostPtr => (cl::CL_MEM_COPY_HOST_PTR, self.host_memory(bytes)?),
+            BufferPlace::Device => (0, 0),
+            BufferPlace::AllocHostPtr => (cl::CL_MEM_ALLOC_HOST_PTR, 0),
+            BufferPlace::UseHostPtr => (cl::CL_MEM_USE_HOST_PTR, self.host_memory(bytes)?),
+            BufferPlace::CopyHostPtr => (cl::CL_MEM_COPY_HOST_PTR, self.host_memory(bytes)?),
         };
         let arguments = [self.context, cl::CL_MEM_READ_WRITE | flag, bytes, host];
         // SAFETY: the host's memory has that size, and is never freed.

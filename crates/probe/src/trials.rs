@@ -2,7 +2,7 @@
 
 use std::{io, process};
 
-use cltape_model::profile::Placement;
+use cltape_model::profile::BufferPlace;
 use cltape_replay::OpenCl;
 use cltape_sampling::InUse;
 use opencl_sys::CL_DEVICE_TYPE_GPU;
@@ -56,7 +56,7 @@ fn attempt(job: &TrialJob, reporter: &mut Reporter) -> TrialResult {
 
     // What a driver spends on its first launch is not to be blamed on a later one.
     let touch = session.build(&source(TOUCH, 0))?;
-    let small = session.buffer(Placement::Device, PAGE)?;
+    let small = session.buffer(BufferPlace::Device, PAGE)?;
     // SAFETY: one item marks the first byte.
     unsafe { session.run(touch, small, 0, 1) }?;
 
@@ -64,7 +64,7 @@ fn attempt(job: &TrialJob, reporter: &mut Reporter) -> TrialResult {
         Trial::Begin => {}
         Trial::Commit { bytes } => {
             let before = in_use();
-            let buffer = session.buffer(Placement::Device, bytes)?;
+            let buffer = session.buffer(BufferPlace::Device, bytes)?;
             session.reporter.report.creation_cost = growth(before, in_use());
             // SAFETY: there is an item for each whole page below the last byte.
             unsafe { session.run(touch, buffer, bytes - 1, bytes / PAGE) }?;
@@ -95,7 +95,7 @@ fn source(kernel: &str, words: u64) -> String {
 fn add(
     session: &mut DeviceSession<'_>,
     touch: TrialKernel,
-    placement: Placement,
+    placement: BufferPlace,
     bytes: u64,
 ) -> TrialResult {
     let buffer = session.buffer(placement, bytes)?;
@@ -106,7 +106,7 @@ fn add(
 fn fill(
     session: &mut DeviceSession<'_>,
     touch: TrialKernel,
-    placement: Placement,
+    placement: BufferPlace,
     bytes: u64,
     mut piece: u64,
 ) -> TrialResult {

@@ -9,22 +9,29 @@ use opencl_sys as cl;
 
 use crate::Redactor;
 
-impl Redactor {
-    pub(crate) fn call(&mut self, process: u32, call: &Call, out: &Sink<'_>) -> io::Result<Call> {
+/// One call on its way into the new trace.
+pub(crate) struct CallRedactor<'a, 't> {
+    pub redactor: &'a mut Redactor,
+    pub call: &'a Call,
+    pub out: &'a Sink<'t>,
+}
+
+impl CallRedactor<'_, '_> {
+    pub fn redact(mut self, process: u32) -> io::Result<Call> {
         // The stack only leads to symbols and paths.
-        let Call { number, id, function, ref values, ref outcome, stack: _ } = *call;
-        let (function, values) = match self.replacement(process, call, out)? {
+        let Call { number, id, function, ref values, ref outcome, stack: _ } = *self.call;
+        let (function, values) = match self.replacement(process)? {
             Some(replacement) => replacement,
             None => {
                 let params = function.spec().params.iter().zip(values);
-                let values = params.map(|(param, value)| self.value(call, param, value, out));
+                let values = params.map(|(param, value)| self.value(param, value));
                 (function, values.collect::<io::Result<_>>()?)
             }
         };
         let outcome = match outcome {
             Outcome::Returned { time, value: Return { status, result, outputs } } => {
-                let outputs = if function == call.function { &outputs[..] } else { &[] };
-                let (result, outputs) = (numbers(result), self.outputs(call, outputs, out)?);
+                let outputs = if function == self.call.function { &outputs[..] } else { &[] };
+                let (result, outputs) = (numbers(result), self.outputs(outputs)?);
                 let value = Return { status: *status, result, outputs };
                 Outcome::Returned { time: *time, value }
             }
@@ -34,14 +41,11 @@ impl Redactor {
         Ok(Call { number, id, function, values, outcome, stack: None })
     }
 
-    /// Every program comes from a stand-in's source, whatever it came from.
-    fn replacement(
-        &self,
-        process: u32,
-        call: &Call,
-        out: &Sink<'_>,
-    ) -> io::Result<Option<Replacement>> {
-        let Some(programs) = self.programs.as_ref().filter(|_| call.succeeded()) else {
+    /// Every program comes from a stand-in's source, whatever it came from. Returns the other
+    /// function, with its arguments.
+    fn replacement(&self, process: u32) -> io::Result<Option<(Function, Vec<Value>)>> {
+        let Self { redactor, call, out } = self;
+        let Some(programs) = redactor.programs.as_ref().filter(|_| call.succeeded()) else {
             return Ok(None);
         };
         let subject = call.values.first().map(numbers).unwrap_or_default();
@@ -62,14 +66,9 @@ impl Redactor {
         })
     }
 
-    fn value(
-        &mut self,
-        call: &Call,
-        param: &Param,
-        value: &Value,
-        out: &Sink<'_>,
-    ) -> io::Result<Value> {
+    fn value(&mut self, param: &Param, value: &Value) -> io::Result<Value> {
         use Kind::*;
+        let (call, keep) = (self.call, self.redactor.keep);
         let is_code = call.function == Function::clSetProgramSpecializationConstant;
         Ok(match param.kind {
             Uint | Int | Size | Bool | Enum | Bits(_) | Opaque | Callback(_) | Handle(_)
@@ -78,41 +77,42 @@ impl Redactor {
             | ImageDesc | OutStatus | OutUint | OutUlong | OutSize | OutEvent | OutSyncPoint
             | OutHandles(_) | OutArray(..) | Answer => numbers(value),
 
-            Bytes(_) if is_code && self.keep.kernels => value.clone(),
+            Bytes(_) if is_code && keep.kernels => value.clone(),
             // The sizes that a query is about.
             Bytes(_) if call.action() == Action::Query => value.clone(),
-            Address | Bytes(_) | Color | KernelArg if self.keep.data && !is_code => value.clone(),
+            Address | Bytes(_) | Color | KernelArg if keep.data && !is_code => value.clone(),
             Address => {
-                let blank = self.blank(value, out)?;
+                let blank = self.blank(value)?;
                 let is_pending = call.succeeded() && !call.args().is_blocking();
                 let is_write = call.function.position(Arg::blocking).is_some();
                 if let Some((real, blank)) = value.data().zip(blank.data())
                     && is_write
                     && is_pending
                 {
-                    self.contents.begin_write(call.id, real, blank);
+                    self.redactor.contents.begin_write(call.id, real, blank);
                 }
                 blank
             }
-            KernelArg if !self.keep.kernels && value.as_bytes().is_some() => {
+            KernelArg if !keep.kernels && value.as_bytes().is_some() => {
+                let index = call.args().int(Arg::arg_index);
                 let bytes = value.as_bytes().unwrap_or_default();
-                Value::bytes(&self.contents.number_for(call.args().int(Arg::arg_index), bytes))
+                Value::bytes(&self.redactor.contents.number_for(index, bytes))
             }
-            Bytes(_) | Color | KernelArg => self.blank(value, out)?,
+            Bytes(_) | Color | KernelArg => self.blank(value)?,
             // Pointers, or a switch.
             ExecInfo => match value.as_bytes() {
                 Some(bytes) if bytes.len() == size_of::<cl::cl_bool>() => {
                     Value::bytes(&u32::from(bytes.iter().any(|&byte| byte != 0)).to_ne_bytes())
                 }
-                _ => self.blank(value, out)?,
+                _ => self.blank(value)?,
             },
 
             Text if param.name == Arg::func_name => match value.as_bytes() {
                 Some(_) => Value::bytes(public_name(&value.text()).as_bytes()),
                 None => numbers(value),
             },
-            Text | Texts(_) | Sources | Binaries | Blob(_) if self.keep.kernels => value.clone(),
-            Text => match (self.programs.as_mut(), value.as_bytes()) {
+            Text | Texts(_) | Sources | Binaries | Blob(_) if keep.kernels => value.clone(),
+            Text => match (self.redactor.programs.as_mut(), value.as_bytes()) {
                 (Some(programs), Some(_)) => {
                     Value::bytes(programs.text(call, param.name, &value.text()).as_bytes())
                 }
@@ -122,17 +122,12 @@ impl Redactor {
                 let name = |index| Value::bytes(format!("header_{index}.h").as_bytes());
                 Value::List((0..value.list().len()).map(name).collect())
             }
-            Texts(_) | Sources | Binaries | Blob(_) => self.blank(value, out)?,
+            Texts(_) | Sources | Binaries | Blob(_) => self.blank(value)?,
         })
     }
 
-    fn outputs(
-        &mut self,
-        call: &Call,
-        outputs: &[(u8, Value)],
-        out: &Sink<'_>,
-    ) -> io::Result<Vec<(u8, Value)>> {
-        let (args, mut kept) = (call.args(), Vec::new());
+    fn outputs(&mut self, outputs: &[(u8, Value)]) -> io::Result<Vec<(u8, Value)>> {
+        let (call, args, mut kept) = (self.call, self.call.args(), Vec::new());
         let is_poll = call.function == Function::clGetEventInfo
             && args.asks_for(cl::CL_EVENT_COMMAND_EXECUTION_STATUS);
         // It ties a later program from that binary to its source.
@@ -143,9 +138,9 @@ impl Redactor {
                 continue;
             };
             let value = match param.kind {
-                Kind::Answer if is_poll || is_binary && self.keep.kernels => value.clone(),
+                Kind::Answer if is_poll || is_binary && self.redactor.keep.kernels => value.clone(),
                 Kind::Answer | Kind::OutArray(..) => continue,
-                _ => self.value(call, param, value, out)?,
+                _ => self.value(param, value)?,
             };
             kept.push((*position, value));
         }
@@ -153,24 +148,21 @@ impl Redactor {
     }
 
     /// The same shape, with zeros for all bytes.
-    fn blank(&mut self, value: &Value, out: &Sink<'_>) -> io::Result<Value> {
+    fn blank(&mut self, value: &Value) -> io::Result<Value> {
         Ok(match value {
             Value::Null | Value::Int(_) | Value::Object(_) => value.clone(),
             Value::Bytes(bytes) => Value::bytes(&vec![0; bytes.len()]),
-            Value::List(values) => Value::List(
-                values.iter().map(|value| self.blank(value, out)).collect::<Result<_, _>>()?,
-            ),
-            Value::Data(data) => Value::Data(self.contents.blank(data, out)?),
+            Value::List(values) => {
+                Value::List(values.iter().map(|value| self.blank(value)).collect::<Result<_, _>>()?)
+            }
+            Value::Data(data) => Value::Data(self.redactor.contents.blank(data, self.out)?),
             Value::Memory(address, data) => {
-                Value::Memory(*address, self.contents.blank(data, out)?)
+                Value::Memory(*address, self.redactor.contents.blank(data, self.out)?)
             }
             Value::Lookalike(_, object) => Value::Lookalike(0, *object),
         })
     }
 }
-
-/// Another function, with its arguments.
-type Replacement = (Function, Vec<Value>);
 
 /// Only numbers and objects pass, whatever a trace holds in their place.
 fn numbers(value: &Value) -> Value {

@@ -15,12 +15,7 @@ use crate::Redactor;
 use crate::calls::public_name;
 
 impl Redactor {
-    pub(crate) fn fact(
-        &mut self,
-        process: u32,
-        fact: Fact,
-        out: &Sink<'_>,
-    ) -> io::Result<Option<Fact>> {
+    pub fn fact(&mut self, process: u32, fact: Fact, out: &Sink) -> io::Result<Option<Fact>> {
         let keep = self.keep;
         Ok(Some(match fact {
             Fact::Process(facts) => Fact::Process(self.process(facts)),
@@ -70,7 +65,7 @@ impl Redactor {
         }))
     }
 
-    pub(crate) fn kept_note(&mut self, note: Note) -> Option<Note> {
+    pub fn kept_note(&mut self, note: Note) -> Option<Note> {
         match note {
             Note::Usage(Usage { source, card, process, bytes, capacity, peak }) => {
                 let card = card.map(|card| self.cards.card(card));

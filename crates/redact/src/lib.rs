@@ -21,6 +21,7 @@ use cltape_format::read::{Event, EventKind, Trace};
 use cltape_format::record::Note;
 use cltape_source::Compiler;
 
+use calls::CallRedactor;
 use contents::Blanks;
 use devices::Cards;
 use programs::StandIns;
@@ -82,7 +83,8 @@ impl Edit for Redactor {
         let kind = match kind {
             EventKind::Enter(call) => {
                 self.summary.calls += 1;
-                EventKind::Enter(Rc::new(self.call(process, &call, out)?))
+                let call = CallRedactor { redactor: self, call: &call, out }.redact(process)?;
+                EventKind::Enter(Rc::new(call))
             }
             // What is written is the outcome of the redacted entry.
             EventKind::Exit(call) => EventKind::Exit(call),

@@ -60,7 +60,7 @@ impl StandIns {
             let process = model.apply(&event, &mut effects);
             survey.follow(&event, process, &effects);
         }
-        survey.conclude(trace, &mut Inspector::new(compiler), summary)
+        survey.conclude(trace, compiler, summary)
     }
 
     pub fn alias(&mut self, name: &str) -> String {
@@ -134,12 +134,8 @@ impl ProgramSurvey {
         Some(())
     }
 
-    fn conclude(
-        mut self,
-        trace: &Trace,
-        inspector: &mut Inspector,
-        summary: &mut Redaction,
-    ) -> StandIns {
+    fn conclude(mut self, trace: &Trace, compiler: &Compiler, summary: &mut Redaction) -> StandIns {
+        let mut inspector = Inspector::new(compiler);
         // A build that failed has made no kernel, and may have failed of one.
         for (build, device) in &self.failed_builds {
             let found = inspector.kernels(trace, Some(build), device).unwrap_or_default();

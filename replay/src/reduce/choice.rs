@@ -11,7 +11,7 @@ use super::candidate::Candidate;
 use super::failure::RunFailure;
 use super::runner::{CandidateRunner, Side};
 use super::symptom::{Mismatch, Occurrence, RuleFinding, Symptom};
-use super::{Goal, ReduceOptions};
+use super::{Goal, ReduceOptions, Result};
 use crate::run::Run;
 use crate::{Error, Outcome, printed};
 
@@ -21,38 +21,33 @@ const SLACK: Duration = Duration::from_secs(10);
 /// A candidate counts as hanging after this long, and twice what the first run took to get stuck.
 const SHORT_WAIT: Duration = Duration::from_secs(1);
 
-pub struct ChosenSymptom<'a> {
-    pub symptom: Symptom<'a>,
+pub struct ChosenSymptom {
+    pub symptom: Symptom,
     pub occurrence: Occurrence,
     /// The name of the device that shows it.
     pub device: Option<String>,
 }
 
-pub fn choose<'a>(
-    input: &Candidate,
-    request: &ReduceOptions<'a>,
-    runner: &CandidateRunner<'_>,
-) -> Result<ChosenSymptom<'a>, Error> {
-    Chooser { input, request, runner, findings: OnceCell::new() }.choose()
+pub fn choose(input: &Candidate, runner: &CandidateRunner) -> Result<ChosenSymptom> {
+    Chooser { input, runner, findings: OnceCell::new() }.choose()
 }
 
-struct Chooser<'c, 'a> {
-    input: &'c Candidate,
-    request: &'c ReduceOptions<'a>,
-    runner: &'c CandidateRunner<'c>,
+struct Chooser<'a> {
+    input: &'a Candidate,
+    runner: &'a CandidateRunner<'a>,
     findings: OnceCell<Vec<RuleFinding>>,
 }
 
 /// What a device has shown, or else the end of a sentence on why it may show nothing.
-type Shown<'a> = Result<(Symptom<'a>, CallId), String>;
+type Shown = Result<(Symptom, CallId), String>;
 
-impl<'a> Chooser<'_, 'a> {
-    fn choose(&self) -> Result<ChosenSymptom<'a>, Error> {
-        let wanted = match self.request.keep {
+impl Chooser<'_> {
+    fn choose(&self) -> Result<ChosenSymptom> {
+        let wanted = match self.runner.request.keep {
             Goal::Rule(rule) => {
+                let absence = format!("the trace has no finding of {rule}");
                 let found = self.finding(|found| found.rule == rule);
-                return found
-                    .ok_or_else(|| self.refuse(&format!("the trace has no finding of {rule}")));
+                return found.ok_or_else(|| self.refuse(&absence));
             }
             Goal::Finding => {
                 let found = self.finding(|found| !found.is_note());
@@ -76,13 +71,13 @@ impl<'a> Chooser<'_, 'a> {
             Err(error) => return Err(error),
         };
         // A finding must not pass for the failure that the trace was recorded for.
-        let may_be_finding = self.request.keep == Goal::Any && !self.records_failure();
+        let may_be_finding = self.runner.request.keep == Goal::Any && !self.records_failure();
         let found = may_be_finding.then(|| self.finding(|found| !found.is_note()));
         found.flatten().ok_or_else(|| self.refuse(&absence))
     }
 
     fn findings(&self) -> &[RuleFinding] {
-        self.findings.get_or_init(|| (self.request.analyzer)(&self.input.trace))
+        self.findings.get_or_init(|| (self.runner.request.analyzer)(&self.input.trace))
     }
 
     fn refuse(&self, reason: &str) -> Error {
@@ -94,29 +89,28 @@ impl<'a> Chooser<'_, 'a> {
     }
 
     /// The gravest finding that fits.
-    fn finding(&self, fits: impl Fn(&RuleFinding) -> bool) -> Option<ChosenSymptom<'a>> {
+    fn finding(&self, fits: impl Fn(&RuleFinding) -> bool) -> Option<ChosenSymptom> {
         let found = self.findings().iter().find(|found| fits(found))?;
         let occurrence = found.occurrence(self.input);
-        let decisive = occurrence.anchors.clone();
-        let symptom = Symptom::Finding(found.clone(), decisive, self.request.analyzer);
+        let symptom = Symptom::Finding(found.clone(), occurrence.anchors.clone());
         Some(ChosenSymptom { symptom, occurrence, device: None })
     }
 
-    fn reproduce(&self) -> Result<Shown<'a>, Error> {
+    fn reproduce(&self) -> Result<Shown> {
         let Candidate { trace, graph, .. } = self.input;
-        let (keep, runs, runner) = (self.request.keep, self.request.runs, self.runner);
+        let (runner, &ReduceOptions { keep, runs, .. }) = (self.runner, self.runner.request);
         let mut remark = String::new();
         for _ in 0..runs {
-            runner.patience.set(None);
+            runner.patience.usual.set(None);
             let began = Instant::now();
             let run = runner.run(trace, false)?;
             let took = if run.is_overdue { run.busy } else { began.elapsed() };
-            runner.patience.set(Some(SLACK + 3 * took));
+            runner.patience.usual.set(Some(SLACK + 3 * took));
             if keep != Goal::Mismatch
-                && let Some((failure, call)) = RunFailure::of(&run, trace, runner, runs)?
+                && let Some((failure, call)) = RunFailure::of(&run, trace, runner)?
             {
-                let short = SHORT_WAIT + 2 * runner.longest_busy.get();
-                runner.short_patience.set(failure.is_hang().then_some(short));
+                let short = SHORT_WAIT + 2 * runner.patience.longest_busy.get();
+                runner.patience.short.set(failure.is_hang().then_some(short));
                 return Ok(Ok((Symptom::Failure(failure), call)));
             }
             if keep != Goal::Failure
@@ -159,7 +153,7 @@ impl<'a> Chooser<'_, 'a> {
         ranked.min_by_key(|(rank, _)| *rank).map(|(_, refusal)| refusal)
     }
 
-    fn has_reference(&self) -> Result<bool, Error> {
+    fn has_reference(&self) -> Result<bool> {
         match self.runner.has_two_sides(&self.input.trace) {
             Ok(true) => self.runner.reference_agrees(&self.input.trace),
             Ok(false) | Err(Error::Choice(_)) => Ok(false),

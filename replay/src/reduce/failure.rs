@@ -9,9 +9,10 @@ use cltape_format::{Call, CallId};
 use cltape_model::text::Printable;
 use cltape_model::{Command, Effect, Model};
 
+use super::Result;
 use super::runner::CandidateRunner;
+use crate::Outcome;
 use crate::run::Run;
-use crate::{Error, Outcome};
 
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub struct RunFailure {
@@ -37,10 +38,13 @@ struct Culprit {
     kernel: Option<Rc<str>>,
 }
 
+/// A culprit, with its call in one trace.
+type Suspect = (CallId, Culprit);
+
 /// A call of a trace, and the commands that may be running while it is made, its own among them.
 struct CallContext {
-    call: (CallId, Culprit),
-    in_flight: Vec<(CallId, Culprit)>,
+    call: Suspect,
+    in_flight: Vec<Suspect>,
 }
 
 impl RunFailure {
@@ -48,9 +52,8 @@ impl RunFailure {
     pub fn of(
         run: &Run,
         trace: &Trace,
-        runner: &CandidateRunner<'_>,
-        runs: u32,
-    ) -> Result<Option<(Self, CallId)>, Error> {
+        runner: &CandidateRunner,
+    ) -> Result<Option<(Self, CallId)>> {
         let Some((kind, id)) = FailureKind::of(run) else { return Ok(None) };
         let Some(context) = CallContext::at(trace, id) else { return Ok(None) };
         let mut command = None;
@@ -59,7 +62,7 @@ impl RunFailure {
             command = match &context.in_flight[..] {
                 [] => None,
                 [only] if is_waiting || *only == context.call => Some(only.clone()),
-                _ => (0..runs).find_map(|_| kind.isolate(trace, runner).transpose()).transpose()?,
+                _ => runner.in_any_run(|| kind.isolate(trace, runner))?,
             };
         }
         let is_of_command = command.is_some();
@@ -79,11 +82,7 @@ impl RunFailure {
     }
 
     /// Runs a candidate, and returns the call through which it fails in this way, if it does.
-    pub fn find_in(
-        &self,
-        trace: &Trace,
-        runner: &CandidateRunner<'_>,
-    ) -> Result<Option<CallId>, Error> {
+    pub fn find_in(&self, trace: &Trace, runner: &CandidateRunner) -> Result<Option<CallId>> {
         let run = runner.run(trace, false)?;
         if let FailureKind::Refusal(_) = self.kind {
             let again = Self::refusals(&run, trace).find(|(failure, _)| failure == self);
@@ -125,11 +124,7 @@ impl FailureKind {
     }
 
     /// The command that ends a run in this kind when each is waited for in turn.
-    fn isolate(
-        &self,
-        trace: &Trace,
-        runner: &CandidateRunner<'_>,
-    ) -> Result<Option<(CallId, Culprit)>, Error> {
+    fn isolate(&self, trace: &Trace, runner: &CandidateRunner) -> Result<Option<Suspect>> {
         let call = self.context_in(&runner.run(trace, true)?, trace).map(|context| context.call);
         Ok(call.filter(|(_, at)| matches!(at.function.spec().action, Action::Enqueue(_))))
     }

@@ -33,6 +33,8 @@ use runner::CandidateRunner;
 pub use symptom::RuleFinding;
 use symptom::Symptom;
 
+type Result<T = (), E = Error> = std::result::Result<T, E>;
+
 /// Gives the findings of a trace, the gravest first.
 pub type Analyzer<'a> = &'a dyn Fn(&Trace) -> Vec<RuleFinding>;
 
@@ -96,11 +98,11 @@ pub fn reduce(
     request: &ReduceOptions<'_>,
     options: &Options,
     observer: &dyn ReduceObserver,
-) -> Result<Reduction, Error> {
+) -> Result<Reduction> {
     let corrected = request.good.map(|good| correct(trace, good, options, observer)).transpose()?;
     let trace = corrected.as_ref().map_or(trace, |corrected| &corrected.trace);
-    let (input, runner) =
-        (Candidate::open(trace.path())?, CandidateRunner::new(options, request.good, observer));
+    let input = Candidate::open(trace.path())?;
+    let runner = CandidateRunner::new(options, request, observer);
     if request.good.is_some() && !runner.has_two_sides(trace)? {
         let reason = "the trace would run on the good device itself; name the other with --device";
         return Err(Error::Choice(reason.to_owned()));
@@ -109,7 +111,7 @@ pub fn reduce(
     if before.calls == 0 {
         return Err(Error::NoCalls);
     }
-    let ChosenSymptom { symptom, occurrence, device } = choice::choose(&input, request, &runner)?;
+    let ChosenSymptom { symptom, occurrence, device } = choice::choose(&input, &runner)?;
     observer.chosen(&symptom.to_string());
 
     let reducer_of = |input: Candidate| Reducer {
@@ -119,14 +121,12 @@ pub fn reduce(
         symptom: &symptom,
         runner: &runner,
         tried: 0,
-        runs: request.runs,
-        observer,
         rejected: Default::default(),
     };
     let mut reducer = reducer_of(input);
-    runner.is_quick.set(symptom.allows_quick_tests());
+    runner.patience.is_quick.set(symptom.allows_quick_tests());
     let (mut ending, mut notes) = (search::search(&mut reducer), notes(&symptom, request));
-    if runner.is_quick.take() {
+    if runner.patience.is_quick.take() {
         match ending.and_then(|()| reducer.test(&reducer.best)) {
             Ok(Some(_)) => ending = Ok(()),
             Ok(None) => {
@@ -141,7 +141,7 @@ pub fn reduce(
     }
     let reference = match symptom {
         Symptom::Mismatch(_, has_reference) if ending.is_ok() => {
-            let found = runner.disagreement(&reducer.best.trace, has_reference, request.runs);
+            let found = runner.disagreement(&reducer.best.trace, has_reference);
             found.map_err(|error| ending = Err(error)).ok()
         }
         _ => None,
@@ -162,7 +162,7 @@ pub fn reduce(
     })
 }
 
-fn notes(symptom: &Symptom<'_>, request: &ReduceOptions<'_>) -> Vec<&'static str> {
+fn notes(symptom: &Symptom, request: &ReduceOptions<'_>) -> Vec<&'static str> {
     const NEITHER: &str = "nothing here shows which is right; if you know, name it with --good";
     match symptom {
         Symptom::Mismatch(..) if request.good.is_some() => {

@@ -5,7 +5,7 @@ use std::hash::{DefaultHasher, Hash, Hasher};
 use cltape_edit::{NewResults, Treatment};
 use rustc_hash::FxHashSet;
 
-use super::ReduceObserver;
+use super::Result;
 use super::candidate::Candidate;
 use super::faults::Faults;
 use super::graph::Link;
@@ -18,12 +18,10 @@ use crate::reference::results_of;
 pub struct Reducer<'a> {
     pub best: Candidate,
     pub occurrence: Occurrence,
-    pub symptom: &'a Symptom<'a>,
+    pub symptom: &'a Symptom,
     pub runner: &'a CandidateRunner<'a>,
     /// How many candidates have been run or analyzed.
     pub tried: u64,
-    pub runs: u32,
-    pub observer: &'a dyn ReduceObserver,
     /// Those of the input.
     pub allowed: Faults,
     pub rejected: FxHashSet<u64>,
@@ -47,8 +45,8 @@ impl Reducer<'_> {
     }
 
     /// Returns whether the proposal is accepted. The cheap reasons to reject it come first.
-    pub fn attempt(&mut self, mut proposal: Proposal) -> Result<bool, Error> {
-        if self.observer.is_interrupted() {
+    pub fn attempt(&mut self, mut proposal: Proposal) -> Result<bool> {
+        if self.runner.observer.is_interrupted() {
             return Err(Error::Interrupted);
         }
         let (graph, anchors) = (&self.best.graph, self.anchors());
@@ -81,7 +79,7 @@ impl Reducer<'_> {
             return Ok(false);
         }
         self.tried += 1;
-        self.observer.reducing(graph.len() as u64, self.tried);
+        self.runner.observer.reducing(graph.len() as u64, self.tried);
         if needs_new_results {
             let run = self.runner.read_back(&candidate.trace, Side::Reference)?;
             let fetch = &results_of(&run);
@@ -94,9 +92,9 @@ impl Reducer<'_> {
     }
 
     /// Where a trace shows the symptom, in any of its runs.
-    pub fn test(&self, candidate: &Candidate) -> Result<Option<Occurrence>, Error> {
-        let runs = if matches!(self.symptom, Symptom::Finding(..)) { 1 } else { self.runs };
-        (0..runs).find_map(|_| self.symptom.find_in(candidate, self.runner).transpose()).transpose()
+    pub fn test(&self, candidate: &Candidate) -> Result<Option<Occurrence>> {
+        let find = || self.symptom.find_in(candidate, self.runner);
+        if let Symptom::Finding(..) = self.symptom { find() } else { self.runner.in_any_run(find) }
     }
 
     /// The same for proposals that lead to the same calls, from whichever trace.

@@ -7,13 +7,14 @@ use std::time::Duration;
 use cltape_format::notes::Reference;
 use cltape_format::read::Trace;
 
+use super::{ReduceObserver, ReduceOptions, Result};
 use crate::job::Task;
 use crate::machine::Machine;
 use crate::placement::Placement;
 use crate::reference::disagreement;
 use crate::replay::compare_on;
 use crate::run::Run;
-use crate::{Error, Observer, Options, Outcome, Placed, Report, Stage};
+use crate::{Options, Outcome, Placed, Report, Stage};
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Side {
@@ -25,14 +26,19 @@ pub enum Side {
 
 pub struct CandidateRunner<'a> {
     options: &'a Options,
-    good: Option<&'a str>,
-    observer: &'a dyn Observer,
+    pub request: &'a ReduceOptions<'a>,
+    pub observer: &'a dyn ReduceObserver,
     /// Loaded at the first run, since a rule's finding needs no OpenCL.
     machine: OnceCell<Rc<Machine>>,
+    pub patience: Patience,
+}
+
+#[derive(Default)]
+pub struct Patience {
     /// How long a run may be stuck in one call.
-    pub patience: Cell<Option<Duration>>,
+    pub usual: Cell<Option<Duration>>,
     /// A shorter time, for quick tests.
-    pub short_patience: Cell<Option<Duration>>,
+    pub short: Cell<Option<Duration>>,
     /// Quick tests may take a slow kernel for a hang, or bytes that were never
     /// written for a wrong result.
     pub is_quick: Cell<bool>,
@@ -41,13 +47,21 @@ pub struct CandidateRunner<'a> {
 }
 
 impl<'a> CandidateRunner<'a> {
-    pub fn new(options: &'a Options, good: Option<&'a str>, observer: &'a dyn Observer) -> Self {
-        let (machine, patience, short_patience, is_quick, longest_busy) = Default::default();
-        Self { options, good, observer, machine, patience, short_patience, is_quick, longest_busy }
+    pub fn new(
+        options: &'a Options,
+        request: &'a ReduceOptions,
+        observer: &'a dyn ReduceObserver,
+    ) -> Self {
+        Self { options, request, observer, machine: OnceCell::new(), patience: Patience::default() }
+    }
+
+    /// Repeats an attempt until it finds something, or has had all of its runs.
+    pub fn in_any_run<T>(&self, attempt: impl Fn() -> Result<Option<T>>) -> Result<Option<T>> {
+        (0..self.request.runs).find_map(|_| attempt().transpose()).transpose()
     }
 
     /// Reports what the suspect lacks, and returns its name.
-    pub fn announce(&self, trace: &Trace) -> Result<String, Error> {
+    pub fn announce(&self, trace: &Trace) -> Result<String> {
         let (stage, placement) = self.stage(trace, Side::Suspect)?;
         stage.announce_obstacles(&placement);
         let name = |placed: &Placed| format!("{} {}", placed.device, placed.name);
@@ -56,57 +70,48 @@ impl<'a> CandidateRunner<'a> {
     }
 
     /// Whether the reference is another device than the suspect.
-    pub fn has_two_sides(&self, trace: &Trace) -> Result<bool, Error> {
-        let devices = |side| -> Result<Vec<_>, Error> {
+    pub fn has_two_sides(&self, trace: &Trace) -> Result<bool> {
+        let devices = |side| -> Result<Vec<_>> {
             Ok(self.stage(trace, side)?.1.shown.into_iter().map(|placed| placed.device).collect())
         };
         Ok(devices(Side::Suspect)? != devices(Side::Reference)?)
     }
 
     /// One pass on the suspect. Stepwise, each command is waited for before the next call.
-    pub fn run(&self, trace: &Trace, stepwise: bool) -> Result<Run, Error> {
+    pub fn run(&self, trace: &Trace, stepwise: bool) -> Result<Run> {
         let (stage, placement) = self.stage(trace, Side::Suspect)?;
         let run =
             stage.run(&placement, if stepwise { Task::Stepwise } else { Task::RERUN }, None)?;
-        self.longest_busy.set(run.busy.max(self.longest_busy.get()));
+        self.patience.longest_busy.update(|longest| longest.max(run.busy));
         Ok(run)
     }
 
     /// One pass that keeps every read-back.
-    pub fn read_back(&self, trace: &Trace, side: Side) -> Result<Run, Error> {
+    pub fn read_back(&self, trace: &Trace, side: Side) -> Result<Run> {
         let (stage, placement) = self.stage(trace, side)?;
         stage.run(&placement, Task::Replay { keep_all: true, timing: false }, None)
     }
 
     /// A whole replay, with its verdict on the read-backs.
-    pub fn compare(&self, trace: &Trace, side: Side) -> Result<Report, Error> {
+    pub fn compare(&self, trace: &Trace, side: Side) -> Result<Report> {
         let (mut stage, placement) = self.stage(trace, side)?;
-        compare_on(&mut stage, placement, Vec::new(), !self.is_quick.get())
+        compare_on(&mut stage, placement, Vec::new(), !self.patience.is_quick.get())
     }
 
     /// Whether the reference plays all of a trace, and delivers what it says.
-    pub fn reference_agrees(&self, trace: &Trace) -> Result<bool, Error> {
-        let report = self.compare(trace, Side::Reference)?;
-        Ok(report.outcome == Outcome::Match)
+    pub fn reference_agrees(&self, trace: &Trace) -> Result<bool> {
+        Ok(self.compare(trace, Side::Reference)?.outcome == Outcome::Match)
     }
 
     /// Where the suspect differs from the results in a trace, and whose those are.
-    pub fn disagreement(
-        &self,
-        trace: &Trace,
-        has_reference: bool,
-        runs: u32,
-    ) -> Result<Reference, Error> {
+    pub fn disagreement(&self, trace: &Trace, has_reference: bool) -> Result<Reference> {
         let (stage, placement) = self.stage(trace, Side::Suspect)?;
         let device = match has_reference {
             true => stage.name_of(&self.stage(trace, Side::Reference)?.1),
             false => stage.source_of_results(&placement),
         };
-        let differs = |_| {
-            let report = self.compare(trace, Side::Suspect);
-            report.map(|report| report.mismatch?.difference).transpose()
-        };
-        let found = (0..runs).find_map(differs).transpose()?;
+        let compare = || self.compare(trace, Side::Suspect);
+        let found = self.in_any_run(|| Ok(compare()?.mismatch.and_then(|it| it.difference)))?;
         Ok(Reference {
             device,
             is_good: trace.reference().is_some_and(|reference| reference.is_good),
@@ -114,7 +119,7 @@ impl<'a> CandidateRunner<'a> {
         })
     }
 
-    fn stage<'t>(&'t self, trace: &'t Trace, side: Side) -> Result<(Stage<'t>, Placement), Error> {
+    fn stage<'t>(&'t self, trace: &'t Trace, side: Side) -> Result<(Stage<'t>, Placement)> {
         let machine = match self.machine.get() {
             Some(machine) => machine,
             None => {
@@ -123,10 +128,10 @@ impl<'a> CandidateRunner<'a> {
             }
         };
         let mut stage = Stage::on(|| Ok(Rc::clone(machine)), trace, self.options, self.observer)?;
-        stage.patience =
-            self.short_patience.get().filter(|_| self.is_quick.get()).or(self.patience.get());
-        let device = if side == Side::Suspect { self.options.device.as_deref() } else { self.good };
-        let placement = stage.cast(device, &[])?;
+        let Patience { usual, short, is_quick, .. } = &self.patience;
+        stage.patience = short.get().filter(|_| is_quick.get()).or(usual.get());
+        let (suspect, good) = (self.options.device.as_deref(), self.request.good);
+        let placement = stage.cast(if side == Side::Suspect { suspect } else { good }, &[])?;
         Ok((stage, placement))
     }
 }

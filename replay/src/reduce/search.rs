@@ -6,14 +6,12 @@ use std::collections::BTreeMap;
 use cltape_edit::{Edited, Treatment};
 use cltape_format::api::{Action, Function};
 
+use super::Result;
 use super::graph::{CallNode, CallRole, Graph, Link};
 use super::prefix::Prefix;
 use super::proposal::{Proposal, TraceCleanup};
 use super::reducer::Reducer;
-use crate::Error;
 use crate::reference::results_of;
-
-type Result<T = ()> = std::result::Result<T, Error>;
 
 /// Once so many parts of a set are each needed, it is not split further.
 const MAX_PARTS: usize = 32;
@@ -227,8 +225,8 @@ impl Search<'_, '_> {
             (TraceCleanup::NoSamples, true),
         ];
         for (cleanup, _) in wanted.into_iter().filter(|&(_, is_wanted)| is_wanted) {
-            self.reducer
-                .attempt(Proposal { cleanup: Some(cleanup), ..Proposal::of(self.graph()) })?;
+            let proposal = Proposal { cleanup: Some(cleanup), ..Proposal::of(self.graph()) };
+            self.reducer.attempt(proposal)?;
         }
         Ok(())
     }

@@ -5,13 +5,13 @@ use std::fmt;
 use cltape_format::CallId;
 use cltape_model::text::Printable;
 
-use super::Analyzer;
+use super::Result;
 use super::candidate::Candidate;
 use super::failure::RunFailure;
 use super::runner::{CandidateRunner, Side};
-use crate::{Error, Problem};
+use crate::Problem;
 
-/// What an [`Analyzer`] has found.
+/// What an [`Analyzer`](super::Analyzer) has found.
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub struct RuleFinding {
     pub rule: &'static str,
@@ -38,13 +38,13 @@ pub struct Mismatch {
     is_unstable: bool,
 }
 
-pub enum Symptom<'a> {
+pub enum Symptom {
     Failure(RunFailure),
     /// With whether a device here delivers what was recorded, and so can say what any candidate
     /// should deliver. Without one, all that feeds the read-back must stay as it is.
     Mismatch(Mismatch, bool),
     /// With the ids of the decisive calls.
-    Finding(RuleFinding, Vec<CallId>, Analyzer<'a>),
+    Finding(RuleFinding, Vec<CallId>),
 }
 
 /// The calls in which a trace shows a symptom.
@@ -91,13 +91,13 @@ impl RuleFinding {
     }
 }
 
-impl Symptom<'_> {
+impl Symptom {
     /// Tries a candidate once.
     pub fn find_in(
         &self,
         candidate: &Candidate,
-        runner: &CandidateRunner<'_>,
-    ) -> Result<Option<Occurrence>, Error> {
+        runner: &CandidateRunner,
+    ) -> Result<Option<Occurrence>> {
         let trace = &candidate.trace;
         Ok(match self {
             Self::Failure(failure) => failure.find_in(trace, runner)?.map(Occurrence::at),
@@ -105,14 +105,16 @@ impl Symptom<'_> {
                 let problem = runner.compare(trace, Side::Suspect)?.mismatch;
                 let same = problem.filter(|problem| Mismatch::of(problem) == *mismatch);
                 let call = same.and_then(|problem| candidate.graph.id_of(problem.call));
-                let must_agree = call.is_some() && *has_reference && !runner.is_quick.get();
+                let must_agree =
+                    call.is_some() && *has_reference && !runner.patience.is_quick.get();
                 if must_agree && !runner.reference_agrees(trace)? {
                     return Ok(None);
                 }
                 call.map(Occurrence::at)
             }
-            Self::Finding(finding, decisive, analyzer) => {
-                let alike = analyzer(trace).into_iter().filter(|other| other.is_like(finding));
+            Self::Finding(finding, decisive) => {
+                let found = (runner.request.analyzer)(trace);
+                let alike = found.iter().filter(|other| other.is_like(finding));
                 let cited = alike.map(|other| other.occurrence(candidate).cited);
                 let mut same = cited.filter(|cited| decisive.iter().all(|id| cited.contains(id)));
                 same.next().map(|cited| Occurrence { anchors: decisive.clone(), cited })
@@ -148,7 +150,7 @@ impl Symptom<'_> {
     }
 }
 
-impl fmt::Display for Symptom<'_> {
+impl fmt::Display for Symptom {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let (kernel, relation) = match self {
             Self::Failure(failure) => return failure.fmt(f),

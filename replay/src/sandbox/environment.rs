@@ -8,7 +8,7 @@ use std::{env, fs};
 
 use cltape_settings as settings;
 
-use super::installation::{DriverFiles, is_system};
+use super::installation::{DriverFiles, is_library, is_system};
 
 /// More files and folders that players may read, as a list like `PATH`.
 const ALSO_READ: &str = "CLTAPE_SANDBOX_READ";
@@ -43,16 +43,13 @@ const LARGEST_LAYER: u64 = 1 << 20;
 pub struct Environment(pub BTreeMap<OsString, OsString>);
 
 impl Environment {
-    pub fn library_path(&self) -> impl Iterator<Item = PathBuf> {
-        self.paths(&[LIBRARY_PATH])
-    }
-
-    pub fn named_files(&self) -> impl Iterator<Item = PathBuf> {
-        self.paths(&NAMING_FILES)
-    }
-
-    pub fn loader_lists(&self) -> impl Iterator<Item = PathBuf> {
-        self.paths(&NAMING_LISTS)
+    /// Adds the files that its variables lead loaders and drivers to.
+    pub fn add_files_to(&self, installation: &mut DriverFiles) {
+        for folder in self.paths(&[LIBRARY_PATH]).filter(|folder| !is_system(folder)) {
+            installation.add_files(&folder, is_library);
+        }
+        self.paths(&NAMING_LISTS).for_each(|place| installation.add_loader_list(place));
+        self.paths(&NAMING_FILES).for_each(|path| installation.add(&path));
     }
 
     /// The file that the user has told Oclgrind to write to.

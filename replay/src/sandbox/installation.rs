@@ -8,7 +8,6 @@ use std::io::Read;
 use std::path::{Path, PathBuf};
 use std::{env, iter};
 
-use super::environment::Environment;
 use super::{Policy, Right};
 
 /// The folders of the system's programs and libraries, below each of [`SYSTEM_PREFIXES`].
@@ -46,7 +45,7 @@ pub struct DriverFiles {
 }
 
 impl DriverFiles {
-    pub fn find(environment: &Environment, trace: &Path) -> Self {
+    pub fn find(trace: &Path) -> Self {
         let own = [env::home_dir(), env::current_dir().ok(), Some(env::temp_dir())];
         let private = own.into_iter().flatten().chain(COMMON_FOLDERS.map(PathBuf::from));
         let private = private.chain([trace.into()]).flat_map(fs::canonicalize).collect();
@@ -58,13 +57,7 @@ impl DriverFiles {
         let folders: BTreeSet<_> = folders.filter(|f| !is_system(f)).map(Path::to_owned).collect();
         folders.iter().for_each(|folder| found.add_library_folder(folder));
         found.policy.grant(Right::Read, found.libraries.iter().filter(|file| !is_system(file)));
-        for folder in environment.library_path().filter(|folder| !is_system(folder)) {
-            found.add_files(&folder, is_library);
-        }
-        for place in environment.loader_lists().chain([Path::new("/").join(VENDORS)]) {
-            found.add_loader_list(place);
-        }
-        environment.named_files().for_each(|path| found.add(&path));
+        found.add_loader_list(Path::new("/").join(VENDORS));
         found
     }
 
@@ -93,7 +86,7 @@ impl DriverFiles {
     }
 
     /// A file or a folder. Of a folder that holds the user's files, only the libraries.
-    fn add(&mut self, path: &Path) {
+    pub fn add(&mut self, path: &Path) {
         let Ok(path) = path.canonicalize() else { return };
         if self.private.iter().any(|private| private.starts_with(&path)) {
             self.add_files(&path, is_library);
@@ -103,13 +96,13 @@ impl DriverFiles {
     }
 
     /// A file that names a driver or a layer, or a folder of those.
-    fn add_loader_list(&mut self, place: PathBuf) {
+    pub fn add_loader_list(&mut self, place: PathBuf) {
         let is_entry = |file: &Path| file.extension().is_some_and(|it| it == "icd" || it == "lay");
         self.add_files(&place, is_entry);
         self.policy.grant(if place.is_dir() { Right::List } else { Right::Read }, [place]);
     }
 
-    fn add_files(&mut self, folder: &Path, is_wanted: impl Fn(&Path) -> bool) {
+    pub fn add_files(&mut self, folder: &Path, is_wanted: impl Fn(&Path) -> bool) {
         let paths = fs::read_dir(folder).into_iter().flatten().flatten().map(|entry| entry.path());
         self.policy.grant(Right::Read, paths.filter(|path| path.is_file() && is_wanted(path)));
     }
@@ -136,7 +129,7 @@ fn cmake_trees(build: &Path) -> Option<Vec<PathBuf>> {
     Some(iter::once(build.into()).chain(sources.map(PathBuf::from)).collect())
 }
 
-fn is_library(file: &Path) -> bool {
+pub fn is_library(file: &Path) -> bool {
     let name = file.file_name().unwrap_or_default().to_string_lossy();
     name.split('.').skip(1).any(|part| part == "so") && is_machine_code(file)
 }

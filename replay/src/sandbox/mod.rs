@@ -50,7 +50,8 @@ pub struct Confinement {
 impl Confinement {
     /// This process must have loaded the drivers.
     pub fn new(sandbox: &Sandbox, environment: &Environment) -> Self {
-        let installation = DriverFiles::find(environment, &sandbox.trace);
+        let mut installation = DriverFiles::find(&sandbox.trace);
+        environment.add_files_to(&mut installation);
         let confined = environment.confined(&installation);
         let mut policy = installation.policy;
         policy.grant(Right::Write, &sandbox.cache);

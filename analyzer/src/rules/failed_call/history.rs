@@ -37,7 +37,7 @@ pub(super) struct ProcessFailures {
     open: FxHashMap<Intent, Vec<Index>>,
     logs: FxHashMap<ObjectId, Vec<String>>,
     /// The call that last failed a user event.
-    cancelled_by: Option<Stamp>,
+    pub cancelled_by: Option<Stamp>,
     /// The number of the last command that was accepted.
     worked_at: u64,
 }
@@ -104,10 +104,6 @@ impl ProcessFailures {
         {
             self.add(step, call, cl::CL_INVALID_PROGRAM_EXECUTABLE);
         }
-    }
-
-    pub fn cancel(&mut self, call: &Call) {
-        self.cancelled_by = Some(Stamp::of(call));
     }
 
     /// Follows a call that has not failed.
@@ -187,18 +183,14 @@ impl ProcessFailures {
         if self.failures.len() >= MAX_KINDS && !self.by_key.contains_key(&key) {
             key.subject = 0;
         }
-        let index = match self.by_key.get(&key) {
-            Some(&index) => index,
-            None if self.failures.len() >= 2 * MAX_KINDS => {
-                self.left_out += 1;
-                return None;
-            }
-            None => {
-                self.by_key.insert(key, self.failures.len());
-                self.failures.push(self.describe(step, call, code));
-                self.failures.len() - 1
-            }
-        };
+        if self.failures.len() >= 2 * MAX_KINDS && !self.by_key.contains_key(&key) {
+            self.left_out += 1;
+            return None;
+        }
+        let index = *self.by_key.entry(key).or_insert(self.failures.len());
+        if index == self.failures.len() {
+            self.failures.push(self.describe(step, call, code));
+        }
         let failure = &mut self.failures[index];
         (failure.latest, failure.count, failure.is_open) = (call.number, failure.count + 1, true);
         let waiting = bounded(&mut self.open).entry(Intent::of(step, call)).or_default();

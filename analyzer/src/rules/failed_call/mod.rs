@@ -11,6 +11,7 @@ use std::collections::BTreeMap;
 use cltape_format::Outcome;
 use cltape_format::facts::Build;
 use cltape_format::record::Fact;
+use cltape_model::Stamp;
 use cltape_model::residency::ProcessId;
 use cltape_model::text::Count;
 use rustc_hash::FxHashMap;
@@ -49,7 +50,7 @@ impl Check for FailedCall {
             } else if call.outcome == Outcome::Unfinished {
                 self.histories.entry(step.id).or_default().die(step, call);
             } else if nature::cancels(call) {
-                self.histories.entry(step.id).or_default().cancel(call);
+                self.histories.entry(step.id).or_default().cancelled_by = Some(Stamp::of(call));
             } else if let Some(history) = self.histories.get_mut(&step.id) {
                 history.proceed(step, call);
             }

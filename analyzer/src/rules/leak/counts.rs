@@ -9,7 +9,7 @@ use cltape_model::text::{Count, Grouped, noun};
 use cltape_model::{Objects, Stamp};
 
 use super::{Leaked, RULE, WorkDone, kind_made_by, remedy, typical_creation};
-use crate::handles::{parameters, visit_lookalikes};
+use crate::handles::{lookalikes, parameters};
 use crate::run::TraceStep;
 use crate::{Finding, Severity, Site};
 
@@ -104,9 +104,8 @@ impl Growth {
                 object.state.kind() == kind && (from.call..to.call).contains(&object.created_by())
             })
         };
-        let mut is_reused = parameters(call).filter_map(|it| it.value.object()).any(is_middle_aged);
-        visit_lookalikes(call, objects, |argument| is_reused |= is_middle_aged(argument.id));
-        is_reused
+        let named = parameters(call).filter_map(|it| it.value.object());
+        named.chain(lookalikes(call, objects).map(|argument| argument.id)).any(is_middle_aged)
     }
 
     /// Whether less work has followed the last milestone than it took to double the number.

@@ -131,7 +131,7 @@ impl Oversubscription {
         } else if moment.own <= memory {
             finding.severity = Severity::Warning;
             finding.note("no call in the trace failed, and the others' share is from samples");
-        } else if let Some(doubt) = self.doubt(run, pool, &residents, memory) {
+        } else if let Some(doubt) = self.doubt(run, pool, &residents) {
             finding.severity = Severity::Warning;
             finding.note(doubt);
         }
@@ -156,14 +156,8 @@ impl Oversubscription {
     }
 
     /// Why the device may have had room after all.
-    fn doubt(
-        &self,
-        run: &MergedRun,
-        pool: &Pool,
-        residents: &[&Resident],
-        memory: u64,
-    ) -> Option<&'static str> {
-        let peak_time = arrival(run, residents.last()?);
+    fn doubt(&self, run: &MergedRun, pool: &Pool, residents: &[&Resident]) -> Option<&'static str> {
+        let (memory, peak_time) = (pool.device.memory?, arrival(run, residents.last()?));
         let may_be_gone = |id| {
             let times = run.process(id).zip(self.witnessed_ends.get(&id));
             times.is_some_and(|(process, &end)| {

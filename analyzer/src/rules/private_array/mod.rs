@@ -19,6 +19,8 @@ pub(crate) const RULE: Rule =
     Rule { name: "private-array", explanation: include_str!("explanation.md") };
 
 const THRESHOLD: u64 = 8 << 10;
+const HELP: &str =
+    "give each work-item a slice of a global scratch buffer instead, or make the array smaller";
 
 impl Check for AllKernelRuns {
     fn observe(&mut self, step: &TraceStep) {
@@ -120,10 +122,7 @@ impl Need<'_> {
         let mut finding = Finding::new(&RULE, Severity::Warning, message);
         finding.kernel = Some(self.kernel.to_owned());
         finding.set_bytes("each work-item", self.bytes, self.standing);
-        finding.help = Some(String::from(
-            "give each work-item a slice of a global scratch buffer instead, or make the array \
-             smaller",
-        ));
+        finding.help = Some(HELP.into());
         let Some((largest, others)) = self.arrays.split_first() else { return finding };
         let Variable { name, type_spelling, bytes, function, location } = largest;
         finding.message += &format!(" (`{name}`, line {})", location.line);

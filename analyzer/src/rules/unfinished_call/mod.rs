@@ -50,7 +50,7 @@ struct Case {
 }
 
 /// A process at its end.
-struct Ending<'a> {
+struct LastMoment<'a> {
     step: &'a TraceStep<'a>,
     end: End,
     /// Each with whether it waits for a user event.
@@ -73,13 +73,13 @@ impl Check for UnfinishedCallCheck {
         self.overruns.observe(step);
         let Some(end) = step.ended() else { return };
         let is_live = end == End::default() && step.trace.is_live();
-        let ending = Ending { step, end, pending: step.process.pending().collect(), is_live };
+        let moment = LastMoment { step, end, pending: step.process.pending().collect(), is_live };
         let in_main = self.stuck_in_main.remove(&step.id);
         let (has_run_out, suspects) =
             (self.short_of_memory.remove(&step.id), self.overruns.take(step.id));
-        if let Some(severity) = severity(&ending, in_main) {
-            let mut finding = describe(&ending, severity);
-            explain(&mut finding, &ending, suspects);
+        if let Some(severity) = severity(&moment, in_main) {
+            let mut finding = describe(&moment, severity);
+            explain(&mut finding, &moment, suspects);
             let is_memory_exhausted = memory::account(&mut finding, step, has_run_out);
             self.cases.push(Case { process: step.id, is_memory_exhausted, finding });
         }
@@ -105,8 +105,8 @@ pub(super) fn covers_death(run: &MergedRun, id: ProcessId) -> bool {
     })
 }
 
-fn severity(ending: &Ending, in_main: bool) -> Option<Severity> {
-    let Ending { step, end, ref pending, is_live } = *ending;
+fn severity(moment: &LastMoment, in_main: bool) -> Option<Severity> {
+    let LastMoment { step, end, ref pending, is_live } = *moment;
     let calls = &step.process.unfinished;
     if calls.is_empty() && pending.is_empty() {
         return None;
@@ -133,8 +133,8 @@ fn severity(ending: &Ending, in_main: bool) -> Option<Severity> {
     }
 }
 
-fn describe(ending: &Ending, severity: Severity) -> Finding {
-    let Ending { step, end, ref pending, is_live } = *ending;
+fn describe(moment: &LastMoment, severity: Severity) -> Finding {
+    let LastMoment { step, end, ref pending, is_live } = *moment;
     let calls = &step.process.unfinished;
     let in_flight = match step.process.in_flight() {
         none if none.is_empty() && !end.is_crash() => step.process.held_back(),
@@ -182,8 +182,8 @@ impl Case {
     }
 }
 
-fn explain(finding: &mut Finding, ending: &Ending, suspects: CpuKernels) {
-    let Ending { step, end, ref pending, is_live } = *ending;
+fn explain(finding: &mut Finding, moment: &LastMoment, suspects: CpuKernels) {
+    let LastMoment { step, end, ref pending, is_live } = *moment;
     let is_idle = finding.in_flight.is_empty();
     if pending.len() > finding.launches.len().max(1) {
         let commands = Count(pending.len() as u64, "command");

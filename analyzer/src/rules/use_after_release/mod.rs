@@ -11,7 +11,7 @@ use cltape_model::text::indefinite;
 use cltape_model::{Ended, Kernel, Objects};
 
 use super::{Check, Rule};
-use crate::handles::{Lookalike, is_launch, kernel_of, parameters, visit_lookalikes};
+use crate::handles::{Lookalike, is_launch, kernel_of, lookalikes, parameters};
 use crate::misuse::{Misuse, Misuses, role_with_outcome};
 use crate::run::{MergedRun, TraceStep};
 use crate::{AnalysisReport, Finding, Severity, Site};
@@ -60,7 +60,7 @@ impl Check for UseAfterRelease {
     fn conclude(self: Box<Self>, run: &MergedRun, report: &mut AnalysisReport) {
         let first = report.findings.len();
         self.misuses.conclude(&RULE, run, report);
-        report.findings.extend(self.freed.findings());
+        report.findings.extend(self.freed.found.findings());
         for finding in &mut report.findings[first..] {
             let process = finding.sites[0].process_id();
             let doubt = match unrecorded_maker(run, process) {
@@ -113,17 +113,10 @@ fn stale_handle<'a>(
             return Some((id, ended, how));
         }
     }
-    let mut stale = None;
-    visit_lookalikes(call, objects, |argument| {
-        if stale.is_none()
-            && objects.get(argument.id).is_none()
-            && let Some(&ended) = objects.ended(argument.id)
-            && argument.takes(ended.kind) != Some(false)
-        {
-            stale = Some((argument.id, ended, StaleUse::Argument(argument)));
-        }
-    });
-    stale
+    lookalikes(call, objects).filter(|it| objects.get(it.id).is_none()).find_map(|argument| {
+        let ended = objects.ended(argument.id).filter(|it| argument.takes(it.kind) != Some(false));
+        Some((argument.id, *ended?, StaleUse::Argument(argument)))
+    })
 }
 
 /// The name of an extension function that cltape does not know, and that may have returned an

@@ -1,7 +1,7 @@
 //! Shared allocations, which are known by their address, after they have been freed.
 
 use std::collections::BTreeMap;
-use std::ops::Range;
+use std::rc::Rc;
 
 use cltape_format::Call;
 use cltape_format::api::{Action, Arg};
@@ -22,15 +22,13 @@ pub(super) struct FreedMemory {
     /// By process and first address.
     freed: BTreeMap<(ProcessId, u64), Freed>,
     /// By whether a kernel is given the memory. Otherwise it is freed twice.
-    found: Repeats<bool>,
+    pub found: Repeats<bool>,
 }
 
 #[derive(Clone)]
 struct Freed {
-    noun: &'static str,
-    addresses: Range<u64>,
-    allocated: Stamp,
-    freed: Stamp,
+    allocation: Rc<Allocation>,
+    by: Stamp,
 }
 
 impl FreedMemory {
@@ -45,42 +43,28 @@ impl FreedMemory {
             if let Effect::Freed(allocation) = effect
                 && matches!(allocation.backing, Backing::Shared(_))
             {
-                self.remember(step, call, allocation);
+                if self.freed.len() == REMEMBERED {
+                    self.freed.clear();
+                }
+                let freed = Freed { allocation: Rc::clone(allocation), by: Stamp::of(call) };
+                self.freed.insert((step.id, allocation.call.result().int()), freed);
             }
         }
     }
 
-    pub fn findings(self) -> impl Iterator<Item = Finding> {
-        self.found.findings()
-    }
-
-    fn remember(&mut self, step: &TraceStep, call: &Call, allocation: &Allocation) {
-        if self.freed.len() == REMEMBERED {
-            self.freed.clear();
-        }
-        let start = allocation.call.result().int();
-        let freed = Freed {
-            noun: allocation.backing.noun(),
-            addresses: start..start.saturating_add(allocation.size.unwrap_or(0)),
-            allocated: Stamp::of(&allocation.call),
-            freed: Stamp::of(call),
-        };
-        self.freed.insert((step.id, start), freed);
-    }
-
     /// What an address pointed into, unless it has been handed out again.
     fn find(&self, step: &TraceStep, address: u64) -> Option<Freed> {
-        let (_, freed) = self.freed.range((step.id, 0)..=(step.id, address)).next_back()?;
-        let is_stale =
-            freed.addresses.contains(&address) && step.process.shared_at(address).is_none();
-        is_stale.then(|| freed.clone())
+        let ((_, start), freed) =
+            self.freed.range((step.id, 0)..=(step.id, address)).next_back()?;
+        let is_inside = address < start.saturating_add(freed.allocation.size?);
+        (is_inside && step.process.shared_at(address).is_none()).then(|| freed.clone())
     }
 
     fn free_again(&mut self, step: &TraceStep, call: &Call) {
         let Some(freed) = self.find(step, call.args().int(Arg::ptr)) else { return };
         step.claim(&RULE);
         self.found.add(false, || {
-            let message = format!("one {} is freed twice", freed.noun);
+            let message = format!("one {} is freed twice", freed.allocation.backing.noun());
             let mut finding = Finding::new(&RULE, Severity::Error, message);
             finding.cite(step.site(call), role_with_outcome(call, "frees it again"));
             freed.explain(step, &mut finding);
@@ -93,12 +77,12 @@ impl FreedMemory {
         let (index, freed) = kernel.arguments.iter().find_map(|(&index, argument)| {
             let freed = self.find(step, argument.set_by.args().int(Arg::arg_value))?;
             // A pointer that is set later may be to the program's own memory, at the same address.
-            let lifetime = freed.allocated.number..freed.freed.number;
+            let lifetime = freed.allocation.call.number..freed.by.number;
             lifetime.contains(&argument.set_by.number).then_some((index, freed))
         })?;
         self.found.add(true, || {
-            let (name, argument, noun) =
-                (&kernel.name, kernel.describe_argument(index), freed.noun);
+            let (name, argument) = (&kernel.name, kernel.describe_argument(index));
+            let noun = freed.allocation.backing.noun();
             let message = format!("{argument} of kernel `{name}` points into a freed {noun}");
             let mut finding = Finding::new(&RULE, Severity::Warning, message);
             finding.kernel = Some(kernel.name.to_string());
@@ -112,7 +96,7 @@ impl FreedMemory {
 
 impl Freed {
     fn explain(&self, step: &TraceStep, finding: &mut Finding) {
-        finding.cite(Site::stamped(step.id, self.freed), "frees it");
-        finding.cite(Site::stamped(step.id, self.allocated), "allocates it");
+        finding.cite(Site::stamped(step.id, self.by), "frees it");
+        finding.cite(step.site(&self.allocation.call), "allocates it");
     }
 }

@@ -30,7 +30,8 @@ struct Crowd {
 
 impl Crowds {
     pub fn observe(&mut self, step: &TraceStep) {
-        let holds_much = |pool| step.shares.of(pool, step.id).asked.now >= THRESHOLD;
+        let held = |pool| step.residency.pool(pool).share_of(step.id).asked.now;
+        let holds_much = |pool| held(pool) >= THRESHOLD.into();
         for pool in step.changes.iter().map(|change| change.resident().pool) {
             if let Some(crowd) = self.devices.get_mut(&pool).filter(|_| !holds_much(pool)) {
                 crowd.present.remove(&step.id);

@@ -5,14 +5,13 @@ use std::collections::BTreeMap;
 use cltape_format::api::Action;
 use cltape_format::record::Fact;
 use cltape_model::measured::CardUse;
-use cltape_model::residency::{PoolId, ProcessId};
+use cltape_model::residency::{Pool, PoolId, ProcessId};
 use cltape_model::text::{Size, list};
 use opencl_sys::CL_DEVICE_TYPE_CPU;
 
 use super::RULE;
 use crate::finding::Repeats;
 use crate::run::{MergedRun, TraceStep, describe_device, total};
-use crate::shares::Share;
 use crate::{Finding, Severity, Site, Standing};
 
 /// Drivers take a little on every card, only to list it.
@@ -28,14 +27,11 @@ pub(super) struct Misplacements {
     creating: BTreeMap<ProcessId, Site>,
 }
 
-/// What one process asked of one of its devices.
-struct ChosenDevice<'a> {
-    site: &'a Site,
-    device: String,
-    is_cpu: bool,
-    share: Share,
-    card: Option<&'a CardUse>,
-    measured: Option<u64>,
+/// One process, and the devices on which it made contexts.
+struct Choices<'a> {
+    run: &'a MergedRun<'a>,
+    id: ProcessId,
+    devices: Vec<(&'a Pool, &'a Site)>,
 }
 
 impl Misplacements {
@@ -54,14 +50,13 @@ impl Misplacements {
     pub fn findings(self, run: &MergedRun, are_calls_right: bool) -> Vec<Finding> {
         let mut found = Repeats::default();
         for (&id, chosen) in &self.chosen {
-            if chosen.keys().any(|&pool| run.residency.pool(pool).device.is_profile()) {
+            let devices = chosen.iter().map(|(&pool, site)| (run.residency.pool(pool), site));
+            let choices = Choices { run, id, devices: devices.collect() };
+            if choices.pools().any(|pool| pool.device.is_profile()) {
                 continue;
             }
-            let choices: Vec<_> =
-                chosen.iter().map(|(&p, site)| ChosenDevice::new(run, id, p, site)).collect();
-            let measured = &run.recordings[id.trace].measured;
-            for card in &measured.cards {
-                let Some(mut finding) = judge(run, id, card, &choices) else { continue };
+            for card in &run.recordings[id.trace].measured.cards {
+                let Some(mut finding) = choices.judge(card) else { continue };
                 if are_calls_right {
                     finding.notes.insert(0, CALLS_ARE_RIGHT.into());
                 }
@@ -75,60 +70,57 @@ impl Misplacements {
 const CALLS_ARE_RIGHT: &str = "the calls were right: none of them puts this memory there. The driver \
                                did, or another API in the same process, such as CUDA or OpenGL";
 
-impl<'a> ChosenDevice<'a> {
-    fn new(run: &'a MergedRun, id: ProcessId, pool: PoolId, site: &'a Site) -> Self {
-        let (share, pool) = (run.shares.of(pool, id), run.residency.pool(pool));
-        let (card, measured) = (run.card(id, pool), run.measured_peak(id, pool));
-        let is_cpu = pool.device.info.is_of_type(CL_DEVICE_TYPE_CPU);
-        Self { site, device: describe_device(&pool.device), is_cpu, share, card, measured }
+impl Choices<'_> {
+    fn pools(&self) -> impl Iterator<Item = &Pool> {
+        self.devices.iter().map(|&(pool, _)| pool)
     }
-}
 
-/// What the process holds on the card without having asked.
-fn surplus(id: ProcessId, card: &CardUse, choices: &[ChosenDevice]) -> Option<u64> {
-    let held = card.processes.get(&id.number)?.peak();
-    let is_here =
-        |choice: &&ChosenDevice| choice.card.is_some_and(|other| std::ptr::eq(other, card));
-    let Some(here) = choices.iter().find(is_here) else {
-        // A card that cannot be told from the chosen one may be that one.
-        let is_told_apart = |choice: &ChosenDevice| choice.card.is_some() || choice.is_cpu;
-        return (held >= OVERHEAD && choices.iter().all(is_told_apart)).then_some(held);
-    };
-    // What is missing from its other cards must have turned up here.
-    let shortfall =
-        |other: &ChosenDevice| Some(other.share.asked.peak.saturating_sub(other.measured?));
-    let missing = total(choices.iter().filter(|other| !is_here(other)).filter_map(shortfall));
-    let surplus = held.saturating_sub(here.share.predicted.peak);
-    (missing >= OVERHEAD_IN_USE && surplus >= missing / 10 * 9).then_some(surplus)
-}
-
-fn judge(
-    run: &MergedRun,
-    id: ProcessId,
-    card: &CardUse,
-    choices: &[ChosenDevice],
-) -> Option<Finding> {
-    let bytes = surplus(id, card, choices)?;
-    let place = card.card.pci.as_ref().map(|pci| format!(" at {pci}")).unwrap_or_default();
-    let message = format!(
-        "{} is measured to hold {} that it never asked for on {}{place}",
-        run.describe_process(id),
-        Size(bytes),
-        card.card.name
-    );
-    let mut finding = Finding::new(&RULE, Severity::Warning, message);
-    finding.set_bytes("not asked for", bytes, Standing::Measured);
-    for choice in choices {
-        finding.cite(choice.site.clone(), format!("chooses {}", choice.device));
+    /// What the process holds on the card without having asked.
+    fn surplus(&self, card: &CardUse) -> Option<u64> {
+        let Self { run, id, .. } = *self;
+        let held = card.processes.get(&id.number)?.peak();
+        let is_here = |pool: &&Pool| run.card(id, pool).is_some_and(|its| std::ptr::eq(its, card));
+        let Some(here) = self.pools().find(is_here) else {
+            // A card that cannot be told from the chosen one may be that one.
+            let is_told_apart = |pool: &Pool| {
+                run.card(id, pool).is_some() || pool.device.info.is_of_type(CL_DEVICE_TYPE_CPU)
+            };
+            return (held >= OVERHEAD && self.pools().all(is_told_apart)).then_some(held);
+        };
+        // What is missing from its other cards must have turned up here.
+        let shortfall = |other: &Pool| {
+            Some(other.share_of(id).asked.peak().saturating_sub(run.measured_peak(id, other)?))
+        };
+        let missing = total(self.pools().filter(|other| !is_here(other)).filter_map(shortfall));
+        let surplus = held.saturating_sub(here.share_of(id).predicted.peak());
+        (missing >= OVERHEAD_IN_USE && surplus >= missing / 10 * 9).then_some(surplus)
     }
-    let uses = choices.iter().map(|ChosenDevice { device, share, measured, .. }| {
-        let measured = measured.map(|bytes| format!(" and is measured at {}", Size(bytes)));
-        format!("{} of {device}{}", Size(share.asked.peak), measured.unwrap_or_default())
-    });
-    let host = run.host_peak(id).map(|peak| format!("; in host memory it has {}", Size(peak)));
-    finding.note(format!("it asked for {}{}", list(uses, 4), host.unwrap_or_default()));
-    Some(finding.with_help(
+
+    fn judge(&self, card: &CardUse) -> Option<Finding> {
+        let (run, id, bytes) = (self.run, self.id, self.surplus(card)?);
+        let place = card.card.pci.as_ref().map(|pci| format!(" at {pci}")).unwrap_or_default();
+        let message = format!(
+            "{} is measured to hold {} that it never asked for on {}{place}",
+            run.describe_process(id),
+            Size(bytes),
+            card.card.name
+        );
+        let mut finding = Finding::new(&RULE, Severity::Warning, message);
+        finding.set_bytes("not asked for", bytes, Standing::Measured);
+        for &(pool, site) in &self.devices {
+            finding.cite(site.clone(), format!("chooses {}", describe_device(&pool.device)));
+        }
+        let uses = self.pools().map(|pool| {
+            let (asked, device) = (pool.share_of(id).asked.peak(), describe_device(&pool.device));
+            let measured = run.measured_peak(id, pool).map(Size);
+            let measured = measured.map(|size| format!(" and is measured at {size}"));
+            format!("{} of {device}{}", Size(asked), measured.unwrap_or_default())
+        });
+        let host = run.host_peak(id).map(|peak| format!("; in host memory it has {}", Size(peak)));
+        finding.note(format!("it asked for {}{}", list(uses, 4), host.unwrap_or_default()));
+        Some(finding.with_help(
         "hide the other cards from each process, with CUDA_VISIBLE_DEVICES or GPU_DEVICE_ORDINAL, \
          and send the trace to the driver's maker",
     ))
+    }
 }

@@ -79,12 +79,8 @@ impl Process {
         }
     }
 
-    pub(super) fn build(
-        &mut self,
-        call: &Rc<Call>,
-        machine: &CommonState,
-        effects: &mut Vec<Effect>,
-    ) -> Option<()> {
+    /// Follows a build, a compilation or a link, which may have failed.
+    pub(super) fn build(&mut self, call: &Rc<Call>, machine: &CommonState) -> Option<Rc<Build>> {
         let (subject, objects) = (call.args().subject()?, &mut self.objects);
         let (id, build) = if call.function.spec().returns == Returns::New(ObjectType::Program) {
             // A link that fails may still return a program, for its log.
@@ -97,15 +93,14 @@ impl Process {
         } else {
             (Some(subject), Build::new(call, objects.program(subject)?, objects))
         };
-        effects.push(Effect::Built(Rc::clone(&build)));
-        let program = objects.program_mut(id?)?;
+        let Some(program) = id.and_then(|id| objects.program_mut(id)) else { return Some(build) };
         program.includes = Default::default();
         if call.error().is_none() {
             program.built_for.extend(&build.devices);
-            program.build = Some(build);
+            program.build = Some(Rc::clone(&build));
             program.kernels.clear();
         }
-        Some(())
+        Some(build)
     }
 
     pub(super) fn describe_kernel(&mut self, facts: &facts::Kernel) -> Option<()> {

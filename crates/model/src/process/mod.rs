@@ -155,7 +155,7 @@ impl Process {
                 effects.push(Effect::Requested(allocation));
             }
             Action::Build | Action::Compile | Action::Link => {
-                self.build(call, machine, effects);
+                effects.extend(self.build(call, machine).map(Effect::Built));
             }
             Action::Enqueue(work) => {
                 self.enqueue(call, work, effects);

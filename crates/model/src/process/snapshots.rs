@@ -114,7 +114,9 @@ impl Process {
             ),
             None => (Window::Bytes { offset: 0 }, Layout::linear(address, mem.size)?),
         };
-        self.exposed((id, mem), window, Layout::linear(0, mem.size)?, host)
+        let (allocation, zero_copy) = (Rc::clone(&mem.allocation), self.zero_copy_in(mem));
+        let layout = Layout::linear(0, mem.size)?.moved_by(mem.offset)?;
+        Some(Exposed { mem: id, window, allocation, layout, host, zero_copy })
     }
 
     fn mapping_around(&self, range: &Range<u64>) -> Option<Exposed> {
@@ -125,20 +127,14 @@ impl Process {
             Some((origin, region)) => Window::Pixels { origin, region },
             None => Window::Bytes { offset: args.int(Arg::offset) },
         };
-        self.exposed((id, mem), window, span.layout, mapping.layout)
+        let (allocation, zero_copy) = (Rc::clone(&mem.allocation), self.zero_copy_in(mem));
+        let (layout, host) = (span.layout.moved_by(mem.offset)?, mapping.layout);
+        Some(Exposed { mem: id, window, allocation, layout, host, zero_copy })
     }
 
-    fn exposed(
-        &self,
-        (id, mem): (ObjectId, &Mem),
-        window: Window,
-        within: Layout,
-        host: Layout,
-    ) -> Option<Exposed> {
-        let (allocation, layout) = (Rc::clone(&mem.allocation), within.moved_by(mem.offset)?);
-        let zero_copy = self.zero_copy_of(&allocation);
-        let zero_copy = if mem.image.is_some() { zero_copy.for_image() } else { zero_copy };
-        Some(Exposed { mem: id, window, allocation, layout, host, zero_copy })
+    fn zero_copy_in(&self, mem: &Mem) -> ZeroCopy {
+        let zero_copy = self.zero_copy_of(&mem.allocation);
+        if mem.image.is_some() { zero_copy.for_image() } else { zero_copy }
     }
 }
 

@@ -9,7 +9,7 @@ use super::{Probed, Profile, ProfileCandidate, ProfileFlaw, ProfileSource, VERSI
 
 /// So that a stored listing can be told from those of later layouts.
 #[derive(Debug, Serialize)]
-pub struct Listing<'a> {
+pub struct DeviceListing<'a> {
     version: u64,
     devices: Vec<ListedDevice<'a>>,
 }
@@ -31,7 +31,7 @@ struct ListedDevice<'a> {
     probed: Option<&'a Probed>,
 }
 
-impl<'a> Listing<'a> {
+impl<'a> DeviceListing<'a> {
     pub fn of(profiles: &'a [Profile]) -> Self {
         let entry = |profile @ Profile { name, info, sources, probed }: &'a Profile| ListedDevice {
             id: match sources.is_empty() {

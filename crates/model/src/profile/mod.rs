@@ -18,8 +18,8 @@ use cltape_format::device_limits::{Limit, Limits};
 pub use self::built_in::built_in;
 use self::choice::ProfileCandidate;
 use self::flaw::ProfileFlaw;
-pub use self::listing::Listing;
-pub use self::probed::{Ceiling, Placement, PrivateReserve, Probed, Refusal};
+pub use self::listing::DeviceListing;
+pub use self::probed::{BufferPlace, Ceiling, FailedTrial, PrivateReserve, Probed};
 
 /// Of the JSON form of profiles.
 const VERSION: u64 = 1;
@@ -108,11 +108,10 @@ fn load(path: &Path) -> Result<Vec<u8>, ProfileFlaw> {
 fn parse(bytes: &[u8]) -> Result<Vec<ProfileCandidate>, ProfileFlaw> {
     let text = pasted::text(bytes);
     let has_key = |wanted: fn(&str) -> bool| pasted::keys(&text).any(|(key, _)| wanted(key));
-    if has_key(|key| matches!(key, "platforms" | "online")) {
-        Ok(clinfo::read_json(&text))
-    } else if has_key(|key| key == "devices") {
+    let is_dump = has_key(|key| matches!(key, "platforms" | "online"));
+    if !is_dump && has_key(|key| key == "devices") {
         listing::read(&text)
-    } else if has_key(|key| key.starts_with("CL_")) {
+    } else if is_dump || has_key(|key| key.starts_with("CL_")) {
         Ok(clinfo::read_json(&text))
     } else {
         Ok(clinfo::read_lines(&text))

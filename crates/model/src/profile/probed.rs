@@ -14,10 +14,10 @@ use crate::text::Printable;
 pub struct Probed {
     /// The largest single buffer that could be made and used.
     #[serde(skip_serializing_if = "BTreeMap::is_empty")]
-    pub allocation: BTreeMap<Placement, Ceiling>,
+    pub allocation: BTreeMap<BufferPlace, Ceiling>,
     /// The most memory that could be in use at once, over several buffers.
     #[serde(skip_serializing_if = "BTreeMap::is_empty")]
-    pub total: BTreeMap<Placement, Ceiling>,
+    pub total: BTreeMap<BufferPlace, Ceiling>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub commit: Option<Commit>,
     /// The bytes that a context with a queue takes.
@@ -33,7 +33,7 @@ pub struct Probed {
 /// Where a buffer's flags ask for it to be.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
-pub enum Placement {
+pub enum BufferPlace {
     /// None of the flags below.
     Device,
     AllocHostPtr,
@@ -41,7 +41,7 @@ pub enum Placement {
     CopyHostPtr,
 }
 
-impl Placement {
+impl BufferPlace {
     pub const ALL: [Self; 4] =
         [Self::Device, Self::AllocHostPtr, Self::UseHostPtr, Self::CopyHostPtr];
 }
@@ -53,12 +53,12 @@ pub struct Ceiling {
     pub bytes: u64,
     /// Absent where more was not tried, so that the limit is at least `bytes`.
     #[serde(skip_serializing_if = "Option::is_none")]
-    pub refusal: Option<Refusal>,
+    pub refusal: Option<FailedTrial>,
 }
 
 /// The smallest trial that failed.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
-pub struct Refusal {
+pub struct FailedTrial {
     pub bytes: u64,
     /// The call that returned the error, or in which the trial ended.
     pub function: String,
@@ -78,7 +78,7 @@ pub struct PrivateReserve {
     pub threads: u64,
 }
 
-impl Refusal {
+impl FailedTrial {
     pub fn cause(&self) -> String {
         let Self { function, error, end, .. } = self;
         let (function, end) = (Printable(function), Printable(end.as_deref().unwrap_or("failed")));

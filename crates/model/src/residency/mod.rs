@@ -15,7 +15,7 @@ use opencl_sys as cl;
 use rustc_hash::FxHashMap;
 use smallvec::SmallVec;
 
-pub use self::pool::{Holding, Pool, PoolId, Resident};
+pub use self::pool::{Holding, Level, Pool, PoolId, Resident, Share};
 use crate::driver::Commit;
 use crate::{Allocation, Backing, Command, Device, DeviceId, Effect, Kernel, Mode, Process};
 
@@ -179,11 +179,8 @@ impl Update<'_> {
         // What the call has placed although it failed does not stay.
         if self.call.error().is_some() {
             let number = self.call.number;
-            let placed = self.changes.iter().filter_map(|change| match change {
-                Change::Placed(resident) => Some(resident.key),
-                Change::Evicted(_) => None,
-            });
-            for key in placed.collect::<Vec<_>>() {
+            let keys: Vec<_> = self.changes.iter().map(|change| change.resident().key).collect();
+            for key in keys {
                 self.evict(key, |copy| copy.call.number == number);
             }
         }
@@ -194,7 +191,8 @@ impl Update<'_> {
         let devices = self.process.objects.devices_of(args.object(Arg::device)?);
         let device = self.process.device(*devices.first()?)?;
         let key = ResidentKey::Context(args.subject()?);
-        self.place(key, device, Holding::Context, device.context_reserve())
+        self.place(key, device, Holding::Context, device.context_reserve());
+        Some(())
     }
 
     fn request(&mut self, allocation: &Rc<Allocation>) {
@@ -245,11 +243,12 @@ impl Update<'_> {
         let (bytes, kernel) = needs.max()?;
         let key = ResidentKey::Private(objects.context_of(command.queue?)?);
         self.evict(key, |reserve| reserve.pool == pool && reserve.bytes < bytes);
-        self.place(key, device, Holding::Private(Rc::clone(kernel)), bytes)
+        self.place(key, device, Holding::Private(Rc::clone(kernel)), bytes);
+        Some(())
     }
 
-    fn commit(&mut self, allocation: &Rc<Allocation>, device: &Rc<Device>) -> Option<()> {
-        let size = allocation.size?;
+    fn commit(&mut self, allocation: &Rc<Allocation>, device: &Rc<Device>) {
+        let Some(size) = allocation.size else { return };
         // A CPU's memory is the host's, but for what is asked for as the host's alone. An
         // emulated device counts memory in the same way.
         let info = &device.info;
@@ -262,24 +261,18 @@ impl Update<'_> {
         } else {
             self.call.error().is_some() && device.refuses(size)
         };
-        if stays_on_host || is_impossible {
-            return None;
+        if !stays_on_host && !is_impossible {
+            let holding = Holding::Allocation(Rc::clone(allocation));
+            self.place(key_of(allocation), device, holding, size);
         }
-        self.place(key_of(allocation), device, Holding::Allocation(Rc::clone(allocation)), size)
     }
 
     /// Does nothing where the key already has a resident on this device.
-    fn place(
-        &mut self,
-        key: ResidentKey,
-        device: &Rc<Device>,
-        holding: Holding,
-        bytes: u64,
-    ) -> Option<()> {
-        let id = *self.tenant.pools.get(&device.id).filter(|_| bytes > 0)?;
+    fn place(&mut self, key: ResidentKey, device: &Rc<Device>, holding: Holding, bytes: u64) {
+        let (Some(&id), 1..) = (self.tenant.pools.get(&device.id), bytes) else { return };
         let copies = self.tenant.held.entry(key).or_default();
         if copies.iter().any(|copy| copy.pool == id) {
-            return None;
+            return;
         }
         let pool = &mut self.pools[id.0];
         if pool.peak() == 0 || device.memory > pool.device.memory {
@@ -298,7 +291,6 @@ impl Update<'_> {
         pool.admit(&resident);
         copies.push(Rc::clone(&resident));
         self.changes.push(Change::Placed(resident));
-        Some(())
     }
 
     fn evict(&mut self, key: ResidentKey, leaves: impl Fn(&Resident) -> bool) {

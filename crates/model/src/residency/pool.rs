@@ -1,5 +1,6 @@
 //! The memory of one physical device, and what filled it at its peak.
 
+use std::collections::BTreeMap;
 use std::rc::Rc;
 
 use cltape_format::Call;
@@ -44,13 +45,14 @@ impl Resident {
     }
 }
 
-#[derive(Debug)]
+#[derive(Debug, Clone)]
 pub struct Pool {
     pub id: PoolId,
     /// As the process that was promised the most memory saw it.
     pub device: Rc<Device>,
-    used: Level,
-    allocated: Level,
+    total: Share,
+    /// Of each process that has held anything here.
+    pub shares: BTreeMap<ProcessId, Share>,
     /// How many residents have arrived.
     pub(crate) admitted: u64,
     /// The serial of the resident that made the peak.
@@ -58,45 +60,61 @@ pub struct Pool {
     at_peak: Vec<Rc<Resident>>,
 }
 
-/// Wide enough that sizes from a trace cannot overflow it.
-#[derive(Debug, Default)]
-struct Level {
-    now: u128,
-    peak: u128,
+/// What is held on one device.
+#[derive(Debug, Clone, Copy, Default)]
+pub struct Share {
+    /// The allocations.
+    pub asked: Level,
+    /// The same with the driver's reserves, which are only estimates.
+    pub predicted: Level,
 }
 
-impl Level {
-    /// Returns whether this is a new peak.
-    fn raise(&mut self, bytes: u64) -> bool {
-        self.now += u128::from(bytes);
-        let is_peak = self.now > self.peak;
-        self.peak = self.peak.max(self.now);
-        is_peak
+#[derive(Debug, Clone, Copy, Default)]
+pub struct Level {
+    /// Wide enough that sizes from a trace cannot overflow it.
+    pub now: i128,
+    peak: i128,
+}
+
+impl Share {
+    /// Adds a resident that arrives, or with a `sign` of -1 takes away one that leaves.
+    fn count(&mut self, resident: &Resident, sign: i128) {
+        let asked = resident.allocation().and(Some(&mut self.asked));
+        for level in asked.into_iter().chain([&mut self.predicted]) {
+            level.now += sign * i128::from(resident.bytes);
+            level.peak = level.peak.max(level.now);
+        }
     }
 }
 
-fn saturated(bytes: u128) -> u64 {
-    bytes.try_into().unwrap_or(u64::MAX)
+impl Level {
+    pub fn peak(&self) -> u64 {
+        self.peak.try_into().unwrap_or(u64::MAX)
+    }
 }
 
 impl Pool {
     pub(crate) fn new(id: PoolId, device: Rc<Device>) -> Self {
-        let (used, allocated, at_peak) = Default::default();
-        Self { id, device, used, allocated, admitted: 0, peak_made_by: 0, at_peak }
+        let (total, shares, at_peak) = Default::default();
+        Self { id, device, total, shares, admitted: 0, peak_made_by: 0, at_peak }
     }
 
     pub fn used(&self) -> u64 {
-        saturated(self.used.now)
+        self.total.predicted.now.try_into().unwrap_or(u64::MAX)
     }
 
     /// The most that was resident so far, or would have been if the driver had not refused.
     pub fn peak(&self) -> u64 {
-        saturated(self.used.peak)
+        self.total.predicted.peak()
     }
 
-    /// The same without the driver's reserves, which are only estimates.
+    /// The same without the driver's reserves.
     pub fn peak_allocated(&self) -> u64 {
-        saturated(self.allocated.peak)
+        self.total.asked.peak()
+    }
+
+    pub fn share_of(&self, process: ProcessId) -> Share {
+        self.shares.get(&process).copied().unwrap_or_default()
     }
 
     /// What made up the peak, in order of arrival. It is whole once every process has ended.
@@ -108,10 +126,10 @@ impl Pool {
 
     pub(crate) fn admit(&mut self, resident: &Resident) {
         self.admitted += 1;
-        if resident.allocation().is_some() {
-            self.allocated.raise(resident.bytes);
-        }
-        if self.used.raise(resident.bytes) {
+        let earlier_peak = self.total.predicted.peak;
+        self.total.count(resident, 1);
+        self.shares.entry(resident.process).or_default().count(resident, 1);
+        if self.total.predicted.peak > earlier_peak {
             self.peak_made_by = resident.serial;
             self.at_peak.clear();
         }
@@ -119,10 +137,8 @@ impl Pool {
 
     /// Residents are noted as they leave, since a copy at each new peak would be quadratic.
     pub(crate) fn evict(&mut self, resident: &Rc<Resident>) {
-        if resident.allocation().is_some() {
-            self.allocated.now -= u128::from(resident.bytes);
-        }
-        self.used.now -= u128::from(resident.bytes);
+        self.total.count(resident, -1);
+        self.shares.entry(resident.process).or_default().count(resident, -1);
         if resident.serial <= self.peak_made_by {
             self.at_peak.push(Rc::clone(resident));
         }

@@ -17,38 +17,12 @@ use crate::run::{MergedRun, TraceStep, describe_device};
 
 const NAMES_SHOWN: usize = 8;
 
-/// What the driver does not tell, and the source may.
-pub(super) enum Question {
-    /// Which kernels there are, if not the one of this name.
-    Names(KernelSource, String),
-    /// Which arguments this kernel lacks.
-    Unset(KernelSource, Kernel),
-    /// What the parameter is that refused this argument.
-    Parameter(KernelSource, BadArgument),
-}
-
 /// A call that failed to set an argument.
-pub(super) struct BadArgument {
+struct BadArgument {
     call: Rc<Call>,
     code: i32,
     kernel: Rc<str>,
     pointer_size: u64,
-}
-
-impl Question {
-    pub fn answer(self, run: &MergedRun) -> Option<String> {
-        match self {
-            Self::Names(source, wanted) => {
-                let kernels = source.kernels(run)?;
-                // Where libclang finds it after all, the driver read the source in another way.
-                let is_absent = !kernels.is_empty() && kernels.iter().all(|it| it.name != wanted);
-                let names = list(kernels.iter().map(|it| format!("`{}`", it.name)), NAMES_SHOWN);
-                is_absent.then(|| format!("{}, only {names}", no_such_kernel(&wanted)))
-            }
-            Self::Unset(source, kernel) => unset_arguments(&kernel, &source.params(run)?),
-            Self::Parameter(source, argument) => argument.describe(Some(&source.params(run)?)),
-        }
-    }
 }
 
 pub(super) fn cause(step: &TraceStep, call: &Rc<Call>, code: i32) -> Option<FailureCause> {
@@ -65,9 +39,15 @@ fn creation(step: &TraceStep, call: &Call, code: i32) -> Option<FailureCause> {
     match code {
         cl::CL_INVALID_KERNEL_NAME => {
             let name = call.args().get(Arg::kernel_name).text().into_owned();
-            let (cause, source) =
-                (no_such_kernel(&name), KernelSource::named(step, build, name.as_str().into()));
-            Some(FailureCause { question: Some(Question::Names(source, name)), ..cause.into() })
+            let source = KernelSource::named(step, build, name.as_str().into());
+            let text = format!("the program has no kernel `{}`", quote(&name));
+            Some(FailureCause::from(text.clone()).refined_by(move |run| {
+                let kernels = source.kernels(run)?;
+                // Where libclang finds it after all, the driver read the source in another way.
+                let is_absent = !kernels.is_empty() && kernels.iter().all(|it| it.name != name);
+                let names = list(kernels.iter().map(|it| format!("`{}`", it.name)), NAMES_SHOWN);
+                is_absent.then(|| format!("{text}, only {names}"))
+            }))
         }
         cl::CL_INVALID_PROGRAM_EXECUTABLE if build.is_none() => {
             let cause = FailureCause::from("the program has not been built".to_owned());
@@ -77,18 +57,16 @@ fn creation(step: &TraceStep, call: &Call, code: i32) -> Option<FailureCause> {
     }
 }
 
-fn no_such_kernel(name: &str) -> String {
-    format!("the program has no kernel `{}`", quote(name))
-}
-
 fn argument(step: &TraceStep, call: &Rc<Call>, kernel: &Kernel, code: i32) -> Option<FailureCause> {
     let pointer_size = u64::from(step.process.facts.pointer_bits / 8);
     let argument =
         BadArgument { call: Rc::clone(call), code, kernel: Rc::clone(&kernel.name), pointer_size };
-    let text = argument.describe(kernel.params())?;
-    let ask = || Question::Parameter(KernelSource::of(step, kernel), argument);
-    let question = kernel.params().is_none().then(ask);
-    Some(FailureCause { question, ..text.into() })
+    let cause = FailureCause::from(argument.describe(kernel.params())?);
+    let source = KernelSource::of(step, kernel);
+    Some(match kernel.params() {
+        Some(_) => cause,
+        None => cause.refined_by(move |run| argument.describe(Some(&source.params(run)?))),
+    })
 }
 
 impl BadArgument {
@@ -143,8 +121,9 @@ fn launch(step: &TraceStep, call: &Call, kernel: &Kernel, code: i32) -> Option<F
             }
             let set = Count(kernel.arguments.len() as u64, "argument");
             let text = format!("kernel `{}` has more than the {set} set so far", kernel.name);
-            let question = Question::Unset(KernelSource::of(step, kernel), kernel.clone());
-            return Some(FailureCause { question: Some(question), ..text.into() });
+            let (source, kernel) = (KernelSource::of(step, kernel), kernel.clone());
+            let refine = move |run: &MergedRun| unset_arguments(&kernel, &source.params(run)?);
+            return Some(FailureCause::from(text).refined_by(refine));
         }
         cl::CL_INVALID_WORK_DIMENSION => format!("`work_dim` is {}", args.int(Arg::work_dim)),
         cl::CL_INVALID_GLOBAL_WORK_SIZE if sizes(Arg::global_work_size).any(|size| size == 0) => {

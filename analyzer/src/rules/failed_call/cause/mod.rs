@@ -17,7 +17,6 @@ use super::nature::{Nature, may_report_fault};
 use crate::handles::{parameters, rejected_kind};
 use crate::run::{MergedRun, TraceStep, describe_device};
 use crate::{Finding, Severity, Site};
-use kernel::Question;
 pub(super) use kernel::built_elsewhere;
 
 const FAULT: &str = "an earlier command has probably failed";
@@ -25,16 +24,18 @@ const ERRORS_SHOWN: usize = 3;
 /// The most characters that are quoted of a text from the trace.
 const QUOTE_LENGTH: usize = 240;
 
+/// Gives a better message from the kernel's source, where the driver does not tell enough.
+type Refinement = Box<dyn FnOnce(&MergedRun) -> Option<String>>;
+
 pub struct FailureCause {
     /// What it adds to the finding on the failure. Its message is to follow a colon.
     pub part: Finding,
-    /// What the kernel's source could add.
-    question: Option<Question>,
+    refinement: Option<Refinement>,
 }
 
 impl From<String> for FailureCause {
     fn from(text: String) -> Self {
-        Self { part: Finding::new(&RULE, Severity::Error, text), question: None }
+        Self { part: Finding::new(&RULE, Severity::Error, text), refinement: None }
     }
 }
 
@@ -59,9 +60,13 @@ impl FailureCause {
     }
 
     pub fn consult_source(&mut self, run: &MergedRun) {
-        if let Some(text) = self.question.take().and_then(|it| it.answer(run)) {
+        if let Some(text) = self.refinement.take().and_then(|refine| refine(run)) {
             self.part.message = text;
         }
+    }
+
+    fn refined_by(self, refine: impl FnOnce(&MergedRun) -> Option<String> + 'static) -> Self {
+        Self { refinement: Some(Box::new(refine)), ..self }
     }
 
     fn citing(mut self, site: Site, role: &str) -> Self {

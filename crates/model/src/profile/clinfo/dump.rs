@@ -103,31 +103,26 @@ impl ClinfoDump {
 
     pub fn state(&mut self, field: &'static DumpField, value: &str, line: usize) {
         let (name, is_answered) = (field.name, !notation::is_unanswered(value));
-        let parsed = is_answered.then(|| parse(field, value)).transpose().map(Option::flatten);
+        let parsed =
+            is_answered.then(|| parse(field, value, line)).transpose().map(Option::flatten);
         if name.starts_with("CL_PLATFORM_") {
             return self.state_of_platform(name, parsed.unwrap_or_default());
         }
         let Some(device) = self.device_for(name) else { return };
         match parsed {
             Ok(property) => device.properties.extend(property.map(|found| (name.into(), found))),
-            Err(expected) => {
-                let found = value.to_owned();
-                device.flaw.get_or_insert(ProfileFlaw::Garbled { line, name, found, expected });
-            }
+            Err(flaw) => device.flaw = device.flaw.take().or(Some(flaw)),
         }
     }
 
     /// Adds a dimension to the sizes that the device has just stated.
     pub fn extend(&mut self, field: &'static DumpField, value: &str, line: usize) {
         let (name, Some(device)) = (field.name, self.open_device()) else { return };
-        match (device.properties.get_mut(name), parse(field, value)) {
+        match (device.properties.get_mut(name), parse(field, value, line)) {
             (Some(Property::Numbers(sizes)), Ok(Some(Property::Numbers(more)))) => {
                 sizes.extend(more);
             }
-            (_, Err(expected)) => {
-                let found = value.to_owned();
-                device.flaw.get_or_insert(ProfileFlaw::Garbled { line, name, found, expected });
-            }
+            (_, Err(flaw)) => device.flaw = device.flaw.take().or(Some(flaw)),
             _ => {}
         }
     }
@@ -198,11 +193,15 @@ impl ClinfoDump {
 }
 
 /// A limit of 0 is how drivers say that they have none to report.
-fn parse(field: &DumpField, value: &str) -> Result<Option<Property>, &'static str> {
-    let property = field.notation.parse(value)?;
-    match Limit::ALL.iter().find(|limit| limit.name() == field.name) {
+fn parse(field: &DumpField, value: &str, line: usize) -> Result<Option<Property>, ProfileFlaw> {
+    let name = field.name;
+    let garbled = |expected| ProfileFlaw::Garbled { line, name, found: value.into(), expected };
+    let property = field.notation.parse(value).map_err(garbled)?;
+    match Limit::ALL.iter().find(|limit| limit.name() == name) {
         Some(_) if property == Property::Number(0) => Ok(None),
-        Some(&limit) => flaw::check(limit, Some(&property)).map(|()| Some(property)),
+        Some(&limit) => {
+            flaw::check(limit, Some(&property)).map(|()| Some(property)).map_err(garbled)
+        }
         None => Ok(Some(property)),
     }
 }
