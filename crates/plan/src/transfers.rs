@@ -30,6 +30,8 @@ pub struct Transfers {
 struct Ends {
     source: Option<(Region, Layout)>,
     destination: Option<(Region, Layout)>,
+    /// What the trace says that it delivered, where that comes before the proof of its end.
+    early: Option<Done>,
 }
 
 /// Where the bytes of a map that succeeded lay.
@@ -117,7 +119,9 @@ impl Transfers {
         memory: &mut HostMemory,
         scope: &mut Scope<'_>,
     ) {
-        let Some(Ends { source, mut destination }) = self.pending.remove(&command) else { return };
+        let Some(Ends { source, mut destination, early }) = self.pending.remove(&command) else {
+            return;
+        };
         let is_comparable = destination.is_some_and(|(_, at)| memory.landings.land(command, at));
         if completion == Completion::Certain {
             self.delivered.extend(destination.take_if(|_| is_comparable).map(|it| (command, it)));
@@ -125,18 +129,31 @@ impl Transfers {
                 .into_iter()
                 .chain(destination)
                 .for_each(|(region, _)| discard_own(region, scope));
+            early.into_iter().for_each(|done| self.compare_delivered(done, scope));
         }
     }
 
+    /// The shim counts a command as queued a moment before its call returns. So it can learn of the
+    /// command's end through another thread's wait, where the model needs a later one.
     pub fn compare(&mut self, done: &Done, scope: &mut Scope<'_>) -> Result {
-        let Some((region, layout)) = self.delivered.remove(&done.call) else { return Ok(()) };
-        if done.data.as_ref().is_some_and(|data| data.len() != layout.bytes()) {
+        let pending = self.pending.get_mut(&done.call);
+        let awaited = pending.as_ref().and_then(|ends| ends.destination);
+        let sizes = awaited.or(self.delivered.get(&done.call).copied()).zip(done.data.as_ref());
+        if sizes.is_some_and(|((_, layout), data)| data.len() != layout.bytes()) {
             return Err(WRONG_SIZE.into());
         }
-        let (call, data) = (done.call, done.data.clone());
-        scope.steps.push(Step::CompareDelivery { call, region, layout, data });
-        discard_own(region, scope);
+        match pending {
+            Some(ends) => ends.early = Some(done.clone()),
+            None => self.compare_delivered(done.clone(), scope),
+        }
         Ok(())
+    }
+
+    fn compare_delivered(&mut self, Done { call, data, .. }: Done, scope: &mut Scope<'_>) {
+        if let Some((region, layout)) = self.delivered.remove(&call) {
+            scope.steps.push(Step::CompareDelivery { call, region, layout, data });
+            discard_own(region, scope);
+        }
     }
 
     /// A mapping or a shared allocation is gone, so what lands there can no longer be compared.

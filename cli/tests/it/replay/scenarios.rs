@@ -1,6 +1,12 @@
 //! Each scenario of `tests/programs` prints the same under `record`, replays where it ran, and
 //! becomes a C program with the same verdict.
 
+use std::collections::HashMap;
+
+use cltape_format::read::{Event, EventKind, Trace};
+use cltape_format::record::Fact;
+use cltape_format::write::Rewriter;
+
 use crate::round_trip::UNSUPPORTED;
 use crate::support::{Bench, Driver, Run};
 
@@ -69,6 +75,34 @@ fn quirks() {
     let bench = Bench::on(&[Driver::Quirky]);
     round_trip(&bench, "quirks depth-fill");
     round_trip(&bench, "quirks layer-pitch");
+}
+
+/// Threads that share a queue leave such a trace now and then.
+#[test]
+fn a_result_that_comes_before_the_proof_of_its_read_is_still_compared() {
+    let bench = Bench::on_pocl();
+    let (real, path) = (bench.trace_of("events learn-by-wait"), bench.path("early"));
+    let trace = Trace::open(&real).unwrap();
+    let read_of = |event: &Event| match &event.kind {
+        EventKind::Fact(fact) => match &**fact {
+            Fact::Done(done) => Some(done.call),
+            _ => None,
+        },
+        _ => None,
+    };
+    let results: HashMap<_, _> =
+        trace.events().filter_map(|event| Some((read_of(&event)?, event.kind))).collect();
+    let mut early = Rewriter::create(&path, &trace).unwrap();
+    for event in trace.events().filter(|event| read_of(event).is_none()) {
+        early.write(&event).unwrap();
+        if let EventKind::Exit(call) = &event.kind
+            && let Some(result) = results.get(&call.id)
+        {
+            early.write(&Event { kind: result.clone(), ..event }).unwrap();
+        }
+    }
+    early.finish();
+    bench.replay(&path).matches_wholly().assert_export_agrees(&bench, &path);
 }
 
 #[test]

@@ -206,7 +206,7 @@ impl<'t> Translator<'t, '_, '_> {
             EventKind::Ended(end) => self.end(event.process, *end)?,
             EventKind::Fact(fact) => {
                 if let Fact::Done(done) = &**fact {
-                    self.own.read_backs.pending.remove(&done.call);
+                    self.own.read_backs.forget(done.call, self.process);
                 }
             }
             _ => {}

@@ -6,7 +6,7 @@ use cltape_format::facts::Snapshot;
 use cltape_format::layout::Layout;
 use cltape_format::zero_copy::ZeroCopy;
 use cltape_format::{CallId, Data};
-use cltape_model::{Command, Exposed, Mode, Window};
+use cltape_model::{Command, Exposed, Mode, Process, Window};
 use cltape_plan::Region;
 use rustc_hash::FxHashMap;
 
@@ -30,7 +30,16 @@ pub struct Comparisons {
     /// How many have been compared.
     count: u64,
     /// What pending reads and maps deliver, with its types.
-    pub pending: FxHashMap<CallId, (Subject, Option<Shape>)>,
+    pending: FxHashMap<CallId, (Subject, Option<Shape>)>,
+}
+
+impl Comparisons {
+    /// The trace has said what a read delivered. That is compared once its end is proven.
+    pub fn forget(&mut self, read: CallId, process: &Process) {
+        if self.pending.contains_key(&read) && process.pending().all(|(it, _)| it.call.id != read) {
+            self.pending.remove(&read);
+        }
+    }
 }
 
 impl Translator<'_, '_, '_> {
