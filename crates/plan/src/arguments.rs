@@ -30,16 +30,12 @@ pub fn lower(
     operands: Vec<(Arg, Operand)>,
     references: &References,
     scope: &mut Scope<'_>,
-) -> Result<Invocation> {
+) -> Result<Box<Invocation>> {
     let named = call.values.iter().flat_map(|value| value.named_objects());
     let mut devices = named.filter_map(|id| scope.process.objects.device_of(id));
-    let mut invocation = Invocation {
-        operands,
-        recorded: Some(Rc::clone(call)),
-        device: devices.next(),
-        expected: Expected::of(call),
-        ..Invocation::new(call.function, [])
-    };
+    let mut invocation = Box::new(Invocation::new(call.function, []));
+    (invocation.operands, invocation.recorded) = (operands, Some(Rc::clone(call)));
+    (invocation.device, invocation.expected) = (devices.next(), Expected::of(call));
     for (at, &param) in call.function.spec().params.iter().enumerate() {
         if invocation.operand(param.name).is_some() {
             continue;

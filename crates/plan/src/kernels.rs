@@ -4,6 +4,7 @@ use cltape_format::api::{Arg, Function, ObjectType};
 use cltape_format::facts::KernelParam;
 use cltape_format::{Call, ObjectId, Value, query};
 use cltape_model::{Argument, Process, takes};
+use smallvec::SmallVec;
 
 use crate::host_memory::shared_pointer;
 use crate::references::References;
@@ -13,7 +14,7 @@ use crate::{Expected, Invocation, Operand, Pointer, Refusal, Result, Scope, Step
 /// which the recorded driver need not have described.
 #[derive(Debug)]
 pub struct ArgumentValue {
-    pub bytes: Vec<u8>,
+    pub bytes: SmallVec<[u8; 16]>,
     object: Option<(ObjectId, ObjectType)>,
     pointer: Option<Pointer>,
 }
@@ -39,8 +40,8 @@ impl ArgumentValue {
 
     pub(crate) fn of(call: &Call, references: &References, process: &Process) -> Option<Self> {
         let (bytes, id) = match *call.args().get(Arg::arg_value) {
-            Value::Bytes(ref bytes) => (bytes.to_vec(), None),
-            Value::Lookalike(bits, id) => (bits.to_ne_bytes().to_vec(), Some(id)),
+            Value::Bytes(ref bytes) => (bytes.clone(), None),
+            Value::Lookalike(bits, id) => (SmallVec::from_slice(&bits.to_ne_bytes()), Some(id)),
             _ => return None,
         };
         let object = id.and_then(|id| Some((id, process.objects.get(id)?.state.kind())));
@@ -99,7 +100,7 @@ pub(crate) fn set_again(
     let mut again = arguments::lower(&argument.set_by, instead, references, scope)?;
     again.operands.retain(|(arg, _)| *arg != Arg::kernel);
     again.set(Arg::kernel, Value::Object(kernel));
-    Ok(Invocation { recorded: None, expected: Expected::Success, ..again })
+    Ok(Invocation { recorded: None, expected: Expected::Success, ..*again })
 }
 
 /// What stands in for `clCloneKernel`.

@@ -35,7 +35,7 @@ pub struct Planner<'a> {
 }
 
 /// A call that is ready but for what the model makes of it, and the step that must follow it.
-type Prepared = Option<(Invocation, Option<Step>)>;
+type Prepared = Option<(Box<Invocation>, Option<Step>)>;
 
 impl<'a> Planner<'a> {
     pub fn new(common: &'a Common<'a>, lookahead: &'a Lookahead) -> Self {
@@ -179,8 +179,9 @@ impl<'a> Planner<'a> {
         let mut it = match arguments::lower(call, operands, &self.references, scope) {
             // No answer is ever used, so a query cannot end a plan.
             Err(_) if action.only_asks() => return Ok(None),
-            lowered => Invocation { expected, ..lowered? },
+            lowered => lowered?,
         };
+        it.expected = expected;
         match (action, args.subject(), call.result().object()) {
             _ if action.only_asks() && call.succeeded() => {
                 (it.condition, it.expected) = (Condition::OnRecordedDriver, Expected::Anything);
@@ -288,7 +289,7 @@ impl<'a> Planner<'a> {
     fn make(
         &mut self,
         call: &Rc<Call>,
-        mut it: Invocation,
+        mut it: Box<Invocation>,
         effects: &[Effect],
         scope: &mut Scope<'_>,
     ) -> Result {

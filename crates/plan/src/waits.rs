@@ -48,7 +48,7 @@ impl Waits {
     pub fn make(
         &mut self,
         call: &Rc<Call>,
-        mut it: Invocation,
+        mut it: Box<Invocation>,
         references: &mut References,
         scope: &mut Scope<'_>,
     ) {
@@ -74,11 +74,11 @@ impl Waits {
             }
             Action::Finish if must_put_off => {
                 let queue = [(Arg::queue, it.args().get(Arg::queue).clone())];
-                it = Invocation::new(Function::clEnqueueMarkerWithWaitList, queue).because(PUT_OFF);
+                *it = Invocation::new(Function::clEnqueueMarkerWithWaitList, queue).because(PUT_OFF);
                 events.push(hold_event(&mut it, references));
             }
             Action::Enqueue(_) if must_put_off && args.is_blocking() => {
-                it = it.because(PUT_OFF);
+                it.reason = Some(PUT_OFF.into());
                 it.set(Arg::blocking, Value::Int(0));
                 if !it.expected.is_invalid() {
                     events.push(hold_event(&mut it, references));
@@ -106,7 +106,7 @@ impl Waits {
         if !events.is_empty() {
             self.put_off.insert(call.number, (Rc::clone(call), events));
         }
-        scope.call(it);
+        scope.steps.push(Step::Call(it));
     }
 
     pub fn forget(&mut self, queue: ObjectId) {

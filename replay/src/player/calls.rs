@@ -20,8 +20,8 @@ use crate::job::{Halt, Task};
 use crate::{Outcome, timing};
 
 impl Player<'_> {
-    pub(super) fn call(&mut self, mut it: Invocation, process: &Process) -> Result {
-        if !self.applies(&it) {
+    pub(super) fn call(&mut self, it: &mut Invocation, process: &Process) -> Result {
+        if !self.applies(it) {
             return Ok(());
         }
         it.recorded.iter().for_each(|call| self.seat.set_call(call.id));
@@ -35,11 +35,11 @@ impl Player<'_> {
         }
         let Self { dispatcher, job, log, .. } = &*self;
         let device = dispatcher.device_for(it.args());
-        let entry = Adapter { dispatcher, job, log, device }.adapt(&mut it);
-        let fit = BinaryFit::of(&it, &dispatcher.device(device).info, process);
+        let entry = Adapter { dispatcher, job, log, device }.adapt(it);
+        let fit = BinaryFit::of(it, &dispatcher.device(device).info, process);
         match entry {
             Some(entry) if matches!(fit, BinaryFit::Sure) || it.fallback.is_empty() => {
-                let raw = RawCall::new(it.function, entry, device);
+                let raw = &mut RawCall::new(it.function, entry, device);
                 fit.try_with(|| self.make(it, raw, process))
             }
             _ => self.do_without(it, device, process),
@@ -60,12 +60,12 @@ impl Player<'_> {
     }
 
     /// The driver lacks the function, or cannot take the binary.
-    fn do_without(&mut self, it: Invocation, device: usize, process: &Process) -> Result {
+    fn do_without(&mut self, it: &mut Invocation, device: usize, process: &Process) -> Result {
         let (function, action) = (it.function, it.action());
         match &it.product {
             Some(Product::Object(id, _)) if !it.fallback.is_empty() => {
                 self.substitutes.insert(*id);
-                return it.fallback.into_iter().try_for_each(|step| self.take(step, process));
+                return it.fallback.drain(..).try_for_each(|step| self.take(step, process));
             }
             Some(Product::SubDevices(parts)) => self.divide(parts, &[], device),
             _ if it.expected.is_failure() => {
@@ -84,7 +84,7 @@ impl Player<'_> {
         Ok(())
     }
 
-    fn make(&mut self, mut it: Invocation, mut raw: RawCall, process: &Process) -> Result {
+    fn make(&mut self, it: &mut Invocation, raw: &mut RawCall, process: &Process) -> Result {
         if it.action() == Action::CreateSubDevices {
             // A driver that divides no device may have nothing behind the function, as Rusticl.
             let about = self.dispatcher.ask(Function::clGetDeviceInfo, it.args().subject(), &[]);
@@ -93,53 +93,29 @@ impl Player<'_> {
             }
             it.set(Arg::num_entries_ret, Value::Int(1));
         }
-        let command = it.command.clone();
-        let timed = command.as_deref().filter(|_| self.job.task.times()).and_then(timing::label);
-        timed.iter().for_each(|_| it.set(Arg::event, Value::Int(1)));
-        self.marshal(&it, &mut raw, process)?;
+        if self.timer_of(it).is_some() {
+            it.set(Arg::event, Value::Int(1));
+        }
+        self.marshal(it, raw, process)?;
         // Where a user event holds commands, waiting for one might never end.
         let can_wait = !process.has_gated_commands();
-        let watched =
-            command.as_deref().filter(|_| can_wait && matches!(self.job.task, Task::Watch));
-        let before = watched.map(|command| self.activity.before(command, self.contents()));
-        let before = before.transpose()?.flatten();
-
-        let is_invalid = it.expected.is_invalid() && !it.has_failed_later();
-        self.seat.unrefused.add(is_invalid.into());
-        // SAFETY: the plan has vetted the arguments, and names only objects and regions that live.
-        let (status, result) = self.builder.around(it.function, || unsafe { raw.issue() });
-        self.seat
-            .unrefused
-            .set(self.seat.unrefused.get() - u64::from(is_invalid && status != CL_SUCCESS));
-
-        let settled = self.settle(&it, status);
-        settled.map_err(|halt| self.builder.explain(halt, (&it, result), &self.dispatcher))?;
-        self.take_product(&it, &raw, (status, result), process)?;
-        if status != CL_SUCCESS {
+        let before = match &it.command {
+            Some(command) if can_wait && matches!(self.job.task, Task::Watch) => {
+                self.activity.before(command, self.contents())?
+            }
+            _ => None,
+        };
+        if self.issue(it, raw, process)? != CL_SUCCESS {
             return Ok(());
         }
-        if let Some(event) = raw.handle(raw.output(Arg::event, WORD), ObjectType::Event) {
-            // SAFETY: the call has just made it.
-            timed
-                .into_iter()
-                .for_each(|kernel| unsafe { self.timers.add(event, kernel, &self.dispatcher) });
-            match it.event {
-                Some(id) => self.dispatcher.bind(id, event),
-                // SAFETY: the call has just made it.
-                None => unsafe { self.dispatcher.release(event) },
-            }
-        }
-        self.dispatcher.add_sync_point(&it, raw.output(Arg::sync_point, 4));
-        if matches!(it.action(), Action::Enqueue(_)) {
-            self.memory.lend(it.number(), raw.blocks);
-        }
+        self.take_outputs(it, raw);
         let contents = Contents { dispatcher: &self.dispatcher, memory: &self.memory };
-        if let Some(command) = &command {
+        if let Some(command) = &it.command {
             self.seat.launches.add(command.launches.len() as u64);
             self.read_backs.follow(command);
-            before.map_or(Ok(()), |before| {
-                self.activity.after(command, &before, contents, self.log)
-            })?;
+            if let Some(before) = before {
+                self.activity.after(command, &before, contents, self.log)?;
+            }
             self.inspection.add(command);
             if can_wait && matches!(self.job.task, Task::Stepwise) {
                 contents.finish(command).ok();
@@ -148,7 +124,45 @@ impl Player<'_> {
         if can_wait {
             self.inspection.catch_up(contents)?;
         }
-        it.undo.map_or(Ok(()), |undo| self.call(*undo, process))
+        it.undo.as_mut().map_or(Ok(()), |undo| self.call(undo, process))
+    }
+
+    /// Hands the call to the driver, and takes what it returns.
+    fn issue(&mut self, it: &Invocation, raw: &mut RawCall, process: &Process) -> Result<i32> {
+        let (is_invalid, unrefused) =
+            (it.expected.is_invalid() && !it.has_failed_later(), &self.seat.unrefused);
+        unrefused.add(is_invalid.into());
+        // SAFETY: the plan has vetted the arguments, and names only objects and regions that live.
+        let (status, result) = self.builder.around(it.function, || unsafe { raw.issue() });
+        unrefused.set(unrefused.get() - u64::from(is_invalid && status != CL_SUCCESS));
+        let settled = self.settle(it, status);
+        settled.map_err(|halt| self.builder.explain(halt, (it, result), &self.dispatcher))?;
+        self.take_product(it, raw, (status, result), process)?;
+        Ok(status)
+    }
+
+    /// Takes the event and the sync point of a call that has succeeded.
+    fn take_outputs(&mut self, it: &Invocation, raw: &mut RawCall) {
+        if let Some(event) = raw.handle(raw.output(Arg::event, WORD), ObjectType::Event) {
+            if let Some(kernel) = self.timer_of(it) {
+                // SAFETY: the call has just made it.
+                unsafe { self.timers.add(event, kernel, &self.dispatcher) };
+            }
+            match it.event {
+                Some(id) => self.dispatcher.bind(id, event),
+                // SAFETY: the call has just made it.
+                None => unsafe { self.dispatcher.release(event) },
+            }
+        }
+        self.dispatcher.add_sync_point(it, raw.output(Arg::sync_point, 4));
+        if matches!(it.action(), Action::Enqueue(_)) {
+            self.memory.lend(it.number(), std::mem::take(&mut raw.blocks));
+        }
+    }
+
+    /// The name under which the call's command is timed, if it is.
+    fn timer_of<'i>(&self, it: &'i Invocation) -> Option<&'i str> {
+        if self.job.task.times() { timing::label(it.command.as_deref()?) } else { None }
     }
 
     fn contents(&self) -> Contents<'_> {
@@ -197,8 +211,8 @@ impl Player<'_> {
                             if params == [None, None] && it.expected == Expected::Success {
                                 log.note(ArgumentValue::GUESSED);
                             }
-                            bytes =
-                                (dispatcher.raw(Some(id), kind) as usize).to_ne_bytes().to_vec();
+                            let handle = dispatcher.raw(Some(id), kind) as usize;
+                            bytes = handle.to_ne_bytes()[..].into();
                         }
                         Meaning::Dangling if it.expected.is_failure() => raw.set(Arg::arg_size, 0),
                         Meaning::Dangling => {

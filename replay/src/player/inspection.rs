@@ -47,6 +47,9 @@ impl<'a> Inspection<'a> {
     /// Launches that ran together are told apart only by their memory: each allocation goes to the
     /// last one that may have written it.
     pub fn catch_up(&mut self, contents: Contents<'_>) -> Result {
+        if self.waiting.is_empty() {
+            return Ok(());
+        }
         let (waiting, mut last_writers) = (std::mem::take(&mut self.waiting), HashMap::new());
         for command in &waiting {
             contents.finish(command)?;

@@ -152,7 +152,7 @@ impl Player<'_> {
         match step {
             Step::Platforms(platforms) => dispatcher.place_platforms(&platforms),
             Step::Device(facts) => dispatcher.place_device(&facts, process),
-            Step::Call(invocation) => self.call(*invocation, process)?,
+            Step::Call(mut invocation) => self.call(&mut invocation, process)?,
             Step::Forget(object) => {
                 dispatcher.forget(object);
                 self.parameters.forget(object);

@@ -6,6 +6,7 @@ use cltape_format::api::abi::{EntryPoint, word};
 use cltape_format::api::{Arg, Function, Kind, ObjectType, Returns};
 use cltape_format::{Args, Value, query};
 use opencl_sys::{self as cl, cl_image_desc};
+use smallvec::{SmallVec, smallvec};
 
 use super::Result;
 use super::block::HostBlock;
@@ -18,9 +19,9 @@ pub struct RawCall {
     function: Function,
     entry: EntryPoint,
     pub device: usize,
-    words: Vec<u64>,
+    words: SmallVec<[u64; 16]>,
     /// What the driver needs only during the call.
-    copies: Vec<HostBlock>,
+    copies: SmallVec<[HostBlock; 2]>,
     /// What a command needs until it is done.
     pub blocks: Vec<HostBlock>,
 }
@@ -29,8 +30,8 @@ extern "system" fn ignore_callback() {}
 
 impl RawCall {
     pub fn new(function: Function, entry: EntryPoint, device: usize) -> Self {
-        let words = vec![0; function.spec().params.len()];
-        Self { function, entry, device, words, copies: Vec::new(), blocks: Vec::new() }
+        let words = smallvec![0; function.spec().params.len()];
+        Self { function, entry, device, words, copies: SmallVec::new(), blocks: Vec::new() }
     }
 
     /// Sets the arguments that values express, once for each kind of parameter.
@@ -165,7 +166,7 @@ impl RawCall {
     }
 
     pub fn output(&self, arg: Arg, width: usize) -> u64 {
-        self.outputs(arg, width).next().unwrap_or(0)
+        if self.word(arg) == 0 { 0 } else { self.outputs(arg, width).next().unwrap_or(0) }
     }
 
     /// What the call has made, if anything.

@@ -197,18 +197,24 @@ impl Objects {
 
     /// The first of [`Self::devices_of`].
     pub fn device_of(&self, id: ObjectId) -> Option<DeviceId> {
-        self.devices_of(id).first().copied()
+        self.devices_in(id).first().copied()
     }
 
     /// The one device of a device or a queue, and otherwise those of the object's context.
     pub fn devices_of(&self, id: ObjectId) -> Rc<[DeviceId]> {
-        let state = |id| self.get(id).map(|object| &object.state);
-        match (state(id), self.context_of(id).and_then(state)) {
-            (Some(State::Device(device) | State::Queue(Queue { device: Some(device), .. })), _) => {
-                Rc::new([*device])
-            }
-            (_, Some(State::Context(devices))) => Rc::clone(devices),
-            _ => Rc::new([]),
+        self.devices_in(id).into()
+    }
+
+    fn devices_in(&self, id: ObjectId) -> &[DeviceId] {
+        let Some(object) = self.get(id) else { return &[] };
+        if let State::Device(device) | State::Queue(Queue { device: Some(device), .. }) =
+            &object.state
+        {
+            return std::slice::from_ref(device);
+        }
+        match object.context.and_then(|context| self.get(context)) {
+            Some(Object { state: State::Context(devices), .. }) => devices,
+            _ => &[],
         }
     }
 
