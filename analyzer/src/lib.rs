@@ -12,6 +12,7 @@ mod history;
 mod html;
 mod memory;
 mod misuse;
+mod naming;
 mod report;
 mod rule;
 mod rules;

@@ -241,12 +241,9 @@ impl<'a> TraceStep<'a> {
 
     /// Most drivers name a kernel's parameters only on request, so the source may have to.
     pub fn describe_launch(&self, command: &Command, launch: &Launch) -> Launched {
-        let objects = &self.process.objects;
-        let named = self.device_of(command).and_then(|device| {
-            let describe = |params: &[_]| Launched::with_params(launch, params, objects);
-            self.sources.with_params(self.trace, &launch.kernel, device, describe).ok()
-        });
-        named.unwrap_or_else(|| Launched::new(launch, objects))
+        let params =
+            self.device_of(command).map(|it| self.sources.params(self.trace, &launch.kernel, it));
+        Launched::with_params(launch, &params.unwrap_or_default(), &self.process.objects)
     }
 
     /// What this event takes off a device: what a failed call wanted, or an ended process held.

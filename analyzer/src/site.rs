@@ -24,6 +24,12 @@ pub struct Site {
     /// Where in the program the call came from. It is filled in when the rules have concluded.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub host: Option<Box<Caller>>,
+    /// The number of the launch that it makes.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub launch: Option<u64>,
+    /// For a call that creates memory, the first kernel argument that gets it.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub argument: Option<String>,
     #[serde(skip)]
     pub(crate) stack: Option<u32>,
     /// When it was entered, in its trace's time.

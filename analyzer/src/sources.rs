@@ -3,19 +3,14 @@
 use std::cell::RefCell;
 use std::rc::Rc;
 
-use cltape_format::CallId;
 use cltape_format::facts::KernelParam;
 use cltape_format::read::Trace;
-use cltape_model::{Build, Device, Kernel};
-use cltape_source::{Compiler, Inspector, KernelFootprint};
+use cltape_model::{Build, Device, Kernel, TypedParam};
+use cltape_source::{Compiler, Inspector, KernelFootprint, KernelKey};
 use rustc_hash::FxHashMap;
 
 /// A kernel as its source has it, or why that could not be read.
 pub(crate) type Footprint = Result<Rc<KernelFootprint>, Rc<str>>;
-
-/// The trace's start, the id of the call that built the kernel, and its name. They hold in a trace
-/// that is made from this one too.
-type KernelKey = (u64, Option<CallId>, Rc<str>);
 
 /// Each distinct build is read once, however many rules and analyses ask.
 pub struct Sources {
@@ -54,6 +49,15 @@ impl Sources {
         let key = (trace.started(), build.map(|build| build.call.id), Rc::clone(name));
         let read = || Ok(Rc::new(self.inspector.borrow_mut().kernel(trace, build, device, name)?));
         self.known.borrow_mut().entry(key).or_insert_with(read).clone()
+    }
+
+    pub(crate) fn params(
+        &self,
+        trace: &Trace,
+        kernel: &Kernel,
+        device: &Device,
+    ) -> Rc<[TypedParam]> {
+        self.inspector.borrow_mut().params(trace, kernel, device)
     }
 
     /// Looks at a kernel's parameters, as the driver or else the source describes them.

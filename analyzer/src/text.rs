@@ -79,12 +79,15 @@ fn snippet(quote: &Quote) -> Snippet<'_, annotate_snippets::Annotation<'_>> {
 }
 
 pub(crate) fn place(report: &AnalysisReport, site: &Site) -> String {
-    match report.traces.get(site.trace) {
-        Some(trace) if report.traces.len() > 1 => {
-            format!("call {} of {}", site.call, Printable(&trace.path))
-        }
+    let call = match report.traces.get(site.trace) {
+        Some(trace) if report.traces.len() > 1 => format!("call {} of {}", site.call, trace.path),
         _ => format!("call {}", site.call),
-    }
+    };
+    printable(&match (site.launch, &site.argument) {
+        (Some(launch), _) => format!("launch {launch}, {call}"),
+        (None, Some(argument)) => format!("`{argument}`, {call}"),
+        (None, None) => call,
+    })
 }
 
 pub(crate) fn figure(figure: &Figure) -> String {

@@ -3,12 +3,14 @@
 mod commands;
 mod doctor;
 mod dump;
+mod editing;
 mod emulation;
 mod files;
 mod info;
 mod manual;
 mod output;
 mod profiles;
+mod ranges;
 mod recording;
 mod replaying;
 mod traces;

@@ -1,4 +1,4 @@
-//! What `replay`, `diff` and `reduce` have in common: options, progress and the way to end.
+//! What the commands that run a trace have in common: options, progress and the way to end.
 
 use std::fmt::Display;
 use std::path::Path;
@@ -30,7 +30,7 @@ pub struct Shared {
 }
 
 // What counts as a difference, and what as a hang. Clap would print a doc comment as help.
-#[derive(Debug, Default, clap::Args)]
+#[derive(Debug, clap::Args)]
 pub struct Terms {
     /// Let floating-point numbers differ by this share of their magnitude
     ///
@@ -46,6 +46,12 @@ pub struct Terms {
     /// Accept only the same bits
     #[arg(long, conflicts_with_all = ["rtol", "atol", "ulps"])]
     exact: bool,
+    #[command(flatten)]
+    safety: Safety,
+}
+
+#[derive(Debug, clap::Args)]
+pub struct Safety {
     /// Give up on a pass over the trace after this many seconds
     #[arg(long, value_name = "SECS", value_parser = crate::recording::parse_seconds)]
     timeout: Option<Duration>,
@@ -54,16 +60,27 @@ pub struct Terms {
     no_sandbox: bool,
 }
 
+#[derive(Debug, clap::Args)]
+pub struct OneDevice {
+    /// Run on this device: PLATFORM:INDEX, cpu, gpu, or part of a name
+    #[arg(long)]
+    device: Option<String>,
+    #[command(flatten)]
+    safety: Safety,
+}
+
+impl OneDevice {
+    pub fn options(&self, trace: &Path) -> anyhow::Result<Options> {
+        Ok(Options { device: self.device.clone(), ..self.safety.options(trace)? })
+    }
+}
+
 fn parse_bound(text: &str) -> Result<f64, &'static str> {
     let bound = text.parse().ok().filter(|bound: &f64| bound.is_finite() && *bound >= 0.0);
     bound.ok_or("give a number that is not negative, such as 1e-5")
 }
 
-impl Terms {
-    pub fn usual(no_sandbox: bool) -> Self {
-        Self { no_sandbox, ..Self::default() }
-    }
-
+impl Safety {
     pub fn options(&self, trace: &Path) -> anyhow::Result<Options> {
         let (command, provenance) = (own_command(CONFINE)?, Provenance::of(trace));
         provenance.mark_recording_of_replay();
@@ -81,10 +98,16 @@ impl Terms {
             device: None,
             map: Vec::new(),
             timeout: self.timeout,
-            tolerance: self.tolerance(),
+            tolerance: Tolerance::Usual,
             timing: false,
             save_outputs: None,
         })
+    }
+}
+
+impl Terms {
+    pub fn options(&self, trace: &Path) -> anyhow::Result<Options> {
+        Ok(Options { tolerance: self.tolerance(), ..self.safety.options(trace)? })
     }
 
     fn tolerance(&self) -> Tolerance {

@@ -2,14 +2,15 @@
 //!
 //! The first device plays the trace and keeps what each launch leaves in the memory that it may
 //! write. The second plays it too, keeps what differs, and after each launch takes over the first
-//! one's results. So every launch has equal inputs on both, and rounding never adds up.
+//! one's results. So every launch has equal inputs on both, and rounding never adds up. Two
+//! versions of the kernels on one device are compared in the same way.
 
 use std::fmt;
 use std::rc::Rc;
 
 use cltape_compare::{self as compare, Author, Reordering, Shape, Tally, Tolerance, Types, Writer};
 use cltape_format::read::Trace;
-use cltape_model::text::{Count, Printable};
+use cltape_model::text::{Count, Grouped, Printable};
 use cltape_model::{Command, Effect, Launched, Model};
 use serde::Serialize;
 
@@ -20,16 +21,29 @@ use crate::report::{Problem, Remarks, write_output};
 use crate::run::Run;
 use crate::{Difference, Error, Observer, Options, Outcome, Stage, caveats};
 
-const VERSIONS: [&str; 2] = ["on A", "on B"];
 const DRIVERS: [&str; 2] = ["A's driver", "B's driver"];
+
+/// What is compared.
+#[derive(Debug, Clone, Copy)]
+pub enum Sides<'a> {
+    Devices([&'a str; 2]),
+    /// The trace and this one with edited sources, on the device of the options.
+    Sources(&'a Trace),
+}
+
+fn versions(compares_sources: bool) -> [&'static str; 2] {
+    if compares_sources { ["before", "after"] } else { ["on A", "on B"] }
+}
 
 #[derive(Debug, Clone, Serialize)]
 pub struct DiffReport {
     pub outcome: Outcome,
     /// The two devices, each as `PLATFORM:INDEX NAME (PLATFORM)`.
     pub devices: [String; 2],
-    /// How many launches were compared, and how many of them differ only within the tolerance.
+    /// How many launches were compared, how many of them left the same bits, and how many differ
+    /// only within the tolerance.
     pub launches: u64,
+    pub identical: u64,
     pub close: u64,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub printed: Option<Printed>,
@@ -46,26 +60,38 @@ pub struct DiffReport {
     pub remarks: Remarks,
     /// What each device's driver printed on stderr.
     pub driver_outputs: [Option<String>; 2],
+    #[serde(skip)]
+    compares_sources: bool,
 }
 
-/// Compares two devices launch by launch. `options.device` and `options.map` play no part.
+/// Compares two sides launch by launch.
 pub fn diff(
     trace: &Trace,
     options: &Options,
-    devices: [&str; 2],
+    sides: Sides<'_>,
     list_all: bool,
     observer: &dyn Observer,
 ) -> Result<DiffReport, Error> {
     let stage = Stage::new(trace, options, observer)?;
-    let sides = [stage.cast(Some(devices[0]), &[])?, stage.cast(Some(devices[1]), &[])?];
-    let names =
-        sides.each_ref().map(|side| stage.machine.opencl.devices()[side.fallback].describe());
+    let (devices, edited) = match sides {
+        Sides::Devices(devices) => (devices.map(Some), None),
+        Sides::Sources(edited) => ([options.device.as_deref(); 2], Some(stage.beside(edited)?)),
+    };
+    let (stages, compares_sources) =
+        ([&stage, edited.as_ref().unwrap_or(&stage)], edited.is_some());
+    let sides = [stage.cast(devices[0], &[])?, stage.cast(devices[1], &[])?];
+    let mut names = sides.each_ref().map(|side| stage.device_of(side).describe());
     let mut remarks = Remarks::default();
-    sides.iter().for_each(|side| remarks.obstacles.extend(stage.announce_obstacles(side)));
+    for side in &sides[usize::from(compares_sources)..] {
+        remarks.obstacles.extend(stage.announce_obstacles(side));
+    }
+    if compares_sources {
+        names[1] += ", with the edited sources";
+    }
     // Fresh memory must be the same on both, and zeros are what programs rely on by mistake.
     let run = |side: usize, follow: Option<&Run>| {
         let task = Task::Inspect { follow: follow.map(|run| run.folder().into()) };
-        stage.run(&sides[side], task, Some(Pattern::Zero))
+        stages[side].run(&sides[side], task, Some(Pattern::Zero))
     };
     let first = run(0, None)?;
     let second = run(1, Some(&first))?;
@@ -85,6 +111,8 @@ pub fn diff(
         let again = [run(0, Some(&first))?, run(1, Some(&first))?];
         (found, close) = judge.launches(&first, &second, Some(&again));
     }
+    let launches = first.launches.min(second.launches);
+    let identical = launches.saturating_sub(close + found.len() as u64);
     let is_unstable = |problem: &Problem| problem.difference.as_ref().is_some_and(|d| d.unstable);
     let (mut unstable, mut differences): (Vec<_>, Vec<_>) =
         found.into_iter().partition(is_unstable);
@@ -102,10 +130,14 @@ pub fn diff(
             }
         }
     }
-    let halts = [&first, &second].into_iter().zip(&names).filter_map(|(run, name)| {
-        let (outcome, problem) = run.problem(trace)?;
-        Some((outcome, Problem { message: format!("on {name}: {}", problem.message), ..problem }))
-    });
+    let halts =
+        [&first, &second].into_iter().zip(stages).zip(&names).filter_map(|((run, stage), name)| {
+            let (outcome, problem) = run.problem(stage.trace)?;
+            Some((
+                outcome,
+                Problem { message: format!("on {name}: {}", problem.message), ..problem },
+            ))
+        });
     let differing = differences.iter().chain(&unstable).map(|problem| {
         let outcome =
             if problem.cause.is_some() { Outcome::Inconclusive } else { Outcome::Mismatch };
@@ -118,19 +150,18 @@ pub fn diff(
     if outcome == Outcome::Match {
         remarks.caveats.extend(reordered_by.as_deref().map(caveats::of_reordering));
         remarks.caveats.extend(printed.as_ref().and_then(Printed::caveat));
-        remarks
-            .caveats
-            .extend(within_tolerance.iter().map(|it| caveats::of_tolerance(it, VERSIONS)));
+        let worst = |it| caveats::of_tolerance(it, versions(compares_sources));
+        remarks.caveats.extend(within_tolerance.iter().map(worst));
     }
     remarks.caveats.extend(caveats::of_trace(&stage, outcome, problem.as_ref()));
     let outputs = [&first.driver_output, &second.driver_output];
     remarks.caveats.extend(outputs.iter().zip(DRIVERS).filter_map(|(it, who)| it.caveat(who)));
     [&first, &second].into_iter().for_each(|run| remarks.add(run));
-    let launches = first.launches.min(second.launches);
     Ok(DiffReport {
         outcome,
         devices: names,
         launches,
+        identical,
         close,
         printed,
         problem,
@@ -139,6 +170,7 @@ pub fn diff(
         unstable,
         remarks,
         driver_outputs: outputs.map(|output| output.text()),
+        compares_sources,
     })
 }
 
@@ -182,7 +214,11 @@ impl Judge<'_> {
                             .iter()
                             .find(|l| problem.kernel.as_deref() == Some(&l.kernel.name));
                         let launch = launch.zip(objects).map(|(launch, objects)| {
-                            Launched::new(&self.types.annotated(launch), objects)
+                            Launched::with_params(
+                                launch,
+                                &self.types.params(&launch.kernel),
+                                objects,
+                            )
                         });
                         found.push(Problem { launch, ..problem });
                     }
@@ -246,6 +282,9 @@ impl Judge<'_> {
         let problem = Problem {
             call: command.call.number,
             function: command.call.function.to_string(),
+            launch_number: difference
+                .launch_number
+                .or(command.launches.first().map(|it| it.number)),
             kernel: difference.kernel.clone().or(command.launches.first().map(name_of)),
             message,
             ..Problem::default()
@@ -263,11 +302,12 @@ impl fmt::Display for DiffReport {
         let headline = match &self.problem {
             Some(problem) => &problem.message,
             None if self.launches == 0 => "there was no launch to compare",
+            None if self.compares_sources => "the edited sources change no launch's results",
             None => "the two devices agree on every launch",
         };
         writeln!(f, "{}", self.remarks.first_line(self.outcome, headline))?;
         if let Some(problem) = &self.problem {
-            write!(f, "{}", problem.details(VERSIONS))?;
+            write!(f, "{}", problem.details(versions(self.compares_sources)))?;
         }
         let is_headline = |other: &Problem| {
             self.problem.as_ref().is_some_and(|p| p.call == other.call && p.difference.is_some())
@@ -275,15 +315,20 @@ impl fmt::Display for DiffReport {
         for other in
             self.differences.iter().chain(&self.unstable).filter(|other| !is_headline(other))
         {
-            write!(f, "also: {}\n{}", Printable(&other.message), other.details(VERSIONS))?;
+            write!(
+                f,
+                "also: {}\n{}",
+                Printable(&other.message),
+                other.details(versions(self.compares_sources))
+            )?;
         }
         writeln!(f, "  A:          {}", Printable(&self.devices[0]))?;
         writeln!(f, "  B:          {}", Printable(&self.devices[1]))?;
+        let (all, same) = (Count(self.launches, "launch"), Grouped(self.identical));
         writeln!(
             f,
-            "  compared:   {}, {} within the tolerance only",
-            Count(self.launches, "launch"),
-            self.close
+            "  compared:   {all}: {same} identical, {} within tolerance",
+            Grouped(self.close)
         )?;
         self.printed.iter().try_for_each(|printed| write!(f, "{printed}"))?;
         write!(f, "{}", self.remarks)?;

@@ -1,6 +1,6 @@
 //! What passes between the supervisor and a player.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, HashSet};
 use std::ffi::OsString;
 use std::fs::File;
 use std::io::{BufRead, BufReader};
@@ -49,6 +49,8 @@ pub enum Task {
     Replay { keep_all: bool, timing: bool },
     /// The same, and tell which kernels change any memory.
     Watch,
+    /// Keep what these reads deliver.
+    Fetch(HashSet<CallId>),
     /// Keep each launch's outputs. With the folder of a run to follow, keep only those that differ
     /// from that run's, and go on from that run's.
     Inspect { follow: Option<OsString> },
@@ -59,6 +61,15 @@ pub enum Task {
 
 impl Task {
     pub const RERUN: Self = Self::Replay { keep_all: false, timing: false };
+    pub const KEEP_ALL: Self = Self::Replay { keep_all: true, timing: false };
+
+    /// Whether to keep a piece even if it is as recorded.
+    pub fn keeps(&self, piece: Piece) -> bool {
+        match (self, piece) {
+            (Self::Fetch(reads), Piece::Delivery(read)) => reads.contains(&read),
+            _ => matches!(self, Self::Replay { keep_all: true, .. }),
+        }
+    }
 
     pub fn inspects(&self) -> bool {
         matches!(self, Self::Inspect { .. })

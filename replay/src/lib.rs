@@ -8,6 +8,7 @@ mod board;
 mod caveats;
 mod diff;
 mod driver_output;
+mod fetch;
 mod job;
 mod judge;
 mod machine;
@@ -29,6 +30,7 @@ mod supervisor;
 mod survey;
 mod sys;
 mod timing;
+mod tuning;
 
 use std::ffi::OsString;
 use std::io;
@@ -39,7 +41,8 @@ use cltape_source::Compiler;
 
 pub use cltape_compare::{Difference, Tolerance};
 pub use cltape_edit::Edited;
-pub use diff::{DiffReport, diff};
+pub use diff::{DiffReport, Sides, diff};
+pub use fetch::{Fetched, fetch};
 pub use obstacles::Obstacle;
 pub use opencl::{Device, OpenCl};
 pub use outputs::is_read_back_name;
@@ -52,6 +55,7 @@ pub use sandbox::{Sandbox, check_confinement, confine};
 pub use selector::select;
 use supervisor::Stage;
 pub use timing::{KernelTiming, Total};
+pub use tuning::{KernelTimes, Tuning, time_kernels};
 
 #[derive(Debug, thiserror::Error)]
 pub enum Error {

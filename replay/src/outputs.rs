@@ -4,9 +4,9 @@ use std::fs::{self, File};
 use std::io::{self, Write};
 use std::path::Path;
 
-use cltape_compare::Types;
+use cltape_compare::{Types, npy};
 use cltape_format::read::Trace;
-use cltape_source::Scalar;
+use cltape_model::{Element, Scalar};
 
 use crate::job::Piece;
 use crate::read_backs::{ReadBack, for_each_kept};
@@ -34,31 +34,12 @@ pub fn save(folder: &Path, trace: &Trace, run: &Run, types: &mut Types<'_>) -> i
                 let scalar = shape.scalar(bytes.len() as u64).unwrap_or(Scalar::Unsigned(1));
                 // An earlier file may have other names, under which it stays as it is.
                 fs::remove_file(folder.join(&name)).ok();
-                let mut file = File::create_new(folder.join(name))?;
-                file.write_all(&header(scalar, bytes.len() as u64))?;
-                file.write_all(&bytes)
+                let shape = [bytes.len() as u64 / scalar.size()];
+                let array = npy::encode(&bytes, &Element::of(scalar), &shape);
+                File::create_new(folder.join(name))?.write_all(&array)
             });
             saved += 1;
         }
     });
     result.map(|()| saved)
-}
-
-/// Version 1.0 of the format: a Python dictionary, padded so that the data is aligned.
-/// The libraries for it bring a parser generator and a C compiler into the build, to read what
-/// cltape only writes.
-fn header(scalar: Scalar, bytes: u64) -> Vec<u8> {
-    const MAGIC: &[u8] = b"\x93NUMPY\x01\x00";
-    let kind = match scalar {
-        Scalar::Signed(_) => 'i',
-        Scalar::Unsigned(_) => 'u',
-        Scalar::Float(_) => 'f',
-    };
-    let (size, count) = (scalar.size(), bytes / scalar.size());
-    let fields =
-        format!("{{'descr': '<{kind}{size}', 'fortran_order': False, 'shape': ({count},), }}");
-    let before = MAGIC.len() + size_of::<u16>();
-    let width = (before + fields.len() + 1).next_multiple_of(64) - before - 1;
-    let text = format!("{fields:width$}\n");
-    [MAGIC, &(text.len() as u16).to_le_bytes(), text.as_bytes()].concat()
 }

@@ -28,8 +28,7 @@ pub fn correct(
     let placement = stage.cast(Some(good), &[])?;
     let (device, replaced) = (stage.name_of(&placement), stage.source_of_results(&placement));
     // Whatever was in fresh memory here is no part of a right result.
-    let task = Task::Replay { keep_all: true, timing: false };
-    let run = stage.run(&placement, task, Some(Pattern::Zero))?;
+    let run = stage.run(&placement, Task::KEEP_ALL, Some(Pattern::Zero))?;
     if let Some((_, problem)) = run.problem(trace) {
         return Err(Error::Choice(format!(
             "the good device, {device}, does not get past call {}: {}",

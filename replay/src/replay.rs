@@ -97,6 +97,7 @@ pub fn compare_on(
         recorded_failures: first.recorded_failures,
         devices: placement.shown,
         timing: options.timing.then(|| timing::table(trace, &first.timing)),
+        tuning: None,
         remarks,
         driver_output: first.driver_output.text(),
     })

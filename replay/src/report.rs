@@ -13,7 +13,7 @@ use crate::judge::{Cause, Discrepancy};
 use crate::printed::{Agreement, Printed};
 use crate::run::Run;
 use crate::timing::Table;
-use crate::{Difference, KernelTiming, Obstacle, Placed};
+use crate::{Difference, KernelTiming, Obstacle, Placed, Tuning};
 
 /// The gravest comes first.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
@@ -47,6 +47,8 @@ pub struct Report {
     pub devices: Vec<Placed>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub timing: Option<Vec<KernelTiming>>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub tuning: Option<Tuning>,
     #[serde(flatten)]
     pub remarks: Remarks,
     /// What the driver printed on stderr, as Oclgrind does its findings.
@@ -93,6 +95,9 @@ pub struct Problem {
     /// The kernel of that call, the last to write what differs, or the only one in flight.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub kernel: Option<String>,
+    /// The number of the launch that the call makes.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub launch_number: Option<u64>,
     /// The kernels that may have been running when the driver crashed or hung.
     #[serde(skip_serializing_if = "InFlight::is_empty")]
     pub in_flight: InFlight,
@@ -153,7 +158,7 @@ impl Problem {
                 continue;
             }
             let own = effects.iter().find_map(|effect| match effect {
-                Effect::Submitted(command) => Some(&*command.launches.first()?.kernel.name),
+                Effect::Submitted(command) => command.launches.first(),
                 _ => None,
             });
             let process = model.process(event.process).filter(|_| or_pending);
@@ -164,11 +169,13 @@ impl Problem {
                     none if none.is_empty() && waits => process.held_back(),
                     running => running,
                 });
-            let kernel = if in_flight.is_empty() { own } else { in_flight.only() };
+            let own_kernel = own.map(|launch| &*launch.kernel.name);
+            let kernel = if in_flight.is_empty() { own_kernel } else { in_flight.only() };
             return Self {
                 call: call.number,
                 function: call.function.to_string(),
                 kernel: kernel.map(String::from),
+                launch_number: own.map(|launch| launch.number),
                 in_flight,
                 ..Self::default()
             };
@@ -189,30 +196,27 @@ impl Problem {
 
     /// The lines under its message, with the expected and the actual version of what differs called
     /// by these names.
-    pub(crate) fn details(&self, versions: [&str; 2]) -> String {
+    pub fn details(&self, versions: [&str; 2]) -> String {
         let mut lines = Vec::new();
-        let writer = self
-            .difference
-            .as_ref()
-            .and_then(|difference| difference.launch)
-            .filter(|&call| call != self.call);
+        let writer = self.difference.as_ref().and_then(|it| it.launch.zip(it.launch_number));
+        let writer = writer.filter(|&(call, _)| call != self.call);
         let kernel = self.kernel.as_ref().map(|name| format!("kernel `{}`", Printable(name)));
         if self.call != 0 {
-            let own =
-                kernel.iter().filter(|_| writer.is_none()).map(|kernel| format!(", {kernel}"));
-            lines.push(format!(
-                "  at:         call {}, {}{}",
-                self.call,
-                self.function,
-                own.collect::<String>()
-            ));
+            let launch = self.launch_number.map(|number| format!("launch {number}"));
+            let call = Some(format!("call {}, {}", self.call, self.function));
+            let parts = [launch, call, kernel.clone().filter(|_| writer.is_none())];
+            let parts: Vec<_> = parts.into_iter().flatten().collect();
+            lines.push(format!("  at:         {}", parts.join(", ")));
         }
-        if self.in_flight.kernels().len() > 1 {
-            lines.push(format!("  in flight:  {}", Printable(&self.in_flight.to_string())));
+        if let Some(oldest) = self.in_flight.kernels().first().map(|it| it.first_launch)
+            && (self.in_flight.kernels().len() > 1 || self.launch_number != Some(oldest))
+        {
+            let kernels = self.in_flight.to_string();
+            lines.push(format!("  in flight:  {}, from launch {oldest} on", Printable(&kernels)));
         }
-        lines.extend(
-            writer.zip(kernel).map(|(call, kernel)| format!("  written by: call {call}, {kernel}")),
-        );
+        if let Some(((call, launch), kernel)) = writer.zip(kernel) {
+            lines.push(format!("  written by: launch {launch}, call {call}, {kernel}"));
+        }
         lines.extend(
             self.launch
                 .iter()
@@ -290,8 +294,10 @@ impl fmt::Display for Report {
         if reproduced + gone > 0 {
             writeln!(f, "  calls that had failed: {reproduced} reproduced, {gone} gone")?;
         }
-        if let Some(timing) = &self.timing {
-            write!(f, "{}", Table(timing))?;
+        match (&self.tuning, &self.timing) {
+            (Some(tuning), _) => write!(f, "{tuning}")?,
+            (None, Some(timing)) => write!(f, "{}", Table(timing))?,
+            (None, None) => {}
         }
         write!(f, "{}", self.remarks)?;
         write_output(f, "the driver", self.driver_output.as_deref())

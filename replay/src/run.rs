@@ -3,9 +3,11 @@
 use std::collections::{BTreeMap, HashMap, HashSet};
 use std::io;
 use std::path::Path;
+use std::rc::Rc;
 use std::time::Duration;
 
 use cltape_compare::Parameter;
+use cltape_edit::Upload;
 use cltape_format::facts::KernelParam;
 use cltape_format::read::{MissingData, Trace};
 use cltape_format::{CallId, Data};
@@ -42,7 +44,7 @@ pub struct Run {
     pub busy: Duration,
     /// Whether a time limit ended it.
     pub is_overdue: bool,
-    store: Trace,
+    store: Rc<Trace>,
     folder: TempDir,
 }
 
@@ -74,7 +76,7 @@ impl Run {
             driver_output: DriverOutput::default(),
             busy: Duration::ZERO,
             is_overdue: false,
-            store,
+            store: Rc::new(store),
             folder,
         };
         for (process, seat, death) in players {
@@ -125,6 +127,11 @@ impl Run {
     /// The bytes of a piece, if the run has kept them.
     pub fn read(&self, piece: Piece) -> Option<Result<Vec<u8>, MissingData>> {
         self.kept.get(&piece).map(|data| self.store.read(data))
+    }
+
+    /// What a read has delivered, if the run has kept that.
+    pub fn delivered(&self, read: CallId) -> Option<Upload> {
+        Some(Upload::Kept(Rc::clone(&self.store), self.kept.get(&Piece::Delivery(read))?.clone()))
     }
 
     pub fn has_departed(&self) -> bool {

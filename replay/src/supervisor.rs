@@ -89,6 +89,11 @@ impl<'a> Stage<'a> {
         Ok(Self { survey, machine, patience: None, time_limit, trace, options, observer, passes })
     }
 
+    /// The same for another trace.
+    pub fn beside(&self, trace: &'a Trace) -> Result<Self, Error> {
+        Self::on(|| Ok(Rc::clone(&self.machine)), trace, self.options, self.observer)
+    }
+
     pub fn cast(&self, device: Option<&str>, map: &[(String, String)]) -> Result<Placement, Error> {
         self.machine.admit(placement::place(&self.survey, &self.machine.opencl, device, map)?)
     }
@@ -98,10 +103,14 @@ impl<'a> Stage<'a> {
     }
 
     /// The first device that does work.
-    pub fn name_of(&self, placement: &Placement) -> DeviceName {
+    pub fn device_of(&self, placement: &Placement) -> &Device {
         let here = self.machine.opencl.devices();
         let first = placement.devices(&self.survey, here).first().copied();
-        DeviceName::of(&first.unwrap_or(&here[placement.fallback]).info)
+        first.unwrap_or(&here[placement.fallback])
+    }
+
+    pub fn name_of(&self, placement: &Placement) -> DeviceName {
+        DeviceName::of(&self.device_of(placement).info)
     }
 
     /// The first device whose results the trace holds.

@@ -1,4 +1,6 @@
-// `random_calls SEED [STEPS]`: a random sequence of valid, race-free calls. OpenCL 1.2.
+// `random_calls SEED [STEPS [FOLDER]]`: a random sequence of valid, race-free calls. OpenCL 1.2.
+// With a folder it uses images and SVM too, and writes there what each launch must leave in each
+// argument, as LAUNCH-ARGUMENT.
 //
 // Each command takes effect on a host-side shadow when it is enqueued. That is the true order,
 // because a command waits for every pending one that it conflicts with. Nothing that is chosen
@@ -6,6 +8,7 @@
 //
 // No expression draws two random numbers where C leaves their order open.
 
+#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -53,6 +56,8 @@ static cl_command_queue queues[QUEUES];
 static struct store stores[STORES];
 static struct command *pending[MAX_PENDING]; // oldest first
 static size_t pending_count;
+static const char *output_folder;
+static cl_uint launches;
 static cl_event gate; // while it is shut, nothing may block and only events may be released
 
 static size_t below(size_t limit)
@@ -346,6 +351,16 @@ static void copy_rect(void)
 }
 
 // One local size, because PoCL compiles the kernel anew for each.
+static void expect_output(const char *argument, const void *bytes, size_t size)
+{
+    char path[4096];
+    if (!output_folder)
+        return;
+    snprintf(path, sizeof path, "%s/%u-%s", output_folder, launches, argument);
+    FILE *file = fopen(path, "wb");
+    EXPECT(file && fwrite(bytes, size, 1, file) == 1 && fclose(file) == 0);
+}
+
 static void run_kernel(void)
 {
     const struct view *view = any_view();
@@ -357,6 +372,78 @@ static void run_kernel(void)
     SET_ARG(stir_kernel(), 1, salt);
     CHECK(clEnqueueNDRangeKernel(queues[command->queue], stir_kernel(), 1, NULL, &items,
                                  &local_size, EVENTS(command)));
+    launches++;
+    expect_output("data", view->shadow, view->size);
+}
+
+// Images and SVM
+
+enum { PIXELS = GRAIN / sizeof(cl_uint), CHANNELS = 4 };
+
+static const char mix_source[] =
+    "kernel void blend(global const uint *data, global uint *shared, read_only image2d_t from,\n"
+    "                  write_only image2d_t to) {\n"
+    "    int i = get_global_id(0);\n"
+    "    shared[i] = shared[i] * 3 + data[i];\n"
+    "    write_imageui(to, (int2)(i, 0), read_imageui(from, (int2)(i, 0)) + shared[i]);\n"
+    "}\n";
+
+// For conflicts, they all count as one store.
+static struct {
+    struct store store;
+    cl_kernel kernel;
+    cl_mem images[2];
+    cl_uint *shared, shared_shadow[PIXELS], pixel_shadow[PIXELS * CHANNELS];
+} mixer;
+
+static void store_to_shared(void)
+{
+    const size_t size = sizeof mixer.shared_shadow;
+    struct command *command = begin(NULL, &mixer.store, true);
+    CHECK(clEnqueueSVMMap(queues[command->queue], CL_TRUE, CL_MAP_WRITE, mixer.shared, size,
+                          EVENTS(command)));
+    learn_of_newest();
+    fill_noise(mixer.shared_shadow, size, next_random(&random_state));
+    memcpy(mixer.shared, mixer.shared_shadow, size);
+    command = begin(NULL, &mixer.store, false);
+    CHECK(clEnqueueSVMUnmap(queues[command->queue], mixer.shared, EVENTS(command)));
+}
+
+static void create_mixer(void)
+{
+    const cl_image_format format = {CL_RGBA, CL_UNSIGNED_INT32};
+    const cl_image_desc shape = {CL_MEM_OBJECT_IMAGE2D, .image_width = PIXELS, .image_height = 1};
+    mixer.kernel = build_kernel(device.context, mix_source, "blend");
+    mixer.shared = clSVMAlloc(device.context, CL_MEM_READ_WRITE, sizeof mixer.shared_shadow, 0);
+    EXPECT(mixer.shared);
+    for (size_t i = 0; i < COUNT(mixer.images); i++)
+        mixer.images[i] = CREATE(clCreateImage, device.context, CL_MEM_COPY_HOST_PTR, &format,
+                                 &shape, mixer.pixel_shadow);
+    store_to_shared();
+}
+
+static void mix(void)
+{
+    const struct view *view = any_view();
+    const size_t items = PIXELS;
+    const cl_mem from = mixer.images[0], to = mixer.images[1];
+    struct command *command = begin(view->store, &mixer.store, false);
+    for (size_t i = 0; i < PIXELS; i++) {
+        mixer.shared_shadow[i] = mixer.shared_shadow[i] * 3 + ((cl_uint *)view->shadow)[i];
+        for (size_t channel = 0; channel < CHANNELS; channel++)
+            mixer.pixel_shadow[i * CHANNELS + channel] += mixer.shared_shadow[i];
+    }
+    SET_ARG(mixer.kernel, 0, view->memory);
+    CHECK(clSetKernelArgSVMPointer(mixer.kernel, 1, mixer.shared));
+    SET_ARG(mixer.kernel, 2, from);
+    SET_ARG(mixer.kernel, 3, to);
+    CHECK(clEnqueueNDRangeKernel(queues[command->queue], mixer.kernel, 1, NULL, &items, NULL,
+                                 EVENTS(command)));
+    mixer.images[0] = to;
+    mixer.images[1] = from;
+    launches++;
+    expect_output("shared", mixer.shared_shadow, sizeof mixer.shared_shadow);
+    expect_output("to", mixer.pixel_shadow, sizeof mixer.pixel_shadow);
 }
 
 // The map lasts until a later step needs the buffer.
@@ -457,10 +544,11 @@ int main(int argc, char **argv)
         run_kernel,  map,           marker_or_barrier,  wait_or_poll,
         finish_any,  open_any_gate, retain_and_release, replace_store,
     };
-    if (argc < 2 || argc > 3)
-        fail("usage: %s SEED [STEPS]", argv[0]);
+    if (argc < 2 || argc > 4)
+        fail("usage: %s SEED [STEPS [FOLDER]]", argv[0]);
+    output_folder = argc == 4 ? argv[3] : NULL;
     random_state = parse_number(argv[1]);
-    unsigned long step_count = argc == 3 ? parse_number(argv[2]) : DEFAULT_STEPS;
+    unsigned long step_count = argc >= 3 ? parse_number(argv[2]) : DEFAULT_STEPS;
 
     open_fixture();
     stir_kernel(); // building releases a program, which must not happen behind a gate
@@ -469,8 +557,14 @@ int main(int argc, char **argv)
     for (size_t i = 0; i < STORES; i++)
         create_store(&stores[i]);
 
+    if (output_folder)
+        create_mixer();
+
     while (step_count-- > 0)
-        steps[below(COUNT(steps))]();
+        if (output_folder && one_in(8))
+            one_in(4) ? store_to_shared() : mix();
+        else
+            steps[below(COUNT(steps))]();
 
     for (size_t i = 0; i < STORES; i++) {
         unmap(&stores[i]);

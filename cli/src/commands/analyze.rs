@@ -134,6 +134,7 @@ pub fn analyze(paths: &[PathBuf], options: &ReportArgs, plan: Plan) -> anyhow::R
     let wanted = Some(&mut history).filter(|_| format == Format::Html);
     let mut report = cltape_analyzer::analyze(&traces, &analysis, &sources, wanted)
         .inspect_err(|_| traces.iter().for_each(traces::report_flaws))?;
+    report.name_sites(&traces, &sources);
     if let Against::All = against {
         for card in profile::built_in() {
             report.profiles.push(Fit::of(&traces, &card, &analysis, &sources)?);

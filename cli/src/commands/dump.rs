@@ -50,7 +50,7 @@ pub fn run(args: &Args) -> anyhow::Result<()> {
     }
     let mut filter = Filter::new(&args.filters);
     let mut out = BufWriter::with_capacity(1 << 16, io::stdout().lock());
-    let mut listing = Dumper::of(&trace);
+    let mut listing = Dumper::of(&trace, &super::footprints::compiler()?);
     let events = trace.events().map(Some).chain([None]);
     let mut lines = events.flat_map(|event| listing.lines(event.as_ref(), &mut filter));
     match args.format {

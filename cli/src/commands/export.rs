@@ -4,7 +4,7 @@ use std::path::PathBuf;
 use std::slice;
 
 use cltape_analyzer::{AnalysisReport, Severity, Sources, Style, TextReport};
-use cltape_export::{Diagnosis, Finding};
+use cltape_export::{Diagnosis, ExportOptions, Finding};
 use cltape_format::notes::Reference;
 use cltape_format::read::Trace;
 use cltape_model::privacy::Privacy;
@@ -12,9 +12,10 @@ use cltape_model::text::{Count, Printable};
 use cltape_replay::{Edited, Options, contrast, correct};
 
 use super::footprints;
+use crate::editing::SourcesOption;
 use crate::files::{DraftCleanup, NewFolder};
-use crate::replaying::{Progress, Terms};
-use crate::{output, traces};
+use crate::output;
+use crate::replaying::{Progress, Safety};
 
 /// Write a trace as a C program with a bug report, for a driver's vendor
 ///
@@ -34,9 +35,13 @@ pub struct Args {
     /// Run the trace on this device, and say in the report where its results differ
     #[arg(long)]
     device: Option<String>,
-    /// Run the trace's kernels with all your rights: only for a trace that you trust
+    #[command(flatten)]
+    sources: SourcesOption,
+    #[command(flatten)]
+    safety: Safety,
+    /// Keep the kernels and functions that nothing launches, as for a compiler's bug
     #[arg(long)]
-    no_sandbox: bool,
+    keep_unused: bool,
     /// Keep the host's name and home folders in the folder's files
     #[arg(long)]
     keep_personal: bool,
@@ -44,17 +49,24 @@ pub struct Args {
 
 pub fn run(args: &Args) -> anyhow::Result<()> {
     let _cleanup = DraftCleanup::on_interrupt();
-    let (trace, compiler) = (traces::open(&args.trace)?, footprints::compiler()?);
+    let (open, compiler) = (args.sources.open_for_output(&args.trace)?, footprints::compiler()?);
     let new = NewFolder::begin(&args.output)?;
-    let (corrected, reference) = run_on_devices(&trace, args)?;
-    let trace = corrected.as_ref().map_or(&trace, |corrected| &corrected.trace);
+    let (corrected, reference) = run_on_devices(open.trace(), args)?;
+    let trace = corrected.as_ref().map_or(open.trace(), |corrected| &corrected.trace);
     let (options, sources) = (cltape_analyzer::AnalysisOptions::default(), Sources::new(&compiler));
     let mut report = cltape_analyzer::analyze(slice::from_ref(trace), &options, &sources, None)
         .map_err(|_no_calls| cltape_export::Error::NoCalls)?;
+    report.name_sites(slice::from_ref(trace), &sources);
+    report.traces[0].path = args.trace.display().to_string();
     let privacy = if args.keep_personal { Privacy::default() } else { report.hide_personal() };
     let diagnosis = diagnosis(&report, reference.or_else(|| trace.reference()));
-    let summary = cltape_export::export(trace, &diagnosis, &privacy, &compiler, new.draft())?;
+    let options =
+        ExportOptions { privacy: &privacy, compiler: &compiler, keeps_unused: args.keep_unused };
+    let summary = cltape_export::export(trace, &diagnosis, &options, new.draft())?;
     new.finish()?;
+    if open.is_edited() && args.good.is_none() {
+        output::remark("the program expects the recorded results; --good DEVICE takes the edit's");
+    }
     summary.notes.iter().for_each(output::remark);
     let (calls, lines) = (Count(summary.calls, "call"), Count(summary.lines, "line"));
     let folder = args.output.display().to_string();
@@ -75,7 +87,7 @@ fn run_on_devices(
         return Ok((None, None));
     }
     let progress = Progress::default();
-    let usual = Terms::usual(args.no_sandbox).options(&args.trace)?;
+    let usual = args.safety.options(&args.trace)?;
     let options = Options { device: args.device.clone(), ..usual };
     let corrected = args.good.as_deref().map(|good| correct(trace, good, &options, &progress));
     let corrected = corrected.transpose()?;

@@ -4,6 +4,7 @@ mod analyze;
 mod check;
 mod completions;
 mod confine;
+mod cut;
 mod devices;
 mod diff;
 mod doctor;
@@ -20,6 +21,8 @@ mod redact;
 mod reduce;
 mod replay;
 mod shim_path;
+mod show;
+mod sources;
 
 use std::io;
 use std::process::ExitCode;
@@ -31,8 +34,11 @@ pub enum Command {
     Record(record::Args),
     Check(check::Args),
     Analyze(analyze::Args),
+    Show(show::Args),
     Replay(replay::Args),
     Diff(diff::Args),
+    Sources(sources::Args),
+    Cut(cut::Args),
     Reduce(reduce::Args),
     Redact(redact::Args),
     Export(export::Args),
@@ -69,11 +75,14 @@ impl Command {
             Self::Analyze(args) => return analyze::run(&args),
             Self::Replay(args) => return replay::run(args),
             Self::Diff(args) => return diff::run(&args),
+            Self::Show(args) => return show::run(&args),
+            Self::Cut(args) => return cut::run(&args),
             Self::Reduce(args) => return reduce::run(&args),
             Self::Confine(args) => return confine::run(&args),
             Self::Play => return Err(cltape_replay::play().into()),
             Self::Devices(args) => devices::run(&args)?,
             Self::Probe(args) => probe::run(&args)?,
+            Self::Sources(args) => sources::run(&args)?,
             Self::Redact(args) => redact::run(&args)?,
             Self::Export(args) => export::run(&args)?,
             Self::Pack(args) => pack::run(&args)?,

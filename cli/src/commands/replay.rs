@@ -1,13 +1,15 @@
 //! `cltape replay`
 
 use std::fs;
+use std::num::NonZeroU32;
 use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 
 use cltape_process::interrupt;
 use cltape_record::EmulatedRun;
-use cltape_replay::Options;
+use cltape_replay::{Error, Options, Outcome, Report, time_kernels};
 
+use crate::editing::{OpenTrace, SourcesOption};
 use crate::emulation::Emulate;
 use crate::files::{self, FileKind};
 use crate::replaying::{self, Progress};
@@ -30,6 +32,12 @@ pub struct Args {
     /// Print each kernel's time, recorded beside replayed
     #[arg(long)]
     timing: bool,
+    /// Time so many more passes, and give the median and the spread; with --sources, of each changed
+    /// kernel before and after the edit
+    #[arg(long, value_name = "N", requires = "timing")]
+    repeat: Option<NonZeroU32>,
+    #[command(flatten)]
+    sources: SourcesOption,
     /// Write the read-backs into this folder, as .npy files
     #[arg(long, value_name = "DIR")]
     save_outputs: Option<PathBuf>,
@@ -48,16 +56,33 @@ pub fn run(args: Args) -> anyhow::Result<ExitCode> {
     let _interrupts = interrupt::Deferred::begin();
     let emulation = args.emulate.prepare()?;
     let environment = emulation.as_ref().map_or(Ok(Vec::new()), EmulatedRun::player_environment)?;
-    let trace = traces::open(&args.trace)?;
+    let open = args.sources.open(&args.trace)?;
     args.save_outputs.as_deref().map(plan_read_backs).transpose()?;
-    let Args { device, map, timing, save_outputs, shared, .. } = args;
-    let usual = shared.terms.options(trace.path())?;
+    let Args { device, map, timing, repeat, save_outputs, shared, .. } = args;
+    let usual = shared.terms.options(open.recorded.path())?;
     let options = Options { environment, device, map, timing, save_outputs, ..usual };
-    let report = cltape_replay::replay(&trace, &options, &Progress::default());
-    traces::report_flaws(&trace);
+    let report = replay(&open, repeat, &options);
+    traces::report_flaws(&open.recorded);
     emulation.into_iter().for_each(EmulatedRun::conclude);
     let report = report?;
     shared.print(&report, report.outcome)
+}
+
+fn replay(
+    open: &OpenTrace,
+    repeat: Option<NonZeroU32>,
+    options: &Options,
+) -> Result<Report, Error> {
+    let progress = Progress::default();
+    let mut report = cltape_replay::replay(open.trace(), options, &progress)?;
+    let has_ended =
+        matches!(report.outcome, Outcome::Match | Outcome::Mismatch | Outcome::Inconclusive);
+    if options.timing && has_ended && (repeat.is_some() || open.is_edited()) {
+        let edit = open.is_edited().then(|| (open.trace(), &open.changed_kernels));
+        let passes = repeat.map_or(1, u32::from);
+        report.tuning = Some(time_kernels(&open.recorded, edit, passes, options, &progress)?);
+    }
+    Ok(report)
 }
 
 /// Which names a replay will use shows only as it runs, so all that it could are tested.

@@ -5,10 +5,10 @@ use std::fmt;
 use std::rc::Rc;
 
 use cltape_format::api::{Arg, Kind, Returns, names};
-use cltape_format::{Args, Call, ObjectId, Outcome};
+use cltape_format::{Args, Call, ObjectId, Outcome, Value};
 use cltape_model::callers::Caller;
 use cltape_model::text::{Printable, Size};
-use cltape_model::{Effect, Objects, State};
+use cltape_model::{Effect, Objects, State, TypedParam};
 use serde::Serialize;
 
 use super::field::{DumpValue, Fields};
@@ -31,11 +31,29 @@ pub struct CallLine {
     devices: Vec<usize>,
     #[serde(skip_serializing_if = "Option::is_none")]
     kernel: Option<String>,
+    /// The number of the first launch that it makes.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    launch: Option<u64>,
+    /// The kernel's parameter that it sets, where that is known.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    argument: Option<Box<NamedArgument>>,
     /// What a transfer moves.
     #[serde(skip_serializing_if = "Option::is_none")]
     bytes: Option<u64>,
     #[serde(skip_serializing_if = "Option::is_none")]
     host: Option<Box<Caller>>,
+}
+
+#[derive(Debug, Serialize)]
+struct NamedArgument {
+    name: String,
+    #[serde(rename = "type")]
+    type_name: String,
+    /// For one that is passed by value, in JSON and as text.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    value: Option<serde_json::Value>,
+    #[serde(skip)]
+    text: Option<String>,
 }
 
 impl CallLine {
@@ -62,6 +80,8 @@ impl CallLine {
             outputs: outputs(call),
             devices: device_numbers(owners(args, objects), objects),
             kernel: kernel.map(|kernel| kernel.name.to_string()).or(asked_for.map(Cow::into_owned)),
+            launch: None,
+            argument: None,
             bytes: None,
             host: host.cloned().map(Box::new),
         }
@@ -70,7 +90,23 @@ impl CallLine {
     pub fn add_effects(&mut self, effects: &[Effect]) {
         if let Some(Effect::Submitted(command)) = effects.first() {
             self.bytes = command.transferred();
+            self.launch = command.launches.first().map(|launch| launch.number);
         }
+    }
+
+    /// For a call that sets this parameter.
+    pub fn name_argument(&mut self, call: &Call, param: &TypedParam) {
+        let bytes = match call.args().get(Arg::arg_value) {
+            _ if param.info.takes_memory() => None,
+            Value::Lookalike(bits, _) => Some(bits.to_le_bytes().to_vec()),
+            value => value.as_bytes().map(Vec::from),
+        };
+        let typed =
+            param.element.as_ref().zip(bytes).filter(|(it, bytes)| it.size == bytes.len() as u64);
+        let (value, text) = typed.map(|(it, bytes)| (it.to_json(&bytes), it.show(&bytes))).unzip();
+        let pointer = if param.info.type_name.contains('*') { "*" } else { "" };
+        let (name, type_name) = (param.info.name.clone(), param.type_name() + pointer);
+        self.argument = Some(Box::new(NamedArgument { name, type_name, value, text }));
     }
 }
 
@@ -132,7 +168,13 @@ fn outputs(call: &Call) -> Fields {
 
 impl fmt::Display for CallLine {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "{}({})", self.function, self.arguments)?;
+        let mut arguments = Cow::Borrowed(&self.arguments);
+        if let Some(text) = self.argument.as_ref().and_then(|argument| argument.text.as_ref())
+            && let Some((_, value)) = arguments.to_mut().0.last_mut()
+        {
+            *value = DumpValue::Symbol(Printable(text).to_string().into());
+        }
+        write!(f, "{}({arguments})", self.function)?;
         match (self.status, &self.result) {
             (None, _) => write!(f, " <{}>", self.outcome)?,
             (Some(status), DumpValue::Null) => write!(f, " = {}", names::status(status))?,
@@ -145,7 +187,13 @@ impl fmt::Display for CallLine {
         let devices = self.devices.iter().map(|device| format!("device {device}"));
         let kernel = self.kernel.iter().map(|name| format!("kernel {}", Printable(name)));
         let size = self.bytes.map(|bytes| Size(bytes).to_string());
-        let notes: Vec<_> = devices.chain(kernel).chain(size).collect();
+        let launch = self.launch.map(|number| format!("launch {number}"));
+        let argument = self
+            .argument
+            .iter()
+            .map(|it| Printable(&format!("argument {} {}", it.type_name, it.name)).to_string());
+        let notes: Vec<_> =
+            devices.chain(launch).chain(kernel).chain(argument).chain(size).collect();
         if !notes.is_empty() {
             write!(f, "  [{}]", notes.join(", "))?;
         }

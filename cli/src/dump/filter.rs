@@ -27,7 +27,7 @@ pub struct FilterOptions {
     #[arg(long, value_name = "NUMBER", value_delimiter = ',')]
     pub process: Vec<u32>,
     /// Calls with these numbers: `7`, `10..20` (both included), `10..` or `..20`
-    #[arg(long, value_name = "RANGE", value_delimiter = ',', value_parser = range)]
+    #[arg(long, value_name = "RANGE", value_delimiter = ',', value_parser = crate::ranges::calls)]
     calls: Vec<RangeInclusive<u64>>,
     /// Calls that returned an error, or never returned
     #[arg(long)]
@@ -152,14 +152,4 @@ fn functions(name: &str) -> Result<Functions, String> {
 fn object(text: &str) -> Result<ObjectId, &'static str> {
     let number = text.strip_prefix('#').unwrap_or(text).parse();
     number.map(ObjectId).map_err(|_| "give an object's number as `dump` prints it: 7 or '#7'")
-}
-
-fn range(text: &str) -> Result<RangeInclusive<u64>, &'static str> {
-    let (first, last) = text.split_once("..").or(text.split_once('-')).unwrap_or((text, text));
-    let bound = |text: &str, open| if text.is_empty() { Some(open) } else { text.parse().ok() };
-    match bound(first, 1).zip(bound(last, u64::MAX)).filter(|_| !text.is_empty()) {
-        Some((first, last)) if first <= last && last > 0 => Ok(first..=last),
-        Some(_) => Err("the range holds no call; they are numbered upward from 1"),
-        None => Err("give a call's number or a range, such as 7, 10..20, 10.. or ..20"),
-    }
 }

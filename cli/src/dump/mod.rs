@@ -11,9 +11,11 @@ mod value;
 
 use std::fmt;
 
+use cltape_format::api::{Action, Arg};
 use cltape_format::read::{Event, EventKind, Trace};
 use cltape_model::callers::Callers;
 use cltape_model::{Effect, Model, Objects};
+use cltape_source::{Compiler, Inspector};
 use serde::Serialize;
 
 use call::CallLine;
@@ -23,8 +25,9 @@ use numbers::CallNumbers;
 use printed::PrintedLines;
 
 /// Turns a trace's events into lines, in order.
-#[derive(Debug, Default)]
-pub struct Dumper {
+pub struct Dumper<'t> {
+    trace: &'t Trace,
+    inspector: Inspector,
     model: Model,
     effects: Vec<Effect>,
     numbers: CallNumbers,
@@ -48,13 +51,17 @@ enum LineBody {
     Fact(FactLine),
 }
 
-impl Dumper {
-    pub fn of(trace: &Trace) -> Self {
+impl<'t> Dumper<'t> {
+    /// The compiler tells the parameters that the driver has not described.
+    pub fn of(trace: &'t Trace, compiler: &Compiler) -> Self {
         Self {
+            trace,
+            inspector: Inspector::new(compiler),
+            effects: Vec::new(),
+            numbers: CallNumbers::default(),
             model: Model::bounded(),
             callers: Callers::of(trace, |_, _| true),
             printed: PrintedLines::of(trace),
-            ..Self::default()
         }
     }
 
@@ -88,8 +95,18 @@ impl Dumper {
             self.numbers.note(call);
             let host = self.callers.get(event.process, call.stack);
             let mut line = CallLine::new(call, objects, host);
-            self.model.apply(event, &mut self.effects);
+            let process = self.model.apply(event, &mut self.effects);
             line.add_effects(&self.effects);
+            if call.action() == Action::SetArg
+                && let Some(id) = call.args().subject()
+                && let Some(kernel) = process.objects.kernel(id)
+                && let Some(device) =
+                    process.objects.device_of(id).and_then(|it| process.device(it))
+                && let params = self.inspector.params(self.trace, kernel, device)
+                && let Some(param) = params.get(call.args().int(Arg::arg_index) as usize)
+            {
+                line.name_argument(call, param);
+            }
             LineBody::Call(line)
         } else {
             let objects = &self.model.apply(event, &mut self.effects).objects;

@@ -6,6 +6,7 @@ use std::io::{self, Read};
 use std::path::Path;
 
 use cltape_format::read::{HeaderError, OpenError, Overview};
+use cltape_inspect::show::SOFTWARE;
 use serde_json::Value;
 
 /// No report or profile is longer.
@@ -20,6 +21,9 @@ pub enum FileKind {
     Profile,
     /// Of `--save-outputs`.
     ReadBack,
+    /// Of `show`.
+    Array,
+    Picture,
     ManualPage,
 }
 
@@ -38,14 +42,18 @@ impl FileKind {
             },
             Self::Report => is_report(&text()?),
             Self::Profile => json(&text()?)["devices"][0]["probed"].is_object(),
-            Self::ReadBack => start(6)? == b"\x93NUMPY",
+            Self::ReadBack | Self::Array => start(6)? == b"\x93NUMPY",
+            Self::Picture => {
+                let (start, mark) = (start(128)?, format!("tEXt{}\0{}", SOFTWARE.0, SOFTWARE.1));
+                start.starts_with(b"\x89PNG") && String::from_utf8_lossy(&start).contains(&mark)
+            }
             Self::ManualPage => text()?.lines().take(3).any(|line| line.starts_with(".TH CLTAPE")),
         })
     }
 
     pub(super) fn advice(self) -> &'static str {
         match self {
-            Self::Trace | Self::Profile => "give -o another name",
+            Self::Trace | Self::Profile | Self::Array | Self::Picture => "give -o another name",
             Self::Report => "give --report another name",
             Self::ReadBack | Self::ManualPage => "name another folder",
         }
@@ -58,7 +66,8 @@ impl fmt::Display for FileKind {
             Self::Trace => "a cltape trace",
             Self::Report => "a cltape report",
             Self::Profile => "a profile from `cltape probe`",
-            Self::ReadBack => "a NumPy array",
+            Self::ReadBack | Self::Array => "a NumPy array",
+            Self::Picture => "a picture from `cltape show`",
             Self::ManualPage => "a manual page of cltape",
         })
     }

@@ -7,11 +7,10 @@ use std::rc::Rc;
 use std::{fs, io};
 
 use cltape_edit::{
-    AddedCall, Cut, Edit, Everything, MemoryRange, MemoryState, NewCode, NewResults, NewSource,
-    ResultId, Selection, Subset, Treatment, Upload,
+    AddedCall, Cut, Edit, Everything, MemoryRange, MemoryState, NewResults, ResultId, Selection,
+    Subset, Treatment, Upload,
 };
 use cltape_format::api::Function;
-use cltape_format::includes::{Directive, IncludedFile, Includes};
 use cltape_format::read::{EventKind, Trace};
 use cltape_format::{Call, CallId};
 
@@ -80,13 +79,11 @@ fn final_count(bench: &Bench, path: &Path) -> u32 {
 }
 
 fn cut(bench: &Bench, trace: &Trace, range: RangeInclusive<u64>) -> PathBuf {
-    let state = MemoryState::before(trace, range);
-    let uploads = state.recorded().unwrap_or_else(|| {
-        let probe = open(&edited(trace, "probe", &mut state.probe()));
-        let read = ReadBytes::of(bench, &probe);
-        state.probed(&probe, &|id| read.fetch(id)).unwrap().expect("the probe reads all")
-    });
-    edited(trace, "cut", &mut Cut::plan(trace, &state).edit(uploads).unwrap())
+    let state = MemoryState::around(trace, range, |_, _, _| false);
+    let probe = state.before.probe(trace, &state.input_ranges()).unwrap();
+    let read = ReadBytes::of(bench, &probe.edited.trace);
+    let uploads = probe.reads.iter().map(|id| Upload::Bytes(read.0[id].clone())).collect();
+    edited(trace, "cut", &mut Cut::plan(trace, &state).edit(uploads, None))
 }
 
 #[test]
@@ -94,15 +91,16 @@ fn a_cut_holds_only_what_its_range_uses_and_the_state_before_it() {
     let bench = Bench::on_pocl();
     let trace = open(&bench.trace_of(CHECKPOINT));
     let range = last(&trace, LAUNCH).number..=last(&trace, Function::clWaitForEvents).number;
-    let state = MemoryState::before(&trace, range);
+    let state = MemoryState::around(&trace, range, |_, _, _| false);
     let plan = Cut::plan(&trace, &state);
 
-    let path = edited(&trace, "cut", &mut plan.edit(state.recorded().unwrap()).unwrap());
-    bench.replay(&path).matches_wholly().has("/launches", 1);
+    let uploads = state.before.known.all(&state.input_ranges(), &trace).unwrap();
+    let path = edited(&trace, "cut", &mut plan.edit(uploads, None));
+    bench.replay(&path).matches().has("/launches", 1);
     for once in [Function::clBuildProgram, Function::clCreateKernel, Function::clCreateBuffer] {
         assert_eq!(calls_of(&open(&path), once).len(), 1, "{once}");
     }
-    let without_state = edited(&trace, "zeros", &mut plan.edit(vec![Upload::Zeros]).unwrap());
+    let without_state = edited(&trace, "zeros", &mut plan.edit(vec![Upload::Zeros], None));
     bench.replay(&without_state).is("mismatch");
 }
 
@@ -143,49 +141,17 @@ fn a_cut_that_ends_behind_a_user_event_still_sets_it() {
 }
 
 #[test]
-fn new_options_and_a_new_source_change_what_is_computed() {
-    const KERNELS: &str = "
-        kernel void advance(global uint *data, uint step) { data[get_global_id(0)] += STEP; }
-        kernel void bystander(global uint *data) { data[get_global_id(0)] ^= 1; }
-        kernel void add_version(global uint *data) { data[get_global_id(0)] += EXTRA; }";
-    const INCLUDE: &str = "#include \"extra.h\"";
-    let bench = Bench::on_pocl();
-    let trace = open(&bench.trace_of(CHECKPOINT));
-    let includes = Includes {
-        files: vec![IncludedFile { path: "extra.h".into(), contents: "#define EXTRA 5\n".into() }],
-        directives: vec![Directive { within: None, start: 0, end: INCLUDE.len() as u32, file: 0 }],
-        gaps: Vec::new(),
-    };
-    let (mut code, text) = (NewCode::default(), format!("{INCLUDE}{KERNELS}").into());
-    let creation = last(&trace, Function::clCreateProgramWithSource);
-    code.replace_source(creation.id, NewSource { text, includes });
-    code.replace_options(last(&trace, Function::clBuildProgram).id, "-DSTEP=3".into());
-    assert_eq!(final_count(&bench, &edited(&trace, "code", &mut code)), 40 * 3 + 5);
-}
-
-#[test]
-fn a_source_takes_the_place_of_a_binary() {
-    let bench = Bench::on_pocl();
-    let trace = open(&bench.trace_of("programs binary-round-trip"));
-    let text = "kernel void stir(global uint *data, uint salt) { data[get_global_id(0)] = 7; }";
-    let (mut code, creation) =
-        (NewCode::default(), last(&trace, Function::clCreateProgramWithBinary));
-    code.replace_source(creation.id, NewSource { text: text.into(), ..NewSource::default() });
-    assert_eq!(final_count(&bench, &edited(&trace, "code", &mut code)), 7);
-}
-
-#[test]
 fn an_added_read_shows_memory_between_launches_and_can_get_its_result() {
     let bench = Bench::on_pocl();
     let trace = open(&bench.trace_of("histories drift 40"));
     let launches = calls_of(&trace, LAUNCH);
     // The 41 launches from this one on change what has counted to 40.
     let add_version = &launches[launches.len() - 41];
-    let state = MemoryState::before(&trace, add_version.number..=add_version.number);
-    let range: &MemoryRange = &state.memory[0].range;
+    let state =
+        MemoryState::around(&trace, add_version.number..=add_version.number, |_, _, _| false);
+    let range: &MemoryRange = &state.inputs[0].range;
     let mut subset = Subset::new(&Everything);
-    subset.add_before(add_version.id, AddedCall::Finish(range.queue));
-    subset.add_before(add_version.id, AddedCall::Read(range.clone()));
+    subset.add_before(add_version.id, AddedCall::Read(range.clone(), None));
     let added = open(&edited(&trace, "added", &mut subset));
 
     let new: Vec<_> = calls(&added).skip(add_version.number as usize - 1).take(3).collect();

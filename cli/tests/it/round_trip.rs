@@ -42,6 +42,21 @@ impl Bench {
         trace
     }
 
+    /// Records `run_kernels` on this text, as the trace `t`.
+    #[track_caller]
+    pub fn record_kernels(&self, script: &str) -> Ran {
+        std::fs::write(self.path("k.cl"), script).unwrap();
+        self.record("t", "run_kernels k.cl")
+    }
+
+    /// The bytes that `show` writes for one argument, without NumPy's header.
+    #[track_caller]
+    pub fn shown_bytes(&self, words: &str) -> Vec<u8> {
+        self.run(&format!("cltape show {words} -o shown.npy")).expect(0);
+        let file = std::fs::read(self.path("shown.npy")).unwrap();
+        file[10 + usize::from(u16::from_le_bytes([file[8], file[9]]))..].to_vec()
+    }
+
     pub fn scenarios(&self, program: &str) -> Vec<String> {
         let list = self.run(&format!("{program} --list")).expect(0).stdout;
         assert!(!list.is_empty());

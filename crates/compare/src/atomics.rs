@@ -5,9 +5,9 @@ use std::ops::Range;
 use std::rc::Rc;
 
 use cltape_model::text::list;
-use cltape_source::{Atomics, Scalar};
+use cltape_model::{Number, Scalar};
+use cltape_source::Atomics;
 
-use super::number::Number;
 use super::tolerance::{Neighbours, Tolerance};
 use super::{Pair, Stretch};
 

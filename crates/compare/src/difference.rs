@@ -1,6 +1,6 @@
 //! The description of elements that differ.
 
-use cltape_model::text::{Count, Grouped};
+use cltape_model::text::Count;
 use serde::Serialize;
 
 use super::{Pair, Shape};
@@ -10,11 +10,16 @@ pub struct Difference {
     /// The number of the call that created the buffer.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub buffer: Option<u64>,
-    /// The last launch that may have written the first differing element, and its kernel.
+    /// The last launch that may have written the first differing element: the number of its call,
+    /// its own number, its kernel, and the argument that it wrote through.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub launch: Option<u64>,
     #[serde(skip_serializing_if = "Option::is_none")]
+    pub launch_number: Option<u64>,
+    #[serde(skip_serializing_if = "Option::is_none")]
     pub kernel: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub argument: Option<String>,
     /// The type of that element; `byte` where it is not known.
     #[serde(rename = "type")]
     pub element_type: String,
@@ -63,6 +68,8 @@ impl Tally {
         let difference = self.difference.get_or_insert_with(|| Difference {
             buffer: shape.allocation,
             launch: span.writer().map(|writer| writer.command.call.number),
+            launch_number: span.writer().and_then(|writer| Some(writer.argument()?.0.number)),
+            argument: span.argument.as_deref().map(String::from),
             kernel: span.writer().and_then(|writer| Some(writer.kernel()?.name.to_string())),
             element_type: if span.is_typed() { scalar.to_string() } else { "byte".into() },
             size: shape.size() as u64,
@@ -96,10 +103,14 @@ impl Difference {
         Count(self.elements, &noun).to_string()
     }
 
-    /// `4,096 bytes of the buffer from call 7`.
+    /// ``4,096 bytes of `out` ``. Memory that no kernel has written goes by its creation.
     pub fn place(&self) -> String {
-        let buffer = self.buffer.map(|call| format!(" of the buffer from call {call}"));
-        format!("{} bytes{}", Grouped(self.size), buffer.unwrap_or_default())
+        let bytes = Count(self.size, "byte");
+        match (&self.argument, self.buffer) {
+            (Some(argument), _) => format!("{bytes} of `{argument}`"),
+            (None, Some(call)) => format!("{bytes} of the buffer that call {call} created"),
+            (None, None) => bytes.to_string(),
+        }
     }
 
     /// The first and the worst element, with the two versions called by these names.

@@ -3,7 +3,7 @@
 mod atomics;
 mod difference;
 mod lanes;
-mod number;
+pub mod npy;
 pub mod printed;
 mod shape;
 mod tolerance;
@@ -14,10 +14,11 @@ mod writers;
 use std::cell::LazyCell;
 use std::ops::Range;
 
+use cltape_model::Number;
+
 pub use atomics::{OrderedBy, Reordering};
 pub use difference::{Difference, Sample, Tally};
 use lanes::Lanes;
-use number::Number;
 use shape::Component;
 pub use shape::{Shape, Stretch};
 pub use tolerance::Tolerance;

@@ -1,9 +1,10 @@
 //! The numbers in a piece of memory whose gaps have been taken out.
 
 use std::ops::Range;
+use std::rc::Rc;
 
 use cltape_format::layout::Layout;
-use cltape_source::{Element, Field, Scalar};
+use cltape_model::{Element, Field, Scalar};
 
 use super::OrderedBy;
 use super::types::{Type, Types};
@@ -27,6 +28,8 @@ pub struct Stretch {
     pub bytes: Range<usize>,
     /// `None` for what the host has put there.
     pub source: Option<Author>,
+    /// The name of the argument that it was written through.
+    pub argument: Option<Rc<str>>,
     /// With how far into an element the span starts.
     typed: Option<(Type, u64)>,
 }
@@ -61,7 +64,7 @@ impl Component {
 impl Shape {
     pub fn plain(size: usize) -> Self {
         Self {
-            spans: vec![Stretch { bytes: 0..size, source: None, typed: None }],
+            spans: vec![Stretch { bytes: 0..size, source: None, argument: None, typed: None }],
             ..Self::default()
         }
     }
@@ -74,13 +77,15 @@ impl Shape {
         types: &mut Types<'_>,
     ) -> Self {
         let (mut spans, mut packed) = (Vec::new(), 0);
-        let mut last: Option<(Writer, Option<Type>)> = None;
+        let mut last: Option<(Writer, Option<Type>, Option<Rc<str>>)> = None;
         let mut push = |range: Range<u64>, source: Option<Author>| {
             let writer = source.as_ref().and_then(Author::writer);
-            if writer.is_some() && last.as_ref().map(|(writer, _)| writer) != writer {
-                last = writer.map(|writer| (writer.clone(), types.of(writer)));
+            if writer.is_some() && last.as_ref().map(|(writer, ..)| writer) != writer {
+                let describe =
+                    |it: &Writer| (it.clone(), types.of(it), types.argument_name(it).map(Rc::from));
+                last = writer.map(describe);
             }
-            let typed = writer.zip(last.as_ref()).and_then(|(writer, (_, kind))| {
+            let typed = writer.zip(last.as_ref()).and_then(|(writer, (_, kind, _))| {
                 let kind = kind.clone()?;
                 let distance = range.start.wrapping_sub(writer.origin) as i64;
                 let phase = distance.checked_rem_euclid(kind.element.size as i64)?;
@@ -88,7 +93,8 @@ impl Shape {
             });
             let bytes = packed..packed + (range.end - range.start) as usize;
             packed = bytes.end;
-            spans.extend((!bytes.is_empty()).then_some(Stretch { bytes, source, typed }));
+            let argument = writer.and(last.as_ref()).and_then(|(.., name)| name.clone());
+            spans.extend((!bytes.is_empty()).then_some(Stretch { bytes, source, argument, typed }));
         };
         for run in layout.runs() {
             let mut at = run.start;

@@ -1,9 +1,7 @@
 //! How far two correct devices may round apart.
 
-use cltape_source::Scalar;
+use cltape_model::{Number, Scalar};
 use half::f16;
-
-use super::number::Number;
 
 /// A cancelled result may be off by so many times the median rounding error of its lane.
 const ERROR_SPREAD: f64 = 64.0;

@@ -4,11 +4,11 @@ use std::collections::HashMap;
 use std::rc::Rc;
 
 use cltape_format::CallId;
-use cltape_format::facts::{KernelDetails, KernelParam};
+use cltape_format::facts::KernelParam;
 use cltape_format::image::Image;
 use cltape_format::read::Trace;
-use cltape_model::{Access, Command, Devices, Kernel, Launch};
-use cltape_source::{Compiler, Element, Field, Inspector, KernelFootprint, Scalar, Usage};
+use cltape_model::{Access, Command, Devices, Element, Kernel, Launch, TypedParam};
+use cltape_source::{Compiler, Inspector, KernelFootprint, Usage};
 use opencl_sys as cl;
 
 use super::OrderedBy;
@@ -91,12 +91,24 @@ impl<'a> Types<'a> {
         self.behaviours.as_ref()?.get(&key)
     }
 
-    /// The launch, with all that any driver has said of its parameters.
-    pub fn annotated(&self, launch: &Launch) -> Launch {
-        let (mut launch, indices) = (launch.clone(), 0..launch.kernel.arguments.len() as u64);
-        let params = indices.map(|index| self.param(&launch.kernel, index).cloned()).collect();
-        launch.kernel.details = Some(Rc::new(KernelDetails { params, ..KernelDetails::default() }));
-        launch
+    /// A kernel's parameters, by its source or by what any driver has said of them.
+    pub fn params(&mut self, kernel: &Kernel) -> Rc<[TypedParam]> {
+        let device = kernel.build.as_ref().and_then(|build| build.devices.first());
+        let known = device.map(|&id| self.inspector.params(self.trace, kernel, &self.devices[id]));
+        known.filter(|params| !params.is_empty()).unwrap_or_else(|| {
+            let indices = 0..kernel.arguments.len() as u64;
+            indices.map_while(|index| self.param(kernel, index).map(TypedParam::new)).collect()
+        })
+    }
+
+    /// The name of the argument that a writer writes through.
+    pub fn argument_name(&mut self, writer: &Writer) -> Option<String> {
+        let (launch, index) = writer.argument()?;
+        let name = match self.param(&launch.kernel, index) {
+            Some(param) => param.name.clone(),
+            None => self.params(&launch.kernel).get(index as usize)?.info.name.clone(),
+        };
+        (!name.is_empty()).then_some(name)
     }
 
     /// What the source says of a kernel.
@@ -140,22 +152,7 @@ impl KernelUses {
 }
 
 fn channel(image: &Image) -> Option<Type> {
-    let (scalar, is_normalized) = match image.channel_type {
-        cl::CL_FLOAT => (Scalar::Float(4), false),
-        cl::CL_HALF_FLOAT => (Scalar::Float(2), false),
-        cl::CL_UNORM_INT8 => (Scalar::Unsigned(1), true),
-        cl::CL_UNORM_INT16 => (Scalar::Unsigned(2), true),
-        cl::CL_SNORM_INT8 => (Scalar::Signed(1), true),
-        cl::CL_SNORM_INT16 => (Scalar::Signed(2), true),
-        cl::CL_UNSIGNED_INT8 => (Scalar::Unsigned(1), false),
-        cl::CL_UNSIGNED_INT16 => (Scalar::Unsigned(2), false),
-        cl::CL_UNSIGNED_INT32 => (Scalar::Unsigned(4), false),
-        cl::CL_SIGNED_INT8 => (Scalar::Signed(1), false),
-        cl::CL_SIGNED_INT16 => (Scalar::Signed(2), false),
-        cl::CL_SIGNED_INT32 => (Scalar::Signed(4), false),
-        _ => return None,
-    };
-    let channels = Field { offset: 0, scalar, count: image.pixel / scalar.size() };
-    let element = Element { size: image.pixel, fields: vec![channels] };
-    Some(Type { element: Rc::new(element), is_normalized })
+    let normalized = [cl::CL_UNORM_INT8, cl::CL_UNORM_INT16, cl::CL_SNORM_INT8, cl::CL_SNORM_INT16];
+    let is_normalized = normalized.contains(&image.channel_type);
+    Some(Type { element: Rc::new(Element::of_pixel(image)?), is_normalized })
 }

@@ -6,6 +6,7 @@ use std::rc::Rc;
 
 use cltape_format::api::{Arg, Function, Heap};
 use cltape_format::image::Image;
+use cltape_format::read::{MissingData, Trace};
 use cltape_format::{Data, ObjectId, Value};
 use cltape_model::{Allocation, Backing};
 
@@ -30,14 +31,47 @@ pub enum Upload {
     Zeros,
     /// They are in the trace.
     Recorded(Data),
+    /// They are in another trace, such as the store of a run.
+    Kept(Rc<Trace>, Data),
     Bytes(Vec<u8>),
+}
+
+impl Upload {
+    /// `trace` is the one that is edited. Zeros have no length of their own.
+    pub fn read(&self, trace: &Trace) -> Result<Vec<u8>, MissingData> {
+        match self {
+            Self::Zeros => Ok(Vec::new()),
+            Self::Recorded(data) => trace.read(data),
+            Self::Kept(store, data) => store.read(data),
+            Self::Bytes(bytes) => Ok(bytes.clone()),
+        }
+    }
+
+    /// It is equal for equal bytes.
+    pub fn hash(&self) -> Option<Data> {
+        match self {
+            Self::Zeros => None,
+            Self::Recorded(data) | Self::Kept(_, data) => Some(data.clone()),
+            Self::Bytes(bytes) => Some(Data::of(bytes)),
+        }
+    }
+
+    /// Puts the bytes into the new trace.
+    pub(crate) fn store(&self, out: &Sink<'_>) -> io::Result<Option<Data>> {
+        match self {
+            Self::Zeros | Self::Recorded(_) => Ok(self.hash()),
+            Self::Kept(store, data) => out.rewriter.copy_from(store, data).map(|()| self.hash()),
+            Self::Bytes(bytes) => out.store([&bytes[..]]).map(Some),
+        }
+    }
 }
 
 /// Reads and writes block.
 #[derive(Debug, Clone)]
 pub enum AddedCall {
     Finish(ObjectId),
-    Read(MemoryRange),
+    /// With what it delivers, where that is known.
+    Read(MemoryRange, Option<Upload>),
     Write(MemoryRange, Upload),
 }
 
@@ -45,7 +79,7 @@ impl AddedCall {
     pub(crate) fn range(&self) -> Option<&MemoryRange> {
         match self {
             Self::Finish(_) => None,
-            Self::Read(range) | Self::Write(range, _) => Some(range),
+            Self::Read(range, _) | Self::Write(range, _) => Some(range),
         }
     }
 
@@ -53,12 +87,9 @@ impl AddedCall {
     pub(crate) fn call(&self, trace: &Sink<'_>) -> io::Result<(Function, Vec<Value>)> {
         Ok(match self {
             Self::Finish(queue) => (Function::clFinish, vec![Value::Object(*queue)]),
-            Self::Read(range) => range.transfer(None),
+            Self::Read(range, _) => range.transfer(None),
             Self::Write(range, Upload::Zeros) => range.fill(),
-            Self::Write(range, Upload::Recorded(data)) => range.transfer(Some(data.clone())),
-            Self::Write(range, Upload::Bytes(bytes)) => {
-                range.transfer(Some(trace.store([&bytes[..]])?))
-            }
+            Self::Write(range, upload) => range.transfer(upload.store(trace)?),
         })
     }
 }

@@ -9,38 +9,47 @@ use cltape_format::facts::Headers;
 use cltape_format::includes::Includes;
 use cltape_format::read::{Event, EventKind};
 use cltape_format::record::Fact;
-use cltape_format::{Call, CallId, Data, ObjectId, Outcome, Value};
+use cltape_format::{Call, Data, ObjectId, Outcome, Value};
+use cltape_source::Unit;
+use serde_bytes::ByteBuf;
 
 use crate::{Edit, Sink, arguments};
 
 #[derive(Debug, Clone, Default)]
 pub struct NewSource {
     pub text: Vec<u8>,
-    pub includes: Includes<Vec<u8>>,
+    pub includes: Includes<ByteBuf>,
+}
+
+impl NewSource {
+    pub fn of(unit: &Unit) -> Self {
+        Self { text: unit.source.clone(), includes: unit.includes.clone() }
+    }
 }
 
 /// Results and the facts of kernels stay as recorded, so that a replay compares the new code with
 /// the old.
 #[derive(Debug, Default)]
 pub struct NewCode {
-    sources: HashMap<CallId, NewSource>,
-    options: HashMap<CallId, String>,
+    /// By the numbers of the calls.
+    sources: HashMap<u64, NewSource>,
+    options: HashMap<u64, String>,
     /// The includes of each replaced program, by process and object.
     includes: HashMap<(u32, ObjectId), Includes<Data>>,
 }
 
 impl NewCode {
     /// The program that this call creates now comes from the source, even if it was a binary.
-    pub fn replace_source(&mut self, creation: CallId, source: NewSource) {
+    pub fn replace_source(&mut self, creation: u64, source: NewSource) {
         self.sources.insert(creation, source);
     }
 
-    pub fn replace_options(&mut self, build: CallId, options: String) {
+    pub fn replace_options(&mut self, build: u64, options: String) {
         self.options.insert(build, options);
     }
 
     fn change(&mut self, process: u32, call: &mut Rc<Call>, out: &Sink<'_>) -> io::Result<()> {
-        if let Some(source) = self.sources.get(&call.id)
+        if let Some(source) = self.sources.get(&call.number)
             && call.action() == Action::CreateProgram
         {
             let includes = source.includes.try_map(|bytes| out.store([&bytes[..]]))?;
@@ -53,7 +62,7 @@ impl NewCode {
                 value.outputs.clear();
             }
         }
-        if let Some(options) = self.options.get(&call.id)
+        if let Some(options) = self.options.get(&call.number)
             && let Some(at) = call.function.position(Arg::options)
         {
             Rc::make_mut(call).values[at] = Value::bytes(options.as_bytes());

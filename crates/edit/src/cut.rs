@@ -1,6 +1,5 @@
 //! Cuts a range of calls out of a trace, with the objects that it uses and the state before it.
 
-use std::io;
 use std::ops::RangeInclusive;
 use std::rc::Rc;
 
@@ -25,6 +24,8 @@ pub struct Cut<'s> {
     /// The calls inside it that go, in order.
     dropped: Vec<CallId>,
     last_calls: FxHashMap<u32, u64>,
+    /// The creations of the memory that gets an upload. Their own contents are of no use.
+    uploaded: FxHashSet<CallId>,
 }
 
 /// A call, with those that it cannot do without.
@@ -52,12 +53,12 @@ impl<'s> Cut<'s> {
     /// Plans the cut of the calls that the state was found for.
     pub fn plan(trace: &Trace, state: &'s MemoryState) -> Self {
         let (kept, dropped, last_calls) = Default::default();
-        let mut cut = Self { state, end: 0, kept, dropped, last_calls };
+        let inputs = || state.inputs.iter().map(|memory| &memory.range);
+        let uploaded = inputs().map(|it| it.allocation.call.id).collect();
+        let mut cut = Self { state, end: 0, kept, dropped, last_calls, uploaded };
         let (mut model, mut effects) = (Model::bounded(), Vec::new());
         let (mut prerequisites, mut shared) = (Prerequisites::default(), Vec::new());
-        let uploaded = || state.memory.iter().map(|memory| &memory.range);
-        let allocations: FxHashSet<_> = uploaded().map(|it| it.allocation.call.id).collect();
-        let queues: FxHashSet<_> = uploaded().map(|it| (it.process, Some(it.queue))).collect();
+        let queues: FxHashSet<_> = inputs().map(|it| (it.process, Some(it.queue))).collect();
         for event in trace.events() {
             if let EventKind::Enter(call) = &event.kind {
                 let (process, before) = (event.process, model.process(event.process));
@@ -78,7 +79,7 @@ impl<'s> Cut<'s> {
                         cut.follow(call, &mut setup, &awaits);
                     }
                     let setup = Rc::new(setup);
-                    if allocations.contains(&id)
+                    if cut.uploaded.contains(&id)
                         || queues.contains(&(process, call.result().object()))
                     {
                         cut.keep(vec![Rc::clone(&setup)]);
@@ -96,18 +97,19 @@ impl<'s> Cut<'s> {
         cut
     }
 
-    /// The edit, with an upload for each of the state's ranges.
-    pub fn edit(&self, uploads: Vec<Upload>) -> io::Result<Subset<'_>> {
-        if !self.state.memory.iter().all(|memory| memory.range.can_transfer()) {
-            return Err(io::Error::other("the range uses a pipe, whose contents cannot be read"));
-        }
-        let mut subset = Subset::new(self);
-        for (memory, upload) in self.state.memory.iter().zip(uploads) {
+    /// The edit, with an upload for each of the state's inputs. Each output is read at the end, and
+    /// gets its result where there is one.
+    pub fn edit(&self, uploads: Vec<Upload>, results: Option<Vec<Upload>>) -> Subset<'_> {
+        let (mut subset, mut results) = (Subset::new(self), results.into_iter().flatten());
+        for (memory, upload) in self.state.inputs.iter().zip(uploads) {
             if let Some(&first) = self.state.first_calls.get(&memory.range.process) {
                 subset.add_before(first, AddedCall::Write(memory.range.clone(), upload));
             }
         }
-        Ok(subset)
+        for range in &self.state.outputs {
+            subset.add_at_end(range.process, AddedCall::Read(range.clone(), results.next()));
+        }
+        subset
     }
 
     fn calls(&self) -> &RangeInclusive<u64> {
@@ -161,7 +163,11 @@ impl Selection for Cut<'_> {
     fn treatment(&self, call: CallId) -> Treatment {
         let is_dropped = || self.dropped.binary_search_by_key(&call.1, |id| id.1).is_ok();
         let is_inside = (self.state.time..=self.end).contains(&call.1) && !is_dropped();
-        if is_inside || self.kept.contains(&call) { Treatment::Keep } else { Treatment::Drop }
+        match is_inside || self.kept.contains(&call) {
+            true if self.uploaded.contains(&call) => Treatment::Zero,
+            true => Treatment::Keep,
+            false => Treatment::Drop,
+        }
     }
 
     fn is_stale(&self, call: CallId) -> bool {
@@ -174,5 +180,9 @@ impl Selection for Cut<'_> {
 
     fn end(&self, _process: u32) -> ProcessEnd {
         ProcessEnd::Clean
+    }
+
+    fn keeps_samples(&self) -> bool {
+        false
     }
 }

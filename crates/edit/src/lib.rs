@@ -7,12 +7,15 @@
 //! |---|---|
 //! | [`Subset`] | drops and simplifies calls, and adds reads, uploads and waits |
 //! | [`Cut`] | keeps a range of calls, with the [`MemoryState`] before it |
+//! | [`Probe`] | ends a trace at a [`Moment`], and reads memory there |
 //! | [`NewCode`] | replaces sources and build options |
 //! | [`NewResults`] | replaces what the program read back |
 
 mod added;
 mod code;
 mod cut;
+mod known;
+mod moment;
 mod prerequisites;
 mod results;
 mod selection;
@@ -35,6 +38,8 @@ use tempfile::{NamedTempFile, TempPath};
 pub use added::{AddedCall, MemoryRange, Upload, arguments};
 pub use code::{NewCode, NewSource, source_arguments};
 pub use cut::{Cut, only_waits};
+pub use known::KnownContents;
+pub use moment::{Moment, Probe};
 pub use prerequisites::Prerequisites;
 pub use results::{Fetch, NewResults, ResultId};
 pub use selection::{Everything, ProcessEnd, Selection, Treatment, has_died};

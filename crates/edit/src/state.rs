@@ -1,240 +1,250 @@
-//! What earlier commands have left in the memory that a range of calls uses.
+//! The memory that a range of calls uses, before it and after it.
 
-use std::collections::{BTreeMap, VecDeque};
+use std::collections::BTreeMap;
 use std::io;
-use std::ops::{Range, RangeInclusive};
+use std::ops::RangeInclusive;
 use std::rc::Rc;
 
-use cltape_format::api::{Action, Arg, Work};
+use cltape_format::api::{Arg, Work};
 use cltape_format::read::{EventKind, Trace};
-use cltape_format::record::Fact;
-use cltape_format::{Call, CallId, Data};
-use cltape_model::{Access, Allocation, Backing, Command, Effect, Mode, Model, Process};
+use cltape_format::{CallId, ObjectId};
+use cltape_model::{Access, Allocation, Backing, Command, Effect, Model, Process};
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use crate::uploads::{covers, hull, linear};
-use crate::{
-    AddedCall, Fetch, MemoryRange, ProcessEnd, ResultId, Selection, Subset, Treatment, Upload,
-};
+use crate::{AddedCall, MemoryRange, Moment, Probe, Subset};
 
 /// More uploads to one allocation than this are not listed.
 const FEW_UPLOADS: usize = 4;
 
-/// Where the trace lacks the bytes, run the [`probe`](Self::probe) to learn them.
 pub struct MemoryState {
-    /// In the order of allocation.
-    pub memory: Vec<WrittenMemory>,
+    /// What earlier commands have written and the range uses, in the order of allocation.
+    pub inputs: Vec<WrittenMemory>,
+    /// What the range may write, and does not free.
+    pub outputs: Vec<MemoryRange>,
+    /// Just before the first of the range's commands can run.
+    pub before: Moment,
+    /// Just after the last. `None` where one of them never gets to run.
+    pub after: Option<Moment>,
     pub(crate) calls: RangeInclusive<u64>,
     /// The time of the first of the calls.
     pub(crate) time: u64,
     /// Each process's first call in the range.
     pub(crate) first_calls: FxHashMap<u32, CallId>,
-    /// The processes with a call before the range.
-    earlier_processes: FxHashSet<u32>,
-    /// The later calls that set an earlier user event.
-    late_signals: FxHashSet<CallId>,
+    /// Whether a user event holds any command at one of those calls.
+    starts_behind_gate: bool,
 }
 
 pub struct WrittenMemory {
     pub range: MemoryRange,
     /// The commands that it owes its bytes to, if those are a few uploads.
     pub uploads: Option<Vec<CallId>>,
-    /// Its bytes, if the program has read them all back.
-    pub recorded: Option<Data>,
-    /// The pending reads of all its bytes since the last write.
-    reads: FxHashMap<CallId, Range<u64>>,
-    is_used: bool,
+}
+
+/// By the call that made the allocation.
+type Written = BTreeMap<u64, WrittenMemory>;
+
+/// The pass over the trace.
+#[derive(Default)]
+struct StateFinder {
+    now: Moment,
+    before: Option<Moment>,
+    after: Option<Moment>,
+    earlier: Written,
+    within: Written,
+    /// The allocations that the range uses, each with a queue of it that is older than the range.
+    used: FxHashMap<u64, Option<ObjectId>>,
+    /// How many of its commands have not run.
+    waiting: u64,
 }
 
 impl MemoryState {
-    /// The state before the calls with these numbers.
-    pub fn before(trace: &Trace, calls: RangeInclusive<u64>) -> Self {
-        let (memory, first_calls, earlier_processes, late_signals) = Default::default();
-        let mut state =
-            Self { memory, calls, time: u64::MAX, first_calls, earlier_processes, late_signals };
+    /// The state around the calls with these numbers. `only_reads` may know better than the driver's
+    /// description of a kernel that an access does not write.
+    pub fn around(
+        trace: &Trace,
+        calls: RangeInclusive<u64>,
+        mut only_reads: impl FnMut(&Command, &Access, &Process) -> bool,
+    ) -> Self {
         let (mut model, mut effects) = (Model::bounded(), Vec::new());
-        let (mut written, mut reading) = (BTreeMap::new(), FxHashMap::default());
+        let (mut finder, mut first_calls) = (StateFinder::default(), FxHashMap::default());
+        let mut starts_behind_gate = false;
         for event in trace.events() {
             let process = model.apply(&event, &mut effects);
-            if let EventKind::Enter(call) = &event.kind {
-                state.enter(event.process, call, process);
-            }
-            let is_before = state.time == u64::MAX;
-            for effect in &effects {
-                match effect {
-                    Effect::Freed(allocation) if is_before => {
-                        written.remove(&allocation.call.number);
-                    }
-                    Effect::Submitted(command) if command.call.number <= *state.calls.end() => {
-                        for (allocation, access) in command.allocations() {
-                            let number = allocation.call.number;
-                            if is_before && access.mode.writes() && command.call.error().is_none() {
-                                let new = WrittenMemory::new(event.process, allocation, command);
-                                let Some(new) = new else { continue };
-                                written.entry(number).or_insert(new).write(command, access);
-                            } else if let Some(memory) = written.get_mut(&number) {
-                                memory.is_used |= !is_before;
-                                if is_before && memory.read(command, access) {
-                                    reading.insert(command.call.id, number);
-                                }
-                            }
-                        }
-                    }
-                    _ => {}
+            finder.now.enter(&event, process);
+            match &event.kind {
+                EventKind::Enter(call) if calls.contains(&call.number) => {
+                    first_calls.entry(event.process).or_insert_with(|| {
+                        starts_behind_gate |= process.has_gated_commands();
+                        call.id
+                    });
                 }
-            }
-            let EventKind::Fact(fact) = &event.kind else { continue };
-            match &**fact {
-                Fact::Done(done) => {
-                    let memory = reading.remove(&done.call).and_then(|it| written.get_mut(&it));
-                    memory.into_iter().for_each(|it| it.deliver(done.call, done.data.as_ref()));
-                }
-                Fact::Stored(snapshot) if is_before => {
-                    let shown = process.shown_by(snapshot);
-                    let memory = shown.and_then(|(it, _)| written.get_mut(&it.call.number));
-                    memory.into_iter().for_each(WrittenMemory::forget_reads);
+                EventKind::Fact(fact) => {
+                    finder.frozen().for_each(|it| it.known.learn(fact, process))
                 }
                 _ => {}
             }
-        }
-        // A kernel can reach any shared allocation through another.
-        let is_shared =
-            |it: &WrittenMemory| matches!(it.range.allocation.backing, Backing::Shared(_));
-        let used_shared = written.values().filter(|it| it.is_used && is_shared(it));
-        let sharing: FxHashSet<_> = used_shared.map(|it| it.range.process).collect();
-        let is_reachable =
-            |it: &WrittenMemory| is_shared(it) && sharing.contains(&it.range.process);
-        state.memory.extend(written.into_values().filter(|it| it.is_used || is_reachable(it)));
-        state
-    }
-
-    fn enter(&mut self, number: u32, call: &Call, process: &Process) {
-        if call.number < *self.calls.start() {
-            self.earlier_processes.insert(number);
-            return;
-        }
-        self.time = self.time.min(call.entered());
-        if self.calls.contains(&call.number) {
-            self.first_calls.entry(number).or_insert(call.id);
-        }
-        let event = call.args().subject().and_then(|id| process.objects.get(id));
-        if call.action() == Action::SetUserEvent
-            && event.is_some_and(|event| event.created_by() < *self.calls.start())
-        {
-            self.late_signals.insert(call.id);
-        }
-    }
-
-    /// An upload for each range, if the trace holds all their bytes.
-    pub fn recorded(&self) -> Option<Vec<Upload>> {
-        self.memory.iter().map(|memory| memory.recorded.clone().map(Upload::Recorded)).collect()
-    }
-
-    /// The edit that ends the trace before the calls, with a read of each range.
-    pub fn probe(&self) -> Subset<'_> {
-        let mut subset = Subset::new(self);
-        for WrittenMemory { range, .. } in &self.memory {
-            subset.add_at_end(range.process, AddedCall::Read(range.clone()));
-        }
-        subset
-    }
-
-    /// An upload for each range, if a run of the probe has read all their bytes.
-    pub fn probed(&self, probe: &Trace, fetch: Fetch<'_>) -> io::Result<Option<Vec<Upload>>> {
-        // The added reads are the last of their process.
-        let mut reads = FxHashMap::<u32, VecDeque<_>>::default();
-        for WrittenMemory { range, .. } in &self.memory {
-            reads.entry(range.process).or_default().push_back(None);
-        }
-        for event in probe.events() {
-            if let EventKind::Fact(fact) = &event.kind
-                && let Fact::Done(done) = &**fact
-                && let Some(last) = reads.get_mut(&event.process)
-            {
-                last.pop_front();
-                last.push_back(Some(done.call));
+            for effect in &effects {
+                let mut writes = Vec::new();
+                if let Effect::Ready(command) = effect {
+                    let may_write =
+                        |it: &&Access| it.mode.writes() && !only_reads(command, it, process);
+                    writes.extend(command.accesses.iter().filter(may_write));
+                }
+                finder.follow(effect, &writes, &calls, (event.process, process));
             }
         }
-        let upload = |memory: &WrittenMemory| {
-            let read = reads.get_mut(&memory.range.process).and_then(VecDeque::pop_front).flatten();
-            let bytes = read.map_or(Ok(None), |read| fetch(ResultId::Done(read)))?;
-            Ok(bytes.map(Upload::Bytes))
-        };
-        self.memory.iter().map(upload).collect()
+        let time = first_calls.values().map(|call: &CallId| call.1).min().unwrap_or(u64::MAX);
+        let StateFinder { now, before, after, earlier, within, used, .. } = finder;
+        Self {
+            inputs: reachable(earlier, &used),
+            outputs: within.into_values().map(|memory| memory.range).collect(),
+            before: before.unwrap_or(now),
+            after,
+            calls,
+            time,
+            first_calls,
+            starts_behind_gate,
+        }
+    }
+
+    pub fn input_ranges(&self) -> Vec<MemoryRange> {
+        self.inputs.iter().map(|memory| memory.range.clone()).collect()
+    }
+
+    /// What to run to read some memory before the range and some after it. Their reads, one probe
+    /// after the other, are those of `before` and then those of `after`.
+    pub fn probes(
+        &self,
+        trace: &Trace,
+        before: &[MemoryRange],
+        after: &[MemoryRange],
+    ) -> io::Result<Vec<Probe>> {
+        match &self.after {
+            Some(end) if before.is_empty() => Ok(vec![end.probe(trace, after)?]),
+            // A read before a command that a user event holds would never return.
+            Some(end) if self.starts_behind_gate && !after.is_empty() => {
+                Ok(vec![self.before.probe(trace, before)?, end.probe(trace, after)?])
+            }
+            Some(end) if !after.is_empty() => {
+                let mut edit = Subset::new(end);
+                for range in before {
+                    let first =
+                        self.first_calls.get(&range.process).ok_or(io::ErrorKind::NotFound)?;
+                    edit.add_before(*first, AddedCall::Read(range.clone(), None));
+                }
+                Ok(vec![Probe::new(trace, edit, after)?])
+            }
+            _ => Ok(vec![self.before.probe(trace, before)?]),
+        }
     }
 }
 
-/// The calls of the probe.
-impl Selection for MemoryState {
-    fn treatment(&self, call: CallId) -> Treatment {
-        let stays = call.1 < self.time || self.late_signals.contains(&call);
-        if stays { Treatment::Keep } else { Treatment::Drop }
+impl StateFinder {
+    fn frozen(&mut self) -> impl Iterator<Item = &mut Moment> {
+        self.before.iter_mut().chain(&mut self.after)
     }
 
-    fn last_call(&self, process: u32) -> Option<u64> {
-        self.earlier_processes.contains(&process).then_some(*self.calls.start())
+    fn follow(
+        &mut self,
+        effect: &Effect,
+        writes: &[&Access],
+        calls: &RangeInclusive<u64>,
+        process: (u32, &Process),
+    ) {
+        let is_within = |command: &Command| calls.contains(&command.call.number);
+        // A command that the driver has refused has its place at its call.
+        let has_run = match effect {
+            Effect::Submitted(command) if is_within(command) => {
+                self.note_uses(command, *calls.start(), process.1);
+                self.waiting += 1;
+                command.call.error().is_some()
+            }
+            Effect::Ready(command) => is_within(command),
+            _ => false,
+        };
+        if let (Effect::Submitted(first) | Effect::Ready(first), true) = (effect, has_run)
+            && self.before.is_none()
+        {
+            self.before.insert(self.now.frozen()).waiting.insert(first.call.id);
+        }
+        match effect {
+            Effect::Ready(command) if self.before.is_none() => {
+                note_writes(&mut self.earlier, process.0, command, writes);
+            }
+            Effect::Ready(command) if has_run => {
+                note_writes(&mut self.within, process.0, command, writes)
+            }
+            Effect::Freed(allocation) if self.after.is_none() => {
+                let written =
+                    if self.before.is_none() { &mut self.earlier } else { &mut self.within };
+                written.remove(&allocation.call.number);
+            }
+            _ => {}
+        }
+        self.frozen().for_each(|moment| moment.known.follow(effect, writes, false));
+        if self.after.is_none() {
+            self.now.follow(effect, writes);
+            self.waiting -= u64::from(has_run);
+            if has_run && self.waiting == 0 && self.now.call >= *calls.end() {
+                self.after = Some(self.now.frozen());
+            }
+        }
     }
 
-    fn end(&self, _process: u32) -> ProcessEnd {
-        ProcessEnd::Clean
+    fn note_uses(&mut self, command: &Command, first_call: u64, process: &Process) {
+        let is_older =
+            |&queue: &_| process.objects.get(queue).is_some_and(|it| it.created_by() < first_call);
+        for (allocation, _) in command.allocations() {
+            let queue = self.used.entry(allocation.call.number).or_default();
+            *queue = queue.or(command.queue.filter(is_older));
+        }
     }
+}
+
+fn note_writes(written: &mut Written, process: u32, command: &Command, writes: &[&Access]) {
+    let Some(queue) = command.queue else { return };
+    for (allocation, access) in writes.iter().filter_map(|it| Some((it.allocation()?, it))) {
+        let new = || WrittenMemory::new(process, allocation, queue);
+        written.entry(allocation.call.number).or_insert_with(new).write(command, access);
+    }
+}
+
+/// A kernel can reach any shared allocation through another.
+fn reachable(written: Written, used: &FxHashMap<u64, Option<ObjectId>>) -> Vec<WrittenMemory> {
+    let is_shared = |it: &WrittenMemory| matches!(it.range.allocation.backing, Backing::Shared(_));
+    let used_shared = written.iter().filter(|(call, it)| used.contains_key(call) && is_shared(it));
+    let sharing: FxHashSet<_> = used_shared.map(|(_, it)| it.range.process).collect();
+    let mut reachable = Vec::new();
+    for (call, mut memory) in written {
+        if used.contains_key(&call)
+            || (is_shared(&memory) && sharing.contains(&memory.range.process))
+        {
+            memory.range.queue = used.get(&call).copied().flatten().unwrap_or(memory.range.queue);
+            reachable.push(memory);
+        }
+    }
+    reachable
 }
 
 impl WrittenMemory {
-    fn new(process: u32, allocation: &Rc<Allocation>, first: &Command) -> Option<Self> {
+    fn new(process: u32, allocation: &Rc<Allocation>, queue: ObjectId) -> Self {
         let has_contents = allocation.call.args().int(Arg::host_ptr) != 0;
         let is_whole = has_contents || allocation.backing != Backing::Buffer;
         let bytes = 0..if is_whole { allocation.size.unwrap_or(0) } else { 0 };
-        let (allocation, queue) = (Rc::clone(allocation), first.queue?);
-        Some(Self {
-            range: MemoryRange { process, allocation, queue, bytes },
-            uploads: Some(Vec::new()),
-            recorded: None,
-            reads: FxHashMap::default(),
-            is_used: false,
-        })
+        let range = MemoryRange { process, allocation: Rc::clone(allocation), queue, bytes };
+        Self { range, uploads: Some(Vec::new()) }
     }
 
     fn write(&mut self, command: &Command, access: &Access) {
         let is_upload = matches!(command.work, Work::Copy(..) | Work::Fill(_))
             && command.allocations().count() == 1;
-        if is_upload && self.all_bytes(access).is_some() {
+        if is_upload && linear(access.layout).is_some_and(|all| covers(&all, &self.range.bytes)) {
             self.uploads = Some(Vec::new());
         }
         self.uploads.take_if(|uploads| !is_upload || uploads.len() == FEW_UPLOADS);
         self.uploads.iter_mut().for_each(|uploads| uploads.push(command.call.id));
         self.range.bytes = hull(&self.range.bytes, &access.layout.extent());
         self.range.queue = command.queue.unwrap_or(self.range.queue);
-        self.forget_reads();
-    }
-
-    fn forget_reads(&mut self) {
-        self.reads.clear();
-        self.recorded = None;
-    }
-
-    /// Returns whether the command shows the host all that has been written.
-    fn read(&mut self, command: &Command, access: &Access) -> bool {
-        let is_to_host = command.launches.is_empty() && command.allocations().count() == 1;
-        match self.all_bytes(access) {
-            Some(bytes) if is_to_host && access.mode == Mode::Read => {
-                self.reads.insert(command.call.id, bytes);
-                true
-            }
-            _ => false,
-        }
-    }
-
-    fn deliver(&mut self, read: CallId, data: Option<&Data>) {
-        if let Some((bytes, data)) = self.reads.remove(&read).zip(data)
-            && bytes.end - bytes.start == data.len()
-        {
-            (self.range.bytes, self.recorded) = (bytes, Some(data.clone()));
-        }
-    }
-
-    /// The bytes of an access, if they have no gaps and include all that has been written.
-    fn all_bytes(&self, access: &Access) -> Option<Range<u64>> {
-        linear(access.layout).filter(|bytes| covers(bytes, &self.range.bytes))
     }
 }

@@ -3,7 +3,7 @@
 //! One model follows the events that are read and another those that are written. Where they part,
 //! a fact is moved, trimmed or left out.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 use std::io;
 use std::rc::Rc;
 
@@ -17,7 +17,7 @@ use opencl_sys as cl;
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use crate::uploads::{contents_key, starts_with_contents, upload_of, zeros};
-use crate::{AddedCall, Edit, ProcessEnd, Selection, Sink, Treatment, has_died};
+use crate::{AddedCall, Edit, ProcessEnd, Selection, Sink, Treatment, has_died, only_waits};
 
 const HOST_ACCESS: u64 =
     cl::CL_MEM_HOST_NO_ACCESS | cl::CL_MEM_HOST_READ_ONLY | cl::CL_MEM_HOST_WRITE_ONLY;
@@ -25,18 +25,23 @@ const HOST_ACCESS: u64 =
 /// Added calls get their ids in this lane, which no trace has.
 const ADDED_LANE: u32 = u32::MAX;
 
+/// An added call, with its number in that lane.
+type Numbered = (u64, AddedCall);
+
 #[derive(Default)]
 pub struct Subset<'a> {
     selection: &'a dyn Selection,
     /// They replace all notes of their kinds.
     pub notes: Vec<Note>,
-    added_before: FxHashMap<CallId, Vec<AddedCall>>,
+    added_before: FxHashMap<CallId, Vec<Numbered>>,
     /// By process.
-    added_at_end: FxHashMap<u32, Vec<AddedCall>>,
+    added_at_end: FxHashMap<u32, Vec<Numbered>>,
     /// The creations of the memory that added calls transfer.
     transferred: FxHashSet<CallId>,
-    /// The objects that the calls at the end name, by process.
-    needed_at_end: FxHashSet<(u32, ObjectId)>,
+    /// The objects that added reads name, by process. They are never released.
+    needed: FxHashSet<(u32, ObjectId)>,
+    /// The ids of the added reads, by their numbers.
+    reads: BTreeMap<u64, CallId>,
     read: Model,
     written: Model,
     /// The number of the last call that was read.
@@ -103,20 +108,43 @@ impl<'a> Subset<'a> {
         Self { selection, read: Model::bounded(), written: Model::bounded(), ..Self::default() }
     }
 
-    /// The call before which it goes may itself be dropped.
+    /// The call before which it goes may itself be dropped. A read waits for all queues.
     pub fn add_before(&mut self, call: CallId, added: AddedCall) {
-        self.transferred.extend(added.range().map(|range| range.allocation.call.id));
-        self.added_before.entry(call).or_default().push(added);
+        let numbered = self.admit(added);
+        self.added_before.entry(call).or_default().push(numbered);
     }
 
-    /// The objects that it names are kept alive until then.
     pub fn add_at_end(&mut self, process: u32, added: AddedCall) {
-        if let Some(range) = added.range() {
-            self.transferred.insert(range.allocation.call.id);
+        let numbered = self.admit(added);
+        self.added_at_end.entry(process).or_default().push(numbered);
+    }
+
+    /// The ids that the added reads have in the new trace, in the order in which they were added.
+    pub fn reads(&self) -> Vec<CallId> {
+        self.reads.values().copied().collect()
+    }
+
+    fn admit(&mut self, added: AddedCall) -> Numbered {
+        self.added += 1;
+        self.transferred.extend(added.range().map(|range| range.allocation.call.id));
+        if let AddedCall::Read(range, _) = &added {
             let objects = range.allocation.call.result().object().into_iter().chain([range.queue]);
-            self.needed_at_end.extend(objects.map(|id| (process, id)));
+            self.needed.extend(objects.map(|id| (range.process, id)));
+            self.reads.insert(self.added, CallId(ADDED_LANE, self.added));
         }
-        self.added_at_end.entry(process).or_default().push(added);
+        (self.added, added)
+    }
+
+    /// A `clFinish` for each queue with pending commands, unless a user event holds one of them.
+    fn waits(&mut self, process: u32) -> Vec<Numbered> {
+        let Some(after) = self.written.process(process) else { return Vec::new() };
+        let pending: Vec<_> = after.pending().collect();
+        let gated = pending.iter().filter(|(_, is_gated)| *is_gated);
+        let mut seen: BTreeSet<_> = gated.filter_map(|(command, _)| command.queue).collect();
+        let is_held = |&queue: &_| after.objects.get(queue).is_some_and(|q| q.references > 0);
+        let queues = pending.iter().rev().filter_map(|(command, _)| command.queue).filter(is_held);
+        let queues: Vec<_> = queues.filter(|&it| seen.insert(it)).collect();
+        queues.into_iter().map(|queue| self.admit(AddedCall::Finish(queue))).collect()
     }
 
     /// Applies an event of the source.
@@ -149,7 +177,10 @@ impl<'a> Subset<'a> {
     }
 
     fn enter(&mut self, event: &Event, call: &Rc<Call>, out: &mut Sink<'_>) -> io::Result<()> {
-        if let Some(added) = self.added_before.remove(&call.id) {
+        if let Some(mut added) = self.added_before.remove(&call.id) {
+            if added.iter().any(|(number, _)| self.reads.contains_key(number)) {
+                added.splice(..0, self.waits(event.process));
+            }
             self.insert(event, &added, true, out)?;
         }
         let treatment = self.selection.treatment(call.id);
@@ -161,7 +192,10 @@ impl<'a> Subset<'a> {
                 _ => self.unbuilt.remove(&(event.process, program)),
             };
         }
-        if treatment == Treatment::Drop || self.ends_needed_object(event.process, call) {
+        if treatment == Treatment::Drop
+            || self.ends_needed_object(event.process, call)
+            || self.is_about_dropped(event.process, call)
+        {
             return Ok(());
         }
         self.stacks.extend(call.stack.map(|stack| (event.process, stack)));
@@ -169,13 +203,22 @@ impl<'a> Subset<'a> {
         self.emit(event, EventKind::Enter(changed), out)
     }
 
+    /// Whether all that a call does is about objects whose creation was dropped.
+    fn is_about_dropped(&self, process: u32, call: &Call) -> bool {
+        let (args, is_gone) = (call.args(), |id| !self.object_stays(process, id));
+        let mut events = args.get(Arg::event_wait_list).objects().peekable();
+        args.subject().is_some_and(is_gone)
+            || (only_waits(call.function) && events.peek().is_some() && events.all(is_gone))
+    }
+
     fn ends_needed_object(&self, process: u32, call: &Call) -> bool {
         let is_last =
             |id| self.written.process(process)?.objects.get(id).map(|it| it.references == 1);
         call.action() == Action::Release
-            && call.args().subject().is_some_and(|id| {
-                self.needed_at_end.contains(&(process, id)) && is_last(id) == Some(true)
-            })
+            && call
+                .args()
+                .subject()
+                .is_some_and(|id| self.needed.contains(&(process, id)) && is_last(id) == Some(true))
     }
 
     /// Whether the new process has something, unless the recorded one lacks it too.
@@ -347,29 +390,35 @@ impl<'a> Subset<'a> {
     fn insert(
         &mut self,
         like: &Event,
-        calls: &[AddedCall],
+        calls: &[Numbered],
         returns: bool,
         out: &mut Sink<'_>,
     ) -> io::Result<()> {
         let mut like = like.clone();
-        for added in calls {
-            self.added += 1;
-            let (id, (function, values)) = (CallId(ADDED_LANE, self.added), added.call(out)?);
+        for (number, added) in calls {
+            let (id, (function, values)) = (CallId(ADDED_LANE, *number), added.call(out)?);
             let outcome = match like.time.saturating_add(1) {
                 time if returns => Outcome::Returned { time, value: Return::default() },
                 _ => Outcome::Unfinished,
             };
             let call = Rc::new(Call { number: 0, id, function, values, outcome, stack: None });
-            let done = Fact::Done(Done { call: id, data: None, source: None });
+            let done = match added {
+                AddedCall::Read(_, result) => {
+                    let data = result.as_ref().map_or(Ok(None), |result| result.store(out))?;
+                    Some(Box::new(Fact::Done(Done { call: id, data, source: None })))
+                }
+                _ => None,
+            };
             let kinds = [
                 Some(EventKind::Enter(Rc::clone(&call))),
                 returns.then_some(EventKind::Exit(call)),
-                matches!(added, AddedCall::Read(_)).then(|| EventKind::Fact(Box::new(done))),
+                done.map(EventKind::Fact),
             ];
             for kind in kinds.into_iter().flatten() {
                 self.emit(&like, kind, out)?;
                 like.time = like.time.saturating_add(1);
             }
+            self.reads.entry(*number).and_modify(|read| *read = out.rewriter.id_of(id));
         }
         Ok(())
     }
@@ -386,13 +435,7 @@ impl<'a> Subset<'a> {
             && (wanted != ProcessEnd::AsRecorded || before.pending().next().is_none());
         let is_made_clean = wanted == ProcessEnd::Clean && has_died && must_wait;
 
-        let pending: Vec<_> = after.pending().filter(|_| must_wait).collect();
-        let gated = pending.iter().filter(|(_, is_gated)| *is_gated);
-        let mut seen: BTreeSet<_> = gated.filter_map(|(command, _)| command.queue).collect();
-        let is_held = |&queue: &_| after.objects.get(queue).is_some_and(|q| q.references > 0);
-        let queues = pending.iter().rev().filter_map(|(command, _)| command.queue).filter(is_held);
-        let mut added: Vec<_> =
-            queues.filter(|&it| seen.insert(it)).map(AddedCall::Finish).collect();
+        let mut added = if must_wait { self.waits(number) } else { Vec::new() };
         let returns = !(wanted == ProcessEnd::InWait && has_died);
         added.extend(self.added_at_end.remove(&number).into_iter().flatten());
         added.truncate(if returns { usize::MAX } else { 1 });

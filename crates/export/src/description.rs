@@ -1,7 +1,7 @@
 //! The description of a read-back's types that `EXPECT` takes. `runtime/compare.h` has its form.
 
 use cltape_compare::{Author, Shape, Stretch};
-use cltape_source::Scalar;
+use cltape_model::Scalar;
 
 pub fn describe(shape: &Shape) -> String {
     let mut parts = Vec::<(usize, String)>::new();

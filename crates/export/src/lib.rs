@@ -11,6 +11,7 @@ mod kernel_text;
 mod listing;
 mod literals;
 mod loops;
+mod pruning;
 mod readme;
 mod runtime;
 mod series;
@@ -87,17 +88,30 @@ pub struct Summary {
     pub notes: BTreeSet<String>,
 }
 
+pub struct ExportOptions<'a> {
+    pub privacy: &'a Privacy,
+    pub compiler: &'a Compiler,
+    /// Whether the kernels that nothing launches stay, with their functions.
+    pub keeps_unused: bool,
+}
+
 /// Fills `folder`, which must be empty. After an error, what it holds is of no use.
 pub fn export(
     trace: &Trace,
     diagnosis: &Diagnosis,
-    privacy: &Privacy,
-    compiler: &Compiler,
+    &ExportOptions { privacy, compiler, keeps_unused }: &ExportOptions<'_>,
     folder: &Path,
 ) -> Result<Summary> {
-    let survey = Survey::of(trace, diagnosis)?;
+    let is_pruned = !keeps_unused && trace.flaws().is_empty();
+    let pruned = is_pruned.then(|| pruning::prune(trace, diagnosis, compiler)).transpose()?;
+    let (pruned, kept_kernels) = pruned.unwrap_or_default();
+    let trace = pruned.as_ref().map_or(trace, |pruned| &pruned.trace);
+    let survey = Survey { kept_kernels, ..Survey::of(trace, diagnosis)? };
     let mut files = Files::new(trace, folder, privacy);
-    let program = translate::translate(trace, &survey, compiler, &mut files)?;
+    let mut program = translate::translate(trace, &survey, compiler, &mut files)?;
+    if pruned.is_some() {
+        program.notes.insert("kernels and functions that nothing launches were left out".into());
+    }
     if let Some(flaw) = trace.flaws().first() {
         return Err(Error::Trace(flaw.to_string()));
     }

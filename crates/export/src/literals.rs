@@ -1,6 +1,6 @@
 //! Bytes as the numbers that they are, in literals.
 
-use cltape_source::{Element, Scalar};
+use cltape_model::{Element, Scalar};
 
 use crate::code::{Code, Hole, code};
 

@@ -17,6 +17,7 @@ use rustc_hash::{FxHashMap, FxHashSet};
 
 use crate::code::identifier;
 use crate::files::Bytes;
+use crate::pruning::KeptKernels;
 use crate::{Diagnosis, Error, Result};
 
 /// Objects beyond this many get plain names.
@@ -38,6 +39,7 @@ pub struct Survey {
     pub program_names: FxHashMap<u64, Rc<str>>,
     pub first_builds: FxHashMap<u64, Rc<Build>>,
     pub unseen: Unseen,
+    pub kept_kernels: KeptKernels,
 }
 
 /// What is known of one process.

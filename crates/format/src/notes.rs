@@ -194,7 +194,7 @@ pub struct Disagreement {
 }
 
 /// What tells one device and driver from another, on any machine.
-#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct DeviceName {
     pub name: String,
     pub platform: String,
@@ -234,6 +234,6 @@ impl Reference {
 }
 
 /// The path may be of any system.
-pub(crate) fn file_name(path: &str) -> &str {
+pub fn file_name(path: &str) -> &str {
     path.rsplit(['/', '\\']).next().unwrap_or(path)
 }

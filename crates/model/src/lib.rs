@@ -6,8 +6,10 @@
 pub mod callers;
 mod device;
 pub mod driver;
+mod element;
 mod launched;
 pub mod measured;
+mod number;
 mod objects;
 mod order;
 pub mod privacy;
@@ -26,7 +28,9 @@ use cltape_format::read::{Event, EventKind};
 use cltape_format::{Call, ObjectId};
 
 pub use device::{Device, DeviceId, Devices};
-pub use launched::{LaunchArgument, Launched};
+pub use element::{Element, Field, Scalar};
+pub use launched::{ArgumentKind, LaunchArgument, Launched, TypedParam, dimensions};
+pub use number::Number;
 pub use objects::command::{Access, Command, Launch, Mode, Through};
 pub use objects::ended::{Ended, Stamp};
 pub use objects::kernel::{Argument, Arguments, Kernel};
@@ -77,6 +81,7 @@ pub struct Model {
 struct CommonState {
     devices: Devices,
     binaries: Binaries,
+    launches: u64,
     forgets_backlog: bool,
 }
 

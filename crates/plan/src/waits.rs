@@ -74,7 +74,8 @@ impl Waits {
             }
             Action::Finish if must_put_off => {
                 let queue = [(Arg::queue, it.args().get(Arg::queue).clone())];
-                *it = Invocation::new(Function::clEnqueueMarkerWithWaitList, queue).because(PUT_OFF);
+                *it =
+                    Invocation::new(Function::clEnqueueMarkerWithWaitList, queue).because(PUT_OFF);
                 events.push(hold_event(&mut it, references));
             }
             Action::Enqueue(_) if must_put_off && args.is_blocking() => {

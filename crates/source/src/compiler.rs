@@ -9,10 +9,12 @@ use std::{fs, io};
 use cltape_format::facts::End;
 use cltape_process::child::{self, Child};
 use cltape_process::private_temporary_folder;
+use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
 use crate::clang::Libclang;
-use crate::{Error, Installation, KernelFootprint, Target, Unit, footprint};
+use crate::virtual_files::VirtualFiles;
+use crate::{Error, Installation, KernelFootprint, Target, Unit, footprint, pruning};
 
 /// Variables through which clang would search further folders, or take further arguments.
 const CLANG_VARIABLES: [&str; 4] =
@@ -43,16 +45,20 @@ pub struct Compiler {
 
 #[derive(Serialize, Deserialize)]
 struct Question<'a> {
-    units: Cow<'a, [Unit]>,
+    topic: Topic<'a>,
     target: Cow<'a, Target>,
     limits: CompilerLimits,
 }
 
 #[derive(Serialize, Deserialize)]
-struct Reply {
-    installation: Installation,
-    kernels: Vec<KernelFootprint>,
+enum Topic<'a> {
+    Footprints(Cow<'a, [Unit]>),
+    /// With the kernels to keep.
+    Prune(Cow<'a, Unit>, Vec<String>),
 }
+
+/// What the topic asks for, and who says so.
+type Reply<T> = Result<(Installation, T), Error>;
 
 impl Compiler {
     /// `command` is the program and arguments of a process that calls [`serve_footprints`].
@@ -72,22 +78,28 @@ impl Compiler {
         units: &[Unit],
         target: &Target,
     ) -> Result<Vec<KernelFootprint>, Error> {
-        Ok(self.ask(units, target)?.kernels)
+        Ok(self.ask(Topic::Footprints(units.into()), target)?.1)
+    }
+
+    /// The unit without the functions that none of these kernels needs. Lines keep their numbers.
+    pub fn prune(&self, unit: &Unit, target: &Target, kernels: Vec<String>) -> Result<Unit, Error> {
+        Ok(self.ask(Topic::Prune(Cow::Borrowed(unit), kernels), target)?.1)
     }
 
     /// The libclang that [`Self::footprints`] uses, once it has compiled a kernel.
     pub fn probe(&self) -> Result<Installation, Error> {
         let source = b"kernel void probe(global uint *out) { *out = get_global_id(0); }".to_vec();
-        let reply = self.ask(&[Unit { source, ..Unit::default() }], &Target::default())?;
-        match reply.kernels.iter().flat_map(|kernel| &kernel.unknowns).next() {
+        let topic = Topic::Footprints(vec![Unit { source, ..Unit::default() }].into());
+        let (installation, kernels): (_, Vec<KernelFootprint>) =
+            self.ask(topic, &Target::default())?;
+        match kernels.iter().flat_map(|kernel| &kernel.unknowns).next() {
             Some(unknown) => Err(Error::not_run(format!("it fails on a test kernel: {unknown}"))),
-            None => Ok(reply.installation),
+            None => Ok(installation),
         }
     }
 
-    fn ask(&self, units: &[Unit], target: &Target) -> Result<Reply, Error> {
-        let request =
-            Question { units: units.into(), target: Cow::Borrowed(target), limits: self.limits };
+    fn ask<T: DeserializeOwned>(&self, topic: Topic<'_>, target: &Target) -> Reply<T> {
+        let request = Question { topic, target: Cow::Borrowed(target), limits: self.limits };
         // The parent owns the child's temporary folder, as a killed child cannot tidy up.
         let scratch = private_temporary_folder("cltape-clang-").map_err(Error::not_run)?;
         let (end, reply) = self.run(&request, scratch.path()).map_err(Error::not_run)?;
@@ -99,11 +111,11 @@ impl Compiler {
         }
     }
 
-    fn run(
+    fn run<T: DeserializeOwned>(
         &self,
         request: &Question,
         scratch: &Path,
-    ) -> io::Result<(End, Option<Result<Reply, Error>>)> {
+    ) -> io::Result<(End, Option<Reply<T>>)> {
         // A pragma can make clang write a temporary file, unless its folder for those is no folder.
         let no_folder = scratch.join("no-folder");
         fs::write(&no_folder, "")?;
@@ -119,15 +131,24 @@ impl Compiler {
 /// Answers one request of a [`Compiler`]. It limits the calling process for good, so that process
 /// should exit afterwards.
 pub fn serve_footprints() -> io::Result<()> {
-    let (request, mut parent) = child::accept()?;
-    parent.reply(&answer(&request))
+    let (Question { topic, target, limits }, mut parent) = child::accept()?;
+    match topic {
+        Topic::Footprints(units) => {
+            parent.reply(&answer(limits, |files| footprint::measure(files, &units, &target)))
+        }
+        Topic::Prune(unit, kernels) => {
+            parent.reply(&answer(limits, |files| pruning::prune(files, &unit, &target, kernels)))
+        }
+    }
 }
 
-fn answer(request: &Question) -> Result<Reply, Error> {
+fn answer<T>(
+    limits: CompilerLimits,
+    work: impl FnOnce(&VirtualFiles<'_>) -> Result<T, Error>,
+) -> Reply<T> {
     let libclang = Libclang::load()?;
     let installation = libclang.installation()?;
-    cltape_system::limit_memory(request.limits.memory_bytes).map_err(Error::not_run)?;
-    let kernels =
-        footprint::measure(libclang, &installation.headers, &request.units, &request.target)?;
-    Ok(Reply { installation, kernels })
+    cltape_system::limit_memory(limits.memory_bytes).map_err(Error::not_run)?;
+    let found = work(&VirtualFiles::new(libclang, &installation.headers)?)?;
+    Ok((installation, found))
 }

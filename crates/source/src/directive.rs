@@ -77,6 +77,37 @@ pub(crate) fn scan(text: &[u8]) -> Vec<LexedDirective> {
     directives
 }
 
+/// A token of the code, or a whole directive.
+pub(crate) struct Lexeme {
+    pub span: Range<usize>,
+    /// Where the comments and blank lines begin that stand above it.
+    pub lead: usize,
+    pub directive: Option<LexedDirective>,
+}
+
+/// All of `text` but its comments, in order.
+pub(crate) fn lexemes(text: &[u8]) -> Vec<Lexeme> {
+    let mut lexer = Lexer { text, position: text.len() - without_byte_order_mark(text).len() };
+    let (mut all, mut lead) = (Vec::<Lexeme>::new(), None);
+    while lexer.peek().is_some() {
+        let mut directive = lexer.directive();
+        while directive.is_some() || lexer.skip_blanks() {
+            let span = directive.as_ref().map(|it| it.span.clone()).unwrap_or_else(|| {
+                let start = lexer.position;
+                lexer.token();
+                start..lexer.position
+            });
+            let lead = lead.take().unwrap_or(span.start);
+            all.push(Lexeme { span, lead, directive: directive.take() });
+        }
+        lexer.advance();
+        if !all.is_empty() {
+            lead.get_or_insert(lexer.position);
+        }
+    }
+    all
+}
+
 /// The number of the line that holds `offset`, from 1.
 pub(crate) fn line_number(text: &[u8], offset: usize) -> usize {
     1 + text.iter().take(offset).filter(|&&byte| byte == b'\n').count()

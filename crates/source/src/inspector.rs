@@ -3,11 +3,11 @@
 use std::collections::HashMap;
 use std::rc::Rc;
 
-use cltape_format::Data;
 use cltape_format::includes::Includes;
 use cltape_format::read::{MissingData, Trace};
+use cltape_format::{CallId, Data};
 use cltape_model::text::Size;
-use cltape_model::{Build, Device};
+use cltape_model::{Access, Build, Command, Device, Kernel, Process, TypedParam};
 use serde_bytes::ByteBuf;
 
 use crate::{Compiler, Error, KernelFootprint, Target, Unit};
@@ -15,9 +15,14 @@ use crate::{Compiler, Error, KernelFootprint, Target, Unit};
 /// The kernels of a program, or why they could not be read.
 type ProgramKernels = Result<Rc<[KernelFootprint]>, String>;
 
+/// The trace's start, the id of the call that built the kernel, and its name. They hold in a trace
+/// that is made from this one too.
+pub type KernelKey = (u64, Option<CallId>, Rc<str>);
+
 pub struct Inspector {
     compiler: Compiler,
     known: HashMap<(Vec<RecordedUnit>, Target), ProgramKernels>,
+    params: HashMap<KernelKey, Rc<[TypedParam]>>,
     /// Why libclang cannot be used at all, once that has turned out.
     broken: Option<String>,
     timeouts: u32,
@@ -44,7 +49,43 @@ const NOT_FOUND: &str = "libclang did not find it in the source that the trace h
 
 impl Inspector {
     pub fn new(compiler: &Compiler) -> Self {
-        Self { compiler: compiler.clone(), known: HashMap::new(), broken: None, timeouts: 0 }
+        let (known, params, broken, timeouts) = Default::default();
+        Self { compiler: compiler.clone(), known, params, broken, timeouts }
+    }
+
+    /// A kernel's parameters. Its source is read only where the driver has left their names or
+    /// types open. They are none where neither tells.
+    pub fn params(&mut self, trace: &Trace, kernel: &Kernel, device: &Device) -> Rc<[TypedParam]> {
+        let build = kernel.build.as_deref();
+        let key = (trace.started(), build.map(|build| build.call.id), Rc::clone(&kernel.name));
+        if let Some(known) = self.params.get(&key) {
+            return Rc::clone(known);
+        }
+        let mut params = TypedParam::of(kernel);
+        if (kernel.params().is_none() || params.iter().any(TypedParam::is_unresolved))
+            && let Ok(found) = self.kernel(trace, build, device, &kernel.name)
+        {
+            let elements = found.pointees.into_iter().zip(found.values).map(|(a, b)| a.or(b));
+            let infos = kernel.params().map_or(found.params, <[_]>::to_vec).into_iter();
+            params =
+                infos.zip(elements).map(|(info, element)| TypedParam { info, element }).collect();
+        }
+        Rc::clone(self.params.entry(key).or_insert(params.into()))
+    }
+
+    /// Whether a kernel promises not to write through the argument that an access is made by.
+    pub fn only_reads(
+        &mut self,
+        trace: &Trace,
+        command: &Command,
+        access: &Access,
+        process: &Process,
+    ) -> bool {
+        let device = command.device.and_then(|id| process.device(id));
+        command.argument_of(access).zip(device).is_some_and(|((launch, index), device)| {
+            let params = self.params(trace, &launch.kernel, device);
+            params.get(index as usize).is_some_and(|param| param.info.only_reads())
+        })
     }
 
     pub fn kernels(
@@ -58,7 +99,7 @@ impl Inspector {
             return Err(NO_SOURCE.into());
         }
         let units = sources.into_iter().map(|(build, source)| RecordedUnit::of(build, source));
-        let entry = self.known.entry((units.collect(), target(device.recorded())));
+        let entry = self.known.entry((units.collect(), Target::of(device.recorded())));
         let kernels = entry.or_insert_with_key(|(units, target)| {
             self.broken.clone().map_or(Ok(()), Err)?;
             if units.iter().map(RecordedUnit::size).fold(0, u64::saturating_add) > MAX_TEXT {
@@ -131,14 +172,5 @@ impl Unit {
     /// A recorded build of `source`.
     pub fn recorded(trace: &Trace, build: &Build, source: &Data) -> Result<Self, MissingData> {
         RecordedUnit::of(build, source).load(trace)
-    }
-}
-
-fn target(Device { info, .. }: &Device) -> Target {
-    let default = Target::default();
-    Target {
-        address_bits: if info.number("CL_DEVICE_ADDRESS_BITS") == Some(32) { 32 } else { 64 },
-        opencl_version: info.version().map_or(default.opencl_version, |v| (v.0, v.1)),
-        extensions: info.text("CL_DEVICE_EXTENSIONS").map(String::from),
     }
 }

@@ -1,5 +1,6 @@
 //! The device that a source is read for, and the clang arguments that imitate its driver.
 
+use cltape_model::Device;
 use serde::{Deserialize, Serialize};
 
 use crate::options::{BuildOption, Kind, is_macro};
@@ -45,6 +46,14 @@ const MEANINGFUL_FLAGS: [&str; 3] =
     ["-cl-fast-relaxed-math", "-cl-finite-math-only", "-cl-single-precision-constant"];
 
 impl Target {
+    pub fn of(Device { info, .. }: &Device) -> Self {
+        Self {
+            address_bits: if info.number("CL_DEVICE_ADDRESS_BITS") == Some(32) { 32 } else { 64 },
+            opencl_version: info.version().map_or(Self::default().opencl_version, |v| (v.0, v.1)),
+            extensions: info.text("CL_DEVICE_EXTENSIONS").map(String::from),
+        }
+    }
+
     /// The arguments that make clang read a source as this device's driver would.
     ///
     /// They name no file or folder, whatever `options` holds.

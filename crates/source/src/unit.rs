@@ -1,5 +1,6 @@
 //! A recorded build, and how to make it independent of the machine that it was recorded on.
 
+use std::collections::HashMap;
 use std::fs::File;
 use std::io::{self, Write};
 use std::path::Path;
@@ -74,6 +75,48 @@ impl Unit {
         }
         let files = files.iter().zip(in_files).map(|(file, own)| redirect(&file.contents, own));
         Ok(Relocated { source, files: files.collect::<Result<_, _>>()?, preamble_lines })
+    }
+
+    /// Its source for `None`, or else the included file with this index.
+    pub fn text(&self, file: Option<u32>) -> &[u8] {
+        let included = |index| self.includes.files.get(index as usize).map(|it| &it.contents[..]);
+        file.map_or(Some(&self.source[..]), included).unwrap_or_default()
+    }
+
+    /// The bytes of its source and its included files.
+    pub fn size(&self) -> usize {
+        self.source.len()
+            + self.includes.files.iter().map(|file| file.contents.len()).sum::<usize>()
+    }
+
+    /// Replaces one of its texts. An `#include` that reads as before leads where it did. Returns the
+    /// others, each with the name that it asks for and with no file yet.
+    pub fn replace_text(&mut self, file: Option<u32>, text: Vec<u8>) -> Vec<(String, Directive)> {
+        let inclusions = |text| directive::scan(text).into_iter().filter(|it| it.is_inclusion());
+        let is_own = |it: &Directive| it.within == file && it.end > 0;
+        let (own, mut kept): (Vec<_>, _) =
+            std::mem::take(&mut self.includes.directives).into_iter().partition(is_own);
+        let led_to = inclusions(self.text(file)).filter_map(|old| {
+            let recorded = own.iter().find(|it| it.start as usize == old.span.start)?;
+            Some((directive::spell(&old.operand), recorded.file))
+        });
+        let (led_to, mut unknown): (HashMap<_, _>, _) = (led_to.collect(), Vec::new());
+        for new in inclusions(&text) {
+            let (start, end) = (new.span.start as u32, new.span.end as u32);
+            let leading_to = |target| Directive { within: file, start, end, file: target };
+            match led_to.get(&directive::spell(&new.operand)) {
+                Some(&target) => kept.push(leading_to(target)),
+                None => {
+                    unknown.extend(HeaderName::of(&new.operand).map(|it| (it.text, leading_to(0))))
+                }
+            }
+        }
+        self.includes.directives = kept;
+        match file.and_then(|index| self.includes.files.get_mut(index as usize)) {
+            Some(included) => included.contents = text.into(),
+            None => self.source = text,
+        }
+        unknown
     }
 
     /// Why the unit may lack files that its build needs, one sentence each.

@@ -1,6 +1,7 @@
 mod common;
 
-use cltape_source::{Compiler, Element, Error, Field, KernelFootprint, Scalar, Target, Unit};
+use cltape_model::{Element, Field, Scalar};
+use cltape_source::{Compiler, Error, KernelFootprint, Target, Unit};
 
 fn unit(source: &str, options: &str) -> Unit {
     Unit { source: source.into(), options: options.into(), ..Unit::default() }
@@ -193,15 +194,19 @@ fn pointers_are_followed_through_typedefs_structs_and_vectors() {
                   typedef union { int whole; float part; } either;\n\
                   kernel void k(global real *a, constant particle *b, global either *c, int n) {}";
     let [kernel] = &kernels(source, "-DREAL=float")[..] else { panic!() };
-    let element = |size, fields: &[(u64, Scalar, u64)]| {
+    let element = |size, fields: &[(u64, Scalar, u64)], names: &str| {
         let fields = fields.iter().map(|&(offset, scalar, count)| Field { offset, scalar, count });
-        Some(Element { size, fields: fields.collect() })
+        Some(Element {
+            size,
+            fields: fields.collect(),
+            names: names.split_whitespace().map(String::from).collect(),
+        })
     };
     let (float, byte) = (Scalar::Float(4), Scalar::Unsigned(1));
     let expected = [
-        element(4, &[(0, float, 1)]),
-        element(48, &[(0, Scalar::Signed(1), 1), (4, float, 4), (32, float, 3)]),
-        element(4, &[(0, byte, 4)]),
+        element(4, &[(0, float, 1)], ""),
+        element(48, &[(0, Scalar::Signed(1), 1), (4, float, 4), (32, float, 3)], "kind at speed"),
+        element(4, &[(0, byte, 4)], ""),
         None,
     ];
     assert_eq!(kernel.pointees, expected);

@@ -57,9 +57,10 @@ impl<'a> ReadBacks<'a> {
         memory: &Memory<'_>,
     ) -> Result {
         let is_wanted = !self.spoilt.remove(&call) && !self.task.inspects();
+        let piece = Piece::Delivery(call);
         match memory.runs(region, layout) {
-            Some(runs) if is_wanted && (recorded.is_some() || self.keeps_all()) => {
-                self.compare(Piece::Delivery(call), &runs, recorded, memory).map(drop)
+            Some(runs) if is_wanted && (recorded.is_some() || self.task.keeps(piece)) => {
+                self.compare(piece, &runs, recorded, memory).map(drop)
             }
             _ => Ok(()),
         }
@@ -110,15 +111,11 @@ impl<'a> ReadBacks<'a> {
         }
         self.seat.exact.add(is_exact.into());
         match (is_exact, relocated.is_empty()) {
-            (true, _) if !self.keeps_all() => {}
+            (true, _) if !self.task.keeps(piece) => {}
             (_, true) => self.log.keep(piece, runs.iter().copied())?,
             (_, false) => self.log.keep(piece, [&relocated[..]])?,
         }
         Ok(is_exact)
-    }
-
-    fn keeps_all(&self) -> bool {
-        matches!(self.task, Task::Replay { keep_all: true, .. })
     }
 }
 

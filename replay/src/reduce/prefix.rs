@@ -21,8 +21,9 @@ impl Prefix {
     /// `None` where there is nothing to replace, or something that cannot be.
     pub fn before(candidate: &Candidate, point: usize) -> Option<Self> {
         let process = candidate.graph.nodes[point].process;
-        let mut state = MemoryState::before(&candidate.trace, point as u64 + 1..=u64::MAX);
-        let uploads = state.memory.iter().flat_map(|memory| memory.uploads.iter().flatten());
+        let mut state =
+            MemoryState::around(&candidate.trace, point as u64 + 1..=u64::MAX, |_, _, _| false);
+        let uploads = state.inputs.iter().flat_map(|memory| memory.uploads.iter().flatten());
         let uploads: FxHashSet<_> = uploads.collect();
         let mut calls = candidate.graph.select(|node| {
             node.process == process
@@ -30,26 +31,27 @@ impl Prefix {
                 && !uploads.contains(&node.id)
         });
         calls.retain(|&call| call < point);
-        state.memory.retain(|memory| memory.range.process == process && memory.uploads.is_none());
+        state.inputs.retain(|memory| memory.range.process == process && memory.uploads.is_none());
         let is_replaceable =
-            !state.memory.is_empty() && state.memory.iter().all(|it| it.range.can_transfer());
+            !state.inputs.is_empty() && state.inputs.iter().all(|it| it.range.can_transfer());
         is_replaceable.then_some(Self { state, point, calls })
     }
 
     /// Uploads what the recording had read back.
-    pub fn as_recorded(&self, graph: &Graph) -> Option<Proposal> {
-        Some(Proposal { restores: true, ..self.replace(graph, self.state.recorded()?)? })
+    pub fn as_recorded(&self, candidate: &Candidate) -> Option<Proposal> {
+        let uploads = self.state.before.known.all(&self.state.input_ranges(), &candidate.trace)?;
+        Some(Proposal { restores: true, ..self.replace(&candidate.graph, uploads)? })
     }
 
     /// Fills the buffers with zeros.
     pub fn as_zeros(&self, graph: &Graph) -> Option<Proposal> {
-        let backings = self.state.memory.iter().map(|memory| memory.range.allocation.backing);
+        let backings = self.state.inputs.iter().map(|memory| memory.range.allocation.backing);
         let zeros = backings.map(|backing| (backing == Backing::Buffer).then_some(Upload::Zeros));
         self.replace(graph, zeros.collect::<Option<_>>()?)
     }
 
     pub fn replace(&self, graph: &Graph, uploads: Vec<Upload>) -> Option<Proposal> {
-        let ranges = self.state.memory.iter().map(|memory| memory.range.clone());
+        let ranges = self.state.input_ranges().into_iter();
         let writes = ranges.zip(uploads).map(|(range, bytes)| AddedCall::Write(range, bytes));
         let proposal = Proposal::treating(graph, &self.calls, Treatment::Drop);
         let process = graph.nodes[self.point].process;

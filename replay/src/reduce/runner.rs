@@ -89,7 +89,7 @@ impl<'a> CandidateRunner<'a> {
     /// One pass that keeps every read-back.
     pub fn read_back(&self, trace: &Trace, side: Side) -> Result<Run> {
         let (stage, placement) = self.stage(trace, side)?;
-        stage.run(&placement, Task::Replay { keep_all: true, timing: false }, None)
+        stage.run(&placement, Task::KEEP_ALL, None)
     }
 
     /// A whole replay, with its verdict on the read-backs.

@@ -3,7 +3,7 @@
 use std::cmp::Reverse;
 use std::collections::BTreeMap;
 
-use cltape_edit::{Edited, Treatment};
+use cltape_edit::Treatment;
 use cltape_format::api::{Action, Function};
 
 use super::Result;
@@ -11,7 +11,6 @@ use super::graph::{CallNode, CallRole, Graph, Link};
 use super::prefix::Prefix;
 use super::proposal::{Proposal, TraceCleanup};
 use super::reducer::Reducer;
-use crate::reference::results_of;
 
 /// Once so many parts of a set are each needed, it is not split further.
 const MAX_PARTS: usize = 32;
@@ -91,7 +90,7 @@ impl Search<'_, '_> {
             let Some(prefix) = Prefix::before(&self.reducer.best, point) else { continue };
             let is_replaced = match with_new_bytes {
                 true => self.replace_by_new_bytes(&prefix)?,
-                false => self.attempt_any(prefix.as_recorded(self.graph()))?,
+                false => self.attempt_any(prefix.as_recorded(&self.reducer.best))?,
             };
             if is_replaced {
                 return self.slice();
@@ -105,9 +104,10 @@ impl Search<'_, '_> {
             return Ok(true);
         }
         let Some(side) = self.reducer.symptom.trusted_side() else { return Ok(false) };
-        let probe = Edited::new(&self.reducer.best.trace, &mut prefix.state.probe())?;
-        let run = self.reducer.runner.read_back(&probe.trace, side)?;
-        let uploads = prefix.state.probed(&probe.trace, &results_of(&run))?;
+        let (state, trace) = (&prefix.state, &self.reducer.best.trace);
+        let probe = state.before.probe(trace, &state.input_ranges())?;
+        let run = self.reducer.runner.read_back(&probe.edited.trace, side)?;
+        let uploads: Option<_> = probe.reads.iter().map(|&read| run.delivered(read)).collect();
         self.attempt_any(uploads.and_then(|uploads| prefix.replace(self.graph(), uploads)))
     }
 

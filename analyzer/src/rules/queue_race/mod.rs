@@ -8,8 +8,8 @@ use std::rc::Rc;
 
 use cltape_model::residency::ProcessId;
 use cltape_model::text::{Size, list};
-use cltape_model::{Effect, Mode};
-use cltape_source::{Element, Usage};
+use cltape_model::{Effect, Element, Mode};
+use cltape_source::Usage;
 use rustc_hash::FxHashMap;
 
 use super::{Check, Rule};

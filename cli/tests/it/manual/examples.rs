@@ -25,6 +25,7 @@ impl Reader {
         fs::create_dir(bench.path("target")).unwrap();
         symlink(programs(), bench.path("target/kernels")).unwrap();
         symlink(repository().join("traces"), bench.path("traces")).unwrap();
+        symlink(repository().join("kernels"), bench.path("kernels")).unwrap();
         Self { bench, status: 0 }
     }
 
@@ -136,6 +137,11 @@ fn the_five_cases() {
 #[test]
 fn asking_for_a_trace() {
     Reader::with_a_program().follow("docs/asking.md");
+}
+
+#[test]
+fn opening_a_launch() {
+    Reader::on(&[Driver::Pocl]).follow("docs/launches.md");
 }
 
 #[test]

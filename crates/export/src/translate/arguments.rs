@@ -4,9 +4,8 @@ use cltape_format::api::{
     Action, Arg, Flags, Function, Kind, Notification, ObjectType, Param, Returns, Version, names,
 };
 use cltape_format::{Args, Value};
-use cltape_model::DeviceId;
+use cltape_model::{DeviceId, Scalar};
 use cltape_plan::{Invocation, Operand};
-use cltape_source::Scalar;
 use opencl_sys as cl;
 
 use super::{Translator, refusal};

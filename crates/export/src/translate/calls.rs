@@ -39,7 +39,7 @@ impl Translator<'_, '_, '_> {
             self.divide_device(it.args(), parts);
             return Ok(());
         }
-        if self.undoes_retain(&it) {
+        if self.is_for_unused_kernel(&it) || self.undoes_retain(&it) {
             return Ok(());
         }
         if let Some(command) = it.command.as_ref().filter(|_| !it.expected.is_failure()) {

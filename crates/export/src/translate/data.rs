@@ -2,8 +2,7 @@
 
 use cltape_format::api::{Action, Arg};
 use cltape_format::{Call, Data};
-use cltape_model::Effect;
-use cltape_source::Scalar;
+use cltape_model::{Effect, Scalar};
 use rangemap::RangeSet;
 use rustc_hash::FxHashSet;
 

@@ -5,9 +5,9 @@ use std::rc::Rc;
 use cltape_format::api::Arg;
 use cltape_format::facts::KernelParam;
 use cltape_format::{Args, CallId, ObjectId, Value, query};
-use cltape_model::Kernel;
-use cltape_plan::{ArgumentValue, Invocation, Meaning, Operand};
-use cltape_source::{Element, KernelFootprint, Scalar};
+use cltape_model::{Element, Kernel, Scalar};
+use cltape_plan::{ArgumentValue, Invocation, Meaning, Operand, Product};
+use cltape_source::KernelFootprint;
 use rustc_hash::FxHashMap;
 
 use super::arguments::Given;
@@ -69,6 +69,18 @@ impl Translator<'_, '_, '_> {
 
     pub fn scalar_in(&mut self, mem: Option<ObjectId>) -> Option<Scalar> {
         self.scalar_of(self.objects().get(mem?)?.created_by())
+    }
+
+    /// Whether a call creates or is about a kernel that is left out of its source.
+    pub fn is_for_unused_kernel(&mut self, it: &Invocation) -> bool {
+        if let Some(Product::Object(id, _)) = it.product
+            && let Some(kernel) = self.objects().kernel(id)
+            && self.shared.survey.kept_kernels.leaves_out(kernel)
+        {
+            self.own.unused_kernels.insert(id);
+            return true;
+        }
+        it.args().subject().is_some_and(|id| self.own.unused_kernels.contains(&id))
     }
 
     pub fn set_arg(&mut self, it: &Invocation) -> Result<Code> {

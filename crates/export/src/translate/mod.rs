@@ -16,14 +16,15 @@ mod turns;
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 
 use cltape_compare::{Types, Writers};
-use cltape_format::Call;
 use cltape_format::device::DeviceInfo;
 use cltape_format::facts::End;
 use cltape_format::read::{Event, EventKind, Trace};
 use cltape_format::record::Fact;
+use cltape_format::{Call, ObjectId};
 use cltape_model::{DeviceId, Effect, Model, Objects, Process};
 use cltape_plan::{Planner, Step};
 use cltape_source::Compiler;
+use rustc_hash::FxHashSet;
 
 use crate::code::{Code, code};
 use crate::files::Files;
@@ -92,6 +93,7 @@ struct Own {
     read_backs: read_backs::Comparisons,
     turns: turns::Turns,
     has_departed: bool,
+    unused_kernels: FxHashSet<ObjectId>,
 }
 
 struct Translator<'t, 'a, 'f> {

@@ -55,7 +55,7 @@ impl<'t> Rewriter<'t> {
                 let mut fact = Fact::clone(fact);
                 fact.data().into_iter().try_for_each(|data| self.copy(data))?;
                 if let Some(call) = fact.call_mut() {
-                    *call = self.moved.get(call).copied().unwrap_or(*call);
+                    *call = self.id_of(*call);
                 }
                 self.lane(event)?.fact_at(&fact, event.time)
             }
@@ -65,6 +65,11 @@ impl<'t> Rewriter<'t> {
                 Ok(())
             }
         }
+    }
+
+    /// The id that a call has in the new trace.
+    pub fn id_of(&self, call: CallId) -> CallId {
+        self.moved.get(&call).copied().unwrap_or(call)
     }
 
     pub fn note(&mut self, time: u64, note: &Note) -> io::Result<()> {
@@ -115,10 +120,14 @@ impl<'t> Rewriter<'t> {
         value.data().map_or(Ok(()), |data| self.copy(data))
     }
 
-    /// What the source lacks stays missing.
     fn copy(&self, data: &Data) -> io::Result<()> {
+        self.copy_from(self.source, data)
+    }
+
+    /// What that trace lacks stays missing.
+    pub fn copy_from(&self, source: &Trace, data: &Data) -> io::Result<()> {
         for (index, hash) in (0..).map_while(|index| Some((index, data.block(index)?))) {
-            self.blocks.add_once(hash, || self.source.read_block(data, index).ok())?;
+            self.blocks.add_once(hash, || source.read_block(data, index).ok())?;
         }
         Ok(())
     }

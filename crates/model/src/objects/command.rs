@@ -30,6 +30,8 @@ pub struct Command {
 
 #[derive(Debug, Clone)]
 pub struct Launch {
+    /// Its place among all launches of the trace, from 1. Those that were refused count too.
+    pub number: u64,
     /// It holds the work sizes.
     pub call: Rc<Call>,
     /// The kernel with its arguments as they were.

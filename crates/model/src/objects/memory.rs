@@ -89,6 +89,14 @@ impl Allocation {
 }
 
 impl Mem {
+    pub fn noun(&self) -> &'static str {
+        match (self.image, self.is_view) {
+            (Some(_), _) => "image",
+            (None, true) => "sub-buffer",
+            (None, false) => self.allocation.backing.noun(),
+        }
+    }
+
     /// The object that a call creates, with the object whose storage it views.
     pub(crate) fn created_by(
         call: &Rc<Call>,

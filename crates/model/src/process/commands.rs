@@ -105,7 +105,11 @@ impl Command {
         for &pointer in kernel.indirect.as_deref().unwrap_or_default() {
             self.touch_shared(process, pointer, Mode::ReadWrite);
         }
-        self.launches.push(Launch { call: Rc::clone(&self.call), kernel: kernel.clone() });
+        self.launches.push(Launch {
+            number: 0,
+            call: Rc::clone(&self.call),
+            kernel: kernel.clone(),
+        });
     }
 
     fn touch_object(&mut self, process: &Process, id: ObjectId, mode: Mode) {

@@ -18,6 +18,8 @@ pub struct KernelLaunches {
     pub launches: u64,
     /// The number of the call that enqueued the oldest.
     pub first_call: u64,
+    /// That launch's own number.
+    pub first_launch: u64,
 }
 
 impl Process {
@@ -50,6 +52,7 @@ impl KernelLaunches {
             kernel: launch.kernel.name.to_string(),
             launches: 1,
             first_call: command.call.number,
+            first_launch: launch.number,
         })
     }
 }

@@ -158,7 +158,12 @@ impl Process {
                 effects.extend(self.build(call, machine).map(Effect::Built));
             }
             Action::Enqueue(work) => {
-                self.enqueue(call, work, effects);
+                let mut command = Command::new(call, work, self);
+                for launch in &mut command.launches {
+                    machine.launches += 1;
+                    launch.number = machine.launches;
+                }
+                self.enqueue(call, Rc::new(command), effects);
                 if machine.forgets_backlog {
                     self.forget_backlog(effects);
                 }
@@ -246,8 +251,8 @@ impl Process {
         }
     }
 
-    fn enqueue(&mut self, call: &Rc<Call>, work: Work, effects: &mut Vec<Effect>) {
-        let (args, command) = (call.args(), Rc::new(Command::new(call, work, self)));
+    fn enqueue(&mut self, call: &Rc<Call>, command: Rc<Command>, effects: &mut Vec<Effect>) {
+        let (args, work) = (call.args(), command.work);
         effects.push(Effect::Submitted(Rc::clone(&command)));
         let Some(queue) = command.queue else { return };
         let ticket = self.pending.submit(args, queue, command.in_order, Some(command));

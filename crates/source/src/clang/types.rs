@@ -2,10 +2,10 @@
 
 use clang_sys::{CXCursor, CXType};
 use cltape_format::facts::KernelParam;
+use cltape_model::{Element, Field, Scalar};
 use opencl_sys as cl;
 
 use super::Cursor;
-use crate::{Element, Field, Scalar};
 
 /// A struct with more runs of numbers than this is left as plain bytes.
 const MAX_FIELDS: usize = 4096;
@@ -35,6 +35,11 @@ impl Cursor<'_> {
             .contains(&self.canonical_type().kind)
         {
             param.address_space = cl::CL_KERNEL_ARG_ADDRESS_GLOBAL;
+            if (clang_sys::CXType_OCLImage1dRO..=clang_sys::CXType_OCLImage3dRO)
+                .contains(&self.canonical_type().kind)
+            {
+                param.access = cl::CL_KERNEL_ARG_ACCESS_READ_ONLY;
+            }
         } else {
             let words = param.type_name.split_whitespace();
             let bare: Vec<_> = words.filter(|word| !["const", "volatile"].contains(word)).collect();
@@ -91,42 +96,51 @@ unsafe fn element(of: CXType) -> Option<Element> {
             CXType_ExtVector | CXType_Vector | CXType_ConstantArray => {
                 let part = element(call!(clang_getElementType(of)))?;
                 let count = u64::try_from(call!(clang_getNumElements(of))).ok()?;
-                let fields = match part.fields[..] {
-                    [only] if only.count * only.scalar.size() == part.size => {
-                        vec![Field { count: only.count * count, ..only }]
-                    }
-                    _ => (0..count)
-                        .flat_map(|at| moved(&part, at * part.size))
-                        .take(MAX_FIELDS + 1)
-                        .collect(),
-                };
-                (fields.len() <= MAX_FIELDS).then_some(Element { size, fields })
+                if let ([only], []) = (&part.fields[..], &part.names[..])
+                    && only.count * only.scalar.size() == part.size
+                {
+                    return Some(Element {
+                        size,
+                        ..Element::array(only.scalar, only.count * count)
+                    });
+                }
+                let mut array = Element { size, fields: Vec::new(), names: Vec::new() };
+                for at in 0..count {
+                    append(&mut array, &part, at * part.size, &format!("[{at}]"))?;
+                }
+                Some(array)
             }
             CXType_Record => {
                 let mut members = Vec::<CXCursor>::new();
                 call!(clang_Type_visitFields(of, collect, (&raw mut members).cast()));
-                let (mut fields, mut end) = (Vec::new(), 0);
+                let (mut record, mut end) = (Element { size, fields: vec![], names: vec![] }, 0);
                 for member in members {
                     let offset =
                         u64::try_from(call!(clang_Cursor_getOffsetOfField(member))).ok()? / 8;
                     let part = element(call!(clang_getCursorType(member)))?;
                     // Nothing says which member of a union was written.
                     if offset < end {
-                        let bytes = Field { offset: 0, scalar: Scalar::Unsigned(1), count: size };
-                        return Some(Element { size, fields: vec![bytes] });
+                        return Some(Element::array(Scalar::Unsigned(1), size));
                     }
-                    fields.extend(moved(&part, offset));
+                    append(&mut record, &part, offset, &Cursor::new(member).name())?;
                     end = offset + part.size;
                 }
-                (fields.len() <= MAX_FIELDS).then_some(Element { size, fields })
+                Some(record)
             }
             _ => None,
         }
     }
 }
 
-fn moved(element: &Element, distance: u64) -> impl Iterator<Item = Field> {
-    element.fields.iter().map(move |field| Field { offset: field.offset + distance, ..*field })
+/// Adds the fields of a member or of an array's element. `None` where they become too many.
+fn append(whole: &mut Element, part: &Element, offset: u64, name: &str) -> Option<()> {
+    for (at, field) in part.fields.iter().enumerate() {
+        let inner = part.names.get(at).map_or("", String::as_str);
+        let is_joined = name.is_empty() || inner.is_empty() || inner.starts_with('[');
+        whole.names.push(format!("{name}{}{inner}", if is_joined { "" } else { "." }));
+        whole.fields.push(Field { offset: field.offset + offset, ..*field });
+    }
+    (whole.fields.len() <= MAX_FIELDS).then_some(())
 }
 
 extern "C" fn collect(

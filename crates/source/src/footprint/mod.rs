@@ -8,22 +8,20 @@ mod call_graph;
 mod damage;
 mod function;
 mod parsed;
-mod sandbox;
 mod usage;
 
 use std::fmt;
 use std::ops::Range;
-use std::path::Path;
 
 use cltape_format::facts::KernelParam;
+use cltape_model::Element;
 use serde::{Deserialize, Serialize};
 
-use crate::clang::Libclang;
-use crate::{Element, Error, Target, Unit};
+use crate::virtual_files::VirtualFiles;
+use crate::{Error, Target, Unit};
 pub use atomics::Atomics;
 use call_graph::CallGraph;
 use parsed::Parsed;
-use sandbox::VirtualFiles;
 pub use usage::Usage;
 
 /// The private memory of one kernel.
@@ -39,7 +37,7 @@ pub struct KernelFootprint {
     pub has_barrier: bool,
     /// What `private_bytes` does not account for. Empty where the figure is whole.
     pub unknowns: Vec<Unknown>,
-    /// As a driver would describe them, though without their access qualifiers.
+    /// As a driver would describe them. Of access qualifiers, only an image's `read_only` is there.
     pub params: Vec<KernelParam>,
     /// What each parameter points to, where it is a pointer to numbers.
     pub pointees: Vec<Option<Element>>,
@@ -106,13 +104,11 @@ impl fmt::Display for Unknown {
 }
 
 pub(crate) fn measure(
-    libclang: &Libclang,
-    headers: &Path,
+    files: &VirtualFiles<'_>,
     units: &[Unit],
     target: &Target,
 ) -> Result<Vec<KernelFootprint>, Error> {
-    let sandbox = VirtualFiles::new(libclang, headers)?;
-    let compiled = units.iter().map(|unit| sandbox.compile(unit, target));
+    let compiled = units.iter().map(|unit| files.compile(unit, target));
     let compiled = compiled.collect::<Result<Vec<_>, _>>()?;
     let parsed: Vec<_> = units.iter().zip(&compiled).map(|(u, c)| Parsed::new(u, c)).collect();
 

@@ -3,10 +3,10 @@
 use std::collections::HashSet;
 
 use super::damage::Damage;
-use super::sandbox::Compiled;
 use super::{Location, Unknown};
 use crate::Unit;
 use crate::clang::{Cursor, CursorKind, Diagnostic};
+use crate::virtual_files::Compiled;
 
 pub(super) struct Parsed<'t> {
     compiled: &'t Compiled,

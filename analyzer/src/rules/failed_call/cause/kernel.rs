@@ -5,9 +5,8 @@ use std::rc::Rc;
 use cltape_format::api::{Action, Arg};
 use cltape_format::facts::KernelParam;
 use cltape_format::{Call, Value};
-use cltape_model::Kernel;
 use cltape_model::text::{Count, Grouped, argument_label, list};
-use cltape_source::Element;
+use cltape_model::{Element, Kernel};
 use opencl_sys as cl;
 
 use super::{FailureCause, quote};

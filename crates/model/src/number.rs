@@ -1,9 +1,11 @@
-//! One number of a read-back.
+//! One number in memory.
 
 use std::fmt;
 
-use cltape_source::Scalar;
 use half::f16;
+use serde::{Serialize, Serializer};
+
+use crate::Scalar;
 
 #[derive(Debug, Clone, Copy)]
 pub struct Number {
@@ -57,6 +59,19 @@ impl fmt::Display for Number {
             Scalar::Float(8) => write!(f, "{:?}", self.value()),
             Scalar::Float(_) => write!(f, "{:?}", self.value() as f32),
             _ => write!(f, "{}", self.rank()),
+        }
+    }
+}
+
+/// JSON has no NaN or infinity, so those are text.
+impl Serialize for Number {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        match self.scalar {
+            Scalar::Signed(_) => serializer.serialize_i64(self.rank() as i64),
+            Scalar::Unsigned(_) => serializer.serialize_u64(self.bits),
+            Scalar::Float(_) if !self.value().is_finite() => serializer.collect_str(self),
+            Scalar::Float(8) => serializer.serialize_f64(self.value()),
+            Scalar::Float(_) => serializer.serialize_f32(self.value() as f32),
         }
     }
 }

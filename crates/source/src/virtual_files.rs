@@ -11,9 +11,8 @@ use std::path::Path;
 
 use tempfile::NamedTempFile;
 
-use super::Location;
 use crate::clang::{FilePosition, Libclang, Translation, VirtualFile};
-use crate::{Error, SOURCE_LABEL, Target, Unit, compiler, options, sys};
+use crate::{Error, Location, SOURCE_LABEL, Target, Unit, compiler, options, sys};
 
 const BUILT_IN_FOLDER: &str = "/cltape/built-in";
 const NAMED_FOLDER: &str = "/cltape/named";
@@ -22,13 +21,13 @@ const UNIT_FOLDER: &str = "/cltape/unit";
 /// How much of a line is quoted on either side of a name. Generated sources can be one line.
 const QUOTED_BYTES: usize = 200;
 
-pub(super) struct VirtualFiles<'a> {
+pub(crate) struct VirtualFiles<'a> {
     libclang: &'a Libclang,
     overlay: NamedTempFile,
 }
 
 /// A unit's syntax tree, and the files that its positions refer to.
-pub(super) struct Compiled {
+pub(crate) struct Compiled {
     pub translation: Translation,
     files: Vec<MountedFile>,
 }
@@ -118,6 +117,13 @@ fn files(unit: &Unit) -> Result<Vec<MountedFile>, Error> {
 }
 
 impl Compiled {
+    /// The index of a position's file, with the source as 0 and the included files after it, and
+    /// its line in the unit's own text.
+    pub fn line_of(&self, position: &FilePosition) -> Option<(usize, u32)> {
+        let index = self.files.iter().position(|file| file.virtual_path == position.file)?;
+        Some((index, position.line.checked_sub(self.files[index].preamble_lines)?))
+    }
+
     /// `None` for a position in a built-in header.
     pub fn locate(&self, position: &FilePosition) -> Option<Location> {
         let file = self.files.iter().find(|file| file.virtual_path == position.file)?;
