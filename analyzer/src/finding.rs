@@ -43,6 +43,14 @@ pub struct Finding {
     pub kernel: Option<String>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub source: Option<Quote>,
+    /// A second line that has a part in it, such as the other access of a race.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub other_source: Option<Quote>,
+    /// For a fault inside a kernel, the first launch with it, and the global id of a work-item there.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub launch: Option<u64>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub work_item: Option<[u64; 3]>,
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub launches: Vec<Launched>,
     /// The kernels that may have been running.
@@ -74,13 +82,13 @@ pub enum Standing {
     Estimated,
 }
 
-/// A name in a line of kernel source.
+/// A part of a line of kernel source.
 #[derive(Debug, Clone, Serialize)]
 pub struct Quote {
     pub file: String,
     pub line: u32,
     pub text: String,
-    /// The name's bytes in `text`.
+    /// The part's bytes in `text`.
     pub span: Range<usize>,
     pub label: String,
 }
@@ -95,7 +103,7 @@ impl Quote {
 }
 
 impl Finding {
-    pub(crate) fn new(rule: &Rule, severity: Severity, message: String) -> Self {
+    pub fn new(rule: &Rule, severity: Severity, message: String) -> Self {
         Self { rule: rule.name, severity, message, count: 1, ..Self::default() }
     }
 
@@ -126,11 +134,19 @@ impl Finding {
         self.sites.iter().any(|own| own.key() == site.key())
     }
 
-    pub(crate) fn with_help(self, help: impl Into<String>) -> Self {
+    pub fn with_help(self, help: impl Into<String>) -> Self {
         Self { help: Some(help.into()), ..self }
     }
 
-    pub(crate) fn note(&mut self, note: impl Into<String>) {
+    pub fn with_source(self, quote: Quote) -> Self {
+        Self { source: Some(quote), ..self }
+    }
+
+    pub fn quotes(&self) -> impl Iterator<Item = &Quote> {
+        self.source.iter().chain(&self.other_source)
+    }
+
+    pub fn note(&mut self, note: impl Into<String>) {
         self.notes.push(note.into());
     }
 
@@ -158,7 +174,7 @@ impl Finding {
     }
 
     pub(crate) fn hide(&mut self, privacy: &Privacy) {
-        let Self { message, sites, source, notes, help, .. } = self;
+        let Self { message, sites, source, other_source, notes, help, .. } = self;
         let mut texts: Vec<_> = notes.iter_mut().chain(help).chain([message]).collect();
         for Site { role, host, .. } in sites {
             texts.push(role);
@@ -167,7 +183,7 @@ impl Finding {
                 texts.extend(file.iter_mut().chain(function));
             }
         }
-        if let Some(quote) = source {
+        for quote in source.iter_mut().chain(other_source) {
             let [before, name, after] = quote.parts().map(|part| privacy.hide(part));
             let Quote { file, text, span, label, .. } = quote;
             *span = before.len()..before.len() + name.len();

@@ -19,7 +19,8 @@ impl Fit {
     ) -> Result<Self, NoCalls> {
         let others = RULES.iter().filter(|rule| !depends_on_device(rule));
         let allowed: Vec<_> = others.chain(options.allowed.iter().copied()).collect();
-        let options = AnalysisOptions { allowed: &allowed, profile: Some(profile) };
+        let options =
+            AnalysisOptions { allowed: &allowed, profile: Some(profile), skips_calls: false };
         let report = analyze(traces, &options, sources, None)?;
         let (subjects, is_all_seen) =
             (report.subjects(), report.not_checked.iter().all(|gap| gap.rule.is_some()));

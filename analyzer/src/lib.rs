@@ -10,6 +10,7 @@ mod fit;
 mod handles;
 mod history;
 mod html;
+pub mod kernel_rules;
 mod memory;
 mod misuse;
 mod naming;
@@ -26,6 +27,7 @@ use std::path::PathBuf;
 
 use cltape_format::api::Action;
 use cltape_format::read::{EventKind, Trace};
+use cltape_model::Effect;
 use cltape_model::profile::Profile;
 
 pub use cltape_model::Launched;
@@ -33,10 +35,12 @@ pub use cltape_model::callers::Caller;
 pub use finding::{Figure, Finding, Quote, Severity, Standing};
 pub use history::{CommandSpan, RunHistory, SpanBasis, Spans};
 pub use html::html;
+pub use kernel_rules::{KernelReport, LaunchCounts};
 pub use memory::{DeviceMemory, ProcessMemory};
 pub use report::{AnalysisReport, AnalyzedTrace, Fit, Gap};
 pub use rule::Rule;
-pub use rules::{RULES, UnknownRule};
+use rules::CALL_RULES;
+pub use rules::{KERNEL_RULES, RULES, UnknownRule};
 use run::MergedRun;
 pub use sarif::sarif;
 pub use site::Site;
@@ -57,6 +61,8 @@ pub struct AnalysisOptions<'a> {
     pub allowed: &'a [&'static Rule],
     /// It takes the place of each recorded device.
     pub profile: Option<&'a Profile>,
+    /// Whether no rule is applied, for a report on the kernels alone.
+    pub skips_calls: bool,
 }
 
 /// A `history` is filled in the same pass.
@@ -66,15 +72,20 @@ pub fn analyze(
     sources: &Sources,
     mut history: Option<&mut RunHistory>,
 ) -> Result<AnalysisReport, NoCalls> {
-    let AnalysisOptions { allowed, profile } = *options;
+    let AnalysisOptions { allowed, profile, skips_calls } = *options;
+    let rules = if skips_calls { &[] } else { CALL_RULES };
     let (allowed, applied): (Vec<_>, Vec<_>) =
-        RULES.iter().partition(|rule| allowed.iter().any(|other| other.name == rule.name));
+        rules.iter().partition(|rule| allowed.iter().any(|other| other.name == rule.name));
     // An allowed rule still observes, so that the failed calls it explains are allowed with it.
     let mut checks = rules::new_checks();
+    checks.truncate(rules.len());
     let followers: Vec<_> =
         (0..checks.len()).filter(|&at| checks[at].follows_arguments()).collect();
     let mut questions = against::QueriedLimits::default();
+    let mut has_launches = false;
     let run = MergedRun::read(traces, profile, sources, |step| {
+        has_launches |=
+            matches!(step.effects.first(), Some(Effect::Submitted(it)) if !it.launches.is_empty());
         match &step.event.kind {
             EventKind::Enter(call) if call.action() == Action::SetArg && call.succeeded() => {
                 followers.iter().for_each(|&index| checks[index].observe(step));
@@ -91,7 +102,7 @@ pub fn analyze(
     }
     let names = |rules: Vec<&Rule>| rules.iter().map(|rule| rule.name).collect();
     let mut report = AnalysisReport::new(names(applied), names(allowed));
-    for (rule, check) in RULES.iter().zip(checks) {
+    for (rule, check) in rules.iter().zip(checks) {
         if report.rules.contains(&rule.name) {
             check.conclude(&run, &mut report);
         }
@@ -102,6 +113,7 @@ pub fn analyze(
         against::add_gaps(profile, &mut report);
     }
     history.into_iter().for_each(|history| history.close(&run));
+    (report.has_launches, report.skips_calls) = (has_launches, skips_calls);
     report.close(&run);
     Ok(report)
 }

@@ -11,7 +11,9 @@ use cltape_model::text::{Count, Printable, list};
 use serde::Serialize;
 
 use crate::run::MergedRun;
-use crate::{DeviceMemory, Finding, Rule, Severity, memory};
+use crate::{
+    DeviceMemory, Finding, KERNEL_RULES, KernelReport, LaunchCounts, Rule, Severity, memory,
+};
 
 #[derive(Debug, Default, Serialize)]
 pub struct AnalysisReport {
@@ -22,6 +24,9 @@ pub struct AnalysisReport {
     /// Whether the rules could be applied to all of the run.
     pub complete: bool,
     pub not_checked: Vec<Gap>,
+    /// `None` where kernels were not looked into.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub launches: Option<LaunchCounts>,
     /// What was asked of each device, and what was measured.
     pub memory: Vec<DeviceMemory>,
     /// Whether the calls put the data where it is computed on; `None` where they had no choice.
@@ -38,6 +43,10 @@ pub struct AnalysisReport {
     /// How the run fits each of several other devices.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub profiles: Vec<Fit>,
+    #[serde(skip)]
+    pub(crate) has_launches: bool,
+    #[serde(skip)]
+    pub(crate) skips_calls: bool,
     /// The machines that the processes ran on.
     #[serde(skip)]
     hosts: BTreeSet<String>,
@@ -98,6 +107,38 @@ impl AnalysisReport {
         self.findings.iter().map(|finding| finding.severity).max()
     }
 
+    /// Adds what was found inside the kernels of each trace.
+    pub fn add_kernel_reports(
+        &mut self,
+        traces: &[Trace],
+        reports: Vec<KernelReport>,
+        allowed: &[&Rule],
+    ) {
+        for (index, (trace, mut report)) in traces.iter().zip(reports).enumerate() {
+            report
+                .findings
+                .iter_mut()
+                .flat_map(|it| &mut it.sites)
+                .for_each(|site| site.trace = index);
+            // A fault in a kernel is the likelier cause of a failed call, so it comes first.
+            self.findings.splice(..0, report.findings);
+            self.name_callers(index, trace);
+            report.gaps.into_iter().for_each(|(subject, message)| self.unseen(subject, message));
+            self.launches.get_or_insert_default().add(report.launches);
+        }
+        for rule in KERNEL_RULES {
+            let is_allowed = allowed.iter().any(|other| other.name == rule.name);
+            if is_allowed { &mut self.allowed } else { &mut self.rules }.push(rule.name);
+        }
+        self.sum_up();
+    }
+
+    fn sum_up(&mut self) {
+        self.findings.sort_by_key(|finding| Reverse(finding.severity));
+        self.complete = self.not_checked.is_empty();
+        self.summary = summary(self);
+    }
+
     /// Makes it fit to be sent, in any format. Returns what does the same for other texts.
     pub fn hide_personal(&mut self) -> Privacy {
         let privacy = Privacy::of(self.hosts.iter().map(String::as_str));
@@ -151,7 +192,6 @@ impl AnalysisReport {
                 self.unseen(format!("calls of {}", list(names.map(str::to_owned), 1)), message);
             }
         }
-        self.findings.sort_by_key(|finding| Reverse(finding.severity));
         for (index, recording) in run.recordings.iter().enumerate() {
             self.name_callers(index, recording.trace);
             let processes = recording.model.processes();
@@ -175,8 +215,7 @@ impl AnalysisReport {
                 whole: flaws.is_empty(),
             });
         }
-        self.complete = self.not_checked.is_empty();
-        self.summary = summary(self);
+        self.sum_up();
     }
 }
 
@@ -193,6 +232,7 @@ fn summary(report: &AnalysisReport) -> String {
     if let Some(profile) = &report.profile {
         text += &format!(", against {}", Printable(profile));
     }
+    text.extend(report.launches.iter().map(|launches| format!("; {}", launches.summary())));
     if report.traces.iter().any(|trace| !trace.whole) {
         text += "; the trace is incomplete, and says nothing of the rest of the run";
     } else if !report.complete {
@@ -200,6 +240,9 @@ fn summary(report: &AnalysisReport) -> String {
     }
     if !report.allowed.is_empty() {
         text += &format!(" (allowed: {})", report.allowed.join(", "));
+    }
+    if report.has_launches && report.launches.is_none() {
+        text += "; kernels were not looked into (`cltape sanitize`)";
     }
     text
 }

@@ -70,13 +70,15 @@ impl SarifLog<'_> {
     fn result(&self, finding: &Finding, fingerprint: &str) -> Value {
         let quoted = finding.source.as_ref().and_then(|quote| self.kernel_line(quote));
         let host = finding.sites.iter().find_map(|site| self.host_line(site));
-        let primary = host.or(quoted.clone()).unwrap_or_else(|| self.trace(finding.sites.first()));
+        let primary = if finding.launch.is_some() { quoted.or(host) } else { host.or(quoted) };
+        let primary = primary.unwrap_or_else(|| self.trace(finding.sites.first()));
         let calls = finding.sites.iter().map(|site| {
             let at = self.host_line(site).unwrap_or_else(|| self.trace(Some(site)));
             (at, format!("{}: {site}", place(self.report, site)))
         });
-        let label = finding.source.as_ref().map(|quote| quote.label.clone());
-        let related = calls.chain(quoted.zip(label)).zip(1..).map(|((at, text), id)| {
+        let quotes =
+            finding.quotes().filter_map(|it| Some((self.kernel_line(it)?, it.label.clone())));
+        let related = calls.chain(quotes).zip(1..).map(|((at, text), id)| {
             json!({"id": id, "physicalLocation": at, "message": message([text])})
         });
         let mut result = json!({
@@ -102,9 +104,9 @@ impl SarifLog<'_> {
 
     /// All that the text report says, since many viewers show nothing but the message.
     fn lines(&self, finding: &Finding) -> Vec<String> {
-        let Finding { message, source, sites, figures, notes, help, .. } = finding;
+        let Finding { message, sites, figures, notes, help, .. } = finding;
         let mut lines = vec![format!("{message}.")];
-        lines.extend(source.iter().map(|Quote { file, line, text, label, .. }| {
+        lines.extend(finding.quotes().map(|Quote { file, line, text, label, .. }| {
             format!("{file}:{line}: `{}`: {label}", text.trim())
         }));
         lines.extend(sites.iter().map(|site| format!("{}: {site}", place(self.report, site))));

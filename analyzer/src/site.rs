@@ -4,9 +4,9 @@ use std::fmt;
 
 use cltape_format::Call;
 use cltape_format::api::{Function, names};
-use cltape_model::Stamp;
 use cltape_model::callers::Caller;
 use cltape_model::residency::ProcessId;
+use cltape_model::{Launched, Stamp};
 use serde::Serialize;
 
 /// A call, and its part in a finding.
@@ -40,6 +40,12 @@ pub struct Site {
 impl Site {
     pub(crate) fn new(process: ProcessId, call: &Call) -> Self {
         Self { error: call.error(), ..Self::stamped(process, Stamp::of(call)) }
+    }
+
+    /// The call that makes a launch, in the first trace.
+    pub fn of_launch(process: u32, call: &Call, launched: &Launched) -> Self {
+        let site = Self::new(ProcessId { trace: 0, number: process }, call);
+        Self { role: format!("launches {launched}"), launch: Some(launched.launch), ..site }
     }
 
     /// A call that succeeded, of which the model has kept no more than a stamp.

@@ -33,7 +33,7 @@ impl fmt::Display for TextReport<'_> {
         for finding in &report.findings {
             writeln!(f, "{}\n", renderer.render(&[diagnostic(report, finding)]))?;
         }
-        if report.memory.iter().any(|device| device.asked >= WORTH_A_TABLE) {
+        if !report.skips_calls && report.memory.iter().any(|device| device.asked >= WORTH_A_TABLE) {
             write!(f, "{}", memory::MemoryTable(&report.memory))?;
             if report.calls_place_rightly == Some(true) {
                 writeln!(f, "the calls are right: they put the data where it is computed on")?;
@@ -62,7 +62,7 @@ fn diagnostic<'a>(report: &AnalysisReport, finding: &'a Finding) -> Group<'a> {
     }
     let figures: Vec<_> = finding.figures.iter().map(figure).collect();
     Group::with_title(level.primary_title(title).id(finding.rule))
-        .elements(finding.source.iter().map(snippet))
+        .elements(finding.quotes().map(snippet))
         .elements(finding.sites.iter().map(|site| line(place(report, site), &site.to_string())))
         .elements((!figures.is_empty()).then(|| line("bytes".into(), &figures.join("; "))))
         .elements(finding.notes.iter().map(|note| line("note".into(), note)))

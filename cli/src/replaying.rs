@@ -50,7 +50,7 @@ pub struct Terms {
     safety: Safety,
 }
 
-#[derive(Debug, clap::Args)]
+#[derive(Debug, Default, clap::Args)]
 pub struct Safety {
     /// Give up on a pass over the trace after this many seconds
     #[arg(long, value_name = "SECS", value_parser = crate::recording::parse_seconds)]

@@ -1,6 +1,7 @@
 //! Runs a trace for the bytes that it reads, and not for a verdict.
 
 use std::io;
+use std::time::Duration;
 
 use cltape_edit::{Edited, NewResults, Upload};
 use cltape_format::CallId;
@@ -29,7 +30,19 @@ pub fn fetch(
     options: &Options,
     observer: &dyn Observer,
 ) -> Result<Fetched, Error> {
-    let stage = Stage::new(trace, options, observer)?;
+    fetch_within(trace, reads, None, options, observer)
+}
+
+/// The same, but it gives up where no call ends for as long as `patience`.
+pub fn fetch_within(
+    trace: &Trace,
+    reads: Option<&[CallId]>,
+    patience: Option<Duration>,
+    options: &Options,
+    observer: &dyn Observer,
+) -> Result<Fetched, Error> {
+    let mut stage = Stage::new(trace, options, observer)?;
+    stage.patience = patience;
     let placement = stage.cast(options.device.as_deref(), &options.map)?;
     let task = reads.map_or(Task::KEEP_ALL, |reads| Task::Fetch(reads.iter().copied().collect()));
     let run = stage.run(&placement, task, Some(Pattern::Zero))?;
@@ -40,6 +53,16 @@ impl Fetched {
     /// `None` where the run did not get that far.
     pub fn delivered(&self, read: CallId) -> Option<Upload> {
         self.run.delivered(read)
+    }
+
+    /// The same even after the run had departed from what the program did.
+    pub fn delivered_anyway(&self, read: CallId) -> Option<Upload> {
+        self.run.delivered_anyway(read)
+    }
+
+    /// The call at which a process stopped early.
+    pub fn stopped_in(&self) -> Option<CallId> {
+        self.run.halt.as_ref().map(|&(_, call)| call)
     }
 
     /// The trace that was run, with this device's results in the place of its own.

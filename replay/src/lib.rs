@@ -42,7 +42,7 @@ use cltape_source::Compiler;
 pub use cltape_compare::{Difference, Tolerance};
 pub use cltape_edit::Edited;
 pub use diff::{DiffReport, Sides, diff};
-pub use fetch::{Fetched, fetch};
+pub use fetch::{Fetched, fetch, fetch_within};
 pub use obstacles::Obstacle;
 pub use opencl::{Device, OpenCl};
 pub use outputs::is_read_back_name;

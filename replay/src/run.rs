@@ -33,6 +33,8 @@ pub struct Run {
     pub adaptations: Vec<String>,
     pub notes: Vec<String>,
     pub kept: HashMap<Piece, Data>,
+    /// What was kept after a departure. Where that differs, it says nothing of the device.
+    doubtful: HashMap<Piece, Data>,
     pub parameters: HashMap<Parameter, KernelParam>,
     pub together: HashMap<CallId, usize>,
     pub timing: BTreeMap<String, Total>,
@@ -68,6 +70,7 @@ impl Run {
             adaptations,
             notes,
             kept,
+            doubtful: HashMap::new(),
             parameters,
             together,
             timing,
@@ -93,9 +96,11 @@ impl Run {
             let mut has_departed = false;
             for message in log.chain(death.map(Message::Halt)) {
                 has_departed |= matches!(message, Message::Departed(..));
-                // What differs after that says nothing of the device.
-                if !has_departed || !matches!(message, Message::Kept(..)) {
-                    run.hear(message, seat);
+                match message {
+                    Message::Kept(piece, data) if has_departed => {
+                        drop(run.doubtful.insert(piece, data))
+                    }
+                    message => run.hear(message, seat),
                 }
             }
         }
@@ -132,6 +137,12 @@ impl Run {
     /// What a read has delivered, if the run has kept that.
     pub fn delivered(&self, read: CallId) -> Option<Upload> {
         Some(Upload::Kept(Rc::clone(&self.store), self.kept.get(&Piece::Delivery(read))?.clone()))
+    }
+
+    pub fn delivered_anyway(&self, read: CallId) -> Option<Upload> {
+        let doubtful = self.doubtful.get(&Piece::Delivery(read));
+        self.delivered(read)
+            .or(doubtful.map(|data| Upload::Kept(Rc::clone(&self.store), data.clone())))
     }
 
     pub fn has_departed(&self) -> bool {

@@ -79,7 +79,7 @@ fn article(page: Page, number: usize, finding: &Finding, firsts: &HashMap<&str, 
                 }
             }
             h3 { (prose(&capitalized(&finding.message))) }
-            @if let Some(quote) = &finding.source { (source(quote)) }
+            @for quote in finding.quotes() { (source(quote)) }
             dl {
                 @for site in &finding.sites {
                     dt { (page.call(site)) }

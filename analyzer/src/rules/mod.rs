@@ -18,7 +18,7 @@ mod oversubscription;
 pub(crate) mod private_array;
 mod process_died;
 mod queue_race;
-mod unfinished_call;
+pub(crate) mod unfinished_call;
 mod uninitialized_read;
 mod use_after_release;
 mod work_group_size;
@@ -27,13 +27,15 @@ mod wrong_device;
 use cltape_format::device_limits::Limit;
 
 use crate::run::{MergedRun, TraceStep};
-use crate::{AnalysisReport, Rule};
+use crate::{AnalysisReport, Rule, kernel_rules};
 
 macro_rules! rules {
-    ($($module:ident: $check:ty,)*) => {
-        pub const RULES: &[Rule] = &[$($module::RULE),*];
+    (calls { $($module:ident: $check:ty,)* } kernels { $($kernel_rule:ident,)* }) => {
+        pub const RULES: &[Rule] = &[$($module::RULE,)* $(kernel_rules::$kernel_rule),*];
+        pub const CALL_RULES: &[Rule] = &[$($module::RULE),*];
+        pub const KERNEL_RULES: &[Rule] = &[$(kernel_rules::$kernel_rule),*];
 
-        /// One for each of the [`RULES`].
+        /// One for each of the [`CALL_RULES`].
         pub(crate) fn new_checks() -> Vec<Box<dyn Check>> {
             vec![$(Box::<$check>::default()),*]
         }
@@ -42,26 +44,37 @@ macro_rules! rules {
 
 // A rule can point to the findings of those before it.
 rules! {
-    allocation_too_large: allocation_too_large::AllocationTooLarge,
-    private_array: private_array::AllKernelRuns,
-    oversubscription: oversubscription::Oversubscription,
-    address_limit: address_limit::Addresses,
-    local_memory: breach::Breaches<local_memory::LocalMemory>,
-    constant_memory: breach::Breaches<constant_memory::ConstantMemory>,
-    work_group_size: breach::Breaches<work_group_size::WorkGroupSize>,
-    misaligned_sub_buffer: misaligned_sub_buffer::Misaligned,
-    long_kernel: long_kernel::LongKernel,
-    wrong_device: wrong_device::WrongDevice,
-    queue_race: queue_race::QueueRace,
-    host_memory_race: host_memory_race::HostMemoryRace,
-    kernel_argument_race: kernel_argument_race::KernelArgumentRace,
-    uninitialized_read: uninitialized_read::UninitializedRead,
-    leak: leak::Leak,
-    use_after_release: use_after_release::UseAfterRelease,
-    context_mismatch: context_mismatch::ContextMismatch,
-    unfinished_call: unfinished_call::UnfinishedCallCheck,
-    failed_call: failed_call::FailedCall,
-    process_died: process_died::ProcessDied,
+    calls {
+        allocation_too_large: allocation_too_large::AllocationTooLarge,
+        private_array: private_array::AllKernelRuns,
+        oversubscription: oversubscription::Oversubscription,
+        address_limit: address_limit::Addresses,
+        local_memory: breach::Breaches<local_memory::LocalMemory>,
+        constant_memory: breach::Breaches<constant_memory::ConstantMemory>,
+        work_group_size: breach::Breaches<work_group_size::WorkGroupSize>,
+        misaligned_sub_buffer: misaligned_sub_buffer::Misaligned,
+        long_kernel: long_kernel::LongKernel,
+        wrong_device: wrong_device::WrongDevice,
+        queue_race: queue_race::QueueRace,
+        host_memory_race: host_memory_race::HostMemoryRace,
+        kernel_argument_race: kernel_argument_race::KernelArgumentRace,
+        uninitialized_read: uninitialized_read::UninitializedRead,
+        leak: leak::Leak,
+        use_after_release: use_after_release::UseAfterRelease,
+        context_mismatch: context_mismatch::ContextMismatch,
+        unfinished_call: unfinished_call::UnfinishedCallCheck,
+        failed_call: failed_call::FailedCall,
+        process_died: process_died::ProcessDied,
+    }
+    kernels {
+        OUT_OF_BOUNDS,
+        MISALIGNED_ACCESS,
+        DATA_RACE,
+        BARRIER_DIVERGENCE,
+        UNINITIALIZED_VALUE,
+        NOT_A_NUMBER,
+        UNDEFINED_ARITHMETIC,
+    }
 }
 
 /// The rule that holds a run to a limit.

@@ -96,7 +96,7 @@ fn help(end: End, has_suspects: bool) -> &'static str {
             "if it needs longer, raise --timeout; if it hangs, a debugger shows where"
         }
         _ if has_suspects => {
-            "`oclgrind cltape replay` names a kernel's accesses out of bounds; if there are none, \
+            "`cltape sanitize` names a kernel's accesses out of bounds; if there are none, \
              run the program under valgrind, which also finds a read into too small an array"
         }
         _ if end.is_crash() => {

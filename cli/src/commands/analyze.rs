@@ -7,7 +7,8 @@ use std::process::ExitCode;
 
 use anyhow::Context;
 use clap::ValueEnum;
-use cltape_analyzer::{Fit, Rule, RunHistory, Severity, Sources, Style, TextReport};
+use cltape_analyzer::{Fit, KernelReport, Rule, RunHistory, Severity, Sources, Style, TextReport};
+use cltape_format::read::Trace;
 use cltape_model::profile::{self, Profile};
 
 use super::footprints;
@@ -27,16 +28,22 @@ pub struct Args {
     #[arg(value_name = "TRACE", required = true)]
     traces: Vec<PathBuf>,
     #[command(flatten)]
+    profile: ProfileOption,
+    #[command(flatten)]
     options: ReportArgs,
+}
+
+#[derive(Debug, clap::Args)]
+pub struct ProfileOption {
+    /// Judge the run against another device: a built-in name, a file from `cltape devices`, `cltape
+    /// probe` or `clinfo`, or `all` for a line on each built-in card
+    #[arg(long, value_name = "PROFILE")]
+    profile: Option<PathBuf>,
 }
 
 #[derive(Debug, clap::Args)]
 #[group(id = "analysis")]
 pub struct ReportArgs {
-    /// Judge the run against another device: a built-in name, a file from `cltape devices`, `cltape
-    /// probe` or `clinfo`, or `all` for a line on each built-in card
-    #[arg(long, value_name = "PROFILE")]
-    profile: Option<PathBuf>,
     /// The form of the report [default: that of --report's extension, or else text]
     #[arg(long, value_enum)]
     format: Option<Format>,
@@ -48,7 +55,7 @@ pub struct ReportArgs {
     fail_on: FailOn,
     /// Do not apply this rule; may be repeated
     #[arg(long, value_name = "RULE", value_parser = Rule::named)]
-    allow: Vec<&'static Rule>,
+    pub allow: Vec<&'static Rule>,
     /// Keep the host's name, home folders and the program's arguments in a report that is meant to
     /// be sent: HTML, SARIF, or any --report
     #[arg(long)]
@@ -74,6 +81,8 @@ enum FailOn {
 
 /// What a run is judged against, besides or instead of its own devices.
 enum Against {
+    /// The calls are not judged at all.
+    Nothing,
     Recorded,
     One(Box<Profile>),
     All,
@@ -89,18 +98,20 @@ pub struct Plan {
 pub enum Verdict {
     /// There is a finding at the `--fail-on` level.
     Found,
-    /// There is none, but a trace is partial or damaged.
+    /// There is none, but a trace is partial or damaged, or some of its launches did not run.
     Incomplete,
     Clean,
 }
 
 impl ReportArgs {
-    /// Apart from [`analyze`], so that a bad profile or report is refused before a program runs.
-    pub fn plan(&self, traces: &[&Path]) -> anyhow::Result<Plan> {
-        let against = match self.profile.as_deref() {
-            None => Against::Recorded,
-            Some(name) if name == Path::new("all") => Against::All,
-            Some(name) => Against::One(profile::read(name)?.into()),
+    /// Apart from [`report`], so that a bad profile or report is refused before a program runs.
+    /// Without a `profile` option, the report is on the kernels alone.
+    pub fn plan(&self, traces: &[&Path], profile: Option<&ProfileOption>) -> anyhow::Result<Plan> {
+        let against = match profile.map(|option| option.profile.as_deref()) {
+            None => Against::Nothing,
+            Some(None) => Against::Recorded,
+            Some(Some(name)) if name == Path::new("all") => Against::All,
+            Some(Some(name)) => Against::One(profile::read(name)?.into()),
         };
         let plan = |path| NewFile::plan(path, FileKind::Report, traces);
         Ok(Plan { against, report: self.report.as_deref().map(plan).transpose()? })
@@ -110,34 +121,51 @@ impl ReportArgs {
         let by_name = || Format::from_str(self.report.as_ref()?.extension()?.to_str()?, true).ok();
         self.format.or_else(by_name).unwrap_or_default()
     }
+
+    pub fn status(&self, verdict: Verdict) -> ExitCode {
+        match verdict {
+            Verdict::Found => ExitCode::from(FOUND),
+            Verdict::Incomplete if self.fail_on != FailOn::Never => ExitCode::from(TROUBLE),
+            Verdict::Incomplete | Verdict::Clean => ExitCode::SUCCESS,
+        }
+    }
 }
 
 pub fn run(args: &Args) -> anyhow::Result<ExitCode> {
-    let plan = args.options.plan(&Vec::from_iter(args.traces.iter().map(PathBuf::as_path)))?;
-    Ok(match analyze(&args.traces, &args.options, plan)? {
-        Verdict::Found => ExitCode::from(FOUND),
-        Verdict::Incomplete if args.options.fail_on != FailOn::Never => ExitCode::from(TROUBLE),
-        Verdict::Incomplete | Verdict::Clean => ExitCode::SUCCESS,
-    })
+    let paths = Vec::from_iter(args.traces.iter().map(PathBuf::as_path));
+    let plan = args.options.plan(&paths, Some(&args.profile))?;
+    let traces = paths.into_iter().map(traces::open).collect::<Result<Vec<_>, _>>()?;
+    Ok(args.options.status(report(&traces, &args.options, plan, Vec::new())?))
 }
 
-/// Writes the report.
-pub fn analyze(paths: &[PathBuf], options: &ReportArgs, plan: Plan) -> anyhow::Result<Verdict> {
+/// Analyzes the traces and writes the report. `kernels` has what was found inside each, if that was
+/// looked for.
+pub fn report(
+    traces: &[Trace],
+    options: &ReportArgs,
+    plan: Plan,
+    kernels: Vec<KernelReport>,
+) -> anyhow::Result<Verdict> {
     let (_cleanup, against) = (DraftCleanup::on_interrupt(), &plan.against);
-    let traces = paths.iter().map(|path| traces::open(path)).collect::<Result<Vec<_>, _>>()?;
     // The rules read few of the blocks, so nothing else would notice damage there.
     traces.iter().for_each(|trace| _ = trace.check_data());
     let sources = Sources::new(&footprints::compiler()?);
     let profile = if let Against::One(profile) = against { Some(&**profile) } else { None };
-    let analysis = cltape_analyzer::AnalysisOptions { allowed: &options.allow, profile };
-    let (format, mut history) = (options.format(), RunHistory::new(&traces));
+    let skips_calls = matches!(against, Against::Nothing);
+    let analysis =
+        cltape_analyzer::AnalysisOptions { allowed: &options.allow, profile, skips_calls };
+    let (format, mut history) = (options.format(), RunHistory::new(traces));
     let wanted = Some(&mut history).filter(|_| format == Format::Html);
-    let mut report = cltape_analyzer::analyze(&traces, &analysis, &sources, wanted)
+    let mut report = cltape_analyzer::analyze(traces, &analysis, &sources, wanted)
         .inspect_err(|_| traces.iter().for_each(traces::report_flaws))?;
-    report.name_sites(&traces, &sources);
+    report.name_sites(traces, &sources);
+    let is_cut_short = kernels.iter().any(|kernels| kernels.is_cut_short);
+    if !kernels.is_empty() {
+        report.add_kernel_reports(traces, kernels, &options.allow);
+    }
     if let Against::All = against {
         for card in profile::built_in() {
-            report.profiles.push(Fit::of(&traces, &card, &analysis, &sources)?);
+            report.profiles.push(Fit::of(traces, &card, &analysis, &sources)?);
         }
     }
     let is_for_sending = options.report.is_some() || matches!(format, Format::Html | Format::Sarif);
@@ -173,7 +201,7 @@ pub fn analyze(paths: &[PathBuf], options: &ReportArgs, plan: Plan) -> anyhow::R
     };
     Ok(if has_found {
         Verdict::Found
-    } else if report.traces.iter().all(|trace| trace.whole) {
+    } else if report.traces.iter().all(|trace| trace.whole) && !is_cut_short {
         Verdict::Clean
     } else {
         Verdict::Incomplete

@@ -2,8 +2,12 @@
 
 use std::process::ExitCode;
 
+use cltape_format::read::Trace;
+
 use super::analyze::{self, Verdict};
-use crate::{FOUND, TROUBLE, recording};
+use super::sanitize;
+use crate::replaying::Safety;
+use crate::{FOUND, TROUBLE, recording, traces};
 
 /// Record a program, and then name what is wrong in its run
 ///
@@ -14,18 +18,32 @@ use crate::{FOUND, TROUBLE, recording};
 pub struct Args {
     #[command(flatten)]
     recording: recording::RecordArgs,
+    /// Also run the recorded kernels with checks, as `cltape sanitize` does
+    #[arg(long)]
+    kernels: bool,
+    #[command(flatten)]
+    profile: analyze::ProfileOption,
     #[command(flatten)]
     analysis: analyze::ReportArgs,
 }
 
 pub fn run(args: &Args) -> anyhow::Result<ExitCode> {
-    let plan = args.analysis.plan(args.recording.output().as_slice())?;
+    let plan = args.analysis.plan(args.recording.output().as_slice(), Some(&args.profile))?;
     let recording = args.recording.record()?;
     let traces = recording.traces();
     if traces.is_empty() {
         return Ok(ExitCode::from(TROUBLE));
     }
-    Ok(match analyze::analyze(&traces, &args.analysis, plan)? {
+    let traces = traces.iter().map(|path| traces::open(path)).collect::<Result<Vec<_>, _>>()?;
+    let sanitize = |trace: &Trace| {
+        sanitize::all_launches(
+            trace,
+            &Safety::default().options(trace.path())?,
+            &args.analysis.allow,
+        )
+    };
+    let kernels = traces.iter().filter(|_| args.kernels).map(sanitize).collect::<Result<_, _>>()?;
+    Ok(match analyze::report(&traces, &args.analysis, plan, kernels)? {
         Verdict::Found => ExitCode::from(FOUND),
         Verdict::Clean if !recording.has_loss() => recording.status(),
         Verdict::Clean | Verdict::Incomplete => ExitCode::from(TROUBLE),

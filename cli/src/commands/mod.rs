@@ -20,6 +20,7 @@ mod record;
 mod redact;
 mod reduce;
 mod replay;
+mod sanitize;
 mod shim_path;
 mod show;
 mod sources;
@@ -34,6 +35,7 @@ pub enum Command {
     Record(record::Args),
     Check(check::Args),
     Analyze(analyze::Args),
+    Sanitize(sanitize::Args),
     Show(show::Args),
     Replay(replay::Args),
     Diff(diff::Args),
@@ -73,6 +75,7 @@ impl Command {
             Self::Record(args) => return record::run(&args),
             Self::Check(args) => return check::run(&args),
             Self::Analyze(args) => return analyze::run(&args),
+            Self::Sanitize(args) => return sanitize::run(&args),
             Self::Replay(args) => return replay::run(args),
             Self::Diff(args) => return diff::run(&args),
             Self::Show(args) => return show::run(&args),

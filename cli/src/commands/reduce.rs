@@ -113,7 +113,8 @@ fn findings(
 ) -> Vec<RuleFinding> {
     // A process's end survives every cut, so it is kept only on request.
     let death = Rule::named("process-died").ok().filter(|rule| keep != Goal::Rule(rule.name));
-    let options = cltape_analyzer::AnalysisOptions { allowed: death.as_slice(), profile };
+    let options =
+        cltape_analyzer::AnalysisOptions { allowed: death.as_slice(), profile, skips_calls: false };
     let report = cltape_analyzer::analyze(std::slice::from_ref(trace), &options, sources, None);
     let findings = report.into_iter().flat_map(|report| report.findings);
     let describe = |finding: cltape_analyzer::Finding| RuleFinding {

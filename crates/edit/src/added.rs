@@ -7,14 +7,19 @@ use std::rc::Rc;
 use cltape_format::api::{Arg, Function, Heap};
 use cltape_format::image::Image;
 use cltape_format::read::{MissingData, Trace};
-use cltape_format::{Data, ObjectId, Value};
+use cltape_format::{CallId, Data, ObjectId, Value};
 use cltape_model::{Allocation, Backing};
 
 use crate::Sink;
 
 /// Where added transfers have their host memory: below any system's heap and mappings, and above
 /// an executable's own data.
-const HOST_ADDRESS: u64 = 0x1000_0000_0000;
+pub const HOST_ADDRESS: u64 = 0x1000_0000_0000;
+
+/// An id for the added call with this number, in a lane that no trace has.
+pub fn added_id(number: u64) -> CallId {
+    CallId(u32::MAX, number)
+}
 
 /// Bytes of an allocation, with a queue that reaches them. For an image they are all of it.
 #[derive(Debug, Clone)]

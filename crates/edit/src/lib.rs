@@ -35,7 +35,7 @@ use cltape_format::{Call, CallId, Data};
 use rustc_hash::FxHashMap;
 use tempfile::{NamedTempFile, TempPath};
 
-pub use added::{AddedCall, MemoryRange, Upload, arguments};
+pub use added::{AddedCall, HOST_ADDRESS, MemoryRange, Upload, added_id, arguments};
 pub use code::{NewCode, NewSource, source_arguments};
 pub use cut::{Cut, only_waits};
 pub use known::KnownContents;
@@ -98,6 +98,11 @@ impl Sink<'_> {
         }
         self.rewriter.write(&event)?;
         Ok(Some(event))
+    }
+
+    /// The id that a call has in the new trace.
+    pub fn id_of(&self, call: CallId) -> CallId {
+        self.rewriter.id_of(call)
     }
 
     /// Stores new data, for an event to refer to.

@@ -17,15 +17,14 @@ use opencl_sys as cl;
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use crate::uploads::{contents_key, starts_with_contents, upload_of, zeros};
-use crate::{AddedCall, Edit, ProcessEnd, Selection, Sink, Treatment, has_died, only_waits};
+use crate::{
+    AddedCall, Edit, ProcessEnd, Selection, Sink, Treatment, added_id, has_died, only_waits,
+};
 
 const HOST_ACCESS: u64 =
     cl::CL_MEM_HOST_NO_ACCESS | cl::CL_MEM_HOST_READ_ONLY | cl::CL_MEM_HOST_WRITE_ONLY;
 
-/// Added calls get their ids in this lane, which no trace has.
-const ADDED_LANE: u32 = u32::MAX;
-
-/// An added call, with its number in that lane.
+/// An added call, with its number.
 type Numbered = (u64, AddedCall);
 
 #[derive(Default)]
@@ -130,7 +129,7 @@ impl<'a> Subset<'a> {
         if let AddedCall::Read(range, _) = &added {
             let objects = range.allocation.call.result().object().into_iter().chain([range.queue]);
             self.needed.extend(objects.map(|id| (range.process, id)));
-            self.reads.insert(self.added, CallId(ADDED_LANE, self.added));
+            self.reads.insert(self.added, added_id(self.added));
         }
         (self.added, added)
     }
@@ -396,7 +395,7 @@ impl<'a> Subset<'a> {
     ) -> io::Result<()> {
         let mut like = like.clone();
         for (number, added) in calls {
-            let (id, (function, values)) = (CallId(ADDED_LANE, *number), added.call(out)?);
+            let (id, (function, values)) = (added_id(*number), added.call(out)?);
             let outcome = match like.time.saturating_add(1) {
                 time if returns => Outcome::Returned { time, value: Return::default() },
                 _ => Outcome::Unfinished,
@@ -418,7 +417,7 @@ impl<'a> Subset<'a> {
                 self.emit(&like, kind, out)?;
                 like.time = like.time.saturating_add(1);
             }
-            self.reads.entry(*number).and_modify(|read| *read = out.rewriter.id_of(id));
+            self.reads.entry(*number).and_modify(|read| *read = out.id_of(id));
         }
         Ok(())
     }

@@ -52,6 +52,12 @@ struct ListedLaunch {
     failed: bool,
 }
 
+impl From<u64> for LaunchName {
+    fn from(number: u64) -> Self {
+        Self { kernel: None, number }
+    }
+}
+
 impl FromStr for LaunchName {
     type Err = &'static str;
 

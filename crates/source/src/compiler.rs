@@ -2,9 +2,9 @@
 
 use std::borrow::Cow;
 use std::ffi::OsString;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::time::Duration;
-use std::{fs, io};
+use std::{env, fs, io};
 
 use cltape_format::facts::End;
 use cltape_process::child::{self, Child};
@@ -13,6 +13,8 @@ use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
 use crate::clang::Libclang;
+use crate::preprocessing::{DeviceMacros, preprocess};
+use crate::syntax::{self, Syntax};
 use crate::virtual_files::VirtualFiles;
 use crate::{Error, Installation, KernelFootprint, Target, Unit, footprint, pruning};
 
@@ -21,7 +23,11 @@ const CLANG_VARIABLES: [&str; 4] =
     ["CPATH", "C_INCLUDE_PATH", "CPLUS_INCLUDE_PATH", "CCC_OVERRIDE_OPTIONS"];
 
 /// Names the child's own folder.
-pub(crate) const SCRATCH: &str = "CLTAPE_SCRATCH";
+const SCRATCH: &str = "CLTAPE_SCRATCH";
+
+pub(crate) fn scratch() -> PathBuf {
+    env::var_os(SCRATCH).map_or_else(env::temp_dir, Into::into)
+}
 
 /// What libclang may spend on one request.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
@@ -55,6 +61,8 @@ enum Topic<'a> {
     Footprints(Cow<'a, [Unit]>),
     /// With the kernels to keep.
     Prune(Cow<'a, Unit>, Vec<String>),
+    /// With the kernels to read.
+    Syntax(Cow<'a, Unit>, Cow<'a, DeviceMacros>, Option<Vec<String>>),
 }
 
 /// What the topic asks for, and who says so.
@@ -84,6 +92,17 @@ impl Compiler {
     /// The unit without the functions that none of these kernels needs. Lines keep their numbers.
     pub fn prune(&self, unit: &Unit, target: &Target, kernels: Vec<String>) -> Result<Unit, Error> {
         Ok(self.ask(Topic::Prune(Cow::Borrowed(unit), kernels), target)?.1)
+    }
+
+    /// The unit as a device with these macros reads it. Only the functions that `kernels` need get
+    /// bodies; with `None`, all do.
+    pub fn syntax(
+        &self,
+        (unit, target): (&Unit, &Target),
+        macros: &DeviceMacros,
+        kernels: Option<Vec<String>>,
+    ) -> Result<Syntax, Error> {
+        Ok(self.ask(Topic::Syntax(Cow::Borrowed(unit), Cow::Borrowed(macros), kernels), target)?.1)
     }
 
     /// The libclang that [`Self::footprints`] uses, once it has compiled a kernel.
@@ -134,21 +153,27 @@ pub fn serve_footprints() -> io::Result<()> {
     let (Question { topic, target, limits }, mut parent) = child::accept()?;
     match topic {
         Topic::Footprints(units) => {
-            parent.reply(&answer(limits, |files| footprint::measure(files, &units, &target)))
+            parent.reply(&answer(limits, |files, _| footprint::measure(files, &units, &target)))
         }
         Topic::Prune(unit, kernels) => {
-            parent.reply(&answer(limits, |files| pruning::prune(files, &unit, &target, kernels)))
+            parent.reply(&answer(limits, |files, _| pruning::prune(files, &unit, &target, kernels)))
+        }
+        Topic::Syntax(unit, macros, kernels) => {
+            parent.reply(&answer(limits, |files, installed| {
+                let text = preprocess(&installed.clang()?, &unit, &target, &macros)?;
+                syntax::read(files, text, (&unit.options, &target), kernels.as_deref())
+            }))
         }
     }
 }
 
 fn answer<T>(
     limits: CompilerLimits,
-    work: impl FnOnce(&VirtualFiles<'_>) -> Result<T, Error>,
+    work: impl FnOnce(&VirtualFiles<'_>, &Installation) -> Result<T, Error>,
 ) -> Reply<T> {
     let libclang = Libclang::load()?;
     let installation = libclang.installation()?;
     cltape_system::limit_memory(limits.memory_bytes).map_err(Error::not_run)?;
-    let found = work(&VirtualFiles::new(libclang, &installation.headers)?)?;
+    let found = work(&VirtualFiles::new(libclang, &installation.headers)?, &installation)?;
     Ok((installation, found))
 }

@@ -20,6 +20,10 @@ pub enum Error {
          (`libclang-common-{major}-dev` on Debian and Ubuntu)"
     )]
     HeadersMissing { library: String, major: u32 },
+    #[error("the program clang is not installed; install it (`clang-{0}` on Debian and Ubuntu)")]
+    ClangMissing(u32),
+    #[error("clang cannot read its source: {0}")]
+    Unreadable(String),
     #[error(transparent)]
     InvalidUnit(#[from] InvalidUnit),
     #[error("libclang found no kernel, as the source does not compile: {0}")]

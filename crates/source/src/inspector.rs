@@ -43,7 +43,7 @@ struct RecordedUnit {
     named_headers: Vec<(String, Data)>,
 }
 
-const NO_SOURCE: &str = "the trace holds no source for it, as the program came from a binary, \
+pub const NO_SOURCE: &str = "the trace holds no source for it, as the program came from a binary, \
                          from IL or from the driver; --force-source gets past a cache of binaries";
 const NOT_FOUND: &str = "libclang did not find it in the source that the trace holds";
 

@@ -27,14 +27,32 @@ impl Installation {
     /// Completes a loaded library with the headers of its own version.
     pub(crate) fn of(library: &Path, version: &str) -> Result<Self, Error> {
         let name = library.display().to_string();
-        let major = version.split_once("version ").and_then(|(_, number)| first_number(number));
-        let Some(major @ OLDEST_MAJOR..) = major else {
+        let Some(major @ OLDEST_MAJOR..) = major_of(version) else {
             return Err(Error::LibclangMissing(format!("{name} is {version}")));
         };
         let headers =
             find_headers(library, major).ok_or(Error::HeadersMissing { library: name, major })?;
         Ok(Self { library: library.to_owned(), version: version.to_owned(), headers })
     }
+
+    /// The `clang` program that was installed with the library, or else one on the `PATH`.
+    pub fn clang(&self) -> Result<PathBuf, Error> {
+        let major = major_of(&self.version).unwrap_or(OLDEST_MAJOR);
+        let mut folders: Vec<_> = self.headers.ancestors().map(|it| it.join("bin")).collect();
+        // A relative entry would lead to the working folder, which may hold a stranger's files.
+        folders.extend(
+            env::split_paths(&env::var_os("PATH").unwrap_or_default())
+                .filter(|it| it.is_absolute()),
+        );
+        let names = [format!("clang-{major}"), format!("clang{}", env::consts::EXE_SUFFIX)];
+        let mut paths =
+            folders.iter().flat_map(|folder| names.iter().map(|name| folder.join(name)));
+        paths.find(|path| path.is_file()).ok_or(Error::ClangMissing(major))
+    }
+}
+
+fn major_of(version: &str) -> Option<u32> {
+    first_number(version.split_once("version ")?.1)
 }
 
 /// The library that `LIBCLANG_PATH` names or holds, or without it the system's best.

@@ -5,6 +5,7 @@
 //! - [`Compiler::footprints`] sizes the private memory of its kernels, and finds what their
 //!   pointers point to and which they write through. [`Inspector`] does so for the builds of a
 //!   trace.
+//! - [`Compiler::syntax`] preprocesses a source, and gives its syntax tree.
 //!
 //! libclang can crash or hang on what it is given, so only [`serve_footprints`] loads it, and that
 //! is meant to be all that a child process does.
@@ -18,7 +19,9 @@ mod footprint;
 mod inspector;
 mod installation;
 pub mod options;
+mod preprocessing;
 mod pruning;
+pub mod syntax;
 mod sys;
 mod target;
 mod unit;
@@ -28,8 +31,9 @@ pub use compiler::{Compiler, CompilerLimits, serve_footprints};
 pub use discovery::serve_includes;
 pub use error::Error;
 pub use footprint::{Atomics, KernelFootprint, Location, Unknown, Usage, Variable};
-pub use inspector::{Inspector, KernelKey};
+pub use inspector::{Inspector, KernelKey, NO_SOURCE};
 pub use installation::Installation;
+pub use preprocessing::DeviceMacros;
 pub use target::Target;
 pub use unit::{InvalidUnit, Relocated, Unit, check_header_names};
 

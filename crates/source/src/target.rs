@@ -83,7 +83,7 @@ fn extension_macros(extensions: &str) -> impl Iterator<Item = String> {
     absent.map(|name| format!("-U{name}")).chain(present.map(|name| format!("-D{name}")))
 }
 
-fn allowed(option: &BuildOption) -> Option<String> {
+pub(crate) fn allowed(option: &BuildOption) -> Option<String> {
     match &option.kind {
         Kind::Define(definition) if is_macro(definition) => Some(format!("-D{definition}")),
         Kind::Undefine(name) if is_macro(name) => Some(format!("-U{name}")),

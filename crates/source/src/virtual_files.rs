@@ -5,9 +5,9 @@
 //! it just the built-in headers, and the unit's files are handed over in memory.
 
 use std::collections::HashSet;
-use std::env;
 use std::io::Write;
-use std::path::Path;
+use std::ops::Range;
+use std::path::{Path, PathBuf};
 
 use tempfile::NamedTempFile;
 
@@ -15,7 +15,7 @@ use crate::clang::{FilePosition, Libclang, Translation, VirtualFile};
 use crate::{Error, Location, SOURCE_LABEL, Target, Unit, compiler, options, sys};
 
 const BUILT_IN_FOLDER: &str = "/cltape/built-in";
-const NAMED_FOLDER: &str = "/cltape/named";
+pub(crate) const NAMED_FOLDER: &str = "/cltape/named";
 const UNIT_FOLDER: &str = "/cltape/unit";
 
 /// How much of a line is quoted on either side of a name. Generated sources can be one line.
@@ -32,24 +32,16 @@ pub(crate) struct Compiled {
     files: Vec<MountedFile>,
 }
 
-struct MountedFile {
-    virtual_path: String,
-    label: String,
-    text: Vec<u8>,
+pub(crate) struct MountedFile {
+    pub virtual_path: String,
+    pub label: String,
+    pub text: Vec<u8>,
     preamble_lines: u32,
 }
 
 impl<'a> VirtualFiles<'a> {
     pub fn new(libclang: &'a Libclang, headers: &Path) -> Result<Self, Error> {
-        let headers = sys::spell(headers).replace('\'', "''");
-        let yaml = format!(
-            "{{ 'version': 0, 'fallthrough': false, 'use-external-names': false, 'roots': [{{ \
-             'type': 'directory-remap', 'name': '{BUILT_IN_FOLDER}', \
-             'external-contents': '{headers}' }}] }}"
-        );
-        let folder = env::var_os(compiler::SCRATCH).map_or_else(env::temp_dir, Into::into);
-        let mut overlay = NamedTempFile::new_in(folder).map_err(Error::not_run)?;
-        overlay.write_all(yaml.as_bytes()).map_err(Error::not_run)?;
+        let overlay = overlay(&[("directory-remap", BUILT_IN_FOLDER, headers.into())])?;
         let sandbox = Self { libclang, overlay };
         sandbox.verify()?;
         Ok(sandbox)
@@ -89,8 +81,23 @@ impl<'a> VirtualFiles<'a> {
     }
 }
 
+/// A file system that holds only these entries, each with its type, its path, and where it really is.
+pub(crate) fn overlay(entries: &[(&str, &str, PathBuf)]) -> Result<NamedTempFile, Error> {
+    let roots = entries.iter().map(|(kind, name, real)| {
+        let [name, real] = [name, &*sys::spell(real)].map(|path| path.replace('\'', "''"));
+        format!("{{ 'type': '{kind}', 'name': '{name}', 'external-contents': '{real}' }}")
+    });
+    let yaml = format!(
+        "{{ 'version': 0, 'fallthrough': false, 'use-external-names': false, 'roots': [{}] }}",
+        roots.collect::<Vec<_>>().join(", ")
+    );
+    let mut overlay = NamedTempFile::new_in(compiler::scratch()).map_err(Error::not_run)?;
+    overlay.write_all(yaml.as_bytes()).map_err(Error::not_run)?;
+    Ok(overlay)
+}
+
 /// The unit's files, with its source first.
-fn files(unit: &Unit) -> Result<Vec<MountedFile>, Error> {
+pub(crate) fn files(unit: &Unit) -> Result<Vec<MountedFile>, Error> {
     let file = |folder, name: &str, label: &str, text: &[u8]| MountedFile {
         virtual_path: format!("{folder}/{name}"),
         label: label.to_owned(),
@@ -127,20 +134,27 @@ impl Compiled {
     /// `None` for a position in a built-in header.
     pub fn locate(&self, position: &FilePosition) -> Option<Location> {
         let file = self.files.iter().find(|file| file.virtual_path == position.file)?;
-        let (before, rest) = file.text.split_at_checked(position.offset)?;
-        let name = rest.iter().take_while(|&&byte| byte.is_ascii_alphanumeric() || byte == b'_');
-        let (name, after) = rest.split_at(name.take(QUOTED_BYTES).count());
-        let before = &before[before.len() - quoted_length(before.iter().rev())..];
-        let after = &after[..quoted_length(after.iter())];
-        let [before, name, after] = [before, name, after].map(String::from_utf8_lossy);
+        let rest = file.text.get(position.offset..)?.iter();
+        let name = rest.take_while(|&&byte| byte.is_ascii_alphanumeric() || byte == b'_').count();
         Some(Location {
             file: file.label.clone(),
             line: position.line.saturating_sub(file.preamble_lines).max(1),
             column: position.column,
-            span: before.len()..before.len() + name.len(),
-            line_text: [before, name, after].concat(),
+            ..quote(&file.text, position.offset..position.offset + name)
         })
     }
+}
+
+/// The line around a part of a text. The caller knows its file and its number.
+pub(crate) fn quote(text: &[u8], part: Range<usize>) -> Location {
+    let (before, rest) = text.split_at(part.start);
+    let (part, after) = rest.split_at(part.len().min(QUOTED_BYTES));
+    let before = &before[before.len() - quoted_length(before.iter().rev())..];
+    let after = &after[..quoted_length(after.iter())];
+    let [before, part, after] = [before, part, after].map(String::from_utf8_lossy);
+    let span = before.len()..before.len() + part.len();
+    let line_text = [before, part, after].concat();
+    Location { column: span.start as u32 + 1, span, line_text, ..Location::default() }
 }
 
 fn quoted_length<'a>(bytes: impl Iterator<Item = &'a u8>) -> usize {

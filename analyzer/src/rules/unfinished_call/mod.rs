@@ -21,7 +21,7 @@ use crate::finding::Repeats;
 use crate::run::{MergedRun, TraceStep};
 use crate::{AnalysisReport, Finding, Severity};
 
-pub(super) const RULE: Rule =
+pub const RULE: Rule =
     Rule { name: "unfinished-call", explanation: include_str!("explanation.md") };
 
 /// What they find in a process can bring it down inside a call.
@@ -221,8 +221,8 @@ fn explain(finding: &mut Finding, moment: &LastMoment, suspects: CpuKernels) {
              finds the launch, on a device that fails again"
         }
         _ if has_suspects => {
-            "check the pointers and sizes that these calls were given, and with `oclgrind cltape \
-             replay` the kernels' accesses; if all are right, the driver may be at fault"
+            "check the pointers and sizes that these calls were given, and with `cltape \
+             sanitize` the kernels' accesses; if all are right, the driver may be at fault"
         }
         _ => {
             "check the pointers and sizes that these calls were given; if they are right, replay \

@@ -49,6 +49,10 @@ pub(super) struct ArgumentMemory {
 }
 
 impl ArgumentView {
+    pub fn has_nan(&self) -> bool {
+        self.contents.as_ref().is_some_and(|contents| contents.all.nan > 0)
+    }
+
     pub(super) fn new(
         found: FoundLaunch<'_>,
         index: u64,

@@ -30,6 +30,22 @@ impl Array {
         self.elements().len() as u64
     }
 
+    /// The offset of the first element with a NaN, from the one that holds this byte on.
+    pub fn first_nan(&self, from: u64) -> Option<u64> {
+        let has_nan = |bytes| {
+            self.element
+                .fields
+                .iter()
+                .flat_map(|it| it.numbers(bytes))
+                .any(|it| it.value().is_nan())
+        };
+        let first = from / self.element.size;
+        Some(
+            (first + self.elements().skip(first as usize).position(has_nan)? as u64)
+                * self.element.size,
+        )
+    }
+
     /// The range may reach past the end.
     pub(super) fn part(mut self, elements: &RangeInclusive<u64>) -> Result<Self> {
         let (count, size) = (self.count(), self.element.size);

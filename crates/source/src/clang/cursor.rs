@@ -4,9 +4,12 @@ use std::hash::{Hash, Hasher};
 use std::marker::PhantomData;
 use std::ptr;
 
-use clang_sys::{CXChildVisitResult, CXClientData, CXCursor, CXSourceLocation, CXType};
+use clang_sys::{CXChildVisitResult, CXClientData, CXCursor, CXCursorKind, CXSourceLocation};
+use cltape_model::Scalar;
 
+use super::ClangType;
 use super::library::take_string;
+use crate::syntax::Space;
 
 /// A node of a live [`Translation`](super::Translation). libclang accepts any such node in any query, and gives a
 /// null or invalid answer where the query does not apply.
@@ -252,39 +255,63 @@ impl<'t> Cursor<'t> {
         unsafe { take_string(call!(clang_getTypeSpelling(call!(clang_getCursorType(self.raw))))) }
     }
 
-    /// The size of the declaration's type. It means nothing if that type has errors.
+    pub fn ty(self) -> ClangType<'t> {
+        // SAFETY: the cursor is live.
+        ClangType::new(unsafe { call!(clang_getCursorType(self.raw)) })
+    }
+
+    pub fn result_type(self) -> ClangType<'t> {
+        // SAFETY: the cursor is live.
+        ClangType::new(unsafe { call!(clang_getCursorResultType(self.raw)) })
+    }
+
+    /// A member's place in its struct, in bytes.
+    pub fn offset(self) -> Option<u64> {
+        // SAFETY: the cursor is live.
+        u64::try_from(unsafe { call!(clang_Cursor_getOffsetOfField(self.raw)) })
+            .ok()
+            .map(|bits| bits / 8)
+    }
+
     pub fn size(self) -> Option<u64> {
-        // SAFETY: the type is as live as the cursor.
-        unsafe { call!(clang_Type_getSizeOf(self.canonical_type())) }.try_into().ok()
+        self.ty().size()
     }
 
     pub fn is_pointer(self) -> bool {
-        self.canonical_type().kind == clang_sys::CXType_Pointer
+        self.ty().pointee().is_some()
     }
 
     pub fn is_floating(self) -> bool {
-        use clang_sys::{CXType_Double, CXType_Float, CXType_Half};
-        [CXType_Half, CXType_Float, CXType_Double].contains(&self.canonical_type().kind)
+        matches!(self.ty().number(), Some((Scalar::Float(_), 1)))
     }
 
     pub fn is_record(self) -> bool {
-        self.canonical_type().kind == clang_sys::CXType_Record
+        self.ty().is_record()
     }
 
     /// Whether the declared object itself is in private memory, whatever it may point to.
     pub fn is_private(self) -> bool {
-        // From `clang::LangAS`. A declaration with errors may be given no address space.
-        const UNSET: u32 = 0;
-        const OPENCL_PRIVATE: u32 = 4;
-        let canonical = self.canonical_type();
-        canonical.kind == clang_sys::CXType_Invalid
-            // SAFETY: the type is as live as the cursor, and valid, as this query needs it to be.
-            || matches!(unsafe { call!(clang_getAddressSpace(canonical)) }, UNSET | OPENCL_PRIVATE)
+        self.ty().space() == Space::Private
     }
 
-    pub(super) fn canonical_type(self) -> CXType {
+    pub fn is_inline(self) -> bool {
         // SAFETY: the cursor is live.
-        unsafe { call!(clang_getCanonicalType(call!(clang_getCursorType(self.raw)))) }
+        unsafe { call!(clang_Cursor_isFunctionInlined(self.raw)) != 0 }
+    }
+
+    pub fn raw_kind(self) -> CXCursorKind {
+        self.raw.kind
+    }
+
+    pub fn is_expression(self) -> bool {
+        // SAFETY: the function takes any kind.
+        unsafe { call!(clang_isExpression(self.raw.kind)) != 0 }
+    }
+
+    /// Whether it is an expression or a statement.
+    pub fn is_code(self) -> bool {
+        // SAFETY: the function takes any kind.
+        self.is_expression() || unsafe { call!(clang_isStatement(self.raw.kind)) != 0 }
     }
 }
 

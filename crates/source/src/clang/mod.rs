@@ -9,9 +9,11 @@ macro_rules! call {
 
 mod cursor;
 mod library;
+mod params;
 mod translation;
 mod types;
 
 pub(crate) use cursor::{Cursor, CursorKind, FilePosition, Visit};
 pub(crate) use library::Libclang;
 pub(crate) use translation::{Diagnostic, Translation, VirtualFile};
+pub(crate) use types::ClangType;

@@ -1,134 +1,195 @@
-//! How libclang lays a type out.
+//! Types, and how libclang lays them out.
 
-use clang_sys::{CXCursor, CXType};
-use cltape_format::facts::KernelParam;
+use std::marker::PhantomData;
+
+use clang_sys::*;
 use cltape_model::{Element, Field, Scalar};
-use opencl_sys as cl;
 
 use super::Cursor;
+use super::library::take_string;
+use crate::syntax::Space;
 
 /// A struct with more runs of numbers than this is left as plain bytes.
 const MAX_FIELDS: usize = 4096;
 
-impl Cursor<'_> {
-    /// A parameter, in the terms of `clGetKernelArgInfo`.
-    pub fn as_kernel_param(self) -> KernelParam {
-        let mut param = KernelParam {
-            name: self.name(),
-            type_name: self.type_spelling().replace("__private", "").trim().to_owned(),
-            address_space: cl::CL_KERNEL_ARG_ADDRESS_PRIVATE,
-            ..KernelParam::default()
-        };
-        if let Some(pointee) = self.pointee_type() {
-            // SAFETY: the type is as live as the cursor, and valid.
-            let (space, is_const) = unsafe {
-                (call!(clang_getAddressSpace(pointee)), call!(clang_isConstQualifiedType(pointee)))
-            };
-            // From `clang::LangAS`.
-            param.address_space = match space {
-                2 => cl::CL_KERNEL_ARG_ADDRESS_LOCAL,
-                3 => cl::CL_KERNEL_ARG_ADDRESS_CONSTANT,
-                _ => cl::CL_KERNEL_ARG_ADDRESS_GLOBAL,
-            };
-            param.qualifiers = if is_const != 0 { cl::CL_KERNEL_ARG_TYPE_CONST.into() } else { 0 };
-        } else if (clang_sys::CXType_Pipe..=clang_sys::CXType_OCLImage3dRW)
-            .contains(&self.canonical_type().kind)
-        {
-            param.address_space = cl::CL_KERNEL_ARG_ADDRESS_GLOBAL;
-            if (clang_sys::CXType_OCLImage1dRO..=clang_sys::CXType_OCLImage3dRO)
-                .contains(&self.canonical_type().kind)
-            {
-                param.access = cl::CL_KERNEL_ARG_ACCESS_READ_ONLY;
-            }
-        } else {
-            let words = param.type_name.split_whitespace();
-            let bare: Vec<_> = words.filter(|word| !["const", "volatile"].contains(word)).collect();
-            param.type_name = bare.join(" ");
-        }
-        param
-    }
-
-    /// What a declared pointer points to.
-    pub fn pointee(self) -> Option<Element> {
-        let pointee = self.pointee_type()?;
-        // SAFETY: the type is as live as the cursor.
-        unsafe { element(pointee) }
-    }
-
-    /// What a declaration holds that is no pointer.
-    pub fn value(self) -> Option<Element> {
-        // SAFETY: the type is as live as the cursor.
-        self.pointee_type().is_none().then(|| unsafe { element(self.canonical_type()) })?
-    }
-
-    /// Whether it points to what is `const`, or in the constant address space.
-    pub fn points_to_const(self) -> bool {
-        self.as_kernel_param().only_reads()
-    }
-
-    pub fn points_to_pointer(self) -> bool {
-        self.pointee_type().is_some_and(|pointee| pointee.kind == clang_sys::CXType_Pointer)
-    }
-
-    fn pointee_type(self) -> Option<CXType> {
-        // SAFETY: the type is as live as the cursor.
-        let pointee = unsafe { call!(clang_getPointeeType(self.canonical_type())) };
-        (pointee.kind != clang_sys::CXType_Invalid).then_some(pointee)
-    }
+/// A type of a live translation, with its typedefs resolved.
+#[derive(Clone, Copy)]
+pub(crate) struct ClangType<'t> {
+    raw: CXType,
+    translation: PhantomData<&'t ()>,
 }
 
-/// # Safety
-///
-/// `of` must belong to a live translation.
-unsafe fn element(of: CXType) -> Option<Element> {
-    use clang_sys::*;
-    // SAFETY: the caller vouches for the type, and so for those that it is made of.
-    unsafe {
-        let of = call!(clang_getCanonicalType(of));
-        let size = u64::try_from(call!(clang_Type_getSizeOf(of))).ok().filter(|&size| size > 0)?;
-        let number =
-            |scalar: fn(u8) -> Scalar| (size <= 8).then(|| Element::of(scalar(size as u8)));
-        #[allow(non_upper_case_globals)]
-        match of.kind {
-            CXType_Half | CXType_Float16 | CXType_Float | CXType_Double => number(Scalar::Float),
-            CXType_Char_S..=CXType_LongLong | CXType_Enum => number(Scalar::Signed),
-            CXType_Bool..=CXType_ULongLong | CXType_Pointer => number(Scalar::Unsigned),
-            CXType_ExtVector | CXType_Vector | CXType_ConstantArray => {
-                let part = element(call!(clang_getElementType(of)))?;
-                let count = u64::try_from(call!(clang_getNumElements(of))).ok()?;
-                if let ([only], []) = (&part.fields[..], &part.names[..])
-                    && only.count * only.scalar.size() == part.size
-                {
-                    return Some(Element {
-                        size,
-                        ..Element::array(only.scalar, only.count * count)
-                    });
-                }
-                let mut array = Element { size, fields: Vec::new(), names: Vec::new() };
-                for at in 0..count {
-                    append(&mut array, &part, at * part.size, &format!("[{at}]"))?;
-                }
-                Some(array)
-            }
-            CXType_Record => {
-                let mut members = Vec::<CXCursor>::new();
-                call!(clang_Type_visitFields(of, collect, (&raw mut members).cast()));
-                let (mut record, mut end) = (Element { size, fields: vec![], names: vec![] }, 0);
-                for member in members {
-                    let offset =
-                        u64::try_from(call!(clang_Cursor_getOffsetOfField(member))).ok()? / 8;
-                    let part = element(call!(clang_getCursorType(member)))?;
-                    // Nothing says which member of a union was written.
-                    if offset < end {
-                        return Some(Element::array(Scalar::Unsigned(1), size));
-                    }
-                    append(&mut record, &part, offset, &Cursor::new(member).name())?;
-                    end = offset + part.size;
-                }
-                Some(record)
-            }
-            _ => None,
+/// Calls a function that takes only the type.
+macro_rules! ask {
+    ($of:expr, $name:ident) => {{
+        let raw = $of.raw;
+        // SAFETY: the type is live. Where a query does not apply, libclang says so.
+        unsafe { call!($name(raw)) }
+    }};
+}
+
+#[allow(non_upper_case_globals)]
+impl<'t> ClangType<'t> {
+    /// `raw` comes from a cursor or a type that lives for `'t`.
+    pub(super) fn new(raw: CXType) -> Self {
+        let given = Self { raw, translation: PhantomData };
+        Self { raw: ask!(given, clang_getCanonicalType), ..given }
+    }
+
+    fn valid(raw: CXType) -> Option<Self> {
+        (raw.kind != CXType_Invalid).then(|| Self::new(raw))
+    }
+
+    /// It means nothing if the type has errors.
+    pub fn size(self) -> Option<u64> {
+        ask!(self, clang_Type_getSizeOf).try_into().ok()
+    }
+
+    pub fn alignment(self) -> Option<u64> {
+        ask!(self, clang_Type_getAlignOf).try_into().ok()
+    }
+
+    pub fn is_const(self) -> bool {
+        ask!(self, clang_isConstQualifiedType) != 0
+    }
+
+    pub fn is_volatile(self) -> bool {
+        ask!(self, clang_isVolatileQualifiedType) != 0
+    }
+
+    /// A declaration with errors may be given none, which counts as private.
+    pub fn space(self) -> Space {
+        // From `clang::LangAS`. The query needs a valid type.
+        match Self::valid(self.raw).map(|of| ask!(of, clang_getAddressSpace)) {
+            None | Some(0 | 4) => Space::Private,
+            Some(2) => Space::Local,
+            Some(3) => Space::Constant,
+            Some(5) => Space::Generic,
+            Some(_) => Space::Global,
         }
+    }
+
+    pub fn pointee(self) -> Option<Self> {
+        Self::valid(ask!(self, clang_getPointeeType))
+    }
+
+    pub fn array_element(self) -> Option<Self> {
+        Self::valid(ask!(self, clang_getArrayElementType))
+    }
+
+    pub fn is_record(self) -> bool {
+        self.raw.kind == CXType_Record
+    }
+
+    pub fn is_image(self) -> bool {
+        (CXType_OCLImage1dRO..=CXType_OCLImage3dRW).contains(&self.raw.kind)
+    }
+
+    pub fn is_read_only_image(self) -> bool {
+        (CXType_OCLImage1dRO..=CXType_OCLImage3dRO).contains(&self.raw.kind)
+    }
+
+    pub fn is_pipe(self) -> bool {
+        self.raw.kind == CXType_Pipe
+    }
+
+    /// For a scalar or a vector, its components and their count.
+    pub fn number(self) -> Option<(Scalar, u64)> {
+        let scalar = match self.raw.kind {
+            CXType_Half | CXType_Float16 | CXType_Float | CXType_Double => Scalar::Float,
+            CXType_Char_S..=CXType_LongLong | CXType_Enum => Scalar::Signed,
+            CXType_Bool..=CXType_ULongLong => Scalar::Unsigned,
+            CXType_ExtVector | CXType_Vector => {
+                let (part, count) = self.parts()?;
+                return Some((part.number()?.0, count));
+            }
+            _ => return None,
+        };
+        self.size().filter(|size| (1..=8).contains(size)).map(|size| (scalar(size as u8), 1))
+    }
+
+    /// Without qualifiers.
+    pub fn name(self) -> String {
+        if let Some((scalar, count)) = self.number() {
+            return Element::array(scalar, count).to_string();
+        }
+        let spelling = ask!(self, clang_getTypeSpelling);
+        // SAFETY: the string is handed over.
+        let spelling = unsafe { take_string(spelling) };
+        let is_own = |word: &&str| !word.starts_with("__") && !["const", "volatile"].contains(word);
+        let bare = spelling.split(" (").next().unwrap_or_default().split(' ').filter(is_own);
+        bare.collect::<Vec<_>>().join(" ")
+    }
+
+    fn parts(self) -> Option<(Self, u64)> {
+        Self::valid(ask!(self, clang_getElementType))
+            .zip(ask!(self, clang_getNumElements).try_into().ok())
+    }
+
+    /// The members of a struct or a union.
+    pub fn members(self) -> Vec<Cursor<'t>> {
+        extern "C" fn collect(member: CXCursor, list: CXClientData) -> CXVisitorResult {
+            // SAFETY: the list is not touched until libclang returns, and the member belongs to the
+            // translation of the type.
+            unsafe { (*list.cast::<Vec<Cursor>>()).push(Cursor::new(member)) };
+            CXVisit_Continue
+        }
+        let mut members = Vec::<Cursor>::new();
+        // SAFETY: the type is live, and `collect` takes this list.
+        unsafe { call!(clang_Type_visitFields(self.raw, collect, (&raw mut members).cast())) };
+        members
+    }
+
+    /// Up to `most` floating-point scalars and vectors in it, each with its path, such as `.at[2].x`.
+    /// Nothing says which member of a union was written, so those have none.
+    pub fn floats(self, most: usize) -> Vec<(String, Self)> {
+        let parts: Vec<_> = match (self.number(), self.parts()) {
+            (Some((Scalar::Float(_), _)), _) => return vec![(String::new(), self)],
+            (Some(_), _) => return Vec::new(),
+            (_, Some((part, count))) => {
+                (0..count).take(most).map(|at| (format!("[{at}]"), part)).collect()
+            }
+            _ if self.members().iter().skip(1).any(|it| it.offset() == Some(0)) => Vec::new(),
+            _ => self.members().iter().map(|it| (format!(".{}", it.name()), it.ty())).collect(),
+        };
+        let inner = parts.into_iter().flat_map(|(step, part)| {
+            let step = step.trim_end_matches('.').to_owned();
+            part.floats(most).into_iter().map(move |(path, float)| (format!("{step}{path}"), float))
+        });
+        inner.take(most).collect()
+    }
+
+    /// The numbers that it is made of.
+    pub fn element(self) -> Option<Element> {
+        let size = self.size().filter(|&size| size > 0)?;
+        let mut whole = Element { size, fields: Vec::new(), names: Vec::new() };
+        if let Some((scalar, count)) = self.number() {
+            return Some(Element { size, ..Element::array(scalar, count) });
+        } else if self.raw.kind == CXType_Pointer {
+            return Some(Element::of(Scalar::Unsigned(size as u8)));
+        } else if self.is_record() {
+            let mut end = 0;
+            for member in self.members() {
+                let (offset, part) = (member.offset()?, member.ty().element()?);
+                // Nothing says which member of a union was written.
+                if offset < end {
+                    return Some(Element::array(Scalar::Unsigned(1), size));
+                }
+                append(&mut whole, &part, offset, &member.name())?;
+                end = offset + part.size;
+            }
+            return Some(whole);
+        }
+        let (part, count) = self.parts()?;
+        let part = part.element()?;
+        if let ([only], []) = (&part.fields[..], &part.names[..])
+            && only.count * only.scalar.size() == part.size
+        {
+            return Some(Element { size, ..Element::array(only.scalar, only.count * count) });
+        }
+        (0..count)
+            .try_for_each(|at| append(&mut whole, &part, at * part.size, &format!("[{at}]")))?;
+        Some(whole)
     }
 }
 
@@ -141,13 +202,4 @@ fn append(whole: &mut Element, part: &Element, offset: u64, name: &str) -> Optio
         whole.fields.push(Field { offset: field.offset + offset, ..*field });
     }
     (whole.fields.len() <= MAX_FIELDS).then_some(())
-}
-
-extern "C" fn collect(
-    member: CXCursor,
-    list: clang_sys::CXClientData,
-) -> clang_sys::CXVisitorResult {
-    // SAFETY: `element` passed its list, which it does not touch until libclang returns.
-    unsafe { (*list.cast::<Vec<CXCursor>>()).push(member) };
-    clang_sys::CXVisit_Continue
 }

@@ -69,7 +69,7 @@ pub(super) fn parameters(function: Cursor) -> impl Iterator<Item = Cursor> {
 }
 
 /// libclang exposes the `kernel` qualifier only as a nameless attribute.
-pub(super) fn is_kernel(function: Cursor) -> bool {
+pub(crate) fn is_kernel(function: Cursor) -> bool {
     let mut attributes = function.children();
     attributes.retain(|child| child.kind() == CursorKind::Attribute);
     attributes.iter().any(|a| matches!(a.token().as_deref(), Some("kernel" | "__kernel")))

@@ -142,7 +142,7 @@ fn bad_list(call: &Call) -> Option<String> {
 fn in_flight(step: &TraceStep, text: &str) -> Option<FailureCause> {
     let kernels = Some(step.process.in_flight()).filter(|kernels| !kernels.is_empty())?;
     let mut cause = FailureCause::from(format!("{text}, with {kernels} in flight")).with_help(
-        "check the kernels in flight for accesses out of bounds; `oclgrind cltape replay` names them",
+        "check the kernels in flight for accesses out of bounds; `cltape sanitize` names them",
     );
     cause.part.name_in_flight(step, kernels);
     Some(cause)

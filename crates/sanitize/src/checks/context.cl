@@ -1,0 +1,121 @@
+// What all checks share: the state of a work-item, the objects that pointers come from, and the log.
+//
+// The files of this folder stand before each rewritten source. They are OpenCL C 1.2.
+
+#define CLTAPE_INLINE static inline __attribute__((always_inline))
+// For what is rare. Its arguments are values, so that the caller's state can stay in registers.
+#define CLTAPE_RARE static __attribute__((noinline))
+
+typedef struct {
+    uint key; // the site and the fault, or 0 for a free record
+    uint count, launch, object;
+    uint item[4];
+    ulong values[4];
+} cltape_record;
+
+// A buffer, an array or a variable.
+typedef struct {
+    ulong start, size;
+    ulong cells;           // its address for the race check, or 0
+    global uchar *written; // a mark for each word of a buffer, or null
+    uchar *marks;          // the same for a private array
+    uint id;               // 0 where the source does not show the object
+} cltape_object;
+
+typedef struct {
+    global cltape_record *log;
+    uint4 who; // the global id, and the launch's number; with a number of 0 nothing is logged
+    uint kernel_site, faults;
+    bool is_blind; // whether it may have stored something without marking it
+    bool has_told_unknown;
+    cltape_object returned; // the origin of the last pointer that a function returned
+    cltape_object *objects; // where a pointer of unknown origin is looked up, or null
+    uint object_count, complete_spaces;
+
+    global ulong *cells;
+    ulong4 table;      // see cltape_watch
+    ulong local_cells; // the address of the group's local memory there, or 0
+    uint identity, epoch;
+
+    volatile local uint *ballots;
+    uint votes, last_vote;
+    uint controls; // a bit for each condition that controls the call at hand, but not decisively
+
+    uint largest; // the largest magnitude among the floating-point inputs
+    uint steps;
+    bool is_timed;
+} cltape_context;
+
+// One load or store.
+typedef struct {
+    cltape_object object;
+    ulong offset, size;
+    uint site, mode;
+    bool is_inside, is_sound;
+} cltape_access;
+
+#define CLTAPE_ADDRESS_OF(space)                                                                   \
+    CLTAPE_INLINE __attribute__((overloadable)) ulong cltape_address(const volatile space void *p) \
+    {                                                                                              \
+        return (size_t)p;                                                                          \
+    }
+CLTAPE_ADDRESS_OF(constant)
+// A generic pointer can have another value than the pointer that it was made from.
+#if __OPENCL_C_VERSION__ == 200 || defined(__opencl_c_generic_address_space)
+CLTAPE_ADDRESS_OF(generic)
+#else
+CLTAPE_ADDRESS_OF(global)
+CLTAPE_ADDRESS_OF(local)
+CLTAPE_ADDRESS_OF(private)
+#endif
+
+// The log is a hash table. It keeps the first fault of each kind at each site, and counts the others.
+CLTAPE_RARE void cltape_log(global cltape_record *log, uint4 who, uint key, uint object, ulong a,
+                            ulong b, ulong c)
+{
+    for (uint tried = 0; who.w != 0 && tried < CLTAPE_RECORDS; tried++) {
+        volatile global cltape_record *record = &log[1 + (key * 31 + tried) % (CLTAPE_RECORDS - 1)];
+        uint found = record->key;
+        if (found == 0 && (found = atomic_cmpxchg(&record->key, 0, key)) == 0) {
+            record->launch = who.w;
+            record->object = object;
+            record->item[0] = who.x;
+            record->item[1] = who.y;
+            record->item[2] = who.z;
+            record->values[0] = a;
+            record->values[1] = b;
+            record->values[2] = c;
+            found = key;
+        }
+        if (found == key) {
+            if (record->count < CLTAPE_MOST_COUNTED)
+                atomic_inc(&record->count);
+            return;
+        }
+    }
+}
+
+CLTAPE_INLINE void cltape_report(cltape_context *self, uint site, uint fault, uint object, ulong a,
+                                 ulong b, ulong c)
+{
+    cltape_log(self->log, self->who, site * CLTAPE_FAULTS + fault, object, a, b, c);
+}
+
+CLTAPE_INLINE void cltape_report_access(cltape_context *self, cltape_access at, uint fault)
+{
+    cltape_report(self, at.site, fault, at.object.id, at.offset, at.size, at.object.size);
+}
+
+CLTAPE_INLINE cltape_object cltape_variable(uint id, ulong start, ulong size, ulong cells,
+                                            uchar *marks)
+{
+    cltape_object object = {start, size, cells, 0, marks, id};
+    return object;
+}
+
+#define CLTAPE_UNKNOWN cltape_variable(0, 0, 0, 0, 0)
+#define CLTAPE_VARIABLE(id, name, cells, marks) \
+    cltape_variable(id, cltape_address(&name), sizeof(name), cells, marks)
+
+// The type of an expression's value: without qualifiers, and a pointer for an array.
+#define CLTAPE_TYPE(expression) __typeof__(((void)0, expression))

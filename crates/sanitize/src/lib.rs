@@ -1,0 +1,225 @@
+//! Finds the faulty line inside a kernel, on any device.
+//!
+//! Source is the one form of code that every driver takes. So each program's source is rewritten to
+//! check itself and to log its faults in a buffer, the trace is edited to build and feed those
+//! kernels, and it is replayed. Where a driver stumbles over that, the program gets a plainer check
+//! and the trace is replayed again.
+
+mod catalog;
+mod checks;
+mod findings;
+mod log;
+mod programs;
+mod rewrite;
+mod run;
+mod survey;
+
+use std::ops::RangeInclusive;
+use std::time::Duration;
+
+use cltape_analyzer::{KernelReport, Rule};
+use cltape_edit::Edited;
+pub use cltape_inspect::Error;
+use cltape_inspect::{Replayer, launches};
+use cltape_model::Launch;
+use cltape_replay::{Outcome, Problem, fetch_within};
+
+use catalog::Catalog;
+use checks::Checks;
+use findings::{Results, Stop};
+use programs::Method;
+use run::{Activity, Instrumentation, Orders};
+use survey::Survey;
+
+/// A call counts as hung after this long, and after this many times the longest recorded call. The
+/// shorter time is for a recording that ended in a call itself.
+const PATIENCE: [Duration; 2] = [Duration::from_secs(15), Duration::from_secs(60)];
+const SLOWDOWN: u32 = 100;
+
+/// A device that stumbles so often, each time at an earlier call, is given up.
+const MOST_STOPS: u32 = 4;
+
+/// What is to be checked.
+#[derive(Default)]
+pub struct Selection<'a> {
+    /// Without any, all kernels are.
+    pub kernels: &'a [String],
+    pub launches: Option<RangeInclusive<u64>>,
+    /// Whether every work-group is watched for races, and not a sample.
+    pub all_groups: bool,
+    /// The rules that are not applied.
+    pub allowed: &'a [&'static Rule],
+}
+
+pub struct Sanitized {
+    pub report: KernelReport,
+    /// The trace that was run last, if any was.
+    pub checked: Option<Edited>,
+}
+
+impl Selection<'_> {
+    fn is_narrow(&self) -> bool {
+        self.launches.is_some() || !self.kernels.is_empty()
+    }
+
+    fn contains(&self, launch: &Launch) -> bool {
+        (self.kernels.is_empty() || self.kernels.iter().any(|name| **name == *launch.kernel.name))
+            && self.launches.as_ref().is_none_or(|range| range.contains(&launch.number))
+    }
+
+    /// Refuses names and numbers that the trace does not have.
+    fn verify(&self, replayer: Replayer<'_>) -> Result<(), Error> {
+        self.kernels.iter().try_for_each(|name| {
+            launches::LaunchList::of(replayer.trace, Some(name), false).map(drop)
+        })?;
+        self.launches
+            .iter()
+            .try_for_each(|range| launches::calls_of(replayer.trace, range).map(drop))
+    }
+}
+
+/// The passes over one trace.
+struct Passes<'a> {
+    replayer: Replayer<'a>,
+    selection: &'a Selection<'a>,
+    survey: Survey,
+    checks: Checks,
+    last_call: u64,
+    /// Why the passes end before the last launch.
+    stop: Option<Stop>,
+    /// How often they were made to end earlier.
+    stops: u32,
+}
+
+pub fn sanitize(replayer: Replayer<'_>, selection: &Selection<'_>) -> Result<Sanitized, Error> {
+    selection.verify(replayer)?;
+    let mut survey = Survey::of(replayer.trace, selection);
+    if survey.wanted == 0 {
+        return match selection.launches.is_some() && !selection.kernels.is_empty() {
+            true => Err(Error::Request("none of these launches is of these kernels".into())),
+            false => Ok(Sanitized { report: KernelReport::default(), checked: None }),
+        };
+    }
+    let macros = run::macros::ask(&survey.programs, replayer)?;
+    survey.programs.read(&replayer.options.compiler, &macros);
+    let checks = Checks::new(selection.allowed, !survey.lacks_data);
+    let mut passes = Passes {
+        replayer,
+        selection,
+        last_call: survey.last_call,
+        survey,
+        checks,
+        stop: None,
+        stops: 0,
+    };
+    loop {
+        if let Some(done) = passes.run()? {
+            return Ok(done);
+        }
+    }
+}
+
+impl Passes<'_> {
+    /// `None` where the device has stumbled, and the next pass asks less of it.
+    fn run(&mut self) -> Result<Option<Sanitized>, Error> {
+        let Replayer { trace, options, observer, .. } = self.replayer;
+        let timed_launch = self.stop.as_ref().and_then(Stop::timed_launch);
+        let (checks, mut catalog) =
+            (Checks { loops: timed_launch.is_some(), ..self.checks }, Catalog::default());
+        let code = self.survey.programs.rewrite(checks, &mut catalog);
+        let Self { selection, survey, last_call, .. } = &*self;
+        let mut edit = Instrumentation::new(
+            Orders { survey, selection, checks, last_call: *last_call, timed_launch },
+            code,
+        );
+        let (checked, added) = (Edited::new(trace, &mut edit)?, edit.added);
+        let patience =
+            PATIENCE[usize::from(!survey.is_unfinished)] + SLOWDOWN * survey.longest_call;
+        let patience = Some(patience).filter(|_| options.timeout.is_none());
+        let run = fetch_within(&checked.trace, Some(added.reads()), patience, options, observer)?;
+        if let Some((call, (outcome, problem))) = run.stopped_in().zip(run.problem.clone()) {
+            let activity = added
+                .activity_at(call)
+                .filter(|it| it.call <= self.last_call && self.stops < MOST_STOPS);
+            let activity = activity
+                .ok_or_else(|| Error::Request(format!("on {}, {}", run.device, problem.message)))?;
+            self.ask_less(activity, outcome, problem);
+            return Ok(None);
+        }
+        let results = Results {
+            replayer: self.replayer,
+            selection,
+            survey,
+            catalog: &catalog,
+            added: &added,
+            run: &run,
+        };
+        if let Some(Stop { family: Some(family), is_timed: true, .. }) = self.stop
+            && !results.has_endless_loop()
+        {
+            (self.last_call, self.stop) = (survey.last_call, None);
+            self.survey.programs.lower(
+                family,
+                Method::Guards,
+                "with checks in it, it ran past the time limit",
+            );
+            return Ok(None);
+        }
+        Ok(Some(Sanitized { report: results.report(self.stop.as_ref()), checked: Some(checked) }))
+    }
+
+    fn ask_less(
+        &mut self,
+        Activity { call, launch, family }: Activity,
+        outcome: Outcome,
+        problem: Problem,
+    ) {
+        let programs = &mut self.survey.programs;
+        let was_timed = self.stop.take_if(|stop| stop.timed_launch().is_some()).is_some();
+        let method = match family.and_then(|it| programs.family(it)).map(|it| it.method) {
+            Some(Method::Rewriting) if family.is_some_and(|it| programs.is_replaced(it)) => {
+                Method::GuardsAndTrials
+            }
+            Some(Method::GuardsAndTrials) if launch.is_some() && outcome != Outcome::Timeout => {
+                Method::Guards
+            }
+            Some(Method::Guards) if launch.is_some() && outcome != Outcome::Timeout => {
+                Method::Nothing
+            }
+            _ => {
+                self.stops += 1;
+                (self.last_call, self.stop) = (
+                    call - 1,
+                    Some(Stop { launch, call, family, outcome, problem, is_timed: false }),
+                );
+                return;
+            }
+        };
+        if method == Method::GuardsAndTrials
+            && outcome == Outcome::Timeout
+            && launch.is_some()
+            && !was_timed
+        {
+            (self.last_call, self.stop) =
+                (call, Some(Stop { launch, call, family, outcome, problem, is_timed: true }));
+            return;
+        }
+        if was_timed {
+            self.last_call = self.survey.last_call;
+        }
+        let error = problem
+            .log
+            .iter()
+            .flat_map(|log| log.lines())
+            .find_map(|line| line.split_once("error: "));
+        let error = error
+            .and_then(|(_, error)| error.rsplit(".cl:").next())
+            .map(|error| format!(": {error}"))
+            .unwrap_or_default();
+        programs.lower(
+            family.unwrap_or(0),
+            method,
+            format!("with checks in it, {}{error}", problem.message),
+        );
+    }
+}

@@ -1,0 +1,140 @@
+//! Sets the arguments that a rewritten kernel has gained.
+
+use std::collections::BTreeMap;
+use std::io;
+
+use cltape_edit::uploads::hull;
+use cltape_format::ObjectId;
+use cltape_model::{Backing, Command, Launch};
+use cltape_source::syntax::Space;
+
+use super::script::{OwnQueue, Script};
+use crate::checks::races::{Cells, Sample, Watched};
+use crate::checks::uninitialized::{UnwrittenMemory, WORD};
+use crate::rewrite::{KernelLayout, LARGEST_GRANULE};
+
+/// What the checks keep in one context of the program.
+pub struct ContextState {
+    pub queue: OwnQueue,
+    pub log: ObjectId,
+    /// Made when a launch first needs it.
+    pub table: Option<ObjectId>,
+    pub cells: Cells,
+}
+
+/// A launch of a rewritten kernel.
+pub struct CheckedLaunch<'a> {
+    pub command: &'a Command,
+    pub launch: &'a Launch,
+    pub kernel: ObjectId,
+    pub layout: &'a KernelLayout,
+    /// The launch's number, with the flags beside it.
+    pub number: u64,
+    /// `None` where no group is watched.
+    pub sample: Option<&'a Sample>,
+}
+
+impl CheckedLaunch<'_> {
+    /// Returns whether all memory that should be watched is.
+    pub fn set_arguments(
+        &self,
+        state: &mut ContextState,
+        unwritten: &mut UnwrittenMemory,
+        script: &mut Script<'_, '_>,
+    ) -> io::Result<bool> {
+        let Self { command, launch, kernel, layout, .. } = *self;
+        let reach = |index| {
+            let access = command
+                .accesses
+                .iter()
+                .find(|it| it.through.is_some_and(|it| it.index == index as u64))?;
+            Some((access.allocation()?, access.layout.extent(), access.through?.start))
+        };
+        let local_size =
+            |index| launch.kernel.local_arguments().find(|it| it.0 == index as u64).map(|it| it.1);
+        let padded = |bytes: u64| bytes.checked_next_multiple_of(LARGEST_GRANULE).unwrap_or(bytes);
+        let local_bytes = layout
+            .pointers
+            .iter()
+            .filter_map(|it| local_size(it.index))
+            .fold(layout.local_bytes, |all, it| all.saturating_add(padded(it)));
+
+        // Arguments that share an allocation share its cells.
+        let mut watched = BTreeMap::new();
+        for pointer in layout.pointers.iter().filter(|it| it.space == Space::Global && !it.is_const)
+        {
+            watched.extend(reach(pointer.index).map(|(allocation, ..)| {
+                (allocation.call.number, Watched { bytes: 0..0, offset: 0 })
+            }));
+        }
+        for (allocation, bytes, _) in layout.pointers.iter().filter_map(|it| reach(it.index)) {
+            watched
+                .entry(allocation.call.number)
+                .and_modify(|it| it.bytes = hull(&it.bytes, &bytes));
+        }
+        let (room, count) = (state.cells.room(layout.granule()), watched.len());
+        let sample = self.sample.filter(|sample| sample.slots.saturating_mul(local_bytes) <= room);
+        let mut used = sample.map_or(0, |sample| sample.slots * local_bytes);
+        watched.retain(|_, it| {
+            let end = used.saturating_add(padded(it.bytes.end - it.bytes.start));
+            let fits = sample.is_some() && end <= room;
+            if fits {
+                it.offset = std::mem::replace(&mut used, end);
+            }
+            fits
+        });
+        let (table, must_clear) = state.cells.reserve(used, layout.granule());
+        if must_clear {
+            let cells = state
+                .table
+                .map_or_else(|| script.create_buffer(state.queue, state.cells.bytes()), Ok)?;
+            script.fill(state.queue, *state.table.insert(cells), 0..state.cells.bytes(), 0)?;
+        }
+
+        let first = layout.parameters as u64;
+        let (groups, interval_bits) = sample.map_or((0, 0), |it| (it.count, it.interval_bits));
+        script.set_buffer(kernel, first, Some(state.log))?;
+        script.set_buffer(kernel, first + 1, state.table)?;
+        script.set_ulong4(kernel, first + 2, table)?;
+        script.set_ulong4(kernel, first + 3, [self.number, local_bytes, groups, interval_bits])?;
+        let mut local_offset = layout.local_bytes;
+        for (pointer, index) in layout.pointers.iter().zip((first + 4..).step_by(2)) {
+            let (given, marks) = match (reach(pointer.index), local_size(pointer.index)) {
+                (Some((allocation, bytes, start)), _) => {
+                    let cells = watched
+                        .get(&allocation.call.number)
+                        .map_or(0, |it| table[2] + it.offset + bytes.start - it.bytes.start);
+                    let given =
+                        [start - bytes.start, bytes.end - bytes.start, cells, bytes.start / WORD];
+                    (given, unwritten.marks(allocation, state.queue, script)?)
+                }
+                (None, Some(size)) if pointer.space == Space::Local => {
+                    let next = local_offset.saturating_add(padded(size));
+                    ([0, size, std::mem::replace(&mut local_offset, next), 0], None)
+                }
+                // With fine-grained system SVM, a pointer can lead to memory of unknown size.
+                _ if self.is_host_pointer(pointer.index) => ([1 << 62, 1 << 63, 0, 0], None),
+                _ => ([0; 4], None),
+            };
+            script.set_ulong4(kernel, index, given)?;
+            script.set_buffer(kernel, index + 1, marks)?;
+        }
+        script.finish(state.queue.queue)?;
+        Ok(self.sample.is_none() || (sample.is_some() && watched.len() == count))
+    }
+
+    fn is_host_pointer(&self, index: usize) -> bool {
+        let argument = self.launch.kernel.arguments.get(&(index as u64));
+        argument.is_some_and(|it| it.set_by.args().int(cltape_format::api::Arg::arg_value) != 0)
+    }
+
+    /// Whether the launch can write to some memory without marking it.
+    pub fn writes_unmarked(&self, access: &cltape_model::Access) -> bool {
+        let traits = &self.layout.traits;
+        let is_shared =
+            access.allocation().is_some_and(|it| matches!(it.backing, Backing::Shared(_)));
+        traits.unchecked.is_some()
+            || (is_shared && traits.searches)
+            || access.through.is_none_or(|it| it.image.is_some())
+    }
+}

@@ -1,0 +1,59 @@
+//! A kernel's parameters, as a driver would describe them.
+
+use cltape_format::facts::KernelParam;
+use cltape_model::Element;
+use opencl_sys as cl;
+
+use super::Cursor;
+use crate::syntax::Space;
+
+impl Cursor<'_> {
+    /// A parameter, in the terms of `clGetKernelArgInfo`.
+    pub fn as_kernel_param(self) -> KernelParam {
+        let mut param = KernelParam {
+            name: self.name(),
+            type_name: self.type_spelling().replace("__private", "").trim().to_owned(),
+            address_space: cl::CL_KERNEL_ARG_ADDRESS_PRIVATE,
+            ..KernelParam::default()
+        };
+        let ty = self.ty();
+        if let Some(pointee) = ty.pointee() {
+            param.address_space = match pointee.space() {
+                Space::Local => cl::CL_KERNEL_ARG_ADDRESS_LOCAL,
+                Space::Constant => cl::CL_KERNEL_ARG_ADDRESS_CONSTANT,
+                _ => cl::CL_KERNEL_ARG_ADDRESS_GLOBAL,
+            };
+            param.qualifiers =
+                if pointee.is_const() { cl::CL_KERNEL_ARG_TYPE_CONST.into() } else { 0 };
+        } else if ty.is_pipe() || ty.is_image() {
+            param.address_space = cl::CL_KERNEL_ARG_ADDRESS_GLOBAL;
+            if ty.is_read_only_image() {
+                param.access = cl::CL_KERNEL_ARG_ACCESS_READ_ONLY;
+            }
+        } else {
+            let words = param.type_name.split_whitespace();
+            let bare: Vec<_> = words.filter(|word| !["const", "volatile"].contains(word)).collect();
+            param.type_name = bare.join(" ");
+        }
+        param
+    }
+
+    /// What a declared pointer points to.
+    pub fn pointee(self) -> Option<Element> {
+        self.ty().pointee()?.element()
+    }
+
+    /// What a declaration holds that is no pointer.
+    pub fn value(self) -> Option<Element> {
+        if self.is_pointer() { None } else { self.ty().element() }
+    }
+
+    /// Whether it points to what is `const`, or in the constant address space.
+    pub fn points_to_const(self) -> bool {
+        self.as_kernel_param().only_reads()
+    }
+
+    pub fn points_to_pointer(self) -> bool {
+        self.ty().pointee().is_some_and(|pointee| pointee.pointee().is_some())
+    }
+}

@@ -1,0 +1,115 @@
+//! Expands a unit's macros with the `clang` program, as a device's compiler would.
+//!
+//! libclang has no call that prints preprocessed text.
+
+use std::collections::{BTreeMap, BTreeSet, HashMap};
+use std::fs;
+use std::path::Path;
+use std::process::Command;
+
+use crate::directive::{self, Token};
+use crate::options::{self, Kind};
+use crate::syntax::{LineMarks, Lines};
+use crate::virtual_files::{self, NAMED_FOLDER};
+use crate::{Error, Target, Unit, compiler};
+
+/// What a device's compiler expands some names to. `None` stands for one that is no macro there.
+pub type DeviceMacros = BTreeMap<String, Option<String>>;
+
+/// Names that belong to the preprocessor itself.
+const OWN_WORDS: [&str; 6] =
+    ["defined", "__VA_ARGS__", "__VA_OPT__", "__FILE__", "__LINE__", "__COUNTER__"];
+
+impl Unit {
+    /// The names that can decide which branch of an `#if` is taken.
+    pub fn tested_names(&self) -> BTreeSet<String> {
+        let defined = options::split(&self.options).into_iter().filter_map(|it| match it.kind {
+            Kind::Define(definition) => {
+                Some(format!("#define {}\n", definition.replacen('=', " ", 1)))
+            }
+            _ => None,
+        });
+        let defined: String = defined.collect();
+        let files = self.includes.files.iter().map(|file| &file.contents[..]);
+        let headers = self.named_headers.iter().map(|(_, text)| &text[..]);
+        let texts = files.chain(headers).chain([&self.source[..], defined.as_bytes()]);
+        let (mut next, mut bodies) = (Vec::new(), HashMap::<_, Vec<_>>::new());
+        for found in texts.flat_map(directive::scan) {
+            let mut names = found.operand.into_iter().filter_map(name);
+            match &*found.name {
+                "if" | "ifdef" | "ifndef" | "elif" | "elifdef" | "elifndef" => next.extend(names),
+                "define" => {
+                    bodies.entry(names.next().unwrap_or_default()).or_default().extend(names)
+                }
+                _ => {}
+            }
+        }
+        let mut tested = BTreeSet::new();
+        while let Some(name) = next.pop() {
+            next.extend(bodies.remove(&name).into_iter().flatten());
+            tested.insert(name);
+        }
+        tested
+    }
+}
+
+fn name(Token { text, .. }: Token) -> Option<String> {
+    let is_name =
+        options::is_macro(&text) && text.bytes().all(|it| it.is_ascii_alphanumeric() || it == b'_');
+    let is_own = OWN_WORDS.contains(&&*text) || text.starts_with("__has_") || text == "_Pragma";
+    (is_name && !is_own).then_some(text)
+}
+
+pub(crate) fn preprocess(
+    clang: &Path,
+    unit: &Unit,
+    target: &Target,
+    macros: &DeviceMacros,
+) -> Result<(String, Lines), Error> {
+    let mut files = virtual_files::files(unit)?;
+    let marks = LineMarks::add_to(&mut files);
+    let folder = tempfile::tempdir_in(compiler::scratch()).map_err(Error::not_run)?;
+    let mut roots = Vec::new();
+    for (index, file) in files.iter().enumerate() {
+        let path = folder.path().join(index.to_string());
+        fs::write(&path, &file.text).map_err(Error::not_run)?;
+        roots.push(("file", &*file.virtual_path, path));
+    }
+    // The source exists only in the overlay, so clang cannot carry on without that.
+    let overlay = virtual_files::overlay(&roots)?;
+    let language = target.arguments(&options::split(&unit.options));
+    let own_definitions =
+        options::split(&unit.options).into_iter().filter_map(|it| match it.kind {
+            Kind::Define(_) | Kind::Undefine(_) => crate::target::allowed(&it),
+            _ => None,
+        });
+    let output = Command::new(clang)
+        .args(["-cc1", "-E", "-triple", "spir64", "-x", "cl", "-undef", "-w", "-I", NAMED_FOLDER])
+        .args(["-U__OPENCL_C_VERSION__", "-Wno-everything"])
+        .args(language.iter().filter(|it| it.starts_with("-cl-std=")))
+        .args(macros.iter().map(definition))
+        .args(own_definitions)
+        .arg("-ivfsoverlay")
+        .args([overlay.path(), Path::new(&files[0].virtual_path)])
+        .output()
+        .map_err(|error| Error::not_run(format!("{}: {error}", clang.display())))?;
+    if !output.status.success() {
+        let errors = String::from_utf8_lossy(&output.stderr);
+        let first = errors.lines().find_map(|line| Some(line.split_once("error: ")?.1));
+        return Err(Error::Unreadable(first.unwrap_or("the preprocessor failed").to_owned()));
+    }
+    Ok(marks.read(&String::from_utf8_lossy(&output.stdout)))
+}
+
+/// A macro that is no integer counts as defined, and stays in the text for the device to expand.
+fn definition((name, expansion): (&String, &Option<String>)) -> String {
+    let is_integer = |text: &str| {
+        let mut words = text.split(|it: char| " ()+-*<>|".contains(it)).filter(|it| !it.is_empty());
+        words.all(|word| word.starts_with(|it: char| it.is_ascii_digit()) && !word.contains('.'))
+    };
+    match expansion {
+        None => format!("-U{name}"),
+        Some(text) if is_integer(text) => format!("-D{name}={text}"),
+        Some(_) => format!("-D{name}={name}"),
+    }
+}

@@ -1,0 +1,52 @@
+//! buffer out float 128 0
+//! launch early_return 128 64 out int:100
+//! launch in_branch 64 64 out
+//! launch uneven_loop 64 64 out
+//! launch before_loop 128 64 out int:100 int:2
+//! launch in_helper 64 64 out
+
+kernel void early_return(global float *out, int count)
+{
+    if (get_global_id(0) >= count) // finds barrier-divergence
+        return;
+    barrier(CLK_LOCAL_MEM_FENCE); // finds barrier-divergence
+    out[get_global_id(0)] = 1;
+}
+
+kernel void in_branch(global float *out)
+{
+    if (get_local_id(0) > 0) // finds barrier-divergence
+        barrier(CLK_LOCAL_MEM_FENCE); // finds barrier-divergence
+    out[get_global_id(0)] = 1;
+}
+
+kernel void uneven_loop(global float *out)
+{
+    for (int i = get_local_id(0); i < 100; i += 64) { // finds barrier-divergence
+        out[i] = 1;
+        barrier(CLK_GLOBAL_MEM_FENCE); // finds barrier-divergence
+    }
+}
+
+kernel void before_loop(global float *out, int count, int rounds)
+{
+    if (get_global_id(0) >= count) // finds barrier-divergence
+        return;
+    for (int i = 0; i < rounds; i++) {
+        out[get_global_id(0)] += 1;
+        barrier(CLK_GLOBAL_MEM_FENCE); // finds barrier-divergence
+    }
+}
+
+void wait_for_all(void)
+{
+    barrier(CLK_LOCAL_MEM_FENCE);
+}
+
+kernel void in_helper(global float *out)
+{
+    int is_odd = get_local_id(0) % 2;
+    if (is_odd) // finds barrier-divergence
+        wait_for_all(); // finds barrier-divergence
+    out[get_global_id(0)] = 1;
+}

@@ -1,0 +1,68 @@
+//! buffer in float 256 ramp
+//! buffer out float 256 0
+//! buffer counts int 4 0
+//! launch no_barrier 256 64 in out
+//! launch no_second_barrier 256 64 in out
+//! launch lockstep 256 64 in out local:256
+//! launch one_winner 256 64 out
+//! launch across_groups 256 64 out
+//! launch plain_sum 256 64 counts
+//! launch aliased 256 64 out out
+
+kernel void no_barrier(global const float *in, global float *out)
+{
+    local float tile[64];
+    int id = get_local_id(0);
+    tile[id] = in[get_global_id(0)]; // finds data-race
+    out[get_global_id(0)] = tile[id ^ 1]; // finds data-race
+}
+
+kernel void no_second_barrier(global const float *in, global float *out)
+{
+    local float tile[64];
+    int id = get_local_id(0);
+    float sum = 0;
+    for (int round = 0; round < 4; round++) {
+        tile[id] = in[64 * round + id]; // finds data-race
+        barrier(CLK_LOCAL_MEM_FENCE);
+        sum += tile[63 - id]; // finds data-race
+    }
+    out[get_global_id(0)] = sum;
+}
+
+kernel void lockstep(global const float *in, global float *out, volatile local float *sums)
+{
+    int id = get_local_id(0);
+    sums[id] = in[get_global_id(0)];
+    barrier(CLK_LOCAL_MEM_FENCE);
+    for (int step = 32; step > 0; step /= 2)
+        if (id < step)
+            sums[id] += sums[id + step]; // finds data-race
+    if (id == 0)
+        out[get_group_id(0)] = sums[0];
+}
+
+kernel void one_winner(global float *out)
+{
+    local int winner;
+    winner = get_local_id(0); // finds data-race
+    barrier(CLK_LOCAL_MEM_FENCE);
+    out[get_global_id(0)] = winner;
+}
+
+kernel void across_groups(global float *out)
+{
+    if (get_local_id(0) == 0)
+        out[0] = get_group_id(0); // finds data-race
+}
+
+kernel void plain_sum(global int *counts)
+{
+    counts[0]++; // finds data-race
+}
+
+kernel void aliased(global const float *in, global float *out)
+{
+    float next = in[get_global_id(0) ^ 1]; // finds data-race
+    out[get_global_id(0)] = next + 1; // finds data-race
+}
