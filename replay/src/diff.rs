@@ -5,6 +5,7 @@
 //! one's results. So every launch has equal inputs on both, and rounding never adds up. Two
 //! versions of the kernels on one device are compared in the same way.
 
+use std::collections::HashSet;
 use std::fmt;
 use std::rc::Rc;
 
@@ -12,6 +13,7 @@ use cltape_compare::{self as compare, Author, Reordering, Shape, Tally, Toleranc
 use cltape_format::read::Trace;
 use cltape_model::text::{Count, Grouped, Printable};
 use cltape_model::{Command, Effect, Launched, Model};
+use cltape_source::Inspector;
 use serde::Serialize;
 
 use crate::job::{Pattern, Piece, Task};
@@ -88,9 +90,15 @@ pub fn diff(
     if compares_sources {
         names[1] += ", with the edited sources";
     }
+    let mut inspector = Inspector::new(&options.compiler);
+    let undeclared: HashSet<_> =
+        stages.iter().flat_map(|it| undeclared_outputs(it.trace, &mut inspector)).collect();
     // Fresh memory must be the same on both, and zeros are what programs rely on by mistake.
     let run = |side: usize, follow: Option<&Run>| {
-        let task = Task::Inspect { follow: follow.map(|run| run.folder().into()) };
+        let task = Task::Inspect {
+            follow: follow.map(|run| run.folder().into()),
+            undeclared: undeclared.clone(),
+        };
         stages[side].run(&sides[side], task, Some(Pattern::Zero))
     };
     let first = run(0, None)?;
@@ -335,4 +343,21 @@ impl fmt::Display for DiffReport {
         let mut outputs = DRIVERS.iter().zip(&self.driver_outputs);
         outputs.try_for_each(|(driver, output)| write_output(f, driver, output.as_deref()))
     }
+}
+
+/// As in [`Task::Inspect`].
+fn undeclared_outputs(trace: &Trace, inspector: &mut Inspector) -> HashSet<(String, u64)> {
+    let (mut model, mut effects, mut found) = (Model::bounded(), Vec::new(), HashSet::new());
+    for event in trace.events() {
+        let process = model.apply(&event, &mut effects);
+        let Some(Effect::Submitted(command)) = effects.first() else { continue };
+        for access in command.accesses.iter().filter(|access| !access.mode.writes()) {
+            if let Some((launch, index)) = command.argument_of(access)
+                && inspector.may_write(trace, command, access, process)
+            {
+                found.insert((launch.kernel.name.to_string(), index));
+            }
+        }
+    }
+    found
 }

@@ -53,7 +53,11 @@ pub enum Task {
     Fetch(HashSet<CallId>),
     /// Keep each launch's outputs. With the folder of a run to follow, keep only those that differ
     /// from that run's, and go on from that run's.
-    Inspect { follow: Option<OsString> },
+    Inspect {
+        follow: Option<OsString>,
+        /// The arguments that kernels write to against their declarations, by name and index.
+        undeclared: HashSet<(String, u64)>,
+    },
     /// Replay, and wait for each command at once, so that a crash or a hang comes in the call that
     /// is to blame.
     Stepwise,

@@ -204,7 +204,39 @@ def growth(_: int) -> None:
         print(f"| {what}, by a tenth of it | {cells} | about 10 |", flush=True)
 
 
+def kernel_times(trace: Word) -> dict[str, float]:
+    ran = run("cltape", "replay", trace, "--timing", "--format", "json", allowed=(0, 1))
+    return {row["kernel"]: row["replayed"]["nanoseconds"] for row in json.loads(ran.stdout)["timing"]}
+
+
+def sanitize(rounds: int) -> None:
+    """Five kinds of kernel, and the longest kernel of each trace in $SANITIZE_TRACES."""
+    record("run_kernels", CORPUS.parent / "bench/kernels.cl")
+    others = "data-race barrier-divergence uninitialized-value not-a-number undefined-arithmetic"
+    ways = {"bounds": [f"--allow={rule}" for rule in others.split()], "all": []}
+    kernels: list[list[list[float]]] = []
+    for trace in [TRACE, *map(Path, os.environ.get("SANITIZE_TRACES", "").split())]:
+        for way, flags in ways.items():
+            run("cltape", "sanitize", trace, "--save-checked", way, "--fail-on=never", *flags)
+        rows = [[kernel_times(one) for one in (trace, *ways)] for _ in range(rounds)]
+        longest = max(rows[0][0], key=rows[0][0].__getitem__)
+        for name in sorted(rows[0][0].keys() - {"prepare"}) if trace == TRACE else [longest]:
+            kernels.append([[times[name] / row[0][name] for times in row[1:]] for row in rows])
+            for index, way in enumerate(ways):
+                report(f"`{name}`, {way}", (ratios[index] for ratios in kernels[-1]), "times")
+    for index, (way, target) in enumerate(zip(ways, ("2 on a GPU", "10 on a GPU"), strict=True)):
+        means = (
+            statistics.geometric_mean(kernel[turn][index] for kernel in kernels)
+            for turn in range(rounds)
+        )
+        report(f"Kernel time with checks, {way}", means, "times", target)
+    checked, plain = run("cltape", "sanitize", TRACE), run("cltape", "replay", TRACE)
+    share = checked.peak_mib / (3 * plain.peak_mib + 256)
+    report("Memory, by three times the replay's plus 256 MiB", [share], target="1")
+
+
 PARTS = [set_arg, threads, launches, start_up, data, size, memory, analyze, corpus, growth]
+PARTS += [sanitize]
 
 
 def main() -> None:

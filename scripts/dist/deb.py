@@ -36,6 +36,7 @@ def pack(release: Release, prefix: Path, scratch: Path, folder: Path) -> Path:
     files = files_in(usr)
     recommended = [
         "ocl-icd-libopencl1 | libopencl1",
+        " | ".join(f"clang-{version}" for version in CLANG_VERSIONS),
         " | ".join(f"libclang1-{version}" for version in CLANG_VERSIONS),
         " | ".join(f"libclang-common-{version}-dev" for version in CLANG_VERSIONS),
     ]

@@ -14,7 +14,8 @@
 //! read out
 //! launch float_sum 64 64 sum
 //! read sum
-//! launch uniform_exit 256 64 out int:128 int:0
+//! launch uniform_exit 256 64 out int:128 int:2
+//! launch uniform_exit 256 64 out int:100 int:0
 //! launch padded 16 16 new
 //! launch copy_padded 16 16 new out
 //! launch staged 256 64 in out
@@ -92,16 +93,15 @@ kernel void float_sum(volatile global float *sum)
     while (atomic_cmpxchg((volatile global int *)sum, old, as_int(as_float(old) + 1)) != old);
 }
 
-kernel void uniform_exit(global float *out, int count, int is_slow)
+kernel void uniform_exit(global float *out, int count, int rounds)
 {
     if (get_global_id(0) >= count)
         return;
-    if (get_local_id(0) < 4) {
-        if (is_slow)
-            barrier(CLK_LOCAL_MEM_FENCE);
-        out[get_global_id(0)] = 1;
+    for (int i = 0; i < rounds; i++) {
+        if (get_local_id(0) < 4)
+            out[get_global_id(0)] += 1;
+        barrier(CLK_LOCAL_MEM_FENCE);
     }
-    barrier(CLK_LOCAL_MEM_FENCE);
 }
 
 kernel void padded(global item *items)

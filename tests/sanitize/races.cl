@@ -7,6 +7,8 @@
 //! launch one_winner 256 64 out
 //! launch across_groups 256 64 out
 //! launch plain_sum 256 64 counts
+//! launch late_start 256 64 counts
+//! launch early_copy 64 64 in out
 //! launch aliased 256 64 out out
 
 kernel void no_barrier(global const float *in, global float *out)
@@ -65,4 +67,21 @@ kernel void aliased(global const float *in, global float *out)
 {
     float next = in[get_global_id(0) ^ 1]; // finds data-race
     out[get_global_id(0)] = next + 1; // finds data-race
+}
+
+kernel void late_start(global int *counts)
+{
+    if (get_global_id(0) == 0)
+        counts[0] = 0; // finds data-race
+    barrier(CLK_GLOBAL_MEM_FENCE);
+    atomic_inc(counts); // finds data-race
+}
+
+kernel void early_copy(global const float *in, global float *out)
+{
+    local float tile[64];
+    tile[get_local_id(0)] = 0; // finds data-race
+    event_t done = async_work_group_copy(tile, in, 64, 0); // finds data-race
+    wait_group_events(1, &done);
+    out[get_global_id(0)] = tile[0];
 }

@@ -3,6 +3,7 @@
 use std::process::ExitCode;
 
 use cltape_format::read::Trace;
+use cltape_process::interrupt;
 
 use super::analyze::{self, Verdict};
 use super::sanitize;
@@ -35,6 +36,7 @@ pub fn run(args: &Args) -> anyhow::Result<ExitCode> {
         return Ok(ExitCode::from(TROUBLE));
     }
     let traces = traces.iter().map(|path| traces::open(path)).collect::<Result<Vec<_>, _>>()?;
+    let interrupts = interrupt::Deferred::begin();
     let sanitize = |trace: &Trace| {
         sanitize::all_launches(
             trace,
@@ -43,6 +45,7 @@ pub fn run(args: &Args) -> anyhow::Result<ExitCode> {
         )
     };
     let kernels = traces.iter().filter(|_| args.kernels).map(sanitize).collect::<Result<_, _>>()?;
+    drop(interrupts);
     Ok(match analyze::report(&traces, &args.analysis, plan, kernels)? {
         Verdict::Found => ExitCode::from(FOUND),
         Verdict::Clean if !recording.has_loss() => recording.status(),

@@ -11,7 +11,7 @@ use cltape_model::privacy::Privacy;
 use cltape_model::text::{Count, Printable};
 use cltape_replay::{Edited, Options, contrast, correct};
 
-use super::footprints;
+use super::{footprints, sanitize};
 use crate::editing::SourcesOption;
 use crate::files::{DraftCleanup, NewFolder};
 use crate::output;
@@ -19,8 +19,8 @@ use crate::replaying::{Progress, Safety};
 
 /// Write a trace as a C program with a bug report, for a driver's vendor
 ///
-/// The folder needs only a C compiler and OpenCL. Nothing from the trace is run, unless --good or
-/// --device names a device.
+/// The folder needs only a C compiler and OpenCL. Nothing from the trace is run, unless you give
+/// --sanitize, --good or --device.
 #[derive(Debug, clap::Args)]
 #[command(after_help = "Example:\n  cltape export run.cltape -o bug && make -C bug && bug/repro")]
 pub struct Args {
@@ -35,6 +35,10 @@ pub struct Args {
     /// Run the trace on this device, and say in the report where its results differ
     #[arg(long)]
     device: Option<String>,
+    /// Run `cltape sanitize` on it, and say in the report whether the kernels are clean; --good and
+    /// --device do that too
+    #[arg(long)]
+    sanitize: bool,
     #[command(flatten)]
     sources: SourcesOption,
     #[command(flatten)]
@@ -57,6 +61,15 @@ pub fn run(args: &Args) -> anyhow::Result<()> {
     let mut report = cltape_analyzer::analyze(slice::from_ref(trace), &options, &sources, None)
         .map_err(|_no_calls| cltape_export::Error::NoCalls)?;
     report.name_sites(slice::from_ref(trace), &sources);
+    let device = args.good.clone().or(args.device.clone());
+    if args.sanitize || device.is_some() {
+        let found = sanitize::all_launches(
+            trace,
+            &Options { device, ..args.safety.options(&args.trace)? },
+            &[],
+        )?;
+        report.add_kernel_reports(slice::from_ref(trace), vec![found], &[]);
+    }
     report.traces[0].path = args.trace.display().to_string();
     let privacy = if args.keep_personal { Privacy::default() } else { report.hide_personal() };
     let diagnosis = diagnosis(&report, reference.or_else(|| trace.reference()));
@@ -104,7 +117,13 @@ fn diagnosis(report: &AnalysisReport, reference: Option<Reference>) -> Diagnosis
         message: finding.message.clone(),
         calls: finding.sites.iter().map(|site| site.call).collect(),
     });
+    let has_fault_inside = report.findings.iter().any(|finding| finding.launch.is_some());
+    let clean = report
+        .launches
+        .as_ref()
+        .filter(|it| it.unchecked == 0 && report.complete && !has_fault_inside);
     Diagnosis {
+        clean_on: clean.and_then(|launches| launches.device.clone()),
         report: TextReport(report, Style::Plain).to_string(),
         findings: findings.collect(),
         reference,

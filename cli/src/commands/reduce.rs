@@ -7,7 +7,7 @@ use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 
 use anyhow::ensure;
-use cltape_analyzer::{Rule, Sources, UnknownRule};
+use cltape_analyzer::{Finding, KERNEL_RULES, Rule, Sources, UnknownRule};
 use cltape_format::notes::Reference;
 use cltape_format::read::Trace;
 use cltape_model::profile::{self, Profile};
@@ -20,6 +20,7 @@ use cltape_replay::reduce::{
 };
 use cltape_replay::{Error, Observer, Obstacle, Options};
 
+use super::sanitize;
 use crate::emulation::Emulate;
 use crate::files::{FileKind, NewFile};
 use crate::replaying::{Progress, Terms};
@@ -27,7 +28,7 @@ use crate::{output, traces};
 
 /// Cut a trace down to the fewest calls that still show its failure, differing result or finding
 ///
-/// Except for a finding this runs the trace's kernels, on Linux in a sandbox.
+/// Except for a finding of `analyze` this runs the trace's kernels, on Linux in a sandbox.
 /// Ctrl-C keeps the best result so far.
 #[derive(Debug, clap::Args)]
 #[command(after_help = "Example:\n  cltape reduce run.cltape -o small.cltape")]
@@ -90,7 +91,14 @@ pub fn run(args: &Args) -> anyhow::Result<ExitCode> {
         Options { environment, device: args.device.clone(), ..args.terms.options(&args.trace)? };
 
     let sources = Sources::new(&options.compiler);
-    let analyzer = |trace: &Trace| findings(trace, keep, profile.as_ref(), &sources);
+    let inside = KERNEL_RULES.iter().find(|rule| keep == Goal::Rule(rule.name));
+    let inside = inside.map(|rule| KernelFault::first(rule, &trace, &options)).transpose()?;
+    let analyzer = |trace: &Trace| match &inside {
+        Some(fault) => Vec::from_iter(fault.in_trace(trace).into_iter().map(describe)),
+        None => Vec::from_iter(
+            findings(trace, keep, profile.as_ref(), &sources).into_iter().map(describe),
+        ),
+    };
     let (runs, good) = (args.runs.get(), args.good.as_deref());
     let request = ReduceOptions { keep, runs, good, analyzer: &analyzer };
     let reduction = reduce(&trace, new.draft(), &request, &options, &Status::default());
@@ -110,14 +118,43 @@ fn findings(
     keep: Goal,
     profile: Option<&Profile>,
     sources: &Sources,
-) -> Vec<RuleFinding> {
+) -> Vec<Finding> {
     // A process's end survives every cut, so it is kept only on request.
     let death = Rule::named("process-died").ok().filter(|rule| keep != Goal::Rule(rule.name));
     let options =
         cltape_analyzer::AnalysisOptions { allowed: death.as_slice(), profile, skips_calls: false };
     let report = cltape_analyzer::analyze(std::slice::from_ref(trace), &options, sources, None);
-    let findings = report.into_iter().flat_map(|report| report.findings);
-    let describe = |finding: cltape_analyzer::Finding| RuleFinding {
+    report.map(|report| report.findings).unwrap_or_default()
+}
+
+/// A finding of `sanitize`. Fewer calls can cause others of its rule, so it must stay on its line.
+struct KernelFault<'a> {
+    rule: &'static Rule,
+    lines: Vec<(String, u32)>,
+    options: &'a Options,
+}
+
+impl<'a> KernelFault<'a> {
+    fn first(rule: &'static Rule, trace: &Trace, options: &'a Options) -> anyhow::Result<Self> {
+        let found = sanitize::all_launches(trace, options, &[])?.findings;
+        let first = found.iter().find(|finding| finding.rule == rule.name);
+        Ok(Self { rule, lines: first.map(Self::lines_of).unwrap_or_default(), options })
+    }
+
+    fn lines_of(finding: &Finding) -> Vec<(String, u32)> {
+        let mut lines: Vec<_> = finding.quotes().map(|it| (it.file.clone(), it.line)).collect();
+        lines.sort();
+        lines
+    }
+
+    fn in_trace(&self, trace: &Trace) -> Option<Finding> {
+        let found = sanitize::all_launches(trace, self.options, &[]).ok()?.findings;
+        found.into_iter().find(|it| it.rule == self.rule.name && Self::lines_of(it) == self.lines)
+    }
+}
+
+fn describe(finding: Finding) -> RuleFinding {
+    RuleFinding {
         rule: finding.rule,
         severity: finding.severity.to_string(),
         // Of several kernels in flight none may go, as nothing shows which is at fault.
@@ -131,12 +168,12 @@ fn findings(
         decisive: match finding.rule {
             // Its calls are only examples.
             "leak" => 0,
+            _ if finding.launch.is_some() => 1,
             rule if rule.ends_with("-race") => 2,
             _ => 1,
         },
         needs_releases: finding.rule == "leak",
-    };
-    findings.map(describe).collect()
+    }
 }
 
 fn summary(reduction: &Reduction, args: &Args) -> String {
@@ -164,7 +201,11 @@ fn summary(reduction: &Reduction, args: &Args) -> String {
         value.map(|value| format!(" --{name} {}", quoted(value))).unwrap_or_default()
     };
     let file = quoted(&args.output);
+    let is_inside = KERNEL_RULES.iter().any(|rule| args.keep == Some(Goal::Rule(rule.name)));
     let check = match device {
+        _ if is_inside => {
+            format!("sanitize {file}{}", option("device", args.device.as_deref().map(Path::new)))
+        }
         Some(_) => {
             let device = option("device", args.device.as_deref().map(Path::new));
             format!("replay {file}{device}{}", option("emulate", args.emulate.profile()))

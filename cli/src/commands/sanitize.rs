@@ -76,7 +76,6 @@ pub fn all_launches(
     options: &Options,
     allowed: &[&'static Rule],
 ) -> anyhow::Result<KernelReport> {
-    let _interrupts = interrupt::Deferred::begin();
     let replayer = Replayer { trace, options, observer: &Progress::default(), is_edited: false };
     Ok(sanitize(replayer, &Selection { allowed, ..Selection::default() })?.report)
 }

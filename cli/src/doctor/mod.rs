@@ -153,11 +153,13 @@ pub fn libraries(compiler: &Compiler) -> Section {
     let mut section = Section::new("Other libraries");
     match compiler.probe() {
         Ok(clang) => {
-            section.works(format_args!("libclang: {}, {}", clang.version, clang.library.display()))
+            section.works(format_args!("libclang: {}, {}", clang.version, clang.library.display()));
+            match clang.clang() {
+                Ok(program) => section.works(format_args!("clang: {}", program.display())),
+                Err(error) => section.fails(error, "Without it, `sanitize` has only guard zones."),
+            }
         }
-        Err(error) => {
-            section.fails(error, "Without libclang, kernels' private arrays are not sized.")
-        }
+        Err(error) => section.fails(error, "Without libclang, kernels' private arrays are not sized, and `sanitize` has only guard zones."),
     }
     match LibraryTrial::Nvml.run(|_| {}) {
         Ok(version) => section.works(format_args!("NVML: NVIDIA driver {}", version.concat())),

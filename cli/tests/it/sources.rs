@@ -202,3 +202,18 @@ fn changed_kernels_are_timed_before_and_after() {
         assert!(times[0] > 0 && times.is_sorted(), "{spread}");
     }
 }
+
+#[test]
+fn a_write_that_casts_const_away_is_shown_and_compared() {
+    let bench = Bench::on_pocl();
+    bench.record_kernels(
+        "kernel void sly(global const int *out) { ((global int *)out)[get_global_id(0)] = 5; }
+//! buffer out int 64 0
+//! launch sly 64 any out
+",
+    );
+    assert_eq!(last_result(&bench, "t --launch 1"), 5);
+    bench.run("cltape sources t -o fix").expect(0);
+    edit(&bench, "fix/sly.cl", "= 5", "= 6");
+    bench.run("cltape diff t --sources fix").expect(1).prints("mismatch");
+}

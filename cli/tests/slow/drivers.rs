@@ -111,3 +111,18 @@ fn the_fill_of_fresh_memory_is_never_overtaken() {
     let trace = pocl.path("ffmpeg.cltape");
     intel().run(&format!("cltape diff {} --device 0:0 --device 0:0", trace.display())).expect(0);
 }
+
+#[test]
+fn sanitize_finds_the_same_on_every_driver() {
+    let (pocl, intel, rusticl) = (pocl_7(), intel(), Bench::on(&[Driver::Rusticl]));
+    for name in
+        ["alignment", "bounds", "generic", "images", "innocent", "numbers", "races", "unwritten"]
+    {
+        pocl.finds_the_marked_faults(name);
+        intel.finds_the_marked_faults(name);
+    }
+    intel.finds_the_marked_faults("barriers");
+    for name in ["alignment", "images", "numbers", "races", "unwritten"] {
+        rusticl.finds_the_marked_faults(name);
+    }
+}

@@ -4,6 +4,8 @@
 mod corpus;
 mod drivers;
 mod export;
+#[path = "../it/kernel_faults.rs"]
+pub mod kernel_faults;
 mod mpi;
 mod piglit;
 #[path = "../it/round_trip.rs"]

@@ -59,12 +59,12 @@ struct StateFinder {
 }
 
 impl MemoryState {
-    /// The state around the calls with these numbers. `only_reads` may know better than the driver's
-    /// description of a kernel that an access does not write.
+    /// The state around the calls with these numbers. `may_write` may know better than an access's
+    /// mode what a kernel does.
     pub fn around(
         trace: &Trace,
         calls: RangeInclusive<u64>,
-        mut only_reads: impl FnMut(&Command, &Access, &Process) -> bool,
+        mut may_write: impl FnMut(&Command, &Access, &Process) -> bool,
     ) -> Self {
         let (mut model, mut effects) = (Model::bounded(), Vec::new());
         let (mut finder, mut first_calls) = (StateFinder::default(), FxHashMap::default());
@@ -87,9 +87,9 @@ impl MemoryState {
             for effect in &effects {
                 let mut writes = Vec::new();
                 if let Effect::Ready(command) = effect {
-                    let may_write =
-                        |it: &&Access| it.mode.writes() && !only_reads(command, it, process);
-                    writes.extend(command.accesses.iter().filter(may_write));
+                    writes.extend(
+                        command.accesses.iter().filter(|it| may_write(command, it, process)),
+                    );
                 }
                 finder.follow(effect, &writes, &calls, (event.process, process));
             }

@@ -62,6 +62,8 @@ type Result<T = ()> = std::result::Result<T, Error>;
 /// What is known to be wrong.
 #[derive(Debug, Default)]
 pub struct Diagnosis {
+    /// The device on which `cltape sanitize` has checked every launch, and found nothing.
+    pub clean_on: Option<String>,
     /// The whole report, as text.
     pub report: String,
     /// The errors and warnings. A failed call that none of them cites was only probing.

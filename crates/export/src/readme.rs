@@ -74,6 +74,12 @@ pub fn write(survey: &Survey, diagnosis: &Diagnosis, program: &MainFile) -> Stri
     if !happenings.is_empty() {
         text += &fenced(happenings);
     }
+    if let Some(device) = &diagnosis.clean_on {
+        text += "The kernels are clean under `cltape sanitize`. It checked every launch for accesses out of \
+                 bounds or\nmisaligned, data races, divergent barriers, reads of unwritten memory and \
+                 undefined arithmetic, on:\n\n";
+        text += &fenced([device.clone()]);
+    }
     text += RUNNING;
     text += "\n## Recorded on\n\n";
     text.extend(program.devices.iter().map(|device| fenced(describe(device))));

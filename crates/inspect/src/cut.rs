@@ -39,8 +39,14 @@ pub fn cut(
     }
     let mut inspector = Inspector::new(&options.compiler);
     let state = MemoryState::around(trace, calls.clone(), |command, access, process| {
-        calls.contains(&command.call.number)
-            && inspector.only_reads(trace, command, access, process)
+        // An earlier write must be known, whatever its kernel declares.
+        let is_asked = calls.contains(&command.call.number)
+            || (!access.mode.writes() && command.call.number < *calls.start());
+        if is_asked {
+            inspector.may_write(trace, command, access, process)
+        } else {
+            access.mode.writes()
+        }
     });
     let (inputs, outputs) = (state.input_ranges(), &state.outputs);
     if !inputs.iter().chain(outputs).all(MemoryRange::can_transfer) {

@@ -112,7 +112,7 @@ impl Redactor {
             way_in,
             loader,
             recorder,
-            no_data,
+            no_data: no_data || !self.keep.data,
         }
     }
 

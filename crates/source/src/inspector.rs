@@ -10,7 +10,7 @@ use cltape_model::text::Size;
 use cltape_model::{Access, Build, Command, Device, Kernel, Process, TypedParam};
 use serde_bytes::ByteBuf;
 
-use crate::{Compiler, Error, KernelFootprint, Target, Unit};
+use crate::{Compiler, Error, KernelFootprint, Target, Unit, Usage};
 
 /// The kernels of a program, or why they could not be read.
 type ProgramKernels = Result<Rc<[KernelFootprint]>, String>;
@@ -23,6 +23,7 @@ pub struct Inspector {
     compiler: Compiler,
     known: HashMap<(Vec<RecordedUnit>, Target), ProgramKernels>,
     params: HashMap<KernelKey, Rc<[TypedParam]>>,
+    usages: HashMap<KernelKey, Vec<Usage>>,
     /// Why libclang cannot be used at all, once that has turned out.
     broken: Option<String>,
     timeouts: u32,
@@ -49,8 +50,8 @@ const NOT_FOUND: &str = "libclang did not find it in the source that the trace h
 
 impl Inspector {
     pub fn new(compiler: &Compiler) -> Self {
-        let (known, params, broken, timeouts) = Default::default();
-        Self { compiler: compiler.clone(), known, params, broken, timeouts }
+        let (known, params, usages, broken, timeouts) = Default::default();
+        Self { compiler: compiler.clone(), known, params, usages, broken, timeouts }
     }
 
     /// A kernel's parameters. Its source is read only where the driver has left their names or
@@ -73,8 +74,9 @@ impl Inspector {
         Rc::clone(self.params.entry(key).or_insert(params.into()))
     }
 
-    /// Whether a kernel promises not to write through the argument that an access is made by.
-    pub fn only_reads(
+    /// Whether an access can write. The source has the last word, since a kernel can cast `const` away
+    /// or write to a `CL_MEM_READ_ONLY` buffer, and drivers let it.
+    pub fn may_write(
         &mut self,
         trace: &Trace,
         command: &Command,
@@ -82,9 +84,20 @@ impl Inspector {
         process: &Process,
     ) -> bool {
         let device = command.device.and_then(|id| process.device(id));
-        command.argument_of(access).zip(device).is_some_and(|((launch, index), device)| {
-            let params = self.params(trace, &launch.kernel, device);
-            params.get(index as usize).is_some_and(|param| param.info.only_reads())
+        let Some(((launch, index), device)) = command.argument_of(access).zip(device) else {
+            return access.mode.writes();
+        };
+        let (kernel, build) = (&launch.kernel, launch.kernel.build.as_deref());
+        if access.mode.writes() && kernel.params().is_some() {
+            return true;
+        }
+        let key = (trace.started(), build.map(|build| build.call.id), Rc::clone(&kernel.name));
+        if !self.usages.contains_key(&key) {
+            let found = self.kernel(trace, build, device, &kernel.name).map(|it| it.usages);
+            self.usages.insert(key.clone(), found.unwrap_or_default());
+        }
+        self.usages[&key].get(index as usize).map_or(access.mode.writes(), |usage| {
+            usage.writes || (!usage.is_const && (usage.is_open || access.mode.writes()))
         })
     }
 

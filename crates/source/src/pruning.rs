@@ -30,6 +30,18 @@ pub(crate) fn prune(
     let compiled = compile_cleanly(compiler, unit, target)?;
     let indices = [None].into_iter().chain((0..unit.includes.files.len() as u32).map(Some));
     let mut files: Vec<_> = indices.map(|index| SourceFile::of(unit, index)).collect();
+    // These count what stands above them, and a `#line` of the source's own would be overruled.
+    let has = |word: &str| {
+        files.iter().any(|file| file.words(0..file.lexemes.len()).any(|it| it == word))
+    };
+    let mut directives =
+        files.iter().flat_map(|file| &file.lexemes).filter_map(|it| it.directive.as_ref());
+    if has("__COUNTER__")
+        || (has("__LINE__")
+            && directives.any(|it| it.name == "line" || it.name.parse::<u32>().is_ok()))
+    {
+        return Ok(unit.clone());
+    }
     // For each removable function, the names that it mentions.
     let (mut mentions, mut needed) = (HashMap::<_, Vec<_>>::new(), kernels);
     for function in compiled.translation.root().children() {

@@ -6,7 +6,7 @@ use std::rc::Rc;
 
 use cltape_format::Data;
 use cltape_format::read::Trace;
-use cltape_model::Command;
+use cltape_model::{Access, Command, Launch};
 
 use super::Result;
 use super::contents::Contents;
@@ -14,7 +14,7 @@ use super::log::PlayerLog;
 use crate::job::{Job, Message, Piece, RunFolder, Task};
 
 pub struct Inspection<'a> {
-    is_on: bool,
+    task: &'a Task,
     log: &'a PlayerLog,
     /// What the run to follow has kept, and where.
     leader: Option<(HashMap<Piece, Data>, Trace)>,
@@ -24,9 +24,9 @@ pub struct Inspection<'a> {
 }
 
 impl<'a> Inspection<'a> {
-    pub fn new(job: &Job, log: &'a PlayerLog) -> io::Result<Self> {
+    pub fn new(job: &'a Job, log: &'a PlayerLog) -> io::Result<Self> {
         let mut leader = None;
-        if let Task::Inspect { follow: Some(run) } = &job.task {
+        if let Task::Inspect { follow: Some(run), .. } = &job.task {
             let folder = RunFolder(run.as_ref());
             let kept = folder.messages(job.process).filter_map(|message| match message {
                 Message::Kept(piece, data) => Some((piece, data)),
@@ -35,11 +35,11 @@ impl<'a> Inspection<'a> {
             leader =
                 Some((kept.collect(), Trace::open(&folder.store()).map_err(io::Error::other)?));
         }
-        Ok(Self { is_on: job.task.inspects(), log, leader, waiting: Vec::new() })
+        Ok(Self { task: &job.task, log, leader, waiting: Vec::new() })
     }
 
     pub fn add(&mut self, command: &Rc<Command>) {
-        if self.is_on && !command.launches.is_empty() {
+        if self.task.inspects() && !command.launches.is_empty() {
             self.waiting.push(Rc::clone(command));
         }
     }
@@ -53,7 +53,8 @@ impl<'a> Inspection<'a> {
         let (waiting, mut last_writers) = (std::mem::take(&mut self.waiting), HashMap::new());
         for command in &waiting {
             contents.finish(command)?;
-            let written = command.allocations().filter(|(_, access)| access.mode.writes());
+            let written =
+                command.allocations().filter(|(_, access)| self.is_output(command, access));
             last_writers
                 .extend(written.map(|(allocation, _)| (allocation.call.number, command.call.id)));
         }
@@ -62,7 +63,7 @@ impl<'a> Inspection<'a> {
                 self.log.write(&Message::Together(command.call.id, waiting.len()));
             }
             for (at, access) in
-                command.accesses.iter().enumerate().filter(|(_, it)| it.mode.writes())
+                command.accesses.iter().enumerate().filter(|(_, it)| self.is_output(command, it))
             {
                 let writer = access.allocation().and_then(|it| last_writers.get(&it.call.number));
                 if writer == Some(&command.call.id) {
@@ -71,6 +72,14 @@ impl<'a> Inspection<'a> {
             }
         }
         Ok(())
+    }
+
+    fn is_output(&self, command: &Command, access: &Access) -> bool {
+        let Task::Inspect { undeclared, .. } = self.task else { return false };
+        let is_undeclared = |(launch, index): (&Launch, _)| {
+            undeclared.contains(&(launch.kernel.name.to_string(), index))
+        };
+        access.mode.writes() || command.argument_of(access).is_some_and(is_undeclared)
     }
 
     fn inspect(&self, command: &Command, at: usize, contents: Contents<'_>) -> Result {

@@ -71,7 +71,7 @@ impl Confinement {
         fs::write(&log, "")?;
         let mut policy = self.policy.clone();
         policy.grant(Right::Read, player.first().into_iter().chain([&job.trace, &job.folder]));
-        if let Task::Inspect { follow } = &job.task {
+        if let Task::Inspect { follow, .. } = &job.task {
             policy.grant(Right::Read, follow);
         }
         policy.grant(Right::Change, [folder.board(), folder.store()]);

@@ -61,7 +61,10 @@ impl LaunchView {
         }
         if !missing.is_empty() {
             let names = list(missing, 8);
-            self.missing = Some(format!("the trace lacks the bytes of {names}, and {why_short}"));
+            self.missing = Some(match replayer.trusts_trace() {
+                true => format!("the trace lacks the bytes of {names}, and {why_short}"),
+                false => format!("{names} could not be computed: {why_short}"),
+            });
         }
         Ok(())
     }

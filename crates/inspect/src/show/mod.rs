@@ -70,6 +70,9 @@ pub fn show(replayer: Replayer<'_>, options: &ShowOptions<'_>) -> Result<LaunchV
     })?;
     options.argument.map_or(Ok(()), |name| view.keep_only(name))?;
     if view.arguments.iter().all(|argument| argument.memory.is_none()) {
+        if options.read_as.is_some() || options.elements.is_some() {
+            return Err(Error::Request("--as and --elements are for a buffer or an image".into()));
+        }
         return Ok(view);
     } else if !has_data {
         return Ok(LaunchView { missing: Some(NO_DATA.to_owned()), ..view });
@@ -79,8 +82,11 @@ pub fn show(replayer: Replayer<'_>, options: &ShowOptions<'_>) -> Result<LaunchV
     let shown: Vec<_> = memories.map(|memory| memory.range.allocation.call.number).collect();
     let calls = command.call.number..=command.call.number;
     let state = MemoryState::around(trace, calls, |command, access, process| {
-        access.allocation().is_some_and(|allocation| shown.contains(&allocation.call.number))
-            && inspector.only_reads(trace, command, access, process)
+        match access.allocation().is_some_and(|allocation| shown.contains(&allocation.call.number))
+        {
+            true => inspector.may_write(trace, command, access, process),
+            false => access.mode.writes(),
+        }
     });
     view.note_course(&command, &state);
     let recorded_on = trace.reference().map_or(recorded_on, |reference| reference.device);

@@ -50,6 +50,9 @@ impl ArgumentView {
         let Self { name, type_name, description, .. } = self;
         let declaration = format!("{type_name} {name}").trim_start().to_owned();
         match &self.contents {
+            _ if self.value == Some(serde_json::Value::Null) => {
+                vec![format!("{declaration}[]: {description}")]
+            }
             _ if self.value.is_some() => vec![format!("{declaration} = {description}")],
             _ if self.uninitialized => {
                 vec![format!("{declaration}[]: {description}, which nothing has written yet")]
@@ -57,7 +60,10 @@ impl ArgumentView {
             None => vec![format!("{declaration}[]: {description}")],
             Some(contents) => {
                 let extents = contents.shape.clone().unwrap_or(vec![contents.elements]);
-                let extents: String = extents.iter().map(|it| format!("[{it}]")).collect();
+                let extents: String = match contents.first_index {
+                    0 => extents.iter().map(|it| format!("[{it}]")).collect(),
+                    first => format!("[{first}..{}]", first + contents.elements - 1),
+                };
                 let heading = format!("{declaration}{extents}: {description}");
                 let details = contents.lines().into_iter().map(|line| format!("  {line}"));
                 [heading].into_iter().chain(details).collect()

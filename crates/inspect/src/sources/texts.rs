@@ -157,7 +157,9 @@ impl<'a> EditedFolder<'a> {
         let wanted = wanted.trim_start_matches("./");
         let places =
             [format!("{beside}{wanted}"), format!("{HEADERS}/{wanted}"), wanted.to_owned()];
-        for name in places.into_iter().filter(|name| stays_inside(name)) {
+        for name in
+            places.iter().map(|name| without_detours(name)).filter(|name| stays_inside(name))
+        {
             if let Some(known) = texts[1..].iter().position(|(own, _)| *own == name) {
                 return Ok(Some(known as u32));
             } else if let Some(text) = self.read(&name)? {
@@ -177,4 +179,15 @@ impl<'a> EditedFolder<'a> {
         let path = path.replace('\\', "/").replace(|c: char| c == '"' || c.is_control(), "_");
         [format!("#line 1 \"{path}\"{LABEL_END}").as_bytes(), text].concat()
     }
+}
+
+/// `include/../z.h` becomes `z.h`.
+fn without_detours(path: &str) -> String {
+    let mut parts = Vec::new();
+    for part in path.split('/') {
+        if part != ".." || parts.pop_if(|last| !["..", ""].contains(last)).is_none() {
+            parts.push(part);
+        }
+    }
+    parts.join("/")
 }

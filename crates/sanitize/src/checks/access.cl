@@ -38,6 +38,17 @@ CLTAPE_INLINE void cltape_note_write(cltape_context *self, cltape_access at, boo
                             sizeof cltape_copy / cltape_at.size);                            \
     }
 
+// A faulty one pretends to succeed, so that a loop around it ends.
+#define CLTAPE_EXCHANGE(function, T, expected, new)                        \
+    T cltape_expected = expected, cltape_found = cltape_expected;          \
+    cltape_check_written(cltape, cltape_at);                               \
+    cltape_mark_written(cltape_at);                                        \
+    if (cltape_at.is_sound)                                                \
+        cltape_found = function(cltape_pointer, cltape_expected, new);     \
+    if (CLTAPE_IS_WATCHED(cltape_at))                                      \
+        cltape_watch_access(cltape, cltape_at, CLTAPE_READS | (cltape_found == cltape_expected ? CLTAPE_WRITES : 0), 0, 0); \
+    cltape_found
+
 CLTAPE_INLINE uint cltape_local_id(void)
 {
     return get_local_id(0) + get_local_size(0) * (get_local_id(1) + get_local_size(1) * get_local_id(2));

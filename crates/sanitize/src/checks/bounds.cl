@@ -63,12 +63,12 @@ CLTAPE_INLINE cltape_access cltape_check(cltape_context *self, uint site, uint m
 }
 
 // Declares `cltape_pointer` and `cltape_at`. `plain` is `pointer` without its checks.
-#define CLTAPE_AT(site, mode, plain, pointer, origin, offset, size, alignment)                     \
-    bool cltape_has_valid_indices = true;                                                          \
-    __typeof__(plain) cltape_pointer = pointer;                                                    \
-    cltape_access cltape_at =                                                                      \
-        cltape_check(cltape, site, mode, origin, cltape_address(cltape_pointer) + offset, size,    \
-                     alignment, cltape_has_valid_indices)
+#define CLTAPE_AT(site, mode, space, plain, pointer, origin, offset, size, alignment)           \
+    bool cltape_has_valid_indices = true;                                                       \
+    __typeof__(plain) cltape_pointer = pointer;                                                 \
+    cltape_access cltape_at =                                                                   \
+        cltape_check(cltape, site, mode, origin, CLTAPE_ADDRESS_##space(cltape_pointer) + offset, \
+                     size, alignment, cltape_has_valid_indices)
 
 // A packed struct or a typedef can ask for less than the type would.
 #define CLTAPE_ALIGNMENT(usual) \

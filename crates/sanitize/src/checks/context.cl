@@ -36,6 +36,7 @@ typedef struct {
     ulong4 table;      // see cltape_watch
     ulong local_cells; // the address of the group's local memory there, or 0
     uint identity, epoch;
+    bool is_small_group;
 
     volatile local uint *ballots;
     uint votes, last_vote;
@@ -54,19 +55,22 @@ typedef struct {
     bool is_inside, is_sound;
 } cltape_access;
 
-#define CLTAPE_ADDRESS_OF(space)                                                                   \
-    CLTAPE_INLINE __attribute__((overloadable)) ulong cltape_address(const volatile space void *p) \
-    {                                                                                              \
-        return (size_t)p;                                                                          \
-    }
-CLTAPE_ADDRESS_OF(constant)
-// A generic pointer can have another value than the pointer that it was made from.
+// A generic pointer can have another value than the pointer that it was made from. NVIDIA's compiler
+// tells `private` from no qualifier even without those, so the address space picks the function.
+CLTAPE_INLINE ulong cltape_address(const volatile void *pointer)
+{
+    return (size_t)pointer;
+}
+
+#define CLTAPE_ADDRESS_generic(pointer) cltape_address(pointer)
+#define CLTAPE_ADDRESS_private(pointer) cltape_address(pointer)
+#define CLTAPE_ADDRESS_constant(pointer) ((ulong)(size_t)(pointer))
 #if __OPENCL_C_VERSION__ == 200 || defined(__opencl_c_generic_address_space)
-CLTAPE_ADDRESS_OF(generic)
+#define CLTAPE_ADDRESS_global(pointer) cltape_address(pointer)
+#define CLTAPE_ADDRESS_local(pointer) cltape_address(pointer)
 #else
-CLTAPE_ADDRESS_OF(global)
-CLTAPE_ADDRESS_OF(local)
-CLTAPE_ADDRESS_OF(private)
+#define CLTAPE_ADDRESS_global(pointer) ((ulong)(size_t)(pointer))
+#define CLTAPE_ADDRESS_local(pointer) ((ulong)(size_t)(pointer))
 #endif
 
 // The log is a hash table. It keeps the first fault of each kind at each site, and counts the others.
@@ -114,8 +118,8 @@ CLTAPE_INLINE cltape_object cltape_variable(uint id, ulong start, ulong size, ul
 }
 
 #define CLTAPE_UNKNOWN cltape_variable(0, 0, 0, 0, 0)
-#define CLTAPE_VARIABLE(id, name, cells, marks) \
-    cltape_variable(id, cltape_address(&name), sizeof(name), cells, marks)
+#define CLTAPE_VARIABLE(id, space, name, cells, marks) \
+    cltape_variable(id, CLTAPE_ADDRESS_##space(&name), sizeof(name), cells, marks)
 
 // The type of an expression's value: without qualifiers, and a pointer for an array.
 #define CLTAPE_TYPE(expression) __typeof__(((void)0, expression))

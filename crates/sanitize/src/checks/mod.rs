@@ -23,7 +23,6 @@ pub const WRITES: u32 = 2;
 pub const ATOMIC: u32 = 4;
 /// Not every byte of its extent is touched.
 pub const SPARSE: u32 = 8;
-const BLIND: u32 = 16;
 const GLOBAL: u32 = 32;
 const LOCAL: u32 = 64;
 const CONSTANT: u32 = 128;
@@ -104,7 +103,6 @@ pub fn prelude(checks: Checks) -> String {
         ("WRITES", WRITES),
         ("ATOMIC", ATOMIC),
         ("SPARSE", SPARSE),
-        ("BLIND", BLIND),
         ("GLOBAL", GLOBAL),
         ("LOCAL", LOCAL),
         ("PRIVATE", PRIVATE),

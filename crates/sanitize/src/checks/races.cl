@@ -13,6 +13,10 @@
 #define CLTAPE_SITE_SHIFT 42
 #define CLTAPE_TAG_SHIFT 56
 
+// The bits of a mode that only `cltape_watch` takes.
+#define CLTAPE_BLIND 0x10000U
+#define CLTAPE_SMALL_GROUP 0x20000U
+
 // The top bit of an address says that it is in local memory.
 #define CLTAPE_IN_LOCAL (1UL << 63)
 
@@ -29,30 +33,32 @@ CLTAPE_INLINE bool cltape_is_foreign(ulong cell, ulong mine)
     return cltape_is_unordered(cell, mine) && ((cell ^ mine) & (CLTAPE_GROUP | CLTAPE_ITEM));
 }
 
-// Each returns the cell that the access races with, or 0. A cell is read again after it is written,
-// because work-items in lockstep all see its old value.
-CLTAPE_INLINE ulong cltape_watch_read(volatile global ulong *pair, ulong mine)
+// Each returns the cell that the access races with, or 0. `seen` has what the pair held. A cell is
+// read again after it is written, because work-items in lockstep all see its old value.
+CLTAPE_INLINE ulong cltape_watch_read(global ulong *pair, ulong2 seen, ulong mine, bool is_small_group)
 {
-    ulong read = pair[1];
+    ulong write = seen.x, read = seen.y;
     bool is_stricter = (read & ~mine & CLTAPE_IS_ATOMIC) && !cltape_is_foreign(read, mine);
     if (!cltape_is_unordered(read, mine) || (is_stricter && !(read & CLTAPE_SHARED))) {
         pair[1] = mine;
-        read = pair[1];
+        // In a larger group, the readers that come later show the same.
+        read = is_small_group ? ((volatile global ulong *)pair)[1] : mine;
     }
     if (cltape_is_foreign(read, mine) && !(read & CLTAPE_SHARED) && !(mine & ~read & CLTAPE_IS_ATOMIC))
         pair[1] = read | CLTAPE_SHARED;
-    ulong write = pair[0];
     bool is_harmless = (write & CLTAPE_SHARED) || (write & mine & CLTAPE_IS_ATOMIC);
     return cltape_is_foreign(write, mine) && !is_harmless ? write : 0;
 }
 
-CLTAPE_INLINE ulong cltape_watch_write(volatile global ulong *pair, ulong mine)
+CLTAPE_INLINE ulong cltape_watch_write(global ulong *pair, ulong2 seen, ulong mine, bool is_local)
 {
-    ulong write = pair[0];
-    if (!cltape_is_foreign(write, mine)) {
+    ulong write = seen.x, read = seen.y;
+    // A plain write stays for as long as another's atomic can race with it.
+    bool is_current = is_local ? cltape_is_unordered(write, mine) : !((write ^ mine) >> CLTAPE_TAG_SHIFT);
+    if (!cltape_is_foreign(write, mine) && !(is_current && (mine & ~write & CLTAPE_IS_ATOMIC))) {
         bool is_repeat = cltape_is_unordered(write, mine) && !((write ^ mine) & CLTAPE_HASH);
         pair[0] = is_repeat ? mine | (write & CLTAPE_SHARED) : mine;
-        write = pair[0];
+        write = ((volatile global ulong *)pair)[0];
     }
     if (cltape_is_foreign(write, mine) && !(write & mine & CLTAPE_IS_ATOMIC)) {
         if ((write ^ mine) & (CLTAPE_HASH | CLTAPE_IS_ATOMIC))
@@ -60,14 +66,13 @@ CLTAPE_INLINE ulong cltape_watch_write(volatile global ulong *pair, ulong mine)
         pair[0] = write | CLTAPE_SHARED;
         return 0;
     }
-    ulong read = pair[1];
     bool has_others = cltape_is_foreign(read, mine) || (cltape_is_unordered(read, mine) && (read & CLTAPE_SHARED));
     return has_others && !(read & mine & CLTAPE_IS_ATOMIC) && !(write & CLTAPE_SHARED) ? read : 0;
 }
 
 // `table` has the logarithms of the table's length and of a granule's size, the launch's first
 // address, and the work-item's bits of a cell. `value` has `scale` bytes for each that is written.
-CLTAPE_RARE void cltape_watch(global cltape_record *log, uint4 who, volatile global ulong *cells,
+CLTAPE_RARE void cltape_watch(global cltape_record *log, uint4 who, global ulong *cells,
                               ulong4 table, uint site, uint mode, uint object, ulong address,
                               ulong offset, uint size, const uchar *value, uint scale)
 {
@@ -80,16 +85,18 @@ CLTAPE_RARE void cltape_watch(global cltape_record *log, uint4 who, volatile glo
     ulong rival = 0, granule = ((address & ~CLTAPE_IN_LOCAL) + offset) >> shift;
     for (uint at = 0; at < size; at += step, granule++) {
         ulong tag = granule >> bits, index = granule - (tag << bits), own = mine | tag << CLTAPE_TAG_SHIFT;
-        volatile global ulong *pair = &cells[2 * index];
-        is_unwritten &= ((pair[0] >> CLTAPE_TAG_SHIFT << bits) + index) << shift < table.z;
-        uint hash = 0;
+        global ulong *pair = &cells[2 * index];
+        ulong2 seen = (ulong2)(pair[0], pair[1]);
+        is_unwritten &= ((seen.x >> CLTAPE_TAG_SHIFT << bits) + index) << shift < table.z;
+        // A value that is not at hand counts as one that nobody else writes.
+        uint hash = scale ? 0 : ((uint)mine & 0xfffff) * 0x9e3779b1 | 1 << 24;
         for (uint i = at * scale; i < min(at + step, size) * scale; i++)
             hash = (hash + value[i]) * 0x9e3779b1;
         own |= (ulong)(hash >> 24) << 34;
         if (mode & CLTAPE_WRITES)
-            rival = max(rival, cltape_watch_write(pair, own));
+            rival = max(rival, cltape_watch_write(pair, seen, own, address & CLTAPE_IN_LOCAL));
         else if (!(mode & CLTAPE_SPARSE))
-            rival = max(rival, cltape_watch_read(pair, own));
+            rival = max(rival, cltape_watch_read(pair, seen, own, mode & CLTAPE_SMALL_GROUP));
     }
     if (rival && !(mode & CLTAPE_SPARSE))
         cltape_log(log, who, site * CLTAPE_FAULTS + CLTAPE_RACE, object, offset, rival, mine);
@@ -103,6 +110,7 @@ CLTAPE_INLINE void cltape_watch_access(cltape_context *self, cltape_access at, u
     ulong4 table = self->table;
     table.w = self->identity | min(self->epoch, 0xfffU) << 20;
     mode |= (at.mode & (CLTAPE_ATOMIC | CLTAPE_SPARSE)) | (self->is_blind ? CLTAPE_BLIND : 0);
+    mode |= self->is_small_group ? CLTAPE_SMALL_GROUP : 0;
     cltape_watch(self->log, self->who, self->cells, table, at.site, mode, at.object.id,
                  at.object.cells, at.offset, at.size, value, scale);
 }
@@ -119,6 +127,7 @@ CLTAPE_INLINE void cltape_begin_watching(cltape_context *self, ulong4 plan, uint
                  : groups - group <= count ? 2 * count - (groups - group)
                                            : 2 * count + (group >> plan.w);
     bool is_watched = slot < 2 * count || (slot < 3 * count && group >> plan.w << plan.w == group);
+    self->is_small_group = get_local_size(0) * get_local_size(1) * get_local_size(2) <= 64;
     self->identity = (item & CLTAPE_ITEM) | (slot << 10 & CLTAPE_GROUP);
     self->local_cells = is_watched ? CLTAPE_IN_LOCAL | (self->table.z + slot * plan.y) : 0;
 }

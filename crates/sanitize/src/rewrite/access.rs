@@ -148,20 +148,18 @@ impl Rewriter<'_> {
         })
     }
 
-    /// The array and its length, for a subscript of a member. The last member may stand for a longer
-    /// array.
+    /// The array and its length, for a subscript of a member. An array of one element may stand
+    /// for a longer one.
     fn member_array(&self, node: NodeId) -> Option<(NodeId, u64)> {
         let syntax = self.syntax;
         let (Kind::Subscript, &[array, _]) = (&syntax[node].kind, &syntax[node].children[..])
         else {
             return None;
         };
-        let is_inner = matches!(
-            syntax[syntax.without_parentheses(array)].kind,
-            Kind::Member { is_last: false, .. }
-        );
+        let is_inner =
+            matches!(syntax[syntax.without_parentheses(array)].kind, Kind::Member { .. });
         let count = syntax.type_of(array).size.checked_div(syntax.type_of(node).size)?;
-        (is_inner && !self.is_pointer(array)).then_some((array, count))
+        (is_inner && count > 1 && !self.is_pointer(array)).then_some((array, count))
     }
 
     /// `None` for an lvalue that needs no check, or can have none.
@@ -247,7 +245,7 @@ impl Rewriter<'_> {
         subject: &str,
         mode: u32,
     ) -> String {
-        let Place { pointer: [pointer, plain], origin, offset, size, alignment, .. } = place;
+        let Place { pointer: [pointer, plain], origin, space, offset, size, alignment, .. } = place;
         let action = match mode & (READS | WRITES) {
             READS => "read",
             WRITES => "write",
@@ -265,7 +263,7 @@ impl Rewriter<'_> {
             alignment.to_string()
         };
         format!(
-            "CLTAPE_AT({site}, {mode}, {plain}, {pointer}, {origin}, {offset}, {size}, {alignment});"
+            "CLTAPE_AT({site}, {mode}, {space}, {plain}, {pointer}, {origin}, {offset}, {size}, {alignment});"
         )
     }
 

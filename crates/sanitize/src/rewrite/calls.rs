@@ -105,6 +105,10 @@ impl Rewriter<'_> {
             {
                 self.copy(node, [to, from], count)
             }
+            (_, &[pointer, expected, new]) if name.ends_with("_cmpxchg") => {
+                self.frame.traits.has_atomics = true;
+                self.exchange(node, name, [pointer, expected, new])
+            }
             (Some(pointer), _) if name.contains("atomic_") || name.starts_with("atom_") => {
                 self.frame.traits.has_atomics = true;
                 let only = |words: &[&str]| words.iter().any(|word| name.contains(word));
@@ -193,6 +197,21 @@ impl Rewriter<'_> {
         Some(format!("({{ {begin} {note}; cltape_at.is_sound ? {call} : {zero}; }})"))
     }
 
+    /// `atomic_cmpxchg`, which writes only where it finds the expected value.
+    fn exchange(
+        &mut self,
+        node: NodeId,
+        name: &str,
+        [pointer, expected, new]: [NodeId; 3],
+    ) -> Option<String> {
+        let element = self.syntax.pointee(pointer)?;
+        let (place, ty) =
+            (self.pointed(pointer, "0", [element.size, element.alignment])?, &element.name);
+        let begin = self.begin_access(node, &place, ty, READS | WRITES | ATOMIC);
+        let (expected, new) = (self.emit(expected), self.emit(new));
+        Some(format!("({{ {begin} CLTAPE_EXCHANGE({name}, {ty}, ({expected}), ({new})); }})"))
+    }
+
     /// An asynchronous copy. A faulty one copies nothing.
     fn copy(&mut self, node: NodeId, ends: [NodeId; 2], count: NodeId) -> Option<String> {
         let syntax = self.syntax;
@@ -208,12 +227,13 @@ impl Rewriter<'_> {
             let (element, name) = (syntax.pointee(end)?, format!("cltape_end{}", end.number()));
             let (plain, value, origin) = (self.plain(end), self.emit(end), self.origin(end));
             let site = self.site(node, if mode == READS { "read" } else { "write" }, "");
-            let (mode, size) = (mode | space_flag(element.space), element.size);
+            let (mode, space, size) =
+                (mode | space_flag(element.space), element.space, element.size);
             let stride = if element.space == Space::Local { "1" } else { "cltape_stride" };
             self.frame.traits.granules |= size;
             text += &format!(
                 "CLTAPE_TYPE(({plain})) {name} = ({value}); cltape_fits &= cltape_check_copy(cltape, {site}, \
-                 {mode}, {origin}, cltape_address({name}), {size}, cltape_count, {stride}); "
+                 {mode}, {origin}, CLTAPE_ADDRESS_{space}({name}), {size}, cltape_count, {stride}); "
             );
         }
         let call = self.splice(node, |this, it| match () {

@@ -2,7 +2,7 @@
 
 use std::rc::Rc;
 
-use cltape_source::syntax::{Function, Kind, NodeId, Space};
+use cltape_source::syntax::{Function, Kind, NodeId, Space, Type};
 
 use super::origin::companion;
 use super::{Frame, Rewriter, Traits};
@@ -111,17 +111,14 @@ impl Rewriter<'_> {
                      cltape_begin_voting(cltape, cltape_ballots, cltape_local_id());\n";
         }
         for (index, param) in params {
+            let Some(&Type { space, is_const, .. }) = syntax.pointee(param) else { continue };
             let (id, name) = (self.add_object(param, Some(index)), syntax.name_of(param));
             text += &format!(
-                "cltape_object {} = cltape_argument(cltape, {id}, cltape_address({name}), cltape_given{index}, \
+                "cltape_object {} = cltape_argument(cltape, {id}, CLTAPE_ADDRESS_{space}({name}), cltape_given{index}, \
                  cltape_written{index});\n",
                 companion(param)
             );
-            pointers.extend(syntax.pointee(param).map(|it| PointerParameter {
-                index,
-                space: it.space,
-                is_const: it.is_const,
-            }));
+            pointers.push(PointerParameter { index, space, is_const });
         }
         let is_global = |node: NodeId| {
             matches!(syntax[node].kind, Kind::Variable { .. })

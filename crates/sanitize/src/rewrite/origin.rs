@@ -113,7 +113,7 @@ impl Rewriter<'_> {
         let cells =
             offset.map_or("0".into(), |offset| format!("cltape_local_cells(cltape, {offset})"));
         let (name, marks) = (self.syntax.name_of(variable), self.marks_of(variable));
-        Some(format!("CLTAPE_VARIABLE({id}, {name}, {cells}, {marks})"))
+        Some(format!("CLTAPE_VARIABLE({id}, {}, {name}, {cells}, {marks})", ty.space))
     }
 
     /// For a kernel's parameter, the object is what it points to.

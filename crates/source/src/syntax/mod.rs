@@ -87,11 +87,10 @@ pub enum Kind {
     Name(NodeId),
     Parentheses,
     Subscript,
-    /// With `.` or `->`. `is_last` holds for all members of a union.
+    /// With `.` or `->`.
     Member {
         name: String,
         offset: u64,
-        is_last: bool,
     },
     /// A vector's components, such as `xy` or `s01`, with `.` or `->`.
     Components(String),

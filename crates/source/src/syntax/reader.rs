@@ -81,20 +81,15 @@ fn closing(text: &str, from: usize) -> usize {
 
 /// libclang skips the unnamed structs and unions that lie between a member and its object.
 fn member(access: Cursor<'_>) -> Option<Kind> {
-    fn find(record: ClangType<'_>, wanted: Cursor<'_>) -> Option<(u64, bool)> {
-        let members = record.members();
-        members.iter().find_map(|&member| {
-            let (offset, last) = (member.offset()?, members.last()?.offset()?);
-            if member == wanted {
-                return Some((offset, offset == last));
-            }
-            find(member.ty(), wanted).map(|(inner, is_last)| (offset + inner, is_last))
+    fn find(record: ClangType<'_>, wanted: Cursor<'_>) -> Option<u64> {
+        record.members().into_iter().find_map(|member| {
+            Some(member.offset()? + if member == wanted { 0 } else { find(member.ty(), wanted)? })
         })
     }
     let object = access.children().first()?.ty();
     let record = object.pointee().or(object.array_element()).unwrap_or(object);
-    let (offset, is_last) = find(record, access.referenced()?)?;
-    Some(Kind::Member { name: access.name(), offset, is_last })
+    let offset = find(record, access.referenced()?)?;
+    Some(Kind::Member { name: access.name(), offset })
 }
 
 impl<'t> Reader<'t> {

@@ -1,0 +1,43 @@
+//! The kernels of `tests/sanitize/`, whose comments say what must be found on which line.
+
+use std::collections::BTreeSet;
+use std::fs;
+
+use crate::support::{Bench, repository};
+
+impl Bench {
+    /// Records one of them without running it, since some would crash the driver.
+    pub fn with_faults(name: &str) -> Self {
+        let bench = Self::on_pocl();
+        let recorder = Self::on_pocl().with_dead_device();
+        recorder.record_kernels(&text_of(name));
+        fs::copy(recorder.path("t"), bench.path("t")).unwrap();
+        bench
+    }
+
+    /// It must check every launch, and find all that is marked and nothing else.
+    #[track_caller]
+    pub fn finds_the_marked_faults(&self, name: &str) {
+        let recorded = Self::with_faults(name);
+        let command = format!(
+            "cltape sanitize {} --format json --fail-on never",
+            recorded.path("t").display()
+        );
+        let report = self.run(&command).expect(0).json();
+        assert_eq!(report["not_checked"], serde_json::json!([]), "{name}");
+        assert_eq!(report["launches"]["unchecked"], 0, "{name}");
+        let found = report["findings"].as_array().unwrap().iter().flat_map(|finding| {
+            let lines = ["source", "other_source"].map(|key| finding[key]["line"].as_u64());
+            lines.into_iter().flatten().map(|line| (line, finding["rule"].as_str().unwrap()))
+        });
+        let text = text_of(name);
+        let marked = (1..)
+            .zip(text.lines())
+            .filter_map(|(line, text)| Some((line, text.split_once("// finds ")?.1)));
+        assert_eq!(found.collect::<BTreeSet<_>>(), marked.collect(), "{name}");
+    }
+}
+
+pub fn text_of(name: &str) -> String {
+    fs::read_to_string(repository().join(format!("tests/sanitize/{name}.cl"))).unwrap()
+}
