@@ -206,7 +206,9 @@ def growth(_: int) -> None:
 
 def kernel_times(trace: Word) -> dict[str, float]:
     ran = run("cltape", "replay", trace, "--timing", "--format", "json", allowed=(0, 1))
-    return {row["kernel"]: row["replayed"]["nanoseconds"] for row in json.loads(ran.stdout)["timing"]}
+    return {
+        row["kernel"]: row["replayed"]["nanoseconds"] for row in json.loads(ran.stdout)["timing"]
+    }
 
 
 def sanitize(rounds: int) -> None:

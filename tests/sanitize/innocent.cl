@@ -34,6 +34,10 @@
 #error "the device's macros must have their values"
 #endif
 
+#ifndef INLINE
+#define INLINE inline // some drivers define this word as nothing
+#endif
+
 typedef struct {
     char tag;
     float4 value;

@@ -9,6 +9,7 @@
 //! launch plain_sum 256 64 counts
 //! launch late_start 256 64 counts
 //! launch early_copy 64 64 in out
+//! launch early_total 4 4 counts
 //! launch aliased 256 64 out out
 
 kernel void no_barrier(global const float *in, global float *out)
@@ -84,4 +85,11 @@ kernel void early_copy(global const float *in, global float *out)
     event_t done = async_work_group_copy(tile, in, 64, 0); // finds data-race
     wait_group_events(1, &done);
     out[get_global_id(0)] = tile[0];
+}
+
+kernel void early_total(global int *counts)
+{
+    atomic_inc(counts); // finds data-race
+    if (get_global_id(0) == 3)
+        counts[1] = counts[0]; // finds data-race
 }

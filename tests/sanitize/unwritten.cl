@@ -1,3 +1,4 @@
+//! options -cl-std=CL1.1
 //! buffer new float 128 fresh
 //! buffer bins int 4 fresh
 //! buffer out float 128 0
@@ -6,6 +7,10 @@
 //! launch count 64 64 bins
 //! launch short_clear 64 64 out
 //! launch partial 4 4 out int:3
+
+#if __OPENCL_C_VERSION__ != 110
+#error "the source must see the standard that it asked for"
+#endif
 
 kernel void half_of(global float *new)
 {

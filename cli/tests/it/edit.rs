@@ -79,7 +79,7 @@ fn final_count(bench: &Bench, path: &Path) -> u32 {
 }
 
 fn cut(bench: &Bench, trace: &Trace, range: RangeInclusive<u64>) -> PathBuf {
-    let state = MemoryState::around(trace, range, |_, _, _| false);
+    let state = MemoryState::around(trace, range, |_, access, _| access.mode.writes());
     let probe = state.before.probe(trace, &state.input_ranges()).unwrap();
     let read = ReadBytes::of(bench, &probe.edited.trace);
     let uploads = probe.reads.iter().map(|id| Upload::Bytes(read.0[id].clone())).collect();
@@ -91,7 +91,7 @@ fn a_cut_holds_only_what_its_range_uses_and_the_state_before_it() {
     let bench = Bench::on_pocl();
     let trace = open(&bench.trace_of(CHECKPOINT));
     let range = last(&trace, LAUNCH).number..=last(&trace, Function::clWaitForEvents).number;
-    let state = MemoryState::around(&trace, range, |_, _, _| false);
+    let state = MemoryState::around(&trace, range, |_, access, _| access.mode.writes());
     let plan = Cut::plan(&trace, &state);
 
     let uploads = state.before.known.all(&state.input_ranges(), &trace).unwrap();
@@ -148,7 +148,9 @@ fn an_added_read_shows_memory_between_launches_and_can_get_its_result() {
     // The 41 launches from this one on change what has counted to 40.
     let add_version = &launches[launches.len() - 41];
     let state =
-        MemoryState::around(&trace, add_version.number..=add_version.number, |_, _, _| false);
+        MemoryState::around(&trace, add_version.number..=add_version.number, |_, access, _| {
+            access.mode.writes()
+        });
     let range: &MemoryRange = &state.inputs[0].range;
     let mut subset = Subset::new(&Everything);
     subset.add_before(add_version.id, AddedCall::Read(range.clone(), None));

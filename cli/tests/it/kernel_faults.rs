@@ -6,21 +6,19 @@ use std::fs;
 use crate::support::{Bench, repository};
 
 impl Bench {
-    /// Records one of them without running it, since some would crash the driver.
-    pub fn with_faults(name: &str) -> Self {
-        let bench = Self::on_pocl();
-        let recorder = Self::on_pocl().with_dead_device();
-        recorder.record_kernels(&text_of(name));
-        fs::copy(recorder.path("t"), bench.path("t")).unwrap();
-        bench
-    }
-
-    /// It must check every launch, and find all that is marked and nothing else.
+    /// It must check every launch, and find all that is marked and nothing else. The kernels are
+    /// recorded without running, since some would crash the driver.
     #[track_caller]
     pub fn finds_the_marked_faults(&self, name: &str) {
-        let recorded = Self::with_faults(name);
+        self.finds_the_faults_from(Self::on_pocl(), name);
+    }
+
+    #[track_caller]
+    pub fn finds_the_faults_from(&self, recorder: Self, name: &str) {
+        let recorded = recorder.with_dead_device();
+        recorded.record_kernels(&text_of(name));
         let command = format!(
-            "cltape sanitize {} --format json --fail-on never",
+            "cltape sanitize {} --format json --fail-on never --timeout 900",
             recorded.path("t").display()
         );
         let report = self.run(&command).expect(0).json();

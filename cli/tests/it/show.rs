@@ -89,7 +89,7 @@ fn scalars_go_by_their_names_and_types() {
         .prints("at run_kernels.c:");
     (bench.run("cltape show t --launch 2").expect(0))
         .prints("int scratch = 64 B of local memory")
-        .prints("int none = NULL");
+        .prints("int none[]: NULL");
     (bench.run("cltape dump t").expect(0))
         .prints("arg_value=0.5) = CL_SUCCESS  [device 0, kernel scale, argument real factor]")
         .prints(&format!("arg_value={struct_value})"))

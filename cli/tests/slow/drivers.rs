@@ -122,6 +122,7 @@ fn sanitize_finds_the_same_on_every_driver() {
         intel.finds_the_marked_faults(name);
     }
     intel.finds_the_marked_faults("barriers");
+    intel.finds_the_faults_from(self::intel(), "half");
     for name in ["alignment", "images", "numbers", "races", "unwritten"] {
         rusticl.finds_the_marked_faults(name);
     }

@@ -34,7 +34,7 @@ use survey::Survey;
 /// A call counts as hung after this long, and after this many times the longest recorded call. The
 /// shorter time is for a recording that ended in a call itself.
 const PATIENCE: [Duration; 2] = [Duration::from_secs(15), Duration::from_secs(60)];
-const SLOWDOWN: u32 = 100;
+const SLOWDOWN: u32 = 30;
 
 /// A device that stumbles so often, each time at an earlier call, is given up.
 const MOST_STOPS: u32 = 4;

@@ -3,7 +3,7 @@
 //! Programs that are linked, or are one object with several builds, must be rewritten together or not
 //! at all. They form a family, which is named by the number of one of its calls.
 
-use std::collections::{BTreeMap, HashMap};
+use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::rc::Rc;
 
 use cltape_edit::{NewCode, NewSource};
@@ -12,7 +12,7 @@ use cltape_format::api::{Action, Arg};
 use cltape_format::read::Trace;
 use cltape_model::{Build, Kernel, Launch, Origin, Process};
 use cltape_source::options::{self, Kind};
-use cltape_source::syntax::Syntax;
+use cltape_source::syntax::{Function, Syntax};
 use cltape_source::{Compiler, DeviceMacros, NO_SOURCE, Target, Unit};
 
 use crate::catalog::Catalog;
@@ -164,7 +164,7 @@ impl Programs {
         }
         self.sources[index].uses.push([program.created_by(), call]);
         self.built_by.insert(call, index);
-        self.join(call, self.sources[index].uses[0][1]);
+        self.join(call, self.sources[index].build());
     }
 
     pub fn add_launch(&mut self, launch: &Launch, is_wanted: bool) {
@@ -176,8 +176,7 @@ impl Programs {
     }
 
     fn is_rewritten(&self, source: &Source) -> bool {
-        self.family(source.uses[0][1])
-            .is_some_and(|it| it.is_wanted && it.method == Method::Rewriting)
+        self.family(source.build()).is_some_and(|it| it.is_wanted && it.method == Method::Rewriting)
     }
 
     /// The sources that are to be rewritten, each with its index.
@@ -188,32 +187,44 @@ impl Programs {
     pub fn read(&mut self, compiler: &Compiler, macros: &HashMap<usize, Option<DeviceMacros>>) {
         for (&index, _) in macros.iter().filter(|(_, answer)| answer.is_none()) {
             let why = "the device did not run the kernel that asks for its macros";
-            self.lower(self.sources[index].uses[0][1], Method::GuardsAndTrials, why);
+            self.lower(self.sources[index].build(), Method::GuardsAndTrials, why);
         }
-        let (wanted, none): (Vec<_>, _) =
-            (self.wanted().map(|(index, _)| index).collect(), DeviceMacros::new());
-        let read = |index: &usize| {
-            let source = &self.sources[*index];
-            let kernels = self.family(source.uses[0][1]).filter(|_| !source.is_linked);
-            (
-                &source.unit,
-                &source.target,
-                macros.get(index).and_then(Option::as_ref).unwrap_or(&none),
-                kernels.map(|it| it.kernels.keys().cloned().collect()),
-            )
-        };
-        let questions: Vec<_> = wanted.iter().map(read).collect();
-        let answers = in_parallel(&questions, |(unit, target, macros, kernels)| {
-            compiler.syntax((unit, target), macros, Option::clone(kernels))
-        });
-        for (index, answer) in wanted.into_iter().zip(answers) {
-            match answer {
-                Ok(syntax) => self.sources[index].syntax = Some(Rc::new(syntax)),
-                Err(error) => self.lower(
-                    self.sources[index].uses[0][1],
-                    Method::GuardsAndTrials,
-                    error.to_string(),
-                ),
+        // By family, the functions that are needed. A linked source can need those of another.
+        let kernels =
+            self.families.iter().map(|(&name, it)| (name, it.kernels.keys().cloned().collect()));
+        let (mut needed, none): (HashMap<_, BTreeSet<_>>, _) =
+            (kernels.collect(), DeviceMacros::new());
+        loop {
+            let unread = self.wanted().filter_map(|(index, source)| {
+                let names = needed.get(&self.family_of(source.build()))?;
+                let is_unread = |it: &Function| {
+                    it.body_span.is_some() && it.body.is_none() && names.contains(&it.name)
+                };
+                let macros = macros.get(&index).and_then(Option::as_ref).unwrap_or(&none);
+                let is_due = source
+                    .syntax
+                    .as_ref()
+                    .is_none_or(|syntax| syntax.functions.iter().any(is_unread));
+                is_due.then_some((index, (&source.unit, &source.target), macros, names))
+            });
+            let answers = in_parallel(&Vec::from_iter(unread), |&(index, unit, macros, names)| {
+                (index, compiler.syntax(unit, macros, names.iter().cloned().collect()))
+            });
+            if answers.is_empty() {
+                return;
+            }
+            for (index, answer) in answers {
+                let family = self.family_of(self.sources[index].build());
+                match answer {
+                    Ok(syntax) => {
+                        needed
+                            .entry(family)
+                            .or_default()
+                            .extend(syntax.undefined_callees().map(String::from));
+                        self.sources[index].syntax = Some(Rc::new(syntax));
+                    }
+                    Err(error) => self.lower(family, Method::GuardsAndTrials, error.to_string()),
+                }
             }
         }
     }
@@ -226,20 +237,23 @@ impl Programs {
             let inputs = source
                 .syntax
                 .as_ref()
-                .zip(self.family(source.uses[0][1]))
+                .zip(self.family(source.build()))
                 .filter(|_| self.is_rewritten(source));
+            let is_kin =
+                |other: &&Source| self.family_of(other.build()) == self.family_of(source.build());
+            let is_linked = source.is_linked && self.sources.iter().filter(is_kin).count() > 1;
             self.sources[index].rewritten = inputs.map(|(syntax, family)| {
-                rewrite(
-                    syntax,
-                    &Usage { is_linked: source.is_linked, local_sizes: &family.kernels, checks },
-                    catalog,
-                )
+                rewrite(syntax, &Usage { is_linked, local_sizes: &family.kernels, checks }, catalog)
             });
         }
         for (index, source) in self.sources.iter().enumerate() {
             let Some(rewritten) = &source.rewritten else { continue };
             // One program can be built several times, so its new text has a branch for each source.
             let options = format!("{} -DCLTAPE_SOURCE={index}", source.compiler_options());
+            // The checks are OpenCL C 1.2.
+            let options = options
+                .replace("-cl-std=CL1.0", "-cl-std=CL1.2")
+                .replace("-cl-std=CL1.1", "-cl-std=CL1.2");
             for &[creation, build] in &source.uses {
                 code.replace_options(build, options.clone());
                 texts.entry(creation).or_default().insert(index, &rewritten.source);
@@ -288,6 +302,11 @@ impl Programs {
 }
 
 impl Source {
+    /// The number of the first call that builds it.
+    fn build(&self) -> u64 {
+        self.uses[0][1]
+    }
+
     /// The options that still mean something for its preprocessed text. The checks cause warnings.
     pub fn compiler_options(&self) -> String {
         let mut kept = options::split(&self.unit.options);

@@ -61,8 +61,8 @@ enum Topic<'a> {
     Footprints(Cow<'a, [Unit]>),
     /// With the kernels to keep.
     Prune(Cow<'a, Unit>, Vec<String>),
-    /// With the kernels to read.
-    Syntax(Cow<'a, Unit>, Cow<'a, DeviceMacros>, Option<Vec<String>>),
+    /// With the functions to read.
+    Syntax(Cow<'a, Unit>, Cow<'a, DeviceMacros>, Vec<String>),
 }
 
 /// What the topic asks for, and who says so.
@@ -94,15 +94,15 @@ impl Compiler {
         Ok(self.ask(Topic::Prune(Cow::Borrowed(unit), kernels), target)?.1)
     }
 
-    /// The unit as a device with these macros reads it. Only the functions that `kernels` need get
-    /// bodies; with `None`, all do.
+    /// The unit as a device with these macros reads it. Only the `wanted` functions get bodies, and
+    /// those that they call.
     pub fn syntax(
         &self,
         (unit, target): (&Unit, &Target),
         macros: &DeviceMacros,
-        kernels: Option<Vec<String>>,
+        wanted: Vec<String>,
     ) -> Result<Syntax, Error> {
-        Ok(self.ask(Topic::Syntax(Cow::Borrowed(unit), Cow::Borrowed(macros), kernels), target)?.1)
+        Ok(self.ask(Topic::Syntax(Cow::Borrowed(unit), Cow::Borrowed(macros), wanted), target)?.1)
     }
 
     /// The libclang that [`Self::footprints`] uses, once it has compiled a kernel.
@@ -158,12 +158,10 @@ pub fn serve_footprints() -> io::Result<()> {
         Topic::Prune(unit, kernels) => {
             parent.reply(&answer(limits, |files, _| pruning::prune(files, &unit, &target, kernels)))
         }
-        Topic::Syntax(unit, macros, kernels) => {
-            parent.reply(&answer(limits, |files, installed| {
-                let text = preprocess(&installed.clang()?, &unit, &target, &macros)?;
-                syntax::read(files, text, (&unit.options, &target), kernels.as_deref())
-            }))
-        }
+        Topic::Syntax(unit, macros, wanted) => parent.reply(&answer(limits, |files, installed| {
+            let text = preprocess(&installed.clang()?, &unit, &target, &macros)?;
+            syntax::read(files, text, (&unit.options, &target), &wanted)
+        })),
     }
 }
 

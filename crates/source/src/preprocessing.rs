@@ -105,7 +105,9 @@ pub(crate) fn preprocess(
 fn definition((name, expansion): (&String, &Option<String>)) -> String {
     let is_integer = |text: &str| {
         let mut words = text.split(|it: char| " ()+-*<>|".contains(it)).filter(|it| !it.is_empty());
-        words.all(|word| word.starts_with(|it: char| it.is_ascii_digit()) && !word.contains('.'))
+        words.clone().count() > 0
+            && words
+                .all(|word| word.starts_with(|it: char| it.is_ascii_digit()) && !word.contains('.'))
     };
     match expansion {
         None => format!("-U{name}"),

@@ -22,7 +22,9 @@ impl Prefix {
     pub fn before(candidate: &Candidate, point: usize) -> Option<Self> {
         let process = candidate.graph.nodes[point].process;
         let mut state =
-            MemoryState::around(&candidate.trace, point as u64 + 1..=u64::MAX, |_, _, _| false);
+            MemoryState::around(&candidate.trace, point as u64 + 1..=u64::MAX, |_, access, _| {
+                access.mode.writes()
+            });
         let uploads = state.inputs.iter().flat_map(|memory| memory.uploads.iter().flatten());
         let uploads: FxHashSet<_> = uploads.collect();
         let mut calls = candidate.graph.select(|node| {

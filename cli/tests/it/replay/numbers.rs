@@ -60,7 +60,7 @@ fn a_difference_names_its_buffer_its_writer_and_its_first_and_worst_element() {
     let difference = json!({
         "buffer": buffer, "launch": last("clEnqueueNDRangeKernel"), "kernel": "k", "type": "float",
         "size": 4096, "elements": 2, "first": sample(7, "2.5"), "worst": sample(90, "6.0"),
-        "unstable": false,
+        "unstable": false, "launch_number": 1, "argument": "data",
     });
     report.has("/problem/difference", difference);
 }

@@ -18,45 +18,52 @@ CLTAPE_INLINE void cltape_note_write(cltape_context *self, cltape_access at, boo
 }
 
 // A faulty load gives zeros.
-#define CLTAPE_LOAD(load)              \
-    cltape_note_read(cltape, cltape_at); \
+#define CLTAPE_LOAD(load)                                                                          \
+    cltape_note_read(cltape, cltape_at);                                                           \
     CLTAPE_TYPE(load) cltape_value = cltape_at.is_sound ? load : (CLTAPE_TYPE(load))0
 
-#define CLTAPE_LOAD_STRUCT(load)                                                        \
-    cltape_note_read(cltape, cltape_at);                                                \
-    union { char bytes[sizeof(load)]; CLTAPE_TYPE(load) value; } cltape_zero = {{0}};   \
+#define CLTAPE_LOAD_STRUCT(load)                                                                   \
+    cltape_note_read(cltape, cltape_at);                                                           \
+    union {                                                                                        \
+        char bytes[sizeof(load)];                                                                  \
+        CLTAPE_TYPE(load) value;                                                                   \
+    } cltape_zero = {{0}};                                                                         \
     CLTAPE_TYPE(load) cltape_value = cltape_at.is_sound ? load : cltape_zero.value
 
 // `store` stores `cltape_value`. A faulty one is left out.
-#define CLTAPE_STORE(store)                                                                  \
-    if (cltape_at.is_sound)                                                                  \
-        store;                                                                               \
-    cltape_mark_written(cltape_at);                                                          \
-    if (CLTAPE_IS_WATCHED(cltape_at)) {                                                      \
-        __typeof__(cltape_value) cltape_copy = cltape_value;                                 \
-        cltape_watch_access(cltape, cltape_at, CLTAPE_WRITES, (const uchar *)&cltape_copy,   \
-                            sizeof cltape_copy / cltape_at.size);                            \
+#define CLTAPE_STORE(store)                                                                        \
+    if (cltape_at.is_sound)                                                                        \
+        store;                                                                                     \
+    cltape_mark_written(cltape_at);                                                                \
+    if (CLTAPE_IS_WATCHED(cltape_at)) {                                                            \
+        __typeof__(cltape_value) cltape_copy = cltape_value;                                       \
+        cltape_watch_access(cltape, cltape_at, CLTAPE_WRITES, (const uchar *)&cltape_copy,         \
+                            sizeof cltape_copy / cltape_at.size);                                  \
     }
 
 // A faulty one pretends to succeed, so that a loop around it ends.
-#define CLTAPE_EXCHANGE(function, T, expected, new)                        \
-    T cltape_expected = expected, cltape_found = cltape_expected;          \
-    cltape_check_written(cltape, cltape_at);                               \
-    cltape_mark_written(cltape_at);                                        \
-    if (cltape_at.is_sound)                                                \
-        cltape_found = function(cltape_pointer, cltape_expected, new);     \
-    if (CLTAPE_IS_WATCHED(cltape_at))                                      \
-        cltape_watch_access(cltape, cltape_at, CLTAPE_READS | (cltape_found == cltape_expected ? CLTAPE_WRITES : 0), 0, 0); \
+#define CLTAPE_EXCHANGE(function, T, expected, new)                                                \
+    T cltape_expected = expected, cltape_found = cltape_expected;                                  \
+    cltape_check_written(cltape, cltape_at);                                                       \
+    cltape_mark_written(cltape_at);                                                                \
+    if (cltape_at.is_sound)                                                                        \
+        cltape_found = function(cltape_pointer, cltape_expected, new);                             \
+    if (CLTAPE_IS_WATCHED(cltape_at))                                                              \
+        cltape_watch_access(cltape, cltape_at,                                                     \
+                            CLTAPE_READS | (cltape_found == cltape_expected ? CLTAPE_WRITES : 0),  \
+                            0, 0);                                                                 \
     cltape_found
 
 CLTAPE_INLINE uint cltape_local_id(void)
 {
-    return get_local_id(0) + get_local_size(0) * (get_local_id(1) + get_local_size(1) * get_local_id(2));
+    return get_local_id(0) +
+           get_local_size(0) * (get_local_id(1) + get_local_size(1) * get_local_id(2));
 }
 
 // One end of an asynchronous copy. The group's first work-item notes it, under another's name.
-CLTAPE_INLINE bool cltape_check_copy(cltape_context *self, uint site, uint mode, cltape_object origin,
-                                     ulong address, uint size, ulong count, ulong stride)
+CLTAPE_INLINE bool cltape_check_copy(cltape_context *self, uint site, uint mode,
+                                     cltape_object origin, ulong address, uint size, ulong count,
+                                     ulong stride)
 {
     if (count == 0)
         return true;
@@ -91,11 +98,14 @@ CLTAPE_INLINE void cltape_begin(cltape_context *self, uint site, global cltape_r
 
 // `given` has the bytes before the pointer, the object's size, its address for the race check, and
 // its first word in `written`.
-CLTAPE_INLINE cltape_object cltape_argument(cltape_context *self, uint id, ulong address, ulong4 given,
-                                            global uchar *written)
+CLTAPE_INLINE cltape_object cltape_argument(cltape_context *self, uint id, ulong address,
+                                            ulong4 given, global uchar *written)
 {
-    ulong cells = id & CLTAPE_LOCAL ? cltape_local_cells(self, given.z) : self->local_cells ? given.z : 0;
-    cltape_object object = {address - given.x, given.y, cells, written ? written + given.w : 0, 0, id};
+    ulong cells = id & CLTAPE_LOCAL   ? cltape_local_cells(self, given.z)
+                  : self->local_cells ? given.z
+                                      : 0;
+    cltape_object object = {
+        address - given.x, given.y, cells, written ? written + given.w : 0, 0, id};
     cltape_register(self, object);
     return object;
 }

@@ -5,12 +5,14 @@
 
 #define CLTAPE_BALLOTS 16 // how many votes between two barriers are compared
 
-// A ballot has the epoch in its top 16 bits, the low bits of its site in the next 13, and then these.
+// A ballot has the epoch in its top 16 bits, the low bits of its site in the next 13, and then
+// these.
 #define CLTAPE_REACHED 4U // a work-item has come to a barrier that the condition controls
 #define CLTAPE_SPLIT 2U
 #define CLTAPE_YES 1U
 
-CLTAPE_INLINE void cltape_begin_voting(cltape_context *self, volatile local uint *ballots, uint item)
+CLTAPE_INLINE void cltape_begin_voting(cltape_context *self, volatile local uint *ballots,
+                                       uint item)
 {
     for (uint i = 0; item == 0 && i < CLTAPE_BALLOTS; i++)
         ballots[i] = 0;
@@ -30,14 +32,15 @@ CLTAPE_RARE uint cltape_cast(volatile local uint *ballot, uint mine)
     return dissents ? atomic_or(ballot, CLTAPE_SPLIT) | CLTAPE_SPLIT : 0;
 }
 
-// Where one outcome surely leads to a barrier, all follow the first, so that the device cannot hang.
-// What a work-item does against its will is not logged.
+// Where one outcome surely leads to a barrier, all follow the first, so that the device cannot
+// hang. What a work-item does against its will is not logged.
 CLTAPE_INLINE bool cltape_vote(cltape_context *self, uint site, bool is_decisive, bool vote)
 {
     if (self->votes == CLTAPE_BALLOTS)
         return vote;
     self->last_vote = site;
-    uint dissent = cltape_cast(&self->ballots[self->votes++], self->epoch << 16 | (site & 0x1fff) << 3 | vote);
+    uint dissent =
+        cltape_cast(&self->ballots[self->votes++], self->epoch << 16 | (site & 0x1fff) << 3 | vote);
     if (dissent && (is_decisive || (dissent & CLTAPE_REACHED))) {
         cltape_report(self, site, CLTAPE_DIVERGENCE, 0, 0, 0, 0);
         self->who.w = 0;
@@ -46,11 +49,13 @@ CLTAPE_INLINE bool cltape_vote(cltape_context *self, uint site, bool is_decisive
 }
 
 // Returns the site of a controlling condition that the group is split on, or 0.
-CLTAPE_RARE uint cltape_reach(volatile local uint *ballots, uint votes, uint controls, uint near_site)
+CLTAPE_RARE uint cltape_reach(volatile local uint *ballots, uint votes, uint controls,
+                              uint near_site)
 {
     for (uint i = 0; i < votes; i++) {
         uint ballot = ballots[i], site = near_site + ((int)((ballot >> 3) - near_site << 19) >> 19);
-        if ((controls >> site % 32 & 1) && !(ballot & CLTAPE_REACHED) && (atomic_or(&ballots[i], CLTAPE_REACHED) & CLTAPE_SPLIT))
+        if ((controls >> site % 32 & 1) && !(ballot & CLTAPE_REACHED) &&
+            (atomic_or(&ballots[i], CLTAPE_REACHED) & CLTAPE_SPLIT))
             return site;
     }
     return 0;
@@ -59,7 +64,9 @@ CLTAPE_RARE uint cltape_reach(volatile local uint *ballots, uint votes, uint con
 // It comes before the barrier, which a divided group may never pass.
 CLTAPE_INLINE void cltape_reach_barrier(cltape_context *self)
 {
-    uint site = self->controls ? cltape_reach(self->ballots, self->votes, self->controls, self->last_vote) : 0;
+    uint site = self->controls
+                    ? cltape_reach(self->ballots, self->votes, self->controls, self->last_vote)
+                    : 0;
     if (site)
         cltape_report(self, site, CLTAPE_DIVERGENCE, 0, 0, 0, 0);
     self->votes = 0;

@@ -30,8 +30,10 @@ CLTAPE_INLINE cltape_object cltape_find(cltape_context *self, uint site, uint mo
 {
     uint spaces = mode & CLTAPE_SPACES, count = self->object_count;
     bool is_complete = (spaces & ~self->complete_spaces) == 0;
-    uint found = spaces == CLTAPE_PRIVATE ? count : cltape_search(self->objects, count, address, spaces);
-    if (found < count && (is_complete || address - self->objects[found].start < self->objects[found].size))
+    uint found =
+        spaces == CLTAPE_PRIVATE ? count : cltape_search(self->objects, count, address, spaces);
+    if (found < count &&
+        (is_complete || address - self->objects[found].start < self->objects[found].size))
         return self->objects[found];
     if (is_complete)
         return CLTAPE_UNKNOWN;
@@ -63,19 +65,20 @@ CLTAPE_INLINE cltape_access cltape_check(cltape_context *self, uint site, uint m
 }
 
 // Declares `cltape_pointer` and `cltape_at`. `plain` is `pointer` without its checks.
-#define CLTAPE_AT(site, mode, space, plain, pointer, origin, offset, size, alignment)           \
-    bool cltape_has_valid_indices = true;                                                       \
-    __typeof__(plain) cltape_pointer = pointer;                                                 \
-    cltape_access cltape_at =                                                                   \
-        cltape_check(cltape, site, mode, origin, CLTAPE_ADDRESS_##space(cltape_pointer) + offset, \
+#define CLTAPE_AT(site, mode, space, plain, pointer, origin, offset, size, alignment)              \
+    bool cltape_has_valid_indices = true;                                                          \
+    __typeof__(plain) cltape_pointer = pointer;                                                    \
+    cltape_access cltape_at =                                                                      \
+        cltape_check(cltape, site, mode, origin, CLTAPE_ADDRESS_##space(cltape_pointer) + offset,  \
                      size, alignment, cltape_has_valid_indices)
 
 // A packed struct or a typedef can ask for less than the type would.
-#define CLTAPE_ALIGNMENT(usual) \
+#define CLTAPE_ALIGNMENT(usual)                                                                    \
     (usual < __alignof__(*cltape_pointer) ? usual : __alignof__(*cltape_pointer))
 
 // For an array inside a struct, which an index can leave without leaving the buffer.
-CLTAPE_INLINE long cltape_index(cltape_context *self, uint site, long index, ulong count, bool *is_valid)
+CLTAPE_INLINE long cltape_index(cltape_context *self, uint site, long index, ulong count,
+                                bool *is_valid)
 {
     if ((ulong)index >= count) {
         cltape_report(self, site, CLTAPE_OUTSIDE_MEMBER, 0, index, count, 0);
@@ -90,7 +93,7 @@ CLTAPE_INLINE bool cltape_is_in_image(cltape_context *self, uint site, int x, in
     if ((uint)x < width && (uint)y < height && (uint)z < depth)
         return true;
     self->faults++;
-    cltape_report(self, site, CLTAPE_OUTSIDE_IMAGE, 0, upsample(y, (uint)x), upsample(height, width),
-                  upsample(depth, (uint)z));
+    cltape_report(self, site, CLTAPE_OUTSIDE_IMAGE, 0, upsample(y, (uint)x),
+                  upsample(height, width), upsample(depth, (uint)z));
     return false;
 }

@@ -35,6 +35,9 @@ pub fn outside(logged: &Logged<'_>) -> Finding {
         ),
     };
     let what = match offset < limit {
+        _ if length * element_size != limit => {
+            format!("{} at byte {} of `{name}`", Count(size, "byte"), offset as i64)
+        }
         true => format!("{} from {} on", Count(size, "byte"), logged.element()),
         false => logged.element(),
     };

@@ -1,4 +1,5 @@
-// What all checks share: the state of a work-item, the objects that pointers come from, and the log.
+// What all checks share: the state of a work-item, the objects that pointers come from, and the
+// log.
 //
 // The files of this folder stand before each rewritten source. They are OpenCL C 1.2.
 
@@ -55,8 +56,9 @@ typedef struct {
     bool is_inside, is_sound;
 } cltape_access;
 
-// A generic pointer can have another value than the pointer that it was made from. NVIDIA's compiler
-// tells `private` from no qualifier even without those, so the address space picks the function.
+// A generic pointer can have another value than the pointer that it was made from. NVIDIA's
+// compiler tells `private` from no qualifier even without those, so the address space picks the
+// function.
 CLTAPE_INLINE ulong cltape_address(const volatile void *pointer)
 {
     return (size_t)pointer;
@@ -73,7 +75,8 @@ CLTAPE_INLINE ulong cltape_address(const volatile void *pointer)
 #define CLTAPE_ADDRESS_local(pointer) ((ulong)(size_t)(pointer))
 #endif
 
-// The log is a hash table. It keeps the first fault of each kind at each site, and counts the others.
+// The log is a hash table. It keeps the first fault of each kind at each site, and counts the
+// others.
 CLTAPE_RARE void cltape_log(global cltape_record *log, uint4 who, uint key, uint object, ulong a,
                             ulong b, ulong c)
 {
@@ -118,7 +121,7 @@ CLTAPE_INLINE cltape_object cltape_variable(uint id, ulong start, ulong size, ul
 }
 
 #define CLTAPE_UNKNOWN cltape_variable(0, 0, 0, 0, 0)
-#define CLTAPE_VARIABLE(id, space, name, cells, marks) \
+#define CLTAPE_VARIABLE(id, space, name, cells, marks)                                             \
     cltape_variable(id, CLTAPE_ADDRESS_##space(&name), sizeof(name), cells, marks)
 
 // The type of an expression's value: without qualifiers, and a pointer for an array.

@@ -22,7 +22,8 @@ CLTAPE_INLINE void cltape_see_input(cltape_context *self, uint magnitude)
 CLTAPE_INLINE void cltape_see_output(cltape_context *self, uint site, uint object, ulong offset,
                                      uint magnitude)
 {
-    if (magnitude >= CLTAPE_INFINITY && magnitude > self->largest && self->largest <= CLTAPE_INFINITY)
-        cltape_report(self, site, magnitude == CLTAPE_INFINITY ? CLTAPE_INFINITE : CLTAPE_NAN, object,
-                      offset, self->largest == CLTAPE_INFINITY, 0);
+    if (magnitude >= CLTAPE_INFINITY && magnitude > self->largest &&
+        self->largest <= CLTAPE_INFINITY)
+        cltape_report(self, site, magnitude == CLTAPE_INFINITY ? CLTAPE_INFINITE : CLTAPE_NAN,
+                      object, offset, self->largest == CLTAPE_INFINITY, 0);
 }

@@ -3,7 +3,7 @@
 // Each word has a byte that says whether it was written. A read is a finding only if none of its
 // words was, so that padding and unused components pass.
 
-#define CLTAPE_FOR_WORDS(at) \
+#define CLTAPE_FOR_WORDS(at)                                                                       \
     for (ulong word = at.offset / 4; word <= (at.offset + at.size - 1) / 4; word++)
 
 CLTAPE_INLINE void cltape_check_written(cltape_context *self, cltape_access at)

@@ -16,7 +16,7 @@ use cltape_source::syntax::{Function, Kind, NodeId, Shape, Syntax};
 use crate::catalog::{Catalog, Site};
 use crate::checks::barriers::Control;
 use crate::checks::{self, Checks};
-pub use kernel::{KernelLayout, LARGEST_GRANULE};
+pub use kernel::{KernelLayout, LARGEST_GRANULE, PointerParameter};
 
 /// How a unit is used.
 pub struct Usage<'a> {
@@ -170,7 +170,8 @@ impl Usage<'_> {
     /// Whether a function is rewritten, here or in another unit. A prototype can also be of a
     /// driver's own function.
     pub fn is_own(&self, function: &Function) -> bool {
-        function.body.is_some() || (self.is_linked && !function.name.starts_with("__"))
+        function.body.is_some()
+            || (self.is_linked && function.body_span.is_none() && !function.name.starts_with("__"))
     }
 }
 

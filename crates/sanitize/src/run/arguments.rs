@@ -5,13 +5,14 @@ use std::io;
 
 use cltape_edit::uploads::hull;
 use cltape_format::ObjectId;
-use cltape_model::{Backing, Command, Launch};
+use cltape_format::api::Arg;
+use cltape_model::{Access, Backing, Command, Launch};
 use cltape_source::syntax::Space;
 
 use super::script::{OwnQueue, Script};
 use crate::checks::races::{Cells, Sample, Watched};
 use crate::checks::uninitialized::{UnwrittenMemory, WORD};
-use crate::rewrite::{KernelLayout, LARGEST_GRANULE};
+use crate::rewrite::{KernelLayout, LARGEST_GRANULE, PointerParameter};
 
 /// What the checks keep in one context of the program.
 pub struct ContextState {
@@ -42,7 +43,7 @@ impl CheckedLaunch<'_> {
         unwritten: &mut UnwrittenMemory,
         script: &mut Script<'_, '_>,
     ) -> io::Result<bool> {
-        let Self { command, launch, kernel, layout, .. } = *self;
+        let Self { command, kernel, layout, .. } = *self;
         let reach = |index| {
             let access = command
                 .accesses
@@ -50,13 +51,14 @@ impl CheckedLaunch<'_> {
                 .find(|it| it.through.is_some_and(|it| it.index == index as u64))?;
             Some((access.allocation()?, access.layout.extent(), access.through?.start))
         };
-        let local_size =
-            |index| launch.kernel.local_arguments().find(|it| it.0 == index as u64).map(|it| it.1);
+        let local_size = |pointer: &PointerParameter| {
+            (pointer.space == Space::Local).then(|| self.given(pointer, Arg::arg_size))
+        };
         let padded = |bytes: u64| bytes.checked_next_multiple_of(LARGEST_GRANULE).unwrap_or(bytes);
         let local_bytes = layout
             .pointers
             .iter()
-            .filter_map(|it| local_size(it.index))
+            .filter_map(local_size)
             .fold(layout.local_bytes, |all, it| all.saturating_add(padded(it)));
 
         // Arguments that share an allocation share its cells.
@@ -99,7 +101,7 @@ impl CheckedLaunch<'_> {
         script.set_ulong4(kernel, first + 3, [self.number, local_bytes, groups, interval_bits])?;
         let mut local_offset = layout.local_bytes;
         for (pointer, index) in layout.pointers.iter().zip((first + 4..).step_by(2)) {
-            let (given, marks) = match (reach(pointer.index), local_size(pointer.index)) {
+            let (given, marks) = match (reach(pointer.index), local_size(pointer)) {
                 (Some((allocation, bytes, start)), _) => {
                     let cells = watched
                         .get(&allocation.call.number)
@@ -108,12 +110,12 @@ impl CheckedLaunch<'_> {
                         [start - bytes.start, bytes.end - bytes.start, cells, bytes.start / WORD];
                     (given, unwritten.marks(allocation, state.queue, script)?)
                 }
-                (None, Some(size)) if pointer.space == Space::Local => {
+                (None, Some(size)) => {
                     let next = local_offset.saturating_add(padded(size));
                     ([0, size, std::mem::replace(&mut local_offset, next), 0], None)
                 }
                 // With fine-grained system SVM, a pointer can lead to memory of unknown size.
-                _ if self.is_host_pointer(pointer.index) => ([1 << 62, 1 << 63, 0, 0], None),
+                _ if self.given(pointer, Arg::arg_value) != 0 => ([1 << 62, 1 << 63, 0, 0], None),
                 _ => ([0; 4], None),
             };
             script.set_ulong4(kernel, index, given)?;
@@ -123,13 +125,14 @@ impl CheckedLaunch<'_> {
         Ok(self.sample.is_none() || (sample.is_some() && watched.len() == count))
     }
 
-    fn is_host_pointer(&self, index: usize) -> bool {
-        let argument = self.launch.kernel.arguments.get(&(index as u64));
-        argument.is_some_and(|it| it.set_by.args().int(cltape_format::api::Arg::arg_value) != 0)
+    /// A number from the call that has set an argument.
+    fn given(&self, pointer: &PointerParameter, arg: Arg) -> u64 {
+        let argument = self.launch.kernel.arguments.get(&(pointer.index as u64));
+        argument.map_or(0, |it| it.set_by.args().int(arg))
     }
 
     /// Whether the launch can write to some memory without marking it.
-    pub fn writes_unmarked(&self, access: &cltape_model::Access) -> bool {
+    pub fn writes_unmarked(&self, access: &Access) -> bool {
         let traits = &self.layout.traits;
         let is_shared =
             access.allocation().is_some_and(|it| matches!(it.backing, Backing::Shared(_)));

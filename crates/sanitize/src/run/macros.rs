@@ -70,18 +70,18 @@ pub fn ask(
 }
 
 fn expansion(slot: &[u8]) -> Option<String> {
-    let text = slot.strip_prefix(b"=")?.split(|&byte| byte == 0).next()?;
+    let text = String::from_utf8_lossy(slot.strip_prefix(b"(")?.split(|&byte| byte == 0).next()?);
     // What is cut is no integer.
-    Some(
-        String::from_utf8_lossy(text).into_owned()
-            + if text.len() == SLOT - 1 { "..." } else { "" },
-    )
+    Some(text.strip_suffix(')').filter(|_| text.len() < SLOT - 1).unwrap_or("...").to_owned())
 }
 
 impl Probe {
     fn source(&self) -> String {
         let lines = self.names.iter().enumerate().map(|(index, name)| {
-            format!("#ifdef {name}\n    cltape_copy(cltape_out + {}, \"=\" CLTAPE_SPELL({name}));\n#endif\n", index * SLOT)
+            format!(
+                "#ifdef {name}\n    cltape_copy(cltape_out + {}, CLTAPE_SPELL({name}));\n#endif\n",
+                index * SLOT
+            )
         });
         format!(
             "#define CLTAPE_SLOT {SLOT}\n{}kernel void cltape_probe(global char *cltape_out)\n{{\n{}}}\n",

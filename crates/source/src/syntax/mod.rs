@@ -45,7 +45,7 @@ pub struct Function {
     pub returns: TypeId,
     /// With its braces. `None` for a prototype.
     pub body_span: Option<Range<usize>>,
-    /// `None` for a prototype, and for a function that none of the wanted kernels calls.
+    /// `None` for a prototype, and for a function that none of the wanted ones calls.
     pub body: Option<NodeId>,
     /// The index of the definition, or without one of the first prototype.
     pub definition: usize,
@@ -178,6 +178,18 @@ impl Syntax {
     /// All nodes of the unit, the variables outside functions among them.
     pub fn nodes(&self) -> impl Iterator<Item = NodeId> {
         (0..self.nodes.len() as u32).map(NodeId)
+    }
+
+    /// The functions that are called, and only declared.
+    pub fn undefined_callees(&self) -> impl Iterator<Item = &str> {
+        self.nodes.iter().filter_map(|node| match &node.kind {
+            Kind::Call { name, function: Some(index) }
+                if self.functions[*index].body_span.is_none() =>
+            {
+                Some(&**name)
+            }
+            _ => None,
+        })
     }
 
     /// Empty for a node that is no variable.

@@ -1,6 +1,7 @@
 //! Copies libclang's tree of a preprocessed text.
 
 use std::collections::HashMap;
+use std::iter;
 use std::ops::Range;
 
 use clang_sys::*;
@@ -28,12 +29,12 @@ struct Reader<'t> {
     depth: usize,
 }
 
-/// Reads the functions that these kernels need, or with `None` all.
+/// Reads the functions of these names, and all that they call.
 pub(crate) fn read(
     files: &VirtualFiles<'_>,
     (text, lines): (String, Lines),
     (options, target): (&str, &Target),
-    kernels: Option<&[String]>,
+    wanted: &[String],
 ) -> Result<Syntax, Error> {
     let mut options = options::split(options);
     options.retain(|it| !matches!(it.kind, options::Kind::Define(_) | options::Kind::Undefine(_)));
@@ -47,7 +48,7 @@ pub(crate) fn read(
         let syntax = Syntax { text: text.clone(), ..Syntax::default() };
         let (variables, functions, types, called) = Default::default();
         let mut reader = Reader { syntax, variables, functions, types, called, depth: 0 };
-        reader.read_unit(translation.root(), kernels)?;
+        reader.read_unit(translation.root(), wanted)?;
         // An error in a function that is not needed does no harm.
         let unread = reader.syntax.functions.iter().filter(|it| it.body.is_none());
         let unread: Vec<_> = unread.filter_map(|it| it.body_span.clone()).collect();
@@ -93,7 +94,7 @@ fn member(access: Cursor<'_>) -> Option<Kind> {
 }
 
 impl<'t> Reader<'t> {
-    fn read_unit(&mut self, root: Cursor<'t>, kernels: Option<&[String]>) -> Result<(), Error> {
+    fn read_unit(&mut self, root: Cursor<'t>, wanted: &[String]) -> Result<(), Error> {
         let mut cursors = root.children();
         cursors.retain(|it| it.kind() == CursorKind::Function && !it.is_in_system_header());
         for (index, &cursor) in cursors.iter().enumerate() {
@@ -107,7 +108,7 @@ impl<'t> Reader<'t> {
         };
         for (index, &cursor) in cursors.iter().enumerate() {
             let function = self.function(cursor, body_of(cursor).map(span_of));
-            if kernels.is_none_or(|wanted| function.is_kernel && wanted.contains(&function.name)) {
+            if wanted.contains(&function.name) {
                 self.called.push(index);
             }
             self.syntax.functions.push(function);
@@ -208,6 +209,9 @@ impl<'t> Reader<'t> {
         }
         let mut children =
             parts.into_iter().map(|part| self.node(part)).collect::<Result<Vec<_>, _>>()?;
+        if raw == CXCursor_CallExpr {
+            self.place_samplers(&span, &mut children);
+        }
         // What a macro of the device makes has no text of its own.
         let mut end = span.start;
         children.retain(|&child| {
@@ -307,6 +311,22 @@ impl<'t> Reader<'t> {
                 Kind::Call { name: cursor.name(), function }
             }
             _ => Kind::Other,
+        }
+    }
+
+    /// For a sampler that is named at the program's scope, libclang gives its initializer.
+    fn place_samplers(&mut self, call: &Range<usize>, arguments: &mut [NodeId]) {
+        let mut from = call.start;
+        for (argument, mark) in arguments.iter_mut().zip(['('].into_iter().chain(iter::repeat(',')))
+        {
+            let (text, Node { span, ty, .. }) = (&self.syntax.text, &self.syntax[*argument]);
+            if !call.contains(&span.start) {
+                let start = text[from..].find(mark).map_or(from, |at| from + at + 1);
+                let end = closing(text, start);
+                let end = text[start..end].find(',').map_or(end, |at| start + at);
+                *argument = self.add(Kind::Constant(None), start..end, *ty, Vec::new());
+            }
+            from = self.syntax[*argument].span.end;
         }
     }
 
