@@ -46,7 +46,8 @@ pub struct Finding {
     /// A second line that has a part in it, such as the other access of a race.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub other_source: Option<Quote>,
-    /// For a fault inside a kernel, the first launch with it, and the global id of a work-item there.
+    /// For a fault inside a kernel, the first launch with it, and the global id of a work-item
+    /// there.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub launch: Option<u64>,
     #[serde(skip_serializing_if = "Option::is_none")]

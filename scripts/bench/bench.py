@@ -220,7 +220,7 @@ def sanitize(rounds: int) -> None:
     for trace in [TRACE, *map(Path, os.environ.get("SANITIZE_TRACES", "").split())]:
         for way, flags in ways.items():
             run("cltape", "sanitize", trace, "--save-checked", way, "--fail-on=never", *flags)
-        rows = [[kernel_times(one) for one in (trace, *ways)] for _ in range(rounds)]
+        rows = [[kernel_times(one) for one in (trace, *map(Path, ways))] for _ in range(rounds)]
         longest = max(rows[0][0], key=rows[0][0].__getitem__)
         for name in sorted(rows[0][0].keys() - {"prepare"}) if trace == TRACE else [longest]:
             kernels.append([[times[name] / row[0][name] for times in row[1:]] for row in rows])

@@ -98,7 +98,8 @@ pub(crate) fn depends_on_device(rule: &Rule) -> bool {
 
 /// A rule at work on one run.
 pub(crate) trait Check {
-    /// Sees every event but the exits that have no effect, so it must take constant time and keep little.
+    /// Sees every event but the exits that have no effect, so it must take constant time and keep
+    /// little.
     fn observe(&mut self, step: &TraceStep);
 
     /// Whether it also sees the successful calls that set an argument, which are most calls.

@@ -20,9 +20,9 @@ use crate::replaying::{OneDevice, Progress};
 
 /// Find the faulty line inside a kernel, by running the trace with checks
 ///
-/// It finds accesses out of bounds or misaligned, data races, divergent barriers, reads of unwritten
-/// memory, the first NaN, and undefined arithmetic. It runs the trace's kernels on any device, on Linux
-/// in a sandbox.
+/// It finds accesses out of bounds or misaligned, data races, divergent barriers, reads of
+/// unwritten memory, the first NaN, and undefined arithmetic. It runs the trace's kernels on any
+/// device, on Linux in a sandbox.
 #[derive(Debug, clap::Args)]
 #[command(after_help = "Examples:
   cltape sanitize run.cltape

@@ -159,7 +159,11 @@ pub fn libraries(compiler: &Compiler) -> Section {
                 Err(error) => section.fails(error, "Without it, `sanitize` has only guard zones."),
             }
         }
-        Err(error) => section.fails(error, "Without libclang, kernels' private arrays are not sized, and `sanitize` has only guard zones."),
+        Err(error) => section.fails(
+            error,
+            "Without libclang, kernels' private arrays \
+             are not sized, and `sanitize` has only guard zones.",
+        ),
     }
     match LibraryTrial::Nvml.run(|_| {}) {
         Ok(version) => section.works(format_args!("NVML: NVIDIA driver {}", version.concat())),

@@ -66,8 +66,10 @@ pub fn write(survey: &Survey, diagnosis: &Diagnosis, program: &MainFile) -> Stri
         (false, _) if !happenings.is_empty() => "",
         (false, true) => "No call failed. The reporter holds the expected results to be right.\n\n",
         (false, false) => {
-            "No call failed, except queries for optional features. Nothing has checked the recorded \
-             results:\nwhere `./repro` does not pass, two devices differ, and either may be the wrong \
+            "No call failed, except queries for optional features. Nothing has checked the \
+             recorded \
+             results:\nwhere `./repro` does not pass, two devices differ, and either may be \
+             the wrong \
              one.\n\n"
         }
     };
@@ -75,8 +77,10 @@ pub fn write(survey: &Survey, diagnosis: &Diagnosis, program: &MainFile) -> Stri
         text += &fenced(happenings);
     }
     if let Some(device) = &diagnosis.clean_on {
-        text += "The kernels are clean under `cltape sanitize`. It checked every launch for accesses out of \
-                 bounds or\nmisaligned, data races, divergent barriers, reads of unwritten memory and \
+        text += "The kernels are clean under `cltape sanitize`. It checked every \
+             launch for accesses out of \
+                 bounds or\nmisaligned, data races, divergent barriers, reads of unwritten \
+                 memory and \
                  undefined arithmetic, on:\n\n";
         text += &fenced([device.clone()]);
     }

@@ -198,7 +198,10 @@ impl Results<'_> {
         );
         finding.note(&stop.problem.message);
         if is_maybe_slow {
-            finding.note("it ended when it was recorded; if it is only slow here, give it more time with --timeout");
+            finding.note(
+                "it ended when it was recorded; if it is only slow here, \
+                 give it more time with --timeout",
+            );
         }
         Some(finding)
     }
@@ -340,7 +343,10 @@ fn place(
     }
     if finding.rule == DATA_RACE.name && launch.traits.has_atomics && launch.traits.has_fences {
         finding.severity = Severity::Warning;
-        finding.note("the kernel has atomics and fences, which may order the two; cltape follows only barriers");
+        finding.note(
+            "the kernel has atomics and fences, which may order the two; \
+             cltape follows only barriers",
+        );
     }
     (finding.count, finding.work_item) = (record.count, Some(record.work_item));
     (!site.allows(finding.rule)).then(|| launch.add_to(finding))

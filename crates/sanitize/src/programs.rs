@@ -1,7 +1,7 @@
 //! The programs of a trace, and how each is checked.
 //!
-//! Programs that are linked, or are one object with several builds, must be rewritten together or not
-//! at all. They form a family, which is named by the number of one of its calls.
+//! Programs that are linked, or are one object with several builds, must be rewritten together or
+//! not at all. They form a family, which is named by the number of one of its calls.
 
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::rc::Rc;

@@ -74,8 +74,8 @@ impl Inspector {
         Rc::clone(self.params.entry(key).or_insert(params.into()))
     }
 
-    /// Whether an access can write. The source has the last word, since a kernel can cast `const` away
-    /// or write to a `CL_MEM_READ_ONLY` buffer, and drivers let it.
+    /// Whether an access can write. The source has the last word, since a kernel can cast `const`
+    /// away or write to a `CL_MEM_READ_ONLY` buffer, and drivers let it.
     pub fn may_write(
         &mut self,
         trace: &Trace,

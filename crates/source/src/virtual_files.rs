@@ -81,7 +81,8 @@ impl<'a> VirtualFiles<'a> {
     }
 }
 
-/// A file system that holds only these entries, each with its type, its path, and where it really is.
+/// A file system that holds only these entries, each with its type, its path, and where it really
+/// is.
 pub(crate) fn overlay(entries: &[(&str, &str, PathBuf)]) -> Result<NamedTempFile, Error> {
     let roots = entries.iter().map(|(kind, name, real)| {
         let [name, real] = [name, &*sys::spell(real)].map(|path| path.replace('\'', "''"));

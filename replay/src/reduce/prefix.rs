@@ -8,7 +8,8 @@ use super::candidate::Candidate;
 use super::graph::{CallRole, Graph};
 use super::proposal::Proposal;
 
-/// The commands of one process before some call, and the memory in which later ones find their work.
+/// The commands of one process before some call, and the memory in which later ones find their
+/// work.
 pub struct Prefix {
     pub state: MemoryState,
     /// The first call that is not part of it.

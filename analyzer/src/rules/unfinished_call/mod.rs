@@ -97,8 +97,8 @@ impl Check for UnfinishedCallCheck {
     }
 }
 
-/// Whether this rule reports the death of a process. Where part of a trace is missing, so may be the
-/// calls that waited for its commands.
+/// Whether this rule reports the death of a process. Where part of a trace is missing, so may be
+/// the calls that waited for its commands.
 pub(super) fn covers_death(run: &MergedRun, id: ProcessId) -> bool {
     run.process(id).is_some_and(|process| {
         !process.unfinished.is_empty() || run.is_whole(id) && process.pending().next().is_some()

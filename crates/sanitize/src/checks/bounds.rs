@@ -90,17 +90,24 @@ pub fn outside_image(&Logged { record, site, kernel, .. }: &Logged<'_>) -> Findi
     );
     Finding::new(&OUT_OF_BOUNDS, Severity::Error, message)
         .with_source(site.quote("outside the image"))
-        .with_help("test the coordinates before the access; to read at the border, use a sampler that clamps")
+        .with_help(
+            "test the coordinates before the access; to read at the border, \
+             use a sampler that clamps",
+        )
 }
 
 pub fn misaligned(&Logged { record, site, object, kernel, .. }: &Logged<'_>) -> Finding {
     let (action, subject, alignment) = (site.action, &site.subject, site.alignment);
     let (offset, name) = (Grouped(record.values[0]), object.map(|it| format!(" of `{}`", it.name)));
     let message = format!(
-        "kernel `{kernel}` {action}s a `{subject}` at byte {offset}{}, which is no multiple of {alignment}",
+        "kernel `{kernel}` {action}s a `{subject}` at byte {offset}{}, which is no multiple \
+         of {alignment}",
         name.unwrap_or_default()
     );
     Finding::new(&MISALIGNED_ACCESS, Severity::Error, message)
         .with_source(site.quote(format!("needs an address that is a multiple of {alignment}")))
-        .with_help("use `vloadn` and `vstoren` on the smaller type, or pad the data so that the offset fits")
+        .with_help(
+            "use `vloadn` and `vstoren` on the smaller type, or pad the data \
+             so that the offset fits",
+        )
 }

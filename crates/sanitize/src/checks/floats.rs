@@ -62,7 +62,8 @@ impl Rewriter<'_> {
         let magnitude = self.magnitude("cltape_value", ty).filter(|_| is_output);
         let see = |it| {
             format!(
-                "if (cltape_at.is_sound) cltape_see_output(cltape, cltape_at.site, cltape_at.object.id, cltape_at.offset, {it});"
+                "if (cltape_at.is_sound) cltape_see_output(cltape, cltape_at.site, \
+                 cltape_at.object.id, cltape_at.offset, {it});"
             )
         };
         magnitude.map(see).unwrap_or_default()
@@ -130,7 +131,8 @@ pub fn confirm(logged: &Logged<'_>, communicates: bool, replayer: Replayer<'_>) 
         format!("kernel `{kernel}` leaves a NaN in {element}, although its inputs had none");
     let name = object.map(|it| format!(" --arg {}", it.name)).unwrap_or_default();
     let help = format!(
-        "look for 0/0, ∞ − ∞, 0 × ∞, or a root or logarithm of a negative number; `cltape show --launch {}{name}` shows the data",
+        "look for 0/0, ∞ − ∞, 0 × ∞, or a root or logarithm of a negative number; `cltape \
+         show --launch {}{name}` shows the data",
         record.launch
     );
     Some(

@@ -1,7 +1,7 @@
 //! Checks a launch whose kernel cannot be rewritten, by running it on copies of its buffers.
 //!
-//! Each copy lies between two guard zones, which show a write outside. A read outside, or of unwritten
-//! bytes, shows where other fills there change the results of trial launches.
+//! Each copy lies between two guard zones, which show a write outside. A read outside, or of
+//! unwritten bytes, shows where other fills there change the results of trial launches.
 
 use std::io;
 use std::ops::Range;
@@ -69,8 +69,8 @@ pub struct Guard {
 }
 
 impl Guard {
-    /// Gives the kernel the copies. All earlier commands must be over. `earlier` counts the kernel's
-    /// launches so far.
+    /// Gives the kernel the copies. All earlier commands must be over. `earlier` counts the
+    /// kernel's launches so far.
     pub fn begin(
         (launch, kernel, objects): (&Launch, ObjectId, &Objects),
         earlier: u64,
@@ -300,7 +300,8 @@ impl Symptom {
                 &OUT_OF_BOUNDS,
                 Severity::Error,
                 format!(
-                    "reads outside `{name}`, which has {size}: its results depend on the bytes there"
+                    "reads outside `{name}`, which has {size}: its results depend on the \
+                     bytes there"
                 ),
             ),
             SymptomKind::ReadsUnwritten => (

@@ -53,6 +53,10 @@ pub fn name_loop<'a>(finding: &mut Finding, ended: impl Iterator<Item = Logged<'
             Grouped(record.values[0])
         )));
         finding.work_item = Some(record.work_item);
-        finding.help = Some("check what should end this loop; one work-item cannot wait for another, except at a barrier".into());
+        finding.help = Some(
+            "check what should end this loop; one work-item cannot \
+             wait for another, except at a barrier"
+                .into(),
+        );
     }
 }

@@ -112,15 +112,24 @@ pub fn describe(logged: &Logged<'_>) -> Option<Finding> {
     let (who, help) = match is_same_group {
         true => {
             let fence = if is_local { "CLK_LOCAL_MEM_FENCE" } else { "CLK_GLOBAL_MEM_FENCE" };
-            ("another of its group", format!("put `barrier({fence})` between the two, or use an atomic function"))
+            (
+                "another of its group",
+                format!(
+                    "put `barrier({fence})` between the two, \
+                 or use an atomic function"
+                ),
+            )
         }
         false => (
             "one of another group",
-            "no barrier orders two groups: use an atomic function, a second buffer, or a second launch".into(),
+            "no barrier orders two groups: use an atomic function, a second buffer, or a \
+             second launch"
+                .into(),
         ),
     };
     let message = format!(
-        "in kernel `{kernel}`, one work-item {action}s {element} while {who} {other_action}s it, with no barrier between"
+        "in kernel `{kernel}`, one work-item {action}s {element} while {who} {other_action}s \
+         it, with no barrier between"
     );
     let severity = if is_local { Severity::Error } else { Severity::Warning };
     let rival_name = match is_same_group && (rival ^ own) & ITEM != 0 && rival & ITEM != ITEM {

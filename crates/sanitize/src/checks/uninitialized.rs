@@ -145,13 +145,15 @@ pub fn describe(logged: &Logged<'_>) -> Finding {
     let (element, kernel) = (logged.element(), logged.kernel);
     let help = match logged.object.map(|object| object.space) {
         Some(Space::Local) => {
-            "local memory starts undefined in every group: write it, and pass a barrier, before the read"
+            "local memory starts undefined in every group: write it, and pass a barrier, \
+             before the read"
         }
         Some(Space::Private) => {
             "give the array an initializer, such as `= {0}`, or write the element before the read"
         }
         _ => {
-            "a new buffer need not hold zeros: fill it with clEnqueueFillBuffer, or have a kernel write it first"
+            "a new buffer need not hold zeros: fill it with clEnqueueFillBuffer, or have a \
+             kernel write it first"
         }
     };
     Finding::new(

@@ -219,7 +219,8 @@ impl Rewriter<'_> {
         false
     }
 
-    /// Whether it is an element of a private array that has no marks, at a constant and valid index.
+    /// Whether it is an element of a private array that has no marks, at a constant and valid
+    /// index.
     fn is_safe(&self, node: NodeId) -> bool {
         let syntax = self.syntax;
         let (Kind::Subscript, &[array, index]) = (&syntax[node].kind, &syntax[node].children[..])
@@ -263,7 +264,8 @@ impl Rewriter<'_> {
             alignment.to_string()
         };
         format!(
-            "CLTAPE_AT({site}, {mode}, {space}, {plain}, {pointer}, {origin}, {offset}, {size}, {alignment});"
+            "CLTAPE_AT({site}, {mode}, {space}, {plain}, {pointer}, {origin}, {offset}, \
+             {size}, {alignment});"
         )
     }
 
@@ -309,7 +311,8 @@ impl Rewriter<'_> {
                 (self.emit(value), self.begin_access(target, &place, &ty.name, WRITES));
             let plain = self.plain(target);
             return format!(
-                "({{ CLTAPE_TYPE(({plain})) cltape_value = ({text}); {begin} {store} cltape_value; }})"
+                "({{ CLTAPE_TYPE(({plain})) cltape_value = ({text}); {begin} {store} \
+                 cltape_value; }})"
             );
         }
         // Kept in one expression with the update, a product is still fused with the sum.
@@ -324,7 +327,8 @@ impl Rewriter<'_> {
         let (seen, update) =
             (self.see_load(ty, place.space), self.update(node, "cltape_value", operand));
         format!(
-            "({{ {first} {begin} CLTAPE_LOAD({lvalue}); {seen} __typeof__(cltape_value) cltape_result = {update}; \
+            "({{ {first} {begin} CLTAPE_LOAD({lvalue}); {seen} __typeof__(cltape_value) \
+             cltape_result = {update}; \
              {store} cltape_result; }})"
         )
     }

@@ -50,7 +50,8 @@ impl Rewriter<'_> {
             false => {
                 let plain = self.plain(node);
                 format!(
-                    "({{ {before} CLTAPE_TYPE(({plain})) cltape_value = {call}; {after} cltape_value; }})"
+                    "({{ {before} CLTAPE_TYPE(({plain})) cltape_value = {call}; {after} \
+                     cltape_value; }})"
                 )
             }
         }
@@ -232,8 +233,10 @@ impl Rewriter<'_> {
             let stride = if element.space == Space::Local { "1" } else { "cltape_stride" };
             self.frame.traits.granules |= size;
             text += &format!(
-                "CLTAPE_TYPE(({plain})) {name} = ({value}); cltape_fits &= cltape_check_copy(cltape, {site}, \
-                 {mode}, {origin}, CLTAPE_ADDRESS_{space}({name}), {size}, cltape_count, {stride}); "
+                "CLTAPE_TYPE(({plain})) {name} = ({value}); cltape_fits &= \
+                 cltape_check_copy(cltape, {site}, \
+                 {mode}, {origin}, CLTAPE_ADDRESS_{space}({name}), {size}, cltape_count, \
+                 {stride}); "
             );
         }
         let call = self.splice(node, |this, it| match () {

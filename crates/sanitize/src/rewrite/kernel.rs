@@ -15,7 +15,8 @@ pub const LARGEST_GRANULE: u64 = 16;
 const ALWAYS_FITTING_GROUP: u64 = 256;
 
 /// What a launch must give a rewritten kernel. After its own arguments come the log, the cells, the
-/// table and the plan of `cltape_begin`, and then the last two of `cltape_argument` for each pointer.
+/// table and the plan of `cltape_begin`, and then the last two of `cltape_argument` for each
+/// pointer.
 #[derive(Debug, Clone)]
 pub struct KernelLayout {
     pub parameters: usize,
@@ -64,7 +65,8 @@ impl Rewriter<'_> {
     }
 
     pub(super) fn kernel_parameters(&self, kernel: &Function) -> String {
-        let common = "global cltape_record *cltape_records, global ulong *cltape_cells, ulong4 cltape_table, \
+        let common = "global cltape_record *cltape_records, global ulong \
+             *cltape_cells, ulong4 cltape_table, \
                       ulong4 cltape_plan";
         let own = self.pointers(kernel).into_iter();
         let own = own.map(|(index, _)| {
@@ -95,7 +97,8 @@ impl Rewriter<'_> {
             if traits.has_sub_group_barriers { "get_sub_group_id()" } else { "cltape_local_id()" };
         let mut text = format!(
             "cltape_context cltape_state = {{0}}, *const cltape = &cltape_state; \
-             cltape_begin(cltape, {site}, cltape_records, cltape_cells, cltape_table, cltape_plan); \
+             cltape_begin(cltape, {site}, cltape_records, cltape_cells, cltape_table, \
+             cltape_plan); \
              cltape_begin_watching(cltape, cltape_plan, {item}); cltape->is_blind = {};\n",
             traits.unchecked.is_some()
         );
@@ -114,7 +117,8 @@ impl Rewriter<'_> {
             let Some(&Type { space, is_const, .. }) = syntax.pointee(param) else { continue };
             let (id, name) = (self.add_object(param, Some(index)), syntax.name_of(param));
             text += &format!(
-                "cltape_object {} = cltape_argument(cltape, {id}, CLTAPE_ADDRESS_{space}({name}), cltape_given{index}, \
+                "cltape_object {} = cltape_argument(cltape, {id}, \
+                 CLTAPE_ADDRESS_{space}({name}), cltape_given{index}, \
                  cltape_written{index});\n",
                 companion(param)
             );

@@ -1,7 +1,7 @@
 //! Rewrites a preprocessed source so that it checks itself.
 //!
-//! Every function gets the work-item's state as one more parameter, `cltape`. Every pointer variable
-//! and parameter gets a companion that says which object it points into.
+//! Every function gets the work-item's state as one more parameter, `cltape`. Every pointer
+//! variable and parameter gets a companion that says which object it points into.
 
 mod access;
 mod calls;

@@ -194,7 +194,8 @@ impl Rewriter<'_> {
         }
         let (plain, origin) = (self.plain(value), self.origin(value));
         format!(
-            "({{ CLTAPE_TYPE(({plain})) cltape_passed = ({text}); {keeper} = {origin}; cltape_passed; }})"
+            "({{ CLTAPE_TYPE(({plain})) cltape_passed = ({text}); {keeper} = {origin}; \
+             cltape_passed; }})"
         )
     }
 }

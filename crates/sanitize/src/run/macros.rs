@@ -1,4 +1,5 @@
-//! Asks the device's compiler about the macros that the sources test, with a kernel that spells them.
+//! Asks the device's compiler about the macros that the sources test, with a kernel that spells
+//! them.
 
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::io;
@@ -84,7 +85,8 @@ impl Probe {
             )
         });
         format!(
-            "#define CLTAPE_SLOT {SLOT}\n{}kernel void cltape_probe(global char *cltape_out)\n{{\n{}}}\n",
+            "#define CLTAPE_SLOT {SLOT}\n{}kernel void cltape_probe(global char \
+             *cltape_out)\n{{\n{}}}\n",
             include_str!("macros.cl"),
             lines.collect::<String>()
         )

@@ -1,8 +1,8 @@
 //! The edit that makes a trace check its launches.
 //!
 //! It waits for each launch at once, so that launches do not share cells, and a crash or a hang
-//! comes in the one that is to blame. A launch that a user event holds cannot be waited for, and gets
-//! only the checks that need no memory of their own.
+//! comes in the one that is to blame. A launch that a user event holds cannot be waited for, and
+//! gets only the checks that need no memory of their own.
 
 mod arguments;
 pub mod macros;

@@ -11,8 +11,8 @@ use super::ClangType;
 use super::library::take_string;
 use crate::syntax::Space;
 
-/// A node of a live [`Translation`](super::Translation). libclang accepts any such node in any query, and gives a
-/// null or invalid answer where the query does not apply.
+/// A node of a live [`Translation`](super::Translation). libclang accepts any such node in any
+/// query, and gives a null or invalid answer where the query does not apply.
 #[derive(Clone, Copy)]
 pub(crate) struct Cursor<'t> {
     raw: CXCursor,

@@ -140,8 +140,8 @@ impl<'t> ClangType<'t> {
         members
     }
 
-    /// Up to `most` floating-point scalars and vectors in it, each with its path, such as `.at[2].x`.
-    /// Nothing says which member of a union was written, so those have none.
+    /// Up to `most` floating-point scalars and vectors in it, each with its path, such as
+    /// `.at[2].x`. Nothing says which member of a union was written, so those have none.
     pub fn floats(self, most: usize) -> Vec<(String, Self)> {
         let parts: Vec<_> = match (self.number(), self.parts()) {
             (Some((Scalar::Float(_), _)), _) => return vec![(String::new(), self)],

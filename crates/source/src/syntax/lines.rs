@@ -96,8 +96,8 @@ fn is_loop_hint(line: &str) -> bool {
 }
 
 impl Lines {
-    /// Where the user wrote a span of the preprocessed `text`. If a macro has made it, the whole line
-    /// is marked.
+    /// Where the user wrote a span of the preprocessed `text`. If a macro has made it, the whole
+    /// line is marked.
     pub fn locate(&self, text: &str, span: Range<usize>) -> Location {
         let Some((start, mark, line)) = self.origin(span.start) else { return Location::default() };
         let written = self.written(mark, line, 0);

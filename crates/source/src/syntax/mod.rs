@@ -1,7 +1,7 @@
 //! A unit after preprocessing, with its syntax tree as plain data.
 //!
-//! libclang cannot edit inside a macro's expansion, so the tree is of the preprocessed text. In that
-//! text the program's macros are expanded, and the device's own are not.
+//! libclang cannot edit inside a macro's expansion, so the tree is of the preprocessed text. In
+//! that text the program's macros are expanded, and the device's own are not.
 
 mod lines;
 mod reader;
