@@ -14,6 +14,7 @@ kernel void crooked(global const float *data, global float *out)
 {
     int i = get_global_id(0);
     float4 four = *(global const float4 *)(data + 1); // finds misaligned-access
+    four.y = ((global const float4 *)(data + 2))[i].z; // finds misaligned-access
     *(global int *)((global char *)out + 8 * i + 2) = four.x; // finds misaligned-access
 }
 

@@ -141,6 +141,16 @@ static int take(int *counter)
     return (*counter)++;
 }
 
+__attribute__((overloadable)) float first(global const float *values)
+{
+    return values[0];
+}
+
+__attribute__((overloadable)) float first(private const float *values)
+{
+    return values[0];
+}
+
 kernel void forms(global const float *in, global float *out, global uint *words)
 {
     const int rows = 2 * 1;
@@ -158,11 +168,11 @@ kernel void forms(global const float *in, global float *out, global uint *words)
         goto done;
     default:
         for (;;)
-            if (++next > 4)
+            if (__builtin_expect(++next > 4, 0))
                 break;
     }
 done:
-    out[i] = grid[1][2] * parts[0] + whole + grid[0][1] - -order[1] + next;
+    out[i] = grid[1][2] * parts[0] + whole + grid[0][1] - -order[1] + next + first(in);
     words[i] = mixed.low * 2654435761u + mixed.high;
     vstore_half(in[i], i, (global half *)(out + 64));
     out[128 + i] = as_float(~0u - i);

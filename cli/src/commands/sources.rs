@@ -14,8 +14,7 @@ use crate::{output, traces};
 /// include/.
 #[derive(Debug, clap::Args)]
 #[command(after_help = "Example:
-  cltape sources run.cltape -o fix
-  cltape diff run.cltape --sources fix")]
+  cltape sources run.cltape -o fix && cltape diff run.cltape --sources fix")]
 pub struct Args {
     /// The trace whose programs to write
     trace: PathBuf,

@@ -45,6 +45,15 @@ pub fn exit_statuses(command: &str) -> &'static [ManualItem] {
                  cltape could not do the job.",
             ),
         ],
+        "sanitize" => &[
+            ("0", "There is no finding at the --fail-on level."),
+            FINDING,
+            (
+                "2",
+                "Some launches could not run or the trace is partial, unless --fail-on is never; \
+                 or cltape could not do the job.",
+            ),
+        ],
         "replay" | "diff" => &[
             ("0", "The outcome is match."),
             ("1", "The outcome is mismatch, failed, crashed, timeout or incomplete."),
@@ -71,7 +80,7 @@ const SANDBOX_READ: ManualItem = (
 const LIBCLANG: ManualItem = (
     "LIBCLANG_PATH",
     "libclang 15 or later, or its folder, where that is not a usual one. It finds a kernel's \
-     private memory and types.",
+     private memory and types, and sanitize looks for the program clang beside it.",
 );
 const LOADER: ManualItem =
     (settings::LOADER, "The OpenCL library to call, in place of the system's loader.");
@@ -96,7 +105,10 @@ pub fn variables(command: &str) -> Vec<ManualItem> {
         "doctor" => vec![LOADER, LIBCLANG, SCRATCH, CACHE],
         "shim-path" => [&BY_HAND[..], &[LOADER, CACHE]].concat(),
         "analyze" => vec![LIBCLANG, COLOUR, SCRATCH],
-        "replay" | "diff" | "reduce" => vec![LOADER, LIBCLANG, SCRATCH, CACHE, SANDBOX_READ],
+        "sanitize" => vec![LOADER, LIBCLANG, COLOUR, SCRATCH, CACHE, SANDBOX_READ],
+        "replay" | "diff" | "reduce" | "show" | "cut" => {
+            vec![LOADER, LIBCLANG, SCRATCH, CACHE, SANDBOX_READ]
+        }
         "redact" | "export" => vec![LIBCLANG, SCRATCH],
         "devices" | "probe" => vec![LOADER],
         _ => Vec::new(),

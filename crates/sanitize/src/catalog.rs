@@ -38,6 +38,8 @@ pub struct Object {
     pub parameter: Option<usize>,
     /// The name and the size of its innermost elements.
     pub element: (String, u64),
+    /// Whether it is one variable, and has no elements.
+    pub is_single: bool,
     /// For an array of arrays, the lengths but the first.
     pub inner_lengths: Vec<u64>,
 }
@@ -96,6 +98,9 @@ impl Site {
 impl Object {
     /// `tile[3][16]` for the element that holds a byte.
     pub fn element_at(&self, offset: i64) -> String {
+        if self.is_single && (0..self.element.1 as i64).contains(&offset) {
+            return self.name.clone();
+        }
         let mut index = offset.div_euclid(self.element.1.max(1) as i64);
         let mut indices = String::new();
         for &length in self.inner_lengths.iter().rev() {

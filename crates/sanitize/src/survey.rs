@@ -17,6 +17,8 @@ pub struct Survey {
     pub programs: Programs,
     /// How many launches are to be checked.
     pub wanted: u64,
+    /// How many more would be, had the recorded driver not refused them.
+    pub refused: u64,
     /// The number of the last call that must be replayed.
     pub last_call: u64,
     /// The most memory that one launch can write.
@@ -67,7 +69,11 @@ impl Survey {
                         devices.map_or(&[], |it| it),
                     );
                 }
-                Some(Effect::Submitted(command)) if !is_refused(&command.call) => {
+                Some(Effect::Submitted(command)) if is_refused(&command.call) => {
+                    survey.refused +=
+                        command.launches.iter().filter(|it| selection.contains(it)).count() as u64;
+                }
+                Some(Effect::Submitted(command)) => {
                     for launch in &command.launches {
                         let is_wanted = selection.contains(launch);
                         survey.programs.add_launch(launch, is_wanted);

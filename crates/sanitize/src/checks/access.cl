@@ -68,7 +68,7 @@ CLTAPE_INLINE bool cltape_check_copy(cltape_context *self, uint site, uint mode,
     if (count == 0)
         return true;
     ulong extent = ((count - 1) * stride + 1) * size;
-    cltape_access at = cltape_check(self, site, mode, origin, address, extent, 1, true);
+    cltape_access at = cltape_check(self, site, mode, origin, address, extent, 1, 0, true);
     bool is_noted = at.is_sound && cltape_local_id() == 0 && (at.object.cells || at.object.written);
     self->identity ^= CLTAPE_ITEM;
     at.size = size;

@@ -44,33 +44,35 @@ CLTAPE_INLINE cltape_object cltape_find(cltape_context *self, uint site, uint mo
     return cltape_variable(0, 0, ULONG_MAX, 0, 0);
 }
 
+// An access of a vector's components begins `skew` bytes after the address that must be aligned.
 CLTAPE_INLINE cltape_access cltape_check(cltape_context *self, uint site, uint mode,
                                          cltape_object object, ulong address, ulong size,
-                                         uint alignment, bool has_valid_indices)
+                                         uint alignment, uint skew, bool has_valid_indices)
 {
     if (object.id == 0)
         object = cltape_find(self, site, mode, address);
     ulong offset = address - object.start;
     bool is_inside = size <= object.size && offset <= object.size - size;
     // An array of bytes has no alignment of its own, so either one may be right.
-    bool is_aligned = offset % alignment == 0 || address % alignment == 0;
+    bool is_aligned = (offset - skew) % alignment == 0 || (address - skew) % alignment == 0;
     cltape_access at = {object, offset, size, site, mode, is_inside && has_valid_indices, false};
     at.is_sound = at.is_inside && is_aligned;
     if (!at.is_sound) {
         self->faults++;
         if (has_valid_indices)
-            cltape_report_access(self, at, is_inside ? CLTAPE_MISALIGNED : CLTAPE_OUTSIDE);
+            cltape_report(self, site, is_inside ? CLTAPE_MISALIGNED : CLTAPE_OUTSIDE, object.id,
+                          is_inside ? offset - skew : offset, size, object.size);
     }
     return at;
 }
 
 // Declares `cltape_pointer` and `cltape_at`. `plain` is `pointer` without its checks.
-#define CLTAPE_AT(site, mode, space, plain, pointer, origin, offset, size, alignment)              \
+#define CLTAPE_AT(site, mode, space, plain, pointer, origin, offset, size, alignment, skew)        \
     bool cltape_has_valid_indices = true;                                                          \
     __typeof__(plain) cltape_pointer = pointer;                                                    \
     cltape_access cltape_at =                                                                      \
         cltape_check(cltape, site, mode, origin, CLTAPE_ADDRESS_##space(cltape_pointer) + offset,  \
-                     size, alignment, cltape_has_valid_indices)
+                     size, alignment, skew, cltape_has_valid_indices)
 
 // A packed struct or a typedef can ask for less than the type would.
 #define CLTAPE_ALIGNMENT(usual)                                                                    \

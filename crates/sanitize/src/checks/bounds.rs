@@ -97,10 +97,10 @@ pub fn outside_image(&Logged { record, site, kernel, .. }: &Logged<'_>) -> Findi
 }
 
 pub fn misaligned(&Logged { record, site, object, kernel, .. }: &Logged<'_>) -> Finding {
-    let (action, subject, alignment) = (site.action, &site.subject, site.alignment);
+    let (action, alignment) = (site.action, site.alignment);
     let (offset, name) = (Grouped(record.values[0]), object.map(|it| format!(" of `{}`", it.name)));
     let message = format!(
-        "kernel `{kernel}` {action}s a `{subject}` at byte {offset}{}, which is no multiple \
+        "kernel `{kernel}` {action}s at byte {offset}{}, which is no multiple \
          of {alignment}",
         name.unwrap_or_default()
     );

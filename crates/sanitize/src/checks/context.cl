@@ -108,11 +108,6 @@ CLTAPE_INLINE void cltape_report(cltape_context *self, uint site, uint fault, ui
     cltape_log(self->log, self->who, site * CLTAPE_FAULTS + fault, object, a, b, c);
 }
 
-CLTAPE_INLINE void cltape_report_access(cltape_context *self, cltape_access at, uint fault)
-{
-    cltape_report(self, at.site, fault, at.object.id, at.offset, at.size, at.object.size);
-}
-
 CLTAPE_INLINE cltape_object cltape_variable(uint id, ulong start, ulong size, ulong cells,
                                             uchar *marks)
 {

@@ -17,7 +17,7 @@ CLTAPE_INLINE void cltape_check_written(cltape_context *self, cltape_access at)
         CLTAPE_FOR_WORDS(at) is_written |= at.object.marks[word];
     }
     if (!is_written)
-        cltape_report_access(self, at, CLTAPE_UNWRITTEN);
+        cltape_report(self, at.site, CLTAPE_UNWRITTEN, at.object.id, at.offset, 0, 0);
 }
 
 CLTAPE_INLINE void cltape_mark_written(cltape_access at)

@@ -20,6 +20,8 @@ pub struct Place {
     pub alignment: u64,
     /// Where the path has chosen components of a vector, their offsets from `offset`.
     components: Option<Vec<u64>>,
+    /// How far `offset` is into that vector, which must be aligned as a whole.
+    skew: u64,
     /// Whether the pointer's type can lower the alignment.
     is_typed: bool,
     is_sparse: bool,
@@ -60,7 +62,7 @@ impl Place {
         space: Space,
         [size, alignment]: [u64; 2],
     ) -> Self {
-        let (path, offset, components, is_typed, is_sparse) = Default::default();
+        let (path, offset, skew, components, is_typed, is_sparse) = Default::default();
         Self {
             pointer,
             origin,
@@ -69,6 +71,7 @@ impl Place {
             offset,
             size,
             alignment,
+            skew,
             components,
             is_typed,
             is_sparse,
@@ -107,7 +110,7 @@ impl Place {
             path: self.path + &path,
             offset: self.offset + first,
             size,
-            alignment: self.alignment.min(scalar.size()),
+            skew: self.skew + first,
             is_sparse: name.is_none() || size > picked.len() as u64 * scalar.size(),
             components: Some(picked.iter().map(|it| it - first).collect()),
             ..self
@@ -181,7 +184,7 @@ impl Rewriter<'_> {
                 let path = format!("[{}]", self.emit(syntax[node].children[1]));
                 Some(place.components(path, None, syntax.type_of(vector)))
             }
-            (Kind::Subscript, Some(array)) if self.is_packed(array) => {
+            (Kind::Subscript, Some(array)) if self.lacks_address(array) => {
                 let site = self.site(node, "access", &ty.name);
                 self.frame.traits.unchecked.get_or_insert(site);
                 None
@@ -203,14 +206,14 @@ impl Rewriter<'_> {
         Some(Place::of_type(pointer, self.origin(node), pointee))
     }
 
-    /// A pointer to an element of such an array would claim an alignment that it lacks.
-    fn is_packed(&self, array: NodeId) -> bool {
+    /// An array in a temporary has no lasting address, and a pointer into a packed one would claim
+    /// an alignment that it lacks.
+    fn lacks_address(&self, array: NodeId) -> bool {
         let (syntax, mut part) = (self.syntax, array);
         let needed = syntax.type_of(array).alignment;
-        while !self.is_pointer(part)
-            && is_lvalue(syntax, part)
-            && let Some(&whole) = syntax[part].children.first()
-        {
+        while matches!(syntax.type_of(part).shape, Shape::Array(_) | Shape::Record(_)) {
+            let whole = syntax[part].children.first().filter(|_| is_lvalue(syntax, part));
+            let Some(&whole) = whole else { return !is_lvalue(syntax, part) };
             if syntax.pointee(whole).unwrap_or(syntax.type_of(whole)).alignment < needed {
                 return true;
             }
@@ -246,7 +249,9 @@ impl Rewriter<'_> {
         subject: &str,
         mode: u32,
     ) -> String {
-        let Place { pointer: [pointer, plain], origin, space, offset, size, alignment, .. } = place;
+        let Place {
+            pointer: [pointer, plain], origin, space, offset, size, alignment, skew, ..
+        } = place;
         let action = match mode & (READS | WRITES) {
             READS => "read",
             WRITES => "write",
@@ -255,7 +260,7 @@ impl Rewriter<'_> {
         let site =
             self.add_site(Site { alignment: *alignment, ..self.describe(node, action, subject) });
         if !matches!(place.space, Space::Private | Space::Constant) {
-            self.frame.traits.granules |= size | alignment;
+            self.frame.traits.granules |= size | alignment | skew;
         }
         let mode = mode | space_flag(place.space) | if place.is_sparse { SPARSE } else { 0 };
         let alignment = if place.is_typed {
@@ -265,7 +270,7 @@ impl Rewriter<'_> {
         };
         format!(
             "CLTAPE_AT({site}, {mode}, {space}, {plain}, {pointer}, {origin}, {offset}, \
-             {size}, {alignment});"
+             {size}, {alignment}, {skew});"
         )
     }
 

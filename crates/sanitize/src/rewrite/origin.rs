@@ -131,6 +131,7 @@ impl Rewriter<'_> {
             space,
             parameter,
             element: (element.name.clone(), element.size),
+            is_single: pointee.is_none() && lengths.is_empty(),
             inner_lengths: lengths.into_iter().skip(usize::from(pointee.is_none())).collect(),
         })
     }

@@ -21,8 +21,8 @@ const MAX_FLOATS: usize = 32;
 struct Reader<'t> {
     syntax: Syntax,
     variables: HashMap<Cursor<'t>, NodeId>,
-    /// Each function's definition, by its symbol.
-    functions: HashMap<String, usize>,
+    /// Each function's definition, by its [`identity`].
+    functions: HashMap<(String, Option<usize>), usize>,
     types: HashMap<Type, TypeId>,
     /// The functions that are called, and may not have been read.
     called: Vec<usize>,
@@ -70,6 +70,11 @@ fn span_of(cursor: Cursor<'_>) -> Range<usize> {
     cursor.extent().map_or(0..0, |(start, end)| start.offset..end.offset.max(start.offset))
 }
 
+/// Overloads for different address spaces share one symbol.
+fn identity(function: Cursor<'_>) -> (String, Option<usize>) {
+    (function.symbol(), function.definition().map(|it| span_of(it).start))
+}
+
 /// The offset of the `)` that closes a `(` before `from`.
 fn closing(text: &str, from: usize) -> usize {
     let mut depth = 0;
@@ -97,8 +102,11 @@ impl<'t> Reader<'t> {
     fn read_unit(&mut self, root: Cursor<'t>, wanted: &[String]) -> Result<(), Error> {
         let mut cursors = root.children();
         cursors.retain(|it| it.kind() == CursorKind::Function && !it.is_in_system_header());
+        // clang declares some built-in functions where they are first called.
+        cursors
+            .retain(|&it| self.syntax.text.get(span_of(it)).is_some_and(|text| text.contains('(')));
         for (index, &cursor) in cursors.iter().enumerate() {
-            let first = self.functions.entry(cursor.symbol()).or_insert(index);
+            let first = self.functions.entry(identity(cursor)).or_insert(index);
             if cursor.definition() == Some(cursor) {
                 *first = index;
             }
@@ -139,7 +147,7 @@ impl<'t> Reader<'t> {
             returns: self.ty(cursor.result_type()),
             body_span,
             body: None,
-            definition: self.functions[&cursor.symbol()],
+            definition: self.functions[&identity(cursor)],
         }
     }
 
@@ -305,7 +313,7 @@ impl<'t> Reader<'t> {
             (CXCursor_ConditionalOperator, 3) => Kind::Conditional,
             (CXCursor_CStyleCastExpr, 1) => Kind::Cast,
             (CXCursor_CallExpr, _) if text[span.clone()].ends_with(')') => {
-                let callee = cursor.referenced().map(Cursor::symbol);
+                let callee = cursor.referenced().map(identity);
                 let function = callee.and_then(|symbol| self.functions.get(&symbol).copied());
                 self.called.extend(function);
                 Kind::Call { name: cursor.name(), function }
