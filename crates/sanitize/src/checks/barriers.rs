@@ -55,6 +55,10 @@ pub fn condition_of(syntax: &Syntax, statement: NodeId) -> Option<NodeId> {
     }
 }
 
+fn is_jump(syntax: &Syntax, node: NodeId) -> bool {
+    matches!(syntax[node].kind, Kind::Return | Kind::Break | Kind::Continue | Kind::Goto)
+}
+
 /// Whether all work-items of a group must call a built-in function together.
 fn is_collective(name: &str) -> bool {
     matches!(name, "barrier" | "wait_group_events")
@@ -140,11 +144,9 @@ impl Finder<'_> {
 
     /// Whether a sequence of statements gets to a barrier before anything could leave it.
     fn surely_wait(&self, statements: impl Iterator<Item = (NodeId, Passes)>) -> bool {
-        let is_jump = |it: NodeId| {
-            matches!(self.syntax[it].kind, Kind::Return | Kind::Break | Kind::Continue | Kind::Goto)
-        };
         let mut deciding = statements.filter(|&(it, passes)| {
-            passes == Passes::Always || self.syntax.descendants(it).any(is_jump)
+            passes == Passes::Always
+                || self.syntax.descendants(it).any(|it| is_jump(self.syntax, it))
         });
         deciding.next().is_some_and(|(_, passes)| passes == Passes::Always)
     }
@@ -225,10 +227,7 @@ impl Finder<'_> {
             .skip(1)
             .filter(|_| parent.kind == Kind::Block);
         let rest: Vec<_> = rest.map(|&it| (it, self.passes(it))).collect();
-        let is_only_jump = |it: NodeId| {
-            matches!(syntax[it].kind, Kind::Return | Kind::Break | Kind::Continue | Kind::Goto)
-        };
-        let jumps_once = syntax.descendants(node).filter(|&it| is_only_jump(it)).count() == 1;
+        let jumps_once = syntax.descendants(node).filter(|&it| is_jump(syntax, it)).count() == 1;
         (scope, jumps_once && self.surely_wait(rest.into_iter()))
     }
 }
