@@ -305,3 +305,12 @@ fn reduce_keeps_a_fault_inside_a_kernel_and_export_says_what_is_clean() {
         );
     }
 }
+
+#[test]
+fn a_refused_launch_is_told_even_if_no_other_ran() {
+    let bench = Bench::on_pocl();
+    fs::write(bench.path("k.cl"), TAIL.replace("clear 100 any", "clear 100 64")).unwrap();
+    assert_ne!(bench.run("cltape record -o t -- run_kernels k.cl").status, 0);
+    let ran = bench.run("cltape sanitize t").expect(0);
+    ran.prints("had refused 1 launch").prints("not everything could be checked");
+}

@@ -268,12 +268,7 @@ impl Results<'_> {
         if let Some((_, departure)) = &self.run.problem {
             report.gaps.push(("the program as it was recorded".into(), departure.message.clone()));
         }
-        if self.survey.refused > 0 {
-            let count = Count(self.survey.refused, "launch");
-            let message =
-                format!("the recorded driver had refused {count}; `cltape analyze` says why");
-            report.gaps.push(("refused launches".into(), message));
-        }
+        report.gaps.extend(self.survey.refusals());
         if self.survey.lacks_data {
             let message =
                 "the trace holds no data, so the kernels ran on other numbers than the program's";

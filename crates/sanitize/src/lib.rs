@@ -95,9 +95,16 @@ pub fn sanitize(replayer: Replayer<'_>, selection: &Selection<'_>) -> Result<San
     selection.verify(replayer)?;
     let mut survey = Survey::of(replayer.trace, selection);
     if survey.wanted == 0 {
-        return match selection.launches.is_some() && !selection.kernels.is_empty() {
+        let gaps = Vec::from_iter(survey.refusals());
+        return match gaps.is_empty()
+            && selection.launches.is_some()
+            && !selection.kernels.is_empty()
+        {
             true => Err(Error::Request("none of these launches is of these kernels".into())),
-            false => Ok(Sanitized { report: KernelReport::default(), checked: None }),
+            false => Ok(Sanitized {
+                report: KernelReport { gaps, ..KernelReport::default() },
+                checked: None,
+            }),
         };
     }
     let macros = run::macros::ask(&survey.programs, replayer)?;

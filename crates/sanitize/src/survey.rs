@@ -7,6 +7,7 @@ use cltape_format::api::Work;
 use cltape_format::read::{EventKind, Trace};
 use cltape_format::record::Fact;
 use cltape_format::{Call, Outcome};
+use cltape_model::text::Count;
 use cltape_model::{Effect, Model};
 
 use crate::Selection;
@@ -36,6 +37,13 @@ pub fn is_refused(call: &Call) -> bool {
 }
 
 impl Survey {
+    /// The gap that refused launches leave, if there are any.
+    pub fn refusals(&self) -> Option<(String, String)> {
+        let count = Count(self.refused, "launch");
+        let message = format!("the recorded driver had refused {count}; `cltape analyze` says why");
+        (self.refused > 0).then(|| ("refused launches".into(), message))
+    }
+
     pub fn of(trace: &Trace, selection: &Selection<'_>) -> Self {
         let (mut survey, mut model, mut effects) = (Self::default(), Model::bounded(), Vec::new());
         let mut devices = HashMap::new();
