@@ -3,7 +3,8 @@
 //   options TEXT                   the build's options
 //   link FILE                      compile that file too, and link the two
 //   binary                         load the program again from its binary
-//   buffer NAME TYPE COUNT FILL    TYPE is float, int or char; FILL is a number, ramp or fresh
+//   buffer NAME TYPE COUNT FILL    TYPE is float, int or char; FILL is a number, ramp or fresh;
+//                                  read_only or write_only may follow
 //   svm NAME TYPE COUNT FILL       the same in coarse-grained SVM
 //   image NAME WIDTH HEIGHT        of float4, filled with a ramp
 //   part NAME BUFFER OFFSET SIZE   a sub-buffer, in bytes
@@ -112,6 +113,13 @@ static void *contents(const char *type, size_t count, const char *fill)
     return bytes;
 }
 
+static cl_mem_flags access_flag(const char *name)
+{
+    if (!name)
+        return 0;
+    return strcmp(name, "read_only") == 0 ? CL_MEM_READ_ONLY : CL_MEM_WRITE_ONLY;
+}
+
 static void create_array(bool is_shared)
 {
     struct memory *memory = add_memory();
@@ -125,8 +133,8 @@ static void create_array(bool is_shared)
             CHECK(clEnqueueSVMMemcpy(device.queue, CL_TRUE, memory->shared, bytes, memory->size,
                                      NO_EVENTS));
     } else {
-        memory->object = CREATE(clCreateBuffer, device.context, bytes ? CL_MEM_COPY_HOST_PTR : 0,
-                                memory->size, bytes);
+        cl_mem_flags flags = access_flag(strtok(NULL, " ")) | (bytes ? CL_MEM_COPY_HOST_PTR : 0);
+        memory->object = CREATE(clCreateBuffer, device.context, flags, memory->size, bytes);
     }
     free(bytes);
 }

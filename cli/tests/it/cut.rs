@@ -175,3 +175,39 @@ fn any_launch_of_random_calls_gives_the_same_outputs_alone() {
         }
     }
 }
+
+#[test]
+fn a_cut_holds_the_source_of_a_binary_and_not_the_binary() {
+    let bench = Bench::on_pocl();
+    let script = STEPS.replace("2 * x", "TWO * x");
+    bench.record_kernels(&format!("{script}//! read b\n").replacen(
+        "//! buffer",
+        "//! options -DTWO=2\n//! binary\n//! buffer",
+        1,
+    ));
+    bench.run("cltape cut t --launches 3 -o cut").expect(0);
+    let functions = ["clCreateProgramWithSource", "clCreateProgramWithBinary", "clGetProgramInfo"];
+    assert_eq!(functions.map(|it| count(&bench, "t", it) > 0), [true; 3]);
+    assert_eq!(functions.map(|it| count(&bench, "cut", it)), [1, 0, 0]);
+    assert_eq!(bench.shown_bytes("cut --launch 1 --arg b"), 12_i32.to_le_bytes().repeat(64));
+    bench.replay(&bench.path("cut")).matches_wholly();
+}
+
+#[test]
+fn export_keeps_all_functions_where_their_place_gives_a_value() {
+    for (directive, value) in [("", "__COUNTER__"), ("#line 100", "__LINE__")] {
+        let bench = Bench::on_pocl();
+        bench.record_kernels(&format!(
+            "{directive}
+            kernel void never(global int *a) {{
+                a[0] = {value};
+            }}
+            kernel void k(global int *a) {{ a[0] = {value}; }}
+            //! buffer a int 1 0
+            //! launch k 1 any a
+            //! read a"
+        ));
+        bench.repro(&bench.export(&bench.path("t")), "").expect(0);
+        bench.run("grep -rq void.never t.repro").expect(0);
+    }
+}

@@ -194,6 +194,8 @@ fn what_is_not_there_gets_a_message_with_what_is() {
     let bare = bench.run("cltape show bare --launch 1").expect(2);
     bare.remarks("recorded with --no-data").prints("real factor = 0.5");
     bench.run("cltape cut bare --launches 1 -o cut").refuses("recorded with --no-data");
+    bench.run("cltape redact t -o plain").expect(0);
+    bench.run("cltape show plain --launch 1").expect(2).remarks("or redacted");
 }
 
 #[test]

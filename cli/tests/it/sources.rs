@@ -204,16 +204,20 @@ fn changed_kernels_are_timed_before_and_after() {
 }
 
 #[test]
-fn a_write_that_casts_const_away_is_shown_and_compared() {
-    let bench = Bench::on_pocl();
-    bench.record_kernels(
-        "kernel void sly(global const int *out) { ((global int *)out)[get_global_id(0)] = 5; }
-//! buffer out int 64 0
-//! launch sly 64 any out
-",
-    );
-    assert_eq!(last_result(&bench, "t --launch 1"), 5);
-    bench.run("cltape sources t -o fix").expect(0);
-    edit(&bench, "fix/sly.cl", "= 5", "= 6");
-    bench.run("cltape diff t --sources fix").expect(1).prints("mismatch");
+fn a_write_that_the_program_had_ruled_out_is_shown_cut_and_compared() {
+    for (qualifier, flag) in [("const", ""), ("", "read_only")] {
+        let bench = Bench::on_pocl();
+        bench.record_kernels(&format!(
+            "kernel void sly(global {qualifier} int *out) {{ ((global int *)out)[get_global_id(0)] += 5; }}
+            //! buffer out int 64 0 {flag}
+            //! launch sly 64 any out
+            //! launch sly 64 any out"
+        ));
+        assert_eq!(last_result(&bench, "t --launch 1"), 5);
+        bench.run("cltape cut t --launches 2 -o cut").expect(0);
+        assert_eq!(last_result(&bench, "cut --launch 1"), 10);
+        bench.run("cltape sources t -o fix").expect(0);
+        edit(&bench, "fix/sly.cl", "= 5", "= 6");
+        bench.run("cltape diff t --sources fix").expect(1).prints("mismatch");
+    }
 }

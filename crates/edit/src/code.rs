@@ -29,7 +29,7 @@ impl NewSource {
 
 /// Results and the facts of kernels stay as recorded, so that a replay compares the new code with
 /// the old.
-#[derive(Debug, Default)]
+#[derive(Debug, Clone, Default)]
 pub struct NewCode {
     /// By the numbers of the calls.
     sources: HashMap<u64, NewSource>,
@@ -77,10 +77,13 @@ impl NewCode {
         let is_needed = call.action().runs_compiler() && *includes != Includes::default();
         is_needed.then(|| Fact::Headers(Headers { program, includes: includes.clone() }))
     }
-}
 
-impl Edit for NewCode {
-    fn event(&mut self, mut event: Event, out: &mut Sink<'_>) -> io::Result<()> {
+    /// As [`Sink::write`], with the new code in place.
+    pub(crate) fn write(
+        &mut self,
+        mut event: Event,
+        out: &mut Sink<'_>,
+    ) -> io::Result<Option<Event>> {
         match &mut event.kind {
             EventKind::Enter(call) => {
                 self.change(event.process, call, out)?;
@@ -93,12 +96,18 @@ impl Edit for NewCode {
                 if let Fact::Headers(old) = &**fact
                     && self.includes.contains_key(&(event.process, old.program))
                 {
-                    return Ok(());
+                    return Ok(None);
                 }
             }
             EventKind::Exit(_) | EventKind::Ended(_) => {}
         }
-        out.write(event).map(drop)
+        out.write(event)
+    }
+}
+
+impl Edit for NewCode {
+    fn event(&mut self, event: Event, out: &mut Sink<'_>) -> io::Result<()> {
+        self.write(event, out).map(drop)
     }
 }
 

@@ -3,14 +3,16 @@
 use std::ops::RangeInclusive;
 use std::rc::Rc;
 
-use cltape_format::api::{Action, Function};
+use cltape_format::api::{Action, Arg, Function};
 use cltape_format::read::{EventKind, Trace};
-use cltape_format::{Call, CallId};
-use cltape_model::{Model, Process};
+use cltape_format::{Call, CallId, Value};
+use cltape_model::{Build, Effect, Model, Origin, Process};
+use cltape_source::Unit;
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use crate::{
-    AddedCall, MemoryState, Prerequisites, ProcessEnd, Selection, Subset, Treatment, Upload,
+    AddedCall, MemoryState, NewCode, NewSource, Prerequisites, ProcessEnd, Selection, Subset,
+    Treatment, Upload,
 };
 
 /// Which calls a cut keeps. Of the calls before the range it holds only those that a live object
@@ -26,6 +28,8 @@ pub struct Cut<'s> {
     last_calls: FxHashMap<u32, u64>,
     /// The creations of the memory that gets an upload. Their own contents are of no use.
     uploaded: FxHashSet<CallId>,
+    /// The sources that take the place of binaries, which are far larger.
+    code: NewCode,
 }
 
 /// A call, with those that it cannot do without.
@@ -33,8 +37,7 @@ struct Setup {
     id: CallId,
     number: u64,
     process: u32,
-    /// Whether it is a command or a user event. The uploads take the place of those.
-    is_work: bool,
+    action: Action,
     needs: Vec<Rc<Setup>>,
 }
 
@@ -52,12 +55,13 @@ impl Drop for Setup {
 impl<'s> Cut<'s> {
     /// Plans the cut of the calls that the state was found for.
     pub fn plan(trace: &Trace, state: &'s MemoryState) -> Self {
-        let (kept, dropped, last_calls) = Default::default();
+        let (kept, dropped, last_calls, code) = Default::default();
         let inputs = || state.inputs.iter().map(|memory| &memory.range);
         let uploaded = inputs().map(|it| it.allocation.call.id).collect();
-        let mut cut = Self { state, end: 0, kept, dropped, last_calls, uploaded };
+        let mut cut = Self { state, end: 0, kept, dropped, last_calls, uploaded, code };
         let (mut model, mut effects) = (Model::bounded(), Vec::new());
         let (mut prerequisites, mut shared) = (Prerequisites::default(), Vec::new());
+        let mut from_binaries = Vec::new();
         let queues: FxHashSet<_> = inputs().map(|it| (it.process, Some(it.queue))).collect();
         for event in trace.events() {
             if let EventKind::Enter(call) = &event.kind {
@@ -71,10 +75,11 @@ impl<'s> Cut<'s> {
                     cut.follow_later(process, call, before);
                 } else {
                     let (needs, awaits) = prerequisites.of(process, call, before);
-                    let is_work =
-                        matches!(call.action(), Action::Enqueue(_) | Action::CreateUserEvent);
-                    let (id, number) = (call.id, call.number);
-                    let mut setup = Setup { id, number, process, is_work, needs };
+                    let (id, number, action) = (call.id, call.number, call.action());
+                    let mut setup = Setup { id, number, process, action, needs };
+                    if has_source(call, &model) {
+                        setup.needs.retain(|needed| needed.action != Action::Query);
+                    }
                     if cut.calls().contains(&number) {
                         cut.follow(call, &mut setup, &awaits);
                     }
@@ -88,12 +93,19 @@ impl<'s> Cut<'s> {
                     prerequisites.register(&event, call, before, setup);
                 }
             }
-            model.apply(&event, &mut effects);
+            let objects = &model.apply(&event, &mut effects).objects;
+            if let Some(Effect::Built(build)) = effects.first()
+                && let (Origin::Binary(_), true) = (&build.origin, build.call.succeeded())
+            {
+                let program = build.call.args().subject().and_then(|id| objects.get(id));
+                from_binaries.extend(program.map(|it| (it.created_by(), Rc::clone(build))));
+            }
         }
         // A kernel can reach any shared allocation through another.
         if shared.iter().any(|setup| cut.kept.contains(&setup.id)) {
             cut.keep(shared);
         }
+        from_binaries.iter().for_each(|(creation, build)| cut.use_source(trace, *creation, build));
         cut
     }
 
@@ -101,6 +113,7 @@ impl<'s> Cut<'s> {
     /// gets its result where there is one.
     pub fn edit(&self, uploads: Vec<Upload>, results: Option<Vec<Upload>>) -> Subset<'_> {
         let (mut subset, mut results) = (Subset::new(self), results.into_iter().flatten());
+        subset.code = self.code.clone();
         for (memory, upload) in self.state.inputs.iter().zip(uploads) {
             if let Some(&first) = self.state.first_calls.get(&memory.range.process) {
                 subset.add_before(first, AddedCall::Write(memory.range.clone(), upload));
@@ -112,6 +125,16 @@ impl<'s> Cut<'s> {
         subset
     }
 
+    fn use_source(&mut self, trace: &Trace, creation: u64, build: &Build) {
+        if self.treatment(build.call.id) != Treatment::Drop
+            && let Some((origin, source)) = build.sole_source()
+            && let Ok(unit) = Unit::recorded(trace, origin, source)
+        {
+            self.code.replace_source(creation, NewSource::of(&unit));
+            self.code.replace_options(build.call.number, unit.options);
+        }
+    }
+
     fn calls(&self) -> &RangeInclusive<u64> {
         &self.state.calls
     }
@@ -120,7 +143,12 @@ impl<'s> Cut<'s> {
     /// earlier object, whose earlier counts are gone.
     fn follow(&mut self, call: &Call, setup: &mut Setup, awaits: &[Rc<Setup>]) {
         let is_earlier = |setup: &Rc<Setup>| setup.number < *self.calls().start();
-        let is_gone = |it: &Rc<Setup>| it.is_work && is_earlier(it) && !self.kept.contains(&it.id);
+        // The uploads take the place of earlier commands and user events.
+        let is_gone = |it: &Rc<Setup>| {
+            matches!(it.action, Action::Enqueue(_) | Action::CreateUserEvent)
+                && is_earlier(it)
+                && !self.kept.contains(&it.id)
+        };
         let needs = std::mem::take(&mut setup.needs);
         let goes = match call.action() {
             Action::Retain | Action::Release => needs.iter().any(is_earlier),
@@ -152,6 +180,13 @@ impl<'s> Cut<'s> {
             }
         }
     }
+}
+
+/// Whether a call loads a binary that one source of the trace can replace.
+fn has_source(call: &Call, model: &Model) -> bool {
+    let mut binaries = call.args().get(Arg::binaries).list().iter().filter_map(Value::data);
+    let build = binaries.find_map(|binary| model.binaries().build_of(binary));
+    build.is_some_and(|build| build.sole_source().is_some())
 }
 
 /// Whether a function does nothing once its wait list is empty.

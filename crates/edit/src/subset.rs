@@ -18,7 +18,8 @@ use rustc_hash::{FxHashMap, FxHashSet};
 
 use crate::uploads::{contents_key, starts_with_contents, upload_of, zeros};
 use crate::{
-    AddedCall, Edit, ProcessEnd, Selection, Sink, Treatment, added_id, has_died, only_waits,
+    AddedCall, Edit, NewCode, ProcessEnd, Selection, Sink, Treatment, added_id, has_died,
+    only_waits,
 };
 
 const HOST_ACCESS: u64 =
@@ -32,6 +33,7 @@ pub struct Subset<'a> {
     selection: &'a dyn Selection,
     /// They replace all notes of their kinds.
     pub notes: Vec<Note>,
+    pub(crate) code: NewCode,
     added_before: FxHashMap<CallId, Vec<Numbered>>,
     /// By process.
     added_at_end: FxHashMap<u32, Vec<Numbered>>,
@@ -249,7 +251,7 @@ impl<'a> Subset<'a> {
         if event.thread != 0 && self.selection.joins_threads(event.process) {
             event.thread = first_thread;
         }
-        let Some(event) = out.write(event)? else { return Ok(()) };
+        let Some(event) = self.code.write(event, out)? else { return Ok(()) };
         let mut effects = Vec::new();
         self.written.apply(&event, &mut effects);
         if event.thread != 0 {

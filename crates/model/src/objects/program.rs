@@ -3,7 +3,7 @@
 use std::collections::{BTreeSet, HashMap};
 use std::rc::Rc;
 
-use cltape_format::api::Arg;
+use cltape_format::api::{Action, Arg};
 use cltape_format::facts::KernelDetails;
 use cltape_format::includes::Includes;
 use cltape_format::{Call, Data, Value};
@@ -148,6 +148,16 @@ impl Build {
             }
         }
         (sources, whole)
+    }
+
+    /// The build and the source that can take this one's place, unless it has several parts.
+    pub fn sole_source(&self) -> Option<(&Self, &Data)> {
+        match self.sources() {
+            (only, true) if only.len() == 1 && only[0].0.call.action() == Action::Build => {
+                Some(only[0])
+            }
+            _ => None,
+        }
     }
 }
 
