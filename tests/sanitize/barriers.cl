@@ -4,6 +4,10 @@
 //! launch uneven_loop 64 64 out
 //! launch before_loop 128 64 out int:100 int:2
 //! launch in_helper 64 64 out
+//! launch skipped 64 64 out
+//! launch chosen 64 64 out
+//! launch in_case 64 64 out
+//! launch own_part 64 64 out
 
 kernel void early_return(global float *out, int count)
 {
@@ -49,4 +53,46 @@ kernel void in_helper(global float *out)
     if (is_odd) // finds barrier-divergence
         wait_for_all(); // finds barrier-divergence
     out[get_global_id(0)] = 1;
+}
+
+kernel void skipped(global float *out)
+{
+    if (get_local_id(0) > 3) // finds barrier-divergence
+        goto end;
+    barrier(CLK_LOCAL_MEM_FENCE); // finds barrier-divergence
+end:
+    out[get_global_id(0)] = 1;
+}
+
+int count_all(void)
+{
+    wait_for_all();
+    return get_local_size(0);
+}
+
+kernel void chosen(global float *out)
+{
+    int id = get_local_id(0);
+    int count = id < 8 ? count_all() : 0; // finds barrier-divergence
+    out[id] = count;
+}
+
+kernel void in_case(global float *out)
+{
+    switch (get_local_id(0) % 3) { // finds barrier-divergence
+    case 0:
+    case 1:
+        barrier(CLK_LOCAL_MEM_FENCE); // finds barrier-divergence
+        break;
+    default:
+        out[get_global_id(0)] = 1;
+    }
+}
+
+kernel void own_part(global float *out)
+{
+    local float tile[64];
+    int id = get_local_id(0);
+    event_t done = async_work_group_copy(tile + id, out + id, 1, 0); // finds barrier-divergence
+    wait_group_events(1, &done);
 }

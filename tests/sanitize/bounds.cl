@@ -20,6 +20,7 @@
 //! launch absent 4 4 null out
 //! launch kept 16 16 table out
 //! launch search 1 1 in out
+//! launch component 8 8 out
 //! launch far 4 4 out long:40000000000
 
 #define AT(array, i) array[(i) + 1]
@@ -157,4 +158,11 @@ kernel void search(global const float *in, global float *out)
 kernel void far(global float *out, long distance)
 {
     out[distance + get_global_id(0)] = 1; // finds out-of-bounds
+}
+
+kernel void component(global float *out)
+{
+    int i = get_global_id(0);
+    float4 own = i;
+    out[i] = own[i]; // finds out-of-bounds
 }

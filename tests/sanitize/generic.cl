@@ -16,6 +16,8 @@ kernel void mixed(global const float *shared, global float *out, global atomic_i
     int i = get_global_id(0);
 #ifdef __opencl_c_generic_address_space
     out[i] = get(shared, i) + get(own, 1);
+    const float *any = shared;
+    out[i] += to_global(any)[i % 60];
 #else
     out[i] = get(own, i);
 #endif

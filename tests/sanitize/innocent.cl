@@ -25,6 +25,8 @@
 //! read flags
 //! launch caller 256 any in out
 //! read out
+//! launch same_path 64 64 out
+//! launch fenced 64 64 out
 //! launch allowed 4 4 in out
 
 #ifndef M_PI_F
@@ -194,4 +196,31 @@ kernel void allowed(global const float *in, global float *out)
     out[0] = get_global_id(0); // cltape: allow data-race
     // cltape: allow data-race, out-of-bounds
     out[1] = in[256] + get_global_id(0);
+}
+
+kernel void same_path(global float *out)
+{
+    int id = get_local_id(0), tries = 0;
+    out[id] = id;
+    switch (id % 2) {
+    case 2:
+        break;
+    case 0:
+    default:
+        barrier(CLK_GLOBAL_MEM_FENCE);
+    }
+again:
+    if (tries++ < id % 3)
+        goto again;
+    barrier(CLK_LOCAL_MEM_FENCE);
+    out[64 + id] = out[63 - id];
+}
+
+kernel void fenced(global float *out)
+{
+    int id = get_local_id(0);
+    out[id] = id;
+    mem_fence(CLK_GLOBAL_MEM_FENCE);
+    barrier(CLK_LOCAL_MEM_FENCE);
+    out[64 + id] = out[63 - id];
 }

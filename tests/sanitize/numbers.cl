@@ -8,6 +8,7 @@
 //! launch spread 64 64 out big
 //! launch overflow 64 64 ints int:100000000
 //! launch divide 64 64 ints
+//! launch count_on 64 64 ints
 
 kernel void mended(global const float *in, global float *out)
 {
@@ -48,4 +49,12 @@ kernel void divide(global int *data)
     uint rest = 100u % (uint)i; // finds undefined-arithmetic
     int2 both = (int2)(6) / (int2)(i, 1); // finds undefined-arithmetic
     data[i] = (uint)ratio + rest + both.x;
+}
+
+kernel void count_on(global int *data)
+{
+    int i = get_global_id(0), low = INT_MIN + i;
+    data[i] = INT_MAX - i;
+    data[i]++; // finds undefined-arithmetic
+    --low;     // finds undefined-arithmetic
 }

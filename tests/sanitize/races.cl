@@ -11,6 +11,8 @@
 //! launch early_copy 64 64 in out
 //! launch early_total 4 4 counts
 //! launch aliased 256 64 out out
+//! launch wrong_fence 64 64 out
+//! launch wrong_local_fence 64 64 out
 
 kernel void no_barrier(global const float *in, global float *out)
 {
@@ -92,4 +94,21 @@ kernel void early_total(global int *counts)
     atomic_inc(counts); // finds data-race
     if (get_global_id(0) == 3)
         counts[1] = counts[0]; // finds data-race
+}
+
+kernel void wrong_fence(global float *out)
+{
+    int id = get_local_id(0);
+    out[id] = id; // finds data-race
+    barrier(CLK_LOCAL_MEM_FENCE);
+    out[64 + id] = out[63 - id]; // finds data-race
+}
+
+kernel void wrong_local_fence(global float *out)
+{
+    local float tile[64];
+    int id = get_local_id(0);
+    tile[id] = id; // finds data-race
+    barrier(CLK_GLOBAL_MEM_FENCE);
+    out[id] = tile[63 - id]; // finds data-race
 }

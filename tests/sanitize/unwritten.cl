@@ -7,6 +7,7 @@
 //! launch count 64 64 bins
 //! launch short_clear 64 64 out
 //! launch partial 4 4 out int:3
+//! launch in_struct 4 4 out
 
 #if __OPENCL_C_VERSION__ != 110
 #error "the source must see the standard that it asked for"
@@ -47,4 +48,16 @@ kernel void partial(global float *out, int count)
     for (int i = 0; i < count; i++)
         values[i] = i;
     out[get_global_id(0)] = last_of(values, count);
+}
+
+kernel void in_struct(global float *out)
+{
+    struct {
+        int count;
+        float values[4];
+    } list;
+    list.count = 0;
+    while (list.count < 3)
+        list.values[list.count++] = 1;
+    out[get_global_id(0)] = list.values[get_global_id(0)]; // finds uninitialized-value
 }

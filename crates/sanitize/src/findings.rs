@@ -14,10 +14,10 @@ use cltape_source::Inspector;
 use crate::Selection;
 use crate::catalog::Catalog;
 use crate::checks::{Logged, floats, loops};
-use crate::log::{self, Fault, MOST_COUNTED, RECORDS, Record};
+use crate::log::{Fault, MOST_COUNTED, RECORDS, Record};
 use crate::programs::Method;
 use crate::rewrite::Traits;
-use crate::run::Added;
+use crate::run::{Activity, Added};
 use crate::survey::Survey;
 
 /// Each costs a replay.
@@ -27,9 +27,7 @@ const KERNELS_LISTED: usize = 6;
 
 /// Where the passes cannot get further.
 pub struct Stop {
-    pub call: u64,
-    pub launch: Option<u64>,
-    pub family: Option<u64>,
+    pub activity: Activity,
     pub outcome: Outcome,
     pub problem: Problem,
     /// Whether the launch is run with its loops cut short, instead of being left out.
@@ -38,7 +36,7 @@ pub struct Stop {
 
 impl Stop {
     pub fn timed_launch(&self) -> Option<u64> {
-        self.launch.filter(|_| self.is_timed)
+        if self.is_timed { self.activity.launch } else { None }
     }
 }
 
@@ -48,6 +46,7 @@ pub struct Results<'a> {
     pub survey: &'a Survey,
     pub catalog: &'a Catalog,
     pub added: &'a Added,
+    pub records: &'a [Record],
     pub run: &'a Fetched,
 }
 
@@ -59,20 +58,6 @@ struct Cited {
 }
 
 impl Results<'_> {
-    fn records(&self) -> Vec<Record> {
-        let logs =
-            self.added.logs.iter().filter_map(|&read| {
-                self.run.delivered_anyway(read)?.read(self.replayer.trace).ok()
-            });
-        let mut records: Vec<_> = logs.flat_map(|log| Vec::from_iter(log::records(&log))).collect();
-        records.sort_by_key(|record| (record.launch, record.site, record.fault));
-        records
-    }
-
-    pub fn has_endless_loop(&self) -> bool {
-        self.records().iter().any(|record| record.fault == Fault::Endless)
-    }
-
     fn cite(&self, wanted: &BTreeSet<u64>) -> HashMap<u64, Cited> {
         let (trace, mut cited) = (self.replayer.trace, HashMap::new());
         let mut inspector = Inspector::new(&self.replayer.options.compiler);
@@ -103,7 +88,7 @@ impl Results<'_> {
     }
 
     pub fn report(&self, stop: Option<&Stop>) -> KernelReport {
-        let (records, trace) = (self.records(), self.replayer.trace);
+        let (records, trace) = (self.records, self.replayer.trace);
         let delivered = |read| self.run.delivered_anyway(read);
         let symptoms = self.added.guarded.iter().flat_map(|it| {
             it.symptoms(trace, &delivered).into_iter().map(|found| (it.launch, found))
@@ -113,7 +98,7 @@ impl Results<'_> {
             .iter()
             .map(|it| it.launch)
             .chain(symptoms.iter().map(|it| it.0))
-            .chain(stop.and_then(|it| it.launch));
+            .chain(stop.and_then(|it| it.activity.launch));
         let cited = self.cite(&launches.collect());
         let logged = records.iter().filter_map(|record| {
             let (catalog, kernel) = (self.catalog, &*cited.get(&record.launch)?.launched.kernel);
@@ -128,7 +113,7 @@ impl Results<'_> {
         let logged: Vec<_> = logged.collect();
 
         let mut found = Vec::new();
-        for entry in logged.iter().filter(|entry| !follows_from_another(entry.record, &records)) {
+        for entry in logged.iter().filter(|entry| !follows_from_another(entry.record, records)) {
             found.extend(entry.describe().and_then(|finding| place(finding, entry, &cited)));
         }
         found.extend(self.first_nan(&logged, &cited));
@@ -141,7 +126,8 @@ impl Results<'_> {
                     .add_to(symptom.describe(&launched.kernel, &argument.unwrap_or_default())),
             );
         }
-        if let Some((stop, launch)) = stop.and_then(|stop| Some((stop, cited.get(&stop.launch?)?)))
+        if let Some((stop, launch)) =
+            stop.and_then(|stop| Some((stop, cited.get(&stop.activity.launch?)?)))
         {
             let ended = logged
                 .iter()
@@ -255,7 +241,9 @@ impl Results<'_> {
                 .push((kernels.clone(), format!("{} of {kernels} {why}", Count(count, "launch"))));
         }
         let left = self.survey.wanted.saturating_sub(reached);
-        if let Some(Stop { call, problem, .. }) = stop.filter(|_| left > 0) {
+        if let Some(Stop { activity: Activity { call, .. }, problem, .. }) =
+            stop.filter(|_| left > 0)
+        {
             let message = format!(
                 "{} did not run: on {}, at call {call}, {}",
                 Count(left, "launch"),
@@ -306,7 +294,10 @@ impl Cited {
 /// What a fault leads to is not reported beside it.
 fn follows_from_another(record: &Record, all: &[Record]) -> bool {
     all.iter().any(|other| match (record.fault, other.fault) {
-        (Fault::Race | Fault::Unwritten, Fault::Divergence) => other.launch == record.launch,
+        (
+            Fault::Race | Fault::Unfenced | Fault::Unwritten,
+            Fault::Divergence | Fault::UnequalCopy,
+        ) => other.launch == record.launch,
         // A read that comes too early finds nothing written.
         (Fault::Unwritten, Fault::Race) => {
             other.object == record.object && other.launch <= record.launch
@@ -323,9 +314,7 @@ fn place(
 ) -> Option<Finding> {
     const MOST_QUOTED: usize = 160;
     let (Logged { record, site, .. }, launch) = (logged, cited.get(&logged.record.launch)?);
-    let solid = |text: &str| text.split_whitespace().collect::<String>();
-    let written = site.quote("");
-    if written.text.get(written.span).is_some_and(|it| !solid(site.text()).starts_with(&solid(it)))
+    if !site.syntax.lines.is_as_written(&site.syntax.text, site.span.clone())
         && site.text().len() <= MOST_QUOTED
     {
         finding.note(format!("with its macros expanded, that is `{}`", site.text()));

@@ -14,11 +14,13 @@ mod rewrite;
 mod run;
 mod survey;
 
+use std::io;
 use std::ops::RangeInclusive;
 use std::time::Duration;
 
 use cltape_analyzer::{KernelReport, Rule};
 use cltape_edit::Edited;
+use cltape_format::CallId;
 pub use cltape_inspect::Error;
 use cltape_inspect::{Replayer, launches};
 use cltape_model::Launch;
@@ -27,8 +29,9 @@ use cltape_replay::{Outcome, Problem, fetch_within};
 use catalog::Catalog;
 use checks::Checks;
 use findings::{Results, Stop};
+use log::Fault;
 use programs::Method;
-use run::{Activity, Instrumentation, Orders};
+use run::{Activity, Added, Instrumentation, Orders};
 use survey::Survey;
 
 /// A call counts as hung after this long, and after this many times the longest recorded call. The
@@ -129,40 +132,35 @@ pub fn sanitize(replayer: Replayer<'_>, selection: &Selection<'_>) -> Result<San
 impl Passes<'_> {
     /// `None` where the device has stumbled, and the next pass asks less of it.
     fn run(&mut self) -> Result<Option<Sanitized>, Error> {
-        let Replayer { trace, options, observer, .. } = self.replayer;
-        let timed_launch = self.stop.as_ref().and_then(Stop::timed_launch);
-        let (checks, mut catalog) =
-            (Checks { loops: timed_launch.is_some(), ..self.checks }, Catalog::default());
-        let code = self.survey.programs.rewrite(checks, &mut catalog);
-        let Self { selection, survey, last_call, .. } = &*self;
-        let mut edit = Instrumentation::new(
-            Orders { survey, selection, checks, last_call: *last_call, timed_launch },
-            code,
-        );
-        let (checked, added) = (Edited::new(trace, &mut edit)?, edit.added);
-        let patience =
-            PATIENCE[usize::from(!survey.is_unfinished)] + SLOWDOWN * survey.longest_call;
-        let patience = Some(patience).filter(|_| options.timeout.is_none());
+        let Replayer { options, observer, .. } = self.replayer;
+        let (checked, added, catalog) = self.edit(None)?;
+        let patience = options.timeout.is_none().then(|| {
+            PATIENCE[usize::from(!self.survey.is_unfinished)] + SLOWDOWN * self.survey.longest_call
+        });
         let run = fetch_within(&checked.trace, Some(added.reads()), patience, options, observer)?;
         if let Some((call, (outcome, problem))) = run.stopped_in().zip(run.problem.clone()) {
-            let activity = added
-                .activity_at(call)
-                .filter(|it| it.call <= self.last_call && self.stops < MOST_STOPS);
+            // The edit is made again, since a list of all calls would grow with the trace.
+            let activity = self.edit(Some(call))?.1.activity;
             let activity = activity
+                .filter(|it| it.call <= self.last_call && self.stops < MOST_STOPS)
                 .ok_or_else(|| Error::Request(format!("on {}, {}", run.device, problem.message)))?;
-            self.ask_less(activity, outcome, problem);
+            self.ask_less(Stop { activity, outcome, problem, is_timed: false });
             return Ok(None);
         }
+        let Self { selection, survey, .. } = &*self;
+        let records = &added.records(&run, &checked.trace)?;
         let results = Results {
             replayer: self.replayer,
             selection,
             survey,
             catalog: &catalog,
             added: &added,
+            records,
             run: &run,
         };
-        if let Some(Stop { family: Some(family), is_timed: true, .. }) = self.stop
-            && !results.has_endless_loop()
+        if let Some(Stop { activity, is_timed: true, .. }) = self.stop
+            && let Some(family) = activity.family
+            && records.iter().all(|record| record.fault != Fault::Endless)
         {
             (self.last_call, self.stop) = (survey.last_call, None);
             self.survey.programs.lower(
@@ -175,58 +173,49 @@ impl Passes<'_> {
         Ok(Some(Sanitized { report: results.report(self.stop.as_ref()), checked: Some(checked) }))
     }
 
-    fn ask_less(
-        &mut self,
-        Activity { call, launch, family }: Activity,
-        outcome: Outcome,
-        problem: Problem,
-    ) {
-        let programs = &mut self.survey.programs;
+    fn edit(&mut self, sought: Option<CallId>) -> io::Result<(Edited, Added, Catalog)> {
+        let timed_launch = self.stop.as_ref().and_then(Stop::timed_launch);
+        let checks = Checks { loops: timed_launch.is_some(), ..self.checks };
+        let mut catalog = Catalog::default();
+        let code = self.survey.programs.rewrite(checks, &mut catalog);
+        let Self { selection, ref survey, last_call, .. } = *self;
+        let orders = Orders { survey, selection, checks, last_call, timed_launch, sought };
+        let mut edit = Instrumentation::new(orders, code);
+        Ok((Edited::new(self.replayer.trace, &mut edit)?, edit.added, catalog))
+    }
+
+    /// Checks the program at fault more plainly, or else ends the passes before the call.
+    fn ask_less(&mut self, stop: Stop) {
+        let (Activity { call, launch, family }, programs) =
+            (stop.activity, &mut self.survey.programs);
         let was_timed = self.stop.take_if(|stop| stop.timed_launch().is_some()).is_some();
+        let has_hung = launch.is_some() && stop.outcome == Outcome::Timeout;
+        let has_failed = launch.is_some() && !has_hung;
         let method = match family.and_then(|it| programs.family(it)).map(|it| it.method) {
-            Some(Method::Rewriting) if family.is_some_and(|it| programs.is_replaced(it)) => {
+            _ if family.is_some_and(|it| programs.is_replaced(it)) => {
+                if has_hung && !was_timed {
+                    (self.last_call, self.stop) = (call, Some(Stop { is_timed: true, ..stop }));
+                    return;
+                }
                 Method::GuardsAndTrials
             }
-            Some(Method::GuardsAndTrials) if launch.is_some() && outcome != Outcome::Timeout => {
-                Method::Guards
-            }
-            Some(Method::Guards) if launch.is_some() && outcome != Outcome::Timeout => {
-                Method::Nothing
-            }
+            Some(Method::GuardsAndTrials) if has_failed => Method::Guards,
+            Some(Method::Guards) if has_failed => Method::Nothing,
             _ => {
-                self.stops += 1;
-                (self.last_call, self.stop) = (
-                    call - 1,
-                    Some(Stop { launch, call, family, outcome, problem, is_timed: false }),
-                );
+                (self.last_call, self.stop, self.stops) = (call - 1, Some(stop), self.stops + 1);
                 return;
             }
         };
-        if method == Method::GuardsAndTrials
-            && outcome == Outcome::Timeout
-            && launch.is_some()
-            && !was_timed
-        {
-            (self.last_call, self.stop) =
-                (call, Some(Stop { launch, call, family, outcome, problem, is_timed: true }));
-            return;
-        }
         if was_timed {
             self.last_call = self.survey.last_call;
         }
-        let error = problem
-            .log
-            .iter()
-            .flat_map(|log| log.lines())
-            .find_map(|line| line.split_once("error: "));
-        let error = error
-            .and_then(|(_, error)| error.rsplit(".cl:").next())
-            .map(|error| format!(": {error}"))
-            .unwrap_or_default();
-        programs.lower(
-            family.unwrap_or(0),
-            method,
-            format!("with checks in it, {}{error}", problem.message),
-        );
+        programs.lower(family.unwrap_or(0), method, why_lowered(&stop.problem));
     }
+}
+
+fn why_lowered(problem: &Problem) -> String {
+    let mut lines = problem.log.iter().flat_map(|log| log.lines());
+    let error = lines.find_map(|line| line.split_once("error: ")?.1.rsplit(".cl:").next());
+    let error = error.map(|error| format!(": {error}")).unwrap_or_default();
+    format!("with checks in it, {}{error}", problem.message)
 }

@@ -118,15 +118,13 @@ impl Programs {
         self.join(call, program.created_by());
         let is_binary =
             |id| objects.program(id).is_some_and(|it| matches!(it.origin, Origin::Binary(_)));
-        let (sources, is_whole) = build.sources();
+        let (sources, _) = build.sources();
         let (origin, text) = match (&build.origin, &sources[..]) {
             (Origin::Linked(inputs), _) if !args.get(Arg::programs).objects().any(is_binary) => {
                 return inputs.iter().for_each(|input| self.join(call, input.call.number));
             }
             (Origin::Source(_), &[only]) => only,
-            (Origin::Binary(_), &[only]) if is_whole && only.0.call.action() == Action::Build => {
-                only
-            }
+            (Origin::Binary(_), &[only]) if build.sole_source().is_some() => only,
             (_, []) => return self.lower(call, Method::GuardsAndTrials, NO_SOURCE),
             _ => {
                 return self.lower(

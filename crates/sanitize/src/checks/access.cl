@@ -92,8 +92,9 @@ CLTAPE_INLINE void cltape_begin(cltape_context *self, uint site, global cltape_r
     self->is_timed = (plan.x & CLTAPE_TIMED) != 0;
     self->complete_spaces = CLTAPE_LOCAL | (plan.x & CLTAPE_KNOWS_GLOBAL ? CLTAPE_GLOBAL : 0);
     self->cells = cells;
-    self->table = table;
+    self->table = convert_uint4(table);
     self->epoch = 1;
+    self->fenced = (uint2)1;
 }
 
 // `given` has the bytes before the pointer, the object's size, its address for the race check, and

@@ -80,16 +80,28 @@ impl Rewriter<'_> {
         })
     }
 
+    /// An increment or a decrement of a signed variable.
+    fn step(&mut self, node: NodeId, name: &str) -> Option<String> {
+        let (kind, ty) = (&self.syntax[node].kind, &self.syntax.type_of(node).name);
+        let (Kind::Prefix(step) | Kind::Postfix(step)) = kind else { return None };
+        let (operator, function) = self.checked(&step[..1], None)?;
+        let site = self.site(node, operator, ty);
+        let change = format!("{name} = cltape_{function}_{ty}(cltape, {site}, {name}, 1)");
+        Some(match kind {
+            Kind::Prefix(_) => format!("({change})"),
+            _ => format!("({{ {ty} cltape_old = {name}; {change}; cltape_old; }})"),
+        })
+    }
+
     /// A compound assignment, an increment or a decrement of `target`, which needs no other check.
     pub fn update(&mut self, node: NodeId, target: &str, operand: Option<String>) -> String {
         let (syntax, ty) = (self.syntax, self.syntax.type_of(node));
+        let is_name = target.bytes().all(|it| it.is_ascii_alphanumeric() || it == b'_');
         let (Kind::Assignment(operator), Some(text)) = (&syntax[node].kind, operand) else {
-            return self.splice(node, |_, _| target.to_owned());
+            let checked = (is_name && can_overflow(ty)).then(|| self.step(node, target)).flatten();
+            return checked.unwrap_or_else(|| self.splice(node, |_, _| target.to_owned()));
         };
-        let (right, is_name) = (
-            syntax[node].children[1],
-            target.bytes().all(|it| it.is_ascii_alphanumeric() || it == b'_'),
-        );
+        let right = syntax[node].children[1];
         let stays_signed = match syntax.type_of(right) {
             Type { shape: Shape::Number(Scalar::Signed(_), _), size, .. } => *size <= ty.size,
             unsigned => unsigned.size < ty.size,

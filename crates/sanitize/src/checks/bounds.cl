@@ -89,6 +89,14 @@ CLTAPE_INLINE long cltape_index(cltape_context *self, uint site, long index, ulo
     return index;
 }
 
+// For a vector's component that is chosen at run time. A faulty index becomes 0.
+CLTAPE_INLINE uint cltape_component(cltape_context *self, uint site, long index, uint count)
+{
+    bool is_valid = true;
+    cltape_index(self, site, index, count, &is_valid);
+    return is_valid ? index : 0;
+}
+
 CLTAPE_INLINE bool cltape_is_in_image(cltape_context *self, uint site, int x, int y, int z,
                                       uint width, uint height, uint depth)
 {

@@ -64,11 +64,15 @@ pub fn outside(logged: &Logged<'_>) -> Finding {
 }
 
 pub fn outside_member(&Logged { record, site, kernel, .. }: &Logged<'_>) -> Finding {
-    let (index, count, array) =
-        (record.values[0] as i64, Count(record.values[1], "element"), &site.subject);
+    let (noun, label) = match site.action {
+        "component" => ("component", "leaves the vector"),
+        _ => ("element", "leaves this member of a struct"),
+    };
+    let ([index, count, _], array) = (record.values, &site.subject);
+    let (index, count) = (index as i64, Count(count, noun));
     let message = format!("kernel `{kernel}` uses index {index} of `{array}`, which has {count}");
     Finding::new(&OUT_OF_BOUNDS, Severity::Error, message)
-        .with_source(site.quote("leaves this member of a struct"))
+        .with_source(site.quote(label))
         .with_help(CHECK_INDEX)
 }
 

@@ -34,13 +34,14 @@ typedef struct {
     uint object_count, complete_spaces;
 
     global ulong *cells;
-    ulong4 table;      // see cltape_watch
+    uint4 table;       // see cltape_watch
     ulong local_cells; // the address of the group's local memory there, or 0
     uint identity, epoch;
-    bool is_small_group;
+    uint2 fenced; // the epochs that began with the last fence of local memory, and of global memory
+    bool is_small_group, has_fences;
 
     volatile local uint *ballots;
-    uint votes, last_vote;
+    uint votes, last_vote, copies;
     uint controls; // a bit for each condition that controls the call at hand, but not decisively
 
     uint largest; // the largest magnitude among the floating-point inputs

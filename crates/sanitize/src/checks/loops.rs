@@ -11,11 +11,11 @@ use crate::rewrite::Rewriter;
 pub const MOST_STEPS: u64 = 1 << 24;
 
 impl Rewriter<'_> {
-    /// The text of a statement's condition.
+    /// The text of a loop's condition.
     pub fn limit_loop(&mut self, statement: NodeId, condition: NodeId, text: String) -> String {
         let syntax = self.syntax;
         let kind = &syntax[condition].kind;
-        if syntax[statement].kind == Kind::If || *kind == Kind::Constant(Some(0)) {
+        if *kind == Kind::Constant(Some(0)) {
             return text;
         }
         let wants_to =

@@ -2,8 +2,9 @@
 //! a source, what it needs from the host, and the words for its findings.
 
 mod arithmetic;
-pub mod barriers;
+mod barriers;
 mod bounds;
+pub mod control;
 pub mod floats;
 pub mod guards;
 pub mod loops;
@@ -133,8 +134,9 @@ impl Logged<'_> {
             Fault::OutsideMember => bounds::outside_member(self),
             Fault::OutsideImage => bounds::outside_image(self),
             Fault::Misaligned => bounds::misaligned(self),
-            Fault::Race => races::describe(self)?,
+            Fault::Race | Fault::Unfenced => races::describe(self)?,
             Fault::Divergence => barriers::describe(self),
+            Fault::UnequalCopy => barriers::describe_copy(self),
             Fault::Unwritten => uninitialized::describe(self),
             Fault::Arithmetic => arithmetic::describe(self),
             Fault::Nan | Fault::Infinite | Fault::Endless | Fault::Unchecked => return None,

@@ -8,6 +8,7 @@ use cltape_model::Launch;
 use cltape_source::syntax::Space;
 
 use super::Logged;
+use crate::log::Fault;
 
 /// How many work-items are watched in a kernel's first launches, and in the later ones.
 const FIRST_ITEMS: u64 = 1 << 16;
@@ -90,7 +91,7 @@ impl Cells {
         let must_clear = self.next + granules > FOLDS << self.bits;
         let first = if must_clear { 1 << self.bits } else { self.next };
         self.next = first + granules;
-        ([self.bits.into(), granule.ilog2().into(), first * granule, 0], must_clear)
+        ([self.bits.into(), granule.ilog2().into(), first, 0], must_clear)
     }
 }
 
@@ -101,6 +102,7 @@ pub struct Watched {
 }
 
 pub fn describe(logged: &Logged<'_>) -> Option<Finding> {
+    const NO_BARRIER: &str = "with no barrier between";
     let Logged { record, site, object, kernel, catalog } = *logged;
     let [_, rival, own] = record.values;
     // The cell has only the low bits of the other site, so the nearest one with those is taken.
@@ -109,29 +111,30 @@ pub fn describe(logged: &Logged<'_>) -> Option<Finding> {
     let other = catalog.site((record.site + distance).checked_sub(SITES / 2)?)?;
     let (is_local, is_same_group) = (object?.space == Space::Local, (rival ^ own) & GROUP == 0);
     let (element, action, other_action) = (logged.element(), site.action, other.action);
-    let (who, help) = match is_same_group {
-        true => {
-            let fence = if is_local { "CLK_LOCAL_MEM_FENCE" } else { "CLK_GLOBAL_MEM_FENCE" };
-            (
-                "another of its group",
-                format!(
-                    "put `barrier({fence})` between the two, \
-                 or use an atomic function"
-                ),
-            )
-        }
-        false => (
-            "one of another group",
-            "no barrier orders two groups: use an atomic function, a second buffer, or a \
-             second launch"
+    let fence = if is_local { "CLK_LOCAL_MEM_FENCE" } else { "CLK_GLOBAL_MEM_FENCE" };
+    let is_unfenced = record.fault == Fault::Unfenced;
+    let (between, help) = match (is_unfenced, is_same_group) {
+        (true, _) => (
+            format!("and the barrier between lacks {fence}"),
+            format!("add {fence} to the barrier's flags, unless one of the indices is wrong"),
+        ),
+        (false, true) => (
+            NO_BARRIER.into(),
+            format!("put `barrier({fence})` between the two, or use an atomic function"),
+        ),
+        (false, false) => (
+            NO_BARRIER.into(),
+            "no barrier orders two groups: use an atomic function, a second buffer, or a second \
+             launch"
                 .into(),
         ),
     };
+    let who = if is_same_group { "another of its group" } else { "one of another group" };
     let message = format!(
-        "in kernel `{kernel}`, one work-item {action}s {element} while {who} {other_action}s \
-         it, with no barrier between"
+        "in kernel `{kernel}`, one work-item {action}s {element} while {who} {other_action}s it, \
+         {between}"
     );
-    let severity = if is_local { Severity::Error } else { Severity::Warning };
+    let severity = if is_local && !is_unfenced { Severity::Error } else { Severity::Warning };
     let rival_name = match is_same_group && (rival ^ own) & ITEM != 0 && rival & ITEM != ITEM {
         true => format!("the group's work-item {}", rival & ITEM),
         false => "another work-item".into(),

@@ -4,7 +4,7 @@ use std::collections::HashSet;
 
 use cltape_source::syntax::{Kind, NodeId, Shape, Space, Syntax};
 
-use super::barriers::condition_of;
+use super::control::condition_of;
 
 /// The built-in functions that give each work-item its own answer, by parts of their names.
 const VARYING: [&str; 5] = ["local_id", "global_id", "linear_id", "sub_group", "scan"];
@@ -23,11 +23,10 @@ impl<'s> Uniformity<'s> {
             Self { syntax, varying: open.flat_map(|it| it.params.iter().copied()).collect() };
         loop {
             let known = this.varying.len();
-            syntax
-                .functions
-                .iter()
-                .filter_map(|it| it.body)
-                .for_each(|body| this.spread(body, false));
+            for body in syntax.functions.iter().filter_map(|it| it.body) {
+                let jumps = |it: NodeId| matches!(syntax[it].kind, Kind::Goto(_));
+                this.spread(body, syntax.descendants(body).any(jumps));
+            }
             if this.varying.len() == known {
                 return this;
             }
@@ -76,24 +75,14 @@ impl<'s> Uniformity<'s> {
                 self.varying.extend(varying);
                 false
             }
-            (Kind::If | Kind::Switch | Kind::Conditional, &[condition, ..]) => {
-                is_divided |= self.varies(condition);
-                false
-            }
-            (Kind::Binary(operator), &[left, _]) if operator == "&&" || operator == "||" => {
-                is_divided |= self.varies(left);
-                false
-            }
             (Kind::For | Kind::While | Kind::Do, _) => {
-                let leaves = |it: NodeId| {
-                    matches!(syntax[it].kind, Kind::Break | Kind::Continue | Kind::Goto)
-                };
-                is_divided |= condition_of(syntax, node).is_some_and(|it| self.varies(it))
-                    || syntax.descendants(node).any(leaves);
+                let leaves = |it: NodeId| matches!(syntax[it].kind, Kind::Break | Kind::Continue);
+                is_divided |= syntax.descendants(node).any(leaves);
                 false
             }
             _ => false,
         };
+        is_divided |= condition_of(syntax, node).is_some_and(|it| self.varies(it));
         if is_changed {
             self.varying.extend(self.changed_by(node));
         }

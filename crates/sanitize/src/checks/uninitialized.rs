@@ -9,7 +9,7 @@ use cltape_analyzer::{Finding, Severity};
 use cltape_format::ObjectId;
 use cltape_format::api::Arg;
 use cltape_model::{Allocation, Backing};
-use cltape_source::syntax::{NodeId, Shape, Space};
+use cltape_source::syntax::{NodeId, Space};
 use rangemap::RangeSet;
 
 use super::Logged;
@@ -29,10 +29,9 @@ impl Rewriter<'_> {
     /// The statement that goes before the declaration of a variable.
     pub fn add_marks(&mut self, variable: NodeId) -> String {
         let ty = self.syntax.type_of(variable);
-        let is_bare_array =
-            matches!(ty.shape, Shape::Array(_)) && self.syntax[variable].children.is_empty();
         if !(self.checks.uninitialized
-            && is_bare_array
+            && ty.holds_array
+            && self.syntax[variable].children.is_empty()
             && ty.space == Space::Private
             && (1..=LARGEST_ARRAY).contains(&ty.size))
         {

@@ -147,8 +147,21 @@ impl Rewriter<'_> {
                     "cltape_index(cltape, {site}, ({index}), {count}, &cltape_has_valid_indices)"
                 )
             }
-            None => this.emit(part),
+            None => this.index(node, part),
         })
+    }
+
+    /// The text of an lvalue's operand, which is checked where it chooses a vector's component.
+    fn index(&mut self, node: NodeId, operand: NodeId) -> String {
+        let (syntax, text) = (self.syntax, self.emit(operand));
+        let whole = syntax[node].children[0];
+        match (&syntax[node].kind, &syntax.type_of(whole).shape) {
+            (Kind::Subscript, Shape::Number(_, count @ 2..)) => {
+                let site = self.site(node, "component", syntax.text_of(whole));
+                format!("cltape_component(cltape, {site}, ({text}), {count})")
+            }
+            _ => text,
+        }
     }
 
     /// The array and its length, for a subscript of a member. An array of one element may stand
@@ -181,7 +194,7 @@ impl Rewriter<'_> {
             }
             (Kind::Subscript, Some(vector)) if is_vector(vector) => {
                 let place = self.place(vector)?;
-                let path = format!("[{}]", self.emit(syntax[node].children[1]));
+                let path = format!("[{}]", self.index(node, syntax[node].children[1]));
                 Some(place.components(path, None, syntax.type_of(vector)))
             }
             (Kind::Subscript, Some(array)) if self.lacks_address(array) => {
@@ -189,7 +202,12 @@ impl Rewriter<'_> {
                 self.frame.traits.unchecked.get_or_insert(site);
                 None
             }
-            (Kind::Name(_), _) if !matches!(ty.space, Space::Local | Space::Global) => None,
+            (Kind::Name(variable), _)
+                if !matches!(ty.space, Space::Local | Space::Global)
+                    && !self.frame.marked.contains(variable) =>
+            {
+                None
+            }
             _ if !is_lvalue(syntax, node) || self.is_safe(node) => None,
             _ => {
                 let pointer =

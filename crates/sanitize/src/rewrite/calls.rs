@@ -224,6 +224,7 @@ impl Rewriter<'_> {
             "size_t cltape_stride = ({}); ",
             stride.map_or("1".into(), |it| self.emit(it))
         );
+        let mut compared = "cltape_count, cltape_stride".to_owned();
         for (end, mode) in ends.into_iter().zip([WRITES, READS]) {
             let (element, name) = (syntax.pointee(end)?, format!("cltape_end{}", end.number()));
             let (plain, value, origin) = (self.plain(end), self.emit(end), self.origin(end));
@@ -232,6 +233,7 @@ impl Rewriter<'_> {
                 (mode | space_flag(element.space), element.space, element.size);
             let stride = if element.space == Space::Local { "1" } else { "cltape_stride" };
             self.frame.traits.granules |= size;
+            compared += &format!(", CLTAPE_ADDRESS_{space}({name})");
             text += &format!(
                 "CLTAPE_TYPE(({plain})) {name} = ({value}); cltape_fits &= \
                  cltape_check_copy(cltape, {site}, \
@@ -245,7 +247,7 @@ impl Rewriter<'_> {
             _ if Some(it) == stride => "cltape_stride".into(),
             _ => this.emit(it),
         });
-        Some(format!("({{ {text} {call}; }})"))
+        Some(format!("({{ {text} {} {call}; }})", self.compare_copy(node, &compared)))
     }
 
     /// A sampler decides itself what lies outside an image.

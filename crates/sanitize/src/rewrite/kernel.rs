@@ -99,8 +99,10 @@ impl Rewriter<'_> {
             "cltape_context cltape_state = {{0}}, *const cltape = &cltape_state; \
              cltape_begin(cltape, {site}, cltape_records, cltape_cells, cltape_table, \
              cltape_plan); \
-             cltape_begin_watching(cltape, cltape_plan, {item}); cltape->is_blind = {};\n",
-            traits.unchecked.is_some()
+             cltape_begin_watching(cltape, cltape_plan, {item}); cltape->is_blind = {}; \
+             cltape->has_fences = {};\n",
+            traits.unchecked.is_some(),
+            traits.has_fences
         );
         let (params, mut pointers) = (self.pointers(kernel), Vec::new());
         if traits.searches || is_linked {

@@ -11,10 +11,10 @@ mod origin;
 use std::collections::{BTreeMap, HashMap, HashSet};
 use std::rc::Rc;
 
-use cltape_source::syntax::{Function, Kind, NodeId, Shape, Syntax};
+use cltape_source::syntax::{Function, Kind, NodeId, Shape, Space, Syntax};
 
 use crate::catalog::{Catalog, Site};
-use crate::checks::barriers::Control;
+use crate::checks::control::{Control, condition_of};
 use crate::checks::{self, Checks};
 pub use kernel::{KernelLayout, LARGEST_GRANULE, PointerParameter};
 
@@ -60,7 +60,7 @@ pub struct Frame {
     pub hoisted: String,
     /// The variables that can change through a pointer.
     exposed: HashSet<NodeId>,
-    /// The private arrays that have marks.
+    /// The private arrays that have marks, and the structs with such arrays.
     pub marked: HashSet<NodeId>,
     /// Where each local variable lies for the race check, and where the last one ends.
     local_offsets: HashMap<NodeId, u64>,
@@ -231,10 +231,15 @@ impl Rewriter<'_> {
 
     /// The text of a statement, or of an expression that is used for its value, with its checks.
     pub fn emit(&mut self, node: NodeId) -> String {
+        let text = self.with_checks(node);
+        self.vote(node, text)
+    }
+
+    fn with_checks(&mut self, node: NodeId) -> String {
         let syntax = self.syntax;
         let checked = match (&syntax[node].kind, &syntax[node].children[..]) {
             (Kind::Block, _) => return self.splice(node, Self::statement),
-            (Kind::If | Kind::For | Kind::While | Kind::Do, _) => return self.conditional(node),
+            (Kind::For | Kind::While | Kind::Do, _) => return self.repetition(node),
             (Kind::Declarations, _) => return self.splice(node, Self::declare),
             (Kind::Call { .. }, _) => return self.call(node),
             (Kind::Prefix(operator), &[place]) if operator == "&" => {
@@ -289,15 +294,23 @@ impl Rewriter<'_> {
         before + &text + &variables.iter().map(|&it| self.register_local(it)).collect::<String>()
     }
 
-    fn conditional(&mut self, node: NodeId) -> String {
-        let condition = checks::barriers::condition_of(self.syntax, node);
-        self.splice(node, |this, part| {
-            let text = this.emit(part);
-            if Some(part) != condition {
-                return text;
+    fn repetition(&mut self, node: NodeId) -> String {
+        let (syntax, condition) = (self.syntax, condition_of(self.syntax, node));
+        // The condition keeps a loop's counter in range, and a check would hide it from compilers.
+        let is_counter = |part: NodeId| {
+            syntax[node].kind == Kind::For
+                && part == syntax[node].children[2]
+                && matches!(syntax[part].kind, Kind::Prefix(_) | Kind::Postfix(_))
+                && origin::variable_of(syntax, syntax[part].children[0])
+                    .is_some_and(|it| syntax.type_of(it).space == Space::Private)
+        };
+        self.splice(node, |this, part| match Some(part) == condition {
+            true => {
+                let text = this.emit(part);
+                this.limit_loop(node, part, text)
             }
-            let text = this.vote(part, text);
-            this.limit_loop(node, part, text)
+            false if is_counter(part) => this.plain(part),
+            false => this.emit(part),
         })
     }
 }

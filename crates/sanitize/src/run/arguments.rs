@@ -103,9 +103,9 @@ impl CheckedLaunch<'_> {
         for (pointer, index) in layout.pointers.iter().zip((first + 4..).step_by(2)) {
             let (given, marks) = match (reach(pointer.index), local_size(pointer)) {
                 (Some((allocation, bytes, start)), _) => {
-                    let cells = watched
-                        .get(&allocation.call.number)
-                        .map_or(0, |it| table[2] + it.offset + bytes.start - it.bytes.start);
+                    let cells = watched.get(&allocation.call.number).map_or(0, |it| {
+                        table[2] * layout.granule() + it.offset + bytes.start - it.bytes.start
+                    });
                     let given =
                         [start - bytes.start, bytes.end - bytes.start, cells, bytes.start / WORD];
                     (given, unwritten.marks(allocation, state.queue, script)?)

@@ -5,10 +5,10 @@
 //! gets only the checks that need no memory of their own.
 
 mod arguments;
+mod launch;
 pub mod macros;
 mod script;
 
-use std::collections::btree_map::Entry;
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::io;
 use std::rc::Rc;
@@ -16,21 +16,22 @@ use std::rc::Rc;
 use cltape_edit::{Edit, NewCode, Sink};
 use cltape_format::api::{Action, Arg, ObjectType, Work};
 use cltape_format::facts::End;
-use cltape_format::read::{Event, EventKind};
+use cltape_format::read::{Event, EventKind, Trace};
 use cltape_format::record::{Fact, Note};
-use cltape_format::{Call, CallId, ObjectId, Outcome, Return};
+use cltape_format::{Call, CallId, ObjectId};
 use cltape_model::{Backing, Command, Effect, Launch, Model, Process};
+use cltape_replay::Fetched;
 
-use crate::Selection;
-use crate::checks::guards::{Guard, GuardedLaunch};
-use crate::checks::races::{Cells, Sample};
+use crate::checks::Checks;
+use crate::checks::guards::GuardedLaunch;
+use crate::checks::races::Cells;
 use crate::checks::uninitialized::UnwrittenMemory;
-use crate::checks::{Checks, KNOWS_GLOBAL, TIMED};
-use crate::log::LOG_BYTES;
-use crate::programs::Method;
+use crate::log::{self, LOG_BYTES, Record};
 use crate::rewrite::KernelLayout;
 use crate::survey::{Survey, is_refused};
-use arguments::{CheckedLaunch, ContextState};
+use crate::{Error, Selection};
+use arguments::ContextState;
+use launch::LaunchEdit;
 use script::Counters;
 pub use script::{OwnQueue, Script};
 
@@ -44,6 +45,8 @@ pub struct Orders<'a> {
     pub last_call: u64,
     /// The launch whose loops are cut short.
     pub timed_launch: Option<u64>,
+    /// The call of the edited trace whose [`Activity`] is to be found.
+    pub sought: Option<CallId>,
 }
 
 /// What the program was doing at some time of the edited trace.
@@ -74,8 +77,8 @@ pub struct Added {
     pub guarded: Vec<GuardedLaunch>,
     /// By family and name.
     pub kernels: BTreeMap<(u64, Rc<str>), KernelTally>,
-    /// Each from a time on.
-    activities: Vec<(u64, Activity)>,
+    /// That of [`Orders::sought`].
+    pub activity: Option<Activity>,
     counters: Counters,
 }
 
@@ -108,9 +111,17 @@ impl Added {
         &self.counters.reads
     }
 
-    pub fn activity_at(&self, call: CallId) -> Option<Activity> {
-        let index = self.activities.partition_point(|&(time, _)| time < call.1).checked_sub(1)?;
-        Some(self.activities[index].1)
+    /// All that the device has logged, in the order of the launches.
+    pub fn records(&self, run: &Fetched, trace: &Trace) -> Result<Vec<Record>, Error> {
+        let mut records = Vec::new();
+        for &read in &self.logs {
+            let lost =
+                || Error::Request(format!("{} did not hand out the checks' log", run.device));
+            let log = run.delivered_anyway(read).ok_or_else(lost)?.read(trace)?;
+            records.extend(log::records(&log));
+        }
+        records.sort_by_key(|record| (record.launch, record.site, record.fault));
+        Ok(records)
     }
 }
 
@@ -135,8 +146,9 @@ impl<'a> Instrumentation<'a> {
     /// Returns whether the call is left out.
     fn note_entry(&mut self, call: &Call, launch: Option<u64>, process: &Process) -> bool {
         let family = self.family_of(call, process);
-        let activity = Activity { call: call.number, launch, family };
-        self.added.activities.push((self.added.counters.time, activity));
+        if self.orders.sought.is_some_and(|sought| self.added.counters.time < sought.1) {
+            self.added.activity = Some(Activity { call: call.number, launch, family });
+        }
         match call.action() {
             Action::Enqueue(Work::Launch) => is_refused(call),
             // Its options have not been replaced, so it would build nothing.
@@ -215,15 +227,7 @@ impl<'a> Instrumentation<'a> {
         if let Some(command) = command.filter(|it| !is_refused(&it.call)) {
             let wanted = command.launches.iter().filter(|it| self.orders.selection.contains(it));
             for launch in wanted {
-                let key = (
-                    launch
-                        .kernel
-                        .build
-                        .as_ref()
-                        .map_or(0, |it| self.orders.survey.programs.family_of(it.call.number)),
-                    Rc::clone(&launch.kernel.name),
-                );
-                self.added.kernels.entry(key).or_default().launches += 1;
+                self.added.kernels.entry(self.orders.key_of(launch)).or_default().launches += 1;
             }
         }
         let time = self.added.counters.advance(event.time.max(self.added.counters.time + 4));
@@ -237,104 +241,31 @@ impl<'a> Instrumentation<'a> {
         process: &Process,
         out: &mut Sink<'_>,
     ) -> io::Result<()> {
-        let Orders { survey, selection, checks, timed_launch, .. } = self.orders;
-        let (launch, objects): (&Launch, _) = (&command.launches[0], &process.objects);
-        let (build, name) =
-            (launch.kernel.build.as_ref().map_or(0, |it| it.call.number), &launch.kernel.name);
-        let layout = self
-            .layouts
-            .entry((build, Rc::clone(name)))
-            .or_insert_with(|| survey.programs.layout(&launch.kernel));
-        let method = survey.programs.family(build).map_or(Method::Nothing, |family| family.method);
-        let (is_wanted, is_gated) = (selection.contains(launch), process.has_gated_commands());
-        let mut unwanted = KernelTally::default();
-        let tally = match is_wanted {
-            true => self
-                .added
-                .kernels
-                .entry((survey.programs.family_of(build), Rc::clone(name)))
-                .or_default(),
-            false => &mut unwanted,
+        let (orders, launch) = (self.orders, &command.launches[0]);
+        let build = launch.kernel.build.as_ref().map_or(0, |it| it.call.number);
+        let layout = self.layouts.entry((build, Rc::clone(&launch.kernel.name)));
+        let layout = layout.or_insert_with(|| orders.survey.programs.layout(&launch.kernel));
+        let tally = match orders.selection.contains(launch) {
+            true => self.added.kernels.entry(orders.key_of(launch)).or_default(),
+            false => &mut KernelTally::default(),
         };
-        let earlier = tally.launches;
-        (tally.launches, tally.gated) = (earlier + 1, tally.gated + u64::from(is_gated));
-        tally.layout = tally.layout.take().or_else(|| layout.clone());
-
-        let state = self.processes.entry(event.process).or_default();
+        if tally.layout.is_none() {
+            tally.layout.clone_from(layout);
+        }
+        let (state, layout) = (self.processes.entry(event.process).or_default(), layout.as_ref());
         let script = &mut Script { out, counters: &mut self.added.counters, like: event };
-        let ids = command.queue.and_then(|queue| {
-            Some((queue, objects.context_of(queue)?, *state.devices.get(&queue)?))
-        });
-        let Some(((queue, context, device), kernel)) =
-            ids.zip(command.call.args().object(Arg::kernel))
-        else {
-            return script.whole(Rc::clone(&command.call));
-        };
-        let own = match state.contexts.entry(context) {
-            Entry::Occupied(known) => known.into_mut(),
-            Entry::Vacant(new) => {
-                let cells = Cells::new(survey.largest, selection.all_groups);
-                new.insert(ContextState::open([context, device], cells, script)?)
-            }
-        };
-        let mut guard = None;
-        if let Some(layout) = layout.as_ref() {
-            let sample = Some(Sample::of(launch, earlier, selection.all_groups))
-                .filter(|_| checks.watches() && is_wanted && !is_gated);
-            let is_timed = timed_launch == Some(launch.number);
-            let knows_global = !state.has_shared_memory && !layout.has_global_variables;
-            let flag = |is_set, flag| if is_set { flag } else { 0 };
-            let number = flag(is_wanted || is_timed, launch.number)
-                | flag(is_timed, TIMED)
-                | flag(knows_global, KNOWS_GLOBAL);
-            let checked =
-                CheckedLaunch { command, launch, kernel, layout, number, sample: sample.as_ref() };
-            for (allocation, _) in command
-                .allocations()
-                .filter(|(_, access)| is_gated || checked.writes_unmarked(access))
-            {
-                state.unwritten.forget(allocation, script)?;
-            }
-            tally.too_large +=
-                u64::from(!checked.set_arguments(own, &mut state.unwritten, script)?);
-            tally.sampled += u64::from(sample.is_some_and(|it| !it.is_whole));
-        } else {
-            if is_wanted && !is_gated && method < Method::Nothing {
-                let is_held =
-                    |&queue: &ObjectId| objects.get(queue).is_some_and(|it| it.references > 0);
-                std::mem::take(&mut state.busy)
-                    .into_iter()
-                    .filter(is_held)
-                    .try_for_each(|it| script.finish(it))?;
-                let guard = guard.insert(Guard::begin(
-                    (launch, kernel, objects),
-                    earlier,
-                    &state.unwritten,
-                    (own.queue, script),
-                )?);
-                if method == Method::GuardsAndTrials {
-                    guard.run_trials(command, earlier, script)?;
-                }
-                guard.fill(None, script)?;
-            }
-            command
-                .allocations()
-                .try_for_each(|(allocation, _)| state.unwritten.forget(allocation, script))?;
-        }
-
-        let mut call = Rc::clone(&command.call);
-        if call.returned().is_none() {
-            Rc::make_mut(&mut call).outcome =
-                Outcome::Returned { time: 0, value: Return::default() };
-        }
-        script.whole(call)?;
-        if is_gated {
-            state.busy.insert(queue);
-        } else {
-            script.finish(queue)?;
-        }
-        self.added.guarded.extend(guard.map(|guard| guard.end(script)).transpose()?);
+        let edit = LaunchEdit { orders, command, launch, process, layout, state, tally };
+        self.added.guarded.extend(edit.write(script)?);
         Ok(())
+    }
+}
+
+impl Orders<'_> {
+    /// The family and the name of a launch's kernel.
+    fn key_of(&self, launch: &Launch) -> (u64, Rc<str>) {
+        let build = launch.kernel.build.as_ref();
+        let family = build.map_or(0, |it| self.survey.programs.family_of(it.call.number));
+        (family, Rc::clone(&launch.kernel.name))
     }
 }
 

@@ -81,6 +81,11 @@ impl<'t> ClangType<'t> {
         self.raw.kind == CXType_Record
     }
 
+    pub fn holds_array(self) -> bool {
+        self.array_element().is_some()
+            || (self.is_record() && self.members().iter().any(|member| member.ty().holds_array()))
+    }
+
     pub fn is_image(self) -> bool {
         (CXType_OCLImage1dRO..=CXType_OCLImage3dRW).contains(&self.raw.kind)
     }

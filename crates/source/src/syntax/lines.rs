@@ -113,6 +113,13 @@ impl Lines {
         Location { file: mark.label.clone(), line, ..quote(written.as_bytes(), marked) }
     }
 
+    /// Whether the user wrote a span as it stands, and no macro has made it.
+    pub fn is_as_written(&self, text: &str, span: Range<usize>) -> bool {
+        let written = self.locate(text, span.clone());
+        let marked = written.line_text.get(written.span);
+        marked.is_none_or(|marked| solid(&text[span]).starts_with(&solid(marked)))
+    }
+
     /// The user's line for an offset of the preprocessed text, after the one above it.
     pub fn with_line_above(&self, offset: usize) -> [&str; 2] {
         let lines = |(_, mark, line)| [1, 0].map(|above| self.written(mark, line, above));

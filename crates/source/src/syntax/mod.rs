@@ -76,10 +76,13 @@ pub enum Kind {
     While,
     Do,
     Switch,
+    /// A `case` or `default` label. Its last child is the statement after it.
+    Case,
     Return,
     Break,
     Continue,
-    Goto,
+    /// With the offset of its label.
+    Goto(usize),
     Empty,
     /// An expression that the compiler evaluates, with its value if that is an integer.
     Constant(Option<i64>),
@@ -118,6 +121,8 @@ pub struct Type {
     pub space: Space,
     pub is_const: bool,
     pub is_volatile: bool,
+    /// Whether it is an array, or a struct with one in it.
+    pub holds_array: bool,
     /// Without qualifiers, and with typedefs resolved where it is made of numbers.
     pub name: String,
 }

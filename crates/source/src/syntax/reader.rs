@@ -220,6 +220,17 @@ impl<'t> Reader<'t> {
         if raw == CXCursor_CallExpr {
             self.place_samplers(&span, &mut children);
         }
+        if let Some(first) = children.first().map(|&it| &self.syntax[it].span) {
+            // clang lets a call of `to_global` and its kin begin at the argument.
+            if raw == CXCursor_CallExpr
+                && first.start == span.start
+                && cursor.name().contains("to_")
+            {
+                span.start = self.syntax.text[..span.start].rfind(&cursor.name()).unwrap_or(0);
+            } else if first.contains(&span.start) {
+                span.start = first.start;
+            }
+        }
         // What a macro of the device makes has no text of its own.
         let mut end = span.start;
         children.retain(|&child| {
@@ -296,7 +307,10 @@ impl<'t> Reader<'t> {
             (CXCursor_ReturnStmt, _) => Kind::Return,
             (CXCursor_BreakStmt, _) => Kind::Break,
             (CXCursor_ContinueStmt, _) => Kind::Continue,
-            (CXCursor_GotoStmt, _) => Kind::Goto,
+            (CXCursor_CaseStmt | CXCursor_DefaultStmt, 1..) => Kind::Case,
+            (CXCursor_GotoStmt, _) => {
+                Kind::Goto(cursor.referenced().map_or(span.start, |label| span_of(label).start))
+            }
             (CXCursor_ParenExpr, 1) if before == "(" => Kind::Parentheses,
             (CXCursor_ArraySubscriptExpr, 2) => Kind::Subscript,
             (CXCursor_MemberRefExpr, 1) => member(cursor).unwrap_or(Kind::Other),
@@ -384,6 +398,7 @@ impl<'t> Reader<'t> {
             space,
             is_const: false,
             is_volatile: false,
+            holds_array: false,
             name,
         })
     }
@@ -410,6 +425,16 @@ impl<'t> Reader<'t> {
         };
         let (size, alignment) = (of.size().unwrap_or(0), of.alignment().unwrap_or(1));
         let (space, is_const, is_volatile) = (whole.space(), whole.is_const(), whole.is_volatile());
-        self.intern(Type { shape, size, alignment, space, is_const, is_volatile, name: of.name() })
+        let (holds_array, name) = (of.holds_array(), of.name());
+        self.intern(Type {
+            shape,
+            size,
+            alignment,
+            space,
+            is_const,
+            is_volatile,
+            holds_array,
+            name,
+        })
     }
 }
