@@ -1,19 +1,20 @@
 //! What a rule has found. Its texts may quote a trace, and are made safe where they are shown.
 
 use std::collections::BTreeMap;
-use std::fmt;
 use std::ops::Range;
 
 use cltape_model::InFlight;
 use cltape_model::callers::Caller;
 use cltape_model::privacy::Privacy;
 use cltape_model::text::Grouped;
+use derive_more::Display;
 use serde::{Serialize, Serializer};
 
 use crate::run::TraceStep;
 use crate::{Launched, Rule, Site};
 
-#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize)]
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Display, Serialize)]
+#[display(rename_all = "lowercase")]
 #[serde(rename_all = "lowercase")]
 pub enum Severity {
     #[default]
@@ -73,11 +74,13 @@ pub struct Figure {
     pub standing: Standing,
 }
 
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Display, Serialize)]
+#[display(rename_all = "lowercase")]
 #[serde(rename_all = "lowercase")]
 pub enum Standing {
     /// Seen in the recorded run.
     Measured,
+    #[display("reported by the driver")]
     Reported,
     /// Worked out from the source, or from a model of the driver.
     Estimated,
@@ -222,26 +225,6 @@ impl<K: Ord> Repeats<K> {
 
     pub fn findings(self) -> impl Iterator<Item = Finding> {
         self.0.into_values()
-    }
-}
-
-impl fmt::Display for Severity {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str(match self {
-            Self::Note => "note",
-            Self::Warning => "warning",
-            Self::Error => "error",
-        })
-    }
-}
-
-impl fmt::Display for Standing {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str(match self {
-            Self::Measured => "measured",
-            Self::Reported => "reported by the driver",
-            Self::Estimated => "estimated",
-        })
     }
 }
 

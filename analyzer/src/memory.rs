@@ -5,7 +5,7 @@ use std::fmt;
 use cltape_model::text::{Printable, Size};
 use serde::Serialize;
 
-use crate::run::{MergedRun, describe_device};
+use crate::run::MergedRun;
 
 /// The peaks on one device, in bytes.
 #[derive(Debug, Serialize)]
@@ -54,7 +54,7 @@ pub(crate) fn summarize(run: &MergedRun) -> Vec<DeviceMemory> {
             host: run.host_peak(id),
         });
         DeviceMemory {
-            device: describe_device(&pool.device),
+            device: pool.device.to_string(),
             limit: pool.device.memory,
             asked: pool.peak_allocated(),
             predicted: pool.peak(),

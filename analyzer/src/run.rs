@@ -261,16 +261,6 @@ impl<'a> TraceStep<'a> {
     }
 }
 
-/// `device 1 (Tesla T4)`, by the number that `cltape info` gives it.
-pub(crate) fn describe_device(device: &Device) -> String {
-    let (id, name) = (device.id, device.info.name());
-    match &device.info.emulated {
-        _ if device.is_profile() => format!("the profile's device ({name})"),
-        Some(emulated) => format!("device {id} ({name}, emulating {})", emulated.profile),
-        None => format!("device {id} ({name})"),
-    }
-}
-
 /// Sizes come from a stranger, so their sum saturates.
 pub(crate) fn total(sizes: impl IntoIterator<Item = u64>) -> u64 {
     sizes.into_iter().fold(0, u64::saturating_add)

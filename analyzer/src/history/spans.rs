@@ -9,6 +9,7 @@ use cltape_format::record::Fact;
 use cltape_format::{CallId, Outcome};
 use cltape_model::residency::ProcessId;
 use cltape_model::{Command, DeviceId, Effect};
+use derive_more::Display;
 use rustc_hash::FxHashMap;
 
 /// Device times follow the wait by which a thread learns of an end, but a callback by any amount.
@@ -24,13 +25,14 @@ pub struct CommandSpan {
     pub basis: SpanBasis,
 }
 
-#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+/// What the two ends of a span are.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Display)]
 pub enum SpanBasis {
-    /// The device's own start and end.
+    #[display("as timed by the device")]
     Device,
-    /// From its submission until the program learnt of its end.
+    #[display("from submission until the program learnt of the end")]
     Learnt,
-    /// From its submission until the process ended, never having learnt of its end.
+    #[display("from submission until the process ended, never seen to finish")]
     Pending,
 }
 
@@ -135,17 +137,6 @@ impl CommandSpan {
         match &self.command.launches[..] {
             [launch] if !launch.kernel.name.is_empty() => &launch.kernel.name,
             _ => self.command.call.function.name().trim_start_matches("clEnqueue"),
-        }
-    }
-}
-
-impl SpanBasis {
-    /// What the two ends of a span are.
-    pub fn describe(self) -> &'static str {
-        match self {
-            Self::Device => "as timed by the device",
-            Self::Learnt => "from submission until the program learnt of the end",
-            Self::Pending => "from submission until the process ended, never seen to finish",
         }
     }
 }

@@ -5,6 +5,7 @@ use std::collections::BTreeMap;
 use cltape_format::api::{Action, Work};
 use cltape_format::{ObjectId, Outcome};
 use cltape_model::residency::{PoolId, ProcessId};
+use derive_more::Display;
 
 use super::{CommandSpan, SpanBasis};
 use crate::run::TraceStep;
@@ -37,7 +38,8 @@ pub(crate) enum TimelineActor {
     Queue(Option<ObjectId>, Option<PoolId>),
 }
 
-#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord, Display)]
+#[display(rename_all = "lowercase")]
 pub(crate) enum BarActivity {
     Kernel,
     Transfer,

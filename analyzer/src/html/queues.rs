@@ -9,7 +9,7 @@ use super::Page;
 use super::chart::{self, Mark, rounded};
 use super::words::{Nanos, capitalized};
 use crate::SpanBasis;
-use crate::history::timeline::{Bar, BarActivity, TimelineActor, Track};
+use crate::history::timeline::{Bar, TimelineActor, Track};
 use crate::run::total;
 
 /// Bars that overlap are stacked so high, and beyond that drawn over each other.
@@ -27,7 +27,7 @@ pub(super) fn section(page: Page) -> Markup {
         p .lead {
             @for (basis, count) in &timeline.bases {
                 (Count(*count, "command")) @if *count == 1 { " is" } @else { " are" }
-                " shown " (basis.describe()) ". "
+                " shown " (basis) ". "
             }
             @if !timeline.bases.is_empty() && !timeline.bases.contains_key(&SpanBasis::Device) {
                 "For the device's own times, record with " code { "--timing" } "."
@@ -38,7 +38,7 @@ pub(super) fn section(page: Page) -> Markup {
             (chart::time_axis(page))
             ul .legend {
                 @for activity in activities {
-                    li { i .swatch .(class(activity)) {} (class(activity)) }
+                    li { i .swatch .(activity) {} (activity) }
                 }
                 @if timeline.bases.contains_key(&SpanBasis::Pending) {
                     li { i .swatch .kernel .pending {} "never seen to finish" }
@@ -61,7 +61,7 @@ fn draw(page: Page, track: Track, bars: &[Bar], marks: &[Mark]) -> Markup {
     let shapes = html! {
         @for (bar, row) in bars.iter().zip(rows) {
             @let [left, right] = [bar.start, bar.end].map(|time| chart::x(page, time));
-            rect .(class(bar.activity)) .pending[bar.basis == Some(SpanBasis::Pending)]
+            rect .(bar.activity) .pending[bar.basis == Some(SpanBasis::Pending)]
                 .sparse[is_sparse(bar)]
                 x=(left) width=(rounded(right - left, 4).max(0.0001))
                 y=(row * ROW_PIXELS + 2) height=(ROW_PIXELS - 4)
@@ -130,14 +130,4 @@ fn describe(bar: &Bar) -> String {
         None => "",
     };
     format!("{what}{bytes}, {}{basis}", Nanos(bar.busy))
-}
-
-fn class(activity: BarActivity) -> &'static str {
-    match activity {
-        BarActivity::Kernel => "kernel",
-        BarActivity::Transfer => "transfer",
-        BarActivity::Other => "other",
-        BarActivity::Build => "build",
-        BarActivity::Wait => "wait",
-    }
 }

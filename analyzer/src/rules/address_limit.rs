@@ -7,7 +7,7 @@ use cltape_model::{Allocation, Command, Device, Effect};
 
 use super::{Check, Rule};
 use crate::finding::Repeats;
-use crate::run::{MergedRun, TraceStep, describe_device};
+use crate::run::{MergedRun, TraceStep};
 use crate::{AnalysisReport, Finding, Severity, Site, Standing};
 
 pub(super) const RULE: Rule =
@@ -108,7 +108,7 @@ fn beyond_32_bits(device: &Device, size: u64) -> Finding {
     let mut finding = Finding::new(&RULE, Severity::Error, message);
     finding.set_bytes("requested", size, Standing::Measured);
     finding.set_limit("addressable", REACH_OF_32_BITS, Standing::Reported);
-    finding.note(format!("CL_DEVICE_ADDRESS_BITS is 32 on {}", describe_device(device)));
+    finding.note(format!("CL_DEVICE_ADDRESS_BITS is 32 on {device}"));
     finding.with_help("work through the data in parts of less than 4 GiB")
 }
 
@@ -120,7 +120,6 @@ fn breakage(device: &Device, limit: &Known<AddressLimit>, size: u64) -> Finding 
     let mut finding = Finding::new(&RULE, severity, message);
     finding.set_bytes(noun, size, Standing::Measured);
     finding.set_limit("addressable", limit.most, Standing::Estimated);
-    let device = describe_device(device);
     finding.note(format!("beyond that, on {device}, it {} ({})", limit.beyond, limit.basis));
     let lift = limit.flag.zip(limit.option.as_ref()).map(|(flag, option)| {
         format!(", or use both the memory flag {flag:#x} and the build option {option}")

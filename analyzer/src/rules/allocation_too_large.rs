@@ -13,7 +13,7 @@ use opencl_sys as cl;
 use rustc_hash::FxHashMap;
 
 use super::{Check, Rule};
-use crate::run::{MergedRun, TraceStep, describe_device};
+use crate::run::{MergedRun, TraceStep};
 use crate::{AnalysisReport, Finding, Severity, Site, Standing};
 
 pub(super) const RULE: Rule =
@@ -85,7 +85,6 @@ impl Check for AllocationTooLarge {
         let findings = self.groups.into_iter().map(|(key, group)| group.finding(run, &key));
         report.findings.extend(findings);
         for device in self.unlimited.values() {
-            let device = describe_device(device);
             report.gap(&RULE, format!("{device} did not report its largest allocation"));
         }
         if self.unsized_images > 0 {
@@ -208,7 +207,7 @@ impl OversizeGroup {
             DriverResponse::RefusedAtCreation => "refused it at once",
             DriverResponse::RefusedAtUse(_) => "refused it only when it was first used",
         };
-        finding.note(format!("on {}, {} {outcome}", describe_device(device), device.driver.name));
+        finding.note(format!("on {device}, {} {outcome}", device.driver.name));
         if self.requests.iter().any(|request| request.allocation.is_host_backed()) {
             finding.note("the maximum holds for allocations in host memory too");
         }

@@ -8,7 +8,7 @@ use cltape_model::{Command, Device, Effect, Launch};
 use opencl_sys as cl;
 
 use super::{Check, Rule};
-use crate::run::{MergedRun, TraceStep, describe_device};
+use crate::run::{MergedRun, TraceStep};
 use crate::{AnalysisReport, Finding, Severity, Site};
 
 /// A limit that each launch is held to.
@@ -147,18 +147,17 @@ impl Breach {
         if self.outcome > LaunchOutcome::Recovered {
             finding.severity = Severity::Error;
         }
-        let (device, driver) = (describe_device(&self.device), &self.device.driver.name);
-        let outcome = match self.outcome {
-            LaunchOutcome::Passed => format!("{driver} let it pass, which another need not"),
-            LaunchOutcome::Recovered => format!("{driver} refused it, and a smaller one ran"),
-            LaunchOutcome::Refused => format!("{driver} refused the launch"),
-            LaunchOutcome::Fatal => "the process died before the launch had ended".to_owned(),
-            LaunchOutcome::Untried => {
-                finding.note(format!("the limit is that of {device}"));
-                return finding;
+        let (device, driver) = (&self.device, &self.device.driver.name);
+        let on_device = |outcome: &str| format!("on {device}, {driver} {outcome}");
+        finding.note(match self.outcome {
+            LaunchOutcome::Passed => on_device("let it pass, which another need not"),
+            LaunchOutcome::Recovered => on_device("refused it, and a smaller one ran"),
+            LaunchOutcome::Refused => on_device("refused the launch"),
+            LaunchOutcome::Fatal => {
+                format!("on {device}, the process died before the launch had ended")
             }
-        };
-        finding.note(format!("on {device}, {outcome}"));
+            LaunchOutcome::Untried => format!("the limit is that of {device}"),
+        });
         finding
     }
 }

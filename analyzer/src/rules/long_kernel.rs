@@ -16,7 +16,7 @@ use cltape_model::{Command, Device, Effect, InFlight, KernelLaunches};
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::{Check, Rule};
-use crate::run::{MergedRun, TraceStep, describe_device, total};
+use crate::run::{MergedRun, TraceStep, total};
 use crate::{AnalysisReport, Finding, Severity, Site};
 
 pub(crate) const RULE: Rule =
@@ -232,8 +232,7 @@ impl Overrun {
             None => finding.note("the time is the device's own measurement"),
         }
         finding.note(format!(
-            "the watchdog resets {}, and every context on it is lost ({})",
-            describe_device(&device),
+            "the watchdog resets {device}, and every context on it is lost ({})",
             watchdog.basis
         ));
         if device.is_profile() {

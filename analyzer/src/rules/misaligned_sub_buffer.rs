@@ -10,7 +10,7 @@ use opencl_sys::CL_MISALIGNED_SUB_BUFFER_OFFSET;
 
 use super::{Check, Rule};
 use crate::finding::Repeats;
-use crate::run::{MergedRun, TraceStep, describe_device};
+use crate::run::{MergedRun, TraceStep};
 use crate::{AnalysisReport, Finding, Severity, Standing};
 
 pub(super) const RULE: Rule =
@@ -76,11 +76,8 @@ fn finding(step: &TraceStep, call: &Call, origin: u64, device: &Device) -> Findi
     finding.set_limit("alignment", step_size, Standing::Reported);
     let is_creation = call.action() == Action::CreateSubBuffer;
     finding.cite(step.site(call), if is_creation { "creates it" } else { "uses it" });
-    finding.note(format!(
-        "CL_DEVICE_MEM_BASE_ADDR_ALIGN counts bits, and is {} on {}",
-        Grouped(step_size.saturating_mul(8)),
-        describe_device(device)
-    ));
+    let bits = Grouped(step_size.saturating_mul(8));
+    finding.note(format!("CL_DEVICE_MEM_BASE_ADDR_ALIGN counts bits, and is {bits} on {device}"));
     finding.with_help(format!(
         "pad each part to a multiple of {}, or pass the whole buffer and an offset to the kernel",
         Count(step_size, "byte")

@@ -143,7 +143,7 @@ impl<W: Write> PerfettoWriter<W> {
             "call": command.call.number,
             "queue": command.queue.map(|queue| queue.to_string()),
             "bytes": command.transferred(),
-            "shown": span.basis.describe(),
+            "shown": span.basis.to_string(),
         });
         let slice = |ph, row, time| TraceEvent {
             cat: "command",

@@ -1,12 +1,12 @@
 //! Which differences the order of atomics explains.
 
-use std::fmt;
 use std::ops::Range;
 use std::rc::Rc;
 
 use cltape_model::text::list;
 use cltape_model::{Number, Scalar};
 use cltape_source::Atomics;
+use derive_more::Display;
 
 use super::tolerance::{Neighbours, Tolerance};
 use super::{Pair, Stretch};
@@ -21,17 +21,11 @@ const MAX_SUM_ERROR: f64 = 1e-2;
 const LEAST_SUM: f64 = 1e-30;
 
 /// A kernel in whose results the order of its atomics can show.
-#[derive(Debug, PartialEq, Eq)]
+#[derive(Debug, PartialEq, Eq, Display)]
+#[display("{} in kernel `{kernel}`", list(atomics.functions.iter().map(|it| format!("`{it}`")), 3))]
 pub struct OrderedBy {
     pub kernel: Rc<str>,
     pub atomics: Atomics,
-}
-
-impl fmt::Display for OrderedBy {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let names = self.atomics.functions.iter().map(|name| format!("`{name}`"));
-        write!(f, "{} in kernel `{}`", list(names, 3), self.kernel)
-    }
 }
 
 /// Tells the pairs that differ only by the order of the atomics of the kernel that wrote them.

@@ -8,23 +8,18 @@ use std::rc::Rc;
 use cltape_format::device::DeviceInfo;
 use cltape_format::device_limits::{Limit, Limits};
 use cltape_format::facts;
+use derive_more::Display;
 
 use crate::driver::{Commit, Driver, Known, PrivateMemory, System, Watchdog};
 use crate::profile::{PrivateReserve, Probed, Profile};
 
 /// A device's number in its trace, from 0, in the order in which they first appear.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash, Display)]
 pub struct DeviceId(usize);
 
 impl DeviceId {
     pub fn number(self) -> usize {
         self.0
-    }
-}
-
-impl fmt::Display for DeviceId {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "{}", self.0)
     }
 }
 
@@ -47,6 +42,18 @@ pub struct Device {
     probed: Probed,
     /// The device that ran the program, where this is a profile.
     replaces: Option<Rc<Device>>,
+}
+
+/// `device 1 (Tesla T4)`, by the number that `cltape info` gives it.
+impl fmt::Display for Device {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let (id, name) = (self.id, self.info.name());
+        match &self.info.emulated {
+            _ if self.is_profile() => write!(f, "the profile's device ({name})"),
+            Some(emulated) => write!(f, "device {id} ({name}, emulating {})", emulated.profile),
+            None => write!(f, "device {id} ({name})"),
+        }
+    }
 }
 
 impl Device {

@@ -11,7 +11,7 @@ use cltape_model::residency::{Holding, Pool, PoolId, ProcessId, Resident, ran_ou
 use cltape_model::text::{Count, Size, contrast};
 
 use super::{Check, Rule, private_array};
-use crate::run::{MergedRun, TraceStep, describe_device, total};
+use crate::run::{MergedRun, TraceStep, total};
 use crate::{AnalysisReport, Finding, Severity, Site, Standing};
 use holders::holders;
 use others::Others;
@@ -81,7 +81,7 @@ impl Check for Oversubscription {
                 Some(_) => {}
                 None if pool.device.is_profile() => {}
                 None => {
-                    let device = describe_device(&pool.device);
+                    let device = &pool.device;
                     report.gap(&RULE, format!("{device} did not report the size of its memory"));
                 }
             }
@@ -231,6 +231,6 @@ fn behaviour(pool: &Pool) -> String {
     format!(
         "on {}, memory counts {when}. A full device makes a driver either page, so that all runs \
          but very slowly, or refuse with CL_MEM_OBJECT_ALLOCATION_FAILURE{own}",
-        describe_device(&pool.device)
+        pool.device
     )
 }

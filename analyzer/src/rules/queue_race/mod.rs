@@ -10,6 +10,7 @@ use cltape_model::residency::ProcessId;
 use cltape_model::text::{Size, list};
 use cltape_model::{Effect, Element, Mode};
 use cltape_source::Usage;
+use derive_more::Display;
 use rustc_hash::FxHashMap;
 
 use super::{Check, Rule};
@@ -59,12 +60,15 @@ struct UnorderedPair {
 }
 
 /// What an access does to the bytes that it reaches.
-#[derive(PartialEq)]
+#[derive(PartialEq, Display)]
+#[display(rename_all = "lowercase")]
 enum AccessEffect {
+    #[display("uses")]
     Nothing,
     Reads,
     Writes,
     /// With the reason why that is not known.
+    #[display("uses")]
     MayWrite(Rc<str>),
 }
 
@@ -187,12 +191,12 @@ impl UnorderedPair {
             [effect, _] => (later, earlier, effect),
         };
         let allocation = later.access().allocation();
+        let also = if *effect == AccessEffect::Writes { "also " } else { "" };
         let message = format!(
-            "{} writes {} that {} {}, and nothing orders them",
+            "{} writes {} that {} {also}{effect}, and nothing orders them",
             writer.subject(),
             allocation.map_or("host memory".into(), |allocation| describe_allocation(allocation)),
             other.subject(),
-            if *effect == AccessEffect::Writes { "also writes" } else { effect.verb() },
         );
         let mut finding = Finding::new(&RULE, Severity::Warning, message);
         finding.kernel = later.kernel().or(earlier.kernel());
@@ -226,26 +230,16 @@ impl UnorderedPair {
     }
 }
 
-impl AccessEffect {
-    fn verb(&self) -> &'static str {
-        match self {
-            Self::Reads => "reads",
-            Self::Writes => "writes",
-            Self::Nothing | Self::MayWrite(_) => "uses",
-        }
-    }
-}
-
 fn role(touch: &CommandAccess, effect: &AccessEffect) -> String {
-    let (verb, access) = (effect.verb(), touch.access());
+    let access = touch.access();
     let queue = touch.command.queue.map(|id| format!(" on queue {id}")).unwrap_or_default();
     let Some((launch, index)) = touch.argument() else {
         let (bytes, start) = (Size(access.layout.bytes()), access.layout.extent().start);
         return match access.allocation() {
-            Some(_) => format!("{verb} {bytes} from offset {start}{queue}"),
-            None => format!("{verb} {bytes} at {start:#x}{queue}"),
+            Some(_) => format!("{effect} {bytes} from offset {start}{queue}"),
+            None => format!("{effect} {bytes} at {start:#x}{queue}"),
         };
     };
     let argument = launch.kernel.describe_argument(index);
-    format!("launches `{}`{queue}, which {verb} it as {argument}", launch.kernel.name)
+    format!("launches `{}`{queue}, which {effect} it as {argument}", launch.kernel.name)
 }

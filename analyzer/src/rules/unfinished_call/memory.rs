@@ -5,7 +5,7 @@ use cltape_model::text::{Count, Size};
 use opencl_sys::CL_DEVICE_TYPE_CPU;
 
 use crate::rules::death::SIGSEGV;
-use crate::run::{TraceStep, describe_device, total};
+use crate::run::{TraceStep, total};
 use crate::{Finding, Standing};
 
 /// No host runs out for less.
@@ -24,7 +24,7 @@ pub(super) fn account(finding: &mut Finding, step: &TraceStep, has_run_out: bool
     let mut is_any_overfull = false;
     for pool in &pools {
         let Some(memory) = pool.device.memory else { continue };
-        let (used, device) = (step.demand(pool), describe_device(&pool.device));
+        let (used, device) = (step.demand(pool), &pool.device);
         if finding.bytes.is_none() {
             finding.set_bytes("resident", used, Standing::Estimated);
             finding.set_limit("device memory", memory, Standing::Reported);

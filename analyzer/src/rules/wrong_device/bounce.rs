@@ -10,7 +10,7 @@ use cltape_model::{Device, DeviceId, Effect, Mode};
 use rustc_hash::FxHashMap;
 
 use super::{RULE, THRESHOLD};
-use crate::run::{TraceStep, describe_device};
+use crate::run::TraceStep;
 use crate::{Finding, Severity, Site, Standing};
 
 /// Handing data over, and even getting it back, is what several devices are for.
@@ -110,7 +110,7 @@ impl Traffic {
         let mut finding = Finding::new(&RULE, Severity::Warning, message);
         finding.set_bytes("moved", self.bytes, Standing::Estimated);
         for (site, device) in self.examples {
-            finding.cite(site, format!("draws it to {}", describe_device(&device)));
+            finding.cite(site, format!("draws it to {device}"));
         }
         finding.note(
             "once a kernel may have written a buffer, the driver copies all of it to the next \

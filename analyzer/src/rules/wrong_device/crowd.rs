@@ -6,7 +6,7 @@ use cltape_model::residency::{PoolId, ProcessId};
 use cltape_model::text::{Count, Size};
 
 use super::{RULE, THRESHOLD};
-use crate::run::{MergedRun, TraceStep, describe_device};
+use crate::run::{MergedRun, TraceStep};
 use crate::{Finding, Severity, Site, Standing};
 
 const PROCESSES_SHOWN: usize = 3;
@@ -72,7 +72,7 @@ impl Crowds {
             finding.note(format!(
                 "no recorded process runs a kernel on {}; every process gets the same list of \
                  devices, and a driver does not spread them out",
-                describe_device(&twin.device)
+                twin.device
             ));
             Some(finding.with_help("choose each process's device by its rank or by an option"))
         })

@@ -11,7 +11,7 @@ use opencl_sys::CL_DEVICE_TYPE_CPU;
 
 use super::RULE;
 use crate::finding::Repeats;
-use crate::run::{MergedRun, TraceStep, describe_device, total};
+use crate::run::{MergedRun, TraceStep, total};
 use crate::{Finding, Severity, Site, Standing};
 
 /// Drivers take a little on every card, only to list it.
@@ -108,10 +108,10 @@ impl Choices<'_> {
         let mut finding = Finding::new(&RULE, Severity::Warning, message);
         finding.set_bytes("not asked for", bytes, Standing::Measured);
         for &(pool, site) in &self.devices {
-            finding.cite(site.clone(), format!("chooses {}", describe_device(&pool.device)));
+            finding.cite(site.clone(), format!("chooses {}", pool.device));
         }
         let uses = self.pools().map(|pool| {
-            let (asked, device) = (pool.share_of(id).asked.peak(), describe_device(&pool.device));
+            let (asked, device) = (pool.share_of(id).asked.peak(), &pool.device);
             let measured = run.measured_peak(id, pool).map(Size);
             let measured = measured.map(|size| format!(" and is measured at {size}"));
             format!("{} of {device}{}", Size(asked), measured.unwrap_or_default())

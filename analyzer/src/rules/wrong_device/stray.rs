@@ -11,7 +11,7 @@ use cltape_model::{Allocation, Command, Device, DeviceId, Effect, Mode};
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::{RULE, THRESHOLD};
-use crate::run::{TraceStep, describe_device};
+use crate::run::TraceStep;
 use crate::{Finding, Severity, Site, Standing};
 
 #[derive(Default)]
@@ -187,10 +187,9 @@ impl Stray {
         let mut finding = Finding::new(&RULE, Severity::Warning, message);
         finding.count = count;
         finding.set_bytes("allocations", bytes, Standing::Measured);
-        let [wrong_name, right_name] = [&placed, &computed].map(|it| describe_device(&it.device));
-        finding.cite(placed.site, format!("goes to a queue of {wrong_name}"));
+        finding.cite(placed.site, format!("goes to a queue of {}", placed.device));
         let what = computed.kernel.as_ref().map_or("code".into(), |name| format!("`{name}`"));
-        finding.cite(computed.site, format!("runs {what} on {right_name}"));
+        finding.cite(computed.site, format!("runs {what} on {}", computed.device));
         finding.kernel = computed.kernel.as_deref().map(String::from);
         finding.note(format!(
             "a command brings the whole allocation to its queue's device, so the data takes up \

@@ -12,7 +12,7 @@ use opencl_sys as cl;
 use super::{FailureCause, quote};
 use crate::handles::is_launch;
 use crate::misuse::KernelSource;
-use crate::run::{MergedRun, TraceStep, describe_device};
+use crate::run::{MergedRun, TraceStep};
 
 const NAMES_SHOWN: usize = 8;
 
@@ -154,7 +154,7 @@ pub fn built_elsewhere(step: &TraceStep, call: &Call, kernel: &Kernel) -> Option
     let cause = FailureCause::from(format!(
         "kernel `{}` was built only for {built_for}, and is launched on {}",
         kernel.name,
-        describe_device(step.process.device(device)?)
+        step.process.device(device)?
     ));
     let help = "build for every device that runs it; an empty list means all of the context";
     Some(cause.citing(step.site(&build.call), "leaves that device out").with_help(help))

@@ -15,7 +15,7 @@ use super::RULE;
 use super::meaning::meaning;
 use super::nature::{Nature, may_report_fault};
 use crate::handles::{parameters, rejected_kind};
-use crate::run::{MergedRun, TraceStep, describe_device};
+use crate::run::{MergedRun, TraceStep};
 use crate::{Finding, Severity, Site};
 pub(super) use kernel::built_elsewhere;
 
@@ -113,7 +113,7 @@ fn bad_handle(step: &TraceStep, call: &Call, code: i32) -> Option<String> {
         let device = *objects.devices_of(id).first().filter(|_| kind == ObjectType::Device)?;
         let own = objects.devices_of(objects.context_of(call.args().subject()?)?);
         let device = step.process.device(device).filter(|_| !own.contains(&device))?;
-        Some(format!("{} is not in the context", describe_device(device)))
+        Some(format!("{device} is not in the context"))
     })
 }
 
