@@ -6,8 +6,7 @@ use cltape_format::facts::KernelParam;
 use cltape_format::{Call, ObjectId, Outcome};
 use cltape_model::residency::ProcessId;
 use cltape_model::text::Count;
-use cltape_model::{Build, Device, Kernel};
-use cltape_source::KernelFootprint;
+use cltape_model::{Device, Kernel};
 
 use crate::handles::Lookalike;
 use crate::run::{MergedRun, TraceStep};
@@ -43,12 +42,11 @@ struct MisuseGroup {
     finding: Finding,
 }
 
-/// A kernel or a program, with what it takes to read its source once the run is over.
+/// A kernel, with what it takes to read its source once the run is over.
 pub(crate) struct KernelSource {
     process: ProcessId,
-    build: Option<Rc<Build>>,
     device: Option<Rc<Device>>,
-    kernel: Rc<str>,
+    pub kernel: Kernel,
 }
 
 impl Misuses {
@@ -58,7 +56,7 @@ impl Misuses {
         let (key, culprit) = ((misuse.manner, misuse.noun), (step.id, misuse.culprit));
         let guess = misuse.guess.map(|guess| (&*guess.kernel.name, guess.index));
         let is_repeat = |group: &&mut MisuseGroup| {
-            group.guess.as_ref().map(|(source, index)| (&*source.kernel, *index)) == guess
+            group.guess.as_ref().map(|(source, index)| (&*source.kernel.name, *index)) == guess
                 && (group.culprit == culprit || group.key == key)
         };
         if let Some(group) = self.groups.iter_mut().find(is_repeat) {
@@ -119,23 +117,12 @@ pub(crate) fn role_with_outcome(call: &Call, role: &str) -> String {
 
 impl KernelSource {
     pub fn of(step: &TraceStep, kernel: &Kernel) -> Self {
-        Self::named(step, kernel.build.clone(), Rc::clone(&kernel.name))
-    }
-
-    pub fn named(step: &TraceStep, build: Option<Rc<Build>>, kernel: Rc<str>) -> Self {
-        let device = build.as_ref().and_then(|build| step.process.device(*build.devices.first()?));
-        Self { process: step.id, device: device.cloned(), build, kernel }
-    }
-
-    /// All kernels of the program.
-    pub fn kernels(&self, run: &MergedRun) -> Option<Rc<[KernelFootprint]>> {
-        let (trace, device) = (run.trace(self.process), self.device.as_ref()?);
-        run.sources.kernels(trace, self.build.as_deref(), device).ok()
+        let device = kernel.build.as_ref().and_then(|build| step.target_of(build)).cloned();
+        Self { process: step.id, device, kernel: kernel.clone() }
     }
 
     pub fn params(&self, run: &MergedRun) -> Option<Vec<KernelParam>> {
         let (trace, device) = (run.trace(self.process), self.device.as_ref()?);
-        let kernel = run.sources.named(trace, self.build.as_deref(), device, &self.kernel).ok()?;
-        Some(kernel.params.clone())
+        Some(run.sources.footprint(trace, &self.kernel, device).ok()?.params.clone())
     }
 }

@@ -51,7 +51,7 @@ fn name(mut open: FxHashMap<u64, Vec<&mut Site>>, trace: &Trace, sources: &Sourc
                             && let Some(device) = command.device.and_then(|id| process.device(id))
                             && let Some(sites) = open.remove(&allocation.call.number)
                         {
-                            let params = sources.params(trace, &launch.kernel, device);
+                            let params = sources.inspector().params(trace, &launch.kernel, device);
                             let name = params.get(index as usize).and_then(|param| param.name());
                             sites.into_iter().for_each(|it| it.argument = name.map(String::from));
                         }

@@ -13,7 +13,7 @@ use cltape_format::{Call, ObjectId};
 use cltape_model::measured::{CardUse, Measured, Series};
 use cltape_model::profile::Profile;
 use cltape_model::residency::{Change, Pool, ProcessId, Residency, Resident};
-use cltape_model::{Command, Device, Effect, Kernel, Launch, Launched, Model, Process};
+use cltape_model::{Build, Command, Device, Effect, Kernel, Launch, Launched, Model, Process};
 
 use crate::handles::kernel_of;
 use crate::{Rule, Site, Sources};
@@ -239,10 +239,16 @@ impl<'a> TraceStep<'a> {
         }
     }
 
+    /// The first device that a build is for.
+    pub fn target_of(&self, build: &Build) -> Option<&'a Rc<Device>> {
+        self.process.device(*build.devices.first()?)
+    }
+
     /// Most drivers name a kernel's parameters only on request, so the source may have to.
     pub fn describe_launch(&self, command: &Command, launch: &Launch) -> Launched {
-        let params =
-            self.device_of(command).map(|it| self.sources.params(self.trace, &launch.kernel, it));
+        let params_on =
+            |device| self.sources.inspector().params(self.trace, &launch.kernel, device);
+        let params = self.device_of(command).map(Rc::as_ref).map(params_on);
         Launched::with_params(launch, &params.unwrap_or_default(), &self.process.objects)
     }
 

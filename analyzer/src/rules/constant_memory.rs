@@ -46,10 +46,13 @@ impl LaunchLimit for ConstantMemory {
             let describe = Box::new(move || too_large(&name, &param, amount, allowed));
             Some(Excess { kind: "size", amount, describe })
         };
-        step.sources.with_params(step.trace, kernel, device, judge).unwrap_or_else(|reason| {
-            self.unknown.entry(reason).or_default().insert(Rc::clone(&kernel.name));
-            None
-        })
+        if let Some(params) = kernel.params() {
+            return judge(params);
+        }
+        let source = step.sources.footprint(step.trace, kernel, device).inspect_err(|reason| {
+            self.unknown.entry(Rc::clone(reason)).or_default().insert(Rc::clone(&kernel.name));
+        });
+        judge(&source.ok()?.params)
     }
 
     fn report_gaps(self, report: &mut AnalysisReport) {

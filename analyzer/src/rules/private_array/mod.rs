@@ -41,18 +41,9 @@ impl Check for AllKernelRuns {
 struct Review<'a> {
     run: &'a MergedRun<'a>,
     /// By kernel and size, since many processes or builds may run the same one.
-    findings: Repeats<(String, u64)>,
+    findings: Repeats<(Option<String>, u64)>,
     /// What was not sized, by the reason.
     gaps: BTreeMap<String, BTreeSet<String>>,
-}
-
-/// What one kernel needs for each work-item.
-struct Need<'a> {
-    kernel: &'a str,
-    bytes: u64,
-    standing: Standing,
-    /// The largest first; none where the source could not be read.
-    arrays: Vec<&'a Variable>,
 }
 
 impl Review<'_> {
@@ -64,83 +55,82 @@ impl Review<'_> {
             return;
         }
         let trace = self.run.trace(usage.first.process_id());
-        let (sources, build) = (self.run.sources, usage.build.as_deref());
-        let Some(name) = &usage.kernel else {
-            match sources.kernels(trace, build, &usage.device) {
+        let (sources, device) = (self.run.sources, &usage.device);
+        let Some(kernel) = &usage.kernel else {
+            let kernels = sources.inspector().kernels(trace, usage.build.as_deref(), device);
+            match kernels {
                 Ok(kernels) => kernels.iter().for_each(|kernel| self.add_source(usage, kernel)),
                 Err(reason) => {
-                    self.gap(reason, format!("the failed build at call {}", usage.first.call))
+                    self.gap(&reason, format!("the failed build at call {}", usage.first.call))
                 }
             }
             return;
         };
-        let footprint = sources.named(trace, build, &usage.device, name);
-        let footprint = footprint.as_deref().map_err(|reason| &**reason);
-        match (reported, footprint) {
-            (Some(bytes), _) => {
-                let arrays = footprint.into_iter().flat_map(KernelFootprint::arrays).collect();
-                let need = Need { kernel: name, bytes, standing: Standing::Reported, arrays };
-                self.judge(usage, &need);
+        let (name, footprint) = (&kernel.name, sources.footprint(trace, kernel, device));
+        match (reported, footprint.as_deref()) {
+            (Some(bytes), footprint) => {
+                self.judge(usage, warning(name, bytes, Standing::Reported, footprint.ok()));
                 if let Err(reason) = footprint {
-                    self.gap(reason.to_owned(), format!("the variables of kernel `{name}`"));
+                    self.gap(reason, format!("the variables of kernel `{name}`"));
                 }
             }
             (None, Ok(footprint)) => self.add_source(usage, footprint),
-            (None, Err(reason)) => self.gap(reason.to_owned(), format!("kernel `{name}`")),
+            (None, Err(reason)) => self.gap(reason, format!("kernel `{name}`")),
         }
     }
 
     fn add_source(&mut self, usage: &KernelRuns, footprint: &KernelFootprint) {
-        let (kernel, arrays) = (&footprint.name, footprint.arrays().collect());
-        let bytes = footprint.array_bytes();
-        self.judge(usage, &Need { kernel, bytes, standing: Standing::Estimated, arrays });
+        let (kernel, bytes) = (&footprint.name, footprint.array_bytes());
+        self.judge(usage, warning(kernel, bytes, Standing::Estimated, Some(footprint)));
         if let Some(unknown) = footprint.unknowns.first() {
-            self.gap(unknown.to_string(), format!("all of kernel `{kernel}`"));
+            self.gap(&unknown.to_string(), format!("all of kernel `{kernel}`"));
         }
     }
 
-    fn judge(&mut self, usage: &KernelRuns, need: &Need) {
-        let mut finding = need.warning();
-        verdict::apply(self.run, usage, need.bytes, &mut finding);
-        if finding.severity < Severity::Error && need.bytes < THRESHOLD {
+    fn judge(&mut self, usage: &KernelRuns, mut finding: Finding) {
+        let bytes = finding.bytes.unwrap_or(0);
+        verdict::apply(self.run, usage, bytes, &mut finding);
+        if finding.severity < Severity::Error && bytes < THRESHOLD {
             return;
         }
         finding.count = usage.count;
-        self.findings.keep_gravest((need.kernel.to_owned(), need.bytes), finding);
+        self.findings.keep_gravest((finding.kernel.clone(), bytes), finding);
     }
 
-    fn gap(&mut self, reason: String, subject: String) {
-        self.gaps.entry(reason).or_default().insert(subject);
+    fn gap(&mut self, reason: &str, subject: String) {
+        self.gaps.entry(reason.to_owned()).or_default().insert(subject);
     }
 }
 
-impl Need<'_> {
-    fn warning(&self) -> Finding {
-        let (kernel, bytes) = (self.kernel, Count(self.bytes, "byte"));
-        let message =
-            format!("kernel `{kernel}` needs {bytes} of private memory for each work-item");
-        let mut finding = Finding::new(&RULE, Severity::Warning, message);
-        finding.kernel = Some(self.kernel.to_owned());
-        finding.set_bytes("each work-item", self.bytes, self.standing);
-        finding.help = Some(HELP.into());
-        let Some((largest, others)) = self.arrays.split_first() else { return finding };
-        let Variable { name, type_spelling, bytes, function, location } = largest;
-        finding.message += &format!(" (`{name}`, line {})", location.line);
-        let within =
-            if function == self.kernel { String::new() } else { format!(", in `{function}`") };
-        finding.source = Some(Quote {
-            file: location.file.clone(),
-            line: location.line,
-            text: location.line_text.clone(),
-            span: location.span.clone(),
-            label: format!("`{type_spelling}` takes {} bytes{within}", Grouped(*bytes)),
+/// For a kernel that needs so many bytes for each work-item. It quotes the largest array.
+fn warning(
+    kernel: &str,
+    bytes: u64,
+    standing: Standing,
+    source: Option<&KernelFootprint>,
+) -> Finding {
+    let size = Count(bytes, "byte");
+    let message = format!("kernel `{kernel}` needs {size} of private memory for each work-item");
+    let mut finding = Finding::new(&RULE, Severity::Warning, message).with_help(HELP);
+    finding.kernel = Some(kernel.to_owned());
+    finding.set_bytes("each work-item", bytes, standing);
+    let arrays: Vec<_> = source.into_iter().flat_map(KernelFootprint::arrays).collect();
+    let Some((largest, others)) = arrays.split_first() else { return finding };
+    let Variable { name, type_spelling, bytes, function, location } = largest;
+    finding.message += &format!(" (`{name}`, line {})", location.line);
+    let within = if function == kernel { String::new() } else { format!(", in `{function}`") };
+    finding.source = Some(Quote {
+        file: location.file.clone(),
+        line: location.line,
+        text: location.line_text.clone(),
+        span: location.span.clone(),
+        label: format!("`{type_spelling}` takes {} bytes{within}", Grouped(*bytes)),
+    });
+    if !others.is_empty() {
+        let others = others.iter().map(|Variable { name, bytes, location, .. }| {
+            format!("`{name}` ({} bytes, {}:{})", Grouped(*bytes), location.file, location.line)
         });
-        if !others.is_empty() {
-            let others = others.iter().map(|Variable { name, bytes, location, .. }| {
-                format!("`{name}` ({} bytes, {}:{})", Grouped(*bytes), location.file, location.line)
-            });
-            finding.note(format!("alive at the same time: {}", list(others, 3)));
-        }
-        finding
+        finding.note(format!("alive at the same time: {}", list(others, 3)));
     }
+    finding
 }

@@ -5,7 +5,7 @@ use std::rc::Rc;
 use cltape_format::facts::End;
 use cltape_format::{Call, Outcome};
 use cltape_model::residency::{ProcessId, ran_out_of_memory};
-use cltape_model::{Build, Command, Device, DeviceId, Effect, Launch};
+use cltape_model::{Build, Command, Device, DeviceId, Effect, Kernel, Launch};
 use opencl_sys as cl;
 use rustc_hash::FxHashMap;
 
@@ -22,7 +22,7 @@ pub struct AllKernelRuns {
 /// One kernel on one device in one process, or all kernels of a build that failed.
 pub(super) struct KernelRuns {
     /// `None` for a failed build.
-    pub kernel: Option<Rc<str>>,
+    pub kernel: Option<Kernel>,
     pub build: Option<Rc<Build>>,
     pub device: Rc<Device>,
     /// The first launch, or the build.
@@ -57,8 +57,7 @@ impl AllKernelRuns {
         for effect in step.effects {
             match effect {
                 Effect::Built(build) if has_failed(&build.call) => {
-                    let device = build.devices.first().and_then(|&id| step.process.device(id));
-                    let Some(device) = device else { continue };
+                    let Some(device) = step.target_of(build) else { continue };
                     let usage = KernelRuns::new(step.site(&build.call), Some(build), device);
                     self.failed_builds.push(KernelRuns { count: 1, ..usage });
                 }
@@ -112,7 +111,7 @@ impl AllKernelRuns {
             let usage = entry.or_insert_with(|| {
                 let figures = kernel.figures(device.id, &step.process.objects);
                 KernelRuns {
-                    kernel: Some(Rc::clone(&kernel.name)),
+                    kernel: Some(kernel.clone()),
                     reported: figures.and_then(|figures| figures.private_memory),
                     max_group_size: figures.and_then(|f| f.max_group_size).unwrap_or(u64::MAX),
                     ..KernelRuns::new(step.site(&command.call), build, device)

@@ -38,10 +38,11 @@ fn creation(step: &TraceStep, call: &Call, code: i32) -> Option<FailureCause> {
     match code {
         cl::CL_INVALID_KERNEL_NAME => {
             let name = call.args().get(Arg::kernel_name).text().into_owned();
-            let source = KernelSource::named(step, build, name.as_str().into());
+            let (id, device) = (step.id, build.as_ref().and_then(|it| step.target_of(it)).cloned());
             let text = format!("the program has no kernel `{}`", quote(&name));
             Some(FailureCause::from(text.clone()).refined_by(move |run| {
-                let kernels = source.kernels(run)?;
+                let (trace, build, device) = (run.trace(id), build.as_deref(), device?);
+                let kernels = run.sources.inspector().kernels(trace, build, &device).ok()?;
                 // Where libclang finds it after all, the driver read the source in another way.
                 let is_absent = !kernels.is_empty() && kernels.iter().all(|it| it.name != name);
                 let names = list(kernels.iter().map(|it| format!("`{}`", it.name)), NAMES_SHOWN);
@@ -120,8 +121,9 @@ fn launch(step: &TraceStep, call: &Call, kernel: &Kernel, code: i32) -> Option<F
             }
             let set = Count(kernel.arguments.len() as u64, "argument");
             let text = format!("kernel `{}` has more than the {set} set so far", kernel.name);
-            let (source, kernel) = (KernelSource::of(step, kernel), kernel.clone());
-            let refine = move |run: &MergedRun| unset_arguments(&kernel, &source.params(run)?);
+            let source = KernelSource::of(step, kernel);
+            let refine =
+                move |run: &MergedRun| unset_arguments(&source.kernel, &source.params(run)?);
             return Some(FailureCause::from(text).refined_by(refine));
         }
         cl::CL_INVALID_WORK_DIMENSION => format!("`work_dim` is {}", args.int(Arg::work_dim)),
