@@ -26,7 +26,7 @@ struct CpuKernel {
     command: Rc<Command>,
     /// The launch's place among the command's.
     place: usize,
-    /// As it was then, when its buffers were alive.
+    /// Describes its buffers as they were then, when they were alive.
     launched: Launched,
 }
 
@@ -51,7 +51,7 @@ impl Overruns {
                 items_per_byte,
                 command: Rc::clone(command),
                 place,
-                launched: Launched::new(launch, &step.process.objects),
+                launched: Launched::with_params(launch, &[], &step.process.objects),
             };
             let has_room = kernels.len() < KERNELS_KEPT;
             match kernels.get_mut(&launch.kernel.name) {

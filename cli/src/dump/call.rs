@@ -2,7 +2,6 @@
 
 use std::borrow::Cow;
 use std::fmt;
-use std::rc::Rc;
 
 use cltape_format::api::{Arg, Kind, Returns, names};
 use cltape_format::{Args, Call, ObjectId, Outcome, Value};
@@ -115,11 +114,11 @@ pub fn device_numbers(owners: impl IntoIterator<Item = ObjectId>, objects: &Obje
     let devices_of = |id| match objects.get(id) {
         // A command's event belongs to its queue's device, not to all of its context's.
         Some(event) if matches!(event.state, State::Event) => {
-            event.parent.map_or_else(Rc::default, |parent| objects.devices_of(parent))
+            event.parent.map(|parent| objects.devices_of(parent)).unwrap_or_default()
         }
         _ => objects.devices_of(id),
     };
-    let devices = owners.into_iter().flat_map(|id| devices_of(id).to_vec());
+    let devices = owners.into_iter().flat_map(devices_of);
     let mut numbers: Vec<_> = devices.map(|device| device.number()).collect();
     numbers.sort_unstable();
     numbers.dedup();

@@ -85,10 +85,19 @@ impl<'a> Types<'a> {
     fn behaviour(&mut self, kernel: &Kernel) -> Option<&KernelUses> {
         let key = (kernel.build.as_ref()?.call.id, Rc::clone(&kernel.name));
         if !self.behaviours.as_ref()?.contains_key(&key) {
-            let behaviour = self.footprint(kernel).map(|found| KernelUses::of(kernel, found));
+            let behaviour = self.read_uses(kernel);
             self.behaviours.as_mut()?.insert(key.clone(), behaviour.unwrap_or_default());
         }
         self.behaviours.as_ref()?.get(&key)
+    }
+
+    fn read_uses(&mut self, kernel: &Kernel) -> Option<KernelUses> {
+        let KernelFootprint { usages, atomics, unknowns, .. } = self.footprint(kernel)?;
+        // An error may hide a store.
+        let usages = if unknowns.is_empty() { usages } else { Vec::new() };
+        let (is_ordered, kernel) = (!atomics.functions.is_empty(), Rc::clone(&kernel.name));
+        let ordered_by = is_ordered.then(|| Rc::new(OrderedBy { kernel, atomics }));
+        Some(KernelUses { usages, ordered_by })
     }
 
     /// A kernel's parameters, by its source or by what any driver has said of them.
@@ -133,21 +142,6 @@ impl<'a> Types<'a> {
             found.pointees.get(usize::try_from(index).ok()?)?.clone()
         })?;
         Some(Type { element: Rc::new(element), is_normalized: false })
-    }
-}
-
-impl KernelUses {
-    fn of(
-        kernel: &Kernel,
-        KernelFootprint { usages, atomics, unknowns, .. }: KernelFootprint,
-    ) -> Self {
-        let is_ordered = !atomics.functions.is_empty();
-        Self {
-            // An error may hide a store.
-            usages: if unknowns.is_empty() { usages } else { Vec::new() },
-            ordered_by: is_ordered
-                .then(|| Rc::new(OrderedBy { kernel: Rc::clone(&kernel.name), atomics })),
-        }
     }
 }
 

@@ -84,12 +84,7 @@ impl Field {
 
 impl Element {
     pub fn of(scalar: Scalar) -> Self {
-        Self::vector(scalar, 1)
-    }
-
-    /// A vector of three has the size of one of four.
-    fn vector(scalar: Scalar, count: u64) -> Self {
-        Self { size: scalar.size() * count.next_power_of_two(), ..Self::array(scalar, count) }
+        Self::array(scalar, 1)
     }
 
     pub fn array(scalar: Scalar, count: u64) -> Self {
@@ -165,13 +160,14 @@ impl Element {
         let name = type_name.trim_end_matches(['*', ' ']).replace("unsigned ", "u");
         let base = name.trim_end_matches(|c: char| c.is_ascii_digit());
         let (_, scalar) = NAMES.iter().find(|(known, _)| *known == base)?;
-        match &name[base.len()..] {
-            "" => Some(Self::of(*scalar)),
-            count @ ("2" | "3" | "4" | "8" | "16") => {
-                Some(Self::vector(*scalar, count.parse().ok()?))
-            }
-            _ => None,
-        }
+        let count: u64 = match &name[base.len()..] {
+            "" => 1,
+            count @ ("2" | "3" | "4" | "8" | "16") => count.parse().ok()?,
+            _ => return None,
+        };
+        // A vector of three has the size of one of four.
+        let size = scalar.size() * count.next_power_of_two();
+        Some(Self { size, ..Self::array(*scalar, count) })
     }
 }
 

@@ -132,11 +132,6 @@ impl ArgumentKind {
 }
 
 impl Launched {
-    /// With the parameters as the driver has described them.
-    pub fn new(launch: &Launch, objects: &Objects) -> Self {
-        Self::with_params(launch, &TypedParam::of(&launch.kernel), objects)
-    }
-
     pub fn with_params(launch: &Launch, params: &[TypedParam], objects: &Objects) -> Self {
         let kernel = &launch.kernel;
         let arguments = kernel.arguments.iter().map(|(&index, argument)| {

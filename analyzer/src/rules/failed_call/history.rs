@@ -168,7 +168,7 @@ impl ProcessFailures {
             cl::CL_INVALID_KERNEL_ARGS => {
                 let (id, kernel) = args.object(Arg::kernel).zip(step.kernel_of(call))?;
                 let count = kernel.arguments.len() as u64;
-                let unset = (0..=count).find(|index| !kernel.arguments.contains_key(index))?;
+                let unset = (0..=count).find(|index| kernel.arguments.get(index).is_none())?;
                 of(Missing::Argument(id, unset))
             }
             cl::CL_INVALID_VALUE if has_null_pointer(call) => of(Missing::Pointer),

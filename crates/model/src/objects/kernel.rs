@@ -10,7 +10,7 @@ use cltape_format::{Call, ObjectId, Value};
 use crate::text::argument_label;
 use crate::{Build, DeviceId, Objects, takes};
 
-#[derive(Debug, Clone)]
+#[derive(Debug, Clone, Default)]
 pub struct Kernel {
     pub name: Rc<str>,
     pub build: Option<Rc<Build>>,
@@ -31,11 +31,6 @@ pub struct Argument {
 }
 
 impl Kernel {
-    pub(crate) fn new(name: &str, build: Option<Rc<Build>>) -> Self {
-        let (details, arguments, indirect) = Default::default();
-        Self { name: name.into(), build, details, arguments, indirect }
-    }
-
     /// `None` where the driver does not describe them.
     pub fn params(&self) -> Option<&[KernelParam]> {
         self.details.as_ref()?.params.as_deref()
@@ -98,10 +93,6 @@ impl Arguments {
 
     pub fn is_empty(&self) -> bool {
         self.0.is_empty()
-    }
-
-    pub fn contains_key(&self, index: &u64) -> bool {
-        self.find(*index).is_ok()
     }
 
     pub fn iter(&self) -> impl Iterator<Item = (&u64, &Argument)> + Clone {

@@ -1,6 +1,5 @@
 //! Memory: the allocations, and the objects and addresses that lead to them.
 
-use std::collections::BTreeMap;
 use std::rc::Rc;
 
 use cltape_format::api::{Action, Arg, Heap};
@@ -8,7 +7,7 @@ use cltape_format::image::Image;
 use cltape_format::{Call, ObjectId};
 use opencl_sys::{CL_MEM_ALLOC_HOST_PTR, CL_MEM_USE_HOST_PTR};
 
-use crate::{DeviceId, Objects};
+use crate::{DeviceId, Objects, Process};
 
 /// Storage that a call asked for. Sub-buffers and other views share their parent's.
 #[derive(Debug)]
@@ -83,7 +82,7 @@ impl Allocation {
             _ => (Backing::Buffer, Some(args.int(Arg::size))),
         };
         let owner = args.object(Arg::device).or(args.object(Arg::context));
-        let devices = owner.map_or_else(Rc::default, |owner| objects.devices_of(owner));
+        let devices = owner.map_or_else(Rc::default, |owner| objects.devices_of(owner).into());
         Rc::new(Self { call: Rc::clone(call), backing, size, flags: args.int(Arg::flags), devices })
     }
 }
@@ -100,10 +99,9 @@ impl Mem {
     /// The object that a call creates, with the object whose storage it views.
     pub(crate) fn created_by(
         call: &Rc<Call>,
-        objects: &Objects,
-        shared: &SharedMemory,
+        process: &Process,
     ) -> Option<(Self, Option<ObjectId>)> {
-        let args = call.args();
+        let (args, objects) = (call.args(), &process.objects);
         let (flags, image) = (args.int(Arg::flags), Image::created_by(args));
         if let Some(id) = args.object(Arg::buffer).or(image.and_then(|image| image.parent)) {
             let parent = objects.mem(id)?;
@@ -119,21 +117,9 @@ impl Mem {
         let own = Allocation::requested_by(call, objects);
         let size = own.size.unwrap_or(0);
         let over_shared =
-            shared.find(args.int(Arg::host_ptr)).filter(|_| flags & CL_MEM_USE_HOST_PTR != 0);
+            process.shared_at(args.int(Arg::host_ptr)).filter(|_| flags & CL_MEM_USE_HOST_PTR != 0);
         let is_view = over_shared.is_some();
         let (allocation, offset) = over_shared.unwrap_or((own, 0));
         Some((Self { allocation, offset, size, flags, image, is_view }, None))
-    }
-}
-
-/// The SVM and USM allocations of one process, by address.
-#[derive(Debug, Default)]
-pub(crate) struct SharedMemory(pub BTreeMap<u64, Rc<Allocation>>);
-
-impl SharedMemory {
-    /// The allocation that an address points into, and the offset in it.
-    pub fn find(&self, address: u64) -> Option<(Rc<Allocation>, u64)> {
-        let (start, allocation) = self.0.range(..=address).next_back()?;
-        (address - start < allocation.size?).then(|| (Rc::clone(allocation), address - start))
     }
 }

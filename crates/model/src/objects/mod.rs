@@ -84,9 +84,8 @@ impl State {
     /// What people call it.
     pub fn noun(&self) -> &'static str {
         match self {
-            Self::Mem(mem) if mem.image.is_some() => "image",
-            Self::Mem(mem) if mem.is_view => "buffer",
-            Self::Mem(mem) => mem.allocation.backing.noun(),
+            Self::Mem(mem) if mem.is_view && mem.image.is_none() => "buffer",
+            Self::Mem(mem) => mem.noun(),
             _ => crate::text::noun(self.kind()),
         }
     }
@@ -197,15 +196,11 @@ impl Objects {
 
     /// The first of [`Self::devices_of`].
     pub fn device_of(&self, id: ObjectId) -> Option<DeviceId> {
-        self.devices_in(id).first().copied()
+        self.devices_of(id).first().copied()
     }
 
     /// The one device of a device or a queue, and otherwise those of the object's context.
-    pub fn devices_of(&self, id: ObjectId) -> Rc<[DeviceId]> {
-        self.devices_in(id).into()
-    }
-
-    fn devices_in(&self, id: ObjectId) -> &[DeviceId] {
+    pub fn devices_of(&self, id: ObjectId) -> &[DeviceId] {
         let Some(object) = self.get(id) else { return &[] };
         if let State::Device(device) | State::Queue(Queue { device: Some(device), .. }) =
             &object.state

@@ -117,7 +117,7 @@ impl Build {
             includes: program.includes.clone(),
             named_headers: named_headers.collect(),
             specializations: program.specializations.clone(),
-            devices: owners.iter().flat_map(|&owner| objects.devices_of(owner).to_vec()).collect(),
+            devices: owners.iter().flat_map(|&owner| objects.devices_of(owner)).copied().collect(),
             depth: depth % MAX_DEPTH,
         })
     }

@@ -32,7 +32,7 @@ impl Process {
             Action::SetCallback if call.function == Function::clSetEventCallback => {
                 objects.hold(subject)
             }
-            Action::Free => effects.push(Effect::Freed(self.shared.0.remove(&args.int(Arg::ptr))?)),
+            Action::Free => effects.push(Effect::Freed(self.shared.remove(&args.int(Arg::ptr))?)),
             Action::SetQueueFlags if args.queue_flags() & OUT_OF_ORDER != 0 => {
                 objects.queue_mut(subject)?.in_order = args.int(Arg::enable) == 0;
             }
@@ -76,7 +76,7 @@ impl Process {
             State::Mem(mem) if !mem.is_view => Some(&mem.allocation),
             _ => None,
         });
-        let mut freed: Vec<_> = owned.chain(self.shared.0.values()).cloned().collect();
+        let mut freed: Vec<_> = owned.chain(self.shared.values()).cloned().collect();
         freed.sort_unstable_by_key(|allocation| allocation.call.number);
         effects.extend(freed.into_iter().map(Effect::Freed));
     }

@@ -3,12 +3,12 @@
 use std::cell::OnceCell;
 use std::rc::Rc;
 
+use cltape_format::Call;
 use cltape_format::api::{Arg, Work};
 use cltape_format::facts::KernelParam;
 use cltape_format::layout::Layout;
 use cltape_format::mappings::maps_contents;
 use cltape_format::transfer::{Span, Transfer};
-use cltape_format::{Call, ObjectId};
 use opencl_sys::{CL_MEM_READ_ONLY, CL_MEM_WRITE_ONLY};
 use smallvec::SmallVec;
 
@@ -50,8 +50,10 @@ impl Command {
             }
             Work::Migrate | Work::Native => {
                 let mode = if work == Work::Native { Mode::ReadWrite } else { Mode::Place };
-                for mem in args.get(Arg::mem_objects).objects() {
-                    command.touch_object(process, mem, mode);
+                for id in args.get(Arg::mem_objects).objects() {
+                    let layout = objects.mem(id).and_then(|mem| Layout::linear(0, mem.size));
+                    let span = layout.map(|layout| Span { mem: Some(id), layout });
+                    command.touch(process, span, mode);
                 }
                 for pointer in args.get(Arg::pointers).list().iter().chain([args.get(Arg::ptr)]) {
                     command.touch_shared(process, pointer.int(), mode);
@@ -87,7 +89,7 @@ impl Command {
                     (Rc::clone(&mem.allocation), layout, mem.flags, mem.offset, mem.image)
                 }),
                 (None, 0) => None,
-                (None, pointer) => process.shared.find(pointer).map(|(allocation, start)| {
+                (None, pointer) => process.shared_at(pointer).map(|(allocation, start)| {
                     let layout = allocation.size.and_then(|size| Layout::linear(0, size));
                     (allocation, layout, 0, start, None)
                 }),
@@ -112,13 +114,8 @@ impl Command {
         });
     }
 
-    fn touch_object(&mut self, process: &Process, id: ObjectId, mode: Mode) {
-        let layout = process.objects.mem(id).and_then(|mem| Layout::linear(0, mem.size));
-        self.touch(process, layout.map(|layout| Span { mem: Some(id), layout }), mode);
-    }
-
     fn touch_shared(&mut self, process: &Process, pointer: u64, mode: Mode) {
-        if let Some((shared, _)) = process.shared.find(pointer)
+        if let Some((shared, _)) = process.shared_at(pointer)
             && let Some(layout) = shared.size.and_then(|size| Layout::linear(0, size))
         {
             self.accesses.push(Access { allocation: Some(shared), layout, mode, through: None });
@@ -132,7 +129,7 @@ impl Command {
                     let mem = process.objects.mem(id)?;
                     (Some(Rc::clone(&mem.allocation)), layout.moved_by(mem.offset)?)
                 }
-                None => match process.shared.find(layout.extent().start) {
+                None => match process.shared_at(layout.extent().start) {
                     Some((shared, offset)) => (Some(shared), layout.moved_to(offset)?),
                     None => (None, layout),
                 },

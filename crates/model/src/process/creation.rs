@@ -13,7 +13,7 @@ use crate::{
 
 impl Process {
     pub(super) fn create_mem(&mut self, call: &Rc<Call>, effects: &mut Vec<Effect>) {
-        let Some((mem, viewed)) = Mem::created_by(call, &self.objects, &self.shared) else {
+        let Some((mem, viewed)) = Mem::created_by(call, self) else {
             return;
         };
         effects.extend((!mem.is_view).then(|| Effect::Requested(Rc::clone(&mem.allocation))));
@@ -44,8 +44,8 @@ impl Process {
                 }
                 Action::CreateKernels => {
                     let build = parent.and_then(|id| objects.program(id)?.build.clone());
-                    let name = args.get(Arg::kernel_name).text();
-                    Some(State::Kernel(Box::new(Kernel::new(&name, build))))
+                    let name = args.get(Arg::kernel_name).text().into();
+                    Some(State::Kernel(Box::new(Kernel { name, build, ..Kernel::default() })))
                 }
                 Action::CloneKernel => {
                     let original = parent.and_then(|id| objects.kernel(id)).cloned();

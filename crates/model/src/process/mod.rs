@@ -7,7 +7,7 @@ pub mod in_flight;
 mod ordering;
 mod snapshots;
 
-use std::collections::{BTreeSet, VecDeque};
+use std::collections::{BTreeMap, BTreeSet, VecDeque};
 use std::ops::Range;
 use std::rc::Rc;
 
@@ -24,7 +24,6 @@ use rustc_hash::FxHashMap;
 
 pub use snapshots::{Exposed, Window};
 
-use crate::objects::memory::SharedMemory;
 use crate::{
     Allocation, Command, CommonState, Device, DeviceId, Effect, InFlight, Mem, Objects, Order,
     State, Unrecorded,
@@ -54,7 +53,8 @@ pub struct Process {
     pub unfinished: Vec<Rc<Call>>,
     pub unrecorded: Unrecorded,
     devices: FxHashMap<DeviceId, Rc<Device>>,
-    pub(crate) shared: SharedMemory,
+    /// The SVM and USM allocations, by address.
+    shared: BTreeMap<u64, Rc<Allocation>>,
     pub(crate) mappings: Mappings<(Span, Rc<Call>)>,
     pending: Pending<Rc<Command>>,
     /// For each enqueue under way its command, and for each wait the commands that it waits for.
@@ -90,7 +90,8 @@ impl Process {
 
     /// The SVM or USM allocation that an address points into, and the offset in it.
     pub fn shared_at(&self, address: u64) -> Option<(Rc<Allocation>, u64)> {
-        self.shared.find(address)
+        let (start, allocation) = self.shared.range(..=address).next_back()?;
+        (address - start < allocation.size?).then(|| (Rc::clone(allocation), address - start))
     }
 
     /// Each with what it maps, and the call that made it.
@@ -109,7 +110,7 @@ impl Process {
         let is_own_memory = |pointer: &Value| match *pointer {
             // A pointer may point just past its allocation.
             Value::Int(address @ 1..) => {
-                self.shared.find(address).or(self.shared.find(address - 1)).is_none()
+                self.shared_at(address).or(self.shared_at(address - 1)).is_none()
             }
             _ => false,
         };
@@ -150,7 +151,7 @@ impl Process {
             Action::Allocate(_) => {
                 let allocation = Allocation::requested_by(call, &self.objects);
                 if allocation.is_granted() {
-                    self.shared.0.insert(call.result().int(), Rc::clone(&allocation));
+                    self.shared.insert(call.result().int(), Rc::clone(&allocation));
                 }
                 effects.push(Effect::Requested(allocation));
             }
@@ -220,8 +221,8 @@ impl Process {
                 platform.inspect(|&platform| objects.add_root(platform, State::Platform));
             }
             Fact::Context(facts::Context { context, devices }) => {
-                let of_each = devices.iter().flat_map(|&id| objects.devices_of(id).to_vec());
-                let physical: BTreeSet<_> = of_each.collect();
+                let of_each = devices.iter().flat_map(|&id| objects.devices_of(id));
+                let physical: BTreeSet<_> = of_each.copied().collect();
                 if let Some(State::Context(devices)) = objects.state_mut(*context) {
                     *devices = physical.into_iter().collect();
                 }
@@ -231,9 +232,7 @@ impl Process {
                     program.includes = includes.clone();
                 }
             }
-            Fact::Kernel(facts) => {
-                self.describe_kernel(facts);
-            }
+            Fact::Kernel(facts) => drop(self.describe_kernel(facts)),
             Fact::Callback(facts::Callback { call, event, status }) => {
                 let proof = self.promised.remove(call).filter(|_| Proof::holds_at(*status));
                 self.complete(&self.covered_by(proof), effects);
@@ -277,7 +276,7 @@ impl Process {
             Work::FreeShared if args.int(Arg::callback) != 0 => self.expect_callback(call),
             Work::FreeShared => {
                 let pointers = args.get(Arg::pointers).list().iter();
-                let freed = pointers.filter_map(|pointer| self.shared.0.remove(&pointer.int()));
+                let freed = pointers.filter_map(|pointer| self.shared.remove(&pointer.int()));
                 effects.extend(freed.map(Effect::Freed));
             }
             _ => {}

@@ -188,8 +188,8 @@ impl Update<'_> {
 
     fn create_queue(&mut self) -> Option<()> {
         let args = self.call.args();
-        let devices = self.process.objects.devices_of(args.object(Arg::device)?);
-        let device = self.process.device(*devices.first()?)?;
+        let id = self.process.objects.device_of(args.object(Arg::device)?)?;
+        let device = self.process.device(id)?;
         let key = ResidentKey::Context(args.subject()?);
         self.place(key, device, Holding::Context, device.context_reserve());
         Some(())

@@ -163,7 +163,7 @@ pub fn built_elsewhere(step: &TraceStep, call: &Call, kernel: &Kernel) -> Option
 }
 
 fn unset_arguments(kernel: &Kernel, params: &[KernelParam]) -> Option<String> {
-    let unset = (0..).zip(params).filter(|(index, _)| !kernel.arguments.contains_key(index));
+    let unset = (0..).zip(params).filter(|(index, _)| kernel.arguments.get(index).is_none());
     let unset: Vec<_> = unset.map(|(index, param)| argument_label(index, Some(param))).collect();
     let (noun, verb) = match unset.len() {
         0 => return None,

@@ -110,7 +110,7 @@ fn bad_handle(step: &TraceStep, call: &Call, code: i32) -> Option<String> {
             let [is, wanted] = [object.state.noun(), noun(kind)].map(indefinite);
             return Some(format!("{place} is {is}, and not {wanted}; it may be a stale handle"));
         }
-        let device = *objects.devices_of(id).first().filter(|_| kind == ObjectType::Device)?;
+        let device = objects.device_of(id).filter(|_| kind == ObjectType::Device)?;
         let own = objects.devices_of(objects.context_of(call.args().subject()?)?);
         let device = step.process.device(device).filter(|_| !own.contains(&device))?;
         Some(format!("{device} is not in the context"))

@@ -21,14 +21,12 @@ const SIGNATURES: [(&str, [&str; 2]); 3] = [
     ("Portable Computing Language", ["POCL", "HSTR:"]),
 ];
 
-type Properties = BTreeMap<String, Property>;
-
 /// Every dialect lists the platforms, and then the devices of each. Dialects differ in which line
 /// comes first and excerpts may lack it, so a record ends where one of its fields comes again.
 #[derive(Debug, Default)]
 pub struct ClinfoDump {
     has_begun: bool,
-    platforms: Vec<Properties>,
+    platforms: Vec<BTreeMap<&'static str, String>>,
     platforms_by_name: HashMap<String, usize>,
     /// The last platform's name, until the list of its devices has begun.
     announced: Option<String>,
@@ -49,7 +47,7 @@ struct DeviceList {
 struct DumpedDevice {
     /// Also the fields that had no answer.
     seen: BTreeSet<&'static str>,
-    properties: Properties,
+    properties: BTreeMap<String, Property>,
     flaw: Option<ProfileFlaw>,
 }
 
@@ -69,7 +67,7 @@ impl ClinfoDump {
         let (name, place) = (self.announced.take(), self.lists.len());
         // Two platforms may have one name, so the place counts first.
         let platform = name.and_then(|name| match self.platforms.get(place) {
-            Some(platform) if name_of(platform) == Some(&name) => Some(place),
+            Some(platform) if platform.get(PLATFORM_NAME) == Some(&name) => Some(place),
             _ => self.platforms_by_name.get(&name).copied(),
         });
         self.begin_devices_of(platform);
@@ -132,19 +130,19 @@ impl ClinfoDump {
         self.open_device().is_some_and(|device| !device.seen.contains(field.name))
     }
 
-    fn state_of_platform(&mut self, name: &str, property: Option<Property>) {
+    fn state_of_platform(&mut self, name: &'static str, property: Option<Property>) {
         self.is_open = false;
         let Some(Property::Text(text)) = property else { return };
         let text: String = text.chars().take(LONGEST_PLATFORM_TEXT).collect();
         if self.platforms.last().is_none_or(|platform| platform.contains_key(name)) {
-            self.platforms.push(Properties::new());
+            self.platforms.push(BTreeMap::new());
         }
         let place = self.platforms.len() - 1;
         if name == PLATFORM_NAME {
             self.platforms_by_name.entry(text.clone()).or_insert(place);
             (self.announced, self.is_offline) = (Some(text.clone()), false);
         }
-        self.platforms[place].insert(name.into(), Property::Text(text));
+        self.platforms[place].insert(name, text);
     }
 
     fn open_device(&mut self) -> Option<&mut DumpedDevice> {
@@ -178,7 +176,9 @@ impl ClinfoDump {
             let platform = list.platform.and_then(|place| self.platforms.get(place));
             for (index, device) in (0..).zip(list.devices.into_iter().filter(is_described)) {
                 let DumpedDevice { mut properties, flaw, .. } = device;
-                properties.extend(platform.cloned().unwrap_or_default());
+                for (&name, text) in platform.into_iter().flatten() {
+                    properties.insert(name.into(), Property::Text(text.clone()));
+                }
                 let mut info = DeviceInfo { platform_index, index, properties, emulated: None };
                 if let Some(name) = signed_platform(&info, list.suffix.as_deref()) {
                     let entry = info.properties.entry(PLATFORM_NAME.into());
@@ -203,13 +203,6 @@ fn parse(field: &DumpField, value: &str, line: usize) -> Result<Option<Property>
             flaw::check(limit, Some(&property)).map(|()| Some(property)).map_err(garbled)
         }
         None => Ok(Some(property)),
-    }
-}
-
-fn name_of(platform: &Properties) -> Option<&String> {
-    match platform.get(PLATFORM_NAME)? {
-        Property::Text(name) => Some(name),
-        _ => None,
     }
 }
 
