@@ -41,26 +41,22 @@ impl Fit {
     }
 }
 
-/// Displays a line for each of a report's profiles, and one that sums it all up.
-pub(crate) struct FitTable<'a>(pub &'a AnalysisReport);
-
-impl fmt::Display for FitTable<'_> {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let Self(AnalysisReport { profiles: all, summary, .. }) = self;
-        let width = all.iter().map(|fit| fit.profile.len()).max().unwrap_or(0);
-        for Fit { profile, memory, verdict, .. } in all {
-            let memory = memory.map_or("?".into(), |bytes| Size(bytes).to_string());
-            writeln!(f, "{profile:width$}  {memory:>9}  {}", Printable(verdict))?;
-        }
-        let with = |fits| all.iter().filter(move |fit| fit.fits == fits);
-        let (fitting, cards) = (with(Some(true)).count(), all.len());
-        write!(f, "the run fits the stated limits of {fitting} of {cards} cards")?;
-        if let partly @ 1.. = with(Some(true)).filter(|fit| !fit.not_checked.is_empty()).count() {
-            write!(f, ", {partly} of them not checked in full")?;
-        }
-        if let unknown @ 1.. = with(None).count() {
-            write!(f, "; for {unknown} that is not known")?;
-        }
-        writeln!(f, "; as recorded: {summary}")
+/// A line for each of a report's profiles, and one that sums it all up.
+pub(crate) fn write_table(f: &mut fmt::Formatter<'_>, report: &AnalysisReport) -> fmt::Result {
+    let AnalysisReport { profiles: all, summary, .. } = report;
+    let width = all.iter().map(|fit| fit.profile.len()).max().unwrap_or(0);
+    for Fit { profile, memory, verdict, .. } in all {
+        let memory = memory.map_or("?".into(), |bytes| Size(bytes).to_string());
+        writeln!(f, "{profile:width$}  {memory:>9}  {}", Printable(verdict))?;
     }
+    let with = |fits| all.iter().filter(move |fit| fit.fits == fits);
+    let (fitting, cards) = (with(Some(true)).count(), all.len());
+    write!(f, "the run fits the stated limits of {fitting} of {cards} cards")?;
+    if let partly @ 1.. = with(Some(true)).filter(|fit| !fit.not_checked.is_empty()).count() {
+        write!(f, ", {partly} of them not checked in full")?;
+    }
+    if let unknown @ 1.. = with(None).count() {
+        write!(f, "; for {unknown} that is not known")?;
+    }
+    writeln!(f, "; as recorded: {summary}")
 }

@@ -67,6 +67,10 @@ pub(crate) fn is_launch(call: &Call) -> bool {
     matches!(call.action().work(), Some(Work::Launch))
 }
 
+pub(crate) fn is_wait(call: &Call) -> bool {
+    matches!(call.action(), Action::Finish | Action::Wait) || call.args().is_blocking()
+}
+
 /// The kind of handle that an error code finds fault with.
 pub(crate) fn rejected_kind(code: i32) -> Option<ObjectType> {
     Some(match code {

@@ -74,8 +74,8 @@ pub fn analyze(
 ) -> Result<AnalysisReport, NoCalls> {
     let AnalysisOptions { allowed, profile, skips_calls } = *options;
     let rules = if skips_calls { &[] } else { CALL_RULES };
-    let (allowed, applied): (Vec<_>, Vec<_>) =
-        rules.iter().partition(|rule| allowed.iter().any(|other| other.name == rule.name));
+    let (allowed, applied): (Vec<&Rule>, Vec<_>) =
+        rules.iter().partition(|rule| allowed.contains(rule));
     // An allowed rule still observes, so that the failed calls it explains are allowed with it.
     let mut checks = rules::new_checks();
     checks.truncate(rules.len());
@@ -100,8 +100,9 @@ pub fn analyze(
     if let Some(empty) = run.recordings.iter().find(|recording| recording.calls == 0) {
         return Err(NoCalls(empty.trace.path().to_owned()));
     }
-    let names = |rules: Vec<&Rule>| rules.iter().map(|rule| rule.name).collect();
-    let mut report = AnalysisReport::new(names(applied), names(allowed));
+    let mut report = AnalysisReport { has_launches, skips_calls, ..AnalysisReport::default() };
+    report.rules = applied.iter().map(|rule| rule.name).collect();
+    report.allowed = allowed.iter().map(|rule| rule.name).collect();
     for (rule, check) in rules.iter().zip(checks) {
         if report.rules.contains(&rule.name) {
             check.conclude(&run, &mut report);
@@ -113,7 +114,6 @@ pub fn analyze(
         against::add_gaps(profile, &mut report);
     }
     history.into_iter().for_each(|history| history.close(&run));
-    (report.has_launches, report.skips_calls) = (has_launches, skips_calls);
     report.close(&run);
     Ok(report)
 }

@@ -66,39 +66,35 @@ pub(crate) fn summarize(run: &MergedRun) -> Vec<DeviceMemory> {
     devices.collect()
 }
 
-/// Displays a line for each device, and under it for each of its largest processes.
-pub(crate) struct MemoryTable<'a>(pub &'a [DeviceMemory]);
+/// A line for each device, and under it for each of its largest processes.
+pub(crate) fn write_table(f: &mut fmt::Formatter<'_>, devices: &[DeviceMemory]) -> fmt::Result {
+    const PROCESSES_SHOWN: usize = 4;
+    let size = |bytes: Option<u64>| bytes.map_or("-".into(), |bytes| Size(bytes).to_string());
+    let mut row = |cells: [String; 4], what: &str| {
+        let cells = cells.map(|cell| format!("{cell:>10}"));
+        writeln!(f, "{}  {}", cells.join(" "), Printable(what))
+    };
+    let headings = ["asked for", "predicted", "measured", "on host"];
+    row(headings.map(String::from), "memory at its peak")?;
+    for device in devices {
+        let DeviceMemory { asked, predicted, measured, limit, others, .. } = *device;
+        let mut what = device.device.clone();
+        what.extend(limit.map(|limit| format!(" of {}", Size(limit))));
+        let others = others.filter(|&bytes| bytes > 0);
+        what.extend(others.map(|bytes| format!(", {} in use before", Size(bytes))));
+        let [asked, predicted, measured] = [Some(asked), Some(predicted), measured].map(size);
+        row([asked, predicted, measured, String::new()], &what)?;
 
-impl fmt::Display for MemoryTable<'_> {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        const PROCESSES_SHOWN: usize = 4;
-        let size = |bytes: Option<u64>| bytes.map_or("-".into(), |bytes| Size(bytes).to_string());
-        let mut row = |cells: [String; 4], what: &str| {
-            let cells = cells.map(|cell| format!("{cell:>10}"));
-            writeln!(f, "{}  {}", cells.join(" "), Printable(what))
-        };
-        let headings = ["asked for", "predicted", "measured", "on host"];
-        row(headings.map(String::from), "memory at its peak")?;
-        for device in self.0 {
-            let DeviceMemory { asked, predicted, measured, limit, others, .. } = *device;
-            let mut what = device.device.clone();
-            what.extend(limit.map(|limit| format!(" of {}", Size(limit))));
-            let others = others.filter(|&bytes| bytes > 0);
-            what.extend(others.map(|bytes| format!(", {} in use before", Size(bytes))));
-            let [asked, predicted, measured] = [Some(asked), Some(predicted), measured].map(size);
-            row([asked, predicted, measured, String::new()], &what)?;
-
-            let mut processes: Vec<_> = device.processes.iter().collect();
-            processes.sort_by_key(|process| std::cmp::Reverse(process.predicted));
-            for process in processes.iter().take(PROCESSES_SHOWN) {
-                let ProcessMemory { asked, predicted, measured, host, .. } = **process;
-                let cells = [Some(asked), Some(predicted), measured, host].map(size);
-                row(cells, &format!("  {}", process.name))?;
-            }
-            if let Some(more @ 1..) = processes.len().checked_sub(PROCESSES_SHOWN) {
-                row(Default::default(), &format!("  and {more} more"))?;
-            }
+        let mut processes: Vec<_> = device.processes.iter().collect();
+        processes.sort_by_key(|process| std::cmp::Reverse(process.predicted));
+        for process in processes.iter().take(PROCESSES_SHOWN) {
+            let ProcessMemory { asked, predicted, measured, host, .. } = **process;
+            let cells = [Some(asked), Some(predicted), measured, host].map(size);
+            row(cells, &format!("  {}", process.name))?;
         }
-        Ok(())
+        if let Some(more @ 1..) = processes.len().checked_sub(PROCESSES_SHOWN) {
+            row(Default::default(), &format!("  and {more} more"))?;
+        }
     }
+    Ok(())
 }

@@ -49,7 +49,7 @@ pub struct AnalysisReport {
     pub(crate) skips_calls: bool,
     /// The machines that the processes ran on.
     #[serde(skip)]
-    hosts: BTreeSet<String>,
+    pub(crate) hosts: BTreeSet<String>,
     /// What has been left out.
     #[serde(skip)]
     pub(crate) privacy: Privacy,
@@ -98,10 +98,6 @@ const FLAWS_LISTED: usize = 3;
 const SUBJECTS_LISTED: usize = 4;
 
 impl AnalysisReport {
-    pub(crate) fn new(rules: Vec<&'static str>, allowed: Vec<&'static str>) -> Self {
-        Self { rules, allowed, ..Self::default() }
-    }
-
     /// The severity of the gravest finding.
     pub fn worst(&self) -> Option<Severity> {
         self.findings.iter().map(|finding| finding.severity).max()
@@ -115,11 +111,8 @@ impl AnalysisReport {
         allowed: &[&Rule],
     ) {
         for (index, (trace, mut report)) in traces.iter().zip(reports).enumerate() {
-            report
-                .findings
-                .iter_mut()
-                .flat_map(|it| &mut it.sites)
-                .for_each(|site| site.trace = index);
+            let sites = report.findings.iter_mut().flat_map(|it| &mut it.sites);
+            sites.for_each(|site| site.trace = index);
             // A fault in a kernel is the likelier cause of a failed call, so it comes first.
             self.findings.splice(..0, report.findings);
             self.name_callers(index, trace);
@@ -127,8 +120,8 @@ impl AnalysisReport {
             self.launches.get_or_insert_default().add(report.launches);
         }
         for rule in KERNEL_RULES {
-            let is_allowed = allowed.iter().any(|other| other.name == rule.name);
-            if is_allowed { &mut self.allowed } else { &mut self.rules }.push(rule.name);
+            let names = if allowed.contains(&rule) { &mut self.allowed } else { &mut self.rules };
+            names.push(rule.name);
         }
         self.sum_up();
     }

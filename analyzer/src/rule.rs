@@ -1,6 +1,6 @@
 //! What a report says of a rule.
 
-#[derive(Debug)]
+#[derive(Debug, PartialEq, Eq)]
 pub struct Rule {
     pub name: &'static str,
     /// In Markdown: what it detects, why that hurts, an example and the fix.

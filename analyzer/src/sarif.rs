@@ -251,7 +251,7 @@ mod tests {
 
     #[test]
     fn paths_of_any_system_become_uris() {
-        let report = AnalysisReport::new(Vec::new(), Vec::new());
+        let report = AnalysisReport::default();
         let log = SarifLog { report: &report, root: SarifLocation::parse("/my work") };
         for (path, uri, is_relative) in [
             ("/my work/build/../src/a #1?.c", "src/a%20%231%3F.c", true),

@@ -23,6 +23,7 @@ impl Sources {
         Self { inspector: Inspector::new(compiler).into(), known: RefCell::default() }
     }
 
+    /// Let go of it before asking for a [`Self::footprint`], which borrows it too.
     pub(crate) fn inspector(&self) -> RefMut<'_, Inspector> {
         self.inspector.borrow_mut()
     }

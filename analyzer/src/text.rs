@@ -34,7 +34,7 @@ impl fmt::Display for TextReport<'_> {
             writeln!(f, "{}\n", renderer.render(&[diagnostic(report, finding)]))?;
         }
         if !report.skips_calls && report.memory.iter().any(|device| device.asked >= WORTH_A_TABLE) {
-            write!(f, "{}", memory::MemoryTable(&report.memory))?;
+            memory::write_table(f, &report.memory)?;
             if report.calls_place_rightly == Some(true) {
                 writeln!(f, "the calls are right: they put the data where it is computed on")?;
             }
@@ -46,7 +46,11 @@ impl fmt::Display for TextReport<'_> {
             writeln!(f, "{}", text.replace('\n', "\n  "))?;
         }
         writeln!(f, "{}", report.summary)?;
-        if report.profiles.is_empty() { Ok(()) } else { write!(f, "\n{}", fit::FitTable(report)) }
+        if !report.profiles.is_empty() {
+            writeln!(f)?;
+            fit::write_table(f, report)?;
+        }
+        Ok(())
     }
 }
 

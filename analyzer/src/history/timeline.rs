@@ -2,12 +2,13 @@
 
 use std::collections::BTreeMap;
 
-use cltape_format::api::{Action, Work};
+use cltape_format::api::Work;
 use cltape_format::{ObjectId, Outcome};
 use cltape_model::residency::{PoolId, ProcessId};
 use derive_more::Display;
 
 use super::{CommandSpan, SpanBasis};
+use crate::handles::is_wait;
 use crate::run::TraceStep;
 
 const CAPACITY: usize = 4096;
@@ -72,9 +73,8 @@ impl Timeline {
     pub fn observe(&mut self, step: &TraceStep, offset: u64) {
         let Some(call) = step.entered() else { return };
         let activity = match call.action() {
-            Action::Build | Action::Compile | Action::Link => BarActivity::Build,
-            Action::Finish | Action::Wait => BarActivity::Wait,
-            Action::Enqueue(_) if call.args().is_blocking() => BarActivity::Wait,
+            action if action.runs_compiler() => BarActivity::Build,
+            _ if is_wait(call) => BarActivity::Wait,
             _ => return,
         };
         let Outcome::Returned { time, .. } = call.outcome else { return };

@@ -3,6 +3,7 @@
 use std::cmp::Reverse;
 
 use cltape_format::api::names;
+use cltape_model::dimensions;
 use cltape_model::text::{Count, Grouped, Size};
 use cltape_source::SOURCE_LABEL;
 use maud::{Markup, html};
@@ -37,15 +38,9 @@ pub(super) fn section(page: Page) -> Markup {
             }
             (table("Kernels", &HEADINGS, &rows))
         }
-        @if kernels.other_launches > 0 {
-            p .folded {
-                "Left out: " (Count(kernels.other_launches, "launch")) " of other kernels."
-            }
-        }
+        (others(kernels.other_launches, "launch", " of other kernels"))
         @for (index, built) in kernels.programs.iter().enumerate() { (program(page, index, built)) }
-        @if kernels.other_builds > 0 {
-            p .folded { "Left out: " (Count(kernels.other_builds, "build")) " of other programs." }
-        }
+        (others(kernels.other_builds, "build", " of other programs"))
     }
 }
 
@@ -75,8 +70,7 @@ fn row(name: &str, program: Option<usize>, used: &KernelUse) -> Markup {
 
 fn sizes_cell(sizes: Option<Vec<u64>>) -> Markup {
     let product = sizes.as_ref().map(|sizes| sizes.iter().copied().fold(1, u64::saturating_mul));
-    let sizes: Vec<_> = sizes.iter().flatten().map(|&size| Grouped(size).to_string()).collect();
-    number_cell(product, |_| sizes.join(" × "))
+    number_cell(product, |_| dimensions(sizes.as_deref().unwrap_or_default()))
 }
 
 fn program(page: Page, index: usize, program: &ProgramRecord) -> Markup {
@@ -111,9 +105,7 @@ fn program(page: Page, index: usize, program: &ProgramRecord) -> Markup {
                     @if !file.text.is_empty() { (listing(&file.text)) }
                     (left_out(file))
                 }
-                @if program.other_files > 0 {
-                    p .folded { "Left out: " (Count(program.other_files as u64, "more file")) "." }
-                }
+                (others(program.other_files as u64, "more file", ""))
             }
         }
     }
@@ -127,6 +119,10 @@ fn listing(text: &str) -> Markup {
             code { (text) }
         }
     }
+}
+
+fn others(count: u64, noun: &str, of: &str) -> Markup {
+    html! { @if count > 0 { p .folded { "Left out: " (Count(count, noun)) (of) "." } } }
 }
 
 fn left_out(excerpt: &Excerpt) -> Markup {

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::rc::Rc;
 use std::time::Duration;
 
-use cltape_format::api::{Action, Arg};
+use cltape_format::api::Action;
 use cltape_format::facts::Timing;
 use cltape_format::read::EventKind;
 use cltape_format::record::Fact;
@@ -16,6 +16,7 @@ use cltape_model::{Command, Device, Effect, InFlight, KernelLaunches};
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::{Check, Rule};
+use crate::handles::is_wait;
 use crate::run::{MergedRun, TraceStep, total};
 use crate::{AnalysisReport, Finding, Severity, Site};
 
@@ -98,10 +99,6 @@ impl Check for LongKernel {
         };
         report.findings.extend(self.found.into_values().filter(stands).map(Overrun::finding));
     }
-}
-
-fn is_wait(call: &Call) -> bool {
-    matches!(call.action(), Action::Finish | Action::Wait) || call.args().int(Arg::blocking) != 0
 }
 
 fn in_flight<'a>(step: &TraceStep<'a>) -> Vec<&'a Command> {

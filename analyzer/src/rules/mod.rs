@@ -93,7 +93,7 @@ pub(crate) fn of_limit(limit: Limit) -> &'static Rule {
 pub(crate) fn depends_on_device(rule: &Rule) -> bool {
     let modelled = [&private_array::RULE, &address_limit::RULE, &long_kernel::RULE];
     let limited = Limit::ALL.iter().map(|&limit| of_limit(limit));
-    limited.chain(modelled).any(|other| other.name == rule.name)
+    limited.chain(modelled).any(|other| other == rule)
 }
 
 /// A rule at work on one run.

@@ -110,11 +110,10 @@ impl FailureGroup {
         }
         finding.notes.extend(self.log.iter().map(|line| format!("the compiler says: {line}")));
         let unchecked = "check the status of each call, and stop or fall back at the first failure";
-        if self.is_ignored && finding.help.is_none() {
-            finding.with_help(unchecked)
-        } else {
-            finding
+        if self.is_ignored {
+            finding.help.get_or_insert_with(|| unchecked.into());
         }
+        finding
     }
 
     pub fn cite_consequences(&self, finding: &mut Finding) {

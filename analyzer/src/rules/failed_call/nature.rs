@@ -5,7 +5,7 @@ use cltape_format::api::{Action, Arg, Function, Returns};
 use cltape_model::residency::ran_out_of_memory;
 use opencl_sys as cl;
 
-use crate::handles::rejected_kind;
+use crate::handles::{is_wait, rejected_kind};
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(super) enum Nature {
@@ -53,7 +53,9 @@ impl Nature {
     pub fn of(call: &Call, code: i32) -> Self {
         use cl::{CL_INVALID_OPERATION, CL_INVALID_VALUE};
         let (args, is_bad_handle) = (call.args(), rejected_kind(code).is_some());
-        let waits = args.is_blocking() || matches!(call.action(), Action::Finish | Action::Wait);
+        // A queue, or the length of a wait list.
+        let has_subject =
+            args.values.first().is_some_and(|it| it.object().is_some() || it.int() != 0);
         let creates = matches!(call.function.spec().returns, Returns::New(_));
         match (call.action(), code) {
             (Action::Enumerate, _)
@@ -65,9 +67,7 @@ impl Nature {
             // Programs ask in this way whether a handle is valid, and for the default platform.
             (Action::Query, cl::CL_INVALID_PLATFORM) => Self::Routine,
             _ if is_inert(call) && is_bad_handle => Self::Futile,
-            _ if waits && may_report_fault(code) && args.values.first().is_some_and(is_given) => {
-                Self::Fault
-            }
+            _ if is_wait(call) && may_report_fault(code) && has_subject => Self::Fault,
             (_, cl::CL_EXEC_STATUS_ERROR_FOR_EVENTS_IN_WAIT_LIST) => Self::Fault,
             _ if is_bad_handle => Self::Invalid,
             (Action::Query | Action::CreateSubDevices, _)
@@ -81,11 +81,6 @@ impl Nature {
             _ => Self::Invalid,
         }
     }
-}
-
-/// A queue, or the length of a wait list.
-fn is_given(value: &cltape_format::Value) -> bool {
-    value.object().is_some() || value.int() != 0
 }
 
 fn is_routine_query(function: Function) -> bool {

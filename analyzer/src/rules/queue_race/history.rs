@@ -27,15 +27,12 @@ pub(super) struct RecentAccesses {
 }
 
 impl RecentAccesses {
-    /// Adds an access of a command that has just become ready. `on_conflict` gets the earlier ones that
-    /// it may race with.
-    pub fn add(
-        &mut self,
-        touch: CommandAccess,
-        order: &Order,
-        mut on_conflict: impl FnMut(&CommandAccess, &CommandAccess),
-    ) {
-        let Some(position) = touch.command.position().filter(|_| can_race(&touch)) else { return };
+    /// Adds an access of a command that has just become ready. Returns the earlier ones that it may
+    /// race with.
+    pub fn add(&mut self, touch: &CommandAccess, order: &Order) -> Vec<CommandAccess> {
+        let Some(position) = touch.command.position().filter(|_| can_race(touch)) else {
+            return Vec::new();
+        };
         if self.touches.len() > FIRST_SWEEP.max(2 * self.swept) {
             self.touches.retain(|_, touches| !touches.iter().all(|touch| is_over(touch, order)));
             self.swept = self.touches.len();
@@ -47,17 +44,16 @@ impl RecentAccesses {
             earlier.command.position().is_none_or(|earlier| order.precedes(earlier, position))
         };
         touches.retain(|earlier| {
-            !(is_over(earlier, order) || (stands_for(&touch, earlier) && is_ordered(earlier)))
+            !(is_over(earlier, order) || (stands_for(touch, earlier) && is_ordered(earlier)))
         });
         let unordered = touches.iter().rev().filter(|earlier| !is_ordered(earlier));
-        for earlier in unordered.filter(|earlier| may_conflict(earlier, &touch)).take(MAX_CONFLICTS)
-        {
-            on_conflict(earlier, &touch);
-        }
+        let conflicts = unordered.filter(|earlier| may_conflict(earlier, touch));
+        let conflicts = conflicts.take(MAX_CONFLICTS).cloned().collect();
         if touches.len() == DEPTH {
             touches.remove(0);
         }
-        touches.push(touch);
+        touches.push(touch.clone());
+        conflicts
     }
 }
 

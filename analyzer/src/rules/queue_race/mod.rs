@@ -29,12 +29,7 @@ const MAX_SUSPECTS: usize = 10_000;
 #[derive(Default)]
 pub(super) struct QueueRace {
     histories: FxHashMap<ProcessId, RecentAccesses>,
-    suspects: UnorderedPairs,
-}
-
-#[derive(Default)]
-struct UnorderedPairs {
-    by_kind: FxHashMap<PairKind, UnorderedPair>,
+    suspects: FxHashMap<PairKind, UnorderedPair>,
     has_overflowed: bool,
 }
 
@@ -76,11 +71,11 @@ impl Check for QueueRace {
     fn observe(&mut self, step: &TraceStep) {
         for effect in step.effects {
             let Effect::Ready(command) = effect else { continue };
-            let history = self.histories.entry(step.id).or_default();
-            for touch in CommandAccess::all(command) {
-                history.add(touch, &step.process.order, |earlier, later| {
-                    self.suspects.add(step.id, [earlier, later]);
-                });
+            for later in CommandAccess::all(command) {
+                let history = self.histories.entry(step.id).or_default();
+                for earlier in history.add(&later, &step.process.order) {
+                    self.suspect(step.id, [&earlier, &later]);
+                }
             }
         }
         if step.ended().is_some() {
@@ -89,7 +84,7 @@ impl Check for QueueRace {
     }
 
     fn conclude(self: Box<Self>, run: &MergedRun, report: &mut AnalysisReport) {
-        let mut suspects: Vec<_> = self.suspects.by_kind.into_values().collect();
+        let mut suspects: Vec<_> = self.suspects.into_values().collect();
         suspects.sort_by_key(|UnorderedPair { process, touches: [earlier, later], .. }| {
             let place = |touch: &CommandAccess| (touch.command.call.number, touch.index);
             (process.trace, place(later), place(earlier))
@@ -126,14 +121,14 @@ impl Check for QueueRace {
             let doubt = format!("whether {kernels} writes memory that an unordered command uses");
             report.gap(&RULE, format!("could not tell {doubt}: {reason}"));
         }
-        if self.suspects.has_overflowed {
+        if self.has_overflowed {
             report.gap(&RULE, "there were too many kinds of unordered commands to judge".into());
         }
     }
 }
 
-impl UnorderedPairs {
-    fn add(&mut self, process: ProcessId, touches: [&CommandAccess; 2]) {
+impl QueueRace {
+    fn suspect(&mut self, process: ProcessId, touches: [&CommandAccess; 2]) {
         let [earlier, later] = touches;
         let Some(reach) = PairShape::of(earlier, later) else { return };
         let kind = PairKind {
@@ -144,12 +139,12 @@ impl UnorderedPairs {
             reach,
         };
         let last = later.command.call.number;
-        if let Some(suspect) = self.by_kind.get_mut(&kind) {
+        if let Some(suspect) = self.suspects.get_mut(&kind) {
             suspect.count += u64::from(suspect.last != last);
             suspect.last = last;
-        } else if self.by_kind.len() < MAX_SUSPECTS {
+        } else if self.suspects.len() < MAX_SUSPECTS {
             let touches = touches.map(CommandAccess::clone);
-            self.by_kind.insert(kind, UnorderedPair { process, touches, reach, count: 1, last });
+            self.suspects.insert(kind, UnorderedPair { process, touches, reach, count: 1, last });
         } else {
             self.has_overflowed = true;
         }

@@ -122,7 +122,7 @@ fn stale_handle<'a>(
 /// The name of an extension function that cltape does not know, and that may have returned an
 /// object.
 fn unrecorded_maker<'r>(run: &'r MergedRun, process: ProcessId) -> Option<&'r str> {
-    let unrecorded = &run.recordings[process.trace].model.process(process.number)?.unrecorded;
+    let unrecorded = &run.process(process)?.unrecorded;
     let may_make =
         |name: &&str| ["Create", "Enqueue", "Import", "Retain"].iter().any(|it| name.contains(it));
     unrecorded.called().chain(unrecorded.perhaps_called()).find(may_make)
