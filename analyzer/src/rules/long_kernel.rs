@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::rc::Rc;
 use std::time::Duration;
 
-use cltape_format::api::{Action, Arg};
+use cltape_format::api::Action;
 use cltape_format::facts::Timing;
 use cltape_format::read::EventKind;
 use cltape_format::record::Fact;
@@ -16,7 +16,8 @@ use cltape_model::{Command, Device, Effect, InFlight, KernelLaunches};
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::{Check, Rule};
-use crate::run::{MergedRun, TraceStep, describe_device, total};
+use crate::handles::is_wait;
+use crate::run::{MergedRun, TraceStep, total};
 use crate::{AnalysisReport, Finding, Severity, Site};
 
 pub(crate) const RULE: Rule =
@@ -98,10 +99,6 @@ impl Check for LongKernel {
         };
         report.findings.extend(self.found.into_values().filter(stands).map(Overrun::finding));
     }
-}
-
-fn is_wait(call: &Call) -> bool {
-    matches!(call.action(), Action::Finish | Action::Wait) || call.args().int(Arg::blocking) != 0
 }
 
 fn in_flight<'a>(step: &TraceStep<'a>) -> Vec<&'a Command> {
@@ -232,8 +229,7 @@ impl Overrun {
             None => finding.note("the time is the device's own measurement"),
         }
         finding.note(format!(
-            "the watchdog resets {}, and every context on it is lost ({})",
-            describe_device(&device),
+            "the watchdog resets {device}, and every context on it is lost ({})",
             watchdog.basis
         ));
         if device.is_profile() {

@@ -10,6 +10,7 @@ use cltape_model::residency::ProcessId;
 use cltape_model::text::{Size, list};
 use cltape_model::{Effect, Element, Mode};
 use cltape_source::Usage;
+use derive_more::Display;
 use rustc_hash::FxHashMap;
 
 use super::{Check, Rule};
@@ -28,12 +29,7 @@ const MAX_SUSPECTS: usize = 10_000;
 #[derive(Default)]
 pub(super) struct QueueRace {
     histories: FxHashMap<ProcessId, RecentAccesses>,
-    suspects: UnorderedPairs,
-}
-
-#[derive(Default)]
-struct UnorderedPairs {
-    by_kind: FxHashMap<PairKind, UnorderedPair>,
+    suspects: FxHashMap<PairKind, UnorderedPair>,
     has_overflowed: bool,
 }
 
@@ -59,12 +55,15 @@ struct UnorderedPair {
 }
 
 /// What an access does to the bytes that it reaches.
-#[derive(PartialEq)]
+#[derive(PartialEq, Display)]
+#[display(rename_all = "lowercase")]
 enum AccessEffect {
+    #[display("uses")]
     Nothing,
     Reads,
     Writes,
     /// With the reason why that is not known.
+    #[display("uses")]
     MayWrite(Rc<str>),
 }
 
@@ -72,11 +71,11 @@ impl Check for QueueRace {
     fn observe(&mut self, step: &TraceStep) {
         for effect in step.effects {
             let Effect::Ready(command) = effect else { continue };
-            let history = self.histories.entry(step.id).or_default();
-            for touch in CommandAccess::all(command) {
-                history.add(touch, &step.process.order, |earlier, later| {
-                    self.suspects.add(step.id, [earlier, later]);
-                });
+            for later in CommandAccess::all(command) {
+                let history = self.histories.entry(step.id).or_default();
+                for earlier in history.add(&later, &step.process.order) {
+                    self.suspect(step.id, [&earlier, &later]);
+                }
             }
         }
         if step.ended().is_some() {
@@ -85,7 +84,7 @@ impl Check for QueueRace {
     }
 
     fn conclude(self: Box<Self>, run: &MergedRun, report: &mut AnalysisReport) {
-        let mut suspects: Vec<_> = self.suspects.by_kind.into_values().collect();
+        let mut suspects: Vec<_> = self.suspects.into_values().collect();
         suspects.sort_by_key(|UnorderedPair { process, touches: [earlier, later], .. }| {
             let place = |touch: &CommandAccess| (touch.command.call.number, touch.index);
             (process.trace, place(later), place(earlier))
@@ -122,14 +121,14 @@ impl Check for QueueRace {
             let doubt = format!("whether {kernels} writes memory that an unordered command uses");
             report.gap(&RULE, format!("could not tell {doubt}: {reason}"));
         }
-        if self.suspects.has_overflowed {
+        if self.has_overflowed {
             report.gap(&RULE, "there were too many kinds of unordered commands to judge".into());
         }
     }
 }
 
-impl UnorderedPairs {
-    fn add(&mut self, process: ProcessId, touches: [&CommandAccess; 2]) {
+impl QueueRace {
+    fn suspect(&mut self, process: ProcessId, touches: [&CommandAccess; 2]) {
         let [earlier, later] = touches;
         let Some(reach) = PairShape::of(earlier, later) else { return };
         let kind = PairKind {
@@ -140,12 +139,12 @@ impl UnorderedPairs {
             reach,
         };
         let last = later.command.call.number;
-        if let Some(suspect) = self.by_kind.get_mut(&kind) {
+        if let Some(suspect) = self.suspects.get_mut(&kind) {
             suspect.count += u64::from(suspect.last != last);
             suspect.last = last;
-        } else if self.by_kind.len() < MAX_SUSPECTS {
+        } else if self.suspects.len() < MAX_SUSPECTS {
             let touches = touches.map(CommandAccess::clone);
-            self.by_kind.insert(kind, UnorderedPair { process, touches, reach, count: 1, last });
+            self.suspects.insert(kind, UnorderedPair { process, touches, reach, count: 1, last });
         } else {
             self.has_overflowed = true;
         }
@@ -187,12 +186,12 @@ impl UnorderedPair {
             [effect, _] => (later, earlier, effect),
         };
         let allocation = later.access().allocation();
+        let also = if *effect == AccessEffect::Writes { "also " } else { "" };
         let message = format!(
-            "{} writes {} that {} {}, and nothing orders them",
+            "{} writes {} that {} {also}{effect}, and nothing orders them",
             writer.subject(),
             allocation.map_or("host memory".into(), |allocation| describe_allocation(allocation)),
             other.subject(),
-            if *effect == AccessEffect::Writes { "also writes" } else { effect.verb() },
         );
         let mut finding = Finding::new(&RULE, Severity::Warning, message);
         finding.kernel = later.kernel().or(earlier.kernel());
@@ -226,26 +225,16 @@ impl UnorderedPair {
     }
 }
 
-impl AccessEffect {
-    fn verb(&self) -> &'static str {
-        match self {
-            Self::Reads => "reads",
-            Self::Writes => "writes",
-            Self::Nothing | Self::MayWrite(_) => "uses",
-        }
-    }
-}
-
 fn role(touch: &CommandAccess, effect: &AccessEffect) -> String {
-    let (verb, access) = (effect.verb(), touch.access());
+    let access = touch.access();
     let queue = touch.command.queue.map(|id| format!(" on queue {id}")).unwrap_or_default();
     let Some((launch, index)) = touch.argument() else {
         let (bytes, start) = (Size(access.layout.bytes()), access.layout.extent().start);
         return match access.allocation() {
-            Some(_) => format!("{verb} {bytes} from offset {start}{queue}"),
-            None => format!("{verb} {bytes} at {start:#x}{queue}"),
+            Some(_) => format!("{effect} {bytes} from offset {start}{queue}"),
+            None => format!("{effect} {bytes} at {start:#x}{queue}"),
         };
     };
     let argument = launch.kernel.describe_argument(index);
-    format!("launches `{}`{queue}, which {verb} it as {argument}", launch.kernel.name)
+    format!("launches `{}`{queue}, which {effect} it as {argument}", launch.kernel.name)
 }

@@ -12,7 +12,7 @@ use opencl_sys as cl;
 use super::{FailureCause, quote};
 use crate::handles::is_launch;
 use crate::misuse::KernelSource;
-use crate::run::{MergedRun, TraceStep, describe_device};
+use crate::run::{MergedRun, TraceStep};
 
 const NAMES_SHOWN: usize = 8;
 
@@ -38,10 +38,11 @@ fn creation(step: &TraceStep, call: &Call, code: i32) -> Option<FailureCause> {
     match code {
         cl::CL_INVALID_KERNEL_NAME => {
             let name = call.args().get(Arg::kernel_name).text().into_owned();
-            let source = KernelSource::named(step, build, name.as_str().into());
+            let (id, device) = (step.id, build.as_ref().and_then(|it| step.target_of(it)).cloned());
             let text = format!("the program has no kernel `{}`", quote(&name));
             Some(FailureCause::from(text.clone()).refined_by(move |run| {
-                let kernels = source.kernels(run)?;
+                let (trace, build, device) = (run.trace(id), build.as_deref(), device?);
+                let kernels = run.sources.inspector().kernels(trace, build, &device).ok()?;
                 // Where libclang finds it after all, the driver read the source in another way.
                 let is_absent = !kernels.is_empty() && kernels.iter().all(|it| it.name != name);
                 let names = list(kernels.iter().map(|it| format!("`{}`", it.name)), NAMES_SHOWN);
@@ -120,8 +121,9 @@ fn launch(step: &TraceStep, call: &Call, kernel: &Kernel, code: i32) -> Option<F
             }
             let set = Count(kernel.arguments.len() as u64, "argument");
             let text = format!("kernel `{}` has more than the {set} set so far", kernel.name);
-            let (source, kernel) = (KernelSource::of(step, kernel), kernel.clone());
-            let refine = move |run: &MergedRun| unset_arguments(&kernel, &source.params(run)?);
+            let source = KernelSource::of(step, kernel);
+            let refine =
+                move |run: &MergedRun| unset_arguments(&source.kernel, &source.params(run)?);
             return Some(FailureCause::from(text).refined_by(refine));
         }
         cl::CL_INVALID_WORK_DIMENSION => format!("`work_dim` is {}", args.int(Arg::work_dim)),
@@ -154,14 +156,14 @@ pub fn built_elsewhere(step: &TraceStep, call: &Call, kernel: &Kernel) -> Option
     let cause = FailureCause::from(format!(
         "kernel `{}` was built only for {built_for}, and is launched on {}",
         kernel.name,
-        describe_device(step.process.device(device)?)
+        step.process.device(device)?
     ));
     let help = "build for every device that runs it; an empty list means all of the context";
     Some(cause.citing(step.site(&build.call), "leaves that device out").with_help(help))
 }
 
 fn unset_arguments(kernel: &Kernel, params: &[KernelParam]) -> Option<String> {
-    let unset = (0..).zip(params).filter(|(index, _)| !kernel.arguments.contains_key(index));
+    let unset = (0..).zip(params).filter(|(index, _)| kernel.arguments.get(index).is_none());
     let unset: Vec<_> = unset.map(|(index, param)| argument_label(index, Some(param))).collect();
     let (noun, verb) = match unset.len() {
         0 => return None,
