@@ -12,10 +12,11 @@ use std::rc::Rc;
 use cltape_compare::{self as compare, Author, Reordering, Shape, Tally, Tolerance, Types, Writer};
 use cltape_format::read::Trace;
 use cltape_model::text::{Count, Grouped, Printable};
-use cltape_model::{Command, Effect, Launched, Model};
+use cltape_model::{Command, Effect, Launch, Launched, Model};
 use cltape_source::Inspector;
 use serde::Serialize;
 
+use crate::call_site::submitted;
 use crate::job::{Pattern, Piece, Task};
 use crate::judge::{Cause, Discrepancy};
 use crate::printed::Printed;
@@ -96,7 +97,7 @@ pub fn diff(
     // Fresh memory must be the same on both, and zeros are what programs rely on by mistake.
     let run = |side: usize, follow: Option<&Run>| {
         let task = Task::Inspect {
-            follow: follow.map(|run| run.folder().into()),
+            follow: follow.map(|run| run.folder.clone()),
             undeclared: undeclared.clone(),
         };
         stages[side].run(&sides[side], task, Some(Pattern::Zero))
@@ -108,44 +109,37 @@ pub fn diff(
     let mut judge = Judge {
         trace,
         names: &names,
+        runs: [&first, &second],
+        again: Vec::new(),
         tolerance: options.tolerance,
         types: Types::new(trace, stage.survey.model.devices(), &options.compiler, &parameters),
         close: Tally::default(),
         reordered_by: None,
     };
-    let (mut found, mut close) = judge.launches(&first, &second, None);
+    let (mut found, mut close) = judge.launches();
     if !found.is_empty() {
         judge.types.read_sources();
-        let again = [run(0, Some(&first))?, run(1, Some(&first))?];
-        (found, close) = judge.launches(&first, &second, Some(&again));
+        judge.again = vec![run(0, Some(&first))?, run(1, Some(&first))?];
+        (found, close) = judge.launches();
     }
     let launches = first.launches.min(second.launches);
     let identical = launches.saturating_sub(close + found.len() as u64);
     let is_unstable = |problem: &Problem| problem.difference.as_ref().is_some_and(|d| d.unstable);
     let (mut unstable, mut differences): (Vec<_>, Vec<_>) =
         found.into_iter().partition(is_unstable);
-    for list in [&mut differences, &mut unstable] {
+    for (list, what) in [(&mut differences, "differ"), (&mut unstable, "are unstable")] {
         list.sort_by_key(|problem| problem.cause.is_some());
-    }
-    if !list_all {
-        for (list, what) in [(&mut differences, "differ"), (&mut unstable, "are unstable")] {
-            if list.len() > 1 {
-                remarks.notes.push(format!(
-                    "{} {what}; --all lists them",
-                    Count(list.len() as u64, "launch")
-                ));
-                list.truncate(1);
-            }
+        if !list_all && list.len() > 1 {
+            let launches = Count(list.len() as u64, "launch");
+            remarks.notes.push(format!("{launches} {what}; --all lists them"));
+            list.truncate(1);
         }
     }
-    let halts =
-        [&first, &second].into_iter().zip(stages).zip(&names).filter_map(|((run, stage), name)| {
-            let (outcome, problem) = run.problem(stage.trace)?;
-            Some((
-                outcome,
-                Problem { message: format!("on {name}: {}", problem.message), ..problem },
-            ))
-        });
+    let halts = (0..2).filter_map(|side| {
+        let (outcome, problem) = judge.runs[side].problem(stages[side].trace)?;
+        let message = format!("on {}: {}", names[side], problem.message);
+        Some((outcome, Problem { message, ..problem }))
+    });
     let differing = differences.iter().chain(&unstable).map(|problem| {
         let outcome =
             if problem.cause.is_some() { Outcome::Inconclusive } else { Outcome::Mismatch };
@@ -185,6 +179,9 @@ pub fn diff(
 struct Judge<'a> {
     trace: &'a Trace,
     names: &'a [String; 2],
+    runs: [&'a Run; 2],
+    /// None, or a second run of each side.
+    again: Vec<Run>,
     tolerance: Tolerance,
     types: Types<'a>,
     /// The worst of the pairs that are close.
@@ -194,58 +191,33 @@ struct Judge<'a> {
 
 impl Judge<'_> {
     /// The launches that differ, and the number of those that are only close.
-    fn launches(
-        &mut self,
-        first: &Run,
-        second: &Run,
-        again: Option<&[Run; 2]>,
-    ) -> (Vec<Problem>, u64) {
+    fn launches(&mut self) -> (Vec<Problem>, u64) {
         let (mut model, mut effects) = (Model::default(), Vec::new());
-        let (mut found, mut close) = (Vec::new(), 0);
+        let (mut found, mut close, [_, second]) = (Vec::new(), 0, self.runs);
         for event in self.trace.events().take_while(|_| !second.kept.is_empty()) {
-            model.apply(&event, &mut effects);
-            for effect in &effects {
-                let Effect::Submitted(command) = effect else { continue };
-                let outputs = (0..command.accesses.len())
-                    .filter_map(|at| self.output(command, at, first, second, again));
-                let outputs: Vec<_> = outputs.collect();
-                let is_close = !outputs.is_empty();
-                // A steady difference says more than an unsteady one beside it.
-                let is_unstable = |problem: &Problem| {
-                    (problem.cause, problem.difference.as_ref().map(|d| d.unstable))
-                };
-                match outputs.into_iter().flatten().min_by_key(is_unstable) {
-                    Some(problem) => {
-                        let objects = model.process(event.process).map(|process| &process.objects);
-                        let launch = command
-                            .launches
-                            .iter()
-                            .find(|l| problem.kernel.as_deref() == Some(&l.kernel.name));
-                        let launch = launch.zip(objects).map(|(launch, objects)| {
-                            Launched::with_params(
-                                launch,
-                                &self.types.params(&launch.kernel),
-                                objects,
-                            )
-                        });
-                        found.push(Problem { launch, ..problem });
-                    }
-                    None => close += u64::from(is_close),
-                }
-            }
+            let objects = &model.apply(&event, &mut effects).objects;
+            let Some(command) = submitted(&effects) else { continue };
+            let outputs = (0..command.accesses.len()).filter_map(|at| self.output(command, at));
+            let outputs: Vec<_> = outputs.collect();
+            let is_close = !outputs.is_empty();
+            // A steady difference says more than an unsteady one beside it.
+            let doubt = |it: &Problem| (it.cause, it.difference.as_ref().map(|d| d.unstable));
+            let Some(problem) = outputs.into_iter().flatten().min_by_key(doubt) else {
+                close += u64::from(is_close);
+                continue;
+            };
+            let is_blamed = |it: &&Launch| problem.kernel.as_deref() == Some(&it.kernel.name);
+            let launch = command.launches.iter().find(is_blamed).map(|launch| {
+                Launched::with_params(launch, &self.types.params(&launch.kernel), objects)
+            });
+            found.push(Problem { launch, ..problem });
         }
         (found, close)
     }
 
     /// `None` where one access of a command left the same bits, and `Some(None)` where close ones.
-    fn output(
-        &mut self,
-        command: &Rc<Command>,
-        at: usize,
-        first: &Run,
-        second: &Run,
-        again: Option<&[Run; 2]>,
-    ) -> Option<Option<Problem>> {
+    fn output(&mut self, command: &Rc<Command>, at: usize) -> Option<Option<Problem>> {
+        let [first, second] = self.runs;
         let (piece, access) = (Piece::Output(command.call.id, at), &command.accesses[at]);
         let actual = second.read(piece)?.ok()?;
         let expected = first.read(piece)?.ok()?;
@@ -255,7 +227,7 @@ impl Judge<'_> {
             Shape::new(access.allocation()?.call.number, access.layout, written, &mut self.types);
         // A run that kept nothing left what the first one had.
         let version = |run: &Run| run.read(piece).and_then(Result::ok).unwrap_or(expected.clone());
-        let reruns: Vec<_> = again.into_iter().flatten().map(version).collect();
+        let reruns: Vec<_> = self.again.iter().map(version).collect();
         let (both, mut tally) = ([&expected[..], &actual], Tally::default());
         let ordered_by = source.as_ref().and_then(|source| source.writer()?.ordered_by.clone());
         let mut reordering = Reordering::new(both, reruns.get(1..).unwrap_or(&[]), self.tolerance);
@@ -286,14 +258,12 @@ impl Judge<'_> {
                 None => format!("from equal inputs, {}", difference.summary()),
             },
         };
-        let name_of = |launch: &cltape_model::Launch| launch.kernel.name.to_string();
+        let launch = command.launches.first();
         let problem = Problem {
             call: command.call.number,
             function: command.call.function.to_string(),
-            launch_number: difference
-                .launch_number
-                .or(command.launches.first().map(|it| it.number)),
-            kernel: difference.kernel.clone().or(command.launches.first().map(name_of)),
+            launch_number: difference.launch_number.or(launch.map(|it| it.number)),
+            kernel: difference.kernel.clone().or(launch.map(|it| it.kernel.name.to_string())),
             message,
             ..Problem::default()
         };
@@ -314,30 +284,21 @@ impl fmt::Display for DiffReport {
             None => "the two devices agree on every launch",
         };
         writeln!(f, "{}", self.remarks.first_line(self.outcome, headline))?;
+        let versions = versions(self.compares_sources);
         if let Some(problem) = &self.problem {
-            write!(f, "{}", problem.details(versions(self.compares_sources)))?;
+            write!(f, "{}", problem.details(versions))?;
         }
         let is_headline = |other: &Problem| {
             self.problem.as_ref().is_some_and(|p| p.call == other.call && p.difference.is_some())
         };
-        for other in
-            self.differences.iter().chain(&self.unstable).filter(|other| !is_headline(other))
-        {
-            write!(
-                f,
-                "also: {}\n{}",
-                Printable(&other.message),
-                other.details(versions(self.compares_sources))
-            )?;
+        for other in self.differences.iter().chain(&self.unstable).filter(|it| !is_headline(it)) {
+            write!(f, "also: {}\n{}", Printable(&other.message), other.details(versions))?;
         }
         writeln!(f, "  A:          {}", Printable(&self.devices[0]))?;
         writeln!(f, "  B:          {}", Printable(&self.devices[1]))?;
-        let (all, same) = (Count(self.launches, "launch"), Grouped(self.identical));
-        writeln!(
-            f,
-            "  compared:   {all}: {same} identical, {} within tolerance",
-            Grouped(self.close)
-        )?;
+        let all = Count(self.launches, "launch");
+        let [same, close] = [self.identical, self.close].map(Grouped);
+        writeln!(f, "  compared:   {all}: {same} identical, {close} within tolerance")?;
         self.printed.iter().try_for_each(|printed| write!(f, "{printed}"))?;
         write!(f, "{}", self.remarks)?;
         let mut outputs = DRIVERS.iter().zip(&self.driver_outputs);

@@ -5,6 +5,7 @@ use std::io::Read;
 use std::path::Path;
 
 use cltape_model::text::{Count, Grouped};
+use indexmap::IndexMap;
 
 /// The bytes that are read of each player's output.
 const MAX_READ: u64 = 16 << 20;
@@ -13,18 +14,12 @@ const MAX_MESSAGE: usize = 1000;
 
 #[derive(Debug, Clone, Default)]
 pub struct DriverOutput {
-    kinds: Vec<MessageKind>,
+    /// Messages of one kind differ only in their addresses and work-items. Each kind has its first
+    /// message, and a count.
+    kinds: IndexMap<String, (String, u64)>,
     /// The messages of further kinds.
     others: u64,
     is_cut: bool,
-}
-
-/// Messages that differ only in their addresses and work-items.
-#[derive(Debug, Clone)]
-struct MessageKind {
-    key: String,
-    first: String,
-    count: u64,
 }
 
 impl DriverOutput {
@@ -42,21 +37,18 @@ impl DriverOutput {
         let lines: Vec<_> = text.lines().filter(is_wanted).collect();
         for message in lines.chunk_by(|_, next| next.starts_with(char::is_whitespace)) {
             let key: String = message.iter().map(|line| without_numbers(line)).collect();
-            let has_room = self.kinds.len() < MAX_KINDS;
-            match self.kinds.iter_mut().find(|kind| kind.key == key) {
-                Some(kind) => kind.count += 1,
-                None if has_room => {
-                    let first = message.join("\n").chars().take(MAX_MESSAGE).collect();
-                    self.kinds.push(MessageKind { key, first, count: 1 });
-                }
-                None => self.others += 1,
+            if self.kinds.len() < MAX_KINDS || self.kinds.contains_key(&key) {
+                let first = || (message.join("\n").chars().take(MAX_MESSAGE).collect(), 0);
+                self.kinds.entry(key).or_insert_with(first).1 += 1;
+            } else {
+                self.others += 1;
             }
         }
     }
 
     /// The first message of each kind.
     pub fn text(&self) -> Option<String> {
-        let kinds = self.kinds.iter().map(|MessageKind { first, count, .. }| match count - 1 {
+        let kinds = self.kinds.values().map(|(first, count)| match count - 1 {
             0 => first.clone(),
             more => format!("{first}\n(and {} more like it)", Grouped(more)),
         });
@@ -67,9 +59,9 @@ impl DriverOutput {
 
     /// A clause for the first line.
     pub fn caveat(&self, driver: &str) -> Option<String> {
-        let total = self.kinds.iter().map(|kind| kind.count).sum::<u64>() + self.others;
+        let total = self.kinds.values().map(|(_, count)| count).sum::<u64>() + self.others;
         let headline: String =
-            self.kinds.first()?.first.lines().next()?.chars().take(120).collect();
+            self.kinds.values().next()?.0.lines().next()?.chars().take(120).collect();
         let bound = if self.is_cut { "over " } else { "" };
         Some(format!("{driver} printed {bound}{}, first \"{headline}\"", Count(total, "message")))
     }

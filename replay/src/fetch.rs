@@ -9,7 +9,7 @@ use cltape_format::notes::{DeviceName, Reference};
 use cltape_format::read::Trace;
 use cltape_format::record::Note;
 
-use crate::job::{Pattern, Task};
+use crate::job::{Pattern, Piece, Task};
 use crate::reference::results_of;
 use crate::run::Run;
 use crate::{Error, Observer, Options, Outcome, Problem, Stage};
@@ -57,7 +57,8 @@ impl Fetched {
 
     /// The same even after the run had departed from what the program did.
     pub fn delivered_anyway(&self, read: CallId) -> Option<Upload> {
-        self.run.delivered_anyway(read)
+        let doubtful = || self.run.upload(self.run.doubtful.get(&Piece::Delivery(read))?);
+        self.delivered(read).or_else(doubtful)
     }
 
     /// The call at which a process stopped early.

@@ -29,8 +29,7 @@ pub struct Job {
     pub pattern: Option<Pattern>,
     pub spared: Spared,
     pub lookahead: cltape_plan::Lookahead,
-    /// The private folder of this run.
-    pub folder: OsString,
+    pub folder: RunFolder,
     pub is_confined: bool,
 }
 
@@ -54,7 +53,7 @@ pub enum Task {
     /// Keep each launch's outputs. With the folder of a run to follow, keep only those that differ
     /// from that run's, and go on from that run's.
     Inspect {
-        follow: Option<OsString>,
+        follow: Option<RunFolder>,
         /// The arguments that kernels write to against their declarations, by name and index.
         undeclared: HashSet<(String, u64)>,
     },
@@ -157,21 +156,22 @@ impl From<cltape_format::read::MissingData> for Halt {
     }
 }
 
-/// The files in a run's folder.
-pub struct RunFolder<'a>(pub &'a Path);
+/// The private folder of a run, and the files in it.
+#[derive(Debug, Clone, Default, Serialize, Deserialize)]
+pub struct RunFolder(pub OsString);
 
-impl RunFolder<'_> {
+impl RunFolder {
     pub fn board(&self) -> PathBuf {
-        self.0.join("board")
+        Path::new(&self.0).join("board")
     }
 
     /// A trace without calls, which holds the bytes that players keep.
     pub fn store(&self) -> PathBuf {
-        self.0.join("store")
+        Path::new(&self.0).join("store")
     }
 
     pub fn log(&self, process: u32) -> PathBuf {
-        self.0.join(format!("{process}.log"))
+        Path::new(&self.0).join(format!("{process}.log"))
     }
 
     /// A player's log, up to where its death may have cut it.
@@ -183,17 +183,17 @@ impl RunFolder<'_> {
 
     /// A player's stdout, to which drivers print for kernels.
     pub fn printed(&self, process: u32) -> PathBuf {
-        self.0.join(format!("{process}.printed"))
+        Path::new(&self.0).join(format!("{process}.printed"))
     }
 
     /// What a confined player may read and write.
     pub fn policy(&self, process: u32) -> PathBuf {
-        self.0.join(format!("{process}.policy"))
+        Path::new(&self.0).join(format!("{process}.policy"))
     }
 
     /// The one folder here that confined players may write to. The supervisor reads nothing in it.
     pub fn scratch(&self) -> PathBuf {
-        self.0.join("scratch")
+        Path::new(&self.0).join("scratch")
     }
 
     /// Where a player builds programs.

@@ -5,6 +5,7 @@
 //! whose side is [`play`]. Children only play and keep bytes; all judging is done out here.
 
 mod board;
+mod call_site;
 mod caveats;
 mod diff;
 mod driver_output;

@@ -4,17 +4,16 @@ use std::env;
 use std::ffi::OsString;
 use std::fs::{self, File};
 use std::io::{self, Read, Seek, SeekFrom};
-use std::path::Path;
 use std::process::Command;
 use std::rc::Rc;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use cltape_format::facts::End;
 use cltape_format::limits;
 use cltape_process::child::{self, Child};
 use tempfile::{NamedTempFile, TempPath};
 
-use crate::job::{Job, RunFolder};
+use crate::job::Job;
 use crate::placement::Placement;
 use crate::sandbox::{Confinement, Environment, check_confinement};
 use crate::{Error, OpenCl, Options};
@@ -43,9 +42,11 @@ enum Guard {
 pub struct PlayerProcess {
     child: Child,
     /// What the driver prints.
-    output: TempPath,
+    pub output: TempPath,
     /// What its kernels print.
     printed: File,
+    /// When it was first seen in the wait from which the recording never returned.
+    pub last_wait_since: Option<Instant>,
 }
 
 impl Machine {
@@ -77,15 +78,15 @@ impl Machine {
     }
 
     pub fn start(&self, job: &Job) -> io::Result<PlayerProcess> {
-        let folder = RunFolder(Path::new(&job.folder));
-        fs::create_dir_all(folder.scratch())?;
+        fs::create_dir_all(job.folder.scratch())?;
         // What drivers print is a stranger's text, and must not mix with cltape's results.
-        let stdout = File::options().create(true).append(true).open(folder.printed(job.process))?;
-        let printed = File::options().write(true).open(folder.printed(job.process))?;
+        let path = job.folder.printed(job.process);
+        let stdout = File::options().create(true).append(true).open(&path)?;
+        let printed = File::options().write(true).open(path)?;
         let (stderr, output) = NamedTempFile::with_prefix("cltape-player-")?.into_parts();
         let mut command = self.command(job)?;
         let child = Child::start(command.stdout(stdout).stderr(stderr), job)?;
-        Ok(PlayerProcess { child, output, printed })
+        Ok(PlayerProcess { child, output, printed, last_wait_since: None })
     }
 
     fn command(&self, job: &Job) -> io::Result<Command> {
@@ -106,11 +107,6 @@ impl PlayerProcess {
             self.printed.set_len(enough)?;
         }
         self.child.wait(Duration::ZERO)
-    }
-
-    /// The file with what the driver has printed.
-    pub fn output(&self) -> &Path {
-        &self.output
     }
 
     /// The end of what it has printed, if anything.

@@ -12,6 +12,7 @@ use cltape_format::facts::KernelParam;
 use cltape_format::read::{EventKind, Trace};
 use cltape_model::text::{Grouped, Size, contrast};
 use cltape_model::{Build, DeviceId, Effect, Launch, Model, Objects};
+use itertools::Itertools;
 use opencl_sys as cl;
 use serde::Serialize;
 
@@ -82,9 +83,7 @@ pub fn find(trace: &Trace, placement: &Placement, opencl: &OpenCl) -> Vec<Obstac
             }
         }
     }
-    let mut obstacles: Vec<_> = found.into_values().collect();
-    obstacles.sort_by_key(|obstacle| obstacle.call);
-    obstacles
+    found.into_values().sorted_by_key(|obstacle| obstacle.call).collect()
 }
 
 fn in_call(call: &Call, device: &Device, limits: &Limits, opencl: &OpenCl) -> Option<Lack> {
@@ -110,11 +109,8 @@ fn in_call(call: &Call, device: &Device, limits: &Limits, opencl: &OpenCl) -> Op
             .filter(|_| info.text("CL_DEVICE_IL_VERSION").is_none_or(str::is_empty)),
         Action::CreateSubBuffer => {
             let [origin, _] = args.get(Arg::buffer_create_info).ints()?;
-            let step = limits.check_origin(origin).err()?.allowed;
-            Some((
-                "alignment",
-                format!("the origin {} is no multiple of {step} bytes", Grouped(origin)),
-            ))
+            let (step, origin) = (limits.check_origin(origin).err()?.allowed, Grouped(origin));
+            Some(("alignment", format!("the origin {origin} is no multiple of {step} bytes")))
         }
         _ => None,
     }
@@ -178,9 +174,7 @@ fn in_source(
         names_double(build.options().as_bytes())
             || trace.read_code(source).is_ok_and(|text| names_double(&text))
     });
-    let what = format!(
-        "the source built in call {} names `double`, and fp64 is not available",
-        build.call.number
-    );
+    let call = build.call.number;
+    let what = format!("the source built in call {call} names `double`, and fp64 is not available");
     is_named.then_some(("fp64", what))
 }

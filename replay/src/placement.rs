@@ -5,12 +5,13 @@ use std::collections::{BTreeMap, BTreeSet};
 use cltape_format::device::DeviceInfo;
 use cltape_format::notes::DeviceName;
 use cltape_model::DeviceId;
+use itertools::Itertools;
 use opencl_sys::{CL_DEVICE_TYPE_CPU, CL_DEVICE_TYPE_GPU};
 use serde::Serialize;
 
 use crate::selector::{has_in_name, only_one, select};
 use crate::survey::Survey;
-use crate::{Device, Error, OpenCl};
+use crate::{Device, Error, OpenCl, Stage};
 
 #[derive(Debug)]
 pub struct Placement {
@@ -53,37 +54,57 @@ impl Placement {
         all.filter(|index| is_cpu(**index)).for_each(|index| *index = working);
         Ok(())
     }
+}
 
-    /// The devices that do the work.
-    pub fn devices<'d>(&self, survey: &Survey, here: &'d [Device]) -> Vec<&'d Device> {
-        let identities = survey.used_devices().into_iter().map(|id| &survey.model.devices()[id]);
-        identities.map(|recorded| &here[self.targets[&recorded.identity]]).collect()
+impl Stage<'_> {
+    pub fn cast(&self, device: Option<&str>, map: &[(String, String)]) -> Result<Placement, Error> {
+        self.machine.admit(place(&self.survey, &self.machine.opencl, device, map)?)
+    }
+
+    fn working_devices(&self, placement: &Placement) -> impl Iterator<Item = &Device> {
+        let (here, recorded) = (self.machine.opencl.devices(), self.survey.model.devices());
+        let used = self.survey.used_devices().into_iter();
+        used.map(|id| &here[placement.targets[&recorded[id].identity]])
+    }
+
+    /// The first device that does work.
+    pub fn device_of(&self, placement: &Placement) -> &Device {
+        let first = self.working_devices(placement).next();
+        first.unwrap_or(&self.machine.opencl.devices()[placement.fallback])
+    }
+
+    pub fn name_of(&self, placement: &Placement) -> DeviceName {
+        DeviceName::of(&self.device_of(placement).info)
+    }
+
+    /// The first device whose results the trace holds.
+    pub fn source_of_results(&self, placement: &Placement) -> DeviceName {
+        self.survey.sources_of_results().next().unwrap_or_else(|| self.name_of(placement))
     }
 
     /// Whether all work goes to the very devices and drivers whose results the trace holds.
-    pub fn is_own_driver(&self, survey: &Survey, here: &[Device]) -> bool {
-        let names = self.devices(survey, here).into_iter().map(|it| DeviceName::of(&it.info));
-        names.eq(survey.sources_of_results())
+    pub fn is_own_driver(&self, placement: &Placement) -> bool {
+        let names = self.working_devices(placement).map(|it| DeviceName::of(&it.info));
+        names.eq(self.survey.sources_of_results())
     }
 
     /// One device of each driver that does none of the work, the likest to the recorded one first.
-    pub fn other_drivers<'d>(&self, survey: &Survey, here: &'d [Device]) -> Vec<&'d Device> {
+    pub fn other_drivers(&self, placement: &Placement) -> Vec<&Device> {
         let driver = |device: &Device| {
             let DeviceName { platform, driver, .. } = DeviceName::of(&device.info);
             (platform, driver)
         };
-        let recorded: Vec<_> = survey.sources_of_results().collect();
-        let mut all: Vec<_> = here.iter().collect();
-        all.sort_by_key(|device| {
+        let recorded: Vec<_> = self.survey.sources_of_results().collect();
+        let all = self.machine.opencl.devices().iter().sorted_by_key(|device| {
             let name = DeviceName::of(&device.info);
             (!recorded.contains(&name), recorded.iter().all(|it| it.platform != name.platform))
         });
-        let mut seen: BTreeSet<_> = self.devices(survey, here).into_iter().map(driver).collect();
-        all.into_iter().filter(|device| seen.insert(driver(device))).collect()
+        let mut seen: BTreeSet<_> = self.working_devices(placement).map(driver).collect();
+        all.filter(|device| seen.insert(driver(device))).collect()
     }
 }
 
-pub fn place(
+fn place(
     survey: &Survey,
     opencl: &OpenCl,
     device: Option<&str>,
@@ -100,8 +121,9 @@ pub fn place(
     let fallback = everything.or(first_gpu).unwrap_or(0);
     let mut placement = Placement { targets: BTreeMap::new(), fallback, shown: Vec::new() };
     for (id, device) in recorded.iter() {
-        let target = mapped.get(&id).copied().or(everything).or_else(|| twin(&device.info, here));
-        let index = target.or_else(|| same_platform(&device.info, here)).unwrap_or(fallback);
+        let (twin, kin) = likest(&device.info, here);
+        let target = mapped.get(&id).copied().or(everything).or(twin);
+        let index = target.or(kin).unwrap_or(fallback);
         placement.targets.insert(device.identity.clone(), index);
         placement.shown.extend(used.contains(&id).then(|| Placed {
             recorded: id.number(),
@@ -130,17 +152,13 @@ pub fn place(
     Ok(placement)
 }
 
-/// The device of the same name, in the same place if there are several.
-fn twin(recorded: &DeviceInfo, here: &[Device]) -> Option<usize> {
-    let names = |info: &'_ DeviceInfo| (info.name().to_owned(), info.platform_name().to_owned());
-    let twins = (0..here.len()).filter(|&index| names(&here[index].info) == names(recorded));
-    twins.min_by_key(|&index| here[index].info.index != recorded.index)
-}
-
-fn same_platform(recorded: &DeviceInfo, here: &[Device]) -> Option<usize> {
-    let kin =
-        (0..here.len()).filter(|&at| here[at].info.platform_name() == recorded.platform_name());
-    kin.min_by_key(|&index| here[index].info.index != recorded.index)
+/// The device of the same name and platform, and one of just that platform. Each is in the same
+/// place if there are several.
+fn likest(recorded: &DeviceInfo, here: &[Device]) -> (Option<usize>, Option<usize>) {
+    let kin = here.iter().positions(|it| it.info.platform_name() == recorded.platform_name());
+    let twins = kin.clone().filter(|&at| here[at].info.name() == recorded.name());
+    let is_elsewhere = |&at: &usize| here[at].info.index != recorded.index;
+    (twins.min_by_key(is_elsewhere), kin.min_by_key(is_elsewhere))
 }
 
 fn select_recorded(selector: &str, survey: &Survey) -> Result<DeviceId, Error> {

@@ -1,6 +1,7 @@
 //! The verdict on what the kernels of a run have printed.
 
 use std::cell::LazyCell;
+use std::cmp::Reverse;
 use std::fmt;
 use std::fs::File;
 use std::io::Read;
@@ -11,7 +12,6 @@ use cltape_format::limits;
 use cltape_model::text::Count;
 use serde::Serialize;
 
-use crate::job::RunFolder;
 use crate::run::Run;
 use crate::{Outcome, Problem, Stage};
 
@@ -86,8 +86,7 @@ impl Printed {
                 (agreement, lines) => Some((agreement, describe(lines, texts, versions))),
             }
         });
-        let (agreement, detail) =
-            each.collect::<Vec<_>>().into_iter().rev().max_by_key(|it| it.0)?;
+        let (agreement, detail) = each.min_by_key(|it| Reverse(it.0))?;
         Some(Self { agreement, lines: total, detail })
     }
 
@@ -120,7 +119,7 @@ impl Printed {
 }
 
 pub(crate) fn text_of(run: &Run, process: u32) -> Vec<u8> {
-    let (path, mut text) = (RunFolder(run.folder()).printed(process), Vec::new());
+    let (path, mut text) = (run.folder.printed(process), Vec::new());
     let read = |file: File| file.take(limits::PRINTED as u64 + 1).read_to_end(&mut text);
     File::open(path).and_then(read).ok();
     text

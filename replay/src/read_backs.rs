@@ -6,8 +6,9 @@ use cltape_compare::{Shape, Types, Writers};
 use cltape_format::read::{EventKind, Trace};
 use cltape_format::record::Fact;
 use cltape_format::{CallId, Data};
-use cltape_model::{Effect, Mode, Model};
+use cltape_model::{Mode, Model};
 
+use crate::call_site::submitted;
 use crate::job::Piece;
 use crate::run::Run;
 
@@ -31,16 +32,14 @@ pub fn for_each_kept(
     let (mut model, mut effects, mut writers) = (Model::default(), Vec::new(), Writers::default());
     let (mut shapes, mut last_calls) = (HashMap::new(), HashMap::new());
     for event in trace.events().take_while(|_| !run.kept.is_empty()) {
-        model.apply(&event, &mut effects);
+        let process = model.apply(&event, &mut effects);
         let mut shape_of = |allocation, layout| writers.shape(allocation, layout, types);
-        for effect in &effects {
-            if let Effect::Submitted(command) = effect
-                && run.kept.contains_key(&Piece::Delivery(command.call.id))
-            {
-                let read = command.allocations().find(|(_, access)| access.mode == Mode::Read);
-                let shape = read.map(|(from, access)| shape_of(from.call.number, access.layout));
-                shapes.insert(command.call.id, (command.call.number, shape));
-            }
+        if let Some(command) = submitted(&effects)
+            && run.kept.contains_key(&Piece::Delivery(command.call.id))
+        {
+            let read = command.allocations().find(|(_, access)| access.mode == Mode::Read);
+            let shape = read.map(|(from, access)| shape_of(from.call.number, access.layout));
+            shapes.insert(command.call.id, (command.call.number, shape));
         }
         let found = match &event.kind {
             EventKind::Enter(call) => {
@@ -52,7 +51,7 @@ pub fn for_each_kept(
                     (Piece::Delivery(done.call), (done.call, number), done.data.as_ref(), shape)
                 }),
                 Fact::Seen(seen) if run.kept.contains_key(&Piece::Snapshot(event.time)) => {
-                    let shown = model.process(event.process).and_then(|p| p.shown_by(seen));
+                    let shown = process.shown_by(seen);
                     let shape = shown.map(|(from, layout)| shape_of(from.call.number, layout));
                     let call = last_calls.get(&event.thread).copied().unwrap_or((CallId(0, 0), 0));
                     Some((Piece::Snapshot(event.time), call, Some(&seen.data), shape))

@@ -7,7 +7,7 @@ use cltape_format::read::Trace;
 use cltape_model::text::Count;
 
 use crate::job::{Pattern, Task};
-use crate::judge::{Evidence, PATTERNS, Verdict, Witness, judge};
+use crate::judge::{Evidence, Idle, PATTERNS, Verdict, Witness, judge};
 use crate::placement::Placement;
 use crate::printed::Printed;
 use crate::report::{Problem, Remarks};
@@ -43,7 +43,8 @@ pub fn compare_on(
 
     let (devices, parameters) = (stage.survey.model.devices(), first.parameters.clone());
     let mut types = Types::new(trace, devices, &options.compiler, &parameters);
-    let mut evidence = Evidence::new(first, stage.is_own_driver(&placement));
+    let is_own_driver = stage.is_own_driver(&placement);
+    let mut evidence = Evidence { first, is_own_driver, ..Evidence::default() };
     let mut verdict = judge(trace, &evidence, &mut types, options.tolerance);
     if verdict.gravest.is_some() {
         types.read_sources();
@@ -114,8 +115,8 @@ impl Inquiry<'_> {
     /// Gathers each kind of evidence only where the verdict so far has a use for it.
     fn settle(mut self, evidence: &mut Evidence, types: &mut Types<'_>) -> Result<Verdict, Error> {
         let Stage { trace, options, .. } = *self.stage;
-        let patterned = self.with_patterns(&evidence.first)?;
-        evidence.set_patterned(patterned, trace, types);
+        evidence.patterned = self.with_patterns(&evidence.first)?;
+        evidence.idle = evidence.patterned.first().and_then(|run| Idle::find(trace, run, types));
         let mut verdict = judge(trace, evidence, types, options.tolerance);
         if verdict.wants_zeroed {
             evidence.zeroed = self.rerun(&evidence.first, Task::RERUN, Pattern::Zero)?;
@@ -156,11 +157,11 @@ impl Inquiry<'_> {
         for device in self.stage.other_drivers(self.placement) {
             let Ok(placement) = self.stage.cast(Some(&device.id()), &[]) else { continue };
             let run = self.stage.run(&placement, Task::Watch, Some(Pattern::First))?;
-            if run.halt_before(first).is_none() && !run.has_departed() {
-                let name = device.describe();
-                self.notes
-                    .push(format!("to see which bytes it writes, the trace also ran on {name}"));
-                return Ok(Some(Witness::new(name, run, self.stage.trace, types)));
+            if run.halt_before(first).is_none() && run.departure.is_none() {
+                let (device, idle) = (device.describe(), Idle::find(self.stage.trace, &run, types));
+                let note = format!("to see which bytes it writes, the trace also ran on {device}");
+                self.notes.push(note);
+                return Ok(Some(Witness { device, run, idle }));
             }
         }
         Ok(None)

@@ -4,11 +4,13 @@ use std::fmt;
 
 use cltape_format::CallId;
 use cltape_format::api::Action;
-use cltape_format::read::{EventKind, Trace};
+use cltape_format::read::Trace;
 use cltape_model::text::{Count, Grouped, Printable};
-use cltape_model::{Effect, InFlight, Launched, Model};
+use cltape_model::{InFlight, Launched};
+use itertools::Itertools;
 use serde::{Deserialize, Serialize};
 
+use crate::call_site::examine;
 use crate::judge::{Cause, Discrepancy};
 use crate::printed::{Agreement, Printed};
 use crate::run::Run;
@@ -129,20 +131,14 @@ impl Outcome {
 
 impl Remarks {
     pub(crate) fn first_line(&self, outcome: Outcome, headline: &str) -> String {
-        let clauses = [headline].into_iter().chain(self.caveats.iter().map(String::as_str));
-        format!("{outcome}: {}", Printable(&clauses.collect::<Vec<_>>().join("; ")))
+        let mut clauses = [headline].into_iter().chain(self.caveats.iter().map(String::as_str));
+        format!("{outcome}: {}", Printable(&clauses.join("; ")))
     }
 
     pub(crate) fn add(&mut self, run: &Run) {
-        for (known, new) in
-            [(&mut self.adaptations, &run.adaptations), (&mut self.notes, &run.notes)]
-        {
-            for text in new {
-                if !known.contains(text) {
-                    known.push(text.clone());
-                }
-            }
-        }
+        self.adaptations =
+            self.adaptations.iter().chain(&run.adaptations).unique().cloned().collect();
+        self.notes = self.notes.iter().chain(&run.notes).unique().cloned().collect();
     }
 }
 
@@ -150,37 +146,27 @@ impl Problem {
     /// Finds a call's number, its function and its kernel. A driver can die in one call of a launch
     /// that was enqueued earlier, which `or_pending` asks for.
     pub(crate) fn at(trace: &Trace, id: CallId, or_pending: bool) -> Self {
-        let (mut model, mut effects) = (Model::default(), Vec::new());
-        for event in trace.events() {
-            model.apply(&event, &mut effects);
-            let EventKind::Enter(call) = &event.kind else { continue };
-            if call.id != id {
-                continue;
-            }
-            let own = effects.iter().find_map(|effect| match effect {
-                Effect::Submitted(command) => command.launches.first(),
-                _ => None,
-            });
-            let process = model.process(event.process).filter(|_| or_pending);
+        let found = examine(trace, id, |call, command, process| {
+            let own = command.and_then(|command| command.launches.first());
             let waits =
                 call.args().is_blocking() || matches!(call.action(), Action::Wait | Action::Finish);
-            let in_flight =
-                process.map_or_else(InFlight::default, |process| match process.in_flight() {
-                    none if none.is_empty() && waits => process.held_back(),
-                    running => running,
-                });
+            let in_flight = match process.in_flight() {
+                _ if !or_pending => InFlight::default(),
+                none if none.is_empty() && waits => process.held_back(),
+                running => running,
+            };
             let own_kernel = own.map(|launch| &*launch.kernel.name);
             let kernel = if in_flight.is_empty() { own_kernel } else { in_flight.only() };
-            return Self {
+            Self {
                 call: call.number,
                 function: call.function.to_string(),
                 kernel: kernel.map(String::from),
                 launch_number: own.map(|launch| launch.number),
                 in_flight,
                 ..Self::default()
-            };
-        }
-        Self::default()
+            }
+        });
+        found.unwrap_or_default()
     }
 
     pub(crate) fn with(self, finding: &Discrepancy) -> Self {
@@ -205,8 +191,7 @@ impl Problem {
             let launch = self.launch_number.map(|number| format!("launch {number}"));
             let call = Some(format!("call {}, {}", self.call, self.function));
             let parts = [launch, call, kernel.clone().filter(|_| writer.is_none())];
-            let parts: Vec<_> = parts.into_iter().flatten().collect();
-            lines.push(format!("  at:         {}", parts.join(", ")));
+            lines.push(format!("  at:         {}", parts.iter().flatten().join(", ")));
         }
         if let Some(oldest) = self.in_flight.kernels().first().map(|it| it.first_launch)
             && (self.in_flight.kernels().len() > 1 || self.launch_number != Some(oldest))
@@ -217,11 +202,9 @@ impl Problem {
         if let Some(((call, launch), kernel)) = writer.zip(kernel) {
             lines.push(format!("  written by: launch {launch}, call {call}, {kernel}"));
         }
-        lines.extend(
-            self.launch
-                .iter()
-                .map(|launch| format!("  launch:     {}", Printable(&launch.to_string()))),
-        );
+        if let Some(launch) = &self.launch {
+            lines.push(format!("  launch:     {}", Printable(&launch.to_string())));
+        }
         lines.extend(self.difference.iter().flat_map(|difference| difference.samples(versions)));
         lines.extend(self.log.iter().flat_map(|log| quoted(log)));
         lines.into_iter().map(|line| line + "\n").collect()
@@ -263,28 +246,21 @@ impl fmt::Display for Report {
         if let Some(problem) = &self.problem {
             write!(f, "{}", problem.details(["recorded", "replayed"]))?;
         }
-        for Placed { recorded, recorded_name, device, name, platform, substituted, .. } in
-            &self.devices
-        {
+        for placed in &self.devices {
+            let Placed { recorded, recorded_name, device, name, platform, .. } = placed;
             let mut line = format!("{device} {name} ({platform})");
-            if *substituted {
-                line += &format!(
-                    ", chosen because recorded device {recorded}, {recorded_name}, is not here"
-                );
+            let original = format!("recorded device {recorded}, {recorded_name}");
+            if placed.substituted {
+                line += &format!(", chosen because {original}, is not here");
             } else if name != recorded_name || self.devices.len() > 1 {
-                line += &format!(", for recorded device {recorded}, {recorded_name}");
+                line += &format!(", for {original}");
             }
             writeln!(f, "  device:     {}", Printable(&line))?;
         }
-        writeln!(
-            f,
-            "  replayed:   {}, {}",
-            Count(self.calls, "call"),
-            Count(self.launches, "launch")
-        )?;
+        let (calls, launches) = (Count(self.calls, "call"), Count(self.launches, "launch"));
+        writeln!(f, "  replayed:   {calls}, {launches}")?;
         let Checks { exact, close, different, skipped } = self.checks;
-        let counts = [exact, close, different, skipped].map(Grouped);
-        let [exact, close, different, skipped] = counts;
+        let [exact, close, different, skipped] = [exact, close, different, skipped].map(Grouped);
         writeln!(
             f,
             "  read-backs: {exact} exact, {close} close, {different} different, {skipped} skipped"

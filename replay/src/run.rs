@@ -2,7 +2,6 @@
 
 use std::collections::{BTreeMap, HashMap, HashSet};
 use std::io;
-use std::path::Path;
 use std::rc::Rc;
 use std::time::Duration;
 
@@ -18,7 +17,7 @@ use crate::driver_output::DriverOutput;
 use crate::job::{Halt, Message, Piece, Retry, RunFolder, Spared};
 use crate::{Outcome, Problem, RecordedFailures, Total};
 
-#[derive(Debug)]
+#[derive(Debug, Default)]
 pub struct Run {
     pub calls: u64,
     pub launches: u64,
@@ -27,14 +26,14 @@ pub struct Run {
     /// The gravest reason for which a process stopped early, with its last call.
     pub halt: Option<(Halt, CallId)>,
     /// The first call from which on a process did not do what the program did, and why.
-    departure: Option<(CallId, String)>,
+    pub departure: Option<(CallId, String)>,
     /// What may have caused that, through no fault of the program's valid calls.
     pub suspects: Spared,
     pub adaptations: Vec<String>,
     pub notes: Vec<String>,
     pub kept: HashMap<Piece, Data>,
     /// What was kept after a departure. Where that differs, it says nothing of the device.
-    doubtful: HashMap<Piece, Data>,
+    pub doubtful: HashMap<Piece, Data>,
     pub parameters: HashMap<Parameter, KernelParam>,
     pub together: HashMap<CallId, usize>,
     pub timing: BTreeMap<String, Total>,
@@ -46,68 +45,41 @@ pub struct Run {
     pub busy: Duration,
     /// Whether a time limit ended it.
     pub is_overdue: bool,
-    store: Rc<Trace>,
-    folder: TempDir,
+    pub folder: RunFolder,
+    /// The bytes that were kept, and what removes the folder. `None` until they are gathered.
+    store: Option<(Rc<Trace>, TempDir)>,
 }
 
 impl Run {
     /// Gathers what the players have left, each with its process, its seat, and how it died.
     pub fn gather<'a>(
+        &mut self,
         folder: TempDir,
         players: impl Iterator<Item = (u32, &'a Seat, Option<Halt>)>,
-    ) -> io::Result<Self> {
-        let store = Trace::open(&RunFolder(folder.path()).store()).map_err(io::Error::other)?;
-        let (adaptations, notes, kept, parameters, together, timing) = Default::default();
-        let (recorded_failures, halt) = Default::default();
-        let mut run = Self {
-            calls: 0,
-            launches: 0,
-            exact: 0,
-            recorded_failures,
-            halt,
-            departure: None,
-            suspects: Spared::default(),
-            adaptations,
-            notes,
-            kept,
-            doubtful: HashMap::new(),
-            parameters,
-            together,
-            timing,
-            retries: Vec::new(),
-            active: HashSet::new(),
-            driver_output: DriverOutput::default(),
-            busy: Duration::ZERO,
-            is_overdue: false,
-            store: Rc::new(store),
-            folder,
-        };
+    ) -> io::Result<()> {
+        self.folder = RunFolder(folder.path().into());
+        let store = Trace::open(&self.folder.store()).map_err(io::Error::other)?;
+        self.store = Some((Rc::new(store), folder));
         for (process, seat, death) in players {
-            run.calls += seat.calls.get();
-            run.launches += seat.launches.get();
-            run.exact += seat.exact.get();
-            run.recorded_failures.reproduced += seat.reproduced.get();
-            run.recorded_failures.gone += seat.gone.get();
+            self.calls += seat.calls.get();
+            self.launches += seat.launches.get();
+            self.exact += seat.exact.get();
+            self.recorded_failures.reproduced += seat.reproduced.get();
+            self.recorded_failures.gone += seat.gone.get();
             let has_crashed = death.as_ref().is_some_and(|halt| halt.outcome == Outcome::Crashed);
-            run.is_overdue |= death.as_ref().is_some_and(|halt| halt.outcome == Outcome::Timeout);
-            run.suspects.invalid_calls |= has_crashed && seat.unrefused.get() > 0;
-            run.suspects.argument_info |= seat.option_in_doubt.get() > 0;
-            let log = RunFolder(run.folder.path()).messages(process);
+            self.is_overdue |= death.as_ref().is_some_and(|halt| halt.outcome == Outcome::Timeout);
+            self.suspects.invalid_calls |= has_crashed && seat.unrefused.get() > 0;
+            self.suspects.argument_info |= seat.option_in_doubt.get() > 0;
             let mut has_departed = false;
-            for message in log.chain(death.map(Message::Halt)) {
+            for message in self.folder.messages(process).chain(death.map(Message::Halt)) {
                 has_departed |= matches!(message, Message::Departed(..));
-                match message {
-                    Message::Kept(piece, data) if has_departed => {
-                        drop(run.doubtful.insert(piece, data))
-                    }
-                    message => run.hear(message, seat),
-                }
+                self.hear(message, seat, has_departed);
             }
         }
-        Ok(run)
+        Ok(())
     }
 
-    fn hear(&mut self, message: Message, seat: &Seat) {
+    fn hear(&mut self, message: Message, seat: &Seat, has_departed: bool) {
         match message {
             Message::Halt(halt) => {
                 let halts = self.halt.take().into_iter().chain([(halt, seat.call())]);
@@ -116,6 +88,7 @@ impl Run {
             Message::Adapted(text) => self.adaptations.push(text),
             Message::Departed(call, why) => drop(self.departure.get_or_insert((call, why))),
             Message::Note(text) => self.notes.push(text),
+            Message::Kept(piece, data) if has_departed => drop(self.doubtful.insert(piece, data)),
             Message::Kept(piece, data) => drop(self.kept.insert(piece, data)),
             Message::Parameter(which, param) => drop(self.parameters.insert(which, param)),
             Message::Together(call, launches) => drop(self.together.insert(call, launches)),
@@ -125,28 +98,18 @@ impl Run {
         }
     }
 
-    pub fn folder(&self) -> &Path {
-        self.folder.path()
-    }
-
     /// The bytes of a piece, if the run has kept them.
     pub fn read(&self, piece: Piece) -> Option<Result<Vec<u8>, MissingData>> {
-        self.kept.get(&piece).map(|data| self.store.read(data))
+        Some(self.store.as_ref()?.0.read(self.kept.get(&piece)?))
     }
 
     /// What a read has delivered, if the run has kept that.
     pub fn delivered(&self, read: CallId) -> Option<Upload> {
-        Some(Upload::Kept(Rc::clone(&self.store), self.kept.get(&Piece::Delivery(read))?.clone()))
+        self.upload(self.kept.get(&Piece::Delivery(read))?)
     }
 
-    pub fn delivered_anyway(&self, read: CallId) -> Option<Upload> {
-        let doubtful = self.doubtful.get(&Piece::Delivery(read));
-        self.delivered(read)
-            .or(doubtful.map(|data| Upload::Kept(Rc::clone(&self.store), data.clone())))
-    }
-
-    pub fn has_departed(&self) -> bool {
-        self.departure.is_some()
+    pub fn upload(&self, kept: &Data) -> Option<Upload> {
+        Some(Upload::Kept(Rc::clone(&self.store.as_ref()?.0), kept.clone()))
     }
 
     /// Why it did not get as far as another run, if it did not.

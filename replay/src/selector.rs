@@ -1,6 +1,7 @@
 //! Naming a device on the command line.
 
 use cltape_format::device::DeviceInfo;
+use itertools::Itertools;
 use opencl_sys::{CL_DEVICE_TYPE_CPU, CL_DEVICE_TYPE_GPU};
 
 use crate::{Device, Error};
@@ -30,20 +31,15 @@ pub fn has_in_name(info: &DeviceInfo, part: &str) -> bool {
 
 /// The index of the only candidate that matches, or an error that lists the choices.
 pub fn only_one(selector: &str, noun: &str, all: Vec<(String, bool)>) -> Result<usize, Error> {
-    let matching: Vec<_> = (0..all.len()).filter(|&index| all[index].1).collect();
-    let list = |only_matching: bool| {
-        let shown = all.iter().filter(|(_, matches)| *matches || !only_matching);
-        shown.map(|(name, _)| name.as_str()).collect::<Vec<_>>().join("; ")
+    let matching: Vec<_> = all.iter().positions(|(_, matches)| *matches).collect();
+    let (complaint, choices) = match matching[..] {
+        [index] => return Ok(index),
+        [] => {
+            let complaint = format!("no {noun} matches \"{selector}\"; choose one of these");
+            (complaint, (0..all.len()).collect())
+        }
+        _ => (format!("\"{selector}\" is ambiguous; choose one {noun} by its number"), matching),
     };
-    match matching[..] {
-        [index] => Ok(index),
-        [] => Err(Error::Choice(format!(
-            "no {noun} matches \"{selector}\"; choose one of these: {}",
-            list(false)
-        ))),
-        _ => Err(Error::Choice(format!(
-            "\"{selector}\" is ambiguous; choose one {noun} by its number: {}",
-            list(true)
-        ))),
-    }
+    let choices = choices.into_iter().map(|index| &all[index].0).join("; ");
+    Err(Error::Choice(format!("{complaint}: {choices}")))
 }

@@ -1,21 +1,21 @@
 //! Runs one player for each recorded process, and turns their deaths into outcomes.
 
 use std::cell::Cell;
+use std::cmp::Reverse;
 use std::collections::BTreeMap;
 use std::io;
 use std::rc::Rc;
 use std::time::{Duration, Instant};
 
-use cltape_format::notes::DeviceName;
 use cltape_format::read::Trace;
 use cltape_format::write::TraceFile;
 use cltape_format::{CallId, RunId};
+use itertools::Itertools;
 
 use crate::board::{Board, Seat};
-use crate::driver_output::DriverOutput;
 use crate::job::{Halt, Job, Pattern, RunFolder, Spared, Task};
 use crate::machine::{Machine, PlayerProcess};
-use crate::placement::{self, Placement};
+use crate::placement::Placement;
 use crate::run::Run;
 use crate::survey::{Life, Survey};
 use crate::{Device, Error, Observer, Obstacle, Options, Outcome, Problem, obstacles, sandbox};
@@ -29,6 +29,9 @@ const MAX_PLAYERS: usize = 1024;
 
 const POLL: Duration = Duration::from_millis(2);
 
+/// By process.
+type Deaths = BTreeMap<u32, Halt>;
+
 /// All that the passes over one trace have in common.
 pub struct Stage<'a> {
     pub survey: Survey,
@@ -41,23 +44,6 @@ pub struct Stage<'a> {
     pub options: &'a Options,
     observer: &'a dyn Observer,
     passes: Cell<u32>,
-}
-
-/// A player at work.
-struct ActivePlayer {
-    player: PlayerProcess,
-    last_wait_since: Option<Instant>,
-}
-
-/// What only the supervisor knows of a pass.
-#[derive(Default)]
-struct Supervision {
-    /// How the players died that did not finish.
-    deaths: BTreeMap<u32, Halt>,
-    /// What the driver printed in the others.
-    driver_output: DriverOutput,
-    /// When the last call ended.
-    busy: Duration,
 }
 
 impl<'a> Stage<'a> {
@@ -94,41 +80,11 @@ impl<'a> Stage<'a> {
         Self::on(|| Ok(Rc::clone(&self.machine)), trace, self.options, self.observer)
     }
 
-    pub fn cast(&self, device: Option<&str>, map: &[(String, String)]) -> Result<Placement, Error> {
-        self.machine.admit(placement::place(&self.survey, &self.machine.opencl, device, map)?)
-    }
-
-    pub fn is_own_driver(&self, placement: &Placement) -> bool {
-        placement.is_own_driver(&self.survey, self.machine.opencl.devices())
-    }
-
-    /// The first device that does work.
-    pub fn device_of(&self, placement: &Placement) -> &Device {
-        let here = self.machine.opencl.devices();
-        let first = placement.devices(&self.survey, here).first().copied();
-        first.unwrap_or(&here[placement.fallback])
-    }
-
-    pub fn name_of(&self, placement: &Placement) -> DeviceName {
-        DeviceName::of(&self.device_of(placement).info)
-    }
-
-    /// The first device whose results the trace holds.
-    pub fn source_of_results(&self, placement: &Placement) -> DeviceName {
-        self.survey.sources_of_results().next().unwrap_or_else(|| self.name_of(placement))
-    }
-
-    pub fn other_drivers(&self, placement: &Placement) -> Vec<&Device> {
-        placement.other_drivers(&self.survey, self.machine.opencl.devices())
-    }
-
     pub fn announce_obstacles(&self, placement: &Placement) -> Vec<Obstacle> {
-        let is_moved = placement.shown.iter().any(|placed| placed.is_different);
-        let found = if is_moved {
-            obstacles::find(self.trace, placement, &self.machine.opencl)
-        } else {
-            Vec::new()
-        };
+        if !placement.shown.iter().any(|placed| placed.is_different) {
+            return Vec::new();
+        }
+        let found = obstacles::find(self.trace, placement, &self.machine.opencl);
         found.iter().for_each(|obstacle| self.observer.obstacle(obstacle));
         found
     }
@@ -176,7 +132,7 @@ impl<'a> Stage<'a> {
         spared: Spared,
     ) -> Result<Run, Error> {
         let temporary = cltape_process::private_temporary_folder("cltape-replay-")?;
-        let folder = RunFolder(temporary.path());
+        let folder = RunFolder(std::path::absolute(temporary.path())?.into());
         let board = Board::create(&folder.board(), self.survey.processes.len())?;
         // Held open, so that the players join it.
         let _store = TraceFile::open(&folder.store(), RunId::random()).map_err(io::Error::other)?;
@@ -191,33 +147,32 @@ impl<'a> Stage<'a> {
             pattern,
             spared,
             lookahead: Default::default(),
-            folder: std::path::absolute(folder.0)?.into(),
+            folder,
             is_confined: self.machine.is_confined(),
         };
         self.passes.set(self.passes.get() + 1);
-        let Supervision { mut deaths, driver_output, busy } = self.supervise(&board, &job)?;
+        let mut run = Run::default();
+        let mut deaths = self.supervise(&board, &job, &mut run)?;
         let players = self.survey.processes.keys().zip(board.seats());
         let players = players.map(|(&process, seat)| (process, seat, deaths.remove(&process)));
-        let mut run = Run::gather(temporary, players)?;
+        run.gather(temporary, players)?;
         if let Some((halt, call)) = run.halt.as_mut().filter(|_| job.is_confined) {
-            sandbox::explain(halt, *call != CallId(0, 0), driver_output.text().as_deref());
+            sandbox::explain(halt, *call != CallId(0, 0), run.driver_output.text().as_deref());
         }
-        (run.driver_output, run.busy) = (driver_output, busy);
         Ok(run)
     }
 
-    /// Starts each process once those that had ended before its start are done.
-    fn supervise(&self, board: &Board, job: &Job) -> Result<Supervision, Error> {
+    /// Starts each process once those that had ended before its start are done. Returns how those
+    /// died that did not finish.
+    fn supervise(&self, board: &Board, job: &Job, run: &mut Run) -> Result<Deaths, Error> {
         let lives: Vec<_> = self.survey.processes.iter().map(|(&id, life)| (id, life)).collect();
-        lives
-            .iter()
-            .zip(board.seats())
-            .for_each(|((_, life), seat)| seat.time.set(life.time.start));
-        let mut waiting: Vec<_> = (0..lives.len()).collect();
-        waiting.sort_by_key(|&seat| std::cmp::Reverse(lives[seat].1.time.start));
-        let (mut running, mut watched) =
-            (BTreeMap::<usize, ActivePlayer>::new(), Supervision::default());
-        let (began, mut headway) = (Instant::now(), (0, Duration::ZERO));
+        for ((_, life), seat) in lives.iter().zip(board.seats()) {
+            seat.time.set(life.time.start);
+        }
+        let start = |&seat: &usize| Reverse(lives[seat].1.time.start);
+        let mut waiting: Vec<_> = (0..lives.len()).sorted_by_key(start).collect();
+        let (mut running, mut deaths) = (BTreeMap::<usize, PlayerProcess>::new(), Deaths::new());
+        let (began, mut most_played) = (Instant::now(), 0);
         while !(waiting.is_empty() && running.is_empty()) {
             while let Some(&next) = waiting.last()
                 && running.keys().all(|&seat| lives[seat].1.time.end >= lives[next].1.time.start)
@@ -228,10 +183,7 @@ impl<'a> Stage<'a> {
                 }
                 let (process, lookahead) = (lives[next].0, lives[next].1.lookahead.clone());
                 let job = Job { process, seat: next, lookahead, ..job.clone() };
-                running.insert(
-                    next,
-                    ActivePlayer { player: self.machine.start(&job)?, last_wait_since: None },
-                );
+                running.insert(next, self.machine.start(&job)?);
                 waiting.pop();
             }
             std::thread::sleep(POLL);
@@ -241,43 +193,40 @@ impl<'a> Stage<'a> {
                 return Err(Error::Interrupted);
             }
             let elapsed = began.elapsed();
-            if played > headway.0 {
-                headway = (played, elapsed);
+            if played > most_played {
+                (most_played, run.busy) = (played, elapsed);
             }
-            let stalled = self.patience.filter(|&limit| elapsed - headway.1 >= limit);
+            let stalled = self.patience.filter(|&limit| elapsed - run.busy >= limit);
             let overdue = self.time_limit.get().filter(|&limit| elapsed >= limit).or(stalled);
             if overdue.is_some() {
                 waiting.clear();
             }
-            for index in running.keys().copied().collect::<Vec<_>>() {
+            for (index, mut player) in std::mem::take(&mut running) {
                 let ((process, life), seat) = (lives[index], &board.seats()[index]);
-                let Some(ActivePlayer { player, last_wait_since }) = running.get_mut(&index) else {
-                    continue;
-                };
-                let halt = match player.try_wait()? {
+                let death = match player.try_wait()? {
                     Some(_) if seat.finished.get() != 0 => None,
-                    Some(end) => {
-                        let reason = format!("the replay {end}");
-                        Some(Halt::new(Outcome::Crashed, reason))
+                    Some(end) => Some((Outcome::Crashed, format!("the replay {end}"))),
+                    None => {
+                        let since = &mut player.last_wait_since;
+                        let Some(limit) = overdue.or_else(|| self.stuck_for(since, seat, life))
+                        else {
+                            running.insert(index, player);
+                            continue;
+                        };
+                        let reason = format!("the replay was still running after {limit:.1?}");
+                        Some((Outcome::Timeout, reason))
                     }
-                    None => match overdue.or_else(|| self.stuck_for(last_wait_since, seat, life)) {
-                        Some(limit) => {
-                            let reason = format!("the replay was still running after {limit:.1?}");
-                            Some(Halt::new(Outcome::Timeout, reason))
-                        }
-                        None => continue,
-                    },
                 };
-                if let Some(halt) = halt {
-                    watched.deaths.insert(process, Halt { log: player.last_words(), ..halt });
+                if let Some((outcome, reason)) = death {
+                    deaths.insert(process, Halt { outcome, reason, log: player.last_words() });
                 } else {
-                    watched.driver_output.read(player.output());
+                    run.driver_output.read(&player.output);
                 }
-                running.remove(&index);
+                drop(player);
                 seat.time.set(u64::MAX);
             }
         }
-        Ok(Supervision { busy: headway.1, ..watched })
+        Ok(deaths)
     }
 
     /// The limit that a player has overstayed in the wait from which the recording never returned.

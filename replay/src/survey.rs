@@ -11,8 +11,10 @@ use cltape_format::mappings::maps_results;
 use cltape_format::notes::DeviceName;
 use cltape_format::read::{EventKind, Trace};
 use cltape_format::record::Fact;
-use cltape_model::{Command, DeviceId, Effect, Mode, Model};
+use cltape_model::{Command, DeviceId, Mode, Model};
 use cltape_plan::Lookahead;
+
+use crate::call_site::submitted;
 
 #[derive(Debug, Default)]
 pub struct Survey {
@@ -57,13 +59,9 @@ impl Survey {
                 EventKind::Fact(fact) => survey.learn(event.process, fact),
                 EventKind::Exit(_) => {}
             }
-            for effect in &effects {
-                if let Effect::Submitted(command) = effect
-                    && reads_back(command)
-                {
-                    survey.read_backs += 1;
-                    survey.unanswered.insert(command.call.id);
-                }
+            if let Some(command) = submitted(&effects).filter(|command| reads_back(command)) {
+                survey.read_backs += 1;
+                survey.unanswered.insert(command.call.id);
             }
         }
         survey.read_backs += unseen.count();
@@ -80,11 +78,9 @@ impl Survey {
             }
             Fact::Context(facts) => {
                 let Some(objects) = self.model.process(process).map(|p| &p.objects) else { return };
-                let created_by =
-                    objects.get(facts.context).map_or(0, |context| context.created_by());
-                self.contexts
-                    .entry(objects.devices_of(facts.context).to_vec())
-                    .or_insert(created_by);
+                let created_by = objects.get(facts.context).map_or(0, |it| it.created_by());
+                let devices = objects.devices_of(facts.context).to_vec();
+                self.contexts.entry(devices).or_insert(created_by);
             }
             _ => {}
         }
@@ -93,9 +89,8 @@ impl Survey {
     /// For each used device, the one that computed its results in the trace.
     pub fn sources_of_results(&self) -> impl Iterator<Item = DeviceName> {
         let recorded = |id| DeviceName::of(&self.model.devices()[id].info);
-        self.used_devices()
-            .into_iter()
-            .map(move |id| self.reference.clone().unwrap_or(recorded(id)))
+        let used = self.used_devices().into_iter();
+        used.map(move |id| self.reference.clone().unwrap_or(recorded(id)))
     }
 
     /// The devices that were more than listed and asked about.

@@ -1,5 +1,6 @@
 //! Each kernel's time on its device, recorded beside replayed.
 
+use std::cmp::Reverse;
 use std::collections::{BTreeMap, HashMap};
 use std::fmt;
 use std::time::Duration;
@@ -7,8 +8,11 @@ use std::time::Duration;
 use cltape_format::read::{EventKind, Trace};
 use cltape_format::record::Fact;
 use cltape_model::text::{Grouped, Printable};
-use cltape_model::{Command, Effect, Model};
+use cltape_model::{Command, Model};
+use itertools::Itertools;
 use serde::{Deserialize, Serialize};
+
+use crate::call_site::submitted;
 
 /// The launches of one kernel whose times are known.
 #[derive(Debug, Clone, Copy, Default, Serialize, Deserialize)]
@@ -51,10 +55,8 @@ pub fn table(trace: &Trace, replayed: &BTreeMap<String, Total>) -> Vec<KernelTim
     let (mut launches, mut recorded) = (HashMap::new(), BTreeMap::<String, Total>::new());
     for event in trace.events() {
         model.apply(&event, &mut effects);
-        for effect in &effects {
-            if let Effect::Submitted(command) = effect {
-                launches.extend(label(command).map(|name| (command.call.id, name.to_owned())));
-            }
+        if let Some(command) = submitted(&effects) {
+            launches.extend(label(command).map(|name| (command.call.id, name.to_owned())));
         }
         if let EventKind::Fact(fact) = &event.kind
             && let Fact::Timing(timing) = &**fact
@@ -69,9 +71,7 @@ pub fn table(trace: &Trace, replayed: &BTreeMap<String, Total>) -> Vec<KernelTim
         recorded: recorded.get(kernel).copied(),
         replayed: replayed.get(kernel).copied(),
     });
-    let mut rows: Vec<_> = rows.collect();
-    rows.sort_by_key(|row| std::cmp::Reverse(row.replayed.map(|total| total.nanoseconds)));
-    rows
+    rows.sorted_by_key(|row| Reverse(row.replayed.map(|total| total.nanoseconds))).collect()
 }
 
 pub struct Table<'a>(pub &'a [KernelTiming]);
@@ -81,25 +81,17 @@ impl fmt::Display for Table<'_> {
         let time = |total: Option<Total>| {
             total.map_or("-".to_owned(), |t| format!("{:.2?}", Duration::from_nanos(t.nanoseconds)))
         };
-        writeln!(
-            f,
-            "  {:>10} {:>12} {:>12} {:>8}  kernel",
-            "launches", "recorded", "replayed", "ratio"
-        )?;
+        let mut row = |[launches, recorded, replayed, ratio, kernel]: [&dyn fmt::Display; 5]| {
+            writeln!(f, "  {launches:>10} {recorded:>12} {replayed:>12} {ratio:>8}  {kernel}")
+        };
+        row([&"launches", &"recorded", &"replayed", &"ratio", &"kernel"])?;
         for KernelTiming { kernel, recorded, replayed } in self.0 {
             let launches = Grouped(replayed.or(*recorded).map_or(0, |total| total.launches));
             let ratio = recorded.zip(*replayed).filter(|(before, _)| before.nanoseconds > 0);
-            let ratio = ratio.map(|(before, now)| {
+            let ratio = ratio.map_or("-".to_owned(), |(before, now)| {
                 format!("{:.2}", now.nanoseconds as f64 / before.nanoseconds as f64)
             });
-            let ratio = ratio.unwrap_or("-".to_owned());
-            writeln!(
-                f,
-                "  {launches:>10} {:>12} {:>12} {ratio:>8}  {}",
-                time(*recorded),
-                time(*replayed),
-                Printable(kernel)
-            )?;
+            row([&launches, &time(*recorded), &time(*replayed), &ratio, &Printable(kernel)])?;
         }
         if self.0.iter().all(|row| row.recorded.is_none()) {
             writeln!(f, "  The trace holds no times: record with --timing to compare them.")?;

@@ -1,11 +1,13 @@
 //! Kernels' times over several passes, before and after an edit of their sources.
 
+use std::cmp::Reverse;
 use std::collections::{BTreeMap, BTreeSet};
 use std::fmt;
 use std::time::Duration;
 
 use cltape_format::read::Trace;
 use cltape_model::text::{Count, Grouped, Printable};
+use itertools::Itertools;
 use serde::Serialize;
 
 use crate::job::Task;
@@ -71,9 +73,7 @@ pub fn time_kernels(
         let [before, after] = samples.map(Spread::of);
         Some(KernelTimes { kernel, launches, before: before?, after })
     });
-    let mut kernels: Vec<_> = rows.collect();
-    kernels.sort_by_key(|row| std::cmp::Reverse(row.before.median));
-    Ok(Tuning { passes, kernels })
+    Ok(Tuning { passes, kernels: rows.sorted_by_key(|row| Reverse(row.before.median)).collect() })
 }
 
 impl Spread {

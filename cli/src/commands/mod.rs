@@ -82,7 +82,7 @@ impl Command {
             Self::Cut(args) => return cut::run(&args),
             Self::Reduce(args) => return reduce::run(&args),
             Self::Confine(args) => return confine::run(&args),
-            Self::Play => return Err(cltape_replay::play().into()),
+            Self::Play => match cltape_replay::play()? {},
             Self::Devices(args) => devices::run(&args)?,
             Self::Probe(args) => probe::run(&args)?,
             Self::Sources(args) => sources::run(&args)?,

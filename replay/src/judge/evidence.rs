@@ -14,6 +14,7 @@ use crate::run::Run;
 /// The third run tells bytes that follow the pattern from bytes that differ every time.
 pub const PATTERNS: [Pattern; 3] = [Pattern::First, Pattern::Second, Pattern::First];
 
+#[derive(Default)]
 pub struct Evidence {
     /// With fresh memory as the driver leaves it.
     pub first: Run,
@@ -30,15 +31,15 @@ pub struct Evidence {
 /// A run on another driver, with the first pattern.
 pub struct Witness {
     pub device: String,
-    run: Run,
-    idle: Option<Idle>,
+    pub run: Run,
+    pub idle: Option<Idle>,
 }
 
 /// The first kernel that could have written fresh memory, and changed nothing at all in any launch
 /// on that memory. From there on, a byte that is unwritten may be one that it has failed to write.
 pub struct Idle {
     pub kernel: Rc<str>,
-    call: u64,
+    pub call: u64,
 }
 
 /// One read-back in each run.
@@ -63,27 +64,6 @@ pub enum Behaviour {
 }
 
 impl Evidence {
-    pub fn new(first: Run, is_own_driver: bool) -> Self {
-        Self {
-            first,
-            is_own_driver,
-            patterned: Vec::new(),
-            idle: None,
-            zeroed: None,
-            witness: None,
-        }
-    }
-
-    pub fn set_patterned(&mut self, runs: Vec<Run>, trace: &Trace, types: &mut Types<'_>) {
-        self.idle = runs.first().and_then(|run| Idle::find(trace, run, types));
-        self.patterned = runs;
-    }
-
-    /// The kernel that was idle before a call, if one was.
-    pub fn idle_before(&self, call: u64) -> Option<&Idle> {
-        self.idle.as_ref().filter(|idle| idle.call <= call)
-    }
-
     pub(super) fn versions(
         &self,
         trace: &Trace,
@@ -102,18 +82,8 @@ impl Evidence {
     }
 }
 
-impl Witness {
-    pub fn new(device: String, run: Run, trace: &Trace, types: &mut Types<'_>) -> Self {
-        Self { device, idle: Idle::find(trace, &run, types), run }
-    }
-
-    pub fn is_idle_before(&self, call: u64) -> bool {
-        self.idle.as_ref().is_some_and(|idle| idle.call <= call)
-    }
-}
-
 impl Idle {
-    fn find(trace: &Trace, run: &Run, types: &mut Types<'_>) -> Option<Self> {
+    pub fn find(trace: &Trace, run: &Run, types: &mut Types<'_>) -> Option<Self> {
         let (mut model, mut effects, mut writers) =
             (Model::default(), Vec::new(), Writers::default());
         for event in trace.events() {

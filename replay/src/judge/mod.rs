@@ -7,7 +7,6 @@ mod cause;
 mod evidence;
 mod read_back;
 
-use std::cmp::Reverse;
 use std::rc::Rc;
 
 use cltape_compare::{Difference, OrderedBy, Tally, Tolerance, Types};
@@ -17,7 +16,7 @@ use cltape_format::{CallId, Data};
 use crate::Checks;
 use crate::read_backs::for_each_kept;
 pub use cause::{Cause, Discrepancy};
-pub use evidence::{Evidence, PATTERNS, Witness};
+pub use evidence::{Evidence, Idle, PATTERNS, Witness};
 use read_back::Findings;
 
 #[derive(Debug, Default)]
@@ -82,8 +81,7 @@ impl Verdict {
 
     fn differs(&mut self, call: CallId, finding: Discrepancy) {
         self.checks.different += 1;
-        let gravity = |finding: &Discrepancy| Reverse(finding.outcome());
-        if self.gravest.as_ref().is_none_or(|(_, known)| gravity(&finding) > gravity(known)) {
+        if self.gravest.as_ref().is_none_or(|(_, known)| finding.outcome() < known.outcome()) {
             self.gravest = Some((call, finding));
         }
     }

@@ -3,7 +3,7 @@
 use std::rc::Rc;
 
 use super::cause::{Cause, Discrepancy};
-use super::evidence::{Behaviour, Evidence, Versions};
+use super::evidence::{Behaviour, Evidence, Versions, Witness};
 use cltape_compare::{
     self as compare, Author, OrderedBy, Pair, Reordering, Shape, Tally, Tolerance,
 };
@@ -51,16 +51,18 @@ impl Findings {
         evidence: &Evidence,
         tolerance: Tolerance,
     ) -> Self {
-        let (expected, idle) = (&versions.expected[..], evidence.idle_before(*number));
+        let expected = &versions.expected[..];
+        let idle = evidence.idle.as_ref().filter(|idle| idle.call <= *number);
         let marks = |run: &Vec<u8>| compare::marks([expected, run], shape, tolerance);
-        let is_active = evidence.witness.as_ref().is_some_and(|it| !it.is_idle_before(*number));
+        let is_active = |it: &Witness| it.idle.as_ref().is_none_or(|idle| idle.call > *number);
         let context = Knowledge {
             shape,
             versions,
             zeroed: versions.zeroed.as_ref().map(marks),
             witnessed: versions.witnessed.as_ref().map(marks),
             trusts_own: evidence.is_own_driver && idle.is_none(),
-            trusts_witness: is_active && witness_agrees(versions, shape, tolerance),
+            trusts_witness: evidence.witness.as_ref().is_some_and(is_active)
+                && witness_agrees(versions, shape, tolerance),
         };
         let mut findings = Self {
             idle_kernel: idle.map(|idle| Rc::clone(&idle.kernel)),
@@ -127,10 +129,8 @@ impl Findings {
         let launches = self.lineage.launches;
         let rounding = may_add_up.then_some(Cause::Rounding { launches, is_seen: has_rounded });
         let witness = evidence.witness.as_ref().map(|witness| witness.device.clone());
-        let different = self
-            .different
-            .difference
-            .map(|it| compare::Difference { unstable: self.is_unstable, ..it });
+        let (different, unstable) = (self.different.difference, self.is_unstable);
+        let different = different.map(|it| compare::Difference { unstable, ..it });
         let fresh = match &self.idle_kernel {
             None if evidence.is_own_driver => Cause::FreshMemory,
             idle => Cause::FreshHere { idle: idle.clone() },
@@ -142,10 +142,8 @@ impl Findings {
             (self.derived.difference, Some(fresh)),
             (self.unordered.difference, self.lineage.ordered_by.map(Cause::Atomics)),
         ];
-        let found = all.into_iter().filter(|(difference, _)| difference.is_some());
-        found
-            .map(|(difference, cause)| Discrepancy { difference, cause })
-            .min_by_key(Discrepancy::outcome)
+        let all = all.into_iter().map(|(difference, cause)| Discrepancy { difference, cause });
+        all.filter(|it| it.difference.is_some()).min_by_key(Discrepancy::outcome)
     }
 }
 

@@ -5,6 +5,7 @@ use cltape_format::Value;
 use cltape_format::api::abi::EntryPoint;
 use cltape_format::api::{Action, Arg, Flags, Function, ObjectType, names};
 use cltape_plan::Invocation;
+use itertools::Itertools;
 use opencl_sys as cl;
 
 use super::dispatcher::Dispatcher;
@@ -82,10 +83,8 @@ impl Adapter<'_> {
                 it.set(Arg::properties, Value::Int(queue_flags));
             }
             for (key, arg, default) in SAMPLER_PROPERTIES {
-                it.set(
-                    arg,
-                    properties.property(key).cloned().unwrap_or(Value::Int(default.into())),
-                );
+                let value = properties.property(key).cloned();
+                it.set(arg, value.unwrap_or(Value::Int(default.into())));
             }
         }
         if function.name() != recorded.name() && it.recorded.is_some() {
@@ -163,12 +162,10 @@ impl Adapter<'_> {
     /// Two recorded devices may be one here, and a list must name each once. It gets the first one's
     /// binary.
     fn merge_devices(&self, it: &mut Invocation) {
-        let listed = it.args().get(Arg::devices).list();
-        let here: Vec<_> =
-            listed.iter().map(|it| self.dispatcher.raw(it.object(), ObjectType::Device)).collect();
-        let firsts: Vec<_> =
-            (0..here.len()).filter(|&at| !here[..at].contains(&here[at])).collect();
-        if firsts.len() == here.len() {
+        let listed @ [_, _, ..] = it.args().get(Arg::devices).list() else { return };
+        let here = |&at: &usize| self.dispatcher.raw(listed[at].object(), ObjectType::Device);
+        let firsts: Vec<_> = (0..listed.len()).unique_by(here).collect();
+        if firsts.len() == listed.len() {
             return;
         }
         it.set(Arg::num_devices, Value::Int(firsts.len() as u64));

@@ -22,6 +22,9 @@ use crate::sys;
 /// Without it some drivers cannot say which arguments take handles.
 const ARGUMENT_INFO: &str = "-cl-kernel-arg-info";
 
+const MISSING_HEADER: &str = "this compiler asks for a header that the trace lacks: a trace holds \
+    only those that the recording device's compiler read";
+
 pub struct Builder<'a> {
     job: &'a Job,
     seat: &'a Seat,
@@ -36,12 +39,8 @@ pub struct Builder<'a> {
 }
 
 impl<'a> Builder<'a> {
-    pub fn new(
-        workshop: PathBuf,
-        job: &'a Job,
-        seat: &'a Seat,
-        log: &'a PlayerLog,
-    ) -> io::Result<Self> {
+    pub fn new(job: &'a Job, seat: &'a Seat, log: &'a PlayerLog) -> io::Result<Self> {
+        let workshop = job.folder.workshop(job.process);
         fs::create_dir(&workshop)?;
         Ok(Self { job, seat, log, workshop, folders: 0, has_added_option: false, excuse: None })
     }
@@ -76,12 +75,9 @@ impl<'a> Builder<'a> {
             unpacked.map_err(|error| {
                 Halt::incomplete(format!("its headers could not be unpacked: {error}"))
             })?;
-            text.extend(
-                [name]
-                    .into_iter()
-                    .chain(sys::second_name(&folder))
-                    .map(|name| format!(" -I {name}")),
-            );
+            for name in [name].into_iter().chain(sys::second_name(&folder)) {
+                text += &format!(" -I {name}");
+            }
         }
         Ok(text)
     }
@@ -144,58 +140,36 @@ impl<'a> Builder<'a> {
         let ask =
             || unsafe { dispatcher.query(Function::clGetProgramBuildInfo, program, &[root.raw]) };
         let log = (raw != 0).then(ask).and_then(|query| query.text(cl::CL_PROGRAM_BUILD_LOG));
-        let halt = match &self.excuse {
-            Some(excuse) => Halt::incomplete(excuse),
-            // These are clang's words.
-            None if log.as_ref().is_some_and(|log| log.contains("' file not found")) => {
-                Halt::incomplete(
-                    "this compiler asks for a header that the trace lacks: a trace holds only those \
-                 that the recording device's compiler read",
-                )
-            }
-            None => halt,
-        };
+        // These are clang's words.
+        let lacks_header = log.as_ref().is_some_and(|log| log.contains("' file not found"));
+        let excuse = self.excuse.as_deref().or(lacks_header.then_some(MISSING_HEADER));
+        let halt = excuse.map_or(halt, Halt::incomplete);
         Halt { log: log.filter(|log| !log.trim().is_empty()), ..halt }
     }
 }
 
-/// Whether a device can take what a call gives it. The names are those of recorded devices.
-pub enum BinaryFit {
-    /// It is the device and driver that the binary is for, or the call has no binary.
-    Sure,
-    SamePlatform(String),
-    OtherPlatform(String),
+/// A binary for another device or driver than the one that gets it.
+pub struct ForeignBinary {
+    /// Whether it is for this platform, whose driver may take it all the same.
+    pub is_worth_trying: bool,
+    pub refusal: Halt,
 }
 
-impl BinaryFit {
-    pub fn of(it: &Invocation, here: &DeviceInfo, process: &Process) -> Self {
+impl ForeignBinary {
+    pub fn of(it: &Invocation, here: &DeviceInfo, process: &Process) -> Option<Self> {
         if it.function != Function::clCreateProgramWithBinary || it.expected != Expected::Success {
-            return Self::Sure;
+            return None;
         }
         let first = it.args().get(Arg::devices).objects().next();
         let recorded = first.and_then(|id| process.device(process.objects.device_of(id)?));
         let is_same = |name| recorded.is_some_and(|it| it.info.text(name) == here.text(name));
-        let name = recorded.map_or("another device", |it| it.info.name()).to_owned();
-        match is_same("CL_DEVICE_NAME") && is_same("CL_DRIVER_VERSION") {
-            true => Self::Sure,
-            false if is_same("CL_PLATFORM_NAME") => Self::SamePlatform(name),
-            false => Self::OtherPlatform(name),
-        }
-    }
-
-    /// Makes the call, unless it is bound to fail.
-    pub fn try_with(self, call: impl FnOnce() -> Result) -> Result {
-        let unportable = |name| {
-            Halt::incomplete(format!(
-                "the program comes from a binary for {name}, whose source the trace never saw; \
-                 record again with --force-source"
-            ))
-        };
-        match self {
-            Self::Sure => call(),
-            Self::SamePlatform(name) => call().map_err(|_| unportable(name)),
-            Self::OtherPlatform(name) => Err(unportable(name)),
-        }
+        let name = recorded.map_or("another device", |it| it.info.name());
+        let refusal = Halt::incomplete(format!(
+            "the program comes from a binary for {name}, whose source the trace never saw; \
+             record again with --force-source"
+        ));
+        let fits = is_same("CL_DEVICE_NAME") && is_same("CL_DRIVER_VERSION");
+        (!fits).then(|| Self { is_worth_trying: is_same("CL_PLATFORM_NAME"), refusal })
     }
 }
 
@@ -209,10 +183,8 @@ pub fn give_room_for_binaries(args: Args<'_>, raw: &mut RawCall, dispatcher: &Di
         let sizes = about.words(cl::CL_PROGRAM_BINARY_SIZES).unwrap_or_default();
         let rooms: Vec<_> =
             sizes.into_iter().map(|size| raw.keep(&vec![0; size as usize])).collect();
-        raw.set(
-            Arg::param_value_size,
-            args.int(Arg::param_value_size).min(size_of_val(&rooms[..]) as u64),
-        );
+        let size = args.int(Arg::param_value_size).min(size_of_val(&rooms[..]) as u64);
+        raw.set(Arg::param_value_size, size);
         raw.point_to_words(Arg::param_value, rooms);
     }
 }

@@ -11,7 +11,7 @@ use cltape_plan::{
 use opencl_sys::{CL_DEVICE_PARTITION_MAX_SUB_DEVICES, CL_SUCCESS};
 
 use super::adaptations::Adapter;
-use super::builder::BinaryFit;
+use super::builder::ForeignBinary;
 use super::contents::Contents;
 use super::dispatcher::{Handle, failure};
 use super::raw_call::{RawCall, WORD};
@@ -36,13 +36,15 @@ impl Player<'_> {
         let Self { dispatcher, job, log, .. } = &*self;
         let device = dispatcher.device_for(it.args());
         let entry = Adapter { dispatcher, job, log, device }.adapt(it);
-        let fit = BinaryFit::of(it, &dispatcher.device(device).info, process);
-        match entry {
-            Some(entry) if matches!(fit, BinaryFit::Sure) || it.fallback.is_empty() => {
-                let raw = &mut RawCall::new(it.function, entry, device);
-                fit.try_with(|| self.make(it, raw, process))
-            }
-            _ => self.do_without(it, device, process),
+        let foreign = ForeignBinary::of(it, &dispatcher.device(device).info, process);
+        let Some(entry) = entry.filter(|_| foreign.is_none() || it.fallback.is_empty()) else {
+            return self.do_without(it, device, process);
+        };
+        let mut make = || self.make(it, &mut RawCall::new(it.function, entry, device), process);
+        match foreign {
+            None => make(),
+            Some(binary) if binary.is_worth_trying => make().map_err(|_| binary.refusal),
+            Some(binary) => Err(binary.refusal),
         }
     }
 
@@ -74,11 +76,10 @@ impl Player<'_> {
             // The callback does nothing, so a driver that cannot register it loses nothing.
             _ if action.only_asks() || action == Action::SetCallback => {}
             _ => {
-                let (name, origin) =
-                    (self.dispatcher.device(device).info.name(), function.spec().origin);
-                return Err(Halt::incomplete(format!(
-                    "{name} has no {function}, which needs {origin}"
-                )));
+                let name = self.dispatcher.device(device).info.name();
+                let reason =
+                    format!("{name} has no {function}, which needs {}", function.spec().origin);
+                return Err(Halt::incomplete(reason));
             }
         }
         Ok(())
@@ -101,7 +102,8 @@ impl Player<'_> {
         let can_wait = !process.has_gated_commands();
         let before = match &it.command {
             Some(command) if can_wait && matches!(self.job.task, Task::Watch) => {
-                self.activity.before(command, self.contents())?
+                let contents = Contents { dispatcher: &self.dispatcher, memory: &self.memory };
+                self.activity.before(command, contents)?
             }
             _ => None,
         };
@@ -165,10 +167,6 @@ impl Player<'_> {
         if self.job.task.times() { timing::label(it.command.as_deref()?) } else { None }
     }
 
-    fn contents(&self) -> Contents<'_> {
-        Contents { dispatcher: &self.dispatcher, memory: &self.memory }
-    }
-
     fn marshal(&mut self, it: &Invocation, raw: &mut RawCall, process: &Process) -> Result {
         let Self { dispatcher, memory, builder, parameters, log, .. } = self;
         raw.set_values(it.args(), dispatcher, memory)?;
@@ -199,10 +197,10 @@ impl Player<'_> {
                     text => raw.point(*arg, text.as_bytes()),
                 },
                 Operand::Argument(value) => {
-                    let params = value
-                        .word()
-                        .map(|_| parameters.describe(it.args(), process, dispatcher, log));
-                    let params = params.unwrap_or_default();
+                    let params = match value.word() {
+                        Some(_) => parameters.describe(it.args(), process, dispatcher, log),
+                        None => [None, None],
+                    };
                     let mut bytes = value.bytes.clone();
                     memory.relocate(&mut bytes);
                     match value.meaning(params) {
@@ -216,9 +214,8 @@ impl Player<'_> {
                         }
                         Meaning::Dangling if it.expected.is_failure() => raw.set(Arg::arg_size, 0),
                         Meaning::Dangling => {
-                            return Err(Halt::incomplete(
-                                ArgumentValue::dangling().tell("replayed"),
-                            ));
+                            let reason = ArgumentValue::dangling().tell("replayed");
+                            return Err(Halt::incomplete(reason));
                         }
                     }
                     raw.point(*arg, &bytes);
@@ -242,9 +239,9 @@ impl Player<'_> {
     ) -> Result {
         match it.product {
             Some(Product::Object(id, kind)) => {
-                raw.handle(result, kind)
-                    .into_iter()
-                    .for_each(|made| self.dispatcher.bind(id, made));
+                if let Some(made) = raw.handle(result, kind) {
+                    self.dispatcher.bind(id, made);
+                }
             }
             Some(Product::SubDevices(ref parts)) => {
                 let count =
@@ -317,10 +314,8 @@ impl Player<'_> {
             (Expected::Success, _, None)
                 if matches!(it.action(), Action::Wait | Action::Finish) =>
             {
-                let reason = format!(
-                    "a pending command failed: {function} returned {}",
-                    names::status(status)
-                );
+                let status = names::status(status);
+                let reason = format!("a pending command failed: {function} returned {status}");
                 return Err(Halt::new(Outcome::Failed, reason));
             }
             (Expected::Success, ..) => return Err(failure(function, status)),

@@ -94,34 +94,24 @@ impl Contents<'_> {
             return None;
         }
         // Flags may keep the host out. Then only a device that works in its memory gets them.
-        self.exchange(
-            Direction::Write,
-            exposed,
-            &mut self.memory.runs(region, exposed.host)?.concat(),
-        )
+        let mut bytes = self.memory.runs(region, exposed.host)?.concat();
+        self.exchange(Direction::Write, exposed, &mut bytes)
     }
 
     /// It takes a queue of its own, as the program's may be busy, or gone. The bytes must be as many
     /// as are exposed.
     fn exchange(self, way: Direction, exposed: &Exposed, bytes: &mut [u8]) -> Option<()> {
         let (mem, dispatcher) = (self.dispatcher.handle(exposed.mem)?, self.dispatcher);
-        let raw = dispatcher
-            .ask(Function::clGetMemObjectInfo, Some(exposed.mem), &[])?
-            .number(cl::CL_MEM_CONTEXT)?;
+        let about = dispatcher.ask(Function::clGetMemObjectInfo, Some(exposed.mem), &[])?;
+        let raw = about.number(cl::CL_MEM_CONTEXT)?;
         let context = Handle { raw, kind: ObjectType::Context, ..mem };
         assert_eq!(bytes.len() as u64, exposed.host.bytes());
         // SAFETY: the object keeps its context alive, and holds the window.
         unsafe {
-            let devices = dispatcher
-                .query(Function::clGetContextInfo, context, &[])
-                .words(cl::CL_CONTEXT_DEVICES)?;
-            self.copy_aside(
-                way,
-                Endpoint::Object(mem, exposed.window),
-                bytes,
-                (context, *devices.first()?),
-            )
-            .ok()
+            let about = dispatcher.query(Function::clGetContextInfo, context, &[]);
+            let device = *about.words(cl::CL_CONTEXT_DEVICES)?.first()?;
+            self.copy_aside(way, Endpoint::Object(mem, exposed.window), bytes, (context, device))
+                .ok()
         }
     }
 
@@ -175,28 +165,24 @@ impl Contents<'_> {
     unsafe fn copy(self, way: Direction, at: Endpoint, bytes: &mut [u8], queue: Handle) -> Result {
         let (size, host, is_read) =
             (bytes.len() as u64, word(bytes.as_mut_ptr()), way == Direction::Read);
-        let (function, words) = match &at {
+        let ([read, write], words) = match &at {
             Endpoint::Object(mem, Window::Bytes { offset }) => (
-                if is_read {
-                    Function::clEnqueueReadBuffer
-                } else {
-                    Function::clEnqueueWriteBuffer
-                },
+                [Function::clEnqueueReadBuffer, Function::clEnqueueWriteBuffer],
                 vec![mem.raw, 1, *offset, size, host],
             ),
             Endpoint::Object(mem, Window::Pixels { origin, region }) => (
-                if is_read { Function::clEnqueueReadImage } else { Function::clEnqueueWriteImage },
+                [Function::clEnqueueReadImage, Function::clEnqueueWriteImage],
                 vec![mem.raw, 1, word(origin), word(region), 0, 0, host],
             ),
             &Endpoint::Shared(heap, shared) => (
-                if heap == Heap::Svm {
-                    Function::clEnqueueSVMMemcpy
-                } else {
-                    Function::clEnqueueMemcpyINTEL
+                match heap {
+                    Heap::Svm => [Function::clEnqueueSVMMemcpy; 2],
+                    _ => [Function::clEnqueueMemcpyINTEL; 2],
                 },
                 if is_read { vec![1, host, shared, size] } else { vec![1, shared, host, size] },
             ),
         };
+        let function = if is_read { read } else { write };
         // SAFETY: the caller vouches for the location, and the call blocks until it is done with the
         // bytes.
         unsafe {

@@ -100,14 +100,12 @@ impl<'a> Dispatcher<'a> {
     }
 
     pub fn add_sync_point(&mut self, it: &Invocation, here: u64) {
-        if let Some((buffer, call)) =
-            it.args().object(Arg::command_buffer).zip(it.recorded.as_ref())
+        if let Some(buffer) = it.args().object(Arg::command_buffer)
+            && let Some(call) = &it.recorded
             && it.args().int(Arg::sync_point) != 0
         {
-            self.sync_points
-                .entry(buffer)
-                .or_default()
-                .insert(call.output(Arg::sync_point).int(), here);
+            let recorded = call.output(Arg::sync_point).int();
+            self.sync_points.entry(buffer).or_default().insert(recorded, here);
         }
     }
 

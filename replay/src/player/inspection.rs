@@ -11,7 +11,7 @@ use cltape_model::{Access, Command, Launch};
 use super::Result;
 use super::contents::Contents;
 use super::log::PlayerLog;
-use crate::job::{Job, Message, Piece, RunFolder, Task};
+use crate::job::{Job, Message, Piece, Task};
 
 pub struct Inspection<'a> {
     task: &'a Task,
@@ -26,8 +26,7 @@ pub struct Inspection<'a> {
 impl<'a> Inspection<'a> {
     pub fn new(job: &'a Job, log: &'a PlayerLog) -> io::Result<Self> {
         let mut leader = None;
-        if let Task::Inspect { follow: Some(run), .. } = &job.task {
-            let folder = RunFolder(run.as_ref());
+        if let Task::Inspect { follow: Some(folder), .. } = &job.task {
             let kept = folder.messages(job.process).filter_map(|message| match message {
                 Message::Kept(piece, data) => Some((piece, data)),
                 _ => None,
@@ -53,20 +52,19 @@ impl<'a> Inspection<'a> {
         let (waiting, mut last_writers) = (std::mem::take(&mut self.waiting), HashMap::new());
         for command in &waiting {
             contents.finish(command)?;
-            let written =
-                command.allocations().filter(|(_, access)| self.is_output(command, access));
-            last_writers
-                .extend(written.map(|(allocation, _)| (allocation.call.number, command.call.id)));
+            for (allocation, access) in command.allocations() {
+                if self.is_output(command, access) {
+                    last_writers.insert(allocation.call.number, command.call.id);
+                }
+            }
         }
         for command in &waiting {
             if waiting.len() > 1 {
                 self.log.write(&Message::Together(command.call.id, waiting.len()));
             }
-            for (at, access) in
-                command.accesses.iter().enumerate().filter(|(_, it)| self.is_output(command, it))
-            {
+            for (at, access) in command.accesses.iter().enumerate() {
                 let writer = access.allocation().and_then(|it| last_writers.get(&it.call.number));
-                if writer == Some(&command.call.id) {
+                if writer == Some(&command.call.id) && self.is_output(command, access) {
                     self.inspect(command, at, contents)?;
                 }
             }
@@ -92,10 +90,8 @@ impl<'a> Inspection<'a> {
         let Some((kept, store)) = &self.leader else {
             return self.log.keep(piece, [block.bytes()]);
         };
-        let Some(theirs) = kept.get(&piece).filter(|theirs| **theirs != Data::of(block.bytes()))
-        else {
-            return Ok(());
-        };
+        let differing = kept.get(&piece).filter(|theirs| **theirs != Data::of(block.bytes()));
+        let Some(theirs) = differing else { return Ok(()) };
         self.log.keep(piece, [block.bytes()])?;
         let mut theirs = store.read(theirs)?;
         contents.memory.relocation.to_here(&mut theirs);

@@ -23,7 +23,7 @@ pub struct PlayerLog {
 }
 
 impl PlayerLog {
-    pub fn create(folder: &RunFolder<'_>, process: u32) -> io::Result<Self> {
+    pub fn create(folder: &RunFolder, process: u32) -> io::Result<Self> {
         let store = TraceFile::open(&folder.store(), RunId::random()).map_err(io::Error::other)?;
         let (writer, (said, retries)) = (store.add_process(), Default::default());
         let file = File::create(folder.log(process))?;

@@ -148,10 +148,9 @@ impl<'a> Memory<'a> {
                 for part in put.parts_of(run.clone()) {
                     let [start, end] = [part.start, part.end].map(|at| (at - run.start) as usize);
                     let target = with_exposed_provenance_mut::<u8>(to as usize + start);
+                    let bytes = &rest[start..end];
                     // SAFETY: it lies within a run of the region.
-                    unsafe {
-                        target.copy_from_nonoverlapping(rest[start..end].as_ptr(), end - start)
-                    };
+                    unsafe { target.copy_from_nonoverlapping(bytes.as_ptr(), bytes.len()) };
                 }
                 let len = run.end - run.start;
                 (from.start, to, rest) = (run.end, to + len, &rest[len as usize..]);

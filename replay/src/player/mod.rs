@@ -16,6 +16,7 @@ mod read_backs;
 mod relocation;
 mod timers;
 
+use std::convert::Infallible;
 use std::io;
 use std::path::Path;
 
@@ -27,7 +28,7 @@ use opencl_sys::CL_INVALID_OPERATION;
 use rustc_hash::FxHashSet;
 
 use crate::board::{Board, Seat};
-use crate::job::{Halt, Job, Message, RunFolder};
+use crate::job::{Halt, Job, Message};
 use crate::{Device, Error, OpenCl};
 use activity::Activity;
 use builder::Builder;
@@ -44,7 +45,6 @@ type Result<T = ()> = std::result::Result<T, Halt>;
 
 struct Player<'a> {
     job: &'a Job,
-    trace: &'a Trace,
     board: &'a Board,
     seat: &'a Seat,
     log: &'a PlayerLog,
@@ -62,17 +62,10 @@ struct Player<'a> {
 
 /// The child's side of [`replay`](crate::replay): plays its job, and ends the process.
 /// It returns only if it cannot begin.
-pub fn play() -> Error {
-    match try_play() {
-        Ok(never) => match never {},
-        Err(error) => error,
-    }
-}
-
-fn try_play() -> std::result::Result<std::convert::Infallible, Error> {
+pub fn play() -> std::result::Result<Infallible, Error> {
     let (job, _): (Job, _) = cltape_process::child::accept()?;
     let opencl = OpenCl::load()?;
-    let folder = RunFolder(Path::new(&job.folder));
+    let folder = &job.folder;
     let trace = Trace::open(Path::new(&job.trace)).map_err(io::Error::other)?;
     let board = Board::open(&folder.board())?;
     for &index in job.targets.values().chain([&job.fallback]) {
@@ -86,16 +79,15 @@ fn try_play() -> std::result::Result<std::convert::Infallible, Error> {
         std::env::set_current_dir(folder.scratch())?;
     }
     let (job, trace, board) = (&job, &trace, &board);
-    let (seat, log) = (&board.seats()[job.seat], &PlayerLog::create(&folder, job.process)?);
+    let (seat, log) = (&board.seats()[job.seat], &PlayerLog::create(folder, job.process)?);
     let mut player = Player {
         job,
-        trace,
         board,
         seat,
         log,
         dispatcher: Dispatcher::new(&opencl, job),
         memory: Memory::new(trace, log),
-        builder: Builder::new(folder.workshop(job.process), job, seat, log)?,
+        builder: Builder::new(job, seat, log)?,
         parameters: Parameters::default(),
         read_backs: ReadBacks::new(&job.task, seat, log),
         inspection: Inspection::new(job, log)?,
@@ -132,9 +124,9 @@ impl Player<'_> {
     fn play_all(&mut self) -> Result {
         let (job, mut model, mut effects) = (self.job, Model::default(), Vec::new());
         let is_wanted = |call: &Call, _| is_wanted(job, call);
-        let common = Common::new(self.trace, &is_wanted);
+        let common = Common::new(self.memory.trace, &is_wanted);
         let mut planner = Planner::new(&common, &job.lookahead);
-        for event in self.trace.events_of(job.process) {
+        for event in self.memory.trace.events_of(job.process) {
             self.seat.time.set(event.time);
             if let EventKind::Enter(call) = &event.kind {
                 self.seat.set_call(call.id);
@@ -179,13 +171,8 @@ impl Player<'_> {
                 self.read_backs.compare_delivery(call, (region, layout), data.as_ref(), memory)?;
             }
             Step::CompareSnapshot { snapshot, region, exposed } => {
-                let contents = Contents { dispatcher, memory };
-                self.read_backs.compare_snapshot(
-                    &snapshot,
-                    region,
-                    exposed.as_deref(),
-                    contents,
-                )?;
+                let (exposed, contents) = (exposed.as_deref(), Contents { dispatcher, memory });
+                self.read_backs.compare_snapshot(&snapshot, region, exposed, contents)?;
             }
             Step::SkipSnapshot => {}
             Step::TakeTurn => self.board.wait_for(self.seat.time.get()),

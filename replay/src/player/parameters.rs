@@ -33,11 +33,8 @@ impl Parameters {
             return [None, None];
         };
         let here = self.answers.entry(id).or_default().entry(index).or_insert_with(|| {
-            let param = KernelParam::ask(&dispatcher.ask(
-                Function::clGetKernelArgInfo,
-                Some(id),
-                &[index],
-            )?)?;
+            let about = dispatcher.ask(Function::clGetKernelArgInfo, Some(id), &[index])?;
+            let param = KernelParam::ask(&about)?;
             if let Some(build) = kernel.build.as_ref().filter(|_| kernel.param(index).is_none()) {
                 let parameter = (build.call.id, kernel.name.to_string(), index);
                 if self.told.insert(parameter.clone()) {

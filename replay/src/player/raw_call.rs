@@ -61,10 +61,8 @@ impl RawCall {
                 }
                 (Kind::ContextProperties, _) => {
                     let platform = handles.platform(self.device).raw;
-                    self.point_to_words(
-                        arg,
-                        list.map(|it| it.object().map_or(it.int(), |_| platform)),
-                    );
+                    let words = list.map(|it| it.object().map_or(it.int(), |_| platform));
+                    self.point_to_words(arg, words);
                 }
                 (Kind::Texts(_) | Kind::Binaries, _) => {
                     let addresses = list.map(|item| match item {

@@ -6,6 +6,7 @@ use std::time::{Duration, Instant};
 
 use cltape_format::CallId;
 use cltape_format::read::EventKind;
+use itertools::Itertools;
 
 use super::candidate::Candidate;
 use super::failure::RunFailure;
@@ -81,11 +82,9 @@ impl Chooser<'_> {
     }
 
     fn refuse(&self, reason: &str) -> Error {
-        let rules: BTreeSet<_> = self.findings().iter().map(|found| found.rule).collect();
-        Error::Choice(match &Vec::from_iter(rules)[..] {
-            [] => reason.to_owned(),
-            rules => format!("{reason}; it has findings to --keep: {}", rules.join(", ")),
-        })
+        let rules = self.findings().iter().map(|found| found.rule).sorted().dedup().join(", ");
+        let hint = if rules.is_empty() { "" } else { "; it has findings to --keep: " };
+        Error::Choice(format!("{reason}{hint}{rules}"))
     }
 
     /// The gravest finding that fits.

@@ -3,15 +3,17 @@
 use std::fmt;
 use std::rc::Rc;
 
+use cltape_format::CallId;
 use cltape_format::api::{Action, Function, names};
-use cltape_format::read::{EventKind, Trace};
-use cltape_format::{Call, CallId};
+use cltape_format::read::Trace;
+use cltape_model::Command;
 use cltape_model::text::Printable;
-use cltape_model::{Command, Effect, Model};
+use itertools::Itertools;
 
 use super::Result;
 use super::runner::CandidateRunner;
 use crate::Outcome;
+use crate::call_site::examine;
 use crate::run::Run;
 
 #[derive(Debug, Clone, PartialEq, Eq)]
@@ -73,11 +75,10 @@ impl RunFailure {
     /// The calls that have failed in a run as they had in the recording, the first of each kind.
     pub fn refusals(run: &Run, trace: &Trace) -> impl Iterator<Item = (Self, CallId)> {
         let again = run.retries.iter().filter(|retry| retry.replayed == retry.recorded);
-        let mut refusals: Vec<_> = again.map(|retry| (retry.call, retry.replayed)).collect();
-        refusals.sort_unstable_by_key(|(call, _)| call.1);
-        refusals.into_iter().filter_map(|(id, status)| {
-            let culprit = CallContext::at(trace, id)?.call.1;
-            Some((Self { kind: FailureKind::Refusal(status), culprit, is_of_command: false }, id))
+        again.sorted_unstable_by_key(|retry| retry.call.1).filter_map(|retry| {
+            let (_, culprit) = CallContext::at(trace, retry.call)?.call;
+            let kind = FailureKind::Refusal(retry.replayed);
+            Some((Self { kind, culprit, is_of_command: false }, retry.call))
         })
     }
 
@@ -143,20 +144,13 @@ impl Culprit {
 
 impl CallContext {
     fn at(trace: &Trace, id: CallId) -> Option<Self> {
-        let (mut model, mut effects) = (Model::default(), Vec::new());
-        let (process, call): (_, Rc<Call>) = trace.events().find_map(|event| {
-            model.apply(&event, &mut effects);
-            let EventKind::Enter(call) = event.kind else { return None };
-            (call.id == id).then_some((event.process, call))
-        })?;
-        let own = effects.iter().find_map(|effect| match effect {
-            Effect::Submitted(command) => Some(Culprit::of(command)),
-            _ => None,
-        });
-        let running = model.process(process)?.pending().filter(|(_, is_gated)| !is_gated);
-        Some(Self {
-            call: own.unwrap_or((id, Culprit { function: call.function, kernel: None })),
-            in_flight: running.map(|(command, _)| Culprit::of(command)).collect(),
+        examine(trace, id, |call, command, process| {
+            let plain = (id, Culprit { function: call.function, kernel: None });
+            let running = process.pending().filter(|(_, is_gated)| !is_gated);
+            Self {
+                call: command.map_or(plain, |command| Culprit::of(command)),
+                in_flight: running.map(|(command, _)| Culprit::of(command)).collect(),
+            }
         })
     }
 }

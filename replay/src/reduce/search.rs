@@ -1,10 +1,12 @@
 //! The order in which proposals are tried: first what the dependencies suggest, then delta debugging.
 
 use std::cmp::Reverse;
-use std::collections::BTreeMap;
+use std::hash::Hash;
 
 use cltape_edit::Treatment;
 use cltape_format::api::{Action, Function};
+use itertools::Itertools;
+use rustc_hash::FxHashSet;
 
 use super::Result;
 use super::graph::{CallNode, CallRole, Graph, Link};
@@ -156,14 +158,11 @@ impl Search<'_, '_> {
     }
 
     /// Drops all calls with one key at a time, the most numerous first.
-    fn drop_groups<K: Ord + Copy>(&mut self, key: impl Fn(&CallNode) -> K) -> Result {
-        let mut sizes = BTreeMap::<K, usize>::new();
-        for call in self.droppable(|_| true) {
-            *sizes.entry(key(&self.graph().nodes[call])).or_default() += 1;
-        }
-        let mut groups: Vec<_> = sizes.into_iter().collect();
-        groups.sort_by_key(|&(_, size)| Reverse(size));
-        let mut largest = groups.into_iter().take(2 * MAX_PARTS);
+    fn drop_groups<K: Ord + Hash + Copy>(&mut self, key: impl Fn(&CallNode) -> K) -> Result {
+        let sizes =
+            self.droppable(|_| true).into_iter().counts_by(|it| key(&self.graph().nodes[it]));
+        let groups = sizes.into_iter().sorted_by_key(|&(group, size)| (Reverse(size), group));
+        let mut largest = groups.take(2 * MAX_PARTS);
         largest.try_for_each(|(group, _)| self.drop_all(|node| key(node) == group))
     }
 
@@ -209,13 +208,11 @@ impl Search<'_, '_> {
         })?;
         self.sweep(Treatment::NoEvent, |search| {
             let graph = search.graph();
-            let mut is_named = vec![false; graph.len()];
-            for (call, link) in (0..graph.len()).flat_map(|c| [(c, Link::Needs), (c, Link::Awaits)])
-            {
-                graph.linked(call, link).for_each(|earlier| is_named[earlier] = true);
-            }
+            let named = (0..graph.len()).cartesian_product([Link::Needs, Link::Awaits]);
+            let named: FxHashSet<_> =
+                named.flat_map(|(call, link)| graph.linked(call, link)).collect();
             let mut calls = graph.select(|node| node.has_event && is_optional(node));
-            calls.retain(|&call| !is_named[call]);
+            calls.retain(|call| !named.contains(call));
             calls
         })?;
         self.sweep(Treatment::Zero, |search| search.graph().select(|node| node.has_data))?;

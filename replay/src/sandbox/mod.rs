@@ -16,7 +16,7 @@ use cltape_process::child;
 use cltape_settings as settings;
 use cltape_system::{host_name, open_private};
 
-use crate::job::{Halt, Job, RunFolder, Task};
+use crate::job::{Halt, Job, Task};
 use crate::{Outcome, sys};
 pub use environment::Environment;
 use installation::DriverFiles;
@@ -66,13 +66,13 @@ impl Confinement {
     /// The command that runs `player` for a job. It can replace none of the files that the
     /// supervisor reads, since it has no right to their folder.
     pub fn command(&self, player: &[OsString], job: &Job) -> io::Result<Command> {
-        let folder = RunFolder(Path::new(&job.folder));
+        let folder = &job.folder;
         let (scratch, log) = (folder.scratch(), folder.log(job.process));
         fs::write(&log, "")?;
         let mut policy = self.policy.clone();
-        policy.grant(Right::Read, player.first().into_iter().chain([&job.trace, &job.folder]));
-        if let Task::Inspect { follow, .. } = &job.task {
-            policy.grant(Right::Read, follow);
+        policy.grant(Right::Read, player.first().into_iter().chain([&job.trace, &folder.0]));
+        if let Task::Inspect { follow: Some(leader), .. } = &job.task {
+            policy.grant(Right::Read, [&leader.0]);
         }
         policy.grant(Right::Change, [folder.board(), folder.store()]);
         policy.grant(Right::Write, [&scratch, &log]);
