@@ -5,6 +5,8 @@
 use std::fmt::Write;
 use std::rc::Rc;
 
+use itertools::Itertools;
+
 use crate::variables::Family;
 
 /// Stands for each hole in a [`Template`]'s text.
@@ -159,9 +161,9 @@ pub fn comment(text: &str) -> String {
 /// The start of a name for a variable or a file; `None` where the text offers none.
 pub fn identifier(text: &str) -> Option<String> {
     let start = text.trim_start_matches(|c: char| !c.is_ascii_alphabetic());
-    let plain = start.chars().take(40).map(|c| if c.is_ascii_alphanumeric() { c } else { '_' });
-    let plain: String = plain.collect();
-    let name = plain.split('_').filter(|word| !word.is_empty()).collect::<Vec<_>>().join("_");
+    let start: String = start.chars().take(40).collect();
+    let name =
+        start.split(|c: char| !c.is_ascii_alphanumeric()).filter(|it| !it.is_empty()).join("_");
     // The OpenCL headers own these prefixes: `cl_kernel` is a type.
     let is_reserved = matches!(name.split('_').next(), Some("cl" | "CL"));
     (!name.is_empty()).then(|| if is_reserved { format!("the_{name}") } else { name })

@@ -2,6 +2,7 @@
 
 use cltape_compare::{Author, Shape, Stretch};
 use cltape_model::Scalar;
+use itertools::Itertools;
 
 pub fn describe(shape: &Shape) -> String {
     let mut parts = Vec::<(usize, String)>::new();
@@ -37,8 +38,8 @@ fn part(span: &Stretch) -> (String, usize) {
         let name = scalar.map_or("padding".to_owned(), |scalar| name(span, scalar));
         if count == 1 { name } else { format!("{name}*{count}") }
     };
-    let fields: Vec<_> = span.period().into_iter().map(spell).collect();
-    (format!("{order}{}", fields.join(" ")), element.size as usize)
+    let fields = span.period().into_iter().map(spell).join(" ");
+    (format!("{order}{fields}"), element.size as usize)
 }
 
 fn name(span: &Stretch, scalar: Scalar) -> String {

@@ -1,7 +1,8 @@
 //! Prints `main.c`.
 
 use cltape_format::notes::{DeviceName, Reference};
-use rustc_hash::FxHashMap;
+use indexmap::{IndexMap, IndexSet};
+use itertools::Itertools;
 
 use crate::code::{HOLE, Hole, string};
 use crate::loops::{ScriptNode, Topic};
@@ -20,7 +21,7 @@ const OPENING: &str = "\
 
 pub fn print(program: &MainFile, reference: Option<&Reference>) -> String {
     let mut printer =
-        Printer { families: &program.families, tables: FxHashMap::default(), text: String::new() };
+        Printer { families: &program.families, tables: IndexSet::new(), text: String::new() };
     let names: Vec<_> = match program.routines.len() {
         1 => vec!["run".to_owned()],
         count => (1..=count).map(|number| format!("process_{number}")).collect(),
@@ -34,7 +35,7 @@ pub fn print(program: &MainFile, reference: Option<&Reference>) -> String {
         head += &format!("#include \"runtime/{}.h\"\n", module.name());
     }
     head += "\nstatic const struct recorded_device recorded[] = {\n";
-    for device in &program.devices {
+    for device in program.devices.values() {
         head += &wrap(1, &(recorded_device(&DeviceName::of(device), device.index) + ","));
     }
     head += "};\n\n";
@@ -47,9 +48,7 @@ pub fn print(program: &MainFile, reference: Option<&Reference>) -> String {
     head.extend(program.extensions.values().map(|declaration| wrap(0, declaration)));
     head += &declarations(&program.families);
 
-    let mut tables: Vec<_> = printer.tables.iter().collect();
-    tables.sort_by_key(|&(_, number)| number);
-    for ((c_type, values), number) in tables {
+    for ((c_type, values), number) in printer.tables.iter().zip(1..) {
         head += &format!("\nstatic const {c_type} values_{number}[] = {{\n");
         head += &wrap_with(4, 4, &format!("{values},"));
         head += "};\n";
@@ -64,18 +63,14 @@ fn recorded_device(DeviceName { name, platform, driver }: &DeviceName, index: u3
 
 /// One for each type, in the order in which the types first come.
 fn declarations(families: &Families) -> String {
-    let mut by_type = Vec::<(&str, Vec<String>)>::new();
+    let mut by_type = IndexMap::<&str, Vec<String>>::new();
     for Declaration { name, c_type, len, .. } in families.declarations() {
         let (base, star) = c_type.strip_suffix(" *").map_or((*c_type, ""), |base| (base, "*"));
         let extent = if *len > 1 { format!("[{len}]") } else { String::new() };
-        let declarator = format!("{star}{name}{extent}");
-        match by_type.iter_mut().find(|(known, _)| *known == base) {
-            Some((_, declarators)) => declarators.push(declarator),
-            None => by_type.push((base, vec![declarator])),
-        }
+        by_type.entry(base).or_default().push(format!("{star}{name}{extent}"));
     }
-    let line = |(base, names): &(&str, Vec<_>)| format!("static {base} {};", names.join(", "));
-    by_type.iter().map(|group| wrap(0, &line(group))).collect()
+    let lines = by_type.iter().map(|(base, names)| format!("static {base} {};", names.join(", ")));
+    lines.map(|line| wrap(0, &line)).collect()
 }
 
 fn main(program: &MainFile, names: &[String], reference: Option<&Reference>) -> String {
@@ -114,21 +109,21 @@ fn main(program: &MainFile, names: &[String], reference: Option<&Reference>) -> 
 
 struct Printer<'a> {
     families: &'a Families,
-    /// The number of each table, by its type and contents.
-    tables: FxHashMap<(&'static str, String), usize>,
+    /// The type and the contents of each.
+    tables: IndexSet<(&'static str, String)>,
     text: String,
 }
 
 impl Printer<'_> {
     fn routine(&mut self, routine: &Routine, name: &str) {
         let mut length = 0;
-        let parts: Vec<_> = (routine.nodes.split_inclusive(|node| {
+        let parts = routine.nodes.split_inclusive(|node| {
             length += node.length();
             let is_full = length >= FUNCTION_LENGTH;
             length *= usize::from(!is_full);
             is_full
-        }))
-        .collect();
+        });
+        let parts: Vec<_> = parts.collect();
         for (part, number) in parts.iter().zip(1..).filter(|_| parts.len() > 1) {
             self.text += &format!("\nstatic void {name}_part_{number}(void)\n{{\n");
             self.block(part, &[]);
@@ -204,7 +199,7 @@ impl Printer<'_> {
                     _ => format!("{step:?} * {}", counter(level)),
                 });
                 let start = Some(format!("{start:?}")).filter(|start| start != "0.0");
-                start.into_iter().chain(terms).collect::<Vec<_>>().join(" + ").replace("+ -", "- ")
+                start.into_iter().chain(terms).join(" + ").replace("+ -", "- ")
             }
             Sequence::Table { cycles, values } => self.table(hole, cycles, values, counts),
         };
@@ -243,10 +238,9 @@ impl Printer<'_> {
             Hole::Unsigned | Hole::Hex => "cl_ulong",
             Hole::Size | Hole::Variable(_) | Hole::File(_) => "size_t",
         };
-        let values: Vec<_> = values.iter().map(|&value| spell(hole, value)).collect();
-        let next = self.tables.len() + 1;
-        let number = self.tables.entry((c_type, values.join(", "))).or_insert(next);
-        format!("values_{number}[{index}]")
+        let values = values.iter().map(|&value| spell(hole, value)).join(", ");
+        let (place, _) = self.tables.insert_full((c_type, values));
+        format!("values_{}[{index}]", place + 1)
     }
 }
 

@@ -3,7 +3,8 @@
 use std::ops::Range;
 use std::rc::Rc;
 
-use rustc_hash::FxHashMap;
+use indexmap::IndexSet;
+use rustc_hash::FxBuildHasher;
 
 use crate::code::{Code, Template};
 use crate::series::Sequence;
@@ -48,8 +49,7 @@ pub struct Script {
 
 #[derive(Debug, Default)]
 struct Batch {
-    ids: FxHashMap<Rc<(Topic, Template)>, u32>,
-    shapes: Vec<Rc<(Topic, Template)>>,
+    shapes: IndexSet<Rc<(Topic, Template)>, FxBuildHasher>,
     /// For each statement its shape, and where its values start.
     sequence: Vec<u32>,
     starts: Vec<usize>,
@@ -65,14 +65,9 @@ struct Repeat {
 
 impl Script {
     pub fn push(&mut self, topic: Topic, Code { shape, values }: Code) {
-        let (batch, key) = (&mut self.batch, (topic, shape));
-        let id = batch.ids.get(&key).copied().unwrap_or_else(|| {
-            let (key, id) = (Rc::new(key), batch.shapes.len() as u32);
-            batch.shapes.push(Rc::clone(&key));
-            batch.ids.insert(key, id);
-            id
-        });
-        batch.sequence.push(id);
+        let batch = &mut self.batch;
+        let (id, _) = batch.shapes.insert_full(Rc::new((topic, shape)));
+        batch.sequence.push(id as u32);
         batch.starts.push(batch.values.len());
         batch.values.extend(values);
         if batch.sequence.len() == BATCH {
@@ -213,7 +208,7 @@ impl LoopFinder<'_> {
     }
 
     fn statement(&self, at: usize, around: &[Repeat]) -> ScriptNode {
-        let Batch { shapes, sequence, starts, values, .. } = self.batch;
+        let Batch { shapes, sequence, starts, values } = self.batch;
         let places = around.iter().fold(vec![at], |places, &Repeat { body, count }| {
             let rounds = |first: usize| (0..count).map(move |round| first + round * body);
             places.into_iter().flat_map(rounds).collect()

@@ -67,26 +67,22 @@ pub fn write(survey: &Survey, diagnosis: &Diagnosis, program: &MainFile) -> Stri
         (false, true) => "No call failed. The reporter holds the expected results to be right.\n\n",
         (false, false) => {
             "No call failed, except queries for optional features. Nothing has checked the \
-             recorded \
-             results:\nwhere `./repro` does not pass, two devices differ, and either may be \
-             the wrong \
-             one.\n\n"
+             recorded results:\nwhere `./repro` does not pass, two devices differ, and either may \
+             be the wrong one.\n\n"
         }
     };
     if !happenings.is_empty() {
         text += &fenced(happenings);
     }
     if let Some(device) = &diagnosis.clean_on {
-        text += "The kernels are clean under `cltape sanitize`. It checked every \
-             launch for accesses out of \
-                 bounds or\nmisaligned, data races, divergent barriers, reads of unwritten \
-                 memory and \
-                 undefined arithmetic, on:\n\n";
+        text += "The kernels are clean under `cltape sanitize`. It checked every launch for \
+                 accesses out of bounds or\nmisaligned, data races, divergent barriers, reads of \
+                 unwritten memory and undefined arithmetic, on:\n\n";
         text += &fenced([device.clone()]);
     }
     text += RUNNING;
     text += "\n## Recorded on\n\n";
-    text.extend(program.devices.iter().map(|device| fenced(describe(device))));
+    text.extend(program.devices.values().map(|device| fenced(describe(device))));
     let processes = || survey.model.processes().map(|(_, process)| &process.facts);
     let systems: BTreeSet<_> = processes().map(|facts| &facts.system).collect();
     let variables = processes().flat_map(|facts| &facts.environment);
@@ -110,7 +106,7 @@ fn happenings(survey: &Survey) -> Vec<String> {
         format!("{function} returned {result}{repeats}.")
     });
     let mut lines: Vec<_> = failed.collect();
-    for (life, number) in survey.in_order_of_birth().zip(1..) {
+    for (&life, number) in survey.lives.keys().zip(1..) {
         let Some(process) = survey.model.process(life) else { continue };
         let who = match survey.lives.len() {
             1 => "The program".to_owned(),

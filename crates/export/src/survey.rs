@@ -11,6 +11,7 @@ use cltape_format::record::Fact;
 use cltape_format::{Call, Value};
 use cltape_model::{Build, DeviceId, Effect, Kernel, Model, Process};
 use cltape_plan::{Expected, Lookahead};
+use indexmap::{IndexMap, IndexSet};
 use opencl_sys as cl;
 use rangemap::RangeSet;
 use rustc_hash::{FxHashMap, FxHashSet};
@@ -28,11 +29,12 @@ pub struct Survey {
     pub calls: u64,
     /// As it is at the trace's end.
     pub model: Model,
-    pub lives: BTreeMap<u32, ProcessSurvey>,
+    /// In the order of their starts.
+    pub lives: IndexMap<u32, ProcessSurvey>,
     /// The failures that are the bug, by function and code, with how often each happened.
     pub failures: BTreeMap<(Function, i32), u64>,
     /// The labels of the findings that cite each call.
-    pub citations: FxHashMap<u64, Vec<String>>,
+    pub citations: FxHashMap<u64, IndexSet<String>>,
     /// The first kernel argument that each object was, by the call that created it.
     pub uses: FxHashMap<u64, (Kernel, u64)>,
     /// For each program, by the call that created it: its first kernel's name, and its first build.
@@ -45,9 +47,8 @@ pub struct Survey {
 /// What is known of one process.
 #[derive(Default)]
 pub struct ProcessSurvey {
-    born: usize,
     /// Those of its contexts, or else the first that it saw.
-    pub devices: Vec<DeviceId>,
+    pub devices: IndexSet<DeviceId>,
     /// Whether the trace holds anything that it read back.
     pub has_results: bool,
     /// Whether any data points into its shared allocations.
@@ -71,18 +72,13 @@ impl Survey {
         let (mut survey, mut effects) = (Self::default(), Vec::new());
         for finding in &diagnosis.findings {
             for &call in &finding.calls {
-                let labels = survey.citations.entry(call).or_default();
-                if !labels.contains(&finding.label) {
-                    labels.push(finding.label.clone());
-                }
+                survey.citations.entry(call).or_default().insert(finding.label.clone());
             }
         }
         let (mut model, mut cited) = (Model::default(), FxHashMap::default());
         for event in trace.events() {
-            model.apply(&event, &mut effects);
-            if let Some(process) = model.process(event.process) {
-                survey.observe(trace, &event, process, &effects);
-            }
+            let process = model.apply(&event, &mut effects);
+            survey.observe(trace, &event, process, &effects);
             let EventKind::Enter(call) = &event.kind else { continue };
             survey.calls = call.number;
             if let Some(kind) = call.failure().map(|code| (call.function, code)) {
@@ -117,18 +113,8 @@ impl Survey {
         }
     }
 
-    /// The numbers of the processes.
-    pub fn in_order_of_birth(&self) -> impl Iterator<Item = u32> {
-        let by_birth = self.lives.iter().map(|(&number, life)| (life.born, number));
-        by_birth.collect::<BTreeMap<_, _>>().into_values()
-    }
-
     fn observe(&mut self, trace: &Trace, event: &Event, process: &Process, effects: &[Effect]) {
-        let (born, objects) = (self.lives.len(), &process.objects);
-        let life = self
-            .lives
-            .entry(event.process)
-            .or_insert_with(|| ProcessSurvey { born, ..ProcessSurvey::default() });
+        let (life, objects) = (self.lives.entry(event.process).or_default(), &process.objects);
         life.look_for_pointers(trace, event);
         life.lookahead.observe(event, process, effects);
         self.unseen.observe(event, process, effects);
@@ -150,13 +136,7 @@ impl Survey {
                 _ => {}
             },
             EventKind::Fact(fact) => match &**fact {
-                Fact::Context(facts) => {
-                    for device in objects.devices_of(facts.context).iter() {
-                        if !life.devices.contains(device) {
-                            life.devices.push(*device);
-                        }
-                    }
-                }
+                Fact::Context(facts) => life.devices.extend(&*objects.devices_of(facts.context)),
                 Fact::Kernel(facts) if self.program_names.len() < MAX_NAMED => {
                     let program = objects.get(facts.kernel).and_then(|k| objects.get(k.parent?));
                     if let Some((program, name)) = program.zip(identifier(&facts.name)) {

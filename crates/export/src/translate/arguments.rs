@@ -6,6 +6,7 @@ use cltape_format::api::{
 use cltape_format::{Args, Value};
 use cltape_model::{DeviceId, Scalar};
 use cltape_plan::{Invocation, Operand};
+use itertools::Itertools;
 use opencl_sys as cl;
 
 use super::{Translator, refusal};
@@ -227,7 +228,7 @@ pub fn partition(list: &[Value]) -> Code {
 
 fn declaration(function: Function) -> String {
     let spec = function.spec();
-    let types = spec.params.iter().map(|param| match param.kind {
+    let mut types = spec.params.iter().map(|param| match param.kind {
         Kind::Uint | Kind::Enum => "cl_uint",
         Kind::Int => "cl_int",
         Kind::Size => "size_t",
@@ -247,6 +248,5 @@ fn declaration(function: Function) -> String {
         Returns::Pointer | Returns::EntryPoint => "void *",
         Returns::Void => "void",
     };
-    let types = types.collect::<Vec<_>>().join(", ");
-    format!("static {result} (CL_API_CALL *{})({types});", spec.name)
+    format!("static {result} (CL_API_CALL *{})({});", spec.name, types.join(", "))
 }

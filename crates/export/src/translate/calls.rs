@@ -3,6 +3,7 @@
 use cltape_format::api::{Action, Arg, Function, Returns, Work, names};
 use cltape_format::{Call, Outcome};
 use cltape_plan::{Condition, Expected, Invocation, Operand, Product, Step};
+use itertools::Itertools;
 
 use super::Translator;
 use super::arguments::Given;
@@ -181,16 +182,15 @@ impl Translator<'_, '_, '_> {
     /// The comment lines that stand before a call.
     fn remarks(&self, call: &Call, expected: Expected) -> String {
         let cited = self.shared.survey.citations.get(&call.number);
-        let cited = cited.map(|by| format!("Call {}: see {}.", call.number, by.join(" and ")));
+        let cited =
+            cited.map(|by| format!("Call {}: see {}.", call.number, by.iter().join(" and ")));
         let fate = match expected {
             Expected::Failure(0) => Some("it returned null".to_owned()),
             Expected::Failure(code) => Some(format!("it failed with {}", names::status(code))),
             _ => (call.outcome == Outcome::Unfinished).then(|| "it never returned".to_owned()),
         };
         let fate = fate.map(|fate| format!("In the recording {fate}."));
-        match cited.into_iter().chain(fate).collect::<Vec<_>>() {
-            none if none.is_empty() => String::new(),
-            sentences => format!("// {}\n", comment(&sentences.join(" "))),
-        }
+        let text = cited.into_iter().chain(fate).join(" ");
+        if text.is_empty() { text } else { format!("// {}\n", comment(&text)) }
     }
 }

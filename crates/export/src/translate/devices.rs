@@ -27,17 +27,16 @@ impl Translator<'_, '_, '_> {
     /// The variable of a recorded device, which is looked for at its first use. A process that saw
     /// none takes the program's first.
     fn device(&mut self, id: Option<DeviceId>) -> Variable {
-        let (known, common) = (self.shared.survey.model.devices(), &mut *self.shared);
+        let (known, program) = (self.shared.survey.model.devices(), &mut self.shared.program);
         let id = id.or_else(|| known.iter().next().map(|(id, _)| id));
-        let place = common.devices.iter().position(|&listed| Some(listed) == id);
-        let place = place.unwrap_or(common.devices.len());
-        if place == common.program.devices.len() {
-            common.devices.extend(id);
+        let entry = program.devices.entry(id);
+        let place = entry.index();
+        entry.or_insert_with(|| {
             let device = known.iter().find(|(other, _)| Some(*other) == id);
-            common.program.devices.push(device.map(|(_, it)| it.info.clone()).unwrap_or_default());
-        }
-        let family = common.program.families.named(None, "device", "cl_device_id");
-        let variable = common.program.families.member(family, place as u64);
+            device.map(|(_, it)| it.info.clone()).unwrap_or_default()
+        });
+        let family = program.families.named(None, "device", "cl_device_id");
+        let variable = program.families.member(family, place as u64);
         if self.own.handles.found.insert(variable.index) {
             let index = Hole::Unsigned.with(variable.index);
             self.emit(Topic::Setup, code!("$ = find_device(&recorded[$]);", variable, index));

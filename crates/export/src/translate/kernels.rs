@@ -128,11 +128,8 @@ impl Translator<'_, '_, '_> {
                 if params == [None, None] {
                     self.note(ArgumentValue::GUESSED);
                 }
-                let handle = self.handle(&Value::Object(id));
-                return Ok((
-                    Spelt::Typed(kind.c_type().to_owned(), handle),
-                    self.stem_of(Some(id)),
-                ));
+                let spelt = Spelt::Typed(kind.c_type().to_owned(), self.handle(&Value::Object(id)));
+                return Ok((spelt, self.stem_of(Some(id))));
             }
             Meaning::Pointer(pointer) => Spelt::Typed("void *".into(), self.pointer(Some(pointer))),
             // The driver would follow the stale handle, so it gets none to follow.

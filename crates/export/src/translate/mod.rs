@@ -24,6 +24,7 @@ use cltape_format::{Call, ObjectId};
 use cltape_model::{DeviceId, Effect, Model, Objects, Process};
 use cltape_plan::{Planner, Step};
 use cltape_source::Compiler;
+use indexmap::IndexMap;
 use rustc_hash::FxHashSet;
 
 use crate::code::{Code, code};
@@ -43,7 +44,8 @@ pub struct MainFile {
     /// One for each process, in the order of their starts.
     pub routines: Vec<Routine>,
     pub families: Families,
-    pub devices: Vec<DeviceInfo>,
+    /// `None` stands in where the trace has no device at all.
+    pub devices: IndexMap<Option<DeviceId>, DeviceInfo>,
     /// The declarations of the functions that are looked up, by name.
     pub extensions: BTreeMap<&'static str, String>,
     pub modules: BTreeSet<Runtime>,
@@ -73,8 +75,6 @@ struct TranslationState<'a, 'f> {
     survey: &'a Survey,
     files: &'a mut Files<'f>,
     program: MainFile,
-    /// The same as the program's.
-    devices: Vec<DeviceId>,
     types: Types<'a>,
     writers: Writers,
     parameters: kernels::Footprints,
@@ -122,7 +122,6 @@ pub fn translate<'a>(
         survey,
         files,
         program: MainFile { modules: [Runtime::Repro].into(), ..MainFile::default() },
-        devices: Vec::new(),
         types: Types::new(trace, survey.model.devices(), compiler, &no_parameters),
         writers: Writers::default(),
         parameters: kernels::Footprints::default(),
@@ -150,7 +149,7 @@ pub fn translate<'a>(
             return Err(refusal("it would be over a million lines of C; `cltape reduce` it first"));
         }
     }
-    let in_order = survey.in_order_of_birth().filter_map(|number| states.remove(&number));
+    let in_order = survey.lives.keys().filter_map(|number| states.remove(number));
     common.program.routines.extend(in_order.map(|(state, _)| Routine {
         nodes: state.script.finish(),
         used: state.occupancy.used().collect(),
