@@ -77,42 +77,26 @@ impl Redactor {
     }
 
     fn process(&mut self, facts: Process) -> Process {
-        let Process {
-            pid,
-            parent_pid,
-            main_thread,
-            host: _,
-            command: _,
-            mut environment,
-            system,
-            pointer_bits,
-            big_endian,
-            way_in,
-            loader: _,
-            recorder,
-            no_data,
-        } = facts;
+        let mut environment = facts.environment;
         // Findings explain these. A value that is not a small number may be anything.
         environment
             .retain(|name, value| Driver::reading(name).is_some() && value.parse::<u16>().is_ok());
-        self.summary
-            .variables
-            .extend(environment.iter().map(|(name, value)| format!("{name}={value}")));
-        let (host, command, loader) = Default::default();
+        let variables = environment.iter().map(|(name, value)| format!("{name}={value}"));
+        self.summary.variables.extend(variables);
         Process {
-            pid,
-            parent_pid,
-            main_thread,
-            host,
-            command,
+            pid: facts.pid,
+            parent_pid: facts.parent_pid,
+            main_thread: facts.main_thread,
+            host: String::new(),
+            command: Vec::new(),
             environment,
-            system,
-            pointer_bits,
-            big_endian,
-            way_in,
-            loader,
-            recorder,
-            no_data: no_data || !self.keep.data,
+            system: facts.system,
+            pointer_bits: facts.pointer_bits,
+            big_endian: facts.big_endian,
+            way_in: facts.way_in,
+            loader: String::new(),
+            recorder: facts.recorder,
+            no_data: facts.no_data || !self.keep.data,
         }
     }
 

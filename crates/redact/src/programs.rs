@@ -12,6 +12,7 @@ use cltape_format::{Call, ObjectId};
 use cltape_model::driver::Driver;
 use cltape_model::{Build, Device, Effect, Kernel, Model, Origin, Process};
 use cltape_source::{Compiler, Inspector};
+use itertools::Itertools;
 
 use crate::Redaction;
 use crate::signature::{KernelEvidence, KernelSignature};
@@ -84,8 +85,7 @@ impl StandIns {
     /// What takes the place of an argument that is text.
     pub fn text(&mut self, call: &Call, arg: Arg, text: &str) -> String {
         if arg != Arg::options {
-            let aliases: Vec<_> = text.split(';').map(|name| self.alias(name.trim())).collect();
-            return aliases.join(";");
+            return text.split(';').map(|name| self.alias(name.trim())).join(";");
         }
         let limits = || Driver::all().iter().flat_map(|driver| &driver.address_limits);
         let is_kept = |word: &&str| {
@@ -94,7 +94,7 @@ impl StandIns {
         };
         let kept = text.split_whitespace().filter(is_kept).map(String::from);
         let variant = self.variants.get(&call.number).map(|&index| stand_in::option_for(index));
-        kept.chain(variant).collect::<Vec<_>>().join(" ")
+        kept.chain(variant).join(" ")
     }
 }
 

@@ -42,10 +42,11 @@ pub enum ParamShape {
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]
+#[repr(u32)]
 pub enum ParamAccess {
-    Read,
-    Write,
-    Both,
+    Read = cl::CL_KERNEL_ARG_ACCESS_READ_ONLY,
+    Write = cl::CL_KERNEL_ARG_ACCESS_WRITE_ONLY,
+    Both = cl::CL_KERNEL_ARG_ACCESS_READ_WRITE,
 }
 
 /// What a trace shows of one kernel.
@@ -186,11 +187,7 @@ impl KernelSignature {
                 }
             },
             access: match shape {
-                ParamShape::Image(_, access) | ParamShape::Pipe(access) => match access {
-                    ParamAccess::Read => cl::CL_KERNEL_ARG_ACCESS_READ_ONLY,
-                    ParamAccess::Write => cl::CL_KERNEL_ARG_ACCESS_WRITE_ONLY,
-                    ParamAccess::Both => cl::CL_KERNEL_ARG_ACCESS_READ_WRITE,
-                },
+                ParamShape::Image(_, access) | ParamShape::Pipe(access) => *access as u32,
                 _ => cl::CL_KERNEL_ARG_ACCESS_NONE,
             },
             qualifiers: match shape {

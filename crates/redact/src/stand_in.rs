@@ -1,7 +1,6 @@
 //! The source of stand-in kernels. It is made of numbers alone, so no text of a trace gets in.
 
-use std::collections::BTreeSet;
-
+use itertools::Itertools;
 use opencl_sys as cl;
 
 use crate::signature::{
@@ -19,8 +18,8 @@ const STRIDE: u64 = 1024;
 /// The source of a program, with the kernels of each of its builds.
 pub fn source(builds: &[Vec<&KernelSignature>]) -> String {
     let shapes = builds.iter().flatten().flat_map(|kernel| &kernel.shapes);
-    let declarations: BTreeSet<_> = shapes.filter_map(declaration).collect();
-    let mut text = PREAMBLE.to_owned() + &declarations.into_iter().collect::<String>();
+    let mut text = PREAMBLE.to_owned();
+    text.extend(shapes.filter_map(declaration).sorted().dedup());
     for (index, kernels) in builds.iter().enumerate().filter(|(_, kernels)| !kernels.is_empty()) {
         let kernels: String = kernels.iter().map(|signature| kernel(signature)).collect();
         text += &match builds.len() {
@@ -61,8 +60,8 @@ fn kernel(signature: &KernelSignature) -> String {
     let size = signature.required_group_size.filter(|size| !size.contains(&0));
     let size =
         size.map(|[x, y, z]| format!("__attribute__((reqd_work_group_size({x}, {y}, {z})))\n"));
-    let params: Vec<_> = shapes.iter().enumerate().map(parameter).collect();
-    let params = if params.is_empty() { "void".to_owned() } else { params.join(",\n    ") };
+    let params = shapes.iter().enumerate().map(parameter).join(",\n    ");
+    let params = if shapes.is_empty() { "void" } else { &params };
     let body: String = body(signature).iter().map(|line| format!("    {line}\n")).collect();
     format!("\n{}kernel void {name}(\n    {params})\n{{\n{body}}}\n", size.unwrap_or_default())
 }
