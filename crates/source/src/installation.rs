@@ -6,6 +6,7 @@
 use std::env;
 use std::path::{Path, PathBuf};
 
+use itertools::Itertools;
 use serde::{Deserialize, Serialize};
 
 use crate::Error;
@@ -38,15 +39,12 @@ impl Installation {
     /// The `clang` program that was installed with the library, or else one on the `PATH`.
     pub fn clang(&self) -> Result<PathBuf, Error> {
         let major = major_of(&self.version).unwrap_or(OLDEST_MAJOR);
-        let mut folders: Vec<_> = self.headers.ancestors().map(|it| it.join("bin")).collect();
+        let search_path = env::var_os("PATH").unwrap_or_default();
         // A relative entry would lead to the working folder, which may hold a stranger's files.
-        folders.extend(
-            env::split_paths(&env::var_os("PATH").unwrap_or_default())
-                .filter(|it| it.is_absolute()),
-        );
+        let others = env::split_paths(&search_path).filter(|it| it.is_absolute());
+        let folders = self.headers.ancestors().map(|it| it.join("bin")).chain(others);
         let names = [format!("clang-{major}"), format!("clang{}", env::consts::EXE_SUFFIX)];
-        let mut paths =
-            folders.iter().flat_map(|folder| names.iter().map(|name| folder.join(name)));
+        let mut paths = folders.cartesian_product(&names).map(|(folder, name)| folder.join(name));
         paths.find(|path| path.is_file()).ok_or(Error::ClangMissing(major))
     }
 }
@@ -97,9 +95,7 @@ fn find_headers(library: &Path, major: u32) -> Option<PathBuf> {
 pub(crate) fn entries(folder: &Path, wanted: impl Fn(&str) -> bool) -> Vec<PathBuf> {
     let entries = folder.read_dir().into_iter().flatten().flatten();
     let entries = entries.filter(|entry| entry.file_name().to_str().is_some_and(&wanted));
-    let mut paths: Vec<_> = entries.map(|entry| entry.path()).collect();
-    paths.sort();
-    paths
+    entries.map(|entry| entry.path()).sorted().collect()
 }
 
 pub(crate) fn first_number(text: &str) -> Option<u32> {

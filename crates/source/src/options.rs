@@ -8,6 +8,8 @@
 use std::collections::HashSet;
 use std::ops::Range;
 
+use itertools::Itertools;
+
 use crate::directive::without_byte_order_mark;
 
 /// One option, with its operand if it takes one.
@@ -167,7 +169,7 @@ pub fn split(options: &str) -> Vec<BuildOption<'_>> {
 
 /// Joins options into a string, each as the program wrote it.
 pub fn join<'a>(options: impl IntoIterator<Item = BuildOption<'a>>) -> String {
-    options.into_iter().map(|option| option.text).collect::<Vec<_>>().join(" ")
+    options.into_iter().map(|option| option.text).join(" ")
 }
 
 /// Options that only tune a compiler, and that some drivers refuse.

@@ -4,14 +4,14 @@
 //! `__has_include`, `#embed` or a pragma. An overlay that does not fall through to the disk leaves
 //! it just the built-in headers, and the unit's files are handed over in memory.
 
-use std::collections::HashSet;
 use std::io::Write;
 use std::ops::Range;
 use std::path::{Path, PathBuf};
 
+use itertools::Itertools;
 use tempfile::NamedTempFile;
 
-use crate::clang::{FilePosition, Libclang, Translation, VirtualFile};
+use crate::clang::{FilePosition, Libclang, Translation};
 use crate::{Error, Location, SOURCE_LABEL, Target, Unit, compiler, options, sys};
 
 const BUILT_IN_FOLDER: &str = "/cltape/built-in";
@@ -53,10 +53,10 @@ impl<'a> VirtualFiles<'a> {
         let on_disk = self.overlay.path().display();
         let text =
             format!("#if __has_include(\"{on_disk}\")\n#error the disk is visible\n#endif\n");
-        let file = VirtualFile { path: &format!("{UNIT_FOLDER}/check.cl"), text: text.as_bytes() };
+        let path = format!("{UNIT_FOLDER}/check.cl");
         let mut arguments = self.arguments(&Target::default(), "");
         arguments.push("-cl-no-stdinc".to_owned());
-        match self.libclang.parse(&[file], &arguments)?.errors().first() {
+        match self.libclang.parse(&[(&path, text.as_bytes())], &arguments)?.errors().first() {
             Some(error) => Err(Error::not_run(format!("it is not confined: {}", error.message))),
             None => Ok(()),
         }
@@ -64,9 +64,9 @@ impl<'a> VirtualFiles<'a> {
 
     pub fn compile(&self, unit: &Unit, target: &Target) -> Result<Compiled, Error> {
         let files = files(unit)?;
-        let in_memory = files.iter().map(|f| VirtualFile { path: &f.virtual_path, text: &f.text });
+        let in_memory: Vec<_> = files.iter().map(|it| (&*it.virtual_path, &*it.text)).collect();
         let arguments = self.arguments(target, &unit.options);
-        let translation = self.libclang.parse(&in_memory.collect::<Vec<_>>(), &arguments)?;
+        let translation = self.libclang.parse(&in_memory, &arguments)?;
         Ok(Compiled { translation, files })
     }
 
@@ -84,13 +84,13 @@ impl<'a> VirtualFiles<'a> {
 /// A file system that holds only these entries, each with its type, its path, and where it really
 /// is.
 pub(crate) fn overlay(entries: &[(&str, &str, PathBuf)]) -> Result<NamedTempFile, Error> {
-    let roots = entries.iter().map(|(kind, name, real)| {
+    let mut roots = entries.iter().map(|(kind, name, real)| {
         let [name, real] = [name, &*sys::spell(real)].map(|path| path.replace('\'', "''"));
         format!("{{ 'type': '{kind}', 'name': '{name}', 'external-contents': '{real}' }}")
     });
     let yaml = format!(
         "{{ 'version': 0, 'fallthrough': false, 'use-external-names': false, 'roots': [{}] }}",
-        roots.collect::<Vec<_>>().join(", ")
+        roots.join(", ")
     );
     let mut overlay = NamedTempFile::new_in(compiler::scratch()).map_err(Error::not_run)?;
     overlay.write_all(yaml.as_bytes()).map_err(Error::not_run)?;
@@ -111,15 +111,12 @@ pub(crate) fn files(unit: &Unit) -> Result<Vec<MountedFile>, Error> {
     for ((name, text), recorded) in relocated.files().zip(&unit.includes.files) {
         files.push(file(UNIT_FOLDER, &name, &recorded.path, text));
     }
-    let mut taken = HashSet::new();
-    for (label, text) in &unit.named_headers {
+    let named = unit.named_headers.iter().map(|(it, text)| (it.trim_start_matches("./"), it, text));
+    // Of two headers with one name, the specification has the first used.
+    for (name, label, text) in named.unique_by(|&(name, ..)| name) {
         // Files in memory are matched by spelling, so both usual spellings get one.
-        let name = label.trim_start_matches("./");
-        // Of two headers with one name, the specification has the first used.
-        if taken.insert(name) {
-            files.push(file(NAMED_FOLDER, name, label, text));
-            files.push(file(NAMED_FOLDER, &format!("./{name}"), label, text));
-        }
+        files.push(file(NAMED_FOLDER, name, label, text));
+        files.push(file(NAMED_FOLDER, &format!("./{name}"), label, text));
     }
     Ok(files)
 }

@@ -4,7 +4,7 @@ use std::hash::{Hash, Hasher};
 use std::marker::PhantomData;
 use std::ptr;
 
-use clang_sys::{CXChildVisitResult, CXClientData, CXCursor, CXCursorKind, CXSourceLocation};
+use clang_sys::*;
 use cltape_model::Scalar;
 
 use super::ClangType;
@@ -94,34 +94,30 @@ impl<'t> Cursor<'t> {
         unsafe { (call!(clang_Cursor_isNull(raw)) == 0).then(|| Self::new(raw)) }
     }
 
+    #[allow(non_upper_case_globals)]
     pub fn kind(self) -> CursorKind {
         match self.raw.kind {
-            clang_sys::CXCursor_FunctionDecl | clang_sys::CXCursor_CXXMethod => {
-                CursorKind::Function
+            CXCursor_FunctionDecl | CXCursor_CXXMethod => CursorKind::Function,
+            CXCursor_ParmDecl => CursorKind::Parameter,
+            CXCursor_VarDecl => CursorKind::Variable,
+            CXCursor_FieldDecl => CursorKind::Field,
+            CXCursor_EnumConstantDecl => CursorKind::Enumerator,
+            CXCursor_StructDecl | CXCursor_UnionDecl | CXCursor_EnumDecl | CXCursor_TypedefDecl => {
+                CursorKind::Type
             }
-            clang_sys::CXCursor_ParmDecl => CursorKind::Parameter,
-            clang_sys::CXCursor_VarDecl => CursorKind::Variable,
-            clang_sys::CXCursor_FieldDecl => CursorKind::Field,
-            clang_sys::CXCursor_EnumConstantDecl => CursorKind::Enumerator,
-            clang_sys::CXCursor_StructDecl
-            | clang_sys::CXCursor_UnionDecl
-            | clang_sys::CXCursor_EnumDecl
-            | clang_sys::CXCursor_TypedefDecl => CursorKind::Type,
-            clang_sys::CXCursor_UnexposedAttr => CursorKind::Attribute,
-            clang_sys::CXCursor_CompoundStmt => CursorKind::Block,
-            clang_sys::CXCursor_ForStmt => CursorKind::For,
-            clang_sys::CXCursor_IfStmt => CursorKind::If,
-            clang_sys::CXCursor_CallExpr => CursorKind::Call,
-            clang_sys::CXCursor_TypeRef | clang_sys::CXCursor_DeclRefExpr => CursorKind::Reference,
-            clang_sys::CXCursor_UnaryExpr => CursorKind::Unevaluated,
-            clang_sys::CXCursor_UnexposedExpr => CursorKind::Implicit,
-            clang_sys::CXCursor_UnaryOperator | clang_sys::CXCursor_BinaryOperator => {
-                CursorKind::Operator
+            CXCursor_UnexposedAttr => CursorKind::Attribute,
+            CXCursor_CompoundStmt => CursorKind::Block,
+            CXCursor_ForStmt => CursorKind::For,
+            CXCursor_IfStmt => CursorKind::If,
+            CXCursor_CallExpr => CursorKind::Call,
+            CXCursor_TypeRef | CXCursor_DeclRefExpr => CursorKind::Reference,
+            CXCursor_UnaryExpr => CursorKind::Unevaluated,
+            CXCursor_UnexposedExpr => CursorKind::Implicit,
+            CXCursor_UnaryOperator | CXCursor_BinaryOperator => CursorKind::Operator,
+            CXCursor_CompoundAssignOperator => CursorKind::Update,
+            CXCursor_ArraySubscriptExpr | CXCursor_MemberRefExpr | CXCursor_ParenExpr => {
+                CursorKind::Part
             }
-            clang_sys::CXCursor_CompoundAssignOperator => CursorKind::Update,
-            clang_sys::CXCursor_ArraySubscriptExpr
-            | clang_sys::CXCursor_MemberRefExpr
-            | clang_sys::CXCursor_ParenExpr => CursorKind::Part,
             _ => CursorKind::Other,
         }
     }
@@ -136,8 +132,8 @@ impl<'t> Cursor<'t> {
             // SAFETY: `visit` passed an `F` that it does not touch until libclang returns, and
             // the child belongs to the same translation as the cursor being visited.
             match unsafe { (*visitor.cast::<F>())(Cursor::new(child)) } {
-                Visit::Enter => clang_sys::CXChildVisit_Recurse,
-                Visit::Skip => clang_sys::CXChildVisit_Continue,
+                Visit::Enter => CXChildVisit_Recurse,
+                Visit::Skip => CXChildVisit_Continue,
             }
         }
         // SAFETY: the cursor is live, and `forward` is instantiated for the type of `visitor`.
@@ -193,8 +189,7 @@ impl<'t> Cursor<'t> {
         // SAFETY: the cursor is live, and a token is read only where libclang returned one.
         unsafe {
             let unit = call!(clang_Cursor_getTranslationUnit(self.raw));
-            let location = call!(clang_getCursorLocation(self.raw));
-            let range = call!(clang_getRange(location, location));
+            let range = call!(clang_getRange(self.location(), self.location()));
             call!(clang_tokenize(unit, range, &mut tokens, &mut count));
             let first =
                 (count > 0).then(|| take_string(call!(clang_getTokenSpelling(unit, *tokens))));
@@ -203,9 +198,13 @@ impl<'t> Cursor<'t> {
         }
     }
 
+    fn location(self) -> CXSourceLocation {
+        ask!(self, clang_getCursorLocation)
+    }
+
     pub fn position(self) -> Option<FilePosition> {
         // SAFETY: the cursor is live.
-        unsafe { FilePosition::of(call!(clang_getCursorLocation(self.raw))) }
+        unsafe { FilePosition::of(self.location()) }
     }
 
     /// Where the node starts and ends.
@@ -220,19 +219,15 @@ impl<'t> Cursor<'t> {
 
     pub fn is_in_system_header(self) -> bool {
         // SAFETY: the cursor is live.
-        unsafe {
-            call!(clang_Location_isInSystemHeader(call!(clang_getCursorLocation(self.raw)))) != 0
-        }
+        unsafe { call!(clang_Location_isInSystemHeader(self.location())) != 0 }
     }
 
     pub fn is_external(self) -> bool {
-        // SAFETY: the cursor is live.
-        unsafe { call!(clang_getCursorLinkage(self.raw)) == clang_sys::CXLinkage_External }
+        ask!(self, clang_getCursorLinkage) == CXLinkage_External
     }
 
     pub fn is_invalid(self) -> bool {
-        // SAFETY: the cursor is live.
-        unsafe { call!(clang_isInvalidDeclaration(self.raw)) != 0 }
+        ask!(self, clang_isInvalidDeclaration) != 0
     }
 
     /// The value of an expression that is a constant integer.
@@ -243,7 +238,7 @@ impl<'t> Cursor<'t> {
             if result.is_null() {
                 return None;
             }
-            let is_integer = call!(clang_EvalResult_getKind(result)) == clang_sys::CXEval_Int;
+            let is_integer = call!(clang_EvalResult_getKind(result)) == CXEval_Int;
             let value = is_integer.then(|| call!(clang_EvalResult_getAsLongLong(result)));
             call!(clang_EvalResult_dispose(result));
             value
@@ -256,25 +251,16 @@ impl<'t> Cursor<'t> {
     }
 
     pub fn ty(self) -> ClangType<'t> {
-        // SAFETY: the cursor is live.
-        ClangType::new(unsafe { call!(clang_getCursorType(self.raw)) })
+        ClangType::new(ask!(self, clang_getCursorType))
     }
 
     pub fn result_type(self) -> ClangType<'t> {
-        // SAFETY: the cursor is live.
-        ClangType::new(unsafe { call!(clang_getCursorResultType(self.raw)) })
+        ClangType::new(ask!(self, clang_getCursorResultType))
     }
 
     /// A member's place in its struct, in bytes.
     pub fn offset(self) -> Option<u64> {
-        // SAFETY: the cursor is live.
-        u64::try_from(unsafe { call!(clang_Cursor_getOffsetOfField(self.raw)) })
-            .ok()
-            .map(|bits| bits / 8)
-    }
-
-    pub fn size(self) -> Option<u64> {
-        self.ty().size()
+        u64::try_from(ask!(self, clang_Cursor_getOffsetOfField)).ok().map(|bits| bits / 8)
     }
 
     pub fn is_pointer(self) -> bool {
@@ -285,18 +271,13 @@ impl<'t> Cursor<'t> {
         matches!(self.ty().number(), Some((Scalar::Float(_), 1)))
     }
 
-    pub fn is_record(self) -> bool {
-        self.ty().is_record()
-    }
-
     /// Whether the declared object itself is in private memory, whatever it may point to.
     pub fn is_private(self) -> bool {
         self.ty().space() == Space::Private
     }
 
     pub fn is_inline(self) -> bool {
-        // SAFETY: the cursor is live.
-        unsafe { call!(clang_Cursor_isFunctionInlined(self.raw)) != 0 }
+        ask!(self, clang_Cursor_isFunctionInlined) != 0
     }
 
     pub fn raw_kind(self) -> CXCursorKind {
@@ -326,7 +307,6 @@ impl Eq for Cursor<'_> {}
 
 impl Hash for Cursor<'_> {
     fn hash<H: Hasher>(&self, state: &mut H) {
-        // SAFETY: the cursor is live.
-        state.write_u32(unsafe { call!(clang_hashCursor(self.raw)) });
+        state.write_u32(ask!(self, clang_hashCursor));
     }
 }

@@ -7,6 +7,15 @@ macro_rules! call {
     };
 }
 
+/// Calls a function that takes only a [`Cursor`] or a [`ClangType`].
+macro_rules! ask {
+    ($of:expr, $name:ident) => {{
+        let raw = $of.raw;
+        // SAFETY: the cursor or type is live. Where a query does not apply, libclang says so.
+        unsafe { call!($name(raw)) }
+    }};
+}
+
 mod cursor;
 mod library;
 mod params;
@@ -15,5 +24,5 @@ mod types;
 
 pub(crate) use cursor::{Cursor, CursorKind, FilePosition, Visit};
 pub(crate) use library::Libclang;
-pub(crate) use translation::{Diagnostic, Translation, VirtualFile};
+pub(crate) use translation::{Diagnostic, Translation};
 pub(crate) use types::ClangType;

@@ -2,6 +2,7 @@
 
 use cltape_format::facts::KernelParam;
 use cltape_model::Element;
+use itertools::Itertools;
 use opencl_sys as cl;
 
 use super::Cursor;
@@ -32,8 +33,7 @@ impl Cursor<'_> {
             }
         } else {
             let words = param.type_name.split_whitespace();
-            let bare: Vec<_> = words.filter(|word| !["const", "volatile"].contains(word)).collect();
-            param.type_name = bare.join(" ");
+            param.type_name = words.filter(|word| !["const", "volatile"].contains(word)).join(" ");
         }
         param
     }

@@ -9,12 +9,6 @@ use super::library::take_string;
 use super::{Cursor, FilePosition, Libclang};
 use crate::Error;
 
-/// A file that exists only for libclang.
-pub(crate) struct VirtualFile<'a> {
-    pub path: &'a str,
-    pub text: &'a [u8],
-}
-
 /// An error in the source.
 pub(crate) struct Diagnostic {
     pub message: String,
@@ -28,15 +22,20 @@ pub(crate) struct Translation {
 }
 
 impl Libclang {
-    /// Parses the first of `files`. Errors in it do not stop the parser.
-    pub fn parse(&self, files: &[VirtualFile], arguments: &[String]) -> Result<Translation, Error> {
-        let paths = c_strings(files.iter().map(|file| file.path))?;
+    /// Parses the first of `files`: paths and texts that exist only for libclang. Errors in it do
+    /// not stop the parser.
+    pub fn parse(
+        &self,
+        files: &[(&str, &[u8])],
+        arguments: &[String],
+    ) -> Result<Translation, Error> {
+        let paths = c_strings(files.iter().map(|&(path, _)| path))?;
         let arguments = c_strings(arguments.iter().map(String::as_str))?;
         let argv: Vec<_> = arguments.iter().map(|argument| argument.as_ptr()).collect();
-        let unsaved = files.iter().zip(&paths).map(|(file, path)| CXUnsavedFile {
+        let unsaved = files.iter().zip(&paths).map(|((_, text), path)| CXUnsavedFile {
             Filename: path.as_ptr(),
-            Contents: file.text.as_ptr().cast(),
-            Length: file.text.len() as c_ulong,
+            Contents: text.as_ptr().cast(),
+            Length: text.len() as c_ulong,
         });
         let mut unsaved: Vec<_> = unsaved.collect();
 

@@ -4,6 +4,7 @@ use std::marker::PhantomData;
 
 use clang_sys::*;
 use cltape_model::{Element, Field, Scalar};
+use itertools::Itertools;
 
 use super::Cursor;
 use super::library::take_string;
@@ -17,15 +18,6 @@ const MAX_FIELDS: usize = 4096;
 pub(crate) struct ClangType<'t> {
     raw: CXType,
     translation: PhantomData<&'t ()>,
-}
-
-/// Calls a function that takes only the type.
-macro_rules! ask {
-    ($of:expr, $name:ident) => {{
-        let raw = $of.raw;
-        // SAFETY: the type is live. Where a query does not apply, libclang says so.
-        unsafe { call!($name(raw)) }
-    }};
 }
 
 #[allow(non_upper_case_globals)]
@@ -117,8 +109,7 @@ impl<'t> ClangType<'t> {
         // SAFETY: the string is handed over.
         let spelling = unsafe { take_string(spelling) };
         let is_own = |word: &&str| !word.starts_with("__") && !["const", "volatile"].contains(word);
-        let bare = spelling.split(" (").next().unwrap_or_default().split(' ').filter(is_own);
-        bare.collect::<Vec<_>>().join(" ")
+        spelling.split(" (").next().unwrap_or_default().split(' ').filter(is_own).join(" ")
     }
 
     fn parts(self) -> Option<(Self, u64)> {

@@ -5,6 +5,7 @@ use std::ops::Range;
 use std::path::PathBuf;
 
 use cltape_format::includes::{Directive, IncludedFile, Includes};
+use indexmap::IndexSet;
 use serde_bytes::ByteBuf;
 
 /// A directive's bytes, in a file of the bundle or with `None` in the program's own source.
@@ -32,7 +33,7 @@ impl DirectiveSite {
 pub(super) struct Bundle {
     includes: Includes<ByteBuf>,
     /// What identifies each file, so that `#pragma once` still holds under two spellings.
-    real_paths: Vec<PathBuf>,
+    real_paths: IndexSet<PathBuf>,
     /// The file that each directive has led to.
     followed: BTreeMap<DirectiveSite, u32>,
     /// The real path that each directive in a branch not taken would have led to.
@@ -42,12 +43,12 @@ pub(super) struct Bundle {
 impl Bundle {
     /// Returns the file's index.
     pub fn add_file(&mut self, real_path: PathBuf, label: &str, text: &[u8]) -> u32 {
-        self.index_of(&real_path).unwrap_or_else(|| {
-            self.real_paths.push(real_path);
+        let (index, is_new) = self.real_paths.insert_full(real_path);
+        if is_new {
             let file = IncludedFile { path: label.to_owned(), contents: text.to_vec().into() };
             self.includes.files.push(file);
-            self.real_paths.len() as u32 - 1
-        })
+        }
+        index as u32
     }
 
     /// Fails with the label of the other file that the directive has led to before.
@@ -75,14 +76,10 @@ impl Bundle {
 
     pub fn finish(mut self) -> Includes<ByteBuf> {
         for (site, real_path) in std::mem::take(&mut self.skipped) {
-            if let Some(file) = real_path.and_then(|path| self.index_of(&path)) {
-                self.add_directive(site, file).ok();
+            if let Some(file) = real_path.and_then(|path| self.real_paths.get_index_of(&path)) {
+                self.add_directive(site, file as u32).ok();
             }
         }
         self.includes
-    }
-
-    fn index_of(&self, real_path: &PathBuf) -> Option<u32> {
-        self.real_paths.iter().position(|known| known == real_path).map(|index| index as u32)
     }
 }

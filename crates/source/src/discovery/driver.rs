@@ -9,6 +9,7 @@ use std::path::PathBuf;
 use cltape_format::api::Version;
 use cltape_format::device::DeviceInfo;
 use cltape_format::includes::FEATURES;
+use itertools::Itertools;
 
 use crate::options::{BuildOption, Kind};
 
@@ -217,6 +218,5 @@ fn host_macros() -> String {
         (cfg!(target_os = "linux"), "__linux__ __linux __gnu_linux__ __unix__ __unix __ELF__"),
         (cfg!(windows), "_WIN32 _WIN64"),
     ];
-    let lists = processor.into_iter().chain(system).filter(|(holds, _)| *holds);
-    lists.map(|(_, list)| list).collect::<Vec<_>>().join(" ")
+    processor.into_iter().chain(system).filter_map(|(holds, list)| holds.then_some(list)).join(" ")
 }

@@ -3,6 +3,8 @@
 use std::cmp::Reverse;
 use std::collections::{HashMap, HashSet};
 
+use indexmap::IndexSet;
+
 use super::function::{BlockScope, FunctionBody};
 use super::parsed::{self, Parsed};
 use super::usage::UsageCache;
@@ -100,8 +102,7 @@ impl<'a, 't> CallGraph<'a, 't> {
         let (FunctionBody { callees: called, has_barrier, mut unknowns, .. }, scope) =
             FunctionBody::read(unit, definition.cursor);
         let mut callees = Vec::new();
-        let mut seen = HashSet::new();
-        for called in called.into_iter().filter(|&called| seen.insert(called)) {
+        for called in called {
             let trouble = match self.resolve(definition.unit, called) {
                 Some(callee) => {
                     self.explore(callee);
@@ -140,13 +141,10 @@ impl<'a, 't> CallGraph<'a, 't> {
     }
 
     /// The kernel and all that it calls, nearest first.
-    fn reachable(&self, kernel: UnitFunction<'t>) -> Vec<UnitFunction<'t>> {
-        let mut seen = HashSet::from([kernel]);
-        let mut reached = vec![kernel];
-        let mut next = 0;
-        while let Some(function) = reached.get(next) {
-            let callees = &self.done[function].callees;
-            reached.extend(callees.iter().filter(|&&callee| seen.insert(callee)));
+    fn reachable(&self, kernel: UnitFunction<'t>) -> IndexSet<UnitFunction<'t>> {
+        let (mut reached, mut next) = (IndexSet::from([kernel]), 0);
+        while let Some(&function) = reached.get_index(next) {
+            reached.extend(&self.done[&function].callees);
             next += 1;
         }
         reached

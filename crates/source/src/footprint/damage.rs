@@ -31,7 +31,8 @@ impl<'t> Damage<'t> {
 
     /// The size of a variable, unless an error could have changed it.
     pub fn trusted_size(&self, variable: Cursor<'t>) -> Option<u64> {
-        if !self.errors.is_empty() && self.is_spoilt(variable) { None } else { variable.size() }
+        let is_spoilt = !self.errors.is_empty() && self.is_spoilt(variable);
+        if is_spoilt { None } else { variable.ty().size() }
     }
 
     fn is_spoilt(&self, declaration: Cursor<'t>) -> bool {

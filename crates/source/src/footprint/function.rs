@@ -2,6 +2,8 @@
 
 use std::collections::HashSet;
 
+use indexmap::IndexSet;
+
 use super::parsed::{self, Parsed};
 use super::{Unknown, Variable};
 use crate::clang::{Cursor, CursorKind, Visit};
@@ -14,7 +16,7 @@ pub(super) struct FunctionBody<'a, 't> {
     has_errors: bool,
     referenced: HashSet<Cursor<'t>>,
     /// Every function that is called, apart from the built-in ones.
-    pub callees: Vec<Cursor<'t>>,
+    pub callees: IndexSet<Cursor<'t>>,
     pub has_barrier: bool,
     pub unknowns: Vec<Unknown>,
 }
@@ -39,7 +41,7 @@ impl<'a, 't> FunctionBody<'a, 't> {
             name: definition.name(),
             has_errors: error.is_some(),
             referenced: HashSet::new(),
-            callees: Vec::new(),
+            callees: IndexSet::new(),
             has_barrier: false,
             unknowns: Vec::new(),
         };
@@ -72,7 +74,7 @@ impl<'a, 't> FunctionBody<'a, 't> {
             CursorKind::Unevaluated | CursorKind::Function => return Visit::Skip,
             CursorKind::Variable if node.is_private() => scope.variables.push(node),
             // Other parameters arrive in registers, and an array parameter is a pointer.
-            CursorKind::Parameter if node.is_record() => scope.variables.push(node),
+            CursorKind::Parameter if node.ty().is_record() => scope.variables.push(node),
             CursorKind::Reference => self.referenced.extend(node.referenced()),
             CursorKind::Call => self.call(node, scope),
             _ => {}
@@ -85,7 +87,7 @@ impl<'a, 't> FunctionBody<'a, 't> {
         let Some(callee) = callee else { return };
         if callee.definition().is_some() || self.unit.declares(callee) {
             scope.calls.push(callee);
-            self.callees.push(callee);
+            self.callees.insert(callee);
         } else {
             self.has_barrier |= BARRIERS.contains(&callee.name().as_str());
         }

@@ -219,7 +219,7 @@ impl<'t> FunctionVisit<'t> {
             }
             // libclang has no name for a vector's components either, but they are spelt out.
             CursorKind::Implicit
-                if (node.size(), node.extent()) == (place.size(), place.extent()) =>
+                if (node.ty().size(), node.extent()) == (place.ty().size(), place.extent()) =>
             {
                 self.summary.read |= set;
             }
