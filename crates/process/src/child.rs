@@ -8,8 +8,8 @@ use std::ffi::OsString;
 use std::fs::File;
 use std::io::{self, BufReader, Seek, SeekFrom, Write};
 use std::process::{self, Command, Stdio};
-use std::time::{Duration, Instant};
-use std::{env, iter, thread};
+use std::time::Duration;
+use std::{env, iter};
 
 use cltape_format::facts::End;
 use serde::Serialize;
@@ -72,14 +72,9 @@ impl Child {
 
     /// How it ended, or `None` if it still runs after `limit`.
     pub fn wait(&mut self, limit: Duration) -> io::Result<Option<End>> {
-        let began = Instant::now();
-        loop {
-            let status = self.process.try_wait()?;
-            if status.is_some() || began.elapsed() >= limit {
-                return Ok(status.map(End::from));
-            }
-            thread::sleep(POLL);
-        }
+        let is_running = |status: &_| matches!(status, Ok(None));
+        let status = cltape_system::retry(limit, POLL, || self.process.try_wait(), is_running)?;
+        Ok(status.map(End::from))
     }
 
     fn kill(&mut self) -> io::Result<()> {

@@ -55,6 +55,11 @@ pub fn leads_to(path: &Path, file: &File) -> bool {
     matches!((FileState::at(path), FileState::of(file)), (Ok(a), Ok(b)) if a.identity == b.identity)
 }
 
+/// Creates a file for its owner alone, and fails where the name is taken.
+pub fn create_private(path: &Path) -> io::Result<File> {
+    private_options().read(true).write(true).create_new(true).open(path)
+}
+
 /// Reserves disk space, so that a full disk is an error now and no fault in a mapping later.
 /// Writing zeros works on every file system, and cannot undo another process's growth.
 pub fn allocate(file: &File, offset: u64, len: u64) -> io::Result<()> {
@@ -69,14 +74,28 @@ pub fn allocate(file: &File, offset: u64, len: u64) -> io::Result<()> {
 pub fn lock_byte(file: &File, offset: u64) -> io::Result<()> {
     /// A process that has a byte for longer has been stopped, and must not stall the others.
     const PATIENCE: Duration = Duration::from_secs(5);
+    let is_taken = |result: &_| matches!(result, Err(TryLockError::WouldBlock));
+    match retry(PATIENCE, Duration::from_micros(50), || try_lock_byte(file, offset), is_taken) {
+        Err(TryLockError::WouldBlock) => {
+            Err(io::Error::other("one of them does not let go of a lock"))
+        }
+        result => Ok(result?),
+    }
+}
+
+/// Makes attempts, a `nap` apart, for as long as they fall short. The last result is returned even
+/// where `patience` has run out.
+pub fn retry<T>(
+    patience: Duration,
+    nap: Duration,
+    mut attempt: impl FnMut() -> T,
+    falls_short: impl Fn(&T) -> bool,
+) -> T {
     let began = Instant::now();
     loop {
-        match try_lock_byte(file, offset) {
-            Err(TryLockError::WouldBlock) if began.elapsed() >= PATIENCE => {
-                return Err(io::Error::other("one of them does not let go of a lock"));
-            }
-            Err(TryLockError::WouldBlock) => std::thread::sleep(Duration::from_micros(50)),
-            result => return Ok(result?),
+        match attempt() {
+            result if falls_short(&result) && began.elapsed() < patience => std::thread::sleep(nap),
+            result => return result,
         }
     }
 }

@@ -38,11 +38,6 @@ pub fn private_folder_permissions() -> io::Result<Permissions> {
     Ok(Permissions::from_mode(0o700))
 }
 
-/// Creates a file for its owner alone, and fails where the name is taken.
-pub fn create_private(path: &Path) -> io::Result<File> {
-    private_options().write(true).create_new(true).open(path)
-}
-
 pub fn make_private(file: &File) -> io::Result<()> {
     file.set_permissions(PermissionsExt::from_mode(0o600))
 }

@@ -9,7 +9,7 @@ use std::os::windows::io::{AsHandle, AsRawHandle};
 use std::path::{self, Path, PathBuf};
 use std::ptr::null_mut;
 use std::sync::Mutex;
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use windows_sys::Wdk::Storage::FileSystem::{
     FILE_INFORMATION_CLASS, FILE_INTERNAL_INFORMATION, FILE_STANDARD_INFORMATION,
@@ -28,7 +28,7 @@ use windows_sys::Win32::System::IO::{IO_STATUS_BLOCK, OVERLAPPED};
 use windows_sys::Win32::System::Memory::FlushViewOfFile;
 
 use super::{check, read_path, wide};
-use crate::{Disk, FileState, locks};
+use crate::{Disk, FileState, locks, retry};
 
 /// Locks are mandatory here, so they are put on bytes that no file has: this is the upper half of
 /// their offsets.
@@ -45,11 +45,6 @@ pub fn private_options() -> OpenOptions {
 /// Opens a file to read and write. A new one is as private as its folder.
 pub fn open_private(path: &Path, create: bool) -> io::Result<File> {
     OpenOptions::new().read(true).write(true).create(create).open(path)
-}
-
-/// Creates a file, and fails where the name is taken.
-pub fn create_private(path: &Path) -> io::Result<File> {
-    File::create_new(path)
 }
 
 /// A file keeps the rights that its folder gave it.
@@ -72,15 +67,8 @@ pub fn rename(from: &Path, to: &Path) -> io::Result<()> {
         let code = error.raw_os_error().map(i32::cast_unsigned);
         matches!(code, Some(ERROR_ACCESS_DENIED | ERROR_SHARING_VIOLATION))
     };
-    let began = Instant::now();
-    loop {
-        match fs::rename(from, to) {
-            Err(error) if is_busy(&error) && began.elapsed() < PATIENCE => {
-                std::thread::sleep(Duration::from_millis(50));
-            }
-            result => return result,
-        }
-    }
+    let nap = Duration::from_millis(50);
+    retry(PATIENCE, nap, || fs::rename(from, to), |result| result.as_ref().is_err_and(is_busy))
 }
 
 impl FileState {

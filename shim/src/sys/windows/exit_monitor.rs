@@ -9,10 +9,10 @@ use std::os::windows::io::AsRawHandle;
 use std::path::Path;
 use std::ptr::null_mut;
 use std::sync::{Mutex, OnceLock};
-use std::thread::sleep;
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use cltape_settings::GOODBYE;
+use cltape_system::retry;
 use windows_sys::Win32::Foundation::ERROR_PIPE_BUSY;
 use windows_sys::Win32::Storage::FileSystem::SECURITY_IDENTIFICATION;
 use windows_sys::Win32::System::Pipes::PeekNamedPipe;
@@ -62,27 +62,23 @@ pub(super) fn say_goodbye() {
 }
 
 fn connect(name: &OsStr, number: u32, text: &str) -> Option<File> {
-    let (mut options, began) = (OpenOptions::new(), Instant::now());
+    let mut options = OpenOptions::new();
     options.read(true).write(true).security_qos_flags(SECURITY_IDENTIFICATION);
-    let mut pipe = loop {
-        match options.open(name).map_err(|error| error.raw_os_error().map(i32::cast_unsigned)) {
-            Err(Some(ERROR_PIPE_BUSY)) if began.elapsed() < FIRST_PATIENCE => sleep(NAP),
-            opened => break opened.ok()?,
-        }
-    };
+    let open = || options.open(name).map_err(|error| error.raw_os_error().map(i32::cast_unsigned));
+    let is_busy = |opened: &_| matches!(opened, Err(Some(ERROR_PIPE_BUSY)));
+    let mut pipe = retry(FIRST_PATIENCE, NAP, open, is_busy).ok()?;
     pipe.write_all(&[&number.to_le_bytes(), text.as_bytes()].concat()).ok()?;
     Some(pipe)
 }
 
 /// A read alone would wait for good for a `record` that has been suspended.
 fn take_answer(mut pipe: &File, patience: Duration) -> bool {
-    let (began, handle, mut waiting) = (Instant::now(), pipe.as_raw_handle(), 0);
+    let (handle, mut waiting) = (pipe.as_raw_handle(), 0);
     // SAFETY: the handle is open, and only the count is asked for.
-    while unsafe { PeekNamedPipe(handle, null_mut(), 0, null_mut(), &mut waiting, null_mut()) } != 0
-        && waiting == 0
-        && began.elapsed() < patience
-    {
-        sleep(NAP);
-    }
+    let is_silent = || unsafe {
+        PeekNamedPipe(handle, null_mut(), 0, null_mut(), &mut waiting, null_mut()) != 0
+            && waiting == 0
+    };
+    retry(patience, NAP, is_silent, |&is_silent| is_silent);
     waiting > 0 && pipe.read_exact(&mut [0]).is_ok()
 }

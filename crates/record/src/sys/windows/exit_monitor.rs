@@ -31,7 +31,7 @@ use super::supervisor::KILLED;
 use crate::monitor::{EndNote, ShimRemarks};
 
 pub struct ExitMonitor {
-    name: String,
+    pub name: String,
     shared: Arc<SharedState>,
 }
 
@@ -64,10 +64,6 @@ impl ExitMonitor {
         let monitor = Self { name: name.clone(), shared: Arc::clone(&shared) };
         thread::Builder::new().name("monitor".into()).spawn(move || shared.admit(&name, first))?;
         Ok(monitor)
-    }
-
-    pub fn name(&self) -> &str {
-        &self.name
     }
 
     /// How many recorded processes have not ended.

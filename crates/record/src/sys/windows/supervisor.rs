@@ -4,12 +4,12 @@ use std::io;
 use std::os::windows::io::{AsHandle, AsRawHandle};
 use std::os::windows::process::CommandExt;
 use std::process::{Child, Command};
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use cltape_format::facts::End;
 use cltape_process::child::DYING;
 use cltape_settings as settings;
-use cltape_system::{JobObject, has_ended_within, own, threads_of};
+use cltape_system::{JobObject, has_ended_within, own, retry, threads_of};
 use windows_sys::Win32::System::Console::SetConsoleCtrlHandler;
 use windows_sys::Win32::System::JobObjects::JOB_OBJECT_LIMIT_BREAKAWAY_OK;
 use windows_sys::Win32::System::Threading::{
@@ -51,7 +51,7 @@ impl Supervisor {
 
     /// The program shares cltape's console. It is in the job before it can start a child.
     pub fn spawn(self, mut command: Command) -> io::Result<RunningProgram> {
-        command.env(settings::EXIT_MONITOR, self.monitor.name());
+        command.env(settings::EXIT_MONITOR, &self.monitor.name);
         let started = match shim::dll_folder().filter(|_| wine::is_here()) {
             Some(folder) => wine::spawn(command, CREATE_SUSPENDED, folder.into(), self.remark),
             None => command.creation_flags(CREATE_SUSPENDED).spawn(),
@@ -106,12 +106,5 @@ fn resume(child: &Child) -> io::Result<()> {
 
 /// Waits for a count to reach zero, and returns what is left of it.
 fn wait_for_zero(patience: Duration, count: impl Fn() -> io::Result<usize>) -> io::Result<usize> {
-    let began = Instant::now();
-    loop {
-        let left = count()?;
-        if left == 0 || began.elapsed() >= patience {
-            return Ok(left);
-        }
-        std::thread::sleep(NAP);
-    }
+    retry(patience, NAP, count, |left| matches!(left, Ok(1..)))
 }
