@@ -50,17 +50,16 @@ impl RecordArgs {
     }
 
     pub fn record(&self) -> anyhow::Result<Recording> {
-        let switches = [
-            self.no_data.then_some(settings::NO_DATA),
-            self.no_callers.then_some(settings::NO_CALLERS),
-            self.sync.then_some(settings::SYNC),
-            self.timing.then_some(settings::TIMING),
-            self.force_source.then_some(settings::FORCE_SOURCE),
-        ];
         let options = RecordOptions {
             command: &self.command,
             output: self.output(),
-            switches: switches.into_iter().flatten().collect(),
+            switches: &[
+                (settings::NO_DATA, self.no_data),
+                (settings::NO_CALLERS, self.no_callers),
+                (settings::SYNC, self.sync),
+                (settings::TIMING, self.timing),
+                (settings::FORCE_SOURCE, self.force_source),
+            ],
             max_size: self.max_size,
             timeout: self.timeout,
             emulation: self.emulate.prepare()?,

@@ -10,7 +10,7 @@ use anyhow::bail;
 use cltape_format::read::Overview;
 use cltape_format::write::{AdmissionError, Opener, TraceFile, remove_unused};
 use cltape_format::{RunId, Stop};
-use cltape_settings::{absolute_output, escape_output, expand_output};
+use cltape_settings::{escape_output, expand_output};
 use cltape_system::{create_private, folder_of, host_name, present_path};
 
 use crate::rank;
@@ -27,8 +27,8 @@ pub struct Written {
 #[derive(Debug)]
 pub struct Destination {
     /// As the user would name it: perhaps relative, perhaps with placeholders.
-    pattern: PathBuf,
-    run: RunId,
+    pub pattern: PathBuf,
+    pub run: RunId,
     /// Whether the file was created for this run.
     is_new: bool,
     /// Its lock keeps other runs out of the trace while no process has it open.
@@ -68,15 +68,6 @@ impl Destination {
         (self.run, self.contents) = (held.run(), held.duplicate().ok());
         self.held = Some(held);
         Ok(())
-    }
-
-    pub fn run(&self) -> RunId {
-        self.run
-    }
-
-    /// The pattern for the shim.
-    pub fn output(&self) -> PathBuf {
-        absolute_output(&self.pattern)
     }
 
     /// The program has ended: finds the trace wherever it is now, and marks it where it lacks a

@@ -67,12 +67,10 @@ impl EmulatedRun {
 
     /// Says which limits the run has found to be beyond its real devices.
     pub fn conclude(self) {
-        let shortfalls = EmulationFolder(self.folder()).shortfalls();
+        let shortfalls = Vec::from_iter(EmulationFolder(self.folder()).shortfalls()).join("; ");
         if !shortfalls.is_empty() {
-            let shortfalls = shortfalls.join("; ");
-            (self.recorder.remark)(&format!(
-                "the profile allows more than can be granted here: {shortfalls}"
-            ));
+            let remark = format!("the profile allows more than can be granted here: {shortfalls}");
+            (self.recorder.remark)(&remark);
         }
     }
 }

@@ -43,8 +43,8 @@ pub struct RecordOptions<'a> {
     pub command: &'a [OsString],
     /// A pattern as for [`settings::OUTPUT`]. Without one, the trace is named after the program.
     pub output: Option<&'a Path>,
-    /// Those of [`settings::SWITCHES`] that are on.
-    pub switches: Vec<&'static str>,
+    /// Each setting such as [`settings::NO_DATA`], with whether it is on.
+    pub switches: &'a [(&'static str, bool)],
     pub max_size: Option<u64>,
     pub timeout: Option<Duration>,
     pub emulation: Option<EmulatedRun>,
@@ -100,7 +100,7 @@ pub fn record(recorder: Recorder, options: RecordOptions<'_>) -> anyhow::Result<
     destination.written().iter().for_each(|trace| callers::resolve(&trace.path, remark));
 
     let recording = Recording { ending, traces: destination.written() };
-    provenance::note_recording(&destination.run().to_string(), &recording.traces());
+    provenance::note_recording(&destination.run.to_string(), &recording.traces());
     remark(&summary::of(&recording, program.as_ref(), destination.older()));
     Ok(recording)
 }
@@ -111,12 +111,12 @@ fn configure(command: &mut Command, options: &RecordOptions<'_>, destination: &D
         Some(value) => _ = command.env(name, value),
         None => _ = command.env_remove(name),
     };
-    set(settings::OUTPUT, Some(destination.output().into()));
-    set(settings::RUN, Some(destination.run().to_string().into()));
+    set(settings::OUTPUT, Some(settings::absolute_output(&destination.pattern).into()));
+    set(settings::RUN, Some(destination.run.to_string().into()));
     set(settings::EMULATE, options.emulation.as_ref().map(|it| it.folder().into()));
     set(settings::MAX_SIZE, options.max_size.map(|bytes| bytes.to_string().into()));
-    for name in settings::SWITCHES {
-        set(name, options.switches.contains(&name).then(|| "1".into()));
+    for &(name, is_on) in options.switches {
+        set(name, is_on.then(|| "1".into()));
     }
 }
 

@@ -1,5 +1,6 @@
 //! The folder through which the shim learns what to emulate.
 
+use std::collections::BTreeSet;
 use std::fs;
 use std::io::{self, Write};
 use std::path::{Path, PathBuf};
@@ -45,11 +46,8 @@ impl EmulationFolder<'_> {
     }
 
     /// Each once, however many processes have met it.
-    pub fn shortfalls(self) -> Vec<String> {
+    pub fn shortfalls(self) -> BTreeSet<String> {
         let text = fs::read_to_string(self.0.join(Self::SHORTFALLS)).unwrap_or_default();
-        let mut lines: Vec<_> = text.lines().map(str::to_owned).collect();
-        lines.sort();
-        lines.dedup();
-        lines
+        text.lines().map(str::to_owned).collect()
     }
 }

@@ -46,7 +46,6 @@ pub const NO_CALLERS: &str = "CLTAPE_NO_CALLERS";
 pub const SYNC: &str = "CLTAPE_SYNC";
 pub const TIMING: &str = "CLTAPE_TIMING";
 pub const FORCE_SOURCE: &str = "CLTAPE_FORCE_SOURCE";
-pub const SWITCHES: [&str; 5] = [NO_DATA, NO_CALLERS, SYNC, TIMING, FORCE_SOURCE];
 
 /// Reads a number of bytes with the units of coreutils: `K`, `KiB` and their kin count by 1024,
 /// and `KB` by 1000.

@@ -36,14 +36,13 @@ const RESERVE: u64 = 32;
 const DESCRIPTORS_EACH: u64 = 3;
 
 pub struct ExitMonitor {
-    name: String,
     listener: UnixListener,
     /// How many processes there are descriptors for. Any more are turned away.
     capacity: usize,
     /// Those that have connected, and are yet to say who they are.
     newcomers: Vec<(Pid, UnixStream)>,
     watched: HashMap<Pid, RecordedProcess>,
-    sampler: Option<Sampler>,
+    sampler: Sampler,
     /// Set when the timeout strikes, which then is the cause of every end.
     pub timed_out: bool,
     pub remarks: ShimRemarks,
@@ -57,38 +56,34 @@ struct RecordedProcess {
     pidfd: Option<OwnedFd>,
 }
 
+/// The socket for an [`ExitMonitor`], with its name.
+pub fn listen() -> io::Result<(String, UnixListener)> {
+    let name = format!("cltape-{}", RunId::random());
+    let listener = UnixListener::bind_addr(&SocketAddr::from_abstract_name(&name)?)?;
+    listener.set_nonblocking(true)?;
+    Ok((name, listener))
+}
+
+/// Takes all the descriptors it may, and returns how many. Call it once the program has inherited
+/// the old limit.
+pub fn raise_descriptor_limit() -> u64 {
+    let maximum = getrlimit(Resource::Nofile).maximum;
+    setrlimit(Resource::Nofile, Rlimit { current: maximum, maximum }).ok();
+    getrlimit(Resource::Nofile).current.unwrap_or(u64::MAX)
+}
+
 impl ExitMonitor {
-    pub fn listen(remark: fn(&str)) -> io::Result<Self> {
-        let name = format!("cltape-{}", RunId::random());
-        let listener = UnixListener::bind_addr(&SocketAddr::from_abstract_name(&name)?)?;
-        listener.set_nonblocking(true)?;
-        Ok(Self {
-            name,
+    /// Call it after the last fork, since it starts threads.
+    pub fn start(listener: UnixListener, descriptors: u64, remark: fn(&str)) -> Self {
+        Self {
             listener,
-            capacity: 0,
+            capacity: (descriptors.saturating_sub(RESERVE) / DESCRIPTORS_EACH).max(1) as usize,
             newcomers: Vec::new(),
             watched: HashMap::new(),
-            sampler: None,
+            sampler: Sampler::start(),
             timed_out: false,
             remarks: ShimRemarks::new(remark),
-        })
-    }
-
-    pub fn name(&self) -> &str {
-        &self.name
-    }
-
-    /// Takes all the descriptors it may. Call it once the program has inherited the old limit.
-    pub fn raise_descriptor_limit(&mut self) {
-        let maximum = getrlimit(Resource::Nofile).maximum;
-        setrlimit(Resource::Nofile, Rlimit { current: maximum, maximum }).ok();
-        let limit = getrlimit(Resource::Nofile).current.unwrap_or(u64::MAX);
-        self.capacity = (limit.saturating_sub(RESERVE) / DESCRIPTORS_EACH).max(1) as usize;
-    }
-
-    /// Call it after the last fork, since it starts threads.
-    pub fn start_sampling(&mut self) {
-        self.sampler = Some(Sampler::start());
+        }
     }
 
     /// The recorded processes that have not ended.
@@ -175,11 +170,9 @@ impl ExitMonitor {
         let without_request = path.strip_suffix(&[0]);
         let trace = PathBuf::from(OsStr::from_bytes(without_request.unwrap_or(&path)));
         let (end, socket) = (EndNote::reserve(&trace, number), Arc::new(socket));
-        if let Some(sampler) = &self.sampler {
-            sampler.join(number_of(pid), number, trace.clone());
-        }
+        self.sampler.join(number_of(pid), number, trace.clone());
         if without_request.is_some() {
-            sample_for(&socket, self.sampler.as_ref());
+            sample_for(&socket, &self.sampler);
         }
         // One that connects again has run `exec`, and got this far before it was seen to.
         let watched = RecordedProcess { trace, end, socket: Some(socket), pidfd };
@@ -193,7 +186,7 @@ impl ExitMonitor {
         let has_closed = |socket: &mut Arc<_>| match recv(&**socket, &mut [0], RecvFlags::DONTWAIT)
         {
             Ok((1.., _)) => {
-                sample_for(socket, self.sampler.as_ref());
+                sample_for(socket, &self.sampler);
                 false
             }
             other => other != Err(Errno::AGAIN),
@@ -206,7 +199,7 @@ impl ExitMonitor {
         if let Some(end) = end {
             watched.end.write(End { timed_out: self.timed_out, ..end });
             self.watched.remove(&pid);
-            self.sampler.iter().for_each(|sampler| sampler.leave(number_of(pid)));
+            self.sampler.leave(number_of(pid));
         }
     }
 }
@@ -237,13 +230,9 @@ fn number_of(pid: Pid) -> u32 {
 }
 
 /// Answers a process that has asked for a sample, once that is taken.
-fn sample_for(socket: &Arc<UnixStream>, sampler: Option<&Sampler>) {
+fn sample_for(socket: &Arc<UnixStream>, sampler: &Sampler) {
     let socket = Arc::clone(socket);
-    let answer = move || _ = send(&socket, &[0], SendFlags::DONTWAIT | SendFlags::NOSIGNAL);
-    match sampler {
-        Some(sampler) => sampler.sample_now(answer),
-        None => answer(),
-    }
+    sampler.sample_now(move || _ = send(&socket, &[0], SendFlags::DONTWAIT | SendFlags::NOSIGNAL));
 }
 
 /// A number, a text and perhaps a pidfd.

@@ -1,6 +1,6 @@
 //! Taking signals in the program's stead, without changing what the program inherits.
 
-use std::os::fd::{AsFd, BorrowedFd, OwnedFd, RawFd};
+use std::os::fd::{OwnedFd, RawFd};
 use std::os::unix::process::CommandExt;
 use std::process::Command;
 use std::sync::OnceLock;
@@ -41,7 +41,7 @@ fn remember_start() {
 /// Their dispositions stay as they are, so that `nohup` still reaches the program.
 pub struct Signals {
     blocked: SignalSet,
-    descriptor: OwnedFd,
+    pub descriptor: OwnedFd,
     inherited_mask: SignalSet,
 }
 
@@ -74,12 +74,6 @@ impl Signals {
     /// Takes all that are pending, and returns those that are meant for the program.
     pub fn take(&self) -> Vec<i32> {
         iter::from_fn(|| self.blocked.take()).filter(|signal| RELAYED.contains(signal)).collect()
-    }
-}
-
-impl AsFd for Signals {
-    fn as_fd(&self) -> BorrowedFd<'_> {
-        self.descriptor.as_fd()
     }
 }
 

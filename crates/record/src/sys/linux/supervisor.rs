@@ -3,6 +3,7 @@
 use std::collections::HashMap;
 use std::io;
 use std::os::fd::AsFd;
+use std::os::unix::net::UnixListener;
 use std::process::Command;
 use std::time::{Duration, Instant};
 
@@ -13,7 +14,7 @@ use rustix::process::{
     Pid, Signal, WaitOptions, getpgid, getpgrp, getpid, kill_process, set_child_subreaper, wait,
 };
 
-use super::exit_monitor::ExitMonitor;
+use super::exit_monitor::{self, ExitMonitor};
 use super::process;
 use super::signal_probe::SignalProbe;
 use super::signals::Signals;
@@ -26,7 +27,8 @@ const NAP: Duration = Duration::from_millis(10);
 /// From its creation on, signals wait for the program.
 pub struct Supervisor {
     signals: Signals,
-    monitor: ExitMonitor,
+    socket: (String, UnixListener),
+    remark: fn(&str),
 }
 
 pub struct RunningProgram {
@@ -44,21 +46,20 @@ impl Supervisor {
     pub fn new(remark: fn(&str)) -> io::Result<Self> {
         // Orphans then become children of this process, and cannot slip away from a timeout.
         set_child_subreaper(Some(getpid()))?;
-        Ok(Self { signals: Signals::intercept()?, monitor: ExitMonitor::listen(remark)? })
+        Ok(Self { signals: Signals::intercept()?, socket: exit_monitor::listen()?, remark })
     }
 
     /// The program stays in cltape's process group, and so keeps the terminal.
     pub fn spawn(self, mut command: Command) -> io::Result<RunningProgram> {
-        let Self { signals, mut monitor } = self;
+        let Self { signals, socket: (name, listener), remark } = self;
         let mut bystanders = process::descendants(&[]);
         signals.restore_in(&mut command);
-        let program =
-            Pid::from_child(&command.env(settings::EXIT_MONITOR, monitor.name()).spawn()?);
-        monitor.raise_descriptor_limit();
+        let program = Pid::from_child(&command.env(settings::EXIT_MONITOR, name).spawn()?);
+        let descriptors = exit_monitor::raise_descriptor_limit();
         // Without one, every signal is passed on: twice is better than never.
         let probe = SignalProbe::start().ok();
         bystanders.extend(probe.as_ref().map(SignalProbe::pid));
-        monitor.start_sampling();
+        let monitor = ExitMonitor::start(listener, descriptors, remark);
         Ok(RunningProgram { signals, monitor, probe, program, end: None, bystanders })
     }
 }
@@ -80,7 +81,7 @@ impl RunningProgram {
 
     /// Waits up to `limit` for something to happen, and deals with it.
     fn handle_events(&mut self, limit: Duration) -> io::Result<()> {
-        self.monitor.wait(self.signals.as_fd(), limit)?;
+        self.monitor.wait(self.signals.descriptor.as_fd(), limit)?;
         for signal in self.signals.take() {
             self.relay(signal);
         }
