@@ -26,22 +26,10 @@ pub struct TrialBuffer(u64);
 #[derive(Debug, Clone, Copy)]
 pub struct TrialKernel(u64);
 
-/// A report with the process that it is for.
-pub struct Reporter {
-    pub report: TrialReport,
-    pub parent: Parent,
-}
-
-impl Reporter {
-    /// A report that cannot be stored reads as a trial that failed.
-    pub fn store(&mut self) {
-        self.parent.reply(&self.report).ok();
-    }
-}
-
 pub struct DeviceSession<'a> {
     opencl: &'a OpenCl,
-    pub reporter: &'a mut Reporter,
+    pub report: &'a mut TrialReport,
+    parent: &'a mut Parent,
     context: u64,
     queue: u64,
 }
@@ -50,9 +38,10 @@ impl<'a> DeviceSession<'a> {
     pub fn open(
         opencl: &'a OpenCl,
         device: &Device,
-        reporter: &'a mut Reporter,
+        report: &'a mut TrialReport,
+        parent: &'a mut Parent,
     ) -> TrialResult<Self> {
-        let mut session = Self { opencl, reporter, context: 0, queue: 0 };
+        let mut session = Self { opencl, report, parent, context: 0, queue: 0 };
         let devices = [device.handle() as usize];
         // SAFETY: the list holds one device of this loader, and the context is made for it.
         unsafe {
@@ -125,7 +114,7 @@ impl<'a> DeviceSession<'a> {
 
     /// Aligned by hand, since the allocator would touch every page to zero an aligned block.
     fn host_memory(&mut self, bytes: u64) -> TrialResult<u64> {
-        self.reporter.report.function = "calloc".to_owned();
+        self.report.function = "calloc".to_owned();
         let size = usize::try_from(bytes.saturating_add(PAGE)).ok();
         let layout = size.and_then(|size| Layout::array::<u8>(size).ok());
         // SAFETY: the size is above zero.
@@ -158,8 +147,9 @@ impl<'a> DeviceSession<'a> {
     /// # Safety
     /// The words must be the function's arguments.
     unsafe fn call(&mut self, function: Function, words: &[u64]) -> TrialResult<u64> {
-        self.reporter.report.function = function.name().to_owned();
-        self.reporter.store();
+        self.report.function = function.name().to_owned();
+        // A report that cannot be stored reads as a trial that failed.
+        self.parent.reply(self.report).ok();
         // SAFETY: the caller vouches for them.
         let result = unsafe { self.opencl.call(function, words) };
         result.ok_or_else(|| TrialFailure::Setup(format!("the OpenCL loader has no {function}")))

@@ -3,13 +3,14 @@
 use std::{io, process};
 
 use cltape_model::profile::BufferPlace;
+use cltape_process::child::{self, Parent};
 use cltape_replay::OpenCl;
 use cltape_sampling::InUse;
 use opencl_sys::CL_DEVICE_TYPE_GPU;
 
 use crate::MIB;
 use crate::messages::{Trial, TrialFailure, TrialJob, TrialReport, TrialResult};
-use crate::session::{DeviceSession, MARK, PAGE, Reporter, TrialKernel};
+use crate::session::{DeviceSession, MARK, PAGE, TrialKernel};
 
 /// Marks one byte in each page, from `offset` downwards.
 const TOUCH: &str = "kernel void trial(global uchar *bytes, ulong offset) {
@@ -26,17 +27,15 @@ const HOLD: &str = "kernel void trial(global uchar *bytes, ulong offset) {
 
 /// The child's side: carries out one trial.
 pub fn perform() -> io::Result<()> {
-    let (job, parent) = cltape_process::child::accept()?;
-    let function = "clGetPlatformIDs".to_owned();
-    let mut reporter =
-        Reporter { report: TrialReport { function, ..TrialReport::default() }, parent };
-    reporter.store();
-    reporter.report.outcome = Some(attempt(&job, &mut reporter));
-    reporter.store();
+    let (job, mut parent) = child::accept()?;
+    let mut report = TrialReport { function: "clGetPlatformIDs".into(), ..TrialReport::default() };
+    parent.reply(&report).ok();
+    report.outcome = Some(attempt(&job, &mut report, &mut parent));
+    parent.reply(&report).ok();
     Ok(())
 }
 
-fn attempt(job: &TrialJob, reporter: &mut Reporter) -> TrialResult {
+fn attempt(job: &TrialJob, report: &mut TrialReport, parent: &mut Parent) -> TrialResult {
     let unusable = |error: cltape_replay::Error| TrialFailure::Setup(error.to_string());
     let opencl = OpenCl::load().map_err(unusable)?;
     let devices = opencl.devices();
@@ -46,12 +45,11 @@ fn attempt(job: &TrialJob, reporter: &mut Reporter) -> TrialResult {
     let in_use = || cltape_sampling::in_use(process::id(), &device.info);
 
     let start = matches!(job.trial, Trial::Begin).then(in_use);
-    let mut session = DeviceSession::open(&opencl, device, reporter)?;
+    let mut session = DeviceSession::open(&opencl, device, report, parent)?;
     if let Some(start) = start {
-        let report = &mut session.reporter.report;
-        report.context_cost = growth(start, in_use());
-        report.free = start.and_then(|start| start.free);
-        report.device = Some(device.info.clone());
+        session.report.context_cost = growth(start, in_use());
+        session.report.free = start.and_then(|start| start.free);
+        session.report.device = Some(device.info.clone());
     }
 
     // What a driver spends on its first launch is not to be blamed on a later one.
@@ -65,10 +63,10 @@ fn attempt(job: &TrialJob, reporter: &mut Reporter) -> TrialResult {
         Trial::Commit { bytes } => {
             let before = in_use();
             let buffer = session.buffer(BufferPlace::Device, bytes)?;
-            session.reporter.report.creation_cost = growth(before, in_use());
+            session.report.creation_cost = growth(before, in_use());
             // SAFETY: there is an item for each whole page below the last byte.
             unsafe { session.run(touch, buffer, bytes - 1, bytes / PAGE) }?;
-            session.reporter.report.launch_cost = growth(before, in_use());
+            session.report.launch_cost = growth(before, in_use());
         }
         Trial::Buffer { placement, bytes } => add(&mut session, touch, placement, bytes)?,
         Trial::Fill { placement, bytes, piece } => {
@@ -81,7 +79,7 @@ fn attempt(job: &TrialJob, reporter: &mut Reporter) -> TrialResult {
             let before = in_use();
             // SAFETY: it writes the first byte.
             unsafe { session.run(hold, small, 0, 1) }?;
-            session.reporter.report.launch_cost = growth(before, in_use());
+            session.report.launch_cost = growth(before, in_use());
         }
     }
     Ok(())
@@ -110,11 +108,11 @@ fn fill(
     bytes: u64,
     mut piece: u64,
 ) -> TrialResult {
-    while let left @ 1.. = bytes - session.reporter.report.held {
+    while let left @ 1.. = bytes - session.report.held {
         piece = piece.min(left);
-        session.reporter.report.wanted = session.reporter.report.held + piece;
+        session.report.wanted = session.report.held + piece;
         match add(session, touch, placement, piece) {
-            Ok(()) => session.reporter.report.held += piece,
+            Ok(()) => session.report.held += piece,
             Err(TrialFailure::Status(_)) if piece > MIB => {
                 piece = (piece / 2).next_multiple_of(MIB)
             }

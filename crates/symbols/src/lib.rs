@@ -11,11 +11,9 @@ use std::collections::{BTreeMap, HashMap};
 use std::path::PathBuf;
 use std::time::{Duration, SystemTime};
 
-use cltape_format::notes::{Caller, Module, Resolved};
+use cltape_format::notes::{Caller, Resolved};
 use cltape_format::read::Trace;
 use cltape_format::record::Note;
-
-use binary::Binary;
 
 /// A module as its file is known, which is the same for all processes that load it.
 #[derive(PartialEq, Eq, PartialOrd, Ord)]
@@ -27,14 +25,16 @@ struct ModuleFile {
 
 /// Finds the caller in each stack that has one. Only the files of its innermost frames are read.
 pub fn resolve(trace: &Trace, mut found: impl FnMut(Resolved)) {
+    let place = trace.path().canonicalize().unwrap_or_default();
     // Each open stack keeps the frames that may still hold its caller.
     let (mut files, mut open) = (HashMap::new(), Vec::new());
     for (time, note) in trace.notes() {
         match note {
             Note::Module(module) if !module.is_loader() => {
                 let seen = SystemTime::UNIX_EPOCH + Duration::from_nanos(trace.started() + time);
-                files
-                    .insert((module.process, module.module), (ModuleFile::of(module, trace), seen));
+                let (path, name) = (place.with_file_name(&module.path), module.name().to_owned());
+                let file = ModuleFile { path, name, build_id: module.build_id };
+                files.insert((module.process, module.module), (file, seen));
             }
             Note::Stack(stack) => open.push(stack),
             _ => {}
@@ -52,11 +52,11 @@ pub fn resolve(trace: &Trace, mut found: impl FnMut(Resolved)) {
             }
         }
         for (file, stacks) in by_file {
-            let Some(binary) = Binary::open(&file.path, file.build_id.as_deref()) else { continue };
-            binary.with_names(|names| {
+            binary::with_names(&file.path, file.build_id.as_deref(), |names| {
+                let modified = file.path.metadata().and_then(|found| found.modified()).ok();
                 for (stack, addresses, seen) in stacks {
                     // Without a build id, only its age tells that it is still the same file.
-                    if file.build_id.is_none() && binary.has_changed_since(seen) {
+                    if file.build_id.is_none() && modified.is_none_or(|time| time > seen) {
                         continue;
                     }
                     match choice::among(&addresses, names) {
@@ -69,14 +69,6 @@ pub fn resolve(trace: &Trace, mut found: impl FnMut(Resolved)) {
                 }
             });
         }
-    }
-}
-
-impl ModuleFile {
-    fn of(module: Module, trace: &Trace) -> Self {
-        let trace = trace.path().canonicalize().unwrap_or_default();
-        let (path, name) = (trace.with_file_name(&module.path), module.name().to_owned());
-        Self { path, name, build_id: module.build_id }
     }
 }
 
