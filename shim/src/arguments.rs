@@ -4,7 +4,6 @@ use std::mem::offset_of;
 
 use cltape_format::Value;
 use cltape_format::api::{Arg, Kind};
-use cltape_format::external::DEVICE_LIST;
 use opencl_sys::{self as cl, cl_image_desc};
 
 use crate::handles::Details;
@@ -13,6 +12,10 @@ use crate::{memory, programs};
 
 /// No list of properties is longer: one that seems so lacks its terminator.
 const MAX_PROPERTIES: usize = 256;
+
+/// The kinds of `clSetKernelExecInfo` whose values are pointers.
+const POINTER_LISTS: [u32; 2] =
+    [cl::CL_KERNEL_EXEC_INFO_SVM_PTRS, cl::CL_KERNEL_EXEC_INFO_USM_PTRS_INTEL];
 
 const WORD: usize = size_of::<usize>();
 
@@ -75,20 +78,13 @@ unsafe fn pointed_to(call: &Call<'_>, kind: Kind, address: u64) -> Option<Value>
                 let sizes = call.words_behind(Arg::lengths, Arg::num_devices)?;
                 programs::binaries(call, address, sizes.collect())?
             }
-            Kind::ExecInfo if lists_pointers(call.word(Arg::param_name)) => {
+            Kind::ExecInfo if POINTER_LISTS.contains(&(call.word(Arg::param_name) as u32)) => {
                 memory::words(address, count / WORD as u64)?.collect()
             }
             Kind::ExecInfo => Value::bytes(memory::small(address, count)?),
             _ => return None,
         }
     })
-}
-
-fn lists_pointers(param: u64) -> bool {
-    matches!(
-        param as u32,
-        cl::CL_KERNEL_EXEC_INFO_SVM_PTRS | cl::CL_KERNEL_EXEC_INFO_USM_PTRS_INTEL
-    )
 }
 
 /// The keys and values, without the terminator. A list of devices is one value.
@@ -105,7 +101,8 @@ unsafe fn properties(call: &Call<'_>, address: u64, width: usize) -> Option<Valu
         let key = next()?;
         let value = match key {
             0 => return Some(Value::List(list)),
-            DEVICE_LIST => {
+            // Devices follow it, up to a zero that does not end the properties.
+            cl::CL_MEM_DEVICE_HANDLE_LIST_KHR => {
                 let mut devices = Vec::new();
                 while let device @ 1.. = next()? {
                     devices.push(handle(device));
@@ -124,11 +121,10 @@ unsafe fn properties(call: &Call<'_>, address: u64, width: usize) -> Option<Valu
 /// # Safety
 /// As for all of [`memory`].
 unsafe fn partition(address: u64) -> Option<Vec<u64>> {
-    const BY_NAMES: u64 = 0x4052;
     // SAFETY: passed on to the caller.
     let element = |at| unsafe { memory::number(address + (at * WORD) as u64, WORD) };
     // The names of compute units start at 0, and end with -1.
-    let mut in_names = element(0)? == BY_NAMES;
+    let mut in_names = element(0)? == cl::CL_DEVICE_PARTITION_BY_NAMES_EXT;
     let goes_on = |element: &Option<u64>| {
         in_names &= *element != Some(usize::MAX as u64);
         in_names || *element != Some(0)

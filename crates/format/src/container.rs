@@ -94,14 +94,9 @@ pub enum Stop {
 
 impl Stop {
     pub(crate) fn from_code(code: u64) -> Option<Self> {
-        match code {
-            0 => None,
-            1 => Some(Self::DiskFull),
-            2 => Some(Self::SizeLimit),
-            4 => Some(Self::Copied),
-            5 => Some(Self::OutOfReach),
-            _ => Some(Self::Fault),
-        }
+        let named = [Self::DiskFull, Self::SizeLimit, Self::Copied, Self::OutOfReach];
+        let reason = named.into_iter().find(|&reason| reason as u64 == code);
+        (code != 0).then_some(reason.unwrap_or(Self::Fault))
     }
 }
 

@@ -24,7 +24,7 @@ pub fn hex(bytes: &[u8]) -> String {
 }
 
 /// A reference to bytes in a trace. Equal bytes have equal references.
-#[derive(Debug, Clone, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[derive(Debug, Clone, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
 #[serde(try_from = "(u64, ByteBuf)", into = "(u64, ByteBuf)")]
 pub struct Data {
     len: u64,

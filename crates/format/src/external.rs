@@ -8,19 +8,15 @@ use opencl_sys as cl;
 use crate::Args;
 use crate::api::{Action, Arg};
 
-/// `CL_MEM_DEVICE_HANDLE_LIST_KHR`. Devices follow it, up to a zero that does not end the
-/// properties.
-pub const DEVICE_LIST: u64 = 0x2051;
-
 /// The properties of memory that are known to hold only a number.
 const PLAIN_PROPERTIES: [u64; 8] = [
     cl::CL_MEM_FLAGS as u64,
-    0x40d7,  // CL_MEM_ALLOC_FLAGS_IMG
-    0x4195,  // CL_MEM_ALLOC_FLAGS_INTEL
-    0x419e,  // CL_MEM_ALLOC_BUFFER_LOCATION_INTEL
-    0x4213,  // CL_MEM_CHANNEL_INTEL
+    cl::CL_MEM_ALLOC_FLAGS_IMG,
+    cl::CL_MEM_ALLOC_FLAGS_INTEL,
+    cl::CL_MEM_ALLOC_BUFFER_LOCATION_INTEL,
+    cl::CL_MEM_CHANNEL_INTEL as u64,
+    cl::CL_MEM_DEVICE_PRIVATE_ADDRESS_EXT,
     0x4218,  // CL_MEM_LOCALLY_UNCACHED_RESOURCE_INTEL
-    0x5000,  // CL_MEM_DEVICE_PRIVATE_ADDRESS_EXT
     0x10001, // CL_MEM_FLAGS_INTEL
 ];
 

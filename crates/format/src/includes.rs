@@ -25,7 +25,7 @@ pub struct IncludeRequest {
 /// Everything that one build includes, directly or not.
 ///
 /// `C` is a file's contents: bytes in memory, or a reference into a trace.
-#[derive(Debug, Clone, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[derive(Debug, Clone, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub struct Includes<C> {
     pub files: Vec<IncludedFile<C>>,
     pub directives: Vec<Directive>,
@@ -55,12 +55,6 @@ pub struct Directive {
     pub end: u32,
     /// The index of the included file.
     pub file: u32,
-}
-
-impl<C> Default for Includes<C> {
-    fn default() -> Self {
-        Self { files: Vec::new(), directives: Vec::new(), gaps: Vec::new() }
-    }
 }
 
 impl<C> Includes<C> {

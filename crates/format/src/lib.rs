@@ -10,7 +10,7 @@ mod data;
 pub mod device;
 pub mod device_limits;
 mod encoder;
-pub mod external;
+mod external;
 pub mod facts;
 pub mod image;
 pub mod includes;

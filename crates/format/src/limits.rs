@@ -1,7 +1,5 @@
 //! The most that a reader takes from a stranger's file. Each is well above real use.
 
-use std::fmt;
-
 /// The elements of all lists in one record. A byte of the file can become 32 in memory.
 pub const ELEMENTS: usize = 1 << 21;
 /// The records within one call, which are those of the callbacks that it runs.
@@ -18,24 +16,16 @@ pub(crate) const EXPANSION: u64 = 64;
 pub(crate) const UNPACKED: u64 = 1 << 30;
 
 /// A limit that a trace has passed.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, thiserror::Error)]
 pub enum ExceededLimit {
+    #[error("{NESTED_RECORDS} records within one call")]
     NestedRecords,
+    #[error("{REFERENCES} live objects")]
     References,
+    #[error("{} MiB for a source or a binary", CODE >> 20)]
     Code,
+    #[error("{EXPANSION} times its size when unpacked")]
     Expansion,
+    #[error("{} MiB of records unpacked at one time", UNPACKED >> 20)]
     Unpacked,
-}
-
-impl fmt::Display for ExceededLimit {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str("the trace passes the limit of ")?;
-        match self {
-            Self::NestedRecords => write!(f, "{NESTED_RECORDS} records within one call"),
-            Self::References => write!(f, "{REFERENCES} live objects"),
-            Self::Code => write!(f, "{} MiB for a source or a binary", CODE >> 20),
-            Self::Expansion => write!(f, "{EXPANSION} times its size when unpacked"),
-            Self::Unpacked => write!(f, "{} MiB of records unpacked at one time", UNPACKED >> 20),
-        }
-    }
 }

@@ -186,11 +186,6 @@ impl<T> Pending<T> {
         proofs.into_iter().flat_map(of).collect()
     }
 
-    /// The commands that a `clFinish` or a `clWaitForEvents`, entered now, waits for.
-    pub fn awaited_by(&self, wait: Args<'_>) -> Tickets {
-        self.covered_by(Proof::awaited_by(wait), |_| Tickets::new())
-    }
-
     /// The commands whose payloads `is_wanted` picks.
     pub fn find(&self, is_wanted: impl Fn(&T) -> bool) -> Tickets {
         let nodes = self.nodes.iter();

@@ -20,7 +20,7 @@ pub enum Flaw {
     #[error("the trace is damaged at byte {offset} (zeroed); that part is lost")]
     Erased { offset: u64 },
     /// What lies beyond the limit was not read.
-    #[error("{0}, and was read only in part")]
+    #[error("the trace passes the limit of {0}, and was read only in part")]
     Beyond(ExceededLimit),
 }
 

@@ -15,11 +15,6 @@ const BLOCKS_IN_CHUNK: usize = 32;
 /// The chunks that each thread packs between two rounds of writing.
 const BATCH: usize = 4;
 
-enum UnpackedChunk<'a> {
-    Records(&'a Chunk),
-    Blocks(&'a [(BlockLocation, u128)]),
-}
-
 /// A chunk that lacks only its place and size.
 struct Packed {
     header: ChunkHeader,
@@ -30,59 +25,38 @@ struct Packed {
 impl Trace {
     /// What is damaged is left out, and the packed trace then says that it is partial.
     pub fn pack(&self, file: &File) -> io::Result<()> {
-        let blocks = self.blocks_in_order();
         let chunks = self.lanes.values().flatten().chain(&self.note_chunks);
-        let records = chunks.chain(&self.unknown_chunks).map(UnpackedChunk::Records);
-        let pieces: Vec<_> =
-            records.chain(blocks.chunks(BLOCKS_IN_CHUNK).map(UnpackedChunk::Blocks)).collect();
+        let chunks = Vec::from_iter(chunks.chain(&self.unknown_chunks));
+        let blocks = self.blocks_in_order();
+        let blocks = Vec::from_iter(blocks.chunks(BLOCKS_IN_CHUNK));
+        let records = map_in_parallel(&chunks, |chunk| self.pack_records(chunk)).flatten();
 
         let (mut out, mut offset) = (BufWriter::new(file), Header::PACKED_SIZE);
         out.write_all(&[0; Header::PACKED_SIZE as usize])?;
-        let threads = thread::available_parallelism().map_or(1, NonZero::get);
-        for round in pieces.chunks(threads * BATCH) {
-            for packed in self.pack_together(round).into_iter().flatten() {
-                offset += packed.write(&mut out, offset)?;
-            }
+        for packed in records.chain(map_in_parallel(&blocks, |blocks| self.pack_blocks(blocks))) {
+            offset += packed.write(&mut out, offset)?;
         }
         out.rewind()?;
         out.write_all(&self.packed_header(offset))?;
         out.flush()
     }
 
-    fn pack_together(&self, pieces: &[UnpackedChunk]) -> Vec<Option<Packed>> {
-        thread::scope(|scope| {
-            let start = |batch: &'_ [UnpackedChunk]| {
-                batch.iter().map(|piece| self.pack_piece(piece)).collect::<Vec<_>>()
-            };
-            let workers: Vec<_> =
-                pieces.chunks(BATCH).map(|b| scope.spawn(move || start(b))).collect();
-            let results = workers.into_iter().map(|worker| worker.join());
-            results.flat_map(|it| it.unwrap_or_else(|bug| panic::resume_unwind(bug))).collect()
-        })
+    fn pack_records(&self, chunk: &Chunk) -> Option<Packed> {
+        let mut records = Vec::new();
+        let payload = self.read_records(chunk, &mut records).then(|| pack_records(&records))?;
+        Some(Packed { header: chunk.header, checksum: crc32c::crc32c(&payload), payload })
     }
 
-    fn pack_piece(&self, piece: &UnpackedChunk) -> Option<Packed> {
-        let mut payload = Vec::new();
-        match piece {
-            UnpackedChunk::Records(chunk) => {
-                let payload =
-                    self.read_records(chunk, &mut payload).then(|| pack_records(&payload))?;
-                Some(Packed { header: chunk.header, checksum: crc32c::crc32c(&payload), payload })
-            }
-            UnpackedChunk::Blocks(blocks) => {
-                let mut heads = 0;
-                for &(place, hash) in *blocks {
-                    let Ok(block) = self.load(hash, place) else { continue };
-                    let (flag, bytes) =
-                        deflate_block(&block).map_or((0, block), |less| (DEFLATED, less));
-                    let head = block_head(hash, bytes.len() as u32 | flag);
-                    heads = crc32c::crc32c_append(heads, &head);
-                    payload.extend(head.iter().chain(&bytes));
-                }
-                let header = ChunkHeader { kind: BLOCKS, ..ChunkHeader::default() };
-                Some(Packed { header, payload, checksum: heads })
-            }
+    fn pack_blocks(&self, blocks: &[(BlockLocation, u128)]) -> Packed {
+        let (mut payload, mut checksum) = (Vec::new(), 0);
+        for &(place, hash) in blocks {
+            let Ok(block) = self.load(hash, place) else { continue };
+            let (flag, bytes) = deflate_block(&block).map_or((0, block), |less| (DEFLATED, less));
+            let head = block_head(hash, bytes.len() as u32 | flag);
+            checksum = crc32c::crc32c_append(checksum, &head);
+            payload.extend(head.iter().chain(&bytes));
         }
+        Packed { header: ChunkHeader { kind: BLOCKS, ..ChunkHeader::default() }, payload, checksum }
     }
 
     fn packed_header(&self, len: u64) -> Vec<u8> {
@@ -101,6 +75,22 @@ impl Trace {
         }
         bytes
     }
+}
+
+/// Keeps the order, and holds the results of only one round at a time.
+fn map_in_parallel<T: Sync, R: Send>(
+    items: &[T],
+    work: impl Fn(&T) -> R + Copy + Send,
+) -> impl Iterator<Item = R> {
+    let threads = thread::available_parallelism().map_or(1, NonZero::get);
+    items.chunks(threads * BATCH).flat_map(move |round| {
+        let results = thread::scope(|scope| {
+            let batches = round.chunks(BATCH).map(|batch| batch.iter().map(work));
+            let workers = Vec::from_iter(batches.map(|it| scope.spawn(|| Vec::from_iter(it))));
+            Vec::from_iter(workers.into_iter().map(|worker| worker.join()))
+        });
+        results.into_iter().flat_map(|it| it.unwrap_or_else(|bug| panic::resume_unwind(bug)))
+    })
 }
 
 impl Packed {

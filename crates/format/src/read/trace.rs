@@ -22,7 +22,7 @@ pub enum OpenError {
     NotAFile,
     #[error(transparent)]
     Header(#[from] HeaderError),
-    #[error("{0}")]
+    #[error("the trace passes the limit of {0}")]
     Beyond(ExceededLimit),
 }
 

@@ -28,18 +28,13 @@ impl Notes {
         notes
     }
 
-    /// Nanoseconds since the trace began.
-    pub fn now(&self) -> u64 {
-        self.0.file.now()
-    }
-
     /// The time of the last note.
     pub(super) fn latest(&self) -> u64 {
         self.0.time
     }
 
     pub fn write(&mut self, note: &Note) -> io::Result<()> {
-        self.write_at(note, self.now())
+        self.write_at(note, self.0.file.now())
     }
 
     /// Writes of an earlier moment, which must not be before the last note.
