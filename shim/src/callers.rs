@@ -6,7 +6,6 @@
 
 use std::cell::Cell;
 use std::mem::ManuallyDrop;
-use std::sync::Mutex;
 
 use cltape_format::api::Action;
 use cltape_format::notes::{Module, Stack};
@@ -25,10 +24,7 @@ const MAX_STEPS: usize = 1 << 16;
 
 /// What the process has noted in the trace.
 #[derive(Default)]
-pub struct NotedStacks(Mutex<Noted>);
-
-#[derive(Default)]
-struct Noted {
+pub struct NotedStacks {
     modules: FxHashMap<LoadedFile, u32>,
     stacks: FxHashMap<Vec<(u32, u64)>, u32>,
 }
@@ -113,7 +109,7 @@ impl StackTree {
             return None;
         }
         let frames = sys::frames_above(anchor, DEPTH);
-        let stack = session.callers.number(&frames, session);
+        let stack = stack_number(&frames, session);
         self.latest.resize(self.steps.len() + frames.len() + 1, None);
         let mut branch = (ROOT, anchor);
         for &Frame { slot, .. } in &frames {
@@ -135,36 +131,34 @@ impl StackTree {
     }
 }
 
-impl NotedStacks {
-    /// The stack's number, which is in the trace before any call can name it.
-    fn number(&self, frames: &[Frame], session: &Session) -> Option<u32> {
-        let shim = LoadedFile::at(record as *const () as usize)?;
-        // Code that was made at run time is in no image, and ends the stack.
-        let located = frames.iter().map_while(|frame| {
-            let image = LoadedFile::at(frame.return_address - 1)?;
-            Some((frame.return_address.wrapping_sub(image.bias) as u64, image))
-        });
-        // Further out, the shim's frames mean that this is a callback.
-        let is_own = |(_, image): &(u64, LoadedFile)| *image == shim;
-        let located: Vec<_> = located.skip_while(is_own).take_while(|f| !is_own(f)).collect();
+/// The stack's number, which is in the trace before any call can name it.
+fn stack_number(frames: &[Frame], session: &Session) -> Option<u32> {
+    let shim = LoadedFile::at(record as *const () as usize)?;
+    // Code that was made at run time is in no image, and ends the stack.
+    let located = frames.iter().map_while(|frame| {
+        let image = LoadedFile::at(frame.return_address - 1)?;
+        Some((frame.return_address.wrapping_sub(image.bias) as u64, image))
+    });
+    // Further out, the shim's frames mean that this is a callback.
+    let is_own = |(_, image): &(u64, LoadedFile)| *image == shim;
+    let located: Vec<_> = located.skip_while(is_own).take_while(|f| !is_own(f)).collect();
 
-        let mut noted = lock(&self.0);
-        let frames = located.into_iter().map(|(at, image)| (noted.module(image, session), at));
-        let frames: Vec<_> = frames.collect();
-        if let Some(&stack) = noted.stacks.get(&frames) {
-            return Some(stack);
-        }
-        if frames.is_empty() || noted.stacks.len() >= MAX_STACKS {
-            return None;
-        }
-        let (process, stack) = (session.process, noted.stacks.len() as u32);
-        noted.stacks.insert(frames.clone(), stack);
-        session.add_note(&Note::Stack(Stack { process, stack, frames }));
-        Some(stack)
+    let mut noted = lock(&session.callers);
+    let frames = located.into_iter().map(|(at, image)| (noted.module(image, session), at));
+    let frames: Vec<_> = frames.collect();
+    if let Some(&stack) = noted.stacks.get(&frames) {
+        return Some(stack);
     }
+    if frames.is_empty() || noted.stacks.len() >= MAX_STACKS {
+        return None;
+    }
+    let (process, stack) = (session.process, noted.stacks.len() as u32);
+    noted.stacks.insert(frames.clone(), stack);
+    session.add_note(&Note::Stack(Stack { process, stack, frames }));
+    Some(stack)
 }
 
-impl Noted {
+impl NotedStacks {
     fn module(&mut self, image: LoadedFile, session: &Session) -> u32 {
         let module = self.modules.len() as u32;
         *self.modules.entry(image).or_insert_with_key(|image| {

@@ -190,11 +190,11 @@ impl<'a> Call<'a> {
         let (action, succeeded) = (self.action(), returned.status == cl::CL_SUCCESS);
         if succeeded {
             timing::hide(self);
-            emulation::disguise(self);
+            self.session.emulation.as_ref().and_then(|emulation| emulation.tighten_answer(self));
         }
         // SAFETY: passed on to the caller.
         unsafe { results::capture(self, result, &mut returned) };
-        emulation::after(self, result, &returned);
+        emulation::after(self, result, returned.status);
         match action {
             Action::Lookup => result = devices::after_lookup(self, result),
             // SAFETY: as above.

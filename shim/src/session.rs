@@ -38,7 +38,7 @@ pub struct Session {
     pub effort: Effort,
     pub timers: TimedEvents,
     pub emulation: Option<Emulation>,
-    pub callers: NotedStacks,
+    pub callers: Mutex<NotedStacks>,
     pub usage: MemorySampling,
     pub printing: Printing,
     /// Its number in the trace.
@@ -147,7 +147,7 @@ impl Session {
             effort: Effort::default(),
             timers: TimedEvents::default(),
             emulation: settings.emulate.as_deref().and_then(Emulation::start),
-            callers: NotedStacks::default(),
+            callers: Mutex::default(),
             usage: MemorySampling::default(),
             printing: Printing::default(),
             notes: Mutex::new(Notes::new(Arc::clone(&file))),

@@ -34,14 +34,14 @@ impl Effort {
         found
     }
 
-    pub fn is_out_of_time(&self) -> bool {
+    /// Whether a watch must end for lack of time. The trace may then lack writes of the host.
+    pub fn stop_if_out_of_time(&self) -> bool {
         let spent = Duration::from_nanos(self.nanoseconds.load(Relaxed));
-        spent > FREE_TIME && spent - FREE_TIME > self.start.elapsed() / SHARE_OF_RUN
-    }
-
-    /// From now on the trace may lack writes of the host.
-    pub fn stop_looking(&self) {
-        self.has_stopped_looking.store(true, Relaxed);
+        let is_out = spent > FREE_TIME && spent - FREE_TIME > self.start.elapsed() / SHARE_OF_RUN;
+        if is_out {
+            self.has_stopped_looking.store(true, Relaxed);
+        }
+        is_out
     }
 
     pub fn has_stopped_looking(&self) -> bool {

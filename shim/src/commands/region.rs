@@ -145,11 +145,9 @@ impl Region {
     fn is_worth_watching(&self, session: &Session) -> bool {
         let is_left_alone = self.seems_left_alone();
         let mut state = lock(&self.state);
-        if state.zero_copy == ZeroCopy::No {
-            state.is_closed |= is_left_alone;
-        } else if is_left_alone && !state.is_closed && session.effort.is_out_of_time() {
-            state.is_closed = true;
-            session.effort.stop_looking();
+        if is_left_alone && !state.is_closed {
+            state.is_closed =
+                state.zero_copy == ZeroCopy::No || session.effort.stop_if_out_of_time();
         }
         !state.is_closed
     }

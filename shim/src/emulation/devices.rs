@@ -73,8 +73,9 @@ impl Emulation {
         }
     }
 
-    /// Puts the profile's figures into the answer that the driver has just given.
-    pub(super) fn tighten_answer(&self, call: &Call<'_>) -> Option<()> {
+    /// Puts the profile's figures into the answer that the driver has just given, before the trace
+    /// takes it down.
+    pub fn tighten_answer(&self, call: &Call<'_>) -> Option<()> {
         let is_asked = |limit: &Limit| call.asks(Function::clGetDeviceInfo, limit.query());
         let limit = Limit::ALL.iter().copied().find(is_asked).or_else(|| {
             call.asks(Function::clGetKernelWorkGroupInfo, cl::CL_KERNEL_WORK_GROUP_SIZE)

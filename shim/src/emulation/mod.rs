@@ -11,7 +11,6 @@ use std::mem;
 use std::path::Path;
 use std::sync::Mutex;
 
-use cltape_format::Return;
 use cltape_format::api::{Action, Arg, Function, Work};
 use cltape_settings::emulation::{EmulationFolder, Orders};
 use cltape_system::locks::lock;
@@ -73,20 +72,6 @@ impl Emulation {
         }
         Ok(())
     }
-
-    fn follow(&self, call: &Call<'_>, result: u64, grant: Grant) {
-        match call.action() {
-            action if action.creates_memory() => self.add_memory(call, result, grant),
-            Action::CreateSubBuffer => self.add_memory(call, result, grant),
-            Action::CreateQueue => self.inherit_devices(result, call.word(Arg::device)),
-            Action::CloneKernel => self.clone_kernel(result, call.word(Arg::kernel)),
-            Action::Enqueue(Work::Migrate) => self.migrate(call),
-            _ if call.function == Function::clRetainMemObject => {
-                lock(&self.holdings).retain(call.word(Arg::memobj));
-            }
-            _ => {}
-        }
-    }
 }
 
 /// The call's result, where the emulated device refuses it.
@@ -95,18 +80,19 @@ pub fn before(call: &mut Call<'_>) -> Option<u64> {
     Some(call.refuse(status))
 }
 
-/// Corrects the driver's answer, before the trace takes it down.
-pub fn disguise(call: &Call<'_>) {
-    if let Some(emulation) = &call.session.emulation {
-        emulation.tighten_answer(call);
-    }
-}
-
-pub fn after(call: &mut Call<'_>, result: u64, returned: &Return) {
+pub fn after(call: &mut Call<'_>, result: u64, status: i32) {
     let Some(emulation) = &call.session.emulation else { return };
     let grant = mem::take(&mut call.grant);
-    match returned.status {
-        CL_SUCCESS => emulation.follow(call, result, grant),
-        _ => emulation.revoke(grant),
+    match call.action() {
+        _ if status != CL_SUCCESS => emulation.revoke(grant),
+        action if action.creates_memory() => emulation.add_memory(call, result, grant),
+        Action::CreateSubBuffer => emulation.add_memory(call, result, grant),
+        Action::CreateQueue => emulation.inherit_devices(result, call.word(Arg::device)),
+        Action::CloneKernel => emulation.clone_kernel(result, call.word(Arg::kernel)),
+        Action::Enqueue(Work::Migrate) => emulation.migrate(call),
+        _ if call.function == Function::clRetainMemObject => {
+            lock(&emulation.holdings).retain(call.word(Arg::memobj));
+        }
+        _ => {}
     }
 }
