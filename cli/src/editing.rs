@@ -8,8 +8,7 @@ use cltape_format::read::Trace;
 use cltape_inspect::{Replayer, sources};
 use cltape_replay::{Observer, Options};
 
-use crate::commands::footprints;
-use crate::{output, traces};
+use crate::{commands, output, traces};
 
 #[derive(Debug, Default, clap::Args)]
 pub struct SourcesOption {
@@ -45,7 +44,7 @@ impl SourcesOption {
         let Some(folder) = &self.sources else {
             return Ok(OpenTrace { recorded, edited: None, changed_kernels: BTreeSet::new() });
         };
-        let applied = sources::apply(&recorded, folder, shown_as, &footprints::compiler()?)?;
+        let applied = sources::apply(&recorded, folder, shown_as, &commands::compiler()?)?;
         applied.remarks.iter().for_each(output::remark);
         Ok(OpenTrace { recorded, edited: applied.edited, changed_kernels: applied.kernels })
     }

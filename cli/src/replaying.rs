@@ -1,18 +1,19 @@
 //! What the commands that run a trace have in common: options, progress and the way to end.
 
+use std::cell::Cell;
 use std::fmt::Display;
 use std::path::Path;
 use std::process::ExitCode;
 use std::time::Duration;
 
-use cltape_model::text::Grouped;
+use cltape_model::text::{Count, Grouped};
 use cltape_process::child::own_command;
 use cltape_process::interrupt;
 use cltape_record::provenance::Provenance;
+use cltape_replay::reduce::ReduceObserver;
 use cltape_replay::{Observer, Obstacle, Options, Outcome, Sandbox, Tolerance};
 use indicatif::{ProgressBar, ProgressDrawTarget, ProgressStyle};
 
-use crate::commands::footprints;
 use crate::output::{self, Format};
 
 /// The hidden command that plays one recorded process.
@@ -94,7 +95,7 @@ impl Safety {
             sandbox,
             player: own_command(PLAYER)?,
             environment: Vec::new(),
-            compiler: footprints::compiler()?,
+            compiler: crate::commands::compiler()?,
             device: None,
             map: Vec::new(),
             timeout: self.timeout,
@@ -135,13 +136,18 @@ impl Shared {
 }
 
 /// One line on a terminal, from the second second on. Dropping it takes the line away.
-pub struct Progress(ProgressBar);
+pub struct Progress {
+    bar: ProgressBar,
+    /// The calls of the best trace and the number of the candidate, once `reduce` is searching.
+    search: Cell<Option<(u64, u64)>>,
+}
 
 impl Default for Progress {
     fn default() -> Self {
         let style = ProgressStyle::with_template("{msg}").expect("the template is valid");
         let target = ProgressDrawTarget::stderr_with_hz(5);
-        Self(ProgressBar::with_draw_target(None, target).with_style(style))
+        let bar = ProgressBar::with_draw_target(None, target).with_style(style);
+        Self { bar, search: Cell::default() }
     }
 }
 
@@ -151,6 +157,9 @@ impl Observer for Progress {
     }
 
     fn progress(&self, pass: u32, played: u64, calls: u64) {
+        if let Some((best, tried)) = self.search.get() {
+            return self.reducing(best, tried);
+        }
         let percent = played * 100 / calls.max(1);
         let pass = if pass > 1 { format!(", pass {pass}") } else { String::new() };
         let (played, calls) = (Grouped(played), Grouped(calls));
@@ -162,16 +171,27 @@ impl Observer for Progress {
     }
 }
 
+impl ReduceObserver for Progress {
+    fn chosen(&self, symptom: &str) {
+        self.remark(format_args!("keeping {symptom}"));
+    }
+
+    fn reducing(&self, calls: u64, tried: u64) {
+        self.search.set(Some((calls, tried)));
+        self.show(format_args!("reducing: {} left, candidate {tried}", Count(calls, "call")));
+    }
+}
+
 impl Progress {
     /// It may be called at any rate.
-    pub fn show(&self, line: impl Display) {
-        if !self.0.is_hidden() && self.0.elapsed() >= Duration::from_secs(1) {
-            self.0.set_message(format!("cltape: {line}"));
+    fn show(&self, line: impl Display) {
+        if !self.bar.is_hidden() && self.bar.elapsed() >= Duration::from_secs(1) {
+            self.bar.set_message(format!("cltape: {line}"));
         }
     }
 
     /// Prints a remark above the line.
-    pub fn remark(&self, remark: impl Display) {
-        self.0.suspend(|| output::remark(remark));
+    fn remark(&self, remark: impl Display) {
+        self.bar.suspend(|| output::remark(remark));
     }
 }

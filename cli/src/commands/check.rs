@@ -38,11 +38,8 @@ pub fn run(args: &Args) -> anyhow::Result<ExitCode> {
     let traces = traces.iter().map(|path| traces::open(path)).collect::<Result<Vec<_>, _>>()?;
     let interrupts = interrupt::Deferred::begin();
     let sanitize = |trace: &Trace| {
-        sanitize::all_launches(
-            trace,
-            &Safety::default().options(trace.path())?,
-            &args.analysis.allow,
-        )
+        let options = Safety::default().options(trace.path())?;
+        sanitize::all_launches(trace, &options, &args.analysis.allow)
     };
     let kernels = traces.iter().filter(|_| args.kernels).map(sanitize).collect::<Result<_, _>>()?;
     drop(interrupts);

@@ -3,7 +3,6 @@
 use anyhow::ensure;
 use cltape_model::privacy::Privacy;
 
-use super::footprints;
 use crate::{doctor, output};
 
 /// Test what works on this machine, and say how to mend the rest
@@ -23,7 +22,7 @@ pub fn run() -> anyhow::Result<()> {
     let ways_in = doctor::ways_in();
     print(&ways_in)?;
     print(&doctor::sandbox())?;
-    print(&doctor::libraries(&footprints::compiler()?))?;
+    print(&doctor::libraries(&super::compiler()?))?;
     ensure!(ways_in.has_any_working, "recording does not work here");
     Ok(())
 }

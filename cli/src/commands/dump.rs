@@ -7,7 +7,7 @@ use anyhow::ensure;
 use cltape_format::read::Overview;
 use cltape_model::text::Count;
 
-use crate::dump::{self, Dumper, Filter, perfetto};
+use crate::dump::{self, Filter, perfetto};
 use crate::{output, traces};
 
 /// Print every call in a trace, and all else that happened, one to a line
@@ -50,18 +50,15 @@ pub fn run(args: &Args) -> anyhow::Result<()> {
     }
     let mut filter = Filter::new(&args.filters);
     let mut out = BufWriter::with_capacity(1 << 16, io::stdout().lock());
-    let mut listing = Dumper::of(&trace, &super::footprints::compiler()?);
-    let events = trace.events().map(Some).chain([None]);
-    let mut lines = events.flat_map(|event| listing.lines(event.as_ref(), &mut filter));
+    let compiler = super::compiler()?;
     match args.format {
-        DumpFormat::Text => lines.try_for_each(|line| writeln!(out, "{line}"))?,
-        DumpFormat::Jsonl => lines.try_for_each(|line| {
+        DumpFormat::Text => {
+            dump::each_line(&trace, &compiler, &mut filter, |line| writeln!(out, "{line}"))?;
+        }
+        DumpFormat::Jsonl => dump::each_line(&trace, &compiler, &mut filter, |line| {
             writeln!(out, "{}", output::harmless(serde_json::to_string(&line)?))
         })?,
-        DumpFormat::Perfetto => {
-            drop(lines);
-            perfetto::write(&trace, &mut filter, &mut out)?;
-        }
+        DumpFormat::Perfetto => perfetto::write(&trace, &mut filter, &mut out)?,
     }
     out.flush()?;
     if filter.has_matched_nothing() {

@@ -11,7 +11,7 @@ use cltape_model::privacy::Privacy;
 use cltape_model::text::{Count, Printable};
 use cltape_replay::{Edited, Options, contrast, correct};
 
-use super::{footprints, sanitize};
+use super::sanitize;
 use crate::editing::SourcesOption;
 use crate::files::{DraftCleanup, NewFolder};
 use crate::output;
@@ -53,7 +53,7 @@ pub struct Args {
 
 pub fn run(args: &Args) -> anyhow::Result<()> {
     let _cleanup = DraftCleanup::on_interrupt();
-    let (open, compiler) = (args.sources.open_for_output(&args.trace)?, footprints::compiler()?);
+    let (open, compiler) = (args.sources.open_for_output(&args.trace)?, super::compiler()?);
     let new = NewFolder::begin(&args.output)?;
     let (corrected, reference) = run_on_devices(open.trace(), args)?;
     let trace = corrected.as_ref().map_or(open.trace(), |corrected| &corrected.trace);
@@ -63,11 +63,8 @@ pub fn run(args: &Args) -> anyhow::Result<()> {
     report.name_sites(slice::from_ref(trace), &sources);
     let device = args.good.clone().or(args.device.clone());
     if args.sanitize || device.is_some() {
-        let found = sanitize::all_launches(
-            trace,
-            &Options { device, ..args.safety.options(&args.trace)? },
-            &[],
-        )?;
+        let options = Options { device, ..args.safety.options(&args.trace)? };
+        let found = sanitize::all_launches(trace, &options, &[])?;
         report.add_kernel_reports(slice::from_ref(trace), vec![found], &[]);
     }
     report.traces[0].path = args.trace.display().to_string();

@@ -11,7 +11,6 @@ mod doctor;
 mod dump;
 mod explain;
 mod export;
-pub mod footprints;
 mod info;
 mod manual_pages;
 mod pack;
@@ -28,7 +27,8 @@ mod sources;
 use std::io;
 use std::process::ExitCode;
 
-use cltape_source::{serve_footprints, serve_includes};
+use cltape_process::child::own_command;
+use cltape_source::{Compiler, serve_footprints, serve_includes};
 
 #[derive(Debug, clap::Subcommand)]
 pub enum Command {
@@ -67,6 +67,11 @@ pub enum Command {
     TryLibrary,
     #[command(hide = true, name = cltape_probe::COMMAND)]
     TryDevice,
+}
+
+/// libclang, in a child that runs [`Command::SizeKernels`].
+pub fn compiler() -> io::Result<Compiler> {
+    own_command("size-kernels").map(Compiler::new)
 }
 
 impl Command {

@@ -6,7 +6,6 @@ use anyhow::{Context, ensure};
 use cltape_model::text::{Count, Printable, Size, list};
 use cltape_redact::{Keep, Redaction};
 
-use super::footprints;
 use crate::files::{DraftCleanup, FileKind, NewFile};
 use crate::output::{self, remark};
 use crate::traces;
@@ -35,7 +34,7 @@ pub fn run(args: &Args) -> anyhow::Result<()> {
     let (trace, keep) =
         (traces::open(&args.trace)?, Keep { kernels: args.keep_kernels, data: args.keep_data });
     let new = NewFile::plan(&args.output, FileKind::Trace, &[&args.trace])?;
-    let summary = cltape_redact::redact(&trace, new.draft(), keep, &footprints::compiler()?)
+    let summary = cltape_redact::redact(&trace, new.draft(), keep, &super::compiler()?)
         .with_context(|| format!("cannot write {}", args.output.display()))?;
     traces::report_flaws(&trace);
     ensure!(summary.calls > 0, "{} holds no OpenCL call", args.trace.display());

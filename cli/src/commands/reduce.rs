@@ -1,6 +1,5 @@
 //! `cltape reduce`.
 
-use std::cell::Cell;
 use std::fmt::Write;
 use std::num::NonZeroU32;
 use std::path::{Path, PathBuf};
@@ -15,10 +14,8 @@ use cltape_model::text::{Count, Printable};
 use cltape_process::interrupt;
 use cltape_record::EmulatedRun;
 use cltape_record::advice::quoted;
-use cltape_replay::reduce::{
-    Goal, ReduceObserver, ReduceOptions, Reduction, RuleFinding, TraceSize, reduce,
-};
-use cltape_replay::{Error, Observer, Obstacle, Options};
+use cltape_replay::reduce::{Goal, ReduceOptions, Reduction, RuleFinding, TraceSize, reduce};
+use cltape_replay::{Error, Options};
 
 use super::sanitize;
 use crate::emulation::Emulate;
@@ -92,16 +89,17 @@ pub fn run(args: &Args) -> anyhow::Result<ExitCode> {
 
     let sources = Sources::new(&options.compiler);
     let inside = KERNEL_RULES.iter().find(|rule| keep == Goal::Rule(rule.name));
-    let inside = inside.map(|rule| KernelFault::first(rule, &trace, &options)).transpose()?;
-    let analyzer = |trace: &Trace| match &inside {
-        Some(fault) => Vec::from_iter(fault.in_trace(trace).into_iter().map(describe)),
-        None => Vec::from_iter(
-            findings(trace, keep, profile.as_ref(), &sources).into_iter().map(describe),
-        ),
+    let fault = inside.map(|rule| KernelFault::first(rule, &trace, &options)).transpose()?;
+    let analyzer = |trace: &Trace| {
+        let found = match &fault {
+            Some(fault) => Vec::from_iter(fault.in_trace(trace)),
+            None => findings(trace, keep, profile.as_ref(), &sources),
+        };
+        Vec::from_iter(found.into_iter().map(describe))
     };
     let (runs, good) = (args.runs.get(), args.good.as_deref());
     let request = ReduceOptions { keep, runs, good, analyzer: &analyzer };
-    let reduction = reduce(&trace, new.draft(), &request, &options, &Status::default());
+    let reduction = reduce(&trace, new.draft(), &request, &options, &Progress::default());
     traces::report_flaws(&trace);
     emulation.into_iter().for_each(EmulatedRun::conclude);
     if let Err(Error::Interrupted) = reduction {
@@ -202,52 +200,13 @@ fn summary(reduction: &Reduction, args: &Args) -> String {
     };
     let file = quoted(&args.output);
     let is_inside = KERNEL_RULES.iter().any(|rule| args.keep == Some(Goal::Rule(rule.name)));
+    let on = option("device", args.device.as_deref().map(Path::new));
     let check = match device {
-        _ if is_inside => {
-            format!("sanitize {file}{}", option("device", args.device.as_deref().map(Path::new)))
-        }
-        Some(_) => {
-            let device = option("device", args.device.as_deref().map(Path::new));
-            format!("replay {file}{device}{}", option("emulate", args.emulate.profile()))
-        }
+        _ if is_inside => format!("sanitize {file}{on}"),
+        Some(_) => format!("replay {file}{on}{}", option("emulate", args.emulate.profile())),
         None => format!("analyze {file}{}", option("profile", args.profile.as_deref())),
     };
     line("next", &format!("cltape {check}"));
     line("then", &format!("cltape export {file} -o repro"));
     text
-}
-
-#[derive(Default)]
-struct Status {
-    line: Progress,
-    /// The calls of the best trace and the number of the candidate, once the search has begun.
-    search: Cell<Option<(u64, u64)>>,
-}
-
-impl Observer for Status {
-    fn obstacle(&self, obstacle: &Obstacle) {
-        self.line.obstacle(obstacle);
-    }
-
-    fn progress(&self, pass: u32, played: u64, calls: u64) {
-        match self.search.get() {
-            Some((best, tried)) => self.reducing(best, tried),
-            None => self.line.progress(pass, played, calls),
-        }
-    }
-
-    fn is_interrupted(&self) -> bool {
-        self.line.is_interrupted()
-    }
-}
-
-impl ReduceObserver for Status {
-    fn chosen(&self, symptom: &str) {
-        self.line.remark(format_args!("keeping {symptom}"));
-    }
-
-    fn reducing(&self, calls: u64, tried: u64) {
-        self.search.set(Some((calls, tried)));
-        self.line.show(format_args!("reducing: {} left, candidate {tried}", Count(calls, "call")));
-    }
 }

@@ -5,7 +5,6 @@ mod section;
 pub mod trial;
 
 use std::path::Path;
-use std::process::Command;
 use std::{env, fs};
 
 use anyhow::ensure;
@@ -24,8 +23,7 @@ pub fn loaders() -> Section {
     let mut section = Section::new("OpenCL loaders");
     // Sent to look where there is none, a loader starts no driver that could crash.
     let identify = |loader: &Path| {
-        let words = LibraryTrial::Identify(loader.into())
-            .run(|command| only_driver(command, "/dev/null".as_ref()))?;
+        let words = LibraryTrial::Identify(loader.into()).run(Some("/dev/null".as_ref()))?;
         Ok::<_, String>(match words[..] {
             [] => "an older loader, which does not say its name".to_owned(),
             _ => words.join(" "),
@@ -71,7 +69,7 @@ pub fn drivers() -> Section {
 
 /// Where drivers have no files of their own, the loader can only be asked for all at once.
 fn drivers_together(mut section: Section) -> Section {
-    match LibraryTrial::Devices.run(|_| {}) {
+    match LibraryTrial::Devices.run(None) {
         Ok(devices) if devices.is_empty() => {
             section.fails("no driver offers a device", advice::NO_DRIVER);
         }
@@ -84,15 +82,10 @@ fn drivers_together(mut section: Section) -> Section {
 /// Loaders pass over a driver that does not load, so it is first loaded without one.
 fn devices_of(icd_file: &Path) -> trial::Answer {
     let library = fs::read_to_string(icd_file).map_err(|error| error.to_string())?;
-    LibraryTrial::Load(library.trim().into()).run(|_| {})?;
+    LibraryTrial::Load(library.trim().into()).run(None)?;
     let folder = tempfile::tempdir().map_err(|error| error.to_string())?;
     fs::write(folder.path().join("only.icd"), library).map_err(|error| error.to_string())?;
-    LibraryTrial::Devices.run(|command| only_driver(command, folder.path()))
-}
-
-fn only_driver(command: &mut Command, vendors: &Path) {
-    // CUDA's loader finds nothing in a folder whose name does not end with a slash.
-    command.env("OCL_ICD_VENDORS", vendors.join("")).env_remove("OCL_ICD_FILENAMES");
+    LibraryTrial::Devices.run(Some(folder.path()))
 }
 
 pub fn ways_in() -> Section {
@@ -104,7 +97,7 @@ pub fn ways_in() -> Section {
             return section;
         }
     };
-    let has_loader = LibraryTrial::Load(OPENCL_LOADER.into()).run(|_| {}).is_ok();
+    let has_loader = LibraryTrial::Load(OPENCL_LOADER.into()).run(None).is_ok();
     for way in Injection::ALL {
         let subject = way.describe();
         if !has_loader {
@@ -165,7 +158,7 @@ pub fn libraries(compiler: &Compiler) -> Section {
              are not sized, and `sanitize` has only guard zones.",
         ),
     }
-    match LibraryTrial::Nvml.run(|_| {}) {
+    match LibraryTrial::Nvml.run(None) {
         Ok(version) => section.works(format_args!("NVML: NVIDIA driver {}", version.concat())),
         Err(error) => section.fails(format_args!("NVML: {error}"), advice::NO_NVML),
     }

@@ -3,7 +3,7 @@
 use std::error::Error;
 use std::ffi::{CStr, OsString, c_char, c_void};
 use std::mem::ManuallyDrop;
-use std::process::Command;
+use std::path::Path;
 use std::time::Duration;
 use std::{io, ptr};
 
@@ -35,11 +35,14 @@ pub enum LibraryTrial {
 }
 
 impl LibraryTrial {
-    /// Performs it in a child, whose environment `prepare` may change.
-    pub fn run(&self, prepare: impl FnOnce(&mut Command)) -> Answer {
+    /// Performs it in a child. With `vendors`, a loader finds only the drivers in that folder.
+    pub fn run(&self, vendors: Option<&Path>) -> Answer {
         let attempt = || {
             let mut command = child::command(&child::own_command(COMMAND)?)?;
-            prepare(&mut command);
+            if let Some(vendors) = vendors {
+                // CUDA's loader finds nothing in a folder whose name does not end with a slash.
+                command.env("OCL_ICD_VENDORS", vendors.join("")).env_remove("OCL_ICD_FILENAMES");
+            }
             Child::run(&mut command, self, TIME_LIMIT)
         };
         let (end, answer) = attempt().map_err(|error| error.to_string())?;

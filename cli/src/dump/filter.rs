@@ -19,7 +19,7 @@ use super::numbers::CallNumbers;
 pub struct FilterOptions {
     /// Calls of this function; `*` stands for any text, and letter case does not matter
     #[arg(long, value_name = "NAME", value_delimiter = ',', value_parser = functions)]
-    function: Vec<Functions>,
+    function: Vec<HashSet<Function>>,
     /// Calls that create or name this object, and launches that have it as an argument
     #[arg(long, value_name = "NUMBER", value_delimiter = ',', value_parser = object)]
     object: Vec<ObjectId>,
@@ -33,9 +33,6 @@ pub struct FilterOptions {
     #[arg(long)]
     errors: bool,
 }
-
-#[derive(Debug, Clone)]
-struct Functions(HashSet<Function>);
 
 /// Passes the calls that match, and the records that follow from them.
 #[derive(Debug)]
@@ -108,7 +105,7 @@ impl FilterOptions {
             items.is_empty() || items.iter().any(matches)
         }
         any(&self.calls, |range| range.contains(&call.number))
-            && any(&self.function, |functions| functions.0.contains(&call.function))
+            && any(&self.function, |functions| functions.contains(&call.function))
             && (!self.errors || call.error().is_some() || call.outcome == Outcome::Unfinished)
             && any(&self.object, |&id| involves(call, id, objects))
     }
@@ -128,7 +125,7 @@ fn involves(call: &Call, id: ObjectId, objects: &Objects) -> bool {
         })
 }
 
-fn functions(name: &str) -> Result<Functions, String> {
+fn functions(name: &str) -> Result<HashSet<Function>, String> {
     const SUGGESTED: usize = 4;
     let matching = |pattern: &str| {
         let pattern = Pattern::new(&pattern.to_lowercase()).map_err(|error| error.msg)?;
@@ -137,7 +134,7 @@ fn functions(name: &str) -> Result<Functions, String> {
     };
     let found = matching(name)?;
     if !found.is_empty() {
-        return Ok(Functions(found.into_iter().collect()));
+        return Ok(found.into_iter().collect());
     }
     let similar = matching(&format!("*{}*", name.trim_matches('*')))?;
     let similar = similar.iter().map(|function| function.name().to_owned());

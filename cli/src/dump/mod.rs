@@ -9,7 +9,7 @@ pub mod perfetto;
 mod printed;
 mod value;
 
-use std::fmt;
+use std::{fmt, io};
 
 use cltape_format::api::{Action, Arg};
 use cltape_format::read::{Event, EventKind, Trace};
@@ -22,17 +22,15 @@ use call::CallLine;
 use fact::FactLine;
 pub use filter::{Filter, FilterOptions};
 use numbers::CallNumbers;
-use printed::PrintedLines;
 
 /// Turns a trace's events into lines, in order.
-pub struct Dumper<'t> {
+struct Dumper<'t> {
     trace: &'t Trace,
     inspector: Inspector,
     model: Model,
     effects: Vec<Effect>,
     numbers: CallNumbers,
     callers: Callers,
-    printed: PrintedLines,
 }
 
 #[derive(Debug, Serialize)]
@@ -51,37 +49,37 @@ enum LineBody {
     Fact(FactLine),
 }
 
-impl<'t> Dumper<'t> {
-    /// The compiler tells the parameters that the driver has not described.
-    pub fn of(trace: &'t Trace, compiler: &Compiler) -> Self {
-        Self {
-            trace,
-            inspector: Inspector::new(compiler),
-            effects: Vec::new(),
-            numbers: CallNumbers::default(),
-            model: Model::bounded(),
-            callers: Callers::of(trace, |_, _| true),
-            printed: PrintedLines::of(trace),
+/// Hands `write` the lines of the events, and between them what kernels have printed. The compiler
+/// tells the parameters that the driver has not described.
+pub fn each_line(
+    trace: &Trace,
+    compiler: &Compiler,
+    filter: &mut Filter,
+    mut write: impl FnMut(EventLine) -> io::Result<()>,
+) -> io::Result<()> {
+    let mut dumper = Dumper {
+        trace,
+        inspector: Inspector::new(compiler),
+        effects: Vec::new(),
+        numbers: CallNumbers::default(),
+        model: Model::bounded(),
+        callers: Callers::of(trace, |_, _| true),
+    };
+    let mut printed = printed::lines(trace);
+    printed.retain(|line| filter.passes_process(line.process) && !filter.picks_calls());
+    let mut printed = printed.into_iter().peekable();
+    for event in trace.events().map(Some).chain([None]) {
+        let until = event.as_ref().map_or(u64::MAX, |event| event.time);
+        while let Some(line) = printed.next_if(|line| line.time <= until) {
+            let subject = LineBody::Fact(FactLine::printed(line.time, &line.text));
+            write(EventLine { subject, process: line.process, thread: None })?;
         }
+        event.and_then(|event| dumper.line(&event, filter)).map_or(Ok(()), &mut write)?;
     }
+    Ok(())
+}
 
-    /// What kernels have printed up to an event, or with none to the end, and then its own line.
-    pub fn lines(
-        &mut self,
-        event: Option<&Event>,
-        filter: &mut Filter,
-    ) -> impl Iterator<Item = EventLine> + use<> {
-        let printed = self.printed.take_until(event.map_or(u64::MAX, |event| event.time));
-        let printed =
-            printed.filter(|it| filter.passes_process(it.process) && !filter.picks_calls());
-        let printed = Vec::from_iter(printed.map(|line| EventLine {
-            subject: LineBody::Fact(FactLine::printed(line.time, &line.text)),
-            process: line.process,
-            thread: None,
-        }));
-        printed.into_iter().chain(event.and_then(|event| self.line(event, filter)))
-    }
-
+impl Dumper<'_> {
     /// A call has one line, at its entry.
     fn line(&mut self, event: &Event, filter: &mut Filter) -> Option<EventLine> {
         let no_objects = Objects::default();

@@ -1,7 +1,7 @@
 //! Arguments and results, shown as their kind demands.
 
 use cltape_format::api::{Arg, Flags, Kind, names};
-use cltape_format::{Value, query};
+use cltape_format::{Value, hex, query};
 use opencl_sys as cl;
 
 use super::field::{DumpValue, Fields, fields};
@@ -127,6 +127,5 @@ fn property(key: &Value, value: &Value) -> (String, DumpValue) {
 
 /// The bytes in their order in memory, as `<2a000000>`.
 fn hexadecimal(bytes: &[u8]) -> DumpValue {
-    let digits: String = bytes.iter().map(|byte| format!("{byte:02x}")).collect();
-    DumpValue::Symbol(format!("<{digits}>").into())
+    DumpValue::Symbol(format!("<{}>", hex(bytes)).into())
 }
