@@ -59,6 +59,11 @@ pub fn exit_statuses(command: &str) -> &'static [ManualItem] {
             ("1", "The outcome is mismatch, failed, crashed, timeout or incomplete."),
             TROUBLE,
         ],
+        "cut" => &[
+            ("0", "The trace is written."),
+            ("1", "It is written, but the launches give other results alone."),
+            TROUBLE,
+        ],
         "reduce" => &[
             ("0", "The reduced trace is written."),
             ("2", "The trace does not show what is to be kept, or cltape could not finish."),
@@ -106,10 +111,10 @@ pub fn variables(command: &str) -> Vec<ManualItem> {
         "shim-path" => [&BY_HAND[..], &[LOADER, CACHE]].concat(),
         "analyze" => vec![LIBCLANG, COLOUR, SCRATCH],
         "sanitize" => vec![LOADER, LIBCLANG, COLOUR, SCRATCH, CACHE, SANDBOX_READ],
-        "replay" | "diff" | "reduce" | "show" | "cut" => {
+        "replay" | "diff" | "reduce" | "show" | "cut" | "export" => {
             vec![LOADER, LIBCLANG, SCRATCH, CACHE, SANDBOX_READ]
         }
-        "redact" | "export" => vec![LIBCLANG, SCRATCH],
+        "redact" | "dump" => vec![LIBCLANG, SCRATCH],
         "devices" | "probe" => vec![LOADER],
         _ => Vec::new(),
     }
