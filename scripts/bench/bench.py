@@ -4,6 +4,7 @@
 import argparse
 import json
 import os
+import shutil
 import statistics
 import tempfile
 from collections.abc import Callable
@@ -13,6 +14,7 @@ from pathlib import Path
 from runs import Ran, Word, in_turns, report, run
 
 CORPUS = Path(__file__).resolve().parents[2] / "tests/corpus"
+KERNELS = CORPUS.parent / "bench/kernels.cl"
 TRACE = Path("trace")
 UPLOAD = 4 << 20
 SHORTEST = ("load", "same-data", 1)
@@ -213,7 +215,7 @@ def kernel_times(trace: Word) -> dict[str, float]:
 
 def sanitize(rounds: int) -> None:
     """Five kinds of kernel, and the longest kernel of each trace in $SANITIZE_TRACES."""
-    record("run_kernels", CORPUS.parent / "bench/kernels.cl")
+    record("run_kernels", KERNELS)
     others = "data-race barrier-divergence uninitialized-value not-a-number undefined-arithmetic"
     ways = {"bounds": [f"--allow={rule}" for rule in others.split()], "all": []}
     kernels: list[list[list[float]]] = []
@@ -237,8 +239,28 @@ def sanitize(rounds: int) -> None:
     report("Memory, by three times the replay's plus 256 MiB", [share], target="1")
 
 
+def memcheck(rounds: int) -> None:
+    """NVIDIA's checker on the five kinds of kernel, compiled as CUDA."""
+    if not shutil.which("compute-sanitizer"):
+        print("| compute-sanitizer's `memcheck` | not measured: it is not installed | |")
+        return
+    qualifiers = ["-Dglobal=", "-Dkernel=__global__", "-Dlocal=__shared__"]
+    run("cpp", "-P", *qualifiers, KERNELS, "-o", "kernels.inc")
+    run("nvcc", "-O2", "-arch=native", "-I.", KERNELS.with_name("as_cuda.cu"), "-o", "as_cuda")
+
+    def times(*checker: str) -> list[float]:
+        lines = run(*checker, "./as_cuda").stdout.splitlines()
+        return [float(line.split()[1]) for line in lines if not line.startswith("=")]
+
+    def ratio() -> float:
+        pairs = zip(times("compute-sanitizer", "--tool=memcheck"), times(), strict=True)
+        return statistics.geometric_mean(checked / plain for checked, plain in pairs)
+
+    report("Kernel time under compute-sanitizer's `memcheck`", (ratio() for _ in range(rounds)))
+
+
 PARTS = [set_arg, threads, launches, start_up, data, size, memory, analyze, corpus, growth]
-PARTS += [sanitize]
+PARTS += [sanitize, memcheck]
 
 
 def main() -> None:

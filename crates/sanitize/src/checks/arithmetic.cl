@@ -16,13 +16,13 @@
 #define CLTAPE_OPERATIONS(T, least, product_overflows)                                             \
     CLTAPE_OPERATION(add, T, (u##T)a + (u##T)b, ((a ^ wrapped) & (b ^ wrapped)) < 0)               \
     CLTAPE_OPERATION(subtract, T, (u##T)a - (u##T)b, ((a ^ b) & (a ^ wrapped)) < 0)                \
-    CLTAPE_OPERATION(multiply, T, (u##T)a * (u##T)b, product_overflows)                             \
+    CLTAPE_OPERATION(multiply, T, (u##T)a *(u##T)b, product_overflows)                             \
     CLTAPE_OPERATION(divide, T, a / (CLTAPE_CANNOT_DIVIDE(least) ? 1 : b),                         \
                      CLTAPE_CANNOT_DIVIDE(least))                                                  \
     CLTAPE_OPERATION(remainder, T, a % (CLTAPE_CANNOT_DIVIDE(least) ? 1 : b),                      \
                      CLTAPE_CANNOT_DIVIDE(least))
 
-CLTAPE_OPERATIONS(int, INT_MIN, (long)a * b != wrapped)
+CLTAPE_OPERATIONS(int, INT_MIN, (long)a *b != wrapped)
 CLTAPE_OPERATIONS(long, LONG_MIN, mul_hi(a, b) != wrapped >> 63)
 
 // For the other integer types. `test` is `any` for a vector, and empty for a scalar.

@@ -63,7 +63,8 @@ CLTAPE_INLINE void cltape_compare_copy(cltape_context *self, uint site, ulong4 a
     if (self->copies == CLTAPE_COPIES)
         return;
     ulong odd = 0x9e3779b97f4a7c15UL;
-    ulong hash = (((arguments.x * odd + arguments.y) * odd + arguments.z) * odd + arguments.w) * odd;
+    ulong hash =
+        (((arguments.x * odd + arguments.y) * odd + arguments.z) * odd + arguments.w) * odd;
     uint mine = self->epoch << 16 | hash >> 48;
     if (cltape_first_of(&self->ballots[CLTAPE_VOTES + self->copies++], mine) != mine)
         cltape_report(self, site, CLTAPE_UNEQUAL_COPY, 0, 0, 0, 0);

@@ -36,7 +36,8 @@ CLTAPE_INLINE bool cltape_is_unordered(ulong cell, cltape_claim mine)
 {
     ulong differences = cell ^ mine.cell;
     uint epoch = (cell & CLTAPE_EPOCH) >> 20;
-    bool is_recent = epoch >= mine.since && epoch != CLTAPE_LAST_EPOCH && (~mine.cell & CLTAPE_EPOCH);
+    bool is_recent =
+        epoch >= mine.since && epoch != CLTAPE_LAST_EPOCH && (~mine.cell & CLTAPE_EPOCH);
     return !(differences >> CLTAPE_TAG_SHIFT) && ((differences & CLTAPE_GROUP) || is_recent);
 }
 
@@ -50,7 +51,8 @@ CLTAPE_INLINE bool cltape_conflicts(ulong write, cltape_claim mine)
 {
     bool are_several =
         cltape_is_unordered(write, mine) && (write & CLTAPE_IS_ATOMIC) && (write & CLTAPE_SHARED);
-    return (are_several || cltape_is_foreign(write, mine)) && !(write & mine.cell & CLTAPE_IS_ATOMIC);
+    return (are_several || cltape_is_foreign(write, mine)) &&
+           !(write & mine.cell & CLTAPE_IS_ATOMIC);
 }
 
 // Whether several work-items have written the same value.
