@@ -12,7 +12,7 @@ use std::path::{self, Path, PathBuf};
 use anyhow::{Context, anyhow, bail};
 use cltape_format::read::Trace;
 use cltape_record::provenance;
-use cltape_system::{duplicate, folder_of, is_same_file, is_stream, leads_to, rename};
+use cltape_system::{FileState, duplicate, folder_of, is_same_file, is_stream, leads_to, rename};
 
 use draft::Draft;
 pub use draft::DraftCleanup;
@@ -150,7 +150,8 @@ pub fn plan_in(
 
 fn standard_stream(path: &Path) -> Option<File> {
     let streams = [duplicate(io::stdout()), duplicate(io::stderr())];
-    streams.into_iter().flatten().find(|stream| leads_to(path, stream))
+    let is_there = |stream: &_| FileState::of(stream).is_ok_and(|it| leads_to(path, it.identity));
+    streams.into_iter().flatten().find(is_there)
 }
 
 /// Where a write to `path` would land, even through a link to what does not exist yet.

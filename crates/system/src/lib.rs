@@ -46,13 +46,12 @@ pub fn folder_of(path: &Path) -> &Path {
 }
 
 pub fn is_same_file(a: &Path, b: &Path) -> bool {
-    let identity = |path: &Path| FileState::at(path).map(|file| file.identity).ok();
-    identity(a).is_some_and(|a| Some(a) == identity(b))
+    FileState::at(a).is_ok_and(|a| leads_to(b, a.identity))
 }
 
-/// Whether `path` leads to this open file.
-pub fn leads_to(path: &Path, file: &File) -> bool {
-    matches!((FileState::at(path), FileState::of(file)), (Ok(a), Ok(b)) if a.identity == b.identity)
+/// Whether `path` leads to the file with this [identity](FileState::identity).
+pub fn leads_to(path: &Path, identity: (u64, u64)) -> bool {
+    FileState::at(path).is_ok_and(|found| found.identity == identity)
 }
 
 /// Creates a file for its owner alone, and fails where the name is taken.

@@ -9,6 +9,8 @@ mod windows;
 #[cfg(windows)]
 pub use windows::*;
 
+use std::path::PathBuf;
+
 /// No system has smaller pages.
 pub const PAGE: u64 = 4096;
 
@@ -17,6 +19,24 @@ pub struct Frame {
     pub return_address: usize,
     /// The word of the stack that holds it.
     pub slot: usize,
+}
+
+/// An executable or a library in memory.
+#[derive(Debug, Clone, PartialEq, Eq, Hash)]
+pub struct LoadedFile {
+    /// As the dynamic linker was given it; on Linux, empty for the executable.
+    name: PathBuf,
+    /// What loading has added to its addresses.
+    pub bias: usize,
+    pub build_id: Option<String>,
+}
+
+impl LoadedFile {
+    pub fn path(&self) -> PathBuf {
+        let is_executable = self.name.as_os_str().is_empty();
+        let path = if is_executable { std::env::current_exe() } else { self.name.canonicalize() };
+        path.unwrap_or_else(|_| self.name.clone())
+    }
 }
 
 /// # Safety

@@ -8,7 +8,7 @@ use std::io;
 use std::path::{Path, PathBuf};
 use std::time::{Duration, Instant};
 
-use cltape_system::{self as sys, FileState};
+use cltape_system::{self as sys, FileState, leads_to};
 
 use crate::RunId;
 use crate::container::{Header, HeaderError, PAGE, counter, first_page, slot, u64_at};
@@ -254,8 +254,4 @@ pub(super) fn write_header(file: &File, header: &Header) -> io::Result<()> {
     sys::make_private(file).ok();
     file.set_len(0)?;
     sys::write_at(file, &header.encode(), 0)
-}
-
-pub(super) fn leads_to(path: &Path, identity: (u64, u64)) -> bool {
-    FileState::at(path).is_ok_and(|now| now.identity == identity)
 }

@@ -87,7 +87,7 @@ impl TraceFile {
     /// Whether `path` leads to it now. Asking its descriptor would not do: Wine forgets the volume of
     /// a file that another process has renamed.
     pub fn is_at(&self, path: &Path) -> bool {
-        admission::leads_to(path, self.identity)
+        sys::leads_to(path, self.identity)
     }
 
     /// The run that began it.

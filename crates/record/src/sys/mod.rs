@@ -1,5 +1,6 @@
 //! What this crate needs from the operating system. Each system's module has the same names.
 
+use std::path::PathBuf;
 use std::time::Duration;
 
 use cltape_format::facts::End;
@@ -15,6 +16,13 @@ pub use windows::*;
 
 /// A child that is at work may be winding up, and would else be analyzed in mid-call.
 const WINDING_UP: Duration = Duration::from_secs(2);
+
+/// The shim, in a folder that is named for its contents.
+pub struct Shim {
+    folder: PathBuf,
+    /// The running binary, which the shim starts to list a program's includes.
+    helper: PathBuf,
+}
 
 /// What a [`Supervisor`] has seen of a run's end.
 #[derive(Debug, Clone, Copy)]

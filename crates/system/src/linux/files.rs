@@ -126,8 +126,8 @@ pub fn write_pieces_at(
 
 /// The name that an open file has now, wherever it has been moved. `None` once it is deleted.
 pub fn present_path(file: &File) -> Option<PathBuf> {
-    let path = std::fs::read_link(format!("/proc/self/fd/{}", file.as_raw_fd())).ok();
-    path.filter(|path| crate::leads_to(path, file))
+    let path = std::fs::read_link(format!("/proc/self/fd/{}", file.as_raw_fd())).ok()?;
+    crate::leads_to(&path, FileState::of(file).ok()?.identity).then_some(path)
 }
 
 /// Differs for any other file, and for this one once it has changed.

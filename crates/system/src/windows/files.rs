@@ -219,8 +219,8 @@ pub fn present_path(file: &File) -> Option<PathBuf> {
     // SAFETY: the handle is open, and the room is as large as is said.
     let path = read_path(|room, len| unsafe {
         GetFinalPathNameByHandleW(file.as_raw_handle(), room, len, 0)
-    });
-    path.filter(|path| crate::leads_to(path, file))
+    })?;
+    crate::leads_to(&path, FileState::of(file).ok()?.identity).then_some(path)
 }
 
 /// Differs for any other file, and for this one once it has changed.

@@ -21,7 +21,7 @@ use super::PAGE;
 pub use exit_monitor::MonitorLink;
 pub use helper::run_unnoticed;
 pub use loader::{library_at, open_loader};
-pub use stack::{LoadedFile, frames_above};
+pub use stack::frames_above;
 pub use stderr::write_to_stderr;
 pub use tap::tap_driver;
 

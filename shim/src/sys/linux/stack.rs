@@ -3,9 +3,8 @@
 use std::ffi::{CStr, OsStr, c_int, c_void};
 use std::ops::{ControlFlow, Range};
 use std::os::unix::ffi::OsStrExt;
-use std::path::PathBuf;
 
-use crate::sys::{Frame, stack_word};
+use crate::sys::{Frame, LoadedFile, stack_word};
 
 const WORD: usize = size_of::<usize>();
 /// A frame that lies further from the one before is taken to be on another stack.
@@ -63,16 +62,6 @@ fn slot_of(return_address: usize, frame: Range<usize>) -> Option<usize> {
     slots.find(|&slot| (unsafe { stack_word(slot) } ^ return_address) as u64 & ADDRESS_BITS == 0)
 }
 
-/// An executable or a library in memory.
-#[derive(Debug, Clone, PartialEq, Eq, Hash)]
-pub struct LoadedFile {
-    /// As the dynamic linker was given it; empty for the executable.
-    pub(super) name: PathBuf,
-    /// What loading has added to its addresses.
-    pub bias: usize,
-    pub build_id: Option<String>,
-}
-
 impl LoadedFile {
     /// Not by `dladdr`, whose lock a thread holds while its library's destructor waits for another.
     pub fn at(address: usize) -> Option<Self> {
@@ -100,12 +89,6 @@ impl LoadedFile {
             ControlFlow::Break(())
         });
         found
-    }
-
-    pub fn path(&self) -> PathBuf {
-        let is_executable = self.name.as_os_str().is_empty();
-        let path = if is_executable { std::env::current_exe() } else { self.name.canonicalize() };
-        path.unwrap_or_else(|_| self.name.clone())
     }
 }
 

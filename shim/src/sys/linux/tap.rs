@@ -11,8 +11,8 @@ use cltape_format::api::Function;
 use cltape_system::locks::lock;
 use libloading::os::unix::{Library, RTLD_LAZY};
 
-use super::LoadedFile;
 use super::imports::{Import, imports_of};
+use crate::sys::LoadedFile;
 
 /// Which argument says where the text goes.
 #[derive(Clone, Copy)]

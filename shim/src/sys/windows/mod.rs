@@ -19,7 +19,7 @@ pub use exit_monitor::MonitorLink;
 pub use helper::{helper_folders, run_unnoticed};
 pub use lifetime::{at_process_exit, at_thread_exit, claim_process, settle_in};
 pub use loader::{library_at, open_loader};
-pub use stack::{LoadedFile, frames_above};
+pub use stack::frames_above;
 
 /// A DLL's exports have no versions.
 macro_rules! version_export {

@@ -1,6 +1,5 @@
 //! The calling thread's stack, and the modules that its frames belong to.
 
-use std::path::PathBuf;
 use std::ptr::null_mut;
 
 use windows_sys::Win32::System::Diagnostics::Debug::{
@@ -8,7 +7,7 @@ use windows_sys::Win32::System::Diagnostics::Debug::{
 };
 
 use super::loader::{base_of, library_at};
-use crate::sys::Frame;
+use crate::sys::{Frame, LoadedFile};
 
 /// Up to `limit` frames whose slots lie above `anchor`, innermost first. `anchor` is the address
 /// of a variable of a caller.
@@ -49,22 +48,9 @@ unsafe fn unwind(context: &mut CONTEXT) -> bool {
     context.Rip != 0 && context.Rsp > depth
 }
 
-/// An executable or a library in memory.
-#[derive(Debug, Clone, PartialEq, Eq, Hash)]
-pub struct LoadedFile {
-    name: PathBuf,
-    /// Its base, from which its addresses count.
-    pub bias: usize,
-    /// None is taken, so the file's age has to tell whether it is still the same.
-    pub build_id: Option<String>,
-}
-
 impl LoadedFile {
+    /// No build id is taken, so the file's age has to tell whether it is still the same.
     pub fn at(address: usize) -> Option<Self> {
         Some(Self { name: library_at(address as _)?, bias: base_of(address)?, build_id: None })
-    }
-
-    pub fn path(&self) -> PathBuf {
-        self.name.canonicalize().unwrap_or_else(|_| self.name.clone())
     }
 }

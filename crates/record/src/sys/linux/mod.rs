@@ -11,7 +11,7 @@ mod supervisor;
 
 pub use private_folder::cache_folder;
 pub use process::{pass_on_status, peer_of};
-pub use shim::{Injection, Shim};
+pub use shim::Injection;
 pub use supervisor::Supervisor;
 
 /// Call it first in `main`. In a process that was started as the signal probe, it does not return.

@@ -12,7 +12,7 @@ use anyhow::{Context, bail, ensure};
 use cltape_settings as settings;
 
 use super::private_folder;
-use crate::Recorder;
+use crate::{Recorder, Shim};
 
 const LIBRARY_NAME: &str = "libcltape_shim.so";
 const LOADER_NAMES: [&str; 2] = ["libOpenCL.so", "libOpenCL.so.1"];
@@ -69,13 +69,6 @@ impl Injection {
         let entries = list.as_bytes().split(is_separator).filter(|_| !list.is_empty());
         entries.map(OsStr::from_bytes).filter(|e| !is_ours(e.as_ref())).map(Into::into).collect()
     }
-}
-
-/// The shim, in a folder that is named for its contents.
-pub struct Shim {
-    folder: PathBuf,
-    /// The running binary, which the shim starts to list a program's includes.
-    helper: PathBuf,
 }
 
 impl Shim {

@@ -12,7 +12,7 @@ use std::{env, fs};
 
 use cltape_format::facts::End;
 
-pub use shim::{Injection, Shim};
+pub use shim::Injection;
 pub use supervisor::Supervisor;
 
 /// Call it first in `main`.

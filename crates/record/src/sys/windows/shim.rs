@@ -13,7 +13,7 @@ use windows_sys::Win32::Storage::FileSystem::GetShortPathNameW;
 use windows_sys::Win32::System::LibraryLoader::{GetDllDirectoryW, SetDllDirectoryW};
 
 use super::wine;
-use crate::Recorder;
+use crate::{Recorder, Shim};
 
 /// A way into a program. Each misses some programs that the other reaches.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -52,13 +52,6 @@ impl Injection {
         };
         remedy.to_owned()
     }
-}
-
-/// The shim, in a folder that is named for its contents.
-pub struct Shim {
-    folder: PathBuf,
-    /// The running binary, which the shim starts to list a program's includes.
-    helper: PathBuf,
 }
 
 impl Shim {
