@@ -44,6 +44,14 @@ void enter_own_folder(void)
 #endif
 }
 
+void *allocate(size_t size)
+{
+    void *memory = size < SIZE_MAX ? calloc(size + 1, 1) : NULL;
+    if (!memory)
+        give_up("cannot allocate %zu bytes of host memory", size);
+    return memory;
+}
+
 // What calloc() returned is noted just before the page. Untouched pages cost nothing.
 void *host_memory(size_t size)
 {
@@ -76,9 +84,7 @@ void free_with(cl_mem object, void *pointer)
 
 static void *keep(size_t bucket, const char *name, size_t size)
 {
-    struct loaded *entry = malloc(sizeof *entry);
-    if (!entry)
-        give_up("out of host memory");
+    struct loaded *entry = allocate(sizeof *entry);
     snprintf(entry->name, NAME, "%s", name);
     entry->bytes = host_memory(size);
     entry->next = loaded[bucket];
@@ -86,21 +92,14 @@ static void *keep(size_t bucket, const char *name, size_t size)
     return entry->bytes;
 }
 
-static long long size_of(FILE *file)
-{
-#ifdef _WIN32
-    long long size = _fseeki64(file, 0, SEEK_END) == 0 ? _ftelli64(file) : -1;
-#else
-    long long size = fseek(file, 0, SEEK_END) == 0 ? ftell(file) : -1;
-#endif
-    rewind(file);
-    return size;
-}
-
 size_t size_of_file(const char *name)
 {
     FILE *file = fopen(name, "rb");
-    long long size = file ? size_of(file) : -1;
+#ifdef _WIN32
+    long long size = file && _fseeki64(file, 0, SEEK_END) == 0 ? _ftelli64(file) : -1;
+#else
+    long long size = file && fseek(file, 0, SEEK_END) == 0 ? ftell(file) : -1;
+#endif
     if (size < 0)
         give_up("cannot read %s, which belongs beside the program: %s", name, strerror(errno));
     fclose(file);
@@ -115,9 +114,7 @@ void *load(const char *format, ...)
     vsnprintf(name, NAME, format, arguments);
     va_end(arguments);
 
-    size_t bucket = 0;
-    for (const char *at = name; *at; at++)
-        bucket = (bucket * 31 + (unsigned char)*at) % BUCKETS;
+    size_t bucket = checksum((const unsigned char *)name, strlen(name)) % BUCKETS;
     for (struct loaded *entry = loaded[bucket]; entry; entry = entry->next)
         if (strcmp(entry->name, name) == 0)
             return entry->bytes;

@@ -1,7 +1,6 @@
 // Fills fresh memory in reruns, and finds out whether the kernels write anything.
 
 #include "compare.h"
-#include "numbers.h"
 
 // The program's own queue may be waiting for a user event.
 cl_command_queue queue_beside(cl_command_queue queue)

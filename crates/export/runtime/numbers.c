@@ -37,14 +37,6 @@ enum {
 
 char worst_tolerated[128];
 
-void *allocate(size_t size)
-{
-    void *memory = calloc(size + 1, 1);
-    if (!memory)
-        give_up("cannot allocate %zu bytes to compare a read-back", size);
-    return memory;
-}
-
 static void *append(void *array, size_t count, size_t size)
 {
     // It is full whenever the count is a power of two.

@@ -43,7 +43,6 @@ struct shape {
 // The pair that uses most of its tolerance so far, in words. Empty while none differs.
 extern char worst_tolerated[128];
 
-void *allocate(size_t size);
 struct shape read_shape(const char *description, size_t size);
 void free_shape(struct shape shape);
 

@@ -8,9 +8,7 @@ static struct allocation {
 
 void note_recorded_address(void *allocation, size_t size, uint64_t recorded)
 {
-    struct allocation *entry = malloc(sizeof *entry);
-    if (!entry)
-        give_up("out of host memory");
+    struct allocation *entry = allocate(sizeof *entry);
     *entry = (struct allocation){allocations, recorded, (uintptr_t)allocation, size};
     allocations = entry;
 }

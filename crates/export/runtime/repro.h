@@ -125,6 +125,8 @@ void *zeros(size_t size);
 void *copy_of(const void *bytes, size_t size);
 void forget_loaded(void);
 
+// Zeroed memory, for free().
+void *allocate(size_t size);
 // Zeroed memory that starts a page.
 void *host_memory(size_t size);
 // Frees the host_memory() that `pointer` is in the first page of, when the object is gone.

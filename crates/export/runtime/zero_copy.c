@@ -5,10 +5,7 @@ static void *staging(size_t size)
 {
     static void *bytes;
     free(bytes);
-    bytes = malloc(size);
-    if (!bytes)
-        give_up("cannot allocate %zu bytes of host memory", size);
-    return bytes;
+    return bytes = allocate(size);
 }
 
 // Returns the first device of the object's context.
