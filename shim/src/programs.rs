@@ -3,7 +3,7 @@
 use std::collections::HashMap;
 use std::sync::{Arc, Mutex};
 
-use cltape_format::api::{Action, Arg, Function};
+use cltape_format::api::{Action, Arg, Function, is_compiler_error};
 use cltape_format::query::Query;
 use cltape_format::record::Fact;
 use cltape_format::{ObjectId, Return, Value, facts};
@@ -107,13 +107,7 @@ pub fn before_build(call: &mut Call<'_>) {
 /// `result` must be what this call has returned.
 pub unsafe fn after_build(call: &Call<'_>, result: u64, returned: &Return) {
     let program = if call.promised.is_some() { result } else { call.word(Arg::program) };
-    let compiler_ran = matches!(
-        returned.status,
-        cl::CL_SUCCESS
-            | cl::CL_BUILD_PROGRAM_FAILURE
-            | cl::CL_COMPILE_PROGRAM_FAILURE
-            | cl::CL_LINK_PROGRAM_FAILURE
-    );
+    let compiler_ran = returned.status == cl::CL_SUCCESS || is_compiler_error(returned.status);
     if compiler_ran && program != 0 {
         // SAFETY: the driver has accepted the program, or has just made it.
         unsafe {

@@ -4,7 +4,7 @@ use std::io;
 use std::ops::Range;
 use std::rc::Rc;
 
-use cltape_format::api::{Arg, Function, Heap};
+use cltape_format::api::{Arg, Function};
 use cltape_format::image::Image;
 use cltape_format::read::{MissingData, Trace};
 use cltape_format::{CallId, Data, ObjectId, Value};
@@ -65,7 +65,7 @@ impl Upload {
     pub(crate) fn store(&self, out: &Sink<'_>) -> io::Result<Option<Data>> {
         match self {
             Self::Zeros | Self::Recorded(_) => Ok(self.hash()),
-            Self::Kept(store, data) => out.rewriter.copy_from(store, data).map(|()| self.hash()),
+            Self::Kept(store, data) => out.copy_from(store, data).map(|()| self.hash()),
             Self::Bytes(bytes) => out.store([&bytes[..]]).map(Some),
         }
     }
@@ -114,11 +114,7 @@ impl MemoryRange {
             Backing::Shared(heap) => {
                 let shared = Value::Int(creation.result().int().saturating_add(self.bytes.start));
                 let [to, from] = if is_read { [host, shared] } else { [shared, host] };
-                let function = match heap {
-                    Heap::Svm => Function::clEnqueueSVMMemcpy,
-                    _ => Function::clEnqueueMemcpyINTEL,
-                };
-                (function, vec![(Arg::dst_ptr, to), (Arg::src_ptr, from)])
+                (heap.copier(), vec![(Arg::dst_ptr, to), (Arg::src_ptr, from)])
             }
             Backing::Image => {
                 let size = Image::created_by(creation.args()).map_or([0; 3], |image| image.size);

@@ -2,11 +2,11 @@
 
 use std::ops::Range;
 
-use cltape_format::api::{Action, Arg, Work};
+use cltape_format::api::{Action, Work};
 use cltape_format::read::{MissingData, Trace};
 use cltape_format::record::Fact;
 use cltape_format::{CallId, Data};
-use cltape_model::{Access, Allocation, Backing, Command, Effect, Mode, Process};
+use cltape_model::{Access, Allocation, Command, Effect, Mode, Process};
 use rangemap::RangeMap;
 use rustc_hash::{FxHashMap, FxHashSet};
 
@@ -18,8 +18,9 @@ use crate::{MemoryRange, Upload};
 pub struct KnownContents {
     /// By the call that made the allocation.
     allocations: FxHashMap<u64, KnownBytes>,
-    /// The reads whose results are still to come, each with its allocation and its bytes there.
-    reads: FxHashMap<CallId, (u64, Range<u64>)>,
+    /// The reads whose results are still to come, each with its allocation, the count of `writes`
+    /// to that by then, and its bytes there.
+    reads: FxHashMap<CallId, (u64, u64, Range<u64>)>,
     /// The commands that may be filling the source of an upload.
     filling_host: FxHashSet<CallId>,
     /// Whether it stays at one moment. It still learns from reads of what has not changed since.
@@ -34,8 +35,6 @@ struct KnownBytes {
     writes: u64,
     /// Whether it was written after the frozen moment.
     has_moved_on: bool,
-    /// Each read's count of `writes`.
-    read_at: FxHashMap<CallId, u64>,
 }
 
 impl KnownContents {
@@ -76,7 +75,7 @@ impl KnownContents {
         match effect {
             Effect::Requested(allocation) if allocation.is_granted() && !self.is_frozen => {
                 let known = self.allocations.entry(allocation.call.number).or_default();
-                if allocation.call.args().int(Arg::host_ptr) != 0 {
+                if allocation.has_contents() {
                     known.write(0..allocation.size.unwrap_or(0), upload_of(&allocation.call));
                 }
             }
@@ -104,9 +103,9 @@ impl KnownContents {
     pub(crate) fn learn(&mut self, fact: &Fact, process: &Process) {
         match fact {
             Fact::Done(done) => {
-                if let Some((allocation, bytes)) = self.reads.remove(&done.call)
+                if let Some((allocation, writes, bytes)) = self.reads.remove(&done.call)
                     && let Some(known) = self.allocations.get_mut(&allocation)
-                    && known.read_at.remove(&done.call) == Some(known.writes)
+                    && known.writes == writes
                 {
                     known.put(bytes, done.data.as_ref());
                 }
@@ -123,11 +122,10 @@ impl KnownContents {
     fn expect_read(&mut self, command: &Command, allocation: &Allocation, access: &Access) {
         if shows_host(command, access)
             && let Some(bytes) = linear(access.layout)
-            && let Some(known) = self.allocations.get_mut(&allocation.call.number)
+            && let Some(known) = self.allocations.get(&allocation.call.number)
             && !known.has_moved_on
         {
-            known.read_at.insert(command.call.id, known.writes);
-            self.reads.insert(command.call.id, (allocation.call.number, bytes));
+            self.reads.insert(command.call.id, (allocation.call.number, known.writes, bytes));
         }
     }
 
@@ -160,8 +158,7 @@ impl KnownBytes {
 
 /// Whether the trace will say what an access has read.
 fn shows_host(command: &Command, access: &Access) -> bool {
-    let is_in_place =
-        access.allocation().is_some_and(|it| matches!(it.backing, Backing::Shared(_)));
+    let is_in_place = access.allocation().is_some_and(|it| it.is_shared());
     access.mode == Mode::Read
         && match command.call.action() {
             Action::Enqueue(Work::Copy(..)) => command.allocations().count() == 1,

@@ -31,7 +31,8 @@ use std::rc::Rc;
 use cltape_format::read::{Event, EventKind, Trace};
 use cltape_format::record::Note;
 use cltape_format::write::Rewriter;
-use cltape_format::{Call, CallId, Data};
+use cltape_format::{Call, CallId};
+use derive_more::Deref;
 use rustc_hash::FxHashMap;
 use tempfile::{NamedTempFile, TempPath};
 
@@ -78,7 +79,10 @@ pub fn apply(trace: &Trace, edit: &mut dyn Edit, path: &Path) -> io::Result<()> 
 }
 
 /// The trace that an edit is writing.
+#[derive(Deref)]
 pub struct Sink<'t> {
+    /// It stores new data, and knows the ids that calls have got.
+    #[deref]
     rewriter: Rewriter<'t>,
     /// The calls that have not returned, as they were written.
     open: FxHashMap<CallId, Rc<Call>>,
@@ -98,16 +102,6 @@ impl Sink<'_> {
         }
         self.rewriter.write(&event)?;
         Ok(Some(event))
-    }
-
-    /// The id that a call has in the new trace.
-    pub fn id_of(&self, call: CallId) -> CallId {
-        self.rewriter.id_of(call)
-    }
-
-    /// Stores new data, for an event to refer to.
-    pub fn store<'a>(&self, pieces: impl IntoIterator<Item = &'a [u8]>) -> io::Result<Data> {
-        self.rewriter.store(pieces)
     }
 }
 

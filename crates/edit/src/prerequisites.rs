@@ -44,7 +44,7 @@ impl<C> Default for Prerequisites<C> {
 
 fn objects_in(value: &Value) -> impl Iterator<Item = ObjectId> {
     let lookalike = if let Value::Lookalike(_, id) = *value { Some(id) } else { None };
-    value.object().into_iter().chain(lookalike).chain(value.objects())
+    value.named_objects().chain(lookalike)
 }
 
 impl<C: Clone> Prerequisites<C> {
@@ -165,9 +165,8 @@ impl<C: Clone> Prerequisites<C> {
     fn at(&self, number: u32, address: u64, process: &Process) -> Option<&C> {
         let mapping = process.mapping_of(&(address..address.saturating_add(1)));
         let map = mapping.and_then(|start| self.maps.get(&(number, start))?.last());
-        // A pointer may point just past its allocation.
-        let shared = || process.shared_at(address).or(process.shared_at(address.checked_sub(1)?));
-        map.or_else(|| self.shared.get(&(number, shared()?.0.call.result().int())))
+        let shared = || Some(process.shared_behind(address)?.call.result().int());
+        map.or_else(|| self.shared.get(&(number, shared()?)))
     }
 }
 

@@ -5,7 +5,7 @@ use std::io;
 use std::ops::RangeInclusive;
 use std::rc::Rc;
 
-use cltape_format::api::{Arg, Work};
+use cltape_format::api::Work;
 use cltape_format::read::{EventKind, Trace};
 use cltape_format::{CallId, ObjectId};
 use cltape_model::{Access, Allocation, Backing, Command, Effect, Model, Process};
@@ -86,10 +86,8 @@ impl MemoryState {
             }
             for effect in &effects {
                 let mut writes = Vec::new();
-                if let Effect::Ready(command) = effect {
-                    writes.extend(
-                        command.accesses.iter().filter(|it| may_write(command, it, process)),
-                    );
+                if let Effect::Ready(ready) = effect {
+                    writes.extend(ready.accesses.iter().filter(|it| may_write(ready, it, process)));
                 }
                 finder.follow(effect, &writes, &calls, (event.process, process));
             }
@@ -212,7 +210,7 @@ fn note_writes(written: &mut Written, process: u32, command: &Command, writes: &
 
 /// A kernel can reach any shared allocation through another.
 fn reachable(written: Written, used: &FxHashMap<u64, Option<ObjectId>>) -> Vec<WrittenMemory> {
-    let is_shared = |it: &WrittenMemory| matches!(it.range.allocation.backing, Backing::Shared(_));
+    let is_shared = |it: &WrittenMemory| it.range.allocation.is_shared();
     let used_shared = written.iter().filter(|(call, it)| used.contains_key(call) && is_shared(it));
     let sharing: FxHashSet<_> = used_shared.map(|(_, it)| it.range.process).collect();
     let mut reachable = Vec::new();
@@ -229,8 +227,7 @@ fn reachable(written: Written, used: &FxHashMap<u64, Option<ObjectId>>) -> Vec<W
 
 impl WrittenMemory {
     fn new(process: u32, allocation: &Rc<Allocation>, queue: ObjectId) -> Self {
-        let has_contents = allocation.call.args().int(Arg::host_ptr) != 0;
-        let is_whole = has_contents || allocation.backing != Backing::Buffer;
+        let is_whole = allocation.has_contents() || allocation.backing != Backing::Buffer;
         let bytes = 0..if is_whole { allocation.size.unwrap_or(0) } else { 0 };
         let range = MemoryRange { process, allocation: Rc::clone(allocation), queue, bytes };
         Self { range, uploads: Some(Vec::new()) }

@@ -213,13 +213,10 @@ impl<'a> Subset<'a> {
     }
 
     fn ends_needed_object(&self, process: u32, call: &Call) -> bool {
-        let is_last =
-            |id| self.written.process(process)?.objects.get(id).map(|it| it.references == 1);
-        call.action() == Action::Release
-            && call
-                .args()
-                .subject()
-                .is_some_and(|id| self.needed.contains(&(process, id)) && is_last(id) == Some(true))
+        let released = call.args().subject().filter(|_| call.action() == Action::Release);
+        let needed = released.filter(|&id| self.needed.contains(&(process, id)));
+        let object = needed.and_then(|id| self.written.process(process)?.objects.get(id));
+        object.is_some_and(|object| object.references == 1)
     }
 
     /// Whether the new process has something, unless the recorded one lacks it too.

@@ -6,7 +6,7 @@ use std::sync::LazyLock;
 use cltape_format::api::{Action, Arg, Work};
 use cltape_format::layout::Layout;
 use cltape_format::{BLOCK_SIZE, Call, Data, Value};
-use cltape_model::{Allocation, Backing};
+use cltape_model::Allocation;
 
 static ZEROS: [u8; BLOCK_SIZE] = [0; BLOCK_SIZE];
 
@@ -15,13 +15,12 @@ pub const SHARED: u64 = 0;
 
 /// Names the contents of an allocation within its process.
 pub fn contents_key(allocation: &Allocation) -> u64 {
-    if matches!(allocation.backing, Backing::Shared(_)) { SHARED } else { allocation.call.number }
+    if allocation.is_shared() { SHARED } else { allocation.call.number }
 }
 
 /// Whether the host may have put bytes into it without a command.
 pub fn starts_with_contents(allocation: &Allocation) -> bool {
-    allocation.is_granted()
-        && (contents_key(allocation) == SHARED || allocation.call.args().int(Arg::host_ptr) != 0)
+    allocation.is_granted() && (allocation.is_shared() || allocation.has_contents())
 }
 
 /// The bytes of a layout that has no gaps.

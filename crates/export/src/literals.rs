@@ -1,6 +1,6 @@
 //! Bytes as the numbers that they are, in literals.
 
-use cltape_model::{Element, Scalar};
+use cltape_model::{Element, Number, Scalar};
 
 use crate::code::{Code, Hole, code};
 
@@ -20,8 +20,8 @@ pub fn numbers(bytes: &[u8], scalar: Option<Scalar>) -> (Scalar, Vec<Code>) {
     };
     scalar.and_then(all).unwrap_or_else(|| {
         let size = [4, 2].into_iter().find(|size| bytes.len().is_multiple_of(*size)).unwrap_or(1);
-        let words = bytes.chunks(size).map(|bytes| Hole::Hex.with(bits(bytes)));
-        (Scalar::Unsigned(size as u8), words.collect())
+        let word = Scalar::Unsigned(size as u8);
+        (word, bytes.chunks(size).map(|it| Hole::Hex.with(Number::at(it, 0, word).bits)).collect())
     })
 }
 
@@ -31,14 +31,11 @@ pub fn array(bytes: &[u8], scalar: Option<Scalar>) -> Code {
     Code::array(&format!("cl_{scalar}"), values)
 }
 
-fn bits(bytes: &[u8]) -> u64 {
-    bytes.iter().rfold(0, |bits, &byte| bits << 8 | u64::from(byte))
-}
-
 fn number(bytes: &[u8], scalar: Scalar) -> Option<Code> {
-    let (bits, unused) = (bits(bytes), 64_u64.checked_sub(8 * scalar.size())?);
+    let number @ Number { bits, .. } = Number::at(bytes, 0, scalar);
     Some(match scalar {
-        Scalar::Signed(_) => Hole::Signed.with(((bits << unused) as i64 >> unused) as u64),
+        _ if scalar.size() > 8 => return None,
+        Scalar::Signed(_) => Hole::Signed.with(number.rank() as u64),
         Scalar::Unsigned(_) | Scalar::Float(2) => Hole::Unsigned.with(bits),
         Scalar::Float(4) if !f32::from_bits(bits as u32).is_nan() => Hole::Float.with(bits),
         Scalar::Float(8) if !f64::from_bits(bits).is_nan() => Hole::Double.with(bits),

@@ -178,12 +178,9 @@ impl ProcessSurvey {
                 let small = small.into_iter().filter_map(Value::as_bytes).map(Bytes::Made);
                 values.filter_map(Value::data).map(Bytes::Recorded).chain(small).collect()
             }
-            EventKind::Fact(fact) => match &**fact {
-                Fact::Done(done) => done.data.iter().map(Bytes::Recorded).collect(),
-                Fact::Refill(refill) => vec![Bytes::Recorded(&refill.data)],
-                Fact::Stored(part) | Fact::Seen(part) => vec![Bytes::Recorded(&part.data)],
-                _ => return,
-            },
+            EventKind::Fact(fact) if !matches!(**fact, Fact::Headers(_)) => {
+                fact.data().into_iter().map(Bytes::Recorded).collect()
+            }
             _ => return,
         };
         self.stores_pointers =

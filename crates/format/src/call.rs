@@ -1,9 +1,10 @@
 //! One call to OpenCL: its arguments, and how it ended.
 
-use opencl_sys::CL_SUCCESS;
+use opencl_sys::{self as cl, CL_SUCCESS};
 use serde::{Deserialize, Serialize};
 
-use crate::api::{Action, Arg, Function};
+use crate::api::{Action, Arg, Function, Work};
+use crate::image::Image;
 use crate::{ObjectId, Value};
 
 /// Names a call within a trace, by its lane and its time of entry, so that threads need no
@@ -51,7 +52,34 @@ impl<'a> Args<'a> {
     /// The flags of a queue that is being created, in whichever form they come.
     pub fn queue_flags(self) -> u64 {
         let properties = self.get(Arg::properties);
-        properties.property(opencl_sys::CL_QUEUE_PROPERTIES).unwrap_or(properties).int()
+        properties.property(cl::CL_QUEUE_PROPERTIES).unwrap_or(properties).int()
+    }
+
+    /// Whether those flags, or the ones that a call switches, have out-of-order execution.
+    pub fn names_out_of_order(self) -> bool {
+        self.queue_flags() & cl::CL_QUEUE_OUT_OF_ORDER_EXEC_MODE_ENABLE != 0
+    }
+
+    /// The buffer or image of a call that names just one.
+    pub fn memory(self) -> Option<ObjectId> {
+        [Arg::buffer, Arg::image, Arg::memobj].into_iter().find_map(|arg| self.object(arg))
+    }
+
+    /// The bytes that a creation or an allocation asks for; `None` where they cannot be told.
+    pub fn requested_size(self) -> Option<u64> {
+        match self.action() {
+            Action::CreateImage => Image::created_by(self).map(|image| image.bytes()),
+            Action::CreatePipe => {
+                self.int(Arg::packet_size).checked_mul(self.int(Arg::max_packets))
+            }
+            _ => Some(self.int(Arg::size)),
+        }
+    }
+
+    /// Whether a command takes memory off the devices, instead of bringing it to its own.
+    pub fn migrates_to_host(self) -> bool {
+        self.action().work() == Some(Work::Migrate)
+            && self.int(Arg::flags) & cl::CL_MIGRATE_MEM_OBJECT_HOST != 0
     }
 
     /// The queue that a command goes to, if the call names one.

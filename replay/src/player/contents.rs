@@ -175,10 +175,7 @@ impl Contents<'_> {
                 vec![mem.raw, 1, word(origin), word(region), 0, 0, host],
             ),
             &Endpoint::Shared(heap, shared) => (
-                match heap {
-                    Heap::Svm => [Function::clEnqueueSVMMemcpy; 2],
-                    _ => [Function::clEnqueueMemcpyINTEL; 2],
-                },
+                [heap.copier(); 2],
                 if is_read { vec![1, host, shared, size] } else { vec![1, shared, host, size] },
             ),
         };

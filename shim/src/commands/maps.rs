@@ -3,12 +3,12 @@
 use std::sync::Arc;
 use std::sync::atomic::Ordering;
 
+use cltape_format::Return;
 use cltape_format::api::Arg;
 use cltape_format::layout::Layout;
 use cltape_format::mappings::{Mapping, maps_contents, maps_results, maps_writable};
 use cltape_format::pending::Ticket;
 use cltape_format::zero_copy::ZeroCopy;
-use cltape_format::{Return, Value};
 use cltape_system::locks::lock;
 
 use super::Commands;
@@ -63,7 +63,7 @@ pub fn end(call: &Call<'_>, commands: &mut Commands) {
     }
 }
 
-/// The buffer or image of a map or an unmap, which follows the queue. SVM has none.
+/// The buffer or image of a map or an unmap. SVM has none.
 fn mapped_object(call: &Call<'_>) -> Option<Arc<MemState>> {
-    call.mem(call.values.get(1).and_then(Value::object)?)
+    call.mem(call.args().memory()?)
 }

@@ -264,7 +264,7 @@ pub fn before_exit(call: &Call<'_>, returned: &Return) {
         }
         Action::SetQueueFlags => {
             if let Details::Queue(queue) = call.details(Arg::queue)
-                && args.queue_flags() & cl::CL_QUEUE_OUT_OF_ORDER_EXEC_MODE_ENABLE != 0
+                && args.names_out_of_order()
             {
                 queue.in_order.store(args.int(Arg::enable) == 0, Ordering::Relaxed);
             }

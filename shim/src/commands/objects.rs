@@ -31,7 +31,7 @@ impl QueueState {
         let args = call.args();
         Self {
             context: args.object(Arg::context),
-            in_order: (args.queue_flags() & cl::CL_QUEUE_OUT_OF_ORDER_EXEC_MODE_ENABLE == 0).into(),
+            in_order: AtomicBool::new(!args.names_out_of_order()),
             references: 1.into(),
             hidden_properties: timing::adds_profiling(call)
                 .then(|| args.get(Arg::properties).clone()),

@@ -80,7 +80,7 @@ impl Emulation {
         }
         let devices = self.devices_of(call.queue());
         match devices.first() {
-            Some(device) if work != Work::FreeShared && !migrates_to_host(call, work) => {
+            Some(device) if work != Work::FreeShared && !call.args().migrates_to_host() => {
                 let keys = self.used_by(call);
                 Ok(Grant::Residence(device.key, lock(&self.holdings).commit(keys, device)?))
             }
@@ -91,7 +91,7 @@ impl Emulation {
     /// What has migrated stays on no other device.
     pub(super) fn migrate(&self, call: &Call<'_>) {
         let target = self.devices_of(call.queue()).first().map(|device| device.key);
-        let target = target.filter(|_| !migrates_to_host(call, Work::Migrate));
+        let target = target.filter(|_| !call.args().migrates_to_host());
         for key in self.used_by(call) {
             lock(&self.holdings).evict(key, |device| Some(device) != target);
         }
@@ -144,15 +144,6 @@ fn requested_size(call: &Call<'_>) -> Option<u64> {
     if uses_host_ptr && lock(&call.session.commands).is_shared(call.word(Arg::host_ptr)) {
         return None;
     }
-    match call.action() {
-        Action::CreateImage => {
-            Image::created_by(args).filter(|image| image.parent.is_none()).map(|i| i.bytes())
-        }
-        Action::CreatePipe => args.int(Arg::packet_size).checked_mul(args.int(Arg::max_packets)),
-        _ => Some(args.int(Arg::size)),
-    }
-}
-
-fn migrates_to_host(call: &Call<'_>, work: Work) -> bool {
-    work == Work::Migrate && call.word(Arg::flags) & cl::CL_MIGRATE_MEM_OBJECT_HOST != 0
+    let is_view = Image::created_by(args).is_some_and(|image| image.parent.is_some());
+    if is_view { None } else { args.requested_size() }
 }

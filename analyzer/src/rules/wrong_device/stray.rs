@@ -70,7 +70,9 @@ struct Stray {
 impl Strays {
     pub fn observe(&mut self, step: &TraceStep) {
         let placements = self.processes.entry(step.id).or_default();
-        if let Some((command, device)) = step.accepted.filter(|(c, _)| !c.migrates_to_host()) {
+        if let Some((command, device)) = step.accepted
+            && !command.call.args().migrates_to_host()
+        {
             placements.visit(step, command, device);
         }
         for effect in step.effects {

@@ -1,6 +1,6 @@
 //! Recorded bytes, as literals or as files that the program loads.
 
-use cltape_format::api::{Action, Arg};
+use cltape_format::api::Action;
 use cltape_format::{Call, Data};
 use cltape_model::{Effect, Scalar};
 use rangemap::RangeSet;
@@ -39,10 +39,7 @@ pub struct Subject {
 impl Translator<'_, '_, '_> {
     /// The object or allocation whose bytes a call carries.
     pub fn subject_of(&mut self, call: &Call, effects: &[Effect]) -> Option<Subject> {
-        let mem = [Arg::buffer, Arg::image, Arg::memobj]
-            .into_iter()
-            .find_map(|arg| call.args().object(arg));
-        let creation = match (call.action(), mem) {
+        let creation = match (call.action(), call.args().memory()) {
             (Action::CreateBuffer | Action::CreateImage | Action::Allocate(_), _) => call.number,
             (Action::Enqueue(_), Some(mem)) => self.objects().get(mem)?.created_by(),
             _ => effects.iter().find_map(|effect| match effect {

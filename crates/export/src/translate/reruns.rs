@@ -13,13 +13,6 @@ use crate::loops::Topic;
 /// With less than this left over by the program, reruns have room enough.
 const WORTH_RELEASING: u64 = 64 << 20;
 
-fn fill_and_copy(heap: Heap) -> (Function, Function) {
-    match heap {
-        Heap::Svm => (Function::clEnqueueSVMMemFill, Function::clEnqueueSVMMemcpy),
-        _ => (Function::clEnqueueMemFillINTEL, Function::clEnqueueMemcpyINTEL),
-    }
-}
-
 impl Translator<'_, '_, '_> {
     pub fn fill_in_rerun(&mut self, access: &Access, queue: ObjectId) -> Result {
         let device = self.objects().device_of(queue);
@@ -28,10 +21,12 @@ impl Translator<'_, '_, '_> {
         let (call, size) = (&allocation.call, Hole::Size.with(access.layout.bytes()));
         let statement = match allocation.backing {
             Backing::Shared(heap) => {
-                let (fill, _) = fill_and_copy(heap);
+                let fill = match heap {
+                    Heap::Svm => Function::clEnqueueSVMMemFill,
+                    _ => Function::clEnqueueMemFillINTEL,
+                };
                 self.look_up(device, fill)?;
-                let fresh = self.result_of(call);
-                code!("FILL_IN_RERUN($, $, $, $);", fill.name(), queue, fresh, size)
+                code!("FILL_IN_RERUN($, $, $, $);", fill.name(), queue, self.result_of(call), size)
             }
             _ => code!("fill_in_rerun($, $);", queue, self.handle(call.result())),
         };
@@ -87,10 +82,9 @@ impl Translator<'_, '_, '_> {
                     objects.extend(object.and_then(|id| Some(code!("$", self.variable(id)?))));
                 }
                 Backing::Shared(heap) => {
-                    let (_, copy) = fill_and_copy(heap);
-                    self.look_up(device, copy)?;
+                    self.look_up(device, heap.copier())?;
                     let size = Hole::Size.with(allocation.size.unwrap_or(0));
-                    let (at, copy) = (self.result_of(&allocation.call), copy.name());
+                    let (at, copy) = (self.result_of(&allocation.call), heap.copier().name());
                     statements.push(code!("watch_shared($, $, $, $);", head, at, size, copy));
                 }
                 Backing::Pipe => {}

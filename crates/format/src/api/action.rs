@@ -1,6 +1,6 @@
 //! What a function does, beyond what the kinds of its parameters say.
 
-use super::Arg;
+use super::{Arg, Function};
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Action {
@@ -164,6 +164,14 @@ impl Heap {
             Self::Svm => flags & opencl_sys::CL_MEM_SVM_FINE_GRAIN_BUFFER != 0,
             Self::UsmHost | Self::UsmShared => true,
             Self::UsmDevice => false,
+        }
+    }
+
+    /// The function that copies to and from such memory.
+    pub const fn copier(self) -> Function {
+        match self {
+            Self::Svm => Function::clEnqueueSVMMemcpy,
+            _ => Function::clEnqueueMemcpyINTEL,
         }
     }
 }

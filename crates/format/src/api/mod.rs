@@ -10,6 +10,8 @@ mod table;
 
 use std::fmt;
 
+use opencl_sys::{CL_BUILD_PROGRAM_FAILURE, CL_COMPILE_PROGRAM_FAILURE, CL_LINK_PROGRAM_FAILURE};
+
 pub use action::{Action, Heap, Place, Work};
 pub use arg::Arg;
 pub use kind::{Flags, Kind, Notification, ObjectType, Returns};
@@ -19,7 +21,7 @@ pub use origin::{Origin, Version};
 pub const MAX_PARAMS: usize = 16;
 
 /// A function, by its permanent id. It may be one that only a later version knows.
-#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
+#[derive(Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct Function(pub u16);
 
 /// One row of the API table.
@@ -155,6 +157,12 @@ impl Function {
 /// One that hands out a pointer lets the program reach memory that no trace follows.
 pub fn is_query(name: &str) -> bool {
     (name.starts_with("clGet") || name.starts_with("clIcdGet")) && !name.contains("Pointer")
+}
+
+/// Whether a status says that the compiler ran, and rejected the code.
+pub fn is_compiler_error(status: i32) -> bool {
+    [CL_BUILD_PROGRAM_FAILURE, CL_COMPILE_PROGRAM_FAILURE, CL_LINK_PROGRAM_FAILURE]
+        .contains(&status)
 }
 
 impl fmt::Display for Function {

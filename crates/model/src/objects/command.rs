@@ -8,10 +8,9 @@ use cltape_format::image::Image;
 use cltape_format::layout::Layout;
 use cltape_format::proof::Proof;
 use cltape_format::{Call, ObjectId, Value};
-use opencl_sys::CL_MIGRATE_MEM_OBJECT_HOST;
 use smallvec::SmallVec;
 
-use crate::{Allocation, Backing, DeviceId, Kernel, Position};
+use crate::{Allocation, DeviceId, Kernel, Position};
 
 #[derive(Debug)]
 pub struct Command {
@@ -131,12 +130,6 @@ impl Command {
         self.accesses.first().filter(|_| is_transfer).map(|access| access.layout.bytes())
     }
 
-    /// Whether it takes memory off the devices, instead of bringing it to its own.
-    pub fn migrates_to_host(&self) -> bool {
-        self.work == Work::Migrate
-            && self.call.args().int(Arg::flags) & CL_MIGRATE_MEM_OBJECT_HOST != 0
-    }
-
     /// Each access to an allocation.
     pub fn allocations(&self) -> impl Iterator<Item = (&Rc<Allocation>, &Access)> {
         self.accesses.iter().filter_map(|access| Some((access.allocation()?, access)))
@@ -148,9 +141,9 @@ impl Command {
         match proof {
             Proof::Queue(_) | Proof::Event(_) => false,
             Proof::Command(call) => self.call.id == call,
-            Proof::Freed(address) => allocations.any(|it| {
-                matches!(it.backing, Backing::Shared(_)) && it.call.result().int() == address
-            }),
+            Proof::Freed(at) => {
+                allocations.any(|it| it.is_shared() && it.call.result().int() == at)
+            }
             Proof::Destroyed(id) => {
                 let arguments = self.launches.iter().flat_map(|it| it.kernel.arguments.values());
                 let named = self.call.values.iter().map(Value::object);

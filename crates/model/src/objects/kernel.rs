@@ -74,7 +74,7 @@ impl Kernel {
     pub fn object_named_by(&self, call: &Call, objects: &Objects) -> Option<ObjectId> {
         let args = call.args();
         let Value::Lookalike(_, id) = *args.get(Arg::arg_value) else { return None };
-        takes(self.param(args.int(Arg::arg_index)), objects.get(id)?.state.kind()).then_some(id)
+        takes(self.param(args.int(Arg::arg_index)), objects.kind(id)?).then_some(id)
     }
 }
 

@@ -4,6 +4,7 @@ use std::rc::Rc;
 
 use cltape_format::api::{Action, Arg, Heap};
 use cltape_format::image::Image;
+use cltape_format::layout::Layout;
 use cltape_format::{Call, ObjectId};
 use opencl_sys::{CL_MEM_ALLOC_HOST_PTR, CL_MEM_USE_HOST_PTR};
 
@@ -63,6 +64,21 @@ impl Allocation {
         self.call.succeeded() && self.call.failure().is_none()
     }
 
+    /// Whether it is SVM or USM.
+    pub fn is_shared(&self) -> bool {
+        matches!(self.backing, Backing::Shared(_))
+    }
+
+    /// Whether it starts with the bytes behind a `host_ptr`.
+    pub fn has_contents(&self) -> bool {
+        self.call.args().int(Arg::host_ptr) != 0
+    }
+
+    /// All its bytes; `None` where it has none, or they cannot be told.
+    pub fn whole(&self) -> Option<Layout> {
+        Layout::linear(0, self.size?)
+    }
+
     /// Whether the driver may keep it in the host's memory, even while a device uses it.
     pub fn is_host_backed(&self) -> bool {
         match self.backing {
@@ -72,14 +88,12 @@ impl Allocation {
     }
 
     pub(crate) fn requested_by(call: &Rc<Call>, objects: &Objects) -> Rc<Self> {
-        let args = call.args();
-        let (backing, size) = match call.action() {
-            Action::CreateImage => (Backing::Image, Image::created_by(args).map(|i| i.bytes())),
-            Action::CreatePipe => {
-                (Backing::Pipe, args.int(Arg::packet_size).checked_mul(args.int(Arg::max_packets)))
-            }
-            Action::Allocate(heap) => (Backing::Shared(heap), Some(args.int(Arg::size))),
-            _ => (Backing::Buffer, Some(args.int(Arg::size))),
+        let (args, size) = (call.args(), call.args().requested_size());
+        let backing = match call.action() {
+            Action::CreateImage => Backing::Image,
+            Action::CreatePipe => Backing::Pipe,
+            Action::Allocate(heap) => Backing::Shared(heap),
+            _ => Backing::Buffer,
         };
         let owner = args.object(Arg::device).or(args.object(Arg::context));
         let devices = owner.map_or_else(Rc::default, |owner| objects.devices_of(owner).into());

@@ -149,6 +149,10 @@ impl Objects {
         self.live.get(&id)
     }
 
+    pub fn kind(&self, id: ObjectId) -> Option<ObjectType> {
+        Some(self.get(id)?.state.kind())
+    }
+
     /// An object that is known to have ended. Those that ended long ago are forgotten.
     pub fn ended(&self, id: ObjectId) -> Option<&Ended> {
         self.ended.get(id)

@@ -7,7 +7,7 @@ use cltape_format::facts::End;
 use cltape_format::{Call, ObjectId, Value};
 use opencl_sys as cl;
 
-use super::{OUT_OF_ORDER, Process, unmapped};
+use super::{Process, unmapped};
 use crate::{Argument, Command, CommonState, Effect, Stamp, State};
 
 impl Process {
@@ -33,12 +33,11 @@ impl Process {
                 objects.hold(subject)
             }
             Action::Free => effects.push(Effect::Freed(self.shared.remove(&args.int(Arg::ptr))?)),
-            Action::SetQueueFlags if args.queue_flags() & OUT_OF_ORDER != 0 => {
+            Action::SetQueueFlags if args.names_out_of_order() => {
                 objects.queue_mut(subject)?.in_order = args.int(Arg::enable) == 0;
             }
             Action::SetExecInfo if !args.get(Arg::param_value).list().is_empty() => {
-                let pointers =
-                    args.get(Arg::param_value).list().iter().map(|pointer| pointer.int());
+                let pointers = args.get(Arg::param_value).list().iter().map(Value::int);
                 objects.kernel_mut(subject)?.indirect = Some(pointers.collect());
             }
             Action::Append(work) => {

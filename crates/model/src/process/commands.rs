@@ -90,7 +90,7 @@ impl Command {
                 }),
                 (None, 0) => None,
                 (None, pointer) => process.shared_at(pointer).map(|(allocation, start)| {
-                    let layout = allocation.size.and_then(|size| Layout::linear(0, size));
+                    let layout = allocation.whole();
                     (allocation, layout, 0, start, None)
                 }),
             };
@@ -116,7 +116,7 @@ impl Command {
 
     fn touch_shared(&mut self, process: &Process, pointer: u64, mode: Mode) {
         if let Some((shared, _)) = process.shared_at(pointer)
-            && let Some(layout) = shared.size.and_then(|size| Layout::linear(0, size))
+            && let Some(layout) = shared.whole()
         {
             self.accesses.push(Access { allocation: Some(shared), layout, mode, through: None });
         }

@@ -6,16 +6,14 @@ use cltape_format::api::{Action, Arg, ObjectType, Returns};
 use cltape_format::{Call, facts};
 use opencl_sys::CL_QUEUE_ON_DEVICE_DEFAULT;
 
-use super::{OUT_OF_ORDER, Process};
+use super::Process;
 use crate::{
     Build, CommandBuffer, CommonState, Effect, Kernel, Mem, Origin, Program, Queue, State,
 };
 
 impl Process {
     pub(super) fn create_mem(&mut self, call: &Rc<Call>, effects: &mut Vec<Effect>) {
-        let Some((mem, viewed)) = Mem::created_by(call, self) else {
-            return;
-        };
+        let Some((mem, viewed)) = Mem::created_by(call, self) else { return };
         effects.extend((!mem.is_view).then(|| Effect::Requested(Rc::clone(&mem.allocation))));
         if let Some(id) = call.result().object() {
             let parent = viewed.or(call.args().subject());
@@ -35,7 +33,7 @@ impl Process {
                 Action::CreateSubDevices => device().map(State::Device),
                 Action::CreateContext => Some(State::Context(Rc::default())),
                 Action::CreateQueue => {
-                    let in_order = args.queue_flags() & OUT_OF_ORDER == 0;
+                    let in_order = !args.names_out_of_order();
                     Some(State::Queue(Queue { device: device(), in_order }))
                 }
                 Action::CreateProgram => {

@@ -94,6 +94,11 @@ impl Process {
         (address - start < allocation.size?).then(|| (Rc::clone(allocation), address - start))
     }
 
+    /// The same for a program's pointer, which may point just past its allocation.
+    pub fn shared_behind(&self, pointer: u64) -> Option<Rc<Allocation>> {
+        Some(self.shared_at(pointer).or_else(|| self.shared_at(pointer.checked_sub(1)?))?.0)
+    }
+
     /// Each with what it maps, and the call that made it.
     pub fn mappings(&self) -> &Mappings<(Span, Rc<Call>)> {
         &self.mappings
@@ -107,13 +112,8 @@ impl Process {
     /// Why no trace can hold what it takes to make this call again, if that is so.
     pub fn unreplayable(&self, call: &Call) -> Option<&'static str> {
         let args = call.args();
-        let is_own_memory = |pointer: &Value| match *pointer {
-            // A pointer may point just past its allocation.
-            Value::Int(address @ 1..) => {
-                self.shared_at(address).or(self.shared_at(address - 1)).is_none()
-            }
-            _ => false,
-        };
+        let is_own_memory =
+            |it: &Value| matches!(*it, Value::Int(at @ 1..) if self.shared_behind(at).is_none());
         let value = args.get(Arg::param_value);
         let is_system_svm = match call.action() {
             Action::SetArg => {
@@ -287,5 +287,3 @@ impl Process {
 fn unmapped(Mapping { layout, extra: (_, map), .. }: Mapping<(Span, Rc<Call>)>) -> Effect {
     Effect::Unmapped(map, layout)
 }
-
-const OUT_OF_ORDER: u64 = cl::CL_QUEUE_OUT_OF_ORDER_EXEC_MODE_ENABLE;

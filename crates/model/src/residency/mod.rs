@@ -211,7 +211,7 @@ impl Update<'_> {
         let pool = *self.tenant.pools.get(&device.id)?;
         let is_accepted = self.call.error().is_none();
         for (allocation, access) in command.allocations() {
-            if command.migrates_to_host() {
+            if command.call.args().migrates_to_host() {
                 self.evict(key_of(allocation), |_| is_accepted);
                 continue;
             }
