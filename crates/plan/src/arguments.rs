@@ -9,7 +9,6 @@ use cltape_format::{Call, Value};
 use opencl_sys as cl;
 
 use crate::host_memory::shared_pointer;
-use crate::references::References;
 use crate::{ArgumentValue, Expected, Invocation, Operand, Result, Scope, Step};
 
 /// No answer, and no array of outputs, needs more room.
@@ -28,19 +27,18 @@ enum Lowered {
 pub fn lower(
     call: &Rc<Call>,
     operands: Vec<(Arg, Operand)>,
-    references: &References,
     scope: &mut Scope<'_>,
 ) -> Result<Box<Invocation>> {
     let named = call.values.iter().flat_map(|value| value.named_objects());
     let mut devices = named.filter_map(|id| scope.process.objects.device_of(id));
-    let mut invocation = Box::new(Invocation::new(call.function, []));
-    (invocation.operands, invocation.recorded) = (operands, Some(Rc::clone(call)));
-    (invocation.device, invocation.expected) = (devices.next(), Expected::of(call));
+    let (recorded, device, expected) = (Some(Rc::clone(call)), devices.next(), Expected::of(call));
+    let blank = Invocation::new(call.function, []);
+    let mut invocation = Box::new(Invocation { operands, recorded, device, expected, ..blank });
     for (at, &param) in call.function.spec().params.iter().enumerate() {
         if invocation.operand(param.name).is_some() {
             continue;
         }
-        match lower_one(call, param, references, scope) {
+        match lower_one(call, param, scope) {
             Some(Lowered::Value(value)) => invocation.values[at] = value,
             Some(Lowered::Operand(operand)) => invocation.operands.push((param.name, operand)),
             // A call that had failed is made again with a null pointer in that place.
@@ -52,12 +50,7 @@ pub fn lower(
 }
 
 /// `None` where the trace does not hold what the parameter needs.
-fn lower_one(
-    call: &Call,
-    Param { name, kind }: Param,
-    references: &References,
-    scope: &mut Scope<'_>,
-) -> Option<Lowered> {
+fn lower_one(call: &Call, Param { name, kind }: Param, scope: &mut Scope<'_>) -> Option<Lowered> {
     let (args, process, has_failed) = (call.args(), scope.process, call.error().is_some());
     let (value, count) = (args.get(name), kind.counted_by().map(|counter| args.int(counter)));
     let holds = |len: usize| len as u64 >= count.unwrap_or(0);
@@ -68,23 +61,24 @@ fn lower_one(
     let numbers = |least| Some(list(least)?.iter().map(Value::int).collect());
     let handle = |value: &Value, wanted| match *value {
         Value::Null => Some(Value::Null),
-        Value::Object(id) if references.is_usable(id, wanted, process) => Some(value.clone()),
+        Value::Object(id) if scope.is_usable(id, wanted) => Some(value.clone()),
         _ => None,
     };
     let handles = |wanted| {
         let or_null = |value| handle(value, wanted).or(has_failed.then_some(Value::Null));
         list(0)?.iter().map(or_null).collect::<Option<_>>().map(Value::List)
     };
+    let operand = |operand| Some(Lowered::Operand(operand));
     let pointers = |list: &[Value]| {
         let pointers = list.iter().map(|pointer| match shared_pointer(process, pointer.int()) {
             None if pointer.int() != 0 && !has_failed => None,
             found => Some(found),
         });
-        pointers.collect::<Option<_>>().map(Operand::Pointers).map(Lowered::Operand)
+        operand(Operand::Pointers(pointers.collect::<Option<_>>()?))
     };
     let room = |width: u64| {
         let size = count.unwrap_or(1).checked_mul(width).filter(|&size| size <= MAX_ROOM);
-        size.map(Operand::Scratch).map(Lowered::Operand)
+        operand(Operand::Scratch(size?))
     };
     Some(Lowered::Value(match kind {
         Kind::Uint | Kind::Int | Kind::Size | Kind::Bool | Kind::Enum | Kind::Bits(_) => {
@@ -96,23 +90,16 @@ fn lower_one(
         Kind::WaitList => handles(ObjectType::Event)?,
         // Data for a callback that is not there may be why a call failed.
         Kind::Opaque if has_failed && name == Arg::user_data && args.int(Arg::callback) == 0 => {
-            return Some(Lowered::Operand(Operand::Zeros(0)));
+            return operand(Operand::Zeros(0));
         }
         Kind::Opaque | Kind::Sources => Value::Null,
-        Kind::Address => {
-            return shared_pointer(process, value.int())
-                .map(Operand::Pointer)
-                .map(Lowered::Operand);
-        }
+        Kind::Address => return operand(Operand::Pointer(shared_pointer(process, value.int())?)),
         Kind::Addresses(_) => return pointers(list(0)?),
         Kind::ExecInfo if matches!(value, Value::List(_)) => {
             return pointers(value.list())
                 .filter(|_| holds(value.list().len() * size_of::<usize>()));
         }
-        Kind::KernelArg => {
-            let value = ArgumentValue::of(call, references, process);
-            return value.map(Operand::Argument).map(Lowered::Operand);
-        }
+        Kind::KernelArg => return operand(Operand::Argument(ArgumentValue::of(call, scope)?)),
         Kind::Sizes(_) | Kind::Partition | Kind::Properties | Kind::SyncPoints => numbers(0)?,
         Kind::BufferRegion | Kind::ImageFormat => numbers(2)?,
         Kind::Triple => numbers(3)?,

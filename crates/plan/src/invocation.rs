@@ -3,7 +3,7 @@
 use std::borrow::Cow;
 use std::rc::Rc;
 
-use cltape_format::api::{Action, Arg, Function, Kind, ObjectType};
+use cltape_format::api::{Action, Arg, Function, Kind, ObjectType, is_compiler_error};
 use cltape_format::layout::Layout;
 use cltape_format::{Args, Call, Data, ObjectId, Outcome, Value};
 use cltape_model::{Command, DeviceId};
@@ -11,7 +11,7 @@ use opencl_sys as cl;
 
 use crate::{ArgumentValue, BuildOptions, Pointer, Region, Step};
 
-#[derive(Debug)]
+#[derive(Debug, Default)]
 pub struct Invocation {
     pub function: Function,
     /// One for each parameter. Each object is alive and of the right type, and each list is as long
@@ -56,8 +56,9 @@ pub enum Operand {
     Argument(ArgumentValue),
 }
 
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
 pub enum Condition {
+    #[default]
     Always,
     OnRecordedDriver,
     OnOtherDriver,
@@ -65,8 +66,9 @@ pub enum Condition {
     FromBinary(ObjectId),
 }
 
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
 pub enum Expected {
+    #[default]
     Success,
     /// With the recorded code, which is 0 for an allocation that returned null.
     Failure(i32),
@@ -92,13 +94,6 @@ pub fn blames_the_call(error: i32) -> bool {
     error <= cl::CL_INVALID_VALUE || is_compiler_error(error)
 }
 
-pub(crate) fn is_compiler_error(status: i32) -> bool {
-    matches!(
-        status,
-        cl::CL_BUILD_PROGRAM_FAILURE | cl::CL_COMPILE_PROGRAM_FAILURE | cl::CL_LINK_PROGRAM_FAILURE
-    )
-}
-
 impl Expected {
     pub(crate) fn of(call: &Call) -> Self {
         match call.failure() {
@@ -121,21 +116,8 @@ impl Expected {
 impl Invocation {
     /// A call that must succeed. The count of a list is filled in, and what is not given is null.
     pub(crate) fn new<const N: usize>(function: Function, given: [(Arg, Value); N]) -> Self {
-        let mut new = Self {
-            function,
-            values: vec![Value::Null; function.spec().params.len()],
-            operands: Vec::new(),
-            recorded: None,
-            reason: None,
-            device: None,
-            command: None,
-            condition: Condition::Always,
-            expected: Expected::Success,
-            product: None,
-            event: None,
-            fallback: Vec::new(),
-            undo: None,
-        };
+        let values = vec![Value::Null; function.spec().params.len()];
+        let mut new = Self { function, values, ..Self::default() };
         for (arg, value) in given {
             let kind = function.position(arg).map(|at| function.spec().params[at].kind);
             if let Some(counter) = kind.and_then(Kind::counted_by) {

@@ -7,7 +7,6 @@ use cltape_model::{Argument, Process, takes};
 use smallvec::SmallVec;
 
 use crate::host_memory::shared_pointer;
-use crate::references::References;
 use crate::{Expected, Invocation, Operand, Pointer, Refusal, Result, Scope, Step, arguments};
 
 /// The bytes of a kernel's argument, with what they may stand for. That depends on the parameter,
@@ -38,16 +37,16 @@ impl ArgumentValue {
         Refusal::of(Function::clSetKernelArg, why)
     }
 
-    pub(crate) fn of(call: &Call, references: &References, process: &Process) -> Option<Self> {
+    pub(crate) fn of(call: &Call, scope: &Scope<'_>) -> Option<Self> {
         let (bytes, id) = match *call.args().get(Arg::arg_value) {
             Value::Bytes(ref bytes) => (bytes.clone(), None),
             Value::Lookalike(bits, id) => (SmallVec::from_slice(&bits.to_ne_bytes()), Some(id)),
             _ => return None,
         };
-        let object = id.and_then(|id| Some((id, process.objects.get(id)?.state.kind())));
-        let object = object.filter(|&(id, kind)| references.is_usable(id, kind, process));
+        let object = id.and_then(|id| Some((id, scope.process.objects.kind(id)?)));
+        let object = object.filter(|&(id, kind)| scope.is_usable(id, kind));
         let mut value = Self { bytes, object, pointer: None };
-        value.pointer = value.word().and_then(|word| shared_pointer(process, word));
+        value.pointer = value.word().and_then(|word| shared_pointer(scope.process, word));
         (value.bytes.len() as u64 == call.args().int(Arg::arg_size)).then_some(value)
     }
 
@@ -76,11 +75,7 @@ impl ArgumentValue {
 }
 
 /// Makes `kernel` a new object of the same program and name as `like`.
-pub(crate) fn create_by_name(
-    kernel: ObjectId,
-    like: ObjectId,
-    process: &Process,
-) -> Result<Invocation> {
+pub fn create_by_name(kernel: ObjectId, like: ObjectId, process: &Process) -> Result<Invocation> {
     let objects = &process.objects;
     let found = objects.get(like).and_then(|like| like.parent).zip(objects.kernel(like));
     let (program, like) = found.ok_or("the trace does not say which kernel was created")?;
@@ -90,30 +85,25 @@ pub(crate) fn create_by_name(
 }
 
 /// Gives a kernel the value that an earlier call gave it, or its original.
-pub(crate) fn set_again(
+pub fn set_again(
     kernel: ObjectId,
     argument: &Argument,
-    references: &References,
     scope: &mut Scope<'_>,
 ) -> Result<Invocation> {
     let instead = vec![(Arg::kernel, Operand::Null)];
-    let mut again = arguments::lower(&argument.set_by, instead, references, scope)?;
+    let mut again = arguments::lower(&argument.set_by, instead, scope)?;
     again.operands.retain(|(arg, _)| *arg != Arg::kernel);
     again.set(Arg::kernel, Value::Object(kernel));
     Ok(Invocation { recorded: None, expected: Expected::Success, ..*again })
 }
 
 /// What stands in for `clCloneKernel`.
-pub(crate) fn clone_by_hand(
-    (clone, original): (ObjectId, ObjectId),
-    references: &References,
-    scope: &mut Scope<'_>,
-) -> Vec<Step> {
+pub fn clone_by_hand(clone: ObjectId, original: ObjectId, scope: &mut Scope<'_>) -> Vec<Step> {
     const ADAPTED: &str = "clCloneKernel became clCreateKernel, with the arguments set again";
     let process = scope.process;
     let arguments =
         process.objects.kernel(original).into_iter().flat_map(|it| it.arguments.values());
-    let calls = arguments.map(|argument| set_again(clone, argument, references, scope));
+    let calls = arguments.map(|argument| set_again(clone, argument, scope));
     let steps = [create_by_name(clone, original, process)].into_iter().chain(calls);
     let refuse = |why| Step::Refuse(Refusal::of(Function::clCloneKernel, why));
     let steps = steps.map(|call| call.map_or_else(refuse, |it| Step::Call(Box::new(it))));

@@ -27,11 +27,13 @@ use cltape_model::privacy::Privacy;
 use cltape_model::{Build, Model, Process};
 use rustc_hash::FxHashMap;
 
+use host_memory::HostMemory;
 pub use invocation::{Condition, Expected, Invocation, Operand, Product, blames_the_call};
 pub use kernels::{ArgumentValue, Meaning};
 pub use lookahead::Lookahead;
 pub use planner::Planner;
 pub use programs::BuildOptions;
+use references::References;
 pub use step::{Pointer, Put, Refusal, Region, Step};
 
 /// What the planners of a trace's processes have in common.
@@ -65,11 +67,13 @@ impl<'a> Common<'a> {
 /// The error is why the trace cannot be repeated from here on, as the end of a sentence.
 type Result<T = ()> = std::result::Result<T, String>;
 
-/// What the parts of a planner read, and where they put their steps.
+/// What the parts of a planner share, and where they put their steps.
 struct Scope<'a> {
     common: &'a Common<'a>,
     lookahead: &'a Lookahead,
     process: &'a Process,
+    references: &'a mut References,
+    memory: &'a mut HostMemory,
     steps: &'a mut Vec<Step>,
 }
 

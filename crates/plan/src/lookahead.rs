@@ -20,16 +20,16 @@ use crate::host_memory::host_pointer_range;
 pub struct Lookahead {
     /// The commands whose end the program learns of by a destructor, the callback of a free or a
     /// blocking free. Those name no event, and other drivers run them at other times.
-    awaited: FxHashSet<CallId>,
+    pub(crate) awaited: FxHashSet<CallId>,
     /// The calls that were waiting while another thread set a user event.
-    unblocked: FxHashSet<CallId>,
+    pub(crate) unblocked: FxHashSet<CallId>,
     /// The writes whose source was filled after they were enqueued.
-    refilled: FxHashSet<CallId>,
+    pub(crate) refilled: FxHashSet<CallId>,
     /// The builds that returned success, and failed in the background.
-    failed_later: FxHashSet<CallId>,
+    pub(crate) failed_later: FxHashSet<CallId>,
     /// How often each object is needed after its release: memory whose `host_ptr` shows results, and
     /// events that their callbacks use.
-    late_uses: HashMap<ObjectId, u64>,
+    pub(crate) late_uses: HashMap<ObjectId, u64>,
     /// The host memory in which one command or object gets at another's bytes.
     arenas: RangeSet<u64>,
     #[serde(skip)]
@@ -140,26 +140,6 @@ impl Lookahead {
             }
             _ => {}
         }
-    }
-
-    pub(crate) fn is_awaited(&self, enqueue: &Call) -> bool {
-        self.awaited.contains(&enqueue.id)
-    }
-
-    pub(crate) fn is_unblocked(&self, call: &Call) -> bool {
-        self.unblocked.contains(&call.id)
-    }
-
-    pub(crate) fn is_refilled(&self, write: &Call) -> bool {
-        self.refilled.contains(&write.id)
-    }
-
-    pub(crate) fn fails_later(&self, build: &Call) -> bool {
-        self.failed_later.contains(&build.id)
-    }
-
-    pub(crate) fn late_uses(&self, object: ObjectId) -> u64 {
-        self.late_uses.get(&object).copied().unwrap_or(0)
     }
 
     /// The arena that holds all of a range.

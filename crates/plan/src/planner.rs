@@ -8,11 +8,11 @@ use cltape_format::mappings::maps_results;
 use cltape_format::read::{Event, EventKind};
 use cltape_format::record::Fact;
 use cltape_format::{Call, Outcome, Value, facts};
-use cltape_model::{Access, Backing, Command, Effect, Mode, Model, Process, Unrecorded};
+use cltape_model::{Access, Command, Effect, Mode, Model, Unrecorded};
 use opencl_sys as cl;
 use rustc_hash::FxHashSet;
 
-use crate::host_memory::{HostMemory, shared_pointer};
+use crate::host_memory::{self, HostMemory, shared_pointer};
 use crate::invocation::objects;
 use crate::programs::Programs;
 use crate::references::References;
@@ -27,6 +27,12 @@ pub struct Planner<'a> {
     lookahead: &'a Lookahead,
     references: References,
     memory: HostMemory,
+    lowering: Lowering,
+}
+
+/// The parts that work on a [`Scope`].
+#[derive(Default)]
+struct Lowering {
     transfers: Transfers,
     waits: Waits,
     programs: Programs,
@@ -39,8 +45,8 @@ type Prepared = Option<(Box<Invocation>, Option<Step>)>;
 
 impl<'a> Planner<'a> {
     pub fn new(common: &'a Common<'a>, lookahead: &'a Lookahead) -> Self {
-        let (references, memory, transfers, waits, programs, unused) = Default::default();
-        Self { common, lookahead, references, memory, transfers, waits, programs, unused }
+        let (references, memory, lowering) = Default::default();
+        Self { common, lookahead, references, memory, lowering }
     }
 
     /// Applies the process's next event to the model, and returns its steps. They are to be taken
@@ -61,8 +67,8 @@ impl<'a> Planner<'a> {
         }
         for at in 0..steps.len() {
             if let Step::Forget(object) = steps[at] {
-                self.programs.forget(object);
-                self.waits.forget(object);
+                self.lowering.programs.forget(object);
+                self.lowering.waits.forget(object);
                 steps.extend(self.memory.forget(object));
             }
         }
@@ -76,27 +82,25 @@ impl<'a> Planner<'a> {
         effects: &mut Vec<Effect>,
         steps: &mut Vec<Step>,
     ) -> Result {
-        let Self { common, lookahead, .. } = *self;
+        let Self { common, lookahead, references, memory, lowering } = self;
         let process = model.process_or_new(event.process);
-        let before = &mut Scope { common, lookahead, process, steps };
+        let before = &mut Scope { common, lookahead, process, references, memory, steps };
         let (mut prepared, mut completion) = (None, Completion::Certain);
         match &event.kind {
             EventKind::Enter(call) => {
-                prepared = self.prepare(call, before)?;
+                prepared = lowering.prepare(call, before)?;
                 // Only the failure of a user event ends commands at an entry.
                 completion = Completion::Uncertain;
             }
-            EventKind::Exit(call) => {
-                completion = self.waits.exit(call, &mut self.references, before)
-            }
+            EventKind::Exit(call) => completion = lowering.waits.exit(call, before),
             EventKind::Fact(fact) => {
                 if let Fact::Callback(callback) = &**fact {
-                    completion = self.waits.call_back(callback, &mut self.references, before);
+                    completion = lowering.waits.call_back(callback, before);
                 }
             }
             EventKind::Ended(end) => {
                 if end.exit_code.is_none() && !end.replaced {
-                    self.waits.die(*end, &self.references, before);
+                    lowering.waits.die(*end, before);
                 }
                 // It keeps its memory until the others have come as far as they had at its end.
                 steps.push(Step::TakeTurn);
@@ -109,47 +113,49 @@ impl<'a> Planner<'a> {
                 (&it.product, it.expected)
             && it.function == Function::clCreateProgramWithBinary
         {
-            self.programs.add_fallback((*program, it), model, &mut self.references, common);
+            lowering.programs.add_fallback((*program, it), model, references, common);
         }
 
         let process = model.apply(event, effects);
-        let after = &mut Scope { common, lookahead, process, steps };
+        let after = &mut Scope { common, lookahead, process, references, memory, steps };
         if let (EventKind::Enter(call), Some((invocation, sequel))) = (&event.kind, prepared) {
-            self.make(call, invocation, effects, after)?;
+            lowering.make(call, invocation, effects, after)?;
             after.steps.extend(sequel);
         }
         // One wait may stand for several commands, so all waits come before any memory is discarded.
-        self.waits.complete(effects, &mut self.references, after);
-        effects.iter().for_each(|effect| self.follow(effect, completion, after));
+        lowering.waits.complete(effects, after);
+        effects.iter().for_each(|effect| lowering.follow(effect, completion, after));
         match &event.kind {
             EventKind::Enter(call) if call.action() == Action::Release => {
-                call.args().subject().into_iter().for_each(|id| self.references.settle(id, after));
+                call.args().subject().into_iter().for_each(|id| after.settle(id));
             }
             EventKind::Enter(call) if call.action() == Action::SetUserEvent => {
-                self.waits.flush_freed(&self.references, after);
-                self.references.settle_gated(after);
+                lowering.waits.flush_freed(after);
+                after.settle_gated();
             }
-            EventKind::Fact(fact) => self.learn(fact, after)?,
+            EventKind::Fact(fact) => lowering.learn(fact, after)?,
             _ => {}
         }
         Ok(())
     }
+}
 
+impl Lowering {
     /// With the model as it was before the call. `None` where the call is not made now.
     fn prepare(&mut self, call: &Rc<Call>, scope: &mut Scope<'_>) -> Result<Prepared> {
         let (args, action, process) = (call.args(), call.action(), scope.process);
         if call.outcome == Outcome::Lost {
-            let flaw = self.common.trace.flaws().first().map(ToString::to_string);
+            let flaw = scope.common.trace.flaws().first().map(ToString::to_string);
             return Err(flaw.unwrap_or("the trace is damaged".to_owned()));
         }
         vetting::vet(call, process)?;
         let platforms: Vec<_> = call.output(Arg::platforms).objects().collect();
         scope.steps.extend((!platforms.is_empty()).then_some(Step::Platforms(platforms)));
-        let expected = match self.lookahead.fails_later(call) {
+        let expected = match scope.lookahead.failed_later.contains(&call.id) {
             true => Expected::Failure(cl::CL_BUILD_PROGRAM_FAILURE),
             false => Expected::of(call),
         };
-        if !(self.common.is_wanted)(call, expected) || !self.is_made_now(call, scope) {
+        if !(scope.common.is_wanted)(call, expected) || !is_made_now(call, scope) {
             return Ok(None);
         }
         let (mut operands, mut sequel) = (Vec::new(), None);
@@ -161,10 +167,10 @@ impl<'a> Planner<'a> {
         }
         match action {
             Action::Enqueue(work) | Action::Append(work) => {
-                operands = self.transfers.prepare(call, work, &mut self.memory, scope)?;
+                operands = self.transfers.prepare(call, work, scope)?;
             }
             Action::CreateBuffer | Action::CreateImage if args.int(Arg::host_ptr) != 0 => {
-                let (operand, step) = self.memory.host_pointer(call, scope)?;
+                let (operand, step) = host_memory::host_pointer(call, scope)?;
                 (operands, sequel) = (vec![(Arg::host_ptr, operand)], step);
             }
             Action::Free => {
@@ -176,7 +182,7 @@ impl<'a> Planner<'a> {
             }
             _ => {}
         }
-        let mut it = match arguments::lower(call, operands, &self.references, scope) {
+        let mut it = match arguments::lower(call, operands, scope) {
             // No answer is ever used, so a query cannot end a plan.
             Err(_) if action.only_asks() => return Ok(None),
             lowered => lowered?,
@@ -186,103 +192,21 @@ impl<'a> Planner<'a> {
             _ if action.only_asks() && call.succeeded() => {
                 (it.condition, it.expected) = (Condition::OnRecordedDriver, Expected::Anything);
             }
-            (Action::CreateProgram, ..) => self.programs.create(call, &mut it, self.common)?,
+            (Action::CreateProgram, ..) => self.programs.create(call, &mut it, scope.common)?,
             (Action::CloneKernel, Some(original), Some(clone)) => {
-                it.fallback = kernels::clone_by_hand((clone, original), &self.references, scope);
+                it.fallback = kernels::clone_by_hand(clone, original, scope);
             }
             // The recorded kernel had kept the value before.
             (Action::SetArg, Some(id), _) if expected.is_failure() => {
                 let before = process.objects.kernel(id).map(|kernel| &kernel.arguments);
                 let before = before.and_then(|before| before.get(&args.int(Arg::arg_index)));
-                let again = before.map(|it| kernels::set_again(id, it, &self.references, scope));
+                let again = before.map(|it| kernels::set_again(id, it, scope));
                 it.undo = again.and_then(Result::ok).map(Box::new);
             }
             _ => {}
         }
-        let leftover = self.name_products(call, &mut it, scope)?;
+        let leftover = name_products(call, &mut it, scope)?;
         Ok(Some((it, sequel.or(leftover))))
-    }
-
-    /// False for a call that does nothing, that the facts after it stand for, or that is put off.
-    fn is_made_now(&mut self, call: &Call, scope: &mut Scope<'_>) -> bool {
-        match (call.action(), call.args().subject()) {
-            _ if call.error().is_some() => {
-                let is_harmless = vetting::can_fail_again(call, scope.process);
-                if !is_harmless {
-                    scope.note(format!("a failed {} was not issued again", call.function));
-                }
-                is_harmless
-            }
-            (Action::Retain | Action::Release, Some(id)) => self.references.admit(call, id, scope),
-            _ if !call.succeeded() => true,
-            (Action::SetCallback, _) => call.function == Function::clSetEventCallback,
-            // Drivers list a program's kernels in different orders, so each is created by its name.
-            (Action::CreateKernels, _) => call.function == Function::clCreateKernel,
-            _ => call.function != Function::clCreateContextFromType,
-        }
-    }
-
-    /// Says what takes the results of a call. What the program never got is given back at once, and
-    /// the step for its end is returned.
-    fn name_products(
-        &mut self,
-        call: &Call,
-        it: &mut Invocation,
-        scope: &Scope<'_>,
-    ) -> Result<Option<Step>> {
-        let (action, region) = (call.action(), Region::Result(call.number));
-        let has_succeeded = Expected::of(call) == Expected::Success;
-        it.event =
-            call.output(Arg::event).object().filter(|_| action.work().is_some() && has_succeeded);
-        it.event.inspect(|&event| self.references.add(event, ObjectType::Event, scope));
-        let (product, undo, end) = match (call.function.spec().returns, call.result()) {
-            (Returns::New(kind), &Value::Object(id)) if has_succeeded => {
-                self.references.add(id, kind, scope);
-                (Product::Object(id, kind), None, None)
-            }
-            (Returns::New(kind), _) => {
-                let id = self.references.new_id();
-                (Product::Object(id, kind), Invocation::release(id, kind), Some(Step::Forget(id)))
-            }
-            (Returns::Pointer, address) if has_succeeded => {
-                let layout = match action {
-                    Action::Allocate(_) => {
-                        Layout::linear(address.int(), call.args().int(Arg::size))
-                    }
-                    _ => mapped(call, scope),
-                };
-                (Product::Memory(region, layout.ok_or(NO_LAYOUT)?), None, None)
-            }
-            (Returns::Pointer, _) => {
-                let value = |arg| it.args().get(arg).clone();
-                let mem = [Arg::buffer, Arg::image]
-                    .map(value)
-                    .into_iter()
-                    .find(|it| it.object().is_some());
-                let function = match action {
-                    Action::Allocate(Heap::Svm) => Function::clSVMFree,
-                    Action::Allocate(_) => Function::clMemFreeINTEL,
-                    _ => Function::clEnqueueUnmapMemObject,
-                };
-                let [context, queue] = [Arg::context, Arg::queue].map(|arg| (arg, value(arg)));
-                let undo = Invocation::new(
-                    function,
-                    [context, queue, (Arg::memobj, mem.unwrap_or_default())],
-                );
-                let undo = undo.with(Arg::ptr, Operand::Pointer(Pointer { region, address: 0 }));
-                let product = Product::Memory(region, Layout::linear(0, 1).ok_or(NO_LAYOUT)?);
-                (product, Some(undo), Some(Step::Discard(region)))
-            }
-            _ if action == Action::CreateSubDevices && has_succeeded => {
-                let parts: Vec<_> = call.output(Arg::devices).objects().collect();
-                parts.iter().for_each(|&id| self.references.add(id, ObjectType::Device, scope));
-                (Product::SubDevices(parts), None, None)
-            }
-            _ => return Ok(None),
-        };
-        it.product = Some(product);
-        it.undo = undo.filter(|_| it.expected.is_failure()).map(Box::new);
-        Ok(end)
     }
 
     /// With what the model has made of the call.
@@ -296,19 +220,19 @@ impl<'a> Planner<'a> {
         let mut build = None;
         for effect in effects {
             match effect {
-                Effect::Built(built) => build = Some(built),
+                Effect::Built(built) => build = Some(&**built),
                 Effect::Submitted(command) => {
                     self.first_use(command, scope);
-                    self.transfers.submit(command, &mut self.memory);
+                    self.transfers.submit(command, &mut scope.memory.landings);
                     it.command = Some(Rc::clone(command));
                 }
                 _ => {}
             }
         }
         if call.action().runs_compiler() {
-            self.programs.build(call, (build, &mut it), &self.references, scope)?;
+            self.programs.build(call, build, &mut it, scope)?;
         }
-        self.waits.make(call, it, &mut self.references, scope);
+        self.waits.make(call, it, scope);
         Ok(())
     }
 
@@ -323,22 +247,16 @@ impl<'a> Planner<'a> {
                 continue;
             }
             scope.steps.push(Step::TakeTurn);
-            let whole = allocation.size.and_then(|size| Layout::linear(0, size));
             if error.is_none()
                 && self.unused.remove(&allocation.call.number)
-                && let Some(layout) =
-                    whole.filter(|_| allocation.call.args().int(Arg::host_ptr) == 0)
+                && !allocation.has_contents()
+                && let Some(layout) = allocation.whole()
             {
-                let is_open =
-                    matches!(allocation.backing, Backing::Shared(_)) && allocation.is_host_backed();
-                let is_overwritten =
-                    access.layout.bytes() == layout.bytes() && overwrites(command, access);
+                let is_open = allocation.is_shared() && allocation.is_host_backed();
+                let is_whole = access.layout.bytes() == layout.bytes();
+                let fills = !(is_open || (is_whole && overwrites(command, access)));
                 let access = Box::new(Access { layout, ..access.clone() });
-                scope.steps.push(Step::FirstUse {
-                    access,
-                    queue,
-                    fills: !is_open && !is_overwritten,
-                });
+                scope.steps.push(Step::FirstUse { access, queue, fills });
             }
         }
     }
@@ -351,25 +269,20 @@ impl<'a> Planner<'a> {
             Effect::Freed(allocation) => {
                 let (call, start) = (&allocation.call, allocation.call.result().int());
                 self.unused.remove(&call.number);
-                if let Backing::Shared(_) = allocation.backing {
+                if allocation.is_shared() {
                     let range = start..start.saturating_add(allocation.size.unwrap_or(0));
-                    self.transfers.discard(
-                        Region::Result(call.number),
-                        &range,
-                        &mut self.memory,
-                        scope,
-                    );
+                    self.transfers.discard(Region::Result(call.number), &range, scope);
                 }
             }
             // Shared memory stays in place when it is unmapped.
             Effect::Unmapped(map, layout) if map.function.spec().returns == Returns::Pointer => {
                 let region = Region::Result(map.number);
-                self.transfers.discard(region, &layout.extent(), &mut self.memory, scope);
+                self.transfers.discard(region, &layout.extent(), scope);
             }
             Effect::Completed(command) => {
-                self.transfers.complete(command.call.id, completion, &mut self.memory, scope);
+                self.transfers.complete(command.call.id, completion, scope);
             }
-            Effect::Ended(object, _) => self.references.settle(*object, scope),
+            Effect::Ended(object, _) => scope.settle(*object),
             _ => {}
         }
     }
@@ -382,46 +295,106 @@ impl<'a> Planner<'a> {
             }
             // PoCL returns a context without devices from a call that fails.
             Fact::Context(facts)
-                if !facts.devices.is_empty() && !self.references.has(facts.context) =>
+                if !facts.devices.is_empty() && !scope.references.has(facts.context) =>
             {
-                let is_known =
-                    |&id: &_| self.references.is_usable(id, ObjectType::Device, scope.process);
-                let devices =
-                    [(Arg::devices, objects(facts.devices.iter().copied().filter(is_known)))];
-                let creation = Invocation::new(Function::clCreateContext, devices);
-                self.create(creation.making(facts.context, ObjectType::Context), scope)?;
+                let is_known = |&id: &_| scope.is_usable(id, ObjectType::Device);
+                let devices = objects(facts.devices.iter().copied().filter(is_known));
+                let creation =
+                    Invocation::new(Function::clCreateContext, [(Arg::devices, devices)]);
+                create(creation.making(facts.context, ObjectType::Context), scope)?;
             }
-            Fact::Kernel(facts) if !self.references.has(facts.kernel) => {
-                self.create(
-                    kernels::create_by_name(facts.kernel, facts.kernel, scope.process)?,
-                    scope,
-                )?;
+            Fact::Kernel(facts) if !scope.references.has(facts.kernel) => {
+                create(kernels::create_by_name(facts.kernel, facts.kernel, scope.process)?, scope)?;
             }
             Fact::Done(done) => self.transfers.compare(done, scope)?,
-            Fact::Refill(refill) => self.transfers.refill(refill, &self.memory, scope)?,
-            Fact::Stored(snapshot) => self.memory.store(snapshot, scope)?,
-            Fact::Seen(snapshot) => self.memory.compare(snapshot, &mut self.references, scope)?,
+            Fact::Refill(refill) => self.transfers.refill(refill, scope)?,
+            Fact::Stored(snapshot) => host_memory::store(snapshot, scope)?,
+            Fact::Seen(snapshot) => host_memory::compare(snapshot, scope)?,
             Fact::UnknownFunction(facts) => Unrecorded::obstacle(facts).map_or(Ok(()), Err)?,
             _ => {}
         }
         Ok(())
     }
+}
 
-    /// Creates an object that a fact describes.
-    fn create(&mut self, creation: Invocation, scope: &mut Scope<'_>) -> Result {
-        match creation.product {
-            Some(Product::Object(id, kind)) if is_new(id, kind, scope.process) => {
-                self.references.add(id, kind, scope);
-                scope.call(creation);
-                Ok(())
+/// False for a call that does nothing, that the facts after it stand for, or that is put off.
+fn is_made_now(call: &Call, scope: &mut Scope<'_>) -> bool {
+    match (call.action(), call.args().subject()) {
+        _ if call.error().is_some() => {
+            let is_harmless = vetting::can_fail_again(call, scope.process);
+            if !is_harmless {
+                scope.note(format!("a failed {} was not issued again", call.function));
             }
-            _ => Err("the trace describes an object that no call has created".into()),
+            is_harmless
         }
+        (Action::Retain | Action::Release, Some(id)) => scope.admit(call, id),
+        _ if !call.succeeded() => true,
+        (Action::SetCallback, _) => call.function == Function::clSetEventCallback,
+        // Drivers list a program's kernels in different orders, so each is created by its name.
+        (Action::CreateKernels, _) => call.function == Function::clCreateKernel,
+        _ => call.function != Function::clCreateContextFromType,
     }
 }
 
-fn is_new(id: cltape_format::ObjectId, kind: ObjectType, process: &Process) -> bool {
-    process.objects.get(id).is_some_and(|object| object.state.kind() == kind)
+/// Says what takes the results of a call. What the program never got is given back at once, and
+/// the step for its end is returned.
+fn name_products(call: &Call, it: &mut Invocation, scope: &mut Scope<'_>) -> Result<Option<Step>> {
+    let (action, region) = (call.action(), Region::Result(call.number));
+    let has_succeeded = Expected::of(call) == Expected::Success;
+    it.event =
+        call.output(Arg::event).object().filter(|_| action.work().is_some() && has_succeeded);
+    it.event.inspect(|&event| scope.adopt(event, ObjectType::Event));
+    let (product, undo, end) = match (call.function.spec().returns, call.result()) {
+        (Returns::New(kind), &Value::Object(id)) if has_succeeded => {
+            scope.adopt(id, kind);
+            (Product::Object(id, kind), None, None)
+        }
+        (Returns::New(kind), _) => {
+            let id = scope.references.new_id();
+            (Product::Object(id, kind), Invocation::release(id, kind), Some(Step::Forget(id)))
+        }
+        (Returns::Pointer, address) if has_succeeded => {
+            let layout = match action {
+                Action::Allocate(_) => Layout::linear(address.int(), call.args().int(Arg::size)),
+                _ => mapped(call, scope),
+            };
+            (Product::Memory(region, layout.ok_or(NO_LAYOUT)?), None, None)
+        }
+        (Returns::Pointer, _) => {
+            let function = match action {
+                Action::Allocate(Heap::Svm) => Function::clSVMFree,
+                Action::Allocate(_) => Function::clMemFreeINTEL,
+                _ => Function::clEnqueueUnmapMemObject,
+            };
+            let given = |arg| (arg, it.args().get(arg).clone());
+            let mem = (Arg::memobj, it.args().memory().map_or(Value::Null, Value::Object));
+            let undo = Invocation::new(function, [given(Arg::context), given(Arg::queue), mem]);
+            let undo = undo.with(Arg::ptr, Operand::Pointer(Pointer { region, address: 0 }));
+            let product = Product::Memory(region, Layout::linear(0, 1).ok_or(NO_LAYOUT)?);
+            (product, Some(undo), Some(Step::Discard(region)))
+        }
+        _ if action == Action::CreateSubDevices && has_succeeded => {
+            let parts: Vec<_> = call.output(Arg::devices).objects().collect();
+            parts.iter().for_each(|&id| scope.adopt(id, ObjectType::Device));
+            (Product::SubDevices(parts), None, None)
+        }
+        _ => return Ok(None),
+    };
+    it.product = Some(product);
+    it.undo = undo.filter(|_| it.expected.is_failure()).map(Box::new);
+    Ok(end)
+}
+
+/// Creates an object that a fact describes.
+fn create(creation: Invocation, scope: &mut Scope<'_>) -> Result {
+    match creation.product {
+        Some(Product::Object(id, kind)) if scope.process.objects.kind(id) == Some(kind) => {
+            scope.adopt(id, kind);
+            scope.call(creation);
+            Ok(())
+        }
+        _ => Err("the trace describes an object that no call has created".into()),
+    }
 }
 
 /// Whether a command leaves nothing of the bytes that it reaches.

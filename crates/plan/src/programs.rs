@@ -1,8 +1,6 @@
 //! Programs, built from the trace alone.
 
-use std::rc::Rc;
-
-use cltape_format::api::{Action, Arg, Function, ObjectType};
+use cltape_format::api::{Action, Arg, Function, ObjectType, is_compiler_error};
 use cltape_format::{Call, Data, ObjectId, Value};
 use cltape_model::{Build, DeviceId, Model, Origin};
 use cltape_source::options::{self, Kind, Vetted};
@@ -10,7 +8,7 @@ use cltape_source::{Relocated, Unit, check_header_names};
 use opencl_sys as cl;
 use rustc_hash::{FxHashMap, FxHashSet};
 
-use crate::invocation::{is_compiler_error, objects};
+use crate::invocation::objects;
 use crate::references::References;
 use crate::{Common, Condition, Invocation, Operand, Refusal, Result, Scope, Step};
 
@@ -95,11 +93,10 @@ impl Programs {
         let Some((build, context)) = build.zip(it.args().object(Arg::context)) else { return };
         let steps = vec![Step::Adapted(ADAPTED.to_owned())];
         let mut rebuild = Rebuild { context, device: it.device, references, common, steps };
-        let refusal = rebuild
-            .add(&build, program)
-            .err()
-            .map(|why| vec![Step::Refuse(Refusal::of(it.function, why))]);
-        it.fallback = refusal.unwrap_or(rebuild.steps);
+        it.fallback = match rebuild.add(&build, program) {
+            Ok(()) => rebuild.steps,
+            Err(why) => vec![Step::Refuse(Refusal::of(it.function, why))],
+        };
         self.with_fallback.insert(program);
     }
 
@@ -107,12 +104,12 @@ impl Programs {
     pub fn build(
         &mut self,
         call: &Call,
-        (build, it): (Option<&Rc<Build>>, &mut Invocation),
-        references: &References,
+        build: Option<&Build>,
+        it: &mut Invocation,
         scope: &mut Scope<'_>,
     ) -> Result {
         it.set(Arg::callback, Value::Null);
-        let (source, options) = recipe(call, build.map(Rc::as_ref), scope.common, scope.steps)?;
+        let (source, options) = recipe(call, build, scope.common, scope.steps)?;
         it.operands.push((Arg::options, Operand::Options(options)));
         let Some(program) = it.args().object(Arg::program) else { return Ok(()) };
         if self.with_fallback.contains(&program) {
@@ -125,11 +122,11 @@ impl Programs {
             && let Some(context) = scope.process.objects.context_of(program)
             && self.sources.insert(program, Data::of(&source)) != Some(Data::of(&source))
         {
-            let count = references.count(program, scope.process);
-            (0..count)
-                .for_each(|_| scope.call(Invocation::on(Function::clReleaseProgram, program)));
+            let count = scope.references.count(program, scope.process);
+            let on_program = |function| Invocation::on(function, program);
+            (0..count).for_each(|_| scope.call(on_program(Function::clReleaseProgram)));
             scope.call(Invocation { device: it.device, ..from_source(program, context, source) });
-            (1..count).for_each(|_| scope.call(Invocation::on(Function::clRetainProgram, program)));
+            (1..count).for_each(|_| scope.call(on_program(Function::clRetainProgram)));
         }
         Ok(())
     }

@@ -12,7 +12,8 @@ use cltape_model::Command;
 use rustc_hash::FxHashMap;
 
 use crate::arguments::{SYSTEM_SVM, WRONG_SIZE};
-use crate::host_memory::{HostMemory, in_reach, shared, shared_pointer, upload};
+use crate::host_memory::{arena, in_reach, put, shared, shared_pointer, upload};
+use crate::landings::Landings;
 use crate::waits::Completion;
 use crate::{Operand, Pointer, Region, Result, Scope, Step};
 
@@ -46,7 +47,6 @@ impl Transfers {
         &mut self,
         call: &Call,
         work: Work,
-        memory: &mut HostMemory,
         scope: &mut Scope<'_>,
     ) -> Result<Vec<(Arg, Operand)>> {
         let (args, mut operands, mut ends) = (call.args(), Vec::new(), Ends::default());
@@ -54,12 +54,12 @@ impl Transfers {
             Work::Copy(from, to) => vec![from, to],
             Work::Fill(place) | Work::Map(place) => vec![place],
             Work::Migrate | Work::Advise => vec![Place::Host(Arg::ptr)],
-            Work::Unmap => return Ok(vec![(Arg::ptr, unmap(call, memory, scope)?)]),
+            Work::Unmap => return Ok(vec![(Arg::ptr, unmap(call, scope)?)]),
             _ => Vec::new(),
         };
         let transfer = Transfer::new(args, |id| scope.process.objects.image(id));
         for place in places.into_iter().filter(|it| it.is_host() && args.int(it.base()) != 0) {
-            let mut end = HostEnd { call, place, memory, scope };
+            let mut end = HostEnd { call, place, scope };
             let operand = match (transfer.span(place).map(|span| span.layout), work) {
                 (None, _) if args.moves_nothing() => {
                     let shared = shared_pointer(scope.process, args.int(place.base()));
@@ -94,41 +94,33 @@ impl Transfers {
         Ok(operands)
     }
 
-    pub fn submit(&self, command: &Command, memory: &mut HostMemory) {
+    pub fn submit(&self, command: &Command, landings: &mut Landings) {
         if let Some((_, layout)) = self.pending.get(&command.call.id).and_then(|it| it.destination)
         {
-            memory.landings.expect(command, layout);
+            landings.expect(command, layout);
         }
     }
 
     /// The program has filled a write's source while a user event held the write.
-    pub fn refill(&self, refill: &Refill, memory: &HostMemory, scope: &mut Scope<'_>) -> Result {
+    pub fn refill(&self, refill: &Refill, scope: &mut Scope<'_>) -> Result {
         let Some((region, layout)) = self.pending.get(&refill.call).and_then(|it| it.source) else {
             return Ok(());
         };
         // It may have been unmapped or freed since.
         let is_gone = matches!(region, Region::Result(_))
             && in_reach(scope.process, &layout.extent()) != Some(region);
-        if is_gone { Ok(()) } else { memory.put(Some(&refill.data), region, layout, scope) }
+        if is_gone { Ok(()) } else { put(Some(&refill.data), region, layout, scope) }
     }
 
-    pub fn complete(
-        &mut self,
-        command: CallId,
-        completion: Completion,
-        memory: &mut HostMemory,
-        scope: &mut Scope<'_>,
-    ) {
+    pub fn complete(&mut self, command: CallId, completion: Completion, scope: &mut Scope<'_>) {
         let Some(Ends { source, mut destination, early }) = self.pending.remove(&command) else {
             return;
         };
-        let is_comparable = destination.is_some_and(|(_, at)| memory.landings.land(command, at));
+        let landings = &mut scope.memory.landings;
+        let is_comparable = destination.is_some_and(|(_, at)| landings.land(command, at));
         if completion == Completion::Certain {
             self.delivered.extend(destination.take_if(|_| is_comparable).map(|it| (command, it)));
-            source
-                .into_iter()
-                .chain(destination)
-                .for_each(|(region, _)| discard_own(region, scope));
+            source.iter().chain(&destination).for_each(|&(region, _)| discard_own(region, scope));
             early.into_iter().for_each(|done| self.compare_delivered(done, scope));
         }
     }
@@ -157,15 +149,9 @@ impl Transfers {
     }
 
     /// A mapping or a shared allocation is gone, so what lands there can no longer be compared.
-    pub fn discard(
-        &mut self,
-        region: Region,
-        range: &Range<u64>,
-        memory: &mut HostMemory,
-        scope: &mut Scope<'_>,
-    ) {
-        let destination = |id| self.pending.get(&id)?.destination;
-        memory.landings.spoil_within(range, |id| destination(id).is_some_and(|to| to.0 == region));
+    pub fn discard(&mut self, region: Region, range: &Range<u64>, scope: &mut Scope<'_>) {
+        let destination = |id| Some(self.pending.get(&id)?.destination?.0);
+        scope.memory.landings.spoil_within(range, |id| destination(id) == Some(region));
         self.delivered.retain(|_, (to, _)| *to != region);
         scope.steps.push(Step::Discard(region));
     }
@@ -178,7 +164,7 @@ fn discard_own(region: Region, scope: &mut Scope<'_>) {
 }
 
 /// Writes what the host had written to a mapping, and returns the mapping's pointer.
-fn unmap(call: &Call, memory: &HostMemory, scope: &mut Scope<'_>) -> Result<Operand> {
+fn unmap(call: &Call, scope: &mut Scope<'_>) -> Result<Operand> {
     let (args, address, process) = (call.args(), call.args().int(Arg::ptr), scope.process);
     let found = process.mappings().ended_by(args).and_then(|mapping| match mapping.mem {
         Some(_) => Some((Region::Result(mapping.extra.1.number), mapping.layout)),
@@ -188,7 +174,7 @@ fn unmap(call: &Call, memory: &HostMemory, scope: &mut Scope<'_>) -> Result<Oper
         return Ok(shared_pointer(process, address).map_or(Operand::Null, Operand::Pointer));
     };
     if let Some(data) = args.get(Arg::ptr).data() {
-        memory.put(Some(data), region, layout, scope)?;
+        put(Some(data), region, layout, scope)?;
     }
     Ok(Operand::Pointer(Pointer { region, address }))
 }
@@ -197,7 +183,6 @@ fn unmap(call: &Call, memory: &HostMemory, scope: &mut Scope<'_>) -> Result<Oper
 struct HostEnd<'e, 's> {
     call: &'e Call,
     place: Place,
-    memory: &'e mut HostMemory,
     scope: &'e mut Scope<'s>,
 }
 
@@ -225,8 +210,9 @@ impl HostEnd<'_, '_> {
             return Ok(shared);
         }
         let (own, size) = (Region::Source(call.number), layout.extent().end - self.address());
-        let is_fed = call.error().is_none() && self.memory.landings.touch(layout);
-        let is_plain = layout.bytes() == size && !is_fed && !self.scope.lookahead.is_refilled(call);
+        let is_fed = call.error().is_none() && self.scope.memory.landings.touch(layout);
+        let is_refilled = self.scope.lookahead.refilled.contains(&call.id);
+        let is_plain = layout.bytes() == size && !is_fed && !is_refilled;
         if call.error().is_some() && (data.is_none() || !is_plain) {
             return Ok(Operand::Zeros(size));
         } else if is_plain {
@@ -235,7 +221,7 @@ impl HostEnd<'_, '_> {
         }
         let common = if is_fed { self.common(layout) } else { None };
         let region = common.unwrap_or_else(|| self.reserve(own, layout));
-        self.memory.put(data, region, layout, self.scope)?;
+        put(data, region, layout, self.scope)?;
         ends.source = Some((region, layout));
         Ok(self.pointer(region))
     }
@@ -263,7 +249,7 @@ impl HostEnd<'_, '_> {
         let is_image = mapped.is_some_and(|mem| process.objects.image(mem).is_some());
         let device = self.call.args().queue().and_then(|id| process.objects.queue(id)?.device);
         let reached = if is_image { None } else { in_reach(process, &range) };
-        reached.or_else(|| self.memory.arena(&range, device, self.scope))
+        reached.or_else(|| arena(&range, device, self.scope))
     }
 
     fn reserve(&mut self, region: Region, layout: Layout) -> Region {

@@ -5,6 +5,7 @@
 //! of a transfer needs no check here, as that memory is made to measure.
 
 use std::collections::HashSet;
+use std::fmt::Display;
 
 use cltape_format::api::{Action, Arg, Kind, ObjectType, Place, Returns, Work};
 use cltape_format::image::Image;
@@ -18,8 +19,8 @@ use crate::Result;
 use crate::host_memory::shared_pointer;
 use crate::references::FIRST_OWN_ID;
 
-fn require(holds: bool, objection: impl FnOnce() -> String) -> Result {
-    if holds { Ok(()) } else { Err(objection()) }
+fn require(holds: bool, objection: impl Display) -> Result {
+    if holds { Ok(()) } else { Err(objection.to_string()) }
 }
 
 /// A call that had failed may be as wrong as it likes, for the driver to refuse again.
@@ -43,7 +44,7 @@ pub fn vet(call: &Call, process: &Process) -> Result {
             let mut seen = HashSet::new();
             let is_sound =
                 freed(args, process).all(|at| starts_shared(process, at) && seen.insert(at));
-            require(is_sound, || "it frees memory twice, or from the middle".to_owned())
+            require(is_sound, "it frees memory twice, or from the middle")
         }
         _ => Ok(()),
     }
@@ -53,7 +54,7 @@ pub fn vet(call: &Call, process: &Process) -> Result {
 /// must not end what the trace goes on to use.
 pub fn can_fail_again(call: &Call, process: &Process) -> bool {
     let (args, params) = (call.args(), call.function.spec().params);
-    let kind_of = |value: &Value| Some(process.objects.get(value.object()?)?.state.kind());
+    let kind_of = |value: &Value| process.objects.kind(value.object()?);
     let (kernel, subject) = (args.get(Arg::kernel), call.values.first().and_then(kind_of));
     let is_harmful = match call.action() {
         Action::Release => subject
@@ -85,16 +86,14 @@ fn check_novelty(call: &Call, objects: &Objects) -> Result {
     let returns = call.function.spec().returns;
     let created = call.result().object().filter(|_| matches!(returns, Returns::New(_)));
     let is_stillborn = created.is_some() && call.error().is_some();
-    require(!is_stillborn || returns != Returns::New(ObjectType::Mem), || {
-        "it had failed, and yet created an object".to_owned()
-    })?;
+    let is_sound = !is_stillborn || returns != Returns::New(ObjectType::Mem);
+    require(is_sound, "it had failed, and yet created an object")?;
     let parts =
         call.output(Arg::devices).objects().filter(|_| call.action() == Action::CreateSubDevices);
     let listed = call.output(Arg::kernels).objects().chain(parts);
     let mut created = created.into_iter().chain(call.output(Arg::event).object()).chain(listed);
-    require(created.all(|id| id.0 < FIRST_OWN_ID && objects.get(id).is_none()), || {
-        "what it creates exists already".to_owned()
-    })
+    let are_new = created.all(|id| id.0 < FIRST_OWN_ID && objects.get(id).is_none());
+    require(are_new, "what it creates exists already")
 }
 
 fn check_kinds(args: Args<'_>, objects: &Objects) -> Result {
@@ -104,10 +103,8 @@ fn check_kinds(args: Args<'_>, objects: &Objects) -> Result {
             Kind::WaitList => ObjectType::Event,
             _ => return Ok(()),
         };
-        let named = value.named_objects();
-        require(named.filter_map(|id| objects.get(id)).all(|it| it.state.kind() == wanted), || {
-            format!("its `{}` is no {}", param.name.name(), noun(wanted))
-        })
+        let fits = value.named_objects().filter_map(|id| objects.kind(id)).all(|it| it == wanted);
+        require(fits, format_args!("its `{}` is no {}", param.name.name(), noun(wanted)))
     })
 }
 
@@ -131,7 +128,7 @@ fn check_end(args: Args<'_>, place: Place, objects: &Objects) -> Result {
                 .any(|&end| is_of_unknown_format(args.object(end))),
         },
     };
-    require(fits, || format!("it reaches outside its `{}`", place.base().name()))
+    require(fits, format_args!("it reaches outside its `{}`", place.base().name()))
 }
 
 /// A sub-buffer, or an image of a buffer, must lie within that buffer.
@@ -144,9 +141,8 @@ fn check_view(args: Args<'_>, objects: &Objects) -> Result {
         }
     };
     let buffer = parent.and_then(|id| objects.mem(id)).filter(|mem| mem.image.is_none());
-    require(buffer.is_none_or(|buffer| end.is_some_and(|end| end <= buffer.size)), || {
-        "it reaches outside its buffer".to_owned()
-    })
+    let fits = buffer.is_none_or(|buffer| end.is_some_and(|end| end <= buffer.size));
+    require(fits, "it reaches outside its buffer")
 }
 
 /// The driver gets only the low half of a wider number, and would do other than was checked.
@@ -157,17 +153,15 @@ fn check_widths(args: Args<'_>) -> Result {
             Kind::Int => i32::try_from(value.int().cast_signed()).is_ok(),
             _ => true,
         };
-        require(fits, || format!("its `{}` does not fit in 32 bits", param.name.name()))
+        require(fits, format_args!("its `{}` does not fit in 32 bits", param.name.name()))
     })
 }
 
 fn check_pattern(args: Args<'_>) -> Result {
     let has_pattern = args.function.position(Arg::pattern_size).is_some();
     let size = args.int(Arg::pattern_size);
-    require(
-        !has_pattern || (size.is_power_of_two() && args.int(Arg::size).is_multiple_of(size)),
-        || "its pattern does not fit its size".to_owned(),
-    )
+    let fits = size.is_power_of_two() && args.int(Arg::size).is_multiple_of(size);
+    require(!has_pattern || fits, "its pattern does not fit its size")
 }
 
 /// On an axis that the image lacks, the origin may be a level of detail.

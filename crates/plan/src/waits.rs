@@ -45,13 +45,7 @@ pub enum Completion {
 
 impl Waits {
     /// Makes a call that the model has just applied, so that it blocks only where it can return.
-    pub fn make(
-        &mut self,
-        call: &Rc<Call>,
-        mut it: Box<Invocation>,
-        references: &mut References,
-        scope: &mut Scope<'_>,
-    ) {
+    pub fn make(&mut self, call: &Rc<Call>, mut it: Box<Invocation>, scope: &mut Scope<'_>) {
         let (args, process) = (call.args(), scope.process);
         if let (Some(command), Outcome::Returned { time, .. }) = (&it.command, &call.outcome)
             && let Some(queue) = command.queue.filter(|_| command.in_order && call.succeeded())
@@ -60,7 +54,7 @@ impl Waits {
             scope.note(OVERLAP);
         }
         let must_put_off = process.has_user_events()
-            && (scope.lookahead.is_unblocked(call)
+            && (scope.lookahead.unblocked.contains(&call.id)
                 || call.outcome == Outcome::Unfinished
                 || process.is_call_gated(call));
         let mut events = Vec::new();
@@ -68,7 +62,7 @@ impl Waits {
             Action::Wait | Action::Finish if must_put_off && it.expected.is_invalid() => return,
             Action::Wait if must_put_off => {
                 let events: Vec<_> = it.args().get(Arg::event_wait_list).objects().collect();
-                events.iter().for_each(|&event| references.hold(event));
+                events.iter().for_each(|&event| scope.references.hold(event));
                 self.put_off.insert(call.number, (Rc::clone(call), events));
                 return;
             }
@@ -76,20 +70,20 @@ impl Waits {
                 let queue = [(Arg::queue, it.args().get(Arg::queue).clone())];
                 *it =
                     Invocation::new(Function::clEnqueueMarkerWithWaitList, queue).because(PUT_OFF);
-                events.push(hold_event(&mut it, references));
+                events.push(hold_event(&mut it, scope.references));
             }
             Action::Enqueue(_) if must_put_off && args.is_blocking() => {
                 it.reason = Some(PUT_OFF.into());
                 it.set(Arg::blocking, Value::Int(0));
                 if !it.expected.is_invalid() {
-                    events.push(hold_event(&mut it, references));
+                    events.push(hold_event(&mut it, scope.references));
                     it.expected =
                         if call.succeeded() { Expected::Success } else { Expected::Anything };
                 }
             }
             // The program may release the event before it hears from it.
             Action::SetCallback if call.succeeded() => {
-                let event = args.object(Arg::event).inspect(|&event| references.hold(event));
+                let event = args.object(Arg::event).inspect(|&event| scope.references.hold(event));
                 self.with_callbacks.extend(event.map(|event| (call.id, event)));
             }
             // Some drivers run a queue's commands in its flush.
@@ -101,8 +95,8 @@ impl Waits {
             }
             _ => {}
         }
-        if call.succeeded() && scope.lookahead.is_awaited(call) {
-            self.awaited.insert(call.id, hold_event(&mut it, references));
+        if call.succeeded() && scope.lookahead.awaited.contains(&call.id) {
+            self.awaited.insert(call.id, hold_event(&mut it, scope.references));
         }
         if !events.is_empty() {
             self.put_off.insert(call.number, (Rc::clone(call), events));
@@ -115,69 +109,53 @@ impl Waits {
     }
 
     /// To be called before the model applies the exit.
-    pub fn exit(
-        &mut self,
-        call: &Call,
-        references: &mut References,
-        scope: &mut Scope<'_>,
-    ) -> Completion {
+    pub fn exit(&mut self, call: &Call, scope: &mut Scope<'_>) -> Completion {
         if let Some((call, events)) = self.put_off.remove(&call.number) {
             let is_gated = scope.process.is_call_gated(&call);
             if !is_gated {
                 scope.call(catch_up(&call, &events));
             }
-            events.into_iter().for_each(|event| references.let_go(event, scope));
+            events.into_iter().for_each(|event| scope.let_go(event));
             return if is_gated { Completion::Uncertain } else { Completion::Certain };
         }
         match call.returned().and_then(|returned| Proof::answered(call.args(), returned)) {
-            Some(Proof::Event(event)) => {
-                learn_of(event, "the program had polled for it", references, scope)
-            }
+            Some(Proof::Event(event)) => learn_of(event, "the program had polled for it", scope),
             _ => Completion::Certain,
         }
     }
 
     /// To be called before the model applies the fact.
-    pub fn call_back(
-        &mut self,
-        callback: &Callback,
-        references: &mut References,
-        scope: &mut Scope<'_>,
-    ) -> Completion {
+    pub fn call_back(&mut self, callback: &Callback, scope: &mut Scope<'_>) -> Completion {
         let mut completion = Completion::Certain;
         if let Some(event) = self.with_callbacks.remove(&callback.call) {
             if Proof::holds_at(callback.status) {
-                completion = learn_of(event, "its callback ran here", references, scope);
+                completion = learn_of(event, "its callback ran here", scope);
             }
-            references.let_go(event, scope);
+            scope.let_go(event);
         }
         completion
     }
 
     /// The program may have learnt that commands are done, in a way that names no event.
-    pub fn complete(
-        &mut self,
-        effects: &[Effect],
-        references: &mut References,
-        scope: &mut Scope<'_>,
-    ) {
+    pub fn complete(&mut self, effects: &[Effect], scope: &mut Scope<'_>) {
         const WHY: &str = "a callback or a free had shown the program that it is done";
         for effect in effects {
             if let Effect::Completed(command) = effect
                 && let Some(event) = self.awaited.remove(&command.call.id)
             {
                 scope.call(wait_for(&[event]).because(WHY));
-                references.let_go(event, scope);
+                scope.let_go(event);
             }
         }
     }
 
     /// A user event has been set.
-    pub fn flush_freed(&mut self, references: &References, scope: &mut Scope<'_>) {
-        let (held, freed): (_, BTreeSet<_>) =
+    pub fn flush_freed(&mut self, scope: &mut Scope<'_>) {
+        let (held, mut freed): (_, BTreeSet<_>) =
             self.flushes.iter().partition(|&&queue| is_held_up(queue, scope));
         self.flushes = held;
-        for queue in freed.into_iter().filter(|&queue| references.has(queue)) {
+        freed.retain(|&queue| scope.references.has(queue));
+        for queue in freed {
             let device = scope.process.objects.device_of(queue);
             let (condition, flush) =
                 (Condition::OnOtherDriver, Invocation::on(Function::clFlush, queue));
@@ -186,7 +164,7 @@ impl Waits {
     }
 
     /// Waits for what was pending when the process died, since that may be what it died of.
-    pub fn die(&mut self, end: End, references: &References, scope: &mut Scope<'_>) {
+    pub fn die(&mut self, end: End, scope: &mut Scope<'_>) {
         scope.steps.push(Step::LastWait);
         for (call, events) in std::mem::take(&mut self.put_off).into_values() {
             let wait = catch_up(&call, &events);
@@ -198,7 +176,7 @@ impl Waits {
         }
         let queues: BTreeSet<_> = scope.process.pending().filter_map(|(it, _)| it.queue).collect();
         for queue in queues {
-            if references.has(queue) && !is_held_up(queue, scope) {
+            if scope.references.has(queue) && !is_held_up(queue, scope) {
                 let why = format!("the program {end} with commands pending");
                 scope.call(Invocation::on(Function::clFinish, queue).because(why));
             }
@@ -232,15 +210,10 @@ fn catch_up(call: &Rc<Call>, events: &[ObjectId]) -> Invocation {
 }
 
 /// The program acts on the news that an event is over, so its command must really be done.
-fn learn_of(
-    event: ObjectId,
-    why: &'static str,
-    references: &References,
-    scope: &mut Scope<'_>,
-) -> Completion {
+fn learn_of(event: ObjectId, why: &'static str, scope: &mut Scope<'_>) -> Completion {
     match scope.process.is_gated(Proof::Event(event)) {
         None => {}
-        Some(false) if references.has(event) => scope.call(wait_for(&[event]).because(why)),
+        Some(false) if scope.references.has(event) => scope.call(wait_for(&[event]).because(why)),
         Some(_) => return Completion::Uncertain,
     }
     Completion::Certain
