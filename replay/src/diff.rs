@@ -145,7 +145,7 @@ pub fn diff(
             if problem.cause.is_some() { Outcome::Inconclusive } else { Outcome::Mismatch };
         (outcome, problem.clone())
     });
-    let printed = Printed::between(&stage, &first, &second);
+    let printed = Printed::between(&stage, judge.runs, versions(compares_sources));
     let differing = differing.chain(printed.as_ref().and_then(Printed::problem));
     let (outcome, problem) = Outcome::gravest(trace, halts.chain(differing));
     let Judge { close: Tally { difference: within_tolerance, .. }, reordered_by, .. } = judge;

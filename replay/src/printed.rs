@@ -36,9 +36,9 @@ impl Printed {
         Self::of(stage, ["recorded", "replayed"], run, |process| recorded.remove(&process))
     }
 
-    pub(crate) fn between(stage: &Stage<'_>, first: &Run, second: &Run) -> Option<Self> {
-        let expected = |process| Some(text_of(first, process));
-        first.halt.is_none().then(|| Self::of(stage, ["on A", "on B"], second, expected))?
+    pub(crate) fn between(stage: &Stage<'_>, runs: [&Run; 2], names: [&str; 2]) -> Option<Self> {
+        let expected = |process| Some(text_of(runs[0], process));
+        runs[0].halt.is_none().then(|| Self::of(stage, names, runs[1], expected))?
     }
 
     fn of(

@@ -74,6 +74,18 @@ fn diff_names_the_first_launch_that_an_edit_changes() {
 }
 
 #[test]
+fn diff_tells_what_was_printed_before_and_after_an_edit() {
+    let bench = recorded(
+        r#"kernel void k(global int *out) { printf("old\n"); out[0] = 1; }
+        //! buffer out int 64 0
+        //! launch k 1 any out
+        //! read out"#,
+    );
+    edit(&bench, "fix/k.cl", "old", "new");
+    bench.run("cltape diff t --sources fix").expect(1).prints("before `old`, after `new`");
+}
+
+#[test]
 fn a_program_from_a_binary_and_a_linked_one_are_edited_too() {
     let bench = recorded(&format!("//! binary\n{BUGGY}"));
     edit(&bench, SOURCE, "n - LAST", "n");
