@@ -6,16 +6,17 @@ use std::fmt;
 use cltape_format::read::Trace;
 use cltape_model::profile::Profile;
 use cltape_model::text::{Printable, Size};
+use cltape_source::Inspector;
 
 use crate::rules::{RULES, depends_on_device};
-use crate::{AnalysisOptions, AnalysisReport, Fit, NoCalls, Severity, Sources, analyze};
+use crate::{AnalysisOptions, AnalysisReport, Fit, NoCalls, Severity, analyze};
 
 impl Fit {
     pub fn of(
         traces: &[Trace],
         profile: &Profile,
         options: &AnalysisOptions,
-        sources: &Sources,
+        sources: &Inspector,
     ) -> Result<Self, NoCalls> {
         let others = RULES.iter().filter(|rule| !depends_on_device(rule));
         let allowed: Vec<_> = others.chain(options.allowed.iter().copied()).collect();

@@ -20,7 +20,6 @@ mod rules;
 mod run;
 mod sarif;
 mod site;
-mod sources;
 mod text;
 
 use std::path::PathBuf;
@@ -29,6 +28,7 @@ use cltape_format::api::Action;
 use cltape_format::read::{EventKind, Trace};
 use cltape_model::Effect;
 use cltape_model::profile::Profile;
+use cltape_source::Inspector;
 
 pub use cltape_model::Launched;
 pub use cltape_model::callers::Caller;
@@ -44,7 +44,6 @@ pub use rules::{KERNEL_RULES, RULES, UnknownRule};
 use run::MergedRun;
 pub use sarif::sarif;
 pub use site::Site;
-pub use sources::Sources;
 pub use text::{Style, TextReport};
 
 #[derive(Debug, thiserror::Error)]
@@ -69,7 +68,7 @@ pub struct AnalysisOptions<'a> {
 pub fn analyze(
     traces: &[Trace],
     options: &AnalysisOptions,
-    sources: &Sources,
+    sources: &Inspector,
     mut history: Option<&mut RunHistory>,
 ) -> Result<AnalysisReport, NoCalls> {
     let AnalysisOptions { allowed, profile, skips_calls } = *options;

@@ -4,15 +4,16 @@
 use cltape_format::api::{Action, Function, Work};
 use cltape_format::read::Trace;
 use cltape_model::{Effect, Model};
+use cltape_source::Inspector;
 use rustc_hash::FxHashMap;
 
 use crate::run::distinct;
-use crate::{AnalysisReport, Site, Sources};
+use crate::{AnalysisReport, Site};
 
 impl AnalysisReport {
     /// It reads the traces again, as far as the last name. Keeping all names instead would take
     /// memory in proportion to the launches.
-    pub fn name_sites(&mut self, traces: &[Trace], sources: &Sources) {
+    pub fn name_sites(&mut self, traces: &[Trace], sources: &Inspector) {
         for (index, trace) in distinct(traces).into_iter().enumerate() {
             let mut open = FxHashMap::<u64, Vec<&mut Site>>::default();
             for site in self.findings.iter_mut().flat_map(|finding| &mut finding.sites) {
@@ -33,7 +34,7 @@ fn can_be_named(site: &Site) -> bool {
     })
 }
 
-fn name(mut open: FxHashMap<u64, Vec<&mut Site>>, trace: &Trace, sources: &Sources) {
+fn name(mut open: FxHashMap<u64, Vec<&mut Site>>, trace: &Trace, sources: &Inspector) {
     let (mut model, mut effects, mut events) = (Model::bounded(), Vec::new(), trace.events());
     while !open.is_empty()
         && let Some(event) = events.next()
@@ -51,7 +52,7 @@ fn name(mut open: FxHashMap<u64, Vec<&mut Site>>, trace: &Trace, sources: &Sourc
                             && let Some(device) = command.device.and_then(|id| process.device(id))
                             && let Some(sites) = open.remove(&allocation.call.number)
                         {
-                            let params = sources.inspector().params(trace, &launch.kernel, device);
+                            let params = sources.params(trace, &launch.kernel, device);
                             let name = params.get(index as usize).and_then(|param| param.name());
                             sites.into_iter().for_each(|it| it.argument = name.map(String::from));
                         }

@@ -14,14 +14,15 @@ use cltape_model::measured::{CardUse, Measured, Series};
 use cltape_model::profile::Profile;
 use cltape_model::residency::{Change, Pool, ProcessId, Residency, Resident};
 use cltape_model::{Build, Command, Device, Effect, Kernel, Launch, Launched, Model, Process};
+use cltape_source::Inspector;
 
 use crate::handles::kernel_of;
-use crate::{Rule, Site, Sources};
+use crate::{Rule, Site};
 
 pub(crate) struct MergedRun<'a> {
     pub recordings: Vec<TraceState<'a>>,
     pub residency: Residency,
-    pub sources: &'a Sources,
+    pub sources: &'a Inspector,
 }
 
 pub(crate) struct TraceState<'a> {
@@ -35,7 +36,7 @@ pub(crate) struct TraceState<'a> {
 pub(crate) struct TraceStep<'a> {
     pub event: &'a Event,
     pub trace: &'a Trace,
-    pub sources: &'a Sources,
+    pub sources: &'a Inspector,
     pub measured: &'a Measured,
     pub id: ProcessId,
     pub process: &'a Process,
@@ -53,7 +54,7 @@ impl<'a> MergedRun<'a> {
     pub fn read(
         traces: &'a [Trace],
         profile: Option<&Profile>,
-        sources: &'a Sources,
+        sources: &'a Inspector,
         mut observe: impl FnMut(&TraceStep),
     ) -> Self {
         let traces = distinct(traces);
@@ -246,8 +247,7 @@ impl<'a> TraceStep<'a> {
 
     /// Most drivers name a kernel's parameters only on request, so the source may have to.
     pub fn describe_launch(&self, command: &Command, launch: &Launch) -> Launched {
-        let params_on =
-            |device| self.sources.inspector().params(self.trace, &launch.kernel, device);
+        let params_on = |device| self.sources.params(self.trace, &launch.kernel, device);
         let params = self.device_of(command).map(Rc::as_ref).map(params_on);
         Launched::with_params(launch, &params.unwrap_or_default(), &self.process.objects)
     }

@@ -27,7 +27,7 @@ pub fn of_match(verdict: &Verdict, checks: Checks) -> impl Iterator<Item = Strin
         let read_backs = Count(verdict.unwritten, "read-back");
         format!("fresh memory that nothing wrote was left out of {read_backs}")
     });
-    let reordered = verdict.reordered_by.as_deref().map(of_reordering);
+    let reordered = verdict.reordered_by.as_ref().map(of_reordering);
     let worst = verdict.close.difference.as_ref();
     let worst = worst.map(|found| of_tolerance(found, ["recorded", "replayed"]));
     let uncompared = checks.skipped.saturating_sub(verdict.unwritten);

@@ -91,9 +91,9 @@ pub fn diff(
     if compares_sources {
         names[1] += ", with the edited sources";
     }
-    let mut inspector = Inspector::new(&options.compiler);
+    let inspector = Inspector::new(&options.compiler);
     let undeclared: HashSet<_> =
-        stages.iter().flat_map(|it| undeclared_outputs(it.trace, &mut inspector)).collect();
+        stages.iter().flat_map(|it| undeclared_outputs(it.trace, &inspector)).collect();
     // Fresh memory must be the same on both, and zeros are what programs rely on by mistake.
     let run = |side: usize, follow: Option<&Run>| {
         let task = Task::Inspect {
@@ -150,7 +150,7 @@ pub fn diff(
     let (outcome, problem) = Outcome::gravest(trace, halts.chain(differing));
     let Judge { close: Tally { difference: within_tolerance, .. }, reordered_by, .. } = judge;
     if outcome == Outcome::Match {
-        remarks.caveats.extend(reordered_by.as_deref().map(caveats::of_reordering));
+        remarks.caveats.extend(reordered_by.as_ref().map(caveats::of_reordering));
         remarks.caveats.extend(printed.as_ref().and_then(Printed::caveat));
         let worst = |it| caveats::of_tolerance(it, versions(compares_sources));
         remarks.caveats.extend(within_tolerance.iter().map(worst));
@@ -186,7 +186,7 @@ struct Judge<'a> {
     types: Types<'a>,
     /// The worst of the pairs that are close.
     close: Tally,
-    reordered_by: Option<Rc<compare::OrderedBy>>,
+    reordered_by: Option<compare::OrderedBy>,
 }
 
 impl Judge<'_> {
@@ -221,10 +221,10 @@ impl Judge<'_> {
         let (piece, access) = (Piece::Output(command.call.id, at), &command.accesses[at]);
         let actual = second.read(piece)?.ok()?;
         let expected = first.read(piece)?.ok()?;
-        let source = Writer::of(command, at, &mut self.types).map(Author::Argument);
+        let source = Writer::of(command, at, &self.types).map(Author::Argument);
         let written = |range| source.clone().map(|source| (range, source)).into_iter().collect();
         let shape =
-            Shape::new(access.allocation()?.call.number, access.layout, written, &mut self.types);
+            Shape::new(access.allocation()?.call.number, access.layout, written, &self.types);
         // A run that kept nothing left what the first one had.
         let version = |run: &Run| run.read(piece).and_then(Result::ok).unwrap_or(expected.clone());
         let reruns: Vec<_> = self.again.iter().map(version).collect();
@@ -307,7 +307,7 @@ impl fmt::Display for DiffReport {
 }
 
 /// As in [`Task::Inspect`].
-fn undeclared_outputs(trace: &Trace, inspector: &mut Inspector) -> HashSet<(String, u64)> {
+fn undeclared_outputs(trace: &Trace, inspector: &Inspector) -> HashSet<(String, u64)> {
     let (mut model, mut effects, mut found) = (Model::bounded(), Vec::new(), HashSet::new());
     for event in trace.events() {
         let process = model.apply(&event, &mut effects);

@@ -19,7 +19,7 @@ pub fn is_read_back_name(name: &str) -> bool {
 }
 
 /// Returns how many files were written. They are named by numbers alone, never by a trace's text.
-pub fn save(folder: &Path, trace: &Trace, run: &Run, types: &mut Types<'_>) -> io::Result<u64> {
+pub fn save(folder: &Path, trace: &Trace, run: &Run, types: &Types<'_>) -> io::Result<u64> {
     fs::create_dir_all(folder)?;
     let (mut saved, mut result) = (0, Ok(()));
     for_each_kept(trace, run, types, |ReadBack { piece, number, shape, .. }| {

@@ -26,14 +26,14 @@ pub struct ReadBack<'a> {
 pub fn for_each_kept(
     trace: &Trace,
     run: &Run,
-    types: &mut Types<'_>,
+    types: &Types<'_>,
     mut visit: impl FnMut(ReadBack<'_>),
 ) {
     let (mut model, mut effects, mut writers) = (Model::default(), Vec::new(), Writers::default());
     let (mut shapes, mut last_calls) = (HashMap::new(), HashMap::new());
     for event in trace.events().take_while(|_| !run.kept.is_empty()) {
         let process = model.apply(&event, &mut effects);
-        let mut shape_of = |allocation, layout| writers.shape(allocation, layout, types);
+        let shape_of = |allocation, layout| writers.shape(allocation, layout, types);
         if let Some(command) = submitted(&effects)
             && run.kept.contains_key(&Piece::Delivery(command.call.id))
         {

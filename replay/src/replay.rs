@@ -45,18 +45,18 @@ pub fn compare_on(
     let mut types = Types::new(trace, devices, &options.compiler, &parameters);
     let is_own_driver = stage.is_own_driver(&placement);
     let mut evidence = Evidence { first, is_own_driver, ..Evidence::default() };
-    let mut verdict = judge(trace, &evidence, &mut types, options.tolerance);
+    let mut verdict = judge(trace, &evidence, &types, options.tolerance);
     if verdict.gravest.is_some() {
         types.read_sources();
         let inquiry = Inquiry { stage, placement: &placement, notes: &mut remarks.notes };
         verdict = match may_rerun {
-            true => inquiry.settle(&mut evidence, &mut types)?,
-            false => judge(trace, &evidence, &mut types, options.tolerance),
+            true => inquiry.settle(&mut evidence, &types)?,
+            false => judge(trace, &evidence, &types, options.tolerance),
         };
     }
     let first = evidence.first;
     if let Some(folder) = &options.save_outputs {
-        let saved = outputs::save(folder, trace, &first, &mut types)
+        let saved = outputs::save(folder, trace, &first, &types)
             .map_err(|error| Error::Saving(folder.clone(), error))?;
         remarks.notes.push(format!("saved {} in {}", Count(saved, "read-back"), folder.display()));
     }
@@ -113,7 +113,7 @@ struct Inquiry<'a> {
 
 impl Inquiry<'_> {
     /// Gathers each kind of evidence only where the verdict so far has a use for it.
-    fn settle(mut self, evidence: &mut Evidence, types: &mut Types<'_>) -> Result<Verdict, Error> {
+    fn settle(mut self, evidence: &mut Evidence, types: &Types<'_>) -> Result<Verdict, Error> {
         let Stage { trace, options, .. } = *self.stage;
         evidence.patterned = self.with_patterns(&evidence.first)?;
         evidence.idle = evidence.patterned.first().and_then(|run| Idle::find(trace, run, types));
@@ -152,7 +152,7 @@ impl Inquiry<'_> {
     }
 
     /// The first device of another driver that plays as much of the trace.
-    fn witness(&mut self, first: &Run, types: &mut Types<'_>) -> Result<Option<Witness>, Error> {
+    fn witness(&mut self, first: &Run, types: &Types<'_>) -> Result<Option<Witness>, Error> {
         self.stage.time_limit.set(self.stage.time_limit.get().or(self.stage.patience));
         for device in self.stage.other_drivers(self.placement) {
             let Ok(placement) = self.stage.cast(Some(&device.id()), &[]) else { continue };

@@ -7,9 +7,10 @@ use std::process::ExitCode;
 
 use anyhow::Context;
 use clap::ValueEnum;
-use cltape_analyzer::{Fit, KernelReport, Rule, RunHistory, Severity, Sources, Style, TextReport};
+use cltape_analyzer::{Fit, KernelReport, Rule, RunHistory, Severity, Style, TextReport};
 use cltape_format::read::Trace;
 use cltape_model::profile::{self, Profile};
+use cltape_source::Inspector;
 
 use crate::files::{DraftCleanup, FileKind, NewFile};
 use crate::{FOUND, TROUBLE, output, traces};
@@ -148,7 +149,7 @@ pub fn report(
     let (_cleanup, against) = (DraftCleanup::on_interrupt(), &plan.against);
     // The rules read few of the blocks, so nothing else would notice damage there.
     traces.iter().for_each(|trace| _ = trace.check_data());
-    let sources = Sources::new(&super::compiler()?);
+    let sources = Inspector::new(&super::compiler()?);
     let profile = if let Against::One(profile) = against { Some(&**profile) } else { None };
     let skips_calls = matches!(against, Against::Nothing);
     let analysis =

@@ -3,13 +3,14 @@
 use std::path::PathBuf;
 use std::slice;
 
-use cltape_analyzer::{AnalysisReport, Severity, Sources, Style, TextReport};
+use cltape_analyzer::{AnalysisReport, Severity, Style, TextReport};
 use cltape_export::{Diagnosis, ExportOptions, Finding};
 use cltape_format::notes::Reference;
 use cltape_format::read::Trace;
 use cltape_model::privacy::Privacy;
 use cltape_model::text::{Count, Printable};
 use cltape_replay::{Edited, Options, contrast, correct};
+use cltape_source::Inspector;
 
 use super::sanitize;
 use crate::editing::SourcesOption;
@@ -57,7 +58,8 @@ pub fn run(args: &Args) -> anyhow::Result<()> {
     let new = NewFolder::begin(&args.output)?;
     let (corrected, reference) = run_on_devices(open.trace(), args)?;
     let trace = corrected.as_ref().map_or(open.trace(), |corrected| &corrected.trace);
-    let (options, sources) = (cltape_analyzer::AnalysisOptions::default(), Sources::new(&compiler));
+    let (options, sources) =
+        (cltape_analyzer::AnalysisOptions::default(), Inspector::new(&compiler));
     let mut report = cltape_analyzer::analyze(slice::from_ref(trace), &options, &sources, None)
         .map_err(|_no_calls| cltape_export::Error::NoCalls)?;
     report.name_sites(slice::from_ref(trace), &sources);

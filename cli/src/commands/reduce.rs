@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 
 use anyhow::ensure;
-use cltape_analyzer::{Finding, KERNEL_RULES, Rule, Sources, UnknownRule};
+use cltape_analyzer::{Finding, KERNEL_RULES, Rule, UnknownRule};
 use cltape_format::notes::Reference;
 use cltape_format::read::Trace;
 use cltape_model::profile::{self, Profile};
@@ -16,6 +16,7 @@ use cltape_record::EmulatedRun;
 use cltape_record::advice::quoted;
 use cltape_replay::reduce::{Goal, ReduceOptions, Reduction, RuleFinding, TraceSize, reduce};
 use cltape_replay::{Error, Options};
+use cltape_source::Inspector;
 
 use super::sanitize;
 use crate::emulation::Emulate;
@@ -87,7 +88,7 @@ pub fn run(args: &Args) -> anyhow::Result<ExitCode> {
     let options =
         Options { environment, device: args.device.clone(), ..args.terms.options(&args.trace)? };
 
-    let sources = Sources::new(&options.compiler);
+    let sources = Inspector::new(&options.compiler);
     let inside = KERNEL_RULES.iter().find(|rule| keep == Goal::Rule(rule.name));
     let fault = inside.map(|rule| KernelFault::first(rule, &trace, &options)).transpose()?;
     let analyzer = |trace: &Trace| {
@@ -115,7 +116,7 @@ fn findings(
     trace: &Trace,
     keep: Goal,
     profile: Option<&Profile>,
-    sources: &Sources,
+    sources: &Inspector,
 ) -> Vec<Finding> {
     // A process's end survives every cut, so it is kept only on request.
     let death = Rule::named("process-died").ok().filter(|rule| keep != Goal::Rule(rule.name));

@@ -14,7 +14,7 @@ use std::{fmt, io};
 use cltape_format::api::{Action, Arg};
 use cltape_format::read::{Event, EventKind, Trace};
 use cltape_model::callers::Callers;
-use cltape_model::{Effect, Model, Objects};
+use cltape_model::{Effect, Model};
 use cltape_source::{Compiler, Inspector};
 use serde::Serialize;
 
@@ -82,8 +82,7 @@ pub fn each_line(
 impl Dumper<'_> {
     /// A call has one line, at its entry.
     fn line(&mut self, event: &Event, filter: &mut Filter) -> Option<EventLine> {
-        let no_objects = Objects::default();
-        let objects = self.model.process(event.process).map_or(&no_objects, |it| &it.objects);
+        let objects = &self.model.process_or_new(event.process).objects;
         if !filter.passes(event, objects) {
             self.model.apply(event, &mut self.effects);
             return None;

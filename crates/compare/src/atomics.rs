@@ -5,8 +5,8 @@ use std::rc::Rc;
 
 use cltape_model::text::list;
 use cltape_model::{Number, Scalar};
-use cltape_source::Atomics;
-use derive_more::Display;
+use cltape_source::KernelFootprint;
+use derive_more::{Deref, Display};
 
 use super::tolerance::{Neighbours, Tolerance};
 use super::{Pair, Stretch};
@@ -21,12 +21,13 @@ const MAX_SUM_ERROR: f64 = 1e-2;
 const LEAST_SUM: f64 = 1e-30;
 
 /// A kernel in whose results the order of its atomics can show.
-#[derive(Debug, PartialEq, Eq, Display)]
-#[display("{} in kernel `{kernel}`", list(atomics.functions.iter().map(|it| format!("`{it}`")), 3))]
-pub struct OrderedBy {
-    pub kernel: Rc<str>,
-    pub atomics: Atomics,
-}
+#[derive(Debug, Clone, Deref, Display)]
+#[display(
+    "{} in kernel `{}`",
+    list(_0.atomics.functions.iter().map(|it| format!("`{it}`")), 3),
+    _0.name
+)]
+pub struct OrderedBy(pub(crate) Rc<KernelFootprint>);
 
 /// Tells the pairs that differ only by the order of the atomics of the kernel that wrote them.
 pub struct Reordering<'a> {

@@ -74,7 +74,7 @@ impl Shape {
         allocation: u64,
         layout: Layout,
         sources: impl Fn(Range<u64>) -> Vec<(Range<u64>, Author)>,
-        types: &mut Types<'_>,
+        types: &Types<'_>,
     ) -> Self {
         let (mut spans, mut packed) = (Vec::new(), 0);
         let mut last: Option<(Writer, Option<Type>, Option<Rc<str>>)> = None;
@@ -130,7 +130,7 @@ impl Stretch {
 
     /// The atomics of the kernel that wrote it, where their order can show.
     pub fn ordered_by(&self) -> Option<&OrderedBy> {
-        self.writer()?.ordered_by.as_deref()
+        self.writer()?.ordered_by.as_ref()
     }
 
     pub fn is_typed(&self) -> bool {

@@ -8,7 +8,7 @@ use cltape_format::facts::KernelParam;
 use cltape_format::image::Image;
 use cltape_format::read::Trace;
 use cltape_model::{Access, Command, Devices, Element, Kernel, Launch, TypedParam};
-use cltape_source::{Compiler, Inspector, KernelFootprint, Usage};
+use cltape_source::{Compiler, Inspector, KernelFootprint};
 use opencl_sys as cl;
 
 use super::OrderedBy;
@@ -23,15 +23,8 @@ pub struct Types<'a> {
     inspector: Inspector,
     /// What the replaying driver says of the parameters that the recorded one did not describe.
     parameters: &'a HashMap<Parameter, KernelParam>,
-    /// By build and kernel. `None` until [`Self::read_sources`].
-    behaviours: Option<HashMap<(CallId, Rc<str>), KernelUses>>,
-}
-
-/// What a kernel's source says that it does.
-#[derive(Default)]
-struct KernelUses {
-    usages: Vec<Usage>,
-    ordered_by: Option<Rc<OrderedBy>>,
+    /// See [`Self::read_sources`].
+    reads_sources: bool,
 }
 
 #[derive(Debug, Clone)]
@@ -48,13 +41,19 @@ impl<'a> Types<'a> {
         compiler: &'a Compiler,
         parameters: &'a HashMap<Parameter, KernelParam>,
     ) -> Self {
-        Self { trace, devices, inspector: Inspector::new(compiler), parameters, behaviours: None }
+        Self {
+            trace,
+            devices,
+            inspector: Inspector::new(compiler),
+            parameters,
+            reads_sources: false,
+        }
     }
 
     /// From now on each kernel's source is asked what it writes, and for its atomics. That takes a
     /// run of libclang for each program, which a replay that matches can do without.
     pub fn read_sources(&mut self) {
-        self.behaviours.get_or_insert_default();
+        self.reads_sources = true;
     }
 
     fn param<'k>(&'k self, kernel: &'k Kernel, index: u64) -> Option<&'k KernelParam> {
@@ -65,43 +64,28 @@ impl<'a> Types<'a> {
     }
 
     /// False also where only the replaying driver or the source says that the kernel does not.
-    pub fn may_write(&mut self, command: &Command, access: &Access) -> bool {
+    pub fn may_write(&self, command: &Command, access: &Access) -> bool {
         let Some((Launch { kernel, .. }, index)) = command.argument_of(access) else {
             return access.mode.writes();
         };
-        let may_store = |usage: &Usage| usage.writes || usage.is_open;
+        // An error may hide a store.
+        let source = || self.behaviour(kernel).filter(|found| found.unknowns.is_empty());
+        let usage = || source()?.usages.get(index as usize).copied();
         access.mode.writes()
             && !self.param(kernel, index).is_some_and(KernelParam::only_reads)
-            && self
-                .behaviour(kernel)
-                .and_then(|it| it.usages.get(index as usize))
-                .is_none_or(may_store)
+            && usage().is_none_or(|usage| usage.writes || usage.is_open)
     }
 
-    pub fn ordered_by(&mut self, kernel: &Kernel) -> Option<Rc<OrderedBy>> {
-        self.behaviour(kernel)?.ordered_by.clone()
+    pub fn ordered_by(&self, kernel: &Kernel) -> Option<OrderedBy> {
+        self.behaviour(kernel).filter(|found| !found.atomics.functions.is_empty()).map(OrderedBy)
     }
 
-    fn behaviour(&mut self, kernel: &Kernel) -> Option<&KernelUses> {
-        let key = (kernel.build.as_ref()?.call.id, Rc::clone(&kernel.name));
-        if !self.behaviours.as_ref()?.contains_key(&key) {
-            let behaviour = self.read_uses(kernel);
-            self.behaviours.as_mut()?.insert(key.clone(), behaviour.unwrap_or_default());
-        }
-        self.behaviours.as_ref()?.get(&key)
-    }
-
-    fn read_uses(&mut self, kernel: &Kernel) -> Option<KernelUses> {
-        let KernelFootprint { usages, atomics, unknowns, .. } = self.footprint(kernel)?;
-        // An error may hide a store.
-        let usages = if unknowns.is_empty() { usages } else { Vec::new() };
-        let (is_ordered, kernel) = (!atomics.functions.is_empty(), Rc::clone(&kernel.name));
-        let ordered_by = is_ordered.then(|| Rc::new(OrderedBy { kernel, atomics }));
-        Some(KernelUses { usages, ordered_by })
+    fn behaviour(&self, kernel: &Kernel) -> Option<Rc<KernelFootprint>> {
+        if self.reads_sources { self.footprint(kernel) } else { None }
     }
 
     /// A kernel's parameters, by its source or by what any driver has said of them.
-    pub fn params(&mut self, kernel: &Kernel) -> Rc<[TypedParam]> {
+    pub fn params(&self, kernel: &Kernel) -> Rc<[TypedParam]> {
         let device = kernel.build.as_ref().and_then(|build| build.devices.first());
         let known = device.map(|&id| self.inspector.params(self.trace, kernel, &self.devices[id]));
         known.filter(|params| !params.is_empty()).unwrap_or_else(|| {
@@ -111,7 +95,7 @@ impl<'a> Types<'a> {
     }
 
     /// The name of the argument that a writer writes through.
-    pub fn argument_name(&mut self, writer: &Writer) -> Option<String> {
+    pub fn argument_name(&self, writer: &Writer) -> Option<String> {
         let (launch, index) = writer.argument()?;
         let name = match self.param(&launch.kernel, index) {
             Some(param) => param.name.clone(),
@@ -121,14 +105,13 @@ impl<'a> Types<'a> {
     }
 
     /// What the source says of a kernel.
-    pub fn footprint(&mut self, kernel: &Kernel) -> Option<KernelFootprint> {
-        let build = kernel.build.as_deref()?;
-        let device = &self.devices[*build.devices.first()?];
-        self.inspector.kernel(self.trace, Some(build), device, &kernel.name).ok()
+    pub fn footprint(&self, kernel: &Kernel) -> Option<Rc<KernelFootprint>> {
+        let device = &self.devices[*kernel.build.as_ref()?.devices.first()?];
+        self.inspector.footprint(self.trace, kernel, device).ok()
     }
 
     /// By the image's format, a driver's name for the parameter's type, or the source.
-    pub fn of(&mut self, writer: &Writer) -> Option<Type> {
+    pub fn of(&self, writer: &Writer) -> Option<Type> {
         if let Some(image) = writer.access().through?.image {
             return channel(&image);
         }

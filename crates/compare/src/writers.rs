@@ -37,7 +37,7 @@ pub struct Writer {
     pub origin: u64,
     /// Whether some of what the launch does not write may still be fresh.
     is_over_fresh: bool,
-    pub ordered_by: Option<Rc<OrderedBy>>,
+    pub ordered_by: Option<OrderedBy>,
 }
 
 /// What has gone into the contents of an allocation since the host last gave it all of them.
@@ -46,7 +46,7 @@ pub struct Lineage {
     /// The longest chain of launches that fed each other.
     pub launches: u64,
     /// One of those in which the order of atomics can show.
-    pub ordered_by: Option<Rc<OrderedBy>>,
+    pub ordered_by: Option<OrderedBy>,
     /// Whether any of it was memory that the host had not initialized.
     pub has_fresh: bool,
 }
@@ -66,7 +66,7 @@ impl Author {
 
 impl Writer {
     /// For an access that a kernel makes through an argument.
-    pub fn of(command: &Rc<Command>, access: usize, types: &mut Types<'_>) -> Option<Self> {
+    pub fn of(command: &Rc<Command>, access: usize, types: &Types<'_>) -> Option<Self> {
         let origin = command.accesses[access].through?.start;
         let (launch, _) = command.argument_of(&command.accesses[access])?;
         let ordered_by = types.ordered_by(&launch.kernel);
@@ -123,7 +123,7 @@ struct WrittenBytes {
 }
 
 impl Writers {
-    pub fn apply(&mut self, effect: &Effect, types: &mut Types<'_>) {
+    pub fn apply(&mut self, effect: &Effect, types: &Types<'_>) {
         match effect {
             Effect::Requested(allocation) if allocation.call.args().int(Arg::host_ptr) == 0 => {
                 let whole = allocation.size.filter(|&size| size > 0).map(|size| 0..size);
@@ -146,7 +146,7 @@ impl Writers {
     }
 
     /// What a part of an allocation holds by now.
-    pub fn shape(&self, allocation: u64, layout: Layout, types: &mut Types<'_>) -> Shape {
+    pub fn shape(&self, allocation: u64, layout: Layout, types: &Types<'_>) -> Shape {
         let shape = Shape::new(allocation, layout, |range| self.within(allocation, range), types);
         let lineage = self.contents.get(&allocation).map(|contents| contents.lineage.clone());
         Shape { lineage: lineage.unwrap_or_default(), ..shape }
@@ -154,7 +154,7 @@ impl Writers {
 
     /// The allocations that a launch may write and in which, if it did not, fresh memory would
     /// show. Ask before the launch is applied.
-    pub fn fresh_outputs(&self, command: &Command, types: &mut Types<'_>) -> Vec<u64> {
+    pub fn fresh_outputs(&self, command: &Command, types: &Types<'_>) -> Vec<u64> {
         let outputs = command.allocations().filter(|(allocation, access)| {
             !command.launches.is_empty()
                 && self.may_be_fresh(allocation.call.number, access)
@@ -176,7 +176,7 @@ impl Writers {
             .collect()
     }
 
-    fn follow(&mut self, command: &Rc<Command>, types: &mut Types<'_>) {
+    fn follow(&mut self, command: &Rc<Command>, types: &Types<'_>) {
         // The trace holds no bytes for a mapping that the host left as it was.
         if command.work == Work::Unmap && command.call.args().get(Arg::ptr).data().is_none() {
             return;
@@ -217,7 +217,7 @@ impl Writers {
     }
 
     /// The lineage of what a command writes.
-    fn lineage_after(&self, command: &Command, types: &mut Types<'_>) -> Lineage {
+    fn lineage_after(&self, command: &Command, types: &Types<'_>) -> Lineage {
         let read = command.allocations().filter(|(_, access)| access.mode != Mode::Write);
         let inputs = read.filter_map(|(allocation, _)| self.contents.get(&allocation.call.number));
         let before = inputs.map(|input| &input.lineage).fold(Lineage::default(), Lineage::and);

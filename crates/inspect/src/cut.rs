@@ -37,7 +37,7 @@ pub fn cut(
     if each_launch(trace, |found| ControlFlow::Break(found.process.facts.no_data)) == Some(true) {
         return Err(Error::Request(format!("{NO_DATA}; `cltape reduce` needs none")));
     }
-    let mut inspector = Inspector::new(&options.compiler);
+    let inspector = Inspector::new(&options.compiler);
     let state = MemoryState::around(trace, calls.clone(), |command, access, process| {
         // An earlier write must be known, whatever its kernel declares.
         let is_asked = calls.contains(&command.call.number)

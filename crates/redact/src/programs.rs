@@ -135,7 +135,7 @@ impl ProgramSurvey {
     }
 
     fn conclude(mut self, trace: &Trace, compiler: &Compiler, summary: &mut Redaction) -> StandIns {
-        let mut inspector = Inspector::new(compiler);
+        let inspector = Inspector::new(compiler);
         // A build that failed has made no kernel, and may have failed of one.
         for (build, device) in &self.failed_builds {
             let found = inspector.kernels(trace, Some(build), device).unwrap_or_default();

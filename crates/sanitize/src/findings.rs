@@ -60,7 +60,7 @@ struct Cited {
 impl Results<'_> {
     fn cite(&self, wanted: &BTreeSet<u64>) -> HashMap<u64, Cited> {
         let (trace, mut cited) = (self.replayer.trace, HashMap::new());
-        let mut inspector = Inspector::new(&self.replayer.options.compiler);
+        let inspector = Inspector::new(&self.replayer.options.compiler);
         each_launch(trace, |found| {
             let (launch, process) = (found.launch, found.process);
             if wanted.contains(&launch.number) {

@@ -1,5 +1,6 @@
 //! What the source says of recorded kernels, with each distinct build read once.
 
+use std::cell::{Cell, OnceCell, RefCell};
 use std::collections::HashMap;
 use std::rc::Rc;
 
@@ -8,25 +9,29 @@ use cltape_format::read::{MissingData, Trace};
 use cltape_format::{CallId, Data};
 use cltape_model::text::Size;
 use cltape_model::{Access, Build, Command, Device, Kernel, Process, TypedParam};
+use rustc_hash::FxHashMap;
 use serde_bytes::ByteBuf;
 
-use crate::{Compiler, Error, KernelFootprint, Target, Unit, Usage};
+use crate::{Compiler, Error, KernelFootprint, Target, Unit};
 
 /// The kernels of a program, or why they could not be read.
 type ProgramKernels = Result<Rc<[KernelFootprint]>, String>;
 
+/// A kernel as its source has it, or why that could not be read.
+type Footprint = Result<Rc<KernelFootprint>, Rc<str>>;
+
 /// The trace's start, the id of the call that built the kernel, and its name. They hold in a trace
 /// that is made from this one too.
-pub type KernelKey = (u64, Option<CallId>, Rc<str>);
+type KernelKey = (u64, Option<CallId>, Rc<str>);
 
 pub struct Inspector {
     compiler: Compiler,
-    known: HashMap<(Vec<RecordedUnit>, Target), ProgramKernels>,
-    params: HashMap<KernelKey, Rc<[TypedParam]>>,
-    usages: HashMap<KernelKey, Vec<Usage>>,
+    programs: RefCell<HashMap<(Vec<RecordedUnit>, Target), ProgramKernels>>,
+    footprints: RefCell<FxHashMap<KernelKey, Footprint>>,
+    params: RefCell<FxHashMap<KernelKey, Rc<[TypedParam]>>>,
     /// Why libclang cannot be used at all, once that has turned out.
-    broken: Option<String>,
-    timeouts: u32,
+    broken: OnceCell<String>,
+    timeouts: Cell<u32>,
 }
 
 /// Each costs the whole limit on time, and a forged trace can hold any number of such builds.
@@ -49,17 +54,24 @@ pub const NO_SOURCE: &str = "the trace holds no source for it, as the program ca
 const NOT_FOUND: &str = "libclang did not find it in the source that the trace holds";
 
 impl Inspector {
+    /// The compiler is started only where a source must be read.
     pub fn new(compiler: &Compiler) -> Self {
-        let (known, params, usages, broken, timeouts) = Default::default();
-        Self { compiler: compiler.clone(), known, params, usages, broken, timeouts }
+        let (programs, footprints, params, broken, timeouts) = Default::default();
+        Self { compiler: compiler.clone(), programs, footprints, params, broken, timeouts }
+    }
+
+    /// Cheap enough to ask at every launch. The first device that it is asked for counts.
+    pub fn footprint(&self, trace: &Trace, kernel: &Kernel, device: &Device) -> Footprint {
+        let build = kernel.build.as_deref();
+        let read = || Ok(Rc::new(self.kernel(trace, build, device, &kernel.name)?));
+        self.footprints.borrow_mut().entry(key(trace, kernel)).or_insert_with(read).clone()
     }
 
     /// A kernel's parameters. Its source is read only where the driver has left their names or
     /// types open. They are none where neither tells.
-    pub fn params(&mut self, trace: &Trace, kernel: &Kernel, device: &Device) -> Rc<[TypedParam]> {
-        let build = kernel.build.as_deref();
-        let key = (trace.started(), build.map(|build| build.call.id), Rc::clone(&kernel.name));
-        if let Some(known) = self.params.get(&key) {
+    pub fn params(&self, trace: &Trace, kernel: &Kernel, device: &Device) -> Rc<[TypedParam]> {
+        let (build, key) = (kernel.build.as_deref(), key(trace, kernel));
+        if let Some(known) = self.params.borrow().get(&key) {
             return Rc::clone(known);
         }
         let mut params = TypedParam::of(kernel);
@@ -71,13 +83,13 @@ impl Inspector {
             params =
                 infos.zip(elements).map(|(info, element)| TypedParam { info, element }).collect();
         }
-        Rc::clone(self.params.entry(key).or_insert(params.into()))
+        Rc::clone(self.params.borrow_mut().entry(key).or_insert(params.into()))
     }
 
     /// Whether an access can write. The source has the last word, since a kernel can cast `const`
     /// away or write to a `CL_MEM_READ_ONLY` buffer, and drivers let it.
     pub fn may_write(
-        &mut self,
+        &self,
         trace: &Trace,
         command: &Command,
         access: &Access,
@@ -87,59 +99,55 @@ impl Inspector {
         let Some(((launch, index), device)) = command.argument_of(access).zip(device) else {
             return access.mode.writes();
         };
-        let (kernel, build) = (&launch.kernel, launch.kernel.build.as_deref());
-        if access.mode.writes() && kernel.params().is_some() {
+        if access.mode.writes() && launch.kernel.params().is_some() {
             return true;
         }
-        let key = (trace.started(), build.map(|build| build.call.id), Rc::clone(&kernel.name));
-        if !self.usages.contains_key(&key) {
-            let found = self.kernel(trace, build, device, &kernel.name).map(|it| it.usages);
-            self.usages.insert(key.clone(), found.unwrap_or_default());
-        }
-        self.usages[&key].get(index as usize).map_or(access.mode.writes(), |usage| {
+        let found = self.footprint(trace, &launch.kernel, device).ok();
+        let usage = found.and_then(|found| found.usages.get(index as usize).copied());
+        usage.map_or(access.mode.writes(), |usage| {
             usage.writes || (!usage.is_const && (usage.is_open || access.mode.writes()))
         })
     }
 
-    pub fn kernels(
-        &mut self,
-        trace: &Trace,
-        build: Option<&Build>,
-        device: &Device,
-    ) -> ProgramKernels {
+    pub fn kernels(&self, trace: &Trace, build: Option<&Build>, device: &Device) -> ProgramKernels {
         let sources = build.map(|build| build.sources().0).unwrap_or_default();
         if sources.is_empty() {
             return Err(NO_SOURCE.into());
         }
         let units = sources.into_iter().map(|(build, source)| RecordedUnit::of(build, source));
-        let entry = self.known.entry((units.collect(), Target::of(device.recorded())));
-        let kernels = entry.or_insert_with_key(|(units, target)| {
-            self.broken.clone().map_or(Ok(()), Err)?;
-            if units.iter().map(RecordedUnit::size).fold(0, u64::saturating_add) > MAX_TEXT {
-                return Err(format!("its source is larger than {}", Size(MAX_TEXT)));
+        let key = (units.collect(), Target::of(device.recorded()));
+        let mut programs = self.programs.borrow_mut();
+        programs
+            .entry(key)
+            .or_insert_with_key(|(units, target)| self.read(trace, units, target))
+            .clone()
+    }
+
+    fn read(&self, trace: &Trace, units: &[RecordedUnit], target: &Target) -> ProgramKernels {
+        if let Some(reason) = self.broken.get() {
+            return Err(reason.clone());
+        } else if units.iter().map(RecordedUnit::size).fold(0, u64::saturating_add) > MAX_TEXT {
+            return Err(format!("its source is larger than {}", Size(MAX_TEXT)));
+        }
+        let units: Result<Vec<_>, _> = units.iter().map(|unit| unit.load(trace)).collect();
+        let units = units.map_err(|_| "its source is in a part of the trace that is missing")?;
+        self.compiler.footprints(&units, target).map(Rc::from).map_err(|error| {
+            if matches!(error, Error::LibclangMissing(_) | Error::HeadersMissing { .. }) {
+                self.broken.set(error.to_string()).ok();
             }
-            let units: Result<Vec<_>, _> = units.iter().map(|unit| unit.load(trace)).collect();
-            let units =
-                units.map_err(|_| "its source is in a part of the trace that is missing")?;
-            self.compiler.footprints(&units, target).map(Rc::from).map_err(|error| {
-                if matches!(error, Error::LibclangMissing(_) | Error::HeadersMissing { .. }) {
-                    self.broken = Some(error.to_string());
-                }
-                self.timeouts += u32::from(matches!(error, Error::TimedOut(_)));
-                if self.timeouts == MAX_TIMEOUTS {
-                    let reason =
-                        format!("libclang has run out of time on {MAX_TIMEOUTS} other programs");
-                    self.broken = Some(reason);
-                }
-                error.to_string()
-            })
-        });
-        kernels.clone()
+            self.timeouts.update(|count| count + u32::from(matches!(error, Error::TimedOut(_))));
+            if self.timeouts.get() == MAX_TIMEOUTS {
+                let reason =
+                    format!("libclang has run out of time on {MAX_TIMEOUTS} other programs");
+                self.broken.set(reason).ok();
+            }
+            error.to_string()
+        })
     }
 
     /// The kernel of this name, or why it could not be read.
     pub fn kernel(
-        &mut self,
+        &self,
         trace: &Trace,
         build: Option<&Build>,
         device: &Device,
@@ -148,6 +156,10 @@ impl Inspector {
         let kernels = self.kernels(trace, build, device)?;
         kernels.iter().find(|kernel| kernel.name == name).cloned().ok_or_else(|| NOT_FOUND.into())
     }
+}
+
+fn key(trace: &Trace, kernel: &Kernel) -> KernelKey {
+    (trace.started(), kernel.build.as_ref().map(|build| build.call.id), Rc::clone(&kernel.name))
 }
 
 impl RecordedUnit {

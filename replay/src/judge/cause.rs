@@ -30,7 +30,7 @@ pub enum Cause {
     FreshHere {
         idle: Option<Rc<str>>,
     },
-    Atomics(Rc<OrderedBy>),
+    Atomics(OrderedBy),
     /// They come from a chain of launches. With whether the device was seen to round otherwise.
     Rounding {
         launches: u64,

@@ -83,7 +83,7 @@ impl Evidence {
 }
 
 impl Idle {
-    pub fn find(trace: &Trace, run: &Run, types: &mut Types<'_>) -> Option<Self> {
+    pub fn find(trace: &Trace, run: &Run, types: &Types<'_>) -> Option<Self> {
         let (mut model, mut effects, mut writers) =
             (Model::default(), Vec::new(), Writers::default());
         for event in trace.events() {

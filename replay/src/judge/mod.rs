@@ -7,8 +7,6 @@ mod cause;
 mod evidence;
 mod read_back;
 
-use std::rc::Rc;
-
 use cltape_compare::{Difference, OrderedBy, Tally, Tolerance, Types};
 use cltape_format::read::Trace;
 use cltape_format::{CallId, Data};
@@ -27,7 +25,7 @@ pub struct Verdict {
     /// The worst of the pairs that are close.
     pub close: Tally,
     /// The atomics by whose order alone some read-backs differ.
-    pub reordered_by: Option<Rc<OrderedBy>>,
+    pub reordered_by: Option<OrderedBy>,
     /// Read-backs that differ only in padding or in fresh memory.
     pub unwritten: u64,
     /// The first result that is the recorded one only where fresh memory is zeroed.
@@ -41,7 +39,7 @@ pub struct Verdict {
 pub fn judge(
     trace: &Trace,
     evidence: &Evidence,
-    types: &mut Types<'_>,
+    types: &Types<'_>,
     tolerance: Tolerance,
 ) -> Verdict {
     let (mut verdict, first) = (Verdict::default(), &evidence.first);

@@ -13,7 +13,7 @@ use crate::read_backs::ReadBack;
 #[derive(Default)]
 pub struct Findings {
     pub close: Tally,
-    pub reordered_by: Option<Rc<OrderedBy>>,
+    pub reordered_by: Option<OrderedBy>,
     /// Whether any were left out as fresh memory.
     pub has_skipped: bool,
     pub needs_zeros: Tally,
@@ -75,7 +75,7 @@ impl Findings {
             match versions.behaviour(pair.bytes()) {
                 Behaviour::Unwritten => findings.add_unwritten(&pair, &context),
                 _ if reordering.explains(&pair, |element| versions.has_fresh(element)) => {
-                    findings.reordered_by = pair.span.writer().and_then(|by| by.ordered_by.clone());
+                    findings.reordered_by = pair.span.ordered_by().cloned();
                 }
                 behaviour => findings.add_written(&pair, behaviour, &context),
             }

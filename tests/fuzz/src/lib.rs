@@ -9,10 +9,10 @@ use std::hint::black_box;
 use std::io::Write;
 use std::sync::LazyLock;
 
-use cltape_analyzer::{AnalysisOptions, RunHistory, Sources, Style, TextReport};
+use cltape_analyzer::{AnalysisOptions, RunHistory, Style, TextReport};
 use cltape_format::read::{EventKind, Trace};
 use cltape_model::profile::{self, Profile};
-use cltape_source::Compiler;
+use cltape_source::{Compiler, Inspector};
 use tempfile::NamedTempFile;
 
 pub fn file_of(bytes: &[u8]) -> NamedTempFile {
@@ -46,7 +46,7 @@ pub fn rules(input: &[u8]) -> bool {
     let profile = CARDS.get(input.len() % (2 * CARDS.len()));
     // With no command, no source can be read, and no child is started.
     let (sources, mut history) =
-        (Sources::new(&Compiler::new(Vec::new())), RunHistory::new(&traces));
+        (Inspector::new(&Compiler::new(Vec::new())), RunHistory::new(&traces));
     let options = AnalysisOptions { profile, ..AnalysisOptions::default() };
     let Ok(report) = cltape_analyzer::analyze(&traces, &options, &sources, Some(&mut history))
     else {

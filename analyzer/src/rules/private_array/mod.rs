@@ -57,7 +57,7 @@ impl Review<'_> {
         let trace = self.run.trace(usage.first.process_id());
         let (sources, device) = (self.run.sources, &usage.device);
         let Some(kernel) = &usage.kernel else {
-            let kernels = sources.inspector().kernels(trace, usage.build.as_deref(), device);
+            let kernels = sources.kernels(trace, usage.build.as_deref(), device);
             match kernels {
                 Ok(kernels) => kernels.iter().for_each(|kernel| self.add_source(usage, kernel)),
                 Err(reason) => {

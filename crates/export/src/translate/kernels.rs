@@ -4,22 +4,16 @@ use std::rc::Rc;
 
 use cltape_format::api::Arg;
 use cltape_format::facts::KernelParam;
-use cltape_format::{Args, CallId, ObjectId, Value, query};
+use cltape_format::{Args, ObjectId, Value, query};
 use cltape_model::{Element, Kernel, Scalar};
 use cltape_plan::{ArgumentValue, Invocation, Meaning, Operand, Product};
-use cltape_source::KernelFootprint;
-use rustc_hash::FxHashMap;
 
 use super::arguments::Given;
-use super::{TranslationState, Translator, refusal};
+use super::{Translator, refusal};
 use crate::code::{Code, Hole, code, comment, identifier};
 use crate::files::Bytes;
 use crate::variables::Stem;
 use crate::{Result, literals};
-
-/// What the source says of the kernels that the driver did not describe well enough, by build and
-/// name.
-pub type Footprints = FxHashMap<(CallId, Rc<str>), Option<KernelFootprint>>;
 
 /// The value of an argument.
 enum Spelt {
@@ -34,20 +28,15 @@ impl Translator<'_, '_, '_> {
         if let Some(described) = kernel.param(index).filter(|param| !param.name.is_empty()) {
             return Some(described.clone());
         }
-        let declared = self.source_of(kernel).and_then(|source| source.params.get(index as usize));
+        let source = self.shared.types.footprint(kernel);
+        let declared = source.as_ref().and_then(|source| source.params.get(index as usize));
         declared.or(kernel.param(index)).cloned()
-    }
-
-    fn source_of(&mut self, kernel: &Kernel) -> Option<&KernelFootprint> {
-        let key = (kernel.build.as_ref()?.call.id, kernel.name.clone());
-        let TranslationState { parameters, types, .. } = &mut *self.shared;
-        parameters.entry(key).or_insert_with(|| types.footprint(kernel)).as_ref()
     }
 
     /// The numbers that a call passes by value. Drivers name a typedef, and do not resolve it.
     fn element_passed(&mut self, args: Args<'_>, param: Option<&KernelParam>) -> Option<Element> {
         Element::named(&param?.type_name).or_else(|| {
-            let source = self.source_of(self.objects().kernel(args.subject()?)?)?;
+            let source = self.shared.types.footprint(self.objects().kernel(args.subject()?)?)?;
             source.values.get(args.int(Arg::arg_index) as usize)?.clone()
         })
     }

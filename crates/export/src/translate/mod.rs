@@ -77,7 +77,6 @@ struct TranslationState<'a, 'f> {
     program: MainFile,
     types: Types<'a>,
     writers: Writers,
-    parameters: kernels::Footprints,
     clock: turns::Clock,
     printed: printed::KernelOutput,
 }
@@ -124,7 +123,6 @@ pub fn translate<'a>(
         program: MainFile { modules: [Runtime::Repro].into(), ..MainFile::default() },
         types: Types::new(trace, survey.model.devices(), compiler, &no_parameters),
         writers: Writers::default(),
-        parameters: kernels::Footprints::default(),
         clock: turns::Clock::default(),
         printed: printed::KernelOutput::of(trace),
     };
@@ -201,7 +199,7 @@ impl<'t> Translator<'t, '_, '_> {
         }
         steps.into_iter().try_for_each(|step| self.take(step))?;
         for effect in effects.iter().filter(|_| self.life.has_results) {
-            self.shared.writers.apply(effect, &mut self.shared.types);
+            self.shared.writers.apply(effect, &self.shared.types);
         }
         match &event.kind {
             EventKind::Ended(end) => self.end(event.process, *end)?,

@@ -58,7 +58,7 @@ impl Translator<'_, '_, '_> {
 
     /// `None` for a layout with too many rows.
     fn shape(&mut self, allocation: u64, layout: Layout) -> Option<Shape> {
-        let (writers, types) = (&self.shared.writers, &mut self.shared.types);
+        let (writers, types) = (&self.shared.writers, &self.shared.types);
         (layout.coarsened() == layout).then(|| writers.shape(allocation, layout, types))
     }
 

@@ -65,7 +65,7 @@ impl Translator<'_, '_, '_> {
 
     /// Goes right before a launch that could write fresh memory.
     pub fn watch(&mut self, command: &Command, device: Option<DeviceId>) -> Result {
-        let fresh = self.shared.writers.fresh_outputs(command, &mut self.shared.types);
+        let fresh = self.shared.writers.fresh_outputs(command, &self.shared.types);
         let queue = command.queue.and_then(|queue| self.variable(queue));
         let (Some(launch), Some(queue), [_, ..]) = (command.launches.first(), queue, &fresh[..])
         else {
@@ -73,7 +73,7 @@ impl Translator<'_, '_, '_> {
         };
         let queue = if self.process.has_user_events() { code!("NULL") } else { code!("$", queue) };
         let head = code!("$, $", queue, string(launch.kernel.name.as_bytes()));
-        let types = &mut self.shared.types;
+        let types = &self.shared.types;
         let mut outputs: Vec<_> =
             command.allocations().filter(|(_, access)| types.may_write(command, access)).collect();
         outputs.sort_by_key(|(allocation, _)| !fresh.contains(&allocation.call.number));

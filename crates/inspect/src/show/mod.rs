@@ -57,7 +57,7 @@ pub struct LaunchView {
 
 pub fn show(replayer: Replayer<'_>, options: &ShowOptions<'_>) -> Result<LaunchView> {
     let trace = replayer.trace;
-    let mut inspector = Inspector::new(&replayer.options.compiler);
+    let inspector = Inspector::new(&replayer.options.compiler);
     let (mut view, command, recorded_on, has_data) = options.launch.find(trace, |found| {
         let device = found.command.device.and_then(|id| found.process.device(id));
         let params = device.map(|device| inspector.params(trace, &found.launch.kernel, device));

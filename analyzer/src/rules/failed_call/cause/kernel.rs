@@ -42,7 +42,7 @@ fn creation(step: &TraceStep, call: &Call, code: i32) -> Option<FailureCause> {
             let text = format!("the program has no kernel `{}`", quote(&name));
             Some(FailureCause::from(text.clone()).refined_by(move |run| {
                 let (trace, build, device) = (run.trace(id), build.as_deref(), device?);
-                let kernels = run.sources.inspector().kernels(trace, build, &device).ok()?;
+                let kernels = run.sources.kernels(trace, build, &device).ok()?;
                 // Where libclang finds it after all, the driver read the source in another way.
                 let is_absent = !kernels.is_empty() && kernels.iter().all(|it| it.name != name);
                 let names = list(kernels.iter().map(|it| format!("`{}`", it.name)), NAMES_SHOWN);
