@@ -14,6 +14,7 @@ pub mod kernel_rules;
 mod memory;
 mod misuse;
 mod naming;
+mod overrun;
 mod report;
 mod rule;
 mod rules;

@@ -17,6 +17,7 @@ use cltape_model::{Build, Command, Device, Effect, Kernel, Launch, Launched, Mod
 use cltape_source::Inspector;
 
 use crate::handles::kernel_of;
+use crate::overrun::Overruns;
 use crate::{Rule, Site};
 
 pub(crate) struct MergedRun<'a> {
@@ -43,6 +44,7 @@ pub(crate) struct TraceStep<'a> {
     pub effects: &'a [Effect],
     pub changes: &'a [Change],
     pub residency: &'a Residency,
+    pub overruns: &'a Overruns,
     /// The command that this event enqueues, with its device, unless the driver rejected it.
     pub accepted: Option<(&'a Rc<Command>, &'a Rc<Device>)>,
     /// The first rule to [`Self::claim`] the call.
@@ -66,7 +68,8 @@ impl<'a> MergedRun<'a> {
         });
         let residency = Residency::default();
         let mut run = Self { recordings: recordings.collect(), residency, sources };
-        let (mut effects, mut changes) = (Vec::new(), Vec::new());
+        let (mut effects, mut changes, mut overruns) =
+            (Vec::new(), Vec::new(), Overruns::default());
         merge(&traces, |trace, event| {
             let (recording, residency) = (&mut run.recordings[trace], &mut run.residency);
             recording.calls += u64::from(matches!(event.kind, EventKind::Enter(_)));
@@ -86,6 +89,9 @@ impl<'a> MergedRun<'a> {
                 }
                 _ => None,
             };
+            if let Some((command, device)) = accepted {
+                overruns.add(id, command, device, &process.objects);
+            }
             observe(&TraceStep {
                 measured: &recording.measured,
                 event,
@@ -96,9 +102,13 @@ impl<'a> MergedRun<'a> {
                 effects: &effects,
                 changes: &changes,
                 residency,
+                overruns: &overruns,
                 accepted,
                 explained_by: Cell::new(None),
             });
+            if let EventKind::Ended(_) = event.kind {
+                overruns.forget(id);
+            }
         });
         run
     }

@@ -13,7 +13,6 @@ mod leak;
 mod local_memory;
 pub(crate) mod long_kernel;
 mod misaligned_sub_buffer;
-mod overrun;
 mod oversubscription;
 pub(crate) mod private_array;
 mod process_died;

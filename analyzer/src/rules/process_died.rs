@@ -6,7 +6,6 @@ use cltape_model::residency::ProcessId;
 use cltape_model::text::{Size, list};
 
 use super::death::{self, SIGKILL, was_asked_to_stop};
-use super::overrun::Overruns;
 use super::{
     Check, Rule, allocation_too_large, context_mismatch, failed_call, host_memory_race,
     oversubscription, unfinished_call, use_after_release,
@@ -30,7 +29,6 @@ const CAUSES: [&Rule; 6] = [
 
 #[derive(Default)]
 pub(super) struct ProcessDied {
-    overruns: Overruns,
     deaths: Vec<Death>,
     /// The processes of which only that they ended is known.
     vanished: Vec<ProcessId>,
@@ -45,9 +43,7 @@ struct Death {
 
 impl Check for ProcessDied {
     fn observe(&mut self, step: &TraceStep) {
-        self.overruns.observe(step);
         let Some(end) = step.ended() else { return };
-        let suspects = self.overruns.take(step.id);
         if end == End::default() && !step.trace.is_live() {
             self.vanished.push(step.id);
         }
@@ -63,7 +59,7 @@ impl Check for ProcessDied {
         }
         // Reading the suspects' sources takes a while, and is of no use to a covered death.
         let is_idle = step.process.unfinished.is_empty() && step.process.pending().next().is_none();
-        let has_suspects = end.is_crash() && is_idle && suspects.cite(step, &mut finding);
+        let has_suspects = end.is_crash() && is_idle && step.overruns.cite(step, &mut finding);
         finding.help = Some(help(end, has_suspects).into());
         self.deaths.push(Death { process: step.id, end, finding });
     }

@@ -12,7 +12,6 @@ use cltape_model::text::Count;
 use rustc_hash::FxHashSet;
 
 use super::death::{self, was_asked_to_stop};
-use super::overrun::{CpuKernels, Overruns};
 use super::{
     Check, Rule, allocation_too_large, context_mismatch, oversubscription, private_array,
     use_after_release,
@@ -38,7 +37,6 @@ pub(super) struct UnfinishedCallCheck {
     stuck_in_main: FxHashSet<ProcessId>,
     /// The processes in which a call has failed for want of memory.
     short_of_memory: FxHashSet<ProcessId>,
-    overruns: Overruns,
     cases: Vec<Case>,
 }
 
@@ -70,16 +68,14 @@ impl Check for UnfinishedCallCheck {
         if step.entered().is_some_and(|call| ran_out_of_memory(call)) {
             self.short_of_memory.insert(step.id);
         }
-        self.overruns.observe(step);
         let Some(end) = step.ended() else { return };
         let is_live = end == End::default() && step.trace.is_live();
         let moment = LastMoment { step, end, pending: step.process.pending().collect(), is_live };
         let in_main = self.stuck_in_main.remove(&step.id);
-        let (has_run_out, suspects) =
-            (self.short_of_memory.remove(&step.id), self.overruns.take(step.id));
+        let has_run_out = self.short_of_memory.remove(&step.id);
         if let Some(severity) = severity(&moment, in_main) {
             let mut finding = describe(&moment, severity);
-            explain(&mut finding, &moment, suspects);
+            explain(&mut finding, &moment);
             let is_memory_exhausted = memory::account(&mut finding, step, has_run_out);
             self.cases.push(Case { process: step.id, is_memory_exhausted, finding });
         }
@@ -182,7 +178,7 @@ impl Case {
     }
 }
 
-fn explain(finding: &mut Finding, moment: &LastMoment, suspects: CpuKernels) {
+fn explain(finding: &mut Finding, moment: &LastMoment) {
     let LastMoment { step, end, ref pending, is_live } = *moment;
     let is_idle = finding.in_flight.is_empty();
     if pending.len() > finding.launches.len().max(1) {
@@ -203,7 +199,7 @@ fn explain(finding: &mut Finding, moment: &LastMoment, suspects: CpuKernels) {
         let unset = if is_all_seen { "nobody set" } else { "is not set as far as the trace goes" };
         finding.note(format!("the command of call {call} waits for a user event that {unset}"));
     }
-    let has_suspects = end.is_crash() && is_idle && suspects.cite(step, finding);
+    let has_suspects = end.is_crash() && is_idle && step.overruns.cite(step, finding);
     let help = match gated {
         _ if is_live => "analyze the trace again later; if the same call is still open, it hangs",
         _ if finding.severity == Severity::Note => {

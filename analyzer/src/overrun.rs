@@ -6,7 +6,8 @@ use std::rc::Rc;
 
 use cltape_model::residency::ProcessId;
 use cltape_model::text::{Count, Grouped};
-use cltape_model::{Command, InFlight, KernelLaunches, Launch};
+use cltape_model::{Command, Device, InFlight, KernelLaunches, Launch, Objects};
+use itertools::Itertools;
 use opencl_sys::{CL_DEVICE_TYPE_CPU, CL_DEVICE_TYPE_GPU};
 use rustc_hash::FxHashMap;
 
@@ -17,7 +18,7 @@ const KERNELS_KEPT: usize = 1000;
 const KERNELS_SHOWN: usize = 4;
 
 #[derive(Default)]
-pub(super) struct Overruns(FxHashMap<ProcessId, FxHashMap<Rc<str>, CpuKernel>>);
+pub(crate) struct Overruns(FxHashMap<ProcessId, FxHashMap<Rc<str>, CpuKernel>>);
 
 /// One kernel, with its launch that had the most work-items for the memory that it may write.
 struct CpuKernel {
@@ -30,18 +31,14 @@ struct CpuKernel {
     launched: Launched,
 }
 
-/// The kernels of one process that has ended.
-pub(super) struct CpuKernels(Vec<CpuKernel>);
-
 impl Overruns {
-    pub fn observe(&mut self, step: &TraceStep) {
-        let Some((command, device)) = step.accepted else { return };
+    pub fn add(&mut self, id: ProcessId, command: &Rc<Command>, on: &Device, objects: &Objects) {
         // Oclgrind claims every type, and checks every access.
-        let is = |kind| device.recorded().info.is_of_type(kind);
+        let is = |kind| on.recorded().info.is_of_type(kind);
         if command.launches.is_empty() || !is(CL_DEVICE_TYPE_CPU) || is(CL_DEVICE_TYPE_GPU) {
             return;
         }
-        let kernels = self.0.entry(step.id).or_default();
+        let kernels = self.0.entry(id).or_default();
         for (place, launch) in command.launches.iter().enumerate() {
             let smallest = written(command, place).map(|(_, bytes)| bytes).min();
             let items_per_byte =
@@ -51,7 +48,7 @@ impl Overruns {
                 items_per_byte,
                 command: Rc::clone(command),
                 place,
-                launched: Launched::with_params(launch, &[], &step.process.objects),
+                launched: Launched::with_params(launch, &[], objects),
             };
             let has_room = kernels.len() < KERNELS_KEPT;
             match kernels.get_mut(&launch.kernel.name) {
@@ -70,25 +67,21 @@ impl Overruns {
         }
     }
 
-    pub fn take(&mut self, process: ProcessId) -> CpuKernels {
-        CpuKernels(self.0.remove(&process).unwrap_or_default().into_values().collect())
+    pub fn forget(&mut self, process: ProcessId) {
+        self.0.remove(&process);
     }
-}
 
-impl CpuKernels {
-    /// Names them in the finding on a crash. Returns whether there are any.
-    pub fn cite(mut self, step: &TraceStep, finding: &mut Finding) -> bool {
-        if self.0.is_empty() {
-            return false;
-        }
-        let all: InFlight = self.0.iter().map(|suspect| suspect.all.clone()).collect();
+    /// Names the kernels of a process that crashes at this step. Returns whether there are any.
+    pub fn cite(&self, step: &TraceStep, finding: &mut Finding) -> bool {
+        let Some(kernels) = self.0.get(&step.id) else { return false };
+        let all: InFlight = kernels.values().map(|suspect| suspect.all.clone()).collect();
         finding.note(format!(
             "on a CPU device kernels run in the program's own memory, so one that writes out of \
              bounds may have overrun the heap. The trace does not show whether any did. What \
              ran there: {all}"
         ));
-        self.0.sort_by_key(|it| (Reverse(it.items_per_byte.to_bits()), it.all.first_call));
-        for suspect in self.0.iter().take(KERNELS_SHOWN) {
+        let rank = |it: &&CpuKernel| (Reverse(it.items_per_byte.to_bits()), it.all.first_call);
+        for suspect in kernels.values().sorted_by_key(rank).take(KERNELS_SHOWN) {
             let launched = suspect.describe(step);
             finding.cite(step.site(&suspect.command.call), format!("launches {launched}"));
             finding.launches.push(launched);
