@@ -44,10 +44,7 @@ pub(crate) fn prune(
     }
     // For each removable function, the names that it mentions.
     let (mut mentions, mut needed) = (HashMap::<_, Vec<_>>::new(), kernels);
-    for function in compiled.translation.root().children() {
-        if function.kind() != CursorKind::Function || function.is_in_system_header() {
-            continue;
-        }
+    for function in compiled.translation.functions() {
         // A macro can paste together a name that the text does not show.
         mentions.entry(function.name()).or_default().extend(callees(function));
         match bounds(function, &compiled, &files) {

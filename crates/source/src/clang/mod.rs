@@ -17,8 +17,8 @@ macro_rules! ask {
 }
 
 mod cursor;
+mod function;
 mod library;
-mod params;
 mod translation;
 mod types;
 

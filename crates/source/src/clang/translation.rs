@@ -6,7 +6,7 @@ use std::ptr;
 use clang_sys::{CXIndex, CXTranslationUnit, CXUnsavedFile};
 
 use super::library::take_string;
-use super::{Cursor, FilePosition, Libclang};
+use super::{Cursor, CursorKind, FilePosition, Libclang};
 use crate::Error;
 
 /// An error in the source.
@@ -68,9 +68,13 @@ fn c_strings<'a>(texts: impl Iterator<Item = &'a str>) -> Result<Vec<CString>, E
 }
 
 impl Translation {
-    pub fn root(&self) -> Cursor<'_> {
+    /// The prototypes and definitions outside clang's own headers, in order.
+    pub fn functions(&self) -> Vec<Cursor<'_>> {
         // SAFETY: the unit is live, and the cursor borrows it.
-        unsafe { Cursor::new(call!(clang_getTranslationUnitCursor(self.unit))) }
+        let root = unsafe { Cursor::new(call!(clang_getTranslationUnitCursor(self.unit))) };
+        let mut functions = root.children();
+        functions.retain(|it| it.kind() == CursorKind::Function && !it.is_in_system_header());
+        functions
     }
 
     pub fn errors(&self) -> Vec<Diagnostic> {

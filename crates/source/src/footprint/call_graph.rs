@@ -6,7 +6,7 @@ use std::collections::{HashMap, HashSet};
 use indexmap::IndexSet;
 
 use super::function::{BlockScope, FunctionBody};
-use super::parsed::{self, Parsed};
+use super::parsed::Parsed;
 use super::usage::UsageCache;
 use super::{Atomics, KernelFootprint, Unknown, Variable};
 use crate::clang::Cursor;
@@ -54,7 +54,7 @@ impl<'a, 't> CallGraph<'a, 't> {
     }
 
     pub fn kernels(mut self) -> Vec<KernelFootprint> {
-        let kernels = definitions(self.units).filter(|found| parsed::is_kernel(found.cursor));
+        let kernels = definitions(self.units).filter(|found| found.cursor.is_kernel());
         kernels.map(|kernel| self.footprint(kernel)).collect()
     }
 
@@ -77,7 +77,7 @@ impl<'a, 't> CallGraph<'a, 't> {
             atomics.functions.extend(function.atomics.functions.iter().cloned());
             atomics.sum_floats |= function.atomics.sum_floats;
         }
-        let parameters = || parsed::parameters(kernel.cursor);
+        let parameters = || kernel.cursor.parameters();
         KernelFootprint {
             params: parameters().map(Cursor::as_kernel_param).collect(),
             usages: self.usages[kernel.unit].of(kernel.cursor),

@@ -4,7 +4,7 @@ use std::collections::HashSet;
 
 use indexmap::IndexSet;
 
-use super::parsed::{self, Parsed};
+use super::parsed::Parsed;
 use super::{Unknown, Variable};
 use crate::clang::{Cursor, CursorKind, Visit};
 
@@ -34,7 +34,7 @@ type Declared<'t> = BlockScope<'t, Cursor<'t>>;
 impl<'a, 't> FunctionBody<'a, 't> {
     /// Returns its outermost scope too.
     pub fn read(unit: &'a Parsed<'t>, definition: Cursor<'t>) -> (Self, BlockScope<'t, Variable>) {
-        let errors = parsed::body(definition).map(|body| unit.damage.errors_within(body));
+        let errors = definition.body().map(|body| unit.damage.errors_within(body));
         let error = unit.summarize(&errors.unwrap_or_default());
         let mut body = Self {
             unit,

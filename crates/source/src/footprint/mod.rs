@@ -22,7 +22,6 @@ use crate::{Error, Target, Unit};
 pub use atomics::Atomics;
 use call_graph::CallGraph;
 use parsed::Parsed;
-pub(crate) use parsed::is_kernel;
 pub use usage::Usage;
 
 /// The private memory of one kernel.

@@ -5,7 +5,7 @@ use std::collections::HashSet;
 use super::damage::Damage;
 use super::{Location, Unknown};
 use crate::Unit;
-use crate::clang::{Cursor, CursorKind, Diagnostic};
+use crate::clang::{Cursor, Diagnostic};
 use crate::virtual_files::Compiled;
 
 pub(super) struct Parsed<'t> {
@@ -22,8 +22,7 @@ pub(super) struct Parsed<'t> {
 
 impl<'t> Parsed<'t> {
     pub fn new(unit: &Unit, compiled: &'t Compiled) -> Self {
-        let mut functions = compiled.translation.root().children();
-        functions.retain(|f| f.kind() == CursorKind::Function && !f.is_in_system_header());
+        let mut functions = compiled.translation.functions();
         let declared = functions.iter().map(|function| function.symbol()).collect();
         functions.retain(|&function| function.definition() == Some(function));
 
@@ -31,7 +30,7 @@ impl<'t> Parsed<'t> {
         let damage = Damage::new(compiled.translation.errors());
         let mut parsed =
             Self { compiled, definitions: functions, declared, damage, doubts: gaps.collect() };
-        let bodies = parsed.definitions.iter().filter_map(|&function| body(function));
+        let bodies = parsed.definitions.iter().filter_map(|function| function.body());
         parsed.doubts.extend(parsed.summarize(&parsed.damage.errors_outside(bodies)));
         parsed
     }
@@ -58,19 +57,4 @@ impl<'t> Parsed<'t> {
         let location = position.as_ref().and_then(|position| self.compiled.locate(position));
         Some(Unknown { reason, location })
     }
-}
-
-pub(super) fn body(function: Cursor) -> Option<Cursor> {
-    function.children().into_iter().rfind(|child| child.kind() == CursorKind::Block)
-}
-
-pub(super) fn parameters(function: Cursor) -> impl Iterator<Item = Cursor> {
-    function.children().into_iter().filter(|child| child.kind() == CursorKind::Parameter)
-}
-
-/// libclang exposes the `kernel` qualifier only as a nameless attribute.
-pub(crate) fn is_kernel(function: Cursor) -> bool {
-    let mut attributes = function.children();
-    attributes.retain(|child| child.kind() == CursorKind::Attribute);
-    attributes.iter().any(|a| matches!(a.token().as_deref(), Some("kernel" | "__kernel")))
 }

@@ -7,7 +7,7 @@ use std::collections::{HashMap, HashSet};
 
 use serde::{Deserialize, Serialize};
 
-use super::parsed::{self, Parsed};
+use super::parsed::Parsed;
 use crate::clang::{Cursor, CursorKind, Visit};
 
 /// It bounds the stack, over nested expressions and calls together.
@@ -82,7 +82,7 @@ impl<'a, 't> UsageCache<'a, 't> {
             let is_steered = is_open || steered & bit(index) != 0;
             Usage { reads, writes, is_open, is_steered, is_const: parameter.points_to_const() }
         };
-        parsed::parameters(kernel).enumerate().map(usage).collect()
+        kernel.parameters().enumerate().map(usage).collect()
     }
 
     fn summary(&mut self, function: Cursor<'t>) -> FunctionUsage {
@@ -92,12 +92,12 @@ impl<'a, 't> UsageCache<'a, 't> {
         // This is what a recursive call finds. clang drops the statements that have errors.
         self.summaries.insert(function, FunctionUsage::UNKNOWN);
         let is_sound = |body: &Cursor<'t>| self.unit.damage.errors_within(*body).is_empty();
-        let Some(body) = parsed::body(function).filter(is_sound) else {
+        let Some(body) = function.body().filter(is_sound) else {
             return FunctionUsage::UNKNOWN;
         };
-        let pointers = parsed::parameters(function).enumerate().filter(|(_, p)| p.is_pointer());
+        let pointers = function.parameters().enumerate().filter(|(_, p)| p.is_pointer());
         let pointers = pointers.map(|(index, parameter)| (parameter, bit(index))).collect();
-        let inputs = parsed::parameters(function).collect();
+        let inputs = function.parameters().collect();
         let mut frame = FunctionVisit { pointers, inputs, summary: FunctionUsage::default() };
         self.value(body, &mut frame);
         self.summaries.insert(function, frame.summary);

@@ -9,6 +9,7 @@ mod reader;
 use std::ops::{Index, Range};
 
 use cltape_model::Scalar;
+use derive_more::Display;
 use serde::{Deserialize, Serialize};
 
 pub(crate) use lines::LineMarks;
@@ -113,7 +114,7 @@ pub enum Kind {
     Other,
 }
 
-#[derive(Debug, Clone, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[derive(Debug, Clone, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub struct Type {
     pub shape: Shape,
     pub size: u64,
@@ -127,7 +128,7 @@ pub struct Type {
     pub name: String,
 }
 
-#[derive(Debug, Clone, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[derive(Debug, Clone, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub enum Shape {
     /// With its count of components, which is 1 for a scalar.
     Number(Scalar, u64),
@@ -136,11 +137,14 @@ pub enum Shape {
     /// With the path and type of each member that is a floating-point scalar or vector.
     Record(Vec<(String, TypeId)>),
     Image,
+    #[default]
     Other,
 }
 
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Hash, Display, Serialize, Deserialize)]
+#[display(rename_all = "lowercase")]
 pub enum Space {
+    #[default]
     Private,
     Global,
     Local,
@@ -225,11 +229,5 @@ impl Index<TypeId> for Syntax {
 
     fn index(&self, id: TypeId) -> &Type {
         &self.types[id.0 as usize]
-    }
-}
-
-impl std::fmt::Display for Space {
-    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        f.write_str(&format!("{self:?}").to_lowercase())
     }
 }

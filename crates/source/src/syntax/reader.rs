@@ -8,7 +8,6 @@ use clang_sys::*;
 
 use super::{Function, Kind, Lines, Node, NodeId, Shape, Space, Syntax, Type, TypeId};
 use crate::clang::{ClangType, Cursor, CursorKind, Visit};
-use crate::footprint::is_kernel;
 use crate::virtual_files::VirtualFiles;
 use crate::{Error, Target, Unit, options};
 
@@ -48,7 +47,7 @@ pub(crate) fn read(
         let syntax = Syntax { text: text.clone(), ..Syntax::default() };
         let (variables, functions, types, called) = Default::default();
         let mut reader = Reader { syntax, variables, functions, types, called, depth: 0 };
-        reader.read_unit(translation.root(), wanted)?;
+        reader.read_unit(translation.functions(), wanted)?;
         // An error in a function that is not needed does no harm.
         let unread = reader.syntax.functions.iter().filter(|it| it.body.is_none());
         let unread: Vec<_> = unread.filter_map(|it| it.body_span.clone()).collect();
@@ -99,9 +98,7 @@ fn member(access: Cursor<'_>) -> Option<Kind> {
 }
 
 impl<'t> Reader<'t> {
-    fn read_unit(&mut self, root: Cursor<'t>, wanted: &[String]) -> Result<(), Error> {
-        let mut cursors = root.children();
-        cursors.retain(|it| it.kind() == CursorKind::Function && !it.is_in_system_header());
+    fn read_unit(&mut self, mut cursors: Vec<Cursor<'t>>, wanted: &[String]) -> Result<(), Error> {
         // clang declares some built-in functions where they are first called.
         cursors
             .retain(|&it| self.syntax.text.get(span_of(it)).is_some_and(|text| text.contains('(')));
@@ -111,41 +108,36 @@ impl<'t> Reader<'t> {
                 *first = index;
             }
         }
-        let body_of = |cursor: Cursor<'t>| {
-            cursor.children().into_iter().rfind(|child| child.kind() == CursorKind::Block)
-        };
         for (index, &cursor) in cursors.iter().enumerate() {
-            let function = self.function(cursor, body_of(cursor).map(span_of));
+            let function = self.function(cursor);
             if wanted.contains(&function.name) {
                 self.called.push(index);
             }
             self.syntax.functions.push(function);
         }
         while let Some(index) = self.called.pop() {
-            if let (None, Some(body)) = (self.syntax.functions[index].body, body_of(cursors[index]))
-            {
+            if let (None, Some(body)) = (self.syntax.functions[index].body, cursors[index].body()) {
                 self.syntax.functions[index].body = Some(self.node(body)?);
             }
         }
         Ok(())
     }
 
-    fn function(&mut self, cursor: Cursor<'t>, body_span: Option<Range<usize>>) -> Function {
+    fn function(&mut self, cursor: Cursor<'t>) -> Function {
         let (text, start) = (&self.syntax.text, span_of(cursor).start);
         let name_start = cursor.position().map_or(start, |position| position.offset).max(start);
         let open = text[name_start..].find('(').map_or(text.len(), |at| name_start + at + 1);
         let param_list = open..closing(text, open);
-        let params = cursor.children().into_iter().filter(|it| it.kind() == CursorKind::Parameter);
         Function {
             name: cursor.name(),
-            is_kernel: is_kernel(cursor),
+            is_kernel: cursor.is_kernel(),
             must_be_inlined: cursor.is_inline() && cursor.is_external(),
             start,
             name_start,
             param_list,
-            params: params.map(|param| self.variable(param)).collect(),
+            params: cursor.parameters().map(|param| self.variable(param)).collect(),
             returns: self.ty(cursor.result_type()),
-            body_span,
+            body_span: cursor.body().map(span_of),
             body: None,
             definition: self.functions[&identity(cursor)],
         }
@@ -389,18 +381,8 @@ impl<'t> Reader<'t> {
     /// libclang gives a parameter that is declared as an array that type, and its uses too.
     fn decayed(&mut self, ty: TypeId) -> TypeId {
         let Shape::Array(part) = self.syntax[ty].shape else { return ty };
-        let (shape, space, name) =
-            (Shape::Pointer(part), Space::Private, self.syntax[ty].name.clone());
-        self.intern(Type {
-            shape,
-            size: 8,
-            alignment: 8,
-            space,
-            is_const: false,
-            is_volatile: false,
-            holds_array: false,
-            name,
-        })
+        let (shape, name) = (Shape::Pointer(part), self.syntax[ty].name.clone());
+        self.intern(Type { shape, size: 8, alignment: 8, name, ..Type::default() })
     }
 
     fn ty(&mut self, of: ClangType<'t>) -> TypeId {

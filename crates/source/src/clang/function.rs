@@ -1,14 +1,29 @@
-//! A kernel's parameters, as a driver would describe them.
+//! The parts of a function, and a kernel's parameters as a driver would describe them.
 
 use cltape_format::facts::KernelParam;
 use cltape_model::Element;
 use itertools::Itertools;
 use opencl_sys as cl;
 
-use super::Cursor;
+use super::{Cursor, CursorKind};
 use crate::syntax::Space;
 
 impl Cursor<'_> {
+    pub fn body(self) -> Option<Self> {
+        self.children().into_iter().rfind(|child| child.kind() == CursorKind::Block)
+    }
+
+    pub fn parameters(self) -> impl Iterator<Item = Self> {
+        self.children().into_iter().filter(|child| child.kind() == CursorKind::Parameter)
+    }
+
+    /// libclang exposes the `kernel` qualifier only as a nameless attribute.
+    pub fn is_kernel(self) -> bool {
+        let mut attributes = self.children();
+        attributes.retain(|child| child.kind() == CursorKind::Attribute);
+        attributes.iter().any(|a| matches!(a.token().as_deref(), Some("kernel" | "__kernel")))
+    }
+
     /// A parameter, in the terms of `clGetKernelArgInfo`.
     pub fn as_kernel_param(self) -> KernelParam {
         let mut param = KernelParam {
