@@ -6,7 +6,7 @@ use std::ops::Range;
 
 use clang_sys::*;
 
-use super::{Function, Kind, Lines, Node, NodeId, Shape, Space, Syntax, Type, TypeId};
+use super::{Function, Kind, Lines, Node, NodeId, Shape, Syntax, Type, TypeId};
 use crate::clang::{ClangType, Cursor, CursorKind, Visit};
 use crate::virtual_files::VirtualFiles;
 use crate::{Error, Target, Unit, options};
