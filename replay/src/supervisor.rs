@@ -52,12 +52,12 @@ impl<'a> Stage<'a> {
         options: &'a Options,
         observer: &'a dyn Observer,
     ) -> Result<Self, Error> {
-        Self::on(|| Machine::load(options), trace, options, observer)
+        Self::on(None, trace, options, observer)
     }
 
-    /// The machine is asked for only if the trace has something to play.
+    /// Without a machine it loads one, but only if the trace has something to play.
     pub fn on(
-        machine: impl FnOnce() -> Result<Rc<Machine>, Error>,
+        machine: Option<Rc<Machine>>,
         trace: &'a Trace,
         options: &'a Options,
         observer: &'a dyn Observer,
@@ -69,7 +69,7 @@ impl<'a> Stage<'a> {
         // Read-backs are compared by their hashes, so nothing else would notice damaged data.
         let machine = std::thread::scope(|scope| {
             scope.spawn(|| trace.check_data());
-            machine()
+            machine.map_or_else(|| Machine::load(options), Ok)
         })?;
         let (passes, time_limit) = (Cell::new(0), Cell::new(options.timeout));
         Ok(Self { survey, machine, patience: None, time_limit, trace, options, observer, passes })
@@ -77,7 +77,7 @@ impl<'a> Stage<'a> {
 
     /// The same for another trace.
     pub fn beside(&self, trace: &'a Trace) -> Result<Self, Error> {
-        Self::on(|| Ok(Rc::clone(&self.machine)), trace, self.options, self.observer)
+        Self::on(Some(Rc::clone(&self.machine)), trace, self.options, self.observer)
     }
 
     pub fn announce_obstacles(&self, placement: &Placement) -> Vec<Obstacle> {

@@ -120,14 +120,8 @@ impl<'a> CandidateRunner<'a> {
     }
 
     fn stage<'t>(&'t self, trace: &'t Trace, side: Side) -> Result<(Stage<'t>, Placement)> {
-        let machine = match self.machine.get() {
-            Some(machine) => machine,
-            None => {
-                let machine = Machine::load(self.options)?;
-                self.machine.get_or_init(|| machine)
-            }
-        };
-        let mut stage = Stage::on(|| Ok(Rc::clone(machine)), trace, self.options, self.observer)?;
+        let mut stage = Stage::on(self.machine.get().cloned(), trace, self.options, self.observer)?;
+        self.machine.get_or_init(|| Rc::clone(&stage.machine));
         let Patience { usual, short, is_quick, .. } = &self.patience;
         stage.patience = short.get().filter(|_| is_quick.get()).or(usual.get());
         let (suspect, good) = (self.options.device.as_deref(), self.request.good);
