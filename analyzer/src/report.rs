@@ -8,6 +8,7 @@ use cltape_format::read::Trace;
 use cltape_model::callers::Callers;
 use cltape_model::privacy::Privacy;
 use cltape_model::text::{Count, Printable, list};
+use itertools::Itertools;
 use serde::Serialize;
 
 use crate::run::MergedRun;
@@ -161,9 +162,7 @@ impl AnalysisReport {
 
     /// What was not checked, each in a few words: `private-array, calls of clFooKHR`.
     pub(crate) fn subjects(&self) -> String {
-        let mut seen = HashSet::new();
-        let subjects = self.not_checked.iter().map(|gap| &gap.subject);
-        list(subjects.filter(|subject| seen.insert(*subject)).cloned(), SUBJECTS_LISTED)
+        list(self.not_checked.iter().map(|gap| &gap.subject).unique().cloned(), SUBJECTS_LISTED)
     }
 
     fn name_callers(&mut self, index: usize, trace: &Trace) {

@@ -2,7 +2,6 @@
 //! so it is named before the replay and left as it is.
 
 use std::collections::{BTreeMap, HashSet};
-use std::fmt;
 
 use cltape_format::Call;
 use cltape_format::api::{Action, Arg, Heap};
@@ -12,6 +11,7 @@ use cltape_format::facts::KernelParam;
 use cltape_format::read::{EventKind, Trace};
 use cltape_model::text::{Grouped, Size, contrast};
 use cltape_model::{Build, DeviceId, Effect, Launch, Model, Objects};
+use derive_more::Display;
 use itertools::Itertools;
 use opencl_sys as cl;
 use serde::Serialize;
@@ -19,18 +19,13 @@ use serde::Serialize;
 use crate::placement::Placement;
 use crate::{Device, OpenCl};
 
-#[derive(Debug, Clone, Serialize)]
+#[derive(Debug, Clone, Display, Serialize)]
+#[display("call {call}, {function}: {message}")]
 pub struct Obstacle {
     /// The first call that meets it.
     pub call: u64,
     pub function: String,
     pub message: String,
-}
-
-impl fmt::Display for Obstacle {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "call {}, {}: {}", self.call, self.function, self.message)
-    }
 }
 
 /// A kind of obstacle, and what is said about it.

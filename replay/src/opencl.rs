@@ -1,5 +1,6 @@
 //! This machine's OpenCL, loaded at run time so that cltape also starts where there is none.
 
+use std::error::Error as _;
 use std::ffi::CString;
 
 use cltape_format::api::abi::{DISPATCH_SLOTS, EntryPoint, word};
@@ -60,10 +61,8 @@ impl OpenCl {
             _ => preloaded()
                 .map_or_else(|| unsafe { Library::new(cltape_system::OPENCL_LOADER) }, Ok),
         };
-        let library = library.map_err(|error| {
-            let cause = std::error::Error::source(&error).map(ToString::to_string);
-            Error::NoLoader(cause.unwrap_or_else(|| error.to_string()))
-        })?;
+        let library = library
+            .map_err(|error| Error::NoLoader(error.source().unwrap_or(&error).to_string()))?;
         let opencl = Self::of(library);
         if opencl.devices.is_empty() { Err(Error::NoDevice) } else { Ok(opencl) }
     }

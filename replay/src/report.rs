@@ -7,6 +7,7 @@ use cltape_format::api::Action;
 use cltape_format::read::Trace;
 use cltape_model::text::{Count, Grouped, Printable};
 use cltape_model::{InFlight, Launched};
+use derive_more::Display;
 use itertools::Itertools;
 use serde::{Deserialize, Serialize};
 
@@ -18,7 +19,8 @@ use crate::timing::Table;
 use crate::{Difference, KernelTiming, Obstacle, Placed, Tuning};
 
 /// The gravest comes first.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Display, Serialize, Deserialize)]
+#[display(rename_all = "snake_case")]
 #[serde(rename_all = "snake_case")]
 pub enum Outcome {
     Crashed,
@@ -213,12 +215,6 @@ impl Problem {
 
 fn quoted(log: &str) -> impl Iterator<Item = String> {
     log.lines().map(|line| format!("  | {}", Printable(&line.replace('\t', "    "))))
-}
-
-impl fmt::Display for Outcome {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str(&format!("{self:?}").to_lowercase())
-    }
 }
 
 impl fmt::Display for Report {

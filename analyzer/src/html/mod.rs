@@ -18,6 +18,7 @@ use base64::prelude::{BASE64_STANDARD, Engine};
 use cltape_model::privacy::Privacy;
 use cltape_model::residency::{PoolId, ProcessId};
 use cltape_model::text::{Count, Printable};
+use itertools::Itertools;
 use maud::{DOCTYPE, Markup, PreEscaped, html};
 use sha2::{Digest, Sha256};
 
@@ -104,10 +105,7 @@ fn hide_personal(markup: &str, privacy: &Privacy) -> String {
 /// Control characters would hide or reorder text in a browser, as in a terminal. Markup has none
 /// but line breaks and tabs, so one pass over it serves every text.
 fn spell_out_controls(markup: &str) -> String {
-    let lines = markup.lines().map(|line| {
-        line.split('\t').map(|part| Printable(part).to_string()).collect::<Vec<_>>().join("\t")
-    });
-    lines.collect::<Vec<_>>().join("\n")
+    markup.lines().map(|line| line.split('\t').map(Printable).format("\t")).join("\n")
 }
 
 impl<'a> Page<'a> {

@@ -24,6 +24,7 @@ mod work_group_size;
 mod wrong_device;
 
 use cltape_format::device_limits::Limit;
+use itertools::Itertools;
 
 use crate::run::{MergedRun, TraceStep};
 use crate::{AnalysisReport, Rule, kernel_rules};
@@ -110,12 +111,8 @@ pub(crate) trait Check {
 }
 
 #[derive(Debug, thiserror::Error)]
-#[error("there is no such rule; the rules are {}", names())]
+#[error("there is no such rule; the rules are {}", RULES.iter().map(|it| it.name).join(", "))]
 pub struct UnknownRule;
-
-fn names() -> String {
-    RULES.iter().map(|rule| rule.name).collect::<Vec<_>>().join(", ")
-}
 
 impl Rule {
     pub fn named(name: &str) -> Result<&'static Self, UnknownRule> {

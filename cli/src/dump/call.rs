@@ -8,6 +8,7 @@ use cltape_format::{Args, Call, ObjectId, Outcome, Value};
 use cltape_model::callers::Caller;
 use cltape_model::text::{Printable, Size};
 use cltape_model::{Effect, Objects, State, TypedParam};
+use itertools::Itertools;
 use serde::Serialize;
 
 use super::field::{DumpValue, Fields};
@@ -119,10 +120,7 @@ pub fn device_numbers(owners: impl IntoIterator<Item = ObjectId>, objects: &Obje
         _ => objects.devices_of(id),
     };
     let devices = owners.into_iter().flat_map(devices_of);
-    let mut numbers: Vec<_> = devices.map(|device| device.number()).collect();
-    numbers.sort_unstable();
-    numbers.dedup();
-    numbers
+    devices.map(|device| device.number()).sorted_unstable().dedup().collect()
 }
 
 /// The objects that tie a call to its devices most closely.
@@ -191,10 +189,9 @@ impl fmt::Display for CallLine {
             .argument
             .iter()
             .map(|it| Printable(&format!("argument {} {}", it.type_name, it.name)).to_string());
-        let notes: Vec<_> =
-            devices.chain(launch).chain(kernel).chain(argument).chain(size).collect();
+        let notes = devices.chain(launch).chain(kernel).chain(argument).chain(size).join(", ");
         if !notes.is_empty() {
-            write!(f, "  [{}]", notes.join(", "))?;
+            write!(f, "  [{notes}]")?;
         }
         self.host.iter().try_for_each(|host| write!(f, "  {}", Printable(&host.to_string())))
     }

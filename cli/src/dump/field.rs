@@ -5,11 +5,14 @@ use std::fmt;
 
 use cltape_format::{Data, ObjectId};
 use cltape_model::text::Printable;
+use derive_more::Display;
+use itertools::Itertools;
 use serde::{Serialize, Serializer};
 
-#[derive(Debug, Clone, PartialEq, Serialize)]
+#[derive(Debug, Clone, PartialEq, Display, Serialize)]
 #[serde(untagged)]
 pub enum DumpValue {
+    #[display("NULL")]
     Null,
     Bool(bool),
     Number(u64),
@@ -17,8 +20,11 @@ pub enum DumpValue {
     /// A name, an id or an address, in cltape's own spelling.
     Symbol(Cow<'static, str>),
     /// The trace's own text.
+    #[display("\"{}\"", Printable(&_0.replace('\\', r"\\").replace('"', "\\\"")))]
     Text(String),
+    #[display("[{}]", _0.iter().format(", "))]
     List(Vec<DumpValue>),
+    #[display("{{{_0}}}")]
     Record(Fields),
 }
 
@@ -90,37 +96,11 @@ impl Serialize for Fields {
     }
 }
 
-impl fmt::Display for DumpValue {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        match self {
-            Self::Null => f.write_str("NULL"),
-            Self::Bool(value) => write!(f, "{value}"),
-            Self::Number(number) => write!(f, "{number}"),
-            Self::Signed(number) => write!(f, "{number}"),
-            Self::Symbol(symbol) => f.write_str(symbol),
-            Self::Text(text) => {
-                write!(f, "\"{}\"", Printable(&text.replace('\\', r"\\").replace('"', "\\\"")))
-            }
-            Self::List(items) => {
-                f.write_str("[")?;
-                for (index, item) in items.iter().enumerate() {
-                    write!(f, "{}{item}", separator(index))?;
-                }
-                f.write_str("]")
-            }
-            Self::Record(fields) => write!(f, "{{{fields}}}"),
-        }
-    }
-}
-
 impl fmt::Display for Fields {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        self.0.iter().enumerate().try_for_each(|(index, (name, field))| {
-            write!(f, "{}{}={field}", separator(index), Printable(name))
-        })
+        let fields = self.0.iter().format_with(", ", |(name, field), write| {
+            write(&format_args!("{}={field}", Printable(name)))
+        });
+        write!(f, "{fields}")
     }
-}
-
-fn separator(index: usize) -> &'static str {
-    if index == 0 { "" } else { ", " }
 }

@@ -16,7 +16,7 @@ use cltape_model::callers::Callers;
 use cltape_model::measured::{Measured, Series};
 use cltape_model::residency::{Change, PoolId, ProcessId, Residency};
 use cltape_model::text::Printable;
-use cltape_model::{Effect, Model, Objects};
+use cltape_model::{Effect, Model};
 use serde::Serialize;
 use serde_json::{Value, json};
 
@@ -37,9 +37,9 @@ pub fn write(trace: &Trace, filter: &mut Filter, mut out: impl Write) -> io::Res
     let (mut model, mut residency, mut spans) =
         (Model::bounded(), Residency::default(), Spans::default());
     let (mut effects, mut changes, mut ready) = (Vec::new(), Vec::new(), Vec::new());
-    let (no_objects, callers) = (Objects::default(), Callers::of(trace, |_, _| true));
+    let callers = Callers::of(trace, |_, _| true);
     for event in trace.events() {
-        let objects = model.process(event.process).map_or(&no_objects, |process| &process.objects);
+        let objects = &model.process_or_new(event.process).objects;
         let passes = filter.passes(&event, objects);
         let call = match &event.kind {
             EventKind::Enter(call) if passes => {
@@ -48,9 +48,8 @@ pub fn write(trace: &Trace, filter: &mut Filter, mut out: impl Write) -> io::Res
             }
             _ => None,
         };
-        model.apply(&event, &mut effects);
+        let process = model.apply(&event, &mut effects);
         let id = ProcessId { trace: 0, number: event.process };
-        let Some(process) = model.process(id.number) else { continue };
         residency.apply((id, process), &event, &effects, &|_, _| None, &mut changes);
         if !filter.passes_process(id.number) {
             continue;
@@ -182,14 +181,11 @@ impl<W: Write> PerfettoWriter<W> {
     }
 
     fn count(&mut self, event: &Event, change: &Change, residency: &Residency) -> io::Result<()> {
-        let (Change::Placed(resident) | Change::Evicted(resident)) = change;
+        let pool = change.resident().pool;
         let asked = &mut self.processes.entry(event.process).or_default().asked;
-        let bytes = asked.entry(resident.pool).or_default();
-        *bytes = match change {
-            Change::Placed(_) => bytes.saturating_add(resident.bytes),
-            Change::Evicted(_) => bytes.saturating_sub(resident.bytes),
-        };
-        let (bytes, device) = (*bytes, residency.pool(resident.pool).device.id);
+        let bytes = asked.entry(pool).or_default();
+        *bytes = change.applied_to(*bytes);
+        let (bytes, device) = (*bytes, residency.pool(pool).device.id);
         self.counter(event.process, &format!("asked of device {device}"), event.time, bytes)
     }
 

@@ -1,29 +1,35 @@
 //! The kinds of file that cltape writes, and how each is known again by its contents.
 
-use std::fmt;
 use std::fs::File;
 use std::io::{self, Read};
 use std::path::Path;
 
 use cltape_format::read::{HeaderError, OpenError, Overview};
 use cltape_inspect::show::SOFTWARE;
+use derive_more::Display;
 use serde_json::Value;
 
 /// No report or profile is longer.
 const LONGEST_TEXT: u64 = 256 << 20;
 
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Display)]
 pub enum FileKind {
+    #[display("a cltape trace")]
     Trace,
     /// Of `analyze`, in any format.
+    #[display("a cltape report")]
     Report,
-    /// Of `probe`.
+    #[display("a profile from `cltape probe`")]
     Profile,
     /// Of `--save-outputs`.
+    #[display("a NumPy array")]
     ReadBack,
     /// Of `show`.
+    #[display("a NumPy array")]
     Array,
+    #[display("a picture from `cltape show`")]
     Picture,
+    #[display("a manual page of cltape")]
     ManualPage,
 }
 
@@ -57,19 +63,6 @@ impl FileKind {
             Self::Report => "give --report another name",
             Self::ReadBack | Self::ManualPage => "name another folder",
         }
-    }
-}
-
-impl fmt::Display for FileKind {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str(match self {
-            Self::Trace => "a cltape trace",
-            Self::Report => "a cltape report",
-            Self::Profile => "a profile from `cltape probe`",
-            Self::ReadBack | Self::Array => "a NumPy array",
-            Self::Picture => "a picture from `cltape show`",
-            Self::ManualPage => "a manual page of cltape",
-        })
     }
 }
 
