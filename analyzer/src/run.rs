@@ -14,14 +14,16 @@ use cltape_model::measured::{CardUse, Measured, Series};
 use cltape_model::profile::Profile;
 use cltape_model::residency::{Change, Pool, ProcessId, Residency, Resident};
 use cltape_model::{Build, Command, Device, Effect, Kernel, Launch, Launched, Model, Process};
+use cltape_source::Inspector;
 
 use crate::handles::kernel_of;
-use crate::{Rule, Site, Sources};
+use crate::overrun::Overruns;
+use crate::{Rule, Site};
 
 pub(crate) struct MergedRun<'a> {
     pub recordings: Vec<TraceState<'a>>,
     pub residency: Residency,
-    pub sources: &'a Sources,
+    pub sources: &'a Inspector,
 }
 
 pub(crate) struct TraceState<'a> {
@@ -35,13 +37,14 @@ pub(crate) struct TraceState<'a> {
 pub(crate) struct TraceStep<'a> {
     pub event: &'a Event,
     pub trace: &'a Trace,
-    pub sources: &'a Sources,
+    pub sources: &'a Inspector,
     pub measured: &'a Measured,
     pub id: ProcessId,
     pub process: &'a Process,
     pub effects: &'a [Effect],
     pub changes: &'a [Change],
     pub residency: &'a Residency,
+    pub overruns: &'a Overruns,
     /// The command that this event enqueues, with its device, unless the driver rejected it.
     pub accepted: Option<(&'a Rc<Command>, &'a Rc<Device>)>,
     /// The first rule to [`Self::claim`] the call.
@@ -53,7 +56,7 @@ impl<'a> MergedRun<'a> {
     pub fn read(
         traces: &'a [Trace],
         profile: Option<&Profile>,
-        sources: &'a Sources,
+        sources: &'a Inspector,
         mut observe: impl FnMut(&TraceStep),
     ) -> Self {
         let traces = distinct(traces);
@@ -65,7 +68,8 @@ impl<'a> MergedRun<'a> {
         });
         let residency = Residency::default();
         let mut run = Self { recordings: recordings.collect(), residency, sources };
-        let (mut effects, mut changes) = (Vec::new(), Vec::new());
+        let (mut effects, mut changes, mut overruns) =
+            (Vec::new(), Vec::new(), Overruns::default());
         merge(&traces, |trace, event| {
             let (recording, residency) = (&mut run.recordings[trace], &mut run.residency);
             recording.calls += u64::from(matches!(event.kind, EventKind::Enter(_)));
@@ -85,6 +89,9 @@ impl<'a> MergedRun<'a> {
                 }
                 _ => None,
             };
+            if let Some((command, device)) = accepted {
+                overruns.add(id, command, device, &process.objects);
+            }
             observe(&TraceStep {
                 measured: &recording.measured,
                 event,
@@ -95,9 +102,13 @@ impl<'a> MergedRun<'a> {
                 effects: &effects,
                 changes: &changes,
                 residency,
+                overruns: &overruns,
                 accepted,
                 explained_by: Cell::new(None),
             });
+            if let EventKind::Ended(_) = event.kind {
+                overruns.forget(id);
+            }
         });
         run
     }
@@ -246,8 +257,7 @@ impl<'a> TraceStep<'a> {
 
     /// Most drivers name a kernel's parameters only on request, so the source may have to.
     pub fn describe_launch(&self, command: &Command, launch: &Launch) -> Launched {
-        let params_on =
-            |device| self.sources.inspector().params(self.trace, &launch.kernel, device);
+        let params_on = |device| self.sources.params(self.trace, &launch.kernel, device);
         let params = self.device_of(command).map(Rc::as_ref).map(params_on);
         Launched::with_params(launch, &params.unwrap_or_default(), &self.process.objects)
     }
