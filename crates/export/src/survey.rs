@@ -136,7 +136,7 @@ impl Survey {
                 _ => {}
             },
             EventKind::Fact(fact) => match &**fact {
-                Fact::Context(facts) => life.devices.extend(&*objects.devices_of(facts.context)),
+                Fact::Context(facts) => life.devices.extend(objects.devices_of(facts.context)),
                 Fact::Kernel(facts) if self.program_names.len() < MAX_NAMED => {
                     let program = objects.get(facts.kernel).and_then(|k| objects.get(k.parent?));
                     if let Some((program, name)) = program.zip(identifier(&facts.name)) {

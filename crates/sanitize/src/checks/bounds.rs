@@ -46,7 +46,8 @@ pub fn outside(logged: &Logged<'_>) -> Finding {
             format!("starts {} before `{name}`", Count(before.unsigned_abs(), "byte"))
         }
         _ if offset < limit => {
-            format!("ends {} after `{name}`", Count(offset.saturating_add(size) - limit, "byte"))
+            let beyond = size.saturating_sub(limit - offset);
+            format!("ends {} after `{name}`", Count(beyond, "byte"))
         }
         (_, 0) => format!("just after the end of `{name}`"),
         (_, beyond) => format!("{} after the end of `{name}`", Count(beyond, "byte")),
