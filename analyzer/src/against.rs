@@ -1,46 +1,77 @@
 //! What a report must add when it judges a trace against a profile.
 
-use cltape_format::api::{Arg, Function};
+use cltape_format::api::{Arg, Function, names};
 use cltape_format::device_limits::Limit;
 use cltape_model::driver::{Driver, PrivateMemory};
 use cltape_model::profile::Profile;
 use opencl_sys::CL_KERNEL_WORK_GROUP_SIZE;
-use rustc_hash::FxHashSet;
+use rustc_hash::FxHashMap;
 
-use crate::run::TraceStep;
-use crate::{AnalysisReport, rules};
+use crate::run::{MergedRun, TraceStep};
+use crate::{AnalysisReport, Finding, Severity, rules};
 
-/// The limits that the program has asked its device for.
+/// What the program has asked about its devices: by trace and query, the first call that did.
 #[derive(Default)]
-pub(crate) struct QueriedLimits(FxHashSet<u32>);
+pub(crate) struct Questions(FxHashMap<(usize, u32), u64>);
 
-impl QueriedLimits {
+impl Questions {
     pub fn observe(&mut self, step: &TraceStep) {
-        let Some(call) = step.entered().filter(|call| call.succeeded()) else { return };
-        let (function, args) = (call.function, call.args());
-        if function == Function::clGetDeviceInfo {
-            self.0.insert(args.int(Arg::param_name) as u32);
-        } else if function == Function::clGetKernelWorkGroupInfo
-            && args.asks_for(CL_KERNEL_WORK_GROUP_SIZE)
+        const ABOUT_DEVICES: [Function; 3] = [
+            Function::clGetDeviceInfo,
+            Function::clGetPlatformInfo,
+            Function::clGetKernelWorkGroupInfo,
+        ];
+        if let Some(call) = step.entered()
+            && ABOUT_DEVICES.contains(&call.function)
+            && call.succeeded()
         {
-            self.0.insert(Limit::GroupSize.query());
+            let query = call.args().int(Arg::param_name) as u32;
+            self.0.entry((step.id.trace, query)).or_insert(call.number);
         }
     }
 
-    /// A program that asks for a limit may well keep within it on the other device.
-    pub fn add_caveats(&self, report: &mut AnalysisReport) {
-        for finding in &mut report.findings {
-            let mut limits =
-                Limit::ALL.iter().filter(|&&l| rules::of_limit(l).name == finding.rule);
-            if let Some(limit) = limits.find(|limit| self.0.contains(&limit.query())) {
-                finding.note(format!(
-                    "the program asked for {}, so it may adapt to that device; `record --emulate` \
-                     shows whether it does",
-                    limit.name()
-                ));
-            }
+    /// A program that has asked beforehand may well do otherwise on the other device, so the finding
+    /// is no certainty.
+    pub fn allow_for(&self, queries: &[u32], finding: &mut Finding) {
+        let was_asked = |query: &&u32| {
+            let asked = |trace| self.0.get(&(trace, **query)).copied();
+            finding.sites.iter().any(|site| asked(site.trace).is_some_and(|call| call < site.call))
+        };
+        if let Some(&query) = queries.iter().find(was_asked) {
+            finding.severity = finding.severity.min(Severity::Warning);
+            finding.note(format!(
+                "the program asked for {}, so it may adapt to that device; `record --emulate` \
+                 shows whether it does",
+                names::constant(query.into()).unwrap_or("it")
+            ));
         }
     }
+}
+
+/// Makes a warning of each broken limit that the program may adapt to.
+pub(crate) fn allow_for_questions(run: &MergedRun, report: &mut AnalysisReport) {
+    for finding in &mut report.findings {
+        let limits =
+            Limit::ALL.iter().filter(|&&limit| rules::of_limit(limit).name == finding.rule);
+        let limits = limits.filter(|&&limit| !was_ignored(run, limit, finding));
+        let queries = limits.flat_map(|&limit| {
+            let of_kernel = (limit == Limit::GroupSize).then_some(CL_KERNEL_WORK_GROUP_SIZE);
+            [limit.query()].into_iter().chain(of_kernel)
+        });
+        let queries: Vec<_> = queries.collect();
+        run.questions.allow_for(&queries, finding);
+    }
+}
+
+/// Whether the request broke the recorded devices' limit too, which shows that the program does not
+/// adapt to the answer.
+fn was_ignored(run: &MergedRun, limit: Limit, finding: &Finding) -> bool {
+    let process = finding.sites.first().and_then(|site| run.process(site.process_id()));
+    let Some((process, bytes)) = process.zip(finding.bytes) else { return false };
+    process.devices().map(|device| &device.recorded().limits).all(|limits| match limit {
+        Limit::AlignmentBits => limits.check_origin(bytes).is_err(),
+        _ => limits.check(limit, bytes).is_err(),
+    })
 }
 
 /// Names each figure that the profile lacks, under the rule that needs it.

@@ -7,6 +7,7 @@ use cltape_model::InFlight;
 use cltape_model::callers::Caller;
 use cltape_model::privacy::Privacy;
 use cltape_model::text::Grouped;
+use cltape_source::Location;
 use derive_more::Display;
 use serde::{Serialize, Serializer};
 
@@ -98,6 +99,11 @@ pub struct Quote {
 }
 
 impl Quote {
+    pub(crate) fn at(location: &Location, label: String) -> Self {
+        let Location { file, line, line_text, span, .. } = location.clone();
+        Self { file, line, text: line_text, span, label }
+    }
+
     /// The text before the name, the name, and the rest.
     pub(crate) fn parts(&self) -> [&str; 3] {
         let Self { text, span, .. } = self;
@@ -221,6 +227,10 @@ impl<K: Ord> Repeats<K> {
             finding = Finding { count, ..graver };
         }
         self.0.insert(key, finding);
+    }
+
+    pub fn by_key(self) -> impl Iterator<Item = (K, Finding)> {
+        self.0.into_iter()
     }
 
     pub fn findings(self) -> impl Iterator<Item = Finding> {

@@ -24,10 +24,12 @@ mod site;
 mod text;
 
 use std::path::PathBuf;
+use std::rc::Rc;
 
 use cltape_format::api::Action;
-use cltape_format::read::{EventKind, Trace};
+use cltape_format::read::{Event, EventKind, Trace};
 use cltape_model::Effect;
+use cltape_model::measured::Measured;
 use cltape_model::profile::Profile;
 use cltape_source::Inspector;
 
@@ -40,7 +42,7 @@ pub use kernel_rules::{KernelReport, LaunchCounts};
 pub use memory::{DeviceMemory, ProcessMemory};
 pub use report::{AnalysisReport, AnalyzedTrace, Fit, Gap};
 pub use rule::Rule;
-use rules::CALL_RULES;
+use rules::{CALL_RULES, Check};
 pub use rules::{KERNEL_RULES, RULES, UnknownRule};
 use run::MergedRun;
 pub use sarif::sarif;
@@ -70,50 +72,94 @@ pub fn analyze(
     traces: &[Trace],
     options: &AnalysisOptions,
     sources: &Inspector,
+    history: Option<&mut RunHistory>,
+) -> Result<AnalysisReport, NoCalls> {
+    analyze_with_cards(traces, options, &[], sources, history)
+}
+
+/// The same pass also finds how the run fits each of the `cards`.
+pub fn analyze_with_cards(
+    traces: &[Trace],
+    options: &AnalysisOptions,
+    cards: &[Profile],
+    sources: &Inspector,
     mut history: Option<&mut RunHistory>,
 ) -> Result<AnalysisReport, NoCalls> {
-    let AnalysisOptions { allowed, profile, skips_calls } = *options;
-    let rules = if skips_calls { &[] } else { CALL_RULES };
-    let (allowed, applied): (Vec<&Rule>, Vec<_>) =
-        rules.iter().partition(|rule| allowed.contains(rule));
-    // An allowed rule still observes, so that the failed calls it explains are allowed with it.
-    let mut checks = rules::new_checks();
-    checks.truncate(rules.len());
-    let followers: Vec<_> =
-        (0..checks.len()).filter(|&at| checks[at].follows_arguments()).collect();
-    let mut questions = against::QueriedLimits::default();
-    let mut has_launches = false;
-    let run = MergedRun::read(traces, profile, sources, |step| {
-        has_launches |=
-            matches!(step.effects.first(), Some(Effect::Submitted(it)) if !it.launches.is_empty());
-        match &step.event.kind {
-            EventKind::Enter(call) if call.action() == Action::SetArg && call.succeeded() => {
-                followers.iter().for_each(|&index| checks[index].observe(step));
-            }
-            _ => {
-                questions.observe(step);
-                checks.iter_mut().for_each(|check| check.observe(step));
-            }
-        }
-        history.iter_mut().for_each(|history| history.observe(step));
+    let traces = run::distinct(traces);
+    let measured: Vec<_> = traces.iter().map(|&it| (it, Rc::new(Measured::of(it)))).collect();
+    let start = |profile, uses: fn(&Rule) -> bool| {
+        Analysis::new(MergedRun::new(&measured, profile, sources), profile, uses)
+    };
+    let mut own = start(options.profile, if options.skips_calls { |_| false } else { |_| true });
+    let mut others: Vec<_> =
+        cards.iter().map(|card| start(Some(card), rules::depends_on_device)).collect();
+    run::merge(&traces, |trace, event| {
+        own.advance(trace, event, history.as_deref_mut());
+        others.iter_mut().for_each(|other| other.advance(trace, event, None));
     });
-    if let Some(empty) = run.recordings.iter().find(|recording| recording.calls == 0) {
+    if let Some(empty) = own.run.recordings.iter().find(|recording| recording.calls == 0) {
         return Err(NoCalls(empty.trace.path().to_owned()));
     }
-    let mut report = AnalysisReport { has_launches, skips_calls, ..AnalysisReport::default() };
-    report.rules = applied.iter().map(|rule| rule.name).collect();
-    report.allowed = allowed.iter().map(|rule| rule.name).collect();
-    for (rule, check) in rules.iter().zip(checks) {
-        if report.rules.contains(&rule.name) {
-            check.conclude(&run, &mut report);
+    let fit = |(other, card): (Analysis, _)| Fit::of(card, other.conclude(options, None));
+    let profiles = others.into_iter().zip(cards).map(fit).collect();
+    Ok(AnalysisReport { profiles, ..own.conclude(options, history) })
+}
+
+/// The rules at work on a run, with its own devices or with a profile's.
+struct Analysis<'a> {
+    run: MergedRun<'a>,
+    profile: Option<&'a Profile>,
+    /// An allowed rule still observes, so that the failed calls it explains are allowed with it.
+    checks: Vec<(&'static Rule, Box<dyn Check>)>,
+    /// Those of them that follow arguments.
+    followers: Vec<usize>,
+    has_launches: bool,
+}
+
+impl<'a> Analysis<'a> {
+    fn new(run: MergedRun<'a>, profile: Option<&'a Profile>, uses: fn(&Rule) -> bool) -> Self {
+        let checks = CALL_RULES.iter().zip(rules::new_checks());
+        let checks: Vec<_> = checks.filter(|(rule, _)| uses(rule)).collect();
+        let followers = (0..checks.len()).filter(|&at| checks[at].1.follows_arguments()).collect();
+        Self { run, profile, checks, followers, has_launches: false }
+    }
+
+    #[inline]
+    fn advance(&mut self, trace: usize, event: &Event, history: Option<&mut RunHistory>) {
+        let Self { run, checks, followers, has_launches, .. } = self;
+        run.advance(trace, event, |step| {
+            *has_launches |=
+                matches!(step.effects.first(), Some(Effect::Submitted(it)) if !it.launches.is_empty());
+            match &step.event.kind {
+                EventKind::Enter(call) if call.action() == Action::SetArg && call.succeeded() => {
+                    followers.iter().for_each(|&index| checks[index].1.observe(step));
+                }
+                _ => checks.iter_mut().for_each(|(_, check)| check.observe(step)),
+            }
+            history.into_iter().for_each(|history| history.observe(step));
+        });
+    }
+
+    fn conclude(
+        self,
+        options: &AnalysisOptions,
+        history: Option<&mut RunHistory>,
+    ) -> AnalysisReport {
+        let Self { run, profile, checks, has_launches, .. } = self;
+        let skips_calls = options.skips_calls;
+        let mut report = AnalysisReport { has_launches, skips_calls, ..AnalysisReport::default() };
+        let (allowed, applied): (Vec<_>, Vec<_>) =
+            checks.into_iter().partition(|(rule, _)| options.allowed.contains(rule));
+        report.rules = applied.iter().map(|(rule, _)| rule.name).collect();
+        report.allowed = allowed.iter().map(|(rule, _)| rule.name).collect();
+        applied.into_iter().for_each(|(_, check)| check.conclude(&run, &mut report));
+        if let Some(profile) = profile {
+            report.profile = Some(profile.name.clone());
+            against::allow_for_questions(&run, &mut report);
+            against::add_gaps(profile, &mut report);
         }
+        history.into_iter().for_each(|history| history.close(&run));
+        report.close(&run);
+        report
     }
-    if let Some(profile) = profile {
-        report.profile = Some(profile.name.clone());
-        questions.add_caveats(&mut report);
-        against::add_gaps(profile, &mut report);
-    }
-    history.into_iter().for_each(|history| history.close(&run));
-    report.close(&run);
-    Ok(report)
 }

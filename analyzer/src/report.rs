@@ -63,13 +63,16 @@ pub struct Fit {
     pub device: String,
     /// In bytes.
     pub memory: Option<u64>,
-    /// Whether no limit that the profile states is broken. `None` where its memory is not one, or
-    /// where part of the run is not in the trace.
+    /// Whether the run needs nothing beyond what the profile states. `None` where there is a
+    /// warning, where its memory or a needed feature is not stated, or where part of the run is not
+    /// in the trace.
     pub fits: Option<bool>,
     /// The same in words, with what was not checked.
     pub verdict: String,
-    /// The error that the program would meet first.
+    /// The error that the program would meet first, or else the first warning.
     pub obstacle: Option<Finding>,
+    /// The rules that give warnings.
+    pub warnings: Vec<&'static str>,
     /// The rules that could not be applied in full.
     pub not_checked: Vec<&'static str>,
 }

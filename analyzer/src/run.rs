@@ -16,6 +16,7 @@ use cltape_model::residency::{Change, Pool, ProcessId, Residency, Resident};
 use cltape_model::{Build, Command, Device, Effect, Kernel, Launch, Launched, Model, Process};
 use cltape_source::Inspector;
 
+use crate::against::Questions;
 use crate::handles::kernel_of;
 use crate::overrun::Overruns;
 use crate::{Rule, Site};
@@ -24,12 +25,18 @@ pub(crate) struct MergedRun<'a> {
     pub recordings: Vec<TraceState<'a>>,
     pub residency: Residency,
     pub sources: &'a Inspector,
+    /// Empty unless a profile takes the place of the devices.
+    pub questions: Questions,
+    is_against_profile: bool,
+    overruns: Overruns,
+    effects: Vec<Effect>,
+    changes: Vec<Change>,
 }
 
 pub(crate) struct TraceState<'a> {
     pub trace: &'a Trace,
     pub model: Model,
-    pub measured: Measured,
+    pub measured: Rc<Measured>,
     pub calls: u64,
 }
 
@@ -52,65 +59,77 @@ pub(crate) struct TraceStep<'a> {
 }
 
 impl<'a> MergedRun<'a> {
-    /// Shows `observe` every event but the exits that have no effect.
-    pub fn read(
-        traces: &'a [Trace],
+    /// Before its first event. `traces` are those that [`merge`] gets, each with what it measured.
+    pub fn new(
+        traces: &[(&'a Trace, Rc<Measured>)],
         profile: Option<&Profile>,
         sources: &'a Inspector,
-        mut observe: impl FnMut(&TraceStep),
     ) -> Self {
-        let traces = distinct(traces);
-        let recordings = traces.iter().map(|trace| TraceState {
+        let recordings = traces.iter().map(|(trace, measured)| TraceState {
             trace,
             model: Model::against(profile),
-            measured: Measured::of(trace),
+            measured: Rc::clone(measured),
             calls: 0,
         });
-        let residency = Residency::default();
-        let mut run = Self { recordings: recordings.collect(), residency, sources };
-        let (mut effects, mut changes, mut overruns) =
-            (Vec::new(), Vec::new(), Overruns::default());
-        merge(&traces, |trace, event| {
-            let (recording, residency) = (&mut run.recordings[trace], &mut run.residency);
-            recording.calls += u64::from(matches!(event.kind, EventKind::Enter(_)));
-            let process = recording.model.apply(event, &mut effects);
-            // A call's outcome is known at its entry.
-            if effects.is_empty() && matches!(event.kind, EventKind::Exit(_)) {
-                return;
+        let (residency, questions, overruns, effects, changes) = Default::default();
+        Self {
+            recordings: recordings.collect(),
+            residency,
+            sources,
+            questions,
+            is_against_profile: profile.is_some(),
+            overruns,
+            effects,
+            changes,
+        }
+    }
+
+    /// Applies an event of a trace, and shows it to `observe` unless it is an exit without effect.
+    #[inline]
+    pub fn advance(&mut self, trace: usize, event: &Event, observe: impl FnOnce(&TraceStep)) {
+        let Self { residency, sources, overruns, effects, changes, .. } = self;
+        let recording = &mut self.recordings[trace];
+        recording.calls += u64::from(matches!(event.kind, EventKind::Enter(_)));
+        let process = recording.model.apply(event, effects);
+        // A call's outcome is known at its entry.
+        if effects.is_empty() && matches!(event.kind, EventKind::Exit(_)) {
+            return;
+        }
+        let (id, trace) = (ProcessId { trace, number: event.process }, recording.trace);
+        let sizer = |kernel: &Kernel, device: &Device| {
+            Some(sources.footprint(trace, kernel, device).ok()?.array_bytes())
+        };
+        residency.apply((id, process), event, effects, &sizer, changes);
+        let accepted = match effects.first() {
+            Some(Effect::Submitted(command)) if command.call.error().is_none() => {
+                Some(command).zip(command.device.and_then(|id| process.device(id)))
             }
-            let (id, trace) = (ProcessId { trace, number: event.process }, recording.trace);
-            let sizer = |kernel: &Kernel, device: &Device| {
-                Some(sources.footprint(trace, kernel, device).ok()?.array_bytes())
-            };
-            residency.apply((id, process), event, &effects, &sizer, &mut changes);
-            let accepted = match effects.first() {
-                Some(Effect::Submitted(command)) if command.call.error().is_none() => {
-                    Some(command).zip(command.device.and_then(|id| process.device(id)))
-                }
-                _ => None,
-            };
-            if let Some((command, device)) = accepted {
-                overruns.add(id, command, device, &process.objects);
-            }
-            observe(&TraceStep {
-                measured: &recording.measured,
-                event,
-                trace,
-                sources,
-                id,
-                process,
-                effects: &effects,
-                changes: &changes,
-                residency,
-                overruns: &overruns,
-                accepted,
-                explained_by: Cell::new(None),
-            });
-            if let EventKind::Ended(_) = event.kind {
-                overruns.forget(id);
-            }
-        });
-        run
+            _ => None,
+        };
+        if let Some((command, device)) = accepted {
+            overruns.add(id, command, device, &process.objects);
+        }
+        let step = TraceStep {
+            measured: &recording.measured,
+            event,
+            trace,
+            sources,
+            id,
+            process,
+            effects,
+            changes,
+            residency,
+            overruns,
+            accepted,
+            explained_by: Cell::new(None),
+        };
+        if self.is_against_profile {
+            self.questions.observe(&step);
+        }
+        observe(&step);
+        if let EventKind::Ended(_) = event.kind {
+            overruns.forget(id);
+        }
     }
 
     pub fn trace(&self, id: ProcessId) -> &'a Trace {
@@ -179,7 +198,7 @@ pub(crate) fn distinct(traces: &[Trace]) -> Vec<&Trace> {
 }
 
 /// Visits the events of all traces in order of time, each with its trace's index.
-fn merge(traces: &[&Trace], mut visit: impl FnMut(usize, &Event)) {
+pub(crate) fn merge(traces: &[&Trace], mut visit: impl FnMut(usize, &Event)) {
     let key =
         |index: usize, event: &Event| (traces[index].started().saturating_add(event.time), index);
     let mut streams: Vec<_> = traces.iter().map(|trace| trace.events()).collect();

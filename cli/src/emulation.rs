@@ -7,7 +7,7 @@ use cltape_record::EmulatedRun;
 #[derive(Debug, clap::Args)]
 #[group(skip)]
 pub struct Emulate {
-    /// Report and enforce another device's limits: a built-in profile, or the output of `clinfo`,
+    /// Report and enforce another device's limits and features: a built-in profile, or the output of `clinfo`,
     /// `cltape devices --format json` or `cltape probe`; PROFILE#NAME picks one of several devices
     #[arg(long, value_name = "PROFILE")]
     emulate: Option<PathBuf>,

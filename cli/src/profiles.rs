@@ -3,8 +3,10 @@
 use std::io::Write;
 use std::iter;
 
+use cltape_format::api::Version;
 use cltape_format::device::{Commit, DeviceInfo, Property};
 use cltape_format::device_limits::Limit;
+use cltape_format::features::Feature;
 use cltape_model::profile::{BufferPlace, Ceiling, PrivateReserve, Probed, Profile};
 use cltape_model::text::{Grouped, Printable, Size};
 use tabwriter::TabWriter;
@@ -62,6 +64,7 @@ pub fn in_full(profiles: &[Profile]) -> String {
             _ => format!("  {}\n    {}\n", source.origin, source.figures.join(", ")),
         });
         let sections = [
+            ("Features", features(info)),
             ("Lacking", profile.lacking().iter().map(|name| format!("  {name}\n")).collect()),
             ("Probed", measurements(probed)),
             ("Sources", sources.collect()),
@@ -72,6 +75,30 @@ pub fn in_full(profiles: &[Profile]) -> String {
         text
     };
     profiles.iter().map(describe).collect()
+}
+
+/// What the device has, what it has not, and what is not known.
+fn features(info: &DeviceInfo) -> String {
+    const SHOWN: [Feature; 12] = [
+        Feature::Standard(Version(2, 0)),
+        Feature::Standard(Version(3, 0)),
+        Feature::Extension("cl_khr_fp64"),
+        Feature::Extension("cl_khr_fp16"),
+        Feature::Images,
+        Feature::Svm(opencl_sys::CL_DEVICE_SVM_COARSE_GRAIN_BUFFER),
+        Feature::Svm(opencl_sys::CL_DEVICE_SVM_FINE_GRAIN_BUFFER),
+        Feature::Pipes,
+        Feature::Il,
+        Feature::SubGroups,
+        Feature::NonUniformGroups,
+        Feature::OutOfOrderQueues,
+    ];
+    let rows = [("yes", Some(true)), ("no", Some(false)), ("unknown", None)].into_iter();
+    columns(rows.filter_map(|(label, answer)| {
+        let features = SHOWN.iter().filter(|&&feature| info.has(feature) == answer);
+        let names: Vec<_> = features.map(Feature::to_string).collect();
+        (!names.is_empty()).then(|| format!("  {label}\t{}", names.join(", ")))
+    }))
 }
 
 /// A line for each thing that a probe has found.
@@ -124,7 +151,7 @@ fn driver(info: &DeviceInfo) -> String {
 }
 
 fn is_in_bytes(name: &str) -> bool {
-    ["MEM_SIZE", "ALLOC_SIZE", "BUFFER_SIZE"].iter().any(|ending| name.ends_with(ending))
+    ["MEM_SIZE", "ALLOC_SIZE", "CONSTANT_BUFFER_SIZE"].iter().any(|ending| name.ends_with(ending))
 }
 
 fn figure(name: &str, value: &Property) -> Option<String> {

@@ -3,19 +3,19 @@
 //! It takes a preprocessor to find them. That runs in the `cltape` binary, so that no source can
 //! make it crash or hang the program.
 
-use std::ffi::CStr;
 use std::path::PathBuf;
 
 use cltape_format::Value;
-use cltape_format::api::{Arg, Function, Version};
-use cltape_format::device::{DeviceInfo, Property};
+use cltape_format::api::{Arg, Function};
+use cltape_format::device::DeviceInfo;
 use cltape_format::facts::Headers;
-use cltape_format::includes::{FEATURES, IncludeRequest, Includes};
+use cltape_format::includes::{Directive, IncludeRequest, IncludedFile, Includes};
 use cltape_format::record::Fact;
 use cltape_settings::{HELPER, HELPER_NAME};
 use opencl_sys as cl;
 use serde_bytes::ByteBuf;
 
+use crate::emulation::without_prelude;
 use crate::handles::Details;
 use crate::intercept::Call;
 use crate::programs::ProgramState;
@@ -34,11 +34,22 @@ pub fn bundle(call: &Call<'_>, program: &ProgramState) {
     let (session, args) = (call.session, call.args());
     let options = args.get(Arg::options).text();
     let wanted = program.from_source && (program.names_includes || options.contains("-include"));
-    let Some(id) = args.object(Arg::program).filter(|_| wanted) else { return };
-    let includes = list(call).unwrap_or_else(|reason| Includes {
+    let emulation = session.emulation.as_ref().filter(|_| program.from_source);
+    let prelude = emulation.and_then(|emulation| emulation.header_for(call));
+    let Some(id) = args.object(Arg::program).filter(|_| wanted || prelude.is_some()) else {
+        return;
+    };
+    let listed = if wanted { list(call) } else { Ok(Includes::default()) };
+    let mut includes = listed.unwrap_or_else(|reason| Includes {
         gaps: vec![format!("the files that it includes could not be listed: {reason}")],
         ..Includes::default()
     });
+    if let Some(prelude) = prelude {
+        let file = includes.files.len() as u32;
+        includes.directives.insert(0, Directive { within: None, start: 0, end: 0, file });
+        let contents = prelude.into_bytes().into();
+        includes.files.push(IncludedFile { path: "emulation.h".into(), contents });
+    }
     if let Ok(includes) = includes.try_map(|contents| session.store(contents).ok_or(())) {
         session.note(Fact::Headers(Headers { program: id, includes }));
     }
@@ -85,22 +96,16 @@ unsafe fn source_of(call: &Call<'_>, program: u64) -> Option<ByteBuf> {
     // SAFETY: passed on to the caller.
     let query = unsafe { call.query(Function::clGetProgramInfo, &[program]) };
     let source = query.bytes(cl::CL_PROGRAM_SOURCE)?;
-    Some(source.strip_suffix(b"\0").unwrap_or(&source).to_vec().into())
+    Some(without_prelude(source.strip_suffix(b"\0").unwrap_or(&source).to_vec()).into())
 }
 
 /// # Safety
 /// `device` must be a valid handle.
 unsafe fn describe(call: &Call<'_>, device: u64) -> DeviceInfo {
     // SAFETY: the caller vouches for the device.
-    let (query, mut info) = unsafe {
-        (call.query(Function::clGetDeviceInfo, &[device]), DeviceInfo::ask(&call.route, device))
-    };
-    if info.version() >= Some(Version(3, 0)) {
-        let features = query.bytes(cl::CL_DEVICE_OPENCL_C_FEATURES).unwrap_or_default();
-        let names = features.chunks_exact(size_of::<cl::cl_name_version>()).filter_map(|feature| {
-            CStr::from_bytes_until_nul(&feature[size_of::<cl::cl_version>()..]).ok()?.to_str().ok()
-        });
-        info.properties.insert(FEATURES.into(), Property::Text(Vec::from_iter(names).join(" ")));
+    let mut info = unsafe { DeviceInfo::ask(&call.route, device) };
+    if let Some(emulation) = &call.session.emulation {
+        emulation.hide_features(&mut info);
     }
     info
 }

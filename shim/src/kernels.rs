@@ -47,7 +47,7 @@ pub unsafe fn adopt(call: &Call<'_>, handle: u64) -> ObjectId {
         KernelDetails { params, figures, emulated: false }
     });
     if let Some((emulation, details)) = session.emulation.as_ref().zip(details.as_mut()) {
-        emulation.add_kernel(handle, details);
+        emulation.add_kernel(handle, call.word(Arg::program), details);
     }
     let details = details.filter(|_| !is_described);
     let only_reads = described.unwrap_or_else(|| {

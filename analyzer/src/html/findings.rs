@@ -54,10 +54,11 @@ fn fits(fits: &[Fit]) -> Markup {
                 td { (fit.device) }
                 (number_cell(fit.memory, Size))
                 td .name {
-                    @if let Some(obstacle) = &fit.obstacle {
+                    @if let Some(obstacle) = fit.obstacle.as_ref().filter(|_| fit.fits == Some(false)) {
                         code .over { (obstacle.rule) } " " (prose(&obstacle.message))
+                        @for rule in &fit.warnings { "; warning[" (rule) "]" }
                     } @else {
-                        (fit.verdict)
+                        (prose(&fit.verdict))
                     }
                 }
             }

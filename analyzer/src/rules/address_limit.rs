@@ -5,7 +5,7 @@ use cltape_model::driver::{AddressLimit, Addressed, Known};
 use cltape_model::text::Size;
 use cltape_model::{Allocation, Command, Device, Effect};
 
-use super::{Check, Rule};
+use super::{Check, Rule, allocation_too_large};
 use crate::finding::Repeats;
 use crate::run::{MergedRun, TraceStep};
 use crate::{AnalysisReport, Finding, Severity, Site, Standing};
@@ -21,6 +21,8 @@ const REACH_OF_32_BITS: u64 = u32::MAX as u64;
 pub(super) struct Addresses {
     /// By the device's identity, and the help that is given.
     found: Repeats<(String, Option<String>)>,
+    /// By the device's identity, the buffers that `allocation-too-large` reports too.
+    too_large: Repeats<String>,
 }
 
 impl Check for Addresses {
@@ -36,6 +38,9 @@ impl Check for Addresses {
 
     fn conclude(self: Box<Self>, _: &MergedRun, report: &mut AnalysisReport) {
         report.findings.extend(self.found.findings());
+        if !report.rules.contains(&allocation_too_large::RULE.name) {
+            report.findings.extend(self.too_large.findings());
+        }
     }
 }
 
@@ -47,6 +52,16 @@ impl Addresses {
             let lacks_flag = |flag| allocation.flags & flag == 0;
             let finding = match passed(device, Addressed::Buffer, size) {
                 _ if size > REACH_OF_32_BITS && has_32_bits(device) => beyond_32_bits(device, size),
+                Some(limit) if device.is_profile() && limit.flag.is_some_and(lacks_flag) => {
+                    let mut finding = breakage(device, limit, size);
+                    finding.notes = vec![format!("on {device}, it is refused without the flag")];
+                    if device.is_too_large(size) {
+                        finding.cite(step.site(&allocation.call), "creates it");
+                        self.too_large.add(device.identity.clone(), || finding);
+                        continue;
+                    }
+                    finding
+                }
                 Some(limit) if limit.flag.is_none_or(lacks_flag) => breakage(device, limit, size),
                 _ => continue,
             };

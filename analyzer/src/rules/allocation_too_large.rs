@@ -246,5 +246,9 @@ fn ways_out(device: &Device, key: &OversizeKey, size: u64) -> String {
         "; clSVMAlloc has the same maximum, and only system SVM, which this device lacks, has none"
     };
     let parts = size.div_ceil(key.limit.max(1));
-    format!("split it into {parts} or more parts, or {STREAM}{svm}")
+    let lift = device.driver.address_limits.iter().find_map(|it| it.flag.zip(it.option.as_ref()));
+    let lift = lift.map(|(flag, option)| {
+        format!("use both the memory flag {flag:#x} and the build option {option}, or ")
+    });
+    format!("{}split it into {parts} or more parts, or {STREAM}{svm}", lift.unwrap_or_default())
 }

@@ -19,6 +19,8 @@ mod process_died;
 mod queue_race;
 pub(crate) mod unfinished_call;
 mod uninitialized_read;
+mod unlaunched;
+pub(crate) mod unsupported_feature;
 mod use_after_release;
 mod work_group_size;
 mod wrong_device;
@@ -45,11 +47,12 @@ macro_rules! rules {
 // A rule can point to the findings of those before it.
 rules! {
     calls {
+        unsupported_feature: unsupported_feature::UnsupportedFeature,
         allocation_too_large: allocation_too_large::AllocationTooLarge,
         private_array: private_array::AllKernelRuns,
         oversubscription: oversubscription::Oversubscription,
         address_limit: address_limit::Addresses,
-        local_memory: breach::Breaches<local_memory::LocalMemory>,
+        local_memory: local_memory::LocalMemoryCheck,
         constant_memory: breach::Breaches<constant_memory::ConstantMemory>,
         work_group_size: breach::Breaches<work_group_size::WorkGroupSize>,
         misaligned_sub_buffer: misaligned_sub_buffer::Misaligned,
@@ -91,7 +94,12 @@ pub(crate) fn of_limit(limit: Limit) -> &'static Rule {
 
 /// Whether another device could change what the rule finds.
 pub(crate) fn depends_on_device(rule: &Rule) -> bool {
-    let modelled = [&private_array::RULE, &address_limit::RULE, &long_kernel::RULE];
+    let modelled = [
+        &unsupported_feature::RULE,
+        &private_array::RULE,
+        &address_limit::RULE,
+        &long_kernel::RULE,
+    ];
     let limited = Limit::ALL.iter().map(|&limit| of_limit(limit));
     limited.chain(modelled).any(|other| other == rule)
 }

@@ -37,7 +37,13 @@ impl LaunchLimit for WorkGroupSize {
                 ("this kernel", None, items, most)
             }
             _ => {
-                let group = device.limits.check_group(sides).err()?;
+                let mut group = device.limits.check_group(sides.clone()).err()?;
+                if required.is_some() {
+                    // An emulation has put its driver's answer into the kernel's figure.
+                    let emulated = device.info.emulated.as_ref().and(figures?.max_group_size);
+                    let most = emulated.or(*device.driver.required_group_size);
+                    group = device.limits.with_groups_up_to(most).check_group(sides).err()?;
+                }
                 ("the device", group.axis, group.amount, group.allowed)
             }
         };

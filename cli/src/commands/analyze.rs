@@ -7,7 +7,7 @@ use std::process::ExitCode;
 
 use anyhow::Context;
 use clap::ValueEnum;
-use cltape_analyzer::{Fit, KernelReport, Rule, RunHistory, Severity, Style, TextReport};
+use cltape_analyzer::{KernelReport, Rule, RunHistory, Severity, Style, TextReport};
 use cltape_format::read::Trace;
 use cltape_model::profile::{self, Profile};
 use cltape_source::Inspector;
@@ -156,17 +156,14 @@ pub fn report(
         cltape_analyzer::AnalysisOptions { allowed: &options.allow, profile, skips_calls };
     let (format, mut history) = (options.format(), RunHistory::new(traces));
     let wanted = Some(&mut history).filter(|_| format == Format::Html);
-    let mut report = cltape_analyzer::analyze(traces, &analysis, &sources, wanted)
-        .inspect_err(|_| traces.iter().for_each(traces::report_flaws))?;
+    let cards = if let Against::All = against { profile::built_in() } else { Vec::new() };
+    let mut report =
+        cltape_analyzer::analyze_with_cards(traces, &analysis, &cards, &sources, wanted)
+            .inspect_err(|_| traces.iter().for_each(traces::report_flaws))?;
     report.name_sites(traces, &sources);
     let is_cut_short = kernels.iter().any(|kernels| kernels.is_cut_short);
     if !kernels.is_empty() {
         report.add_kernel_reports(traces, kernels, &options.allow);
-    }
-    if let Against::All = against {
-        for card in profile::built_in() {
-            report.profiles.push(Fit::of(traces, &card, &analysis, &sources)?);
-        }
     }
     let is_for_sending = options.report.is_some() || matches!(format, Format::Html | Format::Sarif);
     if is_for_sending && !options.keep_personal {

@@ -17,6 +17,7 @@ mod doctor;
 mod dump;
 mod edit;
 mod emulate;
+mod emulated_features;
 mod endings;
 mod export;
 mod faults;

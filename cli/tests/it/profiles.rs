@@ -13,6 +13,18 @@ const AMD_DIALECT: &str = include_str!("profiles/amd-dialect.txt");
 /// A made-up machine in the usual dialect, with a platform that has no devices, and twin cards.
 const TWINS: &str = include_str!("profiles/twins.txt");
 
+const FEATURES: [&str; 9] = [
+    "CL_DEVICE_IL_VERSION",
+    "CL_DEVICE_IMAGE_MAX_ARRAY_SIZE",
+    "CL_DEVICE_MAX_NUM_SUB_GROUPS",
+    "CL_DEVICE_MAX_PIPE_ARGS",
+    "CL_DEVICE_NON_UNIFORM_WORK_GROUP_SUPPORT",
+    "CL_DEVICE_OPENCL_C_ALL_VERSIONS",
+    "CL_DEVICE_OPENCL_C_FEATURES",
+    "CL_DEVICE_QUEUE_ON_HOST_PROPERTIES",
+    "CL_DEVICE_SVM_CAPABILITIES",
+];
+
 fn show(bench: &Bench, text: impl AsRef<[u8]>, selector: &str) -> Ran {
     fs::write(bench.path("dump"), text).unwrap();
     bench.run(&format!("cltape devices --format json --profile dump{selector}"))
@@ -63,6 +75,14 @@ fn every_dialect_agrees_with_the_driver() {
         for (line, dump) in &dumps {
             let device = read(&bench, dump, id);
             assert_eq!(device["lacking"], Value::Null, "{line} {id}");
+            for name in FEATURES.iter().filter(|&name| real["properties"].get(name).is_some()) {
+                // The JSON of a 1.2 device has another name for the flags of queues.
+                let is_read = device["properties"].get(name).is_some();
+                assert!(
+                    is_read || name.contains("QUEUE") && line.ends_with("json"),
+                    "{line} {name}"
+                );
+            }
             for (name, value) in device["properties"].as_object().unwrap() {
                 // `--all-props` also asks what the device's version does not define.
                 let stated = real["properties"].get(name);
@@ -100,6 +120,22 @@ fn a_cut_dump_loses_figures_and_changes_none() {
             assert_eq!(value, &whole["properties"][name], "{name}");
         }
     }
+}
+
+#[test]
+fn a_list_is_read_whole_or_not_at_all() {
+    let bench = Bench::on(&[]);
+    let extensions = "cl_khr_icd cl_khr_fp16 cl_khr_fp64 cl_khr_spir";
+    for wrapped in [" cl_khr_fp16\ncl_khr_fp64", " cl_khr_f\np16 cl_khr_fp64"] {
+        let dump = format!(
+            "Global memory size  1\nDevice Extensions  cl_khr_icd{wrapped} cl_khr_spir\nthanks\n"
+        );
+        assert_eq!(read(&bench, dump, "")["properties"]["CL_DEVICE_EXTENSIONS"], extensions);
+    }
+    let first_lines = Bench::on_pocl().run("clinfo").stdout;
+    let first_lines: Vec<_> = first_lines.lines().filter(|it| it.contains("Device")).collect();
+    let picked = read(&bench, first_lines.join("\n"), "");
+    assert_eq!(picked["properties"].get("CL_DEVICE_OPENCL_C_FEATURES"), None);
 }
 
 #[test]

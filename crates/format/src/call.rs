@@ -60,6 +60,13 @@ impl<'a> Args<'a> {
         self.queue_flags() & cl::CL_QUEUE_OUT_OF_ORDER_EXEC_MODE_ENABLE != 0
     }
 
+    /// The flags of new memory. Intel's extensions give some as a property, and USM has no others.
+    pub fn memory_flags(self) -> u64 {
+        const CL_MEM_FLAGS_INTEL: u64 = 0x10001;
+        let listed = self.get(Arg::properties).property(CL_MEM_FLAGS_INTEL);
+        self.int(Arg::flags) | listed.map_or(0, Value::int)
+    }
+
     /// The buffer or image of a call that names just one.
     pub fn memory(self) -> Option<ObjectId> {
         [Arg::buffer, Arg::image, Arg::memobj].into_iter().find_map(|arg| self.object(arg))

@@ -1,6 +1,7 @@
 //! What a driver says about a device.
 
 use std::collections::BTreeMap;
+use std::ffi::CStr;
 use std::fmt;
 
 use opencl_sys as cl;
@@ -19,7 +20,7 @@ pub struct DeviceInfo {
     pub index: u32,
     /// The answers by the names of their queries. One that the driver refused is absent.
     pub properties: BTreeMap<String, Property>,
-    /// Present where the limits among those are a profile's.
+    /// Present where the limits and features among those are a profile's.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub emulated: Option<Emulated>,
 }
@@ -52,6 +53,25 @@ const HEX: AskProperty = |query, param| Some(Property::Text(crate::hex(&query.by
 const TOPOLOGY: AskProperty = |query, param| {
     Some(Property::Numbers(query.bytes(param)?.get(21..24)?.iter().map(|&n| n.into()).collect()))
 };
+const NAMES: AskProperty = |query, param| {
+    let names: Vec<_> =
+        name_versions(&query.bytes(param)?).map(|(name, _)| name.to_owned()).collect();
+    Some(Property::Text(names.join(" ")))
+};
+const VERSIONS: AskProperty = |query, param| {
+    let text = |packed| Version::from_packed(packed).to_string();
+    let versions: Vec<_> = name_versions(&query.bytes(param)?).map(|it| text(it.1)).collect();
+    Some(Property::Text(versions.join(" ")))
+};
+
+/// The names in an array of `cl_name_version`, each with its `cl_version`.
+pub fn name_versions(bytes: &[u8]) -> impl Iterator<Item = (&str, u32)> {
+    bytes.chunks_exact(size_of::<cl::cl_name_version>()).map(|entry| {
+        let (version, name) = entry.split_first_chunk().expect("an entry starts with its version");
+        let name = CStr::from_bytes_until_nul(name).ok().and_then(|name| name.to_str().ok());
+        (name.unwrap_or_default(), u32::from_ne_bytes(*version))
+    })
+}
 
 macro_rules! questions {
     ($($ask:ident: $($name:ident)*;)*) => {
@@ -79,8 +99,26 @@ const DEVICE: PropertyQueries = questions! {
         CL_DEVICE_IMAGE3D_MAX_WIDTH CL_DEVICE_IMAGE3D_MAX_HEIGHT CL_DEVICE_IMAGE3D_MAX_DEPTH;
 };
 
-const SINCE_2_0: PropertyQueries = questions! { NUMBER: CL_DEVICE_SVM_CAPABILITIES; };
-const SINCE_2_1: PropertyQueries = questions! { TEXT: CL_DEVICE_IL_VERSION; };
+/// Asked only of a device of that version or a later one.
+const SINCE: &[(Version, PropertyQueries)] = &[
+    (
+        Version(1, 2),
+        questions! { NUMBER: CL_DEVICE_IMAGE_MAX_BUFFER_SIZE CL_DEVICE_IMAGE_MAX_ARRAY_SIZE; },
+    ),
+    (Version(2, 0), questions! { NUMBER: CL_DEVICE_SVM_CAPABILITIES CL_DEVICE_MAX_PIPE_ARGS; }),
+    (
+        Version(2, 1),
+        questions! { TEXT: CL_DEVICE_IL_VERSION; NUMBER: CL_DEVICE_MAX_NUM_SUB_GROUPS; },
+    ),
+    (
+        Version(3, 0),
+        questions! {
+            NUMBER: CL_DEVICE_NON_UNIFORM_WORK_GROUP_SUPPORT;
+            NAMES: CL_DEVICE_OPENCL_C_FEATURES;
+            VERSIONS: CL_DEVICE_OPENCL_C_ALL_VERSIONS;
+        },
+    ),
+];
 
 const NVIDIA: PropertyQueries = questions! {
     NUMBER: CL_DEVICE_COMPUTE_CAPABILITY_MAJOR_NV CL_DEVICE_COMPUTE_CAPABILITY_MINOR_NV
@@ -102,6 +140,12 @@ const EXTENSIONS: &[(&str, PropertyQueries)] = &[
     ("cl_amd_device_attribute_query", AMD),
 ];
 
+/// The standard queries that a description holds, each with the name of its property.
+pub fn described_queries() -> impl Iterator<Item = (&'static str, u32)> {
+    let all = [PLATFORM, DEVICE].into_iter().chain(SINCE.iter().map(|&(_, questions)| questions));
+    all.flatten().map(|&(name, query, _)| (name, query))
+}
+
 impl DeviceInfo {
     /// # Safety
     /// `device` must be a valid handle of `driver`.
@@ -122,7 +166,7 @@ impl DeviceInfo {
         let mut info = Self { platform_index, index, ..Self::default() };
         info.add(&of_platform, PLATFORM);
         info.add(&of_device, DEVICE);
-        for (version, questions) in [(Version(2, 0), SINCE_2_0), (Version(2, 1), SINCE_2_1)] {
+        for &(version, questions) in SINCE {
             if info.version() >= Some(version) {
                 info.add(&of_device, questions);
             }
@@ -145,6 +189,11 @@ impl DeviceInfo {
             Property::Number(number) => Some(*number),
             _ => None,
         }
+    }
+
+    /// The number that it gives for a `cl_device_info`.
+    pub fn answer(&self, query: u32) -> Option<u64> {
+        self.number(described_queries().find(|&(_, known)| known == query)?.0)
     }
 
     pub fn text(&self, name: &str) -> Option<&str> {
@@ -265,10 +314,8 @@ pub unsafe fn command_buffer_revision(driver: &dyn Driver, platform: u64) -> Opt
         // SAFETY: the driver has just listed the device.
         let query = unsafe { Query::new(driver, Function::clGetDeviceInfo, &[device]) };
         let extensions = query.bytes(cl::CL_DEVICE_EXTENSIONS_WITH_VERSION)?;
-        extensions.chunks_exact(size_of::<cl::cl_name_version>()).find_map(|extension| {
-            let (version, name) = extension.split_first_chunk()?;
-            name.starts_with(b"cl_khr_command_buffer\0").then(|| u32::from_ne_bytes(*version))
-        })
+        let found = name_versions(&extensions).find(|&(name, _)| name == "cl_khr_command_buffer");
+        found.map(|(_, revision)| revision)
     })
 }
 

@@ -152,6 +152,17 @@ impl Limits {
         Ok(())
     }
 
+    /// These limits for a kernel with `reqd_work_group_size`, on a driver whose stated group size is
+    /// only a default, which that attribute raises as far as `most`. Such a driver shows its real
+    /// maximum in the item sizes.
+    pub fn with_groups_up_to(&self, most: Option<u64>) -> Self {
+        let (mut raised, real) = (self.clone(), most.min(self.get(Limit::ItemSizes)));
+        for size in &mut raised.0[Limit::GroupSize as usize] {
+            *size = real.unwrap_or(0).max(*size);
+        }
+        raised
+    }
+
     /// The specification counts the kernel's variables, what the driver needs, and the `local`
     /// arguments. `own` is the driver's figure for the first two.
     pub fn check_local_memory(

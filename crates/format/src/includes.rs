@@ -7,7 +7,7 @@ use serde_bytes::ByteBuf;
 
 use crate::device::DeviceInfo;
 
-/// In a [`IncludeRequest`], the property with a device's feature macros, which spaces separate.
+/// The property with a device's feature macros, which spaces separate.
 pub const FEATURES: &str = "CL_DEVICE_OPENCL_C_FEATURES";
 
 /// A build whose includes the shim asks `cltape` for.

@@ -12,6 +12,7 @@ pub mod device_limits;
 mod encoder;
 mod external;
 pub mod facts;
+pub mod features;
 pub mod image;
 pub mod includes;
 pub mod layout;

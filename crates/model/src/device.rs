@@ -115,7 +115,13 @@ impl Device {
 
     /// Whether these memory flags ask the driver to waive its maximum.
     pub fn is_maximum_lifted_by(&self, flags: u64) -> bool {
-        self.driver.address_limits.iter().filter_map(|limit| limit.flag).any(|f| flags & f != 0)
+        flags & self.driver.lifting_flags() != 0
+    }
+
+    /// Whether its figure for a kernel's local memory is twice the true one.
+    pub fn doubles_local_memory(&self) -> bool {
+        let version = self.info.text("CL_DRIVER_VERSION").unwrap_or_default();
+        self.driver.doubles_local_memory.iter().any(|start| version.starts_with(start))
     }
 
     /// Whether the size alone explains a refusal, however much memory is free.
@@ -166,10 +172,10 @@ impl Device {
     fn modelled_private_limit(&self) -> Option<u64> {
         match *self.driver.private_memory {
             PrivateMemory::Reserved { limit, .. } => Some(limit),
-            PrivateMemory::Scratch { wave32, wave64, last_generation } => {
+            PrivateMemory::Scratch(ref limits) => {
+                let own = limits.iter().find(|it| self.generation() <= Some(it.last_generation))?;
                 let width = self.info.number("CL_DEVICE_WAVEFRONT_WIDTH_AMD");
-                let limit = if width == Some(64) { wave64 } else { wave32 };
-                (self.generation() <= Some(last_generation)).then_some(limit)
+                Some(if width == Some(64) { own.wave64 } else { own.wave32 })
             }
             PrivateMemory::GroupStack { .. } | PrivateMemory::Unknown => None,
         }

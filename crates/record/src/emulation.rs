@@ -1,4 +1,4 @@
-//! Hands a profile's limits to the shim, in a program or in replay's players.
+//! Hands a profile's limits and features to the shim, in a program or in replay's players.
 
 use std::env;
 use std::ffi::OsString;
@@ -28,17 +28,30 @@ impl EmulatedRun {
         let Profile { info, probed, .. } = profile::read(profile)?;
         let limits = Limits::of(&info);
         ensure!(
-            !limits.is_empty(),
+            !limits.is_empty() || info.version().is_some() || info.listed_macros().next().is_some(),
             "cannot use the profile {}: the properties of {} hold no limit, such as {}",
             profile.display(),
             info.name(),
             Limit::GlobalMemory.name(),
         );
-        let commit = probed.commit.unwrap_or(Driver::of(&info).commit());
-        let mark = Emulated { profile: info.name().to_owned(), commit };
+        let driver = Driver::of(&info);
+        let commit = probed.commit.unwrap_or(driver.commit());
+        let doubling_drivers = Driver::all().iter().flat_map(|real| {
+            let versions = || real.doubles_local_memory.iter().cloned();
+            real.platforms.iter().flat_map(move |name| versions().map(|it| [name.clone(), it]))
+        });
+        let orders = Orders {
+            mark: Emulated { profile: info.name().to_owned(), commit },
+            required_limits: limits.with_groups_up_to(*driver.required_group_size),
+            limits,
+            compiles_unlisted: driver.compiles_unlisted.to_vec(),
+            lifting_flags: driver.lifting_flags(),
+            doubling_drivers: doubling_drivers.collect(),
+            card: info,
+        };
         let create = || {
             let folder = cltape_process::private_temporary_folder("cltape-emulate-")?;
-            let written = EmulationFolder(folder.path()).write_orders(&Orders { mark, limits });
+            let written = EmulationFolder(folder.path()).write_orders(&orders);
             written.map(|()| Self { recorder, folder })
         };
         create().with_context(|| {

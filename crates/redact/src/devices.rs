@@ -9,7 +9,7 @@ use cltape_format::notes::Card;
 const UUID: &str = "CL_DEVICE_UUID_KHR";
 
 /// The starts of the names of limits, features, and a card's place in its machine.
-const KEPT_NUMBERS: [&str; 19] = [
+const KEPT_NUMBERS: [&str; 20] = [
     "CL_DEVICE_ADDRESS_BITS",
     "CL_DEVICE_COMPUTE_CAPABILITY_",
     "CL_DEVICE_DOUBLE_FP_CONFIG",
@@ -21,6 +21,7 @@ const KEPT_NUMBERS: [&str; 19] = [
     "CL_DEVICE_LOCAL_MEM_",
     "CL_DEVICE_MAX_",
     "CL_DEVICE_MEM_BASE_ADDR_ALIGN",
+    "CL_DEVICE_NON_UNIFORM_WORK_GROUP_SUPPORT",
     "CL_DEVICE_PCI_",
     "CL_DEVICE_QUEUE_ON_HOST_PROPERTIES",
     "CL_DEVICE_SINGLE_FP_CONFIG",
@@ -32,11 +33,13 @@ const KEPT_NUMBERS: [&str; 19] = [
 ];
 
 /// The texts that describe a product.
-const KEPT_TEXTS: [&str; 13] = [
+const KEPT_TEXTS: [&str; 15] = [
     "CL_DEVICE_BOARD_NAME_AMD",
     "CL_DEVICE_EXTENSIONS",
     "CL_DEVICE_IL_VERSION",
     "CL_DEVICE_NAME",
+    "CL_DEVICE_OPENCL_C_ALL_VERSIONS",
+    "CL_DEVICE_OPENCL_C_FEATURES",
     "CL_DEVICE_OPENCL_C_VERSION",
     "CL_DEVICE_PCI_BUS_INFO_KHR",
     "CL_DEVICE_PROFILE",

@@ -1,5 +1,6 @@
 //! The source of stand-in kernels. It is made of numbers alone, so no text of a trace gets in.
 
+use cltape_source::STAND_IN_MARK;
 use itertools::Itertools;
 use opencl_sys as cl;
 
@@ -7,8 +8,7 @@ use crate::signature::{
     KernelSignature, ParamAccess, ParamShape, number_of, param_name, type_name,
 };
 
-const PREAMBLE: &str = "\
-// Stand-ins for kernels that were left out. Each takes the same arguments, touches the same
+const PREAMBLE: &str = " Each takes the same arguments, touches the same
 // buffers and needs the same private and local memory, and computes nothing.
 ";
 
@@ -18,7 +18,7 @@ const STRIDE: u64 = 1024;
 /// The source of a program, with the kernels of each of its builds.
 pub fn source(builds: &[Vec<&KernelSignature>]) -> String {
     let shapes = builds.iter().flatten().flat_map(|kernel| &kernel.shapes);
-    let mut text = PREAMBLE.to_owned();
+    let mut text = [STAND_IN_MARK, PREAMBLE].concat();
     text.extend(shapes.filter_map(declaration).sorted().dedup());
     for (index, kernels) in builds.iter().enumerate().filter(|(_, kernels)| !kernels.is_empty()) {
         let kernels: String = kernels.iter().map(|signature| kernel(signature)).collect();

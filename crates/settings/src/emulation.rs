@@ -5,7 +5,7 @@ use std::fs;
 use std::io::{self, Write};
 use std::path::{Path, PathBuf};
 
-use cltape_format::device::Emulated;
+use cltape_format::device::{DeviceInfo, Emulated};
 use cltape_format::device_limits::Limits;
 use serde::{Deserialize, Serialize};
 
@@ -14,6 +14,17 @@ use serde::{Deserialize, Serialize};
 pub struct Orders {
     pub mark: Emulated,
     pub limits: Limits,
+    /// Those for a kernel with `reqd_work_group_size`.
+    pub required_limits: Limits,
+    /// The profile's device, for its features.
+    pub card: DeviceInfo,
+    /// What its compiler takes without listing it.
+    pub compiles_unlisted: Vec<String>,
+    /// The memory flags that waive its largest allocation.
+    pub lifting_flags: u64,
+    /// The real drivers that count a kernel's local memory twice: how the names of their platforms
+    /// and their versions begin.
+    pub doubling_drivers: Vec<[String; 2]>,
 }
 
 /// The files that the processes of one emulated run share.
@@ -25,7 +36,10 @@ impl EmulationFolder<'_> {
     const SHORTFALLS: &'static str = "shortfalls";
 
     pub fn write_orders(self, orders: &Orders) -> io::Result<()> {
-        fs::write(self.0.join(Self::ORDERS), rmp_serde::to_vec(orders).map_err(io::Error::other)?)
+        fs::write(
+            self.0.join(Self::ORDERS),
+            rmp_serde::to_vec_named(orders).map_err(io::Error::other)?,
+        )
     }
 
     pub fn read_orders(self) -> io::Result<Orders> {
@@ -37,7 +51,7 @@ impl EmulationFolder<'_> {
         self.0.join("ledger")
     }
 
-    /// Leaves word of the limits that a real device could not grant.
+    /// Leaves word of the limits or features that a real device could not grant.
     pub fn add_shortfall(self, text: &str) -> io::Result<()> {
         let path = self.0.join(Self::SHORTFALLS);
         let mut file = fs::OpenOptions::new().create(true).append(true).open(path)?;

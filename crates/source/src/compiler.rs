@@ -13,6 +13,7 @@ use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
 use crate::clang::Libclang;
+use crate::portability::{self, CompileError, Language};
 use crate::preprocessing::{DeviceMacros, preprocess};
 use crate::syntax::{self, Syntax};
 use crate::virtual_files::VirtualFiles;
@@ -59,6 +60,7 @@ struct Question<'a> {
 #[derive(Serialize, Deserialize)]
 enum Topic<'a> {
     Footprints(Cow<'a, [Unit]>),
+    FirstError(Cow<'a, Unit>, Cow<'a, Language>),
     /// With the kernels to keep.
     Prune(Cow<'a, Unit>, Vec<String>),
     /// With the functions to read.
@@ -87,6 +89,15 @@ impl Compiler {
         target: &Target,
     ) -> Result<Vec<KernelFootprint>, Error> {
         Ok(self.ask(Topic::Footprints(units.into()), target)?.1)
+    }
+
+    pub(crate) fn first_error(
+        &self,
+        unit: &Unit,
+        language: &Language,
+    ) -> Result<Option<CompileError>, Error> {
+        let topic = Topic::FirstError(Cow::Borrowed(unit), Cow::Borrowed(language));
+        Ok(self.ask(topic, &Target::default())?.1)
     }
 
     /// The unit without the functions that none of these kernels needs. Lines keep their numbers.
@@ -155,6 +166,8 @@ pub fn serve_footprints() -> io::Result<()> {
         Topic::Footprints(units) => {
             parent.reply(&answer(limits, |files, _| footprint::measure(files, &units, &target)))
         }
+        Topic::FirstError(unit, language) => parent
+            .reply(&answer(limits, |files, _| portability::first_error(files, &unit, &language))),
         Topic::Prune(unit, kernels) => {
             parent.reply(&answer(limits, |files, _| pruning::prune(files, &unit, &target, kernels)))
         }

@@ -2,7 +2,9 @@
 
 use std::cell::{Cell, OnceCell, RefCell};
 use std::collections::HashMap;
+use std::collections::hash_map::Entry;
 use std::rc::Rc;
+use std::slice;
 
 use cltape_format::includes::Includes;
 use cltape_format::read::{MissingData, Trace};
@@ -12,7 +14,8 @@ use cltape_model::{Access, Build, Command, Device, Kernel, Process, TypedParam};
 use rustc_hash::FxHashMap;
 use serde_bytes::ByteBuf;
 
-use crate::{Compiler, Error, KernelFootprint, Target, Unit};
+use crate::portability::{self, CompileError, Demands, Language, Portability};
+use crate::{Compiler, Error, KernelFootprint, STAND_IN_MARK, Target, Unit};
 
 /// The kernels of a program, or why they could not be read.
 type ProgramKernels = Result<Rc<[KernelFootprint]>, String>;
@@ -29,9 +32,16 @@ pub struct Inspector {
     programs: RefCell<HashMap<(Vec<RecordedUnit>, Target), ProgramKernels>>,
     footprints: RefCell<FxHashMap<KernelKey, Footprint>>,
     params: RefCell<FxHashMap<KernelKey, Rc<[TypedParam]>>>,
+    trials: RefCell<HashMap<RecordedUnit, Trials>>,
     /// Why libclang cannot be used at all, once that has turned out.
     broken: OnceCell<String>,
     timeouts: Cell<u32>,
+}
+
+/// What a unit has given in each language that it was compiled in.
+struct Trials {
+    demands: Demands,
+    errors: RefCell<HashMap<Language, Result<Option<CompileError>, String>>>,
 }
 
 /// Each costs the whole limit on time, and a forged trace can hold any number of such builds.
@@ -41,7 +51,7 @@ const MAX_TIMEOUTS: u32 = 3;
 const MAX_TEXT: u64 = 256 << 20;
 
 /// A [`Unit`] whose texts are still in the trace.
-#[derive(PartialEq, Eq, Hash)]
+#[derive(Clone, PartialEq, Eq, Hash)]
 struct RecordedUnit {
     source: Data,
     options: String,
@@ -56,8 +66,8 @@ const NOT_FOUND: &str = "libclang did not find it in the source that the trace h
 impl Inspector {
     /// The compiler is started only where a source must be read.
     pub fn new(compiler: &Compiler) -> Self {
-        let (programs, footprints, params, broken, timeouts) = Default::default();
-        Self { compiler: compiler.clone(), programs, footprints, params, broken, timeouts }
+        let (programs, footprints, params, trials, broken, timeouts) = Default::default();
+        Self { compiler: compiler.clone(), programs, footprints, params, trials, broken, timeouts }
     }
 
     /// Cheap enough to ask at every launch. The first device that it is asked for counts.
@@ -123,15 +133,47 @@ impl Inspector {
             .clone()
     }
 
+    /// Whether one source of a build compiles for a profile's device, or why that cannot be told.
+    pub fn portability(
+        &self,
+        trace: &Trace,
+        (build, source): (&Build, &Data),
+        device: &Device,
+    ) -> Result<Portability, String> {
+        let (recorded, loaded) = (RecordedUnit::of(build, source), OnceCell::new());
+        let unit = || {
+            let unit = loaded.get_or_init(|| load(trace, slice::from_ref(&recorded)));
+            unit.as_ref().map(|units| &units[0]).map_err(String::clone)
+        };
+        let mut all = self.trials.borrow_mut();
+        let trials = match all.entry(recorded.clone()) {
+            Entry::Occupied(known) => known.into_mut(),
+            Entry::Vacant(_) if unit()?.source.starts_with(STAND_IN_MARK.as_bytes()) => {
+                return Err("the trace is redacted, and holds a stand-in for it".into());
+            }
+            Entry::Vacant(new) => {
+                new.insert(Trials { demands: Demands::of(unit()?), errors: RefCell::default() })
+            }
+        };
+        portability::judge(&trials.demands, [&device.info, &device.recorded().info], |language| {
+            let compile = || {
+                let unit = unit()?;
+                self.guarded(|compiler| compiler.first_error(unit, language))
+            };
+            trials.errors.borrow_mut().entry(language.clone()).or_insert_with(compile).clone()
+        })
+    }
+
     fn read(&self, trace: &Trace, units: &[RecordedUnit], target: &Target) -> ProgramKernels {
-        if let Some(reason) = self.broken.get() {
-            return Err(reason.clone());
-        } else if units.iter().map(RecordedUnit::size).fold(0, u64::saturating_add) > MAX_TEXT {
-            return Err(format!("its source is larger than {}", Size(MAX_TEXT)));
-        }
-        let units: Result<Vec<_>, _> = units.iter().map(|unit| unit.load(trace)).collect();
-        let units = units.map_err(|_| "its source is in a part of the trace that is missing")?;
-        self.compiler.footprints(&units, target).map(Rc::from).map_err(|error| {
+        self.broken.get().cloned().map_or(Ok(()), Err)?;
+        let units = load(trace, units)?;
+        self.guarded(|compiler| compiler.footprints(&units, target)).map(Rc::from)
+    }
+
+    /// Asks libclang, unless that has turned out to be useless.
+    fn guarded<T>(&self, ask: impl FnOnce(&Compiler) -> Result<T, Error>) -> Result<T, String> {
+        self.broken.get().cloned().map_or(Ok(()), Err)?;
+        ask(&self.compiler).map_err(|error| {
             if matches!(error, Error::LibclangMissing(_) | Error::HeadersMissing { .. }) {
                 self.broken.set(error.to_string()).ok();
             }
@@ -156,6 +198,14 @@ impl Inspector {
         let kernels = self.kernels(trace, build, device)?;
         kernels.iter().find(|kernel| kernel.name == name).cloned().ok_or_else(|| NOT_FOUND.into())
     }
+}
+
+fn load(trace: &Trace, units: &[RecordedUnit]) -> Result<Vec<Unit>, String> {
+    if units.iter().map(RecordedUnit::size).fold(0, u64::saturating_add) > MAX_TEXT {
+        return Err(format!("its source is larger than {}", Size(MAX_TEXT)));
+    }
+    let units: Result<_, _> = units.iter().map(|unit| unit.load(trace)).collect();
+    units.map_err(|_| "its source is in a part of the trace that is missing".into())
 }
 
 fn key(trace: &Trace, kernel: &Kernel) -> KernelKey {

@@ -5,6 +5,7 @@
 //! - [`Compiler::footprints`] sizes the private memory of its kernels, and finds what their
 //!   pointers point to and which they write through. [`Inspector`] does so for the builds of a
 //!   trace.
+//! - [`Inspector::portability`] compiles a source as another device would.
 //! - [`Compiler::syntax`] preprocesses a source, and gives its syntax tree.
 //!
 //! libclang can crash or hang on what it is given, so only [`serve_footprints`] loads it, and that
@@ -19,6 +20,7 @@ mod footprint;
 mod inspector;
 mod installation;
 pub mod options;
+mod portability;
 mod preprocessing;
 mod pruning;
 pub mod syntax;
@@ -33,9 +35,13 @@ pub use error::Error;
 pub use footprint::{Atomics, KernelFootprint, Location, Unknown, Usage, Variable};
 pub use inspector::{Inspector, NO_SOURCE};
 pub use installation::Installation;
+pub use portability::{CompileError, Portability};
 pub use preprocessing::DeviceMacros;
 pub use target::Target;
 pub use unit::{InvalidUnit, Relocated, Unit, check_header_names};
 
 /// What people are told the program's own source is called, as it has no file name.
 pub const SOURCE_LABEL: &str = "<source>";
+
+/// How the source begins that a redacted trace has in place of the program's.
+pub const STAND_IN_MARK: &str = "// Stand-ins for kernels that were left out.";

@@ -38,6 +38,10 @@ const OPTIONAL_MACROS: [&str; 12] = [
     "cl_khr_subgroups",
 ];
 
+/// Unlike `-w`, `-Wno-everything` also silences what only recent versions call an error.
+pub(crate) const FIXED_ARGUMENTS: [&str; 4] =
+    ["-xcl", "-nostdinc", "-Wno-everything", "-ferror-limit=0"];
+
 const STANDARDS: [&str; 8] =
     ["CL1.0", "CL1.1", "CL1.2", "CL2.0", "CL3.0", "CLC++", "CLC++1.0", "CLC++2021"];
 
@@ -66,9 +70,7 @@ impl Target {
             format!("-cl-std=CL1.{default_minor}"),
             format!("-D__OPENCL_VERSION__={}", u32::from(major) * 100 + u32::from(minor) * 10),
         ];
-        // Unlike `-w`, `-Wno-everything` also silences what only recent versions call an error.
-        let fixed = ["-xcl", "-nostdinc", "-Wno-everything", "-ferror-limit=0"];
-        arguments.extend(fixed.map(String::from));
+        arguments.extend(FIXED_ARGUMENTS.map(String::from));
         arguments.extend(self.extensions.as_deref().into_iter().flat_map(extension_macros));
         arguments.extend(options.iter().filter_map(allowed));
         arguments

@@ -54,7 +54,7 @@ impl<'a> VirtualFiles<'a> {
         let text =
             format!("#if __has_include(\"{on_disk}\")\n#error the disk is visible\n#endif\n");
         let path = format!("{UNIT_FOLDER}/check.cl");
-        let mut arguments = self.arguments(&Target::default(), "");
+        let mut arguments = self.confined(Target::default().arguments(&[]));
         arguments.push("-cl-no-stdinc".to_owned());
         match self.libclang.parse(&[(&path, text.as_bytes())], &arguments)?.errors().first() {
             Some(error) => Err(Error::not_run(format!("it is not confined: {}", error.message))),
@@ -63,15 +63,18 @@ impl<'a> VirtualFiles<'a> {
     }
 
     pub fn compile(&self, unit: &Unit, target: &Target) -> Result<Compiled, Error> {
+        self.compile_with(unit, target.arguments(&options::split(&unit.options)))
+    }
+
+    /// The arguments must name no file or folder.
+    pub fn compile_with(&self, unit: &Unit, arguments: Vec<String>) -> Result<Compiled, Error> {
         let files = files(unit)?;
         let in_memory: Vec<_> = files.iter().map(|it| (&*it.virtual_path, &*it.text)).collect();
-        let arguments = self.arguments(target, &unit.options);
-        let translation = self.libclang.parse(&in_memory, &arguments)?;
+        let translation = self.libclang.parse(&in_memory, &self.confined(arguments))?;
         Ok(Compiled { translation, files })
     }
 
-    fn arguments(&self, target: &Target, options: &str) -> Vec<String> {
-        let mut arguments = target.arguments(&options::split(options));
+    fn confined(&self, mut arguments: Vec<String>) -> Vec<String> {
         arguments.extend([
             format!("-ivfsoverlay{}", self.overlay.path().display()),
             format!("-isystem{BUILT_IN_FOLDER}"),

@@ -3,9 +3,10 @@
 use std::sync::Arc;
 
 use cltape_format::Data;
-use cltape_format::api::{Arg, Function};
+use cltape_format::api::{Arg, Function, Version};
 use cltape_format::device::DeviceInfo;
 use cltape_format::device_limits::{Limit, Limits};
+use cltape_format::features::Feature;
 use cltape_system::host_name;
 use cltape_system::locks::lock;
 use opencl_sys as cl;
@@ -21,7 +22,26 @@ pub struct PhysicalDevice {
     name: String,
     /// Those of the profile, as far as the real device can grant them.
     pub limits: Limits,
+    /// Those for a kernel with `reqd_work_group_size`.
+    pub required_limits: Limits,
+    /// What its compiler must be told before each source.
+    pub directives: String,
+    /// The real compiler's OpenCL C, where a build asks for none.
+    pub default_standard: Option<Version>,
+    pub doubles_local_memory: bool,
+    /// What the profile has, and the real device lacks.
+    missing: Vec<String>,
 }
+
+/// Those that make programs take another path.
+const NOTABLE: [Feature; 6] = [
+    Feature::Extension("cl_khr_fp64"),
+    Feature::Extension("cl_khr_fp16"),
+    Feature::Images,
+    Feature::Svm(cl::CL_DEVICE_SVM_COARSE_GRAIN_BUFFER),
+    Feature::SubGroups,
+    Feature::Il,
+];
 
 /// Each physical device once.
 pub type DeviceSet = Arc<[Arc<PhysicalDevice>]>;
@@ -29,13 +49,35 @@ pub type DeviceSet = Arc<[Arc<PhysicalDevice>]>;
 impl Emulation {
     /// Turns the description of a device into that of the emulated one.
     pub fn add_device(&self, handle: u64, parent: Option<u64>, info: &mut DeviceInfo) {
+        let real = info.clone();
         let limits = self.orders.limits.impose_on(info);
+        self.hide_features(info);
         info.emulated = Some(self.orders.mark.clone());
-        let devices = parent.map(|parent| self.devices_of(parent)).unwrap_or_else(|| {
-            let key = Data::of(info.identity(&host_name()).as_bytes()).digest();
-            [Arc::new(PhysicalDevice { key, name: info.name().to_owned(), limits })].into()
-        });
+        let devices = parent
+            .map(|parent| self.devices_of(parent))
+            .unwrap_or_else(|| [Arc::new(self.physical_device(real, limits))].into());
         lock(&self.devices).insert(handle, devices);
+    }
+
+    fn physical_device(&self, mut real: DeviceInfo, limits: Limits) -> PhysicalDevice {
+        let orders = &self.orders;
+        let is_missing = |&&feature: &&Feature| {
+            orders.card.has(feature) == Some(true) && real.has(feature) == Some(false)
+        };
+        let version = real.text("CL_DRIVER_VERSION").unwrap_or_default();
+        let is_real = |[platform, start]: &[String; 2]| {
+            real.platform_name().starts_with(platform) && version.starts_with(start)
+        };
+        PhysicalDevice {
+            key: Data::of(real.identity(&host_name()).as_bytes()).digest(),
+            name: real.name().to_owned(),
+            limits,
+            directives: self.directives_for(&real),
+            default_standard: real.default_standard(),
+            doubles_local_memory: orders.doubling_drivers.iter().any(is_real),
+            missing: NOTABLE.iter().filter(is_missing).map(Feature::to_string).collect(),
+            required_limits: orders.required_limits.impose_on(&mut real),
+        }
     }
 
     pub fn add_context(&self, handle: u64, members: &[u64]) {
@@ -54,7 +96,7 @@ impl Emulation {
         lock(&self.devices).insert(handle, devices);
     }
 
-    /// Those of a device, a context, a queue or a memory object; none for an unknown handle.
+    /// Those of a device, a context, a queue, a program or a memory object; none for an unknown handle.
     pub(super) fn devices_of(&self, handle: u64) -> DeviceSet {
         lock(&self.devices).get(&handle).cloned().unwrap_or_default()
     }
@@ -70,6 +112,10 @@ impl Emulation {
         let kept: Vec<_> = kept.collect();
         if !kept.is_empty() {
             self.folder.add_shortfall(&format!("{} keeps {}", device.name, kept.join(", "))).ok();
+        }
+        if !device.missing.is_empty() {
+            let missing = device.missing.join(", ");
+            self.folder.add_shortfall(&format!("{} lacks {missing}", device.name)).ok();
         }
     }
 
@@ -87,7 +133,7 @@ impl Emulation {
         // SAFETY: it is the call's own argument.
         let mut figures: Vec<_> =
             unsafe { memory::numbers(answer, count, width as usize) }?.collect();
-        self.orders.limits.tighten(limit, &mut figures);
+        self.limits_of_kernel(call.word(Arg::kernel)).tighten(limit, &mut figures);
         let bytes = figures.into_iter().flat_map(|figure| match width {
             4 => (figure as u32).to_ne_bytes().to_vec(),
             _ => figure.to_ne_bytes().to_vec(),

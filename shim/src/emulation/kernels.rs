@@ -3,15 +3,15 @@
 use std::collections::BTreeMap;
 
 use cltape_format::Value;
-use cltape_format::api::abi::word;
 use cltape_format::api::{Arg, Version};
 use cltape_format::device_limits::{Exceeded, Limit, Limits, asks_for_local_memory, group_of};
 use cltape_format::facts::KernelDetails;
 use cltape_system::locks::lock;
 use opencl_sys as cl;
 
+use super::compiler::has_source;
+use super::devices::PhysicalDevice;
 use super::{Admission, Emulation};
-use crate::handles::Details;
 use crate::intercept::Call;
 use crate::programs;
 use crate::session::Session;
@@ -30,7 +30,9 @@ pub struct KernelNeeds {
 }
 
 impl KernelNeeds {
-    fn check(&self, local_size: &Value, limits: &Limits) -> Result<(), Exceeded> {
+    fn check(&self, local_size: &Value, device: &PhysicalDevice) -> Result<(), Exceeded> {
+        let is_required = self.required_group_size.is_some();
+        let limits = if is_required { &device.required_limits } else { &device.limits };
         limits.check_group(group_of(local_size, self.required_group_size.as_deref()))?;
         limits.check_local_memory(self.local_memory, self.locals.values().copied())?;
         limits.check_constants(self.constants.values().copied())
@@ -39,10 +41,15 @@ impl KernelNeeds {
 
 impl Emulation {
     /// Turns the description of a new kernel into that on the emulated devices.
-    pub fn add_kernel(&self, handle: u64, details: &mut KernelDetails) {
+    pub fn add_kernel(&self, handle: u64, program: u64, details: &mut KernelDetails) {
         details.emulated = true;
+        let is_doubled = self.devices_of(program).iter().any(|device| device.doubles_local_memory);
         for figures in &mut details.figures {
-            self.orders.limits.tighten(Limit::GroupSize, figures.max_group_size.as_mut_slice());
+            let limits = self.limits_for(figures.required_group_size.is_some());
+            limits.tighten(Limit::GroupSize, figures.max_group_size.as_mut_slice());
+            if is_doubled {
+                figures.local_memory = figures.local_memory.map(|bytes| bytes / 2);
+            }
         }
         let figures = || details.figures.iter();
         let kernel = KernelNeeds {
@@ -53,6 +60,16 @@ impl Emulation {
             constants: BTreeMap::new(),
         };
         lock(&self.kernels).insert(handle, kernel);
+    }
+
+    fn limits_for(&self, requires_size: bool) -> &Limits {
+        if requires_size { &self.orders.required_limits } else { &self.orders.limits }
+    }
+
+    /// The device's own for a handle that is no kernel.
+    pub(super) fn limits_of_kernel(&self, handle: u64) -> &Limits {
+        let kernels = lock(&self.kernels);
+        self.limits_for(kernels.get(&handle).is_some_and(|it| it.required_group_size.is_some()))
     }
 
     pub(super) fn clone_kernel(&self, handle: u64, original: u64) {
@@ -88,26 +105,19 @@ impl Emulation {
             return Ok(());
         };
         let local_size = call.args().get(Arg::local_work_size);
-        kernel.check(local_size, &device.limits).map_err(Exceeded::status)
+        kernel.check(local_size, device).map_err(Exceeded::status)
     }
 
     /// Only argument info tells a `constant` parameter, and most drivers keep it only if asked.
-    pub(super) fn ask_for_argument_info(&self, call: &mut Call<'_>) {
+    pub(super) fn needs_argument_info(&self, call: &Call<'_>) -> bool {
         let limits = [Limit::ConstantBuffer, Limit::ConstantArguments];
         let is_needed = limits.iter().any(|&limit| self.orders.limits.get(limit).is_some());
-        let has_source = matches!(call.details(Arg::program), Details::Program(p) if p.from_source);
-        if !is_needed || !has_source {
-            return;
+        if !is_needed || !has_source(call) {
+            return false;
         }
         // SAFETY: the driver was about to be given the same program.
         let builds = unsafe { programs::builds(&call.route, call.word(Arg::program)) };
         let devices: Vec<_> = builds.map(|(device, ..)| device).collect();
-        if call.session.devices.are_all_since(Version(1, 2), &devices) {
-            let own = call.args().get(Arg::options).as_bytes().unwrap_or_default();
-            let options = [b"-cl-kernel-arg-info ", own, b"\0"].concat();
-            // SAFETY: the string is terminated, and is kept until the call returns.
-            unsafe { call.replace(Arg::options, word(options.as_ptr())) };
-            call.scratch.options.set(options);
-        }
+        call.session.devices.are_all_since(Version(1, 2), &devices)
     }
 }

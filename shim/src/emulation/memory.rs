@@ -36,7 +36,9 @@ impl Emulation {
         if devices.is_empty() {
             return Ok(Grant::Nothing);
         }
-        fits_any(&devices, |limits| limits.check(Limit::Allocation, size))?;
+        if call.args().memory_flags() & self.orders.lifting_flags == 0 {
+            fits_any(&devices, |limits| limits.check(Limit::Allocation, size))?;
+        }
         if call.action() == Action::Allocate(Heap::UsmHost) {
             return Ok(Grant::Nothing);
         }

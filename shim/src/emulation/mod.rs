@@ -1,7 +1,10 @@
-//! `--emulate`: every device reports a profile's limits, and a call that breaks one is refused
-//! before the driver sees it.
+//! `--emulate`: every device reports a profile's limits and features, and a call that needs more is
+//! refused before the driver sees it.
 
+mod answers;
+mod compiler;
 mod devices;
+mod features;
 mod kernels;
 mod ledger;
 mod memory;
@@ -19,6 +22,7 @@ use rustc_hash::FxHashMap;
 
 use crate::complaints::complain;
 use crate::intercept::Call;
+pub use compiler::without_prelude;
 use devices::DeviceSet;
 use kernels::KernelNeeds;
 use ledger::Ledger;
@@ -55,6 +59,7 @@ impl Emulation {
 
     fn admit(&self, call: &mut Call<'_>) -> Admission {
         let action = call.action();
+        self.check_features(call)?;
         if action.work() == Some(Work::Launch) {
             self.check_launch(call)?;
         }
@@ -62,7 +67,8 @@ impl Emulation {
             _ if action.creates_memory() => call.grant = self.allocate(call)?,
             Action::CreateSubBuffer => self.check_alignment(call)?,
             Action::Enqueue(work) => call.grant = self.commit(call, work)?,
-            Action::Build | Action::Compile => self.ask_for_argument_info(call),
+            Action::CreateProgram => self.add_prelude(call),
+            Action::Build | Action::Compile => self.add_options(call),
             // Memory is given up before the driver can hand its address to another thread.
             Action::Free => lock(&self.holdings).end(Key::Shared(call.word(Arg::ptr))),
             _ if call.function == Function::clReleaseMemObject => {
@@ -74,10 +80,13 @@ impl Emulation {
     }
 }
 
-/// The call's result, where the emulated device refuses it.
+/// The call's result, where the emulated device refuses it or answers in the driver's place.
 pub fn before(call: &mut Call<'_>) -> Option<u64> {
-    let status = call.session.emulation.as_ref()?.admit(call).err()?;
-    Some(call.refuse(status))
+    let emulation = call.session.emulation.as_ref()?;
+    match emulation.admit(call) {
+        Ok(()) => emulation.answer(call),
+        Err(status) => Some(call.refuse(status)),
+    }
 }
 
 pub fn after(call: &mut Call<'_>, result: u64, status: i32) {
@@ -88,6 +97,7 @@ pub fn after(call: &mut Call<'_>, result: u64, status: i32) {
         action if action.creates_memory() => emulation.add_memory(call, result, grant),
         Action::CreateSubBuffer => emulation.add_memory(call, result, grant),
         Action::CreateQueue => emulation.inherit_devices(result, call.word(Arg::device)),
+        Action::CreateProgram => emulation.inherit_devices(result, call.word(Arg::context)),
         Action::CloneKernel => emulation.clone_kernel(result, call.word(Arg::kernel)),
         Action::Enqueue(Work::Migrate) => emulation.migrate(call),
         _ if call.function == Function::clRetainMemObject => {

@@ -8,6 +8,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use cltape_model::text::{Count, Grouped, list};
 use cltape_source::{KernelFootprint, Variable};
 
+use super::unlaunched::IdleKernel;
 use super::{Check, Rule};
 use crate::finding::Repeats;
 use crate::run::{MergedRun, TraceStep};
@@ -25,11 +26,13 @@ const HELP: &str =
 impl Check for AllKernelRuns {
     fn observe(&mut self, step: &TraceStep) {
         self.follow(step);
+        self.unlaunched.observe(step);
     }
 
     fn conclude(self: Box<Self>, run: &MergedRun, report: &mut AnalysisReport) {
         let (findings, gaps) = Default::default();
         let mut review = Review { run, findings, gaps };
+        self.unlaunched.for_each(run, |kernel| review.add_unlaunched(&kernel));
         self.in_order().iter().for_each(|usage| review.add(usage));
         report.findings.extend(review.findings.findings());
         for (reason, subjects) in review.gaps {
@@ -79,6 +82,20 @@ impl Review<'_> {
         }
     }
 
+    /// Only the limit for one work-item can fail a build.
+    fn add_unlaunched(&mut self, kernel: &IdleKernel) {
+        let Some((source, limit)) = kernel.source.zip(kernel.device.private_limit()) else {
+            return;
+        };
+        let bytes = source.array_bytes();
+        if bytes > limit {
+            let mut finding = warning(kernel.name, bytes, Standing::Estimated, Some(source));
+            finding.set_limit("limit", limit, Standing::Estimated);
+            let key = (finding.kernel.clone(), bytes);
+            self.findings.keep_gravest(key, kernel.refuse(finding, true));
+        }
+    }
+
     fn add_source(&mut self, usage: &KernelRuns, footprint: &KernelFootprint) {
         let (kernel, bytes) = (&footprint.name, footprint.array_bytes());
         self.judge(usage, warning(kernel, bytes, Standing::Estimated, Some(footprint)));
@@ -119,13 +136,8 @@ fn warning(
     let Variable { name, type_spelling, bytes, function, location } = largest;
     finding.message += &format!(" (`{name}`, line {})", location.line);
     let within = if function == kernel { String::new() } else { format!(", in `{function}`") };
-    finding.source = Some(Quote {
-        file: location.file.clone(),
-        line: location.line,
-        text: location.line_text.clone(),
-        span: location.span.clone(),
-        label: format!("`{type_spelling}` takes {} bytes{within}", Grouped(*bytes)),
-    });
+    let label = format!("`{type_spelling}` takes {} bytes{within}", Grouped(*bytes));
+    finding.source = Some(Quote::at(location, label));
     if !others.is_empty() {
         let others = others.iter().map(|Variable { name, bytes, location, .. }| {
             format!("`{name}` ({} bytes, {}:{})", Grouped(*bytes), location.file, location.line)

@@ -10,13 +10,15 @@ use opencl_sys as cl;
 use rustc_hash::FxHashMap;
 
 use crate::Site;
+use crate::rules::unlaunched::Unlaunched;
 use crate::run::TraceStep;
 
 #[derive(Default)]
-pub struct AllKernelRuns {
+pub(in crate::rules) struct AllKernelRuns {
     /// By process, device, the call that built the kernel, and its name.
     launched: FxHashMap<(ProcessId, DeviceId, u64, Rc<str>), KernelRuns>,
     failed_builds: Vec<KernelRuns>,
+    pub(super) unlaunched: Unlaunched,
 }
 
 /// One kernel on one device in one process, or all kernels of a build that failed.

@@ -57,11 +57,14 @@ fn facts(driver: &Driver) -> Vec<(String, &Basis)> {
             Size(included),
             Size(limit)
         ),
-        PrivateMemory::Scratch { wave32, wave64, last_generation } => format!(
-            "Up to gfx{last_generation}, a work-item has {} bytes of scratch at wave32, and {} at wave64.",
-            Grouped(wave32),
-            Grouped(wave64)
-        ),
+        PrivateMemory::Scratch(ref limits) => {
+            let limits = limits.iter().map(|it| {
+                let (wave32, wave64) = (Grouped(it.wave32), Grouped(it.wave64));
+                format!("{wave32} and {wave64} up to gfx{}", it.last_generation)
+            });
+            let limits = Vec::from_iter(limits).join("; ");
+            format!("A work-item's bytes of scratch, at wave32 and at wave64: {limits}.")
+        }
     };
     let threads: Vec<_> =
         driver.resident_threads.iter().map(|(of, n)| format!("{of}: {n}")).collect();
@@ -88,6 +91,28 @@ fn facts(driver: &Driver) -> Vec<(String, &Basis)> {
         (
             format!("`CL_KERNEL_PRIVATE_MEM_SIZE` {believed} be believed."),
             &driver.reports_private_memory.basis,
+        ),
+        (
+            format!(
+                "`CL_KERNEL_LOCAL_MEM_SIZE` is twice the true size in version {}.",
+                driver.doubles_local_memory.join(" and ")
+            ),
+            &driver.doubles_local_memory.basis,
+        ),
+        (
+            format!(
+                "The stated group size is a default, which `reqd_work_group_size` raises as far as {}.",
+                Grouped(driver.required_group_size.unwrap_or(0))
+            ),
+            &driver.required_group_size.basis,
+        ),
+        (
+            "A build fails if any of its kernels has too much local or private memory.".into(),
+            &driver.refuses_at_build.basis,
+        ),
+        (
+            format!("It compiles {} without listing that.", driver.compiles_unlisted.join(" and ")),
+            &driver.compiles_unlisted.basis,
         ),
     ];
     facts.extend(

@@ -13,6 +13,7 @@ mod leak;
 mod manual;
 mod measured;
 mod misuse;
+mod other_cards;
 mod oversubscription;
 mod private_array;
 mod process_died;
@@ -22,6 +23,7 @@ mod sarif;
 mod synthetic;
 mod unfinished_call;
 mod uninitialized_read;
+mod unsupported_feature;
 mod wrong_device;
 
 use serde_json::Value;

@@ -186,6 +186,13 @@ impl Program {
         self.call(Function::clEnqueueTask, &[self.on_queue(), kernel], status, Value::Null);
     }
 
+    /// A call on the context, or on the queue if the function takes one.
+    pub fn call_with(&mut self, function: Function, args: &[(Arg, Value)], result: Value) {
+        let owners = [(Arg::context, Value::Object(self.context)), self.on_queue()];
+        let owners = owners.into_iter().filter(|(arg, _)| function.position(*arg).is_some());
+        self.call(function, &owners.chain(args.iter().cloned()).collect::<Vec<_>>(), 0, result);
+    }
+
     pub fn migrate_to_host(&mut self, buffer: ObjectId) {
         let buffers = (Arg::mem_objects, Value::List(vec![Value::Object(buffer)]));
         let args = [self.on_queue(), buffers, (Arg::flags, Value::Int(1))];

@@ -2,15 +2,33 @@
 
 use std::fmt;
 
-#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct Version(pub u8, pub u8);
 
 impl Version {
     /// Reads the version out of a platform's or device's `OpenCL 3.0 …`.
     pub fn parse(text: &str) -> Option<Self> {
-        let number = text.strip_prefix("OpenCL ")?.split(' ').next()?;
+        Self::from_number(text.strip_prefix("OpenCL ")?.split(' ').next()?)
+    }
+
+    /// Reads `3.0`.
+    pub fn from_number(number: &str) -> Option<Self> {
         let (major, minor) = number.split_once('.')?;
         Some(Self(major.parse().ok()?, minor.parse().ok()?))
+    }
+
+    /// Unpacks a `cl_version`.
+    pub fn from_packed(packed: u32) -> Self {
+        Self((packed >> 22) as u8, (packed >> 12) as u8)
+    }
+
+    pub fn packed(self) -> u32 {
+        u32::from(self.0) << 22 | u32::from(self.1) << 12
+    }
+
+    /// As macros such as `__OPENCL_VERSION__` give it.
+    pub fn in_macro(self) -> u32 {
+        u32::from(self.0) * 100 + u32::from(self.1) * 10
     }
 }
 

@@ -21,6 +21,7 @@ const FILES: &[&str] = &[
     include_str!("../../drivers/pocl.toml"),
     include_str!("../../drivers/intel-cpu.toml"),
     include_str!("../../drivers/rusticl.toml"),
+    include_str!("../../drivers/oclgrind.toml"),
 ];
 
 /// Each default assumes the least memory in use, so that no finding rests on a guess.
@@ -46,6 +47,14 @@ pub struct Driver {
     pub resident_threads: Known<BTreeMap<String, u64>>,
     /// Whether a small `CL_KERNEL_PRIVATE_MEM_SIZE` can be believed.
     pub reports_private_memory: Known<bool>,
+    /// The starts of the driver versions whose `CL_KERNEL_LOCAL_MEM_SIZE` counts variables twice.
+    pub doubles_local_memory: Known<Vec<String>>,
+    /// How far `reqd_work_group_size` raises the stated group size.
+    pub required_group_size: Known<Option<u64>>,
+    /// Whether a build fails if any of its kernels has too much local or private memory.
+    pub refuses_at_build: Known<bool>,
+    /// The extensions and versions of OpenCL C that its compiler takes without listing them.
+    pub compiles_unlisted: Known<Vec<String>>,
     pub address_limits: Vec<Known<AddressLimit>>,
     pub watchdogs: Vec<Known<Watchdog>>,
     pub variables: Vec<Known<DriverVariable>>,
@@ -76,7 +85,7 @@ pub struct WhenFull {
 }
 
 /// Where work-items keep what does not fit their registers.
-#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Deserialize)]
+#[derive(Debug, Clone, Default, PartialEq, Eq, Deserialize)]
 #[serde(rename_all = "snake_case", deny_unknown_fields)]
 pub enum PrivateMemory {
     #[default]
@@ -86,8 +95,17 @@ pub enum PrivateMemory {
     /// Beyond the `included` bytes, a launch reserves device memory for every thread that could
     /// be resident.
     Reserved { included: u64, limit: u64 },
-    /// A scratch area, whose limit for one work-item depends on the wavefront's width.
-    Scratch { wave32: u64, wave64: u64, last_generation: u64 },
+    /// A scratch area, with its limits from the oldest generation on.
+    Scratch(Vec<ScratchLimit>),
+}
+
+/// The scratch of one work-item, by the wavefront's width.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct ScratchLimit {
+    pub last_generation: u64,
+    pub wave32: u64,
+    pub wave64: u64,
 }
 
 /// A size beyond which the driver breaks, though it states no such limit.
@@ -171,6 +189,11 @@ impl Driver {
 
     pub fn commit_basis(&self) -> &Basis {
         self.commit.as_ref().map_or(&Basis::Unknown, |commit| &commit.basis)
+    }
+
+    /// The memory flags that ask it to waive its largest allocation.
+    pub fn lifting_flags(&self) -> u64 {
+        self.address_limits.iter().filter_map(|limit| limit.flag).fold(0, |all, flag| all | flag)
     }
 
     fn serves(&self, info: &DeviceInfo) -> bool {

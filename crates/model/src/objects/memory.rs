@@ -97,7 +97,7 @@ impl Allocation {
         };
         let owner = args.object(Arg::device).or(args.object(Arg::context));
         let devices = owner.map_or_else(Rc::default, |owner| objects.devices_of(owner).into());
-        Rc::new(Self { call: Rc::clone(call), backing, size, flags: args.int(Arg::flags), devices })
+        Rc::new(Self { call: Rc::clone(call), backing, size, flags: args.memory_flags(), devices })
     }
 }
 

@@ -56,8 +56,9 @@ impl Profile {
         let limits = Limit::ALL.iter().filter(|&&limit| stated.get(limit).is_none());
         let numbers = ["CL_DEVICE_MAX_COMPUTE_UNITS", "CL_DEVICE_TYPE"].into_iter();
         let numbers = numbers.filter(|name| info.number(name).is_none());
-        let platform = Some("CL_PLATFORM_NAME").filter(|name| info.text(name).is_none());
-        limits.map(|limit| limit.name()).chain(numbers).chain(platform).collect()
+        let texts = ["CL_PLATFORM_NAME", "CL_DEVICE_VERSION", "CL_DEVICE_EXTENSIONS"].into_iter();
+        let texts = texts.filter(|name| info.text(name).is_none());
+        limits.map(|limit| limit.name()).chain(numbers).chain(texts).collect()
     }
 }
 

@@ -8,6 +8,7 @@ use std::path::PathBuf;
 
 use cltape_format::api::Version;
 use cltape_format::device::DeviceInfo;
+use cltape_format::features::FEATURES_OF_2_0;
 use cltape_format::includes::FEATURES;
 use itertools::Itertools;
 
@@ -53,10 +54,10 @@ enum WorkingFolder {
     Absent,
 }
 
-pub(super) struct DriverDialect {
+pub(crate) struct DriverDialect {
     /// How its platform's name begins.
     platform: &'static str,
-    macros: &'static str,
+    pub macros: &'static str,
     working_folder: WorkingFolder,
     /// The variables whose options it adds to every build.
     variables: &'static [&'static str],
@@ -148,8 +149,7 @@ impl DriverDialect {
     }
 
     fn macros_of(&self, device: &DeviceInfo, options: &[BuildOption]) -> String {
-        let number = |Version(major, minor)| u32::from(major) * 100 + u32::from(minor) * 10;
-        let version = device.version().map_or(120, number);
+        let version = device.version().map_or(120, Version::in_macro);
         let standard = options.iter().rev().find_map(|option| match &option.kind {
             Kind::Standard(standard) => Some(standard.to_ascii_uppercase()),
             _ => None,
@@ -162,9 +162,7 @@ impl DriverDialect {
             Some(name) => {
                 (name.replace(['C', 'L', '.'], "").parse().unwrap_or(12) * 10, Vec::new())
             }
-            // The specification asks for the highest OpenCL C 1.x, but PoCL gives its newest.
-            None if self.platform == POCL => (version, Vec::new()),
-            None => (version.min(120), Vec::new()),
+            None => (device.default_standard().map_or(120, Version::in_macro), Vec::new()),
         };
         let has = |name| device.number(name) != Some(0);
         let is_wide = device.number("CL_DEVICE_ADDRESS_BITS") != Some(32);
@@ -195,13 +193,6 @@ impl DriverDialect {
         format!("__OPENCL_VERSION__={version} {}", lists.join(" "))
     }
 }
-
-/// OpenCL C 3.0 made these optional, and clang names them for 2.0 too.
-const FEATURES_OF_2_0: &str = "__opencl_c_pipes __opencl_c_generic_address_space \
-    __opencl_c_work_group_collective_functions __opencl_c_atomic_order_acq_rel \
-    __opencl_c_atomic_order_seq_cst __opencl_c_atomic_scope_device \
-    __opencl_c_atomic_scope_all_devices __opencl_c_device_enqueue __opencl_c_read_write_images \
-    __opencl_c_program_scope_global_variables __opencl_c_images";
 
 /// PoCL compiles for a CPU as for any other program of this machine.
 fn host_macros() -> String {

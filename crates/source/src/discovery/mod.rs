@@ -5,7 +5,7 @@
 
 mod bundle;
 mod condition;
-mod driver;
+pub(crate) mod driver;
 mod macros;
 mod preprocessor;
 

@@ -22,6 +22,7 @@ struct UnitFunction<'t> {
 struct CallGraphNode<'t> {
     peak: PeakVariables,
     callees: Vec<UnitFunction<'t>>,
+    locals: Vec<Variable>,
     has_barrier: bool,
     atomics: Atomics,
     unknowns: Vec<Unknown>,
@@ -77,6 +78,8 @@ impl<'a, 't> CallGraph<'a, 't> {
             atomics.functions.extend(function.atomics.functions.iter().cloned());
             atomics.sum_floats |= function.atomics.sum_floats;
         }
+        let mut locals = self.done[&kernel].locals.clone();
+        locals.sort_by_key(|variable| Reverse(variable.bytes));
         let parameters = || kernel.cursor.parameters();
         KernelFootprint {
             params: parameters().map(Cursor::as_kernel_param).collect(),
@@ -87,6 +90,7 @@ impl<'a, 't> CallGraph<'a, 't> {
             location: self.units[kernel.unit].locate(kernel.cursor).unwrap_or_default(),
             private_bytes: bytes,
             variables,
+            locals,
             has_barrier,
             atomics,
             unknowns,
@@ -99,7 +103,7 @@ impl<'a, 't> CallGraph<'a, 't> {
             return;
         }
         let unit = &self.units[definition.unit];
-        let (FunctionBody { callees: called, has_barrier, mut unknowns, .. }, scope) =
+        let (FunctionBody { callees: called, locals, has_barrier, mut unknowns, .. }, scope) =
             FunctionBody::read(unit, definition.cursor);
         let mut callees = Vec::new();
         for called in called {
@@ -118,8 +122,10 @@ impl<'a, 't> CallGraph<'a, 't> {
         }
         let peak = self.peak(definition.unit, scope);
         let atomics = Atomics::of(unit, definition.cursor);
-        self.done
-            .insert(definition, CallGraphNode { peak, callees, has_barrier, atomics, unknowns });
+        self.done.insert(
+            definition,
+            CallGraphNode { peak, callees, locals, has_barrier, atomics, unknowns },
+        );
     }
 
     fn resolve(&self, unit: usize, called: Cursor<'t>) -> Option<UnitFunction<'t>> {

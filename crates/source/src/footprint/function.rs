@@ -7,6 +7,7 @@ use indexmap::IndexSet;
 use super::parsed::Parsed;
 use super::{Unknown, Variable};
 use crate::clang::{Cursor, CursorKind, Visit};
+use crate::syntax::Space;
 
 const BARRIERS: [&str; 2] = ["barrier", "work_group_barrier"];
 
@@ -15,6 +16,8 @@ pub(super) struct FunctionBody<'a, 't> {
     name: String,
     has_errors: bool,
     referenced: HashSet<Cursor<'t>>,
+    declared_local: Vec<Cursor<'t>>,
+    pub locals: Vec<Variable>,
     /// Every function that is called, apart from the built-in ones.
     pub callees: IndexSet<Cursor<'t>>,
     pub has_barrier: bool,
@@ -41,12 +44,16 @@ impl<'a, 't> FunctionBody<'a, 't> {
             name: definition.name(),
             has_errors: error.is_some(),
             referenced: HashSet::new(),
+            declared_local: Vec::new(),
+            locals: Vec::new(),
             callees: IndexSet::new(),
             has_barrier: false,
             unknowns: Vec::new(),
         };
         let declared = body.scope(definition);
         let scope = body.size(declared);
+        let locals = std::mem::take(&mut body.declared_local).into_iter();
+        body.locals = locals.filter_map(|variable| body.variable(variable)).collect();
         body.unknowns.extend(error);
         (body, scope)
     }
@@ -73,6 +80,9 @@ impl<'a, 't> FunctionBody<'a, 't> {
             }
             CursorKind::Unevaluated | CursorKind::Function => return Visit::Skip,
             CursorKind::Variable if node.is_private() => scope.variables.push(node),
+            CursorKind::Variable if node.ty().space() == Space::Local => {
+                self.declared_local.push(node)
+            }
             // Other parameters arrive in registers, and an array parameter is a pointer.
             CursorKind::Parameter if node.ty().is_record() => scope.variables.push(node),
             CursorKind::Reference => self.referenced.extend(node.referenced()),

@@ -33,6 +33,8 @@ pub struct KernelFootprint {
     pub private_bytes: u64,
     /// The variables that add up to `private_bytes`, largest first.
     pub variables: Vec<Variable>,
+    /// Its own `local` variables that it uses, largest first.
+    pub locals: Vec<Variable>,
     /// Whether the kernel, or anything that it calls, has a work-group barrier.
     pub has_barrier: bool,
     /// What `private_bytes` does not account for. Empty where the figure is whole.
@@ -56,12 +58,16 @@ impl KernelFootprint {
         self.variables.iter().filter(|v| v.bytes > LARGEST_VECTOR || v.type_spelling.ends_with(']'))
     }
 
+    pub fn local_bytes(&self) -> u64 {
+        self.locals.iter().map(|variable| variable.bytes).fold(0, u64::saturating_add)
+    }
+
     pub fn array_bytes(&self) -> u64 {
         self.arrays().map(|array| array.bytes).fold(0, u64::saturating_add)
     }
 }
 
-/// A private variable, or a struct that is passed by value.
+/// A private or local variable, or a struct that is passed by value.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Variable {
     pub name: String,

@@ -6,7 +6,6 @@ use cltape_format::device::{DeviceInfo, Property};
 use cltape_format::device_limits::Limit;
 
 use super::fields::DumpField;
-use super::notation;
 use crate::profile::{Profile, ProfileCandidate, ProfileFlaw, flaw};
 
 const PLATFORM_NAME: &str = "CL_PLATFORM_NAME";
@@ -100,7 +99,7 @@ impl ClinfoDump {
     }
 
     pub fn state(&mut self, field: &'static DumpField, value: &str, line: usize) {
-        let (name, is_answered) = (field.name, !notation::is_unanswered(value));
+        let (name, is_answered) = (field.name, !field.notation.is_silent(value));
         let parsed =
             is_answered.then(|| parse(field, value, line)).transpose().map(Option::flatten);
         if name.starts_with("CL_PLATFORM_") {

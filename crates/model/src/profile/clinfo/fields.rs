@@ -1,6 +1,8 @@
 //! The properties that are read, and what each dialect calls them.
 
-use super::notation::Notation::{self, LocalType, Number, Sizes, Svm, Text, Truth, Type};
+use super::notation::Notation::{
+    self, Features, List, LocalType, Number, QueueFlags, Sizes, Svm, Text, Truth, Type, Versions,
+};
 
 #[derive(Debug)]
 pub struct DumpField {
@@ -29,7 +31,14 @@ pub const FIELDS: &[DumpField] = fields! {
     CL_DEVICE_PROFILE: Text "Device Profile" "Profile:";
     CL_DEVICE_OPENCL_C_VERSION: Text "Device OpenCL C Version";
     CL_DEVICE_EXTENSIONS: Text "Device Extensions" "Extensions:";
-    CL_DEVICE_IL_VERSION: Text "IL version";
+    CL_DEVICE_OPENCL_C_ALL_VERSIONS: Versions "Device OpenCL C all versions";
+    CL_DEVICE_OPENCL_C_FEATURES: Features "Device OpenCL C features";
+    CL_DEVICE_IL_VERSION: List "IL version";
+    CL_DEVICE_MAX_PIPE_ARGS: Number "Max number of pipe args" "Max pipe arguments";
+    CL_DEVICE_MAX_NUM_SUB_GROUPS: Number "Max sub-groups per work group";
+    CL_DEVICE_NON_UNIFORM_WORK_GROUP_SUPPORT: Truth "Non-uniform work-groups";
+    CL_DEVICE_QUEUE_ON_HOST_PROPERTIES: QueueFlags "Out-of-order execution" "Out-of-Order:"
+        "CL_DEVICE_QUEUE_PROPERTIES";
     CL_DEVICE_TYPE: Type "Device Type";
     CL_DEVICE_MAX_COMPUTE_UNITS: Number "Max compute units";
     CL_DEVICE_MAX_CLOCK_FREQUENCY: Number "Max clock frequency";
@@ -55,6 +64,8 @@ pub const FIELDS: &[DumpField] = fields! {
     CL_DEVICE_IMAGE3D_MAX_WIDTH: Number "Max image 3D width";
     CL_DEVICE_IMAGE3D_MAX_HEIGHT: Number "Max image 3D height";
     CL_DEVICE_IMAGE3D_MAX_DEPTH: Number "Max image 3D depth";
+    CL_DEVICE_IMAGE_MAX_BUFFER_SIZE: Number "Max size for 1D images from buffer";
+    CL_DEVICE_IMAGE_MAX_ARRAY_SIZE: Number "Max 1D or 2D image array size";
     CL_DEVICE_COMPUTE_CAPABILITY_MAJOR_NV: Number;
     CL_DEVICE_COMPUTE_CAPABILITY_MINOR_NV: Number;
     CL_DEVICE_KERNEL_EXEC_TIMEOUT_NV: Truth "Kernel execution timeout (NV)"

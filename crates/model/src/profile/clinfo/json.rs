@@ -4,6 +4,7 @@ use serde_json::Value;
 
 use super::dump::ClinfoDump;
 use super::fields;
+use super::notation::Notation;
 use crate::profile::{ProfileCandidate, pasted};
 
 pub fn read(text: &str) -> Vec<ProfileCandidate> {
@@ -21,7 +22,7 @@ pub fn read(text: &str) -> Vec<ProfileCandidate> {
                 // No value holds a query's name as a key, so it ends before the next one.
                 while keys.next_if(|(key, _)| !is_landmark(key)).is_some() {}
                 let end = keys.peek().map_or(text.len(), |&(_, next)| next);
-                if let Some(value) = first_value(&text[start..end]) {
+                if let Some(value) = first_value(&text[start..end], field.notation) {
                     dump.state(field, &value, line);
                 }
             }
@@ -36,13 +37,17 @@ fn is_landmark(key: &str) -> bool {
 }
 
 /// In the notation of `--raw`. `None` where the text ends within it.
-fn first_value(text: &str) -> Option<String> {
+fn first_value(text: &str, notation: Notation) -> Option<String> {
     let mut values = serde_json::Deserializer::from_str(text).into_iter::<Value>();
     let value = values.next()?;
     let rest = &text[values.byte_offset()..];
     match value {
         Err(error) if error.is_eof() => None,
         Ok(Value::Number(_)) if rest.is_empty() => None,
+        // These objects repeat a key, and their order counts.
+        Ok(Value::Object(_)) if matches!(notation, Notation::Features | Notation::Versions) => {
+            Some(text[..values.byte_offset()].trim().to_owned())
+        }
         Ok(value) if rest.trim_start_matches(' ').chars().take(1).all(|c| ",}\n".contains(c)) => {
             Some(as_raw(&value))
         }

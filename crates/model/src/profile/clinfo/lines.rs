@@ -4,6 +4,7 @@ use std::collections::HashMap;
 
 use super::dump::ClinfoDump;
 use super::fields::{self, DumpField, LineMeaning};
+use super::lists;
 use super::notation::{self, Notation};
 use crate::profile::ProfileCandidate;
 
@@ -23,7 +24,7 @@ struct ClinfoLine<'a> {
 }
 
 pub fn read(text: &str) -> Vec<ProfileCandidate> {
-    let labels = Labels::new();
+    let (labels, text) = (Labels::new(), lists::joined(text));
     let numbered = (1..).zip(text.split('\n'));
     let mut lines: Vec<_> = numbered.filter_map(|(at, line)| labels.read(at, line)).collect();
 
@@ -125,8 +126,11 @@ impl<'a> DumpReader<'a> {
             LineMeaning::Platforms => self.dump.begin(),
             LineMeaning::Devices => self.dump.begin_devices(),
             LineMeaning::OfflineDevices => self.dump.begin_offline_devices(),
-            // Words as common as "Name:" count only within a device.
-            LineMeaning::Field(field) if label.ends_with(':') && !self.dump.awaits(field) => {}
+            // Words as common as "Name:" count only within a device, and the flags of the host's
+            // queues come before those of the device's.
+            LineMeaning::Field(field)
+                if (label.ends_with(':') || field.notation == Notation::QueueFlags)
+                    && !self.dump.awaits(field) => {}
             LineMeaning::Field(field) => self.dump.state(field, value, number),
             LineMeaning::Parts(separator, names) if !notation::is_unanswered(value) => {
                 for (name, part) in names.iter().zip(value.splitn(names.len(), separator)) {

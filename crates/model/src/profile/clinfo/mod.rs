@@ -7,6 +7,7 @@ mod dump;
 mod fields;
 mod json;
 mod lines;
+mod lists;
 mod notation;
 
 pub use self::json::read as read_json;

@@ -1,6 +1,8 @@
 //! How the dialects write values.
 
+use cltape_format::api::Version;
 use cltape_format::device::Property;
+use itertools::Itertools;
 use opencl_sys as cl;
 
 use crate::profile::pasted;
@@ -16,6 +18,14 @@ pub enum Notation {
     Type,
     LocalType,
     Svm,
+    /// Words, of which there may be none.
+    List,
+    /// `__opencl_c_fp64 0xc00000 (3.0.0)` and the like, of which the names are kept.
+    Features,
+    /// `OpenCL C 0xc00000 (3.0.0)` and the like, of which the versions are kept.
+    Versions,
+    /// Whether queues may run out of order, or all their flags.
+    QueueFlags,
 }
 
 /// Words in lower case, without the `CL_` prefixes of `--raw`.
@@ -43,10 +53,27 @@ pub fn is_unanswered(value: &str) -> bool {
 }
 
 impl Notation {
+    /// Whether the value tells nothing. An empty list tells that the device has none.
+    pub fn is_silent(self, value: &str) -> bool {
+        let may_be_empty = matches!(self, Self::List | Self::Svm);
+        is_unanswered(value) && (!may_be_empty || value.starts_with('<'))
+    }
+
     /// The error says what the value must be.
     pub fn parse(self, value: &str) -> Result<Property, &'static str> {
+        let value = if value == "(n/a)" { "" } else { value };
+        let words = || value.split(|c: char| !c.is_ascii_alphanumeric() && c != '_');
         let (figure, expected) = match self {
-            Self::Text => return Ok(Property::Text(pasted::collapsed(value))),
+            Self::Text | Self::List => return Ok(Property::Text(pasted::collapsed(value))),
+            Self::Features => {
+                return Ok(Property::Text(words().filter(|word| word.starts_with("__")).join(" ")));
+            }
+            Self::Versions => {
+                let packed = words().filter_map(|word| u32::try_from(number(word)?).ok());
+                let versions = packed.map(Version::from_packed);
+                return Ok(Property::Text(versions.filter(|version| version.0 > 0).join(" ")));
+            }
+            Self::QueueFlags => (number(value).or(Some(queue_flags(value))), "a queue's flags"),
             Self::Sizes => {
                 let sizes = value.split(['x', ' ', '\t']).filter(|size| !size.is_empty());
                 let sizes: Option<_> = sizes.map(|size| size.parse().ok()).collect();
@@ -64,8 +91,8 @@ impl Notation {
 
 /// Only units that leave the figure as it is may follow: `4 GB` must not be read as 4.
 fn number(value: &str) -> Option<u64> {
-    const UNITS: [&str; 7] =
-        ["", "bits", "bytes", "pixels", "mhz", ", little-endian", ", big-endian"];
+    const UNITS: [&str; 8] =
+        ["", "bits", "bytes", "pixels", "images", "mhz", ", little-endian", ", big-endian"];
     let value = value.split('(').next()?.trim_end().to_ascii_lowercase();
     let hex = value.strip_prefix("0x").or(value.strip_suffix('h'));
     if let Some(figure) = hex.and_then(|digits| u64::from_str_radix(digits, 16).ok()) {
@@ -74,6 +101,13 @@ fn number(value: &str) -> Option<u64> {
     let unit = value.trim_start_matches(|c: char| c.is_ascii_digit());
     let figure = value[..value.len() - unit.len()].parse().ok()?;
     UNITS.contains(&unit.trim_start()).then_some(figure)
+}
+
+/// Every device can profile. Vendors add flags of their own, which play no part.
+fn queue_flags(value: &str) -> u64 {
+    let is_out_of_order = value.eq_ignore_ascii_case("Yes") || value.contains("OUT_OF_ORDER");
+    let order = if is_out_of_order { cl::CL_QUEUE_OUT_OF_ORDER_EXEC_MODE_ENABLE } else { 0 };
+    order | cl::CL_QUEUE_PROFILING_ENABLE
 }
 
 fn bits(value: &str, names: FlagNames) -> Option<u64> {
