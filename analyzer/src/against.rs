@@ -50,14 +50,21 @@ impl Questions {
 
 /// Makes a warning of each broken limit that the program may adapt to.
 pub(crate) fn allow_for_questions(run: &MergedRun, report: &mut AnalysisReport) {
+    // Tiles are often sized by the group, so a kernel that adapts the one may adapt the other.
+    let of_groups =
+        report.findings.iter().filter(|it| it.rule == rules::of_limit(Limit::GroupSize).name);
+    let in_large_groups: Vec<_> = of_groups.map(|finding| finding.kernel.clone()).collect();
     for finding in &mut report.findings {
+        let is_tile = finding.rule == rules::of_limit(Limit::LocalMemory).name
+            && in_large_groups.contains(&finding.kernel);
         let limits =
             Limit::ALL.iter().filter(|&&limit| rules::of_limit(limit).name == finding.rule);
         let limits = limits.filter(|&&limit| !was_ignored(run, limit, finding));
-        let queries = limits.flat_map(|&limit| {
-            let of_kernel = (limit == Limit::GroupSize).then_some(CL_KERNEL_WORK_GROUP_SIZE);
-            [limit.query()].into_iter().chain(of_kernel)
-        });
+        let queries =
+            limits.copied().chain(is_tile.then_some(Limit::GroupSize)).flat_map(|limit| {
+                let of_kernel = (limit == Limit::GroupSize).then_some(CL_KERNEL_WORK_GROUP_SIZE);
+                [limit.query()].into_iter().chain(of_kernel)
+            });
         let queries: Vec<_> = queries.collect();
         run.questions.allow_for(&queries, finding);
     }

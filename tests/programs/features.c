@@ -114,14 +114,7 @@ static void asks_for_group(void)
     run_group(build_program(device.context, idle, "-DATTRIBUTE="), most);
 }
 
-static void asks_for_group_too_late(void)
-{
-    run_group(build_program(device.context, idle, "-DATTRIBUTE="), 512);
-    QUERY(size_t, clGetDeviceInfo, device.id, CL_DEVICE_MAX_WORK_GROUP_SIZE);
-}
-
-// The argument is the number of words in the kernel's local array.
-static cl_program build_tile(void)
+static cl_program build_tile(size_t words)
 {
     static const char source[] =
         "kernel void k(global uint *words)\n"
@@ -132,25 +125,38 @@ static cl_program build_tile(void)
         "    words[0] = tile[words[2] % WORDS];\n"
         "}\n";
     char options[32];
-    snprintf(options, sizeof options, "-DWORDS=%zu", amount(1));
+    snprintf(options, sizeof options, "-DWORDS=%zu", words);
     return build_program(device.context, source, options);
 }
 
+static void asks_for_group_of_tile(void)
+{
+    size_t most = QUERY(size_t, clGetDeviceInfo, device.id, CL_DEVICE_MAX_WORK_GROUP_SIZE);
+    run_group(build_tile(4 * most), most);
+}
+
+static void asks_for_group_too_late(void)
+{
+    run_group(build_program(device.context, idle, "-DATTRIBUTE="), 512);
+    QUERY(size_t, clGetDeviceInfo, device.id, CL_DEVICE_MAX_WORK_GROUP_SIZE);
+}
+
+// Here and in the next two, the argument is the number of words in the local array.
 static void launched_tile(void)
 {
-    run_group(build_tile(), 1);
+    run_group(build_tile(amount(1)), 1);
 }
 
 static void created_tile(void)
 {
-    cl_program program = build_tile();
+    cl_program program = build_tile(amount(1));
     RELEASE(CREATE(clCreateKernel, program, "k"));
     RELEASE(program);
 }
 
 static void built_tile(void)
 {
-    RELEASE(build_tile());
+    RELEASE(build_tile(amount(1)));
 }
 
 #define NUMBER(type, name) (unsigned long)QUERY(type, clGetDeviceInfo, device.id, name)
@@ -179,6 +185,7 @@ int main(int argc, char **argv)
         {"command-buffer", command_buffer},
         {"required-group", required_group},
         {"asks-for-group", asks_for_group},
+        {"asks-for-group-of-tile", asks_for_group_of_tile},
         {"asks-for-group-too-late", asks_for_group_too_late},
         {"launched-tile", launched_tile},
         {"created-tile", created_tile},

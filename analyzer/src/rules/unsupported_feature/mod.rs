@@ -100,7 +100,8 @@ impl UnsupportedFeature {
         let Some(feature) = with(Some(false)).next() else {
             return self.unstated.extend(with(None).map(|feature| feature.to_string()));
         };
-        self.add(feature.to_string(), Some(feature), device, || {
+        let queries = || with(Some(false)).flat_map(Feature::queries).collect();
+        self.add(feature.to_string(), queries, device, || {
             let mut finding = in_call(call.function, feature, device);
             finding.cite(step.site(call), "needs it");
             if device.recorded().info.has(feature) == Some(false) {
@@ -114,11 +115,10 @@ impl UnsupportedFeature {
     fn add(
         &mut self,
         lacking: String,
-        feature: Option<Feature>,
+        queries: impl FnOnce() -> Vec<u32>,
         device: &Device,
         describe: impl FnOnce() -> Finding,
     ) {
-        let queries = || feature.map_or_else(sources::general_queries, Feature::queries);
         self.queries.entry(lacking.clone()).or_insert_with(queries);
         let unlisted = &device.driver.compiles_unlisted;
         let is_taken = unlisted.contains(&lacking);

@@ -11,6 +11,9 @@ use super::{RULE, UnsupportedFeature};
 use crate::run::MergedRun;
 use crate::{Finding, Quote, Severity};
 
+/// What may tell a program of a feature that could not be singled out.
+const GENERAL_QUERIES: [u32; 2] = [cl::CL_DEVICE_EXTENSIONS, cl::CL_DEVICE_OPENCL_C_FEATURES];
+
 impl UnsupportedFeature {
     pub(super) fn judge_builds(&mut self, run: &MergedRun) {
         // A link or a binary leads back to builds that have been judged.
@@ -26,7 +29,8 @@ impl UnsupportedFeature {
                 match run.sources.portability(run.trace(site.process_id()), part, &device) {
                     Ok(Portability::Compiles) => {}
                     Ok(Portability::Fails(error, cause)) => {
-                        self.add(lacking(&error, cause), cause, &device, || {
+                        let queries = || cause.map_or(GENERAL_QUERIES.to_vec(), Feature::queries);
+                        self.add(lacking(&error, cause), queries, &device, || {
                             let mut finding = in_source(error, cause, &device);
                             finding.cite(site.clone(), "builds it");
                             finding
@@ -40,11 +44,6 @@ impl UnsupportedFeature {
             }
         }
     }
-}
-
-/// What may tell a program of a feature that could not be singled out.
-pub(super) fn general_queries() -> Vec<u32> {
-    vec![cl::CL_DEVICE_EXTENSIONS, cl::CL_DEVICE_OPENCL_C_FEATURES]
 }
 
 fn lacking(error: &CompileError, cause: Option<Feature>) -> String {

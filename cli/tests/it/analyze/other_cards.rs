@@ -66,6 +66,8 @@ fn a_limit_that_was_asked_for_beforehand_is_a_warning() {
     let bench = Bench::on_pocl();
     let report = against(&bench, "features asks-for-group", "m1-pro");
     assert_says(&report.only("warning[work-group-size]"), "may adapt");
+    against(&bench, "features asks-for-group-of-tile", "m1-pro")
+        .exactly(["warning[local-memory]", "warning[work-group-size]"]);
     against(&bench, "features asks-for-group-too-late", "m1-pro").only("error[work-group-size]");
 }
 

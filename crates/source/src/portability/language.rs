@@ -91,13 +91,15 @@ impl Language {
     ) -> Self {
         let is_in_standard = |name: &str| standard.0 >= 3 || !name.starts_with("__opencl_c_");
         let names = optional_names().filter(|name| is_in_standard(name) && has(name));
+        let is_other =
+            |name: &str| name != "__opencl_c_fp64" && optional_names().all(|it| it != name);
         let tested = demands.tested.iter().filter(|name| {
-            let is_own = optional_names().any(|own| own == *name) || *name == "__opencl_c_fp64";
             let is_feature = ["cl_", "cles_", "__opencl_c_"].iter().any(|it| name.starts_with(it));
-            is_feature && !is_own && is_in_standard(name) && has(name)
+            is_feature && is_other(name) && is_in_standard(name) && has(name)
         });
         let vendors = DriverDialect::of(device).macros.split_whitespace().filter(|definition| {
-            definition.split('=').next().is_some_and(|name| demands.tested.contains(name))
+            let name = definition.split('=').next().unwrap_or_default();
+            demands.tested.contains(name) && is_other(name)
         });
         let tests_version = demands.tested.contains("__OPENCL_VERSION__");
         Self {

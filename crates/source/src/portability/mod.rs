@@ -76,9 +76,13 @@ pub(crate) fn judge(
         let lacking = || optional_names().filter(|name| most(name) && !base(name));
         let named = lacking().find(|name| error.reason.split(' ').any(|word| word == *name));
         let helps = |added: &&str| passes(own, &|name| base(name) || name == *added);
-        named.or_else(|| lacking().find(helps)).map(|name| match name {
-            IMAGE_MACRO | "__opencl_c_images" => Feature::Images,
-            _ => Feature::Extension(name),
+        // Some functions need two features, so that neither helps alone.
+        let is_needed = |left: &&str| !passes(own, &|name| most(name) && name != *left);
+        named.or_else(|| lacking().find(helps)).or_else(|| lacking().find(is_needed)).map(|name| {
+            match name {
+                IMAGE_MACRO | "__opencl_c_images" => Feature::Images,
+                _ => Feature::Extension(name),
+            }
         })
     };
     Ok(match with(own, &may_have)? {
