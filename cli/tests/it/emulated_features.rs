@@ -74,11 +74,13 @@ fn the_header_of_the_cards_branch_is_the_one_in_the_trace() {
 #[test]
 fn calls_are_refused_as_they_would_be_there() {
     let bench = as_driver(Driver::Oclgrind);
+    fs::write(bench.path("rusticl"), Bench::on(&[Driver::Rusticl]).run("clinfo").stdout).unwrap();
+    record(&bench, "radeon-vii", "out-of-order").expect(0);
     for (faulty, twin, profile, failure) in [
         ("fine-svm", "fine-svm fixed", "rtx2080ti", "expected shared != NULL"),
         ("new-function", "new-function fixed", "card", "CL_INVALID_OPERATION"),
         ("wide-image 8193", "wide-image 8192", "card", "CL_INVALID_IMAGE_SIZE"),
-        ("out-of-order", "out-of-order fixed", "radeon-vii", "CL_INVALID_QUEUE_PROPERTIES"),
+        ("out-of-order", "out-of-order fixed", "rusticl", "CL_INVALID_QUEUE_PROPERTIES"),
         ("command-buffer", "new-function", "h200", "lacks clCreateCommandBufferKHR"),
     ] {
         record(&bench, profile, faulty).expect(1).remarks(failure);

@@ -126,7 +126,11 @@ fn a_cut_dump_loses_figures_and_changes_none() {
 fn a_list_is_read_whole_or_not_at_all() {
     let bench = Bench::on(&[]);
     let extensions = "cl_khr_icd cl_khr_fp16 cl_khr_fp64 cl_khr_spir";
-    for wrapped in [" cl_khr_fp16\ncl_khr_fp64", " cl_khr_f\np16 cl_khr_fp64"] {
+    for wrapped in [
+        " cl_khr_fp16\ncl_khr_fp64",
+        " cl_khr_f\np16 cl_khr_fp64",
+        " c\nl_khr_fp16 cl_khr_f    p64",
+    ] {
         let dump = format!(
             "Global memory size  1\nDevice Extensions  cl_khr_icd{wrapped} cl_khr_spir\nthanks\n"
         );

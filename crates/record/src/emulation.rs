@@ -44,7 +44,7 @@ impl EmulatedRun {
             mark: Emulated { profile: info.name().to_owned(), commit },
             required_limits: limits.with_groups_up_to(*driver.required_group_size),
             limits,
-            compiles_unlisted: driver.compiles_unlisted.to_vec(),
+            takes_unlisted: driver.takes_unlisted.to_vec(),
             lifting_flags: driver.lifting_flags(),
             doubling_drivers: doubling_drivers.collect(),
             card: info,

@@ -18,8 +18,8 @@ pub struct Orders {
     pub required_limits: Limits,
     /// The profile's device, for its features.
     pub card: DeviceInfo,
-    /// What its compiler takes without listing it.
-    pub compiles_unlisted: Vec<String>,
+    /// What its driver takes without listing it.
+    pub takes_unlisted: Vec<String>,
     /// The memory flags that waive its largest allocation.
     pub lifting_flags: u64,
     /// The real drivers that count a kernel's local memory twice: how the names of their platforms

@@ -63,7 +63,7 @@ impl Emulation {
             text += &redefinition("__OPENCL_VERSION__", version);
         }
         for (macros, names) in NAMES {
-            let is_hidden = |name: &&str| self.lacks_macro(name) && !self.compiles_unlisted(name);
+            let is_hidden = |name: &&str| self.lacks_macro(name) && !self.takes_unlisted(name);
             if macros.iter().any(|name| has(name)) && macros.iter().all(is_hidden) {
                 expand(names).for_each(|name| text += &renaming(&name, macros[0]));
             }

@@ -28,8 +28,8 @@ impl Emulation {
         self.orders.card.defines(name) == Some(false)
     }
 
-    pub(super) fn compiles_unlisted(&self, name: &str) -> bool {
-        self.orders.compiles_unlisted.iter().any(|taken| taken == name)
+    pub(super) fn takes_unlisted(&self, name: &str) -> bool {
+        self.orders.takes_unlisted.iter().any(|taken| taken == name)
     }
 
     pub(super) fn check_features(&self, call: &Call<'_>) -> Admission {
@@ -38,9 +38,8 @@ impl Emulation {
         {
             return Err(cl::CL_INVALID_OPERATION);
         }
-        let is_refused = |&feature: &Feature| {
-            self.lacks(feature) && !self.compiles_unlisted(&feature.to_string())
-        };
+        let is_refused =
+            |&feature: &Feature| self.lacks(feature) && !self.takes_unlisted(&feature.to_string());
         match Feature::needed_by(args).into_iter().find(is_refused) {
             Some(Feature::Standard(_)) if call.action() == Action::Compile => {
                 Err(cl::CL_INVALID_COMPILER_OPTIONS)

@@ -120,14 +120,14 @@ impl UnsupportedFeature {
         describe: impl FnOnce() -> Finding,
     ) {
         self.queries.entry(lacking.clone()).or_insert_with(queries);
-        let unlisted = &device.driver.compiles_unlisted;
+        let unlisted = &device.driver.takes_unlisted;
         let is_taken = unlisted.contains(&lacking);
         self.findings.add(lacking, || {
             let mut finding = describe();
             if is_taken {
                 finding.severity = Severity::Warning;
                 let (driver, basis) = (&device.driver.name, &unlisted.basis);
-                finding.note(format!("{driver} may compile it all the same ({basis})"));
+                finding.note(format!("{driver} may take it all the same ({basis})"));
             }
             finding
         });

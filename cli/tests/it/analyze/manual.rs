@@ -111,8 +111,8 @@ fn facts(driver: &Driver) -> Vec<(String, &Basis)> {
             &driver.refuses_at_build.basis,
         ),
         (
-            format!("It compiles {} without listing that.", driver.compiles_unlisted.join(" and ")),
-            &driver.compiles_unlisted.basis,
+            format!("It takes {} without listing that.", driver.takes_unlisted.join(" and ")),
+            &driver.takes_unlisted.basis,
         ),
     ];
     facts.extend(

@@ -83,7 +83,7 @@ fn each_source_is_blamed_for_what_it_needs() {
     build(&bench, "kernel void k(global float *p) { p[0] = sqrt(p[1] * 2.0); }", "");
     assert_supported(&against(&bench, "mali-lodx"));
     build(&bench, "kernel void k(int n) {}", "-cl-std=CL2.0");
-    assert_says(&against(&bench, "h200").only(WARNING), "may compile it all the same");
+    assert_says(&against(&bench, "h200").only(WARNING), "may take it all the same");
 }
 
 #[test]
@@ -120,12 +120,15 @@ fn what_is_not_stated_does_not_fit() {
 fn calls_are_held_to_the_device() {
     let bench = Bench::on_pocl();
     fs::write(bench.path("oclgrind"), Bench::on(&[Driver::Oclgrind]).run("clinfo").stdout).unwrap();
+    fs::write(bench.path("rusticl"), Bench::on(&[Driver::Rusticl]).run("clinfo").stdout).unwrap();
+    bench.record("t", "features out-of-order");
+    assert_says(&against(&bench, "radeon-vii").only(WARNING), "may take it all the same");
     for (faulty, twin, profile, cause) in [
         ("fine-svm", "fine-svm fixed", "rtx2080ti", "needs fine-grained SVM"),
         ("fine-svm fixed", "new-function fixed", "oclgrind", "needs SVM"),
         ("new-function", "new-function fixed", "oclgrind", "needs OpenCL 2.0"),
         ("wide-image 8193", "wide-image 8192", "oclgrind", "IMAGE2D_MAX_WIDTH is 8,192"),
-        ("out-of-order", "out-of-order fixed", "radeon-vii", "needs out-of-order queues"),
+        ("out-of-order", "out-of-order fixed", "rusticl", "needs out-of-order queues"),
         ("command-buffer", "new-function", "h200", "needs cl_khr_command_buffer"),
     ] {
         bench.record("t", &format!("features {faulty}"));

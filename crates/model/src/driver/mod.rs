@@ -53,8 +53,8 @@ pub struct Driver {
     pub required_group_size: Known<Option<u64>>,
     /// Whether a build fails if any of its kernels has too much local or private memory.
     pub refuses_at_build: Known<bool>,
-    /// The extensions and versions of OpenCL C that its compiler takes without listing them.
-    pub compiles_unlisted: Known<Vec<String>>,
+    /// The features that it takes without listing them, by the names that findings give them.
+    pub takes_unlisted: Known<Vec<String>>,
     pub address_limits: Vec<Known<AddressLimit>>,
     pub watchdogs: Vec<Known<Watchdog>>,
     pub variables: Vec<Known<DriverVariable>>,

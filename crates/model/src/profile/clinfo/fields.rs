@@ -1,7 +1,8 @@
 //! The properties that are read, and what each dialect calls them.
 
 use super::notation::Notation::{
-    self, Features, List, LocalType, Number, QueueFlags, Sizes, Svm, Text, Truth, Type, Versions,
+    self, Extensions, Features, List, LocalType, Number, QueueFlags, Sizes, Svm, Text, Truth, Type,
+    Versions,
 };
 
 #[derive(Debug)]
@@ -30,7 +31,7 @@ pub const FIELDS: &[DumpField] = fields! {
     CL_DRIVER_VERSION: Text "Driver Version";
     CL_DEVICE_PROFILE: Text "Device Profile" "Profile:";
     CL_DEVICE_OPENCL_C_VERSION: Text "Device OpenCL C Version";
-    CL_DEVICE_EXTENSIONS: Text "Device Extensions" "Extensions:";
+    CL_DEVICE_EXTENSIONS: Extensions "Device Extensions" "Extensions:";
     CL_DEVICE_OPENCL_C_ALL_VERSIONS: Versions "Device OpenCL C all versions";
     CL_DEVICE_OPENCL_C_FEATURES: Features "Device OpenCL C features";
     CL_DEVICE_IL_VERSION: List "IL version";

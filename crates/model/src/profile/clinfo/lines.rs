@@ -88,7 +88,10 @@ fn after<'a>(label: &str, line: &'a str) -> Option<&'a str> {
 
 impl ClinfoLine<'_> {
     fn is_text(&self) -> bool {
-        matches!(self.meaning, LineMeaning::Field(DumpField { notation: Notation::Text, .. }))
+        matches!(
+            self.meaning,
+            LineMeaning::Field(DumpField { notation: Notation::Text | Notation::Extensions, .. })
+        )
     }
 
     /// As `65536 (64KiB)` is.

@@ -1,5 +1,7 @@
 //! Lists that run over several lines. A part of one would deny the device what it has.
 
+use crate::profile::pasted;
+
 /// The usual dialect gives these an entry on each line, which starts with that word.
 const COLUMNS: [(&str, &str); 2] =
     [("Device OpenCL C all versions", "OpenCL C"), ("Device OpenCL C features", "__")];
@@ -7,15 +9,18 @@ const COLUMNS: [(&str, &str); 2] =
 /// How the line after those begins, in both of its spellings.
 const AFTER_COLUMNS: &str = "Latest co";
 
+/// Stands for a line's end. Some terminals pad it with spaces, which reads the same.
+const BREAK: &str = "  ";
+
 /// The text with each list on its first line. Lines keep their numbers.
 pub fn joined(text: &str) -> String {
     let mut lines: Vec<String> = Vec::new();
     let (mut open, mut columns) = (None::<usize>, Vec::new());
     for line in text.split('\n') {
         if let Some(first) = open
-            && let Some(gap) = gap_before(line, &lines[first])
+            && continues(&lines[first], line)
         {
-            lines[first].extend([gap, line]);
+            lines[first].extend([BREAK, line]);
             lines.push(String::new());
             continue;
         }
@@ -34,22 +39,32 @@ pub fn joined(text: &str) -> String {
     lines.join("\n")
 }
 
-/// What joins a line to the one before, if it goes on with that one's list.
-fn gap_before(line: &str, before: &str) -> Option<&'static str> {
-    if COLUMNS.iter().any(|(label, entry)| before.starts_with(label) && line.starts_with(entry)) {
-        return Some(" ");
+/// Whether a line goes on with the list of the one before.
+fn continues(before: &str, line: &str) -> bool {
+    if let Some((_, entry)) = COLUMNS.iter().find(|(label, _)| before.starts_with(label)) {
+        return line.starts_with(entry);
     }
-    let is_extension = |word: &str| word.starts_with("cl_") || word.starts_with("cles_");
-    let is_wrapped_list = before.split_whitespace().rev().take(2).any(is_extension);
+    // A terminal wraps within a word, so the first may be the rest of one.
     let mut words = line.split_whitespace();
-    let first = words.next().filter(|_| is_wrapped_list)?;
-    // A terminal wraps within a word, so the line's last word may be the start of one.
-    let is_listed = |word: &str| is_extension(word) || "cles_".starts_with(word);
-    match (is_extension(first), words.clone().all(is_listed)) {
-        (true, true) => Some(" "),
-        (false, true) if words.next().is_some() && !first.ends_with(':') => {
-            first.chars().all(|c| !c.is_ascii_uppercase()).then_some("")
-        }
-        _ => None,
+    let is_rest = |word: &str| word.chars().all(|c| matches!(c, 'a'..='z' | '0'..='9' | '_'));
+    let starts_well = words.next().is_some_and(|first| {
+        starts_extension(first) || is_rest(first) && (first.contains('_') || line.contains(" cl"))
+    });
+    starts_well
+        && words.all(|word| starts_extension(word) || line.contains(BREAK) && is_rest(word))
+        && before.split_whitespace().rev().take(2).any(starts_extension)
+}
+
+fn starts_extension(word: &str) -> bool {
+    ["cl_", "cles_"].iter().any(|start| word.starts_with(start) || start.starts_with(word))
+}
+
+/// A list of extensions, with the words put together again that a line's end has split.
+pub fn extensions(value: &str) -> String {
+    let mut list = String::new();
+    for part in value.split(BREAK).map(str::trim).filter(|part| !part.is_empty()) {
+        let is_new = part.split(' ').next().is_some_and(starts_extension);
+        list.extend([if is_new { " " } else { "" }, part]);
     }
+    pasted::collapsed(&list)
 }

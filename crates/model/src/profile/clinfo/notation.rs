@@ -5,6 +5,7 @@ use cltape_format::device::Property;
 use itertools::Itertools;
 use opencl_sys as cl;
 
+use super::lists;
 use crate::profile::pasted;
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -18,6 +19,7 @@ pub enum Notation {
     Type,
     LocalType,
     Svm,
+    Extensions,
     /// Words, of which there may be none.
     List,
     /// `__opencl_c_fp64 0xc00000 (3.0.0)` and the like, of which the names are kept.
@@ -65,6 +67,7 @@ impl Notation {
         let words = || value.split(|c: char| !c.is_ascii_alphanumeric() && c != '_');
         let (figure, expected) = match self {
             Self::Text | Self::List => return Ok(Property::Text(pasted::collapsed(value))),
+            Self::Extensions => return Ok(Property::Text(lists::extensions(value))),
             Self::Features => {
                 return Ok(Property::Text(words().filter(|word| word.starts_with("__")).join(" ")));
             }
