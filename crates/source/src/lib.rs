@@ -31,6 +31,7 @@ pub use compiler::{Compiler, CompilerLimits, serve_footprints};
 pub use discovery::serve_includes;
 pub use error::Error;
 pub use footprint::{Atomics, KernelFootprint, Location, Unknown, Usage, Variable};
+pub use footprint::{Direction, NumberRole, NumberUse, Switch, Touch};
 pub use inspector::{Inspector, NO_SOURCE};
 pub use installation::Installation;
 pub use preprocessing::DeviceMacros;

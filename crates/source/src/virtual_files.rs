@@ -129,6 +129,12 @@ impl Compiled {
         Some((index, position.line.checked_sub(self.files[index].preamble_lines)?))
     }
 
+    /// The text from one position up to a later one in the same file.
+    pub fn between(&self, from: &FilePosition, to: &FilePosition) -> Option<&[u8]> {
+        let file = self.files.iter().find(|file| file.virtual_path == from.file)?;
+        file.text.get(from.offset..to.offset).filter(|_| from.file == to.file)
+    }
+
     /// `None` for a position in a built-in header.
     pub fn locate(&self, position: &FilePosition) -> Option<Location> {
         let file = self.files.iter().find(|file| file.virtual_path == position.file)?;

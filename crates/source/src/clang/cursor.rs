@@ -232,16 +232,28 @@ impl<'t> Cursor<'t> {
 
     /// The value of an expression that is a constant integer.
     pub fn constant(self) -> Option<i64> {
-        // SAFETY: the cursor is live, and the result is read only if it exists and is an integer.
+        self.evaluate().0
+    }
+
+    /// The same for a floating-point number too.
+    pub fn constant_number(self) -> Option<f64> {
+        let (integer, real) = self.evaluate();
+        real.or(integer.map(|integer| integer as f64))
+    }
+
+    fn evaluate(self) -> (Option<i64>, Option<f64>) {
+        // SAFETY: the cursor is live, and the result is read only if it exists, and by its kind.
         unsafe {
             let result = call!(clang_Cursor_Evaluate(self.raw));
             if result.is_null() {
-                return None;
+                return (None, None);
             }
-            let is_integer = call!(clang_EvalResult_getKind(result)) == CXEval_Int;
-            let value = is_integer.then(|| call!(clang_EvalResult_getAsLongLong(result)));
+            let kind = call!(clang_EvalResult_getKind(result));
+            let integer =
+                (kind == CXEval_Int).then(|| call!(clang_EvalResult_getAsLongLong(result)));
+            let real = (kind == CXEval_Float).then(|| call!(clang_EvalResult_getAsDouble(result)));
             call!(clang_EvalResult_dispose(result));
-            value
+            (integer, real)
         }
     }
 

@@ -61,6 +61,7 @@ fn resolve(library: &Library) -> Result<Functions, libloading::Error> {
         clang_Cursor_getOffsetOfField clang_Type_visitFields clang_getElementType
         clang_getNumElements clang_getPointeeType clang_isConstQualifiedType
         clang_Cursor_isNull clang_EvalResult_dispose clang_EvalResult_getAsLongLong
+        clang_EvalResult_getAsDouble
         clang_EvalResult_getKind clang_Location_isInSystemHeader clang_Type_getSizeOf
         clang_createIndex clang_disposeDiagnostic clang_disposeDiagnosticSet clang_disposeIndex
         clang_disposeString clang_disposeTokens clang_disposeTranslationUnit clang_equalCursors

@@ -17,6 +17,7 @@ macro_rules! ask {
 }
 
 mod cursor;
+mod expression;
 mod function;
 mod library;
 mod translation;

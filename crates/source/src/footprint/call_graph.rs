@@ -6,6 +6,7 @@ use std::collections::{HashMap, HashSet};
 use indexmap::IndexSet;
 
 use super::function::{BlockScope, FunctionBody};
+use super::numbers::NumberCache;
 use super::parsed::Parsed;
 use super::usage::UsageCache;
 use super::{Atomics, KernelFootprint, Unknown, Variable};
@@ -42,6 +43,7 @@ pub(super) struct CallGraph<'a, 't> {
     done: HashMap<UnitFunction<'t>, CallGraphNode<'t>>,
     /// One for each unit.
     usages: Vec<UsageCache<'a, 't>>,
+    numbers: Vec<NumberCache<'a, 't>>,
 }
 
 impl<'a, 't> CallGraph<'a, 't> {
@@ -50,7 +52,8 @@ impl<'a, 't> CallGraph<'a, 't> {
         let exported = exported.map(|definition| (definition.cursor.symbol(), definition));
         let (started, done) = Default::default();
         let usages = units.iter().map(UsageCache::new).collect();
-        Self { units, exported: exported.collect(), started, done, usages }
+        let numbers = units.iter().map(NumberCache::new).collect();
+        Self { units, exported: exported.collect(), started, done, usages, numbers }
     }
 
     pub fn kernels(mut self) -> Vec<KernelFootprint> {
@@ -78,9 +81,12 @@ impl<'a, 't> CallGraph<'a, 't> {
             atomics.sum_floats |= function.atomics.sum_floats;
         }
         let parameters = || kernel.cursor.parameters();
+        let (usages, touches) = self.usages[kernel.unit].of(kernel.cursor);
         KernelFootprint {
             params: parameters().map(Cursor::as_kernel_param).collect(),
-            usages: self.usages[kernel.unit].of(kernel.cursor),
+            usages,
+            touches,
+            numbers: self.numbers[kernel.unit].of(kernel.cursor),
             pointees: parameters().map(|it| it.pointee().filter(|_| !it.is_invalid())).collect(),
             values: parameters().map(|it| it.value().filter(|_| !it.is_invalid())).collect(),
             name: kernel.cursor.name(),

@@ -7,7 +7,11 @@ mod atomics;
 mod call_graph;
 mod damage;
 mod function;
+mod numbers;
+mod parameters;
 mod parsed;
+mod switches;
+mod touches;
 mod usage;
 
 use std::fmt;
@@ -21,7 +25,10 @@ use crate::virtual_files::VirtualFiles;
 use crate::{Error, Target, Unit};
 pub use atomics::Atomics;
 use call_graph::CallGraph;
+pub use numbers::{NumberRole, NumberUse};
 use parsed::Parsed;
+pub use switches::Switch;
+pub use touches::{Direction, Touch};
 pub use usage::Usage;
 
 /// The private memory of one kernel.
@@ -45,6 +52,10 @@ pub struct KernelFootprint {
     pub values: Vec<Option<Element>>,
     /// What it does through each parameter.
     pub usages: Vec<Usage>,
+    /// The first loads and stores through each, in the order of the source.
+    pub touches: Vec<Touch>,
+    /// What it does with the value of each.
+    pub numbers: Vec<NumberUse>,
     /// Those of the kernel, and of anything that it calls.
     pub atomics: Atomics,
 }

@@ -39,6 +39,25 @@ impl<'t> Parsed<'t> {
         self.declared.contains(&function.symbol())
     }
 
+    pub fn is_built_in(&self, function: Cursor) -> bool {
+        function.definition().is_none() && !self.declares(function)
+    }
+
+    /// `None` where it has errors, since clang drops such statements.
+    pub fn sound_body(&self, function: Cursor<'t>) -> Option<Cursor<'t>> {
+        function.body().filter(|&body| self.damage.errors_within(body).is_empty())
+    }
+
+    /// The operator between two operands, which libclang tells only from version 17 on. `None`
+    /// where a macro or a comment hides it.
+    pub fn operator(&self, operands: &[Cursor<'t>]) -> Option<&'t str> {
+        let [left, right] = operands else { return None };
+        let text = self.compiled.between(&left.extent()?.1, &right.extent()?.0)?.trim_ascii();
+        let is_operator =
+            (1..=3).contains(&text.len()) && text.iter().all(|byte| b"+-*/%<>=!&|^".contains(byte));
+        str::from_utf8(text).ok().filter(|_| is_operator)
+    }
+
     pub fn locate(&self, cursor: Cursor) -> Option<Location> {
         self.compiled.locate(&cursor.position()?)
     }
