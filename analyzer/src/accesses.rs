@@ -1,16 +1,20 @@
 //! What the rules about reads and writes have in common: names for the parties, and what a
 //! kernel's source says of an argument.
 
+use std::collections::{BTreeMap, BTreeSet};
 use std::rc::Rc;
 
 use cltape_format::api::Function;
 use cltape_model::residency::ProcessId;
-use cltape_model::text::{Size, indefinite};
+use cltape_model::text::{Size, indefinite, list};
 use cltape_model::{Access, Allocation, Command, Launch};
 use cltape_source::Usage;
 
 use crate::run::MergedRun;
-use crate::{Finding, Site};
+use crate::{AnalysisReport, Finding, Rule, Site};
+
+pub(crate) const NO_SUCH_PARAMETER: &str = "its source in the trace has no such parameter";
+pub(crate) const TOO_INDIRECT: &str = "its use of the argument is too indirect to follow";
 
 /// One access of a command.
 #[derive(Clone)]
@@ -32,6 +36,24 @@ pub(crate) struct ParamUsage {
     pub usage: Usage,
     /// The size of what it points to.
     pub element: Option<u64>,
+}
+
+/// The kernels whose sources left a rule's question open, by the reason.
+#[derive(Default)]
+pub(crate) struct Doubts(BTreeMap<Rc<str>, BTreeSet<Rc<str>>>);
+
+impl Doubts {
+    pub fn add(&mut self, reason: Rc<str>, launch: &Launch) {
+        self.0.entry(reason).or_default().insert(Rc::clone(&launch.kernel.name));
+    }
+
+    /// `question` is what to ask of "kernel `scale`".
+    pub fn report(self, rule: &Rule, report: &mut AnalysisReport, question: fn(&str) -> String) {
+        for (reason, kernels) in self.0 {
+            let kernels = list(kernels.iter().map(|name| format!("kernel `{name}`")), 4);
+            report.gap(rule, format!("could not tell {}: {reason}", question(&kernels)));
+        }
+    }
 }
 
 impl CommandAccess {
@@ -77,14 +99,13 @@ impl CommandAccess {
 
     /// The parameter through which a kernel makes it, or why that cannot be read.
     pub fn parameter(&self, run: &MergedRun, process: ProcessId) -> Result<ParamUsage, Rc<str>> {
-        const NOT_FOUND: &str = "its source in the trace has no such parameter";
-        let (Launch { kernel, .. }, index) = self.argument().ok_or(NOT_FOUND)?;
+        let (Launch { kernel, .. }, index) = self.argument().ok_or(NO_SUCH_PARAMETER)?;
         let device = self.command.device.and_then(|id| run.process(process)?.device(id));
         let device = device.ok_or("the trace does not describe its device")?;
         let found = run.sources.footprint(run.trace(process), kernel, device)?;
-        let index = usize::try_from(index).or(Err(NOT_FOUND))?;
+        let index = usize::try_from(index).or(Err(NO_SUCH_PARAMETER))?;
         let element = found.pointees.get(index).and_then(|element| Some(element.as_ref()?.size));
-        Ok(ParamUsage { usage: *found.usages.get(index).ok_or(NOT_FOUND)?, element })
+        Ok(ParamUsage { usage: *found.usages.get(index).ok_or(NO_SUCH_PARAMETER)?, element })
     }
 }
 

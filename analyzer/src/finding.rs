@@ -7,6 +7,7 @@ use cltape_model::InFlight;
 use cltape_model::callers::Caller;
 use cltape_model::privacy::Privacy;
 use cltape_model::text::Grouped;
+use cltape_source::Location;
 use derive_more::Display;
 use serde::{Serialize, Serializer};
 
@@ -98,6 +99,11 @@ pub struct Quote {
 }
 
 impl Quote {
+    pub(crate) fn of(location: &Location, label: impl Into<String>) -> Self {
+        let Location { file, line, line_text: text, span, .. } = location.clone();
+        Self { file, line, text, span, label: label.into() }
+    }
+
     /// The text before the name, the name, and the rest.
     pub(crate) fn parts(&self) -> [&str; 3] {
         let Self { text, span, .. } = self;

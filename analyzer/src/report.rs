@@ -11,6 +11,7 @@ use cltape_model::text::{Count, Printable, list};
 use itertools::Itertools;
 use serde::Serialize;
 
+use crate::rules::wrong_device;
 use crate::run::MergedRun;
 use crate::{
     DeviceMemory, Finding, KERNEL_RULES, KernelReport, LaunchCounts, Rule, Severity, memory,
@@ -30,7 +31,8 @@ pub struct AnalysisReport {
     pub launches: Option<LaunchCounts>,
     /// What was asked of each device, and what was measured.
     pub memory: Vec<DeviceMemory>,
-    /// Whether the calls put the data where it is computed on; `None` where they had no choice.
+    /// Whether the calls put the data where it is computed on; `None` where they had no choice, or
+    /// the trace leaves it open.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub calls_place_rightly: Option<bool>,
     pub traces: Vec<AnalyzedTrace>,
@@ -102,6 +104,13 @@ impl AnalysisReport {
     /// The severity of the gravest finding.
     pub fn worst(&self) -> Option<Severity> {
         self.findings.iter().map(|finding| finding.severity).max()
+    }
+
+    /// Whether the data is placed rightly, and no other rule has a complaint.
+    pub(crate) fn are_calls_right(&self) -> bool {
+        let is_complaint =
+            |it: &Finding| it.severity > Severity::Note && it.rule != wrong_device::RULE.name;
+        self.calls_place_rightly == Some(true) && !self.findings.iter().any(is_complaint)
     }
 
     /// Adds what was found inside the kernels of each trace.

@@ -35,7 +35,7 @@ impl fmt::Display for TextReport<'_> {
         }
         if !report.skips_calls && report.memory.iter().any(|device| device.asked >= WORTH_A_TABLE) {
             memory::write_table(f, &report.memory)?;
-            if report.calls_place_rightly == Some(true) {
+            if report.are_calls_right() {
                 writeln!(f, "the calls are right: they put the data where it is computed on")?;
             }
             writeln!(f)?;

@@ -169,6 +169,42 @@ static void host_pointer(void)
     FAILS_UNLESS_FIXED(clReleaseMemObject(buffer));
 }
 
+static void launch_in_groups_of(size_t global_size, size_t local_size, const char *options)
+{
+    const char *source = "__attribute__((reqd_work_group_size(64, 1, 1))) kernel void k(void) {}";
+    cl_program program = build_program(device.context, source, options);
+    cl_kernel kernel = CREATE(clCreateKernel, program, "k");
+    FAILS_UNLESS_FIXED(clEnqueueNDRangeKernel(device.queue, kernel, 1, NULL, &global_size,
+                                              &local_size, NO_EVENTS));
+    RELEASE(kernel);
+    RELEASE(program);
+}
+
+static void required_size(void)
+{
+    launch_in_groups_of(1024, is_fixed() ? 64 : 32, NULL);
+}
+
+static void uneven_groups(void)
+{
+    launch_in_groups_of(is_fixed() ? 1024 : 1000, 64, NULL);
+}
+
+// From OpenCL C 2.0 on, the last group may be smaller.
+static void required_size_non_uniform(void)
+{
+    launch_in_groups_of(1000, is_fixed() ? 64 : 128, "-cl-std=CL2.0");
+}
+
+// No call fails on PoCL.
+static void empty_read(void)
+{
+    cl_mem buffer = buffer_of(noise(1));
+    size_t size = is_fixed() ? BYTES : 0;
+    CHECK(clEnqueueReadBuffer(device.queue, buffer, CL_TRUE, 0, size, &host, NO_EVENTS));
+    RELEASE(buffer);
+}
+
 // Correct programs
 
 static void build_fallback(void)
@@ -226,6 +262,10 @@ int main(int argc, char **argv)
         {"host-access", host_access},
         {"wait-list", wait_list},
         {"host-pointer", host_pointer},
+        {"required-size", required_size},
+        {"uneven-groups", uneven_groups},
+        {"required-size-non-uniform", required_size_non_uniform},
+        {"empty-read", empty_read},
         {"build-fallback", build_fallback},
         {"stale-binary", stale_binary},
         {"probes", probes},

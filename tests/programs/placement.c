@@ -17,11 +17,21 @@ static cl_context contexts[DEVICES];
 static cl_command_queue queues[DEVICES];
 static char host_data[DATA_BYTES];
 
+static void list_devices(void)
+{
+    cl_platform_id platforms[DEVICES];
+    cl_uint platform_count, count = 0, more;
+    CHECK(clGetPlatformIDs(DEVICES, platforms, &platform_count));
+    for (cl_uint i = 0; i < platform_count && i < DEVICES && count < DEVICES; i++)
+        if (!clGetDeviceIDs(platforms[i], CL_DEVICE_TYPE_ALL, DEVICES - count, &devices[count],
+                            &more))
+            count += more;
+    require(count >= DEVICES, "two devices, as with POCL_DEVICES=\"pthread pthread\"");
+}
+
 static void open_devices(bool share_context)
 {
-    cl_uint count;
-    CHECK(clGetDeviceIDs(find_platform(), CL_DEVICE_TYPE_ALL, DEVICES, devices, &count));
-    require(count >= DEVICES, "two devices, as with POCL_DEVICES=\"pthread pthread\"");
+    list_devices();
     for (int i = 0; i < DEVICES; i++) {
         if (!share_context)
             contexts[i] = CREATE(clCreateContext, NULL, 1, &devices[i], NULL, NULL);
@@ -101,6 +111,22 @@ static void second_device_only(void)
 {
     open_devices(true);
     run("bump", 1, uploaded(1, DATA_BYTES));
+}
+
+// With `fixed`, the context has only the device that gets a queue.
+static void wide_context(void)
+{
+    list_devices();
+    int first = is_fixed();
+    contexts[1] = CREATE(clCreateContext, NULL, DEVICES - first, &devices[first], NULL, NULL);
+    queues[1] = CREATE(clCreateCommandQueue, contexts[1], devices[1], 0);
+    run("bump", 1, uploaded(1, DATA_BYTES));
+}
+
+static void no_kernel(void)
+{
+    open_devices(false);
+    uploaded(0, DATA_BYTES);
 }
 
 static void hand_over(void)
@@ -211,6 +237,8 @@ int main(int argc, char **argv)
         {"initial-copy-in-idle-context", initial_copy_in_idle_context},
         {"own-contexts", own_contexts},
         {"second-device-only", second_device_only},
+        {"wide-context", wide_context},
+        {"no-kernel", no_kernel},
         {"hand-over", hand_over},
         {"hand-over-by-copy", hand_over_by_copy},
         {"bounce", bounce},

@@ -50,7 +50,7 @@ pub(super) fn section(page: Page) -> Markup {
                 Some(measured) if measured.is_empty() => { "Real use was not measured." }
                 Some(_) => { "Dotted lines are measured." }
             }
-            @if page.report.calls_place_rightly == Some(true) {
+            @if page.report.are_calls_right() {
                 " The calls are right: they put the data where it is computed on."
             }
             @if unmarked > 0 { " Not marked: " (Count(unmarked, "later failure")) "." }

@@ -7,6 +7,7 @@ mod constant_memory;
 mod context_mismatch;
 mod death;
 mod failed_call;
+mod forbidden_access;
 mod host_memory_race;
 mod kernel_argument_race;
 mod leak;
@@ -17,11 +18,12 @@ mod oversubscription;
 pub(crate) mod private_array;
 mod process_died;
 mod queue_race;
+mod suspicious_argument;
 pub(crate) mod unfinished_call;
 mod uninitialized_read;
 mod use_after_release;
 mod work_group_size;
-mod wrong_device;
+pub(crate) mod wrong_device;
 
 use cltape_format::device_limits::Limit;
 use itertools::Itertools;
@@ -59,6 +61,8 @@ rules! {
         host_memory_race: host_memory_race::HostMemoryRace,
         kernel_argument_race: kernel_argument_race::KernelArgumentRace,
         uninitialized_read: uninitialized_read::UninitializedRead,
+        forbidden_access: forbidden_access::ForbiddenAccess,
+        suspicious_argument: suspicious_argument::SuspiciousArgument,
         leak: leak::Leak,
         use_after_release: use_after_release::UseAfterRelease,
         context_mismatch: context_mismatch::ContextMismatch,

@@ -4,7 +4,7 @@
 use std::collections::BTreeMap;
 use std::rc::Rc;
 
-use cltape_format::api::{Arg, Place, Work};
+use cltape_format::api::{Arg, Work};
 use cltape_format::layout::Layout;
 use cltape_format::mappings::maps_writable;
 use cltape_model::residency::ProcessId;
@@ -159,7 +159,7 @@ impl UnwrittenBytes {
 
     fn write(&mut self, touch: &CommandAccess) {
         let layout = touch.access().layout;
-        if is_view_with_pitches(touch) || self.unwritten.len() > MAX_PIECES {
+        if self.unwritten.len() > MAX_PIECES {
             self.unwritten.clear();
         } else if layout.runs().nth(MAX_PIECES).is_some() {
             self.unwritten.remove(layout.extent());
@@ -174,7 +174,7 @@ impl UnwrittenBytes {
         // A kernel that was given the memory as read-only may still have written it.
         let is_doubtful =
             |read: &CommandAccess| read.argument().is_some() && read.actor() != touch.actor();
-        if is_view_with_pitches(touch) || self.read.as_ref().is_some_and(is_doubtful) {
+        if self.read.as_ref().is_some_and(is_doubtful) {
             return 0;
         }
         let bytes = self.unwritten_in(layout);
@@ -223,17 +223,6 @@ fn writes(touch: &CommandAccess) -> bool {
 fn may_only_read(touch: &CommandAccess) -> bool {
     touch.access().mode == Mode::ReadWrite
         && touch.argument().is_some_and(|(launch, index)| launch.kernel.param(index).is_none())
-}
-
-/// Whether it goes through an image over a buffer, where the model does not place the rows.
-fn is_view_with_pitches(touch: &CommandAccess) -> bool {
-    let (access, is_image) = (touch.access(), |place| matches!(place, Place::Image(..)));
-    let goes_through_image = match touch.command.work {
-        Work::Copy(from, to) => is_image(if access.mode.writes() { to } else { from }),
-        Work::Fill(place) | Work::Map(place) => is_image(place),
-        _ => access.through.is_some_and(|through| through.image.is_some()),
-    };
-    goes_through_image && access.allocation().is_some_and(|own| own.backing != Backing::Image)
 }
 
 impl UnwrittenReads {

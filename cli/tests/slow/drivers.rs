@@ -127,3 +127,18 @@ fn sanitize_finds_the_same_on_every_driver() {
         rusticl.finds_the_marked_faults(name);
     }
 }
+
+#[test]
+fn an_image_over_a_buffer_has_its_row_pitch() {
+    let bench = intel();
+    assert_eq!(bench.rules_broken_by("forbidden pitched-race"), ["queue-race"]);
+    assert_eq!(bench.rules_broken_by("forbidden pitched-race fixed"), [""; 0]);
+}
+
+#[test]
+fn a_smaller_last_group_is_not_blamed_where_it_is_allowed() {
+    let bench = intel();
+    assert_eq!(bench.rules_broken_by("failures required-size-non-uniform fixed"), [""; 0]);
+    bench.record("t", "failures required-size-non-uniform");
+    bench.run("cltape analyze t").expect(1).prints("`reqd_work_group_size` of 64");
+}

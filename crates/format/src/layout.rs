@@ -49,6 +49,13 @@ impl Layout {
         Some(Self { start, end: start.checked_add(self.end - self.start)?, ..self })
     }
 
+    /// The same rows and slices of a rectangle, were they as far apart as those of `other`.
+    pub fn with_pitches_of(self, other: &Self) -> Option<Self> {
+        let (slice, in_slice) = (self.start / self.slice_pitch, self.start % self.slice_pitch);
+        let origin = [in_slice % self.row_pitch, in_slice / self.row_pitch, slice];
+        Self::rect(origin, self.region, other.row_pitch, other.slice_pitch)
+    }
+
     /// From the first byte to the last, gaps included.
     pub fn extent(&self) -> Range<u64> {
         self.start..self.end

@@ -1,6 +1,7 @@
 //! A call failed, and no other rule explains why.
 
 mod cause;
+mod empty;
 mod failure;
 mod history;
 mod meaning;
@@ -19,6 +20,7 @@ use rustc_hash::FxHashMap;
 use super::{Check, Rule, unfinished_call};
 use crate::run::{MergedRun, TraceStep};
 use crate::{AnalysisReport, Finding, Severity, Site};
+use empty::EmptyCommands;
 use failure::FailureGroup;
 use history::ProcessFailures;
 use nature::Nature;
@@ -36,6 +38,7 @@ pub(super) struct FailedCall {
     /// The failures of those that have ended, by their message and the rule that claims them.
     judged: BTreeMap<Severity, BTreeMap<(String, Option<&'static str>), FailureGroup>>,
     left_out: u64,
+    empty_commands: EmptyCommands,
 }
 
 impl Check for FailedCall {
@@ -44,6 +47,7 @@ impl Check for FailedCall {
     }
 
     fn observe(&mut self, step: &TraceStep) {
+        self.empty_commands.observe(step);
         if let Some(call) = step.entered() {
             if let Some(code) = call.failure() {
                 self.histories.entry(step.id).or_default().fail(step, call, code);
@@ -89,6 +93,7 @@ impl Check for FailedCall {
             findings.push(finding);
         }
         report.findings.extend(findings);
+        report.findings.extend(self.empty_commands.findings());
         // A death comes after the failure that led to it.
         report.findings.sort_by_key(|finding| finding.cause == Some(RULE.name));
         if self.left_out > 0 {

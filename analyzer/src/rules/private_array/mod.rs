@@ -119,13 +119,8 @@ fn warning(
     let Variable { name, type_spelling, bytes, function, location } = largest;
     finding.message += &format!(" (`{name}`, line {})", location.line);
     let within = if function == kernel { String::new() } else { format!(", in `{function}`") };
-    finding.source = Some(Quote {
-        file: location.file.clone(),
-        line: location.line,
-        text: location.line_text.clone(),
-        span: location.span.clone(),
-        label: format!("`{type_spelling}` takes {} bytes{within}", Grouped(*bytes)),
-    });
+    let label = format!("`{type_spelling}` takes {} bytes{within}", Grouped(*bytes));
+    finding.source = Some(Quote::of(location, label));
     if !others.is_empty() {
         let others = others.iter().map(|Variable { name, bytes, location, .. }| {
             format!("`{name}` ({} bytes, {}:{})", Grouped(*bytes), location.file, location.line)

@@ -7,14 +7,16 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::rc::Rc;
 
 use cltape_model::residency::ProcessId;
-use cltape_model::text::{Size, list};
+use cltape_model::text::Size;
 use cltape_model::{Effect, Element, Mode};
 use cltape_source::Usage;
 use derive_more::Display;
 use rustc_hash::FxHashMap;
 
 use super::{Check, Rule};
-use crate::accesses::{Accessor, CommandAccess, describe_allocation, note_if_incomplete};
+use crate::accesses::{
+    Accessor, CommandAccess, Doubts, TOO_INDIRECT, describe_allocation, note_if_incomplete,
+};
 use crate::run::{MergedRun, TraceStep, total};
 use crate::{AnalysisReport, Finding, Severity, Site, Standing};
 use history::RecentAccesses;
@@ -90,7 +92,7 @@ impl Check for QueueRace {
             (process.trace, place(later), place(earlier))
         });
         let mut folded = BTreeMap::new();
-        let mut doubts = BTreeMap::<Rc<str>, BTreeSet<String>>::new();
+        let mut doubts = Doubts::default();
         for suspect in suspects {
             let [(first, first_traits), (second, second_traits)] =
                 suspect.touches.each_ref().map(|touch| judge(run, suspect.process, touch));
@@ -111,16 +113,16 @@ impl Check for QueueRace {
                 continue;
             }
             for (effect, touch) in effects.into_iter().zip(&suspect.touches) {
-                if let AccessEffect::MayWrite(reason) = effect {
-                    doubts.entry(reason).or_default().insert(touch.subject());
+                if let AccessEffect::MayWrite(reason) = effect
+                    && let Some((launch, _)) = touch.argument()
+                {
+                    doubts.add(reason, launch);
                 }
             }
         }
-        for (reason, kernels) in doubts {
-            let kernels = list(kernels, 4);
-            let doubt = format!("whether {kernels} writes memory that an unordered command uses");
-            report.gap(&RULE, format!("could not tell {doubt}: {reason}"));
-        }
+        doubts.report(&RULE, report, |kernels| {
+            format!("whether {kernels} writes memory that an unordered command uses")
+        });
         if self.has_overflowed {
             report.gap(&RULE, "there were too many kinds of unordered commands to judge".into());
         }
@@ -172,7 +174,7 @@ fn judge(run: &MergedRun, id: ProcessId, touch: &CommandAccess) -> (AccessEffect
         Ok(Usage { writes: true, .. }) => AccessEffect::Writes,
         Ok(Usage { is_open: false, .. } | Usage { is_const: true, .. }) => AccessEffect::Reads,
         _ if is_output => AccessEffect::Writes,
-        Ok(_) => AccessEffect::MayWrite("its use of the argument is too indirect to follow".into()),
+        Ok(_) => AccessEffect::MayWrite(TOO_INDIRECT.into()),
         Err(reason) => AccessEffect::MayWrite(reason),
     };
     (effect, KernelTraits { element, ignores_numbers })

@@ -79,6 +79,10 @@ impl Bounces {
             traffic.bytes.saturating_add(moves.saturating_mul(extent.end - extent.start));
     }
 
+    pub fn has_any(&self) -> bool {
+        !self.found.is_empty()
+    }
+
     pub fn findings(self) -> impl Iterator<Item = Finding> {
         self.found.into_values().filter(|traffic| traffic.bytes >= THRESHOLD).map(Traffic::finding)
     }

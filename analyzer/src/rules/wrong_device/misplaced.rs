@@ -46,7 +46,7 @@ impl Misplacements {
         }
     }
 
-    /// One for each card. `are_calls_right` is whether the rule's other forms found nothing.
+    /// One for each card. `are_calls_right` is whether all calls were seen, and none is at fault.
     pub fn findings(self, run: &MergedRun, are_calls_right: bool) -> Vec<Finding> {
         let mut found = Repeats::default();
         for (&id, chosen) in &self.chosen {

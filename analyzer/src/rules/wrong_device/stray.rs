@@ -96,6 +96,10 @@ impl Strays {
         }
     }
 
+    pub fn has_any(&self) -> bool {
+        !self.found.is_empty()
+    }
+
     pub fn findings(self) -> impl Iterator<Item = Finding> {
         self.found.into_values().filter(|stray| stray.bytes >= THRESHOLD).map(Stray::finding)
     }

@@ -32,6 +32,12 @@ fn the_cause_is_given_where_the_trace_shows_it() {
     for (scenario, cause, count) in [
         ("unset-argument", "argument 1 (`salt`) of kernel `stir` is not set", 5),
         ("unset-argument-without-info", "argument 1 (`salt`) of kernel `stir` is not set", 5),
+        (
+            "required-size",
+            "`reqd_work_group_size` of 64 × 1 × 1, and is launched with local size 32",
+            1,
+        ),
+        ("uneven-groups", "local size 64 does not divide global size 1,000", 1),
         ("kernel-name", "no kernel `shake`, only `stir`", 1),
         ("past-the-end", "4,096 bytes at offset 1,024 ends 1,024 bytes past a buffer of 4,096", 1),
         ("host-access", "may not write memory with CL_MEM_HOST_READ_ONLY", 1),
@@ -73,6 +79,12 @@ fn a_crash_on_the_missing_result_points_to_the_failure_and_comes_after_it() {
 fn a_device_that_lacks_one_format_is_not_said_to_lack_images() {
     let finding = Report::on(&Bench::on_pocl(), "failures image-format").only(NOTE);
     assert_says(&finding["message"], "has such images (CL_RGB, CL_UNORM_SHORT_565)");
+}
+
+#[test]
+fn an_empty_read_that_succeeds_gets_a_note() {
+    let finding = faulty_with_twin(&Bench::on_pocl(), "failures empty-read").only(NOTE);
+    assert_says(&finding["message"], "has a size of zero, which some drivers refuse");
 }
 
 #[test]

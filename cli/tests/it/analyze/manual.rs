@@ -98,12 +98,10 @@ fn facts(driver: &Driver) -> Vec<(String, &Basis)> {
             (format!("{:?} above {}: it {}.", it.of, Size(it.most), it.beyond), &it.basis)
         }),
     );
-    facts.extend(
-        driver
-            .watchdogs
-            .iter()
-            .map(|it| (format!("A launch has {} s under {}.", it.seconds, it.name), &it.basis)),
-    );
+    facts.extend(driver.watchdogs.iter().map(|it| {
+        let backlog = if it.counts_backlog { ", with those queued before it," } else { "" };
+        (format!("A launch{backlog} has {} s under {}.", it.seconds, it.name), &it.basis)
+    }));
     facts.extend(
         driver.variables.iter().map(|it| (format!("`{}` {}.", it.name, it.effect), &it.basis)),
     );

@@ -2,7 +2,9 @@
 
 use std::collections::BTreeMap;
 use std::fs;
+use std::ops::Range;
 use std::sync::Arc;
+use std::time::Duration;
 
 use cltape_format::api::{Arg, Function};
 use cltape_format::device::{DeviceInfo, Property};
@@ -209,8 +211,15 @@ impl Program {
 
     /// The driver's time for the latest launch.
     pub fn time_launch(&mut self, milliseconds: u64) {
-        let (call, ended) = (self.last_call, milliseconds * 1_000_000);
-        self.fact(Fact::Timing(facts::Timing { call, queued: 0, submitted: 0, started: 0, ended }));
+        self.time_queued_launch(0, 0..milliseconds);
+    }
+
+    /// The same with when it was enqueued, all in milliseconds.
+    pub fn time_queued_launch(&mut self, queued: u64, ran: Range<u64>) {
+        let [queued, started, ended] = [queued, ran.start, ran.end].map(|time| time * 1_000_000);
+        let timing =
+            facts::Timing { call: self.last_call, queued, submitted: queued, started, ended };
+        self.fact(Fact::Timing(timing));
     }
 
     pub fn end(mut self, end: End) {
@@ -225,6 +234,13 @@ impl Program {
 
     pub fn wait(&mut self, status: i32) {
         self.call(Function::clFinish, &[self.on_queue()], status, Value::Null);
+    }
+
+    /// A wait that succeeds after so long, by the trace's clock alone.
+    pub fn wait_for(&mut self, time: Duration) {
+        self.enter(Function::clFinish, &[self.on_queue()]);
+        let returned = Return { status: 0, result: Value::Null, outputs: Vec::new() };
+        self.lane.exit_at(&returned, self.last_call.1 + time.as_nanos() as u64).unwrap();
     }
 
     /// Marks the trace as partial.

@@ -1,5 +1,5 @@
-use super::{MIB, Report, assert_says, small_pocl};
-use crate::support::Bench;
+use super::{MIB, Report, assert_says, faulty_with_twin, small_pocl};
+use crate::support::{Bench, Driver};
 
 const WARNING: &str = "warning[wrong-device]";
 
@@ -49,4 +49,30 @@ fn processes_crowd_a_device_only_while_its_twin_idles() {
     let finding = Report::on(&bench, "placement crowd").only(WARNING);
     assert_says(&finding, "2 processes crowd device 0 with 8 MiB, while its twin, device 1");
     Report::on(&bench, "placement spread").assert_clean();
+}
+
+#[test]
+fn an_idle_device_on_another_platform_counts() {
+    let bench = Bench::on(&[Driver::Pocl, Driver::Rusticl]);
+    let finding = Report::on(&bench, "placement crowd").only(WARNING);
+    assert_says(&finding["message"], "while device 1, of the same type, stays idle");
+    Report::on(&bench, "placement spread").assert_clean();
+}
+
+#[test]
+fn a_context_holds_a_device_that_gets_no_queue() {
+    let finding = faulty_with_twin(&twins(), "placement wide-context").only(WARNING);
+    assert_says(&finding["message"], "holds device 0 without a queue, and computes on device 1");
+}
+
+#[test]
+fn the_calls_are_called_right_only_where_that_was_seen() {
+    let bench = twins();
+    for (scenario, is_right) in
+        [("own-contexts", true), ("no-kernel", false), ("wide-context", false), ("crowd", false)]
+    {
+        bench.record("t", &format!("placement {scenario}"));
+        let text = bench.run("cltape analyze t").expect(0).stdout;
+        assert_eq!(text.contains("the calls are right"), is_right, "{scenario}: {text}");
+    }
 }

@@ -97,7 +97,7 @@ impl Lane {
         self.exit_at(returned, self.chunks.file.now())
     }
 
-    pub(super) fn exit_at(&mut self, returned: &Return, time: u64) -> io::Result<()> {
+    pub fn exit_at(&mut self, returned: &Return, time: u64) -> io::Result<()> {
         self.chunks.append(record::EXIT, time, |body| body.returned(returned))
     }
 

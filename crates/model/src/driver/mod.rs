@@ -122,6 +122,9 @@ pub struct Watchdog {
     /// A property that says whether it applies, and overrules `system` where a device has it.
     pub switch: Option<String>,
     pub seconds: u64,
+    /// Whether a launch's time runs from its submission, and so while it waits behind others.
+    #[serde(default)]
+    pub counts_backlog: bool,
     /// Where the time can be raised.
     pub setting: Option<String>,
 }

@@ -110,6 +110,23 @@ impl Mem {
         }
     }
 
+    /// Where all of its bytes lie in the allocation.
+    pub fn whole(&self) -> Option<Layout> {
+        self.pitched().or_else(|| Layout::linear(self.offset, self.size))
+    }
+
+    /// Where the bytes that a transfer names lie in the allocation.
+    pub fn place(&self, layout: Layout) -> Option<Layout> {
+        let layout = self.pitched().map_or(Some(layout), |all| layout.with_pitches_of(&all))?;
+        layout.moved_by(self.offset)
+    }
+
+    /// An image over a buffer has its rows where its pitches say. Any other counts as packed.
+    fn pitched(&self) -> Option<Layout> {
+        let image = self.image.filter(|_| self.allocation.backing != Backing::Image)?;
+        image.initial_layout(self.offset)
+    }
+
     /// The object that a call creates, with the object whose storage it views.
     pub(crate) fn created_by(
         call: &Rc<Call>,

@@ -13,7 +13,7 @@ use opencl_sys::{CL_MEM_READ_ONLY, CL_MEM_WRITE_ONLY};
 use smallvec::SmallVec;
 
 use super::Process;
-use crate::{Access, Command, Kernel, Launch, Mode, Through};
+use crate::{Access, Allocation, Command, Kernel, Launch, Mode, Through};
 
 impl Command {
     /// The command that `call` would make in the process as it is now.
@@ -51,9 +51,9 @@ impl Command {
             Work::Migrate | Work::Native => {
                 let mode = if work == Work::Native { Mode::ReadWrite } else { Mode::Place };
                 for id in args.get(Arg::mem_objects).objects() {
-                    let layout = objects.mem(id).and_then(|mem| Layout::linear(0, mem.size));
-                    let span = layout.map(|layout| Span { mem: Some(id), layout });
-                    command.touch(process, span, mode);
+                    if let Some(mem) = objects.mem(id) {
+                        command.touch_allocation(&mem.allocation, mem.whole(), mode);
+                    }
                 }
                 for pointer in args.get(Arg::pointers).list().iter().chain([args.get(Arg::ptr)]) {
                     command.touch_shared(process, pointer.int(), mode);
@@ -85,8 +85,7 @@ impl Command {
         for (&index, argument) in kernel.arguments.iter() {
             let reached = match (argument.object, argument.set_by.args().int(Arg::arg_value)) {
                 (Some(id), _) => process.objects.mem(id).map(|mem| {
-                    let layout = Layout::linear(mem.offset, mem.size);
-                    (Rc::clone(&mem.allocation), layout, mem.flags, mem.offset, mem.image)
+                    (Rc::clone(&mem.allocation), mem.whole(), mem.flags, mem.offset, mem.image)
                 }),
                 (None, 0) => None,
                 (None, pointer) => process.shared_at(pointer).map(|(allocation, start)| {
@@ -115,11 +114,19 @@ impl Command {
     }
 
     fn touch_shared(&mut self, process: &Process, pointer: u64, mode: Mode) {
-        if let Some((shared, _)) = process.shared_at(pointer)
-            && let Some(layout) = shared.whole()
-        {
-            self.accesses.push(Access { allocation: Some(shared), layout, mode, through: None });
+        if let Some((shared, _)) = process.shared_at(pointer) {
+            self.touch_allocation(&shared, shared.whole(), mode);
         }
+    }
+
+    fn touch_allocation(&mut self, of: &Rc<Allocation>, layout: Option<Layout>, mode: Mode) {
+        let allocation = Some(Rc::clone(of));
+        self.accesses.extend(layout.map(|layout| Access {
+            allocation,
+            layout,
+            mode,
+            through: None,
+        }));
     }
 
     fn touch(&mut self, process: &Process, span: Option<Span>, mode: Mode) {
@@ -127,7 +134,7 @@ impl Command {
             let (allocation, layout) = match mem {
                 Some(id) => {
                     let mem = process.objects.mem(id)?;
-                    (Some(Rc::clone(&mem.allocation)), layout.moved_by(mem.offset)?)
+                    (Some(Rc::clone(&mem.allocation)), mem.place(layout)?)
                 }
                 None => match process.shared_at(layout.extent().start) {
                     Some((shared, offset)) => (Some(shared), layout.moved_to(offset)?),

@@ -83,7 +83,7 @@ impl Process {
             || self.mappings.iter().any(|mapping| {
                 let mem = mapping.mem.and_then(|id| self.objects.mem(id));
                 let mem = mem.filter(|mem| Rc::ptr_eq(&mem.allocation, allocation));
-                let mapped = mem.and_then(|mem| mapping.extra.0.layout.moved_by(mem.offset));
+                let mapped = mem.and_then(|mem| mem.place(mapping.extra.0.layout));
                 mapped.is_some_and(|mapped| overlap(&mapped.extent(), bytes))
             })
     }
@@ -128,7 +128,7 @@ impl Process {
             None => Window::Bytes { offset: args.int(Arg::offset) },
         };
         let (allocation, zero_copy) = (Rc::clone(&mem.allocation), self.zero_copy_in(mem));
-        let (layout, host) = (span.layout.moved_by(mem.offset)?, mapping.layout);
+        let (layout, host) = (mem.place(span.layout)?, mapping.layout);
         Some(Exposed { mem: id, window, allocation, layout, host, zero_copy })
     }
 

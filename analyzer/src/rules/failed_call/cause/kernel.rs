@@ -1,12 +1,14 @@
 //! Why a kernel could not be made, given an argument, or launched.
 
+use std::iter::repeat;
 use std::rc::Rc;
 
 use cltape_format::api::{Action, Arg};
+use cltape_format::device::DeviceInfo;
 use cltape_format::facts::KernelParam;
 use cltape_format::{Call, Value};
 use cltape_model::text::{Count, Grouped, argument_label, list};
-use cltape_model::{Element, Kernel};
+use cltape_model::{Build, Element, Kernel, dimensions};
 use opencl_sys as cl;
 
 use super::{FailureCause, quote};
@@ -130,19 +132,55 @@ fn launch(step: &TraceStep, call: &Call, kernel: &Kernel, code: i32) -> Option<F
         cl::CL_INVALID_GLOBAL_WORK_SIZE if sizes(Arg::global_work_size).any(|size| size == 0) => {
             "the global size is zero".to_owned()
         }
-        cl::CL_INVALID_WORK_GROUP_SIZE => {
-            let mut pairs = sizes(Arg::global_work_size).zip(sizes(Arg::local_work_size));
-            let (global, local) = pairs.find(|&(global, local)| !global.is_multiple_of(local))?;
-            let [global, local] = [global, local].map(Grouped);
-            let text = format!("local size {local} does not divide global size {global}");
-            let help = "round the global size up and let the kernel skip the surplus, or pass no \
-                        local size";
-            return Some(FailureCause::from(text).with_help(help));
-        }
+        cl::CL_INVALID_WORK_GROUP_SIZE => return group_size(step, call, kernel),
         // Drivers differ in the code that they give for this.
         _ => return built_elsewhere(step, call, kernel),
     };
     Some(text.into())
+}
+
+fn group_size(step: &TraceStep, call: &Call, kernel: &Kernel) -> Option<FailureCause> {
+    let (args, objects) = (call.args(), &step.process.objects);
+    let sizes = |arg| args.get(arg).list().iter().map(Value::int);
+    let device = step.process.device(objects.device_of(args.queue()?)?)?.recorded();
+    let figures = kernel.figures(device.id, objects);
+    let required = figures.and_then(|figures| figures.required_group_size.as_deref());
+    let local: Vec<_> = sizes(Arg::local_work_size).collect();
+    if let Some(required) = required.filter(|sizes| !sizes.contains(&0))
+        && !local.iter().chain(repeat(&1)).take(required.len()).eq(required)
+    {
+        let given = match call.function.position(Arg::local_work_size) {
+            None => "as a task".to_owned(),
+            Some(_) if local.is_empty() => "without a local size".to_owned(),
+            Some(_) => format!("with local size {}", dimensions(&local)),
+        };
+        let (name, required) = (&kernel.name, dimensions(required));
+        let text = format!(
+            "kernel `{name}` has a `reqd_work_group_size` of {required}, and is launched {given}"
+        );
+        let help = "pass that local size; CL_KERNEL_COMPILE_WORK_GROUP_SIZE gives it";
+        return Some(FailureCause::from(text).with_help(help));
+    }
+    if kernel.build.as_ref().is_some_and(|build| allows_smaller_groups(build, &device.info)) {
+        return None;
+    }
+    let mut pairs = sizes(Arg::global_work_size).zip(local);
+    let (global, local) = pairs.find(|&(global, local)| !global.is_multiple_of(local))?;
+    let [global, local] = [global, local].map(Grouped);
+    let text = format!("local size {local} does not divide global size {global}");
+    let help =
+        "round the global size up and let the kernel skip the surplus, or pass no local size";
+    Some(FailureCause::from(text).with_help(help))
+}
+
+/// Whether the last group of a launch may be smaller than the others.
+fn allows_smaller_groups(build: &Build, device: &DeviceInfo) -> bool {
+    let is_supported = device.version().is_some_and(|version| version.0 == 2)
+        || device.number("CL_DEVICE_NON_UNIFORM_WORK_GROUP_SUPPORT") == Some(1);
+    let standards = ["-cl-std=CL2.0", "-cl-std=CL3.0"];
+    let options = build.options();
+    let has = |option: &str| options.split_whitespace().any(|word| word == option);
+    is_supported && standards.into_iter().any(has) && !has("-cl-uniform-work-group-size")
 }
 
 pub fn built_elsewhere(step: &TraceStep, call: &Call, kernel: &Kernel) -> Option<FailureCause> {

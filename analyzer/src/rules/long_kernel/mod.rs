@@ -1,6 +1,9 @@
 //! A launch takes nearly as long as the device's watchdog allows, or longer.
 
+mod backlog;
+
 use std::collections::BTreeMap;
+use std::ops::Range;
 use std::rc::Rc;
 use std::time::Duration;
 
@@ -12,16 +15,17 @@ use cltape_format::{Call, CallId, Outcome};
 use cltape_model::driver::{Known, Watchdog};
 use cltape_model::residency::ProcessId;
 use cltape_model::text::Count;
-use cltape_model::{Command, Device, Effect, InFlight, KernelLaunches};
+use cltape_model::{Command, Device, DeviceId, Effect, InFlight, KernelLaunches};
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::{Check, Rule};
 use crate::handles::is_wait;
 use crate::run::{MergedRun, TraceStep, total};
 use crate::{AnalysisReport, Finding, Severity, Site};
+use backlog::Backlog;
 
 pub(crate) const RULE: Rule =
-    Rule { name: "long-kernel", explanation: include_str!("long_kernel.md") };
+    Rule { name: "long-kernel", explanation: include_str!("explanation.md") };
 
 /// Device times come late, and nothing says whether they will. So many launches wait for theirs.
 const LAUNCHES_KEPT: usize = 1 << 16;
@@ -37,6 +41,8 @@ pub(super) struct LongKernel {
     /// When each process last set a user event. A wait before that was not the device's doing.
     last_gate: FxHashMap<ProcessId, u64>,
     timed: FxHashSet<ProcessId>,
+    /// By process, device, and whether the device measured the times.
+    backlogs: BTreeMap<(ProcessId, DeviceId, bool), Backlog>,
     /// By device and kernels.
     found: BTreeMap<(String, Vec<String>), Overrun>,
 }
@@ -91,7 +97,10 @@ impl Check for LongKernel {
         }
     }
 
-    fn conclude(self: Box<Self>, _: &MergedRun, report: &mut AnalysisReport) {
+    fn conclude(mut self: Box<Self>, _: &MergedRun, report: &mut AnalysisReport) {
+        for mut backlog in std::mem::take(&mut self.backlogs).into_values() {
+            backlog.take().into_iter().for_each(|batch| self.add(batch));
+        }
         // Device times overrule a wait, which also holds the time that a driver takes to compile.
         let stands = |overrun: &Overrun| {
             overrun.evidence != TimingEvidence::Wait
@@ -131,10 +140,14 @@ impl LongKernel {
         self.timed.insert(step.id);
         let CallId(lane, entered) = timing.call;
         let time = Duration::from_nanos(timing.ended.saturating_sub(timing.started));
-        let launch = self.recent.remove(&(entered, lane, step.id.trace));
-        if let Some(launch) = launch.filter(|launch| time >= launch.allowed() / 2) {
-            let evidence = TimingEvidence::DeviceTime;
-            self.add(Overrun { launch, evidence, time, wait: None, count: 1 });
+        let Some(launch) = self.recent.remove(&(entered, lane, step.id.trace)) else { return };
+        let (watchdog, allowed) = (launch.watchdog, launch.allowed());
+        let evidence = TimingEvidence::DeviceTime;
+        let overrun = Overrun { launch, evidence, time, wait: None, count: 1 };
+        if watchdog.counts_backlog {
+            self.queue(overrun, timing.queued..timing.ended);
+        } else if time >= allowed / 2 {
+            self.add(overrun);
         }
     }
 
@@ -156,11 +169,29 @@ impl LongKernel {
         let moved = total(commands.iter().filter_map(|command| command.transferred()));
         let start = wait.entered().max(self.last_gate.get(&step.id).copied().unwrap_or(0));
         let nanos = end.saturating_sub(start).saturating_sub(moved.saturating_mul(NANOS_PER_BYTE));
+        let wait = Some((step.site(wait), launches));
+        if launch.watchdog.counts_backlog {
+            let launched = commands.iter().filter(|command| !command.launches.is_empty());
+            let enqueued = launched.map(|command| command.call.entered()).max()?;
+            let time = Duration::from_nanos(nanos);
+            return self.queue(Overrun { launch, evidence, time, wait, count: 1 }, enqueued..end);
+        }
         let time = Duration::from_nanos(nanos / launches);
         // A reset comes on the dot, and the launch began a little before the wait.
-        let wait = Some((step.site(wait), launches));
         (time >= launch.allowed() * 9 / 10)
             .then(|| self.add(Overrun { launch, evidence, time, wait, count: 1 }))
+    }
+
+    /// Adds launches to their device's backlog. `Some` where their wait failed or never ended, and
+    /// the backlog explains that.
+    fn queue(&mut self, part: Overrun, lifetime: Range<u64>) -> Option<()> {
+        let (SlowKernel { site, device, .. }, evidence) = (&part.launch, part.evidence);
+        let key = (site.process_id(), device.id, evidence == TimingEvidence::DeviceTime);
+        let backlog = self.backlogs.entry(key).or_default();
+        let earlier = backlog.add(part, lifetime);
+        let fatal = if evidence >= TimingEvidence::EndlessWait { backlog.take() } else { None };
+        earlier.into_iter().for_each(|batch| self.add(batch));
+        fatal.map(|batch| self.add(batch))
     }
 
     fn add(&mut self, mut overrun: Overrun) {
@@ -198,15 +229,20 @@ impl Overrun {
     fn finding(self) -> Finding {
         let SlowKernel { site, kernels, device, watchdog } = self.launch;
         let only = kernels.only();
-        let which =
-            only.map_or_else(|| format!("among {kernels}"), |name| format!("of kernel `{name}`"));
+        let launches = total(kernels.kernels().iter().map(|kernel| kernel.launches));
+        let is_batch = watchdog.counts_backlog && launches > 1;
+        let (subject, scope) = match only {
+            _ if is_batch => (format!("a batch of {kernels}"), " for all that is queued"),
+            Some(name) => (format!("one launch of kernel `{name}`"), ""),
+            None => (format!("one launch among {kernels}"), ""),
+        };
         let about = match self.evidence {
             TimingEvidence::DeviceTime => "",
             TimingEvidence::EndlessWait => "over ",
             TimingEvidence::Wait | TimingEvidence::FailedWait => "about ",
         };
         let message = format!(
-            "one launch {which} takes {about}{:.2} s, where {} allows {} s",
+            "{subject} takes {about}{:.2} s, where {} allows {} s{scope}",
             self.time.as_secs_f64(),
             watchdog.name,
             watchdog.seconds
@@ -215,8 +251,8 @@ impl Overrun {
         let severity = if was_reset { Severity::Error } else { Severity::Warning };
         let mut finding = Finding::new(&RULE, severity, message);
         (finding.count, finding.kernel) = (self.count, only.map(String::from));
-        finding
-            .cite(site, if only.is_some() { "launches it" } else { "launches the first of them" });
+        let is_single = only.is_some() && !is_batch;
+        finding.cite(site, if is_single { "launches it" } else { "launches the first of them" });
         match self.wait {
             Some((wait, launches)) => {
                 finding.cite(wait, "waits for it");
@@ -228,16 +264,20 @@ impl Overrun {
             }
             None => finding.note("the time is the device's own measurement"),
         }
-        finding.note(format!(
-            "the watchdog resets {device}, and every context on it is lost ({})",
-            watchdog.basis
-        ));
+        let effect = match watchdog.counts_backlog {
+            true => format!("cancels what {device} has not finished so long after its submission"),
+            false => format!("resets {device}, and every context on it is lost"),
+        };
+        finding.note(format!("the watchdog {effect} ({})", watchdog.basis));
         if device.is_profile() {
             let recorded = device.recorded().info.name();
             finding.note(format!("the launch ran on {recorded}, whose speed differs"));
         }
         let raise = watchdog.setting.as_ref().map(|setting| format!(", or raise {setting}"));
-        let help = "split the work into shorter launches, with a global offset for each";
+        let help = match is_batch {
+            true => "wait for the queue after every few seconds of work",
+            false => "split the work into shorter launches, with a global offset for each",
+        };
         finding.with_help(format!("{help}{}", raise.unwrap_or_default()))
     }
 }
