@@ -10,6 +10,7 @@ const HELPERS: &str = "
 #define ADD(to, term) to += term
 void put(global int *to) { to[0] = 1; }
 void put_if(global int *to, int wanted) { if (wanted) to[0] = 1; }
+#define CLEAR_XYZ(at) ((global int4 *)at)[0].xyz = 0
 //! buffer plain int 64 1
 //! buffer in int 64 1 read_only
 //! buffer out int 64 1 write_only
@@ -92,6 +93,7 @@ fn loads_from_write_only_memory() {
             ("p[i] = n != 0 ? n * p[i] : 1;", 0, ""),
             ("p[i] = sizeof(p[0]); put(p); vstore2((int2)1, 0, p);", 0, ""),
             ("((global int4 *)p)[0].xy = 1;", 0, ""),
+            ("CLEAR_XYZ(p);", 0, ""),
         ],
     );
 }

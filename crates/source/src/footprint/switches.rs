@@ -97,6 +97,10 @@ impl<'t> GuardReader<'_, 't> {
             clang::CXCursor_ForStmt
             | clang::CXCursor_WhileStmt
             | clang::CXCursor_DoStmt
+            | clang::CXCursor_CXXForRangeStmt
+            | clang::CXCursor_BlockExpr
+            | clang::CXCursor_LambdaExpr
+            | clang::CXCursor_GenericSelectionExpr
             | clang::CXCursor_SwitchStmt => self.guard.is_certain = false,
             clang::CXCursor_BinaryOperator if index == 1 && !node.is_floating() => {
                 let operands = node.children();

@@ -241,7 +241,9 @@ impl<'t> FunctionVisit<'_, 't> {
             }
             // libclang has no name for a vector's components either, but they are spelt out.
             CursorKind::Implicit
-                if (node.ty().size(), node.extent()) == (place.ty().size(), place.extent()) =>
+                if node.ty().size() == place.ty().size()
+                    && node.ty().number() == place.ty().number()
+                    && node.extent() == place.extent() =>
             {
                 self.summary.read |= set;
                 self.touch(set, &[Direction::Load], place);
