@@ -99,9 +99,9 @@ pub struct Quote {
 }
 
 impl Quote {
-    pub(crate) fn at(location: &Location, label: String) -> Self {
-        let Location { file, line, line_text, span, .. } = location.clone();
-        Self { file, line, text: line_text, span, label }
+    pub(crate) fn of(location: &Location, label: impl Into<String>) -> Self {
+        let Location { file, line, line_text: text, span, .. } = location.clone();
+        Self { file, line, text, span, label: label.into() }
     }
 
     /// The text before the name, the name, and the rest.

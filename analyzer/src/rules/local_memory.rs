@@ -104,7 +104,7 @@ fn in_build(kernel: &IdleKernel) -> Option<Finding> {
     let exceeded = device.limits.check_local_memory(own, [].into_iter()).err()?;
     let mut finding = warning(name, exceeded, standing);
     finding.source = source.and_then(|source| source.locals.first()).map(|largest| {
-        Quote::at(&largest.location, format!("takes {} bytes", Grouped(largest.bytes)))
+        Quote::of(&largest.location, format!("takes {} bytes", Grouped(largest.bytes)))
     });
     // A compiler may remove an array through which no work-items talk.
     let is_sure = figures.is_some() || source.is_some_and(|source| source.has_barrier);

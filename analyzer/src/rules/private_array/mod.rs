@@ -137,7 +137,7 @@ fn warning(
     finding.message += &format!(" (`{name}`, line {})", location.line);
     let within = if function == kernel { String::new() } else { format!(", in `{function}`") };
     let label = format!("`{type_spelling}` takes {} bytes{within}", Grouped(*bytes));
-    finding.source = Some(Quote::at(location, label));
+    finding.source = Some(Quote::of(location, label));
     if !others.is_empty() {
         let others = others.iter().map(|Variable { name, bytes, location, .. }| {
             format!("`{name}` ({} bytes, {}:{})", Grouped(*bytes), location.file, location.line)

@@ -72,7 +72,7 @@ fn in_source(error: CompileError, cause: Option<Feature>, device: &Device) -> Fi
     match &error.location {
         Some(location) => {
             finding.message += &format!(" (line {})", location.line);
-            finding.source = Some(Quote::at(location, error.reason));
+            finding.source = Some(Quote::of(location, error.reason));
         }
         None => finding.note(error.reason),
     }
