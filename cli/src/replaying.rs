@@ -95,6 +95,7 @@ impl Safety {
             sandbox,
             player: own_command(PLAYER)?,
             environment: Vec::new(),
+            emulated: None,
             compiler: crate::commands::compiler()?,
             device: None,
             map: Vec::new(),

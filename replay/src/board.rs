@@ -46,6 +46,11 @@ pub struct Seat {
     pub option_in_doubt: Counter,
     /// Set when it begins to wait where the recorded process died or hung.
     pub in_last_wait: Counter,
+    /// How many refused launches it has asked about. The supervisor writes the next two: how many it
+    /// has answered, and the last answer.
+    pub asked: Counter,
+    pub answered: Counter,
+    pub may_regroup: Counter,
     /// Set when it has said all that it has to say.
     pub finished: Counter,
 }

@@ -66,6 +66,11 @@ impl Fetched {
         self.run.halt.as_ref().map(|&(_, call)| call)
     }
 
+    /// Whether the device refused the local size of that call.
+    pub fn is_local_size_refused(&self) -> bool {
+        self.stopped_in().is_some_and(|call| self.run.refused_sizes.contains_key(&call))
+    }
+
     /// The trace that was run, with this device's results in the place of its own.
     pub fn into_results(self, trace: &Trace) -> io::Result<Edited> {
         let reference = Reference { device: self.device, is_good: false, disagreement: None };

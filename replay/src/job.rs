@@ -9,6 +9,7 @@ use std::path::{Path, PathBuf};
 use cltape_compare::Parameter;
 use cltape_format::facts::KernelParam;
 use cltape_format::{CallId, Data};
+use cltape_source::DeviceMacros;
 use serde::{Deserialize, Serialize};
 
 use crate::{Outcome, Total};
@@ -120,6 +121,18 @@ pub enum Message {
     Retried(Retry),
     /// This kernel has changed some memory in a launch that could write this allocation.
     Active(String, u64),
+    /// The player waits for the answer.
+    Refused(RefusedLaunch),
+}
+
+/// The device refuses the local size of the call that is being played. May it change?
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub struct RefusedLaunch {
+    /// The device's, for each unit of the kernel's program. `None` where they could not be had.
+    pub macros: Option<Vec<DeviceMacros>>,
+    pub device: usize,
+    /// The kernel's own limit, where the group is beyond that and within the device's.
+    pub kernel_limit: Option<u64>,
 }
 
 /// A call that had failed, and what it returned now. Of those alike, only the first is told.

@@ -12,6 +12,7 @@ mod driver_output;
 mod fetch;
 mod job;
 mod judge;
+mod local_size;
 mod machine;
 mod obstacles;
 mod opencl;
@@ -99,6 +100,8 @@ pub struct Options {
     pub player: Vec<OsString>,
     /// Variables for the children.
     pub environment: Vec<(OsString, OsString)>,
+    /// The profile that those variables emulate, as the user named it.
+    pub emulated: Option<String>,
     /// `None` where the user has turned it off.
     pub sandbox: Option<Sandbox>,
     /// It tells the types that drivers leave unresolved.

@@ -11,6 +11,7 @@ use cltape_format::facts::KernelParam;
 use cltape_format::read::{EventKind, Trace};
 use cltape_model::text::{Grouped, Size, contrast};
 use cltape_model::{Build, DeviceId, Effect, Launch, Model, Objects};
+use cltape_source::LocalSizes;
 use derive_more::Display;
 use itertools::Itertools;
 use opencl_sys as cl;
@@ -32,9 +33,15 @@ pub struct Obstacle {
 type Lack = (&'static str, String);
 
 /// The first obstacle of each kind on each device, in the order of their calls.
-pub fn find(trace: &Trace, placement: &Placement, opencl: &OpenCl) -> Vec<Obstacle> {
+pub fn find(
+    trace: &Trace,
+    placement: &Placement,
+    opencl: &OpenCl,
+    local_sizes: &LocalSizes,
+) -> Vec<Obstacle> {
     let (mut model, mut effects) = (Model::default(), Vec::new());
     let (mut found, mut builds_read) = (BTreeMap::new(), HashSet::new());
+    let mut kernels_read = HashSet::new();
     let limits: Vec<_> = opencl.devices().iter().map(|device| Limits::of(&device.info)).collect();
     for event in trace.events() {
         model.apply(&event, &mut effects);
@@ -58,6 +65,19 @@ pub fn find(trace: &Trace, placement: &Placement, opencl: &OpenCl) -> Vec<Obstac
                     }
                     Effect::Submitted(command) => {
                         for launch in &command.launches {
+                            let kernel = &launch.kernel;
+                            if let Some(lack) = in_group(launch, id, &process.objects, limits)
+                                && kernels_read.insert((
+                                    kernel.build.as_ref().map(|it| it.call.id),
+                                    kernel.name.clone(),
+                                    target,
+                                ))
+                                && local_sizes
+                                    .may_change_on(trace, (kernel, recorded), &device.info)
+                                    .is_err()
+                            {
+                                lacks.push(lack);
+                            }
                             lacks.extend(in_launch(launch, id, &process.objects, limits));
                             if let Some(build) = &launch.kernel.build
                                 && builds_read.insert(build.call.id)
@@ -87,11 +107,13 @@ fn in_call(call: &Call, device: &Device, limits: &Limits, opencl: &OpenCl) -> Op
     let missing = |feature: &'static str| Some((feature, format!("{feature} is not available")));
     match call.action() {
         Action::Allocate(Heap::Svm) if svm == 0 => missing("SVM"),
-        Action::Allocate(heap @ Heap::Svm) => {
-            let is_fine = heap.is_open_to_host(args.int(Arg::flags));
-            missing("fine-grained SVM")
-                .filter(|_| is_fine && svm & cl::CL_DEVICE_SVM_FINE_GRAIN_BUFFER == 0)
+        Action::Allocate(Heap::Svm)
+            if args.int(Arg::flags) & cl::CL_MEM_SVM_ATOMICS != 0
+                && svm & cl::CL_DEVICE_SVM_ATOMICS == 0 =>
+        {
+            missing("fine-grained SVM with atomics")
         }
+        Action::Allocate(Heap::Svm) => None,
         Action::Allocate(_) | Action::CreatePipe | Action::CreateCommandBuffer => {
             let origin = call.function.spec().origin;
             missing(origin.extension.unwrap_or("a pipe"))
@@ -117,6 +139,21 @@ fn in_size(size: Option<u64>, recorded: &DeviceInfo, here: &Limits) -> Option<La
     (Some(allowed) < recorded.max_allocation()).then(|| ("allocation", what()))
 }
 
+fn in_group(launch: &Launch, recorded: DeviceId, objects: &Objects, here: &Limits) -> Option<Lack> {
+    let (kernel, name) = (&launch.kernel, &launch.kernel.name);
+    let figures = kernel.figures(recorded, objects);
+    let required = figures.and_then(|figures| figures.required_group_size.as_deref());
+    let sides = group_of(launch.call.args().get(Arg::local_work_size), required);
+    here.check_group(sides.clone()).err().map(|exceeded| {
+        let beyond = match exceeded.limit {
+            Limit::ItemSizes => format!("{:?}", here.figures(Limit::ItemSizes)),
+            _ => format!("{} work-items", exceeded.allowed),
+        };
+        let local = Vec::from_iter(sides);
+        ("group", format!("the local size {local:?} of `{name}` is beyond the limit of {beyond}"))
+    })
+}
+
 fn in_launch(
     launch: &Launch,
     recorded: DeviceId,
@@ -125,29 +162,18 @@ fn in_launch(
 ) -> impl Iterator<Item = Lack> {
     let (kernel, name) = (&launch.kernel, &launch.kernel.name);
     let figures = kernel.figures(recorded, objects);
-    let required = figures.and_then(|figures| figures.required_group_size.as_deref());
-    let sides = group_of(launch.call.args().get(Arg::local_work_size), required);
-    let group = here.check_group(sides.clone()).err().map(|exceeded| {
-        let beyond = match exceeded.limit {
-            Limit::ItemSizes => format!("{:?}", here.figures(Limit::ItemSizes)),
-            _ => format!("{} work-items", exceeded.allowed),
-        };
-        let local = Vec::from_iter(sides);
-        ("group", format!("the local size {local:?} of `{name}` is beyond the limit of {beyond}"))
-    });
-
     let own = figures.and_then(|figures| figures.local_memory).unwrap_or(0);
     let local = here.check_local_memory(own, kernel.local_arguments().map(|(_, size)| size));
     let is_constant = |&(index, _): &_| kernel.param(index).is_some_and(KernelParam::is_constant);
     let constants = kernel.memory_arguments(objects).filter(is_constant).map(|(_, size)| size);
     let memory = [local, here.check_constants(constants)].into_iter().filter_map(Result::err);
-    group.into_iter().chain(memory.map(move |Exceeded { limit, amount, allowed, .. }| {
+    memory.map(move |Exceeded { limit, amount, allowed, .. }| {
         let [needed, there] = match limit {
             Limit::ConstantArguments => [amount, allowed].map(|count| count.to_string()),
             _ => contrast([amount, allowed]),
         };
         (limit.name(), format!("`{name}` needs {needed}, where {} is {there}", limit.name()))
-    }))
+    })
 }
 
 /// The word may stand in a branch that is never compiled, so this is only a warning.

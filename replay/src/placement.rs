@@ -155,7 +155,7 @@ fn place(
 /// The device of the same name and platform, and one of just that platform. Each is in the same
 /// place if there are several.
 fn likest(recorded: &DeviceInfo, here: &[Device]) -> (Option<usize>, Option<usize>) {
-    let kin = here.iter().positions(|it| it.info.platform_name() == recorded.platform_name());
+    let kin = here.iter().positions(|it| it.info.has_platform_of(recorded));
     let twins = kin.clone().filter(|&at| here[at].info.name() == recorded.name());
     let is_elsewhere = |&at: &usize| here[at].info.index != recorded.index;
     (twins.min_by_key(is_elsewhere), kin.min_by_key(is_elsewhere))

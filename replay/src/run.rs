@@ -27,7 +27,9 @@ pub struct Run {
     pub halt: Option<(Halt, CallId)>,
     /// The first call from which on a process did not do what the program did, and why.
     pub departure: Option<(CallId, String)>,
-    /// What may have caused that, through no fault of the program's valid calls.
+    /// The launches whose local size was refused and could not change, each with what to tell.
+    pub refused_sizes: HashMap<CallId, String>,
+    /// What may have caused a halt, through no fault of the program's valid calls.
     pub suspects: Spared,
     pub adaptations: Vec<String>,
     pub notes: Vec<String>,
@@ -81,7 +83,9 @@ impl Run {
 
     fn hear(&mut self, message: Message, seat: &Seat, has_departed: bool) {
         match message {
-            Message::Halt(halt) => {
+            Message::Halt(mut halt) => {
+                halt.reason
+                    .extend(self.refused_sizes.get(&seat.call()).map(|why| format!("; {why}")));
                 let halts = self.halt.take().into_iter().chain([(halt, seat.call())]);
                 self.halt = halts.min_by_key(|(halt, call)| (halt.outcome, call.1));
             }
@@ -92,6 +96,7 @@ impl Run {
             Message::Kept(piece, data) => drop(self.kept.insert(piece, data)),
             Message::Parameter(which, param) => drop(self.parameters.insert(which, param)),
             Message::Together(call, launches) => drop(self.together.insert(call, launches)),
+            Message::Refused(_) => {}
             Message::Retried(retry) => self.retries.push(retry),
             Message::Active(kernel, output) => drop(self.active.insert((kernel, output))),
             Message::Timing(kernel, total) => self.timing.entry(kernel).or_default().add(total),

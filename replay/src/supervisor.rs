@@ -10,6 +10,7 @@ use std::time::{Duration, Instant};
 use cltape_format::read::Trace;
 use cltape_format::write::TraceFile;
 use cltape_format::{CallId, RunId};
+use cltape_source::LocalSizes;
 use itertools::Itertools;
 
 use crate::board::{Board, Seat};
@@ -42,6 +43,7 @@ pub struct Stage<'a> {
     pub time_limit: Cell<Option<Duration>>,
     pub trace: &'a Trace,
     pub options: &'a Options,
+    pub local_sizes: LocalSizes,
     observer: &'a dyn Observer,
     passes: Cell<u32>,
 }
@@ -72,7 +74,18 @@ impl<'a> Stage<'a> {
             machine.map_or_else(|| Machine::load(options), Ok)
         })?;
         let (passes, time_limit) = (Cell::new(0), Cell::new(options.timeout));
-        Ok(Self { survey, machine, patience: None, time_limit, trace, options, observer, passes })
+        let (patience, local_sizes) = (None, LocalSizes::new(&options.compiler));
+        Ok(Self {
+            survey,
+            machine,
+            patience,
+            time_limit,
+            trace,
+            options,
+            local_sizes,
+            observer,
+            passes,
+        })
     }
 
     /// The same for another trace.
@@ -84,7 +97,7 @@ impl<'a> Stage<'a> {
         if !placement.shown.iter().any(|placed| placed.is_different) {
             return Vec::new();
         }
-        let found = obstacles::find(self.trace, placement, &self.machine.opencl);
+        let found = obstacles::find(self.trace, placement, &self.machine.opencl, &self.local_sizes);
         found.iter().for_each(|obstacle| self.observer.obstacle(obstacle));
         found
     }
@@ -172,7 +185,7 @@ impl<'a> Stage<'a> {
         let start = |&seat: &usize| Reverse(lives[seat].1.time.start);
         let mut waiting: Vec<_> = (0..lives.len()).sorted_by_key(start).collect();
         let (mut running, mut deaths) = (BTreeMap::<usize, PlayerProcess>::new(), Deaths::new());
-        let (began, mut most_played) = (Instant::now(), 0);
+        let (mut began, mut most_played) = (Instant::now(), 0);
         while !(waiting.is_empty() && running.is_empty()) {
             while let Some(&next) = waiting.last()
                 && running.keys().all(|&seat| lives[seat].1.time.end >= lives[next].1.time.start)
@@ -187,6 +200,10 @@ impl<'a> Stage<'a> {
                 waiting.pop();
             }
             std::thread::sleep(POLL);
+            for &seat in running.keys() {
+                // The time that libclang takes is not the trace's.
+                began += self.answer((lives[seat].0, &board.seats()[seat]), &job.folder, run);
+            }
             let played = board.seats().iter().map(|seat| seat.calls.get()).sum();
             self.observer.progress(self.passes.get(), played, self.survey.calls);
             if self.observer.is_interrupted() {

@@ -77,11 +77,13 @@ static void large_buffer(void)
         RELEASE(buffer);
 }
 
-// As large as this device allows, and so too large for a lesser one.
+// As large as this device allows, and so too large for a lesser one. The barrier keeps a replay
+// from choosing another size.
 static void largest_group(void)
 {
     size_t items = QUERY(size_t, clGetDeviceInfo, device.id, CL_DEVICE_MAX_WORK_GROUP_SIZE);
-    cl_kernel kernel = build_kernel(device.context, "kernel void idle(void) {}\n", "idle");
+    cl_kernel kernel = build_kernel(
+        device.context, "kernel void idle(void) { barrier(CLK_GLOBAL_MEM_FENCE); }\n", "idle");
     CHECK(clEnqueueNDRangeKernel(device.queue, kernel, 1, NULL, &items, &items, NO_EVENTS));
     RELEASE(kernel);
 }

@@ -58,9 +58,10 @@ pub fn run(args: Args) -> anyhow::Result<ExitCode> {
     let environment = emulation.as_ref().map_or(Ok(Vec::new()), EmulatedRun::player_environment)?;
     let open = args.sources.open(&args.trace)?;
     args.save_outputs.as_deref().map(plan_read_backs).transpose()?;
+    let emulated = args.emulate.profile().map(|profile| profile.display().to_string());
     let Args { device, map, timing, repeat, save_outputs, shared, .. } = args;
     let usual = shared.terms.options(open.recorded.path())?;
-    let options = Options { environment, device, map, timing, save_outputs, ..usual };
+    let options = Options { environment, emulated, device, map, timing, save_outputs, ..usual };
     let report = replay(&open, repeat, &options);
     traces::report_flaws(&open.recorded);
     emulation.into_iter().for_each(EmulatedRun::conclude);

@@ -56,6 +56,41 @@ fn options_that_cannot_change_results_go_without_harm() {
 }
 
 #[test]
+fn a_vendors_options_go_or_stay_with_their_operands() {
+    let pocl = Bench::on_pocl();
+    let (old_intel, intel) = ("Intel(R) OpenCL HD Graphics", "Intel(R) OpenCL Graphics");
+    let amd = "AMD Accelerated Parallel Processing";
+    for (platforms, options) in [
+        (
+            ["NVIDIA CUDA"; 2],
+            "-cl-nv-maxrregcount 64 -cl-nv-arch sm_70 -cl-nv-opt-level 2 -cl-nv-verbose",
+        ),
+        (
+            [old_intel, intel],
+            "-ze-opt-large-grf-kernel assign -cl-intel-num-thread-per-eu 4 -ze-opt-level=1",
+        ),
+        (
+            [intel, old_intel],
+            "-cl-reqd-eu-thread-count 8 -ze-take-global-address -cl-intel-unlisted 2",
+        ),
+        (["ARM Platform"; 2], "-cl-arm-non-uniform-work-group-size -fkernel-vectorizer=x4"),
+        ([amd; 2], "-mwavefrontsize64 -mno-cumode -O3 -Wall -fno-bin-source"),
+    ] {
+        let [recorder, player] = platforms.map(|platform| {
+            let bench = Bench::on_pocl().with_other_compiler();
+            bench.with("COMPILER_PLATFORM", platform).with("COMPILER_OPTION", options)
+        });
+        let trace = built_with(&recorder, &[&format!("{options} -DVALUE=i")]);
+        let folder = pocl.export(&trace);
+        pocl.replay(&trace).about(options).matches_wholly().says("/adaptations", "left out");
+        pocl.repro(&folder, "").expect(0);
+        // The layer refuses a build without them.
+        player.replay_with("--no-sandbox", &trace).about(options).matches_wholly();
+        player.repro(&folder, "").expect(0);
+    }
+}
+
+#[test]
 fn a_standard_that_the_device_lacks_counts_where_the_source_asks_for_it() {
     let (pocl, oclgrind) = (Bench::on_pocl(), Bench::on(&[Driver::Oclgrind]));
     oclgrind.replay(&built_with(&pocl, &["-cl-std=CL2.0 -DVALUE=i"])).matches_wholly();

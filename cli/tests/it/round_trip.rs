@@ -17,6 +17,11 @@ impl Bench {
         self.with("OPENCL_LAYERS", programs().join("libdead_layer.so"))
     }
 
+    /// See `tests/drivers/compiler_layer.c`.
+    pub fn with_other_compiler(self) -> Self {
+        self.with("OPENCL_LAYERS", programs().join("libcompiler_layer.so"))
+    }
+
     /// Records a program that must succeed, and returns the path of its trace.
     #[track_caller]
     pub fn trace_of(&self, program: &str) -> PathBuf {

@@ -108,9 +108,15 @@ static const struct device *named(const char *wanted)
     return found;
 }
 
+// Intel's driver for GPUs has dropped the "HD" from its name.
+static const char *current_name(const char *platform)
+{
+    return strcmp(platform, "Intel(R) OpenCL HD Graphics") ? platform : "Intel(R) OpenCL Graphics";
+}
+
 static int likeness(const struct device *device, const struct recorded_device *recorded)
 {
-    if (strcmp(device->platform, recorded->platform) != 0)
+    if (strcmp(current_name(device->platform), current_name(recorded->platform)) != 0)
         return 0;
     return 1 + 2 * (strcmp(device->name, recorded->name) == 0) + (device->index == recorded->index);
 }
@@ -144,4 +150,11 @@ cl_platform_id platform_of(cl_device_id device)
     cl_platform_id platform = NULL;
     clGetDeviceInfo(device, CL_DEVICE_PLATFORM, sizeof platform, &platform, NULL);
     return platform;
+}
+
+cl_device_id first_device_of(cl_context context)
+{
+    cl_device_id all[MOST] = {NULL};
+    clGetContextInfo(context, CL_CONTEXT_DEVICES, sizeof all, all, NULL);
+    return all[0];
 }

@@ -16,9 +16,14 @@ static uint64_t edits(void)
     return number;
 }
 
+bool is_edited(void)
+{
+    return edits() != 0;
+}
+
 bool binaries_apply(void)
 {
-    return !edits() && on_recorded_device;
+    return !is_edited() && on_recorded_device;
 }
 
 const char *past_caches(const char *options)

@@ -11,6 +11,8 @@ extern const struct kernel_file {
     uint64_t checksum;
 } kernel_files[];
 
+bool is_edited(void);
+
 // Whether to load the recorded binaries: on the recorded device and driver, with no file edited.
 bool binaries_apply(void);
 

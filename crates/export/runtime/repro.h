@@ -104,6 +104,7 @@ extern bool on_reference_device;
 // The device on the command line, else the recorded one, else the first.
 cl_device_id find_device(const struct recorded_device *recorded);
 cl_platform_id platform_of(cl_device_id device);
+cl_device_id first_device_of(cl_context context);
 
 // Data (data.c)
 

@@ -11,12 +11,8 @@ static void *staging(size_t size)
 // Returns the first device of the object's context.
 static cl_device_id home_of(cl_mem object, cl_context *context)
 {
-    size_t size = 0;
     CHECK(clGetMemObjectInfo(object, CL_MEM_CONTEXT, sizeof *context, context, NULL));
-    CHECK(clGetContextInfo(*context, CL_CONTEXT_DEVICES, 0, NULL, &size));
-    cl_device_id *devices = staging(size);
-    CHECK(clGetContextInfo(*context, CL_CONTEXT_DEVICES, size, devices, NULL));
-    return devices[0];
+    return first_device_of(*context);
 }
 
 // The program's queues may be busy, or gone.

@@ -168,6 +168,15 @@ impl DeviceInfo {
         self.text("CL_PLATFORM_NAME").unwrap_or("unnamed platform")
     }
 
+    /// Whether both have one kind of driver. Intel's for GPUs has dropped the "HD" from its name.
+    pub fn has_platform_of(&self, other: &Self) -> bool {
+        let current = |name| match name {
+            "Intel(R) OpenCL HD Graphics" => "Intel(R) OpenCL Graphics",
+            name => name,
+        };
+        current(self.platform_name()) == current(other.platform_name())
+    }
+
     pub fn version(&self) -> Option<Version> {
         Version::parse(self.text("CL_DEVICE_VERSION")?)
     }

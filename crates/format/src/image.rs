@@ -131,8 +131,10 @@ fn pixel_size(order: u32, channel_type: u32) -> Option<u64> {
     };
     let channels = match order {
         cl::CL_R | cl::CL_A | cl::CL_INTENSITY | cl::CL_LUMINANCE | cl::CL_DEPTH => 1,
-        cl::CL_RG | cl::CL_RA | cl::CL_Rx => 2,
-        cl::CL_RGB | cl::CL_sRGB | cl::CL_RGx => 3,
+        // The specification counts the `x` as a channel, but drivers do not store it.
+        cl::CL_Rx => 1,
+        cl::CL_RG | cl::CL_RA | cl::CL_RGx => 2,
+        cl::CL_RGB | cl::CL_sRGB => 3,
         cl::CL_RGBA | cl::CL_BGRA | cl::CL_ARGB | cl::CL_ABGR | cl::CL_RGBx => 4,
         cl::CL_sRGBA | cl::CL_sBGRA | cl::CL_sRGBx => 4,
         _ => return None,

@@ -58,6 +58,8 @@ fn a_format_gives_the_size_of_a_pixel_and_of_a_fill_colour() {
     for (format, sizes) in [
         ([cl::CL_R, cl::CL_UNORM_INT8], Some((1, 16))),
         ([cl::CL_RG, cl::CL_HALF_FLOAT], Some((4, 16))),
+        ([cl::CL_Rx, cl::CL_UNSIGNED_INT8], Some((1, 16))),
+        ([cl::CL_RGx, cl::CL_FLOAT], Some((8, 16))),
         ([cl::CL_RGBA, cl::CL_FLOAT], Some((16, 16))),
         ([cl::CL_RGB, cl::CL_UNORM_SHORT_565], Some((2, 16))),
         ([cl::CL_RGBx, cl::CL_UNORM_INT_101010], Some((4, 16))),

@@ -62,6 +62,9 @@ pub enum Condition {
     Always,
     OnRecordedDriver,
     OnOtherDriver,
+    /// Whether coarse-grained SVM stands in for fine-grained.
+    WithFineGrain,
+    WithoutFineGrain,
     /// Unless the fallback has built this program from its source.
     FromBinary(ObjectId),
 }

@@ -5,6 +5,7 @@
 //! process, in the order in which its calls were entered.
 
 mod arguments;
+mod fine_grain;
 mod host_memory;
 mod invocation;
 mod kernels;
@@ -27,6 +28,7 @@ use cltape_model::privacy::Privacy;
 use cltape_model::{Build, Model, Process};
 use rustc_hash::FxHashMap;
 
+pub use fine_grain::SvmAccess;
 use host_memory::HostMemory;
 pub use invocation::{Condition, Expected, Invocation, Operand, Product, blames_the_call};
 pub use kernels::{ArgumentValue, Meaning};

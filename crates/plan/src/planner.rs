@@ -12,6 +12,7 @@ use cltape_model::{Access, Command, Effect, Mode, Model, Unrecorded};
 use opencl_sys as cl;
 use rustc_hash::FxHashSet;
 
+use crate::fine_grain::FineGrain;
 use crate::host_memory::{self, HostMemory, shared_pointer};
 use crate::invocation::objects;
 use crate::programs::Programs;
@@ -36,6 +37,7 @@ struct Lowering {
     transfers: Transfers,
     waits: Waits,
     programs: Programs,
+    fine_grain: FineGrain,
     /// The allocations that no command has used yet, by the calls that made them.
     unused: FxHashSet<u64>,
 }
@@ -72,7 +74,7 @@ impl<'a> Planner<'a> {
                 steps.extend(self.memory.forget(object));
             }
         }
-        steps
+        self.lowering.fine_grain.add_to(steps, model.process_or_new(event.process))
     }
 
     fn try_lower(

@@ -8,7 +8,7 @@ use cltape_format::layout::Layout;
 use cltape_format::{CallId, Data, ObjectId};
 use cltape_model::{Access, DeviceId, Exposed};
 
-use crate::Invocation;
+use crate::{Invocation, SvmAccess};
 
 #[derive(Debug)]
 pub enum Step {
@@ -54,6 +54,13 @@ pub enum Step {
     },
     /// Such memory cannot be compared here.
     SkipSnapshot,
+
+    /// Where coarse-grained SVM stands in for fine-grained, map these bytes until the next
+    /// [`Self::UnmapSvm`].
+    MapSvm(SvmAccess),
+    UnmapSvm,
+    /// Where it stands in, the plan ends here, for this reason.
+    NeedFineGrain(&'static str),
 
     /// Wait until all other processes have come as far as they had by now.
     TakeTurn,

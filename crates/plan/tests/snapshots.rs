@@ -49,6 +49,7 @@ fn print(steps: &[Step], depth: usize, text: &mut String) {
                 format!("compare {} bytes of {region:?}", layout.bytes())
             }
             Step::CompareSnapshot { region, .. } => format!("compare a snapshot of {region:?}"),
+            Step::MapSvm(it) => format!("map {} bytes of {:?}", it.size, it.start.region),
             other => format!("{other:?}"),
         };
         writeln!(text, "{:1$}{line}", "", 2 * depth).unwrap();

@@ -14,6 +14,7 @@ mod rewrite;
 mod run;
 mod survey;
 
+use std::collections::HashMap;
 use std::io;
 use std::ops::RangeInclusive;
 use std::time::Duration;
@@ -25,6 +26,7 @@ pub use cltape_inspect::Error;
 use cltape_inspect::{Replayer, launches};
 use cltape_model::Launch;
 use cltape_replay::{Outcome, Problem, fetch_within};
+use cltape_source::DeviceMacros;
 
 use catalog::Catalog;
 use checks::Checks;
@@ -86,6 +88,8 @@ struct Passes<'a> {
     replayer: Replayer<'a>,
     selection: &'a Selection<'a>,
     survey: Survey,
+    /// The device's, for each source.
+    macros: HashMap<usize, Option<DeviceMacros>>,
     checks: Checks,
     last_call: u64,
     /// Why the passes end before the last launch.
@@ -118,6 +122,7 @@ pub fn sanitize(replayer: Replayer<'_>, selection: &Selection<'_>) -> Result<San
         selection,
         last_call: survey.last_call,
         survey,
+        macros,
         checks,
         stop: None,
         stops: 0,
@@ -144,7 +149,13 @@ impl Passes<'_> {
             let activity = activity
                 .filter(|it| it.call <= self.last_call && self.stops < MOST_STOPS)
                 .ok_or_else(|| Error::Request(format!("on {}, {}", run.device, problem.message)))?;
-            self.ask_less(Stop { activity, outcome, problem, is_timed: false });
+            let programs = &mut self.survey.programs;
+            let refused = activity
+                .family
+                .filter(|&it| run.is_local_size_refused() && programs.is_replaced(it));
+            if !refused.is_some_and(|it| programs.regroup(it, &options.compiler, &self.macros)) {
+                self.ask_less(Stop { activity, outcome, problem, is_timed: false });
+            }
             return Ok(None);
         }
         let Self { selection, survey, .. } = &*self;

@@ -7,13 +7,13 @@ use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::rc::Rc;
 
 use cltape_edit::{NewCode, NewSource};
-use cltape_format::ObjectId;
 use cltape_format::api::{Action, Arg};
 use cltape_format::read::Trace;
+use cltape_format::{ObjectId, Value};
 use cltape_model::{Build, Kernel, Launch, Origin, Process};
 use cltape_source::options::{self, Kind};
 use cltape_source::syntax::{Function, Syntax};
-use cltape_source::{Compiler, DeviceMacros, NO_SOURCE, Target, Unit};
+use cltape_source::{Compiler, DeviceMacros, DeviceProgram, LocalSizes, NO_SOURCE, Target, Unit};
 
 use crate::catalog::Catalog;
 use crate::checks::Checks;
@@ -38,6 +38,8 @@ pub struct Family {
     is_wanted: bool,
     /// The kernels that are launched, each with its local size if that never changes.
     kernels: HashMap<String, Option<Vec<u64>>>,
+    /// The kernels whose local size is left to the driver.
+    regrouped: BTreeSet<String>,
 }
 
 /// A distinct text with its options.
@@ -171,6 +173,43 @@ impl Programs {
         family.is_wanted |= is_wanted;
         let known = family.kernels.entry(launch.kernel.name.to_string()).or_insert(size.clone());
         known.take_if(|known| Some(&*known) != size.as_ref());
+    }
+
+    /// Leaves the local size to the driver in each kernel of a family that cannot depend on it. The
+    /// checks ask for local ids, so replay cannot see that. Returns whether that changes anything.
+    pub fn regroup(
+        &mut self,
+        family: u64,
+        compiler: &Compiler,
+        macros: &HashMap<usize, Option<DeviceMacros>>,
+    ) -> bool {
+        let (mut program, mut target) = (DeviceProgram::default(), Target::default());
+        for (index, source) in self.wanted().filter(|(_, it)| self.family_of(it.build()) == family)
+        {
+            program.units.push(source.unit.clone());
+            program.macros.push(macros.get(&index).cloned().flatten().unwrap_or_default());
+            target.clone_from(&source.target);
+        }
+        let (local_sizes, family) = (LocalSizes::new(compiler), self.family_mut(family));
+        let before = family.regrouped.len();
+        for (name, size) in &mut family.kernels {
+            if local_sizes.may_change(name, &program, &target).is_ok() {
+                *size = None;
+                family.regrouped.insert(name.clone());
+            }
+        }
+        family.regrouped.len() > before
+    }
+
+    /// A launch without its local size, if that is left to the driver.
+    pub fn regrouped(&self, launch: &Launch) -> Option<Launch> {
+        let family = self.family(launch.kernel.build.as_ref()?.call.number)?;
+        let at = launch.call.function.position(Arg::local_work_size)?;
+        family.regrouped.contains(&*launch.kernel.name).then(|| {
+            let mut launch = launch.clone();
+            Rc::make_mut(&mut launch.call).values[at] = Value::Null;
+            launch
+        })
     }
 
     fn is_rewritten(&self, source: &Source) -> bool {

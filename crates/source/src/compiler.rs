@@ -13,6 +13,7 @@ use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
 use crate::clang::Libclang;
+use crate::footprint::groups::{GroupUses, group_uses};
 use crate::preprocessing::{DeviceMacros, preprocess};
 use crate::syntax::{self, Syntax};
 use crate::virtual_files::VirtualFiles;
@@ -59,6 +60,8 @@ struct Question<'a> {
 #[derive(Serialize, Deserialize)]
 enum Topic<'a> {
     Footprints(Cow<'a, [Unit]>),
+    /// With a device's macros for each unit.
+    Groups(Cow<'a, [Unit]>, Cow<'a, [DeviceMacros]>),
     /// With the kernels to keep.
     Prune(Cow<'a, Unit>, Vec<String>),
     /// With the functions to read.
@@ -87,6 +90,14 @@ impl Compiler {
         target: &Target,
     ) -> Result<Vec<KernelFootprint>, Error> {
         Ok(self.ask(Topic::Footprints(units.into()), target)?.1)
+    }
+
+    pub(crate) fn group_uses(
+        &self,
+        (units, macros): (&[Unit], &[DeviceMacros]),
+        target: &Target,
+    ) -> Result<GroupUses, Error> {
+        Ok(self.ask(Topic::Groups(units.into(), macros.into()), target)?.1)
     }
 
     /// The unit without the functions that none of these kernels needs. Lines keep their numbers.
@@ -154,6 +165,9 @@ pub fn serve_footprints() -> io::Result<()> {
     match topic {
         Topic::Footprints(units) => {
             parent.reply(&answer(limits, |files, _| footprint::measure(files, &units, &target)))
+        }
+        Topic::Groups(units, macros) => {
+            parent.reply(&answer(limits, |files, _| group_uses(files, (&units, &macros), &target)))
         }
         Topic::Prune(unit, kernels) => {
             parent.reply(&answer(limits, |files, _| pruning::prune(files, &unit, &target, kernels)))

@@ -6,18 +6,21 @@
 //!   pointers point to and which they write through. [`Inspector`] does so for the builds of a
 //!   trace.
 //! - [`Compiler::syntax`] preprocesses a source, and gives its syntax tree.
+//! - [`LocalSizes`] says whether a kernel can depend on its local size.
 //!
 //! libclang can crash or hang on what it is given, so only [`serve_footprints`] loads it, and that
 //! is meant to be all that a child process does.
 
 mod clang;
 mod compiler;
+mod device_macros;
 mod directive;
 mod discovery;
 mod error;
 mod footprint;
 mod inspector;
 mod installation;
+mod local_size;
 pub mod options;
 mod preprocessing;
 mod pruning;
@@ -28,11 +31,13 @@ mod unit;
 mod virtual_files;
 
 pub use compiler::{Compiler, CompilerLimits, serve_footprints};
+pub use device_macros::{MacroProbe, macro_assertions};
 pub use discovery::serve_includes;
 pub use error::Error;
 pub use footprint::{Atomics, KernelFootprint, Location, Unknown, Usage, Variable};
 pub use inspector::{Inspector, NO_SOURCE};
 pub use installation::Installation;
+pub use local_size::{DeviceProgram, LocalSizes};
 pub use preprocessing::DeviceMacros;
 pub use target::Target;
 pub use unit::{InvalidUnit, Relocated, Unit, check_header_names};

@@ -89,7 +89,7 @@ impl BuildOption<'_> {
     }
 
     /// The name of the macro that it defines or undefines.
-    fn macro_name(&self) -> Option<&str> {
+    pub(crate) fn macro_name(&self) -> Option<&str> {
         let (Kind::Define(operand) | Kind::Undefine(operand)) = &self.kind else { return None };
         let name = operand.split(|c: char| !c.is_alphanumeric() && c != '_').next()?;
         is_macro(operand).then_some(name)
@@ -157,11 +157,21 @@ pub fn split(options: &str) -> Vec<BuildOption<'_>> {
     let mut position = 0;
     let mut split = Vec::new();
     while let Some((word, mut span)) = read_word(options, &mut position) {
-        let kind = classify(&word, || {
+        let word_end = span.end;
+        let mut kind = classify(&word, || {
             let (operand, its_span) = read_word(options, &mut position)?;
             span.end = its_span.end;
             Some(operand)
         });
+        // Builds take no inputs, so a bare word is the operand of an option that is not listed here.
+        let mut ahead = position;
+        if span.end == word_end
+            && word.starts_with('-')
+            && let Some((operand, its_span)) = read_word(options, &mut ahead)
+            && let Some(whole) = with_unlisted_operand(&kind, &word, &operand)
+        {
+            (kind, span.end, position) = (whole, its_span.end, ahead);
+        }
         split.push(BuildOption { text: &options[span], kind });
     }
     split
@@ -174,7 +184,12 @@ pub fn join<'a>(options: impl IntoIterator<Item = BuildOption<'a>>) -> String {
 
 /// Options that only tune a compiler, and that some drivers refuse.
 pub fn is_unportable(option: &str) -> bool {
-    option == "-g" || UNPORTABLE_PREFIXES.split(' ').any(|prefix| option.starts_with(prefix))
+    // A stray number is left over from an option that only its own driver knows.
+    option.parse::<u32>().is_ok()
+        || option == "-g"
+        || UNPORTABLE_PREFIXES.split(' ').any(|prefix| option.starts_with(prefix))
+        || intel_name(option)
+            .is_some_and(|name| INTEL_WITH_OPERAND.iter().any(|it| name.starts_with(it)))
 }
 
 type WithOperand = fn(String) -> Kind;
@@ -194,27 +209,48 @@ const WITH_OPERAND: [(&str, WithOperand); 7] = [
 const FILE_ACCESS_WITH_OPERAND: &str = "-B -load -plugin -add-plugin -imacros -include-pch \
     -isysroot -ivfsoverlay --config --include --sysroot";
 
-const FILE_ACCESS_PREFIXES: &str = "@ -B -Wa, -Wl, -Wp, -imacros -isysroot -ivfsoverlay -fplugin \
-    -fpass-plugin -fmodule -fprofile --config --include --sysroot";
+const FILE_ACCESS_PREFIXES: &str = "@ -B -Wa, -Wf, -Wl, -Wp, -imacros -isysroot \
+    -ivfsoverlay -fplugin -fpass-plugin -fmodule -fprofile --config --include --sysroot";
 
 /// Intel's `-s` names the source for a debugger.
 const INCIDENTAL_WITH_OPERAND: &str = "-o -s -MF -MJ -MQ -MT -mllvm -dependency-file \
-    -serialize-diagnostics --output";
+    -serialize-diagnostics -igc_opts --output";
 
 const INCIDENTAL_PREFIXES: &str = "-o -M -R -ftime- -fsave- -fdebug- -fdiagnostics- \
-    -fcolor-diagnostics -gdwarf -save-temps -dump --output --save-temps";
+    -fcolor-diagnostics -gdwarf -save-temps -dump -igc_opts -Wb, --output --save-temps";
 
-const TUNING_WITH_OPERAND: &str = "-cl-nv-arch -cl-nv-maxrregcount -cl-nv-opt-level";
+/// From `cl_nv_compiler_options`, but for `-cl-nv-arch`, which NVIDIA does not document.
+const NVIDIA_WITH_OPERAND: &str = "-cl-nv-arch -cl-nv-maxrregcount -cl-nv-opt-level";
+
+/// From the option tables of Intel's graphics compiler, which takes each with any of its prefixes.
+const INTEL_WITH_OPERAND: [&str; 7] = [
+    "exp-register-file-size",
+    "gtpin-scratch-area-size",
+    "large-grf-kernel",
+    "library-compile-simd",
+    "num-thread-per-eu",
+    "regular-grf-kernel",
+    "reqd-eu-thread-count",
+];
+
+const INTEL_PREFIXES: [&str; 5] = ["-cl-intel-", "-ze-intel-", "-ze-opt-", "-cl-", "-ze-"];
 
 const TUNING: &str = "-w -g -g0 -g1 -g2 -g3 -gline-tables-only -create-library \
     -enable-link-options -pedantic -legacy -ffast-math -funroll-loops -fvectorize -mcumode \
     -mno-cumode -mwavefrontsize64 -mno-wavefrontsize64";
 
 const TUNING_PREFIXES: &str = "-cl- -W -O -fno- -fbin- -ffp-contract= -fdenormal-fp-math= \
-    -ferror-limit= -nv- -qcom- -ze-opt- -spir-std= -std=";
+    -ferror-limit= -nv- -qcom- -ze- -spir-std= -std= -fkernel-unroller -fkernel-vectorizer \
+    -fregister-allocation=";
 
-const UNPORTABLE_PREFIXES: &str = "-cl-nv- -nv- -cl-intel- -cl-ext= -cl-amd -fno-bin- -fbin- -O \
-    -legacy -qcom- -cl-qcom- -cl-arm- -ze-opt- -mwavefrontsize -mcumode -mno-";
+/// Those of NVIDIA, Intel, AMD, Qualcomm and Arm, and then those of clang that drivers pass on.
+const UNPORTABLE_PREFIXES: &str = "-cl-nv- -nv- \
+    -cl-intel- -ze- -cl-fp64-gen- -cl-poison- -cl-take-global-address -cl-match-sincospi \
+    -cl-amd -fno-bin- -fbin- -legacy -mwavefrontsize -mcumode -mno- \
+    -qcom- -cl-qcom- \
+    -cl-arm- -fkernel-unroller -fkernel-vectorizer -fno-kernel- -fregister-allocation= \
+    -cl-ext= -O -W -g0 -g1 -g2 -g3 -gline- -pedantic -ferror-limit= -funroll-loops \
+    -fno-unroll-loops -fvectorize -fno-vectorize -fno-slp-vectorize -fno-inline";
 
 /// What `-x` may name.
 const LANGUAGES: [&str; 3] = ["cl", "clc++", "spir"];
@@ -227,7 +263,9 @@ fn classify(word: &str, mut next_word: impl FnMut() -> Option<String>) -> Kind {
         next_word();
         return Kind::Incidental;
     }
-    if is_one_of(TUNING_WITH_OPERAND) {
+    if is_one_of(NVIDIA_WITH_OPERAND)
+        || intel_name(word).is_some_and(|name| INTEL_WITH_OPERAND.contains(&name))
+    {
         let is_value = |operand: String| is_plain(&operand) && !operand.starts_with('-');
         return if next_word().is_none_or(is_value) { Kind::Tuning } else { Kind::Other };
     }
@@ -239,7 +277,6 @@ fn classify(word: &str, mut next_word: impl FnMut() -> Option<String>) -> Kind {
         let is_known = next_word().is_some_and(|language| LANGUAGES.contains(&&*language));
         return if is_known { Kind::Tuning } else { Kind::Other };
     }
-    // Some vendors' options take a number as their next word.
     let is_number = word.parse::<u32>().is_ok();
     for (flag, kind) in WITH_OPERAND {
         match word.strip_prefix(flag) {
@@ -264,6 +301,24 @@ fn classify(word: &str, mut next_word: impl FnMut() -> Option<String>) -> Kind {
     } else {
         Kind::Other
     }
+}
+
+/// What an option is with the next word, if that can be its operand.
+fn with_unlisted_operand(kind: &Kind, option: &str, operand: &str) -> Option<Kind> {
+    match kind {
+        _ if operand.starts_with(['-', '@']) => None,
+        Kind::Tuning if is_unportable(option) && operand.parse::<u32>().is_ok() => {
+            Some(Kind::Tuning)
+        }
+        // Any other word could name a file.
+        Kind::Tuning if is_unportable(option) && is_plain(operand) => Some(Kind::Incidental),
+        Kind::Incidental | Kind::FileAccess | Kind::Other => Some(kind.clone()),
+        _ => None,
+    }
+}
+
+fn intel_name(option: &str) -> Option<&str> {
+    INTEL_PREFIXES.iter().find_map(|prefix| option.strip_prefix(prefix))
 }
 
 /// Whether it is one word for any driver, and holds no path.

@@ -7,7 +7,7 @@ use std::fs;
 use std::path::Path;
 use std::process::Command;
 
-use crate::directive::{self, Token};
+use crate::directive;
 use crate::options::{self, Kind};
 use crate::syntax::{LineMarks, Lines};
 use crate::virtual_files::{self, NAMED_FOLDER};
@@ -23,6 +23,18 @@ const OWN_WORDS: [&str; 6] =
 impl Unit {
     /// The names that can decide which branch of an `#if` is taken.
     pub fn tested_names(&self) -> BTreeSet<String> {
+        self.tested_words().into_iter().filter(|word| is_name(word)).collect()
+    }
+
+    /// Whether a branch can depend on more than those names: on one that is pasted together, or on
+    /// a question such as `__has_builtin`.
+    pub(crate) fn has_hidden_tests(&self) -> bool {
+        let asks = |word: &str| word.starts_with("__has_") && word != "__has_include";
+        self.tested_words().iter().any(|word| word == "##" || asks(word))
+    }
+
+    /// The tokens of all conditions, and of the macros that they expand.
+    fn tested_words(&self) -> BTreeSet<String> {
         let defined = options::split(&self.options).into_iter().filter_map(|it| match it.kind {
             Kind::Define(definition) => {
                 Some(format!("#define {}\n", definition.replacen('=', " ", 1)))
@@ -33,31 +45,39 @@ impl Unit {
         let files = self.includes.files.iter().map(|file| &file.contents[..]);
         let headers = self.named_headers.iter().map(|(_, text)| &text[..]);
         let texts = files.chain(headers).chain([&self.source[..], defined.as_bytes()]);
-        let (mut next, mut bodies) = (Vec::new(), HashMap::<_, Vec<_>>::new());
+        let (mut tested, mut expanded) = (BTreeSet::new(), Vec::new());
+        let mut bodies = HashMap::<_, Vec<_>>::new();
         for found in texts.flat_map(directive::scan) {
-            let mut names = found.operand.into_iter().filter_map(name);
+            let mut words = found.operand.into_iter().map(|token| token.text);
             match &*found.name {
-                "if" | "ifdef" | "ifndef" | "elif" | "elifdef" | "elifndef" => next.extend(names),
+                "ifdef" | "ifndef" | "elifdef" | "elifndef" => tested.extend(words),
+                "if" | "elif" => {
+                    while let Some(word) = words.next() {
+                        match &*word {
+                            "defined" => tested.extend(words.find(|word| word != "(")),
+                            _ => expanded.push(word),
+                        }
+                    }
+                }
                 "define" => {
-                    bodies.entry(names.next().unwrap_or_default()).or_default().extend(names)
+                    bodies.entry(words.next().unwrap_or_default()).or_default().extend(words)
                 }
                 _ => {}
             }
         }
-        let mut tested = BTreeSet::new();
-        while let Some(name) = next.pop() {
-            next.extend(bodies.remove(&name).into_iter().flatten());
-            tested.insert(name);
+        while let Some(word) = expanded.pop() {
+            expanded.extend(bodies.remove(&word).into_iter().flatten());
+            tested.insert(word);
         }
         tested
     }
 }
 
-fn name(Token { text, .. }: Token) -> Option<String> {
-    let is_name =
-        options::is_macro(&text) && text.bytes().all(|it| it.is_ascii_alphanumeric() || it == b'_');
-    let is_own = OWN_WORDS.contains(&&*text) || text.starts_with("__has_") || text == "_Pragma";
-    (is_name && !is_own).then_some(text)
+fn is_name(word: &str) -> bool {
+    let is_own = OWN_WORDS.contains(&word) || word.starts_with("__has_") || word == "_Pragma";
+    options::is_macro(word)
+        && word.bytes().all(|it| it.is_ascii_alphanumeric() || it == b'_')
+        && !is_own
 }
 
 pub(crate) fn preprocess(
@@ -103,15 +123,18 @@ pub(crate) fn preprocess(
 
 /// A macro that is no integer counts as defined, and stays in the text for the device to expand.
 fn definition((name, expansion): (&String, &Option<String>)) -> String {
-    let is_integer = |text: &str| {
-        let mut words = text.split(|it: char| " ()+-*<>|".contains(it)).filter(|it| !it.is_empty());
-        words.clone().count() > 0
-            && words
-                .all(|word| word.starts_with(|it: char| it.is_ascii_digit()) && !word.contains('.'))
-    };
     match expansion {
         None => format!("-U{name}"),
         Some(text) if is_integer(text) => format!("-D{name}={text}"),
         Some(_) => format!("-D{name}={name}"),
     }
+}
+
+pub(crate) fn is_integer(expansion: &str) -> bool {
+    let words = expansion.split(|it: char| " ()+-*<>|".contains(it)).filter(|it| !it.is_empty());
+    let is_number = |word: &str| {
+        word.starts_with(|it: char| it.is_ascii_digit())
+            && word.bytes().all(|it| it.is_ascii_alphanumeric())
+    };
+    words.clone().count() > 0 && words.clone().all(is_number)
 }

@@ -12,6 +12,7 @@ use itertools::Itertools;
 use tempfile::NamedTempFile;
 
 use crate::clang::{FilePosition, Libclang, Translation};
+use crate::directive::without_byte_order_mark;
 use crate::{Error, Location, SOURCE_LABEL, Target, Unit, compiler, options, sys};
 
 const BUILT_IN_FOLDER: &str = "/cltape/built-in";
@@ -63,7 +64,23 @@ impl<'a> VirtualFiles<'a> {
     }
 
     pub fn compile(&self, unit: &Unit, target: &Target) -> Result<Compiled, Error> {
-        let files = files(unit)?;
+        self.compile_after("", unit, target)
+    }
+
+    /// `preamble` is whole lines, which follow clang's own header.
+    pub fn compile_after(
+        &self,
+        preamble: &str,
+        unit: &Unit,
+        target: &Target,
+    ) -> Result<Compiled, Error> {
+        let mut files = files(unit)?;
+        if !preamble.is_empty() {
+            let source = &mut files[0];
+            let preamble = format!("{preamble}#line 1\n");
+            source.text = [preamble.as_bytes(), without_byte_order_mark(&source.text)].concat();
+            source.preamble_lines += preamble.lines().count() as u32;
+        }
         let in_memory: Vec<_> = files.iter().map(|it| (&*it.virtual_path, &*it.text)).collect();
         let arguments = self.arguments(target, &unit.options);
         let translation = self.libclang.parse(&in_memory, &arguments)?;

@@ -75,6 +75,13 @@ fn only_what_is_known_is_harmless() {
 }
 
 #[test]
+fn an_option_and_its_operand_are_one() {
+    let options = ["-ze-opt-large-grf-kernel blur", "-cl-nv-new 4", "-fnew-thing 4", "-w", "@more"];
+    let text = options.join(" ");
+    assert_eq!(Vec::from_iter(split(&text).iter().map(|it| it.text)), options);
+}
+
+#[test]
 fn what_is_kept_is_rejoined_unchanged() {
     let mut options = split(r#"  -D  X="a  b" -I "/some where" -w -DOPEN="no end"#);
     options.retain(|option| !matches!(option.kind, Kind::IncludePath(_)));

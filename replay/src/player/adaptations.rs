@@ -1,16 +1,18 @@
 //! What is incidental in a call, and gives way on another driver: the form of a function, and
 //! hints that only one vendor knows.
 
-use cltape_format::Value;
 use cltape_format::api::abi::EntryPoint;
 use cltape_format::api::{Action, Arg, Flags, Function, ObjectType, names};
+use cltape_format::image::Image;
+use cltape_format::{ObjectId, Value};
 use cltape_plan::Invocation;
 use itertools::Itertools;
 use opencl_sys as cl;
 
+use super::Result;
 use super::dispatcher::Dispatcher;
 use super::log::PlayerLog;
-use crate::job::Job;
+use crate::job::{Halt, Job};
 
 /// Functions that a driver may lack, each with one that says the same.
 const EQUIVALENTS: &[(Function, Function)] = &[
@@ -174,6 +176,22 @@ impl Adapter<'_> {
             let kept = firsts.iter().map(|&at| all.get(at).cloned()).collect::<Option<_>>();
             it.set(arg, kept.map_or(Value::Null, Value::List));
         }
+    }
+}
+
+/// A driver that stores the `x` of `CL_Rx` or `CL_RGx` would run past the memory of each transfer.
+pub fn check_pixel_size(it: &Invocation, made: ObjectId, dispatcher: &Dispatcher<'_>) -> Result {
+    let image =
+        (it.action() == Action::CreateImage).then(|| Image::created_by(it.args())).flatten();
+    let Some(Image { channel_order: cl::CL_Rx | cl::CL_RGx, pixel, .. }) = image else {
+        return Ok(());
+    };
+    let about = dispatcher.ask(Function::clGetImageInfo, Some(made), &[]);
+    match about.and_then(|it| it.number(cl::CL_IMAGE_ELEMENT_SIZE)) {
+        Some(here) if here != pixel => Err(Halt::incomplete(format!(
+            "this driver's pixels of that format have {here} bytes, and the trace's have {pixel}"
+        ))),
+        _ => Ok(()),
     }
 }
 

@@ -169,7 +169,8 @@ impl ForeignBinary {
              record again with --force-source"
         ));
         let fits = is_same("CL_DEVICE_NAME") && is_same("CL_DRIVER_VERSION");
-        (!fits).then(|| Self { is_worth_trying: is_same("CL_PLATFORM_NAME"), refusal })
+        let is_worth_trying = recorded.is_some_and(|it| it.info.has_platform_of(here));
+        (!fits).then_some(Self { is_worth_trying, refusal })
     }
 }
 

@@ -10,7 +10,7 @@ use cltape_plan::{
 };
 use opencl_sys::{CL_DEVICE_PARTITION_MAX_SUB_DEVICES, CL_SUCCESS};
 
-use super::adaptations::Adapter;
+use super::adaptations::{Adapter, check_pixel_size};
 use super::builder::ForeignBinary;
 use super::contents::Contents;
 use super::dispatcher::{Handle, failure};
@@ -33,8 +33,9 @@ impl Player<'_> {
             }
             _ => {}
         }
+        let device = self.dispatcher.device_for(it.args());
+        self.fine_grain.adapt(it, &self.dispatcher.device(device).info, self.log);
         let Self { dispatcher, job, log, .. } = &*self;
-        let device = dispatcher.device_for(it.args());
         let entry = Adapter { dispatcher, job, log, device }.adapt(it);
         let foreign = ForeignBinary::of(it, &dispatcher.device(device).info, process);
         let Some(entry) = entry.filter(|_| foreign.is_none() || it.fallback.is_empty()) else {
@@ -57,6 +58,8 @@ impl Player<'_> {
             Condition::Always => true,
             Condition::OnRecordedDriver => self.dispatcher.is_recorded_driver(it.device),
             Condition::OnOtherDriver => !self.dispatcher.is_recorded_driver(it.device),
+            Condition::WithFineGrain => !self.fine_grain.is_lacking,
+            Condition::WithoutFineGrain => self.fine_grain.is_lacking,
             Condition::FromBinary(program) => !self.substitutes.contains(&program),
         }
     }
@@ -137,6 +140,10 @@ impl Player<'_> {
         // SAFETY: the plan has vetted the arguments, and names only objects and regions that live.
         let (status, result) = self.builder.around(it.function, || unsafe { raw.issue() });
         unrefused.set(unrefused.get() - u64::from(is_invalid && status != CL_SUCCESS));
+        if raw.word(Arg::local_work_size) != 0 && self.may_regroup(it, status, process) {
+            raw.set(Arg::local_work_size, 0);
+            return self.issue(it, raw, process);
+        }
         let settled = self.settle(it, status);
         settled.map_err(|halt| self.builder.explain(halt, (it, result), &self.dispatcher))?;
         self.take_product(it, raw, (status, result), process)?;
@@ -241,6 +248,7 @@ impl Player<'_> {
             Some(Product::Object(id, kind)) => {
                 if let Some(made) = raw.handle(result, kind) {
                     self.dispatcher.bind(id, made);
+                    check_pixel_size(it, id, &self.dispatcher)?;
                 }
             }
             Some(Product::SubDevices(ref parts)) => {

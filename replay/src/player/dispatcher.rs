@@ -58,7 +58,7 @@ impl<'a> Dispatcher<'a> {
         let index = placed.copied().unwrap_or(self.job.fallback);
         self.bind(facts.device, self.root(index));
         facts.platform.into_iter().for_each(|id| self.bind(id, self.platform(index)));
-        if facts.info.platform_name() != self.device(index).info.platform_name() {
+        if !facts.info.has_platform_of(&self.device(index).info) {
             self.moved.extend(process.objects.devices_of(facts.device).iter());
         }
     }

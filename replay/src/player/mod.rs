@@ -7,7 +7,9 @@ mod builder;
 mod calls;
 mod contents;
 mod dispatcher;
+mod fine_grain;
 mod inspection;
+mod local_size;
 mod log;
 mod memory;
 mod parameters;
@@ -34,7 +36,9 @@ use activity::Activity;
 use builder::Builder;
 use contents::Contents;
 use dispatcher::Dispatcher;
+use fine_grain::FineGrain;
 use inspection::Inspection;
+use local_size::Regrouped;
 use log::PlayerLog;
 use memory::Memory;
 use parameters::Parameters;
@@ -56,6 +60,8 @@ struct Player<'a> {
     inspection: Inspection<'a>,
     activity: Activity,
     timers: Timers,
+    fine_grain: FineGrain,
+    regrouped: Regrouped,
     /// The objects that a fallback has made.
     substitutes: FxHashSet<ObjectId>,
 }
@@ -93,6 +99,8 @@ pub fn play() -> std::result::Result<Infallible, Error> {
         inspection: Inspection::new(job, log)?,
         activity: Activity::default(),
         timers: Timers::default(),
+        fine_grain: FineGrain::default(),
+        regrouped: Regrouped::default(),
         substitutes: FxHashSet::default(),
     };
     if let Err(halt) = player.play_all() {
@@ -175,6 +183,9 @@ impl Player<'_> {
                 self.read_backs.compare_snapshot(&snapshot, region, exposed, contents)?;
             }
             Step::SkipSnapshot => {}
+            Step::MapSvm(access) => self.fine_grain.map(access, dispatcher, memory)?,
+            Step::UnmapSvm => self.fine_grain.unmap(dispatcher)?,
+            Step::NeedFineGrain(reason) => self.fine_grain.need(reason)?,
             Step::TakeTurn => self.board.wait_for(self.seat.time.get()),
             Step::LastWait => self.seat.in_last_wait.set(1),
             Step::Adapted(text) | Step::LeftOut(text) => log.adapted(text),

@@ -31,6 +31,14 @@ fn images_on_oclgrind() {
 }
 
 #[test]
+fn the_padding_of_a_pixel_takes_no_room() {
+    let oclgrind = Bench::on(&[Driver::Oclgrind]);
+    let trace = oclgrind.unnoticed_trace_of("portability padded-pixels");
+    let report = oclgrind.replay(&trace).matches_wholly().has("/checks/exact", 2);
+    report.assert_export_agrees(&oclgrind, &trace);
+}
+
+#[test]
 fn programs_on_oclgrind() {
     all_match(
         Driver::Oclgrind,

@@ -2,8 +2,10 @@
 
 mod devices;
 mod elsewhere;
+mod fine_grain;
 mod flaws;
 mod forged;
+mod local_size;
 mod numbers;
 mod outcomes;
 mod programs;

@@ -60,6 +60,8 @@ impl Translator<'_, '_, '_> {
             Condition::Always => None,
             Condition::OnRecordedDriver => Some("if (on_recorded_platform)$"),
             Condition::OnOtherDriver => Some("if (!on_recorded_platform)$"),
+            Condition::WithFineGrain => Some("if (!lacks_fine_grain)$"),
+            Condition::WithoutFineGrain => Some("if (lacks_fine_grain)$"),
             Condition::FromBinary(_) => Some("if (binaries_apply()) {$\n}"),
         };
         if let Some(guard) = guard {
@@ -114,6 +116,11 @@ impl Translator<'_, '_, '_> {
         };
         let statement = match (it.action(), target) {
             (Action::SetArg, _) => self.set_arg(it)?,
+            (action, _) if action.work() == Some(Work::Launch) => self.launch(it, given)?,
+            _ if it.allocates_fine_grain() => {
+                given.push((Arg::flags, self.offered_svm(it)));
+                self.checked(it, &given, target)?
+            }
             (Action::CreateProgram, Some(program)) => {
                 given.extend(self.program_files(it, program)?);
                 self.checked(it, &given, target)?

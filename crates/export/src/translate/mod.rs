@@ -1,5 +1,6 @@
 //! Prints the plan of each process as statements.
 
+mod adaptations;
 mod arguments;
 mod calls;
 mod data;
@@ -27,7 +28,7 @@ use cltape_source::Compiler;
 use indexmap::IndexMap;
 use rustc_hash::FxHashSet;
 
-use crate::code::{Code, code};
+use crate::code::{Code, code, string};
 use crate::files::Files;
 use crate::loops::{Script, ScriptNode, Topic};
 use crate::runtime::Runtime;
@@ -79,6 +80,7 @@ struct TranslationState<'a, 'f> {
     writers: Writers,
     clock: turns::Clock,
     printed: printed::KernelOutput,
+    regrouping: adaptations::Regrouping,
 }
 
 /// One process.
@@ -125,6 +127,7 @@ pub fn translate<'a>(
         writers: Writers::default(),
         clock: turns::Clock::default(),
         printed: printed::KernelOutput::of(trace),
+        regrouping: adaptations::Regrouping::new(compiler),
     };
     common.types.read_sources();
     let (mut model, mut effects) = (Model::default(), Vec::new());
@@ -232,6 +235,11 @@ impl<'t> Translator<'t, '_, '_> {
             // No difference in a tentative one could count.
             Step::CompareSnapshot { .. } | Step::SkipSnapshot => {
                 self.shared.program.caveats.insert(read_backs::UNCOMPARED);
+            }
+            Step::MapSvm(access) => self.map_svm(access),
+            Step::UnmapSvm => self.emit(Topic::Sequel, code!("unmap_svm();")),
+            Step::NeedFineGrain(reason) => {
+                self.emit(Topic::Sequel, code!("need_fine_grain($);", string(reason.as_bytes())));
             }
             Step::TakeTurn => self.wait_for_other_processes(),
             Step::LeftOut(text) | Step::Note(text) => self.note(text),

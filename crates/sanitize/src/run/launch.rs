@@ -30,7 +30,7 @@ pub(super) struct LaunchEdit<'a> {
 
 impl LaunchEdit<'_> {
     pub fn write(mut self, script: &mut Script<'_, '_>) -> io::Result<Option<GuardedLaunch>> {
-        let (mut call, is_gated) = (Rc::clone(&self.command.call), self.is_gated());
+        let (mut call, is_gated) = (Rc::clone(&self.launch.call), self.is_gated());
         let (Some(queue), Some(kernel)) = (self.command.queue, call.args().object(Arg::kernel))
         else {
             return script.whole(call).map(|()| None);

@@ -1,7 +1,7 @@
 //! Asks the device's compiler about the macros that the sources test, with a kernel that spells
 //! them.
 
-use std::collections::{BTreeMap, BTreeSet, HashMap};
+use std::collections::{BTreeMap, HashMap};
 use std::io;
 
 use cltape_edit::{Edit, Edited, Sink};
@@ -12,19 +12,16 @@ use cltape_format::record::{Fact, Note};
 use cltape_format::{CallId, ObjectId};
 use cltape_inspect::Replayer;
 use cltape_replay::fetch;
-use cltape_source::DeviceMacros;
+use cltape_source::{DeviceMacros, MacroProbe};
 
 use super::script::{Counters, Script};
 use crate::Error;
 use crate::programs::Programs;
 
-/// Each name gets so many bytes of the answer. A longer expansion is cut.
-const SLOT: usize = 64;
-
 /// The sources that one kernel asks for.
 #[derive(Default)]
 struct Probe {
-    names: BTreeSet<String>,
+    kernel: MacroProbe,
     sources: Vec<usize>,
     read: Option<CallId>,
 }
@@ -49,7 +46,7 @@ pub fn ask(
         let names = source.unit.tested_names();
         if !names.is_empty() {
             let probe = edit.probes.entry((source.place, source.compiler_options())).or_default();
-            probe.names.extend(names);
+            probe.kernel.0.extend(names);
             probe.sources.push(index);
         }
     }
@@ -62,35 +59,10 @@ pub fn ask(
     let answers = edit.probes.into_values().flat_map(|probe| {
         let bytes =
             probe.read.and_then(|read| run.delivered_anyway(read)?.read(&edited.trace).ok());
-        let macros = bytes.map(|bytes| {
-            probe.names.into_iter().zip(bytes.chunks(SLOT).map(expansion)).collect::<DeviceMacros>()
-        });
+        let macros = bytes.map(|bytes| probe.kernel.read(&bytes));
         probe.sources.into_iter().map(move |index| (index, macros.clone()))
     });
     Ok(answers.collect())
-}
-
-fn expansion(slot: &[u8]) -> Option<String> {
-    let text = String::from_utf8_lossy(slot.strip_prefix(b"(")?.split(|&byte| byte == 0).next()?);
-    // What is cut is no integer.
-    Some(text.strip_suffix(')').filter(|_| text.len() < SLOT - 1).unwrap_or("...").to_owned())
-}
-
-impl Probe {
-    fn source(&self) -> String {
-        let lines = self.names.iter().enumerate().map(|(index, name)| {
-            format!(
-                "#ifdef {name}\n    cltape_copy(cltape_out + {}, CLTAPE_SPELL({name}));\n#endif\n",
-                index * SLOT
-            )
-        });
-        format!(
-            "#define CLTAPE_SLOT {SLOT}\n{}kernel void cltape_probe(global char \
-             *cltape_out)\n{{\n{}}}\n",
-            include_str!("macros.cl"),
-            lines.collect::<String>()
-        )
-    }
 }
 
 impl Edit for Probes {
@@ -120,13 +92,13 @@ impl Edit for Probes {
                 for (((_, place), options), probe) in
                     self.probes.iter_mut().filter(|(key, _)| key.0.0 == event.process)
                 {
-                    let (queue, size) = (
-                        script.create_queue(place[0], place[1])?,
-                        (probe.names.len() * SLOT) as u64,
-                    );
+                    let (queue, size) =
+                        (script.create_queue(place[0], place[1])?, probe.kernel.size() as u64);
                     let answer = script.create_buffer(queue, size)?;
-                    let kernel =
-                        script.create_kernel(*place, [&probe.source(), options, "cltape_probe"])?;
+                    let kernel = script.create_kernel(
+                        *place,
+                        [&probe.kernel.source(), options, MacroProbe::KERNEL],
+                    )?;
                     script.set_buffer(kernel, 0, Some(answer))?;
                     script.fill(queue, answer, 0..size, 0)?;
                     script.launch_once(queue, kernel)?;

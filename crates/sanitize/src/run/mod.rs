@@ -242,6 +242,8 @@ impl<'a> Instrumentation<'a> {
         out: &mut Sink<'_>,
     ) -> io::Result<()> {
         let (orders, launch) = (self.orders, &command.launches[0]);
+        let regrouped = orders.survey.programs.regrouped(launch);
+        let launch = regrouped.as_ref().unwrap_or(launch);
         let build = launch.kernel.build.as_ref().map_or(0, |it| it.call.number);
         let layout = self.layouts.entry((build, Rc::clone(&launch.kernel.name)));
         let layout = layout.or_insert_with(|| orders.survey.programs.layout(&launch.kernel));

@@ -7,6 +7,7 @@ mod atomics;
 mod call_graph;
 mod damage;
 mod function;
+pub(crate) mod groups;
 mod parsed;
 mod usage;
 
