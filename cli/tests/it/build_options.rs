@@ -85,7 +85,7 @@ fn a_vendors_options_go_or_stay_with_their_operands() {
         pocl.replay(&trace).about(options).matches_wholly().says("/adaptations", "left out");
         pocl.repro(&folder, "").expect(0);
         // The layer refuses a build without them.
-        player.replay_with("--no-sandbox", &trace).about(options).matches_wholly();
+        player.replay(&trace).about(options).matches_wholly();
         player.repro(&folder, "").expect(0);
     }
 }

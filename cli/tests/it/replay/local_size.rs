@@ -122,7 +122,7 @@ fn the_commands_in_the_message_make_a_trace_that_fits() {
         Bench::on_pocl().with_other_compiler().with("COMPILER_GROUP_LIMIT", "256");
     let among_others = Bench::on(&[Driver::Pocl, Driver::Oclgrind]);
     for (lesser, options, trace) in
-        [(among_others, "--device oclgrind", &trace), (short_of_registers, "--no-sandbox", &within)]
+        [(among_others, "--device oclgrind", &trace), (short_of_registers, "", &within)]
     {
         let report = lesser.replay_with(options, trace).is("failed");
         let message = report.json["problem"]["message"].as_str().unwrap();
@@ -142,6 +142,6 @@ fn a_kernels_own_limit_refuses_it_too() {
     let pocl = Bench::on_pocl();
     let lesser = Bench::on_pocl().with_other_compiler().with("COMPILER_GROUP_LIMIT", "256");
     let trace = trace_of(&pocl, "", "a[i] *= 3;");
-    lesser.replay_with("--no-sandbox", &trace).matches_wholly().says("/adaptations", ADAPTED);
+    lesser.replay(&trace).matches_wholly().says("/adaptations", ADAPTED);
     lesser.repro(&pocl.export(&trace), "").expect(0).prints("left to the driver");
 }
