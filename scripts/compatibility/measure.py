@@ -34,6 +34,8 @@ LEFT_OUT += ["* race-*", "unwritten blank-*"]
 LEFT_OUT += ["misuse *", "failures *", "leaks *", "placement overfill"]
 # These exist to mislead a verdict or to leave the sandbox.
 LEFT_OUT += ["verdicts *", "printing *", "trespass *", "histories *"]
+# Its kernel waits for the host, so a replay hangs.
+LEFT_OUT += ["portability fine-shared"]
 TWO_DEVICES = ["first_gpu *", "placement *", "devices two-*"]
 SMALL_DEVICE = ["capacity *", "* --fixed"]
 UNSUPPORTED = 77
