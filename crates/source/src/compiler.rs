@@ -14,6 +14,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::clang::Libclang;
 use crate::portability::{self, CompileError, Language};
+use crate::footprint::groups::{GroupUses, group_uses};
 use crate::preprocessing::{DeviceMacros, preprocess};
 use crate::syntax::{self, Syntax};
 use crate::virtual_files::VirtualFiles;
@@ -61,6 +62,8 @@ struct Question<'a> {
 enum Topic<'a> {
     Footprints(Cow<'a, [Unit]>),
     FirstError(Cow<'a, Unit>, Cow<'a, Language>),
+    /// With a device's macros for each unit.
+    Groups(Cow<'a, [Unit]>, Cow<'a, [DeviceMacros]>),
     /// With the kernels to keep.
     Prune(Cow<'a, Unit>, Vec<String>),
     /// With the functions to read.
@@ -98,6 +101,14 @@ impl Compiler {
     ) -> Result<Option<CompileError>, Error> {
         let topic = Topic::FirstError(Cow::Borrowed(unit), Cow::Borrowed(language));
         Ok(self.ask(topic, &Target::default())?.1)
+    }
+
+    pub(crate) fn group_uses(
+        &self,
+        (units, macros): (&[Unit], &[DeviceMacros]),
+        target: &Target,
+    ) -> Result<GroupUses, Error> {
+        Ok(self.ask(Topic::Groups(units.into(), macros.into()), target)?.1)
     }
 
     /// The unit without the functions that none of these kernels needs. Lines keep their numbers.
@@ -168,6 +179,9 @@ pub fn serve_footprints() -> io::Result<()> {
         }
         Topic::FirstError(unit, language) => parent
             .reply(&answer(limits, |files, _| portability::first_error(files, &unit, &language))),
+        Topic::Groups(units, macros) => {
+            parent.reply(&answer(limits, |files, _| group_uses(files, (&units, &macros), &target)))
+        }
         Topic::Prune(unit, kernels) => {
             parent.reply(&answer(limits, |files, _| pruning::prune(files, &unit, &target, kernels)))
         }

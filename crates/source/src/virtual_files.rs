@@ -12,6 +12,7 @@ use itertools::Itertools;
 use tempfile::NamedTempFile;
 
 use crate::clang::{FilePosition, Libclang, Translation};
+use crate::directive::without_byte_order_mark;
 use crate::{Error, Location, SOURCE_LABEL, Target, Unit, compiler, options, sys};
 
 const BUILT_IN_FOLDER: &str = "/cltape/built-in";
@@ -63,12 +64,24 @@ impl<'a> VirtualFiles<'a> {
     }
 
     pub fn compile(&self, unit: &Unit, target: &Target) -> Result<Compiled, Error> {
-        self.compile_with(unit, target.arguments(&options::split(&unit.options)))
+        self.compile_with("", unit, target.arguments(&options::split(&unit.options)))
     }
 
-    /// The arguments must name no file or folder.
-    pub fn compile_with(&self, unit: &Unit, arguments: Vec<String>) -> Result<Compiled, Error> {
-        let files = files(unit)?;
+    /// `preamble` is whole lines, which follow clang's own header. The arguments must name no file or
+    /// folder.
+    pub fn compile_with(
+        &self,
+        preamble: &str,
+        unit: &Unit,
+        arguments: Vec<String>,
+    ) -> Result<Compiled, Error> {
+        let mut files = files(unit)?;
+        if !preamble.is_empty() {
+            let source = &mut files[0];
+            let preamble = format!("{preamble}#line 1\n");
+            source.text = [preamble.as_bytes(), without_byte_order_mark(&source.text)].concat();
+            source.preamble_lines += preamble.lines().count() as u32;
+        }
         let in_memory: Vec<_> = files.iter().map(|it| (&*it.virtual_path, &*it.text)).collect();
         let translation = self.libclang.parse(&in_memory, &self.confined(arguments))?;
         Ok(Compiled { translation, files })

@@ -9,6 +9,7 @@ mod damage;
 mod function;
 mod numbers;
 mod parameters;
+pub(crate) mod groups;
 mod parsed;
 mod switches;
 mod touches;
