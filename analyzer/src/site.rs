@@ -58,7 +58,7 @@ impl Site {
 
     /// The code that the program got. `clSVMAlloc` gives none.
     pub(crate) fn code(&self) -> Option<i32> {
-        self.error.filter(|_| self.function != Function::clSVMAlloc.name())
+        self.error.filter(|_| !self.function.starts_with(Function::clSVMAlloc.name()))
     }
 
     /// What tells its call from all others of the run.

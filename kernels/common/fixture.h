@@ -15,6 +15,9 @@
 // An extension function, with the type that <CL/cl_ext.h> gives it.
 #define EXTENSION(name) ((name##_fn)extension_function(#name))
 
+// The same for one of which that header has only a declaration.
+#define DECLARED(name) ((__typeof__(name) *)extension_function(#name))
+
 extern struct device device;
 
 void open_fixture(void);

@@ -3,19 +3,27 @@
 use std::mem::offset_of;
 
 use cltape_format::Value;
-use cltape_format::api::{Arg, Kind};
+use cltape_format::api::{Arg, Kind, Param};
 use opencl_sys::{self as cl, cl_image_desc};
 
 use crate::handles::Details;
 use crate::intercept::Call;
-use crate::{memory, programs};
+use crate::{dispatch, memory, programs};
 
 /// No list of properties is longer: one that seems so lacks its terminator.
 const MAX_PROPERTIES: usize = 256;
 
 /// The kinds of `clSetKernelExecInfo` whose values are pointers.
-const POINTER_LISTS: [u32; 2] =
-    [cl::CL_KERNEL_EXEC_INFO_SVM_PTRS, cl::CL_KERNEL_EXEC_INFO_USM_PTRS_INTEL];
+const POINTER_LISTS: [u32; 4] = [
+    cl::CL_KERNEL_EXEC_INFO_SVM_PTRS,
+    cl::CL_KERNEL_EXEC_INFO_SVM_PTRS_ARM,
+    cl::CL_KERNEL_EXEC_INFO_USM_PTRS_INTEL,
+    cl::CL_KERNEL_EXEC_INFO_DEVICE_PTRS_EXT,
+];
+
+/// The properties whose values are devices.
+const DEVICE_LISTS: [u64; 2] =
+    [cl::CL_MEM_DEVICE_HANDLE_LIST_KHR, cl::CL_SEMAPHORE_DEVICE_HANDLE_LIST_KHR as u64];
 
 const WORD: usize = size_of::<usize>();
 
@@ -34,7 +42,7 @@ pub fn capture(call: &mut Call<'_>) {
             Kind::Opaque | Kind::Callback(_) => Value::Int(1),
             kind if kind.is_output() => Value::Int(1),
             // SAFETY: it is the call's own argument.
-            kind => unsafe { pointed_to(call, kind, word) }.unwrap_or(Value::Int(word)),
+            _ => unsafe { pointed_to(call, *param, word) }.unwrap_or(Value::Int(word)),
         };
         call.values.push(value);
     }
@@ -44,7 +52,7 @@ pub fn capture(call: &mut Call<'_>) {
 ///
 /// # Safety
 /// As for all of [`memory`].
-unsafe fn pointed_to(call: &Call<'_>, kind: Kind, address: u64) -> Option<Value> {
+unsafe fn pointed_to(call: &Call<'_>, Param { name, kind }: Param, address: u64) -> Option<Value> {
     let session = call.session;
     let count = kind.counted_by().map_or(0, |counter| call.word(counter));
     // SAFETY: passed on to the caller.
@@ -54,8 +62,8 @@ unsafe fn pointed_to(call: &Call<'_>, kind: Kind, address: u64) -> Option<Value>
                 memory::words(address, count)?.map(|h| session.handles.value(h)).collect(),
             ),
             Kind::Sizes(_) | Kind::Addresses(_) => memory::words(address, count)?.collect(),
-            Kind::Triple => memory::words(address, 3)?.collect(),
-            Kind::SyncPoints => memory::numbers(address, count, 4)?.collect(),
+            Kind::Triple => memory::words(address, triple_len(call, name))?.collect(),
+            Kind::SyncPoints | Kind::Enums(_) => memory::numbers(address, count, 4)?.collect(),
             Kind::ImageFormat => memory::numbers(address, 2, 4)?.collect(),
             Kind::BufferRegion => memory::words(address, 2)?.collect(),
             Kind::Text => Value::bytes(memory::text(address)?),
@@ -78,16 +86,38 @@ unsafe fn pointed_to(call: &Call<'_>, kind: Kind, address: u64) -> Option<Value>
                 let sizes = call.words_behind(Arg::lengths, Arg::num_devices)?;
                 programs::binaries(call, address, sizes.collect())?
             }
-            Kind::ExecInfo if POINTER_LISTS.contains(&(call.word(Arg::param_name) as u32)) => {
-                memory::words(address, count / WORD as u64)?.collect()
-            }
-            Kind::ExecInfo => Value::bytes(memory::small(address, count)?),
+            Kind::ExecInfo => exec_info([call.word(Arg::param_name), count, address])?,
+            Kind::DispatchConfigs => dispatch::configs(call)?,
             _ => return None,
         }
     })
 }
 
-/// The keys and values, without the terminator. A list of devices is one value.
+/// In an image with three axes, the level of detail follows the origin.
+fn triple_len(call: &Call<'_>, name: Arg) -> u64 {
+    let owner = match name {
+        Arg::origin => Arg::image,
+        Arg::src_origin => Arg::src_image,
+        Arg::dst_origin => Arg::dst_image,
+        _ => return 3,
+    };
+    let image = call.details(owner).mem().and_then(|mem| mem.image);
+    3 + u64::from(image.is_some_and(|image| image.is_mipmapped() && image.axes() == 3))
+}
+
+/// # Safety
+/// As for all of [`memory`].
+pub unsafe fn exec_info([name, size, address]: [u64; 3]) -> Option<Value> {
+    // SAFETY: passed on to the caller.
+    unsafe {
+        match POINTER_LISTS.contains(&(name as u32)) {
+            true => memory::words(address, size / WORD as u64).map(Iterator::collect),
+            false => memory::small(address, size).map(Value::bytes),
+        }
+    }
+}
+
+/// The keys and values, without the terminator. A list within it is one value.
 ///
 /// # Safety
 /// As for all of [`memory`].
@@ -101,13 +131,13 @@ unsafe fn properties(call: &Call<'_>, address: u64, width: usize) -> Option<Valu
         let key = next()?;
         let value = match key {
             0 => return Some(Value::List(list)),
-            // Devices follow it, up to a zero that does not end the properties.
-            cl::CL_MEM_DEVICE_HANDLE_LIST_KHR => {
-                let mut devices = Vec::new();
-                while let device @ 1.. = next()? {
-                    devices.push(handle(device));
+            // A list follows it, up to a zero that does not end the properties.
+            _ if DEVICE_LISTS.contains(&key) || key == cl::CL_SEMAPHORE_EXPORT_HANDLE_TYPES_KHR => {
+                let mut items = Vec::new();
+                while let item @ 1.. = next()? {
+                    items.push(handle(item));
                 }
-                Value::List(devices)
+                Value::List(items)
             }
             _ if key == cl::CL_CONTEXT_PLATFORM as u64 => handle(next()?),
             _ => Value::Int(next()?),

@@ -27,6 +27,7 @@ pub enum Details {
     Program(Arc<ProgramState>),
     /// A kernel or a command buffer.
     Work(Arc<Reach>),
+    ExternalSemaphore,
     /// An event that has times only because the shim asked for them.
     SecretlyTimed,
 }

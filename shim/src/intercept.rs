@@ -15,8 +15,8 @@ use crate::route::Route;
 use crate::session::{self, Session};
 use crate::thread::{self, Inside};
 use crate::{
-    arguments, callbacks, callers, commands, devices, emulation, force_source, kernels, launch,
-    memory, programs, results, set_arg, timing, usage,
+    arguments, callbacks, callers, commands, devices, emulation, force_source, imports, kernels,
+    launch, memory, programs, results, set_arg, timing, usage,
 };
 
 /// A call of the program that is under way. Only [`intercept`] makes one, so its words are always
@@ -37,6 +37,8 @@ pub struct Call<'a> {
     pub promised: Option<ObjectId>,
     pub grant: emulation::Grant,
     pub scratch: &'a Scratch,
+    /// Whether it is the shim's, and only in the trace.
+    pub is_added: bool,
 }
 
 /// Room for what the shim passes to the driver in the program's place.
@@ -147,14 +149,43 @@ impl<'a> Call<'a> {
         words: &'a mut [u64],
         scratch: &'a Scratch,
     ) -> Self {
-        let (values, id, tickets, promised, grant) = Default::default();
-        Self { session, route, function, words, values, id, tickets, promised, grant, scratch }
+        let (values, id, tickets, promised, grant, is_added) = Default::default();
+        Self {
+            session,
+            route,
+            function,
+            words,
+            values,
+            id,
+            tickets,
+            promised,
+            grant,
+            scratch,
+            is_added,
+        }
+    }
+
+    /// Records a call as if the program had made it with success. The driver does not get it.
+    ///
+    /// # Safety
+    /// `words` must be arguments to `function`, which must return a status and have no outputs.
+    #[cold]
+    pub unsafe fn add(&self, function: Function, words: &mut [u64]) {
+        let scratch = Scratch::default();
+        let new = Call::new(self.session, self.route, function, words, &scratch);
+        let mut call = Call { is_added: true, ..new };
+        call.before();
+        if call.id.is_some() {
+            // SAFETY: passed on to the caller.
+            unsafe { call.after(cl::CL_SUCCESS as u64) };
+        }
     }
 
     /// Writes the entry. Returns the call's result where the shim answers in the driver's place.
     #[inline(always)]
     fn before(&mut self) -> Option<u64> {
         arguments::capture(self);
+        imports::before(self);
         let action = self.action();
         usage::before(self, action);
         match action {
@@ -215,6 +246,7 @@ impl<'a> Call<'a> {
         self.session.write(|lane| lane.exit(&returned));
         commands::after_exit(self, &returned);
         timing::after(self, &returned);
+        imports::after(self, &returned);
         result
     }
 

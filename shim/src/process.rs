@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 use std::env;
 
+use cltape_format::api::Function;
 use cltape_format::facts::Process;
 
 use crate::route::Route;
@@ -54,6 +55,7 @@ pub fn describe(route: Route) -> Process {
         big_endian: cfg!(target_endian = "big"),
         way_in: if route == Route::Export { "export" } else { "layer" }.to_owned(),
         loader: route.loader().unwrap_or_default(),
+        last_function: Function::ALL.iter().max().map(|function| function.0),
         recorder: env!("CARGO_PKG_VERSION").to_owned(),
         no_data: settings::get().no_data,
     }

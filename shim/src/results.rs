@@ -5,14 +5,13 @@ use std::sync::Arc;
 use cltape_format::api::{Action, Arg, Function, Kind, ObjectType, Returns};
 use cltape_format::transfer::initial_contents;
 use cltape_format::{Return, Value};
-use cltape_system::locks::lock;
 use opencl_sys as cl;
 
 use crate::commands::{MemState, QueueState, Reach};
 use crate::handles::Details;
 use crate::intercept::Call;
 use crate::programs::ProgramState;
-use crate::{devices, kernels, memory, programs, timing};
+use crate::{devices, imports, kernels, memory, programs, timing};
 
 /// A longer answer is stored by content, as programs ask for the same one again and again.
 const SHORT_ANSWER: usize = 256;
@@ -30,10 +29,16 @@ pub unsafe fn capture(call: &Call<'_>, result: u64, returned: &mut Return) {
         for (index, param) in spec.params.iter().enumerate() {
             let output = match param.name {
                 _ if call.values[index] == Value::Null => None,
-                Arg::host_ptr => initial_data(call),
+                Arg::host_ptr if !call.args().imports_memory() => initial_data(call),
                 _ => output(call, param.kind, index),
             };
             returned.outputs.extend(output.map(|value| (index as u8, value)));
+        }
+        if spec.returns == Returns::New(ObjectType::Mem) && call.args().is_external() {
+            // SAFETY: passed on to the caller.
+            let description = unsafe { imports::describe(call, result) };
+            let at = call.function.position(Arg::errcode_ret).map(|at| at as u8);
+            returned.outputs.extend(at.zip(description));
         }
     }
     if call.function == Function::clGetEventProfilingInfo && returned.status == cl::CL_SUCCESS {
@@ -99,7 +104,7 @@ fn initial_data(call: &Call<'_>) -> Option<Value> {
     let address = call.word(Arg::host_ptr);
     let layout = initial_contents(call.args(), address)?;
     let is_view = call.word(Arg::flags) & cl::CL_MEM_USE_HOST_PTR != 0;
-    if is_view && lock(&call.session.commands).is_shared(address) {
+    if is_view && call.is_shared(address) {
         return None;
     }
     // SAFETY: it is the call's own argument.
@@ -120,7 +125,7 @@ unsafe fn adopt(call: &Call<'_>, kind: ObjectType, handle: u64, returned: &Retur
             (_, Action::CreateQueue) => add(Details::Queue(Arc::new(QueueState::created_by(call)))),
             (ObjectType::Mem, _) => {
                 let id = session.handles.new_id();
-                let mem = MemState::created_by(call, id, returned);
+                let mem = MemState::created_by(call, (id, handle), returned);
                 session.handles.insert(handle, id, Details::Mem(Arc::new(mem)));
                 id
             }
@@ -131,6 +136,9 @@ unsafe fn adopt(call: &Call<'_>, kind: ObjectType, handle: u64, returned: &Retur
             (ObjectType::Kernel, _) => kernels::adopt(call, handle),
             (ObjectType::CommandBuffer, _) => {
                 add(Details::Work(Arc::new(Reach::for_queue(call.queue()))))
+            }
+            (ObjectType::Semaphore, _) if call.args().is_external() => {
+                add(Details::ExternalSemaphore)
             }
             _ => add(Details::None),
         }

@@ -21,6 +21,7 @@ use crate::complaints::report_loss;
 use crate::devices::KnownDevices;
 use crate::emulation::Emulation;
 use crate::handles::Handles;
+use crate::imports::Imports;
 use crate::printing::Printing;
 use crate::route::Route;
 use crate::settings::{self, Settings};
@@ -36,6 +37,7 @@ pub struct Session {
     pub devices: KnownDevices,
     pub commands: Mutex<Commands>,
     pub effort: Effort,
+    pub imports: Imports,
     pub timers: TimedEvents,
     pub emulation: Option<Emulation>,
     pub callers: Mutex<NotedStacks>,
@@ -145,6 +147,7 @@ impl Session {
             devices: KnownDevices::default(),
             commands: Mutex::default(),
             effort: Effort::default(),
+            imports: Imports::default(),
             timers: TimedEvents::default(),
             emulation: settings.emulate.as_deref().and_then(Emulation::start),
             callers: Mutex::default(),

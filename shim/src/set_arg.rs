@@ -67,7 +67,7 @@ fn remember(session: &Session, words @ [kernel, index, ..]: [u64; 4], handle: u6
         _ => None,
     });
     if let Some(reach) = changed.flatten() {
-        reach.set(index, id, Touched::of_handle(session, handle));
+        reach.set(index, id, Touched::output(session, handle));
     }
     if let Some(emulation) = &session.emulation {
         emulation.set_argument(session, words, handle);

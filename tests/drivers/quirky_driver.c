@@ -2,7 +2,6 @@
 
 #include <dlfcn.h>
 #include <stdbool.h>
-#include <stdio.h>
 #include <string.h>
 
 #include "drivers/front.h"
@@ -104,25 +103,6 @@ static cl_int CL_API_CALL build_program(cl_program program, cl_uint count,
     return real.clBuildProgram(program, count, devices, options, notify, data);
 }
 
-// It shares buffers with a graphics API.
-static cl_mem CL_API_CALL create_from_gl_buffer(cl_context context, cl_mem_flags flags,
-                                                cl_GLuint name, cl_int *status)
-{
-    (void)name;
-    return real.clCreateBuffer(context, flags, 4096, NULL, status);
-}
-
-// It imports memory by a descriptor, and says that it does.
-static cl_mem CL_API_CALL create_with_properties(cl_context context,
-                                                 const cl_mem_properties *properties,
-                                                 cl_mem_flags flags, size_t size, void *host,
-                                                 cl_int *status)
-{
-    if (properties && *properties)
-        fputs("the driver got a property\n", stderr);
-    return real.clCreateBuffer(context, flags, size, host, status);
-}
-
 // It has an extension of its own, with a signature that no wrapper could guess. The arguments fill
 // every register, and some of the stack.
 
@@ -160,7 +140,5 @@ void change_slots(cl_icd_dispatch *table)
     table->clCreateSampler = create_sampler;
     table->clGetKernelArgInfo = get_kernel_arg_info;
     table->clBuildProgram = build_program;
-    table->clCreateFromGLBuffer = create_from_gl_buffer;
-    table->clCreateBufferWithProperties = create_with_properties;
     table->clGetExtensionFunctionAddressForPlatform = look_up;
 }

@@ -1,6 +1,5 @@
 // Correct programs for what only some drivers do. They need libquirky.so.
 
-#include <CL/cl_gl.h>
 #include <string.h>
 
 #include "common/fixture.h"
@@ -94,24 +93,6 @@ static void unused_extension(void)
     stir_and_verify();
 }
 
-// A list of devices comes before the descriptor, and ends with a zero of its own.
-static void external_memory(void)
-{
-    enum { DEVICE_LIST = 0x2051, OPAQUE_FD = 0x2060 };
-    const cl_mem_properties properties[] = {DEVICE_LIST, (uintptr_t)device.id, 0, OPAQUE_FD, 3, 0};
-    size_t size = scenario_argument ? parse_number(scenario_argument) : BYTES;
-    cl_mem buffer = clCreateBufferWithProperties(device.context, properties, 0, size, NULL, NULL);
-    if (buffer)
-        RELEASE(buffer);
-    stir_and_verify();
-}
-
-// What the graphics API put into the buffer passes through no OpenCL call.
-static void graphics(void)
-{
-    RELEASE(CREATE(clCreateFromGLBuffer, device.context, CL_MEM_READ_WRITE, 1));
-}
-
 int main(int argc, char **argv)
 {
     static const struct scenario scenarios[] = {
@@ -120,8 +101,6 @@ int main(int argc, char **argv)
         {"reused-address", reused_address},
         {"unknown-extension", unknown_extension},
         {"unused-extension", unused_extension},
-        {"external-memory", external_memory},
-        {"graphics", graphics},
     };
     return run_in_fixture(argc, argv, scenarios, COUNT(scenarios));
 }

@@ -90,7 +90,10 @@ impl Timeline {
             Work::Copy(..) | Work::Fill(_) | Work::Map(_) | Work::Unmap | Work::Migrate => {
                 BarActivity::Transfer
             }
-            Work::Advise | Work::FreeShared | Work::Graphics => BarActivity::Other,
+            Work::Advise | Work::FreeShared | Work::Acquire | Work::Relinquish => {
+                BarActivity::Other
+            }
+            Work::Signal | Work::Await => BarActivity::Other,
             // They do no work, and `--timing` does not time them.
             Work::Marker | Work::Barrier => return,
         };

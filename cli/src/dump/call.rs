@@ -158,7 +158,8 @@ fn outputs(call: &Call) -> Fields {
     let outputs = call.returned().into_iter().flat_map(|returned| &returned.outputs);
     let fields = outputs.filter_map(|(position, value)| {
         let param = call.function.spec().params.get(usize::from(*position))?;
-        Some((param.name.name(), show_output(param.kind, value)))
+        let name = if param.kind == Kind::OutStatus { "imported" } else { param.name.name() };
+        Some((name, show_output(param.kind, value)))
     });
     fields.collect()
 }

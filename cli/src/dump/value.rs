@@ -19,6 +19,17 @@ const IMAGE_DESC: [(&str, Kind); 10] = [
     ("mem_object", Kind::Address),
 ];
 
+const DISPATCH_CONFIG: [(&str, Kind); 8] = [
+    ("command", Kind::Address),
+    ("work_dim", Kind::Uint),
+    ("args", Kind::Address),
+    ("svm_args", Kind::Address),
+    ("exec_infos", Kind::Address),
+    ("global_work_offset", Kind::Triple),
+    ("global_work_size", Kind::Triple),
+    ("local_work_size", Kind::Triple),
+];
+
 pub fn show(kind: Kind, value: &Value) -> DumpValue {
     match value {
         Value::Null => DumpValue::Null,
@@ -95,13 +106,19 @@ fn is_text(bytes: &[u8]) -> bool {
 
 fn show_list(kind: Kind, items: &[Value]) -> DumpValue {
     let each = |kind| items.iter().map(|item| show(kind, item)).collect();
-    let named = |parts: &[(&'static str, Kind)]| {
-        let fields = parts.iter().zip(items).map(|(&(name, kind), item)| (name, show(kind, item)));
-        DumpValue::Record(fields.collect())
-    };
+    let named = |parts| record(parts, items);
     match kind {
         Kind::Sizes(_) | Kind::Triple | Kind::SyncPoints => each(Kind::Size),
         Kind::Texts(_) => each(Kind::Text),
+        Kind::Enums(_) => each(Kind::Size),
+        Kind::DispatchConfigs => {
+            items.iter().map(|config| record(&DISPATCH_CONFIG, config.list())).collect()
+        }
+        // What an import is like.
+        Kind::OutStatus if items.len() == 1 => named(&[("size", Kind::Size)]),
+        Kind::OutStatus => {
+            named(&[("image_format", Kind::ImageFormat), ("image_desc", Kind::ImageDesc)])
+        }
         Kind::BufferRegion => named(&[("origin", Kind::Size), ("size", Kind::Size)]),
         Kind::ImageFormat => named(&[("order", Kind::Enum), ("type", Kind::Enum)]),
         Kind::ImageDesc => named(&IMAGE_DESC),
@@ -114,6 +131,11 @@ fn show_list(kind: Kind, items: &[Value]) -> DumpValue {
         }
         _ => each(Kind::Address),
     }
+}
+
+fn record(parts: &[(&'static str, Kind)], items: &[Value]) -> DumpValue {
+    let fields = parts.iter().zip(items).map(|(&(name, kind), item)| (name, show(kind, item)));
+    DumpValue::Record(fields.collect())
 }
 
 fn property(key: &Value, value: &Value) -> (String, DumpValue) {

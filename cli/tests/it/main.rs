@@ -19,6 +19,7 @@ mod edit;
 mod emulate;
 mod endings;
 mod export;
+mod extensions;
 mod faults;
 mod files;
 mod forgery;

@@ -71,6 +71,8 @@ pub enum Driver<'a> {
     Card,
     /// PoCL, which works in copies of the host's memory: see `tests/drivers/discrete_driver.c`.
     Discrete,
+    /// PoCL with the extensions of cards and phones: see `tests/drivers/extended_driver.c`.
+    Extended,
     /// Any other, by the name or path of its library.
     Library(&'a str),
 }
@@ -90,6 +92,7 @@ impl Driver<'_> {
             Self::Quirky => Some(programs().join("libquirky.so").display().to_string()),
             Self::Card => Some(programs().join("libcard.so").display().to_string()),
             Self::Discrete => Some(programs().join("libdiscrete.so").display().to_string()),
+            Self::Extended => Some(programs().join("libextended.so").display().to_string()),
             Self::Library(name) => Some(name.to_owned()),
         };
         library.unwrap_or_else(|| panic!("the driver {self:?} is missing")).trim().to_owned()

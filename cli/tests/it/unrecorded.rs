@@ -1,4 +1,4 @@
-//! What no trace can hold: the calls of unknown functions, and memory from outside OpenCL.
+//! The calls of unknown functions, which no trace holds.
 
 use cltape_format::read::EventKind;
 use cltape_format::record::Fact;
@@ -43,25 +43,4 @@ fn where_a_trace_holds_only_the_lookup_calls_may_be_missing() {
     let printed = bench.run("cltape replay t").stdout;
     assert!(printed.lines().next().unwrap().contains(CAVEAT), "{printed}");
     bench.run("cltape analyze t").prints(CAVEAT);
-}
-
-#[test]
-fn a_descriptor_behind_a_list_of_devices_is_recorded_and_never_replayed() {
-    let bench = Bench::on(&[Driver::Quirky]);
-    bench.record("t", "quirks external-memory").remarks("the driver got a property");
-    let calls = bench.dump("t", "call");
-    let creation = calls.iter().find(|it| it["function"] == "clCreateBufferWithProperties");
-    let properties = creation.unwrap()["arguments"]["properties"].as_object().unwrap();
-    assert_eq!(Vec::from_iter(properties.values()), [&json!(["#2"]), &json!(3)]);
-
-    let report = bench.replay(&bench.path("t")).is("incomplete");
-    assert!(!report.says("/problem/message", "external memory").json.to_string().contains("got a"));
-    bench.run("cltape export t -o out").refuses("external memory");
-}
-
-#[test]
-fn nor_is_a_descriptor_of_a_call_that_had_failed() {
-    let bench = Bench::on(&[Driver::Quirky]);
-    let report = bench.replay(&bench.trace_of("quirks external-memory 0")).matches();
-    assert!(!report.says("/notes", "not issued again").json.to_string().contains("got a"));
 }

@@ -52,6 +52,21 @@ fn newer_features_on_intel() {
 }
 
 #[test]
+fn extensions_of_pocl_7_and_intel() {
+    let scenarios = |names: [&str; 2]| names.map(|name| format!("extensions {name}"));
+    let (pocl, intel) = (pocl_7(), intel());
+    all_match(&pocl, &pocl, &scenarios(["device-address", "mutable-dispatch"]));
+    all_match(&intel, &intel, &scenarios(["global-variable", "mutable-dispatch"]));
+
+    pocl.record("t", "extensions device-address");
+    pocl.run("cltape cut t --launches 2 -o cut").expect(0);
+    pocl.replay(&pocl.path("cut")).matches_wholly();
+    pocl.run("cltape redact t -o redacted").expect(0);
+    pocl.replay(&pocl.path("redacted")).has("/launches", 2);
+    pocl.run("cltape sanitize t").expect(0);
+}
+
+#[test]
 fn spirv_and_usm_move_between_the_two() {
     let (pocl, intel) = (pocl_7(), intel());
     let scenarios = [pocl.scenarios("spirv"), pocl.scenarios("usm")].concat();

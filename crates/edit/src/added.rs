@@ -100,9 +100,10 @@ impl AddedCall {
 }
 
 impl MemoryRange {
-    /// No call reads or writes a pipe.
+    /// No one call reads or writes a pipe, or all levels of an image.
     pub fn can_transfer(&self) -> bool {
-        self.allocation.backing != Backing::Pipe
+        let image = Image::created_by(self.allocation.call.args());
+        self.allocation.backing != Backing::Pipe && image.is_none_or(|it| !it.is_mipmapped())
     }
 
     /// A blocking write of the data, or without any a blocking read.

@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 
 use cltape_format::api::{Action, Arg, Function, Kind, Work};
+use cltape_format::dispatch::DispatchConfig;
 use cltape_format::read::Event;
 use cltape_format::{Call, Data, ObjectId, Value};
 use cltape_model::{Model, Process};
@@ -15,7 +16,7 @@ pub struct Prerequisites<C> {
     objects: FxHashMap<(u32, ObjectId), ObjectCalls<C>>,
     /// The open maps, by process and address.
     maps: FxHashMap<(u32, u64), Vec<C>>,
-    /// The SVM and USM allocations, by process and address.
+    /// The SVM and USM allocations and the queries for buffers' addresses, by process and address.
     shared: FxHashMap<(u32, u64), C>,
     /// The query that fetched each binary. Without it other devices and the rules lack the source.
     fetched: FxHashMap<Data, C>,
@@ -60,7 +61,9 @@ impl<C: Clone> Prerequisites<C> {
                     _ if param.kind == Kind::WaitList && call.error().is_none() => {
                         awaits.push(created.clone());
                     }
-                    Action::Retain | Action::Release => needs.push(created.clone()),
+                    Action::Retain | Action::Release | Action::Enqueue(Work::Signal) => {
+                        needs.push(created.clone())
+                    }
                     Action::Build | Action::Compile => needs.push(changed.clone()),
                     _ => needs.extend(built.iter().chain([changed]).cloned()),
                 }
@@ -74,6 +77,9 @@ impl<C: Clone> Prerequisites<C> {
             && let Some(kernel) = args.object(Arg::kernel).and_then(object)
         {
             needs.extend(kernel.arguments.values().cloned());
+        }
+        for setting in DispatchConfig::all_of(call).flat_map(|config| config.settings(call, None)) {
+            needs.extend(self.of(number, &setting, process).0);
         }
         let binaries = args.get(Arg::binaries).list().iter().filter_map(Value::data);
         let fetches = binaries.filter_map(|binary| self.fetched.get(binary));
@@ -122,6 +128,15 @@ impl<C: Clone> Prerequisites<C> {
             (Action::Allocate(_), _) => {
                 drop(self.shared.insert((number, call.result().int()), own))
             }
+            _ if process.is_some_and(|process| process.is_new_address(call)) => {
+                self.shared.extend(call.device_address().map(|address| ((number, address), own)));
+            }
+            // A wait without its signal would never end.
+            (Action::Enqueue(Work::Signal), _) => {
+                for id in args.get(Arg::semaphores).objects() {
+                    self.objects.entry((number, id)).and_modify(|it| it.changed = own.clone());
+                }
+            }
             (Action::Enqueue(Work::Map(place)), _) => {
                 let address = if place.is_host() { args.get(Arg::ptr) } else { call.result() };
                 self.maps.entry((number, address.int())).or_default().push(own);
@@ -132,7 +147,10 @@ impl<C: Clone> Prerequisites<C> {
             (Action::SetArg, Some(kernel)) if !is_repeat(call, event.thread, process) => {
                 kernel.arguments.insert(args.int(Arg::arg_index), own);
             }
-            (Action::SetQueueFlags | Action::SetExecInfo | Action::Append(_), Some(object)) => {
+            (
+                Action::SetQueueFlags | Action::SetExecInfo | Action::Append(_) | Action::Update,
+                Some(object),
+            ) => {
                 object.changed = own;
             }
             (_, Some(object)) if changes_by_function => object.changed = own,
@@ -166,12 +184,15 @@ impl<C: Clone> Prerequisites<C> {
         let mapping = process.mapping_of(&(address..address.saturating_add(1)));
         let map = mapping.and_then(|start| self.maps.get(&(number, start))?.last());
         let shared = || Some(process.shared_behind(address)?.call.result().int());
-        map.or_else(|| self.shared.get(&(number, shared()?)))
+        let buffer = || process.address_query(address)?.device_address();
+        map.or_else(|| self.shared.get(&(number, shared().or_else(buffer)?)))
     }
 }
 
 fn is_allocated(model: &Model, (number, address): (u32, u64)) -> bool {
-    model.process(number).is_some_and(|process| process.shared_at(address).is_some())
+    model.process(number).is_some_and(|process| {
+        process.shared_at(address).is_some() || process.address_query(address).is_some()
+    })
 }
 
 /// Whether a call sets a kernel's argument to the value that the same thread gave it before.

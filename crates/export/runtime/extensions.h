@@ -6,6 +6,22 @@
 #include "repro.h"
 
 typedef struct _cl_command_buffer_khr *cl_command_buffer_khr;
+typedef struct _cl_semaphore_khr *cl_semaphore_khr;
+
+// An argument by its index, or execution info by its name.
+struct dispatch_setting {
+    cl_uint which;
+    size_t size;
+    const void *value;
+};
+
+// This is cl_mutable_dispatch_config_khr.
+struct dispatch_config {
+    void *command;
+    cl_uint num_args, num_svm_args, num_exec_infos, work_dim;
+    const struct dispatch_setting *args, *svm_args, *exec_infos;
+    const size_t *global_work_offset, *global_work_size, *local_work_size;
+};
 
 #define LOOK_UP(device, function) look_up(device, #function, &function)
 void look_up(cl_device_id device, const char *name, void *function_pointer);

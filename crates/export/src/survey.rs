@@ -132,6 +132,11 @@ impl Survey {
                     let granted = Layout::linear(call.result().int(), call.args().int(Arg::size));
                     life.shared.extend(granted.map(|granted| granted.extent()));
                 }
+                Action::Query => {
+                    let size = || Some(objects.mem(call.args().subject()?)?.size);
+                    let buffer = call.device_address().and_then(|at| Layout::linear(at, size()?));
+                    life.shared.extend(buffer.map(|buffer| buffer.extent()));
+                }
                 Action::SetArg if self.uses.len() < MAX_NAMED => self.note_use(call, process),
                 _ => {}
             },

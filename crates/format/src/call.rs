@@ -3,7 +3,7 @@
 use opencl_sys::{self as cl, CL_SUCCESS};
 use serde::{Deserialize, Serialize};
 
-use crate::api::{Action, Arg, Function, Work};
+use crate::api::{Action, Arg, Function, Heap, Work};
 use crate::image::Image;
 use crate::{ObjectId, Value};
 
@@ -187,7 +187,7 @@ impl Call {
         let is_null = || matches!(self.action(), Action::Allocate(_)) && returned.result.int() == 0;
         match returned.status {
             CL_SUCCESS => is_null().then_some(0),
-            _ if self.function == Function::clSVMAlloc => Some(0),
+            _ if self.action() == Action::Allocate(Heap::Svm) => Some(0),
             status => Some(status),
         }
     }
@@ -204,5 +204,33 @@ impl Call {
 
     pub fn output(&self, arg: Arg) -> &Value {
         self.returned().map_or(&NULL, |value| value.output(self.function, arg))
+    }
+
+    /// The address of a buffer on its devices, if the call has asked for that and all have the same.
+    pub fn device_address(&self) -> Option<u64> {
+        let is_asked = self.function == Function::clGetMemObjectInfo
+            && self.args().asks_for(cl::CL_MEM_DEVICE_ADDRESS_EXT);
+        let answer = is_asked.then(|| self.output(Arg::param_value).as_bytes())??;
+        let (first, others) = answer.as_chunks().0.split_first()?;
+        others.iter().all(|other| other == first).then_some(u64::from_ne_bytes(*first))
+    }
+
+    /// It does nothing where the function has no such parameter.
+    pub fn set(&mut self, arg: Arg, value: Value) {
+        if let Some(own) = self.function.position(arg).and_then(|at| self.values.get_mut(at)) {
+            *own = value;
+        }
+    }
+
+    /// A call of another function, which takes its arguments and its event by their names.
+    pub fn converted(&self, function: Function) -> Self {
+        let values = function.spec().params.iter().map(|param| self.args().get(param.name).clone());
+        let mut outcome = self.outcome.clone();
+        if let Outcome::Returned { value, .. } = &mut outcome {
+            let event = function.position(Arg::event);
+            value.outputs =
+                Vec::from_iter(event.map(|at| (at as u8, self.output(Arg::event).clone())));
+        }
+        Self { function, values: values.collect(), outcome, ..*self }
     }
 }

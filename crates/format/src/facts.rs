@@ -8,6 +8,7 @@ use std::process::ExitStatus;
 use opencl_sys as cl;
 use serde::{Deserialize, Serialize};
 
+use crate::api::Function;
 use crate::device::DeviceInfo;
 use crate::includes::Includes;
 use crate::query::Query;
@@ -36,11 +37,19 @@ pub struct Process {
     pub loader: String,
     /// The version of cltape that recorded.
     pub recorder: String,
+    /// The highest id of a function that the recorder knew, where that is beyond the first table.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub last_function: Option<u16>,
     /// Whether buffer contents were left out.
     pub no_data: bool,
 }
 
 impl Process {
+    /// Whether the trace holds the calls of a function.
+    pub fn records(&self, function: Function) -> bool {
+        function <= self.last_function.map_or(Function::clCommandSVMMemFillKHR_early, Function)
+    }
+
     /// The name of its executable, without the folder.
     pub fn program(&self) -> Option<&str> {
         self.command.first().map(|path| crate::notes::file_name(path))

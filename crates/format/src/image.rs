@@ -4,7 +4,7 @@ use opencl_sys as cl;
 
 use crate::api::{Arg, Function};
 use crate::layout::Layout;
-use crate::{Args, ObjectId};
+use crate::{Args, ObjectId, Value};
 
 /// The position of the buffer or image among the fields of a recorded `cl_image_desc`.
 pub const DESC_PARENT: usize = 9;
@@ -20,8 +20,8 @@ pub struct Image {
     pub pixel: u64,
     /// The extent along the three axes of a region, array layers included.
     pub size: [u64; 3],
-    /// Whether it has several levels of detail.
-    pub is_mipmapped: bool,
+    /// How many levels of detail it has. Each is taken to follow the one before in memory.
+    levels: u8,
     /// The row and slice pitches given at creation.
     pitches: [u64; 2],
     /// The buffer or image whose storage this one views.
@@ -53,7 +53,7 @@ impl Image {
             channel_type,
             pixel: pixel_size(channel_order, channel_type)?,
             size,
-            is_mipmapped: desc.list().get(DESC_LEVELS).is_some_and(|levels| levels.int() > 1),
+            levels: desc.list().get(DESC_LEVELS).map_or(0, Value::int).clamp(1, 64) as u8,
             pitches,
             parent: desc.list().get(DESC_PARENT).and_then(|parent| parent.object()),
         })
@@ -61,7 +61,45 @@ impl Image {
 
     /// The size of all pixels, without any padding that a driver adds.
     pub fn bytes(&self) -> u64 {
-        self.size.iter().fold(self.pixel, |bytes, &extent| bytes.saturating_mul(extent))
+        let bytes = |level: Self| level.size.into_iter().fold(self.pixel, u64::saturating_mul);
+        self.levels().map(bytes).fold(0, u64::saturating_add)
+    }
+
+    pub fn is_mipmapped(&self) -> bool {
+        self.levels > 1
+    }
+
+    /// Each level of detail, as an image of its own. The layers of an array do not shrink.
+    pub fn levels(&self) -> impl Iterator<Item = Self> {
+        let is_array =
+            matches!(self.kind, cl::CL_MEM_OBJECT_IMAGE1D_ARRAY | cl::CL_MEM_OBJECT_IMAGE2D_ARRAY);
+        let shrinking = self.axes() - usize::from(is_array);
+        (0..self.levels).map(move |level| {
+            let mut size = self.size;
+            size[..shrinking]
+                .iter_mut()
+                .for_each(|side| *side = (*side >> level).max((*side).min(1)));
+            Self { size, levels: 1, ..*self }
+        })
+    }
+
+    /// How many numbers of an origin are coordinates. The next one is the level of detail.
+    pub fn axes(&self) -> usize {
+        match self.kind {
+            cl::CL_MEM_OBJECT_IMAGE1D | cl::CL_MEM_OBJECT_IMAGE1D_BUFFER => 1,
+            cl::CL_MEM_OBJECT_IMAGE1D_ARRAY | cl::CL_MEM_OBJECT_IMAGE2D => 2,
+            _ => 3,
+        }
+    }
+
+    /// The number of the level that a recorded origin names, and the origin within that level.
+    pub fn level_at(&self, origin: &Value) -> Option<(usize, [u64; 3])> {
+        let mut corner = origin.ints()?;
+        if !self.is_mipmapped() {
+            return Some((0, corner));
+        }
+        corner.get_mut(self.axes()).map(std::mem::take);
+        Some((usize::try_from(origin.list().get(self.axes())?.int()).ok()?, corner))
     }
 
     /// The bytes in a fill colour.
@@ -70,10 +108,13 @@ impl Image {
     }
 
     /// Where a region lies in the image, were its pixels packed.
-    pub fn layout(&self, origin: [u64; 3], region: [u64; 3]) -> Option<Layout> {
-        let row = self.size[0].checked_mul(self.pixel)?;
-        let slice = row.checked_mul(self.size[1])?;
-        Layout::rect(self.in_bytes(origin)?, self.in_bytes(region)?, row, slice)
+    pub fn layout(&self, origin: &Value, region: [u64; 3]) -> Option<Layout> {
+        let (level, origin) = self.level_at(origin)?;
+        let before = self.levels().take(level).map(|it| it.bytes()).fold(0, u64::saturating_add);
+        let [width, height, _] = self.levels().nth(level)?.size;
+        let row = width.checked_mul(self.pixel)?;
+        let slice = row.checked_mul(height)?;
+        Layout::rect(self.in_bytes(origin)?, self.in_bytes(region)?, row, slice)?.moved_by(before)
     }
 
     /// Where a region's pixels lie in host memory. An origin never moves them.

@@ -9,6 +9,7 @@ mod container;
 mod data;
 pub mod device;
 pub mod device_limits;
+pub mod dispatch;
 mod encoder;
 mod external;
 pub mod facts;

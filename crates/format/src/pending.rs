@@ -3,7 +3,7 @@
 //! A program learns of one command's end, and with it of all that had to come first. The shim,
 //! the model and the replayer draw that conclusion here, each with a payload of its own.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeSet, VecDeque};
 
 use rustc_hash::{FxHashMap, FxHashSet};
 use smallvec::SmallVec;
@@ -47,12 +47,21 @@ struct QueueTail {
     barriers: Tickets,
 }
 
+/// Each wait for a binary semaphore takes one signal, in the order of their enqueues.
+#[derive(Debug, Default)]
+struct Semaphore {
+    signals: VecDeque<Ticket>,
+    /// The waits that came before their signals.
+    early_waits: usize,
+}
+
 /// The commands of one process that it does not know to be done.
 #[derive(Debug)]
 pub struct Pending<T> {
     nodes: FxHashMap<Ticket, PendingNode<T>>,
     queues: FxHashMap<ObjectId, QueueTail>,
     events: FxHashMap<ObjectId, Ticket>,
+    semaphores: FxHashMap<ObjectId, Semaphore>,
     issued: u64,
     payloads: usize,
     user_events: usize,
@@ -62,14 +71,15 @@ pub struct Pending<T> {
 
 impl<T> Default for Pending<T> {
     fn default() -> Self {
-        let (nodes, queues, events) = Default::default();
-        Self { nodes, queues, events, issued: 0, payloads: 0, user_events: 0, gated: 0 }
+        let (nodes, queues, events, semaphores) = Default::default();
+        Self { nodes, queues, events, semaphores, issued: 0, payloads: 0, user_events: 0, gated: 0 }
     }
 }
 
 impl<T> Pending<T> {
     /// Whether there is no payload and no unset user event. A command without a payload then
-    /// need not be submitted, since nothing can be learnt from its end.
+    /// need not be submitted, since nothing can be learnt from its end. One that names semaphores
+    /// must, for their count.
     pub fn is_idle(&self) -> bool {
         self.payloads == 0 && self.user_events == 0
     }
@@ -93,6 +103,9 @@ impl<T> Pending<T> {
             }
             after.extend(earlier.barriers.iter().copied());
         }
+        if work == Some(Work::Await) {
+            after.extend(self.signals_for(args).flatten());
+        }
         let is_barrier = !in_order && work == Some(Work::Barrier);
         self.insert(PendingNode { is_barrier, ..PendingNode::new(Some(queue), after, payload) })
     }
@@ -111,6 +124,27 @@ impl<T> Pending<T> {
         if node.is_barrier {
             queue.barriers.retain(|barrier| !node.after.contains(barrier));
             queue.barriers.push(ticket);
+        }
+    }
+
+    /// The signal that a wait would take from each of its semaphores.
+    pub fn signals_for(&self, wait: Args<'_>) -> impl Iterator<Item = Option<Ticket>> {
+        let semaphores = wait.get(Arg::semaphores).objects();
+        semaphores.map(|id| self.semaphores.get(&id)?.signals.front().copied())
+    }
+
+    /// Gives or takes the signals of an enqueue that has returned success.
+    pub fn count_signals(&mut self, ticket: Ticket, args: Args<'_>) {
+        for id in args.get(Arg::semaphores).objects() {
+            let Semaphore { signals, early_waits } = self.semaphores.entry(id).or_default();
+            match args.action().work() {
+                Some(Work::Await) => *early_waits += usize::from(signals.pop_front().is_none()),
+                _ if *early_waits > 0 => *early_waits -= 1,
+                _ => signals.push_back(ticket),
+            }
+            if signals.is_empty() && *early_waits == 0 {
+                self.semaphores.remove(&id);
+            }
         }
     }
 
@@ -207,7 +241,8 @@ impl<T> Pending<T> {
             }
         }
         if self.is_idle() && !self.nodes.is_empty() {
-            *self = Self { issued: self.issued, ..Self::default() };
+            let semaphores = std::mem::take(&mut self.semaphores);
+            *self = Self { issued: self.issued, semaphores, ..Self::default() };
         }
         done.sort_unstable_by_key(|(ticket, _)| *ticket);
         done.into_iter().map(|(_, payload)| payload).collect()

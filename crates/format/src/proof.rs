@@ -61,7 +61,7 @@ impl Proof {
         match args.function {
             _ if args.int(Arg::callback) == 0 => None,
             Function::clSetEventCallback => args.subject().map(Self::Event),
-            Function::clEnqueueSVMFree => Some(Self::Command(call)),
+            Function::clEnqueueSVMFree | Function::clEnqueueSVMFreeARM => Some(Self::Command(call)),
             Function::clSetMemObjectDestructorCallback
             | Function::clSetContextDestructorCallback => args.subject().map(Self::Destroyed),
             _ => None,

@@ -8,7 +8,7 @@ use crate::{Args, ObjectId, Return};
 /// One end of a transfer.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub struct Span {
-    /// The memory object. Without one, the layout is in addresses of the recorded process.
+    /// The memory object, or a variable's program. Without one, the layout is in addresses of the recorded process.
     pub mem: Option<ObjectId>,
     pub layout: Layout,
 }
@@ -72,11 +72,13 @@ impl<'a> Transfer<'a> {
         };
         let pointer = |arg| Some(args.int(arg)).filter(|&address| address != 0);
         let layout = match place {
-            Place::Buffer(_, start) => Layout::linear(args.int(start), self.linear_size()?),
+            Place::Buffer(_, start) | Place::Variable(_, start) => {
+                Layout::linear(args.int(start), self.linear_size()?)
+            }
             Place::BufferRect(_, corner, row, slice) => rect(corner, row, slice),
             Place::Image(which, corner) => {
                 let image = self.images[usize::from(which == Arg::dst_image)]?;
-                image.layout(args.get(corner).ints()?, self.region()?)
+                image.layout(args.get(corner), self.region()?)
             }
             Place::Host(base) => Layout::linear(pointer(base)?, self.linear_size()?),
             Place::HostRect(base, corner, row, slice) => {

@@ -3,7 +3,7 @@
 use std::path::Path;
 use std::{env, fs};
 
-use cltape_format::api::{Action, Function, Spec};
+use cltape_format::api::{Action, Function, Returns, Spec, Work};
 
 const INTRODUCTION: &str = "\
 # API coverage
@@ -32,10 +32,15 @@ fn row(spec: &Spec) -> String {
     let replayed = match (spec.action.unreplayable(), spec.action) {
         (Some(reason), _) => format!("no: {reason}"),
         (None, Action::Query | Action::Enumerate | Action::Lookup) => "not compared".to_owned(),
+        (None, Action::Import) if spec.returns == Returns::Status => "left out".to_owned(),
+        (None, Action::Import | Action::Enqueue(Work::Acquire | Work::Relinquish)) => {
+            "[in a plain form](replay.md#imported-memory)".to_owned()
+        }
         (None, _) => "yes".to_owned(),
     };
     let exported = match (spec.action.unreplayable(), spec.action) {
         (Some(_), _) => "no",
+        (None, Action::Import) if spec.returns == Returns::Status => "no",
         (None, Action::Query | Action::Enumerate | Action::Lookup) => "if it fails",
         (None, Action::SetCallback) if spec.name != "clSetEventCallback" => "if it fails",
         (None, _) => "yes",

@@ -51,7 +51,8 @@ pub fn cut(
     let (inputs, outputs) = (state.input_ranges(), &state.outputs);
     if !inputs.iter().chain(outputs).all(MemoryRange::can_transfer) {
         return Err(Error::Request(
-            "the launches use a pipe, whose contents cannot be read".into(),
+            "the launches use a pipe or an image with mip levels, whose contents cannot be carried"
+                .into(),
         ));
     }
     let Some(after) = &state.after else {

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use cltape_format::Call;
 use cltape_format::api::{Arg, Function, is_query};
-use cltape_format::facts::UnknownFunction;
+use cltape_format::facts::{self, UnknownFunction};
 
 use crate::text::{self, Printable};
 
@@ -47,9 +47,9 @@ impl Unrecorded {
         fact.called.then(|| format!("the program called {name}, which cltape cannot record"))
     }
 
-    pub(crate) fn look_up(&mut self, call: &Call) {
+    pub(crate) fn look_up(&mut self, call: &Call, process: &facts::Process) {
         let name = call.args().get(Arg::func_name).text();
-        let is_known = || Function::ALL.iter().any(|function| function.name() == name);
+        let is_known = || Function::ALL.iter().any(|&it| it.name() == name && process.records(it));
         if call.result().int() != 0 && !is_query(&name) && !is_known() {
             self.update(&name, |it| it.unwatched += 1);
         }

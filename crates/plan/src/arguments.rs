@@ -4,12 +4,12 @@
 
 use std::rc::Rc;
 
-use cltape_format::api::{Arg, Kind, ObjectType, Param};
+use cltape_format::api::{Action, Arg, Kind, ObjectType, Param};
 use cltape_format::{Call, Value};
 use opencl_sys as cl;
 
-use crate::host_memory::shared_pointer;
-use crate::{ArgumentValue, Expected, Invocation, Operand, Result, Scope, Step};
+use crate::host_memory::{kernel_pointer, shared_pointer};
+use crate::{ArgumentValue, Expected, Invocation, LaunchUpdate, Operand, Result, Scope, Step};
 
 /// No answer, and no array of outputs, needs more room.
 const MAX_ROOM: u64 = 64 << 20;
@@ -69,8 +69,10 @@ fn lower_one(call: &Call, Param { name, kind }: Param, scope: &mut Scope<'_>) ->
         list(0)?.iter().map(or_null).collect::<Option<_>>().map(Value::List)
     };
     let operand = |operand| Some(Lowered::Operand(operand));
+    let is_for_kernel = matches!(call.action(), Action::SetArg | Action::SetExecInfo);
+    let find = if is_for_kernel { kernel_pointer } else { shared_pointer };
     let pointers = |list: &[Value]| {
-        let pointers = list.iter().map(|pointer| match shared_pointer(process, pointer.int()) {
+        let pointers = list.iter().map(|pointer| match find(process, pointer.int()) {
             None if pointer.int() != 0 && !has_failed => None,
             found => Some(found),
         });
@@ -93,14 +95,29 @@ fn lower_one(call: &Call, Param { name, kind }: Param, scope: &mut Scope<'_>) ->
             return operand(Operand::Zeros(0));
         }
         Kind::Opaque | Kind::Sources => Value::Null,
-        Kind::Address => return operand(Operand::Pointer(shared_pointer(process, value.int())?)),
+        Kind::Address => return operand(Operand::Pointer(find(process, value.int())?)),
         Kind::Addresses(_) => return pointers(list(0)?),
         Kind::ExecInfo if matches!(value, Value::List(_)) => {
             return pointers(value.list())
                 .filter(|_| holds(value.list().len() * size_of::<usize>()));
         }
         Kind::KernelArg => return operand(Operand::Argument(ArgumentValue::of(call, scope)?)),
-        Kind::Sizes(_) | Kind::Partition | Kind::Properties | Kind::SyncPoints => numbers(0)?,
+        Kind::DispatchConfigs => {
+            let updates = list(0)?.iter().map(|config| LaunchUpdate::of(call, config, scope));
+            return operand(Operand::Updates(updates.collect::<Option<_>>()?));
+        }
+        Kind::Sizes(_) | Kind::Enums(_) | Kind::Partition | Kind::SyncPoints => numbers(0)?,
+        // A list of devices is laid out as a driver takes it, with its own terminator.
+        Kind::Properties => {
+            let flat = list(0)?.iter().flat_map(|item| match item {
+                Value::List(devices) => {
+                    let known = devices.iter().filter_map(|it| handle(it, ObjectType::Device));
+                    known.chain([Value::Int(0)]).collect()
+                }
+                _ => vec![Value::Int(item.int())],
+            });
+            Value::List(flat.collect())
+        }
         Kind::BufferRegion | Kind::ImageFormat => numbers(2)?,
         Kind::Triple => numbers(3)?,
         Kind::ContextProperties => context_properties(list(0)?, has_failed, scope),

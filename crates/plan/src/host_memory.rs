@@ -24,13 +24,16 @@ pub struct HostMemory {
     arenas: FxHashSet<u64>,
     /// The memory of each object with `CL_MEM_USE_HOST_PTR`, unless that is shared memory.
     host_pointers: FxHashMap<ObjectId, (Range<u64>, Region)>,
+    /// What stands for the address of each buffer whose address was asked for.
+    pub device_addresses: FxHashMap<ObjectId, Region>,
 }
 
 impl HostMemory {
-    /// The step that follows from the end of an object.
-    pub fn forget(&mut self, object: ObjectId) -> Option<Step> {
-        let (_, region) = self.host_pointers.remove(&object)?;
-        matches!(region, Region::HostPointer(_)).then_some(Step::Discard(region))
+    /// The steps that follow from the end of an object.
+    pub fn forget(&mut self, object: ObjectId) -> impl Iterator<Item = Step> {
+        let own = self.host_pointers.remove(&object).map(|(_, region)| region);
+        let own = own.filter(|region| matches!(region, Region::HostPointer(_)));
+        own.into_iter().chain(self.device_addresses.remove(&object)).map(Step::Discard)
     }
 }
 
@@ -44,6 +47,13 @@ pub fn shared(process: &Process, range: &Range<u64>) -> Option<(Region, Heap)> {
 
 pub fn shared_pointer(process: &Process, address: u64) -> Option<Pointer> {
     shared(process, &(address..address)).map(|(region, _)| Pointer { region, address })
+}
+
+/// A kernel also takes pointers into a buffer whose address the program has asked for.
+pub fn kernel_pointer(process: &Process, address: u64) -> Option<Pointer> {
+    shared_pointer(process, address).or_else(|| {
+        Some(Pointer { region: Region::Result(process.address_query(address)?.number), address })
+    })
 }
 
 /// The shared allocation or the mapping that holds all of a range, if the host may touch it.

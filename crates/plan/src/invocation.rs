@@ -9,7 +9,7 @@ use cltape_format::{Args, Call, Data, ObjectId, Outcome, Value};
 use cltape_model::{Command, DeviceId};
 use opencl_sys as cl;
 
-use crate::{ArgumentValue, BuildOptions, Pointer, Region, Step};
+use crate::{ArgumentValue, BuildOptions, LaunchUpdate, Pointer, Region, Step};
 
 #[derive(Debug, Default)]
 pub struct Invocation {
@@ -54,6 +54,7 @@ pub enum Operand {
     Source(Vec<u8>),
     Options(BuildOptions),
     Argument(ArgumentValue),
+    Updates(Vec<LaunchUpdate>),
 }
 
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]

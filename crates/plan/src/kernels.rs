@@ -1,13 +1,19 @@
 //! Kernel objects and their arguments.
 
+use std::rc::Rc;
+
 use cltape_format::api::{Arg, Function, ObjectType};
+use cltape_format::dispatch::DispatchConfig;
 use cltape_format::facts::KernelParam;
 use cltape_format::{Call, ObjectId, Value, query};
 use cltape_model::{Argument, Process, takes};
 use smallvec::SmallVec;
 
-use crate::host_memory::shared_pointer;
+use crate::host_memory::kernel_pointer;
 use crate::{Expected, Invocation, Operand, Pointer, Refusal, Result, Scope, Step, arguments};
+
+/// Any device refuses a launch with this many.
+const MAX_DIMENSIONS: u64 = 64;
 
 /// The bytes of a kernel's argument, with what they may stand for. That depends on the parameter,
 /// which the recorded driver need not have described.
@@ -46,7 +52,7 @@ impl ArgumentValue {
         let object = id.and_then(|id| Some((id, scope.process.objects.kind(id)?)));
         let object = object.filter(|&(id, kind)| scope.is_usable(id, kind));
         let mut value = Self { bytes, object, pointer: None };
-        value.pointer = value.word().and_then(|word| shared_pointer(scope.process, word));
+        value.pointer = value.word().and_then(|word| kernel_pointer(scope.process, word));
         (value.bytes.len() as u64 == call.args().int(Arg::arg_size)).then_some(value)
     }
 
@@ -90,11 +96,57 @@ pub fn set_again(
     argument: &Argument,
     scope: &mut Scope<'_>,
 ) -> Result<Invocation> {
-    let instead = vec![(Arg::kernel, Operand::Null)];
-    let mut again = arguments::lower(&argument.set_by, instead, scope)?;
-    again.operands.retain(|(arg, _)| *arg != Arg::kernel);
-    again.set(Arg::kernel, Value::Object(kernel));
-    Ok(Invocation { recorded: None, expected: Expected::Success, ..*again })
+    let again = lower_for(Some(kernel), &argument.set_by, scope)?;
+    Ok(Invocation { recorded: None, expected: Expected::Success, ..again })
+}
+
+/// A call that sets something of a kernel, for another one or for one that may have ended.
+fn lower_for(
+    kernel: Option<ObjectId>,
+    call: &Rc<Call>,
+    scope: &mut Scope<'_>,
+) -> Result<Invocation> {
+    let mut lowered = *arguments::lower(call, vec![(Arg::kernel, Operand::Null)], scope)?;
+    lowered.operands.retain(|(arg, _)| *arg != Arg::kernel);
+    lowered.set(Arg::kernel, kernel.map_or(Value::Null, Value::Object));
+    Ok(lowered)
+}
+
+/// A change to a launch in a command buffer.
+#[derive(Debug)]
+pub struct LaunchUpdate {
+    /// The recorded `mutable_handle`.
+    pub command: u64,
+    pub work_dim: u32,
+    /// Calls of [`SETTERS`](cltape_format::dispatch::SETTERS), which are not to be made. Their
+    /// arguments go into the update.
+    pub settings: Vec<Invocation>,
+    /// The offset, the global size and the local size, where they change.
+    pub sizes: [Option<Vec<u64>>; 3],
+}
+
+impl LaunchUpdate {
+    /// `None` where the trace does not hold what it needs.
+    pub(crate) fn of(update: &Call, config: &Value, scope: &mut Scope<'_>) -> Option<Self> {
+        let (config, objects) = (DispatchConfig::new(config)?, &scope.process.objects);
+        let buffer = update.args().subject().and_then(|id| objects.command_buffer(id));
+        let launch =
+            buffer.and_then(|it| Some(it.commands[it.position_of(config.command)?].call.args()));
+        let kernel = launch.and_then(|launch| launch.object(Arg::kernel));
+        let settings = config.settings(update, kernel).map(|setting| {
+            scope.process.unreplayable(&setting).is_none().then_some(())?;
+            lower_for(kernel, &Rc::new(setting), scope).ok()
+        });
+        // A driver may read as many sizes as either call names.
+        let len =
+            launch.map_or(0, |it| it.int(Arg::work_dim)).max(config.work_dim).min(MAX_DIMENSIONS);
+        let sizes = config.sizes.each_ref().map(|sizes| {
+            let padded = sizes.list().iter().map(Value::int).chain(std::iter::repeat(0));
+            (*sizes != Value::Null).then(|| padded.take(len as usize).collect())
+        });
+        let (command, work_dim) = (config.command, config.work_dim.min(MAX_DIMENSIONS) as u32);
+        Some(Self { command, work_dim, settings: settings.collect::<Option<_>>()?, sizes })
+    }
 }
 
 /// What stands in for `clCloneKernel`.

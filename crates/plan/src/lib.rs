@@ -5,6 +5,7 @@
 //! process, in the order in which its calls were entered.
 
 mod arguments;
+mod external;
 mod host_memory;
 mod invocation;
 mod kernels;
@@ -29,7 +30,7 @@ use rustc_hash::FxHashMap;
 
 use host_memory::HostMemory;
 pub use invocation::{Condition, Expected, Invocation, Operand, Product, blames_the_call};
-pub use kernels::{ArgumentValue, Meaning};
+pub use kernels::{ArgumentValue, LaunchUpdate, Meaning};
 pub use lookahead::Lookahead;
 pub use planner::Planner;
 pub use programs::BuildOptions;

@@ -19,7 +19,7 @@ use crate::references::References;
 use crate::transfers::{NO_LAYOUT, Transfers, mapped};
 use crate::waits::{Completion, Waits};
 use crate::{Common, Condition, Expected, Invocation, Lookahead, Operand, Pointer, Product};
-use crate::{Refusal, Region, Result, Scope, Step, arguments, kernels, vetting};
+use crate::{Refusal, Region, Result, Scope, Step, arguments, external, kernels, vetting};
 
 /// The plan of one process. It keeps only what is alive.
 pub struct Planner<'a> {
@@ -143,6 +143,8 @@ impl<'a> Planner<'a> {
 impl Lowering {
     /// With the model as it was before the call. `None` where the call is not made now.
     fn prepare(&mut self, call: &Rc<Call>, scope: &mut Scope<'_>) -> Result<Prepared> {
+        let (plain, sequel) = external::plain_form(call, scope).unzip();
+        let call = plain.as_ref().unwrap_or(call);
         let (args, action, process) = (call.args(), call.action(), scope.process);
         if call.outcome == Outcome::Lost {
             let flaw = scope.common.trace.flaws().first().map(ToString::to_string);
@@ -155,10 +157,12 @@ impl Lowering {
             true => Expected::Failure(cl::CL_BUILD_PROGRAM_FAILURE),
             false => Expected::of(call),
         };
-        if !(scope.common.is_wanted)(call, expected) || !is_made_now(call, scope) {
+        let address = call.device_address().filter(|_| process.is_new_address(call));
+        let is_wanted = address.is_some() || (scope.common.is_wanted)(call, expected);
+        if !is_wanted || !is_made_now(call, scope) {
             return Ok(None);
         }
-        let (mut operands, mut sequel) = (Vec::new(), None);
+        let (mut operands, mut sequel) = (Vec::new(), sequel.flatten());
         if matches!(
             action,
             Action::CreateBuffer | Action::CreateImage | Action::Allocate(_) | Action::Free
@@ -183,12 +187,19 @@ impl Lowering {
             _ => {}
         }
         let mut it = match arguments::lower(call, operands, scope) {
-            // No answer is ever used, so a query cannot end a plan.
+            // A query cannot end a plan.
             Err(_) if action.only_asks() => return Ok(None),
             lowered => lowered?,
         };
         it.expected = expected;
         match (action, args.subject(), call.result().object()) {
+            (_, Some(id), _) if address.is_some() => {
+                let size = process.objects.mem(id).map_or(0, |mem| mem.size);
+                let layout = address.and_then(|start| Layout::linear(start, size));
+                let region = Region::Result(call.number);
+                it.product = Some(Product::Memory(region, layout.ok_or(NO_LAYOUT)?));
+                scope.memory.device_addresses.insert(id, region);
+            }
             _ if action.only_asks() && call.succeeded() => {
                 (it.condition, it.expected) = (Condition::OnRecordedDriver, Expected::Anything);
             }
@@ -327,6 +338,7 @@ fn is_made_now(call: &Call, scope: &mut Scope<'_>) -> bool {
             }
             is_harmless
         }
+        _ if call.args().is_external() => false,
         (Action::Retain | Action::Release, Some(id)) => scope.admit(call, id),
         _ if !call.succeeded() => true,
         (Action::SetCallback, _) => call.function == Function::clSetEventCallback,

@@ -96,7 +96,7 @@ impl Refusal {
 /// Memory that stands for a part of the recorded process's. The numbers are those of calls.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
 pub enum Region {
-    /// What a map or an allocation returns.
+    /// What a map, an allocation or a query for a buffer's address returns.
     Result(u64),
     /// What only this call reads from.
     Source(u64),

@@ -13,7 +13,6 @@ use cltape_format::transfer::Transfer;
 use cltape_format::{Args, Call, ObjectId, Value};
 use cltape_model::text::noun;
 use cltape_model::{Objects, Process};
-use opencl_sys as cl;
 
 use crate::Result;
 use crate::host_memory::shared_pointer;
@@ -68,7 +67,7 @@ pub fn can_fail_again(call: &Call, process: &Process) -> bool {
         }
         _ => false,
     };
-    !is_harmful && args.unreplayable().is_none()
+    !is_harmful && !args.is_external() && call.unreplayable().is_none()
 }
 
 pub fn starts_shared(process: &Process, address: u64) -> bool {
@@ -117,8 +116,7 @@ fn check_end(args: Args<'_>, place: Place, objects: &Objects) -> Result {
     };
     let fits = match (place, mem.image) {
         (Place::Image(_, corner), Some(image)) => {
-            let both = args.get(corner).ints().zip(args.get(Arg::region).ints());
-            both.is_some_and(|(origin, region)| holds(&image, origin, region))
+            holds(&image, args.get(corner), args.get(Arg::region)) == Some(true)
         }
         (Place::Image(..), None) => is_of_unknown_format(object),
         _ => match Transfer::new(args, |id| objects.image(id)).span(place) {
@@ -164,16 +162,12 @@ fn check_pattern(args: Args<'_>) -> Result {
     require(!has_pattern || fits, "its pattern does not fit its size")
 }
 
-/// On an axis that the image lacks, the origin may be a level of detail.
-fn holds(image: &Image, origin: [u64; 3], region: [u64; 3]) -> bool {
-    let axes = match image.kind {
-        cl::CL_MEM_OBJECT_IMAGE1D | cl::CL_MEM_OBJECT_IMAGE1D_BUFFER => 1,
-        cl::CL_MEM_OBJECT_IMAGE1D_ARRAY | cl::CL_MEM_OBJECT_IMAGE2D => 2,
-        _ => 3,
-    };
-    (0..3).all(|axis| {
-        let start = if axis < axes { origin[axis] } else { 0 };
-        let is_sound = axis < axes || origin[axis] == 0 || (axis == axes && image.is_mipmapped);
-        is_sound && start.checked_add(region[axis]).is_some_and(|end| end <= image.size[axis])
-    })
+fn holds(image: &Image, origin: &Value, region: &Value) -> Option<bool> {
+    let ((level, origin), region) = (image.level_at(origin)?, region.ints::<3>()?);
+    let size = image.levels().nth(level)?.size;
+    Some(
+        (0..3).all(|axis| {
+            origin[axis].checked_add(region[axis]).is_some_and(|end| end <= size[axis])
+        }),
+    )
 }

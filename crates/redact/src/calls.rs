@@ -72,7 +72,7 @@ impl CallRedactor<'_, '_> {
         let is_code = call.function == Function::clSetProgramSpecializationConstant;
         Ok(match param.kind {
             Uint | Int | Size | Bool | Enum | Bits(_) | Opaque | Callback(_) | Handle(_)
-            | Handles(..) | WaitList | SyncPoints | Sizes(_) | Addresses(_) | Triple
+            | Handles(..) | WaitList | SyncPoints | Enums(_) | Sizes(_) | Addresses(_) | Triple
             | Properties | ContextProperties | Partition | BufferRegion | ImageFormat
             | ImageDesc | OutStatus | OutUint | OutUlong | OutSize | OutEvent | OutSyncPoint
             | OutHandles(_) | OutArray(..) | Answer => numbers(value),
@@ -80,7 +80,9 @@ impl CallRedactor<'_, '_> {
             Bytes(_) if is_code && keep.kernels => value.clone(),
             // The sizes that a query is about.
             Bytes(_) if call.action() == Action::Query => value.clone(),
-            Address | Bytes(_) | Color | KernelArg if keep.data && !is_code => value.clone(),
+            Address | Bytes(_) | Color | KernelArg | DispatchConfigs if keep.data && !is_code => {
+                value.clone()
+            }
             Address => {
                 let blank = self.blank(value)?;
                 let is_pending = call.succeeded() && !call.args().is_blocking();
@@ -98,7 +100,7 @@ impl CallRedactor<'_, '_> {
                 let bytes = value.as_bytes().unwrap_or_default();
                 Value::bytes(&self.redactor.contents.number_for(index, bytes))
             }
-            Bytes(_) | Color | KernelArg => self.blank(value)?,
+            Bytes(_) | Color | KernelArg | DispatchConfigs => self.blank(value)?,
             // Pointers, or a switch.
             ExecInfo => match value.as_bytes() {
                 Some(bytes) if bytes.len() == size_of::<cl::cl_bool>() => {
@@ -139,6 +141,8 @@ impl CallRedactor<'_, '_> {
             };
             let value = match param.kind {
                 Kind::Answer if is_poll || is_binary && self.redactor.keep.kernels => value.clone(),
+                // Later calls pass it as a pointer.
+                Kind::Answer if call.device_address().is_some() => value.clone(),
                 Kind::Answer | Kind::OutArray(..) => continue,
                 _ => self.value(param, value)?,
             };

@@ -96,6 +96,7 @@ impl Redactor {
             way_in: facts.way_in,
             loader: String::new(),
             recorder: facts.recorder,
+            last_function: facts.last_function,
             no_data: facts.no_data || !self.keep.data,
         }
     }

@@ -27,6 +27,16 @@ const EQUIVALENTS: &[(Function, Function)] = &[
     (Function::clReleaseDeviceEXT, Function::clReleaseDevice),
     (Function::clEnqueueWaitForEvents, Function::clEnqueueBarrierWithWaitList),
     (Function::clEnqueueMarkerWithWaitList, Function::clEnqueueMarker),
+    (Function::clCreateBufferNV, Function::clCreateBuffer),
+    (Function::clSVMAllocARM, Function::clSVMAlloc),
+    (Function::clSVMFreeARM, Function::clSVMFree),
+    (Function::clEnqueueSVMFreeARM, Function::clEnqueueSVMFree),
+    (Function::clEnqueueSVMMemcpyARM, Function::clEnqueueSVMMemcpy),
+    (Function::clEnqueueSVMMemFillARM, Function::clEnqueueSVMMemFill),
+    (Function::clEnqueueSVMMapARM, Function::clEnqueueSVMMap),
+    (Function::clEnqueueSVMUnmapARM, Function::clEnqueueSVMUnmap),
+    (Function::clSetKernelArgSVMPointerARM, Function::clSetKernelArgSVMPointer),
+    (Function::clSetKernelExecInfoARM, Function::clSetKernelExecInfo),
 ];
 
 /// The properties of a sampler, each with its parameter in `clCreateSampler` and its default.
@@ -63,7 +73,7 @@ impl Adapter<'_> {
                 let mut flags = it.args().int(Arg::flags);
                 if drops_hints {
                     flags = self.keep_flags(flags, CORE_MEM_FLAGS, Flags::MemFlags);
-                    self.keep_properties(it, &[]);
+                    self.keep_properties(it, &[cl::CL_MEM_DEVICE_PRIVATE_ADDRESS_EXT as u32]);
                 }
                 // The player fills and inspects memory by its own reads and writes.
                 if is_sound && self.job.pattern.is_some() && action != Action::CreateSubBuffer {
@@ -81,6 +91,9 @@ impl Adapter<'_> {
             it.convert(function);
             if function == Function::clCreateCommandQueue {
                 it.set(Arg::properties, Value::Int(queue_flags));
+            }
+            if it.args().asks_for(cl::CL_KERNEL_EXEC_INFO_SVM_PTRS_ARM) {
+                it.set(Arg::param_name, Value::Int(cl::CL_KERNEL_EXEC_INFO_SVM_PTRS.into()));
             }
             for (key, arg, default) in SAMPLER_PROPERTIES {
                 let value = properties.property(key).cloned();

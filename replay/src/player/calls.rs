@@ -1,12 +1,12 @@
 //! Makes one call of the plan, and holds its status against the expected one.
 
-use cltape_format::api::{Action, Arg, Function, ObjectType, names};
+use cltape_format::api::{Action, Arg, Function, ObjectType, Work, names};
 use cltape_format::layout::Layout;
 use cltape_format::transfer::Transfer;
 use cltape_format::{ObjectId, Value};
 use cltape_model::Process;
 use cltape_plan::{
-    ArgumentValue, Condition, Expected, Invocation, Meaning, Operand, Product, Region,
+    ArgumentValue, Condition, Expected, Invocation, LaunchUpdate, Meaning, Operand, Product, Region,
 };
 use opencl_sys::{CL_DEVICE_PARTITION_MAX_SUB_DEVICES, CL_SUCCESS};
 
@@ -72,6 +72,13 @@ impl Player<'_> {
             Some(Product::SubDevices(parts)) => self.divide(parts, &[], device),
             _ if it.expected.is_failure() => {
                 self.log.note(format!("a failed {function} was not issued again"));
+            }
+            _ if action == Action::CreateSemaphore => {
+                self.log.adapted("the driver has no semaphores, so events stand in for them");
+            }
+            _ if matches!(action, Action::Enqueue(Work::Signal | Work::Await)) => {
+                self.semaphores.stand_in(it, &self.dispatcher)?;
+                return self.call(it, process);
             }
             // The callback does nothing, so a driver that cannot register it loses nothing.
             _ if action.only_asks() || action == Action::SetCallback => {}
@@ -143,7 +150,7 @@ impl Player<'_> {
         Ok(status)
     }
 
-    /// Takes the event and the sync point of a call that has succeeded.
+    /// Takes the event, the sync point and the command's handle of a call that has succeeded.
     fn take_outputs(&mut self, it: &Invocation, raw: &mut RawCall) {
         if let Some(event) = raw.handle(raw.output(Arg::event, WORD), ObjectType::Event) {
             if let Some(kernel) = self.timer_of(it) {
@@ -156,7 +163,9 @@ impl Player<'_> {
                 None => unsafe { self.dispatcher.release(event) },
             }
         }
-        self.dispatcher.add_sync_point(it, raw.output(Arg::sync_point, 4));
+        for (arg, width) in [(Arg::sync_point, 4), (Arg::mutable_handle, WORD)] {
+            self.dispatcher.add_token(it, arg, raw.output(arg, width));
+        }
         if matches!(it.action(), Action::Enqueue(_)) {
             self.memory.lend(it.number(), std::mem::take(&mut raw.blocks));
         }
@@ -168,10 +177,16 @@ impl Player<'_> {
     }
 
     fn marshal(&mut self, it: &Invocation, raw: &mut RawCall, process: &Process) -> Result {
-        let Self { dispatcher, memory, builder, parameters, log, .. } = self;
-        raw.set_values(it.args(), dispatcher, memory)?;
+        raw.set_values(it.args(), &self.dispatcher, &self.memory)?;
         for (arg, operand) in &it.operands {
+            let Self { dispatcher, memory, builder, parameters, log, .. } = self;
             match operand {
+                Operand::Updates(updates) => {
+                    let each =
+                        updates.iter().map(|update| self.marshal_update(it, update, raw, process));
+                    let configs = each.collect::<Result<Vec<_>>>()?;
+                    raw.point_to_words(*arg, configs);
+                }
                 Operand::Null => raw.set(*arg, 0),
                 Operand::Pointer(pointer) => raw.set(*arg, memory.address(*pointer)),
                 Operand::Pointers(pointers) => {
@@ -222,12 +237,31 @@ impl Player<'_> {
                 }
             }
         }
+        let Self { dispatcher, parameters, log, .. } = self;
         if self.job.task.inspects() && it.action() == Action::SetArg {
             // A launch that differs is shown with the names and types of its arguments.
             parameters.describe(it.args(), process, dispatcher, log);
         }
         super::builder::give_room_for_binaries(it.args(), raw, dispatcher);
         Ok(())
+    }
+
+    /// Returns the address of a `cl_mutable_dispatch_config_khr`.
+    fn marshal_update(
+        &mut self,
+        it: &Invocation,
+        update: &LaunchUpdate,
+        raw: &mut RawCall,
+        process: &Process,
+    ) -> Result<u64> {
+        let mut settings = Vec::new();
+        for setting in &update.settings {
+            let mut part = raw.beside(setting.function);
+            self.marshal(setting, &mut part, process)?;
+            settings.push(part);
+        }
+        let command = self.dispatcher.token(it.args(), Arg::mutable_handle, update.command);
+        Ok(raw.keep_config(command.unwrap_or(0), update, settings))
     }
 
     fn take_product(
@@ -252,7 +286,9 @@ impl Player<'_> {
                 self.divide(parts, &made, raw.device);
             }
             Some(Product::Memory(region, recorded)) if status == CL_SUCCESS => {
-                self.adopt(it, raw, (region, recorded), result, process)?;
+                let is_answer = it.action() == Action::Query;
+                let address = if is_answer { raw.output(Arg::param_value, WORD) } else { result };
+                self.adopt(it, raw, (region, recorded), address, process)?;
             }
             _ => {}
         }
@@ -270,7 +306,7 @@ impl Player<'_> {
         }
     }
 
-    /// Makes the memory that a map or an allocation has returned a region.
+    /// Makes the memory that a map, an allocation or a query has returned a region.
     fn adopt(
         &mut self,
         it: &Invocation,
@@ -292,10 +328,11 @@ impl Player<'_> {
         if here.moved_to(recorded.extent().start) != Some(recorded) {
             self.log.adapted("mapped images have other pitches here, so their rows were moved");
         }
-        if matches!(it.action(), Action::Allocate(_)) && !it.expected.is_failure() {
+        if matches!(it.action(), Action::Allocate(_) | Action::Query) && !it.expected.is_failure() {
             self.memory.relocation.add(recorded.extent(), here.extent());
         }
         // SAFETY: the driver has just returned it, and the plan discards it with its unmap or free.
+        // No step reads or writes at a buffer's address.
         unsafe { self.memory.adopt(region, recorded, here) };
         Ok(())
     }

@@ -14,6 +14,9 @@ use super::block::HostBlock;
 use super::dispatcher::{Dispatcher, Handle};
 use super::memory::Memory;
 
+const IMAGE_TRANSFERS: [Function; 2] =
+    [Function::clEnqueueReadImage, Function::clEnqueueWriteImage];
+
 #[derive(Clone, Copy)]
 pub struct Contents<'a> {
     pub dispatcher: &'a Dispatcher<'a>,
@@ -30,6 +33,10 @@ enum Direction {
 #[derive(Clone, Copy)]
 enum Endpoint {
     Object(Handle, Window),
+    /// All of an image.
+    Image(Handle, Image),
+    /// One of its levels of detail, with its number.
+    Level(Handle, Image, u64),
     Shared(Heap, u64),
 }
 
@@ -121,21 +128,22 @@ impl Contents<'_> {
 
     fn locate(self, access: &Access) -> Option<Endpoint> {
         let (creation, layout) = (&access.allocation()?.call, access.layout);
-        let window = match creation.action() {
-            Action::CreateBuffer => Window::Bytes { offset: layout.extent().start },
+        let mem = || self.dispatcher.handle(creation.result().object()?);
+        match creation.action() {
+            Action::CreateBuffer => {
+                Some(Endpoint::Object(mem()?, Window::Bytes { offset: layout.extent().start }))
+            }
             Action::CreateImage => {
-                let image =
-                    Image::created_by(creation.args()).filter(|it| it.bytes() == layout.bytes())?;
-                Window::Pixels { origin: [0; 3], region: image.size }
+                let image = Image::created_by(creation.args())?;
+                (image.bytes() == layout.bytes()).then_some(Endpoint::Image(mem()?, image))
             }
             Action::Allocate(heap) => {
                 let recorded = layout.moved_by(creation.result().int())?;
                 let here = self.memory.locate(Region::Result(creation.number), recorded)?;
-                return Some(Endpoint::Shared(heap, here.extent().start));
+                Some(Endpoint::Shared(heap, here.extent().start))
             }
-            _ => return None,
-        };
-        Some(Endpoint::Object(self.dispatcher.handle(creation.result().object()?)?, window))
+            _ => None,
+        }
     }
 
     /// Copies in a queue that is made for it.
@@ -165,15 +173,27 @@ impl Contents<'_> {
     unsafe fn copy(self, way: Direction, at: Endpoint, bytes: &mut [u8], queue: Handle) -> Result {
         let (size, host, is_read) =
             (bytes.len() as u64, word(bytes.as_mut_ptr()), way == Direction::Read);
+        let mut origin = [0; 4];
         let ([read, write], words) = match &at {
+            &Endpoint::Image(mem, image) => {
+                let mut rest = bytes;
+                return image.levels().zip(0..).try_for_each(|(level, number)| {
+                    let own = rest.split_off_mut(..level.bytes() as usize).unwrap_or_default();
+                    // SAFETY: passed on to the caller.
+                    unsafe { self.copy(way, Endpoint::Level(mem, level, number), own, queue) }
+                });
+            }
+            Endpoint::Level(mem, level, number) => {
+                origin[level.axes()] = *number;
+                (IMAGE_TRANSFERS, vec![mem.raw, 1, word(&origin), word(&level.size), 0, 0, host])
+            }
             Endpoint::Object(mem, Window::Bytes { offset }) => (
                 [Function::clEnqueueReadBuffer, Function::clEnqueueWriteBuffer],
                 vec![mem.raw, 1, *offset, size, host],
             ),
-            Endpoint::Object(mem, Window::Pixels { origin, region }) => (
-                [Function::clEnqueueReadImage, Function::clEnqueueWriteImage],
-                vec![mem.raw, 1, word(origin), word(region), 0, 0, host],
-            ),
+            Endpoint::Object(mem, Window::Pixels { origin, region }) => {
+                (IMAGE_TRANSFERS, vec![mem.raw, 1, word(origin), word(region), 0, 0, host])
+            }
             &Endpoint::Shared(heap, shared) => (
                 [heap.copier(); 2],
                 if is_read { vec![1, host, shared, size] } else { vec![1, shared, host, size] },

@@ -29,8 +29,8 @@ pub struct Dispatcher<'a> {
     opencl: &'a OpenCl,
     job: &'a Job,
     handles: FxHashMap<ObjectId, Handle>,
-    /// By command buffer and recorded value.
-    sync_points: FxHashMap<ObjectId, FxHashMap<u64, u64>>,
+    /// Sync points and the handles of commands: by command buffer, parameter and recorded value.
+    tokens: FxHashMap<ObjectId, FxHashMap<(Arg, u64), u64>>,
     /// The recorded devices whose stand-ins have another kind of driver.
     moved: FxHashSet<DeviceId>,
     functions: RefCell<FxHashMap<(Function, usize), Found>>,
@@ -38,8 +38,8 @@ pub struct Dispatcher<'a> {
 
 impl<'a> Dispatcher<'a> {
     pub fn new(opencl: &'a OpenCl, job: &'a Job) -> Self {
-        let (handles, sync_points, moved, functions) = Default::default();
-        Self { opencl, job, handles, sync_points, moved, functions }
+        let (handles, tokens, moved, functions) = Default::default();
+        Self { opencl, job, handles, tokens, moved, functions }
     }
 
     /// A platform stands for the one in its place, until one of its devices says better.
@@ -87,7 +87,7 @@ impl<'a> Dispatcher<'a> {
 
     pub fn forget(&mut self, id: ObjectId) {
         self.handles.remove(&id);
-        self.sync_points.remove(&id);
+        self.tokens.remove(&id);
     }
 
     pub fn handle(&self, id: ObjectId) -> Option<Handle> {
@@ -99,19 +99,18 @@ impl<'a> Dispatcher<'a> {
         id.and_then(|id| self.handle(id)).filter(|it| it.kind == kind).map_or(0, |it| it.raw)
     }
 
-    pub fn add_sync_point(&mut self, it: &Invocation, here: u64) {
+    /// Notes what a command of a command buffer has returned through a parameter.
+    pub fn add_token(&mut self, it: &Invocation, arg: Arg, here: u64) {
         if let Some(buffer) = it.args().object(Arg::command_buffer)
             && let Some(call) = &it.recorded
-            && it.args().int(Arg::sync_point) != 0
+            && it.args().int(arg) != 0
         {
-            let recorded = call.output(Arg::sync_point).int();
-            self.sync_points.entry(buffer).or_default().insert(recorded, here);
+            self.tokens.entry(buffer).or_default().insert((arg, call.output(arg).int()), here);
         }
     }
 
-    pub fn sync_point(&self, args: Args<'_>, recorded: u64) -> u64 {
-        let here = args.subject().and_then(|buffer| self.sync_points.get(&buffer)?.get(&recorded));
-        here.copied().unwrap_or(recorded)
+    pub fn token(&self, args: Args<'_>, arg: Arg, recorded: u64) -> Option<u64> {
+        self.tokens.get(&args.subject()?)?.get(&(arg, recorded)).copied()
     }
 
     /// The device whose driver gets a call.

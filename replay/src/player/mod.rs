@@ -14,6 +14,7 @@ mod parameters;
 mod raw_call;
 mod read_backs;
 mod relocation;
+mod semaphores;
 mod timers;
 
 use std::convert::Infallible;
@@ -39,6 +40,7 @@ use log::PlayerLog;
 use memory::Memory;
 use parameters::Parameters;
 use read_backs::ReadBacks;
+use semaphores::Semaphores;
 use timers::Timers;
 
 type Result<T = ()> = std::result::Result<T, Halt>;
@@ -56,6 +58,7 @@ struct Player<'a> {
     inspection: Inspection<'a>,
     activity: Activity,
     timers: Timers,
+    semaphores: Semaphores,
     /// The objects that a fallback has made.
     substitutes: FxHashSet<ObjectId>,
 }
@@ -93,6 +96,7 @@ pub fn play() -> std::result::Result<Infallible, Error> {
         inspection: Inspection::new(job, log)?,
         activity: Activity::default(),
         timers: Timers::default(),
+        semaphores: Semaphores::default(),
         substitutes: FxHashSet::default(),
     };
     if let Err(halt) = player.play_all() {

@@ -4,7 +4,9 @@ use std::mem::offset_of;
 
 use cltape_format::api::abi::{EntryPoint, word};
 use cltape_format::api::{Arg, Function, Kind, ObjectType, Returns};
+use cltape_format::dispatch::SETTERS;
 use cltape_format::{Args, Value, query};
+use cltape_plan::LaunchUpdate;
 use opencl_sys::{self as cl, cl_image_desc};
 use smallvec::{SmallVec, smallvec};
 
@@ -34,6 +36,11 @@ impl RawCall {
         Self { function, entry, device, words, copies: SmallVec::new(), blocks: Vec::new() }
     }
 
+    /// A call whose arguments become part of this one's. It is never issued.
+    pub fn beside(&self, function: Function) -> Self {
+        Self::new(function, self.entry, self.device)
+    }
+
     /// Sets the arguments that values express, once for each kind of parameter.
     pub fn set_values(
         &mut self,
@@ -53,11 +60,19 @@ impl RawCall {
                 (Kind::WaitList, _) => self.point_to_words(arg, list.map(raw(ObjectType::Event))),
                 (Kind::Callback(_), _) => self.set(arg, word(ignore_callback as *const ())),
                 (Kind::SyncPoints, _) => {
-                    self.point(arg, &narrow(numbers.map(|point| handles.sync_point(args, point))));
+                    let here = |point| handles.token(args, Arg::sync_point, point).unwrap_or(point);
+                    self.point(arg, &narrow(numbers.map(here)));
                 }
-                (Kind::ImageFormat, _) => self.point(arg, &narrow(numbers)),
+                (Kind::ImageFormat | Kind::Enums(_), _) => self.point(arg, &narrow(numbers)),
                 (Kind::ImageDesc, _) => {
                     self.point(arg, &image_desc(value.list(), raw(ObjectType::Mem)))
+                }
+                (Kind::Properties, Value::List(_)) => {
+                    let device = raw(ObjectType::Device);
+                    self.point_to_words(
+                        arg,
+                        list.map(|it| it.object().map_or(it.int(), |_| device(it))),
+                    );
                 }
                 (Kind::ContextProperties, _) => {
                     let platform = handles.platform(self.device).raw;
@@ -109,13 +124,36 @@ impl RawCall {
         address
     }
 
+    /// The address of a `cl_mutable_dispatch_config_khr`, with the arguments of `settings` in it.
+    pub fn keep_config(&mut self, command: u64, update: &LaunchUpdate, settings: Vec<Self>) -> u64 {
+        let mut lists = SETTERS.map(|_| Vec::new());
+        for (part, list) in settings.iter().filter_map(|part| {
+            Some((part, SETTERS.iter().position(|&setter| setter == part.function)?))
+        }) {
+            let fields = [Arg::arg_size, Arg::arg_value, Arg::param_value_size, Arg::param_value];
+            let [size, value, info_size, info] = fields.map(|arg| part.word(arg));
+            lists[list].extend(narrow([part.words[1], 0]));
+            lists[list].extend(wide([size | info_size, value | info]));
+        }
+        self.copies.extend(settings.into_iter().flat_map(|part| part.copies));
+        let counts = lists
+            .each_ref()
+            .map(|list| (list.len() / size_of::<cl::cl_mutable_dispatch_arg_khr>()) as u64);
+        let sizes = update.sizes.iter().map(|sizes| wide(sizes.iter().flatten().copied()));
+        let arrays = lists.into_iter().chain(sizes);
+        let pointers =
+            wide(arrays.map(|array| if array.is_empty() { 0 } else { self.keep(&array) }));
+        let counts = narrow(counts.into_iter().chain([update.work_dim.into()]));
+        self.keep(&[wide([command]), counts, pointers].concat())
+    }
+
     pub fn point(&mut self, arg: Arg, bytes: &[u8]) {
         let address = self.keep(bytes);
         self.set(arg, address);
     }
 
     pub fn point_to_words(&mut self, arg: Arg, words: impl IntoIterator<Item = u64>) {
-        self.point(arg, &words.into_iter().flat_map(u64::to_ne_bytes).collect::<Vec<_>>());
+        self.point(arg, &wide(words));
     }
 
     pub fn point_to_source(&mut self, source: &[u8]) {
@@ -171,6 +209,10 @@ impl RawCall {
     pub fn handle(&self, raw: u64, kind: ObjectType) -> Option<Handle> {
         (raw != 0).then_some(Handle { raw, kind, device: self.device })
     }
+}
+
+fn wide(words: impl IntoIterator<Item = u64>) -> Vec<u8> {
+    words.into_iter().flat_map(u64::to_ne_bytes).collect()
 }
 
 fn narrow(numbers: impl IntoIterator<Item = u64>) -> Vec<u8> {

@@ -1,6 +1,6 @@
 //! Commands, and the host memory that they read and write.
 //!
-//! The shim adds no wait and no event of its own. It works out from the program's calls when the
+//! Here the shim adds no wait and no event of its own. It works out from the program's calls when the
 //! program learns that a command is done, and records the results just before that.
 
 mod covered;
@@ -33,6 +33,7 @@ use state::{SharedAllocation, WatchedCommand};
 use crate::handles::Details;
 use crate::intercept::Call;
 use crate::session::Session;
+use crate::{dispatch, imports};
 
 impl Call<'_> {
     /// The handle of the queue that the call is about; 0 where there is none.
@@ -44,6 +45,10 @@ impl Call<'_> {
         };
         let named = Some(self.word(Arg::queue)).filter(|&queue| queue != 0);
         named.or_else(listed).or_else(recorded_for).unwrap_or(0)
+    }
+
+    pub fn is_shared(&self, address: u64) -> bool {
+        lock(&self.session.commands).is_shared(address)
     }
 
     fn mem(&self, id: ObjectId) -> Option<Arc<MemState>> {
@@ -130,7 +135,7 @@ pub fn before_enqueue(call: &mut Call<'_>, work: Work) {
     let Some(id) = call.enter() else { return };
     let is_map = matches!(work, Work::Map(_));
     let is_watched = source.or(destination).is_some() || !uses.is_empty() || is_map;
-    if !is_watched && commands.pending.is_idle() {
+    if !is_watched && !matches!(work, Work::Signal | Work::Await) && commands.pending.is_idle() {
         return;
     }
     let is_blocking = call.args().is_blocking();
@@ -164,9 +169,8 @@ fn host_ends(call: &Call<'_>, work: Work) -> [Option<Layout>; 2] {
             let transfer = call.transfer();
             // Where the driver will refuse the size, the pointer may lead to much less.
             let fits = |span: &Span| {
-                let Some(id) = span.mem else { return true };
-                call.mem(id)
-                    .is_some_and(|mem| mem.size.is_none_or(|s| span.layout.extent().end <= s))
+                let size = span.mem.and_then(|id| call.mem(id)?.size);
+                size.is_none_or(|size| span.layout.extent().end <= size)
             };
             let ends = transfer.source().filter(fits).zip(transfer.destination().filter(fits));
             let Some((from, to)) = ends else { return [None; 2] };
@@ -214,11 +218,12 @@ pub fn before_free(call: &mut Call<'_>) {
 
 /// The last release of an object is the last chance to record the results in its `host_ptr`.
 pub fn before_release(call: &Call<'_>) {
-    if let Details::Mem(mem) = call.details(Arg::memobj)
-        && mem.references.fetch_sub(1, Ordering::Relaxed) == 1
-        && let Some(region) =
-            mem.storage.host_memory.as_ref().filter(|_| mem.id == mem.storage.creator)
-    {
+    let Details::Mem(mem) = call.details(Arg::memobj) else { return };
+    if mem.references.fetch_sub(1, Ordering::Relaxed) != 1 || mem.id != mem.storage.creator {
+        return;
+    }
+    mem.storage.import.iter().for_each(|import| imports::forget(call, import));
+    if let Some(region) = &mem.storage.host_memory {
         let mut commands = lock(&call.session.commands);
         commands.passed_over.remove(&region.start());
         region.record_last_results(call.session);
@@ -274,6 +279,11 @@ pub fn before_exit(call: &Call<'_>, returned: &Return) {
                 reach.add(call.targets());
             }
         }
+        Action::Update => {
+            if let Details::Work(reach) = call.details(Arg::command_buffer) {
+                reach.add(dispatch::targets(call, args.get(Arg::configs)));
+            }
+        }
         _ => {}
     }
 }
@@ -289,6 +299,7 @@ fn accept(call: &Call<'_>, work: Work, returned: &Return) {
     }
     if let Some(ticket) = ticket {
         commands.pending.accept(ticket, returned.output(call.function, Arg::event).object());
+        commands.pending.count_signals(ticket, call.args());
         maps::begin(call, returned, ticket, &mut commands);
     }
 }

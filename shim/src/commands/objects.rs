@@ -1,19 +1,19 @@
 //! What the shim remembers about queues and memory objects, for their commands' sake.
 
 use std::ops::Range;
-use std::sync::atomic::{AtomicBool, AtomicU64};
+use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
 use std::sync::{Arc, Mutex};
 
 use cltape_format::api::Arg;
 use cltape_format::image::Image;
 use cltape_format::transfer::initial_contents;
 use cltape_format::zero_copy::ZeroCopy;
-use cltape_format::{ObjectId, Return, Value};
-use cltape_system::locks::lock;
+use cltape_format::{Args, ObjectId, Return, Value};
 use opencl_sys as cl;
 
 use super::region::{Region, View};
 use crate::handles::Details;
+use crate::imports::Import;
 use crate::intercept::Call;
 use crate::{memory, timing};
 
@@ -63,6 +63,7 @@ pub struct Storage {
     pub host_memory: Option<Arc<Region>>,
     /// The address of the shared memory that it lies in.
     pub shared: Option<u64>,
+    pub import: Option<Arc<Import>>,
     /// Whether a kernel has had it, so that any map may show results.
     pub was_launched: AtomicBool,
     /// Its mappings that the host may write, or find results in.
@@ -70,8 +71,10 @@ pub struct Storage {
 }
 
 impl MemState {
-    pub fn created_by(call: &Call<'_>, id: ObjectId, returned: &Return) -> Self {
-        let args = call.args();
+    pub fn created_by(call: &Call<'_>, (id, handle): (ObjectId, u64), returned: &Return) -> Self {
+        let plain = call.args().plain_creation(returned);
+        let plain = plain.as_ref().map(|(function, values)| Args { function: *function, values });
+        let args = plain.unwrap_or(call.args());
         let image = Image::created_by(args);
         let size = match (image, args.get(Arg::buffer_create_info).ints()) {
             (Some(image), _) => Some(image.bytes()),
@@ -92,9 +95,18 @@ impl MemState {
                 };
                 (Arc::clone(&parent.storage), range)
             }
-            _ => (Arc::new(Storage::created_by(call, id, returned)), 0..size.unwrap_or(u64::MAX)),
+            _ => {
+                let import = plain.and_then(|plain| Import::new(call, plain, handle));
+                let storage = Storage { import, ..Storage::created_by(call, id, returned) };
+                (Arc::new(storage), 0..size.unwrap_or(u64::MAX))
+            }
         };
         Self { id, range, is_read_only, references: 1.into(), size, image, storage }
+    }
+
+    /// `None` too once the program has released it, since a kernel may still name it.
+    pub fn import(&self) -> Option<Arc<Import>> {
+        self.storage.import.clone().filter(|_| self.references.load(Ordering::Relaxed) > 0)
     }
 
     /// How the host sees it from `offset` on.
@@ -120,13 +132,14 @@ impl Storage {
             Details::Context(zero_copy) => zero_copy,
             _ => ZeroCopy::No,
         };
-        let (host_memory, shared, was_launched, mappings) = Default::default();
-        let plain = Self { creator: id, zero_copy, host_memory, shared, was_launched, mappings };
+        let (host_memory, shared, import, was_launched, mappings) = Default::default();
+        let plain =
+            Self { creator: id, zero_copy, host_memory, shared, import, was_launched, mappings };
         let address = call.word(Arg::host_ptr);
         if call.word(Arg::flags) & cl::CL_MEM_USE_HOST_PTR == 0 {
             return plain;
         }
-        if lock(&call.session.commands).is_shared(address) {
+        if call.is_shared(address) {
             // Its results are those of the shared allocation.
             return Self { shared: Some(address), zero_copy: ZeroCopy::No, ..plain };
         }

@@ -23,8 +23,8 @@ pub enum Touched {
 }
 
 impl Touched {
-    pub fn of_handle(session: &Session, handle: u64) -> Option<Self> {
-        Some(Self::Mem(session.handles.details(handle).mem()?, RegionAccess::Transfer))
+    pub fn output(session: &Session, handle: u64) -> Option<Self> {
+        Some(Self::Mem(session.handles.details(handle).mem()?, RegionAccess::Output))
     }
 }
 
@@ -99,7 +99,9 @@ impl Reach {
             Touched::Mem(mem, _) => {
                 let storage = &mem.storage;
                 storage.was_launched.store(true, Relaxed);
-                storage.host_memory.is_none() && storage.shared.is_none()
+                storage.host_memory.is_none()
+                    && storage.shared.is_none()
+                    && storage.import.is_none()
             }
             Touched::Pointer(_) | Touched::Anything => false,
         };

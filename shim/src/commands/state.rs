@@ -64,6 +64,10 @@ impl Commands {
         self.pending.is_idle() && self.mappings.is_empty()
     }
 
+    pub fn has_gated_commands(&self) -> bool {
+        self.pending.has_gated_commands()
+    }
+
     pub fn is_shared(&self, address: u64) -> bool {
         self.shared_at(address).is_some()
     }

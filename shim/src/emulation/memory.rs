@@ -114,7 +114,7 @@ impl Emulation {
         let mut targets = call.targets();
         let listed = call.words_behind(Arg::mem_objects, Arg::num_mem_objects);
         let listed = listed.into_iter().flatten();
-        targets.extend(listed.filter_map(|handle| Touched::of_handle(call.session, handle)));
+        targets.extend(listed.filter_map(|handle| Touched::output(call.session, handle)));
         let pointers = call.args().get(Arg::pointers).list().iter();
         targets.extend(pointers.map(|pointer| Touched::Pointer(pointer.int())));
 

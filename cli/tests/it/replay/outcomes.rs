@@ -79,14 +79,10 @@ fn what_a_kernel_prints_stays_out_of_the_json() {
 
 #[test]
 fn work_that_no_trace_can_hold_is_incomplete() {
-    let bench = Bench::on(&[Driver::Quirky]);
-    for (program, function, reason) in [
-        ("unportable native", "clEnqueueNativeKernel", "native kernel is code of the program"),
-        ("quirks graphics", "clCreateFromGLBuffer", "graphics API"),
-    ] {
-        let report = bench.replay(&bench.trace_of(program)).is("incomplete");
-        report.has("/problem/function", function).says("/problem/message", reason);
-    }
+    let bench = Bench::on_pocl();
+    let report = bench.replay(&bench.trace_of("unportable native")).is("incomplete");
+    let report = report.has("/problem/function", "clEnqueueNativeKernel");
+    report.says("/problem/message", "native kernel is code of the program");
 }
 
 #[test]

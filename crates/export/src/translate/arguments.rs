@@ -52,6 +52,10 @@ impl Translator<'_, '_, '_> {
             Operand::Zeros(size) => code!("zeros($)", bounded(*size)),
             Operand::Scratch(size) => code!("host_memory($)", bounded(*size)),
             Operand::Options(options) => self.options(options)?,
+            Operand::Updates(updates) => {
+                let each = updates.iter().map(|update| self.launch_update(it, update));
+                Code::array("const void *", each.collect::<Result<Vec<_>>>()?)
+            }
             // Sources and kernels' arguments are given.
             Operand::Null | Operand::Source(_) | Operand::Argument(_) => code!("NULL"),
         })
@@ -74,8 +78,13 @@ impl Translator<'_, '_, '_> {
             Kind::Callback(Notification::ContextError) => code!("print_context_error"),
             Kind::ExecInfo => literals::array(bytes, None),
             Kind::SyncPoints => {
-                Code::array("cl_uint", list.iter().map(|point| self.sync_point(args, point.int())))
+                let point = |point: &Value| {
+                    let known = self.token(args, Arg::sync_point, point.int());
+                    known.unwrap_or_else(|| code!("$", u64::from(point.int() as u32)))
+                };
+                Code::array("cl_uint", list.iter().map(point))
             }
+            Kind::Enums(_) => Code::array("cl_uint", list.iter().map(|it| code!("$", it.int()))),
             Kind::Sizes(_) | Kind::Triple => {
                 Code::array("size_t", list.iter().map(|size| Hole::Unsigned.with(size.int())))
             }
@@ -88,6 +97,13 @@ impl Translator<'_, '_, '_> {
                 code!("&(cl_image_format){$}", Code::list(value.ints::<2>()?.map(constant)))
             }
             Kind::ImageDesc => self.image_desc(list)?,
+            Kind::Properties if it.action() == Action::CreateSemaphore => {
+                let items = list.iter().map(|item| match item.object() {
+                    Some(_) => code!("(cl_ulong)(size_t)$", self.handle(item)),
+                    None => Hole::Hex.with(item.int()),
+                });
+                Code::array("cl_ulong", items.chain([code!("0")]))
+            }
             Kind::Properties => properties(it.action(), list),
             Kind::ContextProperties => self.context_properties(it.device, list),
             Kind::Text => code!("$", string(bytes)),
@@ -104,7 +120,12 @@ impl Translator<'_, '_, '_> {
                 Some(event) => code!("&$", self.variable_for(it, event, ObjectType::Event)),
                 None => code!("&(cl_event){NULL}"),
             },
-            Kind::OutSyncPoint => code!("&$", self.new_sync_point(it.recorded.as_ref()?)?),
+            Kind::OutSyncPoint => {
+                code!("&$", self.new_token(it.recorded.as_ref()?, name, "cl_uint")?)
+            }
+            Kind::OutSize if name == Arg::mutable_handle => {
+                code!("&$", self.new_token(it.recorded.as_ref()?, name, "void *")?)
+            }
             Kind::OutUint => code!("&(cl_uint){0}"),
             Kind::OutUlong => code!("&(cl_ulong){0}"),
             Kind::OutSize => code!("&(size_t){0}"),

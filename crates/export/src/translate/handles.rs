@@ -18,8 +18,8 @@ pub struct Bindings {
     pub looked_up: FxHashSet<Function>,
     /// The recorded devices that it has looked for, by their places in the program's list.
     pub found: FxHashSet<u64>,
-    /// By command buffer and recorded value.
-    sync_points: FxHashMap<(ObjectId, u64), Variable>,
+    /// Sync points and the handles of commands: by command buffer, parameter and recorded value.
+    tokens: FxHashMap<(ObjectId, Arg, u64), Variable>,
 }
 
 impl Translator<'_, '_, '_> {
@@ -94,15 +94,15 @@ impl Translator<'_, '_, '_> {
         }
     }
 
-    pub fn new_sync_point(&mut self, call: &Call) -> Option<Variable> {
-        let key = (call.args().subject()?, call.output(Arg::sync_point).int());
-        let variable = self.new_variable(None, "sync_point", "cl_uint");
-        self.own.handles.sync_points.extend(call.succeeded().then_some((key, variable)));
+    /// The variable for what a command of a command buffer returns through a parameter.
+    pub fn new_token(&mut self, call: &Call, arg: Arg, c_type: &'static str) -> Option<Variable> {
+        let key = (call.args().subject()?, arg, call.output(arg).int());
+        let variable = self.new_variable(None, arg.name(), c_type);
+        self.own.handles.tokens.extend(call.succeeded().then_some((key, variable)));
         Some(variable)
     }
 
-    pub fn sync_point(&self, args: Args<'_>, recorded: u64) -> Code {
-        let known = args.subject().and_then(|id| self.own.handles.sync_points.get(&(id, recorded)));
-        known.map_or_else(|| code!("$", u64::from(recorded as u32)), |point| code!("$", *point))
+    pub fn token(&self, args: Args<'_>, arg: Arg, recorded: u64) -> Option<Code> {
+        Some(code!("$", *self.own.handles.tokens.get(&(args.subject()?, arg, recorded))?))
     }
 }

@@ -2,11 +2,12 @@
 
 use std::rc::Rc;
 
-use cltape_format::api::Arg;
+use cltape_format::api::{Arg, Function};
+use cltape_format::dispatch::{SETTERS, WORK_SIZES};
 use cltape_format::facts::KernelParam;
 use cltape_format::{Args, ObjectId, Value, query};
 use cltape_model::{Element, Kernel, Scalar};
-use cltape_plan::{ArgumentValue, Invocation, Meaning, Operand, Product};
+use cltape_plan::{ArgumentValue, Invocation, LaunchUpdate, Meaning, Operand, Product};
 
 use super::arguments::Given;
 use super::{Translator, refusal};
@@ -21,6 +22,15 @@ enum Spelt {
     Typed(String, Code),
     /// A pointer to its bytes.
     Raw(Code),
+}
+
+impl Spelt {
+    fn pointer(self) -> Code {
+        match self {
+            Self::Typed(c_type, value) => code!("&($){$}", c_type, value),
+            Self::Raw(pointer) => pointer,
+        }
+    }
 }
 
 impl Translator<'_, '_, '_> {
@@ -92,14 +102,48 @@ impl Translator<'_, '_, '_> {
         Ok(code!("$ // $", statement, comment(&name)))
     }
 
+    /// A pointer to a `struct dispatch_config`.
+    pub fn launch_update(&mut self, it: &Invocation, update: &LaunchUpdate) -> Result<Code> {
+        let command = self.token(it.args(), Arg::mutable_handle, update.command);
+        let mut fields = vec![code!(".command = $", command.unwrap_or(code!("NULL")))];
+        fields.push(code!(".work_dim = $", u64::from(update.work_dim)));
+        for (function, name) in SETTERS.into_iter().zip(["args", "svm_args", "exec_infos"]) {
+            let own = update.settings.iter().filter(|setting| setting.function == function);
+            let list = own.map(|setting| self.setting(setting)).collect::<Result<Vec<_>>>()?;
+            if !list.is_empty() {
+                fields.push(code!(".num_$ = $", name, list.len() as u64));
+                fields.push(code!(".$ = $", name, Code::array("struct dispatch_setting", list)));
+            }
+        }
+        for (arg, sizes) in WORK_SIZES.into_iter().zip(&update.sizes) {
+            let sizes = sizes.iter().map(|it| it.iter().map(|&size| Hole::Unsigned.with(size)));
+            fields.extend(sizes.map(|it| code!(".$ = $", arg.name(), Code::array("size_t", it))));
+        }
+        Ok(code!("&(struct dispatch_config){$}", Code::list(fields)))
+    }
+
+    /// The arguments of a call without its kernel, as a `struct dispatch_setting`.
+    fn setting(&mut self, it: &Invocation) -> Result<Code> {
+        let mut given = vec![(Arg::kernel, Code::default())];
+        let index = it.args().int(Arg::arg_index);
+        if let Some(Operand::Argument(value)) = it.operand(Arg::arg_value) {
+            let kernel = it.args().subject().and_then(|id| self.objects().kernel(id));
+            let param = kernel.and_then(|kernel| self.parameter(kernel, index));
+            let params = [kernel.and_then(|kernel| kernel.param(index)), param.as_ref()];
+            given.push((Arg::arg_value, self.spell(it, value, params)?.0.pointer()));
+        } else if it.function == Function::clSetKernelArgSVMPointer {
+            given.push((Arg::arg_index, code!("$, 0", index)));
+        }
+        Ok(code!("{$}", self.arguments(it, &given)?))
+    }
+
     fn pass(&mut self, it: &Invocation, index: u64, spelt: Spelt) -> Result<Code> {
         let pointer = match spelt {
             Spelt::Typed(c_type, value) if !it.expected.is_failure() => {
                 let kernel = self.handle(it.args().get(Arg::kernel));
                 return Ok(code!("SET_ARG($, $, $, $);", kernel, index, c_type, value));
             }
-            Spelt::Typed(c_type, value) => code!("&($){$}", c_type, value),
-            Spelt::Raw(pointer) => pointer,
+            other => other.pointer(),
         };
         self.checked(it, &vec![(Arg::arg_value, pointer)], None)
     }

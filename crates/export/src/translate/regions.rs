@@ -72,9 +72,14 @@ impl Translator<'_, '_, '_> {
         let role = match it.action() {
             Action::Allocate(Heap::Svm) => "svm",
             Action::Allocate(_) => "usm",
+            Action::Query => "address",
             _ => "map",
         };
         let variable = self.new_variable(stem.clone(), role, "char *");
+        if it.action() == Action::Query {
+            given.push((Arg::param_value_size, code!("sizeof $", variable)));
+            given.push((Arg::param_value, code!("&$", variable)));
+        }
         let image = args.object(Arg::image).and_then(|id| self.objects().image(id));
         let image =
             image.zip(args.get(Arg::region).ints()).filter(|_| it.expected == Expected::Success);
@@ -94,9 +99,9 @@ impl Translator<'_, '_, '_> {
         variable
     }
 
-    /// Follows a call. If that allocates shared memory, data may come to point into it.
+    /// Follows a call. If that gives the address of memory, data may come to point into it.
     pub fn note_recorded_address(&mut self, it: &Invocation) {
-        if let (Action::Allocate(_), Some(Product::Memory(region, layout))) =
+        if let (Action::Allocate(_) | Action::Query, Some(Product::Memory(region, layout))) =
             (it.action(), &it.product)
             && self.life.stores_pointers
             && it.expected == Expected::Success

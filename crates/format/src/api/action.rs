@@ -25,7 +25,8 @@ pub enum Action {
     CreateImage,
     CreatePipe,
     CreateSampler,
-    /// Wraps an object of a graphics API.
+    CreateSemaphore,
+    /// Wraps an object from outside OpenCL.
     Import,
     Allocate(Heap),
     Free,
@@ -48,6 +49,8 @@ pub enum Action {
     CreateCommandBuffer,
     /// Adds work to a command buffer.
     Append(Work),
+    /// Changes launches in a command buffer.
+    Update,
 
     /// The function is from a later version of cltape.
     Unknown,
@@ -82,9 +85,6 @@ impl Action {
     /// Why no trace can hold what it takes to do this again.
     pub const fn unreplayable(self) -> Option<&'static str> {
         match self {
-            Self::Import | Self::Enqueue(Work::Graphics) => {
-                Some("it shares objects with a graphics API")
-            }
             Self::Enqueue(Work::Native) => Some("a native kernel is code of the program itself"),
             Self::Unknown => Some("it was recorded by a later version of cltape"),
             _ => None,
@@ -107,7 +107,14 @@ pub enum Work {
     Native,
     /// Runs a command buffer.
     Run,
-    Graphics,
+    /// Takes imported memory over from its other user.
+    Acquire,
+    /// Gives it back.
+    Relinquish,
+    /// Signals semaphores.
+    Signal,
+    /// Waits for semaphores.
+    Await,
     Marker,
     Barrier,
 }
@@ -121,6 +128,8 @@ pub enum Place {
     BufferRect(Arg, Arg, Arg, Arg),
     /// Image and origin.
     Image(Arg, Arg),
+    /// Program and offset, for the global variable that the call names.
+    Variable(Arg, Arg),
     /// A pointer, to the program's memory or to shared memory.
     Host(Arg),
     /// Pointer, origin, row pitch and slice pitch.
@@ -141,6 +150,7 @@ impl Place {
             Self::Buffer(base, ..)
             | Self::BufferRect(base, ..)
             | Self::Image(base, ..)
+            | Self::Variable(base, ..)
             | Self::Host(base)
             | Self::HostRect(base, ..)
             | Self::HostPixels(base, ..) => base,

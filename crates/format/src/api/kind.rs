@@ -25,9 +25,10 @@ pub enum Kind {
 
     Text,
     Texts(Arg),
+    Enums(Arg),
     Sizes(Arg),
     Addresses(Arg),
-    /// Three sizes: an origin or a region.
+    /// Three sizes: an origin or a region. The origin of a level of detail may have a fourth.
     Triple,
     Bytes(Arg),
     /// Bytes that may be many, and so are stored by content.
@@ -46,6 +47,8 @@ pub enum Kind {
     Binaries,
     KernelArg,
     ExecInfo,
+    /// See [`DispatchConfig`](crate::dispatch::DispatchConfig).
+    DispatchConfigs,
 
     OutStatus,
     OutUint,
@@ -66,6 +69,7 @@ impl Kind {
         match self {
             Self::Handles(_, counter)
             | Self::Texts(counter)
+            | Self::Enums(counter)
             | Self::Sizes(counter)
             | Self::Addresses(counter)
             | Self::Bytes(counter)
@@ -73,6 +77,7 @@ impl Kind {
             | Self::OutArray(_, counter) => Some(counter),
             Self::WaitList => Some(Arg::num_events),
             Self::SyncPoints => Some(Arg::num_sync_points),
+            Self::DispatchConfigs => Some(Arg::num_configs),
             Self::Sources => Some(Arg::count),
             Self::Binaries => Some(Arg::num_devices),
             Self::KernelArg => Some(Arg::arg_size),
@@ -121,6 +126,7 @@ pub enum ObjectType {
     Kernel,
     Event,
     CommandBuffer,
+    Semaphore,
 }
 
 impl ObjectType {
@@ -153,6 +159,9 @@ impl ObjectType {
                 "cl_command_buffer_khr",
                 Some(Function::clReleaseCommandBufferKHR),
             ),
+            Self::Semaphore => {
+                ("semaphore", "cl_semaphore_khr", Some(Function::clReleaseSemaphoreKHR))
+            }
         }
     }
 }
@@ -165,6 +174,8 @@ pub enum Flags {
     MemFlags,
     MapFlags,
     MigrationFlags,
+    /// One whose names the Khronos headers lack.
+    VendorFlags,
 }
 
 /// A callback's signature.

@@ -142,11 +142,12 @@ impl Function {
 
     /// The row for the function called `name`, in a driver whose `cl_khr_command_buffer` has
     /// this revision. Revision 0.9.5 added a parameter to most of that extension's functions.
+    /// Updates of launches had another signature before it too, which has no row.
     pub fn named(name: &str, command_buffers: impl FnOnce() -> Option<u32>) -> Option<Self> {
         const WITH_PROPERTIES: u32 = (9 << 12) | 5;
         let mut rows = Self::ALL.iter().copied().filter(|function| function.name() == name);
         match (rows.next(), rows.next()) {
-            (current, None) => current,
+            (current, None) if current != Some(Self::clUpdateMutableCommandsKHR) => current,
             (current, early) => command_buffers()
                 .and_then(|revision| if revision < WITH_PROPERTIES { early } else { current }),
         }

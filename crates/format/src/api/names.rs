@@ -32,6 +32,7 @@ pub fn flags(family: Flags, bits: u64) -> String {
         Flags::MemFlags => MEM_FLAGS,
         Flags::MapFlags => MAP_FLAGS,
         Flags::MigrationFlags => MIGRATION_FLAGS,
+        Flags::VendorFlags => &[],
     };
     let set = known.iter().filter(|(bit, _)| bits & bit != 0);
     let mut names: Vec<String> = set.map(|(_, name)| (*name).to_owned()).collect();

@@ -49,6 +49,15 @@ impl Origin {
     pub const BufferProperties: Self = Self::V1_0.with("cl_intel_create_buffer_with_properties");
     pub const Usm: Self = Self::V1_0.with("cl_intel_unified_shared_memory");
     pub const CommandBuffers: Self = Self::V1_0.with("cl_khr_command_buffer");
+    pub const MutableDispatch: Self = Self::V1_0.with("cl_khr_command_buffer_mutable_dispatch");
+    pub const Semaphores: Self = Self::V1_0.with("cl_khr_semaphore");
+    pub const SyncFd: Self = Self::V1_0.with("cl_khr_external_semaphore_sync_fd");
+    pub const ExternalMemory: Self = Self::V1_0.with("cl_khr_external_memory");
+    pub const DeviceAddress: Self = Self::V1_0.with("cl_ext_buffer_device_address");
+    pub const NvBuffer: Self = Self::V1_0.with("cl_nv_create_buffer");
+    pub const GlobalVariables: Self = Self::V1_0.with("cl_intel_global_variable_access");
+    pub const ArmImport: Self = Self::V1_0.with("cl_arm_import_memory");
+    pub const ArmSvm: Self = Self::V1_0.with("cl_arm_shared_virtual_memory");
 
     const fn core(symbol_version: Version) -> Self {
         Self { extension: None, symbol_version }

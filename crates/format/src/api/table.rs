@@ -321,20 +321,20 @@ loader {
         = Query;
     124 Gl clEnqueueAcquireGLObjects(queue: Handle(Queue), num_mem_objects: Uint,
         mem_objects: Handles(Mem, num_mem_objects), num_events: Uint, event_wait_list: WaitList,
-        event: OutEvent) -> Status = Enqueue(Graphics);
+        event: OutEvent) -> Status = Enqueue(Acquire);
     125 Gl clEnqueueReleaseGLObjects(queue: Handle(Queue), num_mem_objects: Uint,
         mem_objects: Handles(Mem, num_mem_objects), num_events: Uint, event_wait_list: WaitList,
-        event: OutEvent) -> Status = Enqueue(Graphics);
+        event: OutEvent) -> Status = Enqueue(Relinquish);
     126 GlEvent clCreateEventFromGLsyncKHR(context: Handle(Context), sync: Opaque,
         errcode_ret: OutStatus) -> New(Event) = Import;
     127 Egl clCreateFromEGLImageKHR(context: Handle(Context), display: Opaque, image: Opaque,
         flags: Bits(MemFlags), properties: Opaque, errcode_ret: OutStatus) -> New(Mem) = Import;
     128 Egl clEnqueueAcquireEGLObjectsKHR(queue: Handle(Queue), num_mem_objects: Uint,
         mem_objects: Handles(Mem, num_mem_objects), num_events: Uint, event_wait_list: WaitList,
-        event: OutEvent) -> Status = Enqueue(Graphics);
+        event: OutEvent) -> Status = Enqueue(Acquire);
     129 Egl clEnqueueReleaseEGLObjectsKHR(queue: Handle(Queue), num_mem_objects: Uint,
         mem_objects: Handles(Mem, num_mem_objects), num_events: Uint, event_wait_list: WaitList,
-        event: OutEvent) -> Status = Enqueue(Graphics);
+        event: OutEvent) -> Status = Enqueue(Relinquish);
     130 EglEvent clCreateEventFromEGLSyncKHR(context: Handle(Context), sync: Opaque,
         display: Opaque, errcode_ret: OutStatus) -> New(Event) = Import;
 
@@ -516,6 +516,78 @@ lookup {
         queue: Handle(Queue), ptr: Address, pattern: Bytes(pattern_size), pattern_size: Size,
         size: Size, num_sync_points: Uint, sync_point_wait_list: SyncPoints,
         sync_point: OutSyncPoint, mutable_handle: OutSize) -> Status = Append(Fill(Host(ptr)));
+
+    // Mutable dispatch
+    177 MutableDispatch clUpdateMutableCommandsKHR(command_buffer: Handle(CommandBuffer),
+        num_configs: Uint, config_types: Enums(num_configs), configs: DispatchConfigs) -> Status
+        = Update;
+
+    // Semaphores
+    178 Semaphores clCreateSemaphoreWithPropertiesKHR(context: Handle(Context),
+        properties: Properties, errcode_ret: OutStatus) -> New(Semaphore) = CreateSemaphore;
+    179 Semaphores clEnqueueSignalSemaphoresKHR(queue: Handle(Queue), num_semaphores: Uint,
+        semaphores: Handles(Semaphore, num_semaphores), payloads: Opaque, num_events: Uint,
+        event_wait_list: WaitList, event: OutEvent) -> Status = Enqueue(Signal);
+    180 Semaphores clEnqueueWaitSemaphoresKHR(queue: Handle(Queue), num_semaphores: Uint,
+        semaphores: Handles(Semaphore, num_semaphores), payloads: Opaque, num_events: Uint,
+        event_wait_list: WaitList, event: OutEvent) -> Status = Enqueue(Await);
+    181 Semaphores clGetSemaphoreInfoKHR(semaphore: Handle(Semaphore), param_name: Enum,
+        param_value_size: Size, param_value: Answer, param_value_size_ret: OutSize) -> Status
+        = Query;
+    182 Semaphores clRetainSemaphoreKHR(semaphore: Handle(Semaphore)) -> Status = Retain;
+    183 Semaphores clReleaseSemaphoreKHR(semaphore: Handle(Semaphore)) -> Status = Release;
+    184 SyncFd clReImportSemaphoreSyncFdKHR(semaphore: Handle(Semaphore), properties: Opaque,
+        fd: Int) -> Status = Import;
+
+    // Imported memory
+    185 ExternalMemory clEnqueueAcquireExternalMemObjectsKHR(queue: Handle(Queue),
+        num_mem_objects: Uint, mem_objects: Handles(Mem, num_mem_objects), num_events: Uint,
+        event_wait_list: WaitList, event: OutEvent) -> Status = Enqueue(Acquire);
+    186 ExternalMemory clEnqueueReleaseExternalMemObjectsKHR(queue: Handle(Queue),
+        num_mem_objects: Uint, mem_objects: Handles(Mem, num_mem_objects), num_events: Uint,
+        event_wait_list: WaitList, event: OutEvent) -> Status = Enqueue(Relinquish);
+    187 ArmImport clImportMemoryARM(context: Handle(Context), flags: Bits(MemFlags),
+        properties: ContextProperties, memory: Opaque, size: Size, errcode_ret: OutStatus)
+        -> New(Mem) = Import;
+
+    // Other ways to memory
+    188 DeviceAddress clSetKernelArgDevicePointerEXT(kernel: Handle(Kernel), arg_index: Uint,
+        arg_value: Address) -> Status = SetArg;
+    189 NvBuffer clCreateBufferNV(context: Handle(Context), flags: Bits(MemFlags),
+        vendor_flags: Bits(VendorFlags), size: Size, host_ptr: Address, errcode_ret: OutStatus)
+        -> New(Mem) = CreateBuffer;
+    190 GlobalVariables clEnqueueReadGlobalVariableINTEL(queue: Handle(Queue),
+        program: Handle(Program), variable_name: Text, blocking: Bool, size: Size, offset: Size,
+        ptr: Address, num_events: Uint, event_wait_list: WaitList, event: OutEvent) -> Status
+        = Enqueue(Copy(Variable(program, offset), Host(ptr)));
+    191 GlobalVariables clEnqueueWriteGlobalVariableINTEL(queue: Handle(Queue),
+        program: Handle(Program), variable_name: Text, blocking: Bool, size: Size, offset: Size,
+        ptr: Address, num_events: Uint, event_wait_list: WaitList, event: OutEvent) -> Status
+        = Enqueue(Copy(Host(ptr), Variable(program, offset)));
+
+    // Arm's shared virtual memory
+    192 ArmSvm clSVMAllocARM(context: Handle(Context), flags: Bits(MemFlags), size: Size,
+        alignment: Uint) -> Pointer = Allocate(Svm);
+    193 ArmSvm clSVMFreeARM(context: Handle(Context), ptr: Address) -> Void = Free;
+    194 ArmSvm clEnqueueSVMFreeARM(queue: Handle(Queue), num_pointers: Uint,
+        pointers: Addresses(num_pointers), callback: Callback(SvmFree), user_data: Opaque,
+        num_events: Uint, event_wait_list: WaitList, event: OutEvent) -> Status
+        = Enqueue(FreeShared);
+    195 ArmSvm clEnqueueSVMMemcpyARM(queue: Handle(Queue), blocking: Bool, dst_ptr: Address,
+        src_ptr: Address, size: Size, num_events: Uint, event_wait_list: WaitList, event: OutEvent)
+        -> Status = Enqueue(Copy(Host(src_ptr), Host(dst_ptr)));
+    196 ArmSvm clEnqueueSVMMemFillARM(queue: Handle(Queue), ptr: Address,
+        pattern: Bytes(pattern_size), pattern_size: Size, size: Size, num_events: Uint,
+        event_wait_list: WaitList, event: OutEvent) -> Status = Enqueue(Fill(Host(ptr)));
+    197 ArmSvm clEnqueueSVMMapARM(queue: Handle(Queue), blocking: Bool, map_flags: Bits(MapFlags),
+        ptr: Address, size: Size, num_events: Uint, event_wait_list: WaitList, event: OutEvent)
+        -> Status = Enqueue(Map(Host(ptr)));
+    198 ArmSvm clEnqueueSVMUnmapARM(queue: Handle(Queue), ptr: Address, num_events: Uint,
+        event_wait_list: WaitList, event: OutEvent) -> Status = Enqueue(Unmap);
+    199 ArmSvm clSetKernelArgSVMPointerARM(kernel: Handle(Kernel), arg_index: Uint,
+        arg_value: Address) -> Status = SetArg;
+    200 ArmSvm clSetKernelExecInfoARM(kernel: Handle(Kernel), param_name: Enum,
+        param_value_size: Size, param_value: ExecInfo) -> Status = SetExecInfo;
 }
     } };
 }

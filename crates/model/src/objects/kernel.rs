@@ -2,7 +2,7 @@
 
 use std::rc::Rc;
 
-use cltape_format::api::{Arg, Function};
+use cltape_format::api::{Action, Arg, Function};
 use cltape_format::device_limits::asks_for_local_memory;
 use cltape_format::facts::{KernelDetails, KernelFigures, KernelParam};
 use cltape_format::{Call, ObjectId, Value};
@@ -75,6 +75,18 @@ impl Kernel {
         let args = call.args();
         let Value::Lookalike(_, id) = *args.get(Arg::arg_value) else { return None };
         takes(self.param(args.int(Arg::arg_index)), objects.kind(id)?).then_some(id)
+    }
+
+    /// Follows a call that sets an argument or execution info. `object` is the one that it names.
+    #[inline]
+    pub(crate) fn set(&mut self, call: &Rc<Call>, thread: u64, object: Option<ObjectId>) {
+        let args = call.args();
+        if call.action() == Action::SetArg {
+            let argument = Argument { set_by: Rc::clone(call), thread, object };
+            self.arguments.insert(args.int(Arg::arg_index), argument);
+        } else if let pointers @ [_, ..] = args.get(Arg::param_value).list() {
+            self.indirect = Some(pointers.iter().map(Value::int).collect());
+        }
     }
 }
 

@@ -6,9 +6,11 @@ use cltape_format::api::{Action, Arg, Heap};
 use cltape_format::image::Image;
 use cltape_format::layout::Layout;
 use cltape_format::{Call, ObjectId};
-use opencl_sys::{CL_MEM_ALLOC_HOST_PTR, CL_MEM_USE_HOST_PTR};
+use opencl_sys::{CL_MEM_ALLOC_HOST_PTR, CL_MEM_DEVICE_PRIVATE_ADDRESS_EXT, CL_MEM_USE_HOST_PTR};
 
 use crate::{DeviceId, Objects, Process};
+
+const LOCATION_HOST_NV: u64 = 1;
 
 /// Storage that a call asked for. Sub-buffers and other views share their parent's.
 #[derive(Debug)]
@@ -69,6 +71,12 @@ impl Allocation {
         matches!(self.backing, Backing::Shared(_))
     }
 
+    /// Whether a kernel can reach it by a pointer that is no argument.
+    pub fn has_address(&self) -> bool {
+        let properties = self.call.args().get(Arg::properties);
+        self.is_shared() || properties.property(CL_MEM_DEVICE_PRIVATE_ADDRESS_EXT).is_some()
+    }
+
     /// Whether it starts with the bytes behind a `host_ptr`.
     pub fn has_contents(&self) -> bool {
         self.call.args().int(Arg::host_ptr) != 0
@@ -83,6 +91,7 @@ impl Allocation {
     pub fn is_host_backed(&self) -> bool {
         match self.backing {
             Backing::Shared(heap) => heap.is_open_to_host(self.flags),
+            _ if self.call.args().int(Arg::vendor_flags) & LOCATION_HOST_NV != 0 => true,
             _ => self.flags & (CL_MEM_USE_HOST_PTR | CL_MEM_ALLOC_HOST_PTR) != 0,
         }
     }

@@ -9,10 +9,10 @@ pub mod program;
 use std::collections::hash_map::Entry;
 use std::rc::Rc;
 
-use cltape_format::api::ObjectType;
+use cltape_format::api::{Arg, ObjectType};
 use cltape_format::facts::KernelParam;
 use cltape_format::image::Image;
-use cltape_format::{Call, ObjectId};
+use cltape_format::{Call, ObjectId, Value};
 use rustc_hash::FxHashMap;
 use smallvec::{SmallVec, smallvec};
 
@@ -48,7 +48,8 @@ pub enum State {
     CommandBuffer(Box<CommandBuffer>),
     Sampler,
     Event,
-    /// A graphics API's memory.
+    Semaphore,
+    /// Imported memory that the trace does not describe.
     Imported,
 }
 
@@ -78,6 +79,7 @@ impl State {
             Self::CommandBuffer(_) => ObjectType::CommandBuffer,
             Self::Sampler => ObjectType::Sampler,
             Self::Event => ObjectType::Event,
+            Self::Semaphore => ObjectType::Semaphore,
         }
     }
 
@@ -112,12 +114,21 @@ pub struct CommandBuffer {
     pub commands: Vec<Rc<Command>>,
 }
 
+impl CommandBuffer {
+    /// The place of the command that has returned this `mutable_handle`.
+    pub fn position_of(&self, handle: u64) -> Option<usize> {
+        let has_returned =
+            |it: &Rc<Command>| *it.call.output(Arg::mutable_handle) == Value::Int(handle);
+        self.commands.iter().position(has_returned)
+    }
+}
+
 #[derive(Debug, Default)]
 pub struct Objects {
     live: FxHashMap<ObjectId, Object>,
     ended: EndedObjects,
     /// How many of each kind the program holds a reference to.
-    held: [u64; ObjectType::CommandBuffer as usize + 1],
+    held: [u64; ObjectType::Semaphore as usize + 1],
     released_contexts: u64,
     /// The sub-devices that each context or queue keeps alive.
     sub_devices: FxHashMap<ObjectId, Vec<ObjectId>>,

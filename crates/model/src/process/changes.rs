@@ -3,12 +3,13 @@
 use std::rc::Rc;
 
 use cltape_format::api::{Action, Arg, Function};
+use cltape_format::dispatch::{DispatchConfig, WORK_SIZES};
 use cltape_format::facts::End;
 use cltape_format::{Call, ObjectId, Value};
 use opencl_sys as cl;
 
 use super::{Process, unmapped};
-use crate::{Argument, Command, CommonState, Effect, Stamp, State};
+use crate::{Command, CommonState, Effect, Stamp, State};
 
 impl Process {
     /// Follows a successful call that changes an object.
@@ -36,13 +37,17 @@ impl Process {
             Action::SetQueueFlags if args.names_out_of_order() => {
                 objects.queue_mut(subject)?.in_order = args.int(Arg::enable) == 0;
             }
-            Action::SetExecInfo if !args.get(Arg::param_value).list().is_empty() => {
-                let pointers = args.get(Arg::param_value).list().iter().map(Value::int);
-                objects.kernel_mut(subject)?.indirect = Some(pointers.collect());
+            Action::SetExecInfo => objects.kernel_mut(subject)?.set(call, 0, None),
+            Action::Update => {
+                DispatchConfig::all_of(call).try_for_each(|it| self.update(call, it))?
             }
             Action::Append(work) => {
                 let command = Rc::new(Command::new(call, work, self));
                 self.objects.command_buffer_mut(subject)?.commands.push(command);
+            }
+            Action::Query if args.asks_for(cl::CL_MEM_DEVICE_ADDRESS_EXT) => {
+                objects.mem(subject)?;
+                self.addressed.entry((call.device_address()?, subject)).or_insert(Rc::clone(call));
             }
             Action::Query if args.asks_for(cl::CL_PROGRAM_BINARIES) => {
                 let build = objects.program(subject)?.build.as_ref()?;
@@ -63,8 +68,28 @@ impl Process {
             Value::Lookalike(..) => objects.kernel(kernel)?.object_named_by(call, objects),
             _ => None,
         };
-        let argument = Argument { set_by: Rc::clone(call), thread, object };
-        objects.kernel_mut(kernel)?.arguments.insert(args.int(Arg::arg_index), argument);
+        objects.kernel_mut(kernel)?.set(call, thread, object);
+        Some(())
+    }
+
+    /// Replaces a launch in a command buffer by what an update makes of it.
+    fn update(&mut self, update: &Call, config: DispatchConfig<'_>) -> Option<()> {
+        let id = update.args().subject()?;
+        let buffer = self.objects.command_buffer(id)?;
+        let at = buffer.position_of(config.command)?;
+        let launch = buffer.commands[at].launches.first()?;
+        let (mut call, mut kernel) = (Call::clone(&launch.call), launch.kernel.clone());
+        for (arg, sizes) in WORK_SIZES.into_iter().zip(config.sizes) {
+            if !sizes.list().is_empty() {
+                call.set(arg, sizes.clone());
+            }
+        }
+        for setting in config.settings(update, call.args().object(Arg::kernel)) {
+            let object = kernel.object_named_by(&setting, &self.objects);
+            kernel.set(&Rc::new(setting), 0, object);
+        }
+        let command = Command::of_kernel(&Rc::new(call), &kernel, self);
+        self.objects.command_buffer_mut(id)?.commands[at] = Rc::new(command);
         Some(())
     }
 
@@ -96,6 +121,7 @@ impl Process {
                 let mappings = self.mappings.end_all(|mapping| mapping.mem == Some(id));
                 effects.extend(mappings.into_iter().map(unmapped));
                 self.remember_released(id, &mem);
+                self.addressed.retain(|(_, own), _| *own != id);
                 effects.extend((!mem.is_view).then_some(Effect::Freed(mem.allocation)));
             }
         }

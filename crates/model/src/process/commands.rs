@@ -74,8 +74,16 @@ impl Command {
                     command.launches.extend(part.launches.iter().cloned());
                 }
             }
-            Work::Advise | Work::FreeShared | Work::Graphics | Work::Marker | Work::Barrier => {}
+            Work::Advise | Work::FreeShared | Work::Marker | Work::Barrier => {}
+            Work::Acquire | Work::Relinquish | Work::Signal | Work::Await => {}
         }
+        command
+    }
+
+    /// The same for a launch whose kernel is no longer as its object is.
+    pub(super) fn of_kernel(call: &Rc<Call>, kernel: &Kernel, process: &Process) -> Self {
+        let mut command = Self { work: Work::Launch, ..Self::new(call, Work::Marker, process) };
+        command.launch(process, kernel);
         command
     }
 
@@ -89,7 +97,7 @@ impl Command {
                     (Rc::clone(&mem.allocation), layout, mem.flags, mem.offset, mem.image)
                 }),
                 (None, 0) => None,
-                (None, pointer) => process.shared_at(pointer).map(|(allocation, start)| {
+                (None, pointer) => process.pointed_to(pointer).map(|(allocation, start)| {
                     let layout = allocation.whole();
                     (allocation, layout, 0, start, None)
                 }),
@@ -115,7 +123,7 @@ impl Command {
     }
 
     fn touch_shared(&mut self, process: &Process, pointer: u64, mode: Mode) {
-        if let Some((shared, _)) = process.shared_at(pointer)
+        if let Some((shared, _)) = process.pointed_to(pointer)
             && let Some(layout) = shared.whole()
         {
             self.accesses.push(Access { allocation: Some(shared), layout, mode, through: None });

@@ -13,6 +13,8 @@ use crate::{
 
 impl Process {
     pub(super) fn create_mem(&mut self, call: &Rc<Call>, effects: &mut Vec<Effect>) {
+        let plain = call.plain_creation().map(Rc::new);
+        let call = plain.as_ref().unwrap_or(call);
         let Some((mem, viewed)) = Mem::created_by(call, self) else { return };
         effects.extend((!mem.is_view).then(|| Effect::Requested(Rc::clone(&mem.allocation))));
         if let Some(id) = call.result().object() {
@@ -60,6 +62,7 @@ impl Process {
                     Some(State::Event)
                 }
                 Action::CreateSampler => Some(State::Sampler),
+                Action::CreateSemaphore => Some(State::Semaphore),
                 Action::Import if returns == Returns::New(ObjectType::Event) => Some(State::Event),
                 Action::Import => Some(State::Imported),
                 _ => None,

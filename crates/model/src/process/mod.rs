@@ -55,6 +55,8 @@ pub struct Process {
     devices: FxHashMap<DeviceId, Rc<Device>>,
     /// The SVM and USM allocations, by address.
     shared: BTreeMap<u64, Rc<Allocation>>,
+    /// The first query for each buffer's address on its devices, by that address and the buffer.
+    addressed: BTreeMap<(u64, ObjectId), Rc<Call>>,
     pub(crate) mappings: Mappings<(Span, Rc<Call>)>,
     pending: Pending<Rc<Command>>,
     /// For each enqueue under way its command, and for each wait the commands that it waits for.
@@ -99,6 +101,34 @@ impl Process {
         Some(self.shared_at(pointer).or_else(|| self.shared_at(pointer.checked_sub(1)?))?.0)
     }
 
+    /// The query that gave the address of the buffer which a device's pointer points into.
+    pub fn address_query(&self, pointer: u64) -> Option<&Rc<Call>> {
+        self.addressed_at(pointer).map(|(query, ..)| query)
+    }
+
+    /// Whether a query for a buffer's address would be the first.
+    pub fn is_new_address(&self, query: &Call) -> bool {
+        let key = query.device_address().zip(query.args().subject());
+        key.is_some_and(|key| !self.addressed.contains_key(&key))
+    }
+
+    /// The allocation that a kernel reaches by a pointer, and the offset in it.
+    pub(crate) fn pointed_to(&self, pointer: u64) -> Option<(Rc<Allocation>, u64)> {
+        self.shared_at(pointer).or_else(|| {
+            let (_, mem, offset) = self.addressed_at(pointer)?;
+            Some((Rc::clone(&mem.allocation), mem.offset.saturating_add(offset)))
+        })
+    }
+
+    /// A sub-buffer may lie between a pointer and the start of its buffer.
+    fn addressed_at(&self, pointer: u64) -> Option<(&Rc<Call>, &Mem, u64)> {
+        let mut before = self.addressed.range(..=(pointer, ObjectId(u64::MAX))).rev();
+        before.find_map(|(&(start, id), query)| {
+            let mem = self.objects.mem(id).filter(|mem| pointer - start < mem.size)?;
+            Some((query, mem, pointer - start))
+        })
+    }
+
     /// Each with what it maps, and the call that made it.
     pub fn mappings(&self) -> &Mappings<(Span, Rc<Call>)> {
         &self.mappings
@@ -112,21 +142,24 @@ impl Process {
     /// Why no trace can hold what it takes to make this call again, if that is so.
     pub fn unreplayable(&self, call: &Call) -> Option<&'static str> {
         let args = call.args();
-        let is_own_memory =
-            |it: &Value| matches!(*it, Value::Int(at @ 1..) if self.shared_behind(at).is_none());
+        let is_followed = |at| self.shared_behind(at).is_some() || self.address_query(at).is_some();
+        let is_own_memory = |it: &Value| matches!(*it, Value::Int(at @ 1..) if !is_followed(at));
         let value = args.get(Arg::param_value);
         let is_system_svm = match call.action() {
             Action::SetArg => {
                 call.function != Function::clSetKernelArg && is_own_memory(args.get(Arg::arg_value))
             }
-            Action::SetExecInfo if args.asks_for(cl::CL_KERNEL_EXEC_INFO_SVM_FINE_GRAIN_SYSTEM) => {
+            Action::SetExecInfo
+                if args.asks_for(cl::CL_KERNEL_EXEC_INFO_SVM_FINE_GRAIN_SYSTEM)
+                    || args.asks_for(cl::CL_KERNEL_EXEC_INFO_SVM_FINE_GRAIN_SYSTEM_ARM) =>
+            {
                 value.as_bytes().is_some_and(|flag| flag.iter().any(|&byte| byte != 0))
             }
             Action::SetExecInfo => value.list().iter().any(is_own_memory),
             _ => false,
         };
         let reason = "it lets a kernel into the program's own memory (system SVM)";
-        args.unreplayable().or(is_system_svm.then_some(reason)).filter(|_| call.error().is_none())
+        call.unreplayable().or(is_system_svm.then_some(reason)).filter(|_| call.error().is_none())
     }
 
     #[inline]
@@ -148,6 +181,7 @@ impl Process {
             | Action::CreateSubBuffer
             | Action::CreateImage
             | Action::CreatePipe => self.create_mem(call, effects),
+            Action::Import if call.plain_creation().is_some() => self.create_mem(call, effects),
             Action::Allocate(_) => {
                 let allocation = Allocation::requested_by(call, &self.objects);
                 if allocation.is_granted() {
@@ -178,7 +212,7 @@ impl Process {
                 self.expect_callback(call);
                 self.change(call, machine, effects);
             }
-            Action::Lookup => self.unrecorded.look_up(call),
+            Action::Lookup => self.unrecorded.look_up(call, &self.facts),
             Action::SetUserEvent if call.succeeded() => self.set_user_event(args, effects),
             _ if call.succeeded() => {
                 self.create(call, machine);
@@ -241,7 +275,7 @@ impl Process {
             }
             Fact::UnknownFunction(facts) => {
                 self.unrecorded.learn(facts);
-                // It may order any commands, as a semaphore does.
+                // It may order any commands.
                 if facts.called {
                     self.order.lose_track();
                 }
@@ -254,6 +288,10 @@ impl Process {
         let (args, work) = (call.args(), command.work);
         effects.push(Effect::Submitted(Rc::clone(&command)));
         let Some(queue) = command.queue else { return };
+        // Its signal comes from another API, which may have waited for any command.
+        if work == Work::Await && self.pending.signals_for(args).any(|signal| signal.is_none()) {
+            self.order.lose_track();
+        }
         let ticket = self.pending.submit(args, queue, command.in_order, Some(command));
         self.under_way.insert(call.id, Tickets::from_slice(&[ticket]));
         if call.error().is_none() && !self.pending.is_gated(ticket) {

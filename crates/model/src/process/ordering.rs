@@ -86,6 +86,7 @@ impl Process {
             }
             (&[ticket], Action::Enqueue(_)) if !call.args().is_blocking() => {
                 self.pending.accept(ticket, call.output(Arg::event).object());
+                self.pending.count_signals(ticket, call.args());
             }
             _ if call.succeeded() => self.complete(tickets, effects),
             // The wait has ended, but does not say for which commands.

@@ -19,7 +19,7 @@ use cltape_format::facts::End;
 use cltape_format::read::{Event, EventKind, Trace};
 use cltape_format::record::{Fact, Note};
 use cltape_format::{Call, CallId, ObjectId};
-use cltape_model::{Backing, Command, Effect, Launch, Model, Process};
+use cltape_model::{Command, Effect, Launch, Model, Process};
 use cltape_replay::Fetched;
 
 use crate::checks::Checks;
@@ -282,7 +282,7 @@ impl ProcessState {
         for effect in effects {
             match effect {
                 Effect::Requested(allocation) => {
-                    self.has_shared_memory |= matches!(allocation.backing, Backing::Shared(_));
+                    self.has_shared_memory |= allocation.has_address();
                     if checks.uninitialized {
                         self.unwritten.add(allocation);
                     }
