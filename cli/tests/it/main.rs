@@ -20,6 +20,7 @@ mod emulate;
 mod emulated_features;
 mod endings;
 mod export;
+mod extensions;
 mod faults;
 mod files;
 mod forgery;

@@ -73,6 +73,8 @@ pub enum Driver<'a> {
     Discrete,
     /// PoCL with only coarse-grained SVM: see `tests/drivers/coarse_driver.c`.
     Coarse,
+    /// PoCL with the extensions of cards and phones: see `tests/drivers/extended_driver.c`.
+    Extended,
     /// Any other, by the name or path of its library.
     Library(&'a str),
 }
@@ -93,6 +95,7 @@ impl Driver<'_> {
             Self::Card => Some(programs().join("libcard.so").display().to_string()),
             Self::Discrete => Some(programs().join("libdiscrete.so").display().to_string()),
             Self::Coarse => Some(programs().join("libcoarse.so").display().to_string()),
+            Self::Extended => Some(programs().join("libextended.so").display().to_string()),
             Self::Library(name) => Some(name.to_owned()),
         };
         library.unwrap_or_else(|| panic!("the driver {self:?} is missing")).trim().to_owned()

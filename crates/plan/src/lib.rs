@@ -6,6 +6,7 @@
 
 mod arguments;
 mod fine_grain;
+mod external;
 mod host_memory;
 mod invocation;
 mod kernels;
@@ -31,7 +32,7 @@ use rustc_hash::FxHashMap;
 pub use fine_grain::SvmAccess;
 use host_memory::HostMemory;
 pub use invocation::{Condition, Expected, Invocation, Operand, Product, blames_the_call};
-pub use kernels::{ArgumentValue, Meaning};
+pub use kernels::{ArgumentValue, LaunchUpdate, Meaning};
 pub use lookahead::Lookahead;
 pub use planner::Planner;
 pub use programs::BuildOptions;

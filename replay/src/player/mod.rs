@@ -16,6 +16,7 @@ mod parameters;
 mod raw_call;
 mod read_backs;
 mod relocation;
+mod semaphores;
 mod timers;
 
 use std::convert::Infallible;
@@ -43,6 +44,7 @@ use log::PlayerLog;
 use memory::Memory;
 use parameters::Parameters;
 use read_backs::ReadBacks;
+use semaphores::Semaphores;
 use timers::Timers;
 
 type Result<T = ()> = std::result::Result<T, Halt>;
@@ -62,6 +64,7 @@ struct Player<'a> {
     timers: Timers,
     fine_grain: FineGrain,
     regrouped: Regrouped,
+    semaphores: Semaphores,
     /// The objects that a fallback has made.
     substitutes: FxHashSet<ObjectId>,
 }
@@ -101,6 +104,7 @@ pub fn play() -> std::result::Result<Infallible, Error> {
         timers: Timers::default(),
         fine_grain: FineGrain::default(),
         regrouped: Regrouped::default(),
+        semaphores: Semaphores::default(),
         substitutes: FxHashSet::default(),
     };
     if let Err(halt) = player.play_all() {

@@ -60,7 +60,8 @@ pub(crate) fn group_uses(
         } else if unit.has_hidden_tests() {
             return Err(Error::Unreadable("an #if depends on the device's compiler".into()));
         }
-        compiled.push(files.compile_after(&unit.imitate(macros), unit, target)?);
+        let arguments = target.arguments(&crate::options::split(&unit.options));
+        compiled.push(files.compile_with(&unit.imitate(macros), unit, arguments)?);
     }
     let units: Vec<_> = units.iter().zip(&compiled).map(|(u, c)| Parsed::new(u, c)).collect();
     let definitions = || {

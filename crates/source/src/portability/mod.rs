@@ -31,7 +31,7 @@ pub(crate) fn first_error(
     unit: &Unit,
     language: &Language,
 ) -> Result<Option<CompileError>, Error> {
-    let compiled = files.compile_with(unit, language.arguments(&unit.options))?;
+    let compiled = files.compile_with("", unit, language.arguments(&unit.options))?;
     Ok(compiled.translation.errors().into_iter().next().map(|error| CompileError {
         reason: error.message,
         location: error.position.and_then(|position| compiled.locate(&position)),
