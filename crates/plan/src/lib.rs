@@ -5,8 +5,8 @@
 //! process, in the order in which its calls were entered.
 
 mod arguments;
-mod fine_grain;
 mod external;
+mod fine_grain;
 mod host_memory;
 mod invocation;
 mod kernels;

@@ -13,8 +13,8 @@ use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
 use crate::clang::Libclang;
-use crate::portability::{self, CompileError, Language};
 use crate::footprint::groups::{GroupUses, group_uses};
+use crate::portability::{self, CompileError, Language};
 use crate::preprocessing::{DeviceMacros, preprocess};
 use crate::syntax::{self, Syntax};
 use crate::virtual_files::VirtualFiles;

@@ -40,8 +40,8 @@ pub use footprint::{Atomics, KernelFootprint, Location, Unknown, Usage, Variable
 pub use footprint::{Direction, NumberRole, NumberUse, Switch, Touch};
 pub use inspector::{Inspector, NO_SOURCE};
 pub use installation::Installation;
-pub use portability::{CompileError, Portability};
 pub use local_size::{DeviceProgram, LocalSizes};
+pub use portability::{CompileError, Portability};
 pub use preprocessing::DeviceMacros;
 pub use target::Target;
 pub use unit::{InvalidUnit, Relocated, Unit, check_header_names};

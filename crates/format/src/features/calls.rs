@@ -105,7 +105,7 @@ fn add_for_image(image: &Image, needs: &mut Features) {
     let extensions = [
         (is_over_buffer, "cl_khr_image2d_from_buffer"),
         (image.channel_order == cl::CL_DEPTH, "cl_khr_depth_images"),
-        (image.is_mipmapped, "cl_khr_mipmap_image"),
+        (image.is_mipmapped(), "cl_khr_mipmap_image"),
     ];
     let used = extensions.into_iter().filter(|(is_used, _)| *is_used);
     needs.extend(used.map(|(_, extension)| Feature::Extension(extension)));
