@@ -1,6 +1,7 @@
 //! What a trace asks for that its new device lacks. Changing any of it could change the result,
 //! so it is named before the replay and left as it is.
 
+use std::borrow::Cow;
 use std::collections::{BTreeMap, HashSet};
 
 use cltape_format::Call;
@@ -8,6 +9,7 @@ use cltape_format::api::{Action, Arg, Heap};
 use cltape_format::device::DeviceInfo;
 use cltape_format::device_limits::{Exceeded, Limit, Limits, group_of};
 use cltape_format::facts::KernelParam;
+use cltape_format::features::Feature;
 use cltape_format::read::{EventKind, Trace};
 use cltape_model::text::{Grouped, Size, contrast};
 use cltape_model::{Build, DeviceId, Effect, Launch, Model, Objects};
@@ -30,7 +32,9 @@ pub struct Obstacle {
 }
 
 /// A kind of obstacle, and what is said about it.
-type Lack = (&'static str, String);
+type Lack = (Cow<'static, str>, String);
+
+const ESSENTIAL_EXTENSIONS: [&str; 2] = ["cl_ext_buffer_device_address", "cl_khr_mipmap_image"];
 
 /// The first obstacle of each kind on each device, in the order of their calls.
 pub fn find(
@@ -101,42 +105,51 @@ pub fn find(
     found.into_values().sorted_by_key(|obstacle| obstacle.call).collect()
 }
 
+/// Whether replay has no way around a device that lacks it.
+fn is_essential(feature: Feature) -> bool {
+    match feature {
+        Feature::Svm(level) => level != cl::CL_DEVICE_SVM_FINE_GRAIN_BUFFER,
+        Feature::Extension(name) => ESSENTIAL_EXTENSIONS.contains(&name),
+        Feature::Images | Feature::ImageExtent { .. } | Feature::Pipes | Feature::Il => true,
+        _ => false,
+    }
+}
+
 fn in_call(call: &Call, device: &Device, limits: &Limits, opencl: &OpenCl) -> Option<Lack> {
-    let (args, info) = (call.args(), &device.info);
-    let svm = info.number("CL_DEVICE_SVM_CAPABILITIES").unwrap_or(0);
-    let missing = |feature: &'static str| Some((feature, format!("{feature} is not available")));
+    let args = call.args();
+    let missing = |feature: Feature| {
+        let kind = feature.to_string();
+        (kind.clone().into(), format!("there is no support for {kind}"))
+    };
     match call.action() {
-        Action::Allocate(Heap::Svm) if svm == 0 => missing("SVM"),
-        Action::Allocate(Heap::Svm)
-            if args.int(Arg::flags) & cl::CL_MEM_SVM_ATOMICS != 0
-                && svm & cl::CL_DEVICE_SVM_ATOMICS == 0 =>
-        {
-            missing("fine-grained SVM with atomics")
+        // Some drivers have these functions without listing their extensions.
+        Action::Allocate(Heap::UsmHost | Heap::UsmDevice | Heap::UsmShared)
+        | Action::CreateCommandBuffer => {
+            let extension = call.function.spec().origin.extension?;
+            opencl
+                .find(call.function, device)
+                .is_none()
+                .then(|| missing(Feature::Extension(extension)))
         }
-        Action::Allocate(Heap::Svm) => None,
-        Action::Allocate(_) | Action::CreatePipe | Action::CreateCommandBuffer => {
-            let origin = call.function.spec().origin;
-            missing(origin.extension.unwrap_or("a pipe"))
-                .filter(|_| opencl.find(call.function, device).is_none())
-        }
-        Action::CreateImage if info.number("CL_DEVICE_IMAGE_SUPPORT") == Some(0) => {
-            missing("an image")
-        }
-        Action::CreateProgram if args.get(Arg::il).data().is_some() => missing("SPIR-V")
-            .filter(|_| info.text("CL_DEVICE_IL_VERSION").is_none_or(str::is_empty)),
         Action::CreateSubBuffer => {
             let [origin, _] = args.get(Arg::buffer_create_info).ints()?;
             let (step, origin) = (limits.check_origin(origin).err()?.allowed, Grouped(origin));
-            Some(("alignment", format!("the origin {origin} is no multiple of {step} bytes")))
+            Some((
+                "alignment".into(),
+                format!("the origin {origin} is no multiple of {step} bytes"),
+            ))
         }
-        _ => None,
+        _ => {
+            let mut needs = Feature::needed_by(args).into_iter();
+            needs.find(|&it| is_essential(it) && device.info.has(it) == Some(false)).map(missing)
+        }
     }
 }
 
 fn in_size(size: Option<u64>, recorded: &DeviceInfo, here: &Limits) -> Option<Lack> {
     let Exceeded { amount, allowed, .. } = here.check(Limit::Allocation, size?).err()?;
     let what = || format!("{} is more than the {} of one allocation", Size(amount), Size(allowed));
-    (Some(allowed) < recorded.max_allocation()).then(|| ("allocation", what()))
+    (Some(allowed) < recorded.max_allocation()).then(|| ("allocation".into(), what()))
 }
 
 fn in_group(launch: &Launch, recorded: DeviceId, objects: &Objects, here: &Limits) -> Option<Lack> {
@@ -150,7 +163,10 @@ fn in_group(launch: &Launch, recorded: DeviceId, objects: &Objects, here: &Limit
             _ => format!("{} work-items", exceeded.allowed),
         };
         let local = Vec::from_iter(sides);
-        ("group", format!("the local size {local:?} of `{name}` is beyond the limit of {beyond}"))
+        (
+            "group".into(),
+            format!("the local size {local:?} of `{name}` is beyond the limit of {beyond}"),
+        )
     })
 }
 
@@ -172,7 +188,7 @@ fn in_launch(
             Limit::ConstantArguments => [amount, allowed].map(|count| count.to_string()),
             _ => contrast([amount, allowed]),
         };
-        (limit.name(), format!("`{name}` needs {needed}, where {} is {there}", limit.name()))
+        (limit.name().into(), format!("`{name}` needs {needed}, where {} is {there}", limit.name()))
     })
 }
 
@@ -197,5 +213,5 @@ fn in_source(
     });
     let call = build.call.number;
     let what = format!("the source built in call {call} names `double`, and fp64 is not available");
-    is_named.then_some(("fp64", what))
+    is_named.then_some(("fp64".into(), what))
 }

@@ -108,8 +108,12 @@ pub fn before(call: &Call<'_>) {
             (Direction::Out, ended)
         }
         // The other side may take its turn by the semaphore, while the memory stays acquired.
-        Some(Work::Signal | Work::Await) if names_external_semaphore(call) => {
+        Some(Work::Signal) if names_external_semaphore(call) => {
             (Direction::Out, std::mem::take(&mut *acquired()))
+        }
+        // Its turn may have begun, so the bytes are no result, and the next use records them anew.
+        Some(Work::Await) if names_external_semaphore(call) => {
+            return acquired().drain(..).for_each(|import| *lock(&import.known) = None);
         }
         Some(_) => (Direction::In, unacquired(call)),
     };

@@ -80,6 +80,13 @@ fn each_replays_on_its_driver_and_most_on_any() {
 }
 
 #[test]
+fn a_device_without_mip_levels_is_named_before_the_replay() {
+    let bench = extended();
+    let trace = bench.trace_of("extensions mip-levels");
+    Bench::on_pocl().replay(&trace).says("/obstacles", "no support for cl_khr_mipmap_image");
+}
+
+#[test]
 fn a_signal_without_its_wait_orders_nothing() {
     assert!(
         extended().rules_broken_by("extensions semaphore unawaited").contains(&json!("queue-race"))

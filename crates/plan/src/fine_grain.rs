@@ -5,7 +5,7 @@
 
 use std::ops::Range;
 
-use cltape_format::api::{Action, Arg, Function, Work};
+use cltape_format::api::{Action, Arg, Function, Heap, Work};
 use cltape_format::transfer::Transfer;
 use cltape_format::{ObjectId, Value};
 use cltape_model::Process;
@@ -41,7 +41,7 @@ pub struct FineGrain {
 impl Invocation {
     /// Whether it must allocate fine-grained SVM.
     pub fn allocates_fine_grain(&self) -> bool {
-        self.function == Function::clSVMAlloc
+        self.action() == Action::Allocate(Heap::Svm)
             && !self.expected.is_failure()
             && self.args().int(Arg::flags) & cl::CL_MEM_SVM_FINE_GRAIN_BUFFER != 0
     }

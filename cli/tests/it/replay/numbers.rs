@@ -94,7 +94,7 @@ fn timing_sets_each_kernel_beside_its_recording() {
 fn what_a_device_lacks_is_named_with_its_call_before_the_replay() {
     let pocl = Bench::on_pocl();
     for (program, function, lack) in [
-        ("svm coarse", "clSVMAlloc", "SVM is not available"),
+        ("svm coarse", "clSVMAlloc", "no support for SVM"),
         ("unportable largest-group", "clEnqueueNDRangeKernel", "beyond the limit of 1024"),
     ] {
         let trace = pocl.trace_of(program);

@@ -3,9 +3,10 @@
 use std::iter::repeat;
 use std::rc::Rc;
 
-use cltape_format::api::{Action, Arg};
+use cltape_format::api::{Action, Arg, Version};
 use cltape_format::device::DeviceInfo;
 use cltape_format::facts::KernelParam;
+use cltape_format::features::{Feature, standard_in};
 use cltape_format::{Call, Value};
 use cltape_model::text::{Count, Grouped, argument_label, list};
 use cltape_model::{Build, Element, Kernel, dimensions};
@@ -175,12 +176,10 @@ fn group_size(step: &TraceStep, call: &Call, kernel: &Kernel) -> Option<FailureC
 
 /// Whether the last group of a launch may be smaller than the others.
 fn allows_smaller_groups(build: &Build, device: &DeviceInfo) -> bool {
-    let is_supported = device.version().is_some_and(|version| version.0 == 2)
-        || device.number("CL_DEVICE_NON_UNIFORM_WORK_GROUP_SUPPORT") == Some(1);
-    let standards = ["-cl-std=CL2.0", "-cl-std=CL3.0"];
     let options = build.options();
-    let has = |option: &str| options.split_whitespace().any(|word| word == option);
-    is_supported && standards.into_iter().any(has) && !has("-cl-uniform-work-group-size")
+    device.has(Feature::NonUniformGroups) == Some(true)
+        && standard_in(&options) >= Some(Version(2, 0))
+        && !options.split_whitespace().any(|word| word == "-cl-uniform-work-group-size")
 }
 
 pub fn built_elsewhere(step: &TraceStep, call: &Call, kernel: &Kernel) -> Option<FailureCause> {
