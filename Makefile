@@ -1,4 +1,4 @@
-# make demo          record a faulty program, name its fault, and replay its corrected twin
+# make demo          record two faulty programs, name their faults, and confirm the fixes
 # make test          the tests that Debian's packages suffice for
 # make test-all      those and the slow rest: all of tests/corpus/, and two more drivers
 # make test-windows  cltape.exe under Wine; also lints for Windows, and checks for aarch64 Linux
@@ -30,7 +30,9 @@ build:
 demo:
 	@scripts/install-packages demo
 	@$(CARGO) build --profile demo --locked --package cltape
-	@$(MAKE) --silent -C kernels BUILD=$(TARGET)/demo/run $(TARGET)/demo/run/private_array
+	@$(MAKE) --silent -C kernels BUILD=$(TARGET)/demo/run \
+		$(addprefix $(TARGET)/demo/run/,private_array run_kernels)
+	@cp kernels/examples/smooth.cl $(TARGET)/demo/run
 	@scripts/demo $(TARGET)/demo/cltape $(TARGET)/demo/run
 
 test:

@@ -37,7 +37,7 @@ impl Fit {
             _ if gap_of(None).is_some() => {
                 (None, format!("not known; not checked: {}", report.subjects()))
             }
-            (_, Some(gap)) => (None, format!("not known; not checked: {}", gap.message)),
+            (_, Some(gap)) => (None, format!("not known: {}", gap.message)),
             _ if report.complete => (Some(true), "fits".into()),
             _ => (Some(true), format!("fits; not checked: {}", not_checked.join(", "))),
         };

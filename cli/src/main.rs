@@ -9,6 +9,7 @@ mod files;
 mod info;
 mod manual;
 mod output;
+mod overview;
 mod profiles;
 mod ranges;
 mod recording;
@@ -17,7 +18,7 @@ mod traces;
 
 use std::process::ExitCode;
 
-use clap::Parser;
+use clap::{CommandFactory, FromArgMatches, Parser};
 use cltape_record::Recorder;
 
 /// The exit status for a finding, or for a replay that is no match.
@@ -32,16 +33,16 @@ static RECORDER: Recorder = Recorder {
     remark: |line| output::remark(line),
 };
 
-/// Record an OpenCL program, replay it on any device, and find out why it fails
+/// Find out why an OpenCL program crashes, hangs, miscalculates or is slow
 ///
-/// cltape records an unmodified program into one file, a trace. From that file it names the cause
-/// of a failure, reruns the work on another device, and cuts a small C test case for a driver's
-/// vendor. Start with `check`.
+/// cltape records an unmodified program into one file, a trace. From that file it names the faulty
+/// call or the faulty line of a kernel, reruns the work on any device, and cuts a small test case.
+/// Start with `check --kernels`.
 #[derive(Debug, Parser)]
 #[command(
     version,
     after_help = "Examples:
-  cltape check -- ./my-program --its-options
+  cltape check --kernels -- ./my-program --its-options
   cltape record -o run.cltape -- ./my-program
   cltape analyze run.cltape --profile all
   cltape replay run.cltape --device gpu"
@@ -54,7 +55,9 @@ struct Cli {
 fn main() -> ExitCode {
     cltape_record::prepare_process();
     cltape_system::prepare_console();
-    Cli::parse().command.run().unwrap_or_else(|error| {
+    let matches = overview::grouped(Cli::command()).get_matches();
+    let cli = Cli::from_arg_matches(&matches).unwrap_or_else(|error| error.exit());
+    cli.command.run().unwrap_or_else(|error| {
         if output::is_closed_pipe(&error) {
             return ExitCode::SUCCESS;
         }

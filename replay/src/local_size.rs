@@ -30,7 +30,7 @@ impl Stage<'_> {
                 self.may_regroup(seat.call(), &launch).map_err(|why| {
                     format!(
                         "the kernel may depend on its local size ({why}); {}",
-                        self.advice(&launch)
+                        self.advice(launch.device, launch.kernel_limit)
                     )
                 })
             }
@@ -59,14 +59,15 @@ impl Stage<'_> {
         self.local_sizes.may_change(&name, &DeviceProgram { units, macros }, &target)
     }
 
-    /// A program that asks for the limits takes smaller groups under these commands.
-    fn advice(&self, launch: &RefusedLaunch) -> String {
-        let device = self.machine.opencl.devices().get(launch.device);
+    /// A program that asks for the limits keeps to the device's under these commands.
+    pub fn advice(&self, device: usize, kernel_limit: Option<u64>) -> String {
+        let device = self.machine.opencl.devices().get(device);
         let is_same =
             |it: &profile::Profile| device.is_some_and(|own| own.info.name() == it.info.name());
         let built_in = || profile::built_in().into_iter().find(is_same).map(|it| it.name);
-        let known = self.options.emulated.as_deref().map(quoted).or_else(built_in);
-        let (preparation, profile) = match (launch.kernel_limit, known) {
+        let quoted = |text| shlex::try_quote(text).ok().map(String::from);
+        let known = self.options.emulated.as_deref().and_then(quoted).or_else(built_in);
+        let (preparation, profile) = match (kernel_limit, known) {
             (Some(limit), _) => (
                 format!("`echo CL_DEVICE_MAX_WORK_GROUP_SIZE {limit} > card.txt`"),
                 "card.txt".into(),
@@ -81,13 +82,5 @@ impl Stage<'_> {
         format!(
             "for a trace that fits, run {preparation}{then}`cltape record --emulate {profile} -- PROGRAM`"
         )
-    }
-}
-
-/// As one word of a shell.
-fn quoted(text: &str) -> String {
-    match text.chars().all(|it| it.is_ascii_alphanumeric() || "-_./:".contains(it)) {
-        true => text.to_owned(),
-        false => format!("'{}'", text.replace('\'', r"'\''")),
     }
 }

@@ -13,14 +13,14 @@ use cltape_format::features::Feature;
 use cltape_format::read::{EventKind, Trace};
 use cltape_model::text::{Grouped, Size, contrast};
 use cltape_model::{Build, DeviceId, Effect, Launch, Model, Objects};
-use cltape_source::LocalSizes;
+use cltape_source::{Inspector, Portability};
 use derive_more::Display;
 use itertools::Itertools;
 use opencl_sys as cl;
 use serde::Serialize;
 
 use crate::placement::Placement;
-use crate::{Device, OpenCl};
+use crate::{Device, OpenCl, Stage};
 
 #[derive(Debug, Clone, Display, Serialize)]
 #[display("call {call}, {function}: {message}")]
@@ -37,15 +37,14 @@ type Lack = (Cow<'static, str>, String);
 const ESSENTIAL_EXTENSIONS: [&str; 2] = ["cl_ext_buffer_device_address", "cl_khr_mipmap_image"];
 
 /// The first obstacle of each kind on each device, in the order of their calls.
-pub fn find(
-    trace: &Trace,
-    placement: &Placement,
-    opencl: &OpenCl,
-    local_sizes: &LocalSizes,
-) -> Vec<Obstacle> {
+pub fn find(stage: &Stage<'_>, placement: &Placement) -> Vec<Obstacle> {
+    let (trace, opencl, local_sizes) = (stage.trace, &stage.machine.opencl, &stage.local_sizes);
+    let inspector = Inspector::new(&stage.options.compiler);
     let (mut model, mut effects) = (Model::default(), Vec::new());
-    let (mut found, mut builds_read) = (BTreeMap::new(), HashSet::new());
+    let mut found = BTreeMap::new();
     let mut kernels_read = HashSet::new();
+    // The kinds of limit to which programs tend to size their kernels.
+    let mut advised = HashSet::new();
     let limits: Vec<_> = opencl.devices().iter().map(|device| Limits::of(&device.info)).collect();
     for event in trace.events() {
         model.apply(&event, &mut effects);
@@ -82,22 +81,26 @@ pub fn find(
                             {
                                 lacks.push(lack);
                             }
-                            lacks.extend(in_launch(launch, id, &process.objects, limits));
-                            if let Some(build) = &launch.kernel.build
-                                && builds_read.insert(build.call.id)
-                            {
-                                lacks.extend(in_source(trace, build, &recorded.info, &device.info));
+                            for lack in in_launch(launch, id, &process.objects, limits) {
+                                advised.insert(lack.0.clone());
+                                lacks.push(lack);
                             }
                         }
+                    }
+                    Effect::Built(build) => {
+                        let devices = [&device.info, &recorded.info];
+                        lacks.extend(in_source((trace, &inspector), build, devices));
                     }
                     _ => {}
                 }
             }
             for (kind, what) in lacks {
-                found.entry((device.id(), kind)).or_insert_with(|| Obstacle {
-                    call: call.number,
-                    function: call.function.to_string(),
-                    message: format!("{what}, on {}", device.info.name()),
+                found.entry((device.id(), kind)).or_insert_with_key(|(_, kind)| {
+                    let mut message = format!("{what}, on {}", device.info.name());
+                    if advised.contains(kind) {
+                        message += &format!("; {}", stage.advice(target, None));
+                    }
+                    Obstacle { call: call.number, function: call.function.to_string(), message }
                 });
             }
         }
@@ -192,26 +195,27 @@ fn in_launch(
     })
 }
 
-/// The word may stand in a branch that is never compiled, so this is only a warning.
+/// Compiling takes time, so only a source that names `double` is compiled, for a device without it.
 fn in_source(
-    trace: &Trace,
+    (trace, inspector): (&Trace, &Inspector),
     build: &Build,
-    recorded: &DeviceInfo,
-    here: &DeviceInfo,
+    [here, recorded]: [&DeviceInfo; 2],
 ) -> Option<Lack> {
-    let has_fp64 = |info: &DeviceInfo| info.has_extension("cl_khr_fp64");
-    if has_fp64(here) || !has_fp64(recorded) {
+    const FP64: &str = "cl_khr_fp64";
+    if here.has_extension(FP64) || !recorded.has_extension(FP64) {
         return None;
     }
-    let names_double = |text: &[u8]| {
-        let mut words = text.split(|byte| !byte.is_ascii_alphabetic() && *byte != b'_');
-        words.any(|word| word == b"double")
-    };
-    let is_named = build.sources().0.into_iter().any(|(build, source)| {
-        names_double(build.options().as_bytes())
-            || trace.read_code(source).is_ok_and(|text| names_double(&text))
-    });
-    let call = build.call.number;
-    let what = format!("the source built in call {call} names `double`, and fp64 is not available");
-    is_named.then_some(("fp64".into(), what))
+    let names_double = |text: &[u8]| text.windows(6).any(|word| word == b"double");
+    let line = build.sources().0.into_iter().find_map(|(build, source)| {
+        let is_named = names_double(build.options().as_bytes())
+            || trace.read_code(source).is_ok_and(|text| names_double(&text));
+        match is_named.then(|| inspector.portability(trace, (build, source), [here, recorded]))? {
+            Ok(Portability::Fails(error, Some(Feature::Extension(FP64)))) => {
+                Some(error.location?.line)
+            }
+            _ => None,
+        }
+    })?;
+    let what = format!("line {line} of the source needs `double`, and fp64 is not available");
+    Some((FP64.into(), what))
 }

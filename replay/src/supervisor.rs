@@ -97,7 +97,7 @@ impl<'a> Stage<'a> {
         if !placement.shown.iter().any(|placed| placed.is_different) {
             return Vec::new();
         }
-        let found = obstacles::find(self.trace, placement, &self.machine.opencl, &self.local_sizes);
+        let found = obstacles::find(self, placement);
         found.iter().for_each(|obstacle| self.observer.obstacle(obstacle));
         found
     }

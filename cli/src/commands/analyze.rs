@@ -15,7 +15,7 @@ use cltape_source::Inspector;
 use crate::files::{DraftCleanup, FileKind, NewFile};
 use crate::{FOUND, TROUBLE, output, traces};
 
-/// Name what is wrong in a recorded run
+/// Name what is wrong in the calls of a trace
 ///
 /// It needs no OpenCL, and runs nothing from the trace. `cltape explain` lists the rules.
 #[derive(Debug, clap::Args)]

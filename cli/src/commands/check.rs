@@ -10,7 +10,7 @@ use super::sanitize;
 use crate::replaying::Safety;
 use crate::{FOUND, TROUBLE, recording, traces};
 
-/// Record a program, and then name what is wrong in its run
+/// Record a program, and name what is wrong in its run
 ///
 /// The exit status is 1 for a finding at the --fail-on level, 2 where the trace is partial or holds
 /// no OpenCL call, and otherwise the program's.

@@ -8,7 +8,7 @@ use cltape_model::profile;
 
 use crate::{Cli, output};
 
-/// Print a script that lets a shell complete cltape's commands, options, rules and profiles
+/// Print a script for a shell's completion
 #[derive(Debug, clap::Args)]
 #[command(after_help = "Examples:
   cltape completions bash > ~/.local/share/bash-completion/completions/cltape

@@ -12,7 +12,7 @@ use crate::files::{DraftCleanup, FileKind, NewFile};
 use crate::replaying::{OneDevice, Progress};
 use crate::{FOUND, output, ranges, traces};
 
-/// Write a small trace of some launches, with the state before them and their results
+/// Write a small trace of some launches, with their data
 ///
 /// Unless the trace holds all those bytes, it is replayed up to the launches, on Linux in a sandbox.
 /// The exit status is 1 where the launches give other results alone than in the whole trace.

@@ -12,7 +12,7 @@ const EXAMPLES: &str = "Examples:
   cltape devices --format json > my-card.json
   cltape devices --profile their-clinfo.txt";
 
-/// List this machine's OpenCL devices, or show a profile of another
+/// List the OpenCL devices, or show a profile
 #[derive(Debug, clap::Args)]
 #[command(after_help = EXAMPLES)]
 pub struct Args {

@@ -11,7 +11,7 @@ use crate::editing::SourcesOption;
 use crate::replaying::{self, Progress};
 use crate::traces;
 
-/// Find the first launch whose results differ between two devices, or after an edit of its source
+/// Find the first launch that differs between two devices or sources
 ///
 /// Each launch gets equal inputs on both sides. With --sources and at most one device, the sides are
 /// the recorded sources and the edited ones.

@@ -5,7 +5,7 @@ use cltape_model::privacy::Privacy;
 
 use crate::{doctor, output};
 
-/// Test what works on this machine, and say how to mend the rest
+/// Test what works here, and say how to fix the rest
 ///
 /// It looks at the OpenCL loaders, the drivers, the ways into a program, the sandbox,
 /// libclang and NVML. The exit status is 0 where recording works.

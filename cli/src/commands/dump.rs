@@ -10,7 +10,7 @@ use cltape_model::text::Count;
 use crate::dump::{self, Filter, perfetto};
 use crate::{output, traces};
 
-/// Print every call in a trace, and all else that happened, one to a line
+/// Print every call in a trace
 ///
 /// The columns are a call's number, the seconds at its entry and exit, and the process and
 /// thread. `#7` is an object of that process; processes and devices are numbered as in `info`.

@@ -4,7 +4,7 @@ use cltape_analyzer::{RULES, Rule};
 
 use crate::output;
 
-/// Say what a rule detects, why that hurts, and how to mend it
+/// Say what a rule finds, why that matters, and how to fix it
 #[derive(Debug, clap::Args)]
 #[command(after_help = "Example:\n  cltape explain private-array")]
 pub struct Args {

@@ -18,7 +18,7 @@ use crate::files::{DraftCleanup, NewFolder};
 use crate::output;
 use crate::replaying::{Progress, Safety};
 
-/// Write a trace as a C program with a bug report, for a driver's vendor
+/// Write a trace as a C program with a bug report
 ///
 /// The folder needs only a C compiler and OpenCL. Nothing from the trace is run, unless you give
 /// --sanitize, --good or --device.

@@ -6,7 +6,7 @@ use crate::info::TraceSummary;
 use crate::output::Format;
 use crate::traces;
 
-/// Sum up a trace: its processes, devices, calls and data, and whether it is whole
+/// Sum up a trace: its processes, devices, calls and data
 #[derive(Debug, clap::Args)]
 #[command(after_help = "Example:\n  cltape info run.cltape")]
 pub struct Args {

@@ -9,7 +9,9 @@ use cltape_system::create_private;
 use crate::files::{DraftCleanup, FileKind, NewFile};
 use crate::{output, traces};
 
-/// Compress a trace for sending; every command reads the result as it is
+/// Compress a trace for sending
+///
+/// Every command reads the result as it is.
 #[derive(Debug, clap::Args)]
 #[command(after_help = "Example:\n  cltape pack run.cltape -o small.cltape")]
 pub struct Args {

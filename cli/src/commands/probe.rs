@@ -12,7 +12,7 @@ use crate::emulation::Emulate;
 use crate::files::{DraftCleanup, FileKind, NewFile};
 use crate::{output, profiles};
 
-/// Measure a device's real limits and costs, and write its profile
+/// Measure a device's real limits, and write its profile
 #[derive(Debug, clap::Args)]
 #[command(after_help = "Example:\n  cltape probe --device gpu -o my-card.json")]
 pub struct Args {

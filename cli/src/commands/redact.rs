@@ -10,7 +10,9 @@ use crate::files::{DraftCleanup, FileKind, NewFile};
 use crate::output::{self, remark};
 use crate::traces;
 
-/// Write a trace without data, code or names, which gives the same findings and still replays
+/// Write a trace without data, code or names
+///
+/// The new trace gives the same findings, and still replays.
 #[derive(Debug, clap::Args)]
 #[command(after_help = "Example:\n  cltape redact run.cltape -o shared.cltape")]
 pub struct Args {

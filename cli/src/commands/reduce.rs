@@ -24,7 +24,7 @@ use crate::files::{FileKind, NewFile};
 use crate::replaying::{Progress, Terms};
 use crate::{output, traces};
 
-/// Cut a trace down to the fewest calls that still show its failure, differing result or finding
+/// Shrink a trace to the fewest calls that still show its fault
 ///
 /// Except for a finding of `analyze` this runs the trace's kernels, on Linux in a sandbox.
 /// Ctrl-C keeps the best result so far.

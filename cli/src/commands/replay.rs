@@ -15,7 +15,7 @@ use crate::files::{self, FileKind};
 use crate::replaying::{self, Progress};
 use crate::traces;
 
-/// Run a trace again, on any device, and compare its results with the recording
+/// Run a trace on any device, and compare the results
 ///
 /// On Linux the trace's kernels run in a sandbox, without your files or the network.
 #[derive(Debug, clap::Args)]

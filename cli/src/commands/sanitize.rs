@@ -18,7 +18,7 @@ use crate::files::{FileKind, NewFile};
 use crate::ranges;
 use crate::replaying::{OneDevice, Progress};
 
-/// Find the faulty line inside a kernel, by running the trace with checks
+/// Find the faulty line inside a kernel
 ///
 /// It finds accesses out of bounds or misaligned, data races, divergent barriers, reads of
 /// unwritten memory, the first NaN, and undefined arithmetic. It runs the trace's kernels on any

@@ -17,7 +17,7 @@ use crate::output::{self, Format};
 use crate::replaying::{OneDevice, Progress};
 use crate::{TROUBLE, ranges, traces};
 
-/// List a trace's launches, or show the data of one
+/// List the launches, or show the data of one
 ///
 /// Bytes that the trace holds need no device. For the others it replays the trace up to the launch,
 /// on Linux in a sandbox. With --device or --sources, all are computed anew.

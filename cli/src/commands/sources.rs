@@ -8,7 +8,7 @@ use cltape_model::text::{Count, Printable, list};
 use crate::files::{DraftCleanup, NewFolder};
 use crate::{output, traces};
 
-/// Write a trace's programs as files, to edit and to try with --sources
+/// Write the kernels as files, to edit and try with --sources
 ///
 /// Each program gets a .cl file and an .options file, named after its kernels. Headers go into
 /// include/.

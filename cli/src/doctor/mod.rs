@@ -109,7 +109,7 @@ pub fn ways_in() -> Section {
             Ok(false) => section.fails(subject, &way.remedy()),
             Err(error) => section.fails(
                 format_args!("{subject}: {error:#}"),
-                "Mend the drivers above. If they all work, this is a fault in cltape.",
+                "Fix the drivers above. If they all work, this is a fault in cltape.",
             ),
         }
     }

@@ -54,11 +54,9 @@ pub fn exit_statuses(command: &str) -> &'static [ManualItem] {
                  or cltape could not do the job.",
             ),
         ],
-        "replay" | "diff" => &[
-            ("0", "The outcome is match."),
-            ("1", "The outcome is mismatch, failed, crashed, timeout or incomplete."),
-            TROUBLE,
-        ],
+        "replay" | "diff" => {
+            &[("0", "The outcome is match."), ("1", "The outcome is another one."), TROUBLE]
+        }
         "cut" => &[
             ("0", "The trace is written."),
             ("1", "It is written, but the launches give other results alone."),

@@ -83,7 +83,9 @@ fn each_replays_on_its_driver_and_most_on_any() {
 fn a_device_without_mip_levels_is_named_before_the_replay() {
     let bench = extended();
     let trace = bench.trace_of("extensions mip-levels");
-    Bench::on_pocl().replay(&trace).says("/obstacles", "no support for cl_khr_mipmap_image");
+    Bench::on(&[Driver::Oclgrind])
+        .replay(&trace)
+        .says("/obstacles", "no support for cl_khr_mipmap_image");
 }
 
 #[test]

@@ -43,6 +43,9 @@ fn the_program_inherits_no_descriptor_or_limit_of_ours() {
 fn a_program_without_opencl_calls_is_reported_as_such() {
     let bench = Bench::on_pocl();
     bench.record("t", "true").remarks("true made no OpenCL call").remarks("cltape doctor");
+    let cause = "the `oclgrind` command replaces the OpenCL library";
+    bench.record("t", "oclgrind clinfo --list").remarks(cause);
+    bench.run("oclgrind cltape record -o t -- clinfo --list").remarks(cause);
     let info = bench.info("t");
     assert_eq!((&info["calls"], &info["processes"]), (&json!(0), &json!(0)));
     bench.run("cltape info t").expect(0).prints("No OpenCL call");

@@ -5,11 +5,15 @@ use std::os::unix::fs::symlink;
 use crate::support::{Bench, CLTAPE, Run, programs, repository};
 
 #[test]
-fn the_demo_names_a_fault_and_replays_its_correction() {
+fn the_demo_names_two_faults_and_confirms_their_fixes() {
     let bench = Bench::on_pocl();
-    symlink(programs().join("private_array"), bench.path("private_array")).unwrap();
+    for program in ["private_array", "run_kernels"] {
+        symlink(programs().join(program), bench.path(program)).unwrap();
+    }
+    symlink(repository().join("kernels/examples/smooth.cl"), bench.path("smooth.cl")).unwrap();
     let ran = bench.command("sh").arg(repository().join("scripts/demo")).args([CLTAPE, "."]).run();
-    ran.expect(0).prints("[private-array]").prints("match: every call was replayed, and nothing");
+    let ran = ran.expect(0).prints("[private-array]").prints("match: every call was replayed");
+    ran.prints("[out-of-bounds]").prints("1 float element differs");
 }
 
 #[test]

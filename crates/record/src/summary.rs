@@ -1,5 +1,6 @@
 //! The one remark with which a recording ends.
 
+use std::env;
 use std::path::{Path, PathBuf};
 
 use cltape_format::facts::End;
@@ -10,6 +11,9 @@ use crate::sys::advice::WHY_NO_CALL;
 use crate::{Recording, Written};
 
 const NAMES_SHOWN: usize = 8;
+
+const OCLGRIND: &str = "the `oclgrind` command replaces the OpenCL library, and so takes the calls \
+    first; record without it, and then run `oclgrind cltape replay TRACE`";
 
 /// `older` is the trace that the recording would have replaced, had it held a call.
 pub fn of(recording: &Recording, program: &Path, older: Option<PathBuf>) -> String {
@@ -23,6 +27,9 @@ pub fn of(recording: &Recording, program: &Path, older: Option<PathBuf>) -> Stri
     }
     clauses.push(match processes {
         0 if has_loss => "nothing was recorded".to_owned(),
+        0 if is_under_oclgrind(program) => {
+            format!("{name} made no OpenCL call that cltape could see: {OCLGRIND}")
+        }
         0 => format!("{name} made no OpenCL call: {WHY_NO_CALL}"),
         _ if has_loss => {
             format!("partial trace of {} in {}", Count(processes, "process"), files(traces))
@@ -37,6 +44,12 @@ pub fn of(recording: &Recording, program: &Path, older: Option<PathBuf>) -> Stri
         (_, false) => clauses.push(format!("{survivors} still running will add to the trace")),
     }
     clauses.join("; ")
+}
+
+/// Whether that command has started cltape, or is the program.
+fn is_under_oclgrind(program: &Path) -> bool {
+    program.file_stem().is_some_and(|name| name == "oclgrind")
+        || env::var("LD_PRELOAD").is_ok_and(|libraries| libraries.contains("liboclgrind-rt.so"))
 }
 
 fn files(traces: &[Written]) -> String {

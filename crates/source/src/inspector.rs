@@ -6,6 +6,7 @@ use std::collections::hash_map::Entry;
 use std::rc::Rc;
 use std::slice;
 
+use cltape_format::device::DeviceInfo;
 use cltape_format::includes::Includes;
 use cltape_format::read::{MissingData, Trace};
 use cltape_format::{CallId, Data};
@@ -133,12 +134,13 @@ impl Inspector {
             .clone()
     }
 
-    /// Whether one source of a build compiles for a profile's device, or why that cannot be told.
+    /// Whether one source of a build compiles for the first device, or why that cannot be told. The
+    /// second is the one that has built it.
     pub fn portability(
         &self,
         trace: &Trace,
         (build, source): (&Build, &Data),
-        device: &Device,
+        devices: [&DeviceInfo; 2],
     ) -> Result<Portability, String> {
         let (recorded, loaded) = (RecordedUnit::of(build, source), OnceCell::new());
         let unit = || {
@@ -155,7 +157,7 @@ impl Inspector {
                 new.insert(Trials { demands: Demands::of(unit()?), errors: RefCell::default() })
             }
         };
-        portability::judge(&trials.demands, [&device.info, &device.recorded().info], |language| {
+        portability::judge(&trials.demands, devices, |language| {
             let compile = || {
                 let unit = unit()?;
                 self.guarded(|compiler| compiler.first_error(unit, language))

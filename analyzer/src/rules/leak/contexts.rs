@@ -109,7 +109,7 @@ fn finding(step: &TraceStep, pinned: &[Pinned], severity: Severity) -> Option<Fi
         let created = typical_creation(children.iter().copied())?;
         finding.cite(Site::stamped(step.id, created), format!("makes one such {noun}"));
     }
-    finding.cite(Site::stamped(step.id, pinned.first()?.released), "does not end the context");
+    finding.cite(Site::stamped(step.id, pinned.first()?.released), "leaves the context alive");
     finding
         .note("a context keeps what the driver set aside for it until its last child is released");
     Some(finding.with_help(remedy(kinds.first()?.1.first()?.state.kind())))

@@ -131,12 +131,8 @@ fn typical_creation<'a>(objects: impl Iterator<Item = &'a Object>) -> Option<Sta
 fn remedy(kind: ObjectType) -> &'static str {
     match kind {
         ObjectType::Event => {
-            "call clReleaseEvent on each event once it has served, or pass NULL for one that is \
-             not needed"
+            "call clReleaseEvent after each event's last use, or pass NULL where you need no event"
         }
-        ObjectType::Mem => {
-            "release each round's memory in that round, or create it once and reuse it"
-        }
-        _ => "release each one once it has served, or create it once and reuse it",
+        _ => "release each one after its last use, or create it once and reuse it",
     }
 }

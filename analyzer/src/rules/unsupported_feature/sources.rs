@@ -26,7 +26,8 @@ impl UnsupportedFeature {
                 if !judged.insert((site.trace, part.0.call.number)) {
                     continue;
                 }
-                match run.sources.portability(run.trace(site.process_id()), part, &device) {
+                let devices = [&device.info, &device.recorded().info];
+                match run.sources.portability(run.trace(site.process_id()), part, devices) {
                     Ok(Portability::Compiles) => {}
                     Ok(Portability::Fails(error, cause)) => {
                         let queries = || cause.map_or(GENERAL_QUERIES.to_vec(), Feature::queries);

@@ -105,8 +105,12 @@ fn what_a_device_lacks_is_named_with_its_call_before_the_replay() {
         let ran = oclgrind.command("cltape replay").arg(&trace).run().expect(1);
         ran.remarks(&format!("warning: call {call}, {function}")).remarks(lack);
     }
+    let tiles = pocl.trace_of("limits local-memory 65536");
+    Bench::on(&[Driver::Oclgrind]).replay(&tiles).says("/obstacles", "cltape record --emulate");
     let doubles = pocl.trace_of("drift doubles");
     Bench::on(&[Driver::Rusticl]).replay(&doubles).says("/obstacles", "fp64 is not available");
+    let guarded = pocl.trace_of("features doubles fixed");
+    Bench::on(&[Driver::Rusticl]).replay(&guarded).has("/obstacles", serde_json::json!([]));
 }
 
 #[test]

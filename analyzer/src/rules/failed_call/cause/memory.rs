@@ -119,6 +119,7 @@ fn closed_to_host(step: &TraceStep, args: Args, work: Work) -> Option<FailureCau
 }
 
 fn made_by(step: &TraceStep, mem: &Mem, text: String) -> FailureCause {
-    let role = if mem.is_view { "makes the memory that it is a view of" } else { "makes it" };
+    let role =
+        if mem.is_view { "creates the parent of that memory" } else { "creates that memory" };
     FailureCause::from(text).citing(step.site(&mem.allocation.call), role)
 }

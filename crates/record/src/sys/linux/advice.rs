@@ -3,8 +3,8 @@
 use std::path::Path;
 
 pub const WHY_NO_CALL: &str = "it may have ended before its first one, linked OpenCL statically, \
-    cleared its environment, or left the work to a service or container that was already \
-    running; `cltape doctor` tests recording here";
+    cleared its environment, preloaded its own OpenCL as `oclgrind` does, or left the work to a \
+    running service or container; `cltape doctor` tests recording here";
 
 pub const NOT_EXECUTABLE: &str =
     "it is not executable; use `chmod +x`, or name its interpreter before it";
