@@ -116,6 +116,7 @@ impl Inquiry<'_> {
     fn settle(mut self, evidence: &mut Evidence, types: &Types<'_>) -> Result<Verdict, Error> {
         let Stage { trace, options, .. } = *self.stage;
         evidence.patterned = self.with_patterns(&evidence.first)?;
+        evidence.has_failed_rerun = evidence.patterned.is_empty();
         evidence.idle = evidence.patterned.first().and_then(|run| Idle::find(trace, run, types));
         let mut verdict = judge(trace, evidence, types, options.tolerance);
         if verdict.wants_zeroed {
@@ -143,10 +144,12 @@ impl Inquiry<'_> {
         let run = self.stage.run(self.placement, task, Some(pattern))?;
         let Some(halt) = run.halt_before(first) else { return Ok(Some(run)) };
         let fill = if pattern == Pattern::Zero { "zeros" } else { "a pattern" };
+        let last_words = halt.log.as_deref().and_then(|log| log.lines().next_back());
         self.notes.push(format!(
             "bytes that were never written could not be told from the others: with fresh buffers \
-             filled with {fill}, {}",
-            halt.reason
+             filled with {fill}, {}{}",
+            halt.reason,
+            last_words.map(|line| format!(" ({line})")).unwrap_or_default()
         ));
         Ok(None)
     }

@@ -331,3 +331,18 @@ fn the_recorded_driver_does_not_vouch_for_a_good_devices_results() {
     oclgrind().replay(&bench.path("small")).is("inconclusive");
     oclgrind().repro(&bench.export(&bench.path("small")), "").expect(1).prints("INCONCLUSIVE");
 }
+
+#[test]
+fn fresh_memory_is_no_mismatch_where_the_reruns_crash() {
+    const CRASHES_ON_A_PATTERN: &str = "
+        kernel void k(global const volatile int *fresh, global int *out) {
+            out[fresh[0] == 0x5a5a5a5a ? 1L << 44 : 0] = 1;
+        }
+        \n//! buffer fresh int 64 fresh\n//! buffer out int 1 0
+        \n//! launch k 1 any fresh out\n//! read fresh\n";
+    let recorded = pocl_with_memory_of("1");
+    fs::write(recorded.path("k.cl"), CRASHES_ON_A_PATTERN).unwrap();
+    recorded.record("t", "run_kernels k.cl");
+    let report = pocl_with_memory_of("2").replay(&recorded.path("t")).is("inconclusive");
+    report.has("/problem/cause", "unwritten").says("/notes", "SIGSEGV");
+}

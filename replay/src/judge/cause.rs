@@ -24,6 +24,8 @@ pub enum Cause {
     Unwritten {
         idle: Option<Rc<str>>,
     },
+    /// No call could write them, but the runs that would confirm that have failed.
+    Untested,
     /// They are computed from memory that the program never initialized.
     FreshMemory,
     /// They are computed from memory that nothing wrote here, where the recorded device may have.
@@ -42,7 +44,7 @@ impl Cause {
     /// Its name in JSON.
     pub fn name(&self) -> &'static str {
         match self {
-            Self::WrittenElsewhere { .. } | Self::Unwritten { .. } => "unwritten",
+            Self::WrittenElsewhere { .. } | Self::Unwritten { .. } | Self::Untested => "unwritten",
             Self::FreshMemory | Self::FreshHere { .. } => "fresh_memory",
             Self::Atomics(_) => "atomics",
             Self::Rounding { .. } => "rounding",
@@ -83,6 +85,10 @@ impl Discrepancy {
             Some(Cause::Unwritten { idle: None }) => format!(
                 "{writer} left {count} unwritten in {place}, and nothing shows that the recorded \
                  device did too; a replay on that device would settle it"
+            ),
+            Some(Cause::Untested) => format!(
+                "{summary}, but no call seems to write them; initialize that memory and record \
+                 again to settle it"
             ),
             Some(Cause::FreshMemory) => format!(
                 "the result of {writer} depends on fresh memory, which the program never \

@@ -22,6 +22,8 @@ pub struct Evidence {
     pub is_own_driver: bool,
     /// None, or a run for each of [`PATTERNS`].
     pub patterned: Vec<Run>,
+    /// Whether there is none because one of them stopped early.
+    pub has_failed_rerun: bool,
     /// In the first of those.
     pub idle: Option<Idle>,
     pub zeroed: Option<Run>,

@@ -22,6 +22,8 @@ pub struct Findings {
     pub unwritten: Tally,
     /// Unwritten here, and as recorded on the witness.
     missed: Tally,
+    /// Unwritten by the calls, which no run with a pattern has confirmed.
+    untested: Tally,
     derived: Tally,
     unordered: Tally,
     different: Tally,
@@ -74,6 +76,9 @@ impl Findings {
         let close = compare::compare(both, shape, tolerance, |pair| {
             match versions.behaviour(pair.bytes()) {
                 Behaviour::Unwritten => findings.add_unwritten(&pair, &context),
+                _ if evidence.has_failed_rerun && pair.span.source == Some(Author::Fresh) => {
+                    findings.untested.add(&pair, shape);
+                }
                 _ if reordering.explains(&pair, |element| versions.has_fresh(element)) => {
                     findings.reordered_by = pair.span.ordered_by().cloned();
                 }
@@ -139,6 +144,7 @@ impl Findings {
             (different, rounding),
             (self.missed.difference, witness.map(|by| Cause::WrittenElsewhere { by })),
             (self.unwritten.difference, Some(Cause::Unwritten { idle: self.idle_kernel })),
+            (self.untested.difference, Some(Cause::Untested)),
             (self.derived.difference, Some(fresh)),
             (self.unordered.difference, self.lineage.ordered_by.map(Cause::Atomics)),
         ];
