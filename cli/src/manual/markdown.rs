@@ -5,15 +5,17 @@ use std::path::Path;
 use std::{env, fs};
 
 use clap::{Arg, Command};
+use itertools::Itertools;
 
 use super::appendix::{self, ManualItem};
-use super::{built, examples, usage, visible};
+use super::{built, usage, visible};
+use crate::overview::TASKS;
 
 fn page() -> Result<String, fmt::Error> {
-    let (cltape, mut page) = (built(), String::from("| Command | Job |\n|---|---|\n"));
-    for command in visible(&cltape) {
-        let (name, about) = (command.get_name(), command.get_about().unwrap_or_default());
-        writeln!(page, "| [`{name}`](#{name}) | {about} |")?;
+    let (cltape, mut page) = (built(), String::from("| Task | Commands |\n|---|---|\n"));
+    for (task, names) in TASKS {
+        let links = names.iter().map(|name| format!("[`{name}`](#{name})"));
+        writeln!(page, "| {task} | {} |", links.format(", "))?;
     }
     page += "\n## Exit status\n";
     statuses(&mut page, appendix::exit_statuses("cltape"))?;
@@ -27,8 +29,8 @@ fn page() -> Result<String, fmt::Error> {
 
 fn section(page: &mut String, command: &Command) -> fmt::Result {
     let about = command.get_long_about().or(command.get_about()).unwrap_or_default().to_string();
-    let about = sentences(&about, "\n\n");
-    writeln!(page, "\n## {}\n\n```text\n{}\n```\n\n{about}", command.get_name(), usage(command))?;
+    let about = sentences(&about);
+    writeln!(page, "\n## {}\n\n`{}`\n\n{about}", command.get_name(), usage(command))?;
     let mut arguments = command.get_arguments().filter(|arg| arg.get_id() != "help").peekable();
     if arguments.peek().is_some() {
         page.push_str("\n| Argument | Meaning |\n|---|---|\n");
@@ -41,12 +43,12 @@ fn section(page: &mut String, command: &Command) -> fmt::Result {
     if own != appendix::USUAL_STATUSES {
         statuses(page, own)?;
     }
-    writeln!(page, "\n```sh\n{}\n```", examples(command).join("\n"))
+    Ok(())
 }
 
 fn meaning(arg: &Arg) -> String {
     let help = arg.get_long_help().or(arg.get_help()).unwrap_or_default().to_string();
-    let mut text = sentences(&help, " ");
+    let mut text = sentences(&help);
     if arg.get_action().takes_values() {
         let values = arg.get_possible_values();
         let names: Vec<_> = values.iter().map(|value| format!("`{}`", value.get_name())).collect();
@@ -61,12 +63,12 @@ fn meaning(arg: &Arg) -> String {
 }
 
 /// Help leaves out the stop after its first paragraph, and puts a default in brackets.
-fn sentences(help: &str, separator: &str) -> String {
+fn sentences(help: &str) -> String {
     let paragraphs = help.split("\n\n").map(|paragraph| {
         let paragraph = paragraph.replace(" [default:", ". Default:");
         format!("{}.", paragraph.trim_end_matches(['.', ']']))
     });
-    paragraphs.collect::<Vec<_>>().join(separator)
+    paragraphs.format(" ").to_string()
 }
 
 fn statuses(page: &mut String, entries: &[ManualItem]) -> fmt::Result {

@@ -27,17 +27,15 @@ fn explain_and_the_manual_share_one_text() {
 
 #[test]
 fn each_fact_of_a_driver_stands_in_the_manual_with_its_basis() {
-    let mut page = String::new();
+    let mut page = String::from("| Driver | Fact | How it is known |\n|---|---|---|\n");
     for driver in Driver::all() {
-        let platforms = driver.platforms.join("`, `");
-        write!(page, "\n## {}\n\nFor platforms that start with `{platforms}`.\n\n", driver.name)
-            .unwrap();
-        page += "| Fact | How it is known |\n|---|---|\n";
-        for (fact, basis) in facts(driver).iter().filter(|(_, basis)| **basis != Basis::Unknown) {
-            writeln!(page, "| {fact} | {basis} |").unwrap();
+        let known = facts(driver).into_iter().filter(|(_, basis)| **basis != Basis::Unknown);
+        for (at, (fact, basis)) in known.enumerate() {
+            let name = if at == 0 { &driver.name[..] } else { "" };
+            writeln!(page, "| {name} | {fact} | {basis} |").unwrap();
         }
     }
-    assert_generated("drivers.md", page.trim_start());
+    assert_generated("drivers.md", &page);
 }
 
 fn facts(driver: &Driver) -> Vec<(String, &Basis)> {
