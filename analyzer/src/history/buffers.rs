@@ -5,10 +5,10 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::rc::Rc;
 
 use cltape_model::residency::{Change, PoolId, ProcessId};
-use cltape_model::{Allocation, Command, Effect, Mode};
+use cltape_model::{Allocation, Command, Device, Effect, Kernel, Mode};
 
 use crate::Site;
-use crate::run::TraceStep;
+use crate::run::{MergedRun, TraceStep};
 
 const KEPT: usize = 200;
 
@@ -32,9 +32,20 @@ pub(crate) struct BufferRecord {
     pub released: Option<u64>,
     pub pools: BTreeSet<PoolId>,
     pub launches: u64,
+    pub first_use: Option<FirstUse>,
+    /// That argument's name. It is filled in when the run ends.
+    pub name: Option<String>,
     /// What copies, fills and maps moved into it and out of it.
     pub written: u64,
     pub read: u64,
+}
+
+/// The first kernel argument that got an allocation.
+#[derive(Debug)]
+pub(crate) struct FirstUse {
+    pub kernel: Kernel,
+    pub index: u64,
+    device: Rc<Device>,
 }
 
 impl Buffers {
@@ -48,7 +59,7 @@ impl Buffers {
                     }
                 }
                 Effect::Submitted(command) if command.call.error().is_none() => {
-                    self.count_uses(step.id, command);
+                    self.count_uses(step, command);
                 }
                 _ => {}
             }
@@ -64,6 +75,14 @@ impl Buffers {
         }
     }
 
+    pub fn read_names(&mut self, run: &MergedRun) {
+        for buffer in self.largest.values_mut() {
+            let Some(FirstUse { kernel, index, device }) = &buffer.first_use else { continue };
+            let params = run.sources.params(run.trace(buffer.created.process_id()), kernel, device);
+            buffer.name = params.get(*index as usize).and_then(|it| it.name()).map(String::from);
+        }
+    }
+
     fn request(&mut self, step: &TraceStep, allocation: &Rc<Allocation>) {
         self.count += 1;
         self.bytes = self.bytes.saturating_add(allocation.size.unwrap_or(0));
@@ -73,6 +92,8 @@ impl Buffers {
             released: None,
             pools: BTreeSet::new(),
             launches: 0,
+            first_use: None,
+            name: None,
             written: 0,
             read: 0,
         };
@@ -82,11 +103,15 @@ impl Buffers {
         }
     }
 
-    fn count_uses(&mut self, process: ProcessId, command: &Command) {
+    fn count_uses(&mut self, step: &TraceStep, command: &Command) {
         for (allocation, access) in command.allocations() {
-            let Some(buffer) = self.largest.get_mut(&key(process, allocation)) else { continue };
-            if access.through.is_some() {
+            let Some(buffer) = self.largest.get_mut(&key(step.id, allocation)) else { continue };
+            if let Some((launch, index)) = command.argument_of(access) {
                 buffer.launches += 1;
+                if let (None, Some(device)) = (&buffer.first_use, step.device_of(command)) {
+                    let (kernel, device) = (launch.kernel.clone(), Rc::clone(device));
+                    buffer.first_use = Some(FirstUse { kernel, index, device });
+                }
             } else if command.launches.is_empty() {
                 let moved = match access.mode {
                     Mode::Read => &mut buffer.read,

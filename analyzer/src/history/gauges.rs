@@ -31,6 +31,8 @@ pub(crate) struct Gauges {
 pub(crate) struct GaugeCurve {
     pub source: Source,
     pub curve: Curve<1>,
+    /// It can lie between two samples, and so above the curve.
+    pub peak: u64,
 }
 
 impl RunHistory {
@@ -53,7 +55,7 @@ impl RunHistory {
                 let gauges = self.gauges.entry(place.clone()).or_default();
                 gauges.capacity = gauges.capacity.or(used.capacity);
                 let candidates = gauges.all.take().into_iter().chain(all);
-                gauges.all = candidates.max_by_key(|gauge| gauge.curve.peak());
+                gauges.all = candidates.max_by_key(|gauge| gauge.peak);
                 let own = used.processes.iter().map(|(&number, series)| (id(number), series));
                 shares.entry(place).or_default().extend(own);
             }
@@ -95,6 +97,7 @@ impl RunHistory {
             levels[share] = bytes;
             curve.push(time, [sum.try_into().unwrap_or(u64::MAX)]);
         }
-        GaugeCurve { source: shares[0].1.source, curve }
+        let peak = shares.iter().map(|(_, series)| series.peak()).fold(curve.peak(), u64::max);
+        GaugeCurve { source: shares[0].1.source, curve, peak }
     }
 }

@@ -16,6 +16,7 @@ use cltape_format::facts::{self, End};
 use cltape_format::read::Trace;
 use cltape_format::{Call, Outcome};
 use cltape_model::residency::{Pool, PoolId, ProcessId};
+use cltape_stats::Stats;
 
 use self::buffers::Buffers;
 use self::gauges::{GaugeTarget, Gauges};
@@ -44,6 +45,8 @@ pub struct RunHistory {
     pub(crate) timeline: Timeline,
     pub(crate) buffers: Buffers,
     pub(crate) kernels: KernelHistory,
+    /// One for each trace.
+    pub(crate) stats: Vec<Stats>,
     /// The first calls that failed or never returned, other than queries.
     pub(crate) failures: Vec<CallFailure>,
     pub(crate) failure_count: u64,
@@ -105,6 +108,8 @@ impl RunHistory {
         self.read_gauges(run);
         self.timeline.close();
         self.kernels.read_sources(run);
+        self.buffers.read_names(run);
+        self.stats = run.recordings.iter().map(|it| Stats::of(it.trace, run.sources)).collect();
     }
 
     pub(crate) fn time_of(&self, site: &Site) -> u64 {

@@ -8,7 +8,8 @@ use cltape_format::read::{Event, EventKind};
 use cltape_format::record::Fact;
 use cltape_format::{CallId, Outcome};
 use cltape_model::residency::ProcessId;
-use cltape_model::{Command, DeviceId, Effect};
+use cltape_model::{Command, Effect};
+use cltape_stats::DeviceClocks;
 use derive_more::Display;
 use rustc_hash::FxHashMap;
 
@@ -47,8 +48,7 @@ struct OpenCommands {
     commands: FxHashMap<CallId, (Rc<Command>, Option<u64>)>,
     /// By the thread that learnt of their ends, oldest first.
     held_back: FxHashMap<u64, VecDeque<CallId>>,
-    /// The trace's time minus each device's.
-    offsets: FxHashMap<Option<DeviceId>, i128>,
+    clocks: DeviceClocks,
 }
 
 impl Spans {
@@ -100,27 +100,14 @@ impl OpenCommands {
         open.for_each(|command| emit(untimed(command, event.time)));
     }
 
-    /// The trace relates the two clocks only in that a command is queued during its call, and
-    /// ends before its times are read. The offset moves no more than that demands, so that
-    /// commands keep their distances and drift does not add up.
     fn time(&mut self, timing: &Timing, now: u64) -> Option<CommandSpan> {
-        let Timing { call, queued, started, ended, .. } = *timing;
-        // A driver without a clock answers with constants.
-        if queued == 0 || ![queued, started, ended].is_sorted() {
-            return None;
-        }
-        let (command, _) = self.commands.remove(&call)?;
+        let (command, _) = self.commands.get(&timing.call)?;
         let exited = match command.call.outcome {
             Outcome::Returned { time, .. } => time,
             Outcome::Unfinished | Outcome::Lost => now,
         };
-        let difference = |host: u64, device: u64| i128::from(host) - i128::from(device);
-        let least = difference(command.call.entered(), queued);
-        let most = difference(exited, queued).min(difference(now, ended));
-        let offset = self.offsets.entry(command.device).or_insert(least);
-        *offset = most.min(*offset).max(least);
-        let [start, end] = [started, ended]
-            .map(|time| u64::try_from(i128::from(time) + *offset).unwrap_or(u64::MAX));
+        let [start, end] = self.clocks.place(command.device, timing, exited, now)?;
+        let (command, _) = self.commands.remove(&timing.call)?;
         Some(CommandSpan { command, start, end, basis: SpanBasis::Device })
     }
 }

@@ -157,9 +157,12 @@ impl Bar {
     }
 
     fn absorb(&mut self, later: &Self) {
+        // Commands that are known only to be pending overlap, and that time counts once.
+        let is_untimed = matches!(self.basis, Some(SpanBasis::Learnt | SpanBasis::Pending));
+        let room = if is_untimed { later.end.saturating_sub(self.end) } else { u64::MAX };
+        self.busy = self.busy.saturating_add(later.busy.min(room));
         self.end = self.end.max(later.end);
         self.count += later.count;
-        self.busy = self.busy.saturating_add(later.busy);
         self.is_mixed |= later.is_mixed || later.name != self.name;
         self.bytes = self.bytes.saturating_add(later.bytes);
     }

@@ -10,7 +10,7 @@ use super::words::{Nanos, number_cell, table};
 use crate::history::buffers::BufferRecord;
 
 const HEADINGS: [&str; 10] = [
-    "Object",
+    "Name",
     "Process",
     "#Size",
     "Flags",
@@ -33,8 +33,8 @@ pub(super) fn section(page: Page) -> Markup {
             p .lead {
                 (Count(buffers.count, "allocation")) ", " (Size(buffers.bytes)) " in all"
                 @if shown < buffers.count { ", of which these are the " (shown) " largest" }
-                ". A sub-buffer counts with its parent. Written and read are the bytes of copies, "
-                "fills and maps."
+                ". Each is named after the first kernel argument that got it. Written and read "
+                "are the bytes of copies, fills and maps."
             }
             (table("Buffers", &HEADINGS, &rows))
         }
@@ -49,8 +49,15 @@ fn row(page: Page, buffer: &BufferRecord) -> Markup {
     html! {
         tr {
             td {
-                (allocation.backing.noun())
-                @if let Some(object) = allocation.call.result().object() { " " code { (object) } }
+                @if let Some(name) = &buffer.name { code { (name) } " " }
+                span .faint[buffer.name.is_some()] {
+                    @if let Some(first) = &buffer.first_use {
+                        @if buffer.name.is_none() { "argument " (first.index) " " }
+                        "of " code { (first.kernel.name) } ", "
+                    }
+                    (allocation.backing.noun())
+                    @if let Some(object) = allocation.call.result().object() { " " code { (object) } }
+                }
                 @if is_refused {
                     ", " span .over title=[created.code().map(names::status)] { "not granted" }
                 }

@@ -2,29 +2,19 @@
 
 use std::collections::HashMap;
 
-use cltape_model::text::{Grouped, Size};
+use cltape_model::text::{Count, Grouped, Size};
 use maud::{Markup, PreEscaped, html};
 use pulldown_cmark::{Event, Options, Parser, Tag, TagEnd};
 
 use super::Page;
 use super::words::{capitalized, number_cell, prose, table};
-use crate::{Finding, Fit, Quote, Rule};
+use crate::{AnalysisReport, Finding, Fit, Quote, Rule};
 
 pub(super) fn section(page: Page) -> Markup {
     let report = page.report;
     let numbered = || report.findings.iter().enumerate().map(|(index, found)| (index + 1, found));
     let firsts = numbered().rev().map(|(number, finding)| (finding.rule, number)).collect();
     html! {
-        @if report.findings.is_empty() {
-            p .lead .rules {
-                "Nothing was found by "
-                @for (index, rule) in report.rules.iter().enumerate() {
-                    @if index > 0 { ", " }
-                    code { (rule) }
-                }
-                @if report.complete { "." } @else { ", in what could be checked." }
-            }
-        }
         @for (number, finding) in numbered() { (article(page, number, finding, &firsts)) }
         @if !report.not_checked.is_empty() {
             aside .gaps {
@@ -39,9 +29,32 @@ pub(super) fn section(page: Page) -> Markup {
                 }
             }
         }
+        (silent_rules(report))
         @if !report.profiles.is_empty() {
             @let headings = ["Profile", "Device", "#Memory", "Verdict"];
             (table("Other cards", &headings, &fits(&report.profiles)))
+        }
+    }
+}
+
+/// The rules that were applied in full, and found nothing.
+fn silent_rules(report: &AnalysisReport) -> Markup {
+    let is_silent = |rule: &&&str| {
+        !report.findings.iter().any(|finding| finding.rule == **rule)
+            && !report.not_checked.iter().any(|gap| gap.rule == Some(**rule))
+    };
+    let silent: Vec<_> = report.rules.iter().filter(is_silent).collect();
+    let noun = if silent.len() < report.rules.len() { "other rule" } else { "rule" };
+    let is_partial = report.not_checked.iter().any(|gap| gap.rule.is_none());
+    html! {
+        @if !silent.is_empty() {
+            details .rules {
+                summary {
+                    (Count(silent.len() as u64, noun)) " found nothing"
+                    @if is_partial { " in the part of the run that could be checked" }
+                }
+                p { @for rule in silent { code { (rule) } " " } }
+            }
         }
     }
 }

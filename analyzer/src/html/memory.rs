@@ -16,8 +16,8 @@ use crate::history::memory::{DeviceHistory, OWN_BANDS};
 use crate::run::total;
 
 const HEIGHT: usize = 1000;
-/// A limit that is more times the peak than this would flatten the chart, and is left out.
-const LIMIT_IN_VIEW: u64 = 4;
+/// A line that is more times the peak than this would flatten the chart, and is only named.
+const IN_VIEW: u64 = 4;
 const MARKS_LISTED: usize = 4;
 
 pub(super) fn section(page: Page) -> Markup {
@@ -43,8 +43,7 @@ pub(super) fn section(page: Page) -> Markup {
     let unmarked = history.failure_count - history.failures.len() as u64;
     html! {
         p .lead {
-            "Areas are what the calls ask for, estimated from a model of the driver; a request "
-            "that it refused is a spike. "
+            "Estimated memory use. Spikes are refused allocations. "
             @match measured {
                 None => { "Against a profile, nothing is measured." }
                 Some(measured) if measured.is_empty() => { "Real use was not measured." }
@@ -101,7 +100,7 @@ impl Chart<'_> {
         let (bands, lines, peak) = (self.bands(), self.lines(), self.memory.asked.peak());
         let measured = lines.iter().flat_map(|line| &line.points).map(|&(_, bytes)| bytes);
         let highest = measured.fold(peak, u64::max);
-        let shown_limit = limit.filter(|limit| limit / LIMIT_IN_VIEW <= highest);
+        let shown_limit = limit.filter(|limit| limit / IN_VIEW <= highest);
         let highest = highest.max(shown_limit.unwrap_or(0));
         let scale = Scale { top: highest.saturating_add(highest / 12).max(1) };
         let marks: Vec<_> = marks.iter().filter(|mark| self.concerns(mark)).collect();
@@ -162,7 +161,7 @@ impl Chart<'_> {
                 path .area .(class) d={ (steps(page, scale, up_to(band))) "V" (HEIGHT) } {}
             }
             path .total d=(steps(page, scale, asked.iter().map(|(t, l)| (*t, total(*l))))) {}
-            @for line in lines {
+            @for line in lines.iter().filter(|line| !line.points.is_empty()) {
                 path .(line.class) d=(steps(page, scale, line.points.iter().copied())) {}
             }
         }
@@ -197,7 +196,11 @@ impl Chart<'_> {
         own.sort_by_key(|&(_, band)| band);
         let own = own.iter().map(|&(id, _)| {
             let measured = self.gauges.peaks.get(id).map(|&b| format!(", measured {}", Size(b)));
-            let remark = format!("peak {}{}", Size(peak(id)), measured.unwrap_or_default());
+            let remark = match self.memory.holders.len() {
+                // Its peaks are those of the chart.
+                1 => String::new(),
+                _ => format!("peak {}{}", Size(peak(id)), measured.unwrap_or_default()),
+            };
             (self.page.process(*id), remark)
         });
         let rest = others.iter().map(|(id, _)| peak(id)).max().map(|most| {
@@ -218,11 +221,15 @@ impl Chart<'_> {
         let lines = [(own, "measured", "measured"), (all, "all programs", "measured all")];
         let lines = lines.into_iter().filter_map(|(gauge, name, class)| {
             let gauge = gauge.as_ref()?;
+            let remark = format!("peak {}, by {}", Size(gauge.peak), gauge.source);
+            let asked = self.memory.asked.peak();
+            let is_drawn = asked == 0 || gauge.peak / IN_VIEW <= asked;
+            let points = if is_drawn { gauge.curve.points() } else { &[] };
             Some(ChartSeries {
                 name: name.to_owned(),
-                remark: format!("peak {}, by {}", Size(gauge.curve.peak()), gauge.source),
+                remark: if is_drawn { remark } else { remark + "; too high to draw" },
                 class: class.to_owned(),
-                points: gauge.curve.points().iter().map(|&(time, [bytes])| (time, bytes)).collect(),
+                points: points.iter().map(|&(time, [bytes])| (time, bytes)).collect(),
             })
         });
         lines.collect()

@@ -10,11 +10,14 @@ mod kernels;
 mod machine;
 mod memory;
 mod queues;
+mod time;
+mod title;
 mod words;
 
 use std::time::{Duration, UNIX_EPOCH};
 
 use base64::prelude::{BASE64_STANDARD, Engine};
+use cltape_format::facts::End;
 use cltape_model::privacy::Privacy;
 use cltape_model::residency::{PoolId, ProcessId};
 use cltape_model::text::{Count, Printable};
@@ -41,6 +44,7 @@ pub fn html(report: &AnalysisReport, history: &RunHistory) -> String {
     let page = Page { report, history };
     let sections = [
         ("findings", "Findings", findings::section(page)),
+        ("time", "Time", time::section(page)),
         ("memory", "Memory", memory::section(page)),
         ("queues", "Queues", queues::section(page)),
         ("buffers", "Buffers", buffers::section(page)),
@@ -118,14 +122,42 @@ impl<'a> Page<'a> {
         html! {
             header {
                 h1 { (self.title()) }
+                (self.ending())
                 p .verdict .(verdict.as_deref().unwrap_or(otherwise)) {
                     (words::capitalized(&report.summary))
                 }
                 ul .meta {
                     @for trace in &report.traces { li { code { (trace.path) } } }
                     li { (started.replace('T', " ").replace('Z', " UTC")) }
-                    li { (Nanos(history.duration)) }
-                    li { (Count(report.rules.len() as u64, "rule")) " applied" }
+                }
+            }
+        }
+    }
+
+    /// How the run ended: the processes that failed, or else the first.
+    fn ending(self) -> Markup {
+        const SHOWN: usize = 3;
+        let processes = &self.history.processes;
+        let has_failed = |end: End| end.signal.is_some() || end.timed_out || end.exit_code.unwrap_or(0) != 0;
+        let failed: Vec<_> = processes.iter().filter(|(_, it)| has_failed(it.end)).collect();
+        let is_plural = processes.len() > 1;
+        html! {
+            p .ending {
+                "Ran for " b { (Nanos(self.history.duration)) } ". "
+                @for &(&id, process) in failed.iter().take(SHOWN) {
+                    span .over {
+                        @if is_plural { (words::capitalized(&self.process(id))) } @else { "It" }
+                        " " (process.end) "."
+                    } " "
+                }
+                @if let Some(more @ 1..) = failed.len().checked_sub(SHOWN) {
+                    (Count(more as u64, "more process")) " failed."
+                }
+                @if failed.is_empty() {
+                    @match processes.values().map(|it| it.end).all_equal_value() {
+                        Ok(end) => { @if is_plural { "Each process " } @else { "It " } (end) "." }
+                        Err(_) => { "No process is known to have failed." }
+                    }
                 }
             }
         }
@@ -143,7 +175,7 @@ impl<'a> Page<'a> {
     }
 
     fn program(self, id: ProcessId) -> Option<&'a str> {
-        self.history.processes.get(&id)?.facts.program()
+        title::program_name(&self.history.processes.get(&id)?.facts)
     }
 
     /// `process 2`, with its trace where there are several.

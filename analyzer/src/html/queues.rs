@@ -15,6 +15,9 @@ use crate::run::total;
 /// Bars that overlap are stacked so high, and beyond that drawn over each other.
 const ROWS: usize = 4;
 const ROW_PIXELS: usize = 20;
+const BAR_PIXELS: f64 = 16.0;
+/// Bars that start within this part of the run look like one, since none is drawn below a pixel.
+const CROWDED: u64 = 250;
 
 pub(super) fn section(page: Page) -> Markup {
     let (timeline, marks) = (&page.history.timeline, chart::marks(page));
@@ -29,6 +32,7 @@ pub(super) fn section(page: Page) -> Markup {
                 (Count(*count, "command")) @if *count == 1 { " is" } @else { " are" }
                 " shown " (basis) ". "
             }
+            "Where bars crowd, their height is the part of the time that they fill. "
             @if !timeline.bases.is_empty() && !timeline.bases.contains_key(&SpanBasis::Device) {
                 "For the device's own times, record with " code { "--timing" } "."
             }
@@ -47,7 +51,7 @@ pub(super) fn section(page: Page) -> Markup {
             @if let Some(slot) = timeline.resolution() {
                 p .folded {
                     "Folded: all of one kind that start within the same " (Nanos(slot))
-                    " share a bar, which is pale where it is mostly gaps. "
+                    " share a bar. "
                     code { "cltape dump --format perfetto" } " has each one."
                 }
             }
@@ -59,12 +63,13 @@ fn draw(page: Page, track: Track, bars: &[Bar], marks: &[Mark]) -> Markup {
     let rows = rows(bars);
     let height = rows.iter().max().map_or(1, |highest| highest + 1) * ROW_PIXELS;
     let shapes = html! {
-        @for (bar, row) in bars.iter().zip(rows) {
+        @for ((bar, row), filled) in bars.iter().zip(&rows).zip(filled_parts(page, bars, &rows)) {
             @let [left, right] = [bar.start, bar.end].map(|time| chart::x(page, time));
+            @let height = rounded(filled * BAR_PIXELS, 1).max(1.0);
             rect .(bar.activity) .pending[bar.basis == Some(SpanBasis::Pending)]
-                .sparse[is_sparse(bar)]
+                .untimed[bar.basis == Some(SpanBasis::Learnt)] .single[bar.count == 1]
                 x=(left) width=(rounded(right - left, 4).max(0.0001))
-                y=(row * ROW_PIXELS + 2) height=(ROW_PIXELS - 4)
+                y=(rounded(((row + 1) * ROW_PIXELS - 2) as f64 - height, 1)) height=(height)
             {
                 title { (describe(bar)) }
             }
@@ -106,8 +111,18 @@ fn rows(bars: &[Bar]) -> Vec<usize> {
     rows.collect()
 }
 
-fn is_sparse(bar: &Bar) -> bool {
-    bar.busy < (bar.end - bar.start) / 2
+/// How much of its stretch each bar was at work. In a crowd, that stretch lasts until the next bar.
+fn filled_parts(page: Page, bars: &[Bar], rows: &[usize]) -> Vec<f64> {
+    let (mut parts, mut next) = (vec![1.0; bars.len()], [None::<u64>; ROWS]);
+    for (place, bar) in bars.iter().enumerate().rev() {
+        let distance = next[rows[place]].replace(bar.start).map(|next| next - bar.start);
+        let crowded = distance.filter(|&distance| distance <= page.duration() / CROWDED);
+        let stretch = (bar.end - bar.start).max(crowded.unwrap_or(0));
+        if stretch > bar.busy {
+            parts[place] = bar.busy as f64 / stretch as f64;
+        }
+    }
+    parts
 }
 
 /// The script takes the first line for the bar's label.

@@ -51,6 +51,7 @@ const BOX = 1000;
 /** Browsers draw in single precision, which allows no more. */
 const MAX_ZOOM = 20000;
 const CHARACTER_PIXELS = 6.5;
+const BAR_PIXELS = 16;
 
 const duration = Number(document.querySelector("main").dataset.duration);
 const view = { start: 0, length: duration, cursor: null };
@@ -231,11 +232,12 @@ class QueuePlot extends Plot {
   constructor(node) {
     super(node);
     this.bars = all("rect", this.shapes).map((rect) => {
-      const [x, width, y] = ["x", "width", "y"].map((name) => Number(rect.getAttribute(name)));
+      const [x, width, top, height] = ["x", "width", "y", "height"].map((name) => Number(rect.getAttribute(name)));
+      const y = Math.round(top + height) - BAR_PIXELS;
       const [start, end] = [x, x + width].map((x) => Math.min((x / BOX) * duration, duration));
       // The readout takes the place of the browser's own tooltip.
       const text = rect.removeChild(rect.firstChild).textContent;
-      return { rect, start, end, y, text };
+      return { rect, start, end, y, height, text };
     });
     this.stops = this.bars.map((bar) => bar.start);
   }
@@ -244,8 +246,12 @@ class QueuePlot extends Plot {
     super.draw();
     const free = new Map();
     this.labels.replaceChildren();
-    for (const { start, end, y, text } of this.bars) {
+    for (const { rect, start, end, y, height, text } of this.bars) {
       const [left, right] = [start, end].map((time) => clamp(fraction(time), 0, 1) * width);
+      // One command needs no lowering once it is wide enough to be told from the next.
+      const shown = rect.classList.contains("single") && right - left >= 2 ? BAR_PIXELS : height;
+      rect.setAttribute("height", shown);
+      rect.setAttribute("y", y + BAR_PIXELS - shown);
       const [name] = text.split("\n");
       const needed = name.length * CHARACTER_PIXELS + 8;
       if (right - left >= needed && left >= (free.get(y) ?? 0)) {

@@ -2,24 +2,8 @@
 
 use std::fmt;
 
+pub use cltape_stats::Nanos;
 use maud::{Markup, html};
-
-/// Nanoseconds, to three figures: `1.25 ms`.
-pub struct Nanos(pub u64);
-
-impl fmt::Display for Nanos {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let step = self.0.checked_ilog(1000).unwrap_or(0).min(3);
-        let figure = self.0 as f64 / 1000_u64.pow(step) as f64;
-        let decimals = match figure {
-            _ if step == 0 => 0,
-            ..10.0 => 2,
-            ..100.0 => 1,
-            _ => 0,
-        };
-        write!(f, "{figure:.decimals$} {}", ["ns", "µs", "ms", "s"][step as usize])
-    }
-}
 
 /// A name such as `clFinish` keeps its spelling.
 pub fn capitalized(text: &str) -> String {

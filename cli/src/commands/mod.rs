@@ -23,6 +23,7 @@ mod sanitize;
 mod shim_path;
 mod show;
 mod sources;
+mod stats;
 
 use std::io;
 use std::process::ExitCode;
@@ -36,6 +37,7 @@ pub enum Command {
     Check(check::Args),
     Analyze(analyze::Args),
     Sanitize(sanitize::Args),
+    Stats(stats::Args),
     Show(show::Args),
     Replay(replay::Args),
     Diff(diff::Args),
@@ -95,6 +97,7 @@ impl Command {
             Self::Export(args) => export::run(&args)?,
             Self::Pack(args) => pack::run(&args)?,
             Self::Info(args) => info::run(&args)?,
+            Self::Stats(args) => stats::run(&args)?,
             Self::Dump(args) => dump::run(&args)?,
             Self::Explain(args) => explain::run(&args)?,
             Self::Doctor(_) => doctor::run()?,

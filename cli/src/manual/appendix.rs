@@ -114,7 +114,7 @@ pub fn variables(command: &str) -> Vec<ManualItem> {
         "replay" | "diff" | "reduce" | "show" | "cut" | "export" => {
             vec![LOADER, LIBCLANG, SCRATCH, CACHE, SANDBOX_READ]
         }
-        "redact" | "dump" => vec![LIBCLANG, SCRATCH],
+        "redact" | "dump" | "stats" => vec![LIBCLANG, SCRATCH],
         "devices" | "probe" => vec![LOADER],
         _ => Vec::new(),
     }

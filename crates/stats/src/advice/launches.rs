@@ -1,0 +1,169 @@
+//! `wait-after-each-launch` and `small-launch`.
+
+use cltape_format::api::{Action, Function, Work};
+use cltape_format::{Call, CallId};
+use cltape_model::text::{Count, list};
+use cltape_model::{Command, DeviceId};
+use itertools::Itertools;
+use rustc_hash::FxHashMap;
+
+use super::{Conclusion, Kind, Tally};
+use crate::Advice;
+use crate::collector::Step;
+use crate::commands::{Commands, Subject, Tracked};
+use crate::durations::{MICROSECOND, MILLISECOND};
+use crate::lines::Site;
+
+const WAITS: Kind = Kind {
+    rule: "wait-after-each-launch",
+    least_count: 20,
+    help: "A queue keeps its commands in order, so wait only before the host needs a result.",
+};
+const SHORT: Kind = Kind {
+    rule: "small-launch",
+    least_count: 100,
+    help: "Do their work in fewer launches, with more work-items or a loop in the kernel.",
+};
+const NARROW: Kind = Kind {
+    rule: "small-launch",
+    least_count: 1,
+    help: "Divide the work among at least as many work-groups as the device has compute units.",
+};
+
+/// A launch that is over within this time consists mostly of overhead.
+const SHORT_RUN: f64 = 50.0 * MICROSECOND;
+/// One work-group can hold that many on most devices.
+const FEW_ITEMS: u64 = 1024;
+/// What a wait adds to a launch on any driver.
+const LEAST_LATENCY: f64 = 10.0 * MICROSECOND;
+
+#[derive(Default)]
+pub(super) struct Launches {
+    threads: FxHashMap<u32, Latest>,
+    compute_units: FxHashMap<DeviceId, u64>,
+    /// For each kernel, its quickest wait, and the work-items of that launch.
+    quickest: FxHashMap<u32, (f64, u64)>,
+    waits: Tally,
+    short: KernelTally,
+    narrow: KernelTally,
+}
+
+/// What a thread did last.
+#[derive(Default)]
+struct Latest {
+    /// The kernel of its last command, if that was a launch.
+    kernel: Option<u32>,
+    /// A wait for one launch and nothing else.
+    lone_wait: Option<(CallId, Site)>,
+}
+
+#[derive(Default)]
+struct KernelTally {
+    tally: Tally,
+    by_kernel: FxHashMap<u32, f64>,
+}
+
+impl Launches {
+    pub fn enter(&mut self, step: &Step, call: &Call) {
+        // A program that measures its launches waits on purpose.
+        if call.function == Function::clGetEventProfilingInfo {
+            self.threads.remove(&step.event.lane);
+        }
+    }
+
+    pub fn submit(&mut self, step: &Step, command: &Command, new: &mut Tracked, earlier: &mut Commands) {
+        let kernel = match (new.subject, command.work) {
+            (Subject::Kernel(row), Work::Launch) => Some(row),
+            (Subject::Other, _) => return,
+            _ => None,
+        };
+        let latest = self.threads.entry(step.event.lane).or_default();
+        let Latest { kernel: previous, lone_wait } = std::mem::replace(latest, Latest { kernel, lone_wait: None });
+        let (Some(_), [launch]) = (kernel, &command.launches[..]) else { return };
+        if let Some((awaited, site)) = lone_wait.filter(|_| command.in_order)
+            && let Some(awaited) = earlier.find(awaited)
+        {
+            awaited.marks.needless_wait = Some(site);
+        }
+        let units = command.device.map_or(1, |id| {
+            let ask = || step.process.device(id)?.info.number("CL_DEVICE_MAX_COMPUTE_UNITS");
+            *self.compute_units.entry(id).or_insert_with(|| ask().unwrap_or(1).max(1))
+        });
+        new.marks.follows_same_kernel =
+            previous == kernel && new.size <= FEW_ITEMS.max(units.saturating_mul(64));
+        if new.size < units.saturating_mul(FEW_ITEMS * 4) {
+            let groups = new.size / launch.items().0.unwrap_or(1).max(1);
+            new.marks.unused_units = units.saturating_sub(groups) as f32 / units as f32;
+        }
+    }
+
+    pub fn wait(&mut self, step: &Step, call: &Call) {
+        let awaited = step.completed().filter(|it| !matches!(it.work, Work::Marker | Work::Barrier));
+        if matches!(call.action(), Action::Finish | Action::Wait)
+            && let Ok(launch) = awaited.exactly_one()
+            // The host can read such memory without a call.
+            && !launch.allocations().any(|(allocation, _)| allocation.is_host_backed())
+        {
+            let latest = self.threads.entry(step.event.lane).or_default();
+            latest.lone_wait = Some((launch.call.id, step.site(call)));
+        }
+    }
+
+    pub fn finish(&mut self, launch: &Tracked) {
+        let Subject::Kernel(row) = launch.subject else { return };
+        let is_timed = launch.ran.is_some();
+        if let Some(wait) = launch.marks.needless_wait.filter(|_| !launch.is_first) {
+            let latency = if is_timed { launch.latency } else { self.guess_latency(row, launch) };
+            self.waits.add(wait, latency);
+        }
+        let waited = if launch.shares_compilation { 0.0 } else { launch.waited };
+        let duration = launch.duration().map_or(launch.waited, |duration| duration as f64);
+        if duration < SHORT_RUN || (launch.shares_compilation && launch.waited < SHORT_RUN) {
+            if launch.marks.follows_same_kernel && !launch.is_first {
+                self.short.add(row, launch, launch.cost() - launch.waited - launch.guessed + waited);
+            }
+        } else if launch.marks.unused_units >= 0.5 && launch.duration().is_some() && duration >= MILLISECOND {
+            let running = (waited - launch.latency).max(0.0);
+            self.narrow.add(row, launch, running * f64::from(launch.marks.unused_units));
+        }
+    }
+
+    /// Without the device's times, only a kernel that has been very quick shows that a wait is
+    /// mostly overhead.
+    fn guess_latency(&mut self, row: u32, launch: &Tracked) -> f64 {
+        let (quickest, items) = self.quickest.entry(row).or_insert((f64::MAX, 0));
+        if launch.waited < *quickest || launch.size != *items {
+            (*quickest, *items) = (launch.waited, launch.size);
+        }
+        match *quickest < SHORT_RUN {
+            true => (launch.waited - *quickest / 2.0).min(10.0 * SHORT_RUN),
+            false => LEAST_LATENCY,
+        }
+    }
+
+    pub fn conclude(&self, run: &Conclusion) -> [Option<Advice>; 3] {
+        let waits = Count(self.waits.count, "wait");
+        let waits = format!("{waits} after a launch whose results the host does not read");
+        let short = format!("{} with little work each", self.short.describe(run));
+        let narrow = format!("{} with too few work-groups to fill the device", self.narrow.describe(run));
+        [
+            run.advise(&WAITS, &self.waits, waits),
+            run.advise(&SHORT, &self.short.tally, short),
+            run.advise(&NARROW, &self.narrow.tally, narrow),
+        ]
+    }
+}
+
+impl KernelTally {
+    fn add(&mut self, row: u32, launch: &Tracked, time: f64) {
+        self.tally.add(launch.site, time);
+        *self.by_kernel.entry(row).or_default() += time;
+    }
+
+    /// ``12 launches of `scale`, `sum` ``
+    fn describe(&self, run: &Conclusion) -> String {
+        let rows = self.by_kernel.iter().sorted_by(|a, b| b.1.total_cmp(a.1));
+        let names = rows.map(|(&row, _)| format!("`{}`", run.kernels.name(row)));
+        format!("{} of {}", Count(self.tally.count, "launch"), list(names, 2))
+    }
+}

@@ -1,0 +1,246 @@
+//! What `stats` reports. These types are its JSON.
+
+use std::cmp::Reverse;
+
+use cltape_format::read::Trace;
+use cltape_model::Model;
+use cltape_model::callers::{Caller, Callers};
+use cltape_model::text::{Count, Grouped};
+use serde::Serialize;
+
+use crate::Nanos;
+use crate::durations::Durations;
+use crate::lines::Lines;
+use crate::wall::Shares;
+
+/// Each list has the dearest first.
+#[derive(Debug, Serialize)]
+pub struct Stats {
+    pub trace: String,
+    /// The wall time, from the start of the recording to its last record.
+    pub seconds: Nanos,
+    pub calls: u64,
+    pub processes: u64,
+    pub split: Split,
+    pub devices: Vec<DeviceTime>,
+    pub functions: Vec<FunctionTime>,
+    pub kernels: Vec<KernelTime>,
+    pub transfers: Vec<TransferTime>,
+    pub advice: Vec<Advice>,
+    /// What the trace does not tell, in sentences.
+    pub not_known: Vec<String>,
+}
+
+/// The parts add up to the wall time.
+#[derive(Debug, Serialize)]
+pub struct Split {
+    pub program: Nanos,
+    pub builds: Nanos,
+    pub first_launches: Nanos,
+    pub other_calls: Nanos,
+    pub kernels: Nanos,
+    pub transfers: Nanos,
+    /// Waits for kernels and transfers at once, without the device's times.
+    pub unsplit: Nanos,
+    pub recording: Nanos,
+    /// The function that has most of the other calls' time.
+    #[serde(skip)]
+    mostly: Option<&'static str>,
+}
+
+/// One part of a [`Split`].
+#[derive(Debug)]
+pub struct Part {
+    /// Its name in the JSON.
+    pub key: &'static str,
+    pub label: &'static str,
+    pub mostly: Option<&'static str>,
+    pub time: Nanos,
+}
+
+#[derive(Debug, Serialize)]
+pub struct DeviceTime {
+    pub device: String,
+    /// Its launches and transfers, and how many of them it has timed.
+    pub commands: u64,
+    pub timed: u64,
+    /// How long it ran at least one of those.
+    pub busy: Option<Nanos>,
+}
+
+#[derive(Debug, Serialize)]
+pub struct Times {
+    /// How many had a known duration. The other figures are of those, and 0 without any.
+    pub timed: u64,
+    pub seconds: Nanos,
+    pub median: Nanos,
+    pub max: Nanos,
+    pub lines: Vec<HostLine>,
+}
+
+#[derive(Debug, Serialize)]
+pub struct HostLine {
+    pub host: Caller,
+    /// One of its calls.
+    pub call: u64,
+    pub seconds: Nanos,
+}
+
+#[derive(Debug, Serialize)]
+pub struct FunctionTime {
+    pub function: &'static str,
+    pub calls: u64,
+    #[serde(flatten)]
+    pub times: Times,
+}
+
+#[derive(Debug, Serialize)]
+pub struct KernelTime {
+    pub kernel: String,
+    pub launches: u64,
+    /// What its first launch took more than the others, if that looks like a compilation.
+    pub first_launch: Option<Nanos>,
+    #[serde(flatten)]
+    pub times: Times,
+}
+
+#[derive(Debug, Serialize)]
+pub struct TransferTime {
+    pub transfer: &'static str,
+    pub count: u64,
+    pub bytes: u64,
+    pub bytes_per_second: Option<u64>,
+    #[serde(flatten)]
+    pub times: Times,
+}
+
+#[derive(Debug, Serialize)]
+pub struct Advice {
+    pub rule: &'static str,
+    /// What happens, where, and the time at stake.
+    pub message: String,
+    pub help: &'static str,
+    /// About what following it gains.
+    pub seconds: Nanos,
+    pub count: u64,
+    /// The first call that it is about.
+    pub call: u64,
+    pub lines: Vec<HostLine>,
+}
+
+impl Stats {
+    /// Whether durations come from waits, for want of the device's times.
+    pub fn is_estimated(&self) -> bool {
+        !self.devices.is_empty() && self.devices.iter().all(|device| device.timed == 0)
+    }
+
+    pub(crate) fn note_gaps(&mut self, trace: &Trace, model: &Model) {
+        let untimed: u64 = self.devices.iter().map(|it| it.commands - it.timed).sum();
+        if self.is_estimated() {
+            self.not_known.push(
+                "the trace has no device times, so it cannot say how busy a device was, or split a \
+                 wait for several commands. Times of kernels and transfers are estimated from \
+                 waits. Record with --timing."
+                    .to_owned(),
+            );
+        } else if untimed > 0 {
+            self.not_known.push(format!("the device gave no times for {}", Count(untimed, "command")));
+        }
+        if !trace.flaws().is_empty() {
+            self.not_known.push("the trace is incomplete, so these figures are of a part of the run".into());
+        }
+        for (number, process) in model.processes() {
+            if let Some(call) = process.unfinished.last() {
+                self.not_known.push(format!(
+                    "{} of process {number} never returned, and counts until the process ended",
+                    call.function
+                ));
+                break;
+            }
+        }
+    }
+}
+
+impl Split {
+    pub(crate) fn of(shares: &Shares, mostly: Option<&'static str>) -> Self {
+        let time = |share: f64| Nanos(share as u64);
+        Self {
+            program: time(shares.program),
+            builds: time(shares.builds),
+            first_launches: time(shares.first_launches),
+            other_calls: time(shares.other_calls),
+            kernels: time(shares.kernels),
+            transfers: time(shares.transfers),
+            unsplit: time(shares.unsplit),
+            recording: time(shares.recording),
+            mostly,
+        }
+    }
+
+    pub fn parts(&self) -> [Part; 8] {
+        let part = |key, label, time| Part { key, label, mostly: None, time };
+        [
+            part("program", "the program's own work", self.program),
+            part("builds", "builds", self.builds),
+            part("first_launches", "compiling in first launches", self.first_launches),
+            Part { mostly: self.mostly, ..part("other_calls", "other calls", self.other_calls) },
+            part("kernels", "waits for kernels", self.kernels),
+            part("transfers", "waits for transfers", self.transfers),
+            part("unsplit", "waits for kernels and transfers, not split", self.unsplit),
+            part("recording", "recording results and times", self.recording),
+        ]
+    }
+
+    /// Those that took any time, the longest first.
+    pub fn largest_parts(&self) -> Vec<Part> {
+        let mut parts: Vec<_> = self.parts().into_iter().filter(|it| it.time.0 > 0).collect();
+        parts.sort_by_key(|part| Reverse(part.time));
+        parts
+    }
+}
+
+impl Part {
+    /// `other calls, mostly clGetProgramInfo`
+    pub fn describe(&self) -> String {
+        self.mostly.map_or(self.label.to_owned(), |name| format!("{}, mostly {name}", self.label))
+    }
+}
+
+impl DeviceTime {
+    /// `device 0 (T4) was busy for 1.20 s, 12% of the run`
+    pub fn describe(&self, wall: Nanos) -> String {
+        let Self { device, commands, .. } = self;
+        match self.busy {
+            Some(busy) => format!("{device} was busy for {busy}, {} of the run", busy.percent_of(wall)),
+            None => format!("{device} got {}", Count(*commands, "command")),
+        }
+    }
+}
+
+impl Times {
+    pub(crate) fn of(durations: &Durations, lines: &Lines, callers: &Callers) -> Self {
+        Self {
+            timed: durations.count,
+            seconds: Nanos(durations.total),
+            median: Nanos(durations.median()),
+            max: Nanos(durations.max),
+            lines: lines.named(callers),
+        }
+    }
+
+    /// `12`, or `12 (3 timed)` where the times are of only some.
+    pub fn describe_count(&self, count: u64) -> String {
+        match self.timed {
+            timed if timed == 0 || timed == count => Grouped(count).to_string(),
+            timed => format!("{} ({} timed)", Grouped(count), Grouped(timed)),
+        }
+    }
+
+    /// The dearest host line: `solver.c:41`, with `and others` if there are any.
+    pub fn place(&self) -> String {
+        let Some(first) = self.lines.first() else { return String::new() };
+        let host = first.host.to_string();
+        let bare = host.split_once(' ').map_or(&*host, |(_preposition, rest)| rest);
+        format!("{bare}{}", if self.lines.len() > 1 { " and others" } else { "" })
+    }
+}

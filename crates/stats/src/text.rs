@@ -1,0 +1,137 @@
+//! The statistics as one screen of text.
+
+use std::fmt;
+
+use cltape_model::text::{Count, Grouped, Printable, Size};
+
+use crate::{Advice, Stats, Times};
+
+const WIDTH: usize = 100;
+const BAR_WIDTH: f64 = 20.0;
+/// A longer name pushes only its own row aside.
+const NAME_WIDTH: usize = 44;
+/// The rows of a table that fit on the screen.
+const ROWS: usize = 6;
+
+/// Displays [`Stats`] or a [`Comparison`](crate::Comparison).
+#[derive(Debug, Clone, Copy)]
+pub struct Text<'a, T> {
+    pub of: &'a T,
+    /// Whether tables have all their rows.
+    pub is_full: bool,
+}
+
+impl fmt::Display for Text<'_, Stats> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let (stats, wall) = (self.of, self.of.seconds);
+        let (calls, processes) = (Count(stats.calls, "call"), Count(stats.processes, "process"));
+        writeln!(f, "{}: {wall}, {calls} of {processes}\n", Printable(&stats.trace))?;
+        for part in stats.split.largest_parts() {
+            let length = (part.time.0 as f64 / wall.0.max(1) as f64).min(1.0) * BAR_WIDTH;
+            let (bar, percent) = ("#".repeat(length.round() as usize), part.time.percent_of(wall));
+            writeln!(f, "{:>8} {percent:>4}  {bar:20}  {}", part.time, part.describe())?;
+        }
+        for device in &stats.devices {
+            writeln!(f, "{}", Printable(&device.describe(wall)))?;
+        }
+
+        let total = if stats.is_estimated() { "estimate" } else { "total" };
+        let mut functions = Table::new(["function", "calls", "total", "median", "max", "from"]);
+        for it in &stats.functions {
+            functions.add(row(it.function, it.calls, &it.times, []));
+        }
+        let mut kernels =
+            Table::new(["kernel", "launches", total, "median", "max", "first launch", "from"]);
+        for it in &stats.kernels {
+            let first = it.first_launch.map(|time| format!("+{time}")).unwrap_or_default();
+            kernels.add(row(&it.kernel, it.launches, &it.times, [first]));
+        }
+        let mut transfers =
+            Table::new(["transfer", "count", total, "median", "max", "bytes", "bandwidth", "from"]);
+        for it in &stats.transfers {
+            let rate = it.bytes_per_second.map_or("-".into(), |rate| format!("{}/s", Size(rate)));
+            transfers.add(row(it.transfer, it.count, &it.times, [Size(it.bytes).to_string(), rate]));
+        }
+        for table in [functions, kernels, transfers] {
+            table.write(f, self.is_full)?;
+        }
+
+        writeln!(f)?;
+        stats.advice.iter().try_for_each(|advice| write_advice(f, "advice", advice))?;
+        if stats.advice.is_empty() {
+            writeln!(f, "no advice: nothing was found that would save a twentieth of the run")?;
+        }
+        stats.not_known.iter().try_for_each(|gap| write_wrapped(f, &format!("not known: {gap}")))
+    }
+}
+
+fn row<const N: usize>(name: &str, count: u64, times: &Times, more: [String; N]) -> Vec<String> {
+    let figures = [times.seconds, times.median, times.max];
+    let figures = figures.map(|time| if times.timed > 0 { time.to_string() } else { "-".into() });
+    let start = [name.to_owned(), times.describe_count(count)];
+    start.into_iter().chain(figures).chain(more).chain([times.place()]).collect()
+}
+
+pub(crate) fn write_advice(f: &mut fmt::Formatter<'_>, label: &str, advice: &Advice) -> fmt::Result {
+    write_wrapped(f, &format!("{label}[{}]: {}. {}", advice.rule, advice.message, advice.help))
+}
+
+/// Breaks it between words, and indents the later lines.
+pub(crate) fn write_wrapped(f: &mut fmt::Formatter<'_>, text: &str) -> fmt::Result {
+    let mut column = 0;
+    for word in Printable(text).to_string().split(' ') {
+        let length = word.chars().count();
+        let (gap, start) = match column {
+            0 => ("", 0),
+            _ if column + 1 + length > WIDTH => ("\n  ", 2),
+            _ => (" ", column + 1),
+        };
+        write!(f, "{gap}{word}")?;
+        column = start + length;
+    }
+    writeln!(f)
+}
+
+/// Names on the left, numbers in the middle, and a remark on the right. The first row is headings.
+pub(crate) struct Table(Vec<Vec<String>>);
+
+impl Table {
+    pub fn new<const N: usize>(headings: [&str; N]) -> Self {
+        Self(vec![headings.map(String::from).into()])
+    }
+
+    pub fn add(&mut self, row: Vec<String>) {
+        self.0.push(row.iter().map(|cell| Printable(cell).to_string()).collect());
+    }
+
+    /// It leaves out an empty table, and empty columns.
+    pub fn write(mut self, f: &mut fmt::Formatter<'_>, is_full: bool) -> fmt::Result {
+        let all = self.0.len() - 1;
+        if all == 0 {
+            return Ok(());
+        }
+        if !is_full && all > ROWS + 1 {
+            self.0.truncate(ROWS + 1);
+        }
+        let rows = &self.0;
+        let is_used = |&column: &usize| rows[1..].iter().any(|row| !row[column].is_empty());
+        let columns = rows[0].len();
+        let widths = (0..columns).filter(is_used).map(|column| {
+            (column, rows.iter().map(|row| row[column].chars().count()).max().unwrap_or(0))
+        });
+        let widths: Vec<_> = widths.collect();
+        writeln!(f)?;
+        for row in rows {
+            let cells = widths.iter().map(|&(column, width)| match &row[column] {
+                name if column == 0 => format!("{name:0$}", width.min(NAME_WIDTH)),
+                remark if column == columns - 1 => remark.clone(),
+                number => format!("{number:>width$}"),
+            });
+            writeln!(f, "{}", cells.collect::<Vec<_>>().join("  ").trim_end())?;
+        }
+        match all + 1 - rows.len() {
+            0 => Ok(()),
+            more => writeln!(f, "and {} more (--all)", Grouped(more as u64)),
+        }
+    }
+}
