@@ -122,7 +122,11 @@ static void small_transfers(void)
 static void wait_after_each_launch(void)
 {
     cl_mem data = new_buffer(MIB);
-    cl_kernel steps[] = {kernel_on("bump", data), kernel_on("spin", data)};
+    cl_program program = build_program(device.context, source, NULL);
+    cl_kernel steps[] = {CREATE(clCreateKernel, program, "bump"),
+                         CREATE(clCreateKernel, program, "spin")};
+    SET_ARG(steps[0], 0, data);
+    SET_ARG(steps[1], 0, data);
     SET_ARG(steps[1], 1, (cl_uint){1});
     for (int round = 0; round < MANY; round++) {
         launch_groups(steps[round % 2], 1, 64, NULL);
@@ -146,9 +150,9 @@ static void allocation_in_loop(void)
 
 static void small_launch(void)
 {
-    cl_kernel kernel = kernel_on("bump_at", new_buffer(MANY * 16));
-    size_t size = is_fixed() ? MANY * 4 : 4;
-    for (cl_uint first = 0; first < MANY * 4; first += size) {
+    cl_uint items = 10 * MANY, size = is_fixed() ? items : 4;
+    cl_kernel kernel = kernel_on("bump_at", new_buffer(items * sizeof(cl_uint)));
+    for (cl_uint first = 0; first < items; first += size) {
         SET_ARG(kernel, 1, first);
         launch_groups(kernel, size / 4, 4, NULL);
     }

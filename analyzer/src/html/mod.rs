@@ -138,7 +138,8 @@ impl<'a> Page<'a> {
     fn ending(self) -> Markup {
         const SHOWN: usize = 3;
         let processes = &self.history.processes;
-        let has_failed = |end: End| end.signal.is_some() || end.timed_out || end.exit_code.unwrap_or(0) != 0;
+        let has_failed =
+            |end: End| end.signal.is_some() || end.timed_out || end.exit_code.unwrap_or(0) != 0;
         let failed: Vec<_> = processes.iter().filter(|(_, it)| has_failed(it.end)).collect();
         let is_plural = processes.len() > 1;
         html! {

@@ -26,7 +26,8 @@ pub(super) fn section(page: Page) -> Markup {
 fn split(stats: &Stats) -> Markup {
     let (parts, wall) = (stats.split.largest_parts(), stats.seconds);
     let width = |time: Nanos| rounded(time.0 as f64 * 100.0 / wall.0.max(1) as f64, 3);
-    let starts = parts.iter().scan(0.0, |end, part| Some(std::mem::replace(end, *end + width(part.time))));
+    let starts =
+        parts.iter().scan(0.0, |end, part| Some(std::mem::replace(end, *end + width(part.time))));
     html! {
         figure .chart .split {
             svg viewBox="0 0 100 1" preserveAspectRatio="none" aria-hidden="true" {
@@ -81,7 +82,8 @@ fn tables(stats: &Stats) -> Markup {
     let headings = |name, count, more: &[&'static str]| {
         [&[name, count, total, "#Median", "#Max"], more, &["From"]].concat()
     };
-    let left_out = [stats.functions.len(), stats.kernels.len()].map(|all| all.saturating_sub(ROWS) as u64);
+    let left_out =
+        [stats.functions.len(), stats.kernels.len()].map(|all| all.saturating_sub(ROWS) as u64);
     html! {
         (table("Functions by time", &["Function", "#Calls", "#Total", "#Median", "#Max", "From"], &functions))
         @if !stats.kernels.is_empty() {

@@ -3,15 +3,18 @@
 use cltape_format::facts::Process;
 use cltape_format::notes::file_name;
 
-const INTERPRETERS: [&str; 11] =
-    ["python", "pythonw", "pypy", "ruby", "perl", "node", "julia", "luajit", "octave", "java", "dotnet"];
+const INTERPRETERS: [&str; 11] = [
+    "python", "pythonw", "pypy", "ruby", "perl", "node", "julia", "luajit", "octave", "java",
+    "dotnet",
+];
 /// These options of theirs are followed by code, and those by a value that is no script.
 const CODE_OPTIONS: [&str; 3] = ["-c", "-e", "--eval"];
 const VALUE_OPTIONS: [&str; 7] = ["-W", "-X", "-I", "-t", "-cp", "-classpath", "--class-path"];
 
 pub(super) fn program_name(process: &Process) -> Option<&str> {
     let program = process.program()?;
-    let bare = program.trim_end_matches(".exe").trim_end_matches(|c: char| c == '.' || c.is_ascii_digit());
+    let bare =
+        program.trim_end_matches(".exe").trim_end_matches(|c: char| c == '.' || c.is_ascii_digit());
     let script = INTERPRETERS.contains(&bare).then(|| script(bare, &process.command[1..]));
     Some(script.flatten().map_or(program, file_name))
 }

@@ -43,6 +43,10 @@ fn read(path: &Path) -> anyhow::Result<Stats> {
     let trace = traces::open(path)?;
     let stats = Stats::of(&trace, &Inspector::new(&super::compiler()?));
     traces::report_flaws(&trace);
-    ensure!(stats.calls > 0, "{} holds no OpenCL call, so there is nothing to add up", path.display());
+    ensure!(
+        stats.calls > 0,
+        "{} holds no OpenCL call, so there is nothing to add up",
+        path.display()
+    );
     Ok(stats)
 }

@@ -55,6 +55,7 @@ fn at_the_maximum_size_every_command_says_that_the_trace_is_partial() {
     is_partial(&bench, "t", "size limit");
     for (command, status) in [
         ("info t", 0),
+        ("stats t", 0),
         ("dump t", 0),
         ("dump t --format jsonl", 0),
         ("dump t --format perfetto", 0),

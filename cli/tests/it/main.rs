@@ -50,6 +50,7 @@ mod show;
 mod signals;
 mod sources;
 mod stand_in;
+mod stats;
 mod strangers;
 mod support;
 mod unrecorded;

@@ -1,20 +1,20 @@
 //! Follows a trace's events, and feeds the tables and the advice.
 
 use std::cmp::Reverse;
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, VecDeque};
 
 use cltape_format::api::{Action, Arg, Function, Work};
 use cltape_format::facts::Timing;
 use cltape_format::read::{Event, EventKind, Trace};
 use cltape_format::record::Fact;
-use cltape_format::{Call, CallId, Outcome};
+use cltape_format::{Call, CallId, ObjectId, Outcome};
 use cltape_model::callers::Callers;
 use cltape_model::{Command, DeviceId, Effect, Model, Process};
 use cltape_source::Inspector;
 use opencl_sys::CL_MEM_COPY_HOST_PTR;
 use rustc_hash::FxHashMap;
 
-use crate::advice::{Advisor, Marks, Conclusion};
+use crate::advice::{Advisor, Conclusion, Marks};
 use crate::busy::Busy;
 use crate::commands::{Commands, Progress, Subject, Tracked};
 use crate::durations::Durations;
@@ -28,6 +28,7 @@ use crate::{DeviceClocks, DeviceTime, FunctionTime, Nanos, Split, Stats, Times};
 
 /// Threads that never call again leave their last waits and polls. So many are kept.
 const THREADS_KEPT: usize = 256;
+const ENDS_KEPT: usize = 256;
 
 /// One event, and what the model has made of it.
 pub(crate) struct Step<'a> {
@@ -62,6 +63,9 @@ struct ProcessState {
     /// The device's times follow a wait, so each stays here until its thread calls again.
     waits: Vec<Wait>,
     polls: Vec<PollLoop>,
+    /// The latest ends that a callback or a thread learnt of while a call was under way, each with
+    /// its time and queue. That call may have been waiting for the same commands.
+    ends: VecDeque<(u64, Option<ObjectId>, CallId)>,
     /// When the commands that have left `commands` ended on each device.
     ran_until: FxHashMap<Option<DeviceId>, u64>,
 }
@@ -131,6 +135,7 @@ impl Collector {
                     state.time(timing, event.time, totals);
                 }
                 state.note_unawaited(step);
+                state.note_ends(step, totals);
                 totals.advisor.learn(step, fact);
             }
             EventKind::Ended(_) => std::mem::take(state).end(step, totals),
@@ -259,11 +264,12 @@ impl ProcessState {
         if blocks(call) {
             let has_returned = call.returned().is_some();
             let commands = match has_returned {
-                true => step.completed().map(|it| it.call.id).collect(),
+                true => self.awaited_by(step, call),
                 false => step.process.pending().map(|(it, _)| it.call.id).collect(),
             };
             let (lane, start) = (step.event.lane, call.entered());
             self.add_wait(Wait { lane, start, end: now, share, commands, has_returned }, totals);
+            self.note_ends(step, totals);
             return totals.advisor.wait(step, call, share);
         }
         if action.runs_compiler() {
@@ -276,18 +282,44 @@ impl ProcessState {
         }
         match action {
             Action::SetArg => return,
-            Action::Enqueue(_) => self.commands.find(call.id).into_iter().for_each(|it| it.in_call = share),
+            Action::Enqueue(_) => {
+                self.commands.find(call.id).into_iter().for_each(|it| it.in_call = share)
+            }
             _ if action.creates_memory()
                 && call.succeeded()
                 && call.args().int(Arg::flags) & CL_MEM_COPY_HOST_PTR != 0 =>
             {
                 let bytes = call.args().requested_size().unwrap_or(0);
-                totals.transfers.add(TransferKind::Creation, step.site(call), bytes, Some(duration));
+                totals.transfers.add(
+                    TransferKind::Creation,
+                    step.site(call),
+                    bytes,
+                    Some(duration),
+                );
             }
             _ => {}
         }
         self.note_unawaited(step);
         totals.advisor.exit(step, call, share);
+    }
+
+    /// What has ended during a wait that returns.
+    fn awaited_by(&self, step: &Step, call: &Call) -> Vec<CallId> {
+        let mut commands: Vec<_> = step.completed().map(|it| it.call.id).collect();
+        let queue = call.args().queue();
+        if queue.is_some() || commands.is_empty() {
+            let meanwhile = self.ends.iter().rev().take_while(|&&(time, ..)| time > call.entered());
+            let awaited = meanwhile.filter(|&&(_, own, _)| queue.is_none() || own == queue);
+            commands.extend(awaited.map(|&(.., id)| id).filter(|id| id.1 < call.entered()));
+        }
+        commands
+    }
+
+    fn note_ends(&mut self, step: &Step, totals: &Totals) {
+        if totals.clock.has_open_calls() {
+            self.ends.extend(step.completed().map(|it| (step.event.time, it.queue, it.call.id)));
+            self.ends.drain(..self.ends.len().saturating_sub(ENDS_KEPT));
+        }
     }
 
     fn poll(&mut self, step: &Step, call: &Call, (polls, share): (u64, f64), totals: &mut Totals) {
@@ -297,7 +329,15 @@ impl ProcessState {
         }
         let place = self.polls.iter().position(|it| it.lane == lane).unwrap_or_else(|| {
             let (site, start, outside) = (step.site(call), call.entered(), [outside; 2]);
-            self.polls.push(PollLoop { lane, site, polls: 0, start, end: 0, in_calls: 0.0, outside });
+            self.polls.push(PollLoop {
+                lane,
+                site,
+                polls: 0,
+                start,
+                end: 0,
+                in_calls: 0.0,
+                outside,
+            });
             self.polls.len() - 1
         });
         let polling = &mut self.polls[place];
@@ -341,7 +381,10 @@ impl ProcessState {
     #[inline]
     fn note_unawaited(&mut self, step: &Step) {
         for command in step.completed() {
-            self.commands.find(command.call.id).into_iter().for_each(|it| it.progress = Progress::Over);
+            self.commands
+                .find(command.call.id)
+                .into_iter()
+                .for_each(|it| it.progress = Progress::Over);
         }
     }
 

@@ -40,9 +40,13 @@ impl Comparison {
         let both = [&before, &after];
         let changes = Changes {
             seconds: (after.seconds.0 as f64 - before.seconds.0 as f64) / 1e9,
-            functions: changes(both.map(|it| &it.functions), |it| (it.function, it.calls, &it.times)),
+            functions: changes(both.map(|it| &it.functions), |it| {
+                (it.function, it.calls, &it.times)
+            }),
             kernels: changes(both.map(|it| &it.kernels), |it| (&it.kernel, it.launches, &it.times)),
-            transfers: changes(both.map(|it| &it.transfers), |it| (it.transfer, it.count, &it.times)),
+            transfers: changes(both.map(|it| &it.transfers), |it| {
+                (it.transfer, it.count, &it.times)
+            }),
         };
         Self { before, after, changes }
     }
@@ -52,7 +56,8 @@ fn changes<T>(tables: [&Vec<T>; 2], figures: fn(&T) -> (&str, u64, &Times)) -> V
     let mut by_name = BTreeMap::new();
     for (side, table) in tables.into_iter().enumerate() {
         for (name, count, times) in table.iter().map(figures) {
-            let absent = || Change { name: name.into(), count: [0; 2], seconds: [Some(Nanos(0)); 2] };
+            let absent =
+                || Change { name: name.into(), count: [0; 2], seconds: [Some(Nanos(0)); 2] };
             let change = by_name.entry(name).or_insert_with(absent);
             change.count[side] = count;
             change.seconds[side] = (times.timed > 0).then_some(times.seconds);
@@ -70,7 +75,11 @@ fn changes<T>(tables: [&Vec<T>; 2], figures: fn(&T) -> (&str, u64, &Times)) -> V
 fn cells(times: [Option<Nanos>; 2]) -> impl Iterator<Item = String> {
     let difference = match times {
         [Some(before), Some(after)] if before != after => {
-            format!("{}{}", if after > before { '+' } else { '-' }, Nanos(before.0.abs_diff(after.0)))
+            format!(
+                "{}{}",
+                if after > before { '+' } else { '-' },
+                Nanos(before.0.abs_diff(after.0))
+            )
         }
         _ => String::new(),
     };
@@ -107,20 +116,24 @@ impl fmt::Display for Text<'_, Comparison> {
         split.write(f, true)?;
 
         let Changes { functions, kernels, transfers, .. } = changes;
-        for (title, list) in [("function", functions), ("kernel", kernels), ("transfer", transfers)] {
+        for (title, list) in [("function", functions), ("kernel", kernels), ("transfer", transfers)]
+        {
             let mut table = Table::new([title, "before", "after", "change", "count"]);
             for Change { name, count: [old, new], seconds } in list {
                 let count = match old == new {
                     true => Grouped(*old).to_string(),
                     false => format!("{} -> {}", Grouped(*old), Grouped(*new)),
                 };
-                table.add([name.clone()].into_iter().chain(cells(*seconds)).chain([count]).collect());
+                table.add(
+                    [name.clone()].into_iter().chain(cells(*seconds)).chain([count]).collect(),
+                );
             }
             table.write(f, self.is_full)?;
         }
 
         writeln!(f)?;
-        let has = |stats: &Stats, advice: &Advice| stats.advice.iter().any(|it| it.rule == advice.rule);
+        let has =
+            |stats: &Stats, advice: &Advice| stats.advice.iter().any(|it| it.rule == advice.rule);
         for gone in before.advice.iter().filter(|advice| !has(after, advice)) {
             writeln!(f, "gone[{}]: {} were at stake", gone.rule, gone.seconds)?;
         }

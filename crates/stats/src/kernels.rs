@@ -17,7 +17,7 @@ use crate::{KernelTime, Nanos, Times};
 const NAMES_KEPT: usize = 4096;
 const VARIANTS_KEPT: usize = 1 << 16;
 /// No compiler is faster, and a shorter delay has many causes.
-const LEAST_COMPILATION: f64 = 10.0 * MILLISECOND;
+const LEAST_COMPILATION: f64 = 20.0 * MILLISECOND;
 
 #[derive(Debug, Default)]
 pub(crate) struct Kernels {
@@ -40,8 +40,10 @@ struct Row {
     lines: Lines,
 }
 
+/// The first launch. Without the device's times, it is all that shared a wait with a first one.
 #[derive(Debug)]
 struct FirstLaunch {
+    count: u64,
     duration: u64,
     items: u64,
     /// Whether a later launch had as many work-items.
@@ -96,10 +98,18 @@ impl Kernels {
         row.lines.add(launch.site, duration.unwrap_or(0) as f64);
         match (duration, &mut row.first) {
             (None, _) => {}
-            (Some(duration), None) if launch.is_first => {
+            (Some(duration), None) if launch.is_first || launch.shares_compilation => {
                 let waited = launch.ran.is_none().then_some(launch.waited);
                 let items = launch.size;
-                row.first = Some(FirstLaunch { duration, items, is_comparable: false, waited });
+                row.first =
+                    Some(FirstLaunch { count: 1, duration, items, is_comparable: false, waited });
+            }
+            (Some(duration), Some(first))
+                if launch.shares_compilation && row.durations.count == 0 =>
+            {
+                first.count += 1;
+                first.duration = first.duration.saturating_add(duration);
+                first.waited.iter_mut().for_each(|waited| *waited += launch.waited);
             }
             (Some(duration), first) => {
                 first.iter_mut().for_each(|it| it.is_comparable |= it.items == launch.size);
@@ -137,11 +147,12 @@ impl Kernels {
 
 impl Row {
     fn report(mut self, callers: &Callers, shares: &mut Shares) -> KernelTime {
-        let usual = self.durations.median();
         let mut on_device = 0;
-        if let Some(FirstLaunch { duration, is_comparable, waited, .. }) = self.first {
-            let is_apart = is_comparable && duration as f64 >= 4.0 * usual as f64 + LEAST_COMPILATION;
-            self.durations.add(1, if is_apart { usual } else { duration });
+        if let Some(FirstLaunch { count, duration, is_comparable, waited, .. }) = self.first {
+            let usual = self.durations.median().saturating_mul(count);
+            let is_apart =
+                is_comparable && duration as f64 >= 4.0 * usual as f64 + LEAST_COMPILATION;
+            self.durations.add(count, if is_apart { usual } else { duration });
             if is_apart {
                 let excess = duration.saturating_sub(usual);
                 self.compilation += excess as f64;

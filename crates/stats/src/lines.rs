@@ -52,10 +52,14 @@ impl Lines {
     pub fn named(&self, callers: &Callers) -> Vec<HostLine> {
         let mut lines: Vec<HostLine> = Vec::new();
         for &(Site { process, stack, call }, time) in &self.0 {
-            let Some(host) = callers.get(process, stack) else { continue };
+            // All calls of Python's `ctypes` come through libffi, which tells nothing.
+            let host = callers.get(process, stack).filter(|it| !it.module.starts_with("libffi"));
+            let Some(host) = host else { continue };
             match lines.iter_mut().find(|line| line.host.to_string() == host.to_string()) {
                 Some(line) => line.seconds.0 = line.seconds.0.saturating_add(time as u64),
-                None => lines.push(HostLine { host: host.clone(), call, seconds: Nanos(time as u64) }),
+                None => {
+                    lines.push(HostLine { host: host.clone(), call, seconds: Nanos(time as u64) })
+                }
             }
         }
         lines.sort_by_key(|line| Reverse(line.seconds));

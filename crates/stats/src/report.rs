@@ -138,25 +138,25 @@ impl Stats {
         let untimed: u64 = self.devices.iter().map(|it| it.commands - it.timed).sum();
         if self.is_estimated() {
             self.not_known.push(
-                "the trace has no device times, so it cannot say how busy a device was, or split a \
-                 wait for several commands. Times of kernels and transfers are estimated from \
-                 waits. Record with --timing."
+                "without `record --timing`, how busy a device was, and how a wait divides among \
+                 several commands and compilation. Kernels and transfers have estimates from waits."
                     .to_owned(),
             );
         } else if untimed > 0 {
-            self.not_known.push(format!("the device gave no times for {}", Count(untimed, "command")));
+            self.not_known.push(format!(
+                "the times of {}, which the device did not give",
+                Count(untimed, "command")
+            ));
         }
         if !trace.flaws().is_empty() {
-            self.not_known.push("the trace is incomplete, so these figures are of a part of the run".into());
+            self.not_known.push("the rest of the run, since the trace is incomplete".into());
         }
-        for (number, process) in model.processes() {
-            if let Some(call) = process.unfinished.last() {
-                self.not_known.push(format!(
-                    "{} of process {number} never returned, and counts until the process ended",
-                    call.function
-                ));
-                break;
-            }
+        if let Some(call) = model.processes().find_map(|(_, process)| process.unfinished.last()) {
+            self.not_known.push(format!(
+                "how long {} (call {}) would have taken: it never returned, and counts until its \
+                 process ended",
+                call.function, call.number
+            ));
         }
     }
 }
@@ -211,7 +211,9 @@ impl DeviceTime {
     pub fn describe(&self, wall: Nanos) -> String {
         let Self { device, commands, .. } = self;
         match self.busy {
-            Some(busy) => format!("{device} was busy for {busy}, {} of the run", busy.percent_of(wall)),
+            Some(busy) => {
+                format!("{device} was busy for {busy}, {} of the run", busy.percent_of(wall))
+            }
             None => format!("{device} got {}", Count(*commands, "command")),
         }
     }
@@ -241,6 +243,24 @@ impl Times {
         let Some(first) = self.lines.first() else { return String::new() };
         let host = first.host.to_string();
         let bare = host.split_once(' ').map_or(&*host, |(_preposition, rest)| rest);
-        format!("{bare}{}", if self.lines.len() > 1 { " and others" } else { "" })
+        let others = if self.lines.len() > 1 { " and others" } else { "" };
+        format!("{}{others}", without_templates(bare))
     }
+}
+
+/// C++ names can fill several lines.
+pub(crate) fn without_templates(name: &str) -> String {
+    let mut depth = 0_usize;
+    let outer = name.chars().filter(|&c| {
+        let was_outside = depth == 0;
+        match c {
+            '<' => depth += 1,
+            '>' => depth = depth.saturating_sub(1),
+            _ => {}
+        }
+        was_outside && depth == 0
+    });
+    let short: String = outer.collect();
+    // Rust's `<T as Trait>::f` and `operator<` are better left whole.
+    if depth > 0 || name.starts_with('<') { name.to_owned() } else { short }
 }

@@ -50,7 +50,12 @@ impl fmt::Display for Text<'_, Stats> {
             Table::new(["transfer", "count", total, "median", "max", "bytes", "bandwidth", "from"]);
         for it in &stats.transfers {
             let rate = it.bytes_per_second.map_or("-".into(), |rate| format!("{}/s", Size(rate)));
-            transfers.add(row(it.transfer, it.count, &it.times, [Size(it.bytes).to_string(), rate]));
+            transfers.add(row(
+                it.transfer,
+                it.count,
+                &it.times,
+                [Size(it.bytes).to_string(), rate],
+            ));
         }
         for table in [functions, kernels, transfers] {
             table.write(f, self.is_full)?;
@@ -72,7 +77,11 @@ fn row<const N: usize>(name: &str, count: u64, times: &Times, more: [String; N])
     start.into_iter().chain(figures).chain(more).chain([times.place()]).collect()
 }
 
-pub(crate) fn write_advice(f: &mut fmt::Formatter<'_>, label: &str, advice: &Advice) -> fmt::Result {
+pub(crate) fn write_advice(
+    f: &mut fmt::Formatter<'_>,
+    label: &str,
+    advice: &Advice,
+) -> fmt::Result {
     write_wrapped(f, &format!("{label}[{}]: {}. {}", advice.rule, advice.message, advice.help))
 }
 

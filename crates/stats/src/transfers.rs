@@ -26,7 +26,8 @@ pub(crate) enum TransferKind {
 
 impl TransferKind {
     pub fn of(command: &Command) -> Option<Self> {
-        let is_host = |end: Option<&cltape_model::Access>| end.is_some_and(|it| it.allocation.is_none());
+        let is_host =
+            |end: Option<&cltape_model::Access>| end.is_some_and(|it| it.allocation.is_none());
         Some(match command.work {
             Work::Copy(..) if is_host(command.accesses.first()) => Self::Upload,
             Work::Copy(..) if is_host(command.accesses.last()) => Self::Download,

@@ -45,7 +45,8 @@ impl WaitSplitter {
             kernels.extend(command.is_kernel().then_some(place));
             transfers.extend(command.is_transfer().then_some(place));
         }
-        let timed = kernels.iter().chain(&transfers).filter_map(|&at| Some((commands[at].ran?, at)));
+        let timed =
+            kernels.iter().chain(&transfers).filter_map(|&at| Some((commands[at].ran?, at)));
         let timed: Vec<_> = timed.sorted_unstable().collect();
         let length = wait.end.saturating_sub(wait.start) as f64;
         let bytes: f64 = transfers.iter().map(|&at| commands[at].size as f64).sum();
@@ -106,12 +107,14 @@ fn by_device_times(wait: &Wait, timed: &[([u64; 2], usize)], commands: &mut Comm
 /// Launches get equal parts, and transfers get theirs by size. That tells their durations only if
 /// they are all alike, and the program did little else since the first.
 fn evenly(wait: &Wait, places: &[usize], commands: &mut Commands) {
-    let weight = |it: &Tracked| OVERHEAD + if it.is_kernel() { 0.0 } else { it.size as f64 * USUAL_RATE };
+    let weight =
+        |it: &Tracked| OVERHEAD + if it.is_kernel() { 0.0 } else { it.size as f64 * USUAL_RATE };
     let all = || places.iter().map(|&at| &commands[at]);
     let total: f64 = all().map(weight).sum();
     let began = all().map(|it| it.id.1).min().unwrap_or(0);
     let elapsed = wait.end.saturating_sub(began) as f64;
-    let in_calls = all().map(|it| it.in_call).sum::<f64>() + wait.end.saturating_sub(wait.start) as f64;
+    let in_calls =
+        all().map(|it| it.in_call).sum::<f64>() + wait.end.saturating_sub(wait.start) as f64;
     let is_telling =
         wait.has_returned && in_calls >= elapsed / 2.0 && all().map(|it| it.subject).all_equal();
     let shares_compilation = all().any(|it| it.is_first);

@@ -43,6 +43,10 @@ impl WallClock {
         }
     }
 
+    pub fn has_open_calls(&self) -> bool {
+        !self.open.is_empty()
+    }
+
     #[inline]
     pub fn enter(&mut self, call: CallId) {
         self.open.push((call, self.share_so_far));

@@ -2,11 +2,13 @@
 
 use std::fs;
 
+use cltape_format::facts::End;
 use serde_json::{Value, json};
 
 use super::synthetic::{Card, Program};
 use super::{Report, small_pocl};
-use crate::support::{Bench, Run};
+use crate::stats::script::Script;
+use crate::support::{Bench, Run, column, programs};
 
 const STRANGE: &str =
     "</script></style></title></pre><img src=x onerror=\"a()\">'&lt;\u{1b}[2J\u{202e}!";
@@ -107,6 +109,73 @@ fn a_long_run_is_folded_and_keeps_its_peak() {
     assert!(fs::metadata(bench.path("report.html")).unwrap().len() < 1 << 20);
     let [largest, smallest] = [0, 1].map(|turn| visit.0["use"]["sort"][turn].as_str().unwrap());
     assert!(largest.contains("24 MiB") && !smallest.contains("24 MiB"), "{largest} {smallest}");
+}
+
+#[test]
+fn a_run_without_findings_opens_with_its_end_and_its_time() {
+    let bench = Bench::on_pocl();
+    bench.run("slow repeated-upload fixed").expect(0);
+    bench.run("cltape record -o t --timing -- slow repeated-upload").expect(0);
+    let visit = Visit::of(&bench, "t");
+    let top = visit.text().split("clEnqueueWriteBuffer").next().unwrap();
+    for text in ["It exited with status 0", "waits for transfers", "repeated-upload", "was busy"] {
+        assert!(top.contains(text), "expected {text:?} in {top}");
+    }
+    visit.shows("data of look, buffer");
+}
+
+#[test]
+fn the_page_has_the_scripts_name_and_one_figure_for_its_peak() {
+    let bench = Bench::on_pocl();
+    std::os::unix::fs::symlink(programs().join("slow"), bench.path("python3")).unwrap();
+    bench.record("t", "./python3 round-trip fixed");
+    let page = bench.run("cltape analyze t --format html").expect(0).prints("<h1>round-trip</h1>");
+    let before = page.stdout.split(" resident at its peak").next().unwrap();
+    let peak = format!("peak {}, by the resident set", before.rsplit('>').next().unwrap());
+    page.prints(&peak);
+}
+
+#[test]
+fn a_rule_that_was_not_checked_has_not_found_nothing() {
+    let bench = Bench::on(&[]);
+    let mut program = Program::start(&bench, "t", &[Card::NVIDIA]);
+    let kernel = program.kernel("k", 0);
+    program.launch(kernel, &[], 0);
+    program.end(End { signal: Some(11), ..End::default() });
+    let report = Report::of(&bench, "t").0;
+    let page =
+        bench.run("cltape analyze t --format html").prints("It was killed by SIGSEGV").stdout;
+    let silent = page.split("found nothing").nth(1).unwrap().split("</details>").next().unwrap();
+    let (gaps, findings) =
+        (column(&report["not_checked"], "rule"), column(&report["findings"], "rule"));
+    assert!(!gaps.is_empty() && silent.contains(">leak<"));
+    for rule in gaps.iter().chain(&findings) {
+        assert!(!silent.contains(rule.as_str().unwrap()), "{rule} in {silent}");
+    }
+}
+
+#[test]
+fn a_mostly_idle_queue_is_drawn_low() {
+    let bench = Bench::on(&[]);
+    // The first has a bar for each launch, and the second is folded.
+    for launches in [1000, 20_000] {
+        let mut script = Script::start(&bench, "t");
+        let kernel = script.kernel("k");
+        for _ in 0..launches {
+            let launch = script.launch(kernel);
+            script.wait(100_000);
+            script.time(launch, 0, 100_000);
+            script.now += 700_000;
+        }
+        script.end();
+        let page = bench.run("cltape analyze t --format html --fail-on never").expect(0).stdout;
+        let bars = page.split("<rect class=\"kernel").filter(|rest| rest.starts_with([' ', '"']));
+        let height =
+            |bar: &str| bar.split("height=\"").nth(1)?.split('"').next()?.parse::<f64>().ok();
+        let heights: Vec<_> = bars.filter_map(height).collect();
+        let mean = heights.iter().sum::<f64>() / heights.len() as f64;
+        assert!((1.8..2.4).contains(&mean), "an eighth of 16 pixels is not {mean}");
+    }
 }
 
 #[test]

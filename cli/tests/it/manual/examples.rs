@@ -156,6 +156,7 @@ fn the_pages_on_each_command() {
         "recording",
         "analyzing",
         "reports",
+        "stats",
         "profiles",
         "emulation",
         "replay",

@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use cltape_format::{Call, CallId};
 use cltape_model::text::{Count, Size};
 use cltape_model::{Allocation, Command, Effect};
-use opencl_sys::{CL_MEM_COPY_HOST_PTR, CL_MEM_USE_HOST_PTR};
+use opencl_sys::{CL_DEVICE_TYPE_CPU, CL_MEM_COPY_HOST_PTR, CL_MEM_USE_HOST_PTR};
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::{Conclusion, Kind, Tally};
@@ -20,9 +20,9 @@ const KIND: Kind = Kind {
     help: "Create the memory before the loop, and use it again.",
 };
 const SIZES_KEPT: usize = 4096;
-/// Drivers put off an allocation until its first use, where no call shows its time. A release that
-/// is slow gives pages back, and getting them takes up to this many times as long.
-const FIRST_USE_BY_RELEASE: f64 = 4.0;
+/// Drivers put off an allocation until its first use, where no call shows its time. It is taken to
+/// last as long as the release, or on a CPU, where each page faults, up to this many times as long.
+const PAGE_FAULTS_BY_RELEASE: f64 = 8.0;
 
 #[derive(Default)]
 pub(super) struct RepeatedAllocations {
@@ -39,6 +39,7 @@ pub(super) struct RepeatedAllocations {
     bytes: u64,
     releases: f64,
     first_uses: f64,
+    is_on_cpu: bool,
 }
 
 impl RepeatedAllocations {
@@ -47,7 +48,12 @@ impl RepeatedAllocations {
         for effect in step.effects {
             match effect {
                 Effect::Requested(allocation) if allocation.is_granted() => {
-                    if let Some(size) = own_size(allocation).filter(|&size| self.reuse(process, size)) {
+                    if let Some(size) =
+                        own_size(allocation).filter(|&size| self.reuse(process, size))
+                    {
+                        let mut devices =
+                            allocation.devices.iter().flat_map(|&id| step.process.device(id));
+                        self.is_on_cpu = devices.all(|it| it.info.is_of_type(CL_DEVICE_TYPE_CPU));
                         self.repeats.insert(call.number);
                         self.unused.insert(call.number);
                         // An upload would take the place of this copy.
@@ -89,21 +95,31 @@ impl RepeatedAllocations {
 
     pub fn finish(&mut self, command: &Tracked) {
         if command.marks.uses_fresh_memory && !command.is_first {
-            let copying = if command.is_transfer() { command.size as f64 * USUAL_RATE } else { 0.0 };
-            self.first_uses += (command.in_call + command.waited + command.guessed - copying).max(0.0);
+            let copying =
+                if command.is_transfer() { command.size as f64 * USUAL_RATE } else { 0.0 };
+            self.first_uses +=
+                (command.in_call + command.waited + command.guessed - copying).max(0.0);
         }
     }
 
     pub fn conclude(&self, run: &Conclusion) -> Option<Advice> {
-        let first_uses = self.first_uses.min(self.releases * FIRST_USE_BY_RELEASE);
-        let tally = Tally { time: self.tally.time + self.releases + first_uses, ..self.tally.clone() };
-        let (count, mean) = (Count(tally.count, "allocation"), Size(self.bytes / tally.count.max(1)));
-        run.advise(&KIND, &tally, format!("{count} of {mean} on average replace memory that was released"))
+        let factor = if self.is_on_cpu { PAGE_FAULTS_BY_RELEASE } else { 1.0 };
+        let first_uses = self.first_uses.min(self.releases * factor);
+        let tally =
+            Tally { time: self.tally.time + self.releases + first_uses, ..self.tally.clone() };
+        let (count, mean) =
+            (Count(tally.count, "allocation"), Size(self.bytes / tally.count.max(1)));
+        run.advise(
+            &KIND,
+            &tally,
+            format!("{count} of {mean} on average replace memory that was released"),
+        )
     }
 
     /// Takes a released allocation that is large enough, and at most twice as large.
     fn reuse(&mut self, process: u32, size: u64) -> bool {
-        let mut fitting = self.released.range_mut((process, size)..=(process, size.saturating_mul(2)));
+        let mut fitting =
+            self.released.range_mut((process, size)..=(process, size.saturating_mul(2)));
         let Some((&key, count)) = fitting.next() else { return false };
         *count -= 1;
         if *count == 0 {

@@ -75,7 +75,11 @@ impl RepeatedBuilds {
 
     pub fn conclude(&self, run: &Conclusion) -> Option<Advice> {
         let builds = Count(self.tally.count, "build");
-        run.advise(&KIND, &self.tally, format!("{builds} of code that was built before, with the same options"))
+        run.advise(
+            &KIND,
+            &self.tally,
+            format!("{builds} of code that was built before, with the same options"),
+        )
     }
 }
 

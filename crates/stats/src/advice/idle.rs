@@ -65,8 +65,11 @@ impl IdleDevice {
         }
         let pause = std::mem::take(&mut self.pause);
         if pause >= LEAST_PAUSE {
-            let (waited, may_compile) = (std::mem::take(&mut self.waited), std::mem::take(&mut self.may_compile));
-            if let Some(wait) = self.last_wait.take().filter(|_| waited >= LEAST_PAUSE && !may_compile) {
+            let (waited, may_compile) =
+                (std::mem::take(&mut self.waited), std::mem::take(&mut self.may_compile));
+            if let Some(wait) =
+                self.last_wait.take().filter(|_| waited >= LEAST_PAUSE && !may_compile)
+            {
                 self.tally.add(wait, pause.min(waited));
                 self.pauses += pause;
             }
@@ -94,7 +97,8 @@ impl IdleDevice {
 
     pub fn conclude(&self, run: &Conclusion) -> Option<Advice> {
         let (idle, waits) = (Nanos(self.pauses as u64), Count(self.tally.count, "wait"));
-        let what = format!("the device has no kernel for {idle} while the host works after {waits}");
+        let what =
+            format!("the device has no kernel for {idle} while the host works after {waits}");
         run.advise(&KIND, &self.tally, what)
     }
 }

@@ -32,6 +32,8 @@ const NARROW: Kind = Kind {
 
 /// A launch that is over within this time consists mostly of overhead.
 const SHORT_RUN: f64 = 50.0 * MICROSECOND;
+/// One that lasts this long has work to divide.
+const LONG_RUN: f64 = 500.0 * MICROSECOND;
 /// One work-group can hold that many on most devices.
 const FEW_ITEMS: u64 = 1024;
 /// What a wait adds to a launch on any driver.
@@ -41,7 +43,7 @@ const LEAST_LATENCY: f64 = 10.0 * MICROSECOND;
 pub(super) struct Launches {
     threads: FxHashMap<u32, Latest>,
     compute_units: FxHashMap<DeviceId, u64>,
-    /// For each kernel, its quickest wait, and the work-items of that launch.
+    /// For each kernel, its shortest duration, and the work-items of that launch.
     quickest: FxHashMap<u32, (f64, u64)>,
     waits: Tally,
     short: KernelTally,
@@ -71,14 +73,21 @@ impl Launches {
         }
     }
 
-    pub fn submit(&mut self, step: &Step, command: &Command, new: &mut Tracked, earlier: &mut Commands) {
+    pub fn submit(
+        &mut self,
+        step: &Step,
+        command: &Command,
+        new: &mut Tracked,
+        earlier: &mut Commands,
+    ) {
         let kernel = match (new.subject, command.work) {
             (Subject::Kernel(row), Work::Launch) => Some(row),
             (Subject::Other, _) => return,
             _ => None,
         };
         let latest = self.threads.entry(step.event.lane).or_default();
-        let Latest { kernel: previous, lone_wait } = std::mem::replace(latest, Latest { kernel, lone_wait: None });
+        let Latest { kernel: previous, lone_wait } =
+            std::mem::replace(latest, Latest { kernel, lone_wait: None });
         let (Some(_), [launch]) = (kernel, &command.launches[..]) else { return };
         if let Some((awaited, site)) = lone_wait.filter(|_| command.in_order)
             && let Some(awaited) = earlier.find(awaited)
@@ -98,7 +107,8 @@ impl Launches {
     }
 
     pub fn wait(&mut self, step: &Step, call: &Call) {
-        let awaited = step.completed().filter(|it| !matches!(it.work, Work::Marker | Work::Barrier));
+        let awaited =
+            step.completed().filter(|it| !matches!(it.work, Work::Marker | Work::Barrier));
         if matches!(call.action(), Action::Finish | Action::Wait)
             && let Ok(launch) = awaited.exactly_one()
             // The host can read such memory without a call.
@@ -111,41 +121,42 @@ impl Launches {
 
     pub fn finish(&mut self, launch: &Tracked) {
         let Subject::Kernel(row) = launch.subject else { return };
-        let is_timed = launch.ran.is_some();
-        if let Some(wait) = launch.marks.needless_wait.filter(|_| !launch.is_first) {
-            let latency = if is_timed { launch.latency } else { self.guess_latency(row, launch) };
-            self.waits.add(wait, latency);
-        }
         let waited = if launch.shares_compilation { 0.0 } else { launch.waited };
-        let duration = launch.duration().map_or(launch.waited, |duration| duration as f64);
-        if duration < SHORT_RUN || (launch.shares_compilation && launch.waited < SHORT_RUN) {
-            if launch.marks.follows_same_kernel && !launch.is_first {
-                self.short.add(row, launch, launch.cost() - launch.waited - launch.guessed + waited);
-            }
-        } else if launch.marks.unused_units >= 0.5 && launch.duration().is_some() && duration >= MILLISECOND {
+        let duration = launch.duration().map(|duration| duration as f64);
+        // One slow launch among quick ones was held up by something else.
+        let quickest = duration.map(|duration| self.quickest(row, launch.size, duration));
+        let is_short =
+            quickest.unwrap_or(launch.in_call + launch.waited + launch.guessed) < SHORT_RUN;
+        if let Some(wait) = launch.marks.needless_wait.filter(|_| !launch.is_first) {
+            let overhead = launch.in_call + waited - LEAST_LATENCY / 2.0;
+            let gain = match launch.ran.and(duration) {
+                Some(running) => launch.latency.max(overhead - running),
+                None if is_short => overhead.clamp(0.0, MILLISECOND),
+                None => LEAST_LATENCY,
+            };
+            self.waits.add(wait, gain);
+        }
+        if is_short && launch.marks.follows_same_kernel && !launch.is_first {
+            self.short.add(row, launch, (launch.in_call + waited).min(MILLISECOND));
+        } else if launch.marks.unused_units >= 0.5 && quickest >= Some(LONG_RUN) {
             let running = (waited - launch.latency).max(0.0);
             self.narrow.add(row, launch, running * f64::from(launch.marks.unused_units));
         }
     }
 
-    /// Without the device's times, only a kernel that has been very quick shows that a wait is
-    /// mostly overhead.
-    fn guess_latency(&mut self, row: u32, launch: &Tracked) -> f64 {
-        let (quickest, items) = self.quickest.entry(row).or_insert((f64::MAX, 0));
-        if launch.waited < *quickest || launch.size != *items {
-            (*quickest, *items) = (launch.waited, launch.size);
-        }
-        match *quickest < SHORT_RUN {
-            true => (launch.waited - *quickest / 2.0).min(10.0 * SHORT_RUN),
-            false => LEAST_LATENCY,
-        }
+    /// The shortest duration of a kernel since its number of work-items last changed.
+    fn quickest(&mut self, row: u32, items: u64, duration: f64) -> f64 {
+        let known = self.quickest.entry(row).or_insert((duration, items));
+        *known = (if known.1 == items { duration.min(known.0) } else { duration }, items);
+        known.0
     }
 
     pub fn conclude(&self, run: &Conclusion) -> [Option<Advice>; 3] {
         let waits = Count(self.waits.count, "wait");
         let waits = format!("{waits} after a launch whose results the host does not read");
         let short = format!("{} with little work each", self.short.describe(run));
-        let narrow = format!("{} with too few work-groups to fill the device", self.narrow.describe(run));
+        let narrow =
+            format!("{} with too few work-groups to fill the device", self.narrow.describe(run));
         [
             run.advise(&WAITS, &self.waits, waits),
             run.advise(&SHORT, &self.short.tally, short),

@@ -25,6 +25,7 @@ use crate::durations::MILLISECOND;
 use crate::kernels::Kernels;
 use crate::lines::{Lines, Site};
 use crate::polls::PollLoop;
+use crate::report::without_templates;
 use crate::{Advice, Nanos};
 
 /// Less is not worth a reader's time, however short the run.
@@ -99,10 +100,11 @@ impl Conclusion<'_> {
         let (lines, call) = (tally.lines.named(self.callers), tally.first_call?);
         let seconds = Nanos(tally.time as u64).min(self.seconds);
         let notable = lines.iter().filter(|line| line.seconds.0 >= lines[0].seconds.0 / 4);
-        let place = match notable.map(|line| &line.host).join(" and ") {
-            hosts if hosts.is_empty() => format!("from call {call} on"),
-            hosts => hosts,
-        };
+        let place =
+            match notable.map(|line| without_templates(&line.host.to_string())).join(" and ") {
+                hosts if hosts.is_empty() => format!("from call {call} on"),
+                hosts => hosts,
+            };
         let percent = seconds.percent_of(self.seconds);
         let message = format!("{what}, {place}: about {seconds} at stake, {percent} of the run");
         let Kind { rule, help, .. } = *kind;
@@ -147,7 +149,13 @@ impl Advisor {
     }
 
     /// `earlier` has the commands before it.
-    pub fn submit(&mut self, step: &Step, command: &Command, new: &mut Tracked, earlier: &mut Commands) {
+    pub fn submit(
+        &mut self,
+        step: &Step,
+        command: &Command,
+        new: &mut Tracked,
+        earlier: &mut Commands,
+    ) {
         self.lacks_data |= step.process.facts.no_data && new.is_transfer();
         new.marks.is_rebuilt = new.is_first && self.builds.is_repeated(command);
         new.marks.uses_fresh_memory = self.allocations.is_first_use(command);
@@ -218,7 +226,8 @@ impl Advisor {
             run.advise(&POLLING, &self.spins, polling),
         ];
         let all = single.into_iter().chain(self.launches.conclude(run));
-        let mut advice: Vec<_> = all.chain(self.uploads.conclude(run, &mut gaps)).flatten().collect();
+        let mut advice: Vec<_> =
+            all.chain(self.uploads.conclude(run, &mut gaps)).flatten().collect();
         advice.sort_by_key(|advice| Reverse(advice.seconds));
         (advice, gaps)
     }

@@ -32,7 +32,8 @@ impl SmallTransfers {
         match command.subject {
             Subject::Kernel(_) => drop(self.since_launch.remove(&step.event.lane)),
             Subject::Transfer(kind) if command.size <= SMALL && kind != TransferKind::Migration => {
-                let (seen, bit) = (self.since_launch.entry(step.event.lane).or_default(), 1 << kind as u8);
+                let (seen, bit) =
+                    (self.since_launch.entry(step.event.lane).or_default(), 1 << kind as u8);
                 command.marks.follows_small_transfer = *seen & bit != 0;
                 *seen |= bit;
             }

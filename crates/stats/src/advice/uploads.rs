@@ -126,7 +126,13 @@ impl RepeatedUploads {
         }
     }
 
-    pub fn submit(&mut self, step: &Step, command: &Command, new: &mut Tracked, earlier: &mut Commands) {
+    pub fn submit(
+        &mut self,
+        step: &Step,
+        command: &Command,
+        new: &mut Tracked,
+        earlier: &mut Commands,
+    ) {
         if step.process.facts.no_data {
             return;
         }
@@ -148,7 +154,10 @@ impl RepeatedUploads {
                         download.marks.repeat = new.marks.repeat;
                     }
                 }
-                self.put(allocation, Piece { layout: target.layout, digest, since, download: None });
+                self.put(
+                    allocation,
+                    Piece { layout: target.layout, digest, since, download: None },
+                );
             }
             (Subject::Transfer(TransferKind::Download), [source, host]) if is_in_turn => {
                 let Some(allocation) = source.allocation() else { return };
@@ -206,7 +215,8 @@ impl RepeatedUploads {
             let (mut tally, mut bytes) = (Tally::default(), 0_u64);
             let (mut doubtful, mut doubts) = (0.0, Vec::new());
             for group in groups.take(GROUPS_LOOKED_INTO) {
-                let verdicts: Vec<_> = group.between.iter().map(|it| (it, it.writes(run))).collect();
+                let verdicts: Vec<_> =
+                    group.between.iter().map(|it| (it, it.writes(run))).collect();
                 if verdicts.iter().all(|&(_, writes)| writes == Some(false)) {
                     tally.merge(&group.tally);
                     bytes = bytes.saturating_add(group.bytes);
@@ -218,10 +228,13 @@ impl RepeatedUploads {
             }
             if run.is_worthwhile(doubtful) {
                 let kernels = list(doubts.into_iter().unique(), 3);
-                gaps.push(format!("whether {kernels} writes a buffer that then gets the same bytes again"));
+                gaps.push(format!(
+                    "whether {kernels} writes a buffer that then gets the same bytes again"
+                ));
             }
             let uploads = format!("{} ({})", Count(tally.count, "upload"), Size(bytes));
-            let what = if is_round_trip { "that were just downloaded" } else { "that were already there" };
+            let what =
+                if is_round_trip { "that were just downloaded" } else { "that were already there" };
             run.advise(kind, &tally, format!("{uploads} of bytes {what}"))
         })
     }
@@ -244,7 +257,8 @@ impl RepeatedUploads {
             let download = self.downloads.get(&digest).filter(|it| it.reach == reach)?;
             let is_telling = download.address == host.layout.extent().start
                 || target.layout.bytes() >= TELLING_BYTES;
-            at(download.allocation, download.start).filter(|(_, it)| is_telling && it.download.is_some())
+            at(download.allocation, download.start)
+                .filter(|(_, it)| is_telling && it.download.is_some())
         };
         // What was just read is the better explanation, since that read may be needless too.
         let in_place = in_place.filter(|(_, piece)| piece.layout == target.layout);
@@ -286,7 +300,9 @@ impl RepeatedUploads {
             };
             // Nothing says when a launch runs that a user event holds back.
             let number = if is_in_turn { command.call.number } else { u64::MAX };
-            if let Some((_, latest)) = contents.users.iter_mut().find(|it| it.0.is(&launch.kernel, index)) {
+            if let Some((_, latest)) =
+                contents.users.iter_mut().find(|it| it.0.is(&launch.kernel, index))
+            {
                 *latest = number.max(*latest);
                 continue;
             }
@@ -325,14 +341,17 @@ impl User {
     }
 
     fn is(&self, kernel: &Kernel, index: u64) -> bool {
-        self.index == index && build_of(&self.kernel) == build_of(kernel) && self.kernel.name == kernel.name
+        self.index == index
+            && build_of(&self.kernel) == build_of(kernel)
+            && self.kernel.name == kernel.name
     }
 
     /// The source has the last word, since a kernel can break its promise. `None` where nothing
     /// tells.
     fn writes(&self, run: &Conclusion) -> Option<bool> {
         let device = self.device.as_ref();
-        let footprint = device.and_then(|it| run.sources.footprint(run.trace, &self.kernel, it).ok());
+        let footprint =
+            device.and_then(|it| run.sources.footprint(run.trace, &self.kernel, it).ok());
         match footprint.and_then(|found| found.usages.get(self.index as usize).copied()) {
             Some(usage) if usage.writes => Some(true),
             Some(usage) if usage.is_const || !usage.is_open => Some(false),
