@@ -1,4 +1,4 @@
-//! What each queue did, and when each process built or waited.
+//! What each queue did, and when each process built, waited or made a slow call.
 
 use std::collections::BTreeMap;
 
@@ -15,6 +15,8 @@ const CAPACITY: usize = 4096;
 /// Tracks that turn up after so many share [`Track::Others`].
 const TRACKS: usize = 48;
 const NAME_LENGTH: usize = 120;
+/// Any call that takes so many nanoseconds gets a bar.
+const SLOW_CALL: u64 = 10_000_000;
 
 #[derive(Debug, Default)]
 pub(crate) struct Timeline {
@@ -72,12 +74,13 @@ pub(crate) struct Bar {
 impl Timeline {
     pub fn observe(&mut self, step: &TraceStep, offset: u64) {
         let Some(call) = step.entered() else { return };
+        let Outcome::Returned { time, .. } = call.outcome else { return };
         let activity = match call.action() {
             action if action.runs_compiler() => BarActivity::Build,
             _ if is_wait(call) => BarActivity::Wait,
+            _ if time.saturating_sub(call.entered()) >= SLOW_CALL => BarActivity::Other,
             _ => return,
         };
-        let Outcome::Returned { time, .. } = call.outcome else { return };
         let times = [call.entered(), time].map(|time| time.saturating_add(offset));
         let bar = Bar::new(times, activity, call.number, call.function.name());
         self.add(Track::Own(step.id, TimelineActor::Host), bar);

@@ -48,7 +48,7 @@ fn row(page: Page, buffer: &BufferRecord) -> Markup {
     let devices: Vec<_> = buffer.pools.iter().map(|&pool| page.device(pool)).collect();
     html! {
         tr {
-            td {
+            td .name {
                 @if let Some(name) = &buffer.name { code { (name) } " " }
                 span .faint[buffer.name.is_some()] {
                     @if let Some(first) = &buffer.first_use {

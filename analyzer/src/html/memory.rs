@@ -43,11 +43,12 @@ pub(super) fn section(page: Page) -> Markup {
     let unmarked = history.failure_count - history.failures.len() as u64;
     html! {
         p .lead {
-            "Estimated memory use. Spikes are refused allocations. "
+            "Estimated memory use. "
+            @if history.failure_count > 0 { "A refused allocation shows as a spike. " }
             @match measured {
                 None => { "Against a profile, nothing is measured." }
                 Some(measured) if measured.is_empty() => { "Real use was not measured." }
-                Some(_) => { "Dotted lines are measured." }
+                Some(_) => {}
             }
             @if page.report.are_calls_right() {
                 " The calls are right: they put the data where it is computed on."

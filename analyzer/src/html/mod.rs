@@ -124,7 +124,7 @@ impl<'a> Page<'a> {
                 h1 { (self.title()) }
                 (self.ending())
                 p .verdict .(verdict.as_deref().unwrap_or(otherwise)) {
-                    (words::capitalized(&report.summary))
+                    (words::prose(&words::capitalized(&report.summary)))
                 }
                 ul .meta {
                     @for trace in &report.traces { li { code { (trace.path) } } }
@@ -198,7 +198,7 @@ impl<'a> Page<'a> {
     fn call(self, site: &Site) -> Markup {
         html! {
             a .call href="#memory" data-time=(self.history.time_of(site)) {
-                (place(self.report, site))
+                (words::prose(&place(self.report, site)))
             }
         }
     }

@@ -111,7 +111,7 @@ fn row(name: &str, count: u64, times: &Times, more: &Markup) -> Markup {
                 (number_cell((times.timed > 0).then_some(time.0), Nanos))
             }
             (more)
-            td .faint { (times.place()) }
+            td .faint { @if times.lines.is_empty() { "–" } @else { (times.place()) } }
         }
     }
 }

@@ -138,17 +138,16 @@ fn the_page_has_the_scripts_name_and_one_figure_for_its_peak() {
 #[test]
 fn a_rule_that_was_not_checked_has_not_found_nothing() {
     let bench = Bench::on(&[]);
-    let mut program = Program::start(&bench, "t", &[Card::NVIDIA]);
-    let kernel = program.kernel("k", 0);
-    program.launch(kernel, &[], 0);
+    let program = Program::start(&bench, "t", &[Card::NVIDIA]);
+    program.child(&[Card::NVIDIA]).end(End::default());
     program.end(End { signal: Some(11), ..End::default() });
     let report = Report::of(&bench, "t").0;
     let page =
-        bench.run("cltape analyze t --format html").prints("It was killed by SIGSEGV").stdout;
+        bench.run("cltape analyze t --format html").prints("Process 1 was killed by SIGSEGV").stdout;
     let silent = page.split("found nothing").nth(1).unwrap().split("</details>").next().unwrap();
     let (gaps, findings) =
         (column(&report["not_checked"], "rule"), column(&report["findings"], "rule"));
-    assert!(!gaps.is_empty() && silent.contains(">leak<"));
+    assert!(!gaps.is_empty() && silent.contains(">leak<"), "{report:#}");
     for rule in gaps.iter().chain(&findings) {
         assert!(!silent.contains(rule.as_str().unwrap()), "{rule} in {silent}");
     }

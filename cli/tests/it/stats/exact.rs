@@ -23,7 +23,7 @@ fn job(bench: &Bench, trace: &str, is_timed: bool, read_seconds: u64) {
     let kernel = script.kernel("step");
     for delay in [3 * SECOND, 0, 0, 0, 0] {
         let launch = script.launch(kernel);
-        let read = script.read(1 << 30, delay + (2 + read_seconds) * SECOND);
+        let read = script.read(4 << 30, delay + (2 + read_seconds) * SECOND);
         if is_timed {
             let turn = delay + 2 * SECOND;
             script.time(launch, delay, turn);
@@ -47,7 +47,7 @@ fn the_wall_time_is_split_and_a_compiling_launch_stands_apart() {
     assert_eq!(stats["functions"][0]["function"], "clGetProgramInfo");
     assert_eq!(stats["not_known"], json!([]));
     let text =
-        bench.run("cltape stats t").expect(0).prints("mostly clGetProgramInfo").prints(" 1 GiB/s");
+        bench.run("cltape stats t").expect(0).prints("mostly clGetProgramInfo").prints(" 4 GiB/s");
     assert!(text.stdout.lines().count() < 40);
 }
 
@@ -125,6 +125,29 @@ fn overlapping_gains_only_the_shorter_of_the_two_turns() {
             script.launch(kernel);
             script.wait(device * SECOND);
             script.now += host * SECOND;
+        }
+        script.end();
+        let advice = named(&stats(&bench, "t")["advice"], "rule", "idle-device");
+        assert_eq!(advice["seconds"].as_f64().map(f64::round), gain);
+    }
+}
+
+#[test]
+fn devices_that_take_turns_are_idle() {
+    let bench = Bench::on(&[]);
+    for (waits_between, gain) in [(true, Some(270.0)), (false, None)] {
+        let mut script = Script::start(&bench, "t");
+        let (kernel, mut other) = (script.kernel("step"), script.add_device());
+        for _ in 0..10 {
+            script.launch(kernel);
+            if waits_between {
+                script.wait(30 * SECOND);
+            }
+            script.switch(&mut other);
+            script.launch(kernel);
+            script.wait(50 * SECOND);
+            script.switch(&mut other);
+            script.wait(0);
         }
         script.end();
         let advice = named(&stats(&bench, "t")["advice"], "rule", "idle-device");

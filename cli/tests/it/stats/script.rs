@@ -78,6 +78,20 @@ impl Script {
         kernel
     }
 
+    /// Adds a device with a queue. Returns that queue, for [`Self::switch`].
+    pub fn add_device(&mut self) -> ObjectId {
+        self.objects += 1;
+        let (device, info) =
+            (ObjectId(self.objects), DeviceInfo { index: 1, ..Default::default() });
+        self.fact(Fact::Device(facts::Device { device, platform: None, parent: None, info }));
+        self.create(Function::clCreateCommandQueue, &[(Arg::device, Value::Object(device))])
+    }
+
+    /// Goes on with `other`, which becomes the queue that was in use.
+    pub fn switch(&mut self, other: &mut ObjectId) {
+        std::mem::swap(&mut self.queue, other);
+    }
+
     pub fn launch(&mut self, kernel: ObjectId) -> CallId {
         self.call(Function::clEnqueueTask, &[(Arg::kernel, Value::Object(kernel))], 0)
     }

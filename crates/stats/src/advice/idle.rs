@@ -40,7 +40,7 @@ pub(super) struct IdleDevice {
     pauses: f64,
 }
 
-fn is_launch(command: &Command) -> bool {
+pub(super) fn is_launch(command: &Command) -> bool {
     !command.launches.is_empty()
 }
 
@@ -57,6 +57,10 @@ impl IdleDevice {
             self.running += u64::from(is_launch(command) && call.error().is_none());
         }
         self.follow_completions(step);
+    }
+
+    pub fn running(&self) -> u64 {
+        self.running
     }
 
     pub fn submit(&mut self, command: &Tracked) {

@@ -6,6 +6,7 @@ mod builds;
 mod idle;
 mod launches;
 mod small_transfers;
+mod turns;
 mod uploads;
 
 use std::cmp::Reverse;
@@ -132,6 +133,7 @@ pub(crate) struct Advisor {
     launches: launches::Launches,
     allocations: allocations::RepeatedAllocations,
     idle: idle::IdleDevice,
+    turns: turns::DeviceTurns,
     spins: Tally,
     polls: u64,
     lacks_data: bool,
@@ -163,6 +165,7 @@ impl Advisor {
         self.small_transfers.submit(step, new);
         self.launches.submit(step, command, new, earlier);
         self.idle.submit(new);
+        self.turns.submit(step, command, new, self.idle.running());
     }
 
     /// A call returns that does not block.
@@ -176,6 +179,7 @@ impl Advisor {
     pub fn wait(&mut self, step: &Step, call: &Call, share: f64) {
         self.launches.wait(step, call);
         self.idle.wait(step, call, share);
+        self.turns.wait(step, call, share);
     }
 
     pub fn follow_completions(&mut self, step: &Step) {
@@ -223,6 +227,7 @@ impl Advisor {
             self.small_transfers.conclude(run),
             self.allocations.conclude(run),
             self.idle.conclude(run),
+            self.turns.conclude(run),
             run.advise(&POLLING, &self.spins, polling),
         ];
         let all = single.into_iter().chain(self.launches.conclude(run));

@@ -253,15 +253,14 @@ impl RepeatedUploads {
             Some((contents, contents.pieces.get(&start).filter(|it| it.digest == Some(digest))?))
         };
         let in_place = at(target.allocation()?.call.number, target.layout.extent().start);
+        let in_place = in_place.filter(|(_, piece)| piece.layout == target.layout);
         let elsewhere = || {
             let download = self.downloads.get(&digest).filter(|it| it.reach == reach)?;
             let is_telling = download.address == host.layout.extent().start
-                || target.layout.bytes() >= TELLING_BYTES;
-            at(download.allocation, download.start)
-                .filter(|(_, it)| is_telling && it.download.is_some())
+                || (in_place.is_none() && target.layout.bytes() >= TELLING_BYTES);
+            let found = at(download.allocation, download.start);
+            found.filter(|(_, piece)| is_telling && piece.download.is_some())
         };
-        // What was just read is the better explanation, since that read may be needless too.
-        let in_place = in_place.filter(|(_, piece)| piece.layout == target.layout);
         let (contents, piece) = elsewhere().or(in_place)?;
         let between = contents.users.iter().filter(|(_, latest)| *latest > piece.since);
         Some((piece.download, between.map(|(user, _)| Rc::clone(user)).collect()))
