@@ -150,7 +150,7 @@ static void allocation_in_loop(void)
 
 static void small_launch(void)
 {
-    cl_uint items = 10 * MANY, size = is_fixed() ? items : 4;
+    cl_uint items = 20 * MANY, size = is_fixed() ? items : 4;
     cl_kernel kernel = kernel_on("bump_at", new_buffer(items * sizeof(cl_uint)));
     for (cl_uint first = 0; first < items; first += size) {
         SET_ARG(kernel, 1, first);

@@ -54,6 +54,7 @@ impl Step<'_> {
 pub(crate) struct Collector {
     processes: FxHashMap<u32, ProcessState>,
     totals: Totals,
+    was_timed: bool,
 }
 
 #[derive(Default)]
@@ -132,6 +133,7 @@ impl Collector {
             EventKind::Exit(call) => state.exit(step, call, totals),
             EventKind::Fact(fact) => {
                 if let Fact::Timing(timing) = &**fact {
+                    self.was_timed = true;
                     state.time(timing, event.time, totals);
                 }
                 state.note_unawaited(step);
@@ -180,7 +182,7 @@ impl Collector {
             advice,
             not_known: Vec::new(),
         };
-        stats.note_gaps(trace, model);
+        stats.note_gaps(trace, model, self.was_timed);
         stats.not_known.extend(advice_gaps);
         stats
     }

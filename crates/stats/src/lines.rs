@@ -55,11 +55,10 @@ impl Lines {
             // All calls of Python's `ctypes` come through libffi, which tells nothing.
             let host = callers.get(process, stack).filter(|it| !it.module.starts_with("libffi"));
             let Some(host) = host else { continue };
-            match lines.iter_mut().find(|line| line.host.to_string() == host.to_string()) {
+            let new = HostLine { host: host.clone(), call, seconds: Nanos(time as u64) };
+            match lines.iter_mut().find(|line| line.describe() == new.describe()) {
                 Some(line) => line.seconds.0 = line.seconds.0.saturating_add(time as u64),
-                None => {
-                    lines.push(HostLine { host: host.clone(), call, seconds: Nanos(time as u64) })
-                }
+                None => lines.push(new),
             }
         }
         lines.sort_by_key(|line| Reverse(line.seconds));

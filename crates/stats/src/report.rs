@@ -134,14 +134,16 @@ impl Stats {
         !self.devices.is_empty() && self.devices.iter().all(|device| device.timed == 0)
     }
 
-    pub(crate) fn note_gaps(&mut self, trace: &Trace, model: &Model) {
+    /// `was_timed` says that the recorder asked for the device's times.
+    pub(crate) fn note_gaps(&mut self, trace: &Trace, model: &Model, was_timed: bool) {
         let untimed: u64 = self.devices.iter().map(|it| it.commands - it.timed).sum();
         if self.is_estimated() {
-            self.not_known.push(
-                "without `record --timing`, how busy a device was, and how a wait divides among \
-                 several commands and compilation. Kernels and transfers have estimates from waits."
-                    .to_owned(),
-            );
+            let remedy =
+                if was_timed { "The driver gives no times" } else { "Record with --timing" };
+            self.not_known.push(format!(
+                "how busy a device was, and how a wait divides among kernels, transfers and \
+                 compilation. Their times are estimates from waits. {remedy}."
+            ));
         } else if untimed > 0 {
             self.not_known.push(format!(
                 "the times of {}, which the device did not give",
@@ -241,15 +243,23 @@ impl Times {
     /// The dearest host line: `solver.c:41`, with `and others` if there are any.
     pub fn place(&self) -> String {
         let Some(first) = self.lines.first() else { return String::new() };
-        let host = first.host.to_string();
+        let host = first.describe();
         let bare = host.split_once(' ').map_or(&*host, |(_preposition, rest)| rest);
         let others = if self.lines.len() > 1 { " and others" } else { "" };
-        format!("{}{others}", without_templates(bare))
+        format!("{bare}{others}")
+    }
+}
+
+impl HostLine {
+    /// `at solver.c:41`, or `in gemm (libblas.so)`.
+    pub(crate) fn describe(&self) -> String {
+        let function = self.host.function.as_deref().map(without_templates);
+        Caller { function, ..self.host.clone() }.to_string()
     }
 }
 
 /// C++ names can fill several lines.
-pub(crate) fn without_templates(name: &str) -> String {
+fn without_templates(name: &str) -> String {
     let mut depth = 0_usize;
     let outer = name.chars().filter(|&c| {
         let was_outside = depth == 0;

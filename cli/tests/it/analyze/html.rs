@@ -142,8 +142,10 @@ fn a_rule_that_was_not_checked_has_not_found_nothing() {
     program.child(&[Card::NVIDIA]).end(End::default());
     program.end(End { signal: Some(11), ..End::default() });
     let report = Report::of(&bench, "t").0;
-    let page =
-        bench.run("cltape analyze t --format html").prints("Process 1 was killed by SIGSEGV").stdout;
+    let page = bench
+        .run("cltape analyze t --format html")
+        .prints("Process 1 was killed by SIGSEGV")
+        .stdout;
     let silent = page.split("found nothing").nth(1).unwrap().split("</details>").next().unwrap();
     let (gaps, findings) =
         (column(&report["not_checked"], "rule"), column(&report["findings"], "rule"));

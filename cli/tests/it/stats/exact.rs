@@ -61,7 +61,7 @@ fn without_device_times_a_shared_wait_is_not_split() {
         (&stats["kernels"][0]["timed"], &stats["devices"][0]["busy"]),
         (&json!(0), &Value::Null)
     );
-    bench.run("cltape stats t").expect(0).prints("not known: without `record --timing`");
+    bench.run("cltape stats t").expect(0).prints("not known: how busy a device was");
 }
 
 #[test]
@@ -152,6 +152,21 @@ fn devices_that_take_turns_are_idle() {
         script.end();
         let advice = named(&stats(&bench, "t")["advice"], "rule", "idle-device");
         assert_eq!(advice["seconds"].as_f64().map(f64::round), gain);
+    }
+}
+
+#[test]
+fn a_few_small_buffers_are_no_waste_and_many_are() {
+    let bench = Bench::on(&[]);
+    for (buffers, rules) in [(10, json!([])), (200, json!(["small-transfers"]))] {
+        let mut script = Script::start(&bench, "t");
+        let kernel = script.kernel("step");
+        for _ in 0..20 {
+            script.launch(kernel);
+            (0..buffers).for_each(|_| _ = script.read(64, SECOND));
+        }
+        script.end();
+        assert_eq!(json!(column(&stats(&bench, "t")["advice"], "rule")), rules);
     }
 }
 

@@ -26,11 +26,10 @@ use crate::durations::MILLISECOND;
 use crate::kernels::Kernels;
 use crate::lines::{Lines, Site};
 use crate::polls::PollLoop;
-use crate::report::without_templates;
 use crate::{Advice, Nanos};
 
 /// Less is not worth a reader's time, however short the run.
-const LEAST_GAIN: f64 = 10.0 * MILLISECOND;
+const LEAST_GAIN: f64 = 20.0 * MILLISECOND;
 
 /// What the kinds of advice have noted of a command, until its cost is known.
 #[derive(Debug, Default)]
@@ -101,11 +100,10 @@ impl Conclusion<'_> {
         let (lines, call) = (tally.lines.named(self.callers), tally.first_call?);
         let seconds = Nanos(tally.time as u64).min(self.seconds);
         let notable = lines.iter().filter(|line| line.seconds.0 >= lines[0].seconds.0 / 4);
-        let place =
-            match notable.map(|line| without_templates(&line.host.to_string())).join(" and ") {
-                hosts if hosts.is_empty() => format!("from call {call} on"),
-                hosts => hosts,
-            };
+        let place = match notable.map(|line| line.describe()).join(" and ") {
+            hosts if hosts.is_empty() => format!("from call {call} on"),
+            hosts => hosts,
+        };
         let percent = seconds.percent_of(self.seconds);
         let message = format!("{what}, {place}: about {seconds} at stake, {percent} of the run");
         let Kind { rule, help, .. } = *kind;
@@ -162,7 +160,7 @@ impl Advisor {
         new.marks.is_rebuilt = new.is_first && self.builds.is_repeated(command);
         new.marks.uses_fresh_memory = self.allocations.is_first_use(command);
         self.uploads.submit(step, command, new, earlier);
-        self.small_transfers.submit(step, new);
+        self.small_transfers.submit(step, command, new);
         self.launches.submit(step, command, new, earlier);
         self.idle.submit(new);
         self.turns.submit(step, command, new, self.idle.running());

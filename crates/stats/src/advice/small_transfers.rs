@@ -1,5 +1,8 @@
 //! `small-transfers`: small transfers follow each other, where one could carry all their bytes.
 
+use std::collections::BTreeMap;
+
+use cltape_model::Command;
 use cltape_model::text::{Count, Size};
 use rustc_hash::FxHashMap;
 
@@ -17,25 +20,36 @@ const KIND: Kind = Kind {
 };
 /// Up to here, a transfer's overhead is more than its bytes take.
 const SMALL: u64 = 16 << 10;
+/// A program may well have this many small buffers, each with a purpose of its own.
+const FEW_BUFFERS: u64 = 32;
 
 #[derive(Default)]
 pub(super) struct SmallTransfers {
-    /// For each thread, a bit for each kind of small transfer since its last launch. Those with a
-    /// launch between them cannot be joined.
-    since_launch: FxHashMap<u32, u8>,
+    /// Each thread's since its last launch. Those with a launch between them cannot be joined.
+    runs: FxHashMap<u32, BTreeMap<TransferKind, Run>>,
     tally: Tally,
     bytes: u64,
 }
 
+#[derive(Default)]
+struct Run {
+    length: u64,
+    /// The memory of the latest, by the call that created it.
+    allocation: Option<u64>,
+}
+
 impl SmallTransfers {
-    pub fn submit(&mut self, step: &Step, command: &mut Tracked) {
-        match command.subject {
-            Subject::Kernel(_) => drop(self.since_launch.remove(&step.event.lane)),
-            Subject::Transfer(kind) if command.size <= SMALL && kind != TransferKind::Migration => {
-                let (seen, bit) =
-                    (self.since_launch.entry(step.event.lane).or_default(), 1 << kind as u8);
-                command.marks.follows_small_transfer = *seen & bit != 0;
-                *seen |= bit;
+    pub fn submit(&mut self, step: &Step, command: &Command, new: &mut Tracked) {
+        match new.subject {
+            Subject::Kernel(_) => drop(self.runs.remove(&step.event.lane)),
+            Subject::Transfer(kind)
+                if (1..=SMALL).contains(&new.size) && kind != TransferKind::Migration =>
+            {
+                let run = self.runs.entry(step.event.lane).or_default().entry(kind).or_default();
+                let allocation = command.allocations().last().map(|(it, _)| it.call.number);
+                new.marks.follows_small_transfer =
+                    run.allocation == allocation || run.length >= FEW_BUFFERS;
+                *run = Run { length: run.length + 1, allocation };
             }
             _ => {}
         }
