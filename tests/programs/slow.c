@@ -161,7 +161,7 @@ static void small_launch(void)
 // The advice is `small-launch` too.
 static void one_group(void)
 {
-    size_t groups = is_fixed() ? compute_units() : 1;
+    size_t groups = is_fixed() ? 16 * compute_units() : 1;
     cl_kernel kernel = spinner(20000000 / groups);
     for (int round = 0; round < 10; round++) {
         launch_groups(kernel, groups, 1, NULL);

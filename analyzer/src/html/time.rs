@@ -7,6 +7,7 @@ use maud::{Markup, html};
 use super::Page;
 use super::chart::rounded;
 use super::words::{capitalized, number_cell, prose, table};
+use crate::Severity;
 
 const ROWS: usize = 6;
 
@@ -17,7 +18,11 @@ pub(super) fn section(page: Page) -> Markup {
             @if all.len() > 1 { h3 .trace { code { (stats.trace) } } }
             (split(stats))
             @for advice in &stats.advice { (article(advice)) }
-            (tables(stats))
+            // They would push the chart of a finding far down.
+            details .tables open[page.report.worst() < Some(Severity::Warning)] {
+                summary { "Functions, kernels and transfers" }
+                (tables(stats))
+            }
             @for gap in &stats.not_known { p .folded { "Not known: " (prose(gap)) } }
         }
     }

@@ -139,7 +139,7 @@ impl Stats {
         let untimed: u64 = self.devices.iter().map(|it| it.commands - it.timed).sum();
         if self.is_estimated() {
             let remedy =
-                if was_timed { "The driver gives no times" } else { "Record with --timing" };
+                if was_timed { "The driver gives no times" } else { "Record with `--timing`" };
             self.not_known.push(format!(
                 "how busy a device was, and how a wait divides among kernels, transfers and \
                  compilation. Their times are estimates from waits. {remedy}."

@@ -27,7 +27,7 @@ const SHORT: Kind = Kind {
 const NARROW: Kind = Kind {
     rule: "small-launch",
     least_count: 1,
-    help: "Divide the work among at least as many work-groups as the device has compute units.",
+    help: "Divide the work among several times as many work-groups as the device has compute units.",
 };
 
 /// A launch that is over within this time consists mostly of overhead.
