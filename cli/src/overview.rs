@@ -8,7 +8,7 @@ use clap::builder::StyledStr;
 pub const TASKS: [(&str, &[&str]); 6] = [
     ("Record a program", &["check", "record"]),
     ("Find the cause", &["analyze", "sanitize", "explain"]),
-    ("Look at a run", &["show", "info", "dump"]),
+    ("Look at a run", &["stats", "show", "info", "dump"]),
     ("Run it again, or try a fix", &["replay", "diff", "sources"]),
     ("Make a test case, and send it", &["cut", "reduce", "redact", "export", "pack"]),
     ("This machine", &["doctor", "devices", "probe", "shim-path", "completions"]),
