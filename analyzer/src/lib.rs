@@ -74,16 +74,18 @@ pub fn analyze(
     sources: &Inspector,
     history: Option<&mut RunHistory>,
 ) -> Result<AnalysisReport, NoCalls> {
-    analyze_with_cards(traces, options, &[], sources, history)
+    analyze_with_cards(traces, options, &[], sources, history, &|_| ())
 }
 
-/// The same pass also finds how the run fits each of the `cards`.
+/// The same pass also finds how the run fits each of the `cards`. `progress` gets the percent of
+/// that pass which is done.
 pub fn analyze_with_cards(
     traces: &[Trace],
     options: &AnalysisOptions,
     cards: &[Profile],
     sources: &Inspector,
     mut history: Option<&mut RunHistory>,
+    progress: &dyn Fn(u64),
 ) -> Result<AnalysisReport, NoCalls> {
     let traces = run::distinct(traces);
     let measured: Vec<_> = traces.iter().map(|&it| (it, Rc::new(Measured::of(it)))).collect();
@@ -93,7 +95,7 @@ pub fn analyze_with_cards(
     let mut own = start(options.profile, if options.skips_calls { |_| false } else { |_| true });
     let mut others: Vec<_> =
         cards.iter().map(|card| start(Some(card), rules::depends_on_device)).collect();
-    run::merge(&traces, |trace, event| {
+    run::merge(&traces, progress, |trace, event| {
         own.advance(trace, event, history.as_deref_mut());
         others.iter_mut().for_each(|other| other.advance(trace, event, None));
     });

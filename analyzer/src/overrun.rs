@@ -8,7 +8,6 @@ use cltape_model::residency::ProcessId;
 use cltape_model::text::{Count, Grouped};
 use cltape_model::{Command, Device, InFlight, KernelLaunches, Launch, Objects};
 use itertools::Itertools;
-use opencl_sys::{CL_DEVICE_TYPE_CPU, CL_DEVICE_TYPE_GPU};
 use rustc_hash::FxHashMap;
 
 use crate::run::TraceStep;
@@ -33,9 +32,7 @@ struct CpuKernel {
 
 impl Overruns {
     pub fn add(&mut self, id: ProcessId, command: &Rc<Command>, on: &Device, objects: &Objects) {
-        // Oclgrind claims every type, and checks every access.
-        let is = |kind| on.recorded().info.is_of_type(kind);
-        if command.launches.is_empty() || !is(CL_DEVICE_TYPE_CPU) || is(CL_DEVICE_TYPE_GPU) {
+        if command.launches.is_empty() || !on.recorded().runs_in_process {
             return;
         }
         let kernels = self.0.entry(id).or_default();

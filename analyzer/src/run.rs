@@ -4,10 +4,10 @@ use std::cell::Cell;
 use std::cmp::Reverse;
 use std::collections::BinaryHeap;
 use std::rc::Rc;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use cltape_format::facts::End;
-use cltape_format::read::{Event, EventKind, Trace};
+use cltape_format::read::{Event, EventKind, Events, Trace};
 use cltape_format::record::Fact;
 use cltape_format::{Call, ObjectId};
 use cltape_model::measured::{CardUse, Measured, Series};
@@ -20,6 +20,10 @@ use crate::against::Questions;
 use crate::handles::kernel_of;
 use crate::overrun::Overruns;
 use crate::{Rule, Site};
+
+const PROGRESS_INTERVAL: Duration = Duration::from_millis(100);
+/// Reading the clock takes as long as a simple event.
+const EVENTS_PER_CLOCK: u64 = 64;
 
 pub(crate) struct MergedRun<'a> {
     pub recordings: Vec<TraceState<'a>>,
@@ -197,11 +201,18 @@ pub(crate) fn distinct(traces: &[Trace]) -> Vec<&Trace> {
     kept
 }
 
-/// Visits the events of all traces in order of time, each with its trace's index.
-pub(crate) fn merge(traces: &[&Trace], mut visit: impl FnMut(usize, &Event)) {
+/// Visits the events of all traces in order of time, each with its trace's index. `progress` is
+/// told now and then how many percent of them have been visited.
+pub(crate) fn merge(
+    traces: &[&Trace],
+    progress: &dyn Fn(u64),
+    mut visit: impl FnMut(usize, &Event),
+) {
     let key =
         |index: usize, event: &Event| (traces[index].started().saturating_add(event.time), index);
     let mut streams: Vec<_> = traces.iter().map(|trace| trace.events()).collect();
+    let left = |streams: &[Events<'_>]| streams.iter().map(Events::bytes_left).sum::<u64>();
+    let (all, mut visited, mut told) = (left(&streams).max(1), 0_u64, Instant::now());
     let mut heads: Vec<_> = streams.iter_mut().map(Iterator::next).collect();
     let firsts = heads.iter().enumerate();
     let mut order: BinaryHeap<_> =
@@ -215,8 +226,14 @@ pub(crate) fn merge(traces: &[&Trace], mut visit: impl FnMut(usize, &Event)) {
             }
             visit(index, event);
             *head = streams[index].next();
+            visited += 1;
+            if visited.is_multiple_of(EVENTS_PER_CLOCK) && told.elapsed() >= PROGRESS_INTERVAL {
+                progress(100 - 100 * left(&streams).min(all) / all);
+                told = Instant::now();
+            }
         }
     }
+    progress(100);
 }
 
 impl<'a> TraceStep<'a> {

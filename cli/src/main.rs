@@ -1,5 +1,6 @@
 //! The `cltape` command.
 
+mod analysis_progress;
 mod commands;
 mod doctor;
 mod dump;

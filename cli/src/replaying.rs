@@ -185,10 +185,16 @@ impl ReduceObserver for Progress {
 
 impl Progress {
     /// It may be called at any rate.
-    fn show(&self, line: impl Display) {
+    pub fn show(&self, line: impl Display) {
         if !self.bar.is_hidden() && self.bar.elapsed() >= Duration::from_secs(1) {
             self.bar.set_message(format!("cltape: {line}"));
         }
+    }
+
+    /// Lets another thread take the line away for good.
+    pub fn eraser(&self) -> impl FnOnce() + Send + use<> {
+        let bar = self.bar.clone();
+        move || bar.finish_and_clear()
     }
 
     /// Prints a remark above the line.

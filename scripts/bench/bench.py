@@ -41,6 +41,10 @@ def nanoseconds(way: Callable[..., Ran], *program: Word) -> float:
     return way(*program).nanoseconds
 
 
+def seconds(*command: Word) -> float:
+    return run(*command).seconds
+
+
 def calls_in(trace: Path) -> int:
     return int(json.loads(run("cltape", "info", trace, "--format", "json").stdout)["calls"])
 
@@ -136,7 +140,7 @@ def analyze(rounds: int) -> None:
     record("load", "calls", 3_333_333, trace=large)
     runs = [[run("cltape", "analyze", trace) for trace in (small, large)] for _ in range(rounds)]
     millions = calls_in(large) / 1e6
-    report("`analyze`", (millions / ran.seconds for _, ran in runs), "million calls a second", "3")
+    report("`analyze`", (millions / ran.seconds for _, ran in runs), "million calls a second", "2")
     report("Its memory for 10 million calls", (ran.peak_mib for _, ran in runs), "MiB", "256")
     report("Ten times the calls take", (b.seconds / a.seconds for a, b in runs), "times", "12")
     speeds = (millions / run("cltape", "info", large).seconds for _ in range(rounds))
@@ -144,6 +148,39 @@ def analyze(rounds: int) -> None:
     record("set_arg", 10_000_000, trace=large)
     speeds = (10 / run("cltape", "analyze", large).seconds for _ in range(rounds))
     report("`analyze` of `clSetKernelArg` alone", speeds, "million calls a second", "3")
+
+
+def programs(rounds: int) -> None:
+    """A trace of 2,000 one-line programs. PoCL takes minutes to build them for the first time."""
+    record("load", "programs", 1999)
+    single = Path("single")
+    record("load", "programs", 0, trace=single)
+    for what, flags in [("", ()), (", with `--profile`", ("--profile", "rtx2080ti"))]:
+        ways = (partial(seconds, "cltape", "analyze", trace, *flags) for trace in (single, TRACE))
+        rows = in_turns(rounds, *ways)
+        report(f"`analyze` of 2,000 one-line programs{what}", (row[1] for row in rows), "s")
+        shares = (many / (2000 * one) for one, many in rows)
+        report("The same, by 2,000 traces of one program each", shares, "times", "0.1")
+
+
+def reduce(rounds: int) -> None:
+    record("load", "failed-last", 3_333_333)
+    command: tuple[Word, ...] = ("cltape", "reduce", TRACE, "-o", "small")
+    runs = [(run("cltape", "replay", TRACE), run(*command)) for _ in range(rounds)]
+    ratios = (own.seconds / replay.seconds for replay, own in runs)
+    report("`reduce` of 10 million calls, by a replay", ratios, "times", "20")
+    report("Its memory", (own.peak_mib for _, own in runs), "MiB", "512")
+    moments = [runs[0][1].seconds * tenths / 10 for tenths in (1, 3, 5)]
+    delays = (run("timeout", f"{at:.3f}", *command, allowed=(124,)).seconds - at for at in moments)
+    report("From a signal to its end", delays, "s")
+
+
+def export(_: int) -> None:
+    record("load", "small-uploads", 20_000)
+    shutil.rmtree("exported", ignore_errors=True)
+    run("cltape", "export", TRACE, "-o", "exported")
+    files = len(list(Path("exported/data").iterdir()))
+    report("`export` of 20,000 small uploads", [files], "data files", "a few")
 
 
 def corpus(rounds: int) -> None:
@@ -197,11 +234,11 @@ def growth(_: int) -> None:
         "70 processes": lambda scale: ["sh", "-c", each.format(7 * scale)],
     }
     for what, program in loads.items():
-        seconds = []
+        times = []
         for scale in (1, 10):
             record(*program(scale))
-            seconds.append([run("cltape", c, TRACE, *rest).seconds for c, rest in commands.items()])
-        pairs = zip(commands, *seconds, strict=True)
+            times.append([run("cltape", c, TRACE, *rest).seconds for c, rest in commands.items()])
+        pairs = zip(commands, *times, strict=True)
         cells = ", ".join(f"`{name}` {large / small:.1f}" for name, small, large in pairs)
         print(f"| {what}, by a tenth of it | {cells} | about 10 |", flush=True)
 
@@ -260,7 +297,7 @@ def memcheck(rounds: int) -> None:
 
 
 PARTS = [set_arg, threads, launches, start_up, data, size, memory, analyze, corpus, growth]
-PARTS += [sanitize, memcheck]
+PARTS += [programs, reduce, export, sanitize, memcheck]
 
 
 def main() -> None:

@@ -57,6 +57,14 @@ static void launches(void)
     time_each(launch_again);
 }
 
+// A read past the end is the only call that fails.
+static void failed_last(void)
+{
+    calls();
+    EXPECT(clEnqueueReadBuffer(device.queue, buffer, CL_TRUE, BYTES, 4, words, NO_EVENTS) ==
+           CL_INVALID_VALUE);
+}
+
 // Changes every page, so that no part of it has been seen before.
 static void renew(size_t i)
 {
@@ -100,6 +108,42 @@ static void file_data(void)
 {
     EXPECT((file = fopen("yardstick", "w")) && unlink("yardstick") == 0);
     time_each(write_to_file);
+}
+
+// Each differs from all others, and the sizes vary. Every thousandth is read back.
+static void upload_little(size_t i)
+{
+    static struct block contents;
+    size_t size = 64 + i % 3 * 4;
+    fill_noise(&contents, size, i + 1);
+    CHECK(clEnqueueWriteBuffer(device.queue, buffer, CL_TRUE, 0, size, &contents, NO_EVENTS));
+    if (i % 1000 == 0)
+        CHECK(clEnqueueReadBuffer(device.queue, buffer, CL_TRUE, 0, BYTES, words, NO_EVENTS));
+}
+
+static void small_uploads(void)
+{
+    buffer = buffer_of((struct block){0});
+    time_each(upload_little);
+}
+
+// What a framework does that writes a kernel for each operation.
+static void build_and_run(size_t i)
+{
+    char source[100];
+    snprintf(source, sizeof source,
+             "kernel void add(global int *data) { data[get_global_id(0)] += %zu; }", i);
+    cl_kernel kernel = build_kernel(device.context, source, "add");
+    SET_ARG(kernel, 0, buffer);
+    launch(device.queue, kernel, 4);
+    CHECK(clEnqueueReadBuffer(device.queue, buffer, CL_TRUE, 0, 16, words, NO_EVENTS));
+    RELEASE(kernel);
+}
+
+static void programs(void)
+{
+    buffer = buffer_of((struct block){0});
+    time_each(build_and_run);
 }
 
 static void keep_buffer(size_t i)
@@ -152,6 +196,9 @@ int main(int argc, char **argv)
     static const struct scenario scenarios[] = {
         {"calls", calls},
         {"launches", launches},
+        {"failed-last", failed_last},
+        {"programs", programs},
+        {"small-uploads", small_uploads},
         {"new-data", new_data},
         {"same-data", same_data},
         {"file-data", file_data},

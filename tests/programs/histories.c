@@ -218,6 +218,21 @@ static void refused(void)
     meddle(NULL);
 }
 
+// A buffer is released at the start, and named at the end. A command that waits keeps it in the
+// driver.
+static void stale(void)
+{
+    static struct block seen;
+    cl_mem early = buffer_of(noise(3));
+    cl_event gate = new_gate(), read = start_read(new_queue(0), early, &seen, gate);
+    RELEASE(early);
+    count_up(NULL);
+    CHECK(clFinish(device.queue));
+    EXPECT(QUERY(size_t, clGetMemObjectInfo, early, CL_MEM_SIZE) == BYTES);
+    open_gate(gate);
+    await(read);
+}
+
 // The result differs between drivers, after a read-back that is the same on all.
 static void checkpoint(void)
 {
@@ -272,6 +287,7 @@ int main(int argc, char **argv)
         {"images", images},
         {"svm", svm},
         {"refused", refused},
+        {"stale", stale},
         {"checkpoint", checkpoint},
         {"drift", drift},
         {"in-place", in_place},

@@ -4,14 +4,15 @@ use std::env;
 use std::io::{self, IsTerminal};
 use std::path::{Path, PathBuf};
 use std::process::ExitCode;
+use std::rc::Rc;
 
 use anyhow::Context;
 use clap::ValueEnum;
 use cltape_analyzer::{KernelReport, Rule, RunHistory, Severity, Style, TextReport};
 use cltape_format::read::Trace;
 use cltape_model::profile::{self, Profile};
-use cltape_source::Inspector;
 
+use crate::analysis_progress::AnalysisProgress;
 use crate::files::{DraftCleanup, FileKind, NewFile};
 use crate::{FOUND, TROUBLE, output, traces};
 
@@ -149,7 +150,8 @@ pub fn report(
     let (_cleanup, against) = (DraftCleanup::on_interrupt(), &plan.against);
     // The rules read few of the blocks, so nothing else would notice damage there.
     traces.iter().for_each(|trace| _ = trace.check_data());
-    let sources = Inspector::new(&super::compiler()?);
+    let progress = Rc::new(AnalysisProgress::default());
+    let sources = progress.inspector(&super::compiler()?);
     let profile = if let Against::One(profile) = against { Some(&**profile) } else { None };
     let skips_calls = matches!(against, Against::Nothing);
     let analysis =
@@ -157,9 +159,11 @@ pub fn report(
     let (format, mut history) = (options.format(), RunHistory::new(traces));
     let wanted = Some(&mut history).filter(|_| format == Format::Html);
     let cards = if let Against::All = against { profile::built_in() } else { Vec::new() };
-    let mut report =
-        cltape_analyzer::analyze_with_cards(traces, &analysis, &cards, &sources, wanted)
-            .inspect_err(|_| traces.iter().for_each(traces::report_flaws))?;
+    let on_read = |percent| progress.read(percent);
+    let analyzed =
+        cltape_analyzer::analyze_with_cards(traces, &analysis, &cards, &sources, wanted, &on_read);
+    progress.finish();
+    let mut report = analyzed.inspect_err(|_| traces.iter().for_each(traces::report_flaws))?;
     report.name_sites(traces, &sources);
     let is_cut_short = kernels.iter().any(|kernels| kernels.is_cut_short);
     if !kernels.is_empty() {

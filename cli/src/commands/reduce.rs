@@ -1,28 +1,36 @@
 //! `cltape reduce`.
 
 use std::fmt::Write;
+use std::fs::File;
 use std::num::NonZeroU32;
 use std::path::{Path, PathBuf};
 use std::process::ExitCode;
+use std::sync::{Arc, Mutex};
+use std::time::Duration;
+use std::{io, mem, thread};
 
-use anyhow::ensure;
+use anyhow::{Context, ensure};
 use cltape_analyzer::{Finding, KERNEL_RULES, Rule, UnknownRule};
 use cltape_format::notes::Reference;
 use cltape_format::read::Trace;
 use cltape_model::profile::{self, Profile};
 use cltape_model::text::{Count, Printable};
-use cltape_process::interrupt;
 use cltape_record::EmulatedRun;
 use cltape_record::advice::quoted;
 use cltape_replay::reduce::{Goal, ReduceOptions, Reduction, RuleFinding, TraceSize, reduce};
 use cltape_replay::{Error, Options};
 use cltape_source::Inspector;
+use cltape_system::locks::lock;
+use cltape_system::open_private;
 
 use super::sanitize;
 use crate::emulation::Emulate;
-use crate::files::{FileKind, NewFile};
+use crate::files::{DraftCleanup, FileKind, NewFile};
 use crate::replaying::{Progress, Terms};
 use crate::{output, traces};
+
+/// After an interrupt the search gets this long to end its players itself.
+const GRACE: Duration = Duration::from_millis(200);
 
 /// Cut a trace down to the fewest calls that still show its failure, differing result or finding
 ///
@@ -69,7 +77,6 @@ fn parse_keep(text: &str) -> Result<Goal, String> {
 }
 
 pub fn run(args: &Args) -> anyhow::Result<ExitCode> {
-    let _interrupts = interrupt::Deferred::begin();
     let keep = args.keep.unwrap_or(match (&args.profile, &args.good) {
         (Some(_), _) => Goal::Finding,
         (_, Some(_)) => Goal::Mismatch,
@@ -83,6 +90,17 @@ pub fn run(args: &Args) -> anyhow::Result<ExitCode> {
     let profile = args.profile.as_deref().map(profile::read).transpose()?;
     let trace = traces::open(&args.trace)?;
     let new = NewFile::plan(&args.output, FileKind::Trace, &[&args.trace])?;
+    let progress = Progress::default();
+    let result = Arc::new(Mutex::new(PendingResult { new: Some(new), best: None }));
+    let (shared, source, erase) = (Arc::clone(&result), args.trace.clone(), progress.eraser());
+    let _cleanup = DraftCleanup::after(move || {
+        thread::sleep(GRACE);
+        erase();
+        let mut result = lock(&shared);
+        result.write(&source).unwrap_or_else(|error| output::remark(format_args!("{error:#}")));
+        // The search loses its files now, and must not report that.
+        mem::forget(result);
+    });
     let emulation = args.emulate.prepare()?;
     let environment = emulation.as_ref().map_or(Ok(Vec::new()), EmulatedRun::player_environment)?;
     let options =
@@ -99,17 +117,48 @@ pub fn run(args: &Args) -> anyhow::Result<ExitCode> {
         Vec::from_iter(found.into_iter().map(describe))
     };
     let (runs, good) = (args.runs.get(), args.good.as_deref());
-    let request = ReduceOptions { keep, runs, good, analyzer: &analyzer };
-    let reduction = reduce(&trace, new.draft(), &request, &options, &Progress::default());
+    let best_so_far = |best: Option<Reduction>| {
+        lock(&result).best = best.map(|best| (summary(&best, args), best.file));
+    };
+    let request =
+        ReduceOptions { keep, runs, good, analyzer: &analyzer, best_so_far: &best_so_far };
+    let reduction = reduce(&trace, &request, &options, &progress);
+    progress.eraser()();
+    let mut result = lock(&result);
     traces::report_flaws(&trace);
     emulation.into_iter().for_each(EmulatedRun::conclude);
-    if let Err(Error::Interrupted) = reduction {
-        output::remark("interrupted before the trace had shown anything, so nothing was written");
+    let is_complete = reduction.as_ref().is_ok_and(|it| it.cut_short.is_none());
+    match reduction {
+        Ok(last) => result.best = Some((summary(&last, args), last.file)),
+        Err(Error::Interrupted) => {}
+        Err(error) => return Err(error.into()),
     }
-    let reduction = reduction?;
-    new.finish(&args.trace)?;
-    output::print(summary(&reduction, args))?;
-    Ok(if reduction.cut_short.is_some() { crate::TROUBLE.into() } else { ExitCode::SUCCESS })
+    result.write(&args.trace)?;
+    Ok(if is_complete { ExitCode::SUCCESS } else { crate::TROUBLE.into() })
+}
+
+/// What the command leaves. The search writes it when it ends, or else the thread that sees an
+/// interrupt does.
+struct PendingResult {
+    /// `None` once it is written.
+    new: Option<NewFile>,
+    /// The summary, and the trace.
+    best: Option<(String, File)>,
+}
+
+impl PendingResult {
+    fn write(&mut self, source: &Path) -> anyhow::Result<()> {
+        let Some(new) = self.new.take() else { return Ok(()) };
+        let Some((summary, mut trace)) = self.best.take() else {
+            output::remark("interrupted before anything was cut, so nothing was written");
+            return Ok(());
+        };
+        let copied =
+            open_private(new.draft(), true).and_then(|mut to| io::copy(&mut trace, &mut to));
+        copied.with_context(|| format!("cannot write {}", new.path().display()))?;
+        new.finish(source)?;
+        Ok(output::print(summary)?)
+    }
 }
 
 fn findings(
@@ -176,8 +225,18 @@ fn describe(finding: Finding) -> RuleFinding {
 }
 
 fn summary(reduction: &Reduction, args: &Args) -> String {
-    let Reduction { before, after, symptom, kept, device, reference, candidates, cut_short, notes } =
-        reduction;
+    let Reduction {
+        before,
+        after,
+        symptom,
+        kept,
+        device,
+        reference,
+        candidates,
+        cut_short,
+        notes,
+        ..
+    } = reduction;
     let extent = |TraceSize { calls, launches }: &TraceSize| {
         format!("{} with {}", Count(*calls, "call"), Count(*launches, "launch"))
     };

@@ -61,8 +61,14 @@ pub struct DraftCleanup {
 impl DraftCleanup {
     /// Call it once, before any temporary file is made.
     pub fn on_interrupt() -> Self {
+        Self::after(|| ())
+    }
+
+    /// The same, but at an interrupt another thread first runs `save`, which may publish drafts.
+    pub fn after(save: impl FnOnce() + Send + 'static) -> Self {
         // The lock stays taken, so that no draft is made or published afterwards.
         let interrupts = Deferred::until_cleaned_up(|| {
+            save();
             let all = unfinished();
             all.iter().for_each(|path| remove(path));
             all

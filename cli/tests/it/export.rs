@@ -94,6 +94,28 @@ fn repeats_become_a_loop() {
 }
 
 #[test]
+fn many_small_uploads_share_a_file_and_stay_in_a_loop() {
+    let bench = Bench::on_pocl();
+    let folder = exported(&bench, "", "load small-uploads 2000", 0);
+    let main = text(&folder, "main.c");
+    assert!(
+        main.contains("load_part(\"data/data-parts\", ") && main.lines().count() < 80,
+        "{main}"
+    );
+    // The three read-backs keep a file each.
+    assert_eq!(fs::read_dir(folder.join("data")).unwrap().count(), 5);
+    bench.repro(&folder, "").expect(0).prints("read-backs: 3 exact");
+
+    let parts = folder.join("data/data-parts.bin");
+    let mut bytes = fs::read(&parts).unwrap();
+    *bytes.last_mut().unwrap() ^= 1;
+    fs::write(&parts, &bytes).unwrap();
+    bench.repro(&folder, "").expect(1).prints("1 element differs");
+    fs::write(&parts, &bytes[..bytes.len() - 1]).unwrap();
+    bench.repro(&folder, "").expect(2).remarks("data/data-parts.bin").remarks("too short");
+}
+
+#[test]
 fn processes_hold_their_memory_at_the_same_time() {
     let (bench, card) = (Bench::on_pocl().with("POCL_MEMORY_LIMIT", "1"), Bench::on_cards());
     let ran = card.repro(&exported(&bench, "", "two_processes", 0), "");

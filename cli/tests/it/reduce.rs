@@ -2,6 +2,7 @@
 
 use std::collections::BTreeSet;
 use std::fs;
+use std::os::unix::fs::PermissionsExt;
 
 use rustix::process::{Signal, kill_process};
 use serde_json::{Value, json};
@@ -69,9 +70,8 @@ impl Bench {
     }
 
     fn temporary_files(&self) -> Vec<String> {
-        let entries = ["tmp", "."].into_iter().flat_map(|at| fs::read_dir(self.path(at)).unwrap());
-        let names = entries.map(|entry| entry.unwrap().file_name().into_string().unwrap());
-        names.filter(|name| name.contains("cltape-")).collect()
+        let paths = glob::glob(&format!("{}/**/*cltape-*", self.path(".").display())).unwrap();
+        paths.flatten().map(|path| path.file_name().unwrap().to_str().unwrap().into()).collect()
     }
 }
 
@@ -239,14 +239,16 @@ fn a_hang_is_reduced_and_an_interrupt_leaves_nothing_but_the_best_so_far() {
     kill_process(recording.pid(), Signal::TERM).unwrap();
     recording.finish();
 
-    // Each is interrupted when it has such a temporary file.
-    for (line, sign) in [
-        ("replay t", "cltape-replay-"),
-        ("diff t --device pocl --device pocl", "cltape-replay-"),
-        ("reduce t -o small", "cltape-edit-"),
+    // Each is interrupted when it has so many such files: for `reduce`, the best and a candidate.
+    for (line, sign, count) in [
+        ("replay t", "cltape-replay-", 1),
+        ("diff t --device pocl --device pocl", "cltape-replay-", 1),
+        ("reduce t -o small", "cltape-edit-", 2),
     ] {
         let started = bench.command(&format!("cltape {line}")).start();
-        wait_until(|| bench.temporary_files().iter().any(|name| name.starts_with(sign)));
+        wait_until(|| {
+            bench.temporary_files().iter().filter(|it| it.starts_with(sign)).count() >= count
+        });
         kill_process(started.pid(), Signal::INT).unwrap();
         let ran = started.finish().expect(-2);
         assert_eq!(ran.stdout.contains("the best so far"), bench.path("small").exists(), "{ran}");
@@ -257,6 +259,52 @@ fn a_hang_is_reduced_and_an_interrupt_leaves_nothing_but_the_best_so_far() {
     bench.reduce("").expect(0).prints("a hang in clEnqueueNDRangeKernel of kernel `spin`");
     bench.assert_small(16, 1);
     assert_eq!(bench.uses("clEnqueueWriteBuffer"), 1);
+}
+
+#[test]
+fn a_signal_ends_it_in_a_stage_that_never_looks_for_one() {
+    let bench = Bench::on(&[]).tidy().holding("private_array");
+    let stuck = bench.compile("slow_libclang", "-shared -fPIC -DSECONDS=1000");
+    let started = bench.command("cltape reduce t -o small").env("LIBCLANG_PATH", stuck).start();
+    wait_until(|| bench.path("loading").exists());
+    kill_process(started.pid(), Signal::TERM).unwrap();
+    // After libclang's time limit it would say that the trace has no finding.
+    started.finish().expect(-15).remarks("before anything was cut, so nothing was written");
+    assert!(!bench.path("small").exists() && bench.temporary_files().is_empty());
+    wait_until(|| !bench.has_processes());
+}
+
+/// Enough rounds of `histories` for a trace that is first cut to an excerpt.
+const LONG: u32 = 2600;
+
+#[test]
+fn an_excerpt_of_a_long_trace_gets_the_state_that_its_crash_needs() {
+    let bench = crash(&format!("decoy {LONG}"), "fault_at_goal");
+    assert!(bench.info("t")["calls"].as_u64() > Some(10_000));
+    assert_eq!(bench.uses("clEnqueueWriteBuffer"), 1);
+}
+
+#[test]
+fn a_long_trace_shrinks_to_its_failed_last_call() {
+    let bench = Bench::on_pocl().recording("load failed-last 4000", 0);
+    bench.reduce("").expect(0).prints("clEnqueueReadBuffer: it returns CL_INVALID_VALUE");
+    bench.assert_small(8, 0);
+    bench.small_replay("").has("/recorded_failures", json!({"reproduced": 1, "gone": 0}));
+    assert_eq!(fs::metadata(bench.path("small")).unwrap().permissions().mode() & 0o777, 0o600);
+}
+
+#[test]
+fn an_excerpt_keeps_an_object_that_ended_long_before() {
+    let bench = Bench::on_pocl().recording(&format!("histories stale {LONG}"), 0);
+    bench.reduce("--keep use-after-release").expect(0);
+    bench.assert_small(8, 0);
+    assert!(bench.small_findings("").iter().any(|it| it.starts_with("use-after-release")));
+}
+
+#[test]
+fn an_excerpt_of_a_wrong_result_is_still_right_on_the_recorded_device() {
+    let program = format!("histories checkpoint {LONG}");
+    mismatch(&program, &[Driver::Pocl, Driver::Oclgrind]).assert_small(13, 1);
 }
 
 #[test]

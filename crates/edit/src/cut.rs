@@ -112,7 +112,17 @@ impl<'s> Cut<'s> {
     /// The edit, with an upload for each of the state's inputs. Each output is read at the end, and
     /// gets its result where there is one.
     pub fn edit(&self, uploads: Vec<Upload>, results: Option<Vec<Upload>>) -> Subset<'_> {
-        let (mut subset, mut results) = (Subset::new(self), results.into_iter().flatten());
+        self.edit_with(self, uploads, results)
+    }
+
+    /// The same with another selection, which keeps at least the cut's calls.
+    pub fn edit_with<'a>(
+        &self,
+        selection: &'a dyn Selection,
+        uploads: Vec<Upload>,
+        results: Option<Vec<Upload>>,
+    ) -> Subset<'a> {
+        let (mut subset, mut results) = (Subset::new(selection), results.into_iter().flatten());
         subset.code = self.code.clone();
         for (memory, upload) in self.state.inputs.iter().zip(uploads) {
             if let Some(&first) = self.state.first_calls.get(&memory.range.process) {

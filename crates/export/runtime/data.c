@@ -7,11 +7,15 @@
 
 #ifdef _WIN32
 #include <windows.h>
+#define seek _fseeki64
+#define tell _ftelli64
 #else
 #include <unistd.h>
+#define seek fseek
+#define tell ftell
 #endif
 
-enum { PAGE = 4096, BUCKETS = 4096, NAME = 128 };
+enum { PAGE = 4096, BUCKETS = 4096, NAME = 128, INDEX_LINE = 16 };
 
 struct loaded {
     struct loaded *next;
@@ -92,18 +96,49 @@ static void *keep(size_t bucket, const char *name, size_t size)
     return entry->bytes;
 }
 
-size_t size_of_file(const char *name)
+static void check_read(bool is_done, const char *name)
+{
+    if (!is_done)
+        give_up("cannot read %s, which belongs beside the program: %s", name,
+                errno ? strerror(errno) : "it is too short");
+}
+
+static FILE *open_at(const char *name, size_t offset, int origin)
 {
     FILE *file = fopen(name, "rb");
-#ifdef _WIN32
-    long long size = file && _fseeki64(file, 0, SEEK_END) == 0 ? _ftelli64(file) : -1;
-#else
-    long long size = file && fseek(file, 0, SEEK_END) == 0 ? ftell(file) : -1;
-#endif
-    if (size < 0)
-        give_up("cannot read %s, which belongs beside the program: %s", name, strerror(errno));
+    check_read(file && seek(file, (long long)offset, origin) == 0, name);
+    return file;
+}
+
+size_t size_of_file(const char *name)
+{
+    FILE *file = open_at(name, 0, SEEK_END);
+    long long size = tell(file);
+    check_read(size >= 0, name);
     fclose(file);
     return (size_t)size;
+}
+
+static void *read_at(const char *name, size_t offset, size_t size, void *bytes)
+{
+    FILE *file = open_at(name, offset, SEEK_SET);
+    errno = 0;
+    check_read(fread(bytes, 1, size, file) == size, name);
+    fclose(file);
+    return bytes;
+}
+
+static size_t bucket_of(const char *name)
+{
+    return checksum((const unsigned char *)name, strlen(name)) % BUCKETS;
+}
+
+static void *find_loaded(const char *name)
+{
+    for (struct loaded *entry = loaded[bucket_of(name)]; entry; entry = entry->next)
+        if (strcmp(entry->name, name) == 0)
+            return entry->bytes;
+    return NULL;
 }
 
 void *load(const char *format, ...)
@@ -114,18 +149,28 @@ void *load(const char *format, ...)
     vsnprintf(name, NAME, format, arguments);
     va_end(arguments);
 
-    size_t bucket = checksum((const unsigned char *)name, strlen(name)) % BUCKETS;
-    for (struct loaded *entry = loaded[bucket]; entry; entry = entry->next)
-        if (strcmp(entry->name, name) == 0)
-            return entry->bytes;
-
+    void *known = find_loaded(name);
+    if (known)
+        return known;
     size_t size = size_of_file(name);
-    void *bytes = keep(bucket, name, size + 1);
-    FILE *file = fopen(name, "rb");
-    if (!file || fread(bytes, 1, size, file) != size)
-        give_up("cannot read %s, which belongs beside the program: %s", name, strerror(errno));
-    fclose(file);
-    return bytes;
+    return read_at(name, 0, size, keep(bucket_of(name), name, size + 1));
+}
+
+void *load_part(const char *name, size_t number)
+{
+    char part[NAME], file[NAME], lines[2 * INDEX_LINE + 1] = "", *next;
+    snprintf(part, NAME, "%s %zu", name, number);
+    void *known = find_loaded(part);
+    if (known)
+        return known;
+
+    snprintf(file, NAME, "%s.txt", name);
+    read_at(file, (number - 1) * INDEX_LINE, 2 * INDEX_LINE, lines);
+    size_t start = strtoull(lines, &next, 10), end = strtoull(next, NULL, 10);
+    if (end <= start || end == SIZE_MAX)
+        give_up("%s is damaged at line %zu", file, number);
+    snprintf(file, NAME, "%s.bin", name);
+    return read_at(file, start, end - start, keep(bucket_of(part), part, end - start + 1));
 }
 
 uint64_t checksum(const unsigned char *bytes, size_t size)

@@ -122,6 +122,8 @@ uint64_t checksum(const unsigned char *bytes, size_t size);
 // These give memory that must not be changed, and that lasts until forget_loaded().
 // A file's name may hold a %zu, and a zero byte follows its contents.
 void *load(const char *name, ...);
+// One of many pieces of data in NAME.bin, counted from 1. NAME.txt lists where each starts.
+void *load_part(const char *name, size_t number);
 void *zeros(size_t size);
 void *copy_of(const void *bytes, size_t size);
 void forget_loaded(void);

@@ -26,7 +26,7 @@ pub enum Hole {
     Double,
     /// The index of a variable in its family.
     Variable(Family),
-    /// The number of a data file with this stem.
+    /// A call that loads the data with this stem and number.
     File(Rc<str>),
 }
 

@@ -2,9 +2,8 @@
 
 use std::collections::BTreeMap;
 use std::fs::{self, File};
-use std::io::{Seek, SeekFrom, Write};
+use std::io::Write;
 use std::path::Path;
-use std::rc::Rc;
 
 use cltape_format::Data;
 use cltape_format::read::Trace;
@@ -12,7 +11,7 @@ use cltape_model::privacy::Privacy;
 use cltape_source::Relocated;
 use rustc_hash::FxHashMap;
 
-use crate::code::{Code, Hole};
+use crate::data_files::DataFiles;
 use crate::{Result, kernel_text};
 
 /// Bytes that the trace holds, or that were made from it.
@@ -57,11 +56,9 @@ impl<'a> Bytes<'a> {
 
 /// Every stem that it is given must be made of [identifiers](crate::code::identifier).
 pub struct Files<'a> {
-    trace: &'a Trace,
     root: &'a Path,
     pub privacy: &'a Privacy,
-    /// `None` for zeros.
-    data: FxHashMap<Data, Option<Code>>,
+    pub data: DataFiles<'a>,
     code: FxHashMap<Data, String>,
     include_folders: FxHashMap<Vec<Data>, String>,
     /// How many have each name, in lower case for the systems that ignore case.
@@ -72,15 +69,16 @@ pub struct Files<'a> {
 
 impl<'a> Files<'a> {
     pub fn new(trace: &'a Trace, root: &'a Path, privacy: &'a Privacy) -> Self {
-        let (data, code, include_folders, namesakes, editable) = Default::default();
-        Self { trace, root, privacy, data, code, include_folders, namesakes, editable }
+        let (code, include_folders, namesakes, editable) = Default::default();
+        let data = DataFiles::new(trace);
+        Self { root, privacy, data, code, include_folders, namesakes, editable }
     }
 
     pub fn write(&self, path: &str, bytes: &[u8]) -> Result {
         Ok(self.create(path)?.write_all(bytes)?)
     }
 
-    fn create(&self, path: &str) -> Result<File> {
+    pub fn create(&self, path: &str) -> Result<File> {
         // The root is not made again: an interrupt may just have removed it.
         for (end, _) in path.match_indices('/') {
             fs::create_dir(self.root.join(&path[..end])).ok();
@@ -92,35 +90,6 @@ impl<'a> Files<'a> {
         let count = self.namesakes.entry(name.to_lowercase()).or_default();
         *count += 1;
         *count
-    }
-
-    /// The arguments with which `load` finds the bytes; `None` where they are all zeros.
-    pub fn data(&mut self, stem: &str, bytes: Bytes<'_>) -> Result<Option<Code>> {
-        let name = bytes.name();
-        if let Some(known) = self.data.get(&name) {
-            return Ok(known.clone());
-        }
-        let (mut opened, mut offset) = (None, 0);
-        for block in bytes.blocks(self.trace) {
-            let block = block?;
-            // Blocks of zeros are left as holes.
-            if block.iter().any(|&byte| byte != 0) {
-                let (file, _) = match &mut opened {
-                    Some(opened) => opened,
-                    None => {
-                        let number = self.number(stem);
-                        opened.insert((self.create(&format!("data/{stem}-{number}.bin"))?, number))
-                    }
-                };
-                file.seek(SeekFrom::Start(offset))?;
-                file.write_all(&block)?;
-            }
-            offset += block.len() as u64;
-        }
-        opened.as_ref().map_or(Ok(()), |(file, _)| file.set_len(offset))?;
-        let found = opened.map(|(_, number)| Hole::File(Rc::from(stem)).with(number));
-        self.data.insert(name, found.clone());
-        Ok(found)
     }
 
     /// The path of a source.

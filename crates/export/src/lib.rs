@@ -5,6 +5,7 @@
 //! Nothing from the trace is run.
 
 mod code;
+mod data_files;
 mod description;
 mod files;
 mod kernel_text;
@@ -114,10 +115,11 @@ pub fn export(
     if pruned.is_some() {
         program.notes.insert("kernels and functions that nothing launches were left out".into());
     }
+    files.data.write(&files)?;
     if let Some(flaw) = trace.flaws().first() {
         return Err(Error::Trace(flaw.to_string()));
     }
-    let main = listing::print(&program, diagnosis.reference.as_ref());
+    let main = listing::print(&program, &files.data, diagnosis.reference.as_ref());
     files.write("main.c", main.as_bytes())?;
     let readme = readme::write(&survey, diagnosis, &program);
     files.write("README.md", privacy.hide(&readme).as_bytes())?;

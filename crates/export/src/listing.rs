@@ -5,6 +5,7 @@ use indexmap::{IndexMap, IndexSet};
 use itertools::Itertools;
 
 use crate::code::{HOLE, Hole, string};
+use crate::data_files::DataFiles;
 use crate::loops::{ScriptNode, Topic};
 use crate::runtime::Runtime;
 use crate::series::Sequence;
@@ -19,9 +20,9 @@ const OPENING: &str = "\
 // Makes the OpenCL calls of a recorded run, in their order. README.md says what goes wrong.
 ";
 
-pub fn print(program: &MainFile, reference: Option<&Reference>) -> String {
+pub fn print(program: &MainFile, data: &DataFiles<'_>, reference: Option<&Reference>) -> String {
     let mut printer =
-        Printer { families: &program.families, tables: IndexSet::new(), text: String::new() };
+        Printer { families: &program.families, data, tables: IndexSet::new(), text: String::new() };
     let names: Vec<_> = match program.routines.len() {
         1 => vec!["run".to_owned()],
         count => (1..=count).map(|number| format!("process_{number}")).collect(),
@@ -109,6 +110,7 @@ fn main(program: &MainFile, names: &[String], reference: Option<&Reference>) -> 
 
 struct Printer<'a> {
     families: &'a Families,
+    data: &'a DataFiles<'a>,
     /// The type and the contents of each.
     tables: IndexSet<(&'static str, String)>,
     text: String,
@@ -208,8 +210,11 @@ impl Printer<'_> {
                 Declaration { name, len: 1, .. } => name.clone(),
                 Declaration { name, .. } => format!("{name}[{value}]"),
             },
-            (Hole::File(stem), Sequence::Constant(_)) => format!("\"data/{stem}-{value}.bin\""),
-            (Hole::File(stem), _) => format!("\"data/{stem}-%zu.bin\", {value}"),
+            (Hole::File(stem), _) => match (self.data.joined_name(stem), series) {
+                (Some(name), _) => format!("load_part(\"{name}\", {value})"),
+                (None, Sequence::Constant(_)) => format!("load(\"data/{stem}-{value}.bin\")"),
+                (None, _) => format!("load(\"data/{stem}-%zu.bin\", {value})"),
+            },
             (Hole::Offset, Sequence::Constant(0)) => String::new(),
             (Hole::Offset, _) => format!(" + {value}").replace("+ -", "- "),
             _ => value,

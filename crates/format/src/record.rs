@@ -200,7 +200,7 @@ impl Body<'_> {
     pub fn arguments(mut self, values: &mut [Value]) -> Option<()> {
         let mut room = limits::ELEMENTS;
         for value in values {
-            *value = Value::decode(&mut self.0, &mut room, 0)?;
+            value.decode_over(&mut self.0, &mut room)?;
         }
         Some(())
     }

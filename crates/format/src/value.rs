@@ -131,17 +131,36 @@ impl Value {
                 Self::decode_ext(meta.typeid, input.split_off(..meta.size as usize)?)?
             }
             FixArray(_) | Array16 | Array32 if depth < MAX_DEPTH => {
-                Self::List(Self::decode_list(input, room, depth + 1)?)
+                Self::List(Self::decode_list(input, room, depth + 1, Vec::new())?)
             }
             _ => Self::Int(decode_int(input)?),
         })
     }
 
-    fn decode_list(input: &mut &[u8], room: &mut usize, depth: u8) -> Option<Vec<Self>> {
+    /// The same in the place of an earlier value. Most launches have lists where the launch before
+    /// had, so their memory serves again.
+    #[inline(always)]
+    pub(crate) fn decode_over(&mut self, input: &mut &[u8], room: &mut usize) -> Option<()> {
+        match (Marker::from_u8(*input.first()?), &mut *self) {
+            (Marker::FixArray(_), Self::List(list)) => {
+                *list = Self::decode_list(input, room, 1, std::mem::take(list))?;
+            }
+            _ => *self = Self::decode(input, room, 0)?,
+        }
+        Some(())
+    }
+
+    fn decode_list(
+        input: &mut &[u8],
+        room: &mut usize,
+        depth: u8,
+        mut list: Vec<Self>,
+    ) -> Option<Vec<Self>> {
         let len = decode::read_array_len(input).ok()? as usize;
         // Each element takes a byte at least, so a length that is merely claimed ends here.
         *room = room.checked_sub(len).filter(|_| len <= input.len())?;
-        let mut list = Vec::with_capacity(len);
+        list.clear();
+        list.reserve_exact(len);
         for _ in 0..len {
             list.push(Self::decode(input, room, depth)?);
         }

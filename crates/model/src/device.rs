@@ -9,6 +9,7 @@ use cltape_format::device::DeviceInfo;
 use cltape_format::device_limits::{Limit, Limits};
 use cltape_format::facts;
 use derive_more::Display;
+use opencl_sys::{CL_DEVICE_TYPE_CPU, CL_DEVICE_TYPE_GPU};
 
 use crate::driver::{Commit, Driver, Known, PrivateMemory, System, Watchdog};
 use crate::profile::{PrivateReserve, Probed, Profile};
@@ -39,6 +40,8 @@ pub struct Device {
     pub limits: Limits,
     pub system: System,
     pub watchdog: Option<&'static Known<Watchdog>>,
+    /// Whether its kernels run unchecked in the program's own memory.
+    pub runs_in_process: bool,
     probed: Probed,
     /// The device that ran the program, where this is a profile.
     replaces: Option<Rc<Device>>,
@@ -74,6 +77,9 @@ impl Device {
             limits: Limits::of(info),
             system,
             watchdog: driver.watchdogs.iter().find(applies),
+            // Oclgrind claims every type, and checks every access.
+            runs_in_process: info.is_of_type(CL_DEVICE_TYPE_CPU)
+                && !info.is_of_type(CL_DEVICE_TYPE_GPU),
             probed: Probed::default(),
             replaces: None,
         }

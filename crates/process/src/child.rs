@@ -38,7 +38,7 @@ pub fn command(line: &[OsString]) -> io::Result<Command> {
 /// with the thread that started it.
 #[derive(Debug)]
 pub struct Child {
-    process: process::Child,
+    process: Supervised,
     file: File,
     /// Where the replies start in the file.
     replies: u64,
@@ -50,7 +50,7 @@ impl Child {
         let (mut file, job) = (tempfile::tempfile()?, encode(&(process::id(), job))?);
         file.write_all(&job)?;
         file.rewind()?;
-        let process = cltape_system::isolate(command).stdin(file.try_clone()?).spawn()?;
+        let process = Supervised::start(command.stdin(file.try_clone()?))?;
         Ok(Self { process, file, replies: job.len() as u64 })
     }
 
@@ -61,10 +61,7 @@ impl Child {
         limit: Duration,
     ) -> io::Result<(End, Option<R>)> {
         let mut child = Self::start(command, job)?;
-        let end = match child.wait(limit)? {
-            Some(end) => end,
-            None => child.kill().map(|()| End::timed_out())?,
-        };
+        let end = child.process.end_within(limit)?;
         let mut replies = BufReader::new(&child.file);
         replies.seek(SeekFrom::Start(child.replies))?;
         Ok((end, iter::from_fn(|| rmp_serde::from_read(&mut replies).ok()).last()))
@@ -72,19 +69,41 @@ impl Child {
 
     /// How it ended, or `None` if it still runs after `limit`.
     pub fn wait(&mut self, limit: Duration) -> io::Result<Option<End>> {
+        self.process.wait(limit)
+    }
+}
+
+/// A process that is killed, with all that it started, when this is dropped.
+#[derive(Debug)]
+pub(crate) struct Supervised(pub process::Child);
+
+impl Supervised {
+    pub fn start(command: &mut Command) -> io::Result<Self> {
+        cltape_system::isolate(command).spawn().map(Self)
+    }
+
+    /// Waits for its end, and kills it once the time is up.
+    pub fn end_within(&mut self, limit: Duration) -> io::Result<End> {
+        match self.wait(limit)? {
+            Some(end) => Ok(end),
+            None => self.kill().map(|()| End::timed_out()),
+        }
+    }
+
+    fn wait(&mut self, limit: Duration) -> io::Result<Option<End>> {
         let is_running = |status: &_| matches!(status, Ok(None));
-        let status = cltape_system::retry(limit, POLL, || self.process.try_wait(), is_running)?;
+        let status = cltape_system::retry(limit, POLL, || self.0.try_wait(), is_running)?;
         Ok(status.map(End::from))
     }
 
     fn kill(&mut self) -> io::Result<()> {
-        cltape_system::kill(&mut self.process);
+        cltape_system::kill(&mut self.0);
         let stuck = || io::Error::other("a child process is stuck, and cannot be killed");
         self.wait(DYING)?.map(drop).ok_or_else(stuck)
     }
 }
 
-impl Drop for Child {
+impl Drop for Supervised {
     fn drop(&mut self) {
         self.kill().ok();
     }
@@ -108,12 +127,17 @@ pub fn accept<J: DeserializeOwned>() -> io::Result<(J, Parent)> {
     let file = cltape_system::duplicate(io::stdin())?;
     let (parent, job): (u32, J) =
         rmp_serde::from_read(BufReader::new(&file)).map_err(io::Error::other)?;
+    check_parent(parent).map(|()| (job, Parent(file)))
+}
+
+/// A parent that ended before the child was tied to it could not take the child along.
+pub(crate) fn check_parent(parent: u32) -> io::Result<()> {
     if parent != cltape_system::parent_id() {
         return Err(io::Error::other("the parent process has ended"));
     }
-    Ok((job, Parent(file)))
+    Ok(())
 }
 
-fn encode(message: &impl Serialize) -> io::Result<Vec<u8>> {
+pub(crate) fn encode(message: &impl Serialize) -> io::Result<Vec<u8>> {
     rmp_serde::to_vec_named(message).map_err(io::Error::other)
 }

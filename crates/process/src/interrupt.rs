@@ -22,7 +22,7 @@ impl Deferred {
 
     /// For work that never looks for a request. At a request, another thread runs `clean_up` and
     /// ends the process. What `clean_up` returns lives until then.
-    pub fn until_cleaned_up<T: 'static>(clean_up: fn() -> T) -> Self {
+    pub fn until_cleaned_up<T>(clean_up: impl FnOnce() -> T + Send + 'static) -> Self {
         std::thread::spawn(move || {
             let request = *REQUEST.wait();
             let _held = clean_up();

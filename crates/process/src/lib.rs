@@ -2,6 +2,7 @@
 
 pub mod child;
 pub mod interrupt;
+pub mod server;
 
 #[cfg(target_os = "linux")]
 mod linux;

@@ -2,13 +2,14 @@
 
 use std::borrow::Cow;
 use std::ffi::OsString;
-use std::path::{Path, PathBuf};
-use std::time::Duration;
-use std::{env, fs, io};
+use std::path::Path;
+use std::sync::{Arc, Mutex};
+use std::time::{Duration, Instant};
+use std::{env, io};
 
-use cltape_format::facts::End;
-use cltape_process::child::{self, Child};
-use cltape_process::private_temporary_folder;
+use cltape_process::server::{Client, Server};
+use cltape_process::{child, private_temporary_folder};
+use cltape_system::locks::lock;
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
@@ -24,12 +25,8 @@ use crate::{Error, Installation, KernelFootprint, Target, Unit, footprint, pruni
 const CLANG_VARIABLES: [&str; 4] =
     ["CPATH", "C_INCLUDE_PATH", "CPLUS_INCLUDE_PATH", "CCC_OVERRIDE_OPTIONS"];
 
-/// Names the child's own folder.
-const SCRATCH: &str = "CLTAPE_SCRATCH";
-
-pub(crate) fn scratch() -> PathBuf {
-    env::var_os(SCRATCH).map_or_else(env::temp_dir, Into::into)
-}
+/// A child that has taken this long for an answer may hold much memory, and is cheap to replace.
+const LONG_ANSWER: Duration = Duration::from_secs(1);
 
 /// What libclang may spend on one request.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
@@ -44,11 +41,13 @@ impl Default for CompilerLimits {
     }
 }
 
-/// libclang at arm's length: each call starts a child, and survives whatever becomes of it.
+/// libclang in a child process, whose crash or hang is only an error. Loading libclang takes ten
+/// times as long as reading a small source, so the child stays for the next question.
 #[derive(Debug, Clone)]
 pub struct Compiler {
     command: Vec<OsString>,
     limits: CompilerLimits,
+    idle: Arc<Mutex<Option<Server>>>,
 }
 
 #[derive(Serialize, Deserialize)]
@@ -56,6 +55,8 @@ struct Question<'a> {
     topic: Topic<'a>,
     target: Cow<'a, Target>,
     limits: CompilerLimits,
+    /// The folder for the child's temporary files. As a path it would have to be UTF-8.
+    scratch: OsString,
 }
 
 #[derive(Serialize, Deserialize)]
@@ -76,11 +77,11 @@ type Reply<T> = Result<(Installation, T), Error>;
 impl Compiler {
     /// `command` is the program and arguments of a process that calls [`serve_footprints`].
     pub fn new(command: Vec<OsString>) -> Self {
-        Self { command, limits: CompilerLimits::default() }
+        Self { command, limits: CompilerLimits::default(), idle: Arc::default() }
     }
 
     pub fn with_limits(self, limits: CompilerLimits) -> Self {
-        Self { limits, ..self }
+        Self { limits, ..Self::new(self.command) }
     }
 
     /// Sizes every kernel of one program. Several units are the inputs of one `clLinkProgram`.
@@ -140,65 +141,104 @@ impl Compiler {
     }
 
     fn ask<T: DeserializeOwned>(&self, topic: Topic<'_>, target: &Target) -> Reply<T> {
-        let request = Question { topic, target: Cow::Borrowed(target), limits: self.limits };
         // The parent owns the child's temporary folder, as a killed child cannot tidy up.
-        let scratch = private_temporary_folder("cltape-clang-").map_err(Error::not_run)?;
-        let (end, reply) = self.run(&request, scratch.path()).map_err(Error::not_run)?;
-        match reply {
+        let folder = private_temporary_folder("cltape-clang-").map_err(Error::not_run)?;
+        let (target, scratch) = (Cow::Borrowed(target), folder.path().into());
+        let question = Question { topic, target, limits: self.limits, scratch };
+        let idle = lock(&self.idle).take();
+        match idle.map(|child| self.ask_child(child, &question)) {
+            // Earlier sources may be the cause, so only a new child's failure counts.
+            None | Some(Err(Error::Crashed(_) | Error::NotRun(_))) => {
+                self.ask_child(self.start().map_err(Error::not_run)?, &question)
+            }
             Some(reply) => reply,
-            None if end.timed_out => Err(Error::TimedOut(self.limits.time)),
-            None if end.signal.is_some() => Err(Error::Crashed(format!("it {end}"))),
-            None => Err(Error::not_run(format!("it {end}, and gave no reply"))),
         }
     }
 
-    fn run<T: DeserializeOwned>(
-        &self,
-        request: &Question,
-        scratch: &Path,
-    ) -> io::Result<(End, Option<Reply<T>>)> {
-        // A pragma can make clang write a temporary file, unless its folder for those is no folder.
-        let no_folder = scratch.join("no-folder");
-        fs::write(&no_folder, "")?;
+    fn ask_child<T: DeserializeOwned>(&self, mut child: Server, question: &Question) -> Reply<T> {
+        let began = Instant::now();
+        let reply = match child.ask(question, self.limits.time).map_err(Error::not_run)? {
+            Ok(reply) => reply,
+            Err(end) if end.timed_out => Err(Error::TimedOut(self.limits.time)),
+            Err(end) if end.signal.is_some() => Err(Error::Crashed(format!("it {end}"))),
+            Err(end) => Err(Error::not_run(format!("it {end}, and gave no reply"))),
+        };
+        let is_sound = matches!(
+            reply,
+            Ok(_) | Err(Error::DoesNotCompile(_) | Error::InvalidUnit(_) | Error::Unreadable(_))
+        );
+        if is_sound && began.elapsed() < LONG_ANSWER {
+            *lock(&self.idle) = Some(child);
+        }
+        reply
+    }
+
+    fn start(&self) -> io::Result<Server> {
         let mut command = child::command(&self.command)?;
-        command.env(SCRATCH, scratch).env(cltape_system::TEMPORARY_FOLDER, no_folder);
+        // A pragma can make clang write a temporary file, unless its folder for those is no folder.
+        command.env(cltape_system::TEMPORARY_FOLDER, env::current_exe()?);
         for variable in CLANG_VARIABLES {
             command.env_remove(variable);
         }
-        Child::run(&mut command, request, self.limits.time)
+        Server::start(&mut command)
     }
 }
 
-/// Answers one request of a [`Compiler`]. It limits the calling process for good, so that process
+/// Answers the questions of a [`Compiler`]. It limits the calling process for good, so that process
 /// should exit afterwards.
 pub fn serve_footprints() -> io::Result<()> {
-    let (Question { topic, target, limits }, mut parent) = child::accept()?;
-    match topic {
-        Topic::Footprints(units) => {
-            parent.reply(&answer(limits, |files, _| footprint::measure(files, &units, &target)))
-        }
-        Topic::FirstError(unit, language) => parent
-            .reply(&answer(limits, |files, _| portability::first_error(files, &unit, &language))),
-        Topic::Groups(units, macros) => {
-            parent.reply(&answer(limits, |files, _| group_uses(files, (&units, &macros), &target)))
-        }
-        Topic::Prune(unit, kernels) => {
-            parent.reply(&answer(limits, |files, _| pruning::prune(files, &unit, &target, kernels)))
-        }
-        Topic::Syntax(unit, macros, wanted) => parent.reply(&answer(limits, |files, installed| {
-            let text = preprocess(&installed.clang()?, &unit, &target, &macros)?;
-            syntax::read(files, text, (&unit.options, &target), &wanted)
-        })),
+    let (mut client, mut loaded) = (Client::accept()?, None);
+    while let Some(Question { topic, target, limits, scratch }) = client.next_question()? {
+        let scratch = Path::new(&scratch);
+        let loaded = loaded.get_or_insert_with(|| Loaded::new(limits));
+        let at = (loaded, scratch);
+        match topic {
+            Topic::Footprints(units) => {
+                client.reply(&answer(at, |files, _| footprint::measure(files, &units, &target)))
+            }
+            Topic::FirstError(unit, language) => client
+                .reply(&answer(at, |files, _| portability::first_error(files, &unit, &language))),
+            Topic::Groups(units, macros) => {
+                client.reply(&answer(at, |files, _| group_uses(files, (&units, &macros), &target)))
+            }
+            Topic::Prune(unit, kernels) => {
+                client.reply(&answer(at, |files, _| pruning::prune(files, &unit, &target, kernels)))
+            }
+            Topic::Syntax(unit, macros, wanted) => client.reply(&answer(at, |files, installed| {
+                let text = preprocess((&installed.clang()?, scratch), &unit, &target, &macros)?;
+                syntax::read(files, text, (&unit.options, &target), &wanted)
+            })),
+        }?;
+    }
+    Ok(())
+}
+
+struct Loaded {
+    libclang: &'static Libclang,
+    installation: Installation,
+    /// Whether it has shown that it can be confined.
+    is_verified: bool,
+}
+
+impl Loaded {
+    fn new(limits: CompilerLimits) -> Result<Self, Error> {
+        let libclang = Libclang::load()?;
+        let installation = libclang.installation()?;
+        cltape_system::limit_memory(limits.memory_bytes).map_err(Error::not_run)?;
+        Ok(Self { libclang, installation, is_verified: false })
     }
 }
 
 fn answer<T>(
-    limits: CompilerLimits,
+    (loaded, scratch): (&mut Result<Loaded, Error>, &Path),
     work: impl FnOnce(&VirtualFiles<'_>, &Installation) -> Result<T, Error>,
 ) -> Reply<T> {
-    let libclang = Libclang::load()?;
-    let installation = libclang.installation()?;
-    cltape_system::limit_memory(limits.memory_bytes).map_err(Error::not_run)?;
-    let found = work(&VirtualFiles::new(libclang, &installation.headers)?, &installation)?;
-    Ok((installation, found))
+    let Loaded { libclang, installation, is_verified } =
+        loaded.as_mut().map_err(|error| error.clone())?;
+    let files = VirtualFiles::new(libclang, &installation.headers, scratch)?;
+    if !*is_verified {
+        files.verify()?;
+        *is_verified = true;
+    }
+    Ok((installation.clone(), work(&files, installation)?))
 }

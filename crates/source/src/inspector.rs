@@ -36,6 +36,7 @@ pub struct Inspector {
     /// Why libclang cannot be used at all, once that has turned out.
     broken: OnceCell<String>,
     timeouts: Cell<u32>,
+    on_compiled: Box<dyn Fn()>,
 }
 
 /// What a unit has given in each language that it was compiled in.
@@ -67,7 +68,13 @@ impl Inspector {
     /// The compiler is started only where a source must be read.
     pub fn new(compiler: &Compiler) -> Self {
         let (programs, footprints, params, trials, broken, timeouts) = Default::default();
-        Self { compiler: compiler.clone(), programs, footprints, params, trials, broken, timeouts }
+        let (compiler, on_compiled) = (compiler.clone(), Box::new(|| ()));
+        Self { compiler, programs, footprints, params, trials, broken, timeouts, on_compiled }
+    }
+
+    /// `on_compiled` is called each time that libclang has been asked.
+    pub fn with_progress(self, on_compiled: impl Fn() + 'static) -> Self {
+        Self { on_compiled: Box::new(on_compiled), ..self }
     }
 
     /// Cheap enough to ask at every launch. The first device that it is asked for counts.
@@ -173,7 +180,9 @@ impl Inspector {
     /// Asks libclang, unless that has turned out to be useless.
     fn guarded<T>(&self, ask: impl FnOnce(&Compiler) -> Result<T, Error>) -> Result<T, String> {
         self.broken.get().cloned().map_or(Ok(()), Err)?;
-        ask(&self.compiler).map_err(|error| {
+        let answer = ask(&self.compiler);
+        (self.on_compiled)();
+        answer.map_err(|error| {
             if matches!(error, Error::LibclangMissing(_) | Error::HeadersMissing { .. }) {
                 self.broken.set(error.to_string()).ok();
             }

@@ -11,7 +11,7 @@ use crate::directive;
 use crate::options::{self, Kind};
 use crate::syntax::{LineMarks, Lines};
 use crate::virtual_files::{self, NAMED_FOLDER};
-use crate::{Error, Target, Unit, compiler};
+use crate::{Error, Target, Unit};
 
 /// What a device's compiler expands some names to. `None` stands for one that is no macro there.
 pub type DeviceMacros = BTreeMap<String, Option<String>>;
@@ -81,14 +81,14 @@ fn is_name(word: &str) -> bool {
 }
 
 pub(crate) fn preprocess(
-    clang: &Path,
+    (clang, scratch): (&Path, &Path),
     unit: &Unit,
     target: &Target,
     macros: &DeviceMacros,
 ) -> Result<(String, Lines), Error> {
     let mut files = virtual_files::files(unit)?;
     let marks = LineMarks::add_to(&mut files);
-    let folder = tempfile::tempdir_in(compiler::scratch()).map_err(Error::not_run)?;
+    let folder = tempfile::tempdir_in(scratch).map_err(Error::not_run)?;
     let mut roots = Vec::new();
     for (index, file) in files.iter().enumerate() {
         let path = folder.path().join(index.to_string());
@@ -96,7 +96,7 @@ pub(crate) fn preprocess(
         roots.push(("file", &*file.virtual_path, path));
     }
     // The source exists only in the overlay, so clang cannot carry on without that.
-    let overlay = virtual_files::overlay(&roots)?;
+    let overlay = virtual_files::overlay(&roots, scratch)?;
     let language = target.arguments(&options::split(&unit.options));
     let own_definitions =
         options::split(&unit.options).into_iter().filter_map(|it| match it.kind {

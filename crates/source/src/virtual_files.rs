@@ -13,7 +13,7 @@ use tempfile::NamedTempFile;
 
 use crate::clang::{FilePosition, Libclang, Translation};
 use crate::directive::without_byte_order_mark;
-use crate::{Error, Location, SOURCE_LABEL, Target, Unit, compiler, options, sys};
+use crate::{Error, Location, SOURCE_LABEL, Target, Unit, options, sys};
 
 const BUILT_IN_FOLDER: &str = "/cltape/built-in";
 pub(crate) const NAMED_FOLDER: &str = "/cltape/named";
@@ -41,16 +41,15 @@ pub(crate) struct MountedFile {
 }
 
 impl<'a> VirtualFiles<'a> {
-    pub fn new(libclang: &'a Libclang, headers: &Path) -> Result<Self, Error> {
-        let overlay = overlay(&[("directory-remap", BUILT_IN_FOLDER, headers.into())])?;
-        let sandbox = Self { libclang, overlay };
-        sandbox.verify()?;
-        Ok(sandbox)
+    /// `scratch` is a folder for temporary files.
+    pub fn new(libclang: &'a Libclang, headers: &Path, scratch: &Path) -> Result<Self, Error> {
+        let overlay = overlay(&[("directory-remap", BUILT_IN_FOLDER, headers.into())], scratch)?;
+        Ok(Self { libclang, overlay })
     }
 
     /// clang carries on without an overlay that it cannot use, so this checks that a file known
     /// to exist has become invisible.
-    fn verify(&self) -> Result<(), Error> {
+    pub fn verify(&self) -> Result<(), Error> {
         let on_disk = self.overlay.path().display();
         let text =
             format!("#if __has_include(\"{on_disk}\")\n#error the disk is visible\n#endif\n");
@@ -92,6 +91,9 @@ impl<'a> VirtualFiles<'a> {
             format!("-ivfsoverlay{}", self.overlay.path().display()),
             format!("-isystem{BUILT_IN_FOLDER}"),
             format!("-I{NAMED_FOLDER}"),
+            // Otherwise clang searches the disk for these toolkits, for every source.
+            format!("--cuda-path={UNIT_FOLDER}"),
+            format!("--rocm-path={UNIT_FOLDER}"),
         ]);
         arguments
     }
@@ -99,7 +101,10 @@ impl<'a> VirtualFiles<'a> {
 
 /// A file system that holds only these entries, each with its type, its path, and where it really
 /// is.
-pub(crate) fn overlay(entries: &[(&str, &str, PathBuf)]) -> Result<NamedTempFile, Error> {
+pub(crate) fn overlay(
+    entries: &[(&str, &str, PathBuf)],
+    scratch: &Path,
+) -> Result<NamedTempFile, Error> {
     let mut roots = entries.iter().map(|(kind, name, real)| {
         let [name, real] = [name, &*sys::spell(real)].map(|path| path.replace('\'', "''"));
         format!("{{ 'type': '{kind}', 'name': '{name}', 'external-contents': '{real}' }}")
@@ -108,7 +113,7 @@ pub(crate) fn overlay(entries: &[(&str, &str, PathBuf)]) -> Result<NamedTempFile
         "{{ 'version': 0, 'fallthrough': false, 'use-external-names': false, 'roots': [{}] }}",
         roots.join(", ")
     );
-    let mut overlay = NamedTempFile::new_in(compiler::scratch()).map_err(Error::not_run)?;
+    let mut overlay = NamedTempFile::new_in(scratch).map_err(Error::not_run)?;
     overlay.write_all(yaml.as_bytes()).map_err(Error::not_run)?;
     Ok(overlay)
 }

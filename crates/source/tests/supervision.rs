@@ -3,6 +3,7 @@
 mod common;
 
 use std::fs;
+use std::path::Path;
 use std::time::Duration;
 
 use cltape_source::{Compiler, CompilerLimits, Error, KernelFootprint, Target, Unit};
@@ -46,9 +47,10 @@ fn files_on_disk_are_out_of_reach() {
         (String::new(), format!("-include {file} -imacros {file} -Wp,-include,{file}")),
         (String::new(), format!("-Xclang -include -Xclang {file} -D \"\" -include{file}")),
     ];
+    let compiler = compiler();
     for (attempt, options) in attempts {
         let source = format!("{attempt}\n#ifndef SEEN\nkernel void unseen() {{}}\n#endif");
-        let kernels = compile(&compiler(), &source, &options).unwrap();
+        let kernels = compile(&compiler, &source, &options).unwrap();
         assert_eq!(kernels.len(), 1, "{attempt} {options}");
     }
 }
@@ -66,6 +68,43 @@ fn options_write_no_files() {
 fn a_crash_is_an_error() {
     let result = compile(&compiler(), "#pragma clang __debug crash\n", "");
     assert!(matches!(result, Err(Error::Crashed(_))), "{result:?}");
+}
+
+/// A compiler that notes each child's id in a file.
+fn counted_compiler(ids: &Path) -> Compiler {
+    let script = r#"echo $$ >> "$0"; exec "$1" footprints"#;
+    Compiler::new(vec!["sh".into(), "-c".into(), script.into(), ids.into(), common::child().into()])
+}
+
+fn private_bytes(compiler: &Compiler, source: &str, options: &str) -> u64 {
+    compile(compiler, source, options).unwrap()[0].private_bytes
+}
+
+const SIZED: &str = "#ifndef N\n#define N 1\n#endif\nkernel void k(global int *o) { int a[N]; a[*o] = 1; o[1] = a[0]; }";
+
+#[test]
+fn a_child_answers_many_questions_and_remembers_nothing_of_them() {
+    let ids = tempfile::NamedTempFile::new().unwrap();
+    let compiler = counted_compiler(ids.path());
+    for length in 2..20 {
+        assert_eq!(private_bytes(&compiler, SIZED, &format!("-DN={length}")), 4 * length);
+        assert_eq!(private_bytes(&compiler, SIZED, ""), 4);
+    }
+    // On a busy machine an answer may take so long that its child is replaced.
+    assert!(fs::read_to_string(ids).unwrap().lines().count() < 10);
+}
+
+#[test]
+fn a_child_that_has_died_costs_no_other_source_its_answer() {
+    let compiler = compiler();
+    assert_eq!(private_bytes(&compiler, SIZED, ""), 4);
+    let result = compile(&compiler, "#pragma clang __debug crash\n", "");
+    assert!(matches!(result, Err(Error::Crashed(_))), "{result:?}");
+    // This child dies with its thread, while it is idle.
+    std::thread::scope(|scope| {
+        scope.spawn(|| assert_eq!(private_bytes(&compiler, SIZED, "-DN=2"), 8)).join().unwrap();
+    });
+    assert_eq!(private_bytes(&compiler, SIZED, "-DN=3"), 12);
 }
 
 #[test]

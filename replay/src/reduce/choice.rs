@@ -96,7 +96,7 @@ impl Chooser<'_> {
     }
 
     fn reproduce(&self) -> Result<Shown> {
-        let Candidate { trace, graph, .. } = self.input;
+        let trace = &self.input.trace;
         let (runner, &ReduceOptions { keep, runs, .. }) = (self.runner, self.runner.request);
         let mut remark = String::new();
         for _ in 0..runs {
@@ -115,7 +115,7 @@ impl Chooser<'_> {
             if keep != Goal::Failure
                 && !run.kept.is_empty()
                 && let Some(problem) = runner.compare(trace, Side::Suspect)?.mismatch
-                && let Some(call) = graph.id_of(problem.call)
+                && let Some(call) = self.input.id_of(problem.call)
             {
                 let symptom = Symptom::Mismatch(Mismatch::of(&problem), self.has_reference()?);
                 return Ok(Ok((symptom, call)));
@@ -144,7 +144,7 @@ impl Chooser<'_> {
     /// The rules tell a failure that matters from one with which the program only probed.
     fn gravest_refusal(&self, run: &Run) -> Option<(RunFailure, CallId)> {
         let ranked = RunFailure::refusals(run, &self.input.trace).filter_map(|(failure, id)| {
-            let number = self.input.graph.find(id)? as u64 + 1;
+            let number = self.input.number_of(id)?;
             let rank = self.findings().iter().position(|found| found.calls.contains(&number));
             let only_probes = rank.is_some_and(|rank| self.findings()[rank].is_note());
             (!only_probes).then_some((rank.unwrap_or(usize::MAX), (failure, id)))

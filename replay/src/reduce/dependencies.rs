@@ -144,7 +144,7 @@ fn ends_memory(call: &Call, process: &Process) -> bool {
         }
 }
 
-fn role_of(call: &Call) -> CallRole {
+pub fn role_of(call: &Call) -> CallRole {
     match call.action() {
         Action::SetUserEvent if call.succeeded() => CallRole::SetUserEvent,
         Action::Wait | Action::Finish | Action::Enqueue(Work::Marker | Work::Barrier) => {

@@ -1,12 +1,13 @@
 //! `reduce`: cuts a trace down to the fewest calls that still show the same thing.
 //!
-//! The [search] makes a [proposal] for the best trace so far, guided by the [graph] of its calls.
-//! An edit makes a [candidate] of it, which the [reducer] accepts if it has no new [faults] and
-//! still shows the [symptom].
+//! A long trace first gives way to an [excerpt]. The [search] makes a [proposal] for the best trace
+//! so far, guided by the [graph] of its calls. An edit makes a [candidate] of it, which the
+//! [reducer] accepts if it has no new [faults] and still shows the [symptom].
 
 mod candidate;
 mod choice;
 mod dependencies;
+mod excerpt;
 mod failure;
 mod faults;
 mod graph;
@@ -17,9 +18,9 @@ mod runner;
 mod search;
 mod symptom;
 
-use std::path::Path;
+use std::fs::File;
 
-use cltape_edit::{Everything, Subset};
+use cltape_edit::{Edited, Everything, Subset};
 use cltape_format::notes::Reference;
 use cltape_format::read::Trace;
 use cltape_format::record::Note;
@@ -27,13 +28,14 @@ use cltape_format::record::Note;
 use crate::{Error, Observer, Options, correct};
 use candidate::Candidate;
 use choice::ChosenSymptom;
-use graph::CallRole;
 use reducer::Reducer;
 use runner::CandidateRunner;
 pub use symptom::RuleFinding;
 use symptom::Symptom;
 
 type Result<T = (), E = Error> = std::result::Result<T, E>;
+
+const UNCONFIRMED: &str = "the result has passed only a quick test, so replay it to be sure";
 
 /// Gives the findings of a trace, the gravest first.
 pub type Analyzer<'a> = &'a dyn Fn(&Trace) -> Vec<RuleFinding>;
@@ -57,6 +59,9 @@ pub struct ReduceOptions<'a> {
     /// The device whose results are right, in place of the recorded ones.
     pub good: Option<&'a str>,
     pub analyzer: Analyzer<'a>,
+    /// Gets what an interrupt should leave, whenever that changes. A pass over a long trace does
+    /// not look for interrupts, so the caller should not wait for [`reduce`] to return.
+    pub best_so_far: &'a dyn Fn(Option<Reduction>),
 }
 
 pub trait ReduceObserver: Observer {
@@ -75,6 +80,8 @@ pub struct TraceSize {
 
 #[derive(Debug)]
 pub struct Reduction {
+    /// The reduced trace.
+    pub file: File,
     pub before: TraceSize,
     pub after: TraceSize,
     /// What the result shows, fit for a terminal.
@@ -91,10 +98,8 @@ pub struct Reduction {
     pub notes: Vec<&'static str>,
 }
 
-/// Writes the reduced trace over whatever is at `output`. After an error, that is of no use.
 pub fn reduce(
     trace: &Trace,
-    output: &Path,
     request: &ReduceOptions<'_>,
     options: &Options,
     observer: &dyn ReduceObserver,
@@ -107,13 +112,36 @@ pub fn reduce(
         let reason = "the trace would run on the good device itself; name the other with --device";
         return Err(Error::Choice(reason.to_owned()));
     }
-    let before = TraceSize::of(&input);
+    let before = input.size;
     if before.calls == 0 {
         return Err(Error::NoCalls);
     }
     let ChosenSymptom { symptom, occurrence, device } = choice::choose(&input, &runner)?;
     observer.chosen(&symptom.to_string());
 
+    let result_of = |reducer: &Reducer<'_>, trace: &Trace, cut_short: Option<Error>| {
+        let mut notes = notes(&symptom, request);
+        if runner.patience.is_quick.get() {
+            notes.push(UNCONFIRMED);
+        }
+        Ok::<_, Error>(Reduction {
+            file: File::open(trace.path())?,
+            before,
+            after: reducer.best.size,
+            symptom: symptom.to_string(),
+            kept: symptom.name(),
+            device: device.clone(),
+            reference: None,
+            candidates: reducer.tried,
+            cut_short,
+            notes,
+        })
+    };
+    let on_gain = |reducer: &Reducer<'_>| {
+        let result = result_of(reducer, &reducer.best.trace, Some(Error::Interrupted))?;
+        (request.best_so_far)(Some(result));
+        Ok(())
+    };
     let reducer_of = |input: Candidate| Reducer {
         allowed: input.faults.clone(),
         best: input,
@@ -122,21 +150,20 @@ pub fn reduce(
         runner: &runner,
         tried: 0,
         rejected: Default::default(),
+        on_gain: &on_gain,
     };
     let mut reducer = reducer_of(input);
     runner.patience.is_quick.set(symptom.allows_quick_tests());
-    let (mut ending, mut notes) = (search::search(&mut reducer), notes(&symptom, request));
+    let (mut ending, mut is_confirmed) = (search::search(&mut reducer), true);
     if runner.patience.is_quick.take() {
         match ending.and_then(|()| reducer.test(&reducer.best)) {
             Ok(Some(_)) => ending = Ok(()),
             Ok(None) => {
+                (request.best_so_far)(None);
                 reducer = reducer_of(Candidate::open(trace.path())?);
                 ending = search::search(&mut reducer);
             }
-            Err(error) => {
-                notes.push("the result has passed only a quick test, so replay it to be sure");
-                ending = Err(error);
-            }
+            Err(error) => (ending, is_confirmed) = (Err(error), false),
         }
     }
     let reference = match symptom {
@@ -146,20 +173,15 @@ pub fn reduce(
         }
         _ => None,
     };
+    if let Err(Error::Interrupted) = ending {
+        return Err(Error::Interrupted);
+    }
     let mut copy = Subset::new(&Everything);
     copy.notes.extend(reference.clone().map(Note::Reference));
-    cltape_edit::apply(&reducer.best.trace, &mut copy, output)?;
-    Ok(Reduction {
-        before,
-        after: TraceSize::of(&reducer.best),
-        symptom: symptom.to_string(),
-        kept: symptom.name(),
-        device,
-        reference,
-        candidates: reducer.tried,
-        cut_short: ending.err(),
-        notes,
-    })
+    let edited = Edited::new(&reducer.best.trace, &mut copy)?;
+    let mut result = result_of(&reducer, &edited.trace, ending.err())?;
+    result.notes.extend((!is_confirmed).then_some(UNCONFIRMED));
+    Ok(Reduction { reference, ..result })
 }
 
 fn notes(symptom: &Symptom, request: &ReduceOptions<'_>) -> Vec<&'static str> {
@@ -179,12 +201,5 @@ fn notes(symptom: &Symptom, request: &ReduceOptions<'_>) -> Vec<&'static str> {
         ],
         Symptom::Finding(..) => vec!["the result was analyzed, and not run"],
         Symptom::Failure(_) => Vec::new(),
-    }
-}
-
-impl TraceSize {
-    fn of(candidate: &Candidate) -> Self {
-        let launches = candidate.graph.nodes.iter().filter(|node| node.role == CallRole::Launch);
-        Self { calls: candidate.graph.len() as u64, launches: launches.count() as u64 }
     }
 }

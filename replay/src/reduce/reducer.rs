@@ -25,11 +25,13 @@ pub struct Reducer<'a> {
     /// Those of the input.
     pub allowed: Faults,
     pub rejected: FxHashSet<u64>,
+    /// Called with each new best trace.
+    pub on_gain: &'a dyn Fn(&Reducer<'_>) -> Result,
 }
 
 impl Reducer<'_> {
     pub fn anchors(&self) -> Vec<usize> {
-        self.occurrence.anchors.iter().filter_map(|&id| self.best.graph.find(id)).collect()
+        self.occurrence.anchors.iter().filter_map(|&id| self.best.graph().find(id)).collect()
     }
 
     /// Whether the bytes that the anchors get must stay as they were recorded.
@@ -41,7 +43,7 @@ impl Reducer<'_> {
     pub fn pinned(&self) -> Vec<bool> {
         let links: &[_] =
             if self.pins_data() { &[Link::Needs, Link::Reads] } else { &[Link::Needs] };
-        self.best.graph.reach(self.anchors(), links)
+        self.best.graph().reach(self.anchors(), links)
     }
 
     /// Returns whether the proposal is accepted. The cheap reasons to reject it come first.
@@ -49,8 +51,8 @@ impl Reducer<'_> {
         if self.runner.observer.is_interrupted() {
             return Err(Error::Interrupted);
         }
-        let (graph, anchors) = (&self.best.graph, self.anchors());
-        if matches!(self.symptom, Symptom::Failure(failure) if failure.is_of_command) {
+        let (graph, anchors) = (self.best.graph(), self.anchors());
+        if self.symptom.is_of_command() {
             proposal.dies_in_wait = anchors.first().map(|&call| graph.nodes[call].process);
         }
         let altered = proposal.altered(graph);
@@ -67,19 +69,23 @@ impl Reducer<'_> {
         }
         let needs_new_results = is_altered && matches!(self.symptom, Symptom::Mismatch(..));
         proposal.keeps_stale_results = needs_new_results;
-        let mut candidate =
-            self.best.edited(&mut GraphSelection::new(graph, &proposal).subset())?;
+        let candidate = self.best.edited(&mut GraphSelection::new(graph, &proposal).subset())?;
         let only_drops =
             proposal.insertion.is_none() && proposal.treatments.contains(&Treatment::Drop);
         let is_no_gain = match only_drops {
-            true => candidate.graph.weight() >= graph.weight(),
-            false => candidate.graph.len() > graph.len() && proposal.cleanup.is_none(),
+            true => candidate.graph().weight() >= graph.weight(),
+            false => candidate.graph().len() > graph.len() && proposal.cleanup.is_none(),
         };
-        if is_no_gain || candidate.graph.len() == 0 || !candidate.faults.is_within(&self.allowed) {
+        Ok(!is_no_gain && self.consider(candidate, needs_new_results)?)
+    }
+
+    /// Takes a candidate that is a valid program and shows the symptom. Returns whether it did.
+    pub fn consider(&mut self, mut candidate: Candidate, needs_new_results: bool) -> Result<bool> {
+        if candidate.size.calls == 0 || !candidate.faults.is_within(&self.allowed) {
             return Ok(false);
         }
         self.tried += 1;
-        self.runner.observer.reducing(graph.len() as u64, self.tried);
+        self.runner.observer.reducing(self.best.size.calls, self.tried);
         if needs_new_results {
             let run = self.runner.read_back(&candidate.trace, Side::Reference)?;
             let fetch = &results_of(&run);
@@ -88,7 +94,7 @@ impl Reducer<'_> {
         }
         let Some(occurrence) = self.test(&candidate)? else { return Ok(false) };
         (self.best, self.occurrence) = (candidate, occurrence);
-        Ok(true)
+        (self.on_gain)(self).map(|()| true)
     }
 
     /// Where a trace shows the symptom, in any of its runs.
@@ -100,7 +106,7 @@ impl Reducer<'_> {
     /// The same for proposals that lead to the same calls, from whichever trace.
     fn fingerprint(&self, proposal: &Proposal) -> u64 {
         let mut hasher = DefaultHasher::new();
-        for (node, treatment) in self.best.graph.nodes.iter().zip(&proposal.treatments) {
+        for (node, treatment) in self.best.graph().nodes.iter().zip(&proposal.treatments) {
             if *treatment != Treatment::Drop {
                 (node.id, node.function, node.has_data, treatment).hash(&mut hasher);
             }

@@ -8,11 +8,11 @@ use cltape_format::api::{Action, Function};
 use itertools::Itertools;
 use rustc_hash::FxHashSet;
 
-use super::Result;
 use super::graph::{CallNode, CallRole, Graph, Link};
-use super::prefix::Prefix;
+use super::prefix::{self, Contents, Prefix};
 use super::proposal::{Proposal, TraceCleanup};
 use super::reducer::Reducer;
+use super::{Result, excerpt};
 
 /// Once so many parts of a set are each needed, it is not split further.
 const MAX_PARTS: usize = 32;
@@ -20,6 +20,7 @@ const MAX_PARTS: usize = 32;
 const ALL_LINKS: [Link; 3] = [Link::Needs, Link::Awaits, Link::Reads];
 
 pub fn search(reducer: &mut Reducer<'_>) -> Result {
+    excerpt::shorten(reducer)?;
     let mut search = Search { reducer };
     search.cut_tail()?;
     // A slice would drop the read-backs that say what was in memory.
@@ -40,7 +41,7 @@ struct Search<'j, 'a> {
 
 impl Search<'_, '_> {
     fn graph(&self) -> &Graph {
-        &self.reducer.best.graph
+        self.reducer.best.graph()
     }
 
     /// The calls that show the symptom.
@@ -92,7 +93,9 @@ impl Search<'_, '_> {
             let Some(prefix) = Prefix::before(&self.reducer.best, point) else { continue };
             let is_replaced = match with_new_bytes {
                 true => self.replace_by_new_bytes(&prefix)?,
-                false => self.attempt_any(prefix.as_recorded(&self.reducer.best))?,
+                false => {
+                    self.replace(&prefix, prefix::recorded(&prefix.state, &self.reducer.best))?
+                }
             };
             if is_replaced {
                 return self.slice();
@@ -102,18 +105,12 @@ impl Search<'_, '_> {
     }
 
     fn replace_by_new_bytes(&mut self, prefix: &Prefix) -> Result<bool> {
-        if self.attempt_any(prefix.as_zeros(self.graph()))? {
-            return Ok(true);
-        }
-        let Some(side) = self.reducer.symptom.trusted_side() else { return Ok(false) };
-        let (state, trace) = (&prefix.state, &self.reducer.best.trace);
-        let probe = state.before.probe(trace, &state.input_ranges())?;
-        let run = self.reducer.runner.read_back(&probe.edited.trace, side)?;
-        let uploads: Option<_> = probe.reads.iter().map(|&read| run.delivered(read)).collect();
-        self.attempt_any(uploads.and_then(|uploads| prefix.replace(self.graph(), uploads)))
+        Ok(self.replace(prefix, prefix::zeros(&prefix.state))?
+            || self.replace(prefix, prefix::fetched(&prefix.state, self.reducer)?)?)
     }
 
-    fn attempt_any(&mut self, proposal: Option<Proposal>) -> Result<bool> {
+    fn replace(&mut self, prefix: &Prefix, contents: Option<Contents>) -> Result<bool> {
+        let proposal = contents.and_then(|contents| prefix.replace(self.graph(), contents));
         proposal.map_or(Ok(false), |proposal| self.reducer.attempt(proposal))
     }
 

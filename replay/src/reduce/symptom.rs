@@ -80,8 +80,7 @@ impl RuleFinding {
     }
 
     pub(super) fn occurrence(&self, candidate: &Candidate) -> Occurrence {
-        let cited: Vec<_> =
-            self.calls.iter().filter_map(|&call| candidate.graph.id_of(call)).collect();
+        let cited = candidate.ids_of(&self.calls);
         Occurrence { anchors: cited.iter().copied().take(self.decisive).collect(), cited }
     }
 
@@ -104,7 +103,7 @@ impl Symptom {
             Self::Mismatch(mismatch, has_reference) => {
                 let problem = runner.compare(trace, Side::Suspect)?.mismatch;
                 let same = problem.filter(|problem| Mismatch::of(problem) == *mismatch);
-                let call = same.and_then(|problem| candidate.graph.id_of(problem.call));
+                let call = same.and_then(|problem| candidate.id_of(problem.call));
                 let must_agree =
                     call.is_some() && *has_reference && !runner.patience.is_quick.get();
                 if must_agree && !runner.reference_agrees(trace)? {
@@ -120,6 +119,11 @@ impl Symptom {
                 same.next().map(|cited| Occurrence { anchors: decisive.clone(), cited })
             }
         })
+    }
+
+    /// Whether a command fails, so that its process must wait for it.
+    pub fn is_of_command(&self) -> bool {
+        matches!(self, Self::Failure(failure) if failure.is_of_command)
     }
 
     /// Whether quick tests would save time, and can tell it at all.

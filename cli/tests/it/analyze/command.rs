@@ -1,12 +1,14 @@
 //! Options, exit statuses, and traces that are less than whole.
 
 use std::fs;
+use std::io::Read;
 
+use rustix::pty::{OpenptFlags, openpt, ptsname, unlockpt};
 use serde_json::Value;
 
 use super::synthetic::{Card, Program};
 use super::{Report, assert_says};
-use crate::support::{Bench, repository};
+use crate::support::{Bench, Run, repository};
 
 /// With the traces `error`, `warning` and `clean`.
 fn bench() -> Bench {
@@ -97,6 +99,23 @@ fn a_cut_trace_is_neither_clean_nor_unfinished() {
         }
     }
     assert!(analyzed > 10, "only {analyzed} cuts held a call");
+}
+
+#[test]
+fn a_slow_analysis_shows_its_progress_on_a_terminal_and_nowhere_else() {
+    let bench = bench().with("TERM", "xterm");
+    let slow = bench.compile("slow_libclang", "-shared -fPIC -DSECONDS=2");
+    let bench = bench.with("LIBCLANG_PATH", slow);
+    let screen = openpt(OpenptFlags::RDWR | OpenptFlags::NOCTTY | OpenptFlags::CLOEXEC).unwrap();
+    unlockpt(&screen).unwrap();
+    let terminal = ptsname(&screen, []).unwrap().into_string().unwrap();
+    bench.command("sh -c").arg(format!("cltape analyze clean 2> {terminal}")).run().expect(0);
+    let mut shown = Vec::new();
+    // It ends with an error once the other side is closed.
+    fs::File::from(screen).read_to_end(&mut shown).ok();
+    let shown = String::from_utf8_lossy(&shown);
+    assert!(shown.contains("% of the calls read, 1 source compiled"), "{shown}");
+    assert_eq!(bench.run("cltape analyze clean").expect(0).stderr, "");
 }
 
 #[test]

@@ -61,15 +61,17 @@ impl Translator<'_, '_, '_> {
                 code!("copy_of($, $)", literal, size)
             }
             Some(literal) => literal,
-            None => match self.shared.files.data(of.stem.as_deref().unwrap_or("data"), bytes)? {
-                Some(file) => {
-                    if loaded.files.insert(bytes.name()) {
-                        loaded.bytes += PAGE + bytes.len();
+            None => {
+                match self.shared.files.data.add(of.stem.as_deref().unwrap_or("data"), bytes)? {
+                    Some(file) => {
+                        if loaded.files.insert(bytes.name()) {
+                            loaded.bytes += PAGE + bytes.len();
+                        }
+                        file
                     }
-                    code!("load($)", file)
+                    None => return Ok(code!("zeros($)", size)),
                 }
-                None => return Ok(code!("zeros($)", size)),
-            },
+            }
         };
         Ok(self.with_pointers(bytes, pointer))
     }

@@ -43,9 +43,9 @@ impl Translator<'_, '_, '_> {
             return Ok(());
         }
         let text = texts.get(&process).filter(|text| text.len() <= limits::PRINTED);
-        let file = text.map(|text| self.shared.files.data("printed", Bytes::Made(text)));
+        let file = text.map(|text| self.shared.files.data.add("printed", Bytes::Made(text)));
         let expected = match file.transpose()? {
-            Some(Some(file)) => code!("load($)", file),
+            Some(Some(file)) => file,
             Some(None) => code!("zeros($)", text.map_or(0, Vec::len).max(1).to_string()),
             None => code!("NULL"),
         };

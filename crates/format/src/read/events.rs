@@ -117,6 +117,11 @@ impl<'t> Events<'t> {
         events
     }
 
+    /// About how many bytes of records are still to be read. It looks at every chunk's size.
+    pub fn bytes_left(&self) -> u64 {
+        self.lanes.iter().map(|lane| lane.reader.bytes_left()).sum()
+    }
+
     #[cold]
     fn stop_at_limit(&mut self) {
         self.trace.note(Flaw::Beyond(ExceededLimit::References));

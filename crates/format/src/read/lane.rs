@@ -91,6 +91,14 @@ impl<'t> LaneReader<'t> {
         }
     }
 
+    /// About how many of the lane's bytes in the file are still to be read.
+    pub fn bytes_left(&self) -> u64 {
+        let unread = (self.payload.len().saturating_sub(self.position)) as u64;
+        let stored = self.current.map_or(0, |chunk| chunk.len);
+        let in_current = stored * unread / self.payload.len().max(1) as u64;
+        in_current + self.chunks.clone().map(|chunk| chunk.len).sum::<u64>()
+    }
+
     /// Makes what has been read ahead the lane's last.
     pub fn stop(&mut self) {
         (self.chunks, self.position) = ([].iter(), self.payload.len());

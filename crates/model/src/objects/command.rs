@@ -35,6 +35,8 @@ pub struct Launch {
     pub call: Rc<Call>,
     /// The kernel with its arguments as they were.
     pub kernel: Kernel,
+    /// Several rules ask for it at every launch.
+    items: (Option<u64>, u64),
 }
 
 #[derive(Debug, Clone)]
@@ -76,6 +78,17 @@ impl Mode {
 }
 
 impl Launch {
+    pub(crate) fn new(call: &Rc<Call>, kernel: &Kernel) -> Self {
+        let product = |arg| {
+            let sizes = call.args().get(arg).list().iter();
+            sizes.map(Value::int).reduce(u64::saturating_mul)
+        };
+        let is_task = call.function.position(Arg::local_work_size).is_none();
+        let in_group = product(Arg::local_work_size).or(is_task.then_some(1));
+        let items = (in_group, product(Arg::global_work_size).unwrap_or(1));
+        Self { number: 0, call: Rc::clone(call), kernel: kernel.clone(), items }
+    }
+
     /// The work-items in each dimension. A task has one.
     pub fn global_size(&self) -> Vec<u64> {
         self.sizes(Arg::global_work_size).unwrap_or_default()
@@ -88,13 +101,7 @@ impl Launch {
 
     /// The work-items in a group, and in all.
     pub fn items(&self) -> (Option<u64>, u64) {
-        let product = |arg| {
-            let sizes = self.call.args().get(arg).list().iter();
-            sizes.map(Value::int).reduce(u64::saturating_mul)
-        };
-        let is_task = self.call.function.position(Arg::local_work_size).is_none();
-        let in_group = product(Arg::local_work_size).or(is_task.then_some(1));
-        (in_group, product(Arg::global_work_size).unwrap_or(1))
+        self.items
     }
 
     fn sizes(&self, arg: Arg) -> Option<Vec<u64>> {

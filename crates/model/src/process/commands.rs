@@ -114,11 +114,7 @@ impl Command {
         for &pointer in kernel.indirect.as_deref().unwrap_or_default() {
             self.touch_shared(process, pointer, Mode::ReadWrite);
         }
-        self.launches.push(Launch {
-            number: 0,
-            call: Rc::clone(&self.call),
-            kernel: kernel.clone(),
-        });
+        self.launches.push(Launch::new(&self.call, kernel));
     }
 
     fn touch_shared(&mut self, process: &Process, pointer: u64, mode: Mode) {
