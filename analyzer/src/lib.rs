@@ -152,7 +152,18 @@ impl<'a> Analysis<'a> {
             checks.into_iter().partition(|(rule, _)| options.allowed.contains(rule));
         report.rules = applied.iter().map(|(rule, _)| rule.name).collect();
         report.allowed = allowed.iter().map(|(rule, _)| rule.name).collect();
-        applied.into_iter().for_each(|(_, check)| check.conclude(&run, &mut report));
+        let lacks_start = run.recordings.iter().any(|it| it.trace.lacks_start());
+        for (rule, check) in applied {
+            if !(lacks_start && rules::judges_whole_run(rule)) {
+                check.conclude(&run, &mut report);
+            }
+            if lacks_start && rules::needs_start(rule) {
+                report.gap(
+                    rule,
+                    "it needs the start of the run, which --keep-last has dropped".into(),
+                );
+            }
+        }
         if let Some(profile) = profile {
             report.profile = Some(profile.name.clone());
             against::allow_for_questions(&run, &mut report);

@@ -207,6 +207,13 @@ impl AnalysisReport {
             for flaw in listed.chain(rest) {
                 self.unseen("the rest of an incomplete trace", flaw);
             }
+            if recording.trace.lacks_start() {
+                let message = format!(
+                    "{path}: --keep-last has dropped the start of the run, and memory that was used \
+                     there counts as written"
+                );
+                self.unseen("the start of the run", message);
+            }
             let mut ends = recording.model.processes().map(|(_, process)| process.end);
             if recording.trace.is_live() && ends.any(|end| end == Some(End::default())) {
                 let message = format!("{path}: the trace is still being written");

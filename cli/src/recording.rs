@@ -34,6 +34,11 @@ pub struct RecordArgs {
     /// Stop recording when the trace reaches this size, such as 500M or 2G; the program runs on
     #[arg(long, value_name = "SIZE", value_parser = settings::parse_max_size)]
     max_size: Option<u64>,
+    /// Keep only the end of the run, with the state before it, in a trace of at most this size;
+    /// give it three times the program's device memory or more
+    #[arg(long, value_name = "SIZE", value_parser = settings::parse_keep_last)]
+    #[arg(conflicts_with = "max_size")]
+    keep_last: Option<u64>,
     /// Kill the program and all that it started after this long, and exit with status 124
     #[arg(long, value_name = "SECS", value_parser = parse_seconds)]
     timeout: Option<Duration>,
@@ -61,6 +66,7 @@ impl RecordArgs {
                 (settings::FORCE_SOURCE, self.force_source),
             ],
             max_size: self.max_size,
+            keep_last: self.keep_last,
             timeout: self.timeout,
             emulation: self.emulate.prepare()?,
         };

@@ -16,6 +16,7 @@ use cltape_format::{CallId, ObjectId, Return};
 use opencl_sys::CL_SUCCESS;
 
 use crate::intercept::Call;
+use crate::keep_last::KeepLast;
 use crate::route::Route;
 use crate::session::{self, Session};
 use crate::thread::{self, Inside};
@@ -122,7 +123,9 @@ impl Registration {
         callback: impl FnOnce(),
     ) {
         let scope = thread::enter(Inside::Call);
-        if let Some(session) = session::current() {
+        let session = session::current();
+        let _pass = session.and_then(|it| it.keep_last.as_ref()).map(KeepLast::before_callback);
+        if let Some(session) = session {
             session.guarded(|| {
                 let event = self.object.filter(|_| status.is_some());
                 session.note(Fact::Callback(Callback { call: self.call, event, status }));

@@ -61,17 +61,15 @@ pub fn is_citable(action: Action) -> bool {
 
 /// Names the caller of the thread's open call.
 #[inline(never)]
-pub fn record(session: &Session) {
+pub fn record(session: &Session) -> Option<u32> {
     if session.settings.no_callers {
-        return;
+        return None;
     }
     let mut known = take_known().unwrap_or_default();
     let anchor = std::hint::black_box(&raw const known) as usize;
     let stack = known.recognize(anchor).unwrap_or_else(|| known.learn(anchor, session));
     KNOWN.set(ManuallyDrop::new(Some(known)));
-    if let Some(stack) = stack {
-        session.write(|lane| lane.caller(stack));
-    }
+    stack.inspect(|&stack| _ = session.write(|lane| lane.caller(stack)))
 }
 
 /// Leaves the calling thread without the stacks that it has seen.

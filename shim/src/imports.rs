@@ -53,6 +53,14 @@ enum Direction {
     Out,
 }
 
+impl Imports {
+    /// A snapshot lacks their contents, so the next use of each records them anew.
+    pub fn forget_contents(&self, imports: &[Arc<Import>]) {
+        lock(&self.acquired).clear();
+        imports.iter().for_each(|import| *lock(&import.known) = None);
+    }
+}
+
 impl Import {
     /// `plain` is the [plain creation](Args::plain_creation) of the call that returned the handle.
     pub fn new(call: &Call<'_>, plain: Args<'_>, handle: u64) -> Option<Arc<Self>> {

@@ -6,6 +6,7 @@ use cltape_format::api::abi::{EntryPoint, word};
 use cltape_format::api::{Action, Arg, Function, Kind, MAX_PARAMS, Returns};
 use cltape_format::pending::Tickets;
 use cltape_format::query::Query;
+use cltape_format::write::Question;
 use cltape_format::{Args, CallId, ObjectId, Return, Value};
 use opencl_sys as cl;
 use smallvec::SmallVec;
@@ -14,9 +15,10 @@ use crate::handles::Details;
 use crate::route::Route;
 use crate::session::{self, Session};
 use crate::thread::{self, Inside};
+use crate::uploads::Upload;
 use crate::{
     arguments, callbacks, callers, commands, devices, emulation, force_source, imports, kernels,
-    launch, memory, programs, results, set_arg, timing, usage,
+    launch, memory, polls, programs, results, set_arg, timing, usage,
 };
 
 /// A call of the program that is under way. Only [`intercept`] makes one, so its words are always
@@ -31,6 +33,10 @@ pub struct Call<'a> {
     pub values: SmallVec<[Value; MAX_PARAMS]>,
     /// `None` until the entry is in the trace.
     pub id: Option<CallId>,
+    /// The stack that it came from, where one was taken.
+    pub stack: Option<u32>,
+    /// Its source, while that is hashed beside the driver's work.
+    pub upload: Option<Box<Upload>>,
     /// The commands that the call enqueues, or waits for.
     pub tickets: Tickets,
     /// The id of the object to be returned, where a callback may see that first.
@@ -74,6 +80,7 @@ pub unsafe fn intercept(
     let Some(session) = is_programs.then(|| session::for_call(route)).flatten() else {
         return forward(words);
     };
+    let _pass = session.keep_last.as_ref().map(|it| it.before_call(session, route, function));
     // SAFETY: passed on to the caller.
     unsafe {
         match *words {
@@ -100,13 +107,23 @@ unsafe fn record(
 ) -> u64 {
     let scratch = Scratch::default();
     let mut call = Call::new(session, route, function, words, &scratch);
-    let instead = session.guarded(|| call.before()).flatten();
-    let result = instead.unwrap_or_else(|| forward(call.words));
+    let question = session.guarded(|| polls::question(&call)).flatten();
+    let repeat =
+        question.and_then(|it| Some((it, session.write(|lane| Ok(lane.enter_repeat(it)))??)));
+    let result = match repeat {
+        Some((question, entered)) => call.repeat(question, entered, forward),
+        None => session.guarded(|| call.before()).flatten().unwrap_or_else(|| forward(call.words)),
+    };
     if call.id.is_none() {
         return result;
     }
-    // SAFETY: it is this call's result.
-    session.guarded(|| unsafe { call.after(result) }).unwrap_or(result)
+    let after = || {
+        // SAFETY: it is this call's result.
+        let result = unsafe { call.after(result) };
+        question.into_iter().for_each(|question| polls::count_repeats(&call, question, result));
+        result
+    };
+    session.guarded(after).unwrap_or(result)
 }
 
 /// Takes the short way for as long as it serves.
@@ -149,7 +166,7 @@ impl<'a> Call<'a> {
         words: &'a mut [u64],
         scratch: &'a Scratch,
     ) -> Self {
-        let (values, id, tickets, promised, grant, is_added) = Default::default();
+        let (values, id, stack, upload, tickets, promised, grant, is_added) = Default::default();
         Self {
             session,
             route,
@@ -157,6 +174,8 @@ impl<'a> Call<'a> {
             words,
             values,
             id,
+            stack,
+            upload,
             tickets,
             promised,
             grant,
@@ -181,6 +200,23 @@ impl<'a> Call<'a> {
         }
     }
 
+    /// Makes a poll again. Its entry is written only if the answer has changed.
+    fn repeat(&mut self, question: Question, entered: u64, forward: &dyn Fn(&[u64]) -> u64) -> u64 {
+        let (session, mut passed) = (self.session, SmallVec::<[u64; 5]>::from_slice(self.words));
+        self.borrow_outputs();
+        let result = forward(self.words);
+        session.guarded(|| {
+            let answer = polls::answer(self, result);
+            if session.write(|lane| Ok(lane.exit_repeat(question, answer))) == Some(false) {
+                self.words.swap_with_slice(&mut passed);
+                arguments::capture(self);
+                self.words.swap_with_slice(&mut passed);
+                self.id = session.write(|lane| lane.enter_at(self.args(), entered));
+            }
+        });
+        result
+    }
+
     /// Writes the entry. Returns the call's result where the shim answers in the driver's place.
     #[inline(always)]
     fn before(&mut self) -> Option<u64> {
@@ -198,8 +234,9 @@ impl<'a> Call<'a> {
             _ => {}
         }
         self.id.or_else(|| self.enter())?;
+        self.upload.iter().for_each(|upload| upload.announce(self));
         if callers::is_citable(action) {
-            callers::record(self.session);
+            self.stack = callers::record(self.session);
         }
         if matches!(action, Action::Enqueue(_) | Action::Finish | Action::Wait) {
             self.session.sync();
@@ -219,6 +256,9 @@ impl<'a> Call<'a> {
     unsafe fn after(&mut self, mut result: u64) -> u64 {
         let mut returned = Return { status: self.status(result), ..Return::default() };
         let (action, succeeded) = (self.action(), returned.status == cl::CL_SUCCESS);
+        if let Some(upload) = self.upload.take() {
+            upload.finish(self);
+        }
         if succeeded {
             timing::hide(self);
             self.session.emulation.as_ref().and_then(|emulation| emulation.tighten_answer(self));
@@ -244,6 +284,7 @@ impl<'a> Call<'a> {
         }
         usage::after(self, action, returned.status);
         self.session.write(|lane| lane.exit(&returned));
+        self.session.keep_last.iter().for_each(|it| it.after_call(self, result, &returned));
         commands::after_exit(self, &returned);
         timing::after(self, &returned);
         imports::after(self, &returned);

@@ -24,7 +24,11 @@ pub unsafe fn enter(session: &Session, words: &[u64]) -> Option<CallId> {
         return None;
     };
     let (settings, handles) = (session.settings, &session.handles);
-    if settings.sync || settings.timing || session.emulation.is_some() {
+    if settings.sync
+        || settings.timing
+        || session.emulation.is_some()
+        || session.keep_last.is_some()
+    {
         return None;
     }
     let is_plain = |details: &Details| match details {

@@ -20,10 +20,12 @@ mod handles;
 mod imports;
 mod includes;
 mod intercept;
+mod keep_last;
 mod kernels;
 mod launch;
 mod layer;
 mod memory;
+mod polls;
 mod printing;
 mod process;
 mod programs;
@@ -36,6 +38,7 @@ mod sys;
 mod thread;
 mod timing;
 mod unknown;
+mod uploads;
 mod usage;
 
 /// Shells and linkers inherit the preload too, so nothing here opens a file.

@@ -28,6 +28,16 @@ pub struct Printing {
     bytes: AtomicUsize,
 }
 
+impl Printing {
+    /// Each segment of a ring says for itself what was printed.
+    pub fn begin_again(&self, session: &Session) {
+        self.bytes.store(0, Ordering::Relaxed);
+        if self.is_announced.load(Ordering::Relaxed) {
+            note(session, &[]);
+        }
+    }
+}
+
 /// Whether a source or build options name the function.
 pub fn mentions_printf(code: &[u8]) -> bool {
     code.windows(6).any(|word| word == b"printf")

@@ -1,5 +1,6 @@
 //! One process's part in a recording.
 
+use std::fmt::Display;
 use std::io;
 use std::panic::{self, AssertUnwindSafe};
 use std::path::PathBuf;
@@ -10,9 +11,9 @@ use std::sync::{Arc, Mutex, Once, OnceLock};
 use cltape_format::facts::End;
 use cltape_format::layout::Layout;
 use cltape_format::record::{Fact, Note};
-use cltape_format::write::{Blocks, Lane, Notes, Opener, TraceFile};
+use cltape_format::write::{Blocks, Lane, Notes, Opener, Ring, TraceFile};
 use cltape_format::{Data, Stop};
-use cltape_settings::{MAX_SIZE, OUTPUT, expand_output};
+use cltape_settings::{KEEP_LAST, MAX_SIZE, OUTPUT, expand_output};
 use cltape_system::locks::{Abandoned, lock};
 
 use crate::callers::{self, NotedStacks};
@@ -22,11 +23,13 @@ use crate::devices::KnownDevices;
 use crate::emulation::Emulation;
 use crate::handles::Handles;
 use crate::imports::Imports;
+use crate::keep_last::KeepLast;
 use crate::printing::Printing;
 use crate::route::Route;
 use crate::settings::{self, Settings};
 use crate::thread::{self, Inside, LANE};
 use crate::timing::TimedEvents;
+use crate::uploads::Uploads;
 use crate::usage::MemorySampling;
 use crate::{memory, process, sys};
 
@@ -43,10 +46,14 @@ pub struct Session {
     pub callers: Mutex<NotedStacks>,
     pub usage: MemorySampling,
     pub printing: Printing,
+    pub uploads: Uploads,
+    pub keep_last: Option<KeepLast>,
     /// Its number in the trace.
     pub process: u32,
     file: Arc<TraceFile>,
     notes: Mutex<Notes>,
+    /// In a ring, for the notes that outlast a segment.
+    lasting_notes: Option<Mutex<Notes>>,
     blocks: Blocks,
     /// The lanes of threads that have ended.
     idle_lanes: Mutex<Vec<&'static mut Lane>>,
@@ -130,17 +137,22 @@ impl Session {
         };
         let max_size = settings.max_size.transpose();
         let max_size = max_size.map_err(|error| format!("not recording: {MAX_SIZE}: {error}"))?;
+        let kept = settings.keep_last.transpose();
+        let kept = kept.map_err(|error| format!("not recording: {KEEP_LAST}: {error}"))?;
         let facts = process::describe(route);
         let path = expand_output(output, &facts.host, facts.pid);
         let monitor = settings.exit_monitor.as_deref();
         let opener = if monitor.is_some() { Opener::Supervised } else { Opener::ByHand };
-        let file = TraceFile::open_as(opener, &path, settings.run)
-            .map_err(|error| format!("not recording to {}: {error}", path.display()))?;
+        let refusal = |error: &dyn Display| format!("not recording to {}: {error}", path.display());
+        let file = TraceFile::open_as(opener, &path, settings.run).map_err(|it| refusal(&it))?;
+        kept.map_or(Ok(()), |bytes| file.keep_last(bytes)).map_err(|it| refusal(&it))?;
         max_size.into_iter().for_each(|bytes| file.limit_size(bytes));
         if settings.sync {
             file.sync_name().ok();
         }
         let process = file.add_process();
+        let joined = file.ring().map_or(Ok(()), |ring| ring.join(process));
+        let lasting_notes = || Mutex::new(Notes::lasting(Arc::clone(&file), process));
         let session = Self {
             settings,
             handles: Handles::default(),
@@ -153,7 +165,10 @@ impl Session {
             callers: Mutex::default(),
             usage: MemorySampling::default(),
             printing: Printing::default(),
-            notes: Mutex::new(Notes::new(Arc::clone(&file))),
+            uploads: Uploads::default(),
+            keep_last: file.ring().map(|ring| KeepLast::new(facts.clone(), ring)),
+            notes: Mutex::new(Notes::of_process(Arc::clone(&file), process)),
+            lasting_notes: file.ring().map(|_| lasting_notes()),
             blocks: Blocks::new(Arc::clone(&file), process),
             idle_lanes: Mutex::default(),
             exit_monitor: monitor.and_then(|name| sys::MonitorLink::join(name, process, &path)),
@@ -161,6 +176,7 @@ impl Session {
             file,
             process,
         };
+        session.check(joined);
         session.note(Fact::Process(facts));
         if let Some(parent) = session_in(&PARENT) {
             session.devices.inherit(&parent.devices, &session);
@@ -177,12 +193,27 @@ impl Session {
             return None;
         }
         let lane = LANE.take().or_else(|| self.check(self.lane_for_thread()))?;
-        let written = write(lane);
+        let is_stale = self.keep_last.is_some() && lane.is_of_older_segment();
+        let written = if is_stale { self.renew(lane) } else { Ok(()) }.and_then(|()| write(lane));
         LANE.set(Some(lane));
         self.check(written)
     }
 
+    #[cold]
+    fn renew(&self, lane: &mut Lane) -> io::Result<()> {
+        *lane = Lane::new(Arc::clone(&self.file), self.process);
+        lane.thread(sys::thread_id())
+    }
+
     pub fn note(&self, fact: Fact) {
+        // These come by the thousand, some under the lock of the commands, and make no object.
+        let is_about_commands = matches!(
+            fact,
+            Fact::Done(_) | Fact::Refill(_) | Fact::Stored(_) | Fact::Seen(_) | Fact::Timing(_)
+        );
+        if let Some(keep_last) = self.keep_last.as_ref().filter(|_| !is_about_commands) {
+            lock(&keep_last.past).learn(&fact, self.file.now());
+        }
         self.write(|lane| lane.fact(&fact));
     }
 
@@ -196,8 +227,40 @@ impl Session {
 
     pub fn add_note(&self, note: &Note) {
         if !self.stopped.load(Ordering::Relaxed) {
-            self.check(lock(&self.notes).write(note));
+            let is_lasting = matches!(note, Note::Module(_) | Note::Stack(_));
+            let notes = self.lasting_notes.as_ref().filter(|_| is_lasting).unwrap_or(&self.notes);
+            self.check(lock(notes).write(note));
         }
+    }
+
+    #[inline(always)]
+    pub fn ring(&self) -> Option<Ring<'_>> {
+        self.file.ring()
+    }
+
+    /// Begins a segment of the ring, with its state. No call may be under way.
+    pub fn begin_segment(&self) {
+        self.ring().into_iter().for_each(Ring::begin_segment);
+        self.blocks.begin_segment();
+        *lock(&self.notes) = Notes::of_process(Arc::clone(&self.file), self.process);
+        lock(&self.idle_lanes).drain(..).for_each(|lane| {
+            // SAFETY: it was leaked from a box, and no thread has it.
+            drop(unsafe { Box::from_raw(lane) });
+        });
+        self.printing.begin_again(self);
+    }
+
+    pub fn state_lane(&self) -> Lane {
+        Lane::for_state(Arc::clone(&self.file), self.process)
+    }
+
+    /// Returns the bytes that the state has in common with the segment before.
+    pub fn end_state(&self, is_complete: bool, has_contents: bool) -> u64 {
+        let unchanged = self.blocks.forget_older();
+        if let Some(ring) = self.ring().filter(|_| is_complete) {
+            self.check(ring.mark_start(has_contents));
+        }
+        unchanged
     }
 
     /// Returns when `record` has sampled the memory in use, or is late.
@@ -210,8 +273,32 @@ impl Session {
         Some(self.file.path().canonicalize().ok()?.parent()?.to_owned())
     }
 
+    /// Stores code, or a long answer.
     pub fn store(&self, bytes: &[u8]) -> Option<Data> {
+        let data = self.store_again(bytes)?;
+        self.keep_last.iter().for_each(|it| lock(&it.past).add_code(&data, bytes));
+        Some(data)
+    }
+
+    pub fn store_again(&self, bytes: &[u8]) -> Option<Data> {
         self.check(self.blocks.store([bytes]))
+    }
+
+    pub fn has_stored(&self, data: &Data) -> Option<bool> {
+        self.check(self.blocks.has(data))
+    }
+
+    /// Stores contents. A full ring goes on without them, until its next snapshot.
+    pub fn store_runs<'a>(&self, runs: impl IntoIterator<Item = &'a [u8]>) -> Option<Data> {
+        let (data, is_whole) = self.check(self.blocks.store_contents(runs))?;
+        self.keep_last.iter().filter(|_| !is_whole).for_each(KeepLast::note_lost_contents);
+        Some(data)
+    }
+
+    /// The same for a snapshot, which needs all or nothing.
+    pub fn store_whole(&self, bytes: &[u8]) -> Option<Data> {
+        let (data, is_whole) = self.check(self.blocks.store_contents([bytes]))?;
+        is_whole.then_some(data)
     }
 
     /// Stores the contents of a buffer or an image, from the program's memory. `None` where they
@@ -222,7 +309,7 @@ impl Session {
     pub unsafe fn store_contents(&self, layout: Layout) -> Option<Data> {
         // SAFETY: passed on to the caller.
         let runs = (!self.settings.no_data).then(|| unsafe { memory::runs(layout) })??;
-        self.check(self.blocks.store(runs))
+        self.store_runs(runs)
     }
 
     /// With `--sync`, puts all that was written on the disk.
@@ -250,13 +337,14 @@ impl Session {
         let idle = lock(&self.idle_lanes).pop();
         let new = || Box::leak(Box::new(Lane::new(Arc::clone(&self.file), self.process)));
         let lane = idle.unwrap_or_else(new);
-        lane.thread(sys::thread_id())?;
+        if lane.is_of_older_segment() { self.renew(lane) } else { lane.thread(sys::thread_id()) }?;
         sys::at_thread_exit(retire_lane);
         Ok(lane)
     }
 
+    /// An error stops the recording.
     #[inline(always)]
-    fn check<T>(&self, result: io::Result<T>) -> Option<T> {
+    pub fn check<T>(&self, result: io::Result<T>) -> Option<T> {
         result.map_err(|error| self.stop(&error)).ok()
     }
 
@@ -271,8 +359,14 @@ impl Session {
         };
         if self.file.mark_stopped(reason) {
             let path = self.file.path().display();
+            let advice = match reason {
+                Stop::DiskFull | Stop::SizeLimit if self.keep_last.is_none() => {
+                    "; --keep-last SIZE keeps the end of a long run instead"
+                }
+                _ => "",
+            };
             report_loss(format_args!(
-                "recording to {path} stopped, and the program runs on: {error}"
+                "recording to {path} stopped, and the program runs on: {error}{advice}"
             ));
         }
     }

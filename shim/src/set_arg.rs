@@ -4,7 +4,8 @@
 use std::sync::Arc;
 
 use cltape_format::api::Function;
-use cltape_format::{Value, query};
+use cltape_format::{Call, CallId, Outcome, Return, Value, query};
+use cltape_system::locks::lock;
 use opencl_sys::CL_SUCCESS;
 
 use crate::commands::Touched;
@@ -17,31 +18,39 @@ use crate::{callers, memory};
 #[inline(always)]
 pub unsafe fn record(session: &Session, words: [u64; 4], forward: impl FnOnce() -> u64) -> u64 {
     // SAFETY: passed on to the caller.
-    let named = session.guarded(|| unsafe { enter(session, words) });
+    let entry = session.guarded(|| unsafe { enter(session, words) }).flatten();
     let status = forward();
     session.guarded(|| {
         if status as i32 != CL_SUCCESS {
             callers::record(session);
-        } else if let Some(Some(handle)) = named {
-            remember(session, words, handle);
+        } else if let Some((id, named)) = entry {
+            named.into_iter().for_each(|handle| remember(session, words, handle));
+            if let Some(keep_last) = &session.keep_last {
+                // SAFETY: passed on to the caller.
+                let call = unsafe { as_recorded(session, id, words) };
+                lock(&keep_last.past).set_argument(call);
+            }
         }
         session.write(|lane| lane.exit_quickly(status as i32));
     });
     status
 }
 
-/// Returns the handle that the argument may be, a null one included.
+/// Returns the call, and the handle that the argument may be, a null one included.
 ///
 /// # Safety
 /// As for [`record`].
 #[inline(always)]
-unsafe fn enter(session: &Session, [kernel, index, size, value]: [u64; 4]) -> Option<u64> {
+unsafe fn enter(
+    session: &Session,
+    [kernel, index, size, value]: [u64; 4],
+) -> Option<(CallId, Option<u64>)> {
     // SAFETY: passed on to the caller.
     let bytes = unsafe { memory::small(value, size) };
     let bits = bytes.filter(|bytes| bytes.len() == size_of::<usize>()).and_then(query::number);
     // Nothing here tells a handle from a scalar that equals one, so the trace gets both readings.
     let lookalike = bits.and_then(|bits| Some((bits, session.handles.id(bits)?)));
-    session.write(|lane| {
+    let id = session.write(|lane| {
         let time = lane.roughly_now();
         lane.enter_with(Function::clSetKernelArg, time, |arguments| {
             session.handles.encode(kernel, arguments);
@@ -54,9 +63,29 @@ unsafe fn enter(session: &Session, [kernel, index, size, value]: [u64; 4]) -> Op
                 _ => arguments.int(value),
             }
         })
-    });
+    })?;
     let is_null = value == 0 || bits == Some(0);
-    lookalike.map(|(handle, _)| handle).or(is_null.then_some(0))
+    Some((id, lookalike.map(|(handle, _)| handle).or(is_null.then_some(0))))
+}
+
+/// What [`enter`] has written, for a call that has succeeded.
+///
+/// # Safety
+/// As for [`record`].
+#[inline(never)]
+unsafe fn as_recorded(
+    session: &Session,
+    id: CallId,
+    [kernel, index, size, value]: [u64; 4],
+) -> Call {
+    // SAFETY: passed on to the caller.
+    let bytes = unsafe { memory::small(value, size) };
+    let bits = bytes.filter(|bytes| bytes.len() == size_of::<usize>()).and_then(query::number);
+    let lookalike = bits.and_then(|bits| Some(Value::Lookalike(bits, session.handles.id(bits)?)));
+    let value = lookalike.or(bytes.map(Value::bytes)).unwrap_or_default();
+    let values = vec![session.handles.value(kernel), Value::Int(index), Value::Int(size), value];
+    let outcome = Outcome::Returned { time: id.1, value: Return::default() };
+    Call { number: 0, id, function: Function::clSetKernelArg, values, outcome, stack: None }
 }
 
 fn remember(session: &Session, words @ [kernel, index, ..]: [u64; 4], handle: u64) {

@@ -23,6 +23,11 @@ thread_local! {
     pub static LANE: Cell<Option<&'static mut Lane>> = const { Cell::new(None) };
 }
 
+/// Differs for any other thread that is alive.
+pub fn identity() -> usize {
+    INSIDE.with(|inside| inside.as_ptr().addr())
+}
+
 /// Restores the thread's former state when dropped.
 #[derive(Debug)]
 pub struct InsideGuard {

@@ -108,6 +108,17 @@ pub(crate) fn depends_on_device(rule: &Rule) -> bool {
     limited.chain(modelled).any(|other| other == rule)
 }
 
+/// Whether the end of a run could mislead the rule, which is then not applied to it.
+pub(crate) fn judges_whole_run(rule: &Rule) -> bool {
+    [&leak::RULE, &wrong_device::RULE].contains(&rule)
+}
+
+/// Whether the rule can miss a fault at the end of a run, for want of the calls before.
+pub(crate) fn needs_start(rule: &Rule) -> bool {
+    let partial = [&oversubscription::RULE, &uninitialized_read::RULE, &use_after_release::RULE];
+    judges_whole_run(rule) || partial.contains(&rule)
+}
+
 /// A rule at work on one run.
 pub(crate) trait Check {
     /// Sees every event but the exits that have no effect, so it must take constant time and keep

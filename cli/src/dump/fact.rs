@@ -2,6 +2,7 @@
 
 use std::fmt;
 
+use cltape_format::api::Function;
 use cltape_format::device::Property;
 use cltape_format::facts::{self, End};
 use cltape_format::record::Fact;
@@ -77,6 +78,17 @@ impl FactLine {
             ),
             Fact::UnknownFunction(facts::UnknownFunction { name, called }) => {
                 ("unknown_function", fields! { name: name, called: *called })
+            }
+            Fact::Repeated(facts::Repeated { call, function, count, nanoseconds, .. }) => {
+                let fields = fields! {
+                    of_call: number(call), function: Function(*function).name(), count: *count,
+                    nanoseconds: *nanoseconds,
+                };
+                ("repeated", fields)
+            }
+            Fact::Resumed(facts::Resumed { missing }) => {
+                let why = missing.map(|missing| missing.to_string());
+                ("resumed", fields! { contents_missing: why.as_ref() })
             }
             Fact::Timing(timing) => {
                 let facts::Timing { call, queued, submitted, started, ended } = *timing;

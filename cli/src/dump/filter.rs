@@ -74,6 +74,7 @@ impl<'a> Filter<'a> {
                 Fact::Done(done) => self.passed.get(done.call).is_some(),
                 Fact::Refill(refill) => self.passed.get(refill.call).is_some(),
                 Fact::Callback(callback) => self.passed.get(callback.call).is_some(),
+                Fact::Repeated(repeated) => self.passed.get(repeated.call).is_some(),
                 Fact::Timing(timing) => self.passed.get(timing.call).is_some(),
                 Fact::Build(_) | Fact::Kernel(_) | Fact::Context(_) => {
                     self.following.contains(&thread)

@@ -2,7 +2,7 @@
 
 use std::collections::HashMap;
 
-use cltape_format::api::{Action, Arg};
+use cltape_format::api::{Action, Arg, Function};
 use cltape_format::{Call, CallId};
 
 /// At least this many of the latest are remembered, so that a trace of any length can be listed.
@@ -16,7 +16,14 @@ pub struct CallNumbers {
 
 impl CallNumbers {
     pub fn note(&mut self, call: &Call) {
-        if matches!(call.action(), Action::Enqueue(_)) || call.args().int(Arg::callback) != 0 {
+        let may_be_repeated = matches!(
+            call.function,
+            Function::clGetEventInfo | Function::clGetEventProfilingInfo | Function::clFlush
+        );
+        if matches!(call.action(), Action::Enqueue(_))
+            || call.args().int(Arg::callback) != 0
+            || may_be_repeated
+        {
             if self.recent.len() == REMEMBERED {
                 self.older = std::mem::take(&mut self.recent);
             }

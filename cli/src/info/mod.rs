@@ -11,11 +11,14 @@ use cltape_format::api::{Action, Arg, Function};
 use cltape_format::device::DeviceInfo;
 use cltape_format::facts::{self, End};
 use cltape_format::read::{EventKind, Trace};
+use cltape_format::record::Fact;
 use cltape_model::measured::{Measured, Series};
 use cltape_model::{Effect, Model};
 use serde::Serialize;
 
 use memory::CardMemory;
+
+const MOST_REPEATS: u64 = u64::MAX / 2;
 
 #[derive(Debug, Default, Serialize)]
 pub struct TraceSummary {
@@ -25,6 +28,8 @@ pub struct TraceSummary {
     started: String,
     seconds: f64,
     calls: u64,
+    /// The polls among them that are only counted, and have no numbers.
+    repeated_calls: u64,
     failed_calls: u64,
     launches: u64,
     /// How many called OpenCL.
@@ -42,6 +47,8 @@ pub struct TraceSummary {
     /// Extension functions that were looked up and are not recorded, with whether a driver had
     /// them.
     unknown_extensions: BTreeMap<String, bool>,
+    /// Whether `--keep-last` has dropped the start of the run.
+    lacks_start: bool,
     flaws: Vec<String>,
 }
 
@@ -89,19 +96,32 @@ impl TraceSummary {
             file_bytes: trace.file_size(),
             started: humantime::format_rfc3339_seconds(started).to_string(),
             stored_bytes: trace.check_data(),
+            lacks_start: trace.lacks_start(),
             ..Self::default()
         };
         let (mut model, mut effects) = (Model::bounded(), Vec::new());
         let (mut by_process, mut by_function) = (BTreeMap::new(), BTreeMap::<Function, u64>::new());
+        let mut count = |process: u32, function, calls: u64| {
+            *by_process.entry(process).or_default() += calls;
+            *by_function.entry(function).or_default() += calls;
+        };
         let mut last = 0;
         for event in trace.events() {
             model.apply(&event, &mut effects);
             last = event.time;
             if let EventKind::Enter(call) = &event.kind {
-                *by_process.entry(event.process).or_default() += 1;
-                *by_function.entry(call.function).or_default() += 1;
+                count(event.process, call.function, 1);
                 let unreplayable = model.process(event.process).and_then(|p| p.unreplayable(call));
                 summary.add_call(call, unreplayable, &effects);
+            } else if let EventKind::Fact(fact) = &event.kind
+                && let Fact::Repeated(repeated) = &**fact
+            {
+                // A forged count must not overflow the sums.
+                let calls = repeated.count.min(MOST_REPEATS - summary.repeated_calls);
+                count(event.process, Function(repeated.function), calls);
+                summary.calls += calls;
+                summary.repeated_calls += calls;
+                summary.failed_calls += if repeated.status == 0 { 0 } else { calls };
             }
         }
         for (function, calls) in by_function {

@@ -32,6 +32,13 @@ impl Display for TraceSummary {
             let (transferred, stored) = (Size(self.transferred_bytes), Size(self.stored_bytes));
             writeln!(f, "  {transferred} transferred, {stored} of data stored")?;
         }
+        if self.repeated_calls > 0 {
+            let repeats = Grouped(self.repeated_calls);
+            writeln!(f, "  {repeats} of the calls repeat a poll, and are only counted.")?;
+        }
+        if self.lacks_start {
+            writeln!(f, "  It holds only the end of the run: --keep-last has dropped the start.")?;
+        }
         for process in self.process_list.iter().take(PROCESSES_SHOWN) {
             write!(f, "\n{process}")?;
         }

@@ -93,9 +93,10 @@ const COLOUR: ManualItem = ("NO_COLOR", "Unless it is empty, findings are printe
 const SCRATCH: ManualItem = ("TMPDIR", "The folder for temporary files.");
 
 /// What stands for the options of `record` when the library is loaded by hand.
-const BY_HAND: [ManualItem; 7] = [
+const BY_HAND: [ManualItem; 8] = [
     (settings::OUTPUT, "Where the trace goes, as with -o of record."),
     (settings::MAX_SIZE, "The size at which recording stops, as with --max-size."),
+    (settings::KEEP_LAST, "The size within which the end of the run is kept, as with --keep-last."),
     (settings::NO_DATA, "Set to 1, it does what --no-data does."),
     (settings::NO_CALLERS, "Set to 1, it does what --no-callers does."),
     (settings::SYNC, "Set to 1, it does what --sync does."),

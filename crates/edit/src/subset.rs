@@ -330,7 +330,7 @@ impl<'a> Subset<'a> {
         let is_kept = |call| selection.treatment(call) != Treatment::Drop;
         let is_zeroed = |call| selection.treatment(call) == Treatment::Zero;
         let stays = match fact {
-            Fact::Process(_) | Fact::End(_) | Fact::UnknownFunction(_) => true,
+            Fact::Process(_) | Fact::End(_) | Fact::UnknownFunction(_) | Fact::Resumed(_) => true,
             Fact::Device(it) => it.parent.is_none() || self.object_stays(process, it.device),
             Fact::Context(it) => self.object_stays(process, it.context),
             Fact::Kernel(it) => self.object_stays(process, it.kernel),
@@ -340,6 +340,7 @@ impl<'a> Subset<'a> {
             Fact::Refill(it) => is_kept(it.call),
             Fact::Callback(it) => is_kept(it.call),
             Fact::Timing(it) => is_kept(it.call),
+            Fact::Repeated(it) => is_kept(it.call),
             Fact::Stored(snapshot) => {
                 Some(self.entered) < selection.last_call(process)
                     && self.memory_stays(process, snapshot)

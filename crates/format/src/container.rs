@@ -5,8 +5,16 @@ use std::hash::{BuildHasher, RandomState};
 use std::str::FromStr;
 use std::{fmt, io};
 
-/// The version of the format that this code writes, and the newest that it reads.
+/// The version of the format that this code writes.
 pub const VERSION: u32 = 1;
+
+/// That of a ring, and of what is made from one that has dropped its start. Readers of version 1
+/// would take it for a whole run.
+pub(crate) const TRIMMED_VERSION: u32 = 2;
+
+/// The header's flags.
+const PACKED: u64 = 1;
+const LACKS_START: u64 = 2;
 
 pub(crate) const MAGIC: &[u8; 8] = b"\x89CLTAPE\n";
 
@@ -39,6 +47,16 @@ pub(crate) mod counter {
     pub const JOB: usize = 120;
     /// A bit for each of those ranks.
     pub const RANKS: std::ops::Range<usize> = 128..128 + 2048;
+    /// The size of a ring, or zero for any other trace.
+    pub const RING: usize = 2176;
+    /// Not zero once the ring has dropped calls.
+    pub const DROPPED: usize = 2184;
+    /// The chunk from which the search for free ones goes on.
+    pub const CURSOR: usize = 2192;
+    /// The bytes that cannot be dropped, or more.
+    pub const PINNED: usize = 2200;
+    /// The processes that are alive, or more.
+    pub const LIVING: usize = 2208;
 }
 
 /// The numbers of the file's locks.
@@ -47,6 +65,11 @@ pub(crate) mod slot {
     pub const WRITING: u32 = 0;
     /// Whoever decides if the file is joined, begun or replaced has it alone.
     pub const TURN: u32 = 1;
+
+    /// In a ring, whoever may still write for a process shares it.
+    pub const fn of_process(process: u32) -> u32 {
+        TURN.saturating_add(process)
+    }
 }
 
 /// What the processes of one recording have in common.
@@ -111,6 +134,8 @@ pub(crate) struct Header {
     /// Tells machines and boots apart, whose clocks and page caches have nothing in common.
     pub boot: u64,
     pub is_packed: bool,
+    /// Whether the start of the run has been dropped.
+    pub lacks_start: bool,
 }
 
 #[derive(Debug, thiserror::Error)]
@@ -119,7 +144,7 @@ pub enum HeaderError {
     Empty,
     #[error("this is not a cltape trace")]
     Foreign,
-    #[error("the trace has format version {0}, and this cltape reads up to {VERSION}: upgrade it")]
+    #[error("the trace has format version {0}, in a form that this cltape cannot read: upgrade it")]
     Newer(u32),
     #[error("the trace is cut short inside its header")]
     Cut,
@@ -132,10 +157,11 @@ impl Header {
 
     pub fn encode(&self) -> Vec<u8> {
         let mut page = Vec::from(MAGIC);
-        page.extend(VERSION.to_le_bytes());
+        page.extend(if self.lacks_start { TRIMMED_VERSION } else { VERSION }.to_le_bytes());
         page.extend([0; 4]);
         page.extend(self.run.0.to_le_bytes());
-        for field in [self.wall_clock, self.monotonic_clock, self.boot, self.is_packed.into()] {
+        let flags = u64::from(self.is_packed) * PACKED + u64::from(self.lacks_start) * LACKS_START;
+        for field in [self.wall_clock, self.monotonic_clock, self.boot, flags] {
             page.extend(field.to_le_bytes());
         }
         let checksum = crc32c::crc32c(&page[16..counter::CLAIMED]);
@@ -148,10 +174,13 @@ impl Header {
 
     /// Reads the header from the first bytes of a file.
     pub fn decode(bytes: &[u8]) -> Result<Self, HeaderError> {
+        let flags = word_in(bytes, 56);
+        let is_trimmed = flags & LACKS_START != 0 || ring_size(bytes).is_some();
+        let newest = if is_trimmed { TRIMMED_VERSION } else { VERSION };
         match bytes.len() {
             0 => return Err(HeaderError::Empty),
             len if !bytes.starts_with(&MAGIC[..len.min(8)]) => return Err(HeaderError::Foreign),
-            12.. if u32_at(bytes, 8) > VERSION => return Err(HeaderError::Newer(u32_at(bytes, 8))),
+            12.. if u32_at(bytes, 8) > newest => return Err(HeaderError::Newer(u32_at(bytes, 8))),
             1..counter::END => return Err(HeaderError::Cut),
             _ => {}
         }
@@ -164,9 +193,25 @@ impl Header {
             wall_clock: u64_at(bytes, 32),
             monotonic_clock: u64_at(bytes, 40),
             boot: u64_at(bytes, 48),
-            is_packed: u64_at(bytes, 56) & 1 != 0,
+            is_packed: flags & PACKED != 0,
+            lacks_start: flags & LACKS_START != 0 || has_dropped(bytes),
         })
     }
+}
+
+/// The size of the ring that has this header, if it is one. A packed trace's header is shorter.
+pub(crate) fn ring_size(page: &[u8]) -> Option<u64> {
+    let may_be = word_in(page, 56) & PACKED == 0 && word_in(page, 8) as u32 == TRIMMED_VERSION;
+    Some(word_in(page, counter::RING)).filter(|&size| size != 0 && may_be)
+}
+
+fn has_dropped(page: &[u8]) -> bool {
+    ring_size(page).is_some() && word_in(page, counter::DROPPED) != 0
+}
+
+/// Zero where the bytes end before it.
+fn word_in(bytes: &[u8], at: usize) -> u64 {
+    bytes.get(at..at + 8).map_or(0, |word| u64_at(word, 0))
 }
 
 /// As much of the header as the file has.
@@ -178,6 +223,14 @@ pub(crate) fn first_page(file: &File) -> io::Result<Vec<u8>> {
 pub(crate) const RECORDS: u32 = 1;
 pub(crate) const BLOCKS: u32 = 2;
 pub(crate) const NOTES: u32 = 3;
+/// Only in a ring: the records that make the state before a segment, the mark that they are
+/// complete, and room to use again.
+pub(crate) const STATE: u32 = 4;
+pub(crate) const START: u32 = 5;
+pub(crate) const FREE: u32 = 6;
+
+/// The segment of the chunks that stay for as long as anything of their process does.
+pub(crate) const LASTING: u32 = u32::MAX;
 
 /// In a chunk of blocks, each block follows its hash and its length.
 pub(crate) const BLOCK_HEAD: usize = 20;
@@ -194,11 +247,12 @@ pub(crate) struct ChunkHeader {
     /// Its own position, which tells it from a chunk of a trace that is stored as data.
     pub offset: u64,
     pub size: u32,
-    /// [`RECORDS`], [`BLOCKS`] or [`NOTES`].
+    /// [`RECORDS`], [`BLOCKS`], [`NOTES`] or one of a ring's.
     pub kind: u32,
     pub process: u32,
     pub lane: u32,
-    /// Its place in its lane, from 0, which shows when a chunk is missing.
+    /// Its place in its lane, from 0, which shows when a chunk is missing. In a ring, the upper
+    /// half is its segment.
     pub sequence: u64,
     /// The time from which its first record counts.
     pub time: u64,
@@ -212,6 +266,10 @@ impl ChunkHeader {
     pub const COMMIT: usize = 48;
 
     pub const SIZE: usize = 56;
+
+    pub fn segment(&self) -> u32 {
+        (self.sequence >> 32) as u32
+    }
 
     #[inline(always)]
     pub fn commit(len: usize, checksum: u32) -> u64 {

@@ -1,6 +1,7 @@
 //! Bulk bytes, named by their content so that a trace stores them once.
 
 use std::borrow::Cow;
+use std::ops::Range;
 
 use serde::{Deserialize, Serialize};
 use serde_bytes::ByteBuf;
@@ -73,6 +74,19 @@ impl Data {
             finish_block(partial.into());
         }
         Self { len, parts: parts.into() }
+    }
+
+    /// Divides so many bytes into pieces that can be named apart, and then [joined](Self::join).
+    /// Each has this many blocks, and the last also has the remainder.
+    pub fn pieces(len: usize, blocks: usize) -> impl Iterator<Item = Range<usize>> {
+        let size = blocks * BLOCK_SIZE;
+        let count = (len / size).max(1);
+        (0..count).map(move |at| at * size..if at + 1 == count { len } else { (at + 1) * size })
+    }
+
+    pub fn join(pieces: &[Self]) -> Self {
+        let parts: Vec<_> = pieces.iter().map(Self::parts).collect();
+        Self { len: pieces.iter().map(Self::len).sum(), parts: parts.concat().into() }
     }
 
     pub(crate) fn from_parts(len: u64, parts: &[u8]) -> Option<Self> {

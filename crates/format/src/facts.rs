@@ -323,3 +323,44 @@ pub struct Timing {
     pub started: u64,
     pub ended: u64,
 }
+
+/// A poll was made again and again, with the same answer. The repeats have no records of their own,
+/// and no numbers.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Repeated {
+    pub call: CallId,
+    /// That call's, so that a reader need not remember it.
+    pub function: u16,
+    pub status: i32,
+    /// Without the call itself, as is the time spent in them.
+    pub count: u64,
+    pub nanoseconds: u64,
+    /// When the last one returned.
+    pub last: u64,
+}
+
+/// The earlier calls of a process are dropped. Those of [`Self::THREAD`] stand for them, and make
+/// the objects that were alive.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Resumed {
+    /// Why the memory's contents are missing, if they are.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub missing: Option<MissingContents>,
+}
+
+impl Resumed {
+    /// No system gives a thread this id.
+    pub const THREAD: u64 = u32::MAX as u64;
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, thiserror::Error)]
+#[serde(rename_all = "snake_case")]
+pub enum MissingContents {
+    #[error("the device was never idle")]
+    Busy,
+    #[error("there was no room for them")]
+    NoRoom,
+    #[error("some could not be read")]
+    #[serde(other)]
+    Unreadable,
+}

@@ -28,6 +28,7 @@ pub mod proof;
 pub mod query;
 pub mod read;
 pub mod record;
+mod tally;
 pub mod transfer;
 mod value;
 pub mod write;

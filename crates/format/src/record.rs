@@ -8,6 +8,7 @@ pub(crate) const ENTER: u64 = 1;
 pub(crate) const EXIT: u64 = 2;
 pub(crate) const THREAD: u64 = 3;
 pub(crate) const CALLER: u64 = 4;
+pub(crate) const AMENDMENT: u64 = 5;
 const FIRST_NOTE: u64 = 64;
 
 /// Defines records whose bodies are maps by field name.
@@ -65,6 +66,8 @@ maps! {
     27 Callback(facts::Callback),
     28 Timing(facts::Timing),
     29 UnknownFunction(facts::UnknownFunction),
+    30 Repeated(facts::Repeated),
+    31 Resumed(facts::Resumed),
 }
 
 impl Fact {
@@ -74,6 +77,7 @@ impl Fact {
             Self::Done(facts::Done { call, .. })
             | Self::Refill(facts::Refill { call, .. })
             | Self::Callback(facts::Callback { call, .. })
+            | Self::Repeated(facts::Repeated { call, .. })
             | Self::Timing(facts::Timing { call, .. }) => Some(call),
             _ => None,
         }
@@ -113,6 +117,8 @@ pub(crate) enum Record<'a> {
     Thread(u64),
     /// The latest open call came from this stack.
     Caller(u32),
+    /// The latest open call's argument at this position is this value.
+    Amendment(usize, Box<Value>),
     Fact(Box<Fact>),
     Note(Box<Note>),
     /// From a later version.
@@ -162,7 +168,7 @@ pub(crate) struct RecordFrame<'a> {
     tag: u64,
     /// Nanoseconds since the record before.
     pub elapsed: u64,
-    body: &'a [u8],
+    pub body: &'a [u8],
 }
 
 impl<'a> RecordFrame<'a> {
@@ -183,9 +189,17 @@ impl<'a> RecordFrame<'a> {
             EXIT => Some(Record::Exit(Body(self.body))),
             THREAD => decode_int(&mut self.body).map(Record::Thread),
             CALLER => decode_int(&mut self.body)?.try_into().ok().map(Record::Caller),
+            AMENDMENT => self.amendment(),
             tag @ FIRST_NOTE.. => Note::decode(tag, self.body),
             tag => Fact::decode(tag, self.body),
         }
+    }
+
+    #[cold]
+    fn amendment(mut self) -> Option<Record<'a>> {
+        let position = decode_int(&mut self.body)?.try_into().ok()?;
+        let value = Value::decode(&mut self.body, &mut { limits::ELEMENTS }, 0)?;
+        Some(Record::Amendment(position, Box::new(value)))
     }
 }
 

@@ -323,6 +323,11 @@ impl Lowering {
             Fact::Refill(refill) => self.transfers.refill(refill, scope)?,
             Fact::Stored(snapshot) => host_memory::store(snapshot, scope)?,
             Fact::Seen(snapshot) => host_memory::compare(snapshot, scope)?,
+            Fact::Resumed(facts::Resumed { missing: Some(why) }) => {
+                return Err(format!(
+                    "the snapshot of --keep-last lacks the memory's contents, as {why}"
+                ));
+            }
             Fact::UnknownFunction(facts) => Unrecorded::obstacle(facts).map_or(Ok(()), Err)?,
             _ => {}
         }

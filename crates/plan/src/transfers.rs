@@ -7,7 +7,7 @@ use cltape_format::facts::{Done, Refill};
 use cltape_format::layout::Layout;
 use cltape_format::mappings::maps_contents;
 use cltape_format::transfer::Transfer;
-use cltape_format::{Call, CallId};
+use cltape_format::{Call, CallId, Data};
 use cltape_model::Command;
 use rustc_hash::FxHashMap;
 
@@ -213,7 +213,9 @@ impl HostEnd<'_, '_> {
         let is_fed = call.error().is_none() && self.scope.memory.landings.touch(layout);
         let is_refilled = self.scope.lookahead.refilled.contains(&call.id);
         let is_plain = layout.bytes() == size && !is_fed && !is_refilled;
-        if call.error().is_some() && (data.is_none() || !is_plain) {
+        // The process died in the call, while its bytes were still being hashed.
+        let is_unhashed = call.returned().is_none() && data.is_some_and(Data::is_empty);
+        if is_unhashed || call.error().is_some() && (data.is_none() || !is_plain) {
             return Ok(Operand::Zeros(size));
         } else if is_plain {
             ends.source = Some((own, layout));

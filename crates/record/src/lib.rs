@@ -46,6 +46,7 @@ pub struct RecordOptions<'a> {
     /// Each setting such as [`settings::NO_DATA`], with whether it is on.
     pub switches: &'a [(&'static str, bool)],
     pub max_size: Option<u64>,
+    pub keep_last: Option<u64>,
     pub timeout: Option<Duration>,
     pub emulation: Option<EmulatedRun>,
 }
@@ -115,6 +116,7 @@ fn configure(command: &mut Command, options: &RecordOptions<'_>, destination: &D
     set(settings::RUN, Some(destination.run.to_string().into()));
     set(settings::EMULATE, options.emulation.as_ref().map(|it| it.folder().into()));
     set(settings::MAX_SIZE, options.max_size.map(|bytes| bytes.to_string().into()));
+    set(settings::KEEP_LAST, options.keep_last.map(|bytes| bytes.to_string().into()));
     for &(name, is_on) in options.switches {
         set(name, is_on.then(|| "1".into()));
     }

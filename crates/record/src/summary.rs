@@ -27,6 +27,9 @@ pub fn of(recording: &Recording, program: &Path, older: Option<PathBuf>) -> Stri
         _ if has_loss => {
             format!("partial trace of {} in {}", Count(processes, "process"), files(traces))
         }
+        _ if traces.iter().any(|trace| trace.overview.lacks_start) => {
+            format!("kept the end of the run in {}", files(traces))
+        }
         _ => format!("recorded {} in {}", Count(processes, "process"), files(traces)),
     });
     clauses.extend(older.map(|older| format!("{} still holds an earlier run", older.display())));

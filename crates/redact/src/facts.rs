@@ -5,7 +5,7 @@ use std::io;
 use cltape_edit::Sink;
 use cltape_format::facts::{
     Build, Callback, Context, Device, Done, End, Headers, Kernel, KernelDetails, KernelFigures,
-    Process, Refill, Snapshot, Timing, UnknownFunction,
+    Process, Refill, Repeated, Resumed, Snapshot, Timing, UnknownFunction,
 };
 use cltape_format::notes::Usage;
 use cltape_format::record::{Fact, Note};
@@ -59,6 +59,10 @@ impl Redactor {
                 let name = public_name(&name).to_owned();
                 Fact::UnknownFunction(UnknownFunction { name, called })
             }
+            Fact::Repeated(Repeated { call, function, status, count, nanoseconds, last }) => {
+                Fact::Repeated(Repeated { call, function, status, count, nanoseconds, last })
+            }
+            Fact::Resumed(Resumed { missing }) => Fact::Resumed(Resumed { missing }),
             Fact::Timing(Timing { call, queued, submitted, started, ended }) => {
                 Fact::Timing(Timing { call, queued, submitted, started, ended })
             }

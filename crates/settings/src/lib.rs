@@ -39,6 +39,8 @@ pub const REMARK: u32 = 0;
 pub const LOSS: u32 = u32::MAX;
 /// The size at which recording stops, as [`parse_max_size`] reads it.
 pub const MAX_SIZE: &str = "CLTAPE_MAX_SIZE";
+/// The size within which the end of the run is kept, as [`parse_keep_last`] reads it.
+pub const KEEP_LAST: &str = "CLTAPE_KEEP_LAST";
 
 /// Set to `1`, each of these does what the option of `record` with that name does.
 pub const NO_DATA: &str = "CLTAPE_NO_DATA";
@@ -51,12 +53,23 @@ pub const FORCE_SOURCE: &str = "CLTAPE_FORCE_SOURCE";
 /// and `KB` by 1000.
 pub fn parse_max_size(text: &str) -> Result<u64, &'static str> {
     const LEAST: u64 = 64 << 10;
+    let bytes = parse_size(text)?;
+    if bytes < LEAST { Err("a trace needs at least 64K") } else { Ok(bytes) }
+}
+
+/// As [`parse_max_size`]. Less would not hold two snapshots of the smallest program.
+pub fn parse_keep_last(text: &str) -> Result<u64, &'static str> {
+    const LEAST: u64 = 512 << 10;
+    let bytes = parse_size(text)?;
+    if bytes < LEAST { Err("keeping the end of a run needs at least 512K") } else { Ok(bytes) }
+}
+
+fn parse_size(text: &str) -> Result<u64, &'static str> {
     let text = text.trim().trim_start_matches('+').to_ascii_lowercase();
     // The library would count a bare `K` by 1000.
     let binary = if text.ends_with(['k', 'm', 'g', 't']) { "ib" } else { "" };
     let size = format!("{text}{binary}").parse::<bytesize::ByteSize>();
-    let bytes = size.map_err(|_| "give a size such as 500M or 1.5GiB")?.as_u64();
-    if bytes < LEAST { Err("a trace needs at least 64K") } else { Ok(bytes) }
+    Ok(size.map_err(|_| "give a size such as 500M or 1.5GiB")?.as_u64())
 }
 
 /// The trace's path for one process.

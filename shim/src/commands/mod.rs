@@ -33,7 +33,7 @@ use state::{SharedAllocation, WatchedCommand};
 use crate::handles::Details;
 use crate::intercept::Call;
 use crate::session::Session;
-use crate::{dispatch, imports};
+use crate::{dispatch, imports, thread};
 
 impl Call<'_> {
     /// The handle of the queue that the call is about; 0 where there is none.
@@ -105,6 +105,7 @@ pub fn before_enqueue(call: &mut Call<'_>, work: Work) {
     let Some(queue_id) = session.handles.id(call.queue()) else { return };
     let [source, destination] = host_ends(call, work);
     let source = match work {
+        Work::Copy(from, _) if hash_meanwhile(call, from.base(), source).is_some() => source,
         Work::Copy(from, _) => attach(call, from.base(), source),
         Work::Unmap => attach(call, Arg::ptr, source).and(None),
         _ => None,
@@ -134,13 +135,18 @@ pub fn before_enqueue(call: &mut Call<'_>, work: Work) {
     // Under the lock, so that whatever another thread records about the command comes later.
     let Some(id) = call.enter() else { return };
     let is_map = matches!(work, Work::Map(_));
-    let is_watched = source.or(destination).is_some() || !uses.is_empty() || is_map;
+    // A snapshot must know when all commands are done.
+    let is_watched = source.or(destination).is_some()
+        || !uses.is_empty()
+        || is_map
+        || session.keep_last.is_some();
     if !is_watched && !matches!(work, Work::Signal | Work::Await) && commands.pending.is_idle() {
         return;
     }
     let is_blocking = call.args().is_blocking();
     let watch = WatchedCommand {
         call: id,
+        thread: thread::identity(),
         is_blocking,
         is_map,
         source,
@@ -192,6 +198,20 @@ fn attach(call: &mut Call<'_>, pointer: Arg, layout: Option<Layout>) -> Option<L
         call.values[index] = Value::Memory(call.word_at(index), data);
     }
     layout
+}
+
+/// Begins to hash a source beside the driver's work, where that is quicker and no command may
+/// change the bytes meanwhile.
+fn hash_meanwhile(call: &mut Call<'_>, pointer: Arg, layout: Option<Layout>) -> Option<()> {
+    let (session, position, layout) = (call.session, call.function.position(pointer)?, layout?);
+    // With `--sync` the bytes are to be on the disk before the driver runs.
+    let is_wanted = !(session.settings.no_data || session.settings.sync || call.is_added);
+    let is_settled = || lock(&session.commands).leaves_alone(layout);
+    // SAFETY: the command that is being enqueued reads this memory, and the call ends the upload.
+    let upload =
+        is_wanted.then(|| unsafe { session.uploads.begin(position, layout, is_settled) })??;
+    call.upload = Some(Box::new(upload));
+    Some(())
 }
 
 /// Notes what a call waits for: not what is enqueued while it does.

@@ -66,6 +66,8 @@ pub struct Storage {
     pub import: Option<Arc<Import>>,
     /// Whether a kernel has had it, so that any map may show results.
     pub was_launched: AtomicBool,
+    /// With `--keep-last`, the handle of its last command's queue; 0 before the first.
+    pub last_queue: AtomicU64,
     /// Its mappings that the host may write, or find results in.
     pub mappings: Mutex<Vec<Arc<Region>>>,
 }
@@ -132,9 +134,17 @@ impl Storage {
             Details::Context(zero_copy) => zero_copy,
             _ => ZeroCopy::No,
         };
-        let (host_memory, shared, import, was_launched, mappings) = Default::default();
-        let plain =
-            Self { creator: id, zero_copy, host_memory, shared, import, was_launched, mappings };
+        let (host_memory, shared, import, was_launched, last_queue, mappings) = Default::default();
+        let plain = Self {
+            creator: id,
+            zero_copy,
+            host_memory,
+            shared,
+            import,
+            was_launched,
+            last_queue,
+            mappings,
+        };
         let address = call.word(Arg::host_ptr);
         if call.word(Arg::flags) & cl::CL_MEM_USE_HOST_PTR == 0 {
             return plain;

@@ -10,14 +10,14 @@ use cltape_format::mappings::Mappings;
 use cltape_format::pending::{Pending, Ticket, Tickets};
 use cltape_format::proof::Proof;
 use cltape_format::record::Fact;
-use cltape_format::{CallId, Data, ObjectId};
+use cltape_format::{CallId, ObjectId};
 use cltape_system::locks::lock;
 
 use super::covered::Covered;
 use super::reach::Touched;
 use super::region::{Region, RegionAccess, RegionUse};
-use crate::memory;
 use crate::session::Session;
+use crate::thread;
 
 /// One lock guards it all, also while data is copied: no thread may return to the program with
 /// the news that a read is done while another is still recording what it delivered.
@@ -48,6 +48,8 @@ pub(super) struct MapState {
 /// What is still to be recorded about a pending command.
 pub(super) struct WatchedCommand {
     pub call: CallId,
+    /// The [identity](thread::identity) of the thread that has enqueued it.
+    pub thread: usize,
     pub is_blocking: bool,
     pub is_map: bool,
     pub source: Option<Layout>,
@@ -66,6 +68,37 @@ impl Commands {
 
     pub fn has_gated_commands(&self) -> bool {
         self.pending.has_gated_commands()
+    }
+
+    /// Whether the program knows that all commands are done. Only with `--keep-last` do all count.
+    pub fn is_idle(&self) -> bool {
+        self.pending.payloads() == 0
+    }
+
+    /// Whether the queues that are alive can show that all commands are done.
+    pub fn may_be_idle(&self, released: &[ObjectId]) -> bool {
+        !self.has_gated_commands() && !released.iter().any(|&queue| self.has_commands_on(queue))
+    }
+
+    pub fn has_commands_on(&self, queue: ObjectId) -> bool {
+        !self.pending.of_queue(queue).is_empty()
+    }
+
+    /// Whether the calling thread has commands that it may yet wait for. Where many are pending,
+    /// that is taken to be so.
+    pub fn has_own_commands(&self) -> bool {
+        const FEW: usize = 1024;
+        self.pending.payloads() > FEW
+            || !self.pending.find(|watch| watch.thread == thread::identity()).is_empty()
+    }
+
+    /// Whether no pending command may write these bytes of the host's.
+    pub(super) fn leaves_alone(&self, layout: Layout) -> bool {
+        let may_write = |watch: &WatchedCommand| {
+            !watch.uses.is_empty()
+                || watch.destination.is_some_and(|to| overlap(&to.extent(), &layout.extent()))
+        };
+        !self.pending.has_user_events() && self.pending.find(may_write).is_empty()
     }
 
     pub fn is_shared(&self, address: u64) -> bool {
@@ -211,8 +244,8 @@ impl WatchedCommand {
             let data = self.destination.and_then(|to| unsafe { session.store_contents(to) });
             let source = source.filter(|_| !session.settings.no_data);
             // SAFETY: as above.
-            let runs = source.and_then(|from| unsafe { memory::runs(from) });
-            let source = runs.map(|runs| Data::gather(runs, |_, _| {}).digest());
+            let source = source.and_then(|from| unsafe { session.uploads.data_of(from) });
+            let source = source.map(|data| data.digest());
             session.note(Fact::Done(Done { call: self.call, data, source }));
         }
     }

@@ -25,7 +25,8 @@ impl Others {
     pub fn update(&mut self, step: &TraceStep, pool: &Pool) -> u64 {
         let now = step.event.time;
         let card = step.measured.card_of(&pool.device.info).filter(|_| !pool.device.is_profile());
-        if let Some(card) = card
+        // What dropped calls had placed would count as other programs'.
+        if let Some(card) = card.filter(|_| !step.trace.lacks_start())
             && let Some(sample) = card.total.as_ref().and_then(|total| total.sample_at(now))
             && self.sampled.replace(sample.time) != Some(sample.time)
         {

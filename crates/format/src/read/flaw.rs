@@ -19,6 +19,11 @@ pub enum Flaw {
     /// A chunk that was written is gone, probably from here.
     #[error("the trace is damaged at byte {offset} (zeroed); that part is lost")]
     Erased { offset: u64 },
+    /// A ring's writers have used room again while it was read.
+    #[error(
+        "the trace is still being recorded, and --keep-last has overwritten parts as they were read"
+    )]
+    Overwritten,
     /// What lies beyond the limit was not read.
     #[error("the trace passes the limit of {0}, and was read only in part")]
     Beyond(ExceededLimit),

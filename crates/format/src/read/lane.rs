@@ -143,6 +143,12 @@ impl<'t> LaneReader<'t> {
                 }
                 return Some(());
             }
+            Record::Amendment(position, value) => {
+                if let Some(&(place, _)) = self.open.last() {
+                    *self.call_at(place)?.values.get_mut(position)? = *value;
+                }
+                return Some(());
+            }
             Record::Fact(fact) => LaneItem::Fact(fact),
             Record::Note(_) | Record::Unknown => return Some(()),
         };

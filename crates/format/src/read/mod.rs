@@ -9,6 +9,8 @@ mod losses;
 mod notes;
 mod overview;
 mod pack;
+mod ring;
+mod tallies;
 mod trace;
 
 pub use blocks::MissingData;

@@ -13,13 +13,17 @@ pub struct Overview {
     /// How many processes have joined.
     pub processes: u64,
     pub file_size: u64,
+    /// Whether `--keep-last` has dropped the start of the run.
+    pub lacks_start: bool,
 }
 
 impl Overview {
     pub fn of(path: &Path) -> Result<Self, OpenError> {
         let (file, page) = open_first_page(path)?;
+        let Header { run, lacks_start, .. } = Header::decode(&page)?;
         Ok(Self {
-            run: Header::decode(&page)?.run,
+            run,
+            lacks_start,
             processes: u64_at(&page, counter::PROCESSES),
             file_size: file.metadata()?.len(),
         })

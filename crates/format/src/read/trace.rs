@@ -6,12 +6,13 @@ use std::io;
 use std::path::{Path, PathBuf};
 use std::sync::{Mutex, OnceLock, PoisonError};
 
-use super::Flaw;
+use super::{Flaw, tallies};
 use crate::container::{
-    BLOCKS, ChunkHeader, Header, HeaderError, NOTES, PACKED_UNIT, PAGE, RECORDS, counter, field,
-    first_page, slot, u32_at, u64_at,
+    BLOCKS, ChunkHeader, FREE, Header, HeaderError, NOTES, PACKED_UNIT, PAGE, RECORDS, START,
+    STATE, counter, field, first_page, ring_size, slot, u32_at, u64_at,
 };
 use crate::limits::{self, ExceededLimit};
+use crate::tally::Tally;
 use crate::{RunId, Stop, packing};
 
 #[derive(Debug, thiserror::Error)]
@@ -67,6 +68,9 @@ pub struct Trace {
     /// Those of a later version.
     pub(super) unknown_chunks: Vec<Chunk>,
     pub(super) block_index: OnceLock<BlockIndex>,
+    /// The polls that were still being repeated, by their chunks' offsets.
+    pub(super) tallies: HashMap<u64, Vec<Tally>>,
+    is_ring: bool,
     flaws: Mutex<BTreeSet<Flaw>>,
     is_live: OnceLock<bool>,
 }
@@ -86,6 +90,8 @@ impl Trace {
             note_chunks: Vec::new(),
             unknown_chunks: Vec::new(),
             block_index: OnceLock::new(),
+            tallies: HashMap::new(),
+            is_ring: ring_size(&page).is_some(),
             flaws: Mutex::default(),
             is_live: OnceLock::new(),
         };
@@ -96,16 +102,25 @@ impl Trace {
             trace.note(Flaw::Stopped(reason));
         }
         let blank = trace.find_chunks()?;
-        trace.find_losses(&page, &blank);
+        if !trace.is_ring {
+            trace.find_losses(&page, &blank);
+        } else if let Some(&offset) =
+            blank.first().filter(|&&at| at < u64_at(&page, counter::CLAIMED))
+        {
+            // A ring's writer begins a chunk before it claims it.
+            trace.note(Flaw::Erased { offset });
+        }
         if trace.header.is_packed {
             trace.check_expansion()?;
+        } else {
+            trace.find_tallies();
         }
         Ok(trace)
     }
 
     /// Returns the offsets of the blank pages between them.
     fn find_chunks(&mut self) -> io::Result<Vec<u64>> {
-        let mut blank = Vec::new();
+        let (mut blank, mut marks) = (Vec::new(), Vec::new());
         let (mut offset, unit) =
             if self.header.is_packed { (Header::PACKED_SIZE, PACKED_UNIT) } else { (PAGE, PAGE) };
         // One read serves all the places in a page where a chunk may start.
@@ -141,9 +156,17 @@ impl Trace {
                 RECORDS => self.lanes.entry((header.process, header.lane)).or_default().push(chunk),
                 BLOCKS => self.block_chunks.push(chunk),
                 NOTES => self.note_chunks.push(chunk),
+                STATE if self.is_ring => {
+                    self.lanes.entry((header.process, header.lane)).or_default().push(chunk)
+                }
+                START if self.is_ring => marks.push(header),
+                FREE if self.is_ring => {}
                 _ => self.unknown_chunks.push(chunk),
             }
             (offset, in_damage) = (offset + u64::from(header.size), false);
+        }
+        if self.is_ring {
+            self.unroll_ring(marks);
         }
         Ok(blank)
     }
@@ -188,6 +211,12 @@ impl Trace {
         self.header.wall_clock
     }
 
+    /// Whether `--keep-last` has dropped the start of the run. That is no flaw: the trace holds the
+    /// state before its first call.
+    pub fn lacks_start(&self) -> bool {
+        self.header.lacks_start
+    }
+
     /// Whether it was still being written when it was opened, so that a process without an end may
     /// simply not have reached it.
     pub fn is_live(&self) -> bool {
@@ -221,7 +250,11 @@ impl Trace {
         self.flaws.lock().unwrap_or_else(PoisonError::into_inner).iter().copied().collect()
     }
 
-    pub(super) fn note(&self, flaw: Flaw) {
+    pub(super) fn note(&self, mut flaw: Flaw) {
+        let is_damage = matches!(flaw, Flaw::Damaged { .. } | Flaw::Erased { .. });
+        if is_damage && self.is_ring && cltape_system::is_slot_locked(&self.file, slot::WRITING) {
+            flaw = Flaw::Overwritten;
+        }
         self.flaws.lock().unwrap_or_else(PoisonError::into_inner).insert(flaw);
     }
 
@@ -241,6 +274,8 @@ impl Trace {
         if !is_sound {
             self.note_damage(chunk);
             payload.clear();
+        } else if let Some(open) = self.tallies.get(&chunk.header.offset) {
+            tallies::append(&chunk.header, open, payload);
         }
         is_sound
     }

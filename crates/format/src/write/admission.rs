@@ -236,7 +236,8 @@ fn enter(file: &File, found: ExistingFile, run: RunId, opener: Opener) -> io::Re
         ExistingFile::Nothing | ExistingFile::Older => {
             let (wall_clock, monotonic_clock) = (sys::wall_clock(), sys::monotonic_clock());
             let boot = sys::boot();
-            let header = Header { run, wall_clock, monotonic_clock, boot, is_packed: false };
+            let (is_packed, lacks_start) = (false, false);
+            let header = Header { run, wall_clock, monotonic_clock, boot, is_packed, lacks_start };
             write_header(file, &header)?;
             header
         }

@@ -8,9 +8,11 @@ use cltape_system::locks::lock;
 use rustc_hash::FxHashSet;
 
 use super::TraceFile;
+use super::carrying::Carrier;
+use super::ring::is_full;
 use super::room::Purpose;
-use crate::Data;
 use crate::container::{BLOCK_HEAD, BLOCKS, ChunkHeader, PAGE, block_head};
+use crate::{BLOCK_SIZE, Data};
 
 const CHUNK_LIMIT: u64 = 4 << 20;
 
@@ -41,34 +43,78 @@ struct Stored {
     committed: usize,
     checksum: u32,
     claimed: u64,
+    carrier: Carrier,
 }
 
 impl Blocks {
     pub fn new(file: Arc<TraceFile>, process: u32) -> Self {
         let lane = file.add_lane();
         let header = ChunkHeader { kind: BLOCKS, process, lane, ..ChunkHeader::default() };
-        let (hashes, used, committed, checksum, claimed) = Default::default();
-        Self(Mutex::new(Stored { file, hashes, header, used, committed, checksum, claimed }))
+        let (hashes, used, committed, checksum, claimed, carrier) = Default::default();
+        let stored = Stored { file, hashes, header, used, committed, checksum, claimed, carrier };
+        Self(Mutex::new(stored))
     }
 
     /// Stores the concatenation of `pieces`.
     pub fn store<'a>(&self, pieces: impl IntoIterator<Item = &'a [u8]>) -> io::Result<Data> {
+        let (data, result) = self.store_for(Purpose::Recording, pieces);
+        result.map(|()| data)
+    }
+
+    /// The same for the contents of memory, with whether all are stored. A full ring leaves some out.
+    pub fn store_contents<'a>(
+        &self,
+        pieces: impl IntoIterator<Item = &'a [u8]>,
+    ) -> io::Result<(Data, bool)> {
+        match self.store_for(Purpose::Contents, pieces) {
+            (data, Err(error)) if is_full(&error) => Ok((data, false)),
+            (data, result) => result.map(|()| (data, true)),
+        }
+    }
+
+    fn store_for<'a>(
+        &self,
+        purpose: Purpose,
+        pieces: impl IntoIterator<Item = &'a [u8]>,
+    ) -> (Data, io::Result<()>) {
         let (mut batch, mut result) = (Vec::new(), Ok(()));
         let data = Data::gather(pieces, |hash, block| {
             batch.push((hash, block));
             if batch.len() == BATCH {
-                result =
-                    std::mem::replace(&mut result, Ok(())).and_then(|()| lock(&self.0).add(&batch));
+                if result.is_ok() {
+                    result = lock(&self.0).add(&batch, purpose);
+                }
                 batch.clear();
             }
         });
-        result?;
         if data.inline().is_none() {
             let mut stored = lock(&self.0);
-            stored.add(&batch)?;
-            stored.commit()?;
+            result = result.and_then(|()| stored.add(&batch, purpose)).and(stored.commit());
         }
-        Ok(data)
+        (data, result)
+    }
+
+    /// Whether a record may name this data without its being stored again.
+    pub fn has(&self, data: &Data) -> io::Result<bool> {
+        let mut stored = lock(&self.0);
+        let mut hashes = (0..).map_while(|index| data.block(index));
+        let has_all = hashes.all(|hash| stored.hashes.contains(&hash));
+        // Another thread may be in the middle of storing the same.
+        stored.commit().map(|()| has_all)
+    }
+
+    /// A ring has begun a segment, which must hold all blocks that it names. Until
+    /// [`Self::forget_older`], it takes over those of the segment before.
+    pub fn begin_segment(&self) {
+        let stored = &mut *lock(&self.0);
+        stored.hashes.clear();
+        stored.carrier.begin_segment();
+        stored.header.size = 0;
+    }
+
+    /// Call it before the older segment can be dropped. Returns the bytes that were taken over.
+    pub fn forget_older(&self) -> u64 {
+        lock(&self.0).carrier.forget_older()
     }
 
     /// Stores the block with this hash, which is loaded only if it is not there yet.
@@ -79,23 +125,29 @@ impl Blocks {
     ) -> io::Result<()> {
         let mut stored = lock(&self.0);
         let block = if stored.hashes.contains(&hash) { None } else { load() };
-        block.map_or(Ok(()), |block| stored.add(&[(hash, block.into())]))?;
+        block.map_or(Ok(()), |block| stored.add(&[(hash, block.into())], Purpose::Recording))?;
         stored.commit()
     }
 }
 
 impl Stored {
     /// Writes those that are new.
-    fn add(&mut self, blocks: &[HashedBlock<'_>]) -> io::Result<()> {
+    fn add(&mut self, blocks: &[HashedBlock<'_>], purpose: Purpose) -> io::Result<()> {
         let (mut run, mut len) = (Vec::<&HashedBlock<'_>>::new(), 0);
         for block @ (hash, bytes) in blocks {
             if self.hashes.contains(hash) || run.iter().any(|(earlier, _)| earlier == hash) {
                 continue;
             }
+            if let Some(ring) = self.file.ring()
+                && self.carrier.carry(ring, *hash, bytes.len())?
+            {
+                self.hashes.insert(*hash);
+                continue;
+            }
             let needed = BLOCK_HEAD + bytes.len();
             if ChunkHeader::SIZE + self.used + len + needed > self.header.size as usize {
                 self.write(&run)?;
-                self.begin_chunk(needed)?;
+                self.begin_chunk(needed, purpose)?;
                 (run, len) = (Vec::new(), 0);
             }
             run.push(block);
@@ -120,6 +172,11 @@ impl Stored {
             self.hashes.clear();
         }
         self.hashes.extend(blocks.iter().map(|(hash, _)| hash));
+        if self.file.ring().is_some() {
+            for (hash, bytes) in blocks {
+                self.carrier.add(self.header, *hash, bytes.len(), false);
+            }
+        }
         Ok(())
     }
 
@@ -138,17 +195,26 @@ impl Stored {
     }
 
     /// Chunks grow with what was written, so that their unused ends are a small part of any trace.
-    fn begin_chunk(&mut self, len: usize) -> io::Result<()> {
+    fn begin_chunk(&mut self, len: usize, purpose: Purpose) -> io::Result<()> {
         self.commit()?;
         let needed = (ChunkHeader::SIZE + len) as u64;
         let size = needed.max((self.claimed / 8).min(CHUNK_LIMIT)).next_multiple_of(PAGE);
-        let sequence = self.header.sequence + u64::from(self.claimed > 0);
-        let offset = self.file.reserve(size, Purpose::Recording)?;
-        let header = ChunkHeader { offset, size: size as u32, sequence, ..self.header };
-        let empty = ChunkHeader::commit(0, 0).to_le_bytes();
-        self.file.write_at(&[&header.encode(), &empty], header.offset)?;
+        let header = if let Some(ring) = self.file.ring() {
+            let like = ChunkHeader { sequence: self.file.first_sequence(), ..self.header };
+            // Whole blocks and a page for their heads leave no room unused.
+            let (least, block) = (needed.next_multiple_of(PAGE), BLOCK_SIZE as u64);
+            let most = size.min(ring.size / 64) / block * block + PAGE;
+            ring.claim(like, least..=most.max(least), purpose)?
+        } else {
+            let sequence = self.header.sequence + u64::from(self.claimed > 0);
+            let offset = self.file.reserve(size, purpose)?;
+            let header = ChunkHeader { offset, size: size as u32, sequence, ..self.header };
+            let empty = ChunkHeader::commit(0, 0).to_le_bytes();
+            self.file.write_at(&[&header.encode(), &empty], header.offset)?;
+            header
+        };
         (self.header, self.used, self.committed, self.checksum) = (header, 0, 0, 0);
-        self.claimed += size;
+        self.claimed += u64::from(header.size);
         Ok(())
     }
 }

@@ -8,8 +8,8 @@ use memmap2::MmapRaw;
 
 use super::TraceFile;
 use super::room::Purpose;
-use crate::Encoder;
-use crate::container::{ChunkHeader, MAX_CHUNK, PAGE};
+use crate::container::{ChunkHeader, LASTING, MAX_CHUNK, PAGE};
+use crate::{CallId, Encoder};
 
 #[derive(Debug)]
 pub(super) struct Chunks {
@@ -27,20 +27,70 @@ pub(super) struct Chunks {
     checksum: u32,
     /// Of the last record.
     pub time: u64,
+    /// The time from which the open chunk's first record counts.
+    opened: u64,
     /// The record that is being written.
     record: Encoder,
 }
 
 impl Chunks {
     pub fn new(file: Arc<TraceFile>, kind: u32, process: u32, lane: u32, limit: u64) -> Self {
-        let next = ChunkHeader { kind, process, lane, ..ChunkHeader::default() };
-        let (claimed, open, ahead, used, checksum, time, record) = Default::default();
+        let sequence = file.first_sequence();
+        let next = ChunkHeader { kind, process, lane, sequence, ..ChunkHeader::default() };
+        let (claimed, open, ahead, used, checksum, time, opened, record) = Default::default();
         let purpose = Purpose::Recording;
-        Self { file, purpose, next, limit, claimed, open, ahead, used, checksum, time, record }
+        Self {
+            file,
+            purpose,
+            next,
+            limit,
+            claimed,
+            open,
+            ahead,
+            used,
+            checksum,
+            time,
+            opened,
+            record,
+        }
     }
 
     pub fn lane(&self) -> u32 {
         self.next.lane
+    }
+
+    /// In a ring, its chunks stay for as long as anything of their process does.
+    pub fn make_lasting(&mut self) {
+        if self.file.ring().is_some() {
+            self.next.sequence = u64::from(LASTING) << 32;
+        }
+    }
+
+    #[inline(always)]
+    pub fn is_of_older_segment(&self) -> bool {
+        self.file.ring().is_some_and(|ring| self.next.segment() < ring.segment())
+    }
+
+    /// Whether a call's entry is in the open chunk.
+    pub fn holds(&self, call: CallId) -> bool {
+        call.0 == self.lane() && call.1 > self.opened
+    }
+
+    /// The bytes that the open chunk has left.
+    pub fn room(&self) -> usize {
+        self.open.as_ref().map_or(0, |map| map.len() - ChunkHeader::SIZE - self.used)
+    }
+
+    /// Writes the `nth` word from the open chunk's end, unless the payload has reached it.
+    #[inline(always)]
+    pub fn put_at_end(&mut self, nth: usize, word: u64) {
+        let back = nth * size_of::<u64>();
+        if let Some(map) = self.open.as_ref().filter(|_| (1..=self.room()).contains(&back)) {
+            // SAFETY: it is an aligned word within the chunk, which is this writer's alone.
+            let place =
+                unsafe { AtomicU64::from_ptr(map.as_mut_ptr().add(map.len() - back).cast()) };
+            place.store(word.to_le(), Ordering::Release);
+        }
     }
 
     /// Writes a record, with a later time than the one before.
@@ -78,7 +128,7 @@ impl Chunks {
             _ => self.begin_chunk(len)?,
         };
         let start = map.as_mut_ptr();
-        (self.open, self.used, self.checksum) = (Some(map), 0, 0);
+        (self.open, self.used, self.checksum, self.opened) = (Some(map), 0, 0, self.time);
         // SAFETY: the chunk has the room.
         unsafe { self.put(start) };
         self.file.count_chunk();
@@ -110,9 +160,13 @@ impl Chunks {
         if size > MAX_CHUNK {
             return Err(io::Error::other("one record is larger than the format allows"));
         }
-        let (offset, map) = self.file.claim(size, self.purpose)?;
-        let header =
-            ChunkHeader { offset, size: size as u32, time: self.time, ..self.next }.encode();
+        let like = ChunkHeader { size: size as u32, time: self.time, ..self.next };
+        let header = match self.file.ring() {
+            Some(ring) => ring.claim(like, needed.next_multiple_of(PAGE)..=size, self.purpose)?,
+            None => ChunkHeader { offset: self.file.reserve(size, self.purpose)?, ..like },
+        };
+        let map = self.file.map_chunk(header.offset, header.size.into())?;
+        let header = header.encode();
         let start = map.as_mut_ptr();
         // SAFETY: the mapping is fresh and longer than a header. The magic number goes last, so a
         // header that was cut off by death reads as an unused page.

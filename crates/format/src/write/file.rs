@@ -12,8 +12,9 @@ use cltape_system::{self as sys, FileState};
 use memmap2::{MmapOptions, MmapRaw};
 
 use super::admission::{self, AdmissionError, Admitted, Opener};
+use super::ring::{Member, ThreadTurn};
 use super::room::Purpose;
-use crate::container::{Header, PAGE, counter};
+use crate::container::{ChunkHeader, Header, PAGE, counter};
 use crate::read::Trace;
 use crate::{RunId, Stop, memcheck};
 
@@ -29,6 +30,7 @@ pub struct TraceFile {
     file: Mutex<ManuallyDrop<File>>,
     page: MmapRaw,
     epoch: u64,
+    pub(super) member: Member,
 }
 
 impl TraceFile {
@@ -51,7 +53,9 @@ impl TraceFile {
     /// Starts a trace of another run, with the same time zero, processes and lanes as `source`.
     pub(super) fn create_like(path: &Path, source: &Trace) -> io::Result<Arc<Self>> {
         let (run, wall_clock) = (RunId::random(), source.started());
-        let header = Header { run, wall_clock, monotonic_clock: 0, boot: 0, is_packed: false };
+        let (is_packed, lacks_start) = (false, source.lacks_start());
+        let header =
+            Header { run, wall_clock, monotonic_clock: 0, boot: 0, is_packed, lacks_start };
         let file = sys::open_private(path, true)?;
         admission::write_header(&file, &header)?;
         let file = Self::map(path, Admitted { file, header, draft: None })?;
@@ -72,6 +76,7 @@ impl TraceFile {
             page,
             file: Mutex::new(ManuallyDrop::new(file)),
             epoch: header.monotonic_clock,
+            member: Member::default(),
         }))
     }
 
@@ -120,6 +125,11 @@ impl TraceFile {
         (self.counter(counter::LANES).fetch_add(1, Ordering::Relaxed) as u32).wrapping_add(1)
     }
 
+    /// The sequence of a new lane's first chunk.
+    pub(super) fn first_sequence(&self) -> u64 {
+        self.ring().map_or(0, |ring| u64::from(ring.segment()) << 32)
+    }
+
     /// Call it after a chunk's first commit, so that a reader finds no fewer whenever a writer dies.
     pub(super) fn count_chunk(&self) {
         self.counter(counter::CHUNKS).fetch_add(1, Ordering::Release);
@@ -151,25 +161,36 @@ impl TraceFile {
     /// nothing, so that a smaller one may still succeed.
     pub(super) fn reserve(&self, size: u64, purpose: Purpose) -> io::Result<u64> {
         let claimed = self.counter(counter::CLAIMED);
-        let disk = self.with_file(|file| Ok(sys::disk_of(file, &self.path)))?;
         loop {
             let offset = claimed.load(Ordering::Relaxed);
             let end = offset.saturating_add(size);
-            let needed = end.saturating_add(purpose.margin(end));
-            let limit = self.counter(counter::LIMIT).load(Ordering::Relaxed);
-            if limit != 0 && needed > limit {
-                let reason = format!("it has reached its maximum size of {limit} bytes");
-                return Err(io::Error::new(io::ErrorKind::FileTooLarge, reason));
-            }
-            sys::check_size_limit(needed)?;
-            if disk.is_some_and(|disk| !purpose.spares(disk, size, end)) {
-                let reason = "the disk is nearly full, and the remaining space is left to others";
-                return Err(io::Error::new(io::ErrorKind::StorageFull, reason));
-            }
+            self.with_file(|file| self.check_growth(file, end, size, purpose))?;
             if claimed.compare_exchange(offset, end, Ordering::Relaxed, Ordering::Relaxed).is_ok() {
                 return Ok(offset);
             }
         }
+    }
+
+    /// Fails where the file may not grow by `size` bytes, to `end`.
+    pub(super) fn check_growth(
+        &self,
+        file: &File,
+        end: u64,
+        size: u64,
+        purpose: Purpose,
+    ) -> io::Result<()> {
+        let needed = end.saturating_add(purpose.margin(end));
+        let limit = self.counter(counter::LIMIT).load(Ordering::Relaxed);
+        if limit != 0 && needed > limit {
+            let reason = format!("it has reached its maximum size of {limit} bytes");
+            return Err(io::Error::new(io::ErrorKind::FileTooLarge, reason));
+        }
+        sys::check_size_limit(needed)?;
+        if sys::disk_of(file, &self.path).is_some_and(|disk| !purpose.spares(disk, size, end)) {
+            let reason = "the disk is nearly full, and the remaining space is left to others";
+            return Err(io::Error::new(io::ErrorKind::StorageFull, reason));
+        }
+        Ok(())
     }
 
     /// Writes into what has been reserved.
@@ -183,21 +204,21 @@ impl TraceFile {
         Ok(())
     }
 
-    /// Claims and maps `size` bytes, and returns their offset too.
-    pub(super) fn claim(&self, size: u64, purpose: Purpose) -> io::Result<(u64, MmapRaw)> {
-        let offset = self.reserve(size, purpose)?;
+    /// Clears and maps a chunk that has been reserved. A ring has written its header already.
+    pub(super) fn map_chunk(&self, offset: u64, size: u64) -> io::Result<MmapRaw> {
+        let kept = if self.ring().is_some() { ChunkHeader::SIZE as u64 } else { 0 };
         let map = self.with_file(|file| {
-            sys::allocate(file, offset, size)?;
+            sys::allocate(file, offset + kept, size - kept)?;
             MmapOptions::new().offset(offset).len(size as usize).map_raw(file)
         })?;
         sys::prepare_mapping(&map);
         self.counter(counter::ALLOCATED).fetch_max(offset + size, Ordering::Relaxed);
-        Ok((offset, map))
+        Ok(map)
     }
 
     /// The program may have closed the descriptor, and even opened something else under its
     /// number, so each use checks it first. Another thread may close it during the use too.
-    fn with_file<T>(&self, action: impl Fn(&File) -> io::Result<T>) -> io::Result<T> {
+    pub(super) fn with_file<T>(&self, action: impl Fn(&File) -> io::Result<T>) -> io::Result<T> {
         let mut file = lock(&self.file);
         loop {
             let open = FileState::if_still(&file, self.identity);
@@ -227,7 +248,8 @@ impl TraceFile {
         FileState::if_still(file, self.identity).is_some()
     }
 
-    fn counter(&self, offset: usize) -> &AtomicU64 {
+    #[inline(always)]
+    pub(super) fn counter(&self, offset: usize) -> &AtomicU64 {
         // SAFETY: counters are aligned words of the mapped page, and only ever used atomically.
         unsafe { AtomicU64::from_ptr(self.page.as_mut_ptr().add(offset).cast()) }
     }
@@ -236,6 +258,7 @@ impl TraceFile {
 impl Drop for TraceFile {
     fn drop(&mut self) {
         let mut file = lock(&self.file);
+        let _turn = self.ring().map(|_| ThreadTurn::take());
         if self.is_same(&file) {
             // SAFETY: the descriptor is still the trace's, and is not used again.
             unsafe { ManuallyDrop::drop(&mut file) };

@@ -6,19 +6,21 @@ use std::sync::Arc;
 use super::TraceFile;
 use super::chunks::Chunks;
 use super::clock::CycleClock;
+use super::polls::Polls;
 use super::room::Purpose;
 use crate::api::Function;
-use crate::container::RECORDS;
+use crate::container::{RECORDS, STATE};
 use crate::record::{self, Fact};
-use crate::{Args, CallId, Encoder, Return};
+use crate::{Args, CallId, Encoder, Return, Value};
 
 const CHUNK_LIMIT: u64 = 256 << 10;
 
 /// Writes records in order, each with a later time than the one before.
 #[derive(Debug)]
 pub struct Lane {
-    chunks: Chunks,
+    pub(super) chunks: Chunks,
     clock: CycleClock,
+    pub(super) polls: Polls,
 }
 
 impl Lane {
@@ -30,14 +32,39 @@ impl Lane {
     /// A lane for the fact of a process's end. It takes its room at once, if need be from what
     /// recording has left.
     pub fn for_end(file: Arc<TraceFile>, process: u32) -> io::Result<Self> {
+        file.ring().map_or(Ok(()), |ring| ring.hold(process))?;
         let mut lane = Self::new(file, process);
+        lane.chunks.make_lasting();
         lane.chunks.purpose = Purpose::Closing;
         lane.chunks.claim_ahead().map(|()| lane)
     }
 
+    /// A lane for the state before a ring's present segment.
+    pub fn for_state(file: Arc<TraceFile>, process: u32) -> Self {
+        let number = file.add_lane();
+        Self::of(Chunks::new(file, STATE, process, number, CHUNK_LIMIT))
+    }
+
     pub(super) fn numbered(file: Arc<TraceFile>, process: u32, number: u32) -> Self {
-        let chunks = Chunks::new(file, RECORDS, process, number, CHUNK_LIMIT);
-        Self { chunks, clock: CycleClock::default() }
+        Self::of(Chunks::new(file, RECORDS, process, number, CHUNK_LIMIT))
+    }
+
+    fn of(chunks: Chunks) -> Self {
+        Self { chunks, clock: CycleClock::default(), polls: Polls::default() }
+    }
+
+    /// Its chunks may then be dropped, so nothing more may be written to it.
+    #[inline(always)]
+    pub fn is_of_older_segment(&self) -> bool {
+        self.chunks.is_of_older_segment()
+    }
+
+    #[inline(always)]
+    fn append(&mut self, tag: u64, time: u64, body: impl FnOnce(&mut Encoder)) -> io::Result<()> {
+        if !self.polls.is_empty() {
+            self.end_polls_before(tag)?;
+        }
+        self.chunks.append(tag, time, body)
     }
 
     /// Says whose the records from here on are. A lane can outlive its thread and serve another.
@@ -46,14 +73,14 @@ impl Lane {
     }
 
     pub(super) fn thread_at(&mut self, thread: u64, time: u64) -> io::Result<()> {
-        self.chunks.append(record::THREAD, time, |body| body.int(thread))
+        self.append(record::THREAD, time, |body| body.int(thread))
     }
 
     pub fn enter(&mut self, args: Args<'_>) -> io::Result<CallId> {
         self.enter_at(args, self.chunks.file.now())
     }
 
-    pub(super) fn enter_at(&mut self, args: Args<'_>, time: u64) -> io::Result<CallId> {
+    pub fn enter_at(&mut self, args: Args<'_>, time: u64) -> io::Result<CallId> {
         self.enter_with(args.function, time, |body| {
             args.values.iter().for_each(|it| body.value(it))
         })
@@ -68,7 +95,7 @@ impl Lane {
         time: u64,
         arguments: impl FnOnce(&mut Encoder),
     ) -> io::Result<CallId> {
-        self.chunks.append(record::ENTER, time, |body| {
+        self.append(record::ENTER, time, |body| {
             body.int(function.0.into());
             arguments(body);
         })?;
@@ -89,7 +116,15 @@ impl Lane {
 
     /// Names the [`Stack`](crate::notes::Stack) that the latest open call came from.
     pub fn caller(&mut self, stack: u32) -> io::Result<()> {
-        self.chunks.append(record::CALLER, self.chunks.time, |body| body.int(stack.into()))
+        self.append(record::CALLER, self.chunks.time, |body| body.int(stack.into()))
+    }
+
+    /// Replaces an argument of the latest open call.
+    pub fn amend(&mut self, position: usize, value: &Value) -> io::Result<()> {
+        self.append(record::AMENDMENT, self.chunks.time, |body| {
+            body.int(position as u64);
+            body.value(value);
+        })
     }
 
     /// Ends the latest call that is still open.
@@ -98,14 +133,14 @@ impl Lane {
     }
 
     pub fn exit_at(&mut self, returned: &Return, time: u64) -> io::Result<()> {
-        self.chunks.append(record::EXIT, time, |body| body.returned(returned))
+        self.append(record::EXIT, time, |body| body.returned(returned))
     }
 
     /// Ends a short call, which gives back only a status.
     #[inline(always)]
     pub fn exit_quickly(&mut self, status: i32) -> io::Result<()> {
         let time = self.roughly_now();
-        self.chunks.append(record::EXIT, time, |body| body.int(status as u64))
+        self.append(record::EXIT, time, |body| body.int(status as u64))
     }
 
     pub fn fact(&mut self, fact: &Fact) -> io::Result<()> {
@@ -114,6 +149,6 @@ impl Lane {
 
     /// Writes a fact about an earlier moment, which must not be before the lane's last record.
     pub fn fact_at(&mut self, fact: &Fact, time: u64) -> io::Result<()> {
-        self.chunks.append(fact.tag(), time, |body| fact.encode(body))
+        self.append(fact.tag(), time, |body| fact.encode(body))
     }
 }

@@ -4,13 +4,16 @@
 
 mod admission;
 mod blocks;
+mod carrying;
 mod checksum;
 mod chunks;
 mod clock;
 mod file;
 mod lane;
 mod notes;
+mod polls;
 mod rewriter;
+mod ring;
 mod room;
 
 pub use admission::{AdmissionError, Opener, Rank, remove_unused};
@@ -18,4 +21,6 @@ pub use blocks::Blocks;
 pub use file::TraceFile;
 pub use lane::Lane;
 pub use notes::Notes;
+pub use polls::{Answer, Question};
 pub use rewriter::Rewriter;
+pub use ring::{Ring, RingRoom};

@@ -21,6 +21,19 @@ impl Notes {
         Self(Chunks::new(file, NOTES, 0, lane, CHUNK_LIMIT))
     }
 
+    /// A recorded process's own. A ring drops them with the present segment.
+    pub fn of_process(file: Arc<TraceFile>, process: u32) -> Self {
+        let (lane, owner) = (file.add_lane(), file.ring().map_or(0, |_| process));
+        Self(Chunks::new(file, NOTES, owner, lane, CHUNK_LIMIT))
+    }
+
+    /// The same for notes that calls of any later segment may need.
+    pub fn lasting(file: Arc<TraceFile>, process: u32) -> Self {
+        let mut notes = Self::of_process(file, process);
+        notes.0.make_lasting();
+        notes
+    }
+
     /// For what is added once the program has ended. It may use the room that recording has left.
     pub fn closing(file: Arc<TraceFile>) -> Self {
         let mut notes = Self::new(file);

@@ -12,6 +12,8 @@ const SHORT_TRACE: u64 = 64 << 10;
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub(super) enum Purpose {
     Recording,
+    /// The contents of memory. A ring that is full goes on without them.
+    Contents,
     /// The little that is written once a process has ended. It may use what recording has left.
     Closing,
 }
@@ -20,6 +22,16 @@ impl Purpose {
     /// How far below a limit on its size a trace of this length has to stay.
     pub fn margin(self, len: u64) -> u64 {
         if self == Self::Closing { 0 } else { (len / 8).min(MIB) }
+    }
+
+    /// How much of a ring may be filled with what cannot be dropped.
+    #[inline(always)]
+    pub fn share_of_ring(self, size: u64) -> u64 {
+        match self {
+            Self::Contents => size - size / 16,
+            Self::Recording => size - size / 64,
+            Self::Closing => size,
+        }
     }
 
     /// Whether the disk keeps room to spare when the trace grows by `size` bytes, to `len`.

@@ -266,6 +266,7 @@ impl Process {
                     program.includes = includes.clone();
                 }
             }
+            Fact::Repeated(repeated) => self.last_active = self.last_active.max(repeated.last),
             Fact::Kernel(facts) => drop(self.describe_kernel(facts)),
             Fact::Callback(facts::Callback { call, event, status }) => {
                 let proof = self.promised.remove(call).filter(|_| Proof::holds_at(*status));

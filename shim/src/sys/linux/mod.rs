@@ -94,6 +94,14 @@ pub fn thread_id() -> u64 {
     unsafe { libc::syscall(libc::SYS_gettid) as u64 }
 }
 
+/// The threads that `start` makes get none of the program's signals.
+pub fn without_signals<T>(start: impl FnOnce() -> T) -> T {
+    let before = cltape_system::SignalSet::all().block();
+    let started = start();
+    before.set_as_mask();
+    started
+}
+
 /// Its id is the process's.
 pub fn main_thread() -> Option<u64> {
     None

@@ -70,3 +70,8 @@ pub fn write_to_stderr(line: &str) {
 pub unsafe fn tap_driver(_object: u64, _listener: fn(&[u8])) -> Vec<String> {
     Vec::new()
 }
+
+/// Windows gives a console's events a thread of their own.
+pub fn without_signals<T>(start: impl FnOnce() -> T) -> T {
+    start()
+}

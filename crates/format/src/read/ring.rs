@@ -1,0 +1,33 @@
+//! Which chunks of a ring make up the trace.
+
+use std::collections::HashMap;
+
+use super::Trace;
+use super::trace::Chunk;
+use crate::container::{ChunkHeader, RECORDS, STATE};
+
+impl Trace {
+    /// Keeps each process from one of its start marks on: the oldest whose state has the contents
+    /// of memory, or else the oldest. The chunks then look like those of any trace.
+    pub(super) fn unroll_ring(&mut self, mut marks: Vec<ChunkHeader>) {
+        marks.sort_by_key(|mark| (mark.sequence as u32, mark.segment()));
+        let first: HashMap<_, _> =
+            marks.iter().rev().map(|it| (it.process, it.segment())).collect();
+        let stays = |Chunk { header, .. }: &mut Chunk| {
+            let stays = match first.get(&header.process) {
+                Some(&first) if header.kind == STATE => header.segment() == first,
+                Some(&first) => header.segment() >= first,
+                None => header.process == 0,
+            };
+            header.kind = if header.kind == STATE { RECORDS } else { header.kind };
+            stays
+        };
+        let others = [&mut self.block_chunks, &mut self.note_chunks];
+        for chunks in self.lanes.values_mut().chain(others) {
+            chunks.retain_mut(stays);
+            chunks.sort_by_key(|chunk| (chunk.header.segment(), chunk.header.sequence));
+            chunks.iter_mut().for_each(|chunk| chunk.header.sequence &= u64::from(u32::MAX));
+        }
+        self.lanes.retain(|_, chunks| !chunks.is_empty());
+    }
+}

@@ -1,0 +1,307 @@
+//! `--keep-last`: when to take the snapshots that let a ring drop what is older.
+//!
+//! A snapshot comes before a call, at a moment when the device has nothing to do. Where none comes
+//! in time, it holds the objects without their contents, so that the last calls are still kept.
+
+mod device_memory;
+mod gate;
+mod outline;
+mod past;
+mod snapshot;
+
+use std::sync::Mutex;
+use std::sync::atomic::Ordering::Relaxed;
+use std::sync::atomic::{AtomicBool, AtomicU64};
+use std::time::{Duration, Instant};
+
+use cltape_format::api::{Action, Function};
+use cltape_format::facts::{self, MissingContents};
+use cltape_format::write::{Ring, RingRoom};
+use cltape_format::{Outcome, Return};
+use cltape_system::locks::lock;
+use cltape_system::retry;
+
+use crate::commands::Touched;
+use crate::complaints::complain;
+use crate::intercept::Call;
+use crate::route::Route;
+use crate::session::Session;
+use device_memory::DeviceMemory;
+use gate::{Closed, Gate, NAP, Pass};
+use outline::Outline;
+pub use past::Past;
+
+/// Waits that end without a snapshot may take this long, and a share of the run.
+const FREE_TIME: Duration = Duration::from_secs(2);
+const SHARE_OF_RUN: u32 = 20;
+
+/// What an idle queue may take to show that it is. Where the program knows it, there is no doubt.
+const IDLE_QUEUE: Duration = Duration::from_millis(1);
+const KNOWN_IDLE_QUEUE: Duration = Duration::from_secs(10);
+
+/// No snapshot follows another by fewer bytes of trace.
+const LEAST_SEGMENT: u64 = 32 << 10;
+
+pub struct KeepLast {
+    pub past: Mutex<Past>,
+    process: facts::Process,
+    gate: Gate,
+    schedule: Mutex<Schedule>,
+    /// The bytes of the memory that is alive, and those that the last snapshot need not write again.
+    live: AtomicU64,
+    unchanged: AtomicU64,
+    /// Whether contents have found no room since the last snapshot.
+    has_lost: AtomicBool,
+    /// Whether that one lacks its contents only because the device was busy.
+    owes_contents: AtomicBool,
+    is_too_small: AtomicBool,
+}
+
+struct Schedule {
+    began: Instant,
+    wasted: Duration,
+    /// After a failure, how far the segment must grow before the next wait, and the next attempt.
+    next_wait: u64,
+    next_attempt: u64,
+    lacks_contents: bool,
+    /// The remarks that have been made.
+    said: Vec<String>,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+enum Urgency {
+    /// The program's next idle moment will do.
+    Due,
+    /// The driver is asked too, since a program need not know that its device is idle.
+    Overdue,
+    /// There is no room left.
+    Urgent,
+}
+
+impl KeepLast {
+    pub fn new(process: facts::Process, ring: Ring<'_>) -> Self {
+        let (wasted, next_wait, next_attempt, lacks_contents, said) = Default::default();
+        let began = Instant::now();
+        let schedule = Schedule { began, wasted, next_wait, next_attempt, lacks_contents, said };
+        Self {
+            past: Mutex::new(Past::new(ring.size)),
+            process,
+            gate: Gate::default(),
+            schedule: Mutex::new(schedule),
+            live: 0.into(),
+            unchanged: 0.into(),
+            has_lost: false.into(),
+            owes_contents: false.into(),
+            is_too_small: false.into(),
+        }
+    }
+
+    /// Comes before all else in a call, which lasts as long as the pass.
+    #[inline(never)]
+    pub fn before_call(&self, session: &Session, route: Route, function: Function) -> Pass<'_> {
+        if !gate::is_in_call()
+            && let Some(ring) = session.ring()
+            && let Some(urgency) = self.urgency(ring.room())
+        {
+            let is_enqueue = matches!(function.spec().action, Action::Enqueue(_));
+            session.guarded(|| self.consider(session, route, ring, urgency, is_enqueue));
+        }
+        self.gate.pass(false)
+    }
+
+    pub fn before_callback(&self) -> Pass<'_> {
+        self.gate.pass(true)
+    }
+
+    /// Follows a call that has returned this word.
+    pub fn after_call(&self, call: &Call<'_>, result: u64, returned: &Return) {
+        let (session, Some(id)) = (call.session, call.id) else { return };
+        let is_enqueue = matches!(call.action(), Action::Enqueue(_));
+        let queue = if is_enqueue { call.queue() } else { 0 };
+        for target in if is_enqueue { call.targets() } else { Vec::new() } {
+            if let Touched::Mem(mem, _) = target {
+                mem.storage.last_queue.store(queue, Relaxed);
+            }
+        }
+        if !past::may_matter(call.args(), returned) {
+            return;
+        }
+        let outcome = Outcome::Returned { time: id.1, value: returned.clone() };
+        let (function, values, stack) = (call.function, call.values.to_vec(), call.stack);
+        let made = cltape_format::Call { number: 0, id, function, values, outcome, stack };
+        let mut past = lock(&self.past);
+        past.follow(session, made, result, session.handles.id(queue));
+        let live = past.live_bytes;
+        drop(past);
+        self.live.store(live, Relaxed);
+        if let Some(Ring { size, .. }) = session.ring()
+            && live > size
+            && !session.settings.no_data
+            && !self.is_too_small.swap(true, Relaxed)
+        {
+            complain(format_args!(
+                "the live memory alone ({live} bytes) exceeds --keep-last ({size} bytes), so the \
+                 trace may hold the last calls without their data, and not replay; give it three \
+                 times the live memory, or add --no-data"
+            ));
+        }
+    }
+
+    pub fn note_lost_contents(&self) {
+        if !self.has_lost.swap(true, Relaxed) {
+            let mut schedule = lock(&self.schedule);
+            (schedule.next_wait, schedule.next_attempt) = (0, 0);
+        }
+    }
+
+    /// A snapshot is due when the segment has taken half of the room that the next one leaves it.
+    fn urgency(&self, RingRoom { spare, recent, living }: RingRoom) -> Option<Urgency> {
+        if recent >= LEAST_SEGMENT && (spare == 0 || self.has_lost.load(Relaxed)) {
+            return Some(Urgency::Urgent);
+        }
+        let changing = self.live.load(Relaxed).saturating_sub(self.unchanged.load(Relaxed));
+        let next = changing.saturating_mul(living);
+        // One that cannot fit beside the last will take its place.
+        let left = if next > (spare + recent) / 4 * 3 { spare } else { spare.saturating_sub(next) };
+        match recent.saturating_mul(living) {
+            _ if recent < LEAST_SEGMENT => None,
+            taken if taken >= 3 * left => Some(Urgency::Overdue),
+            taken if taken >= left || self.owes_contents.load(Relaxed) => Some(Urgency::Due),
+            _ => None,
+        }
+    }
+
+    fn consider(
+        &self,
+        session: &Session,
+        route: Route,
+        ring: Ring<'_>,
+        urgency: Urgency,
+        is_enqueue: bool,
+    ) {
+        let (segment, recent) = (ring.segment(), ring.room().recent);
+        let is_idle = || lock(&session.commands).is_idle();
+        let (patience, may_wait, lacks_contents) = match &*lock(&self.schedule) {
+            schedule if recent < schedule.next_attempt => return,
+            it => (it.patience(), recent >= it.next_wait, it.lacks_contents),
+        };
+        let gives_up = urgency >= if lacks_contents { Urgency::Overdue } else { Urgency::Urgent };
+        let began = Instant::now();
+        if !session.settings.no_data && !is_idle() {
+            // Threads that work side by side are never idle together by chance. So one whose own
+            // commands are done lets the others finish theirs, before it gives the device more.
+            let waits = may_wait && is_enqueue && !lock(&session.commands).has_own_commands();
+            if waits {
+                retry(patience, NAP, || is_idle() || ring.segment() != segment, |is_over| !is_over);
+            }
+            if !may_wait || ring.segment() != segment {
+                return;
+            }
+            if urgency == Urgency::Due && !is_idle() {
+                return waits.then(|| self.postpone(ring, began, false)).unwrap_or_default();
+            }
+        }
+        let Some(closed) = self.gate.close().filter(|_| ring.segment() == segment) else { return };
+        if !closed.await_calls(patience) {
+            return self.postpone(ring, began, true);
+        }
+        let outline = lock(&self.past).outline();
+        let missing = match self.take_with_contents(session, route, &closed, &outline) {
+            Ok(()) => None,
+            Err(missing) if gives_up || missing == MissingContents::NoRoom => {
+                self.take_without_contents(session, &outline, missing);
+                Some(missing)
+            }
+            Err(missing) => return self.postpone(ring, began, missing != MissingContents::Busy),
+        };
+        self.has_lost.store(false, Relaxed);
+        self.owes_contents.store(missing == Some(MissingContents::Busy), Relaxed);
+        let mut schedule = lock(&self.schedule);
+        (schedule.next_wait, schedule.next_attempt) = (0, 0);
+        schedule.lacks_contents = missing.is_some();
+        if let Some(missing) = missing {
+            schedule.wasted += began.elapsed();
+            schedule.say(format!(
+                "a snapshot for --keep-last lacks the memory's contents, as {missing}; a trace that \
+                 starts there can be analyzed, but not replayed"
+            ));
+        }
+    }
+
+    fn take_with_contents(
+        &self,
+        session: &Session,
+        route: Route,
+        closed: &Closed<'_>,
+        outline: &Outline,
+    ) -> Result<(), MissingContents> {
+        if session.settings.no_data {
+            return self.take(session, outline, None, None);
+        }
+        if session.ring().is_some_and(|ring| outline.bytes() > ring.size) {
+            return Err(MissingContents::NoRoom);
+        }
+        let patience = match &*lock(&session.commands) {
+            commands if commands.is_idle() => KNOWN_IDLE_QUEUE,
+            commands if commands.may_be_idle(&outline.released_queues) => IDLE_QUEUE,
+            _ => return Err(MissingContents::Busy),
+        };
+        // SAFETY: no call is under way or can begin, so the outline's objects stay alive.
+        let mut memory = unsafe { DeviceMemory::new(session, route, closed, outline) };
+        memory.check(patience)?;
+        match self.take(session, outline, Some(&mut memory), None) {
+            Err(missing @ MissingContents::NoRoom) => {
+                lock(&self.schedule).say(
+                    "--keep-last has no room for two snapshots, so each drops all older calls \
+                     first; give it three times the live memory"
+                        .to_owned(),
+                );
+                self.take_without_contents(session, outline, missing);
+                self.take(session, outline, Some(&mut memory), None)
+            }
+            other => other,
+        }
+    }
+
+    /// It fails only where recording stops.
+    fn take_without_contents(&self, session: &Session, outline: &Outline, why: MissingContents) {
+        self.take(session, outline, None, Some(why)).ok();
+    }
+
+    fn take(
+        &self,
+        session: &Session,
+        outline: &Outline,
+        memory: Option<&mut DeviceMemory<'_>>,
+        missing: Option<MissingContents>,
+    ) -> Result<(), MissingContents> {
+        session.begin_segment();
+        let written = snapshot::write(session, &self.process, outline, memory, missing);
+        self.unchanged.store(session.end_state(written.is_ok(), missing.is_none()), Relaxed);
+        written
+    }
+
+    fn postpone(&self, ring: Ring<'_>, began: Instant, even_if_idle: bool) {
+        let (RingRoom { spare, recent, .. }, mut schedule) = (ring.room(), lock(&self.schedule));
+        schedule.wasted += began.elapsed();
+        schedule.next_wait = recent + spare / 8 + 1;
+        if even_if_idle {
+            schedule.next_attempt = schedule.next_wait;
+        }
+    }
+}
+
+impl Schedule {
+    /// For one wait.
+    fn patience(&self) -> Duration {
+        let left = (FREE_TIME + self.began.elapsed() / SHARE_OF_RUN).saturating_sub(self.wasted);
+        (left / 2).max(IDLE_QUEUE)
+    }
+
+    fn say(&mut self, remark: String) {
+        if !self.said.contains(&remark) {
+            complain(&remark);
+            self.said.push(remark);
+        }
+    }
+}
