@@ -11,6 +11,7 @@ from collections.abc import Callable
 from functools import partial
 from pathlib import Path
 
+import long_runs
 from runs import Ran, Word, in_turns, report, run
 
 CORPUS = Path(__file__).resolve().parents[2] / "tests/corpus"
@@ -261,6 +262,7 @@ def memcheck(rounds: int) -> None:
 
 PARTS = [set_arg, threads, launches, start_up, data, size, memory, analyze, corpus, growth]
 PARTS += [sanitize, memcheck]
+PARTS += long_runs.PARTS
 
 
 def main() -> None:

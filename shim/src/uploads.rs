@@ -21,7 +21,7 @@ use crate::{memory, sys};
 const LEAST_BYTES: u64 = 16 << 20;
 const BLOCKS_IN_PIECE: usize = 16;
 /// These hash faster than a bus transfers, and more would only compete with it for the memory.
-const MOST_THREADS: usize = 6;
+const MOST_THREADS: usize = 8;
 const STACK: usize = 256 << 10;
 const REMEMBERED: usize = 64;
 

@@ -14,7 +14,7 @@ use std::sync::atomic::Ordering::Relaxed;
 use std::sync::atomic::{AtomicBool, AtomicU64};
 use std::time::{Duration, Instant};
 
-use cltape_format::api::{Action, Function};
+use cltape_format::api::{Action, Function, Work};
 use cltape_format::facts::{self, MissingContents};
 use cltape_format::write::{Ring, RingRoom};
 use cltape_format::{Outcome, Return};
@@ -78,6 +78,21 @@ enum Urgency {
     Urgent,
 }
 
+impl Urgency {
+    /// A snapshot may cost the calls before it. So it comes before new work where it can, and not
+    /// before the reads and releases that end a run.
+    fn needed_before(action: Action) -> Self {
+        match action {
+            Action::Release | Action::Free => Self::Urgent,
+            Action::Enqueue(Work::Copy(from, to)) if to.is_host() && !from.is_host() => {
+                Self::Overdue
+            }
+            Action::Enqueue(_) => Self::Due,
+            _ => Self::Overdue,
+        }
+    }
+}
+
 impl KeepLast {
     pub fn new(process: facts::Process, ring: Ring<'_>) -> Self {
         let (wasted, next_wait, next_attempt, lacks_contents, said) = Default::default();
@@ -102,6 +117,7 @@ impl KeepLast {
         if !gate::is_in_call()
             && let Some(ring) = session.ring()
             && let Some(urgency) = self.urgency(ring.room())
+            && urgency >= Urgency::needed_before(function.spec().action)
         {
             let is_enqueue = matches!(function.spec().action, Action::Enqueue(_));
             session.guarded(|| self.consider(session, route, ring, urgency, is_enqueue));
@@ -151,6 +167,11 @@ impl KeepLast {
         if !self.has_lost.swap(true, Relaxed) {
             let mut schedule = lock(&self.schedule);
             (schedule.next_wait, schedule.next_attempt) = (0, 0);
+            schedule.say(
+                "--keep-last has no room for all the data between two snapshots; a trace that \
+                 lacks some of it cannot be replayed"
+                    .to_owned(),
+            );
         }
     }
 

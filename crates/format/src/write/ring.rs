@@ -18,8 +18,9 @@ use super::TraceFile;
 use super::room::Purpose;
 use crate::container::{ChunkHeader, FREE, LASTING, PAGE, START, TRIMMED_VERSION, counter, slot};
 
-/// A byte that no file has. Its lock is the process's own, so a forked child cannot keep it.
-const LOCK: u64 = 1 << 62;
+/// A byte that no file has, and whose lower half is no slot, for Windows. Its lock is the process's
+/// own, so a forked child cannot keep it.
+const LOCK: u64 = (1 << 62) + u32::MAX as u64;
 
 /// Finding the oldest part takes a pass over all chunks, so this share of the ring goes at once.
 const DROPPED_AT_ONCE: u64 = 16;
