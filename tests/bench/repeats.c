@@ -47,7 +47,8 @@ static void poll_and_die(void)
 // The last call differs from the others only in where its answer goes, which is nowhere.
 static void poll_and_crash(void)
 {
-    clGetEventInfo(poll_gate(), CL_EVENT_COMMAND_EXECUTION_STATUS, sizeof(cl_int), (void *)16, NULL);
+    cl_int *nowhere = (cl_int *)16;
+    clGetEventInfo(poll_gate(), CL_EVENT_COMMAND_EXECUTION_STATUS, sizeof *nowhere, nowhere, NULL);
 }
 
 // Two events in turn, with a flush. The program learns of the read's end only by polling.
@@ -108,6 +109,29 @@ static void short_upload(void)
     upload_again(16 * MIB + 8, BYTES, CL_FALSE);
 }
 
+// A slow kernel crashes while the second upload waits for it.
+static void upload_and_crash(void)
+{
+    const char *source = "kernel void wild_write(global uint *data, ulong address)\n"
+                         "{\n"
+                         "    uint word = data[0];\n"
+                         "    for (uint round = 0; round < 50000000; round++)\n"
+                         "        word = (word ^ word >> 15) * 69069 + 1;\n"
+                         "    *(volatile global uint *)address = word;\n"
+                         "}\n";
+    size_t size = 16 * MIB;
+    cl_ulong address = 16;
+    void *zeros = allocate(size);
+    cl_mem buffer = CREATE(clCreateBuffer, device.context, CL_MEM_READ_WRITE, size, NULL);
+    cl_kernel kernel = build_kernel(device.context, source, "wild_write");
+    SET_ARG(kernel, 0, buffer);
+    SET_ARG(kernel, 1, address);
+    for (;;) {
+        CHECK(clEnqueueWriteBuffer(device.queue, buffer, CL_TRUE, 0, size, zeros, NO_EVENTS));
+        launch(device.queue, kernel, 1);
+    }
+}
+
 // Each step uploads 4 MiB of fresh data, works on it, and reads a little back.
 static void stream(void)
 {
@@ -142,6 +166,7 @@ int main(int argc, char **argv)
         {"upload", upload},
         {"upload-and-finish", upload_and_finish},
         {"short-upload", short_upload},
+        {"upload-and-crash", upload_and_crash},
         {"stream", stream},
     };
     return run_in_fixture(argc, argv, scenarios, COUNT(scenarios));

@@ -1,5 +1,5 @@
-// Jobs that upload fresh data at every step, for `record --keep-last`. The argument is the number of
-// steps. Each step adds to a sum on the device, so a replay of the end needs the state before it.
+// Jobs that upload fresh data at every step, for `record --keep-last`. The argument is the number
+// of steps. Each adds to a sum on the device, so a replay of the end needs the state before it.
 
 #include <pthread.h>
 #include <stdlib.h>
@@ -166,7 +166,8 @@ static void kinds(void)
     cl_image_desc desc = {CL_MEM_OBJECT_IMAGE2D, .image_width = 32, .image_height = WORDS / 32};
     cl_mem image = CREATE(clCreateImage, device.context, CL_MEM_READ_WRITE, &format, &desc, NULL);
     size_t origin[3] = {0}, region[3] = {32, WORDS / 32, 1};
-    CHECK(clEnqueueWriteImage(device.queue, image, CL_TRUE, origin, region, 0, 0, &third, NO_EVENTS));
+    CHECK(
+        clEnqueueWriteImage(device.queue, image, CL_TRUE, origin, region, 0, 0, &third, NO_EVENTS));
     stir(in_place, 1);
     stir(closed, 2);
     stir(view, 4);

@@ -203,6 +203,6 @@ fn the_stored_ring_opens_whole() {
     let bench = Bench::on_pocl();
     fs::copy(repository().join("traces/grown/ring.cltape"), bench.path("t")).unwrap();
     let info = assert_replays(&bench, "t");
-    assert_eq!((&info["calls"], &info["launches"]), (&1111.into(), &2222.into()));
+    assert_eq!((&info["calls"], &info["launches"]), (&3886.into(), &114.into()));
     assert_eq!(bench.dump("t", "resumed").len(), 1);
 }

@@ -105,6 +105,13 @@ fn a_repeated_upload_has_the_bytes_that_the_driver_got() {
 }
 
 #[test]
+fn a_crash_during_such_an_upload_comes_back() {
+    let bench = Bench::on_pocl();
+    bench.run("cltape record -o t -- repeats upload-and-crash").expect(139);
+    bench.run("cltape replay t").prints("the recorded crash came back");
+}
+
+#[test]
 fn the_stored_counts_and_amendments_are_read() {
     let bench = Bench::on_pocl();
     for name in ["polls.cltape", "uploads.packed.cltape"] {
