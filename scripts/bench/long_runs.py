@@ -22,7 +22,8 @@ def keep_last(rounds: int) -> None:
     job = ("repeats", "stream", 512)
     ways = (partial(recorded, *job), partial(recorded, *job, flags=("--keep-last", KEPT)))
     ratios = (kept / plain for plain, kept in in_turns(rounds, *ways))
-    report(f"`--keep-last {KEPT}` on 2 GiB of fresh data, by plain `record`", ratios, "times", "1.1")
+    title = f"`--keep-last {KEPT}` on 2 GiB of fresh data, by plain `record`"
+    report(title, ratios, "times", "1.1")
 
 
 def polls(rounds: int) -> None:

@@ -160,7 +160,9 @@ static void kinds(void)
     cl_mem in_place = new_buffer(CL_MEM_USE_HOST_PTR, BYTES, &own);
     struct block second = noise(2), third = noise(3);
     cl_mem closed = new_buffer(CL_MEM_COPY_HOST_PTR | CL_MEM_HOST_NO_ACCESS, BYTES, &second);
-    cl_mem parent = buffer_of(noise(4)), view = sub_buffer(parent, 0, BYTES);
+    struct block halves[2] = {noise(6), noise(4)};
+    cl_mem parent = new_buffer(CL_MEM_COPY_HOST_PTR, sizeof halves, halves);
+    cl_mem view = sub_buffer(parent, BYTES, BYTES);
     cl_mem mapped = buffer_of(noise(5)), copy = empty_buffer();
     cl_image_format format = {CL_RGBA, CL_UNSIGNED_INT8};
     cl_image_desc desc = {CL_MEM_OBJECT_IMAGE2D, .image_width = 32, .image_height = WORDS / 32};
@@ -250,6 +252,23 @@ static void unawaited(void)
     verify_and_release(buffer, stirred(noise(1), 1));
 }
 
+// It waits for each step only once the next is enqueued, so it never knows its device to be idle.
+static void pipeline(void)
+{
+    struct job *job = begin_job();
+    cl_event before = NULL;
+    for (size_t step = 0; step < steps(); step++) {
+        upload(job, step);
+        cl_event done = start_launch(job);
+        if (before)
+            await(before);
+        before = done;
+    }
+    if (before)
+        await(before);
+    end_job(job);
+}
+
 static void threads(void)
 {
     pthread_t workers[WORKERS];
@@ -285,6 +304,7 @@ int main(int argc, char **argv)
         {"large-state", large_state},
         {"gated", gated},
         {"unawaited", unawaited},
+        {"pipeline", pipeline},
         {"threads", threads},
         {"processes", processes},
     };

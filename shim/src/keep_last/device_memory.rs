@@ -2,6 +2,7 @@
 //!
 //! No call here blocks: a driver that is held up costs the snapshot, and not the program.
 
+use std::ptr::with_exposed_provenance_mut;
 use std::time::Duration;
 
 use cltape_format::Data;
@@ -88,22 +89,47 @@ impl<'a> DeviceMemory<'a> {
                         this.read([queue, copy, at, len, to])
                     })
                 }
-                None if keeps_host_out => {
-                    let longest = pieces(size).map(|piece| piece.len() as u64).max();
-                    let copy = self.create_buffer(context, longest.unwrap_or(size))?;
-                    self.store_pieces(size, |this, at, len, to| {
-                        let words = [queue, handle, copy, at, 0, len, 0, 0];
-                        this.run(Function::clEnqueueCopyBuffer, &words, PATIENCE)?;
-                        this.read([queue, copy, 0, len, to])
-                    })
-                }
-                None => self.store_pieces(size, |this, at, len, to| {
-                    this.read([queue, handle, at, len, to])
-                }),
+                None => self.store_buffer(memory, queue),
             }
         };
         self.release_own();
         stored
+    }
+
+    /// # Safety
+    /// The queue must be one of the buffer's context.
+    unsafe fn store_buffer(&mut self, memory: &LiveMemory, queue: u64) -> Result<Data> {
+        let longest = pieces(memory.size).map(|piece| piece.len() as u64).max().unwrap_or(1);
+        let copy = memory.keeps_host_out.then(|| self.create_buffer(memory.context, longest));
+        let copy = copy.transpose()?;
+        let read_part = |this: &Self, view, at, len, to| match copy {
+            // SAFETY: the part lies within the view, and fits into the copy and the room.
+            Some(copy) => unsafe {
+                this.run(
+                    Function::clEnqueueCopyBuffer,
+                    &[queue, view, copy, at, 0, len, 0, 0],
+                    PATIENCE,
+                )?;
+                this.read([queue, copy, 0, len, to])
+            },
+            // SAFETY: as above.
+            None => unsafe { this.read([queue, view, at, len, to]) },
+        };
+        self.store_pieces(memory.size, |this, at, len, to| {
+            if memory.views.iter().all(|(_, shown)| *shown != (0..memory.size)) {
+                // SAFETY: it is the room for this piece.
+                unsafe {
+                    with_exposed_provenance_mut::<u8>(to as usize).write_bytes(0, len as usize)
+                };
+            }
+            memory.views.iter().try_for_each(|(view, shown)| {
+                let (start, end) = (shown.start.max(at), shown.end.min(at + len));
+                if start >= end {
+                    return Ok(());
+                }
+                read_part(this, *view, start - shown.start, end - start, to + start - at)
+            })
+        })
     }
 
     pub fn store_shared(&mut self, shared: &LiveShared) -> Result<Data> {

@@ -202,11 +202,18 @@ impl KeepLast {
     ) {
         let (segment, recent) = (ring.segment(), ring.room().recent);
         let is_idle = || lock(&session.commands).is_idle();
-        let (patience, may_wait, lacks_contents) = match &*lock(&self.schedule) {
+        let (time_left, may_wait, lacks_contents) = match &*lock(&self.schedule) {
             schedule if recent < schedule.next_attempt => return,
-            it => (it.patience(), recent >= it.next_wait, it.lacks_contents),
+            it => (it.time_left(), recent >= it.next_wait, it.lacks_contents),
         };
-        let gives_up = urgency >= if lacks_contents { Urgency::Overdue } else { Urgency::Urgent };
+        let patience = (time_left / 2).max(IDLE_QUEUE);
+        // The trace grows at an upload, just after which a device is the least likely to be idle.
+        let may_ask = may_wait || is_enqueue && time_left > FREE_TIME / 2;
+        let gives_up = |missing| match missing {
+            MissingContents::NoRoom => true,
+            MissingContents::Busy if !lacks_contents => urgency == Urgency::Urgent,
+            _ => urgency >= Urgency::Overdue,
+        };
         let began = Instant::now();
         if !session.settings.no_data && !is_idle() {
             // Threads that work side by side are never idle together by chance. So one whose own
@@ -215,11 +222,14 @@ impl KeepLast {
             if waits {
                 retry(patience, NAP, || is_idle() || ring.segment() != segment, |is_over| !is_over);
             }
-            if !may_wait || ring.segment() != segment {
+            if !may_ask || ring.segment() != segment {
                 return;
             }
             if urgency == Urgency::Due && !is_idle() {
-                return waits.then(|| self.postpone(ring, began, false)).unwrap_or_default();
+                if waits {
+                    self.postpone(ring, began, false);
+                }
+                return;
             }
         }
         let Some(closed) = self.gate.close().filter(|_| ring.segment() == segment) else { return };
@@ -229,7 +239,7 @@ impl KeepLast {
         let outline = lock(&self.past).outline();
         let missing = match self.take_with_contents(session, route, &closed, &outline) {
             Ok(()) => None,
-            Err(missing) if gives_up || missing == MissingContents::NoRoom => {
+            Err(missing) if gives_up(missing) => {
                 self.take_without_contents(session, &outline, missing);
                 Some(missing)
             }
@@ -313,10 +323,8 @@ impl KeepLast {
 }
 
 impl Schedule {
-    /// For one wait.
-    fn patience(&self) -> Duration {
-        let left = (FREE_TIME + self.began.elapsed() / SHARE_OF_RUN).saturating_sub(self.wasted);
-        (left / 2).max(IDLE_QUEUE)
+    fn time_left(&self) -> Duration {
+        (FREE_TIME + self.began.elapsed() / SHARE_OF_RUN).saturating_sub(self.wasted)
     }
 
     fn say(&mut self, remark: String) {

@@ -1,6 +1,7 @@
 //! All that a snapshot holds but for the contents of memory, and where those are to be found.
 
 use std::collections::BTreeMap;
+use std::ops::Range;
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 
@@ -38,6 +39,9 @@ pub struct Outline {
 
 pub struct LiveMemory {
     pub handle: u64,
+    /// The buffers through which its bytes are read, each with those that it shows. Some drivers
+    /// refuse the handle of a buffer that only its sub-buffers keep alive.
+    pub views: Vec<(u64, Range<u64>)>,
     pub context: u64,
     /// That of its last command.
     pub queue: u64,
@@ -70,7 +74,7 @@ impl Past {
             released_queues: self.released_queues.clone(),
             ..Outline::default()
         };
-        let (mut records, mut viewed) = (BTreeMap::new(), FxHashSet::default());
+        let (mut records, mut viewed) = (BTreeMap::new(), FxHashMap::<_, Vec<_>>::default());
         for object in self.objects.values() {
             // Several objects can share a record.
             for (role, kept) in &object.records {
@@ -82,15 +86,24 @@ impl Past {
                 records.insert((kept.time, Arc::as_ptr(kept)), (kept, times));
             }
             if let (Details::Mem(mem), 1..) = (&object.details, object.references) {
-                viewed.insert(mem.storage.creator);
+                viewed.entry(mem.storage.creator).or_default().push((object.handle, mem));
             }
         }
         for (&id, object) in &self.objects {
             if let Some(creation) = object.creation()
-                && (object.references > 0 || viewed.contains(&id))
+                && (object.references > 0 || viewed.contains_key(&id))
             {
                 let context = creation.args().subject().and_then(|id| self.objects.get(&id));
                 outline.add(id, object, creation, context.map_or(0, |context| context.handle));
+            }
+        }
+        for (id, memory) in &mut outline.memory {
+            let views = viewed.get(id).map(Vec::as_slice).unwrap_or_default();
+            if self.objects[id].references == 0 && views.iter().all(|(_, it)| it.image.is_none()) {
+                memory.views =
+                    views.iter().map(|(handle, it)| (*handle, it.range.clone())).collect();
+                // Each may have flags of its own.
+                memory.keeps_host_out = true;
             }
         }
         outline.queues.sort_by_key(|queue| queue.id);
@@ -174,8 +187,11 @@ impl Outline {
                 };
                 let closed = cl::CL_MEM_HOST_NO_ACCESS | cl::CL_MEM_HOST_WRITE_ONLY;
                 let (image, keeps_host_out) = (mem.image, args.int(Arg::flags) & closed != 0);
-                self.memory
-                    .insert(id, LiveMemory { handle, context, queue, size, image, keeps_host_out });
+                let views = vec![(handle, 0..size)];
+                self.memory.insert(
+                    id,
+                    LiveMemory { handle, views, context, queue, size, image, keeps_host_out },
+                );
             }
             _ => {}
         }
