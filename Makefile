@@ -5,7 +5,7 @@
 # make dist          the archive, the .deb and the Windows zip, or only PACKAGES="tar deb"
 # make test-dist     install by cargo, archive and .deb, and use each
 # make lint          formatting, lints, and a check with the oldest Rust that is promised
-# make bench         the figures of docs/performance.md, or only PARTS="set-arg data"
+# make bench         the figures of docs/reference/performance.md, or only PARTS="set-arg data"
 #
 # Each first installs what it needs and is missing: Debian packages, and the rest under target/.
 
@@ -61,7 +61,7 @@ bench:
 	@scripts/install-packages bench
 	$(call install_for,$(PYOPENCL_WHEEL_PYTHON),venv $(TOOLS)/wheel pyopencl==2026.1.5 mako)
 	@$(CARGO) build --release --locked --bin cltape --example hash_speed
-	@$(MAKE) --silent -C kernels BUILD=$(TARGET)/bench $(addprefix $(TARGET)/bench/,set_arg load run_kernels)
+	@$(MAKE) --silent -C kernels BUILD=$(TARGET)/bench $(addprefix $(TARGET)/bench/,set_arg load repeats run_kernels)
 	@PATH="$(TARGET)/release:$(TARGET)/release/examples:$(TARGET)/bench:$$PATH" \
 		scripts/bench/bench.py $(PARTS)
 

@@ -1,7 +1,7 @@
 #!/usr/bin/env python3
 """Replays traces on the first device, and sets each outcome beside the prediction of `--profile`.
 
-The environment chooses the driver. docs/compatibility.md has the results.
+The environment chooses the driver. docs/reference/compatibility.md has the results.
 """
 
 import argparse

@@ -19,8 +19,8 @@ use crate::{Outcome, Total};
 pub struct Job {
     pub trace: OsString,
     pub process: u32,
-    /// Its place on the board.
-    pub seat: usize,
+    /// Its index in the shared progress.
+    pub slot: usize,
     /// As in [`Placement`](crate::placement::Placement).
     pub targets: BTreeMap<String, usize>,
     pub fallback: usize,
@@ -174,8 +174,8 @@ impl From<cltape_format::read::MissingData> for Halt {
 pub struct RunFolder(pub OsString);
 
 impl RunFolder {
-    pub fn board(&self) -> PathBuf {
-        Path::new(&self.0).join("board")
+    pub fn shared_progress(&self) -> PathBuf {
+        Path::new(&self.0).join("shared_progress")
     }
 
     /// A trace without calls, which holds the bytes that players keep.

@@ -4,7 +4,6 @@
 //! A trace's kernels can crash or hang a driver, so each recorded process is played in a child,
 //! whose side is [`play`]. Children only play and keep bytes; all judging is done out here.
 
-mod board;
 mod call_site;
 mod caveats;
 mod diff;
@@ -28,6 +27,7 @@ mod report;
 mod run;
 mod sandbox;
 mod selector;
+mod shared_progress;
 mod supervisor;
 mod survey;
 mod sys;

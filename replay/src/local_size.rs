@@ -8,26 +8,26 @@ use cltape_model::profile;
 use cltape_source::{DeviceProgram, Target};
 
 use crate::Stage;
-use crate::board::Seat;
 use crate::call_site::examine;
 use crate::job::{Message, RefusedLaunch, RunFolder};
 use crate::run::Run;
+use crate::shared_progress::ProgressSlot;
 
 impl Stage<'_> {
     /// Answers a player's open question, if it has one. Returns how long that took.
     pub fn answer(
         &self,
-        (process, seat): (u32, &Seat),
+        (process, slot): (u32, &ProgressSlot),
         folder: &RunFolder,
         run: &mut Run,
     ) -> Duration {
-        let (asked, began) = (seat.asked.get(), Instant::now());
-        if seat.answered.get() == asked {
+        let (asked, began) = (slot.asked.get(), Instant::now());
+        if slot.answered.get() == asked {
             return Duration::ZERO;
         }
         let verdict = match folder.messages(process).last() {
             Some(Message::Refused(launch)) => {
-                self.may_regroup(seat.call(), &launch).map_err(|why| {
+                self.may_regroup(slot.call(), &launch).map_err(|why| {
                     format!(
                         "the kernel may depend on its local size ({why}); {}",
                         self.advice(launch.device, launch.kernel_limit)
@@ -36,9 +36,9 @@ impl Stage<'_> {
             }
             _ => Err(String::new()),
         };
-        seat.may_regroup.set(verdict.is_ok().into());
-        seat.answered.set(asked);
-        run.refused_sizes.extend(verdict.err().map(|text| (seat.call(), text)));
+        slot.may_regroup.set(verdict.is_ok().into());
+        slot.answered.set(asked);
+        run.refused_sizes.extend(verdict.err().map(|text| (slot.call(), text)));
         began.elapsed()
     }
 

@@ -7,7 +7,7 @@ use cltape_format::read::Trace;
 use cltape_model::text::Count;
 
 use crate::job::{Pattern, Task};
-use crate::judge::{Evidence, Idle, PATTERNS, Verdict, Witness, judge};
+use crate::judge::{Evidence, Idle, PATTERNS, SecondDriver, Verdict, judge};
 use crate::placement::Placement;
 use crate::printed::Printed;
 use crate::report::{Problem, Remarks};
@@ -122,10 +122,10 @@ impl Inquiry<'_> {
         if verdict.wants_zeroed {
             evidence.zeroed = self.rerun(&evidence.first, Task::RERUN, Pattern::Zero)?;
         }
-        if verdict.wants_witness {
-            evidence.witness = self.witness(&evidence.first, types)?;
+        if verdict.wants_second_driver {
+            evidence.second_driver = self.second_driver(&evidence.first, types)?;
         }
-        if evidence.zeroed.is_some() || evidence.witness.is_some() {
+        if evidence.zeroed.is_some() || evidence.second_driver.is_some() {
             verdict = judge(trace, evidence, types, options.tolerance);
         }
         Ok(verdict)
@@ -155,7 +155,11 @@ impl Inquiry<'_> {
     }
 
     /// The first device of another driver that plays as much of the trace.
-    fn witness(&mut self, first: &Run, types: &Types<'_>) -> Result<Option<Witness>, Error> {
+    fn second_driver(
+        &mut self,
+        first: &Run,
+        types: &Types<'_>,
+    ) -> Result<Option<SecondDriver>, Error> {
         self.stage.time_limit.set(self.stage.time_limit.get().or(self.stage.patience));
         for device in self.stage.other_drivers(self.placement) {
             let Ok(placement) = self.stage.cast(Some(&device.id()), &[]) else { continue };
@@ -164,7 +168,7 @@ impl Inquiry<'_> {
                 let (device, idle) = (device.describe(), Idle::find(self.stage.trace, &run, types));
                 let note = format!("to see which bytes it writes, the trace also ran on {device}");
                 self.notes.push(note);
-                return Ok(Some(Witness { device, run, idle }));
+                return Ok(Some(SecondDriver { device, run, idle }));
             }
         }
         Ok(None)

@@ -12,9 +12,9 @@ use cltape_format::read::{MissingData, Trace};
 use cltape_format::{CallId, Data};
 use tempfile::TempDir;
 
-use crate::board::Seat;
 use crate::driver_output::DriverOutput;
 use crate::job::{Halt, Message, Piece, Retry, RunFolder, Spared};
+use crate::shared_progress::ProgressSlot;
 use crate::{Outcome, Problem, RecordedFailures, Total};
 
 #[derive(Debug, Default)]
@@ -53,40 +53,40 @@ pub struct Run {
 }
 
 impl Run {
-    /// Gathers what the players have left, each with its process, its seat, and how it died.
+    /// Gathers what the players have left, each with its process, its progress, and how it died.
     pub fn gather<'a>(
         &mut self,
         folder: TempDir,
-        players: impl Iterator<Item = (u32, &'a Seat, Option<Halt>)>,
+        players: impl Iterator<Item = (u32, &'a ProgressSlot, Option<Halt>)>,
     ) -> io::Result<()> {
         self.folder = RunFolder(folder.path().into());
         let store = Trace::open(&self.folder.store()).map_err(io::Error::other)?;
         self.store = Some((Rc::new(store), folder));
-        for (process, seat, death) in players {
-            self.calls += seat.calls.get();
-            self.launches += seat.launches.get();
-            self.exact += seat.exact.get();
-            self.recorded_failures.reproduced += seat.reproduced.get();
-            self.recorded_failures.gone += seat.gone.get();
+        for (process, slot, death) in players {
+            self.calls += slot.calls.get();
+            self.launches += slot.launches.get();
+            self.exact += slot.exact.get();
+            self.recorded_failures.reproduced += slot.reproduced.get();
+            self.recorded_failures.gone += slot.gone.get();
             let has_crashed = death.as_ref().is_some_and(|halt| halt.outcome == Outcome::Crashed);
             self.is_overdue |= death.as_ref().is_some_and(|halt| halt.outcome == Outcome::Timeout);
-            self.suspects.invalid_calls |= has_crashed && seat.unrefused.get() > 0;
-            self.suspects.argument_info |= seat.option_in_doubt.get() > 0;
+            self.suspects.invalid_calls |= has_crashed && slot.unrefused.get() > 0;
+            self.suspects.argument_info |= slot.option_in_doubt.get() > 0;
             let mut has_departed = false;
             for message in self.folder.messages(process).chain(death.map(Message::Halt)) {
                 has_departed |= matches!(message, Message::Departed(..));
-                self.hear(message, seat, has_departed);
+                self.hear(message, slot, has_departed);
             }
         }
         Ok(())
     }
 
-    fn hear(&mut self, message: Message, seat: &Seat, has_departed: bool) {
+    fn hear(&mut self, message: Message, slot: &ProgressSlot, has_departed: bool) {
         match message {
             Message::Halt(mut halt) => {
                 halt.reason
-                    .extend(self.refused_sizes.get(&seat.call()).map(|why| format!("; {why}")));
-                let halts = self.halt.take().into_iter().chain([(halt, seat.call())]);
+                    .extend(self.refused_sizes.get(&slot.call()).map(|why| format!("; {why}")));
+                let halts = self.halt.take().into_iter().chain([(halt, slot.call())]);
                 self.halt = halts.min_by_key(|(halt, call)| (halt.outcome, call.1));
             }
             Message::Adapted(text) => self.adaptations.push(text),

@@ -13,11 +13,11 @@ use cltape_format::{CallId, RunId};
 use cltape_source::LocalSizes;
 use itertools::Itertools;
 
-use crate::board::{Board, Seat};
 use crate::job::{Halt, Job, Pattern, RunFolder, Spared, Task};
 use crate::machine::{Machine, PlayerProcess};
 use crate::placement::Placement;
 use crate::run::Run;
+use crate::shared_progress::{ProgressSlot, SharedProgress};
 use crate::survey::{Life, Survey};
 use crate::{Device, Error, Observer, Obstacle, Options, Outcome, Problem, obstacles, sandbox};
 
@@ -146,13 +146,14 @@ impl<'a> Stage<'a> {
     ) -> Result<Run, Error> {
         let temporary = cltape_process::private_temporary_folder("cltape-replay-")?;
         let folder = RunFolder(std::path::absolute(temporary.path())?.into());
-        let board = Board::create(&folder.board(), self.survey.processes.len())?;
+        let shared_progress =
+            SharedProgress::create(&folder.shared_progress(), self.survey.processes.len())?;
         // Held open, so that the players join it.
         let _store = TraceFile::open(&folder.store(), RunId::random()).map_err(io::Error::other)?;
         let job = Job {
             trace: self.trace.path().canonicalize().unwrap_or(self.trace.path().into()).into(),
             process: 0,
-            seat: 0,
+            slot: 0,
             targets: placement.targets.clone(),
             fallback: placement.fallback,
             devices: self.machine.opencl.devices().iter().map(Device::describe).collect(),
@@ -165,9 +166,9 @@ impl<'a> Stage<'a> {
         };
         self.passes.set(self.passes.get() + 1);
         let mut run = Run::default();
-        let mut deaths = self.supervise(&board, &job, &mut run)?;
-        let players = self.survey.processes.keys().zip(board.seats());
-        let players = players.map(|(&process, seat)| (process, seat, deaths.remove(&process)));
+        let mut deaths = self.supervise(&shared_progress, &job, &mut run)?;
+        let players = self.survey.processes.keys().zip(shared_progress.slots());
+        let players = players.map(|(&process, slot)| (process, slot, deaths.remove(&process)));
         run.gather(temporary, players)?;
         if let Some((halt, call)) = run.halt.as_mut().filter(|_| job.is_confined) {
             sandbox::explain(halt, *call != CallId(0, 0), run.driver_output.text().as_deref());
@@ -177,34 +178,40 @@ impl<'a> Stage<'a> {
 
     /// Starts each process once those that had ended before its start are done. Returns how those
     /// died that did not finish.
-    fn supervise(&self, board: &Board, job: &Job, run: &mut Run) -> Result<Deaths, Error> {
+    fn supervise(
+        &self,
+        shared_progress: &SharedProgress,
+        job: &Job,
+        run: &mut Run,
+    ) -> Result<Deaths, Error> {
         let lives: Vec<_> = self.survey.processes.iter().map(|(&id, life)| (id, life)).collect();
-        for ((_, life), seat) in lives.iter().zip(board.seats()) {
-            seat.time.set(life.time.start);
+        for ((_, life), slot) in lives.iter().zip(shared_progress.slots()) {
+            slot.time.set(life.time.start);
         }
-        let start = |&seat: &usize| Reverse(lives[seat].1.time.start);
+        let start = |&slot: &usize| Reverse(lives[slot].1.time.start);
         let mut waiting: Vec<_> = (0..lives.len()).sorted_by_key(start).collect();
         let (mut running, mut deaths) = (BTreeMap::<usize, PlayerProcess>::new(), Deaths::new());
         let (mut began, mut most_played) = (Instant::now(), 0);
         while !(waiting.is_empty() && running.is_empty()) {
             while let Some(&next) = waiting.last()
-                && running.keys().all(|&seat| lives[seat].1.time.end >= lives[next].1.time.start)
+                && running.keys().all(|&slot| lives[slot].1.time.end >= lives[next].1.time.start)
             {
                 if running.len() == MAX_PLAYERS {
                     let reason = format!("the trace has more than {MAX_PLAYERS} processes at once");
                     return Err(io::Error::other(reason).into());
                 }
                 let (process, lookahead) = (lives[next].0, lives[next].1.lookahead.clone());
-                let job = Job { process, seat: next, lookahead, ..job.clone() };
+                let job = Job { process, slot: next, lookahead, ..job.clone() };
                 running.insert(next, self.machine.start(&job)?);
                 waiting.pop();
             }
             std::thread::sleep(POLL);
-            for &seat in running.keys() {
+            for &slot in running.keys() {
                 // The time that libclang takes is not the trace's.
-                began += self.answer((lives[seat].0, &board.seats()[seat]), &job.folder, run);
+                began +=
+                    self.answer((lives[slot].0, &shared_progress.slots()[slot]), &job.folder, run);
             }
-            let played = board.seats().iter().map(|seat| seat.calls.get()).sum();
+            let played = shared_progress.slots().iter().map(|slot| slot.calls.get()).sum();
             self.observer.progress(self.passes.get(), played, self.survey.calls);
             if self.observer.is_interrupted() {
                 return Err(Error::Interrupted);
@@ -219,13 +226,13 @@ impl<'a> Stage<'a> {
                 waiting.clear();
             }
             for (index, mut player) in std::mem::take(&mut running) {
-                let ((process, life), seat) = (lives[index], &board.seats()[index]);
+                let ((process, life), slot) = (lives[index], &shared_progress.slots()[index]);
                 let death = match player.try_wait()? {
-                    Some(_) if seat.finished.get() != 0 => None,
+                    Some(_) if slot.finished.get() != 0 => None,
                     Some(end) => Some((Outcome::Crashed, format!("the replay {end}"))),
                     None => {
                         let since = &mut player.last_wait_since;
-                        let Some(limit) = overdue.or_else(|| self.stuck_for(since, seat, life))
+                        let Some(limit) = overdue.or_else(|| self.stuck_for(since, slot, life))
                         else {
                             running.insert(index, player);
                             continue;
@@ -240,15 +247,20 @@ impl<'a> Stage<'a> {
                     run.driver_output.read(&player.output);
                 }
                 drop(player);
-                seat.time.set(u64::MAX);
+                slot.time.set(u64::MAX);
             }
         }
         Ok(deaths)
     }
 
     /// The limit that a player has overstayed in the wait from which the recording never returned.
-    fn stuck_for(&self, since: &mut Option<Instant>, seat: &Seat, life: &Life) -> Option<Duration> {
-        if self.options.timeout.is_some() || seat.in_last_wait.get() == 0 {
+    fn stuck_for(
+        &self,
+        since: &mut Option<Instant>,
+        slot: &ProgressSlot,
+        life: &Life,
+    ) -> Option<Duration> {
+        if self.options.timeout.is_some() || slot.in_last_wait.get() == 0 {
             return None;
         }
         let recorded = Duration::from_nanos(life.time.end.saturating_sub(life.last_call));

@@ -1,5 +1,5 @@
 #!/usr/bin/env python3
-"""Measures what docs/performance.md reports: each figure's median, least and most."""
+"""Measures what docs/reference/performance.md reports: each figure's median, least and most."""
 
 import argparse
 import json

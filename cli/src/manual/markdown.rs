@@ -1,4 +1,4 @@
-//! `docs/commands.md`: what the manual pages say, as one page of Markdown.
+//! `docs/reference/commands.md`: what the manual pages say, as one page of Markdown.
 
 use std::fmt::{self, Write};
 use std::path::Path;
@@ -95,12 +95,15 @@ fn variables(page: &mut String, cltape: &Command) -> fmt::Result {
 #[test]
 fn the_page_of_commands_says_what_help_says() {
     const MARK: &str = "<!-- The rest is generated. -->\n";
-    let path = Path::new(env!("CARGO_MANIFEST_DIR")).join("../docs/commands.md");
+    let path = Path::new(env!("CARGO_MANIFEST_DIR")).join("../docs/reference/commands.md");
     let stored = fs::read_to_string(&path).unwrap();
     let fresh = format!("{}{MARK}\n{}", stored.split_once(MARK).unwrap().0, page().unwrap());
     if env::var_os("UPDATE_DOCS").is_some() {
         fs::write(path, fresh).unwrap();
     } else {
-        assert!(stored == fresh, "docs/commands.md is stale: run the tests with UPDATE_DOCS=1");
+        assert!(
+            stored == fresh,
+            "docs/reference/commands.md is stale: run the tests with UPDATE_DOCS=1"
+        );
     }
 }

@@ -67,7 +67,7 @@ fn order_rounding_and_spelling_are_no_difference() {
 fn digits_that_run_together_in_another_order_decide_nothing() {
     let verdicts = ["inconclusive:", "inconclusive:", "INCONCLUSIVE"];
     for (ran, verdict) in on_oclgrind("run-together", 1).into_iter().zip(verdicts) {
-        ran.prints(verdict).prints("`0123`").prints("`3");
+        ran.prints(verdict).prints("`0123`");
     }
 }
 

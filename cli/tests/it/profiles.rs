@@ -254,7 +254,7 @@ fn built_in_profiles_are_sound_and_the_manual_lists_them() {
         table += &format!("| {line} | {} |\n", origins.join("; "));
     }
 
-    let path = repository().join("docs/profiles.md");
+    let path = repository().join("docs/reference/profiles.md");
     let page = fs::read_to_string(&path).unwrap();
     let (before, rest) = page.split_at(page.find("| Name | Card |").unwrap());
     let expected = format!("{before}{table}{}", &rest[rest.find("\n\n").unwrap() + 1..]);

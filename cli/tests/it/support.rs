@@ -31,13 +31,16 @@ pub fn repository() -> &'static Path {
 #[track_caller]
 pub fn assert_generated(page: &str, generated: &str) {
     const MARK: &str = "<!-- The rest is generated. -->\n";
-    let path = repository().join("docs").join(page);
+    let path = repository().join("docs/reference").join(page);
     let stored = fs::read_to_string(&path).unwrap();
     let fresh = format!("{}{MARK}\n{generated}", stored.split_once(MARK).unwrap().0);
     if env::var_os("UPDATE_DOCS").is_some() {
         fs::write(path, fresh).unwrap();
     } else {
-        assert!(stored == fresh, "docs/{page} is stale: run the tests with UPDATE_DOCS=1");
+        assert!(
+            stored == fresh,
+            "docs/reference/{page} is stale: run the tests with UPDATE_DOCS=1"
+        );
     }
 }
 

@@ -43,6 +43,18 @@ fn traces_are_made_of_traces_and_no_temporary_file_stays() {
 }
 
 #[test]
+fn launches_can_be_opened_timed_and_sanitized() {
+    let bench = Bench::under_wine();
+    bench.exe("record --timing --keep-last 64M -o t -- private_array --fixed").expect(0);
+    bench.exe("stats t").expect(0).prints("walk");
+    bench.exe("show t --launch 1").expect(0).prints("least");
+    bench.exe("cut t --launches 1 -o one").expect(0);
+    bench.exe("sources one -o fix").expect(0);
+    bench.exe("replay one --sources fix").expect(0);
+    bench.exe("sanitize t").expect(0).prints("guard zones");
+}
+
+#[test]
 fn what_is_missing_is_said() {
     let bench = Bench::under_wine();
     let doctor = bench.exe("doctor").expect(0).prints("ok  DLL folder").prints("pthread");

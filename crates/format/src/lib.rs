@@ -1,6 +1,6 @@
 //! The OpenCL API as cltape knows it, and the trace file that holds calls to it.
 //!
-//! `docs/trace-format.md` specifies the bytes. The shim links this crate into other people's
+//! `docs/contributing/trace-format.md` specifies the bytes. The shim links this crate into other people's
 //! programs, so its dependencies stay few and pure Rust.
 
 pub mod api;

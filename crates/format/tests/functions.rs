@@ -1,4 +1,4 @@
-//! Keeps `docs/functions.md` equal to the API table.
+//! Keeps `docs/reference/functions.md` equal to the API table.
 
 use std::collections::BTreeMap;
 use std::fmt::Write;
@@ -44,10 +44,10 @@ fn page() -> String {
 
 #[test]
 fn the_page_is_up_to_date() {
-    let path = Path::new(env!("CARGO_MANIFEST_DIR")).join("../../docs/functions.md");
+    let path = Path::new(env!("CARGO_MANIFEST_DIR")).join("../../docs/reference/functions.md");
     if env::var_os("UPDATE_DOCS").is_some() {
         fs::write(&path, page()).unwrap();
     }
     let is_fresh = fs::read_to_string(path).is_ok_and(|stored| stored == page());
-    assert!(is_fresh, "docs/functions.md is stale: run this test with UPDATE_DOCS=1");
+    assert!(is_fresh, "docs/reference/functions.md is stale: run this test with UPDATE_DOCS=1");
 }

@@ -14,12 +14,12 @@ use opencl_sys::CL_MEM_USE_HOST_PTR;
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use crate::arguments::WRONG_SIZE;
-use crate::landings::Landings;
+use crate::pending_reads::PendingReads;
 use crate::{Operand, Pointer, Put, Region, Result, Scope, Step};
 
 #[derive(Default)]
 pub struct HostMemory {
-    pub landings: Landings,
+    pub pending_reads: PendingReads,
     /// The arenas that have been reserved, by their starts.
     arenas: FxHashSet<u64>,
     /// The memory of each object with `CL_MEM_USE_HOST_PTR`, unless that is shared memory.
@@ -109,9 +109,9 @@ pub fn arena(
 /// Copies recorded bytes to their place. Those that pending reads are to fill are left to them.
 pub fn put(data: Option<&Data>, region: Region, layout: Layout, scope: &mut Scope<'_>) -> Result {
     if let Some(data) = carried(data, layout.bytes(), scope)? {
-        let landings = &scope.memory.landings;
-        let is_read = !matches!(region, Region::Source(_)) && landings.touch(layout);
-        let only = is_read.then(|| landings.gaps(&layout.extent()));
+        let pending_reads = &scope.memory.pending_reads;
+        let is_read = !matches!(region, Region::Source(_)) && pending_reads.touch(layout);
+        let only = is_read.then(|| pending_reads.gaps(&layout.extent()));
         scope.steps.push(Step::Put(Box::new(Put { data, region, layout, only })));
     }
     Ok(())
@@ -165,7 +165,7 @@ pub fn store(snapshot: &Snapshot, scope: &mut Scope<'_>) -> Result {
     }
     put(Some(&snapshot.data), region, layout, scope)?;
     let exposed = process.exposed_by(snapshot);
-    let is_read = |it: &Exposed| scope.memory.landings.touch(it.host);
+    let is_read = |it: &Exposed| scope.memory.pending_reads.touch(it.host);
     let reached = exposed.filter(|it| it.zero_copy != ZeroCopy::No && !is_read(it));
     scope.steps.extend(reached.map(|exposed| Step::HandOver(Box::new(exposed), region)));
     Ok(())

@@ -236,7 +236,7 @@ impl Lowering {
                 Effect::Built(built) => build = Some(&**built),
                 Effect::Submitted(command) => {
                     self.first_use(command, scope);
-                    self.transfers.submit(command, &mut scope.memory.landings);
+                    self.transfers.submit(command, &mut scope.memory.pending_reads);
                     it.command = Some(Rc::clone(command));
                 }
                 _ => {}

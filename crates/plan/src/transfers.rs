@@ -13,7 +13,7 @@ use rustc_hash::FxHashMap;
 
 use crate::arguments::{SYSTEM_SVM, WRONG_SIZE};
 use crate::host_memory::{arena, in_reach, put, shared, shared_pointer, upload};
-use crate::landings::Landings;
+use crate::pending_reads::PendingReads;
 use crate::waits::Completion;
 use crate::{Operand, Pointer, Region, Result, Scope, Step};
 
@@ -94,10 +94,10 @@ impl Transfers {
         Ok(operands)
     }
 
-    pub fn submit(&self, command: &Command, landings: &mut Landings) {
+    pub fn submit(&self, command: &Command, pending_reads: &mut PendingReads) {
         if let Some((_, layout)) = self.pending.get(&command.call.id).and_then(|it| it.destination)
         {
-            landings.expect(command, layout);
+            pending_reads.expect(command, layout);
         }
     }
 
@@ -116,8 +116,8 @@ impl Transfers {
         let Some(Ends { source, mut destination, early }) = self.pending.remove(&command) else {
             return;
         };
-        let landings = &mut scope.memory.landings;
-        let is_comparable = destination.is_some_and(|(_, at)| landings.land(command, at));
+        let pending_reads = &mut scope.memory.pending_reads;
+        let is_comparable = destination.is_some_and(|(_, at)| pending_reads.land(command, at));
         if completion == Completion::Certain {
             self.delivered.extend(destination.take_if(|_| is_comparable).map(|it| (command, it)));
             source.iter().chain(&destination).for_each(|&(region, _)| discard_own(region, scope));
@@ -151,7 +151,7 @@ impl Transfers {
     /// A mapping or a shared allocation is gone, so what lands there can no longer be compared.
     pub fn discard(&mut self, region: Region, range: &Range<u64>, scope: &mut Scope<'_>) {
         let destination = |id| Some(self.pending.get(&id)?.destination?.0);
-        scope.memory.landings.spoil_within(range, |id| destination(id) == Some(region));
+        scope.memory.pending_reads.spoil_within(range, |id| destination(id) == Some(region));
         self.delivered.retain(|_, (to, _)| *to != region);
         scope.steps.push(Step::Discard(region));
     }
@@ -210,7 +210,7 @@ impl HostEnd<'_, '_> {
             return Ok(shared);
         }
         let (own, size) = (Region::Source(call.number), layout.extent().end - self.address());
-        let is_fed = call.error().is_none() && self.scope.memory.landings.touch(layout);
+        let is_fed = call.error().is_none() && self.scope.memory.pending_reads.touch(layout);
         let is_refilled = self.scope.lookahead.refilled.contains(&call.id);
         let is_plain = layout.bytes() == size && !is_fed && !is_refilled;
         // The process died in the call, while its bytes were still being hashed.

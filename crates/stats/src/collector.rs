@@ -4,7 +4,7 @@ use std::cmp::Reverse;
 use std::collections::{BTreeMap, VecDeque};
 
 use cltape_format::api::{Action, Arg, Function, Work};
-use cltape_format::facts::Timing;
+use cltape_format::facts::{Repeated, Resumed, Timing};
 use cltape_format::read::{Event, EventKind, Trace};
 use cltape_format::record::Fact;
 use cltape_format::{Call, CallId, ObjectId, Outcome};
@@ -55,6 +55,9 @@ pub(crate) struct Collector {
     processes: FxHashMap<u32, ProcessState>,
     totals: Totals,
     was_timed: bool,
+    /// Where the start of the run is dropped, its time counts from the first event that is kept.
+    awaits_start: bool,
+    began: u64,
 }
 
 #[derive(Default)]
@@ -120,9 +123,20 @@ fn blocks(call: &Call) -> bool {
 }
 
 impl Collector {
+    pub fn new(trace: &Trace) -> Self {
+        Self { awaits_start: trace.lacks_start(), ..Self::default() }
+    }
+
     #[inline]
     pub fn observe(&mut self, step: &Step) {
         let (event, totals) = (step.event, &mut self.totals);
+        // These calls stand for the dropped start of a run, and have no times of their own.
+        if event.thread == Resumed::THREAD && !matches!(event.kind, EventKind::Ended(_)) {
+            return;
+        }
+        if std::mem::take(&mut self.awaits_start) {
+            (self.began, totals.clock.now) = (event.time, event.time);
+        }
         // The recorder writes these when it has fetched what they hold.
         let was_recording = matches!(&event.kind, EventKind::Fact(fact)
             if matches!(**fact, Fact::Done(_) | Fact::Seen(_) | Fact::Timing(_)));
@@ -136,6 +150,9 @@ impl Collector {
                     self.was_timed = true;
                     state.time(timing, event.time, totals);
                 }
+                if let Fact::Repeated(repeated) = &**fact {
+                    state.repeat_poll(step, repeated, totals);
+                }
                 state.note_unawaited(step);
                 state.note_ends(step, totals);
                 totals.advisor.learn(step, fact);
@@ -147,7 +164,7 @@ impl Collector {
     pub fn conclude(self, trace: &Trace, model: &Model, sources: &Inspector) -> Stats {
         let Totals { clock, mut shares, functions, kernels, transfers, devices, advisor, .. } =
             self.totals;
-        let (callers, seconds) = (&Callers::of(trace, |_, _| true), Nanos(clock.now));
+        let (callers, seconds) = (&Callers::of(trace, |_, _| true), Nanos(clock.now - self.began));
         let conclusion = Conclusion { trace, sources, callers, kernels: &kernels, seconds };
         let (advice, advice_gaps) = advisor.conclude(&conclusion);
         let kernels = kernels.report(callers, &mut shares);
@@ -349,6 +366,17 @@ impl ProcessState {
         if !step.effects.is_empty() {
             self.end_polls(lane, step.completed().map(|it| it.call.id).collect(), totals);
             totals.advisor.follow_completions(step);
+        }
+    }
+
+    /// The repeats have no records, so their time has passed as the program's own.
+    fn repeat_poll(&mut self, step: &Step, repeated: &Repeated, totals: &mut Totals) {
+        if let Some(row) = totals.functions.get_mut(usize::from(repeated.function)) {
+            row.durations.add(repeated.count, repeated.nanoseconds);
+        }
+        if let Some(polling) = self.polls.iter_mut().find(|it| it.lane == step.event.lane) {
+            polling.polls = polling.polls.saturating_add(repeated.count);
+            (polling.end, polling.outside[1]) = (step.event.time, totals.clock.outside);
         }
     }
 

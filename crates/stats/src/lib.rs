@@ -36,7 +36,7 @@ impl Stats {
     /// `sources` is asked only whether a kernel writes a buffer whose upload seems to repeat.
     pub fn of(trace: &Trace, sources: &Inspector) -> Self {
         let (mut model, mut effects) = (Model::bounded(), Vec::new());
-        let mut collector = collector::Collector::default();
+        let mut collector = collector::Collector::new(trace);
         for event in trace.events() {
             let process = model.apply(&event, &mut effects);
             collector.observe(&collector::Step { event: &event, process, effects: &effects });

@@ -150,6 +150,9 @@ impl Stats {
                 Count(untimed, "command")
             ));
         }
+        if trace.lacks_start() {
+            self.not_known.push("the start of the run, which --keep-last has dropped".into());
+        }
         if !trace.flaws().is_empty() {
             self.not_known.push("the rest of the run, since the trace is incomplete".into());
         }

@@ -27,11 +27,11 @@ pub struct Evidence {
     /// In the first of those.
     pub idle: Option<Idle>,
     pub zeroed: Option<Run>,
-    pub witness: Option<Witness>,
+    pub second_driver: Option<SecondDriver>,
 }
 
 /// A run on another driver, with the first pattern.
-pub struct Witness {
+pub struct SecondDriver {
     pub device: String,
     pub run: Run,
     pub idle: Option<Idle>,
@@ -50,7 +50,7 @@ pub struct Versions {
     pub actual: Vec<u8>,
     pub patterned: Vec<Vec<u8>>,
     pub zeroed: Option<Vec<u8>>,
-    pub witnessed: Option<Vec<u8>>,
+    pub on_second_driver: Option<Vec<u8>>,
 }
 
 /// How a number behaves on the device here.
@@ -79,7 +79,11 @@ impl Evidence {
             actual: of(&self.first)?,
             patterned: self.patterned.iter().map(of).collect::<Result<_, _>>()?,
             zeroed: self.zeroed.as_ref().map(of).transpose()?,
-            witnessed: self.witness.as_ref().map(|witness| of(&witness.run)).transpose()?,
+            on_second_driver: self
+                .second_driver
+                .as_ref()
+                .map(|second_driver| of(&second_driver.run))
+                .transpose()?,
         })
     }
 }
@@ -153,9 +157,9 @@ impl Versions {
         bytes.filter(|&at| self.is_fresh(at)).all(|at| self.expected.get(at) == Some(&0))
     }
 
-    /// Whether the witness too left the fresh ones as they were filled.
+    /// Whether the second driver too left the fresh ones as they were filled.
     pub fn is_unwritten_there(&self, mut bytes: Range<usize>) -> bool {
-        let there = self.witnessed.as_deref().unwrap_or_default();
+        let there = self.on_second_driver.as_deref().unwrap_or_default();
         bytes.all(|at| {
             let fresh = self.is_fresh(at).then_some(&(Pattern::First as u8));
             there.get(at) == fresh.or(self.expected.get(at))

@@ -14,7 +14,7 @@ use cltape_format::{CallId, Data};
 use crate::Checks;
 use crate::read_backs::for_each_kept;
 pub use cause::{Cause, Discrepancy};
-pub use evidence::{Evidence, Idle, PATTERNS, Witness};
+pub use evidence::{Evidence, Idle, PATTERNS, SecondDriver};
 use read_back::Findings;
 
 #[derive(Debug, Default)]
@@ -33,7 +33,7 @@ pub struct Verdict {
     /// Whether a run with zeroed memory might excuse more.
     pub wants_zeroed: bool,
     /// Whether a run on another device might settle more.
-    pub wants_witness: bool,
+    pub wants_second_driver: bool,
 }
 
 pub fn judge(
@@ -65,7 +65,7 @@ impl Verdict {
         let is_close = findings.close.difference.is_some() || findings.reordered_by.is_some();
         let has_rounded = findings.close.difference.is_some() || self.close.difference.is_some();
         self.wants_zeroed |= findings.wants_zeroed;
-        self.wants_witness |= findings.unwritten.difference.is_some();
+        self.wants_second_driver |= findings.unwritten.difference.is_some();
         self.close.keep_worse(std::mem::take(&mut findings.close));
         self.reordered_by = self.reordered_by.take().or(findings.reordered_by.take());
         self.needs_zeros = self.needs_zeros.take().or(findings.needs_zeros.difference.take());

@@ -3,7 +3,7 @@
 use std::rc::Rc;
 
 use super::cause::{Cause, Discrepancy};
-use super::evidence::{Behaviour, Evidence, Versions, Witness};
+use super::evidence::{Behaviour, Evidence, SecondDriver, Versions};
 use cltape_compare::{
     self as compare, Author, OrderedBy, Pair, Reordering, Shape, Tally, Tolerance,
 };
@@ -20,7 +20,7 @@ pub struct Findings {
     pub wants_zeroed: bool,
     /// Unwritten here, with no evidence on the recorded device.
     pub unwritten: Tally,
-    /// Unwritten here, and as recorded on the witness.
+    /// Unwritten here, and as recorded on the second driver.
     missed: Tally,
     /// Unwritten by the calls, which no run with a pattern has confirmed.
     untested: Tally,
@@ -38,12 +38,12 @@ pub struct Findings {
 struct Knowledge<'a> {
     shape: &'a Shape,
     versions: &'a Versions,
-    /// The numbers that differ from the recording in the zeroed run, and on the witness.
+    /// The numbers that differ from the recording in the zeroed run, and on the second driver.
     zeroed: Option<Vec<bool>>,
-    witnessed: Option<Vec<bool>>,
+    on_second_driver: Option<Vec<bool>>,
     /// Whether a device's leaving a byte unwritten shows that the recorded one did.
     trusts_own: bool,
-    trusts_witness: bool,
+    trusts_second_driver: bool,
 }
 
 impl Findings {
@@ -56,15 +56,15 @@ impl Findings {
         let expected = &versions.expected[..];
         let idle = evidence.idle.as_ref().filter(|idle| idle.call <= *number);
         let marks = |run: &Vec<u8>| compare::marks([expected, run], shape, tolerance);
-        let is_active = |it: &Witness| it.idle.as_ref().is_none_or(|idle| idle.call > *number);
+        let is_active = |it: &SecondDriver| it.idle.as_ref().is_none_or(|idle| idle.call > *number);
         let context = Knowledge {
             shape,
             versions,
             zeroed: versions.zeroed.as_ref().map(marks),
-            witnessed: versions.witnessed.as_ref().map(marks),
+            on_second_driver: versions.on_second_driver.as_ref().map(marks),
             trusts_own: evidence.is_own_driver && idle.is_none(),
-            trusts_witness: evidence.witness.as_ref().is_some_and(is_active)
-                && witness_agrees(versions, shape, tolerance),
+            trusts_second_driver: evidence.second_driver.as_ref().is_some_and(is_active)
+                && second_driver_agrees(versions, shape, tolerance),
         };
         let mut findings = Self {
             idle_kernel: idle.map(|idle| Rc::clone(&idle.kernel)),
@@ -89,14 +89,14 @@ impl Findings {
     }
 
     fn add_unwritten(&mut self, pair: &Pair<'_>, context: &Knowledge<'_>) {
-        let Knowledge { shape, versions, witnessed, .. } = context;
+        let Knowledge { shape, versions, on_second_driver, .. } = context;
         let is_excused = pair.span.source == Some(Author::Fresh)
             || versions.was_zero(pair.bytes())
             || (context.trusts_own && pair.span.source.is_some())
-            || (context.trusts_witness && versions.is_unwritten_there(pair.bytes()));
+            || (context.trusts_second_driver && versions.is_unwritten_there(pair.bytes()));
         if is_excused {
             self.has_skipped = true;
-        } else if witnessed.as_ref().is_some_and(|marks| !marks[pair.at])
+        } else if on_second_driver.as_ref().is_some_and(|marks| !marks[pair.at])
             && !versions.is_unwritten_there(pair.bytes())
         {
             self.missed.add(pair, shape);
@@ -133,7 +133,8 @@ impl Findings {
             && !(evidence.is_own_driver || self.is_beyond_rounding || self.is_unstable);
         let launches = self.lineage.launches;
         let rounding = may_add_up.then_some(Cause::Rounding { launches, is_seen: has_rounded });
-        let witness = evidence.witness.as_ref().map(|witness| witness.device.clone());
+        let second_driver =
+            evidence.second_driver.as_ref().map(|second_driver| second_driver.device.clone());
         let (different, unstable) = (self.different.difference, self.is_unstable);
         let different = different.map(|it| compare::Difference { unstable, ..it });
         let fresh = match &self.idle_kernel {
@@ -142,7 +143,7 @@ impl Findings {
         };
         let all = [
             (different, rounding),
-            (self.missed.difference, witness.map(|by| Cause::WrittenElsewhere { by })),
+            (self.missed.difference, second_driver.map(|by| Cause::WrittenElsewhere { by })),
             (self.unwritten.difference, Some(Cause::Unwritten { idle: self.idle_kernel })),
             (self.untested.difference, Some(Cause::Untested)),
             (self.derived.difference, Some(fresh)),
@@ -153,9 +154,9 @@ impl Findings {
     }
 }
 
-/// Whether all that the witness has written is as recorded, but for what depends on fresh memory.
-fn witness_agrees(versions: &Versions, shape: &Shape, tolerance: Tolerance) -> bool {
-    let Some(there) = &versions.witnessed else { return false };
+/// Whether all that the second driver has written is as recorded, but for what depends on fresh memory.
+fn second_driver_agrees(versions: &Versions, shape: &Shape, tolerance: Tolerance) -> bool {
+    let Some(there) = &versions.on_second_driver else { return false };
     let mut agrees = true;
     compare::compare([&versions.expected, there], shape, tolerance, |pair| {
         agrees &= pair.span.ordered_by().is_some()

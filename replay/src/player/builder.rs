@@ -15,8 +15,8 @@ use super::Result;
 use super::dispatcher::{Dispatcher, Handle};
 use super::log::PlayerLog;
 use super::raw_call::RawCall;
-use crate::board::Seat;
 use crate::job::{Halt, Job, Message};
+use crate::shared_progress::ProgressSlot;
 use crate::sys;
 
 /// Without it some drivers cannot say which arguments take handles.
@@ -27,7 +27,7 @@ const MISSING_HEADER: &str = "this compiler asks for a header that the trace lac
 
 pub struct Builder<'a> {
     job: &'a Job,
-    seat: &'a Seat,
+    slot: &'a ProgressSlot,
     log: &'a PlayerLog,
     /// Builds run here, so that a relative path finds the bundled headers and nothing else.
     workshop: PathBuf,
@@ -39,10 +39,10 @@ pub struct Builder<'a> {
 }
 
 impl<'a> Builder<'a> {
-    pub fn new(job: &'a Job, seat: &'a Seat, log: &'a PlayerLog) -> io::Result<Self> {
+    pub fn new(job: &'a Job, slot: &'a ProgressSlot, log: &'a PlayerLog) -> io::Result<Self> {
         let workshop = job.folder.workshop(job.process);
         fs::create_dir(&workshop)?;
-        Ok(Self { job, seat, log, workshop, folders: 0, has_added_option: false, excuse: None })
+        Ok(Self { job, slot, log, workshop, folders: 0, has_added_option: false, excuse: None })
     }
 
     /// The options as this driver gets them. Their headers are unpacked.
@@ -91,7 +91,7 @@ impl<'a> Builder<'a> {
                     // A build that had failed has no results.
                     if given.asks_for_standard && !it.expected.is_failure() {
                         let why = options::why_incomplete(option.text);
-                        self.log.write(&Message::Departed(self.seat.call(), why));
+                        self.log.write(&Message::Departed(self.slot.call(), why));
                         self.excuse.get_or_insert(BuildOptions::excuse_for(option.text));
                     }
                     "the device has OpenCL C 1.2 at most"
@@ -133,7 +133,7 @@ impl<'a> Builder<'a> {
             _ => return halt,
         };
         // With the option, NVIDIA cannot build or link a kernel that has no parameters.
-        self.seat.option_in_doubt.set(self.has_added_option.into());
+        self.slot.option_in_doubt.set(self.has_added_option.into());
         let (program, root) =
             (Handle { raw, kind: ObjectType::Program, device }, dispatcher.root(device));
         // SAFETY: the call has just built or made the program.

@@ -24,9 +24,9 @@ impl Player<'_> {
         if !self.applies(it) {
             return Ok(());
         }
-        it.recorded.iter().for_each(|call| self.seat.set_call(call.id));
+        it.recorded.iter().for_each(|call| self.slot.set_call(call.id));
         match it.expected {
-            Expected::Unfinished => self.seat.in_last_wait.set(1),
+            Expected::Unfinished => self.slot.in_last_wait.set(1),
             Expected::Deadlock => {
                 let reason = "it waits for a user event that the program never sets";
                 return Err(Halt::new(Outcome::Timeout, reason));
@@ -123,7 +123,7 @@ impl Player<'_> {
         self.take_outputs(it, raw);
         let contents = Contents { dispatcher: &self.dispatcher, memory: &self.memory };
         if let Some(command) = &it.command {
-            self.seat.launches.add(command.launches.len() as u64);
+            self.slot.launches.add(command.launches.len() as u64);
             self.read_backs.follow(command);
             if let Some(before) = before {
                 self.activity.after(command, &before, contents, self.log)?;
@@ -142,7 +142,7 @@ impl Player<'_> {
     /// Hands the call to the driver, and takes what it returns.
     fn issue(&mut self, it: &Invocation, raw: &mut RawCall, process: &Process) -> Result<i32> {
         let (is_invalid, unrefused) =
-            (it.expected.is_invalid() && !it.has_failed_later(), &self.seat.unrefused);
+            (it.expected.is_invalid() && !it.has_failed_later(), &self.slot.unrefused);
         unrefused.add(is_invalid.into());
         // SAFETY: the plan has vetted the arguments, and names only objects and regions that live.
         let (status, result) = self.builder.around(it.function, || unsafe { raw.issue() });
@@ -353,7 +353,7 @@ impl Player<'_> {
                 if let Some(recorded) = call.error().filter(|_| !call.action().only_asks()) {
                     self.log.retried(call, recorded, status);
                 }
-                if status == CL_SUCCESS { &self.seat.gone } else { &self.seat.reproduced }.add(1);
+                if status == CL_SUCCESS { &self.slot.gone } else { &self.slot.reproduced }.add(1);
             }
             (_, CL_SUCCESS, _) => {}
             (Expected::Success, _, None)

@@ -107,11 +107,11 @@ impl Player<'_> {
 
     fn ask(&self, question: RefusedLaunch) -> bool {
         self.log.write(&Message::Refused(question));
-        self.seat.asked.add(1);
-        while self.seat.answered.get() < self.seat.asked.get() {
+        self.slot.asked.add(1);
+        while self.slot.answered.get() < self.slot.asked.get() {
             std::thread::sleep(Duration::from_millis(1));
         }
-        self.seat.may_regroup.get() != 0
+        self.slot.may_regroup.get() != 0
     }
 }
 

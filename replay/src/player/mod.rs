@@ -30,8 +30,8 @@ use cltape_plan::{Common, Planner, Step, blames_the_call};
 use opencl_sys::CL_INVALID_OPERATION;
 use rustc_hash::FxHashSet;
 
-use crate::board::{Board, Seat};
 use crate::job::{Halt, Job, Message};
+use crate::shared_progress::{ProgressSlot, SharedProgress};
 use crate::{Device, Error, OpenCl};
 use activity::Activity;
 use builder::Builder;
@@ -51,8 +51,8 @@ type Result<T = ()> = std::result::Result<T, Halt>;
 
 struct Player<'a> {
     job: &'a Job,
-    board: &'a Board,
-    seat: &'a Seat,
+    shared_progress: &'a SharedProgress,
+    slot: &'a ProgressSlot,
     log: &'a PlayerLog,
     dispatcher: Dispatcher<'a>,
     memory: Memory<'a>,
@@ -76,7 +76,7 @@ pub fn play() -> std::result::Result<Infallible, Error> {
     let opencl = OpenCl::load()?;
     let folder = &job.folder;
     let trace = Trace::open(Path::new(&job.trace)).map_err(io::Error::other)?;
-    let board = Board::open(&folder.board())?;
+    let shared_progress = SharedProgress::open(&folder.shared_progress())?;
     for &index in job.targets.values().chain([&job.fallback]) {
         let wanted = &job.devices[index];
         if opencl.devices().get(index).map(Device::describe).as_ref() != Some(wanted) {
@@ -87,18 +87,19 @@ pub fn play() -> std::result::Result<Infallible, Error> {
         // The user's folder is closed to it, and some drivers write where they stand.
         std::env::set_current_dir(folder.scratch())?;
     }
-    let (job, trace, board) = (&job, &trace, &board);
-    let (seat, log) = (&board.seats()[job.seat], &PlayerLog::create(folder, job.process)?);
+    let (job, trace, shared_progress) = (&job, &trace, &shared_progress);
+    let (slot, log) =
+        (&shared_progress.slots()[job.slot], &PlayerLog::create(folder, job.process)?);
     let mut player = Player {
         job,
-        board,
-        seat,
+        shared_progress,
+        slot,
         log,
         dispatcher: Dispatcher::new(&opencl, job),
         memory: Memory::new(trace, log),
-        builder: Builder::new(job, seat, log)?,
+        builder: Builder::new(job, slot, log)?,
         parameters: Parameters::default(),
-        read_backs: ReadBacks::new(&job.task, seat, log),
+        read_backs: ReadBacks::new(&job.task, slot, log),
         inspection: Inspection::new(job, log)?,
         activity: Activity::default(),
         timers: Timers::default(),
@@ -112,7 +113,7 @@ pub fn play() -> std::result::Result<Infallible, Error> {
     }
     player.timers.report(&player.dispatcher, log);
     flush_c_streams();
-    seat.finished.set(1);
+    slot.finished.set(1);
     // Nothing is dropped: commands that are still pending may be using the player's memory.
     cltape_system::end_abruptly()
 }
@@ -139,14 +140,14 @@ impl Player<'_> {
         let common = Common::new(self.memory.trace, &is_wanted);
         let mut planner = Planner::new(&common, &job.lookahead);
         for event in self.memory.trace.events_of(job.process) {
-            self.seat.time.set(event.time);
+            self.slot.time.set(event.time);
             if let EventKind::Enter(call) = &event.kind {
-                self.seat.set_call(call.id);
+                self.slot.set_call(call.id);
             }
             let steps = planner.lower(&event, &mut model, &mut effects);
             let process = model.process_or_new(job.process);
             steps.into_iter().try_for_each(|step| self.take(step, process))?;
-            self.seat.calls.add(matches!(event.kind, EventKind::Enter(_)).into());
+            self.slot.calls.add(matches!(event.kind, EventKind::Enter(_)).into());
         }
         Ok(())
     }
@@ -190,11 +191,11 @@ impl Player<'_> {
             Step::MapSvm(access) => self.fine_grain.map(access, dispatcher, memory)?,
             Step::UnmapSvm => self.fine_grain.unmap(dispatcher)?,
             Step::NeedFineGrain(reason) => self.fine_grain.need(reason)?,
-            Step::TakeTurn => self.board.wait_for(self.seat.time.get()),
-            Step::LastWait => self.seat.in_last_wait.set(1),
+            Step::TakeTurn => self.shared_progress.wait_for(self.slot.time.get()),
+            Step::LastWait => self.slot.in_last_wait.set(1),
             Step::Adapted(text) | Step::LeftOut(text) => log.adapted(text),
             Step::Note(text) => log.note(text),
-            Step::Depart(text) => log.write(&Message::Departed(self.seat.call(), text)),
+            Step::Depart(text) => log.write(&Message::Departed(self.slot.call(), text)),
             Step::Refuse(refusal) => return Err(Halt::incomplete(refusal.tell("replayed"))),
         }
         Ok(())

@@ -11,12 +11,12 @@ use super::Result;
 use super::contents::Contents;
 use super::log::PlayerLog;
 use super::memory::Memory;
-use crate::board::Seat;
 use crate::job::{Piece, Task};
+use crate::shared_progress::ProgressSlot;
 
 pub struct ReadBacks<'a> {
     task: &'a Task,
-    seat: &'a Seat,
+    slot: &'a ProgressSlot,
     log: &'a PlayerLog,
     /// The allocations that a command wrote which had failed in the recording, and those that
     /// were computed from them, by the calls that made them.
@@ -26,8 +26,8 @@ pub struct ReadBacks<'a> {
 }
 
 impl<'a> ReadBacks<'a> {
-    pub fn new(task: &'a Task, seat: &'a Seat, log: &'a PlayerLog) -> Self {
-        Self { task, seat, log, strayed: FxHashSet::default(), spoilt: FxHashSet::default() }
+    pub fn new(task: &'a Task, slot: &'a ProgressSlot, log: &'a PlayerLog) -> Self {
+        Self { task, slot, log, strayed: FxHashSet::default(), spoilt: FxHashSet::default() }
     }
 
     /// A command that had failed and now runs leaves results that the recording never had.
@@ -82,7 +82,7 @@ impl<'a> ReadBacks<'a> {
             None => Layout::linear(snapshot.address, recorded.len())
                 .and_then(|at| contents.memory.runs(region, at)),
         };
-        let piece = Piece::Snapshot(self.seat.time.get());
+        let piece = Piece::Snapshot(self.slot.time.get());
         if let Some(runs) = runs.filter(|runs| !snapshot.tentative || hash(runs) == *recorded)
             && !self.compare(piece, &runs, Some(recorded), contents.memory)?
         {
@@ -109,7 +109,7 @@ impl<'a> ReadBacks<'a> {
             is_exact = memory.relocation.to_recorded(&mut relocated)
                 && Some(&Data::of(&relocated)) == recorded;
         }
-        self.seat.exact.add(is_exact.into());
+        self.slot.exact.add(is_exact.into());
         match (is_exact, relocated.is_empty()) {
             (true, _) if !self.task.keeps(piece) => {}
             (_, true) => self.log.keep(piece, runs.iter().copied())?,

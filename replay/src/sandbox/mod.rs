@@ -74,7 +74,7 @@ impl Confinement {
         if let Task::Inspect { follow: Some(leader), .. } = &job.task {
             policy.grant(Right::Read, [&leader.0]);
         }
-        policy.grant(Right::Change, [folder.board(), folder.store()]);
+        policy.grant(Right::Change, [folder.shared_progress(), folder.store()]);
         policy.grant(Right::Write, [&scratch, &log]);
         fs::write(folder.policy(job.process), serde_json::to_vec(&policy)?)?;
 

@@ -1,4 +1,4 @@
-//! Files with right checksums around wrong contents, made from `docs/trace-format.md` alone.
+//! Files with right checksums around wrong contents, made from `docs/contributing/trace-format.md` alone.
 
 const PAGE: usize = 4096;
 const UNIT: usize = 64;

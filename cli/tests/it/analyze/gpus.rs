@@ -178,6 +178,6 @@ fn a_backlog_without_end_is_not_kept() {
     let mut program = Program::start(&bench, "t", &[Card::NVIDIA]);
     let kernel = program.kernel("k", 0);
     (0..=cltape_model::BACKLOG).for_each(|_| program.launch(kernel, &[], 0));
-    program.witness(cltape_format::facts::End { signal: Some(9), ..Default::default() });
+    program.end_as_monitored(cltape_format::facts::End { signal: Some(9), ..Default::default() });
     assert_says(&Report::of(&bench, "t").only("error[unfinished-call]"), "16,385 commands");
 }

@@ -91,7 +91,7 @@ fn a_process_that_may_have_just_ended_makes_no_error() {
             thread::sleep(Duration::from_millis(2));
         }
         thread::sleep(pause);
-        first.witness(End { exit_code: Some(0), ..End::default() });
+        first.end_as_monitored(End { exit_code: Some(0), ..End::default() });
         second.finish();
         start.elapsed()
     };

@@ -119,7 +119,7 @@ fn a_death_in_a_partial_trace_is_still_an_error() {
     let kernel = program.kernel("k", 0);
     program.launch(kernel, &[], 0);
     program.stop_recording();
-    program.witness(End { signal: Some(11), ..End::default() });
+    program.end_as_monitored(End { signal: Some(11), ..End::default() });
     let finding = Report::of(&bench, "t").only(ERROR);
     assert_says(&finding["notes"], "the trace is incomplete");
     assert!(!finding.to_string().contains("outside any OpenCL call"));

@@ -154,7 +154,7 @@ fn a_long_wait_matters_only_under_a_watchdog() {
     program.launch(other, &[], 0);
     program.hang(Program::PID);
     thread::sleep(Duration::from_secs(4));
-    program.witness(End { timed_out: true, ..End::default() });
+    program.end_as_monitored(End { timed_out: true, ..End::default() });
     let headings = || Report::of(&bench, "t --profile card --allow unfinished-call").headings();
     write_card(&bench, AMD, json!({ "CL_DEVICE_EXTENSIONS": "cl_khr_d3d11_sharing" }));
     let finding =

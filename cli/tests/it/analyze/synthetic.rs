@@ -238,7 +238,7 @@ impl Program {
     }
 
     /// The end as `record` writes it down, from no thread of the process.
-    pub fn witness(mut self, end: End) {
+    pub fn end_as_monitored(mut self, end: End) {
         self.lane.thread(0).unwrap();
         self.end(end);
     }

@@ -130,23 +130,21 @@ fn the_readmes_make_commands_have_recipes() {
 }
 
 #[test]
-fn the_five_cases() {
-    Reader::on(&[Driver::Pocl]).follow("docs/cases.md");
+fn the_guides_to_crashes_and_memory() {
+    Reader::on(&[Driver::Pocl]).follow("docs/guides/crashes.md");
+    Reader::on(&[Driver::Pocl]).follow("docs/guides/memory.md");
 }
 
 #[test]
-fn asking_for_a_trace() {
-    Reader::with_a_program().follow("docs/asking.md");
+fn the_guide_to_wrong_results() {
+    Reader::on(&[Driver::Pocl]).follow("docs/guides/wrong-results.md");
 }
 
 #[test]
-fn opening_a_launch() {
-    Reader::on(&[Driver::Pocl]).follow("docs/launches.md");
-}
-
-#[test]
-fn using_it_in_ci() {
-    Reader::with_a_program().follow("docs/ci.md");
+fn the_other_guides() {
+    for page in ["other-cards", "speed", "long-runs", "ci"] {
+        Reader::with_a_program().follow(&format!("docs/guides/{page}.md"));
+    }
 }
 
 #[test]
@@ -156,15 +154,13 @@ fn the_pages_on_each_command() {
         "recording",
         "analyzing",
         "reports",
-        "stats",
         "profiles",
         "emulation",
         "replay",
-        "diff",
         "reduce",
         "redact",
         "export",
     ] {
-        reader.follow(&format!("docs/{page}.md"));
+        reader.follow(&format!("docs/reference/{page}.md"));
     }
 }

@@ -49,11 +49,12 @@ fn each_link_leads_to_a_file_and_to_one_heading() {
 }
 
 #[test]
-fn the_readme_links_to_each_page() {
-    let links = relative_links(&repository().join("README.md"));
-    for page in pages().iter().filter(|page| !page.ends_with("README.md")) {
-        let is_linked = links.iter().any(|link| repository().join(link) == *page);
-        assert!(is_linked, "README.md has no link to {}", page.display());
+fn the_index_links_to_each_page() {
+    let docs = repository().join("docs");
+    let links = relative_links(&docs.join("README.md"));
+    for page in pages().iter().filter(|it| it.starts_with(&docs) && !it.ends_with("README.md")) {
+        let is_linked = links.iter().any(|link| docs.join(link) == *page);
+        assert!(is_linked, "docs/README.md has no link to {}", page.display());
     }
 }
 

@@ -7,7 +7,7 @@ use super::TraceFile;
 /// counter's rate is measured here, and nothing rests on it for longer than the moment.
 ///
 /// With the system's clock alone, writing a `clSetKernelArg` takes 1.8 times as long, and recording
-/// it misses its target in `docs/performance.md`.
+/// it misses its target in `docs/reference/performance.md`.
 #[derive(Debug, Default)]
 pub(super) struct CycleClock {
     /// The last reading, in nanoseconds and in cycles.

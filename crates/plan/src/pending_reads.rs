@@ -14,7 +14,7 @@ use rustc_hash::FxHashMap;
 
 /// Addresses are the recorded ones.
 #[derive(Debug, Default)]
-pub struct Landings {
+pub struct PendingReads {
     /// The last read or map that is to fill each address.
     latest: RangeMap<u64, CallId>,
     /// Each with its queue, if that runs in order.
@@ -23,7 +23,7 @@ pub struct Landings {
     hidden: FxHashMap<CallId, Range<u64>>,
 }
 
-impl Landings {
+impl PendingReads {
     /// Notes a read or a map.
     pub fn expect(&mut self, command: &Command, layout: Layout) {
         let (id, queue) = (command.call.id, command.queue.filter(|_| command.in_order));

@@ -30,7 +30,7 @@ impl Counter {
 
 #[derive(Debug)]
 #[repr(C, align(128))]
-pub struct Seat {
+pub struct ProgressSlot {
     /// The recorded time up to which the process has been played; all ones once it is gone.
     pub time: Counter,
     /// The call that is being played.
@@ -55,7 +55,7 @@ pub struct Seat {
     pub finished: Counter,
 }
 
-impl Seat {
+impl ProgressSlot {
     pub fn call(&self) -> CallId {
         CallId(self.call[0].get() as u32, self.call[1].get())
     }
@@ -67,11 +67,11 @@ impl Seat {
 }
 
 #[derive(Debug)]
-pub struct Board(MmapRaw);
+pub struct SharedProgress(MmapRaw);
 
-impl Board {
-    pub fn create(path: &Path, seats: usize) -> io::Result<Self> {
-        std::fs::write(path, vec![0; seats * size_of::<Seat>()])?;
+impl SharedProgress {
+    pub fn create(path: &Path, slots: usize) -> io::Result<Self> {
+        std::fs::write(path, vec![0; slots * size_of::<ProgressSlot>()])?;
         Self::open(path)
     }
 
@@ -79,17 +79,20 @@ impl Board {
         MmapRaw::map_raw(&OpenOptions::new().read(true).write(true).open(path)?).map(Self)
     }
 
-    pub fn seats(&self) -> &[Seat] {
-        // SAFETY: the mapping is aligned to a page, and a seat is nothing but atomic integers.
+    pub fn slots(&self) -> &[ProgressSlot] {
+        // SAFETY: the mapping is aligned to a page, and a slot is nothing but atomic integers.
         unsafe {
-            std::slice::from_raw_parts(self.0.as_ptr().cast(), self.0.len() / size_of::<Seat>())
+            std::slice::from_raw_parts(
+                self.0.as_ptr().cast(),
+                self.0.len() / size_of::<ProgressSlot>(),
+            )
         }
     }
 
     /// Waits until every process has come as far as it had at `time`. The one that is furthest
     /// behind never waits, so this cannot deadlock.
     pub fn wait_for(&self, time: u64) {
-        let behind = || self.seats().iter().filter(|seat| seat.time.get() < time).count() as u32;
+        let behind = || self.slots().iter().filter(|slot| slot.time.get() < time).count() as u32;
         // Each of them has a turn to take first. If all looked as often as the next in line must,
         // their looking would leave it no processor.
         while let turns @ 1.. = behind() {
