@@ -160,10 +160,11 @@ impl<'a> Analysis<'a> {
                 check.conclude(&run, &mut report);
             }
             if lacks_start && rules::needs_start(rule) {
-                report.gap(
-                    rule,
-                    "it needs the start of the run, which --keep-last has dropped".into(),
-                );
+                let what = match rules::judges_whole_run(rule) {
+                    true => "it needs the start of the run",
+                    false => "it may miss what depends on the start of the run",
+                };
+                report.gap(rule, format!("{what}, which --keep-last has dropped"));
             }
         }
         if let Some(profile) = profile {

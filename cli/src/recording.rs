@@ -54,7 +54,8 @@ impl RecordArgs {
         self.output.as_deref()
     }
 
-    pub fn record(&self) -> anyhow::Result<Recording> {
+    /// `wants_source` makes the program's cache of binaries miss, where that is safe.
+    pub fn record(&self, wants_source: bool) -> anyhow::Result<Recording> {
         let options = RecordOptions {
             command: &self.command,
             output: self.output(),
@@ -64,6 +65,7 @@ impl RecordArgs {
                 (settings::SYNC, self.sync),
                 (settings::TIMING, self.timing),
                 (settings::FORCE_SOURCE, self.force_source),
+                (settings::MISS_CACHES, wants_source),
             ],
             max_size: self.max_size,
             keep_last: self.keep_last,

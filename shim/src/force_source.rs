@@ -26,12 +26,13 @@ pub fn allow(call: &Call<'_>, binaries: &Value) {
 
 /// The call's result, where the shim answers in the driver's place.
 pub fn before(call: &Call<'_>) -> Option<u64> {
-    if !call.session.settings.force_source {
-        None
-    } else if call.asks(Function::clGetDeviceInfo, CL_DRIVER_VERSION) {
+    let settings = &call.session.settings;
+    if settings.misses_caches && call.asks(Function::clGetDeviceInfo, CL_DRIVER_VERSION) {
         salted_version(call)
-    } else {
+    } else if settings.force_source {
         refuse_old_binaries(call)
+    } else {
+        None
     }
 }
 

@@ -24,6 +24,7 @@ pub struct Settings {
     pub sync: bool,
     pub timing: bool,
     pub force_source: bool,
+    pub misses_caches: bool,
 }
 
 pub const LAYERS: &str = "OPENCL_LAYERS";
@@ -60,6 +61,7 @@ fn read() -> Settings {
         sync: flag(names::SYNC),
         timing: flag(names::TIMING),
         force_source: flag(names::FORCE_SOURCE),
+        misses_caches: flag(names::FORCE_SOURCE) || flag(names::MISS_CACHES),
     }
 }
 

@@ -3,6 +3,8 @@
 // Both must have one address, for the sake of stored pointers. So the host's bytes are there, and
 // change places with the device's while a command runs. Outside a map they are junk. It serves one
 // thread at a time, and each command blocks.
+//
+// Like NVIDIA's, it refuses to launch a kernel that got a buffer where it had had an SVM pointer.
 
 #include <stdbool.h>
 #include <stdlib.h>
@@ -134,10 +136,29 @@ static cl_int CL_API_CALL unmap(cl_command_queue queue, void *start, EVENTS)
     return real.clEnqueueMarkerWithWaitList(queue, waits, wait_list, event);
 }
 
+static cl_kernel with_pointer, refused;
+static cl_uint pointer_index;
+
+static cl_int CL_API_CALL set_pointer(cl_kernel kernel, cl_uint index, const void *pointer)
+{
+    with_pointer = kernel, pointer_index = index;
+    return real.clSetKernelArgSVMPointer(kernel, index, pointer);
+}
+
+static cl_int CL_API_CALL set_argument(cl_kernel kernel, cl_uint index, size_t size,
+                                       const void *value)
+{
+    if (kernel == with_pointer && index == pointer_index)
+        refused = kernel;
+    return real.clSetKernelArg(kernel, index, size, value);
+}
+
 static cl_int CL_API_CALL launch(cl_command_queue queue, cl_kernel kernel, cl_uint dimensions,
                                  const size_t *offset, const size_t *global, const size_t *local,
                                  EVENTS)
 {
+    if (kernel == refused)
+        return CL_INVALID_KERNEL_ARGS;
     return RUN(NULL, clEnqueueNDRangeKernel, queue, kernel, dimensions, offset, global, local,
                waits, wait_list, event);
 }
@@ -170,6 +191,8 @@ void change_slots(cl_icd_dispatch *table)
     table->clEnqueueSVMFree = enqueue_free;
     table->clEnqueueSVMMap = map;
     table->clEnqueueSVMUnmap = unmap;
+    table->clSetKernelArgSVMPointer = set_pointer;
+    table->clSetKernelArg = set_argument;
     table->clEnqueueNDRangeKernel = launch;
     table->clEnqueueSVMMemcpy = copy;
     table->clEnqueueSVMMemFill = fill;

@@ -48,6 +48,21 @@ static void fine_mapped(void)
     clSVMFree(device.context, memory);
 }
 
+// One argument is first a pointer and then a buffer, in a kernel with two references.
+static void pointer_then_buffer(void)
+{
+    struct block *memory = fine_grained(0);
+    CHECK(clRetainKernel(stir_kernel()));
+    *memory = noise(1);
+    stir_and_wait(memory, 2);
+    cl_mem buffer = buffer_of(*memory);
+    clSVMFree(device.context, memory);
+    stir(buffer, 3);
+    CHECK(clReleaseKernel(stir_kernel()));
+    stir(buffer, 4);
+    verify_and_release(buffer, stirred(stirred(stirred(noise(1), 2), 3), 4));
+}
+
 // Nothing can wait for the read, to map its destination.
 static void fine_gated(void)
 {
@@ -128,9 +143,13 @@ static void padded_pixels(void)
 int main(int argc, char **argv)
 {
     static const struct scenario scenarios[] = {
-        {"fine-transfers", fine_transfers}, {"fine-mapped", fine_mapped},
-        {"fine-gated", fine_gated},         {"fine-shared", fine_shared},
-        {"asked-group", asked_group},       {"padded-pixels", padded_pixels},
+        {"fine-transfers", fine_transfers},
+        {"fine-mapped", fine_mapped},
+        {"pointer-then-buffer", pointer_then_buffer},
+        {"fine-gated", fine_gated},
+        {"fine-shared", fine_shared},
+        {"asked-group", asked_group},
+        {"padded-pixels", padded_pixels},
     };
     return run_in_fixture(argc, argv, scenarios, COUNT(scenarios));
 }

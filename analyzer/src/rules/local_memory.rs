@@ -5,7 +5,6 @@ use cltape_format::facts::KernelFigures;
 use cltape_model::text::{Count, Grouped, Size, contrast, list};
 use cltape_model::{Device, Kernel};
 use cltape_source::KernelFootprint;
-use opencl_sys as cl;
 
 use super::breach::{Attempt, Breaches, Excess, LaunchLimit};
 use super::unlaunched::{IdleKernel, Unlaunched};
@@ -69,8 +68,6 @@ struct LocalMemory;
 
 impl LaunchLimit for LocalMemory {
     const RULE: &'static Rule = &RULE;
-    /// The second is NVIDIA's, for a kernel's own arrays.
-    const REFUSALS: &'static [i32] = &[cl::CL_OUT_OF_RESOURCES, cl::CL_INVALID_KERNEL_ARGS];
 
     fn excess(&mut self, attempt: &Attempt) -> Option<Excess> {
         let Attempt { step, launch, device, is_refused } = *attempt;

@@ -19,7 +19,8 @@ use crate::{FOUND, TROUBLE, recording, traces};
 pub struct Args {
     #[command(flatten)]
     recording: recording::RecordArgs,
-    /// Also run the recorded kernels with checks, as `cltape sanitize` does
+    /// Also run the recorded kernels with checks, as `cltape sanitize` does; the driver's version gets
+    /// a suffix, so that a program that caches binaries builds from source
     #[arg(long)]
     kernels: bool,
     #[command(flatten)]
@@ -30,7 +31,7 @@ pub struct Args {
 
 pub fn run(args: &Args) -> anyhow::Result<ExitCode> {
     let plan = args.analysis.plan(args.recording.output().as_slice(), Some(&args.profile))?;
-    let recording = args.recording.record()?;
+    let recording = args.recording.record(args.kernels)?;
     let traces = recording.traces();
     if traces.is_empty() {
         return Ok(ExitCode::from(TROUBLE));

@@ -16,5 +16,5 @@ pub struct Args {
 }
 
 pub fn run(args: &Args) -> anyhow::Result<ExitCode> {
-    Ok(args.options.record()?.status())
+    Ok(args.options.record(false)?.status())
 }

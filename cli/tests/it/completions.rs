@@ -14,8 +14,8 @@ const SHELLS: [(&str, &str); 3] = [
 /// The commands that `--help` lists.
 fn commands(bench: &Bench) -> Vec<String> {
     let help = bench.run("cltape --help").expect(0).stdout;
-    let listed = help.lines().skip_while(|line| *line != "Commands:").skip(1);
-    let rows = listed.take_while(|line| !line.is_empty()).filter(|line| !line.starts_with("   "));
+    let listed = help.lines().take_while(|line| *line != "Options:");
+    let rows = listed.filter(|line| line.starts_with("  ")).chain(["help"]);
     let mut names: Vec<_> = rows.map(|row| row.split_whitespace().next().unwrap().into()).collect();
     names.sort();
     names

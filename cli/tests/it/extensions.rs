@@ -121,3 +121,12 @@ fn a_recorder_that_did_not_know_a_function_may_have_missed_its_calls() {
         .run()
         .prints("calls of clCreateBufferNV may be missing");
 }
+
+#[test]
+fn a_kernel_is_created_again_where_a_buffer_may_not_follow_a_pointer() {
+    let pocl = Bench::on_pocl();
+    let trace = pocl.trace_of("portability pointer-then-buffer");
+    pocl.replay(&trace).matches_wholly().has("/adaptations", json!([]));
+    let coarse = Bench::on(&[Driver::Coarse]);
+    coarse.replay(&trace).matches_wholly().says("/adaptations", "a kernel was created again");
+}

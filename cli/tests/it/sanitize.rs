@@ -314,3 +314,27 @@ fn a_refused_launch_is_told_even_if_no_other_ran() {
     let ran = bench.run("cltape sanitize t").expect(0);
     ran.prints("had refused 1 launch").prints("not everything could be checked");
 }
+
+#[test]
+fn check_gets_past_a_cache_of_binaries_to_check_its_kernels() {
+    const BUILDS_TWICE: &str = "
+import numpy, pyopencl as cl
+context = cl.create_some_context(interactive=False)
+queue, out = cl.CommandQueue(context), cl.Buffer(context, 0, 1000)
+source = 'kernel void k(global int *out) { out[get_global_id(0)] = 1; }'
+cl.Program(context, source).build(cache_dir='cache').k(queue, (251,), None, out).wait()
+";
+    let bench = Bench::on_pocl();
+    fs::write(bench.path("job.py"), BUILDS_TWICE).unwrap();
+    for _ in 0..2 {
+        let ran = bench.run("cltape check --kernels -o t -- /usr/bin/python3 job.py");
+        ran.expect(1).prints("writes `out[250]`");
+    }
+}
+
+#[test]
+fn a_dropped_start_is_named() {
+    let bench = Bench::on_pocl();
+    bench.run("cltape record --keep-last 4M -o t -- long_runs stream 100").expect(0);
+    bench.run("cltape sanitize t").expect(0).prints("has dropped the start of the run");
+}

@@ -32,7 +32,8 @@ pub struct Invocation {
     pub product: Option<Product>,
     /// The name for its event. Where the values ask for one that has none, it is thrown away.
     pub event: Option<ObjectId>,
-    /// What to do instead, where the driver lacks the function or cannot take the binary.
+    /// What to do instead, where the driver lacks the function or cannot take the binary. For a
+    /// launch, what to do before a second try where the driver refuses its arguments.
     pub fallback: Vec<Step>,
     /// What takes its effect back, if it succeeds although it had failed.
     pub undo: Option<Box<Invocation>>,

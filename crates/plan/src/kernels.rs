@@ -2,11 +2,12 @@
 
 use std::rc::Rc;
 
-use cltape_format::api::{Arg, Function, ObjectType};
+use cltape_format::api::{Action, Arg, Function, ObjectType, Work};
 use cltape_format::dispatch::DispatchConfig;
 use cltape_format::facts::KernelParam;
 use cltape_format::{Call, ObjectId, Value, query};
 use cltape_model::{Argument, Process, takes};
+use rustc_hash::FxHashSet;
 use smallvec::SmallVec;
 
 use crate::host_memory::kernel_pointer;
@@ -152,12 +153,63 @@ impl LaunchUpdate {
 /// What stands in for `clCloneKernel`.
 pub fn clone_by_hand(clone: ObjectId, original: ObjectId, scope: &mut Scope<'_>) -> Vec<Step> {
     const ADAPTED: &str = "clCloneKernel became clCreateKernel, with the arguments set again";
+    make_again(clone, original, (Function::clCloneKernel, ADAPTED), scope)
+}
+
+/// `function` is the call that this is for.
+fn make_again(
+    kernel: ObjectId,
+    like: ObjectId,
+    (function, adaptation): (Function, &str),
+    scope: &mut Scope<'_>,
+) -> Vec<Step> {
     let process = scope.process;
-    let arguments =
-        process.objects.kernel(original).into_iter().flat_map(|it| it.arguments.values());
-    let calls = arguments.map(|argument| set_again(clone, argument, scope));
-    let steps = [create_by_name(clone, original, process)].into_iter().chain(calls);
-    let refuse = |why| Step::Refuse(Refusal::of(Function::clCloneKernel, why));
+    let arguments = process.objects.kernel(like).into_iter().flat_map(|it| it.arguments.values());
+    let calls = arguments.map(|argument| set_again(kernel, argument, scope));
+    let steps = [create_by_name(kernel, like, process)].into_iter().chain(calls);
+    let refuse = |why| Step::Refuse(Refusal::of(function, why));
     let steps = steps.map(|call| call.map_or_else(refuse, |it| Step::Call(Box::new(it))));
-    [Step::Adapted(ADAPTED.to_owned())].into_iter().chain(steps).collect()
+    [Step::Adapted(adaptation.to_owned())].into_iter().chain(steps).collect()
+}
+
+/// NVIDIA's driver refuses to launch a kernel whose argument was an SVM pointer and is now a buffer.
+/// Only a new kernel object gets past that.
+#[derive(Default)]
+pub struct RetypedKernels {
+    retyped: FxHashSet<ObjectId>,
+    /// A new object would lose what `clSetKernelExecInfo` has set.
+    with_exec_info: FxHashSet<ObjectId>,
+}
+
+impl RetypedKernels {
+    /// Sees each call before the model does, and gives such a launch its fallback.
+    pub fn follow(&mut self, it: &mut Invocation, scope: &mut Scope<'_>) {
+        const ADAPTED: &str = "a kernel was created again: the driver refuses a buffer for an \
+                               argument that was an SVM pointer";
+        let args = it.args();
+        let Some(id) = args.object(Arg::kernel).filter(|_| it.expected == Expected::Success) else {
+            return;
+        };
+        match it.action() {
+            Action::SetExecInfo => _ = self.with_exec_info.insert(id),
+            Action::SetArg if it.function == Function::clSetKernelArg => {
+                let kernel = scope.process.objects.kernel(id);
+                let before = kernel.and_then(|it| it.arguments.get(&args.int(Arg::arg_index)));
+                if before.is_some_and(|before| before.set_by.function != it.function) {
+                    self.retyped.insert(id);
+                }
+            }
+            Action::Enqueue(Work::Launch)
+                if self.retyped.contains(&id) && !self.with_exec_info.contains(&id) =>
+            {
+                it.fallback = make_again(id, id, (it.function, ADAPTED), scope);
+            }
+            _ => {}
+        }
+    }
+
+    pub fn forget(&mut self, kernel: ObjectId) {
+        self.retyped.remove(&kernel);
+        self.with_exec_info.remove(&kernel);
+    }
 }

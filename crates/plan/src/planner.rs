@@ -38,6 +38,7 @@ struct Lowering {
     waits: Waits,
     programs: Programs,
     fine_grain: FineGrain,
+    retyped: kernels::RetypedKernels,
     /// The allocations that no command has used yet, by the calls that made them.
     unused: FxHashSet<u64>,
 }
@@ -71,6 +72,7 @@ impl<'a> Planner<'a> {
             if let Step::Forget(object) = steps[at] {
                 self.lowering.programs.forget(object);
                 self.lowering.waits.forget(object);
+                self.lowering.retyped.forget(object);
                 steps.extend(self.memory.forget(object));
             }
         }
@@ -194,6 +196,7 @@ impl Lowering {
             lowered => lowered?,
         };
         it.expected = expected;
+        self.retyped.follow(&mut it, scope);
         match (action, args.subject(), call.result().object()) {
             (_, Some(id), _) if address.is_some() => {
                 let size = process.objects.mem(id).map_or(0, |mem| mem.size);

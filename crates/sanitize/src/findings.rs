@@ -257,6 +257,11 @@ impl Results<'_> {
             report.gaps.push(("the program as it was recorded".into(), departure.message.clone()));
         }
         report.gaps.extend(self.survey.refusals());
+        if self.replayer.trace.lacks_start() {
+            let message = "--keep-last has dropped the start of the run; a NaN or other damage from \
+                           there is no finding, but `cltape show --before` counts a launch's NaNs";
+            report.gaps.push(("the start of the run".into(), message.into()));
+        }
         if self.survey.lacks_data {
             let message =
                 "the trace holds no data, so the kernels ran on other numbers than the program's";

@@ -48,6 +48,8 @@ pub const NO_CALLERS: &str = "CLTAPE_NO_CALLERS";
 pub const SYNC: &str = "CLTAPE_SYNC";
 pub const TIMING: &str = "CLTAPE_TIMING";
 pub const FORCE_SOURCE: &str = "CLTAPE_FORCE_SOURCE";
+/// The part of [`FORCE_SOURCE`] that cannot make a program fail: no binary is refused.
+pub const MISS_CACHES: &str = "CLTAPE_MISS_CACHES";
 
 /// Reads a number of bytes with the units of coreutils: `K`, `KiB` and their kin count by 1024,
 /// and `KB` by 1000.

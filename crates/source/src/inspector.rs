@@ -62,7 +62,7 @@ struct RecordedUnit {
 }
 
 pub const NO_SOURCE: &str = "the trace holds no source for it, as the program came from a binary, \
-                         from IL or from the driver; --force-source gets past a cache of binaries";
+                         from IL or from the driver; if the program caches binaries, record with --force-source";
 const NOT_FOUND: &str = "libclang did not find it in the source that the trace holds";
 
 impl Inspector {

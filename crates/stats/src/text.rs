@@ -64,7 +64,10 @@ impl fmt::Display for Text<'_, Stats> {
         writeln!(f)?;
         stats.advice.iter().try_for_each(|advice| write_advice(f, "advice", advice))?;
         if stats.advice.is_empty() {
-            writeln!(f, "no advice: nothing was found that would save a twentieth of the run")?;
+            writeln!(f, "no advice: nothing was found that would save 5% of the run")?;
+        }
+        if stats.advice.len() > 1 {
+            writeln!(f, "these may concern the same time, so their savings do not add up")?;
         }
         stats.not_known.iter().try_for_each(|gap| write_wrapped(f, &format!("not known: {gap}")))
     }

@@ -8,7 +8,10 @@ use cltape_model::Process;
 use cltape_plan::{
     ArgumentValue, Condition, Expected, Invocation, LaunchUpdate, Meaning, Operand, Product, Region,
 };
-use opencl_sys::{CL_DEVICE_PARTITION_MAX_SUB_DEVICES, CL_SUCCESS};
+use opencl_sys::{
+    CL_DEVICE_PARTITION_MAX_SUB_DEVICES, CL_INVALID_KERNEL_ARGS, CL_KERNEL_REFERENCE_COUNT,
+    CL_SUCCESS,
+};
 
 use super::adaptations::{Adapter, check_pixel_size};
 use super::builder::ForeignBinary;
@@ -140,7 +143,7 @@ impl Player<'_> {
     }
 
     /// Hands the call to the driver, and takes what it returns.
-    fn issue(&mut self, it: &Invocation, raw: &mut RawCall, process: &Process) -> Result<i32> {
+    fn issue(&mut self, it: &mut Invocation, raw: &mut RawCall, process: &Process) -> Result<i32> {
         let (is_invalid, unrefused) =
             (it.expected.is_invalid() && !it.has_failed_later(), &self.slot.unrefused);
         unrefused.add(is_invalid.into());
@@ -151,10 +154,34 @@ impl Player<'_> {
             raw.set(Arg::local_work_size, 0);
             return self.issue(it, raw, process);
         }
+        if status == CL_INVALID_KERNEL_ARGS && !it.fallback.is_empty() {
+            self.renew_kernel(it, raw, process)?;
+            return self.issue(it, raw, process);
+        }
         let settled = self.settle(it, status);
         settled.map_err(|halt| self.builder.explain(halt, (it, result), &self.dispatcher))?;
         self.take_product(it, raw, (status, result), process)?;
         Ok(status)
+    }
+
+    /// Takes a launch's fallback. The old object is never released, since the driver's count of its
+    /// references may include some of its own.
+    fn renew_kernel(
+        &mut self,
+        it: &mut Invocation,
+        raw: &mut RawCall,
+        process: &Process,
+    ) -> Result {
+        let id = it.args().object(Arg::kernel);
+        let about = self.dispatcher.ask(Function::clGetKernelInfo, id, &[]);
+        let references = about.and_then(|it| it.number(CL_KERNEL_REFERENCE_COUNT)).unwrap_or(1);
+        it.fallback.drain(..).try_for_each(|step| self.take(step, process))?;
+        let Some(kernel) = id.and_then(|id| self.dispatcher.handle(id)) else { return Ok(()) };
+        raw.set(Arg::kernel, kernel.raw);
+        // SAFETY: the fallback has just made it.
+        (1..references).try_for_each(|_| unsafe {
+            self.dispatcher.call(Function::clRetainKernel, kernel, &[])
+        })
     }
 
     /// Takes the event, the sync point and the command's handle of a call that has succeeded.

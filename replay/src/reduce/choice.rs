@@ -74,7 +74,8 @@ impl Chooser<'_> {
         // A finding must not pass for the failure that the trace was recorded for.
         let may_be_finding = self.runner.request.keep == Goal::Any && !self.records_failure();
         let found = may_be_finding.then(|| self.finding(|found| !found.is_note()));
-        found.flatten().ok_or_else(|| self.refuse(&absence))
+        let hint = "for a fault inside a kernel, give its rule to --keep";
+        found.flatten().ok_or_else(|| self.refuse(&format!("{absence}; {hint}")))
     }
 
     fn findings(&self) -> &[RuleFinding] {

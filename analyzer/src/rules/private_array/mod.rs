@@ -36,7 +36,10 @@ impl Check for AllKernelRuns {
         self.in_order().iter().for_each(|usage| review.add(usage));
         report.findings.extend(review.findings.findings());
         for (reason, subjects) in review.gaps {
-            report.gap(&RULE, format!("could not size {}: {reason}", list(subjects, 4)));
+            report.gap(
+                &RULE,
+                format!("the private memory of {} is not known: {reason}", list(subjects, 4)),
+            );
         }
     }
 }

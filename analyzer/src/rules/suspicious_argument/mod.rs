@@ -163,6 +163,6 @@ impl Given<'_> {
         finding.cite(self.step.site(self.set_by), "sets it");
         finding.cite(self.step.site(&self.command.call), "launches the kernel");
         finding.note("clSetKernelArg copies bytes, and converts nothing");
-        finding.with_help(format!("pass the address of a variable of type cl_{own_type}"))
+        finding.with_help(format!("pass the address of a variable of type cl_{own_type}; in PyOpenCL, pass `cltypes.{own_type}(value)`"))
     }
 }

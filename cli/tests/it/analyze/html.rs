@@ -72,7 +72,7 @@ fn the_page_says_all_that_the_text_does_and_answers_the_keyboard() {
     }
     for text in [
         &format!("call {}", finding["calls"][0]),
-        "OpenCL has no query for free memory",
+        "creating a buffer succeeds however full",
         "predicted 1.17 GiB of 1 GiB",
         "process 2 peak 600 MiB, measured",
         "by the resident set",

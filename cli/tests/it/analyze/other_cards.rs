@@ -155,18 +155,3 @@ fn a_kernel_that_is_only_built_counts_where_the_build_would_fail() {
     against(&bench, "features build-file -DN=75000", "radeon-vii").only("error[private-array]");
     against(&bench, "features build-file -DN=7500", "radeon-vii").assert_clean();
 }
-
-#[test]
-fn nvidias_code_for_too_much_local_memory_is_known() {
-    let refused = |local_memory| {
-        let bench = Bench::on(&[]);
-        let card = Card { numbers: &[("CL_DEVICE_LOCAL_MEM_SIZE", 48 << 10)], ..Card::NVIDIA };
-        let mut program = Program::start(&bench, "t", &[card]);
-        let kernel = program.kernel_with("scan", 0, Some(local_memory));
-        program.launch(kernel, &[], -52);
-        program.finish();
-        Report::of(&bench, "t")
-    };
-    refused(68 << 10).only("error[local-memory]");
-    refused(17 << 10).only("error[failed-call]");
-}

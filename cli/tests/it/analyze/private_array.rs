@@ -57,7 +57,10 @@ fn a_binary_is_sized_by_its_source_or_said_not_to_be() {
 
     let report = Report::on(&bench, "private_memory run-binary");
     report.exactly([]);
-    assert_says(&report.0["not_checked"], "could not size kernel `k`: the trace holds no source");
+    assert_says(
+        &report.0["not_checked"],
+        "the private memory of kernel `k` is not known: the trace holds no source",
+    );
 }
 
 #[test]
@@ -66,7 +69,7 @@ fn without_libclang_the_kernel_is_said_not_to_be_sized() {
     bench.record("t", "private_memory at-threshold");
     fs::create_dir(bench.path("empty")).unwrap();
     let ran = bench.command("cltape analyze t").env("LIBCLANG_PATH", "empty").run().expect(0);
-    ran.prints("could not size kernel `k`: libclang is not")
+    ran.prints("the private memory of kernel `k` is not known: libclang is not")
         .prints("not everything could be checked");
 }
 

@@ -161,18 +161,14 @@ impl Program {
 
     /// A kernel without source, whose private memory the driver reports.
     pub fn kernel(&mut self, name: &str, private_memory: u64) -> ObjectId {
-        self.kernel_with(name, private_memory, None)
-    }
-
-    pub fn kernel_with(&mut self, name: &str, private: u64, local_memory: Option<u64>) -> ObjectId {
         let context = [(Arg::context, Value::Object(self.context))];
         let program = self.create(Function::clCreateProgramWithBinary, &context, 0);
         let kernel =
             self.create(Function::clCreateKernel, &[(Arg::program, Value::Object(program))], 0);
         let figures = vec![KernelFigures {
             device: FIRST_DEVICE,
-            private_memory: Some(private),
-            local_memory,
+            private_memory: Some(private_memory),
+            local_memory: None,
             max_group_size: None,
             group_size_multiple: None,
             required_group_size: None,

@@ -132,7 +132,7 @@ pub fn confirm(logged: &Logged<'_>, communicates: bool, replayer: Replayer<'_>) 
     let name = object.map(|it| format!(" --arg {}", it.name)).unwrap_or_default();
     let help = format!(
         "look for 0/0, ∞ − ∞, 0 × ∞, or a root or logarithm of a negative number; `cltape \
-         show --launch {}{name}` shows the data",
+         show TRACE --launch {}{name}` shows the data",
         record.launch
     );
     Some(

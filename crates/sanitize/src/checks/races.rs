@@ -120,7 +120,7 @@ pub fn describe(logged: &Logged<'_>) -> Option<Finding> {
         ),
         (false, true) => (
             NO_BARRIER.into(),
-            format!("put `barrier({fence})` between the two, or use an atomic function"),
+            format!("put `barrier({fence})` between the two, or make both accesses atomic"),
         ),
         (false, false) => (
             NO_BARRIER.into(),
