@@ -26,6 +26,8 @@ pub fn grouped(cltape: Command) -> Command {
         }
         list.push_str("\n");
     }
+    writeln!(list, "{header}More:{header:#}").ok();
+    writeln!(list, "  {literal}{:12}{literal:#} Print the options of a command\n", "help").ok();
     let template = format!(
         "{{about-with-newline}}\n{{usage-heading}} {{usage}}\n\n{}{header}Options:{header:#}\n\
          {{options}}{{after-help}}",

@@ -15,7 +15,7 @@ const SHELLS: [(&str, &str); 3] = [
 fn commands(bench: &Bench) -> Vec<String> {
     let help = bench.run("cltape --help").expect(0).stdout;
     let listed = help.lines().take_while(|line| *line != "Options:");
-    let rows = listed.filter(|line| line.starts_with("  ")).chain(["help"]);
+    let rows = listed.filter(|line| line.starts_with("  "));
     let mut names: Vec<_> = rows.map(|row| row.split_whitespace().next().unwrap().into()).collect();
     names.sort();
     names

@@ -26,15 +26,15 @@ impl Reader {
         symlink(programs(), bench.path("target/kernels")).unwrap();
         symlink(repository().join("traces"), bench.path("traces")).unwrap();
         symlink(repository().join("kernels"), bench.path("kernels")).unwrap();
+        fs::write(bench.path("my-program"), "#!/bin/sh\nexec unwritten blank-argument\n").unwrap();
+        bench.run("chmod +x my-program").expect(0);
         Self { bench, status: 0 }
     }
 
-    /// With a CPU and a GPU, and the files that the examples speak of. The program draws a warning.
-    fn with_a_program() -> Self {
+    /// With a CPU and a GPU, a trace of `my-program`, which draws a warning, and a `clinfo`.
+    fn with_a_trace() -> Self {
         let reader = Self::on(&[Driver::Card, Driver::Rusticl]);
         let bench = &reader.bench;
-        fs::write(bench.path("my-program"), "#!/bin/sh\nexec unwritten blank-argument\n").unwrap();
-        bench.run("chmod +x my-program").expect(0);
         bench.record("run.cltape", "./my-program");
         fs::write(bench.path("their-clinfo.txt"), bench.run("clinfo").expect(0).stdout).unwrap();
         reader
@@ -115,7 +115,7 @@ fn only_an_ellipsis_lets_output_differ() {
 
 #[test]
 fn the_readme() {
-    Reader::with_a_program().follow("README.md");
+    Reader::with_a_trace().follow("README.md");
 }
 
 /// These would run the tests within a test.
@@ -143,13 +143,13 @@ fn the_guide_to_wrong_results() {
 #[test]
 fn the_other_guides() {
     for page in ["other-cards", "speed", "long-runs", "ci"] {
-        Reader::with_a_program().follow(&format!("docs/guides/{page}.md"));
+        Reader::with_a_trace().follow(&format!("docs/guides/{page}.md"));
     }
 }
 
 #[test]
 fn the_pages_on_each_command() {
-    let mut reader = Reader::with_a_program();
+    let mut reader = Reader::with_a_trace();
     for page in [
         "recording",
         "analyzing",

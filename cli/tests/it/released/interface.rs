@@ -70,7 +70,7 @@ fn commands_flags_and_names_stay() {
     let bench = bench(&[]);
     let mut found = BTreeSet::new();
     let overview = bench.run("cltape -h").expect(0).stdout;
-    let commands = overview.split("\n\n").find_map(|part| part.strip_prefix("Commands:")).unwrap();
+    let commands = overview.split_once("Options:").unwrap().0;
     let commands = commands.lines().filter_map(|line| line.strip_prefix("  ")?.split(' ').next());
     for command in commands.filter(|command| !["", "help"].contains(command)) {
         let help = bench.run(&format!("cltape {command} -h")).expect(0).stdout;
