@@ -112,13 +112,14 @@ static void short_upload(void)
 // A slow kernel crashes while the second upload waits for it.
 static void upload_and_crash(void)
 {
-    const char *source = "kernel void wild_write(global uint *data, ulong address)\n"
-                         "{\n"
-                         "    uint word = data[0];\n"
-                         "    for (uint round = 0; round < 50000000; round++)\n"
-                         "        word = (word ^ word >> 15) * 69069 + 1;\n"
-                         "    *(volatile global uint *)address = word;\n"
-                         "}\n";
+    const char *source =
+        "kernel void wild_write(global uint *data, ulong address)\n"
+        "{\n"
+        "    uint word = data[0];\n"
+        "    for (uint round = 0; round < 50000000; round++)\n"
+        "        word = (word ^ word >> 15) * 69069 + 1;\n"
+        "    *(volatile global uint *)address = word;\n"
+        "}\n";
     size_t size = 16 * MIB;
     cl_ulong address = 16;
     void *zeros = allocate(size);
