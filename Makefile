@@ -68,9 +68,10 @@ bench:
 .PHONY: test-windows
 WINDOWS := x86_64-pc-windows-gnu
 
+# These tests move little data, so optimizing cltape.exe would take longer than it saves.
 test-windows:
 	@scripts/install-packages wine
-	scripts/cross $(WINDOWS) build --locked --package cltape
+	scripts/cross $(WINDOWS) build --locked --package cltape --config profile.dev.opt-level=0
 	$(CARGO) test --workspace --locked --features cltape/windows-tests --test windows
 	scripts/cross $(WINDOWS) clippy --workspace --exclude cltape-fuzz --locked -- --deny warnings
 	scripts/cross aarch64-unknown-linux-gnu check --workspace --locked
