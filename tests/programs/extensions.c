@@ -169,7 +169,7 @@ static void device_address(void)
     RELEASE(link), RELEASE(kernel);
 }
 
-// The second run has another buffer, another number and twice the work-items.
+// The second run has twice the work-items and, where the driver allows it, other arguments.
 static void mutable_dispatch(void)
 {
     require(has_extension("cl_khr_command_buffer_mutable_dispatch"), "mutable dispatch");
@@ -181,7 +181,9 @@ static void mutable_dispatch(void)
     cl_mem first = buffer_of(noise(1)), second = buffer_of(noise(2));
     const cl_uint salts[] = {3, 4}, type = 0;
     const size_t half = WORDS / 2, all = WORDS, group = 16;
-    struct config config = {.args = 2, .dimensions = 1, .global = &all};
+    enum { CAPABILITIES = 0x12b0, ARGUMENTS = 1 << 3 };
+    bool changes_arguments = QUERY(cl_ulong, clGetDeviceInfo, device.id, CAPABILITIES) & ARGUMENTS;
+    struct config config = {.args = changes_arguments ? 2 : 0, .dimensions = 1, .global = &all};
     SET_ARG(stir_kernel(), 0, first);
     SET_ARG(stir_kernel(), 1, salts[0]);
     CHECK(EXTENSION(clCommandNDRangeKernelKHR)(commands, NULL, NULL, stir_kernel(), 1, NULL, &half,
@@ -190,16 +192,16 @@ static void mutable_dispatch(void)
     CHECK(EXTENSION(clEnqueueCommandBufferKHR)(0, NULL, commands, NO_EVENTS));
     CHECK(clFinish(device.queue));
 
-    config.arg_list =
-        (struct setting[]){{0, sizeof second, &second}, {1, sizeof *salts, &salts[1]}};
+    struct setting arguments[] = {{0, sizeof second, &second}, {1, sizeof *salts, &salts[1]}};
+    config.arg_list = changes_arguments ? arguments : NULL;
     CHECK(update(commands, 1, &type, &(const void *){&config}));
     CHECK(EXTENSION(clEnqueueCommandBufferKHR)(0, NULL, commands, NO_EVENTS));
     CHECK(clFinish(device.queue));
     CHECK(EXTENSION(clReleaseCommandBufferKHR)(commands));
     struct block expected = noise(1);
     stir_words(expected.words, half, salts[0]);
-    verify_and_release(first, expected);
-    verify_and_release(second, stirred(noise(2), salts[1]));
+    verify_and_release(first, changes_arguments ? expected : stirred(expected, salts[0]));
+    verify_and_release(second, changes_arguments ? stirred(noise(2), salts[1]) : noise(2));
 }
 
 static void global_variable(void)
