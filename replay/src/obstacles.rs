@@ -43,8 +43,6 @@ pub fn find(stage: &Stage<'_>, placement: &Placement) -> Vec<Obstacle> {
     let (mut model, mut effects) = (Model::default(), Vec::new());
     let mut found = BTreeMap::new();
     let mut kernels_read = HashSet::new();
-    // The kinds of limit to which programs tend to size their kernels.
-    let mut advised = HashSet::new();
     let limits: Vec<_> = opencl.devices().iter().map(|device| Limits::of(&device.info)).collect();
     for event in trace.events() {
         model.apply(&event, &mut effects);
@@ -81,10 +79,7 @@ pub fn find(stage: &Stage<'_>, placement: &Placement) -> Vec<Obstacle> {
                             {
                                 lacks.push(lack);
                             }
-                            for lack in in_launch(launch, id, &process.objects, limits) {
-                                advised.insert(lack.0.clone());
-                                lacks.push(lack);
-                            }
+                            lacks.extend(in_launch(launch, id, &process.objects, limits));
                         }
                     }
                     Effect::Built(build) => {
@@ -97,7 +92,8 @@ pub fn find(stage: &Stage<'_>, placement: &Placement) -> Vec<Obstacle> {
             for (kind, what) in lacks {
                 found.entry((device.id(), kind)).or_insert_with_key(|(_, kind)| {
                     let mut message = format!("{what}, on {}", device.info.name());
-                    if advised.contains(kind) {
+                    // Only a kernel's memory goes by its limit's name, and programs size it to that.
+                    if Limit::ALL.iter().any(|limit| limit.name() == kind) {
                         message += &format!("; {}", stage.advice(target, None));
                     }
                     Obstacle { call: call.number, function: call.function.to_string(), message }
