@@ -19,7 +19,9 @@ use crate::portability::{self, CompileError, Language};
 use crate::preprocessing::{DeviceMacros, preprocess};
 use crate::syntax::{self, Syntax};
 use crate::virtual_files::VirtualFiles;
-use crate::{Error, Installation, KernelFootprint, Target, Unit, footprint, pruning};
+use crate::{
+    DeviceProgram, Error, Installation, KernelFootprint, Target, Unit, footprint, pruning,
+};
 
 /// Variables through which clang would search further folders, or take further arguments.
 const CLANG_VARIABLES: [&str; 4] =
@@ -106,7 +108,7 @@ impl Compiler {
 
     pub(crate) fn group_uses(
         &self,
-        (units, macros): (&[Unit], &[DeviceMacros]),
+        DeviceProgram { units, macros }: &DeviceProgram,
         target: &Target,
     ) -> Result<GroupUses, Error> {
         Ok(self.ask(Topic::Groups(units.into(), macros.into()), target)?.1)

@@ -50,7 +50,7 @@ struct Trials {
 const MAX_TIMEOUTS: u32 = 3;
 
 /// A trace names repeated text at little cost, so a build can claim far more than the file holds.
-const MAX_TEXT: u64 = 256 << 20;
+pub(crate) const MAX_TEXT: u64 = 256 << 20;
 
 /// A [`Unit`] whose texts are still in the trace.
 #[derive(Clone, PartialEq, Eq, Hash)]
@@ -180,7 +180,10 @@ impl Inspector {
     }
 
     /// Asks libclang, unless that has turned out to be useless.
-    fn guarded<T>(&self, ask: impl FnOnce(&Compiler) -> Result<T, Error>) -> Result<T, String> {
+    pub(crate) fn guarded<T>(
+        &self,
+        ask: impl FnOnce(&Compiler) -> Result<T, Error>,
+    ) -> Result<T, String> {
         self.broken.get().cloned().map_or(Ok(()), Err)?;
         let answer = ask(&self.compiler);
         (self.on_compiled)();

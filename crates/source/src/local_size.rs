@@ -1,6 +1,6 @@
 //! Whether a kernel's results can depend on its local size, with each program read once.
 
-use std::cell::{OnceCell, RefCell};
+use std::cell::RefCell;
 use std::collections::HashMap;
 
 use cltape_format::device::DeviceInfo;
@@ -8,10 +8,8 @@ use cltape_format::read::Trace;
 use cltape_model::{Device, Kernel};
 
 use crate::footprint::groups::GroupUses;
-use crate::{Compiler, DeviceMacros, Error, Target, Unit};
-
-/// A forged trace can link any amount of text.
-const MAX_TEXT: usize = 256 << 20;
+use crate::inspector::MAX_TEXT;
+use crate::{Compiler, DeviceMacros, Inspector, Target, Unit};
 
 /// The units of a program, each with the macros of the device that builds it.
 #[derive(Debug, Clone, Default, PartialEq, Eq, Hash)]
@@ -30,7 +28,7 @@ impl DeviceProgram {
         let (mut program, mut size) = (Self::default(), 0);
         for (build, source) in sources {
             let unit = Unit::recorded(trace, build, source).map_err(|_| MISSING)?;
-            size += unit.size();
+            size += unit.size() as u64;
             if size > MAX_TEXT {
                 return Err("its source is too large to read".into());
             }
@@ -42,15 +40,13 @@ impl DeviceProgram {
 }
 
 pub struct LocalSizes {
-    compiler: Compiler,
+    inspector: Inspector,
     programs: RefCell<HashMap<DeviceProgram, Result<GroupUses, String>>>,
-    /// Why libclang is asked no more.
-    broken: OnceCell<String>,
 }
 
 impl LocalSizes {
     pub fn new(compiler: &Compiler) -> Self {
-        Self { compiler: compiler.clone(), programs: RefCell::default(), broken: OnceCell::new() }
+        Self { inspector: Inspector::new(compiler), programs: RefCell::default() }
     }
 
     /// Succeeds where any local size gives the kernel the same results. The error says why that is
@@ -63,7 +59,8 @@ impl LocalSizes {
     ) -> Result<(), String> {
         let mut programs = self.programs.borrow_mut();
         if !programs.contains_key(program) {
-            programs.insert(program.clone(), self.read(program, target));
+            let uses = self.inspector.guarded(|compiler| compiler.group_uses(program, target));
+            programs.insert(program.clone(), uses);
         }
         match programs[program].as_ref()?.get(kernel) {
             Some(None) => Ok(()),
@@ -82,20 +79,5 @@ impl LocalSizes {
     ) -> Result<DeviceProgram, String> {
         let program = DeviceProgram::of(trace, kernel, device)?;
         self.may_change(&kernel.name, &program, &Target::of(recorded)).map(|()| program)
-    }
-
-    fn read(&self, program: &DeviceProgram, target: &Target) -> Result<GroupUses, String> {
-        if let Some(reason) = self.broken.get() {
-            return Err(reason.clone());
-        }
-        self.compiler.group_uses((&program.units, &program.macros), target).map_err(|error| {
-            if matches!(
-                error,
-                Error::LibclangMissing(_) | Error::HeadersMissing { .. } | Error::TimedOut(_)
-            ) {
-                self.broken.set(error.to_string()).ok();
-            }
-            error.to_string()
-        })
     }
 }
