@@ -62,7 +62,7 @@ impl<'s> Uniformity<'s> {
         let syntax = self.syntax;
         let children = &syntax[node].children[..];
         let is_changed = match (&syntax[node].kind, children) {
-            (Kind::Variable { .. }, _) => self.varies(node),
+            (Kind::Variable(_), _) => self.varies(node),
             (Kind::Assignment(_), _) => is_divided || self.varies(node),
             (Kind::Prefix(operator), _) if operator == "&" => true,
             (Kind::Prefix(step) | Kind::Postfix(step), _) => {
@@ -94,7 +94,7 @@ impl<'s> Uniformity<'s> {
         let syntax = self.syntax;
         loop {
             match syntax[node].kind {
-                Kind::Variable { .. } => return Some(node),
+                Kind::Variable(_) => return Some(node),
                 Kind::Name(variable) => return Some(variable),
                 _ => {}
             }

@@ -127,7 +127,7 @@ impl Rewriter<'_> {
             pointers.push(PointerParameter { index, space, is_const });
         }
         let is_global = |node: NodeId| {
-            matches!(syntax[node].kind, Kind::Variable { .. })
+            matches!(syntax[node].kind, Kind::Variable(_))
                 && syntax.type_of(node).space == Space::Global
         };
         let layout = KernelLayout {

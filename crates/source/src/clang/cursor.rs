@@ -266,10 +266,6 @@ impl<'t> Cursor<'t> {
         ClangType::new(ask!(self, clang_getCursorType))
     }
 
-    pub fn result_type(self) -> ClangType<'t> {
-        ClangType::new(ask!(self, clang_getCursorResultType))
-    }
-
     /// A member's place in its struct, in bytes.
     pub fn offset(self) -> Option<u64> {
         u64::try_from(ask!(self, clang_Cursor_getOffsetOfField)).ok().map(|bits| bits / 8)

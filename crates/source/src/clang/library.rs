@@ -75,7 +75,7 @@ fn resolve(library: &Library) -> Result<Functions, libloading::Error> {
         clang_getTokenSpelling clang_getTranslationUnitCursor clang_getTypeSpelling clang_hashCursor
         clang_isInvalidDeclaration clang_parseTranslationUnit2 clang_tokenize clang_visitChildren
         clang_Cursor_isFunctionInlined clang_Type_getAlignOf clang_getArrayElementType
-        clang_getCursorResultType clang_isExpression clang_isStatement clang_isVolatileQualifiedType
+        clang_isExpression clang_isStatement clang_isVolatileQualifiedType
     })
 }
 

@@ -43,7 +43,6 @@ pub struct Function {
     /// What stands between its parentheses.
     pub param_list: Range<usize>,
     pub params: Vec<NodeId>,
-    pub returns: TypeId,
     /// With its braces. `None` for a prototype.
     pub body_span: Option<Range<usize>>,
     /// `None` for a prototype, and for a function that none of the wanted ones calls.
@@ -66,11 +65,8 @@ pub struct Node {
 pub enum Kind {
     Block,
     Declarations,
-    /// Its child is its initializer, and its span is that of the initializer.
-    Variable {
-        name: String,
-        is_parameter: bool,
-    },
+    /// With its name. Its child is its initializer, and its span is that of the initializer.
+    Variable(String),
     If,
     /// It has all four children. One that the text leaves out is [`Self::Empty`].
     For,
@@ -204,7 +200,7 @@ impl Syntax {
     /// Empty for a node that is no variable.
     pub fn name_of(&self, variable: NodeId) -> &str {
         match &self[variable].kind {
-            Kind::Variable { name, .. } => name,
+            Kind::Variable(name) => name,
             _ => "",
         }
     }

@@ -136,7 +136,6 @@ impl<'t> Reader<'t> {
             name_start,
             param_list,
             params: cursor.parameters().map(|param| self.variable(param)).collect(),
-            returns: self.ty(cursor.result_type()),
             body_span: cursor.body().map(span_of),
             body: None,
             definition: self.functions[&identity(cursor)],
@@ -152,11 +151,9 @@ impl<'t> Reader<'t> {
         if let Some(&known) = self.variables.get(&cursor) {
             return known;
         }
-        let is_parameter = cursor.kind() == CursorKind::Parameter;
         let (ty, end) = (self.ty(cursor.ty()), span_of(cursor).end);
-        let ty = if is_parameter { self.decayed(ty) } else { ty };
-        let kind = Kind::Variable { name: cursor.name(), is_parameter };
-        let node = self.add(kind, end..end, ty, Vec::new());
+        let ty = if cursor.kind() == CursorKind::Parameter { self.decayed(ty) } else { ty };
+        let node = self.add(Kind::Variable(cursor.name()), end..end, ty, Vec::new());
         *self.variables.entry(cursor).or_insert(node)
     }
 
