@@ -2,6 +2,7 @@
 
 use std::collections::BTreeSet;
 
+use cltape_format::api::Version;
 use cltape_format::device::DeviceInfo;
 
 use crate::options::{self, Kind, Vetted};
@@ -55,7 +56,7 @@ impl Unit {
     pub fn device_names(&self) -> BTreeSet<String> {
         let mut names = self.tested_names();
         for option in options::split(&self.options) {
-            option.macro_name().map(|name| names.remove(name));
+            option.kind.macro_name().map(|name| names.remove(name));
         }
         names
     }
@@ -63,24 +64,20 @@ impl Unit {
     /// Its options that may reach a driver and can make that define macros.
     pub fn device_options(&self) -> String {
         let kept = Vetted::new(&self.options).kept.into_iter();
-        options::join(kept.filter(|it| it.macro_name().is_none() && !it.text.starts_with("-W")))
+        options::join(
+            kept.filter(|it| it.kind.macro_name().is_none() && !it.text.starts_with("-W")),
+        )
     }
 
     /// What the specification has a device define of those names. Drivers define more.
     pub fn expected_macros(&self, device: &DeviceInfo) -> DeviceMacros {
-        let number = |version: &str| {
-            let (major, minor) = version.split_once(['.', '_'])?;
-            Some(
-                u32::from(major.parse::<u8>().ok()?) * 100
-                    + u32::from(minor.parse::<u8>().ok()?) * 10,
-            )
-        };
+        let number = |it: &str| Version::from_number(&it.replace('_', ".")).map(Version::in_macro);
         let standard =
             options::split(&self.options).into_iter().rev().find_map(|it| match it.kind {
                 Kind::Standard(standard) => number(standard.strip_prefix("CL")?),
                 _ => None,
             });
-        let version = device.version().map(|it| u32::from(it.0) * 100 + u32::from(it.1) * 10);
+        let version = device.version().map(Version::in_macro);
         let expect = |name: &str| match name {
             "__OPENCL_VERSION__" => version,
             "__OPENCL_C_VERSION__" => standard.or(version.min(Some(120))),

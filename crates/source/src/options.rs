@@ -87,17 +87,20 @@ impl BuildOption<'_> {
             _ => true,
         }
     }
+}
 
+impl Kind {
     /// The name of the macro that it defines or undefines.
     pub(crate) fn macro_name(&self) -> Option<&str> {
-        let (Kind::Define(operand) | Kind::Undefine(operand)) = &self.kind else { return None };
+        let (Self::Define(operand) | Self::Undefine(operand)) = self else { return None };
         let name = operand.split(|c: char| !c.is_alphanumeric() && c != '_').next()?;
         is_macro(operand).then_some(name)
     }
 
-    /// The directives that do what a `-D` or a `-U` does.
-    fn directives(&self, name: &str) -> String {
-        let Kind::Define(operand) = &self.kind else { return format!("#undef {name}\n") };
+    /// The directives that do what a `-D` or a `-U` does. Any other option has none.
+    pub(crate) fn directives(&self) -> String {
+        let Some(name) = self.macro_name() else { return String::new() };
+        let Self::Define(operand) = self else { return format!("#undef {name}\n") };
         let operand = operand.replace(['\n', '\r'], " ");
         let (head, value) = operand.split_once('=').unwrap_or((&operand, "1"));
         // A backslash at the end of the value would join the next line to it.
@@ -119,10 +122,10 @@ impl<'a> Vetted<'a> {
     pub fn new(options: &'a str) -> Self {
         let (mut vetted, mut moved) = (Self::default(), HashSet::new());
         for option in split(options) {
-            match option.macro_name() {
+            match option.kind.macro_name() {
                 // The last word on a macro counts, and the source has its word after all options.
                 Some(name) if !option.is_harmless() || moved.contains(name) => {
-                    vetted.preamble += &option.directives(name);
+                    vetted.preamble += &option.kind.directives();
                     moved.insert(name.to_owned());
                 }
                 _ if option.is_harmless() => vetted.kept.push(option),

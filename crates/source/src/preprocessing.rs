@@ -7,11 +7,9 @@ use std::fs;
 use std::path::Path;
 use std::process::Command;
 
-use crate::directive;
-use crate::options::{self, Kind};
 use crate::syntax::{LineMarks, Lines};
 use crate::virtual_files::{self, NAMED_FOLDER};
-use crate::{Error, Target, Unit};
+use crate::{Error, Target, Unit, directive, options};
 
 /// What a device's compiler expands some names to. `None` stands for one that is no macro there.
 pub type DeviceMacros = BTreeMap<String, Option<String>>;
@@ -35,19 +33,11 @@ impl Unit {
 
     /// The tokens of all conditions, and of the macros that they expand.
     fn tested_words(&self) -> BTreeSet<String> {
-        let defined = options::split(&self.options).into_iter().filter_map(|it| match it.kind {
-            Kind::Define(definition) => {
-                Some(format!("#define {}\n", definition.replacen('=', " ", 1)))
-            }
-            _ => None,
-        });
-        let defined: String = defined.collect();
-        let files = self.includes.files.iter().map(|file| &file.contents[..]);
-        let headers = self.named_headers.iter().map(|(_, text)| &text[..]);
-        let texts = files.chain(headers).chain([&self.source[..], defined.as_bytes()]);
+        let options = options::split(&self.options);
+        let defined: String = options.iter().map(|option| option.kind.directives()).collect();
         let (mut tested, mut expanded) = (BTreeSet::new(), Vec::new());
         let mut bodies = HashMap::<_, Vec<_>>::new();
-        for found in texts.flat_map(directive::scan) {
+        for found in self.texts().chain([defined.as_bytes()]).flat_map(directive::scan) {
             let mut words = found.operand.into_iter().map(|token| token.text);
             match &*found.name {
                 "ifdef" | "ifndef" | "elifdef" | "elifndef" => tested.extend(words),
@@ -97,18 +87,15 @@ pub(crate) fn preprocess(
     }
     // The source exists only in the overlay, so clang cannot carry on without that.
     let overlay = virtual_files::overlay(&roots, scratch)?;
-    let language = target.arguments(&options::split(&unit.options));
-    let own_definitions =
-        options::split(&unit.options).into_iter().filter_map(|it| match it.kind {
-            Kind::Define(_) | Kind::Undefine(_) => crate::target::allowed(&it),
-            _ => None,
-        });
+    let options = options::split(&unit.options);
+    let language = target.arguments(&options);
+    let own_definitions = options.iter().filter(|it| it.kind.macro_name().is_some());
     let output = Command::new(clang)
         .args(["-cc1", "-E", "-triple", "spir64", "-x", "cl", "-undef", "-w", "-I", NAMED_FOLDER])
         .args(["-U__OPENCL_C_VERSION__", "-Wno-everything"])
         .args(language.iter().filter(|it| it.starts_with("-cl-std=")))
         .args(macros.iter().map(definition))
-        .args(own_definitions)
+        .args(own_definitions.filter_map(crate::target::allowed))
         .arg("-ivfsoverlay")
         .args([overlay.path(), Path::new(&files[0].virtual_path)])
         .output()

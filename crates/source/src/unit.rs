@@ -83,6 +83,17 @@ impl Unit {
         file.map_or(Some(&self.source[..]), included).unwrap_or_default()
     }
 
+    /// The included files and then the named headers, each with what it was called.
+    pub fn headers(&self) -> impl Iterator<Item = (&str, &[u8])> {
+        let included = self.includes.files.iter().map(|it| (&*it.path, &it.contents[..]));
+        included.chain(self.named_headers.iter().map(|(name, text)| (&**name, &text[..])))
+    }
+
+    /// Its headers, and then its source.
+    pub fn texts(&self) -> impl Iterator<Item = &[u8]> {
+        self.headers().map(|(_, text)| text).chain([&self.source[..]])
+    }
+
     /// The bytes of its source and its included files.
     pub fn size(&self) -> usize {
         self.source.len()
@@ -139,9 +150,7 @@ impl Unit {
     /// Whether it names a macro that `-cl-std` sets. Any other source either means the same in an
     /// older standard, or does not compile there.
     pub fn asks_for_standard(&self) -> bool {
-        let files = self.includes.files.iter().map(|file| &file.contents[..]);
-        let headers = self.named_headers.iter().map(|(_, text)| &text[..]);
-        files.chain(headers).chain([&self.source[..], self.options.as_bytes()]).any(|text| {
+        self.texts().chain([self.options.as_bytes()]).any(|text| {
             let text = String::from_utf8_lossy(text);
             text.contains("__OPENCL_C_VERSION__") || text.contains("__opencl_c_")
         })

@@ -28,7 +28,7 @@ pub struct Index {
 pub struct ProgramFiles {
     fingerprint: String,
     pub source: String,
-    /// One for each of [`RecordedProgram::headers`].
+    /// One for each of [`Unit::headers`](cltape_source::Unit::headers).
     pub headers: Vec<String>,
     /// The distinct options of its builds, as they stand in the lines of its file of options.
     pub options: Vec<String>,
@@ -47,7 +47,7 @@ impl Index {
                 1 => format!("{stem}.cl"),
                 _ => format!("{stem}-{nth}.cl"),
             });
-            let paths = program.headers().map(|(path, text)| {
+            let paths = program.unit.headers().map(|(path, text)| {
                 let name = plain(file_name(path));
                 let place = |nth| match nth {
                     1 => format!("{HEADERS}/{name}"),

@@ -50,7 +50,7 @@ pub fn write(trace: &Trace, folder: &Path) -> Result<WrittenSources> {
     for (program, files) in recorded.programs.iter().zip(&index.programs) {
         write(&files.source, editable(&program.unit.source))?;
         write(&files.options_file(), (files.options.join("\n") + "\n").as_bytes())?;
-        for ((_, text), name) in program.headers().zip(&files.headers) {
+        for ((_, text), name) in program.unit.headers().zip(&files.headers) {
             headers.insert(name);
             write(name, editable(text))?;
         }

@@ -46,16 +46,9 @@ pub struct RecordedPrograms {
 }
 
 impl RecordedProgram {
-    /// The included files and then the named headers, each with what it was called.
-    pub fn headers(&self) -> impl Iterator<Item = (&str, &[u8])> {
-        let included = self.unit.includes.files.iter().map(|it| (&*it.path, &it.contents[..]));
-        included.chain(self.unit.named_headers.iter().map(|(name, text)| (&**name, &text[..])))
-    }
-
     /// The same in every trace that holds this source.
     pub fn fingerprint(&self) -> String {
-        let texts = self.headers().map(|(_, text)| text).chain([&self.unit.source[..]]);
-        format!("{:016x}", Data::gather(texts, |_, _| {}).digest())
+        format!("{:016x}", Data::gather(self.unit.texts(), |_, _| {}).digest())
     }
 }
 

@@ -110,7 +110,7 @@ impl<'a> EditedFolder<'a> {
         files: &ProgramFiles,
     ) -> Result<Option<Unit>> {
         let recorded =
-            [&program.unit.source[..]].into_iter().chain(program.headers().map(|it| it.1));
+            [&program.unit.source[..]].into_iter().chain(program.unit.headers().map(|it| it.1));
         let (mut texts, mut has_changed) = (Vec::new(), false);
         for (name, recorded) in files.texts().zip(recorded) {
             let edited = self.read(name)?.filter(|edited| differs(recorded, edited));

@@ -3,7 +3,6 @@
 //! No query tells these. A macro that is not listed here counts as undefined.
 
 use std::collections::BTreeMap;
-use std::fmt::Write;
 use std::path::PathBuf;
 
 use cltape_format::api::Version;
@@ -133,19 +132,9 @@ impl DriverDialect {
     /// The directives that set up the driver's macros, and then those of the options.
     pub fn prelude(&self, device: &DeviceInfo, options: &[BuildOption]) -> String {
         let lists = [LANGUAGE, CLANG, self.macros, &self.macros_of(device, options)].join(" ");
-        let mut prelude = String::new();
         let predefined = lists.split_whitespace().map(|word| Kind::Define(word.to_owned()));
-        for kind in predefined.chain(options.iter().map(|option| option.kind.clone())) {
-            match kind {
-                Kind::Define(definition) => {
-                    let (name, value) = definition.split_once('=').unwrap_or((&definition, "1"));
-                    writeln!(prelude, "#define {name} {value}").ok();
-                }
-                Kind::Undefine(name) => _ = writeln!(prelude, "#undef {name}"),
-                _ => {}
-            }
-        }
-        prelude
+        let kinds = predefined.chain(options.iter().map(|option| option.kind.clone()));
+        kinds.map(|kind| kind.directives()).collect()
     }
 
     fn macros_of(&self, device: &DeviceInfo, options: &[BuildOption]) -> String {
