@@ -149,6 +149,16 @@ impl<'t> Cursor<'t> {
         children
     }
 
+    /// The first answer for a node in it, each before its children.
+    pub fn find_map<T>(self, mut answer: impl FnMut(Self) -> Option<T>) -> Option<T> {
+        let mut found = None;
+        self.visit(|node| {
+            found = found.take().or_else(|| answer(node));
+            if found.is_some() { Visit::Skip } else { Visit::Enter }
+        });
+        found
+    }
+
     /// The declaration that a reference or call names.
     pub fn referenced(self) -> Option<Self> {
         // SAFETY: the cursor is live, and the result belongs to its translation.

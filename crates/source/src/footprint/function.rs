@@ -95,7 +95,7 @@ impl<'a, 't> FunctionBody<'a, 't> {
     fn call(&mut self, call: Cursor<'t>, scope: &mut Declared<'t>) {
         let callee = call.referenced().filter(|callee| callee.kind() == CursorKind::Function);
         let Some(callee) = callee else { return };
-        if callee.definition().is_some() || self.unit.declares(callee) {
+        if !self.unit.is_built_in(callee) {
             scope.calls.push(callee);
             self.callees.insert(callee);
         } else {

@@ -8,8 +8,8 @@ use std::collections::{BTreeMap, HashMap, HashSet};
 use clang_sys::{CXCursor_AsmStmt, CXCursor_BlockExpr, CXCursor_MSAsmStmt};
 
 use super::Unknown;
-use super::parsed::Parsed;
-use crate::clang::{Cursor, CursorKind, Visit};
+use super::parsed::{Definition, Parsed, definitions};
+use crate::clang::{Cursor, CursorKind};
 use crate::syntax::Space;
 use crate::virtual_files::VirtualFiles;
 use crate::{DeviceMacros, Error, Target, Unit};
@@ -37,9 +37,6 @@ const BLIND_PREFIXES: &str = "convert_ vload vstore read_image write_image get_i
 /// clang's `memory_scope_device` and `memory_scope_all_svm_devices`.
 const WIDE_SCOPES: [i64; 2] = [2, 3];
 
-/// A definition, with the index of its unit.
-type Definition<'t> = (usize, Cursor<'t>);
-
 struct Program<'a, 't> {
     units: &'a [Parsed<'t>],
     /// The definitions that other units can link to, by name.
@@ -64,16 +61,12 @@ pub(crate) fn group_uses(
         compiled.push(files.compile_with(&unit.imitate(macros), unit, arguments)?);
     }
     let units: Vec<_> = units.iter().zip(&compiled).map(|(u, c)| Parsed::new(u, c)).collect();
-    let definitions = || {
-        let numbered = units.iter().enumerate();
-        numbered.flat_map(|(at, unit)| unit.definitions.iter().map(move |&it| (at, it)))
-    };
     let mut program = Program { units: &units, exported: HashMap::new() };
-    for definition in definitions().filter(|(_, it)| it.is_external()) {
+    for definition in definitions(&units).filter(|(_, it)| it.is_external()) {
         program.exported.entry(definition.1.name()).or_default().push(definition);
     }
     let mut uses = GroupUses::new();
-    for kernel in definitions().filter(|(_, it)| it.is_kernel()) {
+    for kernel in definitions(&units).filter(|(_, it)| it.is_kernel()) {
         let first = uses.entry(kernel.1.name()).or_default();
         *first = first.take().or_else(|| program.first_use(kernel));
     }
@@ -89,16 +82,14 @@ impl<'t> Program<'_, 't> {
             }
             let unit = &self.units[index];
             let errors = unit.summarize(&unit.damage.errors_within(function));
-            let mut found = unit.doubts.first().cloned().or(errors);
-            function.visit(|node| {
-                if found.is_none() {
+            let found = unit.doubts.first().cloned().or(errors).or_else(|| {
+                function.find_map(|node| {
                     let reason = match node.kind() {
                         CursorKind::Call => self.follow((index, node), &mut next),
                         _ => use_in(node),
-                    };
-                    found = reason.map(|reason| Unknown { reason, location: unit.locate(node) });
-                }
-                Visit::Enter
+                    }?;
+                    Some(Unknown { reason, location: unit.locate(node) })
+                })
             });
             if found.is_some() {
                 return found;

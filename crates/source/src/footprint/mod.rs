@@ -71,12 +71,16 @@ impl KernelFootprint {
     }
 
     pub fn local_bytes(&self) -> u64 {
-        self.locals.iter().map(|variable| variable.bytes).fold(0, u64::saturating_add)
+        total_bytes(&self.locals)
     }
 
     pub fn array_bytes(&self) -> u64 {
-        self.arrays().map(|array| array.bytes).fold(0, u64::saturating_add)
+        total_bytes(self.arrays())
     }
+}
+
+fn total_bytes<'v>(variables: impl IntoIterator<Item = &'v Variable>) -> u64 {
+    variables.into_iter().map(|variable| variable.bytes).fold(0, u64::saturating_add)
 }
 
 /// A private or local variable, or a struct that is passed by value.

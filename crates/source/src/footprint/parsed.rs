@@ -20,6 +20,13 @@ pub(super) struct Parsed<'t> {
     pub doubts: Vec<Unknown>,
 }
 
+/// A function's definition, with the index of its unit.
+pub(super) type Definition<'t> = (usize, Cursor<'t>);
+
+pub(super) fn definitions<'t>(units: &[Parsed<'t>]) -> impl Iterator<Item = Definition<'t>> {
+    units.iter().enumerate().flat_map(|(at, unit)| unit.definitions.iter().map(move |&it| (at, it)))
+}
+
 impl<'t> Parsed<'t> {
     pub fn new(unit: &Unit, compiled: &'t Compiled) -> Self {
         let mut functions = compiled.translation.functions();

@@ -7,7 +7,7 @@ use super::Location;
 use super::parameters::{ParameterSet, bit, indices};
 use super::parsed::Parsed;
 use super::switches::{Guard, Switch};
-use crate::clang::{Cursor, CursorKind, Visit};
+use crate::clang::{Cursor, CursorKind};
 
 /// Of each parameter and direction.
 const MAX_TOUCHES: usize = 32;
@@ -184,13 +184,7 @@ fn built_in(name: &str, index: usize) -> &'static [Direction] {
 
 /// The first name of a pointer in an expression, or else the expression.
 fn pointer_in(expression: Cursor) -> Cursor {
-    let mut found = None;
-    expression.visit(|inner| {
-        let is_name = inner.kind() == CursorKind::Reference && inner.is_expression();
-        if found.is_none() && is_name && inner.is_pointer() {
-            found = Some(inner);
-        }
-        if found.is_some() { Visit::Skip } else { Visit::Enter }
-    });
-    found.unwrap_or(expression)
+    let is_pointer_name =
+        |it: &Cursor| it.kind() == CursorKind::Reference && it.is_expression() && it.is_pointer();
+    expression.find_map(|inner| Some(inner).filter(is_pointer_name)).unwrap_or(expression)
 }

@@ -12,7 +12,7 @@ use serde::{Deserialize, Serialize};
 use super::parameters::{MAX_DEPTH, ParameterSet, bit};
 use super::parsed::Parsed;
 use super::touches::{Direction, Touch, TouchLog};
-use crate::clang::{Cursor, CursorKind, Visit};
+use crate::clang::{Cursor, CursorKind};
 
 /// What some path of a kernel does with the memory behind a parameter.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]
@@ -197,16 +197,11 @@ impl<'a, 't> UsageCache<'a, 't> {
 
 impl<'t> FunctionVisit<'_, 't> {
     fn depends_on_input(&self, node: Cursor<'t>) -> bool {
-        let is_input = |node: Cursor<'t>| {
-            node.kind() == CursorKind::Reference
-                && node.referenced().is_some_and(|named| self.inputs.contains(&named))
+        let input = |node: Cursor<'t>| {
+            let name = Some(node).filter(|node| node.kind() == CursorKind::Reference)?;
+            self.inputs.get(&name.referenced()?)
         };
-        let mut depends = is_input(node);
-        node.visit(|inner| {
-            depends = depends || is_input(inner);
-            if depends { Visit::Skip } else { Visit::Enter }
-        });
-        depends
+        input(node).is_some() || node.find_map(input).is_some()
     }
 
     fn spread_inputs(&mut self, node: Cursor<'t>, children: &[Cursor<'t>]) {

@@ -7,7 +7,7 @@ use std::ops::Range;
 use clang_sys::*;
 
 use super::{Function, Kind, Lines, Node, NodeId, Shape, Syntax, Type, TypeId};
-use crate::clang::{ClangType, Cursor, CursorKind, Visit};
+use crate::clang::{ClangType, Cursor, CursorKind};
 use crate::virtual_files::VirtualFiles;
 use crate::{Error, Target, Unit, options};
 
@@ -182,11 +182,8 @@ impl<'t> Reader<'t> {
     #[allow(non_upper_case_globals)]
     fn read_node(&mut self, cursor: Cursor<'t>) -> Result<NodeId, Error> {
         let (raw, mut span) = (cursor.raw_kind(), span_of(cursor));
-        let mut parts = Vec::new();
-        cursor.visit(|part| {
-            parts.extend((part.is_code() || part.kind() == CursorKind::Variable).then_some(part));
-            Visit::Skip
-        });
+        let mut parts = cursor.children();
+        parts.retain(|part| part.is_code() || part.kind() == CursorKind::Variable);
         parts.dedup_by_key(|part| span_of(*part));
         let text = self.syntax.text.get(span.clone());
         let text = text.ok_or_else(|| Error::Unreadable("it has code in a header".into()))?;
