@@ -1,7 +1,7 @@
 //! A small, whole trace of some launches.
 
 use std::fs;
-use std::ops::{ControlFlow, RangeInclusive};
+use std::ops::RangeInclusive;
 use std::path::Path;
 
 use cltape_edit::{Cut, Edited, MemoryRange, MemoryState, Upload};
@@ -34,7 +34,7 @@ pub fn cut(
 ) -> Result<CutSummary> {
     let Replayer { trace, options, observer, .. } = replayer;
     let [calls, launches] = calls_of(trace, wanted)?;
-    if each_launch(trace, |found| ControlFlow::Break(found.process.facts.no_data)) == Some(true) {
+    if each_launch(trace, |found| Some(found.process.facts.no_data)) == Some(true) {
         return Err(Error::Request(format!("{NO_DATA}; `cltape reduce` needs none")));
     }
     let inspector = Inspector::new(&options.compiler);

@@ -3,13 +3,14 @@
 use std::collections::BTreeMap;
 use std::fmt;
 use std::io::Write;
-use std::ops::{ControlFlow, RangeInclusive};
+use std::ops::RangeInclusive;
 use std::rc::Rc;
 use std::str::FromStr;
 
 use cltape_format::read::Trace;
 use cltape_model::text::{Count, Grouped, Printable, list};
-use cltape_model::{Command, Effect, Launch, Model, Process, dimensions};
+use cltape_model::{Command, Device, Effect, Launch, Model, Process, TypedParam, dimensions};
+use cltape_source::Inspector;
 use serde::Serialize;
 use tabwriter::TabWriter;
 
@@ -70,21 +71,28 @@ impl FromStr for LaunchName {
     }
 }
 
-/// Shows `visit` each launch in order, until it breaks.
+impl FoundLaunch<'_> {
+    pub fn device(&self) -> Option<&Rc<Device>> {
+        self.process.device(self.command.device?)
+    }
+
+    pub fn params(&self, trace: &Trace, inspector: &Inspector) -> Rc<[TypedParam]> {
+        self.device().map(|it| inspector.params(trace, &self.launch.kernel, it)).unwrap_or_default()
+    }
+}
+
+/// Shows `visit` each launch in order, until it gives an answer.
 pub fn each_launch<T>(
     trace: &Trace,
-    mut visit: impl FnMut(FoundLaunch<'_>) -> ControlFlow<T>,
+    mut visit: impl FnMut(FoundLaunch<'_>) -> Option<T>,
 ) -> Option<T> {
     let (mut model, mut effects) = (Model::bounded(), Vec::new());
-    let visited = trace.events().try_for_each(|event| {
+    trace.events().find_map(|event| {
         let (process, process_number) = (model.apply(&event, &mut effects), event.process);
-        let Some(Effect::Submitted(command)) = effects.first() else {
-            return ControlFlow::Continue(());
-        };
+        let Effect::Submitted(command) = effects.first()? else { return None };
         let found = |launch| FoundLaunch { launch, command, process, process_number };
-        command.launches.iter().map(found).try_for_each(&mut visit)
-    });
-    visited.break_value()
+        command.launches.iter().map(found).find_map(&mut visit)
+    })
 }
 
 /// How often each kernel was launched.
@@ -125,7 +133,7 @@ impl LaunchName {
                 Some(kernel) => **kernel == *launch.kernel.name && nth == self.number,
                 None => launch.number == self.number,
             };
-            if is_named { ControlFlow::Break(take(found)) } else { ControlFlow::Continue(()) }
+            is_named.then(|| take(found))
         });
         found.ok_or_else(|| match self.kernel.as_deref().map(|name| (name, counts.0.get(name))) {
             None => counts.no_launch(self.number),
@@ -149,10 +157,7 @@ pub fn calls_of(trace: &Trace, wanted: &RangeInclusive<u64>) -> Result<[RangeInc
             let siblings = command.launches.iter().map(|it| (command.call.number, it.number));
             (first, last) = (first.or(siblings.clone().min()), siblings.max().unwrap_or(last));
         }
-        match launch.number < *wanted.end() {
-            true => ControlFlow::Continue(()),
-            false => ControlFlow::Break(()),
-        }
+        (launch.number >= *wanted.end()).then_some(())
     });
     match first {
         None => Err(counts.no_launch(*wanted.start())),
@@ -179,7 +184,7 @@ impl LaunchList {
                     failed: command.call.error().is_some(),
                 });
             }
-            ControlFlow::Continue(())
+            None
         });
         match kernel {
             Some(name) if launches.is_empty() => Err(counts.no_kernel(name)),

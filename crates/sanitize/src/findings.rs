@@ -1,7 +1,6 @@
 //! Turns what a pass has read into findings, and into what was not checked.
 
 use std::collections::{BTreeMap, BTreeSet, HashMap};
-use std::ops::ControlFlow;
 
 use cltape_analyzer::kernel_rules::{self as rules, DATA_RACE};
 use cltape_analyzer::{Finding, KernelReport, LaunchCounts, Launched, Severity, Site};
@@ -64,10 +63,7 @@ impl Results<'_> {
         each_launch(trace, |found| {
             let (launch, process) = (found.launch, found.process);
             if wanted.contains(&launch.number) {
-                let device = found.command.device.and_then(|id| process.device(id));
-                let params = device
-                    .map(|device| inspector.params(trace, &launch.kernel, device))
-                    .unwrap_or_default();
+                let params = found.params(trace, &inspector);
                 let launched = Launched::with_params(launch, &params, &process.objects);
                 let site = Site::of_launch(found.process_number, &found.command.call, &launched);
                 let traits = self
@@ -78,11 +74,7 @@ impl Results<'_> {
                     .unwrap_or_default();
                 cited.insert(launch.number, Cited { site, launched, traits });
             }
-            if cited.len() == wanted.len() {
-                ControlFlow::Break(())
-            } else {
-                ControlFlow::Continue(())
-            }
+            (cited.len() == wanted.len()).then_some(())
         });
         cited
     }

@@ -59,13 +59,11 @@ pub fn show(replayer: Replayer<'_>, options: &ShowOptions<'_>) -> Result<LaunchV
     let trace = replayer.trace;
     let inspector = Inspector::new(&replayer.options.compiler);
     let (mut view, command, recorded_on, has_data) = options.launch.find(trace, |found| {
-        let device = found.command.device.and_then(|id| found.process.device(id));
-        let params = device.map(|device| inspector.params(trace, &found.launch.kernel, device));
-        let mut view = LaunchView::new(found, &params.unwrap_or_default(), options);
+        let mut view = LaunchView::new(found, &found.params(trace, &inspector), options);
         let (process, stack) = (found.process_number, found.command.call.stack);
         let callers = Callers::of(trace, |own, at| (own, Some(at)) == (process, stack));
         view.host = callers.get(process, stack).cloned();
-        let device = device.map(|device| DeviceName::of(&device.info)).unwrap_or_default();
+        let device = found.device().map(|device| DeviceName::of(&device.info)).unwrap_or_default();
         (view, Rc::clone(found.command), device, !found.process.facts.no_data)
     })?;
     options.argument.map_or(Ok(()), |name| view.keep_only(name))?;
