@@ -62,10 +62,8 @@ impl NewCode {
                 value.outputs.clear();
             }
         }
-        if let Some(options) = self.options.get(&call.number)
-            && let Some(at) = call.function.position(Arg::options)
-        {
-            Rc::make_mut(call).values[at] = Value::bytes(options.as_bytes());
+        if let Some(options) = self.options.get(&call.number) {
+            Rc::make_mut(call).set(Arg::options, Value::bytes(options.as_bytes()));
         }
         Ok(())
     }

@@ -278,11 +278,7 @@ impl<'a> Subset<'a> {
         out: &Sink<'_>,
     ) -> io::Result<Rc<Call>> {
         let (mut changed, listed) = (Rc::clone(call), call.args().get(Arg::event_wait_list).list());
-        let mut set = |arg, value| {
-            if let Some(at) = call.function.position(arg) {
-                Rc::make_mut(&mut changed).values[at] = value;
-            }
-        };
+        let mut set = |arg, value| Rc::make_mut(&mut changed).set(arg, value);
         let stays = |event: &&Value| event.object().is_none_or(|id| self.object_stays(process, id));
         let events: Vec<_> = match treatment {
             Treatment::NoWaitList => Vec::new(),

@@ -67,7 +67,11 @@ fn kernel(signature: &KernelSignature) -> String {
 }
 
 fn parameter((index, shape): (usize, &ParamShape)) -> String {
-    let qualifiers = match shape {
+    format!("{}{} {}", qualifiers(shape), type_name(shape), param_name(index))
+}
+
+fn qualifiers(shape: &ParamShape) -> &'static str {
+    match shape {
         ParamShape::Pointer { is_constant: true, .. } => "constant ",
         ParamShape::Pointer { usage, .. } if usage.is_const => "global const ",
         ParamShape::Pointer { .. } => "global ",
@@ -78,8 +82,7 @@ fn parameter((index, shape): (usize, &ParamShape)) -> String {
         ParamShape::Pipe(ParamAccess::Read) => "read_only pipe ",
         ParamShape::Pipe(_) => "write_only pipe ",
         ParamShape::Sampler | ParamShape::Queue | ParamShape::Value(_) => "",
-    };
-    format!("{qualifiers}{} {}", type_name(shape), param_name(index))
+    }
 }
 
 fn body(signature: &KernelSignature) -> Vec<String> {
@@ -108,8 +111,8 @@ fn body(signature: &KernelSignature) -> Vec<String> {
 /// The statements by which the analyzer finds of a parameter what it found in the real source.
 fn touches(shapes: &[ParamShape], index: usize) -> Vec<String> {
     let name = param_name(index);
-    let (is_constant, usage) = match shapes[index] {
-        ParamShape::Pointer { is_constant, usage, .. } => (is_constant, usage),
+    let usage = match shapes[index] {
+        ParamShape::Pointer { usage, .. } => usage,
         ParamShape::Local => return vec![format!("{name}[0] = mark;")],
         ParamShape::Image(..) => return vec![format!("mark = get_image_width({name});")],
         _ => return Vec::new(),
@@ -117,12 +120,8 @@ fn touches(shapes: &[ParamShape], index: usize) -> Vec<String> {
     let steering =
         shapes.iter().position(|shape| matches!(shape, ParamShape::Value(1 | 2 | 4 | 8)));
     let offset = steering.filter(|_| usage.is_steered).map(|by| format!("{} & 0", param_name(by)));
-    let space = match is_constant {
-        true => "constant",
-        false if usage.is_const => "global const",
-        false => "global",
-    };
-    let byte = format!("(({space} uchar *){name})[{}]", offset.as_deref().unwrap_or("0"));
+    let space = qualifiers(&shapes[index]);
+    let byte = format!("(({space}uchar *){name})[{}]", offset.as_deref().unwrap_or("0"));
     let statements = [
         (usage.reads, format!("if ({name}) mark = {byte};")),
         (usage.writes, format!("if ({name}) {byte} = mark;")),

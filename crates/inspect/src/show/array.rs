@@ -5,8 +5,8 @@ use std::slice::ChunksExact;
 
 use cltape_compare::npy;
 use cltape_format::image::Image;
-use cltape_model::Element;
 use cltape_model::text::{Count, Grouped};
+use cltape_model::{Element, Number};
 
 use crate::{Error, Result};
 
@@ -26,24 +26,20 @@ impl Array {
         self.bytes.chunks_exact(self.element.size as usize)
     }
 
+    pub(super) fn numbers(&self, element: &[u8]) -> impl Iterator<Item = Number> {
+        self.element.fields.iter().flat_map(|field| field.numbers(element))
+    }
+
     pub fn count(&self) -> u64 {
         self.elements().len() as u64
     }
 
     /// The offset of the first element with a NaN, from the one that holds this byte on.
     pub fn first_nan(&self, from: u64) -> Option<u64> {
-        let has_nan = |bytes| {
-            self.element
-                .fields
-                .iter()
-                .flat_map(|it| it.numbers(bytes))
-                .any(|it| it.value().is_nan())
-        };
+        let has_nan = |element| self.numbers(element).any(|it| it.value().is_nan());
         let first = from / self.element.size;
-        Some(
-            (first + self.elements().skip(first as usize).position(has_nan)? as u64)
-                * self.element.size,
-        )
+        let index = first + self.elements().skip(first as usize).position(has_nan)? as u64;
+        Some(index * self.element.size)
     }
 
     /// The range may reach past the end.

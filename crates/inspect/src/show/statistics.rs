@@ -74,7 +74,7 @@ impl Contents {
         Self {
             elements: array.count(),
             shape: array.shape(None).ok().filter(|shape| shape.len() > 1),
-            all: Statistics::of(|| array.elements().flat_map(|bytes| numbers(array, bytes))),
+            all: Statistics::of(|| array.elements().flat_map(|bytes| array.numbers(bytes))),
             fields: fields.collect(),
             change,
             first_index: array.first,
@@ -82,10 +82,6 @@ impl Contents {
             values_as_text: listed().map(|bytes| element.show(bytes)).collect(),
         }
     }
-}
-
-fn numbers<'a>(array: &'a Array, element: &'a [u8]) -> impl Iterator<Item = Number> {
-    array.element.fields.iter().flat_map(|field| field.numbers(element))
 }
 
 impl Statistics {
@@ -127,7 +123,7 @@ impl Change {
         let mut change = Self::default();
         let pairs = before.elements().zip(after.elements()).zip(after.first..);
         for ((old, new), index) in pairs.filter(|((old, new), _)| old != new) {
-            let moved = numbers(before, old).zip(numbers(after, new));
+            let moved = before.numbers(old).zip(after.numbers(new));
             let moved = moved.filter(|(old, new)| old.bits != new.bits);
             let distances = moved.map(|(old, new)| old.distance(new));
             if let Some(most) =

@@ -50,10 +50,9 @@ impl ArgumentView {
         let Self { name, type_name, description, .. } = self;
         let declaration = format!("{type_name} {name}").trim_start().to_owned();
         match &self.contents {
-            _ if self.value == Some(serde_json::Value::Null) => {
-                vec![format!("{declaration}[]: {description}")]
+            _ if self.value.as_ref().is_some_and(|value| !value.is_null()) => {
+                vec![format!("{declaration} = {description}")]
             }
-            _ if self.value.is_some() => vec![format!("{declaration} = {description}")],
             _ if self.uninitialized => {
                 vec![format!("{declaration}[]: {description}, which nothing has written yet")]
             }

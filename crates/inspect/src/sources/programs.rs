@@ -13,6 +13,7 @@ use cltape_source::{Target, Unit};
 
 use crate::{Error, Result};
 
+#[derive(Default)]
 pub struct RecordedProgram {
     /// With the options of its first build.
     pub unit: Unit,
@@ -96,17 +97,11 @@ impl RecordedPrograms {
             && self.get(build, source).is_none()
         {
             let device = build.devices.first().and_then(|&id| process.device(id));
-            let (creations, header_creations, builds, kernels, users) = Default::default();
             self.places.insert(texts_of(build, source), self.programs.len());
             self.programs.push(RecordedProgram {
                 unit: Unit::recorded(trace, build, source)?,
                 target: device.map(|device| Target::of(device)).unwrap_or_default(),
-                creations,
-                header_creations,
-                builds,
-                kernels,
-                users,
-                is_in_linked_binary: false,
+                ..RecordedProgram::default()
             });
         }
         let Some(recorded) = self.get(origin, source) else { return Ok(()) };
