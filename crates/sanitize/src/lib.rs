@@ -14,7 +14,6 @@ mod rewrite;
 mod run;
 mod survey;
 
-use std::collections::HashMap;
 use std::io;
 use std::ops::RangeInclusive;
 use std::time::Duration;
@@ -26,7 +25,6 @@ pub use cltape_inspect::Error;
 use cltape_inspect::{Replayer, launches};
 use cltape_model::Launch;
 use cltape_replay::{Outcome, Problem, fetch_within};
-use cltape_source::DeviceMacros;
 
 use catalog::Catalog;
 use checks::Checks;
@@ -88,8 +86,6 @@ struct Passes<'a> {
     replayer: Replayer<'a>,
     selection: &'a Selection<'a>,
     survey: Survey,
-    /// The device's, for each source.
-    macros: HashMap<usize, Option<DeviceMacros>>,
     checks: Checks,
     last_call: u64,
     /// Why the passes end before the last launch.
@@ -115,14 +111,13 @@ pub fn sanitize(replayer: Replayer<'_>, selection: &Selection<'_>) -> Result<San
         };
     }
     let macros = run::macros::ask(&survey.programs, replayer)?;
-    survey.programs.read(&replayer.options.compiler, &macros);
+    survey.programs.read(&replayer.options.compiler, macros);
     let checks = Checks::new(selection.allowed, !survey.lacks_data);
     let mut passes = Passes {
         replayer,
         selection,
         last_call: survey.last_call,
         survey,
-        macros,
         checks,
         stop: None,
         stops: 0,
@@ -153,7 +148,7 @@ impl Passes<'_> {
             let refused = activity
                 .family
                 .filter(|&it| run.is_local_size_refused() && programs.is_replaced(it));
-            if !refused.is_some_and(|it| programs.regroup(it, &options.compiler, &self.macros)) {
+            if !refused.is_some_and(|it| programs.regroup(it, &options.compiler)) {
                 self.ask_less(Stop { activity, outcome, problem, is_timed: false });
             }
             return Ok(None);

@@ -51,6 +51,8 @@ pub struct Source {
     uses: Vec<[u64; 2]>,
     /// The process, the context and the device of its first build.
     pub place: (u32, [ObjectId; 2]),
+    /// What its device has said of the names that it tests.
+    macros: DeviceMacros,
     syntax: Option<Rc<Syntax>>,
     rewritten: Option<Rewritten>,
 }
@@ -104,6 +106,11 @@ impl Programs {
         family.method = family.method.max(method);
     }
 
+    /// For a family that cannot be rewritten.
+    fn guard(&mut self, call: u64, reason: impl Into<String>) {
+        self.lower(call, Method::GuardsAndTrials, reason);
+    }
+
     pub fn add_build(
         &mut self,
         trace: &Trace,
@@ -127,24 +134,14 @@ impl Programs {
             }
             (Origin::Source(_), &[only]) => only,
             (Origin::Binary(_), &[only]) if build.sole_source().is_some() => only,
-            (_, []) => return self.lower(call, Method::GuardsAndTrials, NO_SOURCE),
-            _ => {
-                return self.lower(
-                    call,
-                    Method::GuardsAndTrials,
-                    "it comes from binaries that are linked",
-                );
-            }
+            (_, []) => return self.guard(call, NO_SOURCE),
+            _ => return self.guard(call, "it comes from binaries that are linked"),
         };
         let device = args.get(Arg::devices).objects().next().or(devices.first().copied());
         let (Ok(unit), Some(context), Some(device)) =
             (Unit::recorded(trace, origin, text), program.context, device)
         else {
-            return self.lower(
-                call,
-                Method::GuardsAndTrials,
-                "its source is in a part of the trace that is missing",
-            );
+            return self.guard(call, "its source is in a part of the trace that is missing");
         };
         let is_linked = origin.call.action() == Action::Compile;
         let index = *self.indices.entry((unit.clone(), is_linked)).or_insert(self.sources.len());
@@ -158,6 +155,7 @@ impl Programs {
                 is_linked,
                 uses: Vec::new(),
                 place,
+                macros: DeviceMacros::new(),
                 syntax: None,
                 rewritten: None,
             });
@@ -177,17 +175,11 @@ impl Programs {
 
     /// Leaves the local size to the driver in each kernel of a family that cannot depend on it. The
     /// checks ask for local ids, so replay cannot see that. Returns whether that changes anything.
-    pub fn regroup(
-        &mut self,
-        family: u64,
-        compiler: &Compiler,
-        macros: &HashMap<usize, Option<DeviceMacros>>,
-    ) -> bool {
+    pub fn regroup(&mut self, family: u64, compiler: &Compiler) -> bool {
         let (mut program, mut target) = (DeviceProgram::default(), Target::default());
-        for (index, source) in self.wanted().filter(|(_, it)| self.family_of(it.build()) == family)
-        {
+        for (_, source) in self.wanted().filter(|(_, it)| self.family_of(it.build()) == family) {
             program.units.push(source.unit.clone());
-            program.macros.push(macros.get(&index).cloned().flatten().unwrap_or_default());
+            program.macros.push(source.macros.clone());
             target.clone_from(&source.target);
         }
         let (local_sizes, family) = (LocalSizes::new(compiler), self.family_mut(family));
@@ -204,45 +196,42 @@ impl Programs {
     /// A launch without its local size, if that is left to the driver.
     pub fn regrouped(&self, launch: &Launch) -> Option<Launch> {
         let family = self.family(launch.kernel.build.as_ref()?.call.number)?;
-        let at = launch.call.function.position(Arg::local_work_size)?;
         family.regrouped.contains(&*launch.kernel.name).then(|| {
             let mut launch = launch.clone();
-            Rc::make_mut(&mut launch.call).values[at] = Value::Null;
+            Rc::make_mut(&mut launch.call).set(Arg::local_work_size, Value::Null);
             launch
         })
     }
 
-    fn is_rewritten(&self, source: &Source) -> bool {
-        self.family(source.build()).is_some_and(|it| it.is_wanted && it.method == Method::Rewriting)
-    }
-
     /// The sources that are to be rewritten, each with its index.
     pub fn wanted(&self) -> impl Iterator<Item = (usize, &Source)> {
-        self.sources.iter().enumerate().filter(|(_, source)| self.is_rewritten(source))
+        self.sources.iter().enumerate().filter(|(_, source)| self.is_replaced(source.build()))
     }
 
-    pub fn read(&mut self, compiler: &Compiler, macros: &HashMap<usize, Option<DeviceMacros>>) {
-        for (&index, _) in macros.iter().filter(|(_, answer)| answer.is_none()) {
-            let why = "the device did not run the kernel that asks for its macros";
-            self.lower(self.sources[index].build(), Method::GuardsAndTrials, why);
+    /// `macros` has the device's answers by the sources' indices, and `None` where it gave none.
+    pub fn read(&mut self, compiler: &Compiler, macros: HashMap<usize, Option<DeviceMacros>>) {
+        const UNANSWERED: &str = "the device did not run the kernel that asks for its macros";
+        for (index, answer) in macros {
+            match answer {
+                Some(macros) => self.sources[index].macros = macros,
+                None => self.guard(self.sources[index].build(), UNANSWERED),
+            }
         }
         // By family, the functions that are needed. A linked source can need those of another.
         let kernels =
             self.families.iter().map(|(&name, it)| (name, it.kernels.keys().cloned().collect()));
-        let (mut needed, none): (HashMap<_, BTreeSet<_>>, _) =
-            (kernels.collect(), DeviceMacros::new());
+        let mut needed: HashMap<_, BTreeSet<_>> = kernels.collect();
         loop {
             let unread = self.wanted().filter_map(|(index, source)| {
                 let names = needed.get(&self.family_of(source.build()))?;
                 let is_unread = |it: &Function| {
                     it.body_span.is_some() && it.body.is_none() && names.contains(&it.name)
                 };
-                let macros = macros.get(&index).and_then(Option::as_ref).unwrap_or(&none);
                 let is_due = source
                     .syntax
                     .as_ref()
                     .is_none_or(|syntax| syntax.functions.iter().any(is_unread));
-                is_due.then_some((index, (&source.unit, &source.target), macros, names))
+                is_due.then_some((index, (&source.unit, &source.target), &source.macros, names))
             });
             let answers = in_parallel(&Vec::from_iter(unread), |&(index, unit, macros, names)| {
                 (index, compiler.syntax(unit, macros, names.iter().cloned().collect()))
@@ -260,7 +249,7 @@ impl Programs {
                             .extend(syntax.undefined_callees().map(String::from));
                         self.sources[index].syntax = Some(Rc::new(syntax));
                     }
-                    Err(error) => self.lower(family, Method::GuardsAndTrials, error.to_string()),
+                    Err(error) => self.guard(family, error.to_string()),
                 }
             }
         }
@@ -275,7 +264,7 @@ impl Programs {
                 .syntax
                 .as_ref()
                 .zip(self.family(source.build()))
-                .filter(|_| self.is_rewritten(source));
+                .filter(|_| self.is_replaced(source.build()));
             let is_kin =
                 |other: &&Source| self.family_of(other.build()) == self.family_of(source.build());
             let is_linked = source.is_linked && self.sources.iter().filter(is_kin).count() > 1;
@@ -332,9 +321,9 @@ impl Programs {
         Some(layout)
     }
 
-    /// Whether a program's text is replaced, by the call that creates it.
-    pub fn is_replaced(&self, creation: u64) -> bool {
-        self.family(creation).is_some_and(|it| it.is_wanted && it.method == Method::Rewriting)
+    /// Whether a program's text is replaced, by a call that creates or builds it.
+    pub fn is_replaced(&self, call: u64) -> bool {
+        self.family(call).is_some_and(|it| it.is_wanted && it.method == Method::Rewriting)
     }
 }
 
