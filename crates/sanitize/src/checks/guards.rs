@@ -9,10 +9,11 @@ use std::ops::Range;
 use cltape_analyzer::kernel_rules::{OUT_OF_BOUNDS, UNINITIALIZED_VALUE};
 use cltape_analyzer::{Finding, Severity};
 use cltape_edit::Upload;
+use cltape_format::layout::overlap;
 use cltape_format::read::Trace;
 use cltape_format::{CallId, ObjectId};
 use cltape_model::text::{Count, Size};
-use cltape_model::{Backing, Command, Launch, Objects};
+use cltape_model::{Backing, Command, Launch, Mem, Objects};
 
 use super::uninitialized::UnwrittenMemory;
 use crate::run::{OwnQueue, Script};
@@ -30,9 +31,12 @@ const WIDE_LAUNCHES: u64 = 16;
 const TRIED_LAUNCHES: u64 = 2;
 const MOST_TRIED_BYTES: u64 = 32 << 20;
 
-/// What was read around one launch.
+/// The copies that one launch runs on, and what was read around it.
 pub struct GuardedLaunch {
     pub launch: u64,
+    queue: OwnQueue,
+    kernel: ObjectId,
+    zone: u64,
     buffers: Vec<GuardedBuffer>,
     /// For each variation, the reads of all buffers in its two trials.
     trials: Vec<(Variation, [Vec<CallId>; 2])>,
@@ -52,6 +56,17 @@ struct GuardedBuffer {
     zones: Vec<CallId>,
 }
 
+impl GuardedBuffer {
+    fn set_arguments(&self, kernel: ObjectId, to: ObjectId, script: &mut Script) -> io::Result<()> {
+        self.indices.iter().try_for_each(|&index| script.set_buffer(kernel, index, Some(to)))
+    }
+
+    /// The zones before and after it, in `padded`.
+    fn zone_ranges(&self, zone: u64) -> [Range<u64>; 2] {
+        [0, zone + self.size].map(|start| start..start + zone)
+    }
+}
+
 /// Which bytes get the other fill.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Variation {
@@ -60,15 +75,7 @@ pub enum Variation {
     Gaps(usize),
 }
 
-/// A launch while its calls are added.
-pub struct Guard {
-    guarded: GuardedLaunch,
-    queue: OwnQueue,
-    kernel: ObjectId,
-    zone: u64,
-}
-
-impl Guard {
+impl GuardedLaunch {
     /// Gives the kernel the copies. All earlier commands must be over. `earlier` counts the
     /// kernel's launches so far.
     pub fn begin(
@@ -83,14 +90,14 @@ impl Guard {
             .arguments
             .iter()
             .filter_map(|(&index, it)| Some((index, it.object?, objects.mem(it.object?)?)));
+        let bytes = |mem: &Mem| mem.offset..mem.offset + mem.size;
         let mut buffers = Vec::<GuardedBuffer>::new();
         for (index, original, mem) in given.clone() {
             // Two copies of overlapping memory would not see each other's writes.
             let overlaps = given.clone().any(|(_, id, other)| {
                 id != original
                     && other.allocation.call.id == mem.allocation.call.id
-                    && other.offset < mem.offset + mem.size
-                    && mem.offset < other.offset + other.size
+                    && overlap(&bytes(mem), &bytes(other))
             });
             if let Some(known) = buffers.iter_mut().find(|it| it.original == original) {
                 known.indices.push(index);
@@ -98,7 +105,7 @@ impl Guard {
             {
                 let padded = script.create_buffer(queue, mem.size.saturating_add(2 * zone))?;
                 let copy = script.create_sub_buffer(padded, zone, mem.size)?;
-                let gaps = unwritten.gaps(&mem.allocation, &(mem.offset..mem.offset + mem.size));
+                let gaps = unwritten.gaps(&mem.allocation, &bytes(mem));
                 let gaps = gaps
                     .into_iter()
                     .map(|gap| gap.start - mem.offset..gap.end - mem.offset)
@@ -114,18 +121,8 @@ impl Guard {
                 });
             }
         }
-        for buffer in &buffers {
-            buffer
-                .indices
-                .iter()
-                .try_for_each(|&index| script.set_buffer(kernel, index, Some(buffer.copy)))?;
-        }
-        Ok(Self {
-            guarded: GuardedLaunch { launch: launch.number, buffers, trials: Vec::new() },
-            queue,
-            kernel,
-            zone,
-        })
+        buffers.iter().try_for_each(|it| it.set_arguments(kernel, it.copy, script))?;
+        Ok(Self { launch: launch.number, queue, kernel, zone, buffers, trials: Vec::new() })
     }
 
     /// A trial must leave no trace, so the launch may write only to the copies.
@@ -135,7 +132,7 @@ impl Guard {
         earlier: u64,
         script: &mut Script<'_, '_>,
     ) -> io::Result<()> {
-        let buffers = &self.guarded.buffers;
+        let buffers = &self.buffers;
         let is_copied = |index| buffers.iter().any(|it| it.indices.contains(&index));
         let mut written = command.accesses.iter().filter(|access| access.mode.writes());
         if earlier >= TRIED_LAUNCHES
@@ -160,7 +157,7 @@ impl Guard {
                 reads[round] = all.collect::<io::Result<_>>()?;
             }
         }
-        self.guarded.trials = trials;
+        self.trials = trials;
         Ok(())
     }
 
@@ -171,15 +168,10 @@ impl Guard {
         script: &mut Script<'_, '_>,
     ) -> io::Result<()> {
         let (queue, zone) = (self.queue, self.zone);
-        for (at, buffer) in self.guarded.buffers.iter().enumerate() {
+        for (at, buffer) in self.buffers.iter().enumerate() {
             let fill = |varied| if variation == Some(varied) { OTHER_FILL } else { USUAL_FILL };
-            for start in [0, zone + buffer.size] {
-                script.fill(
-                    queue,
-                    buffer.padded,
-                    start..start + zone,
-                    fill(Variation::Zones(at)),
-                )?;
+            for range in buffer.zone_ranges(zone) {
+                script.fill(queue, buffer.padded, range, fill(Variation::Zones(at)))?;
             }
             script.copy(queue, [buffer.original, buffer.copy], buffer.size)?;
             for gap in buffer.gaps.iter().filter(|_| variation.is_some()) {
@@ -190,24 +182,18 @@ impl Guard {
     }
 
     /// After the launch, gives the program its results and its arguments back.
-    pub fn end(mut self, script: &mut Script<'_, '_>) -> io::Result<GuardedLaunch> {
-        for buffer in &mut self.guarded.buffers {
+    pub fn end(mut self, script: &mut Script<'_, '_>) -> io::Result<Self> {
+        for buffer in &mut self.buffers {
             script.copy(self.queue, [buffer.copy, buffer.original], buffer.size)?;
-            for start in [0, self.zone + buffer.size] {
-                buffer.zones.push(script.read(
-                    self.queue,
-                    buffer.padded,
-                    start..start + self.zone,
-                )?);
+            for range in buffer.zone_ranges(self.zone) {
+                buffer.zones.push(script.read(self.queue, buffer.padded, range)?);
             }
-            buffer.indices.iter().try_for_each(|&index| {
-                script.set_buffer(self.kernel, index, Some(buffer.original))
-            })?;
+            buffer.set_arguments(self.kernel, buffer.original, script)?;
             [buffer.copy, buffer.padded]
                 .into_iter()
                 .try_for_each(|it| script.release_buffer(it))?;
         }
-        Ok(self.guarded)
+        Ok(self)
     }
 }
 
@@ -285,32 +271,23 @@ impl GuardedLaunch {
 impl Symptom {
     pub fn describe(&self, kernel: &str, name: &str) -> Finding {
         let size = Size(self.size);
-        let (rule, severity, what) = match self.kind {
-            SymptomKind::Writes(offset @ ..0) => (
-                &OUT_OF_BOUNDS,
-                Severity::Error,
-                format!("writes {} before `{name}`", Count(offset.unsigned_abs(), "byte")),
+        let what = match self.kind {
+            SymptomKind::Writes(offset @ ..0) => {
+                format!("writes {} before `{name}`", Count(offset.unsigned_abs(), "byte"))
+            }
+            SymptomKind::Writes(offset) => {
+                format!("writes at byte {offset} of `{name}`, which has {size}")
+            }
+            SymptomKind::ReadsOutside => format!(
+                "reads outside `{name}`, which has {size}: its results depend on the bytes there"
             ),
-            SymptomKind::Writes(offset) => (
-                &OUT_OF_BOUNDS,
-                Severity::Error,
-                format!("writes at byte {offset} of `{name}`, which has {size}"),
+            SymptomKind::ReadsUnwritten => format!(
+                "reads bytes of `{name}` that nothing has written: its results depend on them"
             ),
-            SymptomKind::ReadsOutside => (
-                &OUT_OF_BOUNDS,
-                Severity::Error,
-                format!(
-                    "reads outside `{name}`, which has {size}: its results depend on the \
-                     bytes there"
-                ),
-            ),
-            SymptomKind::ReadsUnwritten => (
-                &UNINITIALIZED_VALUE,
-                Severity::Warning,
-                format!(
-                    "reads bytes of `{name}` that nothing has written: its results depend on them"
-                ),
-            ),
+        };
+        let (rule, severity) = match self.kind {
+            SymptomKind::ReadsUnwritten => (&UNINITIALIZED_VALUE, Severity::Warning),
+            _ => (&OUT_OF_BOUNDS, Severity::Error),
         };
         let mut finding = Finding::new(rule, severity, format!("kernel `{kernel}` {what}"));
         finding

@@ -7,7 +7,6 @@ use std::ops::Range;
 use cltape_analyzer::kernel_rules::UNINITIALIZED_VALUE;
 use cltape_analyzer::{Finding, Severity};
 use cltape_format::ObjectId;
-use cltape_format::api::Arg;
 use cltape_model::{Allocation, Backing};
 use cltape_source::syntax::{NodeId, Space};
 use rangemap::RangeSet;
@@ -65,7 +64,7 @@ struct Unwritten {
 impl UnwrittenMemory {
     pub fn add(&mut self, allocation: &Allocation) {
         let starts_empty = match allocation.backing {
-            Backing::Buffer => allocation.call.args().int(Arg::host_ptr) == 0,
+            Backing::Buffer => !allocation.has_contents(),
             Backing::Shared(_) => !allocation.is_host_backed(),
             Backing::Image | Backing::Pipe => false,
         };

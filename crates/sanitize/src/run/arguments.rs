@@ -6,44 +6,37 @@ use std::io;
 use cltape_edit::uploads::hull;
 use cltape_format::ObjectId;
 use cltape_format::api::Arg;
-use cltape_model::{Access, Backing, Command, Launch};
+use cltape_model::Access;
 use cltape_source::syntax::Space;
 
-use super::script::{OwnQueue, Script};
-use crate::checks::races::{Cells, Sample, Watched};
-use crate::checks::uninitialized::{UnwrittenMemory, WORD};
-use crate::rewrite::{KernelLayout, LARGEST_GRANULE, PointerParameter};
+use super::launch::LaunchEdit;
+use super::{ContextState, Script};
+use crate::checks::races::{Sample, Watched};
+use crate::checks::uninitialized::WORD;
+use crate::checks::{KNOWS_GLOBAL, TIMED};
+use crate::rewrite::{KernelLayout, LARGEST_GRANULE, PointerParameter, Traits};
 
-/// What the checks keep in one context of the program.
-pub struct ContextState {
-    pub queue: OwnQueue,
-    pub log: ObjectId,
-    /// Made when a launch first needs it.
-    pub table: Option<ObjectId>,
-    pub cells: Cells,
-}
-
-/// A launch of a rewritten kernel.
-pub struct CheckedLaunch<'a> {
-    pub command: &'a Command,
-    pub launch: &'a Launch,
-    pub kernel: ObjectId,
-    pub layout: &'a KernelLayout,
-    /// The launch's number, with the flags beside it.
-    pub number: u64,
-    /// `None` where no group is watched.
-    pub sample: Option<&'a Sample>,
-}
-
-impl CheckedLaunch<'_> {
-    /// Returns whether all memory that should be watched is.
-    pub fn set_arguments(
-        &self,
+impl LaunchEdit<'_> {
+    pub(super) fn set_arguments(
+        &mut self,
+        kernel: ObjectId,
+        layout: &KernelLayout,
         state: &mut ContextState,
-        unwritten: &mut UnwrittenMemory,
         script: &mut Script<'_, '_>,
-    ) -> io::Result<bool> {
-        let Self { command, kernel, layout, .. } = *self;
+    ) -> io::Result<()> {
+        let Self { orders, command, launch, .. } = *self;
+        for (allocation, access) in command.allocations() {
+            if self.is_gated() || writes_unmarked(&layout.traits, access) {
+                self.state.unwritten.forget(allocation, script)?;
+            }
+        }
+        let wanted = (orders.checks.watches() && self.is_wanted() && !self.is_gated())
+            .then(|| Sample::of(launch, self.tally.launches, orders.selection.all_groups));
+        // A number from the call that has set an argument.
+        let given = |pointer: &PointerParameter, arg| {
+            let argument = launch.kernel.arguments.get(&(pointer.index as u64));
+            argument.map_or(0, |it| it.set_by.args().int(arg))
+        };
         let reach = |index| {
             let access = command
                 .accesses
@@ -52,7 +45,7 @@ impl CheckedLaunch<'_> {
             Some((access.allocation()?, access.layout.extent(), access.through?.start))
         };
         let local_size = |pointer: &PointerParameter| {
-            (pointer.space == Space::Local).then(|| self.given(pointer, Arg::arg_size))
+            (pointer.space == Space::Local).then(|| given(pointer, Arg::arg_size))
         };
         let padded = |bytes: u64| bytes.checked_next_multiple_of(LARGEST_GRANULE).unwrap_or(bytes);
         let local_bytes = layout
@@ -75,7 +68,7 @@ impl CheckedLaunch<'_> {
                 .and_modify(|it| it.bytes = hull(&it.bytes, &bytes));
         }
         let (room, count) = (state.cells.room(layout.granule()), watched.len());
-        let sample = self.sample.filter(|sample| sample.slots.saturating_mul(local_bytes) <= room);
+        let sample = wanted.as_ref().filter(|it| it.slots.saturating_mul(local_bytes) <= room);
         let mut used = sample.map_or(0, |sample| sample.slots * local_bytes);
         watched.retain(|_, it| {
             let end = used.saturating_add(padded(it.bytes.end - it.bytes.start));
@@ -85,6 +78,9 @@ impl CheckedLaunch<'_> {
             }
             fits
         });
+        let fits = wanted.is_none() || (sample.is_some() && watched.len() == count);
+        self.tally.too_large += u64::from(!fits);
+        self.tally.sampled += u64::from(wanted.as_ref().is_some_and(|it| !it.is_whole));
         let (table, must_clear) = state.cells.reserve(used, layout.granule());
         if must_clear {
             let cells = state
@@ -98,7 +94,8 @@ impl CheckedLaunch<'_> {
         script.set_buffer(kernel, first, Some(state.log))?;
         script.set_buffer(kernel, first + 1, state.table)?;
         script.set_ulong4(kernel, first + 2, table)?;
-        script.set_ulong4(kernel, first + 3, [self.number, local_bytes, groups, interval_bits])?;
+        let number = self.flagged_number(layout);
+        script.set_ulong4(kernel, first + 3, [number, local_bytes, groups, interval_bits])?;
         let mut local_offset = layout.local_bytes;
         for (pointer, index) in layout.pointers.iter().zip((first + 4..).step_by(2)) {
             let (given, marks) = match (reach(pointer.index), local_size(pointer)) {
@@ -108,36 +105,36 @@ impl CheckedLaunch<'_> {
                     });
                     let given =
                         [start - bytes.start, bytes.end - bytes.start, cells, bytes.start / WORD];
-                    (given, unwritten.marks(allocation, state.queue, script)?)
+                    (given, self.state.unwritten.marks(allocation, state.queue, script)?)
                 }
                 (None, Some(size)) => {
                     let next = local_offset.saturating_add(padded(size));
                     ([0, size, std::mem::replace(&mut local_offset, next), 0], None)
                 }
                 // With fine-grained system SVM, a pointer can lead to memory of unknown size.
-                _ if self.given(pointer, Arg::arg_value) != 0 => ([1 << 62, 1 << 63, 0, 0], None),
+                _ if given(pointer, Arg::arg_value) != 0 => ([1 << 62, 1 << 63, 0, 0], None),
                 _ => ([0; 4], None),
             };
             script.set_ulong4(kernel, index, given)?;
             script.set_buffer(kernel, index + 1, marks)?;
         }
-        script.finish(state.queue.queue)?;
-        Ok(self.sample.is_none() || (sample.is_some() && watched.len() == count))
+        script.finish(state.queue.queue)
     }
 
-    /// A number from the call that has set an argument.
-    fn given(&self, pointer: &PointerParameter, arg: Arg) -> u64 {
-        let argument = self.launch.kernel.arguments.get(&(pointer.index as u64));
-        argument.map_or(0, |it| it.set_by.args().int(arg))
+    /// The launch's number, with the flags beside it.
+    fn flagged_number(&self, layout: &KernelLayout) -> u64 {
+        let is_timed = self.orders.timed_launch == Some(self.launch.number);
+        let knows_global = !self.state.has_shared_memory && !layout.has_global_variables;
+        let flag = |is_set, flag| if is_set { flag } else { 0 };
+        flag(self.is_wanted() || is_timed, self.launch.number)
+            | flag(is_timed, TIMED)
+            | flag(knows_global, KNOWS_GLOBAL)
     }
+}
 
-    /// Whether the launch can write to some memory without marking it.
-    pub fn writes_unmarked(&self, access: &Access) -> bool {
-        let traits = &self.layout.traits;
-        let is_shared =
-            access.allocation().is_some_and(|it| matches!(it.backing, Backing::Shared(_)));
-        traits.unchecked.is_some()
-            || (is_shared && traits.searches)
-            || access.through.is_none_or(|it| it.image.is_some())
-    }
+/// Whether a kernel can write to some memory without marking it.
+fn writes_unmarked(traits: &Traits, access: &Access) -> bool {
+    traits.unchecked.is_some()
+        || (traits.searches && access.allocation().is_some_and(|it| it.is_shared()))
+        || access.through.is_none_or(|it| it.image.is_some())
 }

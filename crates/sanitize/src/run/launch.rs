@@ -1,6 +1,5 @@
 //! Puts one launch between the calls that check it.
 
-use std::collections::btree_map::Entry;
 use std::io;
 use std::rc::Rc;
 
@@ -8,11 +7,9 @@ use cltape_format::api::Arg;
 use cltape_format::{ObjectId, Outcome, Return};
 use cltape_model::{Command, Launch, Process};
 
-use super::arguments::{CheckedLaunch, ContextState};
-use super::{KernelTally, Orders, ProcessState, Script};
-use crate::checks::guards::{Guard, GuardedLaunch};
-use crate::checks::races::{Cells, Sample};
-use crate::checks::{KNOWS_GLOBAL, TIMED};
+use super::{ContextState, KernelTally, Orders, ProcessState, Script};
+use crate::checks::guards::GuardedLaunch;
+use crate::checks::races::Cells;
 use crate::programs::Method;
 use crate::rewrite::KernelLayout;
 
@@ -59,11 +56,11 @@ impl LaunchEdit<'_> {
         guard.map(|guard| guard.end(script)).transpose()
     }
 
-    fn is_gated(&self) -> bool {
+    pub(super) fn is_gated(&self) -> bool {
         self.process.has_gated_commands()
     }
 
-    fn is_wanted(&self) -> bool {
+    pub(super) fn is_wanted(&self) -> bool {
         self.orders.selection.contains(self.launch)
     }
 
@@ -78,43 +75,9 @@ impl LaunchEdit<'_> {
             return Ok(None);
         };
         let Orders { survey, selection, .. } = self.orders;
-        Ok(Some(match self.state.contexts.entry(context) {
-            Entry::Occupied(known) => known.remove(),
-            Entry::Vacant(_) => {
-                let cells = Cells::new(survey.largest, selection.all_groups);
-                ContextState::open([context, device], cells, script)?
-            }
-        }))
-    }
-
-    fn set_arguments(
-        &mut self,
-        kernel: ObjectId,
-        layout: &KernelLayout,
-        context: &mut ContextState,
-        script: &mut Script<'_, '_>,
-    ) -> io::Result<()> {
-        let Self { orders, command, launch, .. } = *self;
-        let (is_wanted, is_gated) = (self.is_wanted(), self.is_gated());
-        let sample = (orders.checks.watches() && is_wanted && !is_gated)
-            .then(|| Sample::of(launch, self.tally.launches, orders.selection.all_groups));
-        let is_timed = orders.timed_launch == Some(launch.number);
-        let knows_global = !self.state.has_shared_memory && !layout.has_global_variables;
-        let flag = |is_set, flag| if is_set { flag } else { 0 };
-        let number = flag(is_wanted || is_timed, launch.number)
-            | flag(is_timed, TIMED)
-            | flag(knows_global, KNOWS_GLOBAL);
-        let checked =
-            CheckedLaunch { command, launch, kernel, layout, number, sample: sample.as_ref() };
-        for (allocation, access) in command.allocations() {
-            if is_gated || checked.writes_unmarked(access) {
-                self.state.unwritten.forget(allocation, script)?;
-            }
-        }
-        let fits = checked.set_arguments(context, &mut self.state.unwritten, script)?;
-        self.tally.too_large += u64::from(!fits);
-        self.tally.sampled += u64::from(sample.is_some_and(|it| !it.is_whole));
-        Ok(())
+        let cells = Cells::new(survey.largest, selection.all_groups);
+        let open = || ContextState::open([context, device], cells, script);
+        self.state.contexts.remove(&context).map_or_else(open, Ok).map(Some)
     }
 
     /// Gives a kernel that is not rewritten its guard zones, where it can have them.
@@ -123,7 +86,7 @@ impl LaunchEdit<'_> {
         kernel: ObjectId,
         context: &ContextState,
         script: &mut Script<'_, '_>,
-    ) -> io::Result<Option<Guard>> {
+    ) -> io::Result<Option<GuardedLaunch>> {
         let (objects, earlier) = (&self.process.objects, self.tally.launches);
         let build = self.launch.kernel.build.as_ref();
         let family = build.and_then(|build| self.orders.survey.programs.family(build.call.number));
@@ -136,7 +99,8 @@ impl LaunchEdit<'_> {
                 }
             }
             let (launch, unwritten) = ((self.launch, kernel, objects), &self.state.unwritten);
-            let mut guard = Guard::begin(launch, earlier, unwritten, (context.queue, script))?;
+            let mut guard =
+                GuardedLaunch::begin(launch, earlier, unwritten, (context.queue, script))?;
             if method == Method::GuardsAndTrials {
                 guard.run_trials(self.command, earlier, script)?;
             }

@@ -6,7 +6,6 @@ use std::io;
 
 use cltape_edit::{Edit, Edited, Sink};
 use cltape_format::api::Action;
-use cltape_format::facts::End;
 use cltape_format::read::{Event, EventKind};
 use cltape_format::record::{Fact, Note};
 use cltape_format::{CallId, ObjectId};
@@ -104,8 +103,7 @@ impl Edit for Probes {
                     script.launch_once(queue, kernel)?;
                     probe.read = Some(script.read(queue, answer, 0..size)?);
                 }
-                Script { like: &event, ..script }
-                    .emit(EventKind::Ended(End { exit_code: Some(0), ..End::default() }))
+                script.exit(&event)
             }
             (kind, _) => {
                 if matches!(kind, EventKind::Enter(_)) {

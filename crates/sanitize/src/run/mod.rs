@@ -15,7 +15,6 @@ use std::rc::Rc;
 
 use cltape_edit::{Edit, NewCode, Sink};
 use cltape_format::api::{Action, Arg, ObjectType, Work};
-use cltape_format::facts::End;
 use cltape_format::read::{Event, EventKind, Trace};
 use cltape_format::record::{Fact, Note};
 use cltape_format::{Call, CallId, ObjectId};
@@ -30,7 +29,6 @@ use crate::log::{self, LOG_BYTES, Record};
 use crate::rewrite::KernelLayout;
 use crate::survey::{Survey, is_refused};
 use crate::{Error, Selection};
-use arguments::ContextState;
 use launch::LaunchEdit;
 use script::Counters;
 pub use script::{OwnQueue, Script};
@@ -104,6 +102,15 @@ struct ProcessState {
     contexts: BTreeMap<ObjectId, ContextState>,
     unwritten: UnwrittenMemory,
     has_shared_memory: bool,
+}
+
+/// What the checks keep in one context of the program.
+struct ContextState {
+    queue: OwnQueue,
+    log: ObjectId,
+    /// Made when a launch first needs it.
+    table: Option<ObjectId>,
+    cells: Cells,
 }
 
 impl Added {
@@ -201,8 +208,7 @@ impl<'a> Instrumentation<'a> {
                 for context in std::mem::take(&mut state.contexts).into_values() {
                     self.added.logs.push(context.close(&mut script)?);
                 }
-                let end = EventKind::Ended(End { exit_code: Some(0), ..End::default() });
-                return Script { like: &event, ..script }.emit(end);
+                return script.exit(&event);
             }
             EventKind::Fact(_) | EventKind::Exit(_) => {}
         }

@@ -6,7 +6,7 @@ use std::rc::Rc;
 
 use cltape_edit::{Sink, arguments, source_arguments};
 use cltape_format::api::{Arg, Function};
-use cltape_format::facts::Done;
+use cltape_format::facts::{Done, End};
 use cltape_format::read::{Event, EventKind};
 use cltape_format::record::Fact;
 use cltape_format::{Call, CallId, ObjectId, Outcome, Return, Value};
@@ -51,6 +51,12 @@ impl Script<'_, '_> {
         self.out
             .write(Event { kind, time: self.counters.advance(self.like.time), ..*self.like })
             .map(drop)
+    }
+
+    /// Ends the process cleanly, in the place of its recorded end.
+    pub fn exit(self, end: &Event) -> io::Result<()> {
+        let clean = End { exit_code: Some(0), ..End::default() };
+        Script { like: end, ..self }.emit(EventKind::Ended(clean))
     }
 
     /// Writes a call's entry and its exit, with nothing between.
