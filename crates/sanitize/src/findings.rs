@@ -12,10 +12,9 @@ use cltape_source::Inspector;
 
 use crate::Selection;
 use crate::catalog::Catalog;
-use crate::checks::{Logged, floats, loops};
+use crate::checks::{Cited, Logged, floats, loops};
 use crate::log::{Fault, MOST_COUNTED, RECORDS, Record};
 use crate::programs::Method;
-use crate::rewrite::Traits;
 use crate::run::{Activity, Added};
 use crate::survey::Survey;
 
@@ -47,13 +46,6 @@ pub struct Results<'a> {
     pub added: &'a Added,
     pub records: &'a [Record],
     pub run: &'a Fetched,
-}
-
-/// A launch that a finding names.
-struct Cited {
-    site: Site,
-    launched: Launched,
-    traits: Traits,
 }
 
 impl Results<'_> {
@@ -93,38 +85,27 @@ impl Results<'_> {
             .chain(stop.and_then(|it| it.activity.launch));
         let cited = self.cite(&launches.collect());
         let logged = records.iter().filter_map(|record| {
-            let (catalog, kernel) = (self.catalog, &*cited.get(&record.launch)?.launched.kernel);
-            Some(Logged {
-                record,
-                site: catalog.site(record.site)?,
-                object: catalog.object(record.object),
-                kernel,
-                catalog,
-            })
+            let (catalog, cited) = (self.catalog, cited.get(&record.launch)?);
+            let (site, object) = (catalog.site(record.site)?, catalog.object(record.object));
+            Some(Logged { record, site, object, kernel: &cited.launched.kernel, cited, catalog })
         });
         let logged: Vec<_> = logged.collect();
 
         let mut found = Vec::new();
         for entry in logged.iter().filter(|entry| !follows_from_another(entry.record, records)) {
-            found.extend(entry.describe().and_then(|finding| place(finding, entry, &cited)));
+            found.extend(entry.describe().and_then(|finding| place(finding, entry)));
         }
-        found.extend(self.first_nan(&logged, &cited));
+        found.extend(self.first_nan(&logged));
         for (launch, symptom) in &symptoms {
-            let Some(Cited { launched, .. }) = cited.get(launch) else { continue };
-            let argument =
-                launched.arguments.iter().find(|it| it.index == symptom.index).map(|it| it.label());
-            found.push(
-                cited[launch]
-                    .add_to(symptom.describe(&launched.kernel, &argument.unwrap_or_default())),
-            );
+            let Some(cited @ Cited { launched, .. }) = cited.get(launch) else { continue };
+            let argument = launched.arguments.iter().find(|it| it.index == symptom.index);
+            let name = argument.map(|it| it.label()).unwrap_or_default();
+            found.push(cited.add_to(symptom.describe(&launched.kernel, &name)));
         }
         if let Some((stop, launch)) =
             stop.and_then(|stop| Some((stop, cited.get(&stop.activity.launch?)?)))
         {
-            let ended = logged
-                .iter()
-                .filter(|it| it.record.fault == Fault::Endless)
-                .map(|it| Logged { ..*it });
+            let ended = logged.iter().filter(|it| it.record.fault == Fault::Endless);
             found.extend(self.describe_stop(stop, launch).map(|mut finding| {
                 loops::name_loop(&mut finding, ended);
                 launch.add_to(finding)
@@ -136,12 +117,11 @@ impl Results<'_> {
         report
     }
 
-    fn first_nan(&self, logged: &[Logged<'_>], cited: &HashMap<u64, Cited>) -> Option<Finding> {
+    fn first_nan(&self, logged: &[Logged<'_>]) -> Option<Finding> {
         let of = |fault| logged.iter().filter(move |it| it.record.fault == fault);
         let candidates = of(Fault::Nan).filter(|it| !it.site.allows(rules::NOT_A_NUMBER.name));
         candidates.take(MOST_NANS_TRIED).find_map(|nan| {
-            let mut finding =
-                floats::confirm(nan, cited[&nan.record.launch].traits.communicates, self.replayer)?;
+            let mut finding = floats::confirm(nan, self.replayer)?;
             let has_read_infinity = nan.record.values[1] != 0;
             if let Some(infinity) = of(Fault::Infinite)
                 .next()
@@ -152,7 +132,7 @@ impl Results<'_> {
                 finding
                     .note("the work-item had read an infinity, which no checked launch had stored");
             }
-            place(finding, nan, cited).map(|finding| Finding { count: 1, ..finding })
+            place(finding, nan).map(|finding| Finding { count: 1, ..finding })
         })
     }
 
@@ -275,19 +255,6 @@ impl Results<'_> {
     }
 }
 
-impl Cited {
-    fn add_to(&self, finding: Finding) -> Finding {
-        let (kernel, launch) = (Some(self.launched.kernel.clone()), Some(self.launched.launch));
-        Finding {
-            kernel,
-            launch,
-            sites: vec![self.site.clone()],
-            launches: vec![self.launched.clone()],
-            ..finding
-        }
-    }
-}
-
 /// What a fault leads to is not reported beside it.
 fn follows_from_another(record: &Record, all: &[Record]) -> bool {
     all.iter().any(|other| match (record.fault, other.fault) {
@@ -304,13 +271,9 @@ fn follows_from_another(record: &Record, all: &[Record]) -> bool {
 }
 
 /// Adds where and how often it happened. `None` where a comment allows it.
-fn place(
-    mut finding: Finding,
-    logged: &Logged<'_>,
-    cited: &HashMap<u64, Cited>,
-) -> Option<Finding> {
+fn place(mut finding: Finding, logged: &Logged<'_>) -> Option<Finding> {
     const MOST_QUOTED: usize = 160;
-    let (Logged { record, site, .. }, launch) = (logged, cited.get(&logged.record.launch)?);
+    let Logged { record, site, cited: launch, .. } = logged;
     if !site.syntax.lines.is_as_written(&site.syntax.text, site.span.clone())
         && site.text().len() <= MOST_QUOTED
     {

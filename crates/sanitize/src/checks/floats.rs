@@ -93,7 +93,7 @@ impl Rewriter<'_> {
 
 /// `None` where the launch does not leave the NaN, or where its inputs had one that may have passed
 /// between its work-items.
-pub fn confirm(logged: &Logged<'_>, communicates: bool, replayer: Replayer<'_>) -> Option<Finding> {
+pub fn confirm(logged: &Logged<'_>, replayer: Replayer<'_>) -> Option<Finding> {
     let Logged { record, site, object, kernel, .. } = *logged;
     let (launch, argument) =
         (record.launch.into(), object.and_then(|it| it.parameter).map(|it| it.to_string()));
@@ -122,7 +122,7 @@ pub fn confirm(logged: &Logged<'_>, communicates: bool, replayer: Replayer<'_>) 
         }
         (Some(view), None) => format!("`{}`", view.arguments.iter().rfind(|it| it.has_nan())?.name),
     };
-    if communicates
+    if logged.cited.traits.communicates
         && look(true, None).is_some_and(|view| view.arguments.iter().any(|it| it.has_nan()))
     {
         return None;

@@ -46,7 +46,7 @@ impl Rewriter<'_> {
 }
 
 /// Of the loops that were ended, the one that had gone on longest is at fault.
-pub fn name_loop<'a>(finding: &mut Finding, ended: impl Iterator<Item = Logged<'a>>) {
+pub fn name_loop<'a>(finding: &mut Finding, ended: impl Iterator<Item = &'a Logged<'a>>) {
     if let Some(Logged { record, site, .. }) = ended.max_by_key(|it| it.record.values[0]) {
         finding.source = Some(site.quote(format!(
             "this loop was still running after {} rounds",

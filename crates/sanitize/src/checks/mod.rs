@@ -12,11 +12,12 @@ pub mod races;
 mod uniformity;
 pub mod uninitialized;
 
-use cltape_analyzer::{Finding, Rule, kernel_rules as rules};
+use cltape_analyzer::{Finding, Launched, Rule, kernel_rules as rules};
 use cltape_source::syntax::Space;
 
 use crate::catalog::{Catalog, Object, Site};
 use crate::log::{FAULTS, Fault, MOST_COUNTED, RECORDS, Record};
+use crate::rewrite::Traits;
 
 /// The bits of an access's mode.
 pub const READS: u32 = 1;
@@ -58,13 +59,34 @@ pub struct Checks {
     pub loops: bool,
 }
 
+/// A launch that a finding names.
+pub struct Cited {
+    pub site: cltape_analyzer::Site,
+    pub launched: Launched,
+    pub traits: Traits,
+}
+
 /// A record of the log, with what its numbers stand for.
 pub struct Logged<'a> {
     pub record: &'a Record,
     pub site: &'a Site,
     pub object: Option<&'a Object>,
     pub kernel: &'a str,
+    pub cited: &'a Cited,
     pub catalog: &'a Catalog,
+}
+
+impl Cited {
+    pub fn add_to(&self, finding: Finding) -> Finding {
+        let (kernel, launch) = (Some(self.launched.kernel.clone()), Some(self.launched.launch));
+        Finding {
+            kernel,
+            launch,
+            sites: vec![self.site.clone()],
+            launches: vec![self.launched.clone()],
+            ..finding
+        }
+    }
 }
 
 impl Checks {

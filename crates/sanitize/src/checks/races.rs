@@ -103,7 +103,7 @@ pub struct Watched {
 
 pub fn describe(logged: &Logged<'_>) -> Option<Finding> {
     const NO_BARRIER: &str = "with no barrier between";
-    let Logged { record, site, object, kernel, catalog } = *logged;
+    let Logged { record, site, object, kernel, catalog, .. } = *logged;
     let [_, rival, own] = record.values;
     // The cell has only the low bits of the other site, so the nearest one with those is taken.
     let distance =
