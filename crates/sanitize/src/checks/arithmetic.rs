@@ -8,8 +8,10 @@ use cltape_source::syntax::{Kind, NodeId, Shape, Type};
 use super::Logged;
 use crate::rewrite::Rewriter;
 
-/// Each with its function in `arithmetic.cl`.
-const OPERATORS: [(&str, &str); 5] =
+/// With its function in `arithmetic.cl`.
+type Operator = (&'static str, &'static str);
+
+const OPERATORS: [Operator; 5] =
     [("+", "add"), ("-", "subtract"), ("*", "multiply"), ("/", "divide"), ("%", "remainder")];
 
 /// Deeper operations are left alone, well before a compiler's limit on parentheses.
@@ -25,11 +27,7 @@ fn is_integer(ty: &Type) -> bool {
 
 impl Rewriter<'_> {
     /// The operator and its function, where it needs a check with this right operand.
-    fn checked(
-        &self,
-        operator: &str,
-        right: Option<NodeId>,
-    ) -> Option<(&'static str, &'static str)> {
+    fn checked(&self, operator: &str, right: Option<NodeId>) -> Option<Operator> {
         let is_safe_divisor =
             |it: NodeId| matches!(self.syntax[it].kind, Kind::Constant(Some(value)) if value > 0);
         let is_safe = matches!(operator, "/" | "%") && right.is_some_and(is_safe_divisor);
@@ -37,6 +35,12 @@ impl Rewriter<'_> {
             && self.frame.nesting < MOST_NESTED
             && right.is_none_or(|it| is_integer(self.syntax.type_of(it)));
         OPERATORS.into_iter().find(|(own, _)| *own == operator && applies && !is_safe)
+    }
+
+    /// The call that checks a signed operation.
+    fn operation(&mut self, node: NodeId, (sign, function): Operator, a: &str, b: &str) -> String {
+        let ty = &self.syntax.type_of(node).name;
+        format!(" cltape_{function}_{ty}(cltape, {}, {a}, {b})", self.site(node, sign, ty))
     }
 
     fn divisor(
@@ -62,7 +66,7 @@ impl Rewriter<'_> {
             (Kind::Prefix(operator), &[right]) if operator == "-" => (operator, None, right),
             _ => return None,
         };
-        let (operator, function) = self.checked(operator, Some(right))?;
+        let checked @ (operator, _) = self.checked(operator, Some(right))?;
         let divides = is_integer(ty) && matches!(operator, "/" | "%");
         if !can_overflow(ty) && !divides {
             return None;
@@ -71,11 +75,7 @@ impl Rewriter<'_> {
         let (a, b) = (left.map_or("0".into(), |left| self.emit(left)), self.emit(right));
         self.frame.nesting -= 1;
         Some(match can_overflow(ty) {
-            true => format!(
-                " cltape_{function}_{}(cltape, {}, {a}, {b})",
-                ty.name,
-                self.site(node, operator, &ty.name)
-            ),
+            true => self.operation(node, checked, &a, &b),
             false => format!("{a} {operator} {}", self.divisor(node, (operator, right), &b)),
         })
     }
@@ -84,9 +84,8 @@ impl Rewriter<'_> {
     fn step(&mut self, node: NodeId, name: &str) -> Option<String> {
         let (kind, ty) = (&self.syntax[node].kind, &self.syntax.type_of(node).name);
         let (Kind::Prefix(step) | Kind::Postfix(step)) = kind else { return None };
-        let (operator, function) = self.checked(&step[..1], None)?;
-        let site = self.site(node, operator, ty);
-        let change = format!("{name} = cltape_{function}_{ty}(cltape, {site}, {name}, 1)");
+        let checked = self.checked(&step[..1], None)?;
+        let change = format!("{name} ={}", self.operation(node, checked, name, "1"));
         Some(match kind {
             Kind::Prefix(_) => format!("({change})"),
             _ => format!("({{ {ty} cltape_old = {name}; {change}; cltape_old; }})"),
@@ -107,16 +106,10 @@ impl Rewriter<'_> {
             unsigned => unsigned.size < ty.size,
         };
         // Its value would be read before a call that changes it.
-        let has_call = syntax.descendants(right).any(|it| self.callee(it).is_some());
+        let has_call = self.has_call(right);
         match self.checked(operator, Some(right)).filter(|_| is_integer(ty)) {
-            Some((operator, function))
-                if can_overflow(ty) && stays_signed && is_name && !has_call =>
-            {
-                let site = self.site(node, operator, &ty.name);
-                format!(
-                    "{target} = cltape_{function}_{}(cltape, {site}, {target}, {text})",
-                    ty.name
-                )
+            Some(checked) if can_overflow(ty) && stays_signed && is_name && !has_call => {
+                format!("{target} ={}", self.operation(node, checked, target, &text))
             }
             Some((operator @ ("/" | "%"), _)) => {
                 format!("{target} {operator}= {}", self.divisor(node, (operator, right), &text))

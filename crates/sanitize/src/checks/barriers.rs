@@ -17,8 +17,8 @@ impl Rewriter<'_> {
     pub fn add_vote_sites(&mut self) {
         for &Vote { condition, barrier, .. } in &self.control.votes {
             let barrier = Some(self.syntax[barrier].span.clone());
-            let site = self.add_site(Site { barrier, ..self.describe(condition, "vote", "") });
-            self.vote_sites.push(site);
+            let site = Site { barrier, ..self.describe(condition, "vote", "") };
+            self.vote_sites.push(self.catalog.add_site(site));
         }
     }
 

@@ -8,6 +8,7 @@ use crate::catalog::Site;
 use crate::checks::{ATOMIC, READS, SPARSE, WRITES, space_flag};
 
 /// Memory that is accessed through a pointer.
+#[derive(Default)]
 pub struct Place {
     /// The pointer with its checks, and without them.
     pub pointer: [String; 2],
@@ -62,20 +63,7 @@ impl Place {
         space: Space,
         [size, alignment]: [u64; 2],
     ) -> Self {
-        let (path, offset, skew, components, is_typed, is_sparse) = Default::default();
-        Self {
-            pointer,
-            origin,
-            space,
-            path,
-            offset,
-            size,
-            alignment,
-            skew,
-            components,
-            is_typed,
-            is_sparse,
-        }
+        Self { pointer, origin, space, size, alignment, ..Self::default() }
     }
 
     fn of_type(pointer: [String; 2], origin: String, ty: &Type) -> Self {
@@ -275,8 +263,9 @@ impl Rewriter<'_> {
             WRITES => "write",
             _ => "update",
         };
-        let site =
-            self.add_site(Site { alignment: *alignment, ..self.describe(node, action, subject) });
+        let site = self
+            .catalog
+            .add_site(Site { alignment: *alignment, ..self.describe(node, action, subject) });
         if !matches!(place.space, Space::Private | Space::Constant) {
             self.frame.traits.granules |= size | alignment | skew;
         }
@@ -330,22 +319,15 @@ impl Rewriter<'_> {
         let (lvalue, seen) = (place.lvalue(), self.see_store(ty, place.space, value));
         let store = format!("CLTAPE_STORE({lvalue} = cltape_value) {seen}");
         if let Some(value) = plain_value {
-            let (text, begin) =
-                (self.emit(value), self.begin_access(target, &place, &ty.name, WRITES));
-            let plain = self.plain(target);
-            return format!(
-                "({{ CLTAPE_TYPE(({plain})) cltape_value = ({text}); {begin} {store} \
-                 cltape_value; }})"
-            );
+            let value = self.bind("cltape_value", target, value);
+            let begin = self.begin_access(target, &place, &ty.name, WRITES);
+            return format!("({{ {value} {begin} {store} cltape_value; }})");
         }
         // Kept in one expression with the update, a product is still fused with the sum.
-        let (mut first, mut operand) = (String::new(), value.map(|value| self.emit(value)));
-        if let Some(value) =
-            value.filter(|&value| syntax.descendants(value).any(|it| self.callee(it).is_some()))
-        {
-            let text = operand.replace("cltape_operand".into()).unwrap_or_default();
-            first = format!("CLTAPE_TYPE(({})) cltape_operand = ({text});", self.plain(value));
-        }
+        let (first, operand) = match value.filter(|&value| self.has_call(value)) {
+            Some(it) => (self.bind("cltape_operand", it, it), Some("cltape_operand".into())),
+            None => (String::new(), value.map(|value| self.emit(value))),
+        };
         let begin = self.begin_access(target, &place, &ty.name, READS | WRITES);
         let (seen, update) =
             (self.see_load(ty, place.space), self.update(node, "cltape_value", operand));

@@ -1,13 +1,10 @@
 //! Calls of the program's functions, and of the built-in ones that touch memory.
 
-use cltape_source::syntax::{Kind, NodeId, Shape, Space};
+use cltape_source::syntax::{Kind, NodeId, Shape, Space, WITH_OUTPUT};
 
 use super::Rewriter;
 use super::access::Place;
 use crate::checks::{ATOMIC, READS, WRITES, space_flag};
-
-/// They store a second result through their last argument.
-const WITH_RESULT: [&str; 6] = ["fract", "frexp", "lgamma_r", "modf", "remquo", "sincos"];
 
 /// They take a pointer, and touch nothing that is checked.
 const HARMLESS: [&str; 7] =
@@ -20,6 +17,11 @@ impl Rewriter<'_> {
             Kind::Call { function, .. } => function.filter(|&it| self.takes_context(it)),
             _ => None,
         }
+    }
+
+    /// Whether an expression calls a rewritten function.
+    pub fn has_call(&self, expression: NodeId) -> bool {
+        self.syntax.descendants(expression).any(|it| self.callee(it).is_some())
     }
 
     pub(super) fn call(&mut self, node: NodeId) -> String {
@@ -122,7 +124,7 @@ impl Rewriter<'_> {
                 };
                 self.through_pointer(node, pointer, mode | ATOMIC)
             }
-            (Some(pointer), _) if WITH_RESULT.contains(&name) => {
+            (Some(pointer), _) if WITH_OUTPUT.contains(&name) => {
                 self.through_pointer(node, pointer, WRITES)
             }
             _ => {
@@ -167,11 +169,11 @@ impl Rewriter<'_> {
                 "({{ {begin} CLTAPE_LOAD({name}(0, cltape_pointer)); {seen} cltape_value; }})"
             ));
         };
-        let (plain, text) = (self.plain(data), self.emit(data));
+        let value = self.bind("cltape_value", data, data);
         let seen = self.see_store(syntax.type_of(data), place.space, Some(data));
         Some(format!(
-            "({{ CLTAPE_TYPE(({plain})) cltape_value = ({text}); {begin} \
-             CLTAPE_STORE({name}(cltape_value, 0, cltape_pointer)) {seen} (void)0; }})"
+            "({{ {value} {begin} CLTAPE_STORE({name}(cltape_value, 0, cltape_pointer)) {seen} \
+             (void)0; }})"
         ))
     }
 
@@ -227,7 +229,7 @@ impl Rewriter<'_> {
         let mut compared = "cltape_count, cltape_stride".to_owned();
         for (end, mode) in ends.into_iter().zip([WRITES, READS]) {
             let (element, name) = (syntax.pointee(end)?, format!("cltape_end{}", end.number()));
-            let (plain, value, origin) = (self.plain(end), self.emit(end), self.origin(end));
+            let (value, origin) = (self.bind(&name, end, end), self.origin(end));
             let site = self.site(node, if mode == READS { "read" } else { "write" }, "");
             let (mode, space, size) =
                 (mode | space_flag(element.space), element.space, element.size);
@@ -235,10 +237,8 @@ impl Rewriter<'_> {
             self.frame.traits.granules |= size;
             compared += &format!(", CLTAPE_ADDRESS_{space}({name})");
             text += &format!(
-                "CLTAPE_TYPE(({plain})) {name} = ({value}); cltape_fits &= \
-                 cltape_check_copy(cltape, {site}, \
-                 {mode}, {origin}, CLTAPE_ADDRESS_{space}({name}), {size}, cltape_count, \
-                 {stride}); "
+                "{value} cltape_fits &= cltape_check_copy(cltape, {site}, {mode}, {origin}, \
+                 CLTAPE_ADDRESS_{space}({name}), {size}, cltape_count, {stride}); "
             );
         }
         let call = self.splice(node, |this, it| match () {
@@ -298,10 +298,10 @@ impl Rewriter<'_> {
                 "({{ {pixel} {result} cltape_value = {value}; {seen} cltape_value; }})"
             ));
         };
-        let (plain, value, seen) = (self.plain(data), self.emit(data), self.see_pixel(data, site));
+        let (value, seen) = (self.bind("cltape_value", data, data), self.see_pixel(data, site));
         Some(format!(
-            "({{ {pixel} CLTAPE_TYPE(({plain})) cltape_value = ({value}); \
-             if ({is_inside}) {name}({text}, cltape_pixel, cltape_value); {seen} (void)0; }})"
+            "({{ {pixel} {value} if ({is_inside}) {name}({text}, cltape_pixel, cltape_value); \
+             {seen} (void)0; }})"
         ))
     }
 }

@@ -85,7 +85,7 @@ impl Rewriter<'_> {
         let (syntax, is_linked) = (self.syntax, self.usage.is_linked);
         let span = kernel.name_start..kernel.name_start + kernel.name.len();
         let (action, subject) = ("kernel", kernel.name.clone());
-        let site = self.add_site(Site {
+        let site = self.catalog.add_site(Site {
             syntax: Rc::clone(syntax),
             span,
             action,

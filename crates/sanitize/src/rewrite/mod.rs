@@ -77,7 +77,7 @@ pub struct Rewriter<'a> {
     /// The site of each condition that is voted on.
     pub vote_sites: Vec<u32>,
     usage: &'a Usage<'a>,
-    catalog: &'a mut Catalog,
+    pub catalog: &'a mut Catalog,
     /// The id of each variable that has one.
     objects: HashMap<NodeId, u32>,
 }
@@ -120,14 +120,13 @@ pub fn rewrite(syntax: &Rc<Syntax>, usage: &Usage<'_>, catalog: &mut Catalog) ->
                 let (prologue, layout) =
                     rewriter.kernel_entry(function, frame, reached(index, &bodies));
                 kernels.insert(function.name.clone(), layout);
-                format!("{{ {prologue} {} {text} }}", frame.hoisted)
+                format!("{{ {prologue} {text} }}")
             });
             (rewriter.kernel_parameters(function), entry)
         } else if rewriter.takes_context(function.definition) {
             source +=
                 if function.must_be_inlined { " __attribute__((always_inline)) " } else { "" };
-            let body =
-                bodies.get(&index).map(|(text, frame)| format!("{{ {} {text} }}", frame.hoisted));
+            let body = bodies.get(&index).map(|(text, _)| format!("{{ {text} }}"));
             (rewriter.helper_parameters(function), body)
         } else {
             // Nothing calls it, but the program may still create it as a kernel.
@@ -186,7 +185,8 @@ impl Rewriter<'_> {
             if function.is_kernel { self.see_inputs(&function.params) } else { String::new() };
         // Local variables must stay in a kernel's outermost block, so the braces go.
         let text = self.emit(body);
-        (inputs + &text[1..text.len() - 1], std::mem::take(&mut self.frame))
+        let frame = std::mem::take(&mut self.frame);
+        (format!("{} {inputs}{}", frame.hoisted, &text[1..text.len() - 1]), frame)
     }
 
     fn helper_parameters(&self, function: &Function) -> String {
@@ -207,8 +207,7 @@ impl Rewriter<'_> {
 
     /// A kernel that another one calls is there twice.
     fn as_helper(&self, kernel: &Function, body: Option<&(String, Frame)>) -> String {
-        let body =
-            body.map_or(";".into(), |(text, frame)| format!("{{ {} {text} }}", frame.hoisted));
+        let body = body.map_or(";".into(), |(text, _)| format!("{{ {text} }}"));
         format!("void cltape_called_{}({}) {body}\n", kernel.name, self.helper_parameters(kernel))
     }
 
@@ -217,16 +216,12 @@ impl Rewriter<'_> {
     }
 
     pub fn site(&mut self, node: NodeId, action: &'static str, subject: &str) -> u32 {
-        self.add_site(self.describe(node, action, subject))
+        self.catalog.add_site(self.describe(node, action, subject))
     }
 
     pub fn describe(&self, node: NodeId, action: &'static str, subject: &str) -> Site {
         let (syntax, span) = (Rc::clone(self.syntax), self.syntax[node].span.clone());
         Site { syntax, span, action, subject: subject.to_owned(), alignment: 1, barrier: None }
-    }
-
-    pub fn add_site(&mut self, site: Site) -> u32 {
-        self.catalog.add_site(site)
     }
 
     /// The text of a statement, or of an expression that is used for its value, with its checks.
@@ -252,7 +247,6 @@ impl Rewriter<'_> {
             {
                 Some(self.assign(node, target, None))
             }
-            (Kind::Binary(_), _) => self.check_operation(node),
             _ if access::is_lvalue(syntax, node) => Some(self.load(node)),
             _ => self.check_operation(node),
         };
@@ -263,10 +257,15 @@ impl Rewriter<'_> {
     pub fn plain(&mut self, node: NodeId) -> String {
         match self.callee(node) {
             Some(function) => {
-                self.call_text(node, function, Self::plain, |_, _| "CLTAPE_UNKNOWN".into())
+                self.call_text(node, function, Self::plain, |_, _| origin::UNKNOWN.into())
             }
             None => self.splice(node, Self::plain),
         }
+    }
+
+    /// Declares a variable of the type that `like` has, with a checked value.
+    fn bind(&mut self, name: &str, like: NodeId, value: NodeId) -> String {
+        format!("CLTAPE_TYPE(({})) {name} = ({});", self.plain(like), self.emit(value))
     }
 
     /// A node's own text, with each child replaced.

@@ -8,12 +8,10 @@ use super::parameters::{ParameterSet, bit, indices};
 use super::parsed::Parsed;
 use super::switches::{Guard, Switch};
 use crate::clang::{Cursor, CursorKind};
+use crate::syntax::WITH_OUTPUT;
 
 /// Of each parameter and direction.
 const MAX_TOUCHES: usize = 32;
-
-/// Built-in functions that return a second result through a pointer.
-const WITH_OUTPUT: [&str; 6] = ["fract", "frexp", "lgamma_r", "modf", "remquo", "sincos"];
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
 pub enum Direction {

@@ -16,6 +16,9 @@ pub(crate) use lines::LineMarks;
 pub use lines::Lines;
 pub(crate) use reader::read;
 
+/// Built-in functions that return a second result through a pointer.
+pub const WITH_OUTPUT: [&str; 6] = ["fract", "frexp", "lgamma_r", "modf", "remquo", "sincos"];
+
 #[derive(Debug, Default, Serialize, Deserialize)]
 pub struct Syntax {
     pub text: String,
