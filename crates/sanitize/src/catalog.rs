@@ -70,6 +70,11 @@ impl Catalog {
 }
 
 impl Site {
+    pub fn new(syntax: &Rc<Syntax>, span: Range<usize>, action: &'static str, of: &str) -> Self {
+        let (syntax, subject) = (Rc::clone(syntax), of.to_owned());
+        Self { syntax, span, action, subject, alignment: 1, barrier: None }
+    }
+
     pub fn text(&self) -> &str {
         &self.syntax.text[self.span.clone()]
     }

@@ -53,14 +53,19 @@ struct Finder<'a> {
     control: Control,
 }
 
+/// Which child decides whether the others run, if one does.
+fn condition_index(kind: &Kind) -> Option<usize> {
+    match kind {
+        Kind::If | Kind::While | Kind::Switch | Kind::Conditional => Some(0),
+        Kind::Binary(operator) if operator == "&&" || operator == "||" => Some(0),
+        Kind::For | Kind::Do => Some(1),
+        _ => None,
+    }
+}
+
 /// The part of a statement or an expression that decides which of its other parts run.
 pub fn condition_of(syntax: &Syntax, node: NodeId) -> Option<NodeId> {
-    let index = match &syntax[node].kind {
-        Kind::If | Kind::While | Kind::Switch | Kind::Conditional => 0,
-        Kind::Binary(operator) if operator == "&&" || operator == "||" => 0,
-        Kind::For | Kind::Do => 1,
-        _ => return None,
-    };
+    let index = condition_index(&syntax[node].kind)?;
     // With vectors, an operator evaluates all of its operands.
     let is_vector = |&it: &NodeId| matches!(syntax.type_of(it).shape, Shape::Number(_, 2..));
     Some(syntax[node].children[index]).filter(|it| !is_vector(it))
@@ -143,18 +148,8 @@ impl Finder<'_> {
             (Kind::If, [_, Passes::Always, Passes::Always]) | (Kind::Do, [Passes::Always, _]) => {
                 Passes::Always
             }
-            (Kind::Binary(operator), _) if operator != "&&" && operator != "||" => most,
-            (
-                Kind::Block
-                | Kind::If
-                | Kind::For
-                | Kind::While
-                | Kind::Do
-                | Kind::Switch
-                | Kind::Conditional
-                | Kind::Binary(_),
-                _,
-            ) => most.min(Passes::Sometimes),
+            (Kind::Block, _) => most.min(Passes::Sometimes),
+            (kind, _) if condition_index(kind).is_some() => most.min(Passes::Sometimes),
             _ => most,
         }
     }

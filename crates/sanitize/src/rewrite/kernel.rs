@@ -1,7 +1,5 @@
 //! The parameters that a kernel gains, and the code that begins it.
 
-use std::rc::Rc;
-
 use cltape_source::syntax::{Function, Kind, NodeId, Space, Type};
 
 use super::origin::companion;
@@ -42,14 +40,12 @@ impl KernelLayout {
 }
 
 impl Rewriter<'_> {
-    fn pointers(&self, kernel: &Function) -> Vec<(usize, NodeId)> {
-        kernel
-            .params
-            .iter()
-            .copied()
-            .enumerate()
-            .filter(|&(_, param)| self.is_pointer(param))
-            .collect()
+    fn pointers(&self, kernel: &Function) -> Vec<PointerParameter> {
+        let pointers = kernel.params.iter().enumerate().filter_map(|(index, &param)| {
+            let &Type { space, is_const, .. } = self.syntax.pointee(param)?;
+            Some(PointerParameter { index, space, is_const })
+        });
+        pointers.collect()
     }
 
     pub(super) fn kernel_attributes(&self, kernel: &Function) -> String {
@@ -69,7 +65,7 @@ impl Rewriter<'_> {
              *cltape_cells, ulong4 cltape_table, \
                       ulong4 cltape_plan";
         let own = self.pointers(kernel).into_iter();
-        let own = own.map(|(index, _)| {
+        let own = own.map(|PointerParameter { index, .. }| {
             format!("ulong4 cltape_given{index}, global uchar *cltape_written{index}")
         });
         self.parameters(kernel, [common.to_owned()].into_iter().chain(own))
@@ -84,15 +80,7 @@ impl Rewriter<'_> {
     ) -> (String, KernelLayout) {
         let (syntax, is_linked) = (self.syntax, self.usage.is_linked);
         let span = kernel.name_start..kernel.name_start + kernel.name.len();
-        let (action, subject) = ("kernel", kernel.name.clone());
-        let site = self.catalog.add_site(Site {
-            syntax: Rc::clone(syntax),
-            span,
-            action,
-            subject,
-            alignment: 1,
-            barrier: None,
-        });
+        let site = self.catalog.add_site(Site::new(syntax, span, "kernel", &kernel.name));
         let item =
             if traits.has_sub_group_barriers { "get_sub_group_id()" } else { "cltape_local_id()" };
         let mut text = format!(
@@ -104,9 +92,9 @@ impl Rewriter<'_> {
             traits.unchecked.is_some(),
             traits.has_fences
         );
-        let (params, mut pointers) = (self.pointers(kernel), Vec::new());
+        let pointers = self.pointers(kernel);
         if traits.searches || is_linked {
-            let count = params.len() + frame.local_offsets.len() + 1;
+            let count = pointers.len() + frame.local_offsets.len() + 1;
             text += &format!(
                 "cltape_object cltape_objects[{count}]; cltape->objects = cltape_objects;\n"
             );
@@ -115,8 +103,8 @@ impl Rewriter<'_> {
             text += "local uint cltape_ballots[CLTAPE_BALLOTS]; \
                      cltape_begin_voting(cltape, cltape_ballots, cltape_local_id());\n";
         }
-        for (index, param) in params {
-            let Some(&Type { space, is_const, .. }) = syntax.pointee(param) else { continue };
+        for &PointerParameter { index, space, .. } in &pointers {
+            let param = kernel.params[index];
             let (id, name) = (self.add_object(param, Some(index)), syntax.name_of(param));
             text += &format!(
                 "cltape_object {} = cltape_argument(cltape, {id}, \
@@ -124,7 +112,6 @@ impl Rewriter<'_> {
                  cltape_written{index});\n",
                 companion(param)
             );
-            pointers.push(PointerParameter { index, space, is_const });
         }
         let is_global = |node: NodeId| {
             matches!(syntax[node].kind, Kind::Variable(_))

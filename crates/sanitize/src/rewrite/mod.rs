@@ -220,8 +220,7 @@ impl Rewriter<'_> {
     }
 
     pub fn describe(&self, node: NodeId, action: &'static str, subject: &str) -> Site {
-        let (syntax, span) = (Rc::clone(self.syntax), self.syntax[node].span.clone());
-        Site { syntax, span, action, subject: subject.to_owned(), alignment: 1, barrier: None }
+        Site::new(self.syntax, self.syntax[node].span.clone(), action, subject)
     }
 
     /// The text of a statement, or of an expression that is used for its value, with its checks.
