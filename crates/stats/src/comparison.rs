@@ -103,7 +103,7 @@ impl fmt::Display for Text<'_, Comparison> {
         let mut add = |name: String, times| {
             split.add([name].into_iter().chain(cells(times)).chain([String::new()]).collect());
         };
-        for (old, new) in before.split.parts().into_iter().zip(after.split.parts()) {
+        for (old, new) in before.split.0.into_iter().zip(after.split.0) {
             if old.time.max(new.time).0 > 0 {
                 add(old.label.to_owned(), [Some(old.time), Some(new.time)]);
             }

@@ -6,7 +6,7 @@ use cltape_format::read::Trace;
 use cltape_model::Model;
 use cltape_model::callers::{Caller, Callers};
 use cltape_model::text::{Count, Grouped};
-use serde::Serialize;
+use serde::{Serialize, Serializer};
 
 use crate::Nanos;
 use crate::durations::Durations;
@@ -31,29 +31,17 @@ pub struct Stats {
     pub not_known: Vec<String>,
 }
 
-/// The parts add up to the wall time.
-#[derive(Debug, Serialize)]
-pub struct Split {
-    pub program: Nanos,
-    pub builds: Nanos,
-    pub first_launches: Nanos,
-    pub other_calls: Nanos,
-    pub kernels: Nanos,
-    pub transfers: Nanos,
-    /// Waits for kernels and transfers at once, without the device's times.
-    pub unsplit: Nanos,
-    pub recording: Nanos,
-    /// The function that has most of the other calls' time.
-    #[serde(skip)]
-    mostly: Option<&'static str>,
-}
+/// The parts add up to the wall time. In JSON it is each part's time under its key.
+#[derive(Debug)]
+pub struct Split(pub [Part; 8]);
 
 /// One part of a [`Split`].
-#[derive(Debug)]
+#[derive(Debug, Clone, Copy)]
 pub struct Part {
     /// Its name in the JSON.
     pub key: &'static str,
     pub label: &'static str,
+    /// The function that has most of its time.
     pub mostly: Option<&'static str>,
     pub time: Nanos,
 }
@@ -168,39 +156,31 @@ impl Stats {
 
 impl Split {
     pub(crate) fn of(shares: &Shares, mostly: Option<&'static str>) -> Self {
-        let time = |share: f64| Nanos(share as u64);
-        Self {
-            program: time(shares.program),
-            builds: time(shares.builds),
-            first_launches: time(shares.first_launches),
-            other_calls: time(shares.other_calls),
-            kernels: time(shares.kernels),
-            transfers: time(shares.transfers),
-            unsplit: time(shares.unsplit),
-            recording: time(shares.recording),
-            mostly,
-        }
-    }
-
-    pub fn parts(&self) -> [Part; 8] {
-        let part = |key, label, time| Part { key, label, mostly: None, time };
-        [
-            part("program", "the program's own work", self.program),
-            part("builds", "builds", self.builds),
-            part("first_launches", "compiling in first launches", self.first_launches),
-            Part { mostly: self.mostly, ..part("other_calls", "other calls", self.other_calls) },
-            part("kernels", "waits for kernels", self.kernels),
-            part("transfers", "waits for transfers", self.transfers),
-            part("unsplit", "waits for kernels and transfers, not split", self.unsplit),
-            part("recording", "recording results and times", self.recording),
-        ]
+        let part = |key, label, share| Part { key, label, mostly: None, time: Nanos(share as u64) };
+        Self([
+            part("program", "the program's own work", shares.program),
+            part("builds", "builds", shares.builds),
+            part("first_launches", "compiling in first launches", shares.first_launches),
+            Part { mostly, ..part("other_calls", "other calls", shares.other_calls) },
+            part("kernels", "waits for kernels", shares.kernels),
+            part("transfers", "waits for transfers", shares.transfers),
+            // Without the device's times, a wait for both cannot be divided.
+            part("unsplit", "waits for kernels and transfers, not split", shares.unsplit),
+            part("recording", "recording results and times", shares.recording),
+        ])
     }
 
     /// Those that took any time, the longest first.
     pub fn largest_parts(&self) -> Vec<Part> {
-        let mut parts: Vec<_> = self.parts().into_iter().filter(|it| it.time.0 > 0).collect();
+        let mut parts: Vec<_> = self.0.into_iter().filter(|it| it.time.0 > 0).collect();
         parts.sort_by_key(|part| Reverse(part.time));
         parts
+    }
+}
+
+impl Serialize for Split {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        serializer.collect_map(self.0.map(|part| (part.key, part.time)))
     }
 }
 
