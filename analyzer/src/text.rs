@@ -4,6 +4,7 @@ use std::fmt;
 
 use annotate_snippets::{AnnotationKind, Group, Level, Message, Renderer, Snippet};
 use cltape_model::text::{Grouped, Printable};
+use cltape_stats::wrap;
 
 use crate::{AnalysisReport, Figure, Finding, Quote, Severity, Site, fit, memory};
 
@@ -42,7 +43,7 @@ impl fmt::Display for TextReport<'_> {
         }
         for gap in &report.not_checked {
             let rule = gap.rule.map(|rule| format!("[{rule}]")).unwrap_or_default();
-            let text = wrap(&format!("not checked{rule}: {}", gap.message), WIDTH - 2);
+            let text = wrap(&format!("not checked{rule}: {}", gap.message), WIDTH - 2, "");
             writeln!(f, "{}", text.replace('\n', "\n  "))?;
         }
         writeln!(f, "{}", report.summary)?;
@@ -100,25 +101,9 @@ pub(crate) fn figure(figure: &Figure) -> String {
 
 fn line(label: String, text: &str) -> Message<'static> {
     let room = WIDTH.saturating_sub(MARGIN + label.len() + ": ".len()).max(WIDTH / 2);
-    Level::NOTE.with_name(label).message(wrap(text, room))
+    Level::NOTE.with_name(label).message(wrap(text, room, ""))
 }
 
 fn printable(text: &str) -> String {
     Printable(text).to_string()
-}
-
-/// Makes the text printable, and breaks it between words.
-fn wrap(text: &str, width: usize) -> String {
-    let (mut wrapped, mut column) = (String::new(), 0);
-    for word in printable(text).split(' ') {
-        let length = word.chars().count();
-        if column > 0 {
-            let fits = column + 1 + length <= width;
-            wrapped.push(if fits { ' ' } else { '\n' });
-            column = if fits { column + 1 } else { 0 };
-        }
-        wrapped += word;
-        column += length;
-    }
-    wrapped
 }

@@ -30,7 +30,7 @@ pub use durations::Nanos;
 pub use report::{
     Advice, DeviceTime, FunctionTime, HostLine, KernelTime, Part, Split, Stats, Times, TransferTime,
 };
-pub use text::Text;
+pub use text::{Text, wrap};
 
 impl Stats {
     /// `sources` is asked only whether a kernel writes a buffer whose upload seems to repeat.

@@ -88,20 +88,24 @@ pub(crate) fn write_advice(
     write_wrapped(f, &format!("{label}[{}]: {}. {}", advice.rule, advice.message, advice.help))
 }
 
-/// Breaks it between words, and indents the later lines.
 pub(crate) fn write_wrapped(f: &mut fmt::Formatter<'_>, text: &str) -> fmt::Result {
-    let mut column = 0;
+    writeln!(f, "{}", wrap(text, WIDTH, "  "))
+}
+
+/// Makes the text printable, breaks it between words, and indents the later lines.
+pub fn wrap(text: &str, width: usize, indent: &str) -> String {
+    let (mut wrapped, mut column) = (String::new(), 0);
     for word in Printable(text).to_string().split(' ') {
         let length = word.chars().count();
-        let (gap, start) = match column {
-            0 => ("", 0),
-            _ if column + 1 + length > WIDTH => ("\n  ", 2),
-            _ => (" ", column + 1),
-        };
-        write!(f, "{gap}{word}")?;
-        column = start + length;
+        if column > 0 {
+            let fits = column + 1 + length <= width;
+            wrapped.extend(if fits { [" ", ""] } else { ["\n", indent] });
+            column = if fits { column + 1 } else { indent.len() };
+        }
+        wrapped += word;
+        column += length;
     }
-    writeln!(f)
+    wrapped
 }
 
 /// Names on the left, numbers in the middle, and a remark on the right. The first row is headings.
