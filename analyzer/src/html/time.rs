@@ -1,7 +1,7 @@
 //! Where the time went, as `cltape stats` says it.
 
-use cltape_model::text::{Count, Size};
-use cltape_stats::{Advice, Nanos, Stats, Times};
+use cltape_model::text::Count;
+use cltape_stats::{Advice, Nanos, Stats, TimeRow, TimeTable};
 use maud::{Markup, html};
 
 use super::Page;
@@ -68,35 +68,12 @@ fn article(advice: &Advice) -> Markup {
 }
 
 fn tables(stats: &Stats) -> Markup {
-    let functions = html! {
-        @for it in stats.functions.iter().take(ROWS) { (row(it.function, it.calls, &it.times, &html! {})) }
-    };
-    let kernels = html! {
-        @for it in stats.kernels.iter().take(ROWS) {
-            @let first = number_cell(it.first_launch.map(|time| time.0), |time| format!("+{}", Nanos(time)));
-            (row(&it.kernel, it.launches, &it.times, &first))
-        }
-    };
-    let transfers = html! {
-        @for it in &stats.transfers {
-            @let rate = number_cell(it.bytes_per_second, |rate| format!("{}/s", Size(rate)));
-            (row(it.transfer, it.count, &it.times, &html! { (number_cell(Some(it.bytes), Size)) (rate) }))
-        }
-    };
-    let total = if stats.is_estimated() { "#Estimate" } else { "#Total" };
-    let headings = |name, count, more: &[&'static str]| {
-        [&[name, count, total, "#Median", "#Max"], more, &["From"]].concat()
-    };
-    let left_out =
-        [stats.functions.len(), stats.kernels.len()].map(|all| all.saturating_sub(ROWS) as u64);
+    let [functions, kernels, transfers] = stats.tables();
+    let left_out = [&functions, &kernels].map(|all| all.rows.len().saturating_sub(ROWS) as u64);
     html! {
-        (table("Functions by time", &["Function", "#Calls", "#Total", "#Median", "#Max", "From"], &functions))
-        @if !stats.kernels.is_empty() {
-            (table("Kernels by time", &headings("Kernel", "#Launches", &["#First launch"]), &kernels))
-        }
-        @if !stats.transfers.is_empty() {
-            (table("Transfers by time", &headings("Transfer", "#Count", &["#Bytes", "#Bandwidth"]), &transfers))
-        }
+        (time_table("Functions by time", &functions, ROWS))
+        (time_table("Kernels by time", &kernels, ROWS))
+        (time_table("Transfers by time", &transfers, usize::MAX))
         @if left_out != [0, 0] {
             p .folded {
                 "Left out: " (Count(left_out[0], "function"))
@@ -107,16 +84,18 @@ fn tables(stats: &Stats) -> Markup {
     }
 }
 
-fn row(name: &str, count: u64, times: &Times, more: &Markup) -> Markup {
-    html! {
-        tr {
-            td .name { code { (name) } }
-            (number_cell(Some(count), |count| times.describe_count(count)))
-            @for time in [times.seconds, times.median, times.max] {
-                (number_cell((times.timed > 0).then_some(time.0), Nanos))
+fn time_table(label: &str, TimeTable { headings, rows }: &TimeTable, most: usize) -> Markup {
+    let mark = |column| if (1..headings.len() - 1).contains(&column) { "#" } else { "" };
+    let headings =
+        headings.iter().enumerate().map(|(at, it)| mark(at).to_owned() + &capitalized(it));
+    let body = html! {
+        @for TimeRow { name, times, figures, .. } in rows.iter().take(most) {
+            tr {
+                td .name { code { (name) } }
+                @for (number, text) in figures { (number_cell(*number, |_| text)) }
+                td .faint { @if times.lines.is_empty() { "–" } @else { (times.place()) } }
             }
-            (more)
-            td .faint { @if times.lines.is_empty() { "–" } @else { (times.place()) } }
         }
-    }
+    };
+    html! { @if !rows.is_empty() { (table(label, &Vec::from_iter(headings), &body)) } }
 }

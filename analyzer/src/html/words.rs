@@ -38,12 +38,12 @@ pub fn number_cell<D: fmt::Display>(number: Option<u64>, show: impl Fn(u64) -> D
 
 /// A table that scrolls sideways on a narrow window. A heading that starts with `#` is that of a
 /// column of numbers.
-pub fn table(label: &str, headings: &[&str], rows: &Markup) -> Markup {
+pub fn table(label: &str, headings: &[impl AsRef<str>], rows: &Markup) -> Markup {
     html! {
         div .table tabindex="0" role="region" aria-label=(label) {
             table {
                 thead { tr {
-                    @for heading in headings {
+                    @for heading in headings.iter().map(AsRef::as_ref) {
                         th .number[heading.starts_with('#')] scope="col" {
                             (heading.trim_start_matches('#'))
                         }

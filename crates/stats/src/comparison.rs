@@ -2,13 +2,13 @@
 
 use std::cmp::Reverse;
 use std::collections::BTreeMap;
-use std::fmt;
+use std::{array, fmt};
 
 use cltape_model::text::{Grouped, Printable};
 use serde::Serialize;
 
 use crate::text::{Table, write_advice, write_wrapped};
-use crate::{Advice, Nanos, Stats, Text, Times};
+use crate::{Advice, Nanos, Stats, Text, TimeRow, TimeTable};
 
 #[derive(Debug, Serialize)]
 pub struct Comparison {
@@ -37,25 +37,17 @@ struct Change {
 
 impl Comparison {
     pub fn new(before: Stats, after: Stats) -> Self {
-        let both = [&before, &after];
-        let changes = Changes {
-            seconds: (after.seconds.0 as f64 - before.seconds.0 as f64) / 1e9,
-            functions: changes(both.map(|it| &it.functions), |it| {
-                (it.function, it.calls, &it.times)
-            }),
-            kernels: changes(both.map(|it| &it.kernels), |it| (&it.kernel, it.launches, &it.times)),
-            transfers: changes(both.map(|it| &it.transfers), |it| {
-                (it.transfer, it.count, &it.times)
-            }),
-        };
-        Self { before, after, changes }
+        let seconds = (after.seconds.0 as f64 - before.seconds.0 as f64) / 1e9;
+        let (old, new) = (before.tables(), after.tables());
+        let [functions, kernels, transfers] = array::from_fn(|at| changes([&old[at], &new[at]]));
+        Self { before, after, changes: Changes { seconds, functions, kernels, transfers } }
     }
 }
 
-fn changes<T>(tables: [&Vec<T>; 2], figures: fn(&T) -> (&str, u64, &Times)) -> Vec<Change> {
+fn changes(tables: [&TimeTable<'_>; 2]) -> Vec<Change> {
     let mut by_name = BTreeMap::new();
     for (side, table) in tables.into_iter().enumerate() {
-        for (name, count, times) in table.iter().map(figures) {
+        for &TimeRow { name, count, times, .. } in &table.rows {
             let absent =
                 || Change { name: name.into(), count: [0; 2], seconds: [Some(Nanos(0)); 2] };
             let change = by_name.entry(name).or_insert_with(absent);
@@ -99,18 +91,15 @@ impl fmt::Display for Text<'_, Comparison> {
         writeln!(f, "before: {}, {}", first.0, first.1)?;
         writeln!(f, "after:  {}, {} ({percent:+.0}%)", second.0, second.1)?;
 
-        let mut split = Table::new(["wall time", "before", "after", "change", ""]);
-        let mut add = |name: String, times| {
-            split.add([name].into_iter().chain(cells(times)).chain([String::new()]).collect());
-        };
+        let mut split = Table::new(&["wall time", "before", "after", "change", ""]);
         for (old, new) in before.split.0.into_iter().zip(after.split.0) {
             if old.time.max(new.time).0 > 0 {
-                add(old.label.to_owned(), [Some(old.time), Some(new.time)]);
+                split.add(old.label, cells([Some(old.time), Some(new.time)]), "");
             }
         }
         for old in before.devices.iter().filter(|it| it.busy.is_some()) {
             if let Some(new) = after.devices.iter().find(|new| new.device == old.device) {
-                add(format!("busy: {}", old.device), [old.busy, new.busy]);
+                split.add(&format!("busy: {}", old.device), cells([old.busy, new.busy]), "");
             }
         }
         split.write(f, true)?;
@@ -118,15 +107,13 @@ impl fmt::Display for Text<'_, Comparison> {
         let Changes { functions, kernels, transfers, .. } = changes;
         for (title, list) in [("function", functions), ("kernel", kernels), ("transfer", transfers)]
         {
-            let mut table = Table::new([title, "before", "after", "change", "count"]);
+            let mut table = Table::new(&[title, "before", "after", "change", "count"]);
             for Change { name, count: [old, new], seconds } in list {
                 let count = match old == new {
                     true => Grouped(*old).to_string(),
                     false => format!("{} -> {}", Grouped(*old), Grouped(*new)),
                 };
-                table.add(
-                    [name.clone()].into_iter().chain(cells(*seconds)).chain([count]).collect(),
-                );
+                table.add(name, cells(*seconds), &count);
             }
             table.write(f, self.is_full)?;
         }

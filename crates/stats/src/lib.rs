@@ -28,7 +28,8 @@ pub use clocks::DeviceClocks;
 pub use comparison::Comparison;
 pub use durations::Nanos;
 pub use report::{
-    Advice, DeviceTime, FunctionTime, HostLine, KernelTime, Part, Split, Stats, Times, TransferTime,
+    Advice, DeviceTime, FunctionTime, HostLine, KernelTime, Part, Split, Stats, TimeRow, TimeTable,
+    Times, TransferTime,
 };
 pub use text::{Text, wrap};
 

@@ -5,7 +5,7 @@ use std::cmp::Reverse;
 use cltape_format::read::Trace;
 use cltape_model::Model;
 use cltape_model::callers::{Caller, Callers};
-use cltape_model::text::{Count, Grouped};
+use cltape_model::text::{Count, Grouped, Size};
 use serde::{Serialize, Serializer};
 
 use crate::Nanos;
@@ -116,9 +116,46 @@ pub struct Advice {
     pub lines: Vec<HostLine>,
 }
 
+/// A table of functions, kernels or transfers, as the text and the HTML report show it.
+pub struct TimeTable<'a> {
+    /// That of the names, those of the figures, and that of the host lines.
+    pub headings: Vec<&'static str>,
+    pub rows: Vec<TimeRow<'a>>,
+}
+
+pub struct TimeRow<'a> {
+    pub name: &'a str,
+    pub count: u64,
+    pub times: &'a Times,
+    /// Each as a number, where it is known, and as text.
+    pub figures: Vec<(Option<u64>, String)>,
+}
+
 impl Stats {
+    pub fn tables(&self) -> [TimeTable<'_>; 3] {
+        let total = if self.is_estimated() { "estimate" } else { "total" };
+        let functions = self.functions.iter().map(|it| it.times.row(it.function, it.calls, &[]));
+        let kernels = self.kernels.iter().map(|it| {
+            let text = it.first_launch.map(|time| format!("+{time}")).unwrap_or_default();
+            it.times.row(&it.kernel, it.launches, &[(it.first_launch.map(|time| time.0), text)])
+        });
+        let transfers = self.transfers.iter().map(|it| {
+            let rate = figure(it.bytes_per_second, |rate| format!("{}/s", Size(rate)));
+            it.times.row(it.transfer, it.count, &[figure(Some(it.bytes), Size), rate])
+        });
+        let table = |first: &[_], more: &[_], rows| TimeTable {
+            headings: [first, &["median", "max"], more, &["from"]].concat(),
+            rows,
+        };
+        [
+            table(&["function", "calls", "total"], &[], functions.collect()),
+            table(&["kernel", "launches", total], &["first launch"], kernels.collect()),
+            table(&["transfer", "count", total], &["bytes", "bandwidth"], transfers.collect()),
+        ]
+    }
+
     /// Whether durations come from waits, for want of the device's times.
-    pub fn is_estimated(&self) -> bool {
+    fn is_estimated(&self) -> bool {
         !self.devices.is_empty() && self.devices.iter().all(|device| device.timed == 0)
     }
 
@@ -215,11 +252,18 @@ impl Times {
         }
     }
 
-    /// `12`, or `12 (3 timed)` where the times are of only some.
-    pub fn describe_count(&self, count: u64) -> String {
-        match self.timed {
+    fn row<'a>(&'a self, name: &'a str, count: u64, more: &[(Option<u64>, String)]) -> TimeRow<'a> {
+        let counted = match self.timed {
             timed if timed == 0 || timed == count => Grouped(count).to_string(),
             timed => format!("{} ({} timed)", Grouped(count), Grouped(timed)),
+        };
+        let times = [self.seconds, self.median, self.max];
+        let times = times.map(|time| figure((self.timed > 0).then_some(time.0), Nanos));
+        TimeRow {
+            name,
+            count,
+            times: self,
+            figures: [&[(Some(count), counted)], &times[..], more].concat(),
         }
     }
 
@@ -239,6 +283,10 @@ impl HostLine {
         let function = self.host.function.as_deref().map(without_templates);
         Caller { function, ..self.host.clone() }.to_string()
     }
+}
+
+fn figure<D: ToString>(number: Option<u64>, show: fn(u64) -> D) -> (Option<u64>, String) {
+    (number, number.map_or("-".to_owned(), |number| show(number).to_string()))
 }
 
 /// C++ names can fill several lines.

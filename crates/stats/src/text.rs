@@ -2,9 +2,9 @@
 
 use std::fmt;
 
-use cltape_model::text::{Count, Grouped, Printable, Size};
+use cltape_model::text::{Count, Grouped, Printable};
 
-use crate::{Advice, Stats, Times};
+use crate::{Advice, Stats, TimeRow, TimeTable};
 
 const WIDTH: usize = 100;
 const BAR_WIDTH: f64 = 20.0;
@@ -35,29 +35,12 @@ impl fmt::Display for Text<'_, Stats> {
             writeln!(f, "{}", Printable(&device.describe(wall)))?;
         }
 
-        let total = if stats.is_estimated() { "estimate" } else { "total" };
-        let mut functions = Table::new(["function", "calls", "total", "median", "max", "from"]);
-        for it in &stats.functions {
-            functions.add(row(it.function, it.calls, &it.times, []));
-        }
-        let mut kernels =
-            Table::new(["kernel", "launches", total, "median", "max", "first launch", "from"]);
-        for it in &stats.kernels {
-            let first = it.first_launch.map(|time| format!("+{time}")).unwrap_or_default();
-            kernels.add(row(&it.kernel, it.launches, &it.times, [first]));
-        }
-        let mut transfers =
-            Table::new(["transfer", "count", total, "median", "max", "bytes", "bandwidth", "from"]);
-        for it in &stats.transfers {
-            let rate = it.bytes_per_second.map_or("-".into(), |rate| format!("{}/s", Size(rate)));
-            transfers.add(row(
-                it.transfer,
-                it.count,
-                &it.times,
-                [Size(it.bytes).to_string(), rate],
-            ));
-        }
-        for table in [functions, kernels, transfers] {
+        for TimeTable { headings, rows } in stats.tables() {
+            let mut table = Table::new(&headings);
+            for TimeRow { name, times, figures, .. } in rows {
+                let figures = figures.into_iter().map(|(_, text)| text);
+                table.add(name, figures, &times.place());
+            }
             table.write(f, self.is_full)?;
         }
 
@@ -71,13 +54,6 @@ impl fmt::Display for Text<'_, Stats> {
         }
         stats.not_known.iter().try_for_each(|gap| write_wrapped(f, &format!("not known: {gap}")))
     }
-}
-
-fn row<const N: usize>(name: &str, count: u64, times: &Times, more: [String; N]) -> Vec<String> {
-    let figures = [times.seconds, times.median, times.max];
-    let figures = figures.map(|time| if times.timed > 0 { time.to_string() } else { "-".into() });
-    let start = [name.to_owned(), times.describe_count(count)];
-    start.into_iter().chain(figures).chain(more).chain([times.place()]).collect()
 }
 
 pub(crate) fn write_advice(
@@ -112,12 +88,13 @@ pub fn wrap(text: &str, width: usize, indent: &str) -> String {
 pub(crate) struct Table(Vec<Vec<String>>);
 
 impl Table {
-    pub fn new<const N: usize>(headings: [&str; N]) -> Self {
-        Self(vec![headings.map(String::from).into()])
+    pub fn new(headings: &[&str]) -> Self {
+        Self(vec![headings.iter().copied().map(String::from).collect()])
     }
 
-    pub fn add(&mut self, row: Vec<String>) {
-        self.0.push(row.iter().map(|cell| Printable(cell).to_string()).collect());
+    pub fn add(&mut self, name: &str, numbers: impl Iterator<Item = String>, remark: &str) {
+        let [name, remark] = [name, remark].map(|text| Printable(text).to_string());
+        self.0.push([name].into_iter().chain(numbers).chain([remark]).collect());
     }
 
     /// It leaves out an empty table, and empty columns.
