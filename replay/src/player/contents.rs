@@ -40,6 +40,23 @@ enum Endpoint {
     Shared(Heap, u64),
 }
 
+/// An object's context, with the device of a queue, or else with the context's first.
+pub fn home_of(id: ObjectId, dispatcher: &Dispatcher<'_>) -> Option<(Handle, u64)> {
+    let object = dispatcher.handle(id)?;
+    let ask = |function, name| dispatcher.ask(function, Some(id), &[])?.number(name);
+    let raw = match object.kind {
+        ObjectType::Context => object.raw,
+        ObjectType::Queue => ask(Function::clGetCommandQueueInfo, cl::CL_QUEUE_CONTEXT)?,
+        ObjectType::Kernel => ask(Function::clGetKernelInfo, cl::CL_KERNEL_CONTEXT)?,
+        _ => ask(Function::clGetMemObjectInfo, cl::CL_MEM_CONTEXT)?,
+    };
+    let context = Handle { raw, kind: ObjectType::Context, ..object };
+    // SAFETY: the object keeps its context alive.
+    let about = unsafe { dispatcher.query(Function::clGetContextInfo, context, &[]) };
+    let first = || about.words(cl::CL_CONTEXT_DEVICES)?.first().copied();
+    Some((context, ask(Function::clGetCommandQueueInfo, cl::CL_QUEUE_DEVICE).or_else(first)?))
+}
+
 impl Contents<'_> {
     /// Waits for a command, and for all before it in its queue.
     pub fn finish(self, command: &Command) -> Result {
@@ -69,19 +86,13 @@ impl Contents<'_> {
 
     /// It takes a queue like the program's, as that may be waiting for a user event.
     pub fn fill(self, access: &Access, pattern: u8, like: ObjectId) -> Result {
-        let about = self.dispatcher.ask(Function::clGetCommandQueueInfo, Some(like), &[]);
-        let (Some(location), Some(about), Some(like)) =
-            (self.locate(access), about, self.dispatcher.handle(like))
-        else {
+        let Some((location, home)) = self.locate(access).zip(home_of(like, self.dispatcher)) else {
             return Ok(());
         };
         let mut bytes = HostBlock::new(access.layout.bytes())?;
         bytes.bytes_mut().fill(pattern);
-        let [raw, device] =
-            [cl::CL_QUEUE_CONTEXT, cl::CL_QUEUE_DEVICE].map(|it| about.number(it).unwrap_or(0));
-        let context = Handle { raw, kind: ObjectType::Context, ..like };
         // SAFETY: the location holds the access, and both handles are the queue's.
-        unsafe { self.copy_aside(Direction::Write, location, bytes.bytes_mut(), (context, device)) }
+        unsafe { self.copy_aside(Direction::Write, location, bytes.bytes_mut(), home) }
     }
 
     /// What the device holds, without gaps. `None` where the driver does not hand it out.
@@ -108,18 +119,11 @@ impl Contents<'_> {
     /// It takes a queue of its own, as the program's may be busy, or gone. The bytes must be as many
     /// as are exposed.
     fn exchange(self, way: Direction, exposed: &Exposed, bytes: &mut [u8]) -> Option<()> {
-        let (mem, dispatcher) = (self.dispatcher.handle(exposed.mem)?, self.dispatcher);
-        let about = dispatcher.ask(Function::clGetMemObjectInfo, Some(exposed.mem), &[])?;
-        let raw = about.number(cl::CL_MEM_CONTEXT)?;
-        let context = Handle { raw, kind: ObjectType::Context, ..mem };
+        let (mem, home) =
+            self.dispatcher.handle(exposed.mem).zip(home_of(exposed.mem, self.dispatcher))?;
         assert_eq!(bytes.len() as u64, exposed.host.bytes());
         // SAFETY: the object keeps its context alive, and holds the window.
-        unsafe {
-            let about = dispatcher.query(Function::clGetContextInfo, context, &[]);
-            let device = *about.words(cl::CL_CONTEXT_DEVICES)?.first()?;
-            self.copy_aside(way, Endpoint::Object(mem, exposed.window), bytes, (context, device))
-                .ok()
-        }
+        unsafe { self.copy_aside(way, Endpoint::Object(mem, exposed.window), bytes, home) }.ok()
     }
 
     fn queue_of(self, command: &Command) -> Option<Handle> {

@@ -7,6 +7,7 @@ use cltape_plan::{Invocation, SvmAccess};
 use opencl_sys as cl;
 
 use super::Result;
+use super::contents::home_of;
 use super::dispatcher::{Dispatcher, Handle, failure};
 use super::log::PlayerLog;
 use super::memory::Memory;
@@ -50,10 +51,8 @@ impl FineGrain {
         if !self.is_lacking {
             return Ok(());
         }
-        let about = dispatcher.ask(Function::clGetContextInfo, Some(context), &[]);
-        let device = about.and_then(|it| it.words(cl::CL_CONTEXT_DEVICES)?.first().copied());
         let lost = || failure(Function::clGetContextInfo, cl::CL_INVALID_CONTEXT);
-        let (context, device) = dispatcher.handle(context).zip(device).ok_or_else(lost)?;
+        let (context, device) = home_of(context, dispatcher).ok_or_else(lost)?;
         let flags = if writes { cl::CL_MAP_WRITE } else { cl::CL_MAP_READ };
         let address = memory.address(start);
         // SAFETY: the device is the live context's, and the plan names bytes of a live allocation.

@@ -17,6 +17,7 @@ use opencl_sys as cl;
 use rustc_hash::FxHashSet;
 
 use super::Player;
+use super::contents::home_of;
 use super::dispatcher::{Dispatcher, Handle};
 use crate::job::{Message, RefusedLaunch};
 
@@ -32,7 +33,9 @@ impl Player<'_> {
         }
         let id = it.args().object(Arg::kernel);
         let kernel = id.and_then(|id| process.objects.kernel(id));
-        let Some((kernel, (context, device))) = kernel.zip(self.place_of(it)) else { return false };
+        // A command buffer's launch names no queue.
+        let home = it.args().queue().or(id).and_then(|id| home_of(id, &self.dispatcher));
+        let Some((kernel, (context, device))) = kernel.zip(home) else { return false };
         let sizes: Vec<_> = sizes.iter().map(Value::int).collect();
         let about = self.dispatcher.ask(Function::clGetKernelWorkGroupInfo, id, &[device]);
         let items = sizes.iter().copied().fold(1, u64::saturating_mul);
@@ -67,22 +70,6 @@ impl Player<'_> {
         true
     }
 
-    /// A launch's context and device. A command buffer's launch names no queue.
-    fn place_of(&self, launch: &Invocation) -> Option<(Handle, u64)> {
-        let (args, dispatcher) = (launch.args(), &self.dispatcher);
-        let about = dispatcher.ask(Function::clGetKernelInfo, args.object(Arg::kernel), &[])?;
-        let (raw, device) = (about.number(cl::CL_KERNEL_CONTEXT)?, dispatcher.device_for(args));
-        let context = Handle { raw, kind: ObjectType::Context, device };
-        let device = match dispatcher.ask(Function::clGetCommandQueueInfo, args.queue(), &[]) {
-            Some(about) => about.number(cl::CL_QUEUE_DEVICE)?,
-            // SAFETY: the kernel keeps its context alive.
-            None => *unsafe { dispatcher.query(Function::clGetContextInfo, context, &[]) }
-                .words(cl::CL_CONTEXT_DEVICES)?
-                .first()?,
-        };
-        Some((context, device))
-    }
-
     /// For each unit of a kernel's program.
     fn macros_for(
         &mut self,
@@ -90,7 +77,7 @@ impl Player<'_> {
         it: &Invocation,
         place: (Handle, u64),
     ) -> Option<Vec<DeviceMacros>> {
-        let info = &self.dispatcher.device(place.0.device).info;
+        let info = &self.dispatcher.device(self.dispatcher.device_for(it.args())).info;
         let program = DeviceProgram::of(self.memory.trace, kernel, info).ok()?;
         let answers = program.units.iter().map(|unit| {
             let probe = MacroProbe(unit.device_names());
