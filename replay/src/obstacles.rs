@@ -8,11 +8,11 @@ use cltape_format::Call;
 use cltape_format::api::{Action, Arg, Heap};
 use cltape_format::device::DeviceInfo;
 use cltape_format::device_limits::{Exceeded, Limit, Limits, group_of};
-use cltape_format::facts::KernelParam;
+use cltape_format::facts::{KernelFigures, KernelParam};
 use cltape_format::features::Feature;
 use cltape_format::read::{EventKind, Trace};
 use cltape_model::text::{Grouped, Size, contrast};
-use cltape_model::{Build, DeviceId, Effect, Launch, Model, Objects};
+use cltape_model::{Build, Effect, Launch, Model, Objects};
 use cltape_source::{Inspector, Portability};
 use derive_more::Display;
 use itertools::Itertools;
@@ -67,7 +67,8 @@ pub fn find(stage: &Stage<'_>, placement: &Placement) -> Vec<Obstacle> {
                     Effect::Submitted(command) => {
                         for launch in &command.launches {
                             let kernel = &launch.kernel;
-                            if let Some(lack) = in_group(launch, id, &process.objects, limits)
+                            let figures = kernel.figures(id, &process.objects);
+                            if let Some(lack) = in_group(launch, figures, limits)
                                 && kernels_read.insert((
                                     kernel.build.as_ref().map(|it| it.call.id),
                                     kernel.name.clone(),
@@ -79,7 +80,7 @@ pub fn find(stage: &Stage<'_>, placement: &Placement) -> Vec<Obstacle> {
                             {
                                 lacks.push(lack);
                             }
-                            lacks.extend(in_launch(launch, id, &process.objects, limits));
+                            lacks.extend(in_launch(launch, figures, &process.objects, limits));
                         }
                     }
                     Effect::Built(build) => {
@@ -151,9 +152,7 @@ fn in_size(size: Option<u64>, recorded: &DeviceInfo, here: &Limits) -> Option<La
     (Some(allowed) < recorded.max_allocation()).then(|| ("allocation".into(), what()))
 }
 
-fn in_group(launch: &Launch, recorded: DeviceId, objects: &Objects, here: &Limits) -> Option<Lack> {
-    let (kernel, name) = (&launch.kernel, &launch.kernel.name);
-    let figures = kernel.figures(recorded, objects);
+fn in_group(launch: &Launch, figures: Option<&KernelFigures>, here: &Limits) -> Option<Lack> {
     let required = figures.and_then(|figures| figures.required_group_size.as_deref());
     let sides = group_of(launch.call.args().get(Arg::local_work_size), required);
     here.check_group(sides.clone()).err().map(|exceeded| {
@@ -161,7 +160,7 @@ fn in_group(launch: &Launch, recorded: DeviceId, objects: &Objects, here: &Limit
             Limit::ItemSizes => format!("{:?}", here.figures(Limit::ItemSizes)),
             _ => format!("{} work-items", exceeded.allowed),
         };
-        let local = Vec::from_iter(sides);
+        let (local, name) = (Vec::from_iter(sides), &launch.kernel.name);
         (
             "group".into(),
             format!("the local size {local:?} of `{name}` is beyond the limit of {beyond}"),
@@ -171,12 +170,11 @@ fn in_group(launch: &Launch, recorded: DeviceId, objects: &Objects, here: &Limit
 
 fn in_launch(
     launch: &Launch,
-    recorded: DeviceId,
+    figures: Option<&KernelFigures>,
     objects: &Objects,
     here: &Limits,
 ) -> impl Iterator<Item = Lack> {
     let (kernel, name) = (&launch.kernel, &launch.kernel.name);
-    let figures = kernel.figures(recorded, objects);
     let own = figures.and_then(|figures| figures.local_memory).unwrap_or(0);
     let local = here.check_local_memory(own, kernel.local_arguments().map(|(_, size)| size));
     let is_constant = |&(index, _): &_| kernel.param(index).is_some_and(KernelParam::is_constant);

@@ -22,18 +22,14 @@ pub struct OpenCl {
 #[derive(Debug, Clone)]
 pub struct Device {
     pub info: DeviceInfo,
-    pub(crate) handle: u64,
+    /// Its `cl_device_id`.
+    pub handle: u64,
 }
 
 impl Device {
     /// `PLATFORM:INDEX`, by which the command line names it.
     pub fn id(&self) -> String {
         format!("{}:{}", self.info.platform_index, self.info.index)
-    }
-
-    /// Its `cl_device_id`.
-    pub fn handle(&self) -> u64 {
-        self.handle
     }
 
     pub(crate) fn describe(&self) -> String {

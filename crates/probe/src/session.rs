@@ -42,12 +42,12 @@ impl<'a> DeviceSession<'a> {
         parent: &'a mut Parent,
     ) -> TrialResult<Self> {
         let mut session = Self { opencl, report, parent, context: 0, queue: 0 };
-        let devices = [device.handle() as usize];
+        let devices = [device.handle as usize];
         // SAFETY: the list holds one device of this loader, and the context is made for it.
         unsafe {
             let arguments = [0, 1, word(devices.as_ptr()), 0, 0];
             session.context = session.create(Function::clCreateContext, &arguments)?;
-            let arguments = [session.context, device.handle(), 0];
+            let arguments = [session.context, device.handle, 0];
             session.queue = session.create(Function::clCreateCommandQueue, &arguments)?;
         }
         Ok(session)

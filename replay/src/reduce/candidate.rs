@@ -65,10 +65,7 @@ impl Candidate {
     }
 
     pub fn number_of(&self, id: CallId) -> Option<u64> {
-        match self.graph.get() {
-            Some(graph) => graph.find(id).map(|index| index as u64 + 1),
-            None => self.calls().find(|call| call.id == id).map(|call| call.number),
-        }
+        self.calls().find(|call| call.id == id).map(|call| call.number)
     }
 
     pub fn id_of(&self, number: u64) -> Option<CallId> {

@@ -3,7 +3,7 @@
 
 use std::rc::Rc;
 
-use cltape_format::api::{Arg, Function};
+use cltape_format::api::Function;
 use cltape_format::facts::Snapshot;
 use cltape_format::layout::overlap;
 use cltape_format::{Call, ObjectId};
@@ -81,7 +81,7 @@ impl FaultFinder {
     pub fn observe(&mut self, number: u32, effects: &[Effect], process: &Process) {
         for effect in effects {
             match effect {
-                Effect::Requested(allocation) if allocation.call.args().int(Arg::host_ptr) != 0 => {
+                Effect::Requested(allocation) if allocation.has_contents() => {
                     let used = self.memory.entry(allocation.call.number).or_default();
                     used.written.insert(0..u64::MAX);
                 }
