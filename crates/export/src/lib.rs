@@ -42,14 +42,8 @@ pub enum Error {
     Call { call: u64, function: Function, reason: String },
     #[error("the trace cannot be exported: {0}")]
     Trace(String),
-    #[error("the folder cannot be written: {0}")]
-    Io(io::Error),
-}
-
-impl From<io::Error> for Error {
-    fn from(error: io::Error) -> Self {
-        Self::Io(error)
-    }
+    #[error("the folder cannot be written")]
+    Io(#[from] io::Error),
 }
 
 impl From<MissingData> for Error {

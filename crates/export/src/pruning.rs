@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 use std::rc::Rc;
 
 use cltape_edit::{Edited, NewCode, NewSource};
-use cltape_format::api::{Action, Arg};
+use cltape_format::api::Arg;
 use cltape_format::read::{EventKind, Trace};
 use cltape_model::{Build, Effect, Kernel, Model};
 use cltape_source::{Compiler, Target, Unit};
@@ -77,7 +77,5 @@ pub fn prune(
 
 /// The number of the `clBuildProgram` that all of a kernel's code comes from, if there is one.
 fn source_build(kernel: &Kernel) -> Option<u64> {
-    let (sources, _) = kernel.build.as_ref()?.sources();
-    let [(build, _)] = sources[..] else { return None };
-    (build.call.action() == Action::Build).then_some(build.call.number)
+    Some(kernel.build.as_ref()?.sole_source()?.0.call.number)
 }

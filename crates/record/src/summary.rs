@@ -4,7 +4,7 @@ use std::env;
 use std::path::{Path, PathBuf};
 
 use cltape_format::facts::End;
-use cltape_model::text::{Count, Size};
+use cltape_model::text::{Count, Size, list};
 
 use crate::sys::RunEnd;
 use crate::sys::advice::WHY_NO_CALL;
@@ -57,10 +57,6 @@ fn is_under_oclgrind(program: &Path) -> bool {
 
 fn files(traces: &[Written]) -> String {
     let size = Size(traces.iter().map(|trace| trace.overview.file_size).sum());
-    let shown = traces.iter().take(NAMES_SHOWN);
-    let names = shown.map(|trace| trace.path.display().to_string()).collect::<Vec<_>>().join(", ");
-    match traces.len().saturating_sub(NAMES_SHOWN) {
-        0 => format!("{names} ({size})"),
-        more => format!("{names} and {more} more ({size})"),
-    }
+    let names = list(traces.iter().map(|trace| trace.path.display().to_string()), NAMES_SHOWN);
+    format!("{names} ({size})")
 }

@@ -2,7 +2,7 @@
 
 use std::rc::Rc;
 
-use cltape_format::api::{Arg, Flags, names};
+use cltape_format::api::{Arg, Flags};
 use cltape_format::{CallId, Value};
 use cltape_model::Kernel;
 use cltape_plan::{Expected, Invocation, SvmAccess};
@@ -11,7 +11,7 @@ use itertools::Itertools;
 use rustc_hash::FxHashMap;
 
 use super::Translator;
-use super::arguments::Given;
+use super::arguments::{Given, flags};
 use crate::Result;
 use crate::code::{Code, Hole, code, identifier, string};
 use crate::loops::Topic;
@@ -92,7 +92,7 @@ impl Translator<'_, '_, '_> {
     /// The flags of an allocation of fine-grained SVM.
     pub fn offered_svm(&mut self, it: &Invocation) -> Code {
         self.need(Runtime::FineGrain);
-        let flags = names::flags(Flags::MemFlags, it.args().int(Arg::flags)).replace('|', " | ");
+        let flags = flags(Flags::MemFlags, it.args().int(Arg::flags));
         code!("offered_svm($, $)", self.handle(it.args().get(Arg::context)), flags)
     }
 

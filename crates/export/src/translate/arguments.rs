@@ -201,7 +201,7 @@ fn number(args: Args<'_>, Param { name, kind }: Param) -> Code {
     }
 }
 
-fn flags(family: Flags, bits: u64) -> Code {
+pub fn flags(family: Flags, bits: u64) -> Code {
     code!("$", names::flags(family, bits).replace('|', " | "))
 }
 
