@@ -36,7 +36,7 @@ pub struct Call<'a> {
     /// The stack that it came from, where one was taken.
     pub stack: Option<u32>,
     /// Its source, while that is hashed beside the driver's work.
-    pub upload: Option<Box<Upload>>,
+    pub upload: Option<Upload>,
     /// The commands that the call enqueues, or waits for.
     pub tickets: Tickets,
     /// The id of the object to be returned, where a callback may see that first.
@@ -234,10 +234,10 @@ impl<'a> Call<'a> {
             _ => {}
         }
         self.id.or_else(|| self.enter())?;
-        self.upload.iter().for_each(|upload| upload.announce(self));
         if callers::is_citable(action) {
             self.stack = callers::record(self.session);
         }
+        self.upload.iter().for_each(Upload::start);
         if matches!(action, Action::Enqueue(_) | Action::Finish | Action::Wait) {
             self.session.sync();
         }
@@ -256,9 +256,7 @@ impl<'a> Call<'a> {
     unsafe fn after(&mut self, mut result: u64) -> u64 {
         let mut returned = Return { status: self.status(result), ..Return::default() };
         let (action, succeeded) = (self.action(), returned.status == cl::CL_SUCCESS);
-        if let Some(upload) = self.upload.take() {
-            upload.finish(self);
-        }
+        self.upload = None;
         if succeeded {
             timing::hide(self);
             self.session.emulation.as_ref().and_then(|emulation| emulation.tighten_answer(self));

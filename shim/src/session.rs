@@ -29,7 +29,7 @@ use crate::route::Route;
 use crate::settings::{self, Settings};
 use crate::thread::{self, Inside, LANE};
 use crate::timing::TimedEvents;
-use crate::uploads::Uploads;
+use crate::uploads::{self, Uploads};
 use crate::usage::MemorySampling;
 use crate::{memory, process, sys};
 
@@ -100,6 +100,7 @@ fn start_once(route: Route) -> Option<&'static Session> {
 /// Runs in a forked child, where only async-signal-safe work is allowed.
 pub extern "C" fn forget_parent() {
     LANE.take();
+    uploads::forget_borrower();
     // Its stacks get numbers of their own, and it must not free anything.
     std::mem::forget(callers::take_known());
     if let Some(parent) = session_in(&CURRENT) {
@@ -334,6 +335,9 @@ impl Session {
 
     #[cold]
     fn lane_for_thread(&self) -> io::Result<&'static mut Lane> {
+        if let Some(lane) = uploads::take_lane_back() {
+            return Ok(lane);
+        }
         let idle = lock(&self.idle_lanes).pop();
         let new = || Box::leak(Box::new(Lane::new(Arc::clone(&self.file), self.process)));
         let lane = idle.unwrap_or_else(new);

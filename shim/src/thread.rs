@@ -19,7 +19,7 @@ pub enum Inside {
 
 thread_local! {
     static INSIDE: Cell<Inside> = const { Cell::new(Inside::Program) };
-    /// Empty while a record is being written.
+    /// Empty while a record is being written, and while an upload has borrowed it.
     pub static LANE: Cell<Option<&'static mut Lane>> = const { Cell::new(None) };
 }
 

@@ -3,6 +3,7 @@
 #include <signal.h>
 #include <stdio.h>
 #include <stdlib.h>
+#include <string.h>
 
 #include "common/clock.h"
 #include "common/fixture.h"
@@ -109,6 +110,33 @@ static void short_upload(void)
     upload_again(16 * MIB + 8, BYTES, CL_FALSE);
 }
 
+// Zeros again and again. All bytes change before the last upload, or one word during it.
+static void upload_with_change(bool is_race)
+{
+    size_t size = 16 * MIB;
+    cl_uint *words = allocate(size);
+    cl_mem buffer = CREATE(clCreateBuffer, device.context, CL_MEM_READ_WRITE, size, NULL);
+    for (size_t i = 0; i <= count(); i++) {
+        if (i == count() && !is_race)
+            memset(words, 1, size);
+        CHECK(clEnqueueWriteBuffer(device.queue, buffer, CL_FALSE, 0, size, words, NO_EVENTS));
+        words[size / sizeof *words / 3] += i == count() && is_race;
+        CHECK(clFinish(device.queue));
+    }
+    RELEASE(buffer);
+    free(words);
+}
+
+static void upload_anew(void)
+{
+    upload_with_change(false);
+}
+
+static void upload_and_race(void)
+{
+    upload_with_change(true);
+}
+
 // A slow kernel crashes while the second upload waits for it.
 static void upload_and_crash(void)
 {
@@ -167,6 +195,8 @@ int main(int argc, char **argv)
         {"upload", upload},
         {"upload-and-finish", upload_and_finish},
         {"short-upload", short_upload},
+        {"upload-anew", upload_anew},
+        {"upload-and-race", upload_and_race},
         {"upload-and-crash", upload_and_crash},
         {"stream", stream},
     };

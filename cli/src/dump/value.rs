@@ -41,6 +41,9 @@ pub fn show(kind: Kind, value: &Value) -> DumpValue {
         Value::Memory(address, data) => {
             fields! { address: DumpValue::address(*address), data: data }.into()
         }
+        Value::Presumed(address, data) => {
+            fields! { address: DumpValue::address(*address), presumed_data: data }.into()
+        }
         Value::Lookalike(bits, _) => hexadecimal(&bits.to_le_bytes()),
     }
 }

@@ -5,10 +5,11 @@ use std::fs;
 use cltape_format::api::{Arg, Function};
 use cltape_format::read::{EventKind, Trace};
 use cltape_format::write::{Answer, Lane, Question, TraceFile};
-use cltape_format::{Args, Outcome, Return, RunId, Value};
+use cltape_format::{Args, Return, RunId, Value};
+use rustix::process::{Signal, kill_process_group};
 use serde_json::json;
 
-use crate::support::{Bench, column, repository};
+use crate::support::{Bench, Driver, Run, column, programs, repository, wait_until};
 
 fn polls_in(bench: &Bench, trace: &str) -> u64 {
     bench.info(trace)["functions"]["clGetEventInfo"].as_u64().unwrap()
@@ -84,21 +85,40 @@ fn no_poll_is_lost_at_the_end_of_a_chunk() {
     assert!(info["repeated_calls"].as_u64() > Some(made / 4));
 }
 
+/// The source of each upload. None while the trace is not there yet.
+fn sources(bench: &Bench) -> Vec<Value> {
+    let Ok(trace) = Trace::open(&bench.path("t")) else { return Vec::new() };
+    let sources = trace.events().filter_map(|event| match event.kind {
+        EventKind::Enter(call) if call.function == Function::clEnqueueWriteBuffer => {
+            Some(call.args().get(Arg::ptr).clone())
+        }
+        _ => None,
+    });
+    sources.collect()
+}
+
+/// The bytes of each, which must be certain.
+#[track_caller]
+fn uploads<const N: usize>(bench: &Bench) -> [Vec<u8>; N] {
+    let trace = Trace::open(&bench.path("t")).unwrap();
+    let sources: [Value; N] = sources(bench).try_into().unwrap();
+    sources.map(|source| {
+        let Value::Memory(_, data) = source else { panic!("the bytes are not certain") };
+        trace.read(&data).unwrap()
+    })
+}
+
+/// Its driver never returns from the third upload.
+fn dying() -> Bench {
+    let library = programs().join("libdying.so");
+    Bench::on(&[Driver::Library(library.to_str().unwrap())]).with("DIE_AT", "3")
+}
+
 #[test]
 fn a_repeated_upload_has_the_bytes_that_the_driver_got() {
     let bench = Bench::on_pocl();
     bench.record("t", "repeats short-upload 2");
-    let trace = Trace::open(&bench.path("t")).unwrap();
-    let uploads = trace.events().filter_map(|event| match event.kind {
-        EventKind::Enter(call) if call.function == Function::clEnqueueWriteBuffer => {
-            assert!(matches!(call.outcome, Outcome::Returned { .. }));
-            Some(trace.read(call.args().get(Arg::ptr).data().unwrap()).unwrap())
-        }
-        _ => None,
-    });
-    let [first, same, changed] = &uploads.collect::<Vec<_>>()[..] else {
-        panic!("three were made")
-    };
+    let [first, same, changed] = uploads(&bench);
     assert!(first.len() == (16 << 20) + 8 && first == same && same != changed);
     bench.run("cltape replay t").expect(0).prints("1 exact");
     bench.run("cltape analyze t --fail-on warning").expect(0);
@@ -109,6 +129,60 @@ fn a_crash_during_such_an_upload_comes_back() {
     let bench = Bench::on_pocl();
     bench.run("cltape record -o t -- repeats upload-and-crash").expect(139);
     bench.run("cltape replay t").prints("the recorded crash came back");
+}
+
+#[test]
+fn an_upload_that_hangs_has_its_changed_bytes() {
+    for flags in ["", "--keep-last 64M"] {
+        let bench = dying();
+        let line = format!("cltape record -o t {flags} -- repeats short-upload 2");
+        let started = bench.command(&line).start();
+        wait_until(|| matches!(sources(&bench)[..], [_, _, Value::Memory(..)]));
+        kill_process_group(started.pid(), Signal::KILL).unwrap();
+        started.finish();
+        let [_, before, last] = uploads(&bench);
+        assert_eq!(before.iter().zip(&last).filter(|(old, new)| old != new).count(), 1);
+        assert_eq!(column(&bench.info("t")["unfinished"], "function"), ["clEnqueueWriteBuffer"]);
+    }
+}
+
+#[test]
+fn a_death_before_the_bytes_are_hashed_leaves_the_last_ones_as_presumed() {
+    for signal in [Signal::SEGV, Signal::KILL].map(Signal::as_raw) {
+        let bench = dying().with("DIE_OF", signal.to_string());
+        // On a busy machine the hashing can come first.
+        let is_presumed = (0..20).any(|_| {
+            bench.run("cltape record -o t -- repeats short-upload 2").expect(128 + signal);
+            let [_, before, last] = &sources(&bench)[..] else { panic!("three were made") };
+            assert_eq!(matches!(last, Value::Presumed(..)), last.data() == before.data());
+            last.data() == before.data()
+        });
+        if !is_presumed {
+            return assert_eq!(std::thread::available_parallelism().unwrap().get(), 1);
+        }
+        let elsewhere = Bench::on_pocl();
+        bench.run(&format!("cltape pack t -o {}", elsewhere.path("t").display())).expect(0);
+        elsewhere.run("cltape dump t").expect(0).prints("presumed_data");
+        elsewhere.run("cltape replay t").prints("has those of the last one");
+        if signal == Signal::SEGV.as_raw() {
+            bench.run("cltape replay t").prints("the recorded crash came back");
+        }
+    }
+}
+
+#[test]
+fn an_upload_that_has_visibly_changed_is_stored_before_the_driver_runs() {
+    let bench = dying().with("DIE_OF", Signal::KILL.as_raw().to_string());
+    bench.run("cltape record -o t -- repeats upload-anew 2").expect(137);
+    let [first, same, changed] = uploads(&bench);
+    assert!(first == same && changed.iter().all(|&byte| byte == 1));
+}
+
+#[test]
+fn a_change_of_one_word_during_a_repeated_upload_is_a_race() {
+    let bench = Bench::on_pocl();
+    bench.record("t", "repeats upload-and-race 3");
+    bench.run("cltape analyze t --fail-on warning").expect(1).prints("host-memory-race");
 }
 
 #[test]

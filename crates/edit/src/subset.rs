@@ -310,8 +310,8 @@ impl<'a> Subset<'a> {
                     Outcome::Unfinished | Outcome::Lost => &mut [],
                 };
                 for value in values.iter_mut().chain(outputs.iter_mut().map(|(_, value)| value)) {
-                    if let Value::Memory(_, data) = value {
-                        *data = zeros.clone();
+                    if let Value::Memory(address, _) | Value::Presumed(address, _) = *value {
+                        *value = Value::Memory(address, zeros.clone());
                     }
                 }
             }

@@ -20,6 +20,7 @@ impl Encoder {
             Value::List(values) => self.list(values),
             Value::Data(data) => self.data(ext::DATA, &[], data),
             Value::Memory(address, data) => self.data(ext::MEMORY, &[*address], data),
+            Value::Presumed(address, data) => self.data(ext::PRESUMED, &[*address], data),
             Value::Lookalike(bits, id) => self.lookalike(*bits, *id),
         }
     }

@@ -117,7 +117,7 @@ pub(crate) enum Record<'a> {
     Thread(u64),
     /// The latest open call came from this stack.
     Caller(u32),
-    /// The latest open call's argument at this position is this value.
+    /// The latest open call's argument at this position is this value. Null confirms a presumed one.
     Amendment(usize, Box<Value>),
     Fact(Box<Fact>),
     Note(Box<Note>),

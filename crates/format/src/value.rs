@@ -14,6 +14,7 @@ pub(crate) mod ext {
     pub const DATA: i8 = 2;
     pub const MEMORY: i8 = 3;
     pub const LOOKALIKE: i8 = 4;
+    pub const PRESUMED: i8 = 5;
 }
 
 /// An OpenCL object. Ids are unique within one process, and never reused as addresses are.
@@ -41,6 +42,9 @@ pub enum Value {
     Data(Data),
     /// An address, and the bytes of the transfer that starts there, without its gaps.
     Memory(u64, Data),
+    /// The same with the bytes of the last upload from there: the process died before it was known
+    /// whether they had changed.
+    Presumed(u64, Data),
     /// A kernel argument whose bytes are an object's handle. It may still be a scalar.
     Lookalike(u64, ObjectId),
 }
@@ -56,7 +60,7 @@ impl Value {
     /// The number or address, and 0 for anything else.
     pub fn int(&self) -> u64 {
         match *self {
-            Self::Int(number) | Self::Memory(number, _) => number,
+            Self::Int(number) | Self::Memory(number, _) | Self::Presumed(number, _) => number,
             _ => 0,
         }
     }
@@ -111,7 +115,7 @@ impl Value {
 
     pub fn data(&self) -> Option<&Data> {
         match self {
-            Self::Data(data) | Self::Memory(_, data) => Some(data),
+            Self::Data(data) | Self::Memory(_, data) | Self::Presumed(_, data) => Some(data),
             _ => None,
         }
     }
@@ -174,6 +178,7 @@ impl Value {
             ext::OBJECT => Self::Object(ObjectId(little_endian(body)?)),
             ext::DATA => Self::Data(Data::from_parts(word()?, body)?),
             ext::MEMORY => Self::Memory(word()?, Data::from_parts(word()?, body)?),
+            ext::PRESUMED => Self::Presumed(word()?, Data::from_parts(word()?, body)?),
             ext::LOOKALIKE => Self::Lookalike(word()?, ObjectId(little_endian(body)?)),
             // From a later version: something was there, and this one cannot read it.
             _ => Self::Int(u64::MAX),

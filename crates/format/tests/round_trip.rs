@@ -44,6 +44,7 @@ fn value() -> impl Strategy<Value = Value> {
             .prop_map(|bytes| Value::bytes(&bytes)),
         data().prop_map(Value::Data),
         (number(), data()).prop_map(|(address, data)| Value::Memory(address, data)),
+        (number(), data()).prop_map(|(address, data)| Value::Presumed(address, data)),
         (number(), object()).prop_map(|(bits, id)| Value::Lookalike(bits, id)),
     ];
     leaf.prop_recursive(3, 30, 20, |inner| vec(inner, 0..20).prop_map(Value::List))

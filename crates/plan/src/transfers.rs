@@ -7,7 +7,7 @@ use cltape_format::facts::{Done, Refill};
 use cltape_format::layout::Layout;
 use cltape_format::mappings::maps_contents;
 use cltape_format::transfer::Transfer;
-use cltape_format::{Call, CallId, Data};
+use cltape_format::{Call, CallId, Value};
 use cltape_model::Command;
 use rustc_hash::FxHashMap;
 
@@ -18,6 +18,8 @@ use crate::waits::Completion;
 use crate::{Operand, Pointer, Region, Result, Scope, Step};
 
 pub const NO_LAYOUT: &str = "its region has no valid layout";
+const PRESUMED: &str = "the process died in an upload before its bytes were recorded, so the \
+                        replay has those of the last one from the same address";
 
 #[derive(Default)]
 pub struct Transfers {
@@ -213,9 +215,10 @@ impl HostEnd<'_, '_> {
         let is_fed = call.error().is_none() && self.scope.memory.pending_reads.touch(layout);
         let is_refilled = self.scope.lookahead.refilled.contains(&call.id);
         let is_plain = layout.bytes() == size && !is_fed && !is_refilled;
-        // The process died in the call, while its bytes were still being hashed.
-        let is_unhashed = call.returned().is_none() && data.is_some_and(Data::is_empty);
-        if is_unhashed || call.error().is_some() && (data.is_none() || !is_plain) {
+        if matches!(call.args().get(self.place.base()), Value::Presumed(..)) {
+            self.scope.note(PRESUMED);
+        }
+        if call.error().is_some() && (data.is_none() || !is_plain) {
             return Ok(Operand::Zeros(size));
         } else if is_plain {
             ends.source = Some((own, layout));

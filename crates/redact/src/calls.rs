@@ -160,7 +160,7 @@ impl CallRedactor<'_, '_> {
                 Value::List(values.iter().map(|value| self.blank(value)).collect::<Result<_, _>>()?)
             }
             Value::Data(data) => Value::Data(self.redactor.contents.blank(data, self.out)?),
-            Value::Memory(address, data) => {
+            Value::Memory(address, data) | Value::Presumed(address, data) => {
                 Value::Memory(*address, self.redactor.contents.blank(data, self.out)?)
             }
             Value::Lookalike(_, object) => Value::Lookalike(0, *object),

@@ -33,6 +33,7 @@ use state::{SharedAllocation, WatchedCommand};
 use crate::handles::Details;
 use crate::intercept::Call;
 use crate::session::Session;
+use crate::uploads::Upload;
 use crate::{dispatch, imports, thread};
 
 impl Call<'_> {
@@ -195,12 +196,13 @@ fn attach(call: &mut Call<'_>, pointer: Arg, layout: Option<Layout>) -> Option<L
     let index = call.function.position(pointer)?;
     // SAFETY: the command that is being enqueued reads this memory.
     if let Some(data) = unsafe { call.session.store_contents(layout?) } {
+        call.session.uploads.remember(layout?, &data);
         call.values[index] = Value::Memory(call.word_at(index), data);
     }
     layout
 }
 
-/// Begins to hash a source beside the driver's work, where that is quicker and no command may
+/// Has a source hashed beside the driver's work, where that is quicker and no command may
 /// change the bytes meanwhile.
 fn hash_meanwhile(call: &mut Call<'_>, pointer: Arg, layout: Option<Layout>) -> Option<()> {
     let (session, position, layout) = (call.session, call.function.position(pointer)?, layout?);
@@ -209,8 +211,9 @@ fn hash_meanwhile(call: &mut Call<'_>, pointer: Arg, layout: Option<Layout>) -> 
     let is_settled = || lock(&session.commands).leaves_alone(layout);
     // SAFETY: the command that is being enqueued reads this memory, and the call ends the upload.
     let upload =
-        is_wanted.then(|| unsafe { session.uploads.begin(position, layout, is_settled) })??;
-    call.upload = Some(Box::new(upload));
+        is_wanted.then(|| unsafe { Upload::new(session, position, layout, is_settled) })??;
+    call.values[position] = upload.presumed();
+    call.upload = Some(upload);
     Some(())
 }
 

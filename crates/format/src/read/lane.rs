@@ -9,7 +9,7 @@ use super::{Flaw, Trace};
 use crate::facts::End;
 use crate::limits::{self, ExceededLimit};
 use crate::record::{Fact, Record, RecordFrame};
-use crate::{Call, CallId, Outcome};
+use crate::{Call, CallId, Outcome, Value};
 
 /// A call whose records take no more bytes is worth keeping for its memory.
 const SMALL_CALL: u64 = 256;
@@ -153,7 +153,13 @@ impl<'t> LaneReader<'t> {
             }
             Record::Amendment(position, value) => {
                 if let Some(&(place, _)) = self.open.last() {
-                    *self.call_at(place)?.values.get_mut(position)? = *value;
+                    let argument = self.call_at(place)?.values.get_mut(position)?;
+                    *argument = match (std::mem::take(argument), *value) {
+                        (Value::Presumed(address, data), Value::Null) => {
+                            Value::Memory(address, data)
+                        }
+                        (_, value) => value,
+                    };
                 }
                 return Some(());
             }

@@ -127,6 +127,11 @@ impl Lane {
         })
     }
 
+    /// Says that such an argument has the bytes that were [presumed](Value::Presumed).
+    pub fn confirm(&mut self, position: usize) -> io::Result<()> {
+        self.amend(position, &Value::Null)
+    }
+
     /// Ends the latest call that is still open.
     pub fn exit(&mut self, returned: &Return) -> io::Result<()> {
         self.exit_at(returned, self.chunks.file.now())
