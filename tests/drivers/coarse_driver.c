@@ -5,8 +5,10 @@
 // thread at a time, and each command blocks.
 //
 // Like NVIDIA's, it refuses to launch a kernel that got a buffer where it had had an SVM pointer.
+// After that it prints how many references to kernels are left when a context is released.
 
 #include <stdbool.h>
+#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -138,6 +140,39 @@ static cl_int CL_API_CALL unmap(cl_command_queue queue, void *start, EVENTS)
 
 static cl_kernel with_pointer, refused;
 static cl_uint pointer_index;
+static bool has_refused;
+static int kernel_references;
+
+static cl_kernel CL_API_CALL create_kernel(cl_program program, const char *name, cl_int *status)
+{
+    cl_kernel kernel = real.clCreateKernel(program, name, status);
+    kernel_references += kernel != NULL;
+    // It may have the address of one that is gone.
+    if (kernel == with_pointer)
+        with_pointer = NULL;
+    if (kernel == refused)
+        refused = NULL;
+    return kernel;
+}
+
+static cl_int CL_API_CALL retain_kernel(cl_kernel kernel)
+{
+    kernel_references++;
+    return real.clRetainKernel(kernel);
+}
+
+static cl_int CL_API_CALL release_kernel(cl_kernel kernel)
+{
+    kernel_references--;
+    return real.clReleaseKernel(kernel);
+}
+
+static cl_int CL_API_CALL release_context(cl_context context)
+{
+    if (has_refused)
+        fprintf(stderr, "references to kernels: %d\n", kernel_references);
+    return real.clReleaseContext(context);
+}
 
 static cl_int CL_API_CALL set_pointer(cl_kernel kernel, cl_uint index, const void *pointer)
 {
@@ -157,6 +192,7 @@ static cl_int CL_API_CALL launch(cl_command_queue queue, cl_kernel kernel, cl_ui
                                  const size_t *offset, const size_t *global, const size_t *local,
                                  EVENTS)
 {
+    has_refused |= kernel == refused;
     if (kernel == refused)
         return CL_INVALID_KERNEL_ARGS;
     return RUN(NULL, clEnqueueNDRangeKernel, queue, kernel, dimensions, offset, global, local,
@@ -191,6 +227,10 @@ void change_slots(cl_icd_dispatch *table)
     table->clEnqueueSVMFree = enqueue_free;
     table->clEnqueueSVMMap = map;
     table->clEnqueueSVMUnmap = unmap;
+    table->clCreateKernel = create_kernel;
+    table->clRetainKernel = retain_kernel;
+    table->clReleaseKernel = release_kernel;
+    table->clReleaseContext = release_context;
     table->clSetKernelArgSVMPointer = set_pointer;
     table->clSetKernelArg = set_argument;
     table->clEnqueueNDRangeKernel = launch;

@@ -128,5 +128,8 @@ fn a_kernel_is_created_again_where_a_buffer_may_not_follow_a_pointer() {
     let trace = pocl.trace_of("portability pointer-then-buffer");
     pocl.replay(&trace).matches_wholly().has("/adaptations", json!([]));
     let coarse = Bench::on(&[Driver::Coarse]);
-    coarse.replay(&trace).matches_wholly().says("/adaptations", "a kernel was created again");
+    let replayed = coarse.replay(&trace).matches_wholly();
+    replayed
+        .says("/adaptations", "a kernel was created again")
+        .has("/driver_output", "references to kernels: 0");
 }

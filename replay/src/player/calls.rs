@@ -164,8 +164,7 @@ impl Player<'_> {
         Ok(status)
     }
 
-    /// Takes a launch's fallback. The old object is never released, since the driver's count of its
-    /// references may include some of its own.
+    /// Takes a launch's fallback, and moves the old kernel's references to the new one.
     fn renew_kernel(
         &mut self,
         it: &mut Invocation,
@@ -173,11 +172,20 @@ impl Player<'_> {
         process: &Process,
     ) -> Result {
         let id = it.args().object(Arg::kernel);
+        let old = id.and_then(|id| self.dispatcher.handle(id).zip(process.objects.get(id)));
+        // While a user event holds commands, nothing may be released, and the model does not count
+        // the releases that were put off. The driver does, but may add references of its own.
+        let old = old.filter(|_| !process.has_gated_commands());
         let about = self.dispatcher.ask(Function::clGetKernelInfo, id, &[]);
-        let references = about.and_then(|it| it.number(CL_KERNEL_REFERENCE_COUNT)).unwrap_or(1);
+        let counted = || about?.number(CL_KERNEL_REFERENCE_COUNT);
+        let references = old.map(|(_, it)| it.references).or_else(counted).unwrap_or(1);
         it.fallback.drain(..).try_for_each(|step| self.take(step, process))?;
         let Some(kernel) = id.and_then(|id| self.dispatcher.handle(id)) else { return Ok(()) };
         raw.set(Arg::kernel, kernel.raw);
+        if let Some((old, _)) = old {
+            // SAFETY: the player has made each of the program's retains and releases.
+            (0..references).for_each(|_| unsafe { self.dispatcher.release(old) });
+        }
         // SAFETY: the fallback has just made it.
         (1..references).try_for_each(|_| unsafe {
             self.dispatcher.call(Function::clRetainKernel, kernel, &[])
