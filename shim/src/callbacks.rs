@@ -16,7 +16,7 @@ use cltape_format::{CallId, ObjectId, Return};
 use opencl_sys::CL_SUCCESS;
 
 use crate::intercept::Call;
-use crate::keep_last::KeepLast;
+use crate::keep_last::OpenCall;
 use crate::route::Route;
 use crate::session::{self, Session};
 use crate::thread::{self, Inside};
@@ -124,7 +124,8 @@ impl Registration {
     ) {
         let scope = thread::enter(Inside::Call);
         let session = session::current();
-        let _pass = session.and_then(|it| it.keep_last.as_ref()).map(KeepLast::before_callback);
+        let keep_last = session.and_then(|session| Some((session, session.keep_last.as_ref()?)));
+        let _pass = keep_last.map(|(session, it)| it.before_callback(session));
         if let Some(session) = session {
             session.guarded(|| {
                 let event = self.object.filter(|_| status.is_some());
@@ -136,7 +137,13 @@ impl Registration {
             });
         }
         let _program = thread::enter(Inside::Program);
-        callback();
+        match keep_last {
+            Some((session, it)) => {
+                let open = session.guarded(|| OpenCall::callback(session)).flatten();
+                it.while_open(session, open, callback);
+            }
+            None => callback(),
+        }
     }
 }
 

@@ -12,6 +12,7 @@ use opencl_sys as cl;
 use smallvec::SmallVec;
 
 use crate::handles::Details;
+use crate::keep_last::OpenCall;
 use crate::route::Route;
 use crate::session::{self, Session};
 use crate::thread::{self, Inside};
@@ -112,7 +113,9 @@ unsafe fn record(
         question.and_then(|it| Some((it, session.write(|lane| Ok(lane.enter_repeat(it)))??)));
     let result = match repeat {
         Some((question, entered)) => call.repeat(question, entered, forward),
-        None => session.guarded(|| call.before()).flatten().unwrap_or_else(|| forward(call.words)),
+        None => {
+            session.guarded(|| call.before()).flatten().unwrap_or_else(|| call.pass_on(forward))
+        }
     };
     if call.id.is_none() {
         return result;
@@ -197,6 +200,15 @@ impl<'a> Call<'a> {
         if call.id.is_some() {
             // SAFETY: passed on to the caller.
             unsafe { call.after(cl::CL_SUCCESS as u64) };
+        }
+    }
+
+    #[inline(always)]
+    fn pass_on(&self, forward: &dyn Fn(&[u64]) -> u64) -> u64 {
+        let run = || forward(self.words);
+        match &self.session.keep_last {
+            Some(keep_last) => keep_last.while_open(self.session, OpenCall::of(self), run),
+            None => run(),
         }
     }
 

@@ -99,7 +99,7 @@ fn start_once(route: Route) -> Option<&'static Session> {
 
 /// Runs in a forked child, where only async-signal-safe work is allowed.
 pub extern "C" fn forget_parent() {
-    LANE.take();
+    thread::forget_parent();
     uploads::forget_borrower();
     // Its stacks get numbers of their own, and it must not free anything.
     std::mem::forget(callers::take_known());
@@ -239,7 +239,7 @@ impl Session {
         self.file.ring()
     }
 
-    /// Begins a segment of the ring, with its state. No call may be under way.
+    /// Begins a segment of the ring, with its state. No other thread may be in the shim.
     pub fn begin_segment(&self) {
         self.ring().into_iter().for_each(Ring::begin_segment);
         self.blocks.begin_segment();
@@ -251,8 +251,17 @@ impl Session {
         self.printing.begin_again(self);
     }
 
-    pub fn state_lane(&self) -> Lane {
-        Lane::for_state(Arc::clone(&self.file), self.process)
+    pub fn state_lane(&self, number: Option<u32>) -> Lane {
+        Lane::for_state(Arc::clone(&self.file), self.process, number)
+    }
+
+    /// Takes the lane of a thread with open calls into the present segment.
+    #[cold]
+    pub fn resume_lane(&self) {
+        if let Some(lane) = LANE.take().or_else(uploads::take_lane_back) {
+            lane.resume();
+            LANE.set(Some(lane));
+        }
     }
 
     /// Returns the bytes that the state has in common with the segment before.

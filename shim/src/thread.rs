@@ -7,6 +7,8 @@ use std::cell::Cell;
 
 use cltape_format::write::Lane;
 
+use crate::sys;
+
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Inside {
     /// The program's own code, callbacks included. Only its calls are recorded.
@@ -21,6 +23,21 @@ thread_local! {
     static INSIDE: Cell<Inside> = const { Cell::new(Inside::Program) };
     /// Empty while a record is being written, and while an upload has borrowed it.
     pub static LANE: Cell<Option<&'static mut Lane>> = const { Cell::new(None) };
+    static SYSTEM_ID: Cell<u64> = const { Cell::new(0) };
+}
+
+/// The system's id of the thread, without a system call each time.
+pub fn system_id() -> u64 {
+    if SYSTEM_ID.get() == 0 {
+        SYSTEM_ID.set(sys::thread_id());
+    }
+    SYSTEM_ID.get()
+}
+
+/// For the thread of a forked child.
+pub fn forget_parent() {
+    LANE.take();
+    SYSTEM_ID.take();
 }
 
 /// Differs for any other thread that is alive.

@@ -18,6 +18,7 @@ use cltape_format::write::Lane;
 use cltape_format::{BLOCK_SIZE, Data, Value};
 use cltape_system::locks::lock;
 
+use crate::keep_last::KeepLast;
 use crate::session::Session;
 use crate::thread::LANE;
 use crate::{memory, sys};
@@ -145,7 +146,11 @@ impl Upload {
         let (job, session) = (Arc::clone(&self.0), self.0.session);
         *lock(&job.lane) = LANE.take();
         let threads = (session.uploads.processors() - 1).min(MOST_THREADS_BESIDE_DRIVER);
-        let helper = spawn(move || _ = session.guarded(|| job.run(threads)));
+        let hold = session.keep_last.as_ref().map(KeepLast::hold);
+        let helper = spawn(move || {
+            session.guarded(|| job.run(threads));
+            drop(hold);
+        });
         if helper.is_none() {
             self.0.run(1);
         }

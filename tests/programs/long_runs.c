@@ -2,8 +2,11 @@
 // of steps. Each adds to a sum on the device, so a replay of the end needs the state before it.
 
 #include <pthread.h>
+#include <stdatomic.h>
+#include <stdio.h>
 #include <stdlib.h>
 #include <sys/wait.h>
+#include <time.h>
 #include <unistd.h>
 
 #include "common/fixture.h"
@@ -252,13 +255,25 @@ static void unawaited(void)
     verify_and_release(buffer, stirred(noise(1), 1));
 }
 
-// It waits for each step only once the next is enqueued, so it never knows its device to be idle.
+// It waits for each step only once the next is enqueued, and each takes some milliseconds. So its
+// device is never idle.
 static void pipeline(void)
 {
+    const char *slow_source = "kernel void spin(global uint *data)\n"
+                              "{\n"
+                              "    uint word = data[0];\n"
+                              "    for (uint round = 0; round < 10000000; round++)\n"
+                              "        word = (word ^ word >> 15) * 69069 + 1;\n"
+                              "    data[0] = word;\n"
+                              "}\n";
+    cl_kernel slow = build_kernel(device.context, slow_source, "spin");
+    cl_mem state = buffer_of(noise(1));
+    SET_ARG(slow, 0, state);
     struct job *job = begin_job();
     cl_event before = NULL;
     for (size_t step = 0; step < steps(); step++) {
         upload(job, step);
+        launch(job->queue, slow, 1);
         cl_event done = start_launch(job);
         if (before)
             await(before);
@@ -267,13 +282,128 @@ static void pipeline(void)
     if (before)
         await(before);
     end_job(job);
+    RELEASE(slow);
+    RELEASE(state);
+}
+
+static pthread_t start_thread(void *(*run)(void *), void *argument)
+{
+    pthread_t thread;
+    EXPECT(pthread_create(&thread, NULL, run, argument) == 0);
+    return thread;
+}
+
+static void *wait_for_gate(void *gate)
+{
+    await(gate);
+    return NULL;
+}
+
+static void *finish_behind_gate(void *gate)
+{
+    cl_command_queue queue = new_queue(0);
+    cl_mem buffer = buffer_of(noise(1));
+    RELEASE(start_stir(queue, buffer, 1, gate));
+    CHECK(clFinish(queue));
+    RELEASE((cl_event)gate);
+    RELEASE(buffer);
+    RELEASE(queue);
+    return NULL;
+}
+
+static void CL_CALLBACK wait_in_callback(cl_program program, void *gate)
+{
+    (void)program;
+    await(gate);
+}
+
+static void *build_and_call_back(void *gate)
+{
+    const char *text = source;
+    cl_program program = CREATE(clCreateProgramWithSource, device.context, 1, &text, NULL);
+    CHECK(clBuildProgram(program, 0, NULL, "", wait_in_callback, gate));
+    RELEASE(program);
+    return NULL;
+}
+
+// A thread stays in one call for so many steps, and then the next one does.
+static void beside_waiters(void *(*wait)(void *gate), size_t steps_for_each)
+{
+    struct job *job = begin_job();
+    for (size_t step = 0; step < steps();) {
+        cl_event gate = new_gate();
+        CHECK(clRetainEvent(gate));
+        pthread_t waiter = start_thread(wait, gate);
+        for (size_t end = step + steps_for_each; step < end; step++) {
+            upload(job, step);
+            await(start_launch(job));
+        }
+        open_gate(gate);
+        EXPECT(pthread_join(waiter, NULL) == 0);
+    }
+    end_job(job);
+}
+
+static void waiter(void)
+{
+    beside_waiters(wait_for_gate, steps());
+}
+
+static void waiters(void)
+{
+    beside_waiters(wait_for_gate, 10);
+}
+
+static void finisher(void)
+{
+    beside_waiters(finish_behind_gate, steps());
+}
+
+static void callback(void)
+{
+    beside_waiters(build_and_call_back, steps());
+}
+
+static void waiter_and_crash(void)
+{
+    start_thread(wait_for_gate, new_gate());
+    crash();
+}
+
+static _Atomic(cl_program) built;
+
+// No cache has a program with these options.
+static void *build_anew(void *unused)
+{
+    char options[64];
+    snprintf(options, sizeof options, "-DUNIQUE=%d%ld", getpid(), (long)time(NULL));
+    built = build_program(device.context, source, options);
+    return unused;
+}
+
+// The job goes on while a build runs, and makes a kernel of the result.
+static void builder(void)
+{
+    struct job *job = begin_job();
+    upload(job, 0);
+    await(start_launch(job));
+    pthread_t thread = start_thread(build_anew, NULL);
+    for (size_t step = 1; !built; step++) {
+        upload(job, step);
+        await(start_launch(job));
+    }
+    EXPECT(pthread_join(thread, NULL) == 0);
+    cl_program program = built;
+    RELEASE(CREATE(clCreateKernel, program, "add"));
+    RELEASE(program);
+    end_job(job);
 }
 
 static void threads(void)
 {
     pthread_t workers[WORKERS];
     for (size_t i = 0; i < WORKERS; i++)
-        EXPECT(pthread_create(&workers[i], NULL, work, (void *)i) == 0);
+        workers[i] = start_thread(work, (void *)i);
     for (size_t i = 0; i < WORKERS; i++)
         EXPECT(pthread_join(workers[i], NULL) == 0);
 }
@@ -305,6 +435,12 @@ int main(int argc, char **argv)
         {"gated", gated},
         {"unawaited", unawaited},
         {"pipeline", pipeline},
+        {"waiter", waiter},
+        {"waiters", waiters},
+        {"finisher", finisher},
+        {"callback", callback},
+        {"waiter-and-crash", waiter_and_crash},
+        {"builder", builder},
         {"threads", threads},
         {"processes", processes},
     };

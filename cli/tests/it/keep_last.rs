@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use cltape_format::read::Trace;
 use rustix::process::{Pid, Signal, kill_process, kill_process_group};
-use serde_json::Value;
+use serde_json::{Value, json};
 
 use crate::support::{Bench, Driver, Ran, Run, column, repository, wait_until};
 
@@ -50,7 +50,9 @@ fn a_crash_after_fifty_times_the_size_comes_back_in_the_same_launch() {
 #[test]
 fn the_end_of_each_job_replays_and_has_no_finding() {
     let bench = Bench::on_pocl();
-    for job in ["stream", "churn", "kinds", "unawaited", "threads", "processes"] {
+    for job in
+        ["stream", "churn", "kinds", "unawaited", "pipeline", "waiters", "threads", "processes"]
+    {
         let program = format!("long_runs {job} 100");
         let ran = keep(&bench, SIZE, &program).expect(0);
         assert_eq!(ran.stdout, bench.run(&program).stdout);
@@ -124,12 +126,66 @@ fn memory_beyond_the_size_is_told_at_once_and_never_passes() {
 }
 
 #[test]
-fn a_device_that_is_never_idle_is_not_waited_for() {
+fn a_command_behind_a_user_event_is_not_waited_for() {
     let bench = Bench::on_pocl();
     keep(&bench, SIZE, "long_runs gated 100").expect(0).remarks("never idle");
     assert!(bench.info("t")["launches"].as_u64() > Some(0));
     bench.run("cltape replay t").prints("incomplete").prints("never idle");
     assert_eq!(analysis(&bench, "t")["findings"], Value::Array(vec![]));
+}
+
+/// Checks that the trace has the end of the run, where every call has returned.
+#[track_caller]
+fn assert_ends_well(bench: &Bench) {
+    let info = bench.info("t");
+    assert_eq!((&info["lacks_start"], &info["flaws"]), (&true.into(), &json!([])));
+    assert_eq!(
+        (&info["unfinished"], &info["functions"]["clReleaseContext"]),
+        (&json!([]), &json!(1))
+    );
+    assert_eq!(analysis(bench, "t")["findings"], json!([]));
+}
+
+#[test]
+fn a_thread_that_waits_or_builds_all_the_while_costs_nothing() {
+    let bench = Bench::on_pocl();
+    for job in ["waiter 100", "builder"] {
+        let ran = keep(&bench, 1 << 20, &format!("long_runs {job}")).expect(0);
+        assert_eq!(ran.stderr.lines().count(), 1, "{ran}");
+        assert_ends_well(&bench);
+        assert_replays(&bench, "t");
+        fs::remove_file(bench.path("packed")).ok();
+        bench.run("cltape pack t -o packed").expect(0);
+        assert_eq!(assert_replays(&bench, "packed")["calls"], bench.info("t")["calls"]);
+    }
+}
+
+#[test]
+fn a_call_that_spans_snapshots_is_in_the_trace_once() {
+    let bench = Bench::on_pocl();
+    // These steps make a snapshot due, but leave room for the start.
+    keep(&bench, SIZE, "long_runs waiter 20").expect(0);
+    bench.record("plain", "long_runs waiter 20");
+    assert_eq!(bench.info("t")["functions"], bench.info("plain")["functions"]);
+    assert_eq!(analysis(&bench, "t")["findings"], json!([]));
+
+    keep(&bench, 1 << 20, "long_runs waiter-and-crash 200").expect(139);
+    let info = bench.info("t");
+    assert_eq!(info["flaws"], json!([]));
+    // The older is the other thread's.
+    let unfinished = column(&info["unfinished"], "call");
+    assert!(unfinished.len() <= 2 && unfinished[0].as_u64() < Some(30), "{unfinished:?}");
+    bench.run("cltape replay t").prints("the recorded crash came back");
+}
+
+#[test]
+fn a_thread_that_keeps_the_device_costs_only_the_contents() {
+    let bench = Bench::on_pocl();
+    for (job, function) in [("finisher", "clFinish"), ("callback", "clBuildProgram")] {
+        keep(&bench, SIZE, &format!("long_runs {job} 100")).expect(0).remarks("never idle");
+        assert_ends_well(&bench);
+        assert!(bench.info("t")["functions"][function].is_u64());
+    }
 }
 
 #[test]

@@ -215,7 +215,7 @@ impl<'a> DeviceMemory<'a> {
             self.route.call(Function::clFlush, &words[..1]);
             let about = Query::new(&self.route, Function::clGetEventInfo, &[event]);
             let status = || about.number(cl::CL_EVENT_COMMAND_EXECUTION_STATUS).map(|it| it as i32);
-            self.closed.wait_for(patience, || status() <= Some(cl::CL_COMPLETE));
+            self.closed.wait_for(patience, || (status() <= Some(cl::CL_COMPLETE)).then_some(()));
             let result = match status() {
                 Some(cl::CL_COMPLETE) => Ok(()),
                 Some(1..) => Err(Busy),

@@ -1,52 +1,114 @@
-//! Keeps the program's threads out of OpenCL while a snapshot is taken.
+//! Keeps the program's threads out of the shim while a snapshot is taken.
 
 use std::cell::Cell;
 use std::sync::atomic::Ordering::SeqCst;
 use std::sync::atomic::{AtomicBool, AtomicUsize};
+use std::sync::{Mutex, MutexGuard};
 use std::time::Duration;
 
+use cltape_system::locks::lock;
 use cltape_system::{is_last_thread, retry};
+
+use super::open_call::OpenCall;
 
 pub const NAP: Duration = Duration::from_micros(50);
 
 thread_local! {
-    /// The calls and callbacks that the thread is in.
-    static DEPTH: Cell<u32> = const { Cell::new(0) };
+    static PLACE: Cell<Place> = const { Cell::new(Place::Outside) };
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Place {
+    /// In no call and no callback.
+    Outside,
+    Shim,
+    /// In an [`OpenCall`].
+    Away,
+    /// In the middle of the shim's own work, where a driver may run callbacks too.
+    Nested,
 }
 
 /// Whoever closes it waits for nothing without a limit, so no thread is held for good.
 #[derive(Default)]
 pub struct Gate {
+    /// The holds that are alive, but for those of the open calls.
     inside: AtomicUsize,
     is_closed: AtomicBool,
     held_callbacks: AtomicUsize,
+    /// Oldest first. A snapshot keeps the lock, so that no thread comes back meanwhile.
+    open: Mutex<Vec<OpenCall>>,
 }
 
+/// No snapshot is taken while this lives.
+pub struct Hold<'a>(&'a Gate);
+
 /// The calling thread is in a call or a callback for as long as this lives.
-pub struct Pass<'a>(&'a Gate);
+pub struct Pass<'a> {
+    before: Place,
+    _hold: Hold<'a>,
+}
+
+/// The call of this thread is open for as long as this lives.
+pub struct Away<'a>(&'a Gate, u64);
 
 pub struct Closed<'a>(&'a Gate);
 
 pub fn is_in_call() -> bool {
-    DEPTH.get() > 0
+    PLACE.get() != Place::Outside
 }
 
 impl Gate {
     pub fn pass(&self, is_callback: bool) -> Pass<'_> {
-        if DEPTH.replace(DEPTH.get() + 1) == 0 {
-            self.inside.fetch_add(1, SeqCst);
+        let before = PLACE.get();
+        let hold = match before {
             // An exit on Windows may have killed the thread that closed it.
-            while self.is_closed.load(SeqCst) && !is_last_thread() {
-                self.inside.fetch_sub(1, SeqCst);
-                self.held_callbacks.fetch_add(is_callback.into(), SeqCst);
-                while self.is_closed.load(SeqCst) {
-                    std::thread::sleep(NAP);
+            _ if is_last_thread() => self.hold(),
+            Place::Outside => loop {
+                let hold = self.hold();
+                if !self.is_closed.load(SeqCst) {
+                    break hold;
                 }
-                self.held_callbacks.fetch_sub(is_callback.into(), SeqCst);
-                self.inside.fetch_add(1, SeqCst);
+                drop(hold);
+                self.held_up(is_callback, || {
+                    while self.is_closed.load(SeqCst) {
+                        std::thread::sleep(NAP);
+                    }
+                });
+            },
+            Place::Away => {
+                let _open = self.held_up(is_callback, || lock(&self.open));
+                self.hold()
             }
+            Place::Shim | Place::Nested => self.hold(),
+        };
+        let is_nested = matches!(before, Place::Shim | Place::Nested);
+        PLACE.set(if is_nested { Place::Nested } else { Place::Shim });
+        Pass { before, _hold: hold }
+    }
+
+    fn held_up<T>(&self, is_callback: bool, wait: impl FnOnce() -> T) -> T {
+        self.held_callbacks.fetch_add(is_callback.into(), SeqCst);
+        let result = wait();
+        self.held_callbacks.fetch_sub(is_callback.into(), SeqCst);
+        result
+    }
+
+    /// For the shim's work on another thread. The calling one must have a pass.
+    pub fn hold(&self) -> Hold<'_> {
+        self.inside.fetch_add(1, SeqCst);
+        Hold(self)
+    }
+
+    /// Lets snapshots be taken beside a thread that has a pass. `None` where they must not be.
+    pub fn leave(&self, call: OpenCall) -> Option<Away<'_>> {
+        if PLACE.get() != Place::Shim || is_last_thread() {
+            return None;
         }
-        Pass(self)
+        let thread = call.thread;
+        lock(&self.open).push(call);
+        self.inside.fetch_sub(1, SeqCst);
+        PLACE.set(Place::Away);
+        Some(Away(self, thread))
     }
 
     /// `None` where another thread has closed it. The calling one must not be in a call.
@@ -54,39 +116,68 @@ impl Gate {
         if self.is_closed.swap(true, SeqCst) {
             return None;
         }
-        // A driver may run callbacks within the shim's own calls.
-        DEPTH.set(1);
+        PLACE.set(Place::Nested);
         Some(Closed(self))
     }
 }
 
+impl Pass<'_> {
+    /// Whether a snapshot may have been taken since an open call of this thread began.
+    pub fn comes_back(&self) -> bool {
+        self.before == Place::Away
+    }
+}
+
 impl Closed<'_> {
-    /// Returns whether the calls that were under way have ended in time.
-    pub fn await_calls(&self, patience: Duration) -> bool {
-        self.wait_for(patience, || self.0.inside.load(SeqCst) == 0)
+    /// Waits for the calls that keep the device, but only once for each. Returns those that are still
+    /// open, which stay so while the result lives; `None` where a thread is still in the shim.
+    pub fn await_calls(&self, patience: Duration) -> Option<MutexGuard<'_, Vec<OpenCall>>> {
+        let open = || Some(lock(&self.0.open)).filter(|_| self.0.inside.load(SeqCst) == 0);
+        let is_awaited = |call: &OpenCall| call.keeps_device() && !call.is_long;
+        let in_time = self.wait_for(patience, || open().filter(|it| !it.iter().any(is_awaited)));
+        in_time.or_else(|| {
+            let mut open = open()?;
+            open.iter_mut().for_each(|call| call.is_long = true);
+            Some(open)
+        })
     }
 
     /// A callback that is held may hold the driver up, so then the wait is a short one.
-    pub fn wait_for(&self, patience: Duration, is_over: impl Fn() -> bool) -> bool {
+    pub fn wait_for<T>(&self, patience: Duration, look: impl Fn() -> Option<T>) -> Option<T> {
         const WITH_CALLBACK: Duration = Duration::from_millis(100);
-        let attempt = || (is_over(), self.0.held_callbacks.load(SeqCst) > 0);
+        let goes_on = |it: &Option<T>| it.is_none() && self.0.held_callbacks.load(SeqCst) == 0;
         let first = patience.min(WITH_CALLBACK);
-        retry(first, NAP, &is_over, |is_over| !is_over)
-            || retry(patience - first, NAP, attempt, |&(is_over, is_held)| !is_over && !is_held).0
+        retry(first, NAP, &look, Option::is_none)
+            .or_else(|| retry(patience - first, NAP, &look, goes_on))
+    }
+}
+
+impl Drop for Hold<'_> {
+    fn drop(&mut self) {
+        self.0.inside.fetch_sub(1, SeqCst);
     }
 }
 
 impl Drop for Pass<'_> {
     fn drop(&mut self) {
-        if DEPTH.replace(DEPTH.get() - 1) == 1 {
-            self.0.inside.fetch_sub(1, SeqCst);
+        PLACE.set(self.before);
+    }
+}
+
+impl Drop for Away<'_> {
+    fn drop(&mut self) {
+        let mut open = lock(&self.0.open);
+        self.0.inside.fetch_add(1, SeqCst);
+        if let Some(own) = open.iter().rposition(|call| call.thread == self.1) {
+            open.remove(own);
         }
+        PLACE.set(Place::Shim);
     }
 }
 
 impl Drop for Closed<'_> {
     fn drop(&mut self) {
-        DEPTH.set(0);
+        PLACE.set(Place::Outside);
         self.0.is_closed.store(false, SeqCst);
     }
 }

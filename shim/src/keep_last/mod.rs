@@ -1,10 +1,12 @@
 //! `--keep-last`: when to take the snapshots that let a ring drop what is older.
 //!
 //! A snapshot comes before a call, at a moment when the device has nothing to do. Where none comes
-//! in time, it holds the objects without their contents, so that the last calls are still kept.
+//! in time, new calls are held until the queues have run empty. Where that fails too, it holds the
+//! objects without their contents, so that the last calls are still kept.
 
 mod device_memory;
 mod gate;
+mod open_call;
 mod outline;
 mod past;
 mod snapshot;
@@ -27,7 +29,8 @@ use crate::intercept::Call;
 use crate::route::Route;
 use crate::session::Session;
 use device_memory::DeviceMemory;
-use gate::{Closed, Gate, NAP, Pass};
+use gate::{Closed, Gate, Hold, NAP, Pass};
+pub use open_call::OpenCall;
 use outline::Outline;
 pub use past::Past;
 
@@ -35,7 +38,8 @@ pub use past::Past;
 const FREE_TIME: Duration = Duration::from_secs(2);
 const SHARE_OF_RUN: u32 = 20;
 
-/// What an idle queue may take to show that it is. Where the program knows it, there is no doubt.
+/// What an idle queue may take to show that it is, even when no time is left. Where the program
+/// knows it, there is no doubt.
 const IDLE_QUEUE: Duration = Duration::from_millis(1);
 const KNOWN_IDLE_QUEUE: Duration = Duration::from_secs(10);
 
@@ -72,7 +76,7 @@ struct Schedule {
 enum Urgency {
     /// The program's next idle moment will do.
     Due,
-    /// The driver is asked too, since a program need not know that its device is idle.
+    /// The queues are waited for, since a program may never know its device to be idle.
     Overdue,
     /// There is no room left.
     Urgent,
@@ -122,11 +126,41 @@ impl KeepLast {
             let is_enqueue = matches!(function.spec().action, Action::Enqueue(_));
             session.guarded(|| self.consider(session, route, ring, urgency, is_enqueue));
         }
-        self.gate.pass(false)
+        self.pass(session, false)
     }
 
-    pub fn before_callback(&self) -> Pass<'_> {
-        self.gate.pass(true)
+    pub fn before_callback(&self, session: &Session) -> Pass<'_> {
+        self.pass(session, true)
+    }
+
+    fn pass(&self, session: &Session, is_callback: bool) -> Pass<'_> {
+        let pass = self.gate.pass(is_callback);
+        if pass.comes_back() {
+            session.guarded(|| session.resume_lane());
+        }
+        pass
+    }
+
+    /// Keeps snapshots off for a thread that works for the calling one, which must have a pass.
+    pub fn hold(&self) -> Hold<'_> {
+        self.gate.hold()
+    }
+
+    /// Runs the driver's or the program's code, beside which other threads may take snapshots.
+    pub fn while_open<T>(
+        &self,
+        session: &Session,
+        call: Option<OpenCall>,
+        run: impl FnOnce() -> T,
+    ) -> T {
+        let segment = || session.ring().map(Ring::segment);
+        let (before, away) = (segment(), call.and_then(|call| self.gate.leave(call)));
+        let result = run();
+        drop(away);
+        if segment() != before {
+            session.guarded(|| session.resume_lane());
+        }
+        result
     }
 
     /// Follows a call that has returned this word.
@@ -233,11 +267,11 @@ impl KeepLast {
             }
         }
         let Some(closed) = self.gate.close().filter(|_| ring.segment() == segment) else { return };
-        if !closed.await_calls(patience) {
+        let Some(open) = closed.await_calls(patience) else {
             return self.postpone(ring, began, true);
-        }
-        let outline = lock(&self.past).outline();
-        let missing = match self.take_with_contents(session, route, &closed, &outline) {
+        };
+        let outline = lock(&self.past).outline(&open);
+        let missing = match self.take_with_contents(session, route, &closed, &outline, patience) {
             Ok(()) => None,
             Err(missing) if gives_up(missing) => {
                 self.take_without_contents(session, &outline, missing);
@@ -265,6 +299,7 @@ impl KeepLast {
         route: Route,
         closed: &Closed<'_>,
         outline: &Outline,
+        patience: Duration,
     ) -> Result<(), MissingContents> {
         if session.settings.no_data {
             return self.take(session, outline, None, None);
@@ -273,11 +308,12 @@ impl KeepLast {
             return Err(MissingContents::NoRoom);
         }
         let patience = match &*lock(&session.commands) {
+            _ if outline.is_in_use => return Err(MissingContents::Busy),
             commands if commands.is_idle() => KNOWN_IDLE_QUEUE,
-            commands if commands.may_be_idle(&outline.released_queues) => IDLE_QUEUE,
+            commands if commands.may_be_idle(&outline.released_queues) => patience,
             _ => return Err(MissingContents::Busy),
         };
-        // SAFETY: no call is under way or can begin, so the outline's objects stay alive.
+        // SAFETY: no call can begin, and no open one ends an object, so the outline's objects stay alive.
         let mut memory = unsafe { DeviceMemory::new(session, route, closed, outline) };
         memory.check(patience)?;
         match self.take(session, outline, Some(&mut memory), None) {

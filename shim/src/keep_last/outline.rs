@@ -12,6 +12,7 @@ use cltape_format::{Call, ObjectId, Value};
 use opencl_sys as cl;
 use rustc_hash::{FxHashMap, FxHashSet};
 
+use super::open_call::OpenCall;
 use super::past::{Kept, Object, Past, Record, Role, visit};
 use crate::handles::Details;
 use crate::imports::Import;
@@ -35,6 +36,10 @@ pub struct Outline {
     pub programs: Vec<[u64; 2]>,
     /// Whether there is a pipe or an image with levels, which no one call reads.
     pub has_unreadable: bool,
+    /// By lane, and oldest first.
+    pub open_calls: Vec<OpenCall>,
+    /// Whether one of those keeps the contents from being read.
+    pub is_in_use: bool,
 }
 
 pub struct LiveMemory {
@@ -66,12 +71,14 @@ pub struct LiveQueue {
 }
 
 impl Past {
-    /// No call may be under way.
-    pub(super) fn outline(&mut self) -> Outline {
+    /// No other call may be under way.
+    pub(super) fn outline(&mut self, open: &[OpenCall]) -> Outline {
         self.sweep();
         let mut outline = Outline {
             unknown: self.unknown.values().cloned().collect(),
             released_queues: self.released_queues.clone(),
+            open_calls: self.repeatable(open),
+            is_in_use: open.iter().any(|call| self.forbids_reads(call)),
             ..Outline::default()
         };
         let (mut records, mut viewed) = (BTreeMap::new(), FxHashMap::<_, Vec<_>>::default());
@@ -132,9 +139,41 @@ impl Past {
             };
             list.extend((0..times).map(|_| Arc::clone(kept)));
         }
+        for value in open.iter().flat_map(|call| &call.entry).flat_map(|call| &call.values) {
+            visit(value, &mut |value| named.extend(value.data()));
+        }
         self.code.retain(|data, _| named.contains(data));
         outline.code = self.code.values().cloned().collect();
         outline
+    }
+
+    /// An entry after the release of its object would look like a misuse. Its thread then repeats
+    /// none, and readers pass over the exits.
+    fn repeatable(&self, open: &[OpenCall]) -> Vec<OpenCall> {
+        let mut calls = open.to_vec();
+        calls.sort_by_key(|call| call.lane);
+        for own in calls.chunk_by_mut(|a, b| a.lane == b.lane) {
+            if own.iter().flat_map(|call| &call.entry).any(|call| self.names_released(call)) {
+                own.iter_mut().for_each(|call| call.entry = None);
+            }
+        }
+        calls
+    }
+
+    fn names_released(&self, call: &Call) -> bool {
+        let mut named = call.values.iter().flat_map(Value::named_objects);
+        named.any(|id| self.objects.get(&id).is_none_or(|object| object.references == 0))
+    }
+
+    /// A replay can do without a wait that is not repeated, but not without any other call. And the
+    /// question for a program's variables would block while the driver compiles that.
+    fn forbids_reads(&self, open: &OpenCall) -> bool {
+        open.keeps_device()
+            || open.entry.as_ref().is_some_and(|call| {
+                let subject = call.args().subject().and_then(|id| self.objects.get(&id));
+                call.action() != Action::Wait && self.names_released(call)
+                    || subject.is_some_and(may_have_variables)
+            })
     }
 }
 

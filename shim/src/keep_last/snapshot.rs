@@ -11,6 +11,7 @@ use cltape_format::{Args, Call, Data, ObjectId, Outcome, Return, Value};
 use opencl_sys as cl;
 
 use super::device_memory::DeviceMemory;
+use super::open_call::OpenCall;
 use super::outline::{LiveShared, Outline};
 use super::past::{Kept, Record};
 use crate::session::Session;
@@ -48,7 +49,7 @@ pub fn write(
         session.store_again(bytes).ok_or(MissingContents::NoRoom)?;
     }
     session.imports.forget_contents(&outline.imports);
-    let (lane, busy) = (session.state_lane(), BTreeSet::new());
+    let (lane, busy) = (session.state_lane(None), BTreeSet::new());
     let mut writer = StateWriter { session, outline, memory, lane, busy };
     writer.write(|lane| lane.thread(Resumed::THREAD))?;
     for fact in [Fact::Process(process.clone()), Fact::Resumed(Resumed { missing })] {
@@ -58,10 +59,20 @@ pub fn write(
     outline.shared.iter().try_for_each(|shared| writer.fill(shared))?;
     writer.finish_queues()?;
     outline.maps.iter().chain(&outline.queue_releases).try_for_each(|kept| writer.record(kept))?;
-    outline.unknown.iter().try_for_each(|fact| writer.fact(fact))
+    outline.unknown.iter().try_for_each(|fact| writer.fact(fact))?;
+    outline.open_calls.chunk_by(|a, b| a.lane == b.lane).try_for_each(|own| writer.reopen(own))
 }
 
 impl StateWriter<'_, '_> {
+    /// Repeats the entries of one thread, in a lane with the number of its own.
+    fn reopen(&mut self, calls: &[OpenCall]) -> Result {
+        let Some(&OpenCall { thread, lane, .. }) = calls.first() else { return Ok(()) };
+        self.lane = self.session.state_lane(Some(lane));
+        self.write(|lane| lane.thread(thread))?;
+        let mut entries = calls.iter().flat_map(|call| &call.entry);
+        entries.try_for_each(|call| self.enter(call.args(), call.stack))
+    }
+
     fn record(&mut self, kept: &Kept) -> Result {
         match &kept.record {
             Record::Fact(fact) => self.fact(fact),
@@ -141,10 +152,14 @@ impl StateWriter<'_, '_> {
         if matches!(args.action(), Action::Enqueue(_)) {
             self.busy.extend(args.queue());
         }
+        self.enter(args, stack)?;
+        self.write(|lane| lane.exit(returned))
+    }
+
+    fn enter(&mut self, args: Args<'_>, stack: Option<u32>) -> Result {
         self.write(|lane| {
             lane.enter(args)?;
-            stack.map_or(Ok(()), |stack| lane.caller(stack))?;
-            lane.exit(returned)
+            stack.map_or(Ok(()), |stack| lane.caller(stack))
         })
     }
 

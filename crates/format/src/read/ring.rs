@@ -13,20 +13,25 @@ impl Trace {
         marks.sort_by_key(|mark| (mark.sequence as u32, mark.segment()));
         let first: HashMap<_, _> =
             marks.iter().rev().map(|it| (it.process, it.segment())).collect();
-        let stays = |Chunk { header, .. }: &mut Chunk| {
-            let stays = match first.get(&header.process) {
-                Some(&first) if header.kind == STATE => header.segment() == first,
-                Some(&first) => header.segment() >= first,
-                None => header.process == 0,
-            };
-            header.kind = if header.kind == STATE { RECORDS } else { header.kind };
-            stays
+        let stays = |Chunk { header, .. }: &Chunk| match first.get(&header.process) {
+            Some(&first) if header.kind == STATE => header.segment() == first,
+            Some(&first) => header.segment() >= first,
+            None => header.process == 0,
         };
+        let part = |Chunk { header, .. }: &Chunk| (header.segment(), header.kind != STATE);
         let others = [&mut self.block_chunks, &mut self.note_chunks];
         for chunks in self.lanes.values_mut().chain(others) {
-            chunks.retain_mut(stays);
-            chunks.sort_by_key(|chunk| (chunk.header.segment(), chunk.header.sequence));
-            chunks.iter_mut().for_each(|chunk| chunk.header.sequence &= u64::from(u32::MAX));
+            chunks.retain(stays);
+            chunks.sort_by_key(|chunk| (part(chunk), chunk.header.sequence));
+            // A lane of records that spans segments has several parts, each of which counts from 0.
+            let mut before = 0;
+            for own in chunks.chunk_by_mut(|a, b| part(a) == part(b)) {
+                for Chunk { header, .. } in &mut *own {
+                    header.sequence = before + (header.sequence & u64::from(u32::MAX));
+                    header.kind = if header.kind == STATE { RECORDS } else { header.kind };
+                }
+                before += own.iter().filter(|chunk| chunk.header.kind == RECORDS).count() as u64;
+            }
         }
         self.lanes.retain(|_, chunks| !chunks.is_empty());
     }

@@ -71,6 +71,11 @@ impl Chunks {
         self.file.ring().is_some_and(|ring| self.next.segment() < ring.segment())
     }
 
+    /// The next record begins a chunk in a ring's present segment.
+    pub fn resume(&mut self) {
+        (self.open, self.claimed, self.next.sequence) = (None, 0, self.file.first_sequence());
+    }
+
     /// Whether a call's entry is in the open chunk.
     pub fn holds(&self, call: CallId) -> bool {
         call.0 == self.lane() && call.1 > self.opened

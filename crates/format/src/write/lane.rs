@@ -39,9 +39,10 @@ impl Lane {
         lane.chunks.claim_ahead().map(|()| lane)
     }
 
-    /// A lane for the state before a ring's present segment.
-    pub fn for_state(file: Arc<TraceFile>, process: u32) -> Self {
-        let number = file.add_lane();
+    /// A lane for the state before a ring's present segment. With the number of an older lane, it
+    /// stands for that one's records so far.
+    pub fn for_state(file: Arc<TraceFile>, process: u32, number: Option<u32>) -> Self {
+        let number = number.unwrap_or_else(|| file.add_lane());
         Self::of(Chunks::new(file, STATE, process, number, CHUNK_LIMIT))
     }
 
@@ -53,7 +54,19 @@ impl Lane {
         Self { chunks, clock: CycleClock::default(), polls: Polls::default() }
     }
 
-    /// Its chunks may then be dropped, so nothing more may be written to it.
+    pub fn number(&self) -> u32 {
+        self.chunks.lane()
+    }
+
+    /// Goes on in a ring's present segment. Each state since its own must stand for it.
+    pub fn resume(&mut self) {
+        if self.is_of_older_segment() {
+            self.polls = Polls::default();
+            self.chunks.resume();
+        }
+    }
+
+    /// Its chunks may then be dropped, so nothing more may be written to it unless it is resumed.
     #[inline(always)]
     pub fn is_of_older_segment(&self) -> bool {
         self.chunks.is_of_older_segment()

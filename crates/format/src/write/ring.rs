@@ -147,7 +147,7 @@ impl Ring<'_> {
         self.file.with_file(|file| sys::share_slot(file, slot::of_process(process)))
     }
 
-    /// Lanes, notes and blocks from here on belong to a new segment. No call may be under way.
+    /// Lanes, notes and blocks from here on belong to a new segment. No thread may be writing.
     pub fn begin_segment(self) {
         self.file.member.segment.fetch_add(1, Relaxed);
     }
