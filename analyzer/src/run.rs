@@ -42,6 +42,7 @@ pub(crate) struct TraceState<'a> {
     pub model: Model,
     pub measured: Rc<Measured>,
     pub calls: u64,
+    has_threads: bool,
 }
 
 /// One event, and the state that it has left.
@@ -50,6 +51,8 @@ pub(crate) struct TraceStep<'a> {
     pub trace: &'a Trace,
     pub sources: &'a Inspector,
     pub measured: &'a Measured,
+    /// Whether any process of the trace [has threads](Trace::has_threads).
+    pub has_threads: bool,
     pub id: ProcessId,
     pub process: &'a Process,
     pub effects: &'a [Effect],
@@ -74,6 +77,7 @@ impl<'a> MergedRun<'a> {
             model: Model::against(profile),
             measured: Rc::clone(measured),
             calls: 0,
+            has_threads: trace.has_threads(),
         });
         let (residency, questions, overruns, effects, changes) = Default::default();
         Self {
@@ -115,6 +119,7 @@ impl<'a> MergedRun<'a> {
         }
         let step = TraceStep {
             measured: &recording.measured,
+            has_threads: recording.has_threads,
             event,
             trace,
             sources,

@@ -55,6 +55,9 @@ impl Check for KernelArgumentRace {
     }
 
     fn observe(&mut self, step: &TraceStep) {
+        if !step.has_threads {
+            return;
+        }
         if let Some(call) = step.entered() {
             self.follow(step, call);
         } else if step.ended().is_some() {

@@ -107,12 +107,11 @@ impl TraceSummary {
         };
         let mut last = 0;
         for event in trace.events() {
-            model.apply(&event, &mut effects);
+            let process = model.apply(&event, &mut effects);
             last = event.time;
             if let EventKind::Enter(call) = &event.kind {
                 count(event.process, call.function, 1);
-                let unreplayable = model.process(event.process).and_then(|p| p.unreplayable(call));
-                summary.add_call(call, unreplayable, &effects);
+                summary.add_call(call, process.unreplayable(call), &effects);
             } else if let EventKind::Fact(fact) = &event.kind
                 && let Fact::Repeated(repeated) = &**fact
             {

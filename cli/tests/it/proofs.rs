@@ -39,8 +39,8 @@ fn no_memory_is_discarded_before_the_wait_for_a_destructor() {
     }
     let (common, mut model) = (Common::new(&trace, &|_, _| true), Model::default());
     let mut planner = Planner::new(&common, &lookahead);
-    let steps =
-        Vec::from_iter(trace.events().flat_map(|it| planner.lower(&it, &mut model, &mut effects)));
+    let mut steps = Vec::new();
+    trace.events().for_each(|it| steps.extend(planner.lower(&it, &mut model, &mut effects)));
     let wait = steps.iter().position(|it| matches!(it, Step::Call(call) if call.reason.is_some()));
     assert!(wait.unwrap() < steps.iter().position(|it| matches!(it, Step::Discard(_))).unwrap());
 }

@@ -255,7 +255,7 @@ impl<T> Pending<T> {
 
     /// Whether the command waits, directly or not, for a user event that has not been set.
     pub fn is_gated(&self, ticket: Ticket) -> bool {
-        self.nodes.get(&ticket).is_some_and(|node| node.gates > 0)
+        self.gated > 0 && self.nodes.get(&ticket).is_some_and(|node| node.gates > 0)
     }
 
     pub fn payloads(&self) -> usize {

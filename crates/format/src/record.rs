@@ -198,7 +198,7 @@ impl<'a> RecordFrame<'a> {
     #[cold]
     fn amendment(mut self) -> Option<Record<'a>> {
         let position = decode_int(&mut self.body)?.try_into().ok()?;
-        let value = Value::decode(&mut self.body, &mut { limits::ELEMENTS }, 0)?;
+        let value = Value::decode(&mut self.body, &mut { limits::ELEMENTS })?;
         Some(Record::Amendment(position, Box::new(value)))
     }
 }
@@ -214,24 +214,30 @@ impl Body<'_> {
     pub fn arguments(mut self, values: &mut [Value]) -> Option<()> {
         let mut room = limits::ELEMENTS;
         for value in values {
-            value.decode_over(&mut self.0, &mut room)?;
+            value.decode_over(&mut self.0, &mut room, 0)?;
         }
         Some(())
     }
 
+    /// Replaces `returned`.
     #[inline(always)]
-    pub fn exit(mut self) -> Option<Return> {
+    pub fn exit(mut self, returned: &mut Return) -> Option<()> {
         let (body, room) = (&mut self.0, &mut { limits::ELEMENTS });
-        let mut returned = Return { status: decode_int(body)? as i32, ..Return::default() };
-        if !body.is_empty() {
-            returned.result = Value::decode(body, room, 0)?;
-            let count = rmp::decode::read_map_len(body).ok()?;
-            *room = room.checked_sub(count as usize)?;
-            for _ in 0..count {
-                let position = decode_int(body)?.try_into().ok()?;
-                returned.outputs.push((position, Value::decode(body, room, 0)?));
+        returned.status = decode_int(body)? as i32;
+        returned.outputs.clear();
+        if body.is_empty() {
+            if !matches!(returned.result, Value::Null) {
+                returned.result = Value::Null;
             }
+            return Some(());
         }
-        Some(returned)
+        returned.result.decode_over(body, room, 0)?;
+        let count = rmp::decode::read_map_len(body).ok()?;
+        *room = room.checked_sub(count as usize)?;
+        for _ in 0..count {
+            let position = decode_int(body)?.try_into().ok()?;
+            returned.outputs.push((position, Value::decode(body, room)?));
+        }
+        Some(())
     }
 }

@@ -49,6 +49,15 @@ pub enum Value {
     Lookalike(u64, ObjectId),
 }
 
+/// The markers of nearly all values. They are read here, since a call of the library for each value
+/// would make reading a call take 1.6 times as long.
+const NIL: u8 = Marker::Null.to_u8();
+const UINT_8: u8 = Marker::U8.to_u8();
+const UINT_16: u8 = Marker::U16.to_u8();
+const FIX_EXT_1: u8 = Marker::FixExt1.to_u8();
+const FIX_EXT_2: u8 = Marker::FixExt2.to_u8();
+const OBJECT: u8 = ext::OBJECT as u8;
+
 /// No real value nests this deep, and a forged one must not exhaust the stack.
 const MAX_DEPTH: u8 = 8;
 
@@ -121,10 +130,45 @@ impl Value {
     }
 
     /// The next value of `input`. `room` is how many more elements the record's lists may have.
+    pub(crate) fn decode(input: &mut &[u8], room: &mut usize) -> Option<Self> {
+        let mut value = Self::Null;
+        value.decode_over(input, room, 0).map(|()| value)
+    }
+
+    /// The same in the place of an earlier value. Most calls have the kinds of value that the call
+    /// before had, so nothing needs to be dropped or allocated.
     #[inline(always)]
-    pub(crate) fn decode(input: &mut &[u8], room: &mut usize, depth: u8) -> Option<Self> {
+    pub(crate) fn decode_over(
+        &mut self,
+        input: &mut &[u8],
+        room: &mut usize,
+        depth: u8,
+    ) -> Option<()> {
+        match (&mut *self, *input) {
+            (Self::Null, &[NIL, ref rest @ ..]) => *input = rest,
+            (Self::Int(number), &[..0x80 | UINT_8 | UINT_16, ..]) => *number = decode_int(input)?,
+            (Self::Object(id), &[FIX_EXT_1, OBJECT, low, ref rest @ ..]) => {
+                (id.0, *input) = (low.into(), rest);
+            }
+            (Self::Object(id), &[FIX_EXT_2, OBJECT, low, high, ref rest @ ..]) => {
+                (id.0, *input) = (u16::from_le_bytes([low, high]).into(), rest);
+            }
+            _ => *input = self.decode_any(input, room, depth)?,
+        }
+        Some(())
+    }
+
+    /// Returns the rest of the input.
+    #[inline(never)]
+    fn decode_any<'a>(
+        &mut self,
+        mut rest: &'a [u8],
+        room: &mut usize,
+        depth: u8,
+    ) -> Option<&'a [u8]> {
         use Marker::*;
-        Some(match Marker::from_u8(*input.first()?) {
+        let input = &mut rest;
+        *self = match Marker::from_u8(*input.first()?) {
             Null => input.split_off_first().map(|_| Self::Null)?,
             Bin8 | Bin16 | Bin32 => {
                 let len = decode::read_bin_len(input).ok()?;
@@ -135,40 +179,23 @@ impl Value {
                 Self::decode_ext(meta.typeid, input.split_off(..meta.size as usize)?)?
             }
             FixArray(_) | Array16 | Array32 if depth < MAX_DEPTH => {
-                Self::List(Self::decode_list(input, room, depth + 1, Vec::new())?)
+                return self.decode_list(input, room, depth + 1).map(|()| rest);
             }
             _ => Self::Int(decode_int(input)?),
-        })
+        };
+        Some(rest)
     }
 
-    /// The same in the place of an earlier value. Most launches have lists where the launch before
-    /// had, so their memory serves again.
     #[inline(always)]
-    pub(crate) fn decode_over(&mut self, input: &mut &[u8], room: &mut usize) -> Option<()> {
-        match (Marker::from_u8(*input.first()?), &mut *self) {
-            (Marker::FixArray(_), Self::List(list)) => {
-                *list = Self::decode_list(input, room, 1, std::mem::take(list))?;
-            }
-            _ => *self = Self::decode(input, room, 0)?,
-        }
-        Some(())
-    }
-
-    fn decode_list(
-        input: &mut &[u8],
-        room: &mut usize,
-        depth: u8,
-        mut list: Vec<Self>,
-    ) -> Option<Vec<Self>> {
+    fn decode_list(&mut self, input: &mut &[u8], room: &mut usize, depth: u8) -> Option<()> {
         let len = decode::read_array_len(input).ok()? as usize;
         // Each element takes a byte at least, so a length that is merely claimed ends here.
         *room = room.checked_sub(len).filter(|_| len <= input.len())?;
-        list.clear();
-        list.reserve_exact(len);
-        for _ in 0..len {
-            list.push(Self::decode(input, room, depth)?);
+        if !matches!(self, Self::List(list) if list.len() == len) {
+            *self = Self::List(vec![Self::Null; len]);
         }
-        Some(list)
+        let Self::List(list) = self else { return None };
+        list.iter_mut().try_for_each(|element| element.decode_over(input, room, depth))
     }
 
     #[inline(always)]
@@ -192,14 +219,21 @@ impl FromIterator<u64> for Value {
     }
 }
 
-/// Most numbers are their own one byte. A call of the library for each would make reading a call
-/// take 1.3 times as long.
 #[inline(always)]
 pub(crate) fn decode_int(input: &mut &[u8]) -> Option<u64> {
-    match input.first()? {
-        ..0x80 => input.split_off_first().map(|&small| small.into()),
-        _ => decode::read_int::<i128, _>(input).ok().map(|number| number as u64),
-    }
+    let number;
+    (number, *input) = match **input {
+        [small @ ..0x80, ref rest @ ..] | [UINT_8, small, ref rest @ ..] => (small.into(), rest),
+        [UINT_16, high, low, ref rest @ ..] => (u16::from_be_bytes([high, low]).into(), rest),
+        ref any => decode_any_int(any)?,
+    };
+    Some(number)
+}
+
+#[inline(never)]
+fn decode_any_int(mut input: &[u8]) -> Option<(u64, &[u8])> {
+    let number = decode::read_int::<i128, _>(&mut input).ok()?;
+    Some((number as u64, input))
 }
 
 /// The number in up to eight little-endian bytes.

@@ -108,10 +108,7 @@ impl Model {
     #[inline]
     pub fn apply(&mut self, event: &Event, effects: &mut Vec<Effect>) -> &Process {
         effects.clear();
-        let place = match self.latest {
-            Some((number, place)) if number == event.process => place,
-            _ => self.turn_to(event.process),
-        };
+        let place = self.place_of(event.process);
         let process = &mut self.processes[place];
         if matches!(event.kind, EventKind::Enter(_) | EventKind::Exit(_)) {
             process.last_active = event.time;
@@ -123,6 +120,14 @@ impl Model {
             EventKind::Ended(end) => process.finish(*end, effects),
         }
         process
+    }
+
+    #[inline]
+    fn place_of(&mut self, number: u32) -> usize {
+        match self.latest {
+            Some((latest, place)) if latest == number => place,
+            _ => self.turn_to(number),
+        }
     }
 
     fn turn_to(&mut self, number: u32) -> usize {
@@ -139,8 +144,9 @@ impl Model {
     }
 
     /// The same, but a process of which nothing has been applied yet is there too.
+    #[inline]
     pub fn process_or_new(&mut self, number: u32) -> &Process {
-        let place = self.turn_to(number);
+        let place = self.place_of(number);
         &self.processes[place]
     }
 

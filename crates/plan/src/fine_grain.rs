@@ -49,13 +49,13 @@ impl Invocation {
 
 impl FineGrain {
     /// Adds its steps to those of one event.
-    pub fn add_to(&mut self, steps: Vec<Step>, process: &Process) -> Vec<Step> {
+    pub fn add_to(&mut self, steps: &mut Vec<Step>, process: &Process) {
         let allocates = |step: &Step| matches!(step, Step::Call(it) if it.allocates_fine_grain());
         if self.contexts.is_empty() && self.allocations.is_empty() && !steps.iter().any(allocates) {
-            return steps;
+            return;
         }
         let mut all = Vec::with_capacity(steps.len());
-        for step in steps {
+        for step in steps.drain(..) {
             let (region, range, writes) = match step {
                 Step::Call(it) if !it.expected.is_failure() => {
                     self.call(it, process, &mut all);
@@ -74,7 +74,7 @@ impl FineGrain {
             };
             self.map_around([step], (region, range), writes, &mut all);
         }
-        all
+        *steps = all;
     }
 
     fn follow(&mut self, step: &Step) {

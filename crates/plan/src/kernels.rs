@@ -46,7 +46,7 @@ impl ArgumentValue {
 
     pub(crate) fn of(call: &Call, scope: &Scope<'_>) -> Option<Self> {
         let (bytes, id) = match *call.args().get(Arg::arg_value) {
-            Value::Bytes(ref bytes) => (bytes.clone(), None),
+            Value::Bytes(ref bytes) => (SmallVec::from_slice(bytes), None),
             Value::Lookalike(bits, id) => (SmallVec::from_slice(&bits.to_ne_bytes()), Some(id)),
             _ => return None,
         };

@@ -1,6 +1,7 @@
 //! Sends each event of a process its way.
 
 use std::rc::Rc;
+use std::vec::Drain;
 
 use cltape_format::api::{Action, Arg, Function, Heap, ObjectType, Returns, Work};
 use cltape_format::layout::Layout;
@@ -8,7 +9,7 @@ use cltape_format::mappings::maps_results;
 use cltape_format::read::{Event, EventKind};
 use cltape_format::record::Fact;
 use cltape_format::{Call, Outcome, Value, facts};
-use cltape_model::{Access, Command, Effect, Mode, Model, Unrecorded};
+use cltape_model::{Access, Command, Effect, Mode, Model, Process, Unrecorded};
 use opencl_sys as cl;
 use rustc_hash::FxHashSet;
 
@@ -29,6 +30,8 @@ pub struct Planner<'a> {
     references: References,
     memory: HostMemory,
     lowering: Lowering,
+    /// Those of the latest event.
+    steps: Vec<Step>,
 }
 
 /// The parts that work on a [`Scope`].
@@ -48,8 +51,8 @@ type Prepared = Option<(Box<Invocation>, Option<Step>)>;
 
 impl<'a> Planner<'a> {
     pub fn new(common: &'a Common<'a>, lookahead: &'a Lookahead) -> Self {
-        let (references, memory, lowering) = Default::default();
-        Self { common, lookahead, references, memory, lowering }
+        let (references, memory, lowering, steps) = Default::default();
+        Self { common, lookahead, references, memory, lowering, steps }
     }
 
     /// Applies the process's next event to the model, and returns its steps. They are to be taken
@@ -59,34 +62,42 @@ impl<'a> Planner<'a> {
         event: &Event,
         model: &mut Model,
         effects: &mut Vec<Effect>,
-    ) -> Vec<Step> {
-        let mut steps = Vec::new();
-        if let Err(reason) = self.try_lower(event, model, effects, &mut steps) {
-            let function = match &event.kind {
-                EventKind::Enter(call) if call.outcome != Outcome::Lost => Some(call.function),
-                _ => None,
-            };
-            return vec![Step::Refuse(Refusal { function, reason })];
+    ) -> Drain<'_, Step> {
+        match &event.kind {
+            // Nearly half of all events are these, and nothing follows from them.
+            EventKind::Exit(call) if call.action() == Action::SetArg => {
+                model.apply(event, effects);
+            }
+            kind => match self.try_lower(event, model, effects) {
+                Ok(()) => self.add_consequences(model.process_or_new(event.process)),
+                Err(reason) => {
+                    let function = match kind {
+                        EventKind::Enter(call) if call.outcome != Outcome::Lost => {
+                            Some(call.function)
+                        }
+                        _ => None,
+                    };
+                    self.steps = vec![Step::Refuse(Refusal { function, reason })];
+                }
+            },
         }
-        for at in 0..steps.len() {
-            if let Step::Forget(object) = steps[at] {
+        self.steps.drain(..)
+    }
+
+    fn add_consequences(&mut self, process: &Process) {
+        for at in 0..self.steps.len() {
+            if let Step::Forget(object) = self.steps[at] {
                 self.lowering.programs.forget(object);
                 self.lowering.waits.forget(object);
                 self.lowering.retyped.forget(object);
-                steps.extend(self.memory.forget(object));
+                self.steps.extend(self.memory.forget(object));
             }
         }
-        self.lowering.fine_grain.add_to(steps, model.process_or_new(event.process))
+        self.lowering.fine_grain.add_to(&mut self.steps, process);
     }
 
-    fn try_lower(
-        &mut self,
-        event: &Event,
-        model: &mut Model,
-        effects: &mut Vec<Effect>,
-        steps: &mut Vec<Step>,
-    ) -> Result {
-        let Self { common, lookahead, references, memory, lowering } = self;
+    fn try_lower(&mut self, event: &Event, model: &mut Model, effects: &mut Vec<Effect>) -> Result {
+        let Self { common, lookahead, references, memory, lowering, steps } = self;
         let process = model.process_or_new(event.process);
         let before = &mut Scope { common, lookahead, process, references, memory, steps };
         let (mut prepared, mut completion) = (None, Completion::Certain);
@@ -155,8 +166,10 @@ impl Lowering {
             return Err(flaw.unwrap_or("the trace is damaged".to_owned()));
         }
         vetting::vet(call, process)?;
-        let platforms: Vec<_> = call.output(Arg::platforms).objects().collect();
-        scope.steps.extend((!platforms.is_empty()).then_some(Step::Platforms(platforms)));
+        let platforms = || call.output(Arg::platforms).objects();
+        if platforms().next().is_some() {
+            scope.steps.push(Step::Platforms(platforms().collect()));
+        }
         let expected = match scope.lookahead.failed_later.contains(&call.id) {
             true => Expected::Failure(cl::CL_BUILD_PROGRAM_FAILURE),
             false => Expected::of(call),

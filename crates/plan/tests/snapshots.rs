@@ -25,7 +25,7 @@ fn plan_of(name: &str) -> String {
         writeln!(text, "process {process}").unwrap();
         let (mut model, mut planner) = (Model::default(), Planner::new(&common, lookahead));
         for event in trace.events_of(*process) {
-            print(&planner.lower(&event, &mut model, &mut effects), 1, &mut text);
+            print(planner.lower(&event, &mut model, &mut effects).as_slice(), 1, &mut text);
         }
     }
     text

@@ -12,6 +12,7 @@ use opencl_sys::{
     CL_DEVICE_PARTITION_MAX_SUB_DEVICES, CL_INVALID_KERNEL_ARGS, CL_KERNEL_REFERENCE_COUNT,
     CL_SUCCESS,
 };
+use smallvec::SmallVec;
 
 use super::adaptations::{Adapter, check_pixel_size};
 use super::builder::ForeignBinary;
@@ -258,7 +259,7 @@ impl Player<'_> {
                         Some(_) => parameters.describe(it.args(), process, dispatcher, log),
                         None => [None, None],
                     };
-                    let mut bytes = value.bytes.clone();
+                    let mut bytes = SmallVec::<[u8; 16]>::from_slice(&value.bytes);
                     memory.relocate(&mut bytes);
                     match value.meaning(params) {
                         Meaning::Bytes | Meaning::Pointer(_) => {}

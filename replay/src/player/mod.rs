@@ -144,9 +144,9 @@ impl Player<'_> {
             if let EventKind::Enter(call) = &event.kind {
                 self.slot.set_call(call.id);
             }
-            let steps = planner.lower(&event, &mut model, &mut effects);
+            let mut steps = planner.lower(&event, &mut model, &mut effects);
             let process = model.process_or_new(job.process);
-            steps.into_iter().try_for_each(|step| self.take(step, process))?;
+            steps.try_for_each(|step| self.take(step, process))?;
             self.slot.calls.add(matches!(event.kind, EventKind::Enter(_)).into());
         }
         Ok(())

@@ -138,7 +138,7 @@ pub fn translate<'a>(
         let is_new = !states.contains_key(&event.process);
         let new = || (Own::default(), Planner::new(&planning, &life.lookahead));
         let (own, planner) = states.entry(event.process).or_insert_with(new);
-        let steps = planner.lower(&event, &mut model, &mut effects);
+        let steps = planner.lower(&event, &mut model, &mut effects).collect();
         let (process, topic) = (model.process_or_new(event.process), Topic::Sequel);
         let mut translator =
             Translator { shared: &mut common, own, life, process, topic, subject: None };

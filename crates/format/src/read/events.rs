@@ -92,6 +92,13 @@ impl Trace {
         Events::new(self, None)
     }
 
+    /// Whether two threads of a process may have made calls at the same time. A lane passes to
+    /// another thread only when its own has ended.
+    pub fn has_threads(&self) -> bool {
+        let own_lanes = |it: &ProcessLanes| it.open_lanes - usize::from(it.witnessed.is_some());
+        self.events().processes.values().any(|process| own_lanes(process) > 1)
+    }
+
     /// What one process did. Its calls are numbered among themselves.
     pub fn events_of(&self, process: u32) -> Events<'_> {
         Events::new(self, Some(process))
@@ -161,7 +168,7 @@ impl LaneState<'_> {
 #[inline(always)]
 fn references_added(call: &Call) -> i64 {
     let Some(returned) = call.returned() else { return 0 };
-    let objects = |value: &Value| value.object().iter().count() + value.objects().count();
+    let objects = |value: &Value| value.named_objects().count();
     match call.action() {
         Action::Retain | Action::Allocate(_) => 1,
         Action::Release | Action::Free => -1,

@@ -1,6 +1,5 @@
 //! One lane's records, with each call's entry joined to its exit.
 
-use std::collections::VecDeque;
 use std::rc::Rc;
 
 use super::call_pool::CallPool;
@@ -9,7 +8,7 @@ use super::{Flaw, Trace};
 use crate::facts::End;
 use crate::limits::{self, ExceededLimit};
 use crate::record::{Fact, Record, RecordFrame};
-use crate::{Call, CallId, Outcome, Value};
+use crate::{Call, CallId, Outcome, Return, Value};
 
 /// A call whose records take no more bytes is worth keeping for its memory.
 const SMALL_CALL: u64 = 256;
@@ -36,9 +35,9 @@ pub(super) struct LaneReader<'t> {
     payload: Vec<u8>,
     position: usize,
     time: u64,
-    /// Items read ahead, with their times. Only calls made from callbacks make this longer than
-    /// a call and its facts.
-    ahead: VecDeque<(u64, LaneItem)>,
+    /// Items read ahead, with their times, the next one last. Only calls made from callbacks make
+    /// this longer than a call and its facts.
+    ahead: Vec<(u64, LaneItem)>,
     /// The calls whose exit is still to be read: each one's place in `ahead`, and `passed` as it
     /// was before its entry.
     open: Vec<(usize, u64)>,
@@ -57,7 +56,7 @@ impl<'t> LaneReader<'t> {
             payload: Vec::new(),
             position: 0,
             time: 0,
-            ahead: VecDeque::new(),
+            ahead: Vec::new(),
             open: Vec::new(),
             passed: 0,
         }
@@ -69,7 +68,7 @@ impl<'t> LaneReader<'t> {
         if self.ahead.is_empty() {
             self.read_ahead(pool);
         }
-        self.ahead.front().map(|(time, _)| *time)
+        self.ahead.last().map(|(time, _)| *time)
     }
 
     /// Reads one item, and if that is a call, all up to its exit.
@@ -89,6 +88,7 @@ impl<'t> LaneReader<'t> {
                 break;
             }
         }
+        self.ahead.reverse();
     }
 
     /// About how many of the lane's bytes in the file are still to be read.
@@ -106,14 +106,14 @@ impl<'t> LaneReader<'t> {
 
     /// The process's end, if that is the next item.
     pub fn next_end(&self) -> Option<End> {
-        let (_, LaneItem::Fact(fact)) = self.ahead.front()? else { return None };
+        let (_, LaneItem::Fact(fact)) = self.ahead.last()? else { return None };
         if let Fact::End(end) = **fact { Some(end) } else { None }
     }
 
     /// The item whose time [`Self::peek`] gave.
     #[inline(always)]
     pub fn take(&mut self) -> Option<(u64, LaneItem)> {
-        self.ahead.pop_front()
+        self.ahead.pop()
     }
 
     /// `None` for a record that is damaged.
@@ -135,10 +135,18 @@ impl<'t> LaneReader<'t> {
                 LaneItem::Enter(pooled)
             }
             Record::Exit(body) => {
-                let value = body.exit()?;
                 // Without an entry, it belongs to a call in a part that was lost.
-                let Some((place, start)) = self.open.pop() else { return Some(()) };
-                self.call_at(place)?.outcome = Outcome::Returned { time: self.time, value };
+                let Some(&(place, start)) = self.open.last() else {
+                    return body.exit(&mut Return::default());
+                };
+                let outcome = &mut Self::call_at(&mut self.ahead, place)?.outcome;
+                if !matches!(outcome, Outcome::Returned { .. }) {
+                    *outcome = Outcome::Returned { time: 0, value: Return::default() };
+                }
+                let Outcome::Returned { time, value } = outcome else { return None };
+                body.exit(value)?;
+                *time = self.time;
+                self.open.pop();
                 LaneItem::Exit { is_small: self.passed - start <= SMALL_CALL }
             }
             Record::Thread(thread) => {
@@ -147,13 +155,14 @@ impl<'t> LaneReader<'t> {
             }
             Record::Caller(stack) => {
                 if let Some(&(place, _)) = self.open.last() {
-                    self.call_at(place)?.stack = Some(stack);
+                    Self::call_at(&mut self.ahead, place)?.stack = Some(stack);
                 }
                 return Some(());
             }
             Record::Amendment(position, value) => {
                 if let Some(&(place, _)) = self.open.last() {
-                    let argument = self.call_at(place)?.values.get_mut(position)?;
+                    let argument =
+                        Self::call_at(&mut self.ahead, place)?.values.get_mut(position)?;
                     *argument = match (std::mem::take(argument), *value) {
                         (Value::Presumed(address, data), Value::Null) => {
                             Value::Memory(address, data)
@@ -166,7 +175,7 @@ impl<'t> LaneReader<'t> {
             Record::Fact(fact) => LaneItem::Fact(fact),
             Record::Note(_) | Record::Unknown => return Some(()),
         };
-        self.ahead.push_back((self.time, item));
+        self.ahead.push((self.time, item));
         Some(())
     }
 
@@ -200,15 +209,15 @@ impl<'t> LaneReader<'t> {
     #[cold]
     fn abandon_calls(&mut self, outcome: &Outcome) {
         while let Some((place, _)) = self.open.pop() {
-            if let Some(call) = self.call_at(place) {
+            if let Some(call) = Self::call_at(&mut self.ahead, place) {
                 call.outcome = outcome.clone();
             }
         }
     }
 
     #[inline(always)]
-    fn call_at(&mut self, place: usize) -> Option<&mut Call> {
-        match self.ahead.get_mut(place)? {
+    fn call_at(ahead: &mut [(u64, LaneItem)], place: usize) -> Option<&mut Call> {
+        match ahead.get_mut(place)? {
             (_, LaneItem::Enter(call)) => Rc::get_mut(call),
             _ => None,
         }

@@ -2,10 +2,10 @@
 
 use super::Trace;
 use super::trace::Chunk;
-use crate::Encoder;
 use crate::container::{ChunkHeader, u64_at};
 use crate::record::{self, Fact, Record, RecordFrame};
 use crate::tally::{self, Tally};
+use crate::{Encoder, Return};
 
 impl Trace {
     /// They are read once, so that each pass over a live trace finds the same calls.
@@ -45,7 +45,10 @@ pub(super) fn append(header: &ChunkHeader, tallies: &[Tally], payload: &mut Vec<
         match frame.decode() {
             Some(Record::Enter(function, _)) => open = place.map(|place| (place, function, body)),
             Some(Record::Exit(exit)) => {
-                if let Some(((place, function, body), returned)) = open.take().zip(exit.exit()) {
+                let mut returned = Return::default();
+                if let (Some((place, function, body)), Some(())) =
+                    (open.take(), exit.exit(&mut returned))
+                {
                     calls[place] = Some((function, body, returned.status));
                 }
             }

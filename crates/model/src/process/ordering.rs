@@ -120,7 +120,9 @@ impl Process {
     pub(super) fn complete(&mut self, tickets: &[Ticket], effects: &mut Vec<Effect>) {
         for command in self.pending.complete(tickets) {
             command.position.get().inspect(|position| self.order.complete(position));
-            self.forgotten.remove(&command.queue);
+            if !self.forgotten.is_empty() {
+                self.forgotten.remove(&command.queue);
+            }
             effects.push(Effect::Completed(command));
         }
     }
