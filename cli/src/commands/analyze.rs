@@ -80,18 +80,12 @@ enum FailOn {
     Never,
 }
 
-/// What a run is judged against, besides or instead of its own devices.
-enum Against {
-    /// The calls are not judged at all.
-    Nothing,
-    Recorded,
-    One(Box<Profile>),
-    All,
-}
-
 /// The options, once they are known to be usable.
 pub struct Plan {
-    against: Against,
+    skips_calls: bool,
+    /// What the run is judged against instead of its own devices, and what besides them.
+    profile: Option<Profile>,
+    cards: Vec<Profile>,
     report: Option<NewFile>,
 }
 
@@ -108,14 +102,14 @@ impl ReportArgs {
     /// Apart from [`report`], so that a bad profile or report is refused before a program runs.
     /// Without a `profile` option, the report is on the kernels alone.
     pub fn plan(&self, traces: &[&Path], profile: Option<&ProfileOption>) -> anyhow::Result<Plan> {
-        let against = match profile.map(|option| option.profile.as_deref()) {
-            None => Against::Nothing,
-            Some(None) => Against::Recorded,
-            Some(Some(name)) if name == Path::new("all") => Against::All,
-            Some(Some(name)) => Against::One(profile::read(name)?.into()),
+        let skips_calls = profile.is_none();
+        let (profile, cards) = match profile.and_then(|option| option.profile.as_deref()) {
+            Some(name) if name == Path::new("all") => (None, profile::built_in()),
+            name => (name.map(profile::read).transpose()?, Vec::new()),
         };
         let plan = |path| NewFile::plan(path, FileKind::Report, traces);
-        Ok(Plan { against, report: self.report.as_deref().map(plan).transpose()? })
+        let report = self.report.as_deref().map(plan).transpose()?;
+        Ok(Plan { skips_calls, profile, cards, report })
     }
 
     fn format(&self) -> Format {
@@ -147,21 +141,19 @@ pub fn report(
     plan: Plan,
     kernels: Vec<KernelReport>,
 ) -> anyhow::Result<Verdict> {
-    let (_cleanup, against) = (DraftCleanup::on_interrupt(), &plan.against);
+    let _cleanup = DraftCleanup::on_interrupt();
     // The rules read few of the blocks, so nothing else would notice damage there.
     traces.iter().for_each(|trace| _ = trace.check_data());
     let progress = Rc::new(AnalysisProgress::default());
     let sources = progress.inspector(&super::compiler()?);
-    let profile = if let Against::One(profile) = against { Some(&**profile) } else { None };
-    let skips_calls = matches!(against, Against::Nothing);
+    let (profile, cards, skips_calls) = (plan.profile.as_ref(), &plan.cards, plan.skips_calls);
     let analysis =
         cltape_analyzer::AnalysisOptions { allowed: &options.allow, profile, skips_calls };
     let (format, mut history) = (options.format(), RunHistory::new(traces));
     let wanted = Some(&mut history).filter(|_| format == Format::Html);
-    let cards = if let Against::All = against { profile::built_in() } else { Vec::new() };
     let on_read = |percent| progress.read(percent);
     let analyzed =
-        cltape_analyzer::analyze_with_cards(traces, &analysis, &cards, &sources, wanted, &on_read);
+        cltape_analyzer::analyze_with_cards(traces, &analysis, cards, &sources, wanted, &on_read);
     progress.finish();
     let mut report = analyzed.inspect_err(|_| traces.iter().for_each(traces::report_flaws))?;
     report.name_sites(traces, &sources);
