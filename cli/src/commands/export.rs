@@ -6,10 +6,9 @@ use std::slice;
 use cltape_analyzer::{AnalysisReport, Severity, Style, TextReport};
 use cltape_export::{Diagnosis, ExportOptions, Finding};
 use cltape_format::notes::Reference;
-use cltape_format::read::Trace;
 use cltape_model::privacy::Privacy;
 use cltape_model::text::{Count, Printable};
-use cltape_replay::{Edited, Options, contrast, correct};
+use cltape_replay::{Options, contrast, correct};
 use cltape_source::Inspector;
 
 use super::sanitize;
@@ -56,8 +55,16 @@ pub fn run(args: &Args) -> anyhow::Result<()> {
     let _cleanup = DraftCleanup::on_interrupt();
     let (open, compiler) = (args.sources.open_for_output(&args.trace)?, super::compiler()?);
     let new = NewFolder::begin(&args.output)?;
-    let (corrected, reference) = run_on_devices(open.trace(), args)?;
+    let on = |device| args.safety.options(&args.trace).map(|usual| Options { device, ..usual });
+    let corrected = match &args.good {
+        Some(good) => Some(correct(open.trace(), good, &on(None)?, &Progress::default())?),
+        None => None,
+    };
     let trace = corrected.as_ref().map_or(open.trace(), |corrected| &corrected.trace);
+    let reference = match args.device.clone() {
+        Some(device) => Some(contrast(trace, &on(Some(device))?, &Progress::default())?),
+        None => None,
+    };
     let (options, sources) =
         (cltape_analyzer::AnalysisOptions::default(), Inspector::new(&compiler));
     let mut report = cltape_analyzer::analyze(slice::from_ref(trace), &options, &sources, None)
@@ -65,8 +72,7 @@ pub fn run(args: &Args) -> anyhow::Result<()> {
     report.name_sites(slice::from_ref(trace), &sources);
     let device = args.good.clone().or(args.device.clone());
     if args.sanitize || device.is_some() {
-        let options = Options { device, ..args.safety.options(&args.trace)? };
-        let found = sanitize::all_launches(trace, &options, &[])?;
+        let found = sanitize::all_launches(trace, &on(device)?, &[])?;
         report.add_kernel_reports(slice::from_ref(trace), vec![found], &[]);
     }
     report.traces[0].path = args.trace.display().to_string();
@@ -88,25 +94,6 @@ pub fn run(args: &Args) -> anyhow::Result<()> {
          {folder}/README.md is the bug report, and `make` there builds ./repro\n"
     ))?;
     Ok(())
-}
-
-/// The trace with the good device's results, and where the other device differs.
-fn run_on_devices(
-    trace: &Trace,
-    args: &Args,
-) -> anyhow::Result<(Option<Edited>, Option<Reference>)> {
-    if args.good.is_none() && args.device.is_none() {
-        return Ok((None, None));
-    }
-    let progress = Progress::default();
-    let usual = args.safety.options(&args.trace)?;
-    let options = Options { device: args.device.clone(), ..usual };
-    let corrected = args.good.as_deref().map(|good| correct(trace, good, &options, &progress));
-    let corrected = corrected.transpose()?;
-    let trace = corrected.as_ref().map_or(trace, |corrected| &corrected.trace);
-    let reference = args.device.is_some().then(|| contrast(trace, &options, &progress));
-    let reference = reference.transpose()?;
-    Ok((corrected, reference))
 }
 
 fn diagnosis(report: &AnalysisReport, reference: Option<Reference>) -> Diagnosis {
