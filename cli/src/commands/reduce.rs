@@ -22,6 +22,7 @@ use cltape_replay::{Error, Options};
 use cltape_source::Inspector;
 use cltape_system::locks::lock;
 use cltape_system::open_private;
+use itertools::Itertools;
 
 use super::sanitize;
 use crate::emulation::Emulate;
@@ -108,10 +109,15 @@ pub fn run(args: &Args) -> anyhow::Result<ExitCode> {
 
     let sources = Inspector::new(&options.compiler);
     let inside = KERNEL_RULES.iter().find(|rule| keep == Goal::Rule(rule.name));
-    let fault = inside.map(|rule| KernelFault::first(rule, &trace, &options)).transpose()?;
+    // Fewer calls can cause other faults of that rule, so the first must stay on its lines.
+    let at_first = inside.map_or(Ok(Vec::new()), |rule| faults(rule, &trace, &options))?;
+    let lines = at_first.first().map(lines_of).unwrap_or_default();
     let analyzer = |trace: &Trace| {
-        let found = match &fault {
-            Some(fault) => Vec::from_iter(fault.in_trace(trace)),
+        let found = match inside {
+            Some(rule) => {
+                let all = faults(rule, trace, &options).unwrap_or_default();
+                Vec::from_iter(all.into_iter().find(|fault| lines_of(fault) == lines))
+            }
             None => findings(trace, keep, profile.as_ref(), &sources),
         };
         Vec::from_iter(found.into_iter().map(describe))
@@ -175,30 +181,14 @@ fn findings(
     report.map(|report| report.findings).unwrap_or_default()
 }
 
-/// A finding of `sanitize`. Fewer calls can cause others of its rule, so it must stay on its line.
-struct KernelFault<'a> {
-    rule: &'static Rule,
-    lines: Vec<(String, u32)>,
-    options: &'a Options,
+/// What `sanitize` finds under one rule.
+fn faults(rule: &Rule, trace: &Trace, options: &Options) -> anyhow::Result<Vec<Finding>> {
+    let found = sanitize::all_launches(trace, options, &[])?.findings;
+    Ok(found.into_iter().filter(|finding| finding.rule == rule.name).collect())
 }
 
-impl<'a> KernelFault<'a> {
-    fn first(rule: &'static Rule, trace: &Trace, options: &'a Options) -> anyhow::Result<Self> {
-        let found = sanitize::all_launches(trace, options, &[])?.findings;
-        let first = found.iter().find(|finding| finding.rule == rule.name);
-        Ok(Self { rule, lines: first.map(Self::lines_of).unwrap_or_default(), options })
-    }
-
-    fn lines_of(finding: &Finding) -> Vec<(String, u32)> {
-        let mut lines: Vec<_> = finding.quotes().map(|it| (it.file.clone(), it.line)).collect();
-        lines.sort();
-        lines
-    }
-
-    fn in_trace(&self, trace: &Trace) -> Option<Finding> {
-        let found = sanitize::all_launches(trace, self.options, &[]).ok()?.findings;
-        found.into_iter().find(|it| it.rule == self.rule.name && Self::lines_of(it) == self.lines)
-    }
+fn lines_of(finding: &Finding) -> Vec<(String, u32)> {
+    finding.quotes().map(|quote| (quote.file.clone(), quote.line)).sorted().collect()
 }
 
 fn describe(finding: Finding) -> RuleFinding {
