@@ -93,7 +93,7 @@ pub fn run(args: &Args) -> anyhow::Result<ExitCode> {
     let view = view?;
     match (file, &view.missing) {
         (Some(_), Some(missing)) => bail!("{missing}"),
-        (Some((file, kind)), None) => write(&view, file, kind, args.width.map(u64::from))?,
+        (Some(file), None) => write(&view, file, args.width.map(u64::from))?,
         (None, _) => {}
     }
     if args.output.is_none() || args.format == Format::Json {
@@ -103,28 +103,23 @@ pub fn run(args: &Args) -> anyhow::Result<ExitCode> {
     Ok(if view.missing.is_some() { TROUBLE.into() } else { ExitCode::SUCCESS })
 }
 
-fn plan(path: &Path, trace: &Path) -> anyhow::Result<(NewFile, FileKind)> {
+fn plan(path: &Path, trace: &Path) -> anyhow::Result<NewFile> {
     let kind = match path.extension().map(|it| it.to_ascii_lowercase()) {
         Some(extension) if extension == "npy" => FileKind::Array,
         Some(extension) if extension == "png" => FileKind::Picture,
         _ => bail!("{} must end in .npy or .png, which says what to write", path.display()),
     };
-    Ok((NewFile::plan(path, kind, &[trace])?, kind))
+    NewFile::plan(path, kind, &[trace])
 }
 
-fn write(
-    view: &LaunchView,
-    file: NewFile,
-    kind: FileKind,
-    width: Option<u64>,
-) -> anyhow::Result<()> {
+fn write(view: &LaunchView, file: NewFile, width: Option<u64>) -> anyhow::Result<()> {
     let argument = &view.arguments[0];
     let (name, origin) = (&argument.name, argument.origin.as_deref().unwrap_or_default());
     let array = argument.array.as_ref().with_context(|| match argument.uninitialized {
         true => format!("`{name}` has no contents: nothing has written it yet"),
         false => format!("`{name}` is no buffer or image, but {}", argument.description),
     })?;
-    let bytes = match kind {
+    let bytes = match file.kind {
         FileKind::Picture => array.to_png(width, &view.global_size)?,
         _ => array.to_npy(width)?,
     };

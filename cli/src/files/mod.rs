@@ -24,7 +24,7 @@ pub use kind::FileKind;
 pub struct NewFile {
     /// As the user gave it.
     path: PathBuf,
-    kind: FileKind,
+    pub kind: FileKind,
     draft: Draft,
 }
 
