@@ -110,23 +110,36 @@ impl<'a> Stage<'a> {
         task: Task,
         pattern: Option<Pattern>,
     ) -> Result<Run, Error> {
-        let (mut spared, mut reasons) = (Spared::default(), Vec::new());
-        let mut best = self.pass(placement, task.clone(), pattern, spared)?;
+        let mut job = Job {
+            trace: self.trace.path().canonicalize().unwrap_or(self.trace.path().into()).into(),
+            process: 0,
+            slot: 0,
+            targets: placement.targets.clone(),
+            fallback: placement.fallback,
+            devices: self.machine.opencl.devices().iter().map(Device::describe).collect(),
+            task,
+            pattern,
+            spared: Spared::default(),
+            lookahead: Default::default(),
+            folder: RunFolder::default(),
+            is_confined: self.machine.is_confined(),
+        };
+        let (mut best, mut reasons) = (self.pass(&job)?, Vec::new());
         while let Some((_, problem)) = best.problem(self.trace) {
             let Problem { call, function, .. } = problem;
-            let reason = if best.suspects.invalid_calls && !spared.invalid_calls {
-                spared.invalid_calls = true;
+            let reason = if best.suspects.invalid_calls && !job.spared.invalid_calls {
+                job.spared.invalid_calls = true;
                 format!(
                     "calls that had failed as invalid were left out: with them, the driver \
                      crashed in call {call}, {function}"
                 )
-            } else if best.suspects.argument_info && !spared.argument_info {
-                spared.argument_info = true;
+            } else if best.suspects.argument_info && !job.spared.argument_info {
+                job.spared.argument_info = true;
                 format!("builds did not ask for argument info: with it, call {call} failed")
             } else {
                 break;
             };
-            let next = self.pass(placement, task.clone(), pattern, spared)?;
+            let next = self.pass(&job)?;
             if next.calls <= best.calls {
                 break;
             }
@@ -137,33 +150,14 @@ impl<'a> Stage<'a> {
         Ok(best)
     }
 
-    fn pass(
-        &self,
-        placement: &Placement,
-        task: Task,
-        pattern: Option<Pattern>,
-        spared: Spared,
-    ) -> Result<Run, Error> {
+    fn pass(&self, job: &Job) -> Result<Run, Error> {
         let temporary = cltape_process::private_temporary_folder("cltape-replay-")?;
         let folder = RunFolder(std::path::absolute(temporary.path())?.into());
         let shared_progress =
             SharedProgress::create(&folder.shared_progress(), self.survey.processes.len())?;
         // Held open, so that the players join it.
         let _store = TraceFile::open(&folder.store(), RunId::random()).map_err(io::Error::other)?;
-        let job = Job {
-            trace: self.trace.path().canonicalize().unwrap_or(self.trace.path().into()).into(),
-            process: 0,
-            slot: 0,
-            targets: placement.targets.clone(),
-            fallback: placement.fallback,
-            devices: self.machine.opencl.devices().iter().map(Device::describe).collect(),
-            task,
-            pattern,
-            spared,
-            lookahead: Default::default(),
-            folder,
-            is_confined: self.machine.is_confined(),
-        };
+        let job = Job { folder, ..job.clone() };
         self.passes.set(self.passes.get() + 1);
         let mut run = Run::default();
         let mut deaths = self.supervise(&shared_progress, &job, &mut run)?;
