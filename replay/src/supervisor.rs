@@ -11,7 +11,7 @@ use cltape_format::read::Trace;
 use cltape_format::write::TraceFile;
 use cltape_format::{CallId, RunId};
 use cltape_source::LocalSizes;
-use itertools::Itertools;
+use itertools::{Itertools, izip};
 
 use crate::job::{Halt, Job, Pattern, RunFolder, Spared, Task};
 use crate::machine::{Machine, PlayerProcess};
@@ -30,8 +30,8 @@ const MAX_PLAYERS: usize = 1024;
 
 const POLL: Duration = Duration::from_millis(2);
 
-/// By process.
-type Deaths = BTreeMap<u32, Halt>;
+/// By slot.
+type Deaths = Vec<Option<Halt>>;
 
 /// All that the passes over one trace have in common.
 pub struct Stage<'a> {
@@ -160,10 +160,9 @@ impl<'a> Stage<'a> {
         let job = Job { folder, ..job.clone() };
         self.passes.set(self.passes.get() + 1);
         let mut run = Run::default();
-        let mut deaths = self.supervise(&shared_progress, &job, &mut run)?;
-        let players = self.survey.processes.keys().zip(shared_progress.slots());
-        let players = players.map(|(&process, slot)| (process, slot, deaths.remove(&process)));
-        run.gather(temporary, players)?;
+        let deaths = self.supervise(shared_progress.slots(), &job, &mut run)?;
+        let processes = self.survey.processes.keys().copied();
+        run.gather(temporary, izip!(processes, shared_progress.slots(), deaths))?;
         if let Some((halt, call)) = run.halt.as_mut().filter(|_| job.is_confined) {
             sandbox::explain(halt, *call != CallId(0, 0), run.driver_output.text().as_deref());
         }
@@ -172,19 +171,15 @@ impl<'a> Stage<'a> {
 
     /// Starts each process once those that had ended before its start are done. Returns how those
     /// died that did not finish.
-    fn supervise(
-        &self,
-        shared_progress: &SharedProgress,
-        job: &Job,
-        run: &mut Run,
-    ) -> Result<Deaths, Error> {
+    fn supervise(&self, slots: &[ProgressSlot], job: &Job, run: &mut Run) -> Result<Deaths, Error> {
         let lives: Vec<_> = self.survey.processes.iter().map(|(&id, life)| (id, life)).collect();
-        for ((_, life), slot) in lives.iter().zip(shared_progress.slots()) {
+        for ((_, life), slot) in lives.iter().zip(slots) {
             slot.time.set(life.time.start);
         }
         let start = |&slot: &usize| Reverse(lives[slot].1.time.start);
         let mut waiting: Vec<_> = (0..lives.len()).sorted_by_key(start).collect();
-        let (mut running, mut deaths) = (BTreeMap::<usize, PlayerProcess>::new(), Deaths::new());
+        let mut running = BTreeMap::<usize, PlayerProcess>::new();
+        let mut deaths: Deaths = vec![None; lives.len()];
         let (mut began, mut most_played) = (Instant::now(), 0);
         while !(waiting.is_empty() && running.is_empty()) {
             while let Some(&next) = waiting.last()
@@ -202,10 +197,9 @@ impl<'a> Stage<'a> {
             std::thread::sleep(POLL);
             for &slot in running.keys() {
                 // The time that libclang takes is not the trace's.
-                began +=
-                    self.answer((lives[slot].0, &shared_progress.slots()[slot]), &job.folder, run);
+                began += self.answer((lives[slot].0, &slots[slot]), &job.folder, run);
             }
-            let played = shared_progress.slots().iter().map(|slot| slot.calls.get()).sum();
+            let played = slots.iter().map(|slot| slot.calls.get()).sum();
             self.observer.progress(self.passes.get(), played, self.survey.calls);
             if self.observer.is_interrupted() {
                 return Err(Error::Interrupted);
@@ -220,7 +214,7 @@ impl<'a> Stage<'a> {
                 waiting.clear();
             }
             for (index, mut player) in std::mem::take(&mut running) {
-                let ((process, life), slot) = (lives[index], &shared_progress.slots()[index]);
+                let ((_, life), slot) = (lives[index], &slots[index]);
                 let death = match player.try_wait()? {
                     Some(_) if slot.finished.get() != 0 => None,
                     Some(end) => Some((Outcome::Crashed, format!("the replay {end}"))),
@@ -236,7 +230,7 @@ impl<'a> Stage<'a> {
                     }
                 };
                 if let Some((outcome, reason)) = death {
-                    deaths.insert(process, Halt { outcome, reason, log: player.last_words() });
+                    deaths[index] = Some(Halt { outcome, reason, log: player.last_words() });
                 } else {
                     run.driver_output.read(&player.output);
                 }
