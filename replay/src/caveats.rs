@@ -66,7 +66,7 @@ pub fn of_trace(
     outcome: Outcome,
     problem: Option<&Problem>,
 ) -> impl Iterator<Item = String> {
-    let ends = stage.survey.processes.values().map(|life| life.end);
+    let ends = stage.survey.processes.keys().filter_map(|&it| stage.survey.model.process(it)?.end);
     let deaths = ends.filter(|end| end.timed_out || end.signal.is_some());
     let death = deaths.max_by_key(|end| (end.is_crash(), end.timed_out));
     let flaw = stage.trace.flaws().first().map(ToString::to_string);

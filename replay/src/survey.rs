@@ -6,7 +6,6 @@ use std::ops::Range;
 use cltape_compare::Unseen;
 use cltape_format::CallId;
 use cltape_format::api::{Action, Work};
-use cltape_format::facts::End;
 use cltape_format::mappings::maps_results;
 use cltape_format::notes::DeviceName;
 use cltape_format::read::{EventKind, Trace};
@@ -35,7 +34,6 @@ pub struct Life {
     pub time: Range<u64>,
     /// When it last entered a call.
     pub last_call: u64,
-    pub end: End,
     pub lookahead: Lookahead,
 }
 
@@ -55,9 +53,8 @@ impl Survey {
                 EventKind::Enter(call) => {
                     (survey.calls, life.last_call) = (call.number, event.time)
                 }
-                EventKind::Ended(end) => life.end = *end,
                 EventKind::Fact(fact) => survey.learn(event.process, fact),
-                EventKind::Exit(_) => {}
+                EventKind::Exit(_) | EventKind::Ended(_) => {}
             }
             if let Some(command) = submitted(&effects).filter(|command| reads_back(command)) {
                 survey.read_backs += 1;
