@@ -78,8 +78,8 @@ impl Graph {
     }
 
     /// The calls that fit, in order.
-    pub fn select(&self, fits: impl Fn(&CallNode) -> bool) -> Vec<usize> {
-        (0..self.len()).filter(|&call| fits(&self.nodes[call])).collect()
+    pub fn select(&self, fits: impl Fn(usize, &CallNode) -> bool) -> Vec<usize> {
+        (0..self.len()).filter(|&call| fits(call, &self.nodes[call])).collect()
     }
 
     pub fn find(&self, id: CallId) -> Option<usize> {

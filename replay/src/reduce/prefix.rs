@@ -30,12 +30,12 @@ impl Prefix {
             });
         let uploads = state.inputs.iter().flat_map(|memory| memory.uploads.iter().flatten());
         let uploads: FxHashSet<_> = uploads.collect();
-        let mut calls = candidate.graph().select(|node| {
-            node.process == process
+        let calls = candidate.graph().select(|call, node| {
+            call < point
+                && node.process == process
                 && (node.role.is_command() || node.role == CallRole::Wait)
                 && !uploads.contains(&node.id)
         });
-        calls.retain(|&call| call < point);
         state.inputs.retain(|memory| memory.range.process == process && memory.uploads.is_none());
         let is_replaceable =
             !state.inputs.is_empty() && state.inputs.iter().all(|it| it.range.can_transfer());

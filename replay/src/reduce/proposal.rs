@@ -49,10 +49,8 @@ impl Proposal {
 
     /// Keeps the calls that `wanted` marks, and the waits where `with_waits` is set.
     pub fn keeping(graph: &Graph, wanted: &[bool], with_waits: bool) -> Self {
-        let is_spare = |&call: &usize| {
-            !(wanted[call] || (with_waits && graph.nodes[call].role == CallRole::Wait))
-        };
-        let spare: Vec<_> = (0..graph.len()).filter(is_spare).collect();
+        let spare = graph
+            .select(|call, node| !(wanted[call] || (with_waits && node.role == CallRole::Wait)));
         Self::treating(graph, &spare, Treatment::Drop)
     }
 

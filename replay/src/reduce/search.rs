@@ -56,7 +56,7 @@ impl Search<'_, '_> {
         let Some(last) = self.cited().into_iter().max() else { return Vec::new() };
         let process = self.graph().nodes[last].process;
         let all =
-            self.graph().select(|node| node.role == CallRole::Launch && node.process == process);
+            self.graph().select(|_, node| node.role == CallRole::Launch && node.process == process);
         all.into_iter().rev().filter(|&call| call <= last).collect()
     }
 
@@ -136,17 +136,15 @@ impl Search<'_, '_> {
 
     /// Drops what no command needs: queries, releases, and objects that nothing uses.
     fn drop_unused(&mut self) -> Result {
-        let commands = self.graph().select(|node| node.role.is_command());
+        let commands = self.graph().select(|_, node| node.role.is_command());
         let wanted = self.graph().reach(commands.into_iter().chain(self.cited()), &ALL_LINKS);
         self.reducer.attempt(Proposal::keeping(self.graph(), &wanted, true)).map(drop)
     }
 
     /// The calls that fit and may go by themselves.
     fn droppable(&self, fits: impl Fn(&CallNode) -> bool) -> Vec<usize> {
-        let mut calls = self.graph().select(|node| !node.role.follows() && fits(node));
         let pinned = self.reducer.pinned();
-        calls.retain(|&call| !pinned[call]);
-        calls
+        self.graph().select(|call, node| !pinned[call] && !node.role.follows() && fits(node))
     }
 
     fn drop_all(&mut self, fits: impl Fn(&CallNode) -> bool) -> Result {
@@ -199,20 +197,17 @@ impl Search<'_, '_> {
                 && !only_waits.contains(&node.function)
         };
         self.sweep(Treatment::NoWaitList, |search| {
-            let (graph, mut calls) = (search.graph(), search.graph().select(is_optional));
-            calls.retain(|&call| graph.linked(call, Link::Awaits).next().is_some());
-            calls
+            let waits = |call| search.graph().linked(call, Link::Awaits).next().is_some();
+            search.graph().select(|call, node| is_optional(node) && waits(call))
         })?;
         self.sweep(Treatment::NoEvent, |search| {
             let graph = search.graph();
             let named = (0..graph.len()).cartesian_product([Link::Needs, Link::Awaits]);
             let named: FxHashSet<_> =
                 named.flat_map(|(call, link)| graph.linked(call, link)).collect();
-            let mut calls = graph.select(|node| node.has_event && is_optional(node));
-            calls.retain(|call| !named.contains(call));
-            calls
+            graph.select(|call, node| node.has_event && is_optional(node) && !named.contains(&call))
         })?;
-        self.sweep(Treatment::Zero, |search| search.graph().select(|node| node.has_data))?;
+        self.sweep(Treatment::Zero, |search| search.graph().select(|_, node| node.has_data))?;
         let wanted = [
             (TraceCleanup::OneThread, self.graph().has_threads),
             (TraceCleanup::CleanEnds, !self.graph().dead.is_empty()),
