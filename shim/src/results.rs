@@ -103,8 +103,7 @@ fn output(call: &Call<'_>, kind: Kind, index: usize) -> Option<Value> {
 fn initial_data(call: &Call<'_>) -> Option<Value> {
     let address = call.word(Arg::host_ptr);
     let layout = initial_contents(call.args(), address)?;
-    let is_view = call.word(Arg::flags) & cl::CL_MEM_USE_HOST_PTR != 0;
-    if is_view && call.is_shared(address) {
+    if call.shared_host_ptr().is_some() {
         return None;
     }
     // SAFETY: it is the call's own argument.

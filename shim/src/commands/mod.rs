@@ -49,7 +49,13 @@ impl Call<'_> {
     }
 
     pub fn is_shared(&self, address: u64) -> bool {
-        lock(&self.session.commands).is_shared(address)
+        lock(&self.session.commands).shared_at(address).is_some()
+    }
+
+    /// The `host_ptr` of a new object that is only a view of shared memory.
+    pub fn shared_host_ptr(&self) -> Option<u64> {
+        let (flags, address) = (self.word(Arg::flags), self.word(Arg::host_ptr));
+        (flags & cl::CL_MEM_USE_HOST_PTR != 0 && self.is_shared(address)).then_some(address)
     }
 
     fn mem(&self, id: ObjectId) -> Option<Arc<MemState>> {

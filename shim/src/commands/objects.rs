@@ -127,39 +127,24 @@ fn image_parent(call: &Call<'_>) -> u64 {
 }
 
 impl Storage {
-    fn created_by(call: &Call<'_>, id: ObjectId, returned: &Return) -> Self {
+    fn created_by(call: &Call<'_>, creator: ObjectId, returned: &Return) -> Self {
         let is_image = call.function.position(Arg::size).is_none();
+        let shared = call.shared_host_ptr();
         let zero_copy = match call.details(Arg::context) {
+            // Its results are those of the shared allocation.
+            _ if shared.is_some() => ZeroCopy::No,
             Details::Context(zero_copy) if is_image => zero_copy.for_image(),
             Details::Context(zero_copy) => zero_copy,
             _ => ZeroCopy::No,
         };
-        let (host_memory, shared, import, was_launched, last_queue, mappings) = Default::default();
-        let plain = Self {
-            creator: id,
-            zero_copy,
-            host_memory,
-            shared,
-            import,
-            was_launched,
-            last_queue,
-            mappings,
-        };
-        let address = call.word(Arg::host_ptr);
-        if call.word(Arg::flags) & cl::CL_MEM_USE_HOST_PTR == 0 {
-            return plain;
-        }
-        if call.is_shared(address) {
-            // Its results are those of the shared allocation.
-            return Self { shared: Some(address), zero_copy: ZeroCopy::No, ..plain };
-        }
-        let has_data = returned.output(call.function, Arg::host_ptr).data().is_some();
-        let layout = initial_contents(call.args(), address);
+        let is_watched = zero_copy != ZeroCopy::No
+            && call.word(Arg::flags) & cl::CL_MEM_USE_HOST_PTR != 0
+            && returned.output(call.function, Arg::host_ptr).data().is_some();
+        let layout = is_watched.then(|| initial_contents(call.args(), call.word(Arg::host_ptr)));
         let offset = (!is_image).then_some(0);
-        let view = View { mem: Some(id), offset, is_writable: true, zero_copy };
-        let is_watched = zero_copy != ZeroCopy::No && has_data;
-        let host_memory =
-            layout.filter(|_| is_watched).map(|layout| Region::new(layout, Some(view)));
-        Self { host_memory, ..plain }
+        let view = View { mem: Some(creator), offset, is_writable: true, zero_copy };
+        let host_memory = layout.flatten().map(|layout| Region::new(layout, Some(view)));
+        let (import, was_launched, last_queue, mappings) = Default::default();
+        Self { creator, zero_copy, host_memory, shared, import, was_launched, last_queue, mappings }
     }
 }

@@ -101,12 +101,8 @@ impl Commands {
         !self.pending.has_user_events() && self.pending.find(may_write).is_empty()
     }
 
-    pub fn is_shared(&self, address: u64) -> bool {
-        self.shared_at(address).is_some()
-    }
-
     /// The allocation that an address points into, with its start.
-    fn shared_at(&self, address: u64) -> Option<(u64, &SharedAllocation)> {
+    pub(super) fn shared_at(&self, address: u64) -> Option<(u64, &SharedAllocation)> {
         let (&start, shared) = self.shared.range(..=address).next_back()?;
         (address < shared.end).then_some((start, shared))
     }

@@ -6,7 +6,6 @@ use cltape_format::device::Commit;
 use cltape_format::device_limits::{Exceeded, Limit, Limits};
 use cltape_format::image::Image;
 use cltape_system::locks::lock;
-use opencl_sys as cl;
 
 use super::devices::DeviceSet;
 use super::ledger::DeviceKey;
@@ -141,11 +140,7 @@ fn fits_any(devices: &DeviceSet, check: impl Fn(&Limits) -> Result<(), Exceeded>
 
 /// The bytes of new storage that a call asks for; `None` for a view, or an unknown format.
 fn requested_size(call: &Call<'_>) -> Option<u64> {
-    let args = call.args();
-    let uses_host_ptr = args.int(Arg::flags) & cl::CL_MEM_USE_HOST_PTR != 0;
-    if uses_host_ptr && lock(&call.session.commands).is_shared(call.word(Arg::host_ptr)) {
-        return None;
-    }
-    let is_view = Image::created_by(args).is_some_and(|image| image.parent.is_some());
-    if is_view { None } else { args.requested_size() }
+    let is_view = call.shared_host_ptr().is_some()
+        || Image::created_by(call.args()).is_some_and(|image| image.parent.is_some());
+    if is_view { None } else { call.args().requested_size() }
 }
