@@ -7,6 +7,7 @@ use std::path::PathBuf;
 use std::ptr;
 use std::sync::atomic::{AtomicBool, AtomicPtr, Ordering};
 use std::sync::{Arc, Mutex, Once, OnceLock};
+use std::time::Instant;
 
 use cltape_format::facts::End;
 use cltape_format::layout::Layout;
@@ -36,6 +37,7 @@ use crate::{memory, process, sys};
 /// It starts at the process's first call and never ends. Any thread may use it.
 pub struct Session {
     pub settings: &'static Settings,
+    pub began: Instant,
     pub handles: Handles,
     pub devices: KnownDevices,
     pub commands: Mutex<Commands>,
@@ -156,6 +158,7 @@ impl Session {
         let lasting_notes = || Mutex::new(Notes::lasting(Arc::clone(&file), process));
         let session = Self {
             settings,
+            began: Instant::now(),
             handles: Handles::default(),
             devices: KnownDevices::default(),
             commands: Mutex::default(),

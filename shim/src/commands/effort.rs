@@ -13,18 +13,11 @@ const SHARE_OF_RUN: u32 = 10;
 /// Until this much has been captured, every result is.
 const FREE_BYTES: u64 = 128 << 20;
 
+#[derive(Default)]
 pub struct Effort {
-    start: Instant,
     nanoseconds: AtomicU64,
     captured: AtomicU64,
     has_stopped_looking: AtomicBool,
-}
-
-impl Default for Effort {
-    fn default() -> Self {
-        let (nanoseconds, captured, has_stopped_looking) = Default::default();
-        Self { start: Instant::now(), nanoseconds, captured, has_stopped_looking }
-    }
 }
 
 impl Effort {
@@ -35,9 +28,9 @@ impl Effort {
     }
 
     /// Whether a watch must end for lack of time. The trace may then lack writes of the host.
-    pub fn stop_if_out_of_time(&self) -> bool {
+    pub fn stop_if_out_of_time(&self, run_began: Instant) -> bool {
         let spent = Duration::from_nanos(self.nanoseconds.load(Relaxed));
-        let is_out = spent > FREE_TIME && spent - FREE_TIME > self.start.elapsed() / SHARE_OF_RUN;
+        let is_out = spent > FREE_TIME && spent - FREE_TIME > run_began.elapsed() / SHARE_OF_RUN;
         if is_out {
             self.has_stopped_looking.store(true, Relaxed);
         }

@@ -146,8 +146,8 @@ impl Region {
         let is_left_alone = self.seems_left_alone();
         let mut state = lock(&self.state);
         if is_left_alone && !state.is_closed {
-            state.is_closed =
-                state.zero_copy == ZeroCopy::No || session.effort.stop_if_out_of_time();
+            state.is_closed = state.zero_copy == ZeroCopy::No
+                || session.effort.stop_if_out_of_time(session.began);
         }
         !state.is_closed
     }

@@ -46,6 +46,7 @@ const KNOWN_IDLE_QUEUE: Duration = Duration::from_secs(10);
 /// No snapshot follows another by fewer bytes of trace.
 const LEAST_SEGMENT: u64 = 32 << 10;
 
+#[derive(Default)]
 pub struct KeepLast {
     pub past: Mutex<Past>,
     process: facts::Process,
@@ -61,8 +62,8 @@ pub struct KeepLast {
     is_too_small: AtomicBool,
 }
 
+#[derive(Default)]
 struct Schedule {
-    began: Instant,
     wasted: Duration,
     /// After a failure, how far the segment must grow before the next wait, and the next attempt.
     next_wait: u64,
@@ -99,20 +100,7 @@ impl Urgency {
 
 impl KeepLast {
     pub fn new(process: facts::Process, ring: Ring<'_>) -> Self {
-        let (wasted, next_wait, next_attempt, lacks_contents, said) = Default::default();
-        let began = Instant::now();
-        let schedule = Schedule { began, wasted, next_wait, next_attempt, lacks_contents, said };
-        Self {
-            past: Mutex::new(Past::new(ring.size)),
-            process,
-            gate: Gate::default(),
-            schedule: Mutex::new(schedule),
-            live: 0.into(),
-            unchanged: 0.into(),
-            has_lost: false.into(),
-            owes_contents: false.into(),
-            is_too_small: false.into(),
-        }
+        Self { past: Mutex::new(Past::new(ring.size)), process, ..Self::default() }
     }
 
     /// Comes before all else in a call, which lasts as long as the pass.
@@ -238,7 +226,7 @@ impl KeepLast {
         let is_idle = || lock(&session.commands).is_idle();
         let (time_left, may_wait, lacks_contents) = match &*lock(&self.schedule) {
             schedule if recent < schedule.next_attempt => return,
-            it => (it.time_left(), recent >= it.next_wait, it.lacks_contents),
+            it => (it.time_left(session.began), recent >= it.next_wait, it.lacks_contents),
         };
         let patience = (time_left / 2).max(IDLE_QUEUE);
         // The trace grows at an upload, just after which a device is the least likely to be idle.
@@ -359,8 +347,8 @@ impl KeepLast {
 }
 
 impl Schedule {
-    fn time_left(&self) -> Duration {
-        (FREE_TIME + self.began.elapsed() / SHARE_OF_RUN).saturating_sub(self.wasted)
+    fn time_left(&self, run_began: Instant) -> Duration {
+        (FREE_TIME + run_began.elapsed() / SHARE_OF_RUN).saturating_sub(self.wasted)
     }
 
     fn say(&mut self, remark: String) {
