@@ -11,6 +11,7 @@ mod outline;
 mod past;
 mod snapshot;
 
+use std::collections::BTreeSet;
 use std::sync::Mutex;
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::atomic::{AtomicBool, AtomicU64};
@@ -70,7 +71,7 @@ struct Schedule {
     next_attempt: u64,
     lacks_contents: bool,
     /// The remarks that have been made.
-    said: Vec<String>,
+    said: BTreeSet<String>,
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
@@ -191,8 +192,7 @@ impl KeepLast {
             (schedule.next_wait, schedule.next_attempt) = (0, 0);
             schedule.say(
                 "--keep-last has no room for all the data between two snapshots; a trace that \
-                 lacks some of it cannot be replayed"
-                    .to_owned(),
+                 lacks some of it cannot be replayed",
             );
         }
     }
@@ -274,7 +274,7 @@ impl KeepLast {
         schedule.lacks_contents = missing.is_some();
         if let Some(missing) = missing {
             schedule.wasted += began.elapsed();
-            schedule.say(format!(
+            schedule.say(&format!(
                 "a snapshot for --keep-last lacks the memory's contents, as {missing}; a trace that \
                  starts there can be analyzed, but not replayed"
             ));
@@ -308,8 +308,7 @@ impl KeepLast {
             Err(missing @ MissingContents::NoRoom) => {
                 lock(&self.schedule).say(
                     "--keep-last has no room for two snapshots, so each drops all older calls \
-                     first; give it three times the live memory"
-                        .to_owned(),
+                     first; give it three times the live memory",
                 );
                 self.take_without_contents(session, outline, missing);
                 self.take(session, outline, Some(&mut memory), None)
@@ -351,10 +350,9 @@ impl Schedule {
         (FREE_TIME + run_began.elapsed() / SHARE_OF_RUN).saturating_sub(self.wasted)
     }
 
-    fn say(&mut self, remark: String) {
-        if !self.said.contains(&remark) {
-            complain(&remark);
-            self.said.push(remark);
+    fn say(&mut self, remark: &str) {
+        if self.said.insert(remark.to_owned()) {
+            complain(remark);
         }
     }
 }
