@@ -20,7 +20,6 @@ use cltape_format::{Args, Data, Return, Value};
 use cltape_system::locks::lock;
 use opencl_sys as cl;
 
-use crate::commands::Touched;
 use crate::handles::Details;
 use crate::intercept::Call;
 
@@ -167,12 +166,8 @@ fn listed(call: &Call<'_>) -> Vec<Arc<Import>> {
 
 fn unacquired(call: &Call<'_>) -> Vec<Arc<Import>> {
     let mut found = Vec::new();
-    for target in call.targets() {
-        if let Touched::Mem(mem, _) = target
-            && let Some(import) = mem.import()
-            && !has(&found, &import)
-            && !has(&lock(&call.session.imports.acquired), &import)
-        {
+    for import in call.targets().iter().filter_map(|target| target.mem()?.import()) {
+        if !has(&found, &import) && !has(&lock(&call.session.imports.acquired), &import) {
             found.push(import);
         }
     }

@@ -130,12 +130,12 @@ pub fn before_enqueue(call: &mut Call<'_>, work: Work) {
     if work != Work::Unmap {
         uses.iter().for_each(|used| used.record_stores(session));
     }
-    for target in targets.iter().filter(|_| is_kernel) {
-        if let Touched::Mem(mem, _) = target {
+    if is_kernel {
+        for mem in targets.iter().filter_map(Touched::mem) {
             mem.storage.was_launched.store(true, Ordering::Relaxed);
         }
     }
-    if is_kernel && targets.iter().any(|target| !matches!(target, Touched::Mem(..))) {
+    if is_kernel && targets.iter().any(|target| target.mem().is_none()) {
         let is_allowed = targets.iter().any(|target| matches!(target, Touched::Anything));
         commands.record_stores_beside(session, &uses, is_allowed);
     }

@@ -26,6 +26,15 @@ impl Touched {
     pub fn output(session: &Session, handle: u64) -> Option<Self> {
         Some(Self::Mem(session.handles.details(handle).mem()?, RegionAccess::Output))
     }
+
+    pub fn mem(&self) -> Option<&MemState> {
+        if let Self::Mem(mem, _) = self { Some(mem) } else { None }
+    }
+
+    /// The address by which it may lie in shared memory.
+    pub fn address(&self) -> Option<u64> {
+        if let Self::Pointer(address) = *self { Some(address) } else { self.mem()?.storage.shared }
+    }
 }
 
 /// The memory that a kernel or a command buffer may touch when it runs.
@@ -95,15 +104,10 @@ impl Reach {
 
     fn look_at_targets(&self) -> bool {
         let arguments = lock(&self.arguments);
-        let launch = |target: &Touched| match target {
-            Touched::Mem(mem, _) => {
-                let storage = &mem.storage;
-                storage.was_launched.store(true, Relaxed);
-                storage.host_memory.is_none()
-                    && storage.shared.is_none()
-                    && storage.import.is_none()
-            }
-            Touched::Pointer(_) | Touched::Anything => false,
+        let launch = |target: &Touched| {
+            let Some(MemState { storage, .. }) = target.mem() else { return false };
+            storage.was_launched.store(true, Relaxed);
+            storage.host_memory.is_none() && storage.shared.is_none() && storage.import.is_none()
         };
         let is_unwatched = arguments.values().all(launch) && lock(&self.indirect).is_empty();
         self.is_unwatched.store(is_unwatched, Relaxed);

@@ -119,16 +119,12 @@ impl Commands {
             |address| Some(self.shared_at(address)?.1.region.as_ref()?.whole(RegionAccess::Output));
         let mut uses = Vec::new();
         for target in targets {
-            match target {
-                Touched::Anything => {}
-                Touched::Pointer(address) => uses.extend(shared(*address)),
-                Touched::Mem(mem, role) => {
-                    let mapped = lock(&mem.storage.mappings);
-                    let beyond_spec = mem.storage.host_memory.iter().chain(mapped.iter());
-                    uses.extend(beyond_spec.filter_map(|it| it.part(session, &mem.range, *role)));
-                    uses.extend(mem.storage.shared.and_then(shared));
-                }
+            if let Touched::Mem(mem, role) = target {
+                let mapped = lock(&mem.storage.mappings);
+                let beyond_spec = mem.storage.host_memory.iter().chain(mapped.iter());
+                uses.extend(beyond_spec.filter_map(|it| it.part(session, &mem.range, *role)));
             }
+            uses.extend(target.address().and_then(shared));
         }
         uses
     }
@@ -184,15 +180,10 @@ impl Commands {
     ) {
         let mut proofs: Vec<_> = own.collect();
         for target in targets {
-            let address = match target {
-                Touched::Mem(mem, _) => {
-                    proofs.extend([mem.id, mem.storage.creator].map(Proof::Destroyed));
-                    mem.storage.shared
-                }
-                Touched::Pointer(address) => Some(*address),
-                Touched::Anything => None,
-            };
-            let shared = address.and_then(|address| self.shared_at(address));
+            if let Some(mem) = target.mem() {
+                proofs.extend([mem.id, mem.storage.creator].map(Proof::Destroyed));
+            }
+            let shared = target.address().and_then(|address| self.shared_at(address));
             proofs.extend(shared.map(|(start, _)| Proof::Freed(start)));
         }
         proofs.dedup();

@@ -120,15 +120,11 @@ impl Emulation {
         targets.extend(pointers.map(|pointer| Touched::Pointer(pointer.int())));
 
         let holdings = lock(&self.holdings);
-        let key_of = |target| match target {
-            Touched::Mem(mem, _) => match mem.storage.shared {
-                Some(address) => holdings.shared_at(address),
-                None => Some(Key::Object(mem.storage.creator)),
-            },
-            Touched::Pointer(address) => holdings.shared_at(address),
-            Touched::Anything => None,
+        let key_of = |target: &Touched| match target.address() {
+            Some(address) => holdings.shared_at(address),
+            None => Some(Key::Object(target.mem()?.storage.creator)),
         };
-        targets.into_iter().filter_map(key_of).collect()
+        targets.iter().filter_map(key_of).collect()
     }
 }
 

@@ -157,10 +157,9 @@ impl KeepLast {
         let (session, Some(id)) = (call.session, call.id) else { return };
         let is_enqueue = matches!(call.action(), Action::Enqueue(_));
         let queue = if is_enqueue { call.queue() } else { 0 };
-        for target in if is_enqueue { call.targets() } else { Vec::new() } {
-            if let Touched::Mem(mem, _) = target {
-                mem.storage.last_queue.store(queue, Relaxed);
-            }
+        let targets = if is_enqueue { call.targets() } else { Vec::new() };
+        for mem in targets.iter().filter_map(Touched::mem) {
+            mem.storage.last_queue.store(queue, Relaxed);
         }
         if !past::may_matter(call.args(), returned) {
             return;
