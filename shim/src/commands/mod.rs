@@ -303,13 +303,9 @@ pub fn before_exit(call: &Call<'_>, returned: &Return) {
                 queue.in_order.store(args.int(Arg::enable) == 0, Ordering::Relaxed);
             }
         }
-        Action::Append(_) => {
+        Action::Append(_) | Action::Update => {
             if let Details::Work(reach) = call.details(Arg::command_buffer) {
                 reach.add(call.targets());
-            }
-        }
-        Action::Update => {
-            if let Details::Work(reach) = call.details(Arg::command_buffer) {
                 reach.add(dispatch::targets(call, args.get(Arg::configs)));
             }
         }
