@@ -40,11 +40,6 @@ pub fn forget_parent() {
     SYSTEM_ID.take();
 }
 
-/// Differs for any other thread that is alive.
-pub fn identity() -> usize {
-    INSIDE.with(|inside| inside.as_ptr().addr())
-}
-
 /// Restores the thread's former state when dropped.
 #[derive(Debug)]
 pub struct InsideGuard {

@@ -153,7 +153,7 @@ pub fn before_enqueue(call: &mut Call<'_>, work: Work) {
     let is_blocking = call.args().is_blocking();
     let watch = WatchedCommand {
         call: id,
-        thread: thread::identity(),
+        thread: thread::system_id(),
         is_blocking,
         is_map,
         source,

@@ -48,8 +48,8 @@ pub(super) struct MapState {
 /// What is still to be recorded about a pending command.
 pub(super) struct WatchedCommand {
     pub call: CallId,
-    /// The [identity](thread::identity) of the thread that has enqueued it.
-    pub thread: usize,
+    /// The [id](thread::system_id) of the thread that has enqueued it.
+    pub thread: u64,
     pub is_blocking: bool,
     pub is_map: bool,
     pub source: Option<Layout>,
@@ -89,7 +89,7 @@ impl Commands {
     pub fn has_own_commands(&self) -> bool {
         const FEW: usize = 1024;
         self.pending.payloads() > FEW
-            || !self.pending.find(|watch| watch.thread == thread::identity()).is_empty()
+            || !self.pending.find(|watch| watch.thread == thread::system_id()).is_empty()
     }
 
     /// Whether no pending command may write these bytes of the host's.
