@@ -6,8 +6,8 @@ use std::ptr::with_exposed_provenance_mut;
 use std::time::Duration;
 
 use cltape_format::Data;
+use cltape_format::api::Function;
 use cltape_format::api::abi::{EntryPoint, word};
-use cltape_format::api::{Function, Heap};
 use cltape_format::facts::MissingContents::{self, Busy, NoRoom, Unreadable};
 use cltape_format::query::{Driver, Query};
 use opencl_sys as cl;
@@ -102,19 +102,6 @@ impl<'a> DeviceMemory<'a> {
         let longest = pieces(memory.size).map(|piece| piece.len() as u64).max().unwrap_or(1);
         let copy = memory.keeps_host_out.then(|| self.create_buffer(memory.context, longest));
         let copy = copy.transpose()?;
-        let read_part = |this: &Self, view, at, len, to| match copy {
-            // SAFETY: the part lies within the view, and fits into the copy and the room.
-            Some(copy) => unsafe {
-                this.run(
-                    Function::clEnqueueCopyBuffer,
-                    &[queue, view, copy, at, 0, len, 0, 0],
-                    PATIENCE,
-                )?;
-                this.read([queue, copy, 0, len, to])
-            },
-            // SAFETY: as above.
-            None => unsafe { this.read([queue, view, at, len, to]) },
-        };
         self.store_pieces(memory.size, |this, at, len, to| {
             if memory.views.iter().all(|(_, shown)| *shown != (0..memory.size)) {
                 // SAFETY: it is the room for this piece.
@@ -127,7 +114,14 @@ impl<'a> DeviceMemory<'a> {
                 if start >= end {
                     return Ok(());
                 }
-                read_part(this, *view, start - shown.start, end - start, to + start - at)
+                let (from, len, to) = (start - shown.start, end - start, to + start - at);
+                // SAFETY: the part lies within the view, and fits into the copy and the room.
+                unsafe {
+                    let Some(copy) = copy else { return this.read([queue, *view, from, len, to]) };
+                    let words = [queue, *view, copy, from, 0, len, 0, 0];
+                    this.run(Function::clEnqueueCopyBuffer, &words, PATIENCE)?;
+                    this.read([queue, copy, 0, len, to])
+                }
             })
         })
     }
@@ -140,12 +134,11 @@ impl<'a> DeviceMemory<'a> {
             return self.session.store_whole(bytes).ok_or(NoRoom);
         }
         let queue = self.outline.queue_for(context, 0).ok_or(Unreadable)?.handle;
-        let copier = self.copier(heap, context).ok_or(Unreadable)?;
         // SAFETY: the queue and the allocation are alive, and each copy stays within that.
         unsafe {
             self.store_pieces(size, |this, at, len, to| {
                 let words = [queue, 0, to, address + at, len, 0, 0];
-                this.run_at(copier, heap.copier(), &words, PATIENCE)
+                this.run(heap.copier(), &words, PATIENCE)
             })
         }
     }
@@ -191,20 +184,7 @@ impl<'a> DeviceMemory<'a> {
     /// # Safety
     /// The words must be the function's arguments but for the last, which is the event.
     unsafe fn run(&self, function: Function, words: &[u64], patience: Duration) -> Result<()> {
-        let entry = self.route.entry_point(function).ok_or(Unreadable)?;
-        // SAFETY: passed on to the caller.
-        unsafe { self.run_at(entry, function, words, patience) }
-    }
-
-    /// # Safety
-    /// As for [`Self::run`], and `entry` must be the function.
-    unsafe fn run_at(
-        &self,
-        entry: EntryPoint,
-        function: Function,
-        words: &[u64],
-        patience: Duration,
-    ) -> Result<()> {
+        let entry = self.entry_point(function, words[0]).ok_or(Unreadable)?;
         let (_own_call, mut event) = (thread::enter(Inside::OwnCall), 0_u64);
         // SAFETY: the caller vouches for the command, and the event is made and released here.
         unsafe {
@@ -266,11 +246,13 @@ impl<'a> DeviceMemory<'a> {
         })
     }
 
-    fn copier(&self, heap: Heap, context: u64) -> Option<EntryPoint> {
-        if heap == Heap::Svm {
-            return self.route.entry_point(heap.copier());
+    /// An extension's function is that of the platform of one of the outline's queues.
+    fn entry_point(&self, function: Function, queue: u64) -> Option<EntryPoint> {
+        if function.dispatch_slot().is_some() {
+            return self.route.entry_point(function);
         }
-        let (device, name) = (self.device_of(context).ok()?, format!("{}\0", heap.copier().name()));
+        let context = self.outline.queues.iter().find(|it| it.handle == queue)?.context;
+        let (device, name) = (self.device_of(context).ok()?, format!("{}\0", function.name()));
         // SAFETY: the context keeps the device alive, and the name is terminated.
         let address = unsafe {
             let about = Query::new(&self.route, Function::clGetDeviceInfo, &[device]);
