@@ -129,18 +129,17 @@ impl StateWriter<'_, '_> {
             Value::Null,
             Value::Null,
         ];
-        self.enter_and_exit(
-            Args { function: heap.copier(), values: &values },
-            &Return::default(),
-            None,
-        )
+        self.add(heap.copier(), &values)
     }
 
     fn finish_queues(&mut self) -> Result {
-        std::mem::take(&mut self.busy).into_iter().try_for_each(|queue| {
-            let args = Args { function: Function::clFinish, values: &[Value::Object(queue)] };
-            self.enter_and_exit(args, &Return::default(), None)
-        })
+        let mut busy = std::mem::take(&mut self.busy).into_iter();
+        busy.try_for_each(|queue| self.add(Function::clFinish, &[Value::Object(queue)]))
+    }
+
+    /// A call that the program has not made.
+    fn add(&mut self, function: Function, values: &[Value]) -> Result {
+        self.enter_and_exit(Args { function, values }, &Return::default(), None)
     }
 
     fn call(&mut self, call: &Call) -> Result {
