@@ -117,10 +117,10 @@ impl Handles {
 
     #[inline(never)]
     fn look_up(&self, handle: u64) -> Option<ObjectId> {
-        self.with(handle, |&(id, _)| {
-            self.recent.set(handle, id);
-            id
-        })
+        let shard = locks::read(self.shard(handle));
+        let &(id, _) = shard.get(&handle)?;
+        self.recent.set(handle, id);
+        Some(id)
     }
 
     pub fn details(&self, handle: u64) -> Details {
@@ -130,7 +130,7 @@ impl Handles {
     /// `look` runs under a lock, so it must not use the handles.
     #[inline(always)]
     pub fn with_details<T>(&self, handle: u64, look: impl FnOnce(&Details) -> T) -> Option<T> {
-        self.with(handle, |(_, details)| look(details))
+        locks::read(self.shard(handle)).get(&handle).map(|(_, details)| look(details))
     }
 
     /// Writes what [`Self::value`] gives.
@@ -149,11 +149,6 @@ impl Handles {
             0 => Value::Null,
             _ => self.id(handle).map_or(Value::Int(handle), Value::Object),
         }
-    }
-
-    #[inline(always)]
-    fn with<T>(&self, handle: u64, read: impl FnOnce(&(ObjectId, Details)) -> T) -> Option<T> {
-        locks::read(self.shard(handle)).get(&handle).map(read)
     }
 
     #[inline(always)]
