@@ -6,6 +6,7 @@ use opencl_sys::{self as cl, cl_mutable_dispatch_arg_khr, cl_mutable_dispatch_co
 
 use crate::commands::Touched;
 use crate::intercept::Call;
+use crate::session::Session;
 use crate::{arguments, memory};
 
 /// In the form that [`DispatchConfig`](cltape_format::dispatch::DispatchConfig) reads. `None` where
@@ -33,9 +34,9 @@ unsafe fn config(call: &Call<'_>, address: u64) -> Option<Value> {
             let all = all.map(|it| [it.arg_index.into(), it.arg_size as u64, it.arg_value as u64]);
             Some(Value::List(all.map(value).map(Value::List).collect()))
         };
+        let unread = |pointer| if pointer == 0 { Value::Null } else { Value::Int(pointer) };
         let sized = |[index, size, pointer]: [u64; 3], value: Option<Value>| {
-            let unread = if pointer == 0 { Value::Null } else { Value::Int(pointer) };
-            vec![Value::Int(index), Value::Int(size), value.unwrap_or(unread)]
+            vec![Value::Int(index), Value::Int(size), value.unwrap_or(unread(pointer))]
         };
         let sizes = |list: *const usize| match list as u64 {
             0 => Some(Value::Null),
@@ -45,13 +46,10 @@ unsafe fn config(call: &Call<'_>, address: u64) -> Option<Value> {
             Value::Int(config.command as u64),
             Value::Int(config.work_dim.into()),
             settings(config.arg_list as u64, config.num_args, &|words @ [_, size, pointer]| {
-                sized(words, memory::small(pointer, size).map(|bytes| argument(call, bytes)))
+                sized(words, memory::small(pointer, size).map(|it| argument(call.session, it)))
             })?,
             settings(config.arg_svm_list as u64, config.num_svm_args, &|[index, _, pointer]| {
-                vec![
-                    Value::Int(index),
-                    if pointer == 0 { Value::Null } else { Value::Int(pointer) },
-                ]
+                vec![Value::Int(index), unread(pointer)]
             })?,
             settings(config.exec_info_list as u64, config.num_exec_infos, &|words| {
                 sized(words, arguments::exec_info(words))
@@ -74,9 +72,10 @@ unsafe fn structs<T>(address: u64, count: u32) -> Option<impl Iterator<Item = T>
     }
 }
 
-fn argument(call: &Call<'_>, bytes: &[u8]) -> Value {
+/// The bytes of a kernel's argument, as the trace holds them.
+pub fn argument(session: &Session, bytes: &[u8]) -> Value {
     let bits = query::number(bytes).filter(|_| bytes.len() == size_of::<usize>());
-    let object = bits.and_then(|bits| Some(Value::Lookalike(bits, call.session.handles.id(bits)?)));
+    let object = bits.and_then(|bits| Some(Value::Lookalike(bits, session.handles.id(bits)?)));
     object.unwrap_or_else(|| Value::bytes(bytes))
 }
 

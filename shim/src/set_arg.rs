@@ -11,7 +11,7 @@ use opencl_sys::CL_SUCCESS;
 use crate::commands::Touched;
 use crate::handles::Details;
 use crate::session::Session;
-use crate::{callers, memory};
+use crate::{callers, dispatch, memory};
 
 /// # Safety
 /// `words` must be the program's arguments to `clSetKernelArg`.
@@ -73,16 +73,11 @@ unsafe fn enter(
 /// # Safety
 /// As for [`record`].
 #[inline(never)]
-unsafe fn as_recorded(
-    session: &Session,
-    id: CallId,
-    [kernel, index, size, value]: [u64; 4],
-) -> Call {
+unsafe fn as_recorded(session: &Session, id: CallId, words: [u64; 4]) -> Call {
+    let [kernel, index, size, value] = words;
     // SAFETY: passed on to the caller.
     let bytes = unsafe { memory::small(value, size) };
-    let bits = bytes.filter(|bytes| bytes.len() == size_of::<usize>()).and_then(query::number);
-    let lookalike = bits.and_then(|bits| Some(Value::Lookalike(bits, session.handles.id(bits)?)));
-    let value = lookalike.or(bytes.map(Value::bytes)).unwrap_or_default();
+    let value = bytes.map_or(Value::Null, |bytes| dispatch::argument(session, bytes));
     let values = vec![session.handles.value(kernel), Value::Int(index), Value::Int(size), value];
     let outcome = Outcome::Returned { time: id.1, value: Return::default() };
     Call { number: 0, id, function: Function::clSetKernelArg, values, outcome, stack: None }
