@@ -10,15 +10,12 @@ use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed};
 use cltape_format::api::{Action, Function};
 use cltape_format::device::DeviceInfo;
 use cltape_format::notes::{self, Card, Source};
-use cltape_format::query::Query;
 use cltape_format::record::Note;
 use cltape_system::locks::lock;
 use cltape_system::monotonic_clock;
 use opencl_sys as cl;
 
 use crate::intercept::Call;
-use crate::route::Route;
-use crate::session::Session;
 
 const FREE_LOOKS: u64 = 8;
 /// After those, looking takes at most this part of the time.
@@ -60,10 +57,10 @@ pub fn before(call: &Call<'_>, action: Action) {
         other => other == Action::Free,
     };
     if gives_back && usage.has_grown.load(Relaxed) {
-        usage.releases.spend(|| usage.look(call.session, call.route));
+        usage.releases.spend(|| usage.look(call));
     } else if action == Action::CreateContext && !usage.has_context.swap(true, Relaxed) {
         // All that is in use now belongs to others.
-        usage.look(call.session, call.route);
+        usage.look(call);
     }
 }
 
@@ -77,9 +74,9 @@ pub fn after(call: &Call<'_>, action: Action, status: i32) {
         usage.note_growth();
     }
     if (cl::CL_OUT_OF_HOST_MEMORY..=cl::CL_MEM_OBJECT_ALLOCATION_FAILURE).contains(&status) {
-        usage.failures.spend(|| usage.look(call.session, call.route));
+        usage.failures.spend(|| usage.look(call));
     } else if may_take && usage.has_amd_cards.load(Relaxed) {
-        usage.growths.spend(|| usage.ask_amd(call.session, call.route));
+        usage.growths.spend(|| usage.ask_amd(call));
     }
 }
 
@@ -104,17 +101,17 @@ impl MemorySampling {
         }
     }
 
-    fn look(&self, session: &Session, route: Route) {
+    fn look(&self, call: &Call<'_>) {
         self.has_grown.store(false, Relaxed);
-        session.have_memory_sampled();
-        self.ask_amd(session, route);
+        call.session.have_memory_sampled();
+        self.ask_amd(call);
     }
 
-    fn ask_amd(&self, session: &Session, route: Route) {
+    fn ask_amd(&self, call: &Call<'_>) {
         let cards = lock(&self.amd_cards).clone();
         for (index, AmdCard { device, card, capacity, .. }) in cards.into_iter().enumerate() {
             // SAFETY: a root device keeps its handle for the life of the process.
-            let query = unsafe { Query::new(&route, Function::clGetDeviceInfo, &[device]) };
+            let query = unsafe { call.query(Function::clGetDeviceInfo, &[device]) };
             // All that is free, then the largest free block, in KiB.
             let answer = query.words(cl::CL_DEVICE_GLOBAL_FREE_MEMORY_AMD).unwrap_or_default();
             let Some(free) = answer.first() else { continue };
@@ -123,7 +120,7 @@ impl MemorySampling {
                 let (source, card, capacity) = (Source::Amd, Some(card), Some(capacity));
                 let usage =
                     notes::Usage { source, card, process: None, bytes, capacity, peak: None };
-                session.add_note(&Note::Usage(usage));
+                call.session.add_note(&Note::Usage(usage));
             }
         }
     }
