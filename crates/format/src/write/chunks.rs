@@ -20,39 +20,30 @@ pub(super) struct Chunks {
     /// The size to which chunks grow. It bounds the writer's resident memory.
     limit: u64,
     claimed: u64,
-    open: Option<MmapRaw>,
+    open: Option<OpenChunk>,
     /// A chunk that waits for its first record.
     ahead: Option<MmapRaw>,
-    used: usize,
-    checksum: u32,
     /// Of the last record.
     pub time: u64,
-    /// The time from which the open chunk's first record counts.
-    opened: u64,
     /// The record that is being written.
     record: Encoder,
+}
+
+#[derive(Debug)]
+struct OpenChunk {
+    map: MmapRaw,
+    used: usize,
+    checksum: u32,
+    /// The time from which its first record counts.
+    opened: u64,
 }
 
 impl Chunks {
     pub fn new(file: Arc<TraceFile>, kind: u32, process: u32, lane: u32, limit: u64) -> Self {
         let sequence = file.first_sequence();
         let next = ChunkHeader { kind, process, lane, sequence, ..ChunkHeader::default() };
-        let (claimed, open, ahead, used, checksum, time, opened, record) = Default::default();
-        let purpose = Purpose::Recording;
-        Self {
-            file,
-            purpose,
-            next,
-            limit,
-            claimed,
-            open,
-            ahead,
-            used,
-            checksum,
-            time,
-            opened,
-            record,
-        }
+        let (claimed, open, ahead, time, record) = Default::default();
+        Self { file, purpose: Purpose::Recording, next, limit, claimed, open, ahead, time, record }
     }
 
     pub fn lane(&self) -> u32 {
@@ -78,19 +69,21 @@ impl Chunks {
 
     /// Whether a call's entry is in the open chunk.
     pub fn holds(&self, call: CallId) -> bool {
-        call.0 == self.lane() && call.1 > self.opened
+        call.0 == self.lane() && self.open.as_ref().is_some_and(|open| call.1 > open.opened)
     }
 
     /// The bytes that the open chunk has left.
     pub fn room(&self) -> usize {
-        self.open.as_ref().map_or(0, |map| map.len() - ChunkHeader::SIZE - self.used)
+        self.open.as_ref().map_or(0, |open| open.map.len() - ChunkHeader::SIZE - open.used)
     }
 
     /// Writes the `nth` word from the open chunk's end, unless the payload has reached it.
     #[inline(always)]
     pub fn put_at_end(&mut self, nth: usize, word: u64) {
         let back = nth * size_of::<u64>();
-        if let Some(map) = self.open.as_ref().filter(|_| (1..=self.room()).contains(&back)) {
+        if let Some(OpenChunk { map, .. }) = &self.open
+            && (1..=self.room()).contains(&back)
+        {
             // SAFETY: it is an aligned word within the chunk, which is this writer's alone.
             let place =
                 unsafe { AtomicU64::from_ptr(map.as_mut_ptr().add(map.len() - back).cast()) };
@@ -108,10 +101,10 @@ impl Chunks {
     ) -> io::Result<()> {
         let elapsed = time.saturating_sub(self.time).max(1);
         self.record.frame(tag, elapsed, body);
-        match &self.open {
-            Some(map) if ChunkHeader::SIZE + self.used + self.record.0.len() <= map.len() => {
+        match &mut self.open {
+            Some(open) if ChunkHeader::SIZE + open.used + self.record.0.len() <= open.map.len() => {
                 // SAFETY: the chunk has the room.
-                unsafe { self.put(map.as_mut_ptr()) };
+                unsafe { open.put(&self.record.0) };
             }
             _ => self.append_first()?,
         }
@@ -132,30 +125,11 @@ impl Chunks {
             Some(map) if ChunkHeader::SIZE + len <= map.len() => map,
             _ => self.begin_chunk(len)?,
         };
-        let start = map.as_mut_ptr();
-        (self.open, self.used, self.checksum, self.opened) = (Some(map), 0, 0, self.time);
+        let open = self.open.insert(OpenChunk { map, used: 0, checksum: 0, opened: self.time });
         // SAFETY: the chunk has the room.
-        unsafe { self.put(start) };
+        unsafe { open.put(&self.record.0) };
         self.file.count_chunk();
         Ok(())
-    }
-
-    /// # Safety
-    /// `map` must be the start of the open chunk, which must have room for the record.
-    #[inline(always)]
-    unsafe fn put(&mut self, map: *mut u8) {
-        let (record, len) = (&self.record.0, self.record.0.len());
-        self.checksum = super::checksum::extend(self.checksum, record);
-        let commit = ChunkHeader::commit(self.used + len, self.checksum);
-        // SAFETY: the chunk is this writer's alone and has the room, and its commit word is
-        // aligned.
-        unsafe {
-            let end = map.add(ChunkHeader::SIZE + self.used);
-            end.copy_from_nonoverlapping(record.as_ptr(), len);
-            let word = AtomicU64::from_ptr(map.add(ChunkHeader::COMMIT).cast());
-            word.store(commit.to_le(), Ordering::Release);
-        }
-        self.used += len;
     }
 
     /// Chunks grow with what was written, so that their unused ends are a small part of any trace.
@@ -183,5 +157,25 @@ impl Chunks {
         self.next.sequence += 1;
         self.claimed += size;
         Ok(map)
+    }
+}
+
+impl OpenChunk {
+    /// # Safety
+    /// It must have room for the record.
+    #[inline(always)]
+    unsafe fn put(&mut self, record: &[u8]) {
+        let (map, len) = (self.map.as_mut_ptr(), record.len());
+        self.checksum = super::checksum::extend(self.checksum, record);
+        let commit = ChunkHeader::commit(self.used + len, self.checksum);
+        // SAFETY: the chunk is this writer's alone and has the room, and its commit word is
+        // aligned.
+        unsafe {
+            let end = map.add(ChunkHeader::SIZE + self.used);
+            end.copy_from_nonoverlapping(record.as_ptr(), len);
+            let word = AtomicU64::from_ptr(map.add(ChunkHeader::COMMIT).cast());
+            word.store(commit.to_le(), Ordering::Release);
+        }
+        self.used += len;
     }
 }
