@@ -74,7 +74,7 @@ impl Lane {
 
     #[inline(always)]
     fn append(&mut self, tag: u64, time: u64, body: impl FnOnce(&mut Encoder)) -> io::Result<()> {
-        if !self.polls.is_empty() {
+        if self.has_polls() {
             self.end_polls_before(tag)?;
         }
         self.chunks.append(tag, time, body)

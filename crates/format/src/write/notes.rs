@@ -17,8 +17,7 @@ pub struct Notes(Chunks);
 
 impl Notes {
     pub fn new(file: Arc<TraceFile>) -> Self {
-        let lane = file.add_lane();
-        Self(Chunks::new(file, NOTES, 0, lane, CHUNK_LIMIT))
+        Self::of_process(file, 0)
     }
 
     /// A recorded process's own. A ring drops them with the present segment.

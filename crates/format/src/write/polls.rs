@@ -29,13 +29,6 @@ pub(super) struct Polls {
     expects_poll: bool,
 }
 
-impl Polls {
-    #[inline(always)]
-    pub fn is_empty(&self) -> bool {
-        self.open.is_empty()
-    }
-}
-
 impl Lane {
     /// Notes that a poll is entered again, and returns the time. `None` for a new one, whose records
     /// must follow.
@@ -68,8 +61,9 @@ impl Lane {
         true
     }
 
+    #[inline(always)]
     pub fn has_polls(&self) -> bool {
-        !self.polls.is_empty()
+        !self.polls.open.is_empty()
     }
 
     /// Lets the repeats of a poll that has just been written be counted.

@@ -53,7 +53,7 @@ impl<'t> Rewriter<'t> {
             }
             EventKind::Fact(fact) => {
                 let mut fact = Fact::clone(fact);
-                fact.data().into_iter().try_for_each(|data| self.copy(data))?;
+                fact.data().into_iter().try_for_each(|data| self.copy_from(self.source, data))?;
                 if let Some(call) = fact.call_mut() {
                     *call = self.id_of(*call);
                 }
@@ -117,11 +117,7 @@ impl<'t> Rewriter<'t> {
 
     fn copy_value(&self, value: &Value) -> io::Result<()> {
         value.list().iter().try_for_each(|value| self.copy_value(value))?;
-        value.data().map_or(Ok(()), |data| self.copy(data))
-    }
-
-    fn copy(&self, data: &Data) -> io::Result<()> {
-        self.copy_from(self.source, data)
+        value.data().map_or(Ok(()), |data| self.copy_from(self.source, data))
     }
 
     /// What that trace lacks stays missing.
