@@ -54,24 +54,21 @@ pub const MISS_CACHES: &str = "CLTAPE_MISS_CACHES";
 /// Reads a number of bytes with the units of coreutils: `K`, `KiB` and their kin count by 1024,
 /// and `KB` by 1000.
 pub fn parse_max_size(text: &str) -> Result<u64, &'static str> {
-    const LEAST: u64 = 64 << 10;
-    let bytes = parse_size(text)?;
-    if bytes < LEAST { Err("a trace needs at least 64K") } else { Ok(bytes) }
+    parse_size(text, 64 << 10, "a trace needs at least 64K")
 }
 
 /// As [`parse_max_size`]. Less would not hold two snapshots of the smallest program.
 pub fn parse_keep_last(text: &str) -> Result<u64, &'static str> {
-    const LEAST: u64 = 512 << 10;
-    let bytes = parse_size(text)?;
-    if bytes < LEAST { Err("keeping the end of a run needs at least 512K") } else { Ok(bytes) }
+    parse_size(text, 512 << 10, "keeping the end of a run needs at least 512K")
 }
 
-fn parse_size(text: &str) -> Result<u64, &'static str> {
+fn parse_size(text: &str, least: u64, too_small: &'static str) -> Result<u64, &'static str> {
     let text = text.trim().trim_start_matches('+').to_ascii_lowercase();
     // The library would count a bare `K` by 1000.
     let binary = if text.ends_with(['k', 'm', 'g', 't']) { "ib" } else { "" };
     let size = format!("{text}{binary}").parse::<bytesize::ByteSize>();
-    Ok(size.map_err(|_| "give a size such as 500M or 1.5GiB")?.as_u64())
+    let bytes = size.map_err(|_| "give a size such as 500M or 1.5GiB")?.as_u64();
+    if bytes < least { Err(too_small) } else { Ok(bytes) }
 }
 
 /// The trace's path for one process.
