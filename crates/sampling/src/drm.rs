@@ -41,7 +41,8 @@ impl DrmClients {
     }
 
     fn count(&mut self, info: &str) -> Option<(Card, u64)> {
-        let fields: BTreeMap<_, _> = fields(info).collect();
+        let lines = info.lines().filter_map(|line| line.split_once(':'));
+        let fields: BTreeMap<_, _> = lines.map(|(key, value)| (key, value.trim())).collect();
         let text = |key| fields.get(key).map(|&value| value.to_owned());
         let card = Card { pci: text("drm-pdev"), uuid: None, name: text("drm-driver")? };
         if text("drm-client-id").is_some_and(|id| !self.counted.insert((card.clone(), id))) {
@@ -59,10 +60,6 @@ impl DrmClients {
         let counted = regions.into_iter().filter(|(region, _)| is_own(region) == has_own);
         Some((card, counted.map(|(_, bytes)| bytes).reduce(u64::saturating_add)?))
     }
-}
-
-fn fields(text: &str) -> impl Iterator<Item = (&str, &str)> {
-    text.lines().filter_map(|line| line.split_once(':')).map(|(key, value)| (key, value.trim()))
 }
 
 fn bytes(value: &str) -> Option<u64> {
