@@ -53,18 +53,15 @@ pub fn run_unnoticed(command: &[OsString], input: &[u8]) -> io::Result<Vec<u8>> 
         streams: streams.each_ref().map(AsRawFd::as_raw_fd),
         helper_stack,
     };
-    let mask = SignalSet::all().block();
     // SAFETY: the plan and the stacks outlive the clones, as this thread is suspended until the
     // go-between exits. Signals are blocked, so that no handler of the program runs in either.
-    let started = unsafe {
+    super::without_signals(|| unsafe {
         let flags = libc::CLONE_VM | libc::CLONE_VFORK;
         match libc::clone(go_between, own_stack, flags, (&raw mut plan).cast()) {
             -1 => Err(io::Error::last_os_error()),
             child => Ok(libc::waitpid(child, ptr::null_mut(), libc::__WCLONE)),
         }
-    };
-    mask.set_as_mask();
-    started?;
+    })?;
     let mut output = Vec::new();
     streams[1].rewind()?;
     streams[1].read_to_end(&mut output)?;
