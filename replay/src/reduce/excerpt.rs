@@ -46,10 +46,10 @@ fn try_range(reducer: &mut Reducer<'_>, calls: RangeInclusive<u64>) -> Result<bo
         return Ok(false);
     }
     let cut = Cut::plan(trace, &state);
-    let attempt = |reducer: &mut Reducer<'_>, contents: &Contents, objects: &FxHashSet<CallId>| {
-        if !contents.is_recorded && reducer.pins_data() {
+    let attempt = |reducer: &mut Reducer<'_>, contents: Option<&Contents>, objects: &_| {
+        let Some(contents) = contents.filter(|it| it.is_recorded || !reducer.pins_data()) else {
             return Ok(false);
-        }
+        };
         let is_mismatch = matches!(reducer.symptom, Symptom::Mismatch(..));
         let selection = Excerpt {
             cut: &cut,
@@ -66,22 +66,16 @@ fn try_range(reducer: &mut Reducer<'_>, calls: RangeInclusive<u64>) -> Result<bo
     let recorded = prefix::recorded(&state, &reducer.best);
     let is_recorded = recorded.is_some();
     let at_hand = recorded.or_else(|| prefix::zeros(&state));
-    if let Some(contents) = &at_hand
-        && attempt(reducer, contents, &no_objects)?
-    {
+    if attempt(reducer, at_hand.as_ref(), &no_objects)? {
         return Ok(true);
     }
     let fetched = if is_recorded { None } else { prefix::fetched(&state, reducer)? };
-    if let Some(contents) = &fetched
-        && attempt(reducer, contents, &no_objects)?
-    {
+    if attempt(reducer, fetched.as_ref(), &no_objects)? {
         return Ok(true);
     }
     // Objects that the range does not use may still matter, by their memory or by their end.
-    match fetched.or(at_hand).zip(object_calls(&reducer.best, *calls.end())) {
-        Some((contents, objects)) => attempt(reducer, &contents, &objects),
-        None => Ok(false),
-    }
+    let Some(objects) = object_calls(&reducer.best, *calls.end()) else { return Ok(false) };
+    attempt(reducer, fetched.or(at_hand).as_ref(), &objects)
 }
 
 /// The calls up to a number that create, build, retain or release anything but events. `None` where

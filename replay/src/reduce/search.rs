@@ -91,22 +91,17 @@ impl Search<'_, '_> {
         let launches = self.launches();
         for point in doubling().map_while(|back| launches.get(back).copied()) {
             let Some(prefix) = Prefix::before(&self.reducer.best, point) else { continue };
-            let is_replaced = match with_new_bytes {
-                true => self.replace_by_new_bytes(&prefix)?,
-                false => {
-                    self.replace(&prefix, prefix::recorded(&prefix.state, &self.reducer.best))?
-                }
+            let is_replaced = if with_new_bytes {
+                self.replace(&prefix, prefix::zeros(&prefix.state))?
+                    || self.replace(&prefix, prefix::fetched(&prefix.state, self.reducer)?)?
+            } else {
+                self.replace(&prefix, prefix::recorded(&prefix.state, &self.reducer.best))?
             };
             if is_replaced {
                 return self.slice();
             }
         }
         Ok(())
-    }
-
-    fn replace_by_new_bytes(&mut self, prefix: &Prefix) -> Result<bool> {
-        Ok(self.replace(prefix, prefix::zeros(&prefix.state))?
-            || self.replace(prefix, prefix::fetched(&prefix.state, self.reducer)?)?)
     }
 
     fn replace(&mut self, prefix: &Prefix, contents: Option<Contents>) -> Result<bool> {
