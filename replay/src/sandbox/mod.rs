@@ -28,7 +28,7 @@ const REFUSALS: [&str; 3] =
     ["Permission denied", "Operation not permitted", "Function not implemented"];
 
 /// How to confine the players of one trace, and of those that are derived from it.
-#[derive(Debug)]
+#[derive(Debug, Clone)]
 pub struct Sandbox {
     /// The command that must call [`confine`] with the arguments that are added to it.
     pub command: Vec<OsString>,
@@ -41,8 +41,7 @@ pub struct Sandbox {
 
 /// What all confined players on a machine have in common.
 pub struct Confinement {
-    command: Vec<OsString>,
-    cache: Option<PathBuf>,
+    sandbox: Sandbox,
     environment: Environment,
     policy: Policy,
 }
@@ -59,8 +58,7 @@ impl Confinement {
         // A right can be given only to a file that exists.
         let log = environment.log().filter(|log| open_private(log, true).is_ok());
         policy.grant(Right::Write, log);
-        let Sandbox { command, cache, .. } = sandbox;
-        Self { command: command.clone(), cache: cache.clone(), environment: confined, policy }
+        Self { sandbox: sandbox.clone(), environment: confined, policy }
     }
 
     /// The command that runs `player` for a job. It can replace none of the files that the
@@ -78,8 +76,8 @@ impl Confinement {
         policy.grant(Right::Write, [&scratch, &log]);
         fs::write(folder.policy(job.process), serde_json::to_vec(&policy)?)?;
 
-        let cache = self.cache.as_ref().unwrap_or(&scratch);
-        let mut command = child::command(&self.command)?;
+        let cache = self.sandbox.cache.as_ref().unwrap_or(&scratch);
+        let mut command = child::command(&self.sandbox.command)?;
         command.arg(folder.policy(job.process)).args(player);
         command.env_clear().envs(&self.environment.0).env("HOME", &scratch).env("TMPDIR", &scratch);
         command.env("XDG_CACHE_HOME", cache).env("CUDA_CACHE_PATH", cache.join("nvidia"));
