@@ -16,18 +16,15 @@ impl Translator<'_, '_, '_> {
     pub fn find_devices(&mut self) {
         self.device_or_first(None);
         for &device in &self.life.devices {
-            self.device(Some(device));
+            self.device_or_first(Some(device));
         }
     }
 
+    /// The variable of a recorded device, which is looked for at its first use. `None` stands for
+    /// the process's first, or for the program's where the process saw none.
     pub fn device_or_first(&mut self, id: Option<DeviceId>) -> Variable {
-        self.device(id.or(self.life.devices.first().copied()))
-    }
-
-    /// The variable of a recorded device, which is looked for at its first use. A process that saw
-    /// none takes the program's first.
-    fn device(&mut self, id: Option<DeviceId>) -> Variable {
         let (known, program) = (self.shared.survey.model.devices(), &mut self.shared.program);
+        let id = id.or(self.life.devices.first().copied());
         let id = id.or_else(|| known.iter().next().map(|(id, _)| id));
         let entry = program.devices.entry(id);
         let place = entry.index();
