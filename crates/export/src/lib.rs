@@ -113,7 +113,7 @@ pub fn export(
     if let Some(flaw) = trace.flaws().first() {
         return Err(Error::Trace(flaw.to_string()));
     }
-    let main = listing::print(&program, &files.data, diagnosis.reference.as_ref());
+    let main = listing::print(&program, &files, diagnosis.reference.as_ref());
     files.write("main.c", main.as_bytes())?;
     let readme = readme::write(&survey, diagnosis, &program);
     files.write("README.md", privacy.hide(&readme).as_bytes())?;

@@ -6,6 +6,7 @@ use itertools::Itertools;
 
 use crate::code::{HOLE, Hole, string};
 use crate::data_files::DataFiles;
+use crate::files::Files;
 use crate::loops::{ScriptNode, Topic};
 use crate::runtime::Runtime;
 use crate::series::Sequence;
@@ -20,9 +21,9 @@ const OPENING: &str = "\
 // Makes the OpenCL calls of a recorded run, in their order. README.md says what goes wrong.
 ";
 
-pub fn print(program: &MainFile, data: &DataFiles<'_>, reference: Option<&Reference>) -> String {
-    let mut printer =
-        Printer { families: &program.families, data, tables: IndexSet::new(), text: String::new() };
+pub fn print(program: &MainFile, files: &Files<'_>, reference: Option<&Reference>) -> String {
+    let (families, data) = (&program.families, &files.data);
+    let mut printer = Printer { families, data, tables: IndexSet::new(), text: String::new() };
     let names: Vec<_> = match program.routines.len() {
         1 => vec!["run".to_owned()],
         count => (1..=count).map(|number| format!("process_{number}")).collect(),
@@ -42,12 +43,12 @@ pub fn print(program: &MainFile, data: &DataFiles<'_>, reference: Option<&Refere
     head += "};\n\n";
     if program.modules.contains(&Runtime::Edits) {
         head += "const struct kernel_file kernel_files[] = {\n";
-        let files = program.editable.iter();
+        let files = files.editable.iter();
         head.extend(files.map(|(path, sum)| format!("    {{\"{path}\", {sum:#018x}u}},\n")));
         head += "    {NULL, 0},\n};\n\n";
     }
     head.extend(program.extensions.values().map(|declaration| wrap(0, declaration)));
-    head += &declarations(&program.families);
+    head += &declarations(families);
 
     for ((c_type, values), number) in printer.tables.iter().zip(1..) {
         head += &format!("\nstatic const {c_type} values_{number}[] = {{\n");

@@ -54,8 +54,6 @@ pub struct MainFile {
     pub leaves_commands: bool,
     /// Why it does not do all that the recorded program did.
     pub departure: Option<String>,
-    /// The sources and headers, each with its checksum.
-    pub editable: BTreeMap<String, u64>,
     /// The number, in its process, of the first read-back over which rounding can have added up.
     pub first_iterated: Option<u64>,
     /// What a pass must say of itself.
@@ -157,7 +155,6 @@ pub fn translate<'a>(
         first_step: state.turns.first_step,
     }));
     common.program.families.shorten();
-    common.program.editable = std::mem::take(&mut common.files.editable);
     if !common.program.modules.contains(&Runtime::Compare) {
         common.program.caveats.insert("there was no result to compare");
     }
