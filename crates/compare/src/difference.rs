@@ -65,12 +65,13 @@ impl Tally {
             expected: expected.to_string(),
             actual: actual.to_string(),
         };
+        let launch = || span.writer()?.argument().map(|(launch, _)| launch);
         let difference = self.difference.get_or_insert_with(|| Difference {
             buffer: shape.allocation,
             launch: span.writer().map(|writer| writer.command.call.number),
-            launch_number: span.writer().and_then(|writer| Some(writer.argument()?.0.number)),
+            launch_number: launch().map(|launch| launch.number),
             argument: span.argument.as_deref().map(String::from),
-            kernel: span.writer().and_then(|writer| Some(writer.kernel()?.name.to_string())),
+            kernel: launch().map(|launch| launch.kernel.name.to_string()),
             element_type: if span.is_typed() { scalar.to_string() } else { "byte".into() },
             size: shape.size() as u64,
             first: sample(),

@@ -6,7 +6,7 @@ use std::rc::Rc;
 
 use cltape_format::api::{Arg, Work};
 use cltape_format::layout::Layout;
-use cltape_model::{Access, Command, Effect, Kernel, Launch, Mode, RELEASED_HOST_POINTERS};
+use cltape_model::{Access, Command, Effect, Launch, Mode, RELEASED_HOST_POINTERS};
 use opencl_sys::CL_MEM_USE_HOST_PTR;
 use rangemap::RangeMap;
 
@@ -76,10 +76,6 @@ impl Writer {
     /// The launch, and the argument's index.
     pub fn argument(&self) -> Option<(&Launch, u64)> {
         self.command.argument_of(self.access())
-    }
-
-    pub fn kernel(&self) -> Option<&Kernel> {
-        self.argument().map(|(launch, _)| &launch.kernel)
     }
 
     pub fn access(&self) -> &Access {
