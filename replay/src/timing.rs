@@ -65,8 +65,7 @@ pub fn table(trace: &Trace, replayed: &BTreeMap<String, Total>) -> Vec<KernelTim
             recorded.entry(kernel).or_default().add(Total::of(timing.started, timing.ended));
         }
     }
-    let only_recorded = recorded.keys().filter(|kernel| !replayed.contains_key(*kernel));
-    let rows = replayed.keys().chain(only_recorded).map(|kernel| KernelTiming {
+    let rows = replayed.keys().chain(recorded.keys()).unique().map(|kernel| KernelTiming {
         kernel: kernel.clone(),
         recorded: recorded.get(kernel).copied(),
         replayed: replayed.get(kernel).copied(),

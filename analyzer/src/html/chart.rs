@@ -5,6 +5,7 @@
 
 use cltape_format::api::names;
 use cltape_model::residency::PoolId;
+use itertools::Itertools;
 use maud::{Markup, html};
 
 use super::Page;
@@ -29,18 +30,14 @@ pub fn marks(page: Page<'_>) -> Vec<Mark<'_>> {
     const CITED: usize = 24;
     let failures = &page.history.failures;
     let cited = page.report.findings.iter().flat_map(|finding| &finding.sites).take(CITED);
-    let mut marks: Vec<Mark> = Vec::new();
     let cited = cited.map(|site| (site, true));
-    for (site, is_cited) in cited.chain(failures.iter().map(|failure| (&failure.site, false))) {
-        if !marks.iter().any(|mark| mark.site.key() == site.key()) {
-            let failure = failures.iter().find(|failure| failure.site.key() == site.key());
-            let pools = failure.map_or(&[][..], |failure| &failure.pools);
-            let is_failure = failure.is_some() || site.error.is_some();
-            marks.push(Mark { site, pools, is_failure, is_cited });
-        }
-    }
-    marks.sort_by_key(|mark| (!mark.is_cited, !mark.is_failure));
-    marks
+    let all = cited.chain(failures.iter().map(|failure| (&failure.site, false)));
+    let marks = all.unique_by(|(site, _)| site.key()).map(|(site, is_cited)| {
+        let failure = failures.iter().find(|failure| failure.site.key() == site.key());
+        let pools = failure.map_or(&[][..], |failure| &failure.pools);
+        Mark { site, pools, is_failure: failure.is_some() || site.error.is_some(), is_cited }
+    });
+    marks.sorted_by_key(|mark| (!mark.is_cited, !mark.is_failure)).collect()
 }
 
 impl Mark<'_> {

@@ -111,9 +111,8 @@ fn show_list(kind: Kind, items: &[Value]) -> DumpValue {
     let each = |kind| items.iter().map(|item| show(kind, item)).collect();
     let named = |parts| record(parts, items);
     match kind {
-        Kind::Sizes(_) | Kind::Triple | Kind::SyncPoints => each(Kind::Size),
+        Kind::Sizes(_) | Kind::Triple | Kind::SyncPoints | Kind::Enums(_) => each(Kind::Size),
         Kind::Texts(_) => each(Kind::Text),
-        Kind::Enums(_) => each(Kind::Size),
         Kind::DispatchConfigs => {
             items.iter().map(|config| record(&DISPATCH_CONFIG, config.list())).collect()
         }
