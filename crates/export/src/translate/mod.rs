@@ -77,7 +77,7 @@ struct TranslationState<'a, 'f> {
     types: Types<'a>,
     writers: Writers,
     clock: turns::Clock,
-    printed: printed::KernelOutput,
+    printed: Option<printed::KernelOutput>,
     regrouping: adaptations::Regrouping,
 }
 
