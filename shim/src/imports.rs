@@ -277,23 +277,18 @@ unsafe fn fetch(call: &Call<'_>, queue: u64, import: &Import) -> Option<Vec<u8>>
     unsafe {
         let about = call.query(Function::clGetMemObjectInfo, &[handle]);
         let words = [about.number(cl::CL_MEM_CONTEXT)?, cl::CL_MEM_READ_WRITE, size, 0, 0];
-        let copy = call.route.call(Function::clCreateBuffer, &words).filter(|&it| it != 0)?;
-        let copied = match image {
-            Some(Image { size: region, .. }) => {
-                let words = [queue, handle, copy, word(&[0_u64; 3]), word(&region), 0, 0, 0, 0];
-                succeed(call, Function::clEnqueueCopyImageToBuffer, &words)
-            }
-            None => {
-                let words = [queue, handle, copy, 0, 0, size, 0, 0, 0];
-                succeed(call, Function::clEnqueueCopyBuffer, &words)
-            }
-        };
+        let own_buffer = call.route.create(Function::clCreateBuffer, &words)?;
+        let copy = own_buffer.handle;
+        if let Some(Image { size: region, .. }) = image {
+            let words = [queue, handle, copy, word(&[0_u64; 3]), word(&region), 0, 0, 0, 0];
+            succeed(call, Function::clEnqueueCopyImageToBuffer, &words)?;
+        } else {
+            let words = [queue, handle, copy, 0, 0, size, 0, 0, 0];
+            succeed(call, Function::clEnqueueCopyBuffer, &words)?;
+        }
+        succeed(call, Function::clFinish, &[queue])?;
         let words = [queue, copy, 1, 0, size, word(bytes.as_mut_ptr()), 0, 0, 0];
-        let read = copied
-            .and_then(|()| succeed(call, Function::clFinish, &[queue]))
-            .and_then(|()| succeed(call, Function::clEnqueueReadBuffer, &words));
-        succeed(call, Function::clReleaseMemObject, &[copy]);
-        read.map(|()| bytes)
+        succeed(call, Function::clEnqueueReadBuffer, &words).map(|()| bytes)
     }
 }
 

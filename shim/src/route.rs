@@ -4,8 +4,8 @@ use std::path::PathBuf;
 use std::sync::LazyLock;
 use std::sync::atomic::{AtomicUsize, Ordering};
 
-use cltape_format::api::Function;
 use cltape_format::api::abi::{DISPATCH_SLOTS, EntryPoint};
+use cltape_format::api::{Function, Returns};
 use cltape_format::query::Driver;
 use libloading::Library;
 
@@ -72,6 +72,30 @@ impl Route {
             }
         };
         Some(path?.display().to_string())
+    }
+
+    /// # Safety
+    /// The words must be arguments that the function may get.
+    pub unsafe fn create(self, function: Function, words: &[u64]) -> Option<OwnObject> {
+        let Returns::New(kind) = function.spec().returns else { return None };
+        let release = kind.releaser()?;
+        // SAFETY: passed on to the caller.
+        let handle = unsafe { self.call(function, words) }.filter(|&it| it != 0)?;
+        Some(OwnObject { handle, route: self, release })
+    }
+}
+
+/// An object that the shim has made for itself. Dropping this releases it.
+pub struct OwnObject {
+    pub handle: u64,
+    route: Route,
+    release: Function,
+}
+
+impl Drop for OwnObject {
+    fn drop(&mut self) {
+        // SAFETY: the reference is the shim's own, and is not used again.
+        unsafe { self.route.call(self.release, &[self.handle]) };
     }
 }
 

@@ -15,7 +15,7 @@ use opencl_sys as cl;
 use super::gate::Closed;
 use super::outline::{LiveMemory, LiveShared, Outline};
 use crate::memory;
-use crate::route::Route;
+use crate::route::{OwnObject, Route};
 use crate::session::Session;
 use crate::thread::{self, Inside};
 
@@ -33,8 +33,6 @@ pub struct DeviceMemory<'a> {
     closed: &'a Closed<'a>,
     outline: &'a Outline,
     room: Vec<u8>,
-    /// The queues and buffers that are made for reading, each with the function that releases it.
-    own: Vec<(Function, u64)>,
 }
 
 impl<'a> DeviceMemory<'a> {
@@ -46,7 +44,7 @@ impl<'a> DeviceMemory<'a> {
         closed: &'a Closed<'a>,
         outline: &'a Outline,
     ) -> Self {
-        Self { session, route, closed, outline, room: Vec::new(), own: Vec::new() }
+        Self { session, route, closed, outline, room: Vec::new() }
     }
 
     /// Fails unless all can be read, and each queue shows in time that it has nothing to do. A
@@ -66,23 +64,26 @@ impl<'a> DeviceMemory<'a> {
     /// Stores the contents of a buffer or an image.
     pub fn store(&mut self, memory: &LiveMemory) -> Result<Data> {
         let &LiveMemory { handle, context, size, image, keeps_host_out, .. } = memory;
+        let own_queue;
         let queue = match self.outline.queue_for(context, memory.queue) {
             Some(queue) => queue.handle,
-            None => self.create(
-                Function::clCreateCommandQueue,
-                &[context, self.device_of(context)?, 0, 0],
-            )?,
+            None => {
+                let words = [context, self.device_of(context)?, 0, 0];
+                own_queue = self.create(Function::clCreateCommandQueue, &words)?;
+                own_queue.handle
+            }
         };
         let (origin, region) = ([0_u64; 3], image.map(|image| image.size));
         // SAFETY: the handles are alive, and each command stays within its memory.
-        let stored = unsafe {
+        unsafe {
             match &region {
                 Some(region) if !keeps_host_out => self.store_piece(size as usize, |this, to| {
                     let words = [queue, handle, 0, word(&origin), word(region), 0, 0, to, 0, 0];
                     this.run(Function::clEnqueueReadImage, &words, PATIENCE)
                 }),
                 Some(region) => {
-                    let copy = self.create_buffer(context, size)?;
+                    let own_buffer = self.create_buffer(context, size)?;
+                    let copy = own_buffer.handle;
                     let words = [queue, handle, copy, word(&origin), word(region), 0, 0, 0];
                     self.run(Function::clEnqueueCopyImageToBuffer, &words, PATIENCE)?;
                     self.store_pieces(size, |this, at, len, to| {
@@ -91,9 +92,7 @@ impl<'a> DeviceMemory<'a> {
                 }
                 None => self.store_buffer(memory, queue),
             }
-        };
-        self.release_own();
-        stored
+        }
     }
 
     /// # Safety
@@ -117,10 +116,10 @@ impl<'a> DeviceMemory<'a> {
                 let (from, len, to) = (start - shown.start, end - start, to + start - at);
                 // SAFETY: the part lies within the view, and fits into the copy and the room.
                 unsafe {
-                    let Some(copy) = copy else { return this.read([queue, *view, from, len, to]) };
-                    let words = [queue, *view, copy, from, 0, len, 0, 0];
+                    let Some(copy) = &copy else { return this.read([queue, *view, from, len, to]) };
+                    let words = [queue, *view, copy.handle, from, 0, len, 0, 0];
                     this.run(Function::clEnqueueCopyBuffer, &words, PATIENCE)?;
-                    this.read([queue, copy, 0, len, to])
+                    this.read([queue, copy.handle, 0, len, to])
                 }
             })
         })
@@ -206,27 +205,14 @@ impl<'a> DeviceMemory<'a> {
         }
     }
 
-    fn create_buffer(&mut self, context: u64, size: u64) -> Result<u64> {
+    fn create_buffer(&self, context: u64, size: u64) -> Result<OwnObject> {
         self.create(Function::clCreateBuffer, &[context, cl::CL_MEM_READ_WRITE, size, 0, 0])
     }
 
     /// Makes a queue or a buffer in one of the outline's contexts.
-    fn create(&mut self, function: Function, words: &[u64]) -> Result<u64> {
+    fn create(&self, function: Function, words: &[u64]) -> Result<OwnObject> {
         // SAFETY: the context is alive, and no other word is a pointer.
-        let handle = unsafe { self.route.call(function, words) }.filter(|&it| it != 0);
-        let release = match function {
-            Function::clCreateBuffer => Function::clReleaseMemObject,
-            _ => Function::clReleaseCommandQueue,
-        };
-        self.own.extend(handle.map(|handle| (release, handle)));
-        handle.ok_or(Unreadable)
-    }
-
-    fn release_own(&mut self) {
-        for (release, handle) in self.own.drain(..).rev() {
-            // SAFETY: it was made here, and is not used again.
-            unsafe { self.route.call(release, &[handle]) };
-        }
+        unsafe { self.route.create(function, words) }.ok_or(Unreadable)
     }
 
     fn device_of(&self, context: u64) -> Result<u64> {
@@ -260,12 +246,6 @@ impl<'a> DeviceMemory<'a> {
             self.route.call(Function::clGetExtensionFunctionAddressForPlatform, &words)?
         };
         EntryPoint::new(address as usize)
-    }
-}
-
-impl Drop for DeviceMemory<'_> {
-    fn drop(&mut self) {
-        self.release_own();
     }
 }
 
