@@ -1,6 +1,7 @@
 // Jobs that upload fresh data at every step, for `record --keep-last`. The argument is the number
 // of steps. Each adds to a sum on the device, so a replay of the end needs the state before it.
 
+#include <CL/cl_ext.h>
 #include <pthread.h>
 #include <stdatomic.h>
 #include <stdio.h>
@@ -198,6 +199,17 @@ static void kinds(void)
     RELEASE(early);
 }
 
+static void arm_svm(void)
+{
+    void *data = DECLARED(clSVMAllocARM)(device.context, CL_MEM_READ_WRITE, BYTES, 0);
+    struct block block = noise(1), result;
+    CHECK(DECLARED(clEnqueueSVMMemcpyARM)(device.queue, CL_TRUE, data, &block, BYTES, NO_EVENTS));
+    stream();
+    CHECK(DECLARED(clEnqueueSVMMemcpyARM)(device.queue, CL_TRUE, &result, data, BYTES, NO_EVENTS));
+    verify_block(&result, block);
+    DECLARED(clSVMFreeARM)(device.context, data);
+}
+
 // 2.5 MiB stay alive beside the job. With `changes`, a kernel changes them all now and then.
 static void beside_large_buffer(bool changes)
 {
@@ -293,8 +305,21 @@ static pthread_t start_thread(void *(*run)(void *), void *argument)
     return thread;
 }
 
+static atomic_bool is_waiting;
+
+// A job is over in a few milliseconds, so it must not begin before the thread is in its call.
+static pthread_t start_waiter(void *(*wait)(void *gate), cl_event gate)
+{
+    pthread_t thread = start_thread(wait, gate);
+    while (!atomic_exchange(&is_waiting, false))
+        usleep(100);
+    usleep(20000);
+    return thread;
+}
+
 static void *wait_for_gate(void *gate)
 {
+    is_waiting = true;
     await(gate);
     return NULL;
 }
@@ -304,6 +329,7 @@ static void *finish_behind_gate(void *gate)
     cl_command_queue queue = new_queue(0);
     cl_mem buffer = buffer_of(noise(1));
     RELEASE(start_stir(queue, buffer, 1, gate));
+    is_waiting = true;
     CHECK(clFinish(queue));
     RELEASE((cl_event)gate);
     RELEASE(buffer);
@@ -314,7 +340,7 @@ static void *finish_behind_gate(void *gate)
 static void CL_CALLBACK wait_in_callback(cl_program program, void *gate)
 {
     (void)program;
-    await(gate);
+    wait_for_gate(gate);
 }
 
 static void *build_and_call_back(void *gate)
@@ -333,7 +359,7 @@ static void beside_waiters(void *(*wait)(void *gate), size_t steps_for_each)
     for (size_t step = 0; step < steps();) {
         cl_event gate = new_gate();
         CHECK(clRetainEvent(gate));
-        pthread_t waiter = start_thread(wait, gate);
+        pthread_t waiter = start_waiter(wait, gate);
         for (size_t end = step + steps_for_each; step < end; step++) {
             upload(job, step);
             await(start_launch(job));
@@ -366,7 +392,7 @@ static void callback(void)
 
 static void waiter_and_crash(void)
 {
-    start_thread(wait_for_gate, new_gate());
+    start_waiter(wait_for_gate, new_gate());
     crash();
 }
 
@@ -432,6 +458,7 @@ int main(int argc, char **argv)
         {"kinds", kinds},
         {"weights", weights},
         {"large-state", large_state},
+        {"arm-svm", arm_svm},
         {"gated", gated},
         {"unawaited", unawaited},
         {"pipeline", pipeline},

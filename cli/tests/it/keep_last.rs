@@ -126,6 +126,15 @@ fn memory_beyond_the_size_is_told_at_once_and_never_passes() {
 }
 
 #[test]
+fn memory_from_arms_functions_is_read_through_them() {
+    let bench = Bench::on(&[Driver::Extended]);
+    keep(&bench, SIZE, "long_runs arm-svm 100").expect(0);
+    let functions = &assert_replays(&bench, "t")["functions"];
+    assert_eq!(functions["clEnqueueSVMMemcpyARM"], 2);
+    assert_eq!(functions["clEnqueueSVMMemcpy"], Value::Null);
+}
+
+#[test]
 fn a_command_behind_a_user_event_is_not_waited_for() {
     let bench = Bench::on_pocl();
     keep(&bench, SIZE, "long_runs gated 100").expect(0).remarks("never idle");

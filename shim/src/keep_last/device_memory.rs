@@ -126,7 +126,7 @@ impl<'a> DeviceMemory<'a> {
     }
 
     pub fn store_shared(&mut self, shared: &LiveShared) -> Result<Data> {
-        let &LiveShared { address, context, size, heap, is_open_to_host } = shared;
+        let &LiveShared { address, context, size, copier, is_open_to_host } = shared;
         if is_open_to_host {
             // SAFETY: the allocation is alive.
             let bytes = unsafe { memory::bulk(address, size) }.ok_or(Unreadable)?;
@@ -137,7 +137,7 @@ impl<'a> DeviceMemory<'a> {
         unsafe {
             self.store_pieces(size, |this, at, len, to| {
                 let words = [queue, 0, to, address + at, len, 0, 0];
-                this.run(heap.copier(), &words, PATIENCE)
+                this.run(copier, &words, PATIENCE)
             })
         }
     }

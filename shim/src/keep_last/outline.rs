@@ -5,7 +5,7 @@ use std::ops::Range;
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 
-use cltape_format::api::{Action, Arg, Function, Heap, Work};
+use cltape_format::api::{Action, Arg, Function, Work};
 use cltape_format::image::Image;
 use cltape_format::record::Fact;
 use cltape_format::{Call, ObjectId, Value};
@@ -59,7 +59,7 @@ pub struct LiveShared {
     pub address: u64,
     pub context: u64,
     pub size: u64,
-    pub heap: Heap,
+    pub copier: Function,
     pub is_open_to_host: bool,
 }
 
@@ -201,7 +201,11 @@ impl Outline {
                 address: handle,
                 context,
                 size: args.int(Arg::size),
-                heap,
+                // A driver with Arm's functions may lack the core ones.
+                copier: match creation.function {
+                    Function::clSVMAllocARM => Function::clEnqueueSVMMemcpyARM,
+                    _ => heap.copier(),
+                },
                 is_open_to_host: heap.is_open_to_host(args.int(Arg::flags)),
             }),
             (Details::Program(_), _) if may_have_variables(object) => {

@@ -110,7 +110,7 @@ impl StateWriter<'_, '_> {
 
     /// It follows all allocations, since each may hold pointers into the others.
     fn fill(&mut self, shared: &LiveShared) -> Result {
-        let &LiveShared { address, context, size, heap, is_open_to_host } = shared;
+        let &LiveShared { address, context, size, copier, is_open_to_host } = shared;
         let data = self.memory.as_mut().map(|memory| memory.store_shared(shared)).transpose()?;
         if is_open_to_host {
             let stored =
@@ -129,7 +129,7 @@ impl StateWriter<'_, '_> {
             Value::Null,
             Value::Null,
         ];
-        self.add(heap.copier(), &values)
+        self.add(copier, &values)
     }
 
     fn finish_queues(&mut self) -> Result {
