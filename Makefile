@@ -61,7 +61,7 @@ bench:
 	@scripts/install-packages bench
 	$(call install_for,$(PYOPENCL_WHEEL_PYTHON),venv $(TOOLS)/wheel pyopencl==2026.1.5 mako)
 	@$(CARGO) build --release --locked --bin cltape --example hash_speed
-	@$(MAKE) --silent -C kernels BUILD=$(TARGET)/bench $(addprefix $(TARGET)/bench/,set_arg load repeats run_kernels)
+	@$(MAKE) --silent -C kernels BUILD=$(TARGET)/bench $(addprefix $(TARGET)/bench/,set_arg load repeats run_kernels slow)
 	@PATH="$(TARGET)/release:$(TARGET)/release/examples:$(TARGET)/bench:$$PATH" \
 		scripts/bench/bench.py $(PARTS)
 

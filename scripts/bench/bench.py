@@ -12,6 +12,7 @@ from functools import partial
 from pathlib import Path
 
 import long_runs
+from advice import advice
 from runs import Ran, Word, in_turns, report, run
 
 CORPUS = Path(__file__).resolve().parents[2] / "tests/corpus"
@@ -298,7 +299,7 @@ def memcheck(rounds: int) -> None:
 
 
 PARTS = [set_arg, threads, launches, start_up, data, size, memory, analyze, corpus, growth]
-PARTS += [programs, reduce, export, sanitize, memcheck, *long_runs.PARTS]
+PARTS += [programs, reduce, export, sanitize, memcheck, advice, *long_runs.PARTS]
 
 
 def main() -> None:

@@ -45,6 +45,9 @@ pub(super) struct Launches {
     compute_units: FxHashMap<DeviceId, u64>,
     /// For each kernel, its shortest duration, and the work-items of that launch.
     quickest: FxHashMap<u32, (f64, u64)>,
+    /// How much longer the latest short launches could have taken. A driver makes one call wait for
+    /// many earlier launches, as where its queue is full.
+    slack: f64,
     waits: Tally,
     short: KernelTally,
     narrow: KernelTally,
@@ -120,13 +123,14 @@ impl Launches {
     }
 
     pub fn finish(&mut self, launch: &Tracked) {
+        let slack = std::mem::take(&mut self.slack);
         let Subject::Kernel(row) = launch.subject else { return };
         let waited = if launch.shares_compilation { 0.0 } else { launch.waited };
         let duration = launch.duration().map(|duration| duration as f64);
         // One slow launch among quick ones was held up by something else.
         let quickest = duration.map(|duration| self.quickest(row, launch.size, duration));
-        let is_short =
-            quickest.unwrap_or(launch.in_call + launch.waited + launch.guessed) < SHORT_RUN;
+        let own_time = launch.in_call + launch.waited + launch.guessed - slack;
+        let is_short = quickest.unwrap_or(own_time) < SHORT_RUN;
         if let Some(wait) = launch.marks.needless_wait.filter(|_| !launch.is_first) {
             let overhead = launch.in_call + waited - LEAST_LATENCY / 2.0;
             let gain = match launch.ran.and(duration) {
@@ -137,7 +141,9 @@ impl Launches {
             self.waits.add(wait, gain);
         }
         if is_short && launch.marks.follows_same_kernel && !launch.is_first {
-            self.short.add(row, launch, (launch.in_call + waited).min(MILLISECOND));
+            let gain = (launch.in_call + waited).min(MILLISECOND + slack);
+            self.slack = (slack + SHORT_RUN - gain).max(0.0);
+            self.short.add(row, launch, gain);
         } else if launch.marks.unused_units >= 0.5 && quickest >= Some(LONG_RUN) {
             let running = (waited - launch.latency).max(0.0);
             self.narrow.add(row, launch, running * f64::from(launch.marks.unused_units));
@@ -176,5 +182,44 @@ impl KernelTally {
         let rows = self.by_kernel.iter().sorted_by(|a, b| b.1.total_cmp(a.1));
         let names = rows.map(|(&row, _)| format!("`{}`", run.kernels.name(row)));
         format!("{} of {}", Count(self.tally.count, "launch"), list(names, 2))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::advice::Marks;
+    use crate::commands::Progress;
+
+    /// What is at stake in 1,000 launches, where the driver holds up every 100th call.
+    fn stake(held: f64) -> f64 {
+        let mut launches = Launches::default();
+        for call in 1..=1000 {
+            launches.finish(&Tracked {
+                id: CallId(0, call),
+                exited: call,
+                site: Site { process: 1, stack: None, call },
+                device: None,
+                subject: Subject::Kernel(0),
+                size: 1,
+                is_first: false,
+                progress: Progress::Awaited,
+                ran: None,
+                estimate: None,
+                in_call: if call % 100 == 0 { held } else { 0.0 },
+                waited: 0.0,
+                latency: 0.0,
+                guessed: 0.0,
+                shares_compilation: false,
+                marks: Marks { follows_same_kernel: true, ..Marks::default() },
+            });
+        }
+        launches.short.tally.time
+    }
+
+    #[test]
+    fn a_held_call_counts_only_where_short_launches_explain_it() {
+        assert_eq!(stake(3.0 * MILLISECOND), 30.0 * MILLISECOND);
+        assert_eq!(stake(30.0 * MILLISECOND), 0.0);
     }
 }
