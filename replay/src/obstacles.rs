@@ -5,7 +5,7 @@ use std::borrow::Cow;
 use std::collections::{BTreeMap, HashSet};
 
 use cltape_format::Call;
-use cltape_format::api::{Action, Arg, Heap};
+use cltape_format::api::{Action, Arg, Function, Heap};
 use cltape_format::device::DeviceInfo;
 use cltape_format::device_limits::{Exceeded, Limit, Limits, group_of};
 use cltape_format::facts::{KernelFigures, KernelParam};
@@ -51,7 +51,8 @@ pub fn find(stage: &Stage<'_>, placement: &Placement) -> Vec<Obstacle> {
             continue;
         };
         let Some(owner) = call.args().queue().or(call.args().subject()) else { continue };
-        if call.error().is_some() {
+        // The commonest call needs nothing of its device.
+        if call.error().is_some() || call.function == Function::clSetKernelArg {
             continue;
         }
         for &id in process.objects.devices_of(owner).iter() {

@@ -49,8 +49,8 @@ pub enum Value {
     Lookalike(u64, ObjectId),
 }
 
-/// The markers of nearly all values. They are read here, since a call of the library for each value
-/// would make reading a call take 1.6 times as long.
+/// The markers of nearly all values. They are read here: a call of the library for each number
+/// alone would make reading a call take 1.3 times as long.
 const NIL: u8 = Marker::Null.to_u8();
 const UINT_8: u8 = Marker::U8.to_u8();
 const UINT_16: u8 = Marker::U16.to_u8();

@@ -300,7 +300,8 @@ impl KeepLast {
             commands if commands.may_be_idle(&outline.released_queues) => patience,
             _ => return Err(MissingContents::Busy),
         };
-        // SAFETY: no call can begin, and no open one ends an object, so the outline's objects stay alive.
+        // SAFETY: no call can begin, and no open one ends an object, so the outline's objects stay
+        // alive.
         let mut memory = unsafe { DeviceMemory::new(session, route, closed, outline) };
         memory.check(patience)?;
         match self.take(session, outline, Some(&mut memory), None) {
