@@ -264,6 +264,17 @@ fn bad_sizes_are_refused_and_a_plain_recording_names_the_option() {
 }
 
 #[test]
+fn the_stored_call_that_spans_segments_has_its_exit() {
+    let bench = Bench::on(&[]);
+    fs::copy(repository().join("traces/grown/waiter.cltape"), bench.path("t")).unwrap();
+    assert_ends_well(&bench);
+    let info = bench.info("t");
+    // One for each launch, and the other thread's.
+    assert_eq!(info["functions"]["clWaitForEvents"], 2836);
+    assert_eq!((&info["calls"], &info["launches"]), (&11369.into(), &2835.into()));
+}
+
+#[test]
 fn the_stored_ring_opens_whole() {
     let bench = Bench::on_pocl();
     fs::copy(repository().join("traces/grown/ring.cltape"), bench.path("t")).unwrap();

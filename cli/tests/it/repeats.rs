@@ -186,6 +186,15 @@ fn a_change_of_one_word_during_a_repeated_upload_is_a_race() {
 }
 
 #[test]
+fn the_stored_presumptions_are_read() {
+    let bench = Bench::on(&[]);
+    fs::copy(repository().join("traces/grown/presumed.packed.cltape"), bench.path("t")).unwrap();
+    let [first, confirmed, last] = &sources(&bench)[..] else { panic!("three were made") };
+    assert!(matches!(first, Value::Memory(..)) && first == confirmed);
+    assert!(matches!(last, Value::Presumed(..)) && last.data() == first.data());
+}
+
+#[test]
 fn the_stored_counts_and_amendments_are_read() {
     let bench = Bench::on_pocl();
     for name in ["polls.cltape", "uploads.packed.cltape"] {
