@@ -147,9 +147,11 @@ def analyze(rounds: int) -> None:
     report("Ten times the calls take", (b.seconds / a.seconds for a, b in runs), "times", "12")
     speeds = (millions / run("cltape", "info", large).seconds for _ in range(rounds))
     report("`info`, which applies no rule", speeds, "million calls a second")
-    record("set_arg", 10_000_000, trace=large)
-    speeds = (10 / run("cltape", "analyze", large).seconds for _ in range(rounds))
+    record("set_arg", 10_000_000, trace=small)
+    speeds = (10 / run("cltape", "analyze", small).seconds for _ in range(rounds))
     report("`analyze` of `clSetKernelArg` alone", speeds, "million calls a second", "3")
+    speeds = (millions / run("cltape", "stats", large).seconds for _ in range(rounds))
+    report("`stats` of the launches", speeds, "million calls a second", "2")
 
 
 def programs(rounds: int) -> None:
