@@ -77,9 +77,13 @@ fn spirv_and_usm_move_between_the_two() {
 #[test]
 fn command_buffers_move_between_revisions_of_their_extension() {
     let (early, current) = (Bench::on_pocl(), pocl_7());
-    let scenarios = ["command_buffers sync-points".to_owned()];
-    all_match(&early, &current, &scenarios);
-    all_match(&current, &early, &scenarios);
+    for (recorder, player, needed) in [(&early, &current, "before"), (&current, &early, "from")] {
+        let trace = recorder.unnoticed_trace_of("command_buffers sync-points");
+        player.replay(&trace).matches_wholly();
+        // An exported program makes the recorded calls, and so refuses the other revision.
+        let ran = player.repro(&player.export(&trace), "");
+        ran.expect(2).remarks(&format!("needs cl_khr_command_buffer {needed} revision 0.9.5"));
+    }
 }
 
 #[test]
