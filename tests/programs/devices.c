@@ -89,6 +89,8 @@ static void context_from_type(void)
     cl_device_id devices[MAX_DEVICES];
     size_t size;
     CHECK(clGetContextInfo(context, CL_CONTEXT_DEVICES, sizeof devices, devices, &size));
+    // PoCL 3.1 crashes here on a context that was made without its properties.
+    CHECK(clGetContextInfo(context, CL_CONTEXT_PROPERTIES, sizeof properties, properties, NULL));
     relay(context, devices, size / sizeof *devices);
 }
 

@@ -144,7 +144,7 @@ fn lower_one(call: &Call, Param { name, kind }: Param, scope: &mut Scope<'_>) ->
 
 /// Only the platform and plain flags carry over: other properties hold pointers of the recorded
 /// process. Those of a call that had failed keep their keys, as they may be why.
-fn context_properties(recorded: &[Value], has_failed: bool, scope: &mut Scope<'_>) -> Value {
+pub fn context_properties(recorded: &[Value], has_failed: bool, scope: &mut Scope<'_>) -> Value {
     let mut kept = Vec::new();
     for [key, value] in recorded.as_chunks().0 {
         let value = match (key.int() as isize, value) {

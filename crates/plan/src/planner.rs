@@ -8,10 +8,10 @@ use cltape_format::layout::Layout;
 use cltape_format::mappings::maps_results;
 use cltape_format::read::{Event, EventKind};
 use cltape_format::record::Fact;
-use cltape_format::{Call, Outcome, Value, facts};
+use cltape_format::{Call, ObjectId, Outcome, Value, facts};
 use cltape_model::{Access, Command, Effect, Mode, Model, Process, Unrecorded};
 use opencl_sys as cl;
-use rustc_hash::FxHashSet;
+use rustc_hash::{FxHashMap, FxHashSet};
 
 use crate::fine_grain::FineGrain;
 use crate::host_memory::{self, HostMemory, shared_pointer};
@@ -44,6 +44,8 @@ struct Lowering {
     retyped: kernels::RetypedKernels,
     /// The allocations that no command has used yet, by the calls that made them.
     unused: FxHashSet<u64>,
+    /// The calls that made a context from a type, until a fact names its devices.
+    contexts_from_type: FxHashMap<ObjectId, Rc<Call>>,
 }
 
 /// A call that is ready but for what the model makes of it, and the step that must follow it.
@@ -174,6 +176,9 @@ impl Lowering {
             true => Expected::Failure(cl::CL_BUILD_PROGRAM_FAILURE),
             false => Expected::of(call),
         };
+        if call.function == Function::clCreateContextFromType && call.succeeded() {
+            self.contexts_from_type.extend(call.result().object().map(|id| (id, Rc::clone(call))));
+        }
         let address = call.device_address().filter(|_| process.is_new_address(call));
         let is_wanted = address.is_some() || (scope.common.is_wanted)(call, expected);
         if !is_wanted || !is_made_now(call, scope) {
@@ -328,8 +333,15 @@ impl Lowering {
             {
                 let is_known = |&id: &_| scope.is_usable(id, ObjectType::Device);
                 let devices = objects(facts.devices.iter().copied().filter(is_known));
-                let creation =
+                let mut creation =
                     Invocation::new(Function::clCreateContext, [(Arg::devices, devices)]);
+                if let Some(call) = self.contexts_from_type.remove(&facts.context)
+                    && let Value::List(recorded) = call.args().get(Arg::properties)
+                {
+                    let properties = arguments::context_properties(recorded, false, scope);
+                    creation.set(Arg::properties, properties);
+                    creation.device = scope.process.objects.device(facts.devices[0]);
+                }
                 create(creation.making(facts.context, ObjectType::Context), scope)?;
             }
             Fact::Kernel(facts) if !scope.references.has(facts.kernel) => {
