@@ -3,6 +3,7 @@
 
 #include <CL/cl_ext.h>
 #include <pthread.h>
+#include <signal.h>
 #include <stdatomic.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -396,6 +397,62 @@ static void waiter_and_crash(void)
     crash();
 }
 
+// Another thread waits for a user event while the job goes on, until a signal ends both.
+static void waiter_and_kill(void)
+{
+    start_waiter(wait_for_gate, new_gate());
+    stream();
+    raise(SIGKILL);
+}
+
+static atomic_bool is_over;
+
+static void *write_all_the_while(void *shared)
+{
+    for (cl_uint round = 0; !is_over; round++)
+        for (size_t i = 0; i < ITEMS; i += 16)
+            ((volatile cl_uint *)shared)[i] = round;
+    return NULL;
+}
+
+// No command uses that memory, so the host may write it at any time.
+static void host_writes(void)
+{
+    void *shared = clSVMAlloc(device.context, CL_MEM_SVM_FINE_GRAIN_BUFFER, STEP_BYTES, 0);
+    EXPECT(shared);
+    pthread_t writer = start_thread(write_all_the_while, shared);
+    stream();
+    is_over = true;
+    EXPECT(pthread_join(writer, NULL) == 0);
+    clSVMFree(device.context, shared);
+}
+
+static void CL_CALLBACK next_step(cl_event done, cl_int status, void *user_data)
+{
+    static size_t step;
+    struct job *job = user_data;
+    EXPECT(status == CL_COMPLETE);
+    if (done)
+        RELEASE(done);
+    if (step == steps()) {
+        is_over = true;
+        return;
+    }
+    upload(job, step++);
+    CHECK(clSetEventCallback(start_launch(job), CL_COMPLETE, next_step, job));
+    CHECK(clFlush(job->queue));
+}
+
+// Callbacks make all calls of the steps.
+static void chain(void)
+{
+    struct job *job = begin_job();
+    next_step(NULL, CL_COMPLETE, job);
+    while (!is_over)
+        usleep(1000);
+    end_job(job);
+}
+
 static _Atomic(cl_program) built;
 
 // No cache has a program with these options.
@@ -467,6 +524,9 @@ int main(int argc, char **argv)
         {"finisher", finisher},
         {"callback", callback},
         {"waiter-and-crash", waiter_and_crash},
+        {"waiter-and-kill", waiter_and_kill},
+        {"host-writes", host_writes},
+        {"chain", chain},
         {"builder", builder},
         {"threads", threads},
         {"processes", processes},

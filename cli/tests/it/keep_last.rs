@@ -188,6 +188,31 @@ fn a_call_that_spans_snapshots_is_in_the_trace_once() {
 }
 
 #[test]
+fn a_job_that_runs_in_callbacks_keeps_its_end() {
+    let bench = Bench::on_pocl();
+    keep(&bench, SIZE, "long_runs chain 200").expect(0);
+    assert_ends_well(&bench);
+    assert_replays(&bench, "t");
+}
+
+#[test]
+fn shared_memory_that_the_host_writes_during_a_snapshot_is_stored_whole() {
+    let bench = Bench::on_pocl();
+    // A write must meet the very moment.
+    for _ in 0..5 {
+        keep(&bench, SIZE, "long_runs host-writes 200").expect(0);
+        assert_replays(&bench, "t");
+    }
+}
+
+#[test]
+fn a_wait_beside_a_thread_at_work_is_no_hang() {
+    let bench = Bench::on_pocl();
+    keep(&bench, SIZE, "long_runs waiter-and-kill 100").expect(137);
+    bench.run("cltape replay t").expect(0).prints("was waiting for a user event");
+}
+
+#[test]
 fn a_thread_that_keeps_the_device_costs_only_the_contents() {
     let bench = Bench::on_pocl();
     for (job, function) in [("finisher", "clFinish"), ("callback", "clBuildProgram")] {

@@ -86,6 +86,9 @@ impl From<ExitStatus> for End {
 }
 
 impl End {
+    /// A call that is interrupted sooner than this, in nanoseconds, may well have been on its way.
+    pub const LONG_WAIT: u64 = 1_000_000_000;
+
     pub fn timed_out() -> Self {
         Self { timed_out: true, ..Self::default() }
     }

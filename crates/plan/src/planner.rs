@@ -117,7 +117,7 @@ impl<'a> Planner<'a> {
             }
             EventKind::Ended(end) => {
                 if end.exit_code.is_none() && !end.replaced {
-                    lowering.waits.die(*end, before);
+                    lowering.waits.die((*end, event.time), before);
                 }
                 // It keeps its memory until the others have come as far as they had at its end.
                 steps.push(Step::TakeTurn);

@@ -18,6 +18,8 @@ use crate::references::References;
 use crate::{Condition, Expected, Invocation, Scope, Step};
 
 const PUT_OFF: &str = "this had blocked while another thread went on";
+const STILL_WAITING: &str = "a thread was waiting for a user event when the program was stopped; \
+                             nothing shows that it would have hung";
 const OVERLAP: &str = "threads enqueued on one queue at the same time; their commands run in the \
                        order in which the calls were entered, which may not be the recorded one";
 
@@ -33,6 +35,8 @@ pub struct Waits {
     flushes: BTreeSet<ObjectId>,
     /// For each queue that runs in order, when its last enqueue returned.
     last_enqueues: FxHashMap<ObjectId, u64>,
+    /// When the last command of any queue was enqueued.
+    last_command: u64,
 }
 
 /// Whether commands that the model now takes for done are so, and their memory is free again.
@@ -52,6 +56,9 @@ impl Waits {
             && self.last_enqueues.insert(queue, *time) > Some(call.entered())
         {
             scope.note(OVERLAP);
+        }
+        if it.command.is_some() {
+            self.last_command = call.entered();
         }
         let must_put_off = process.has_user_events()
             && (scope.lookahead.unblocked.contains(&call.id)
@@ -163,15 +170,31 @@ impl Waits {
         }
     }
 
+    /// Whether a wait for a user event was a hang. Another thread that was still at work might have
+    /// set the event.
+    fn was_stuck(&self, call: &Call, (end, time): (End, u64)) -> bool {
+        match end {
+            End { timed_out: true, .. } => true,
+            _ if end.is_crash() => false,
+            End { signal: Some(_), .. } => {
+                time.saturating_sub(self.last_command.max(call.entered())) >= End::LONG_WAIT
+            }
+            // The time of this end is not known.
+            _ => self.last_command <= call.entered(),
+        }
+    }
+
     /// Waits for what was pending when the process died, since that may be what it died of.
-    pub fn die(&mut self, end: End, scope: &mut Scope<'_>) {
+    pub fn die(&mut self, (end, time): (End, u64), scope: &mut Scope<'_>) {
         scope.steps.push(Step::LastWait);
         for (call, events) in std::mem::take(&mut self.put_off).into_values() {
             let wait = catch_up(&call, &events);
             if !scope.process.is_call_gated(&call) {
                 scope.call(wait);
-            } else if !end.is_crash() {
+            } else if self.was_stuck(&call, (end, time)) {
                 scope.call(Invocation { expected: Expected::Deadlock, ..wait });
+            } else if !end.is_crash() {
+                scope.note(STILL_WAITING);
             }
         }
         let queues: BTreeSet<_> = scope.process.pending().filter_map(|(it, _)| it.queue).collect();

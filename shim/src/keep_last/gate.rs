@@ -51,10 +51,16 @@ pub struct Pass<'a> {
 /// The call of this thread is open for as long as this lives.
 pub struct Away<'a>(&'a Gate, u64);
 
-pub struct Closed<'a>(&'a Gate);
+/// With the place of the thread that closed it.
+pub struct Closed<'a>(&'a Gate, Place);
 
-pub fn is_in_call() -> bool {
-    PLACE.get() != Place::Outside
+pub fn is_outside() -> bool {
+    PLACE.get() == Place::Outside
+}
+
+/// Only a callback makes calls from there.
+pub fn is_in_callback() -> bool {
+    PLACE.get() == Place::Away
 }
 
 impl Gate {
@@ -111,13 +117,13 @@ impl Gate {
         Some(Away(self, thread))
     }
 
-    /// `None` where another thread has closed it. The calling one must not be in a call.
+    /// `None` where another thread has closed it. The calling one must be outside, or in a callback.
     pub fn close(&self) -> Option<Closed<'_>> {
         if self.is_closed.swap(true, SeqCst) {
             return None;
         }
-        PLACE.set(Place::Nested);
-        Some(Closed(self))
+        self.held_callbacks.fetch_add(is_in_callback().into(), SeqCst);
+        Some(Closed(self, PLACE.replace(Place::Nested)))
     }
 }
 
@@ -129,11 +135,15 @@ impl Pass<'_> {
 }
 
 impl Closed<'_> {
+    pub fn is_in_callback(&self) -> bool {
+        self.1 == Place::Away
+    }
+
     /// Waits for the calls that keep the device, but only once for each. Returns those that are still
     /// open, which stay so while the result lives; `None` where a thread is still in the shim.
     pub fn await_calls(&self, patience: Duration) -> Option<MutexGuard<'_, Vec<OpenCall>>> {
         let open = || Some(lock(&self.0.open)).filter(|_| self.0.inside.load(SeqCst) == 0);
-        let is_awaited = |call: &OpenCall| call.keeps_device() && !call.is_long;
+        let is_awaited = |call: &OpenCall| call.keeps_device() && !call.is_long && !call.is_own();
         let in_time = self.wait_for(patience, || open().filter(|it| !it.iter().any(is_awaited)));
         in_time.or_else(|| {
             let mut open = open()?;
@@ -177,7 +187,8 @@ impl Drop for Away<'_> {
 
 impl Drop for Closed<'_> {
     fn drop(&mut self) {
-        PLACE.set(Place::Outside);
+        PLACE.set(self.1);
+        self.0.held_callbacks.fetch_sub(self.is_in_callback().into(), SeqCst);
         self.0.is_closed.store(false, SeqCst);
     }
 }

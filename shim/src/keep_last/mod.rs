@@ -107,12 +107,12 @@ impl KeepLast {
     /// Comes before all else in a call, which lasts as long as the pass.
     #[inline(never)]
     pub fn before_call(&self, session: &Session, route: Route, function: Function) -> Pass<'_> {
-        if !gate::is_in_call()
+        let is_enqueue = matches!(function.spec().action, Action::Enqueue(_));
+        if (gate::is_outside() || is_enqueue && gate::is_in_callback())
             && let Some(ring) = session.ring()
             && let Some(urgency) = self.urgency(ring.room())
             && urgency >= Urgency::needed_before(function.spec().action)
         {
-            let is_enqueue = matches!(function.spec().action, Action::Enqueue(_));
             session.guarded(|| self.consider(session, route, ring, urgency, is_enqueue));
         }
         self.pass(session, false)
@@ -235,11 +235,15 @@ impl KeepLast {
             MissingContents::Busy if !lacks_contents => urgency == Urgency::Urgent,
             _ => urgency >= Urgency::Overdue,
         };
-        let began = Instant::now();
+        // A driver may run nothing until a callback returns, so no wait there is sure to end.
+        let (began, in_callback) = (Instant::now(), gate::is_in_callback());
         if !session.settings.no_data && !is_idle() {
             // Threads that work side by side are never idle together by chance. So one whose own
             // commands are done lets the others finish theirs, before it gives the device more.
-            let waits = may_wait && is_enqueue && !lock(&session.commands).has_own_commands();
+            let waits = may_wait
+                && is_enqueue
+                && !in_callback
+                && !lock(&session.commands).has_own_commands();
             if waits {
                 retry(patience, NAP, || is_idle() || ring.segment() != segment, |is_over| !is_over);
             }
@@ -264,7 +268,10 @@ impl KeepLast {
                 self.take_without_contents(session, &outline, missing);
                 Some(missing)
             }
-            Err(missing) => return self.postpone(ring, began, missing != MissingContents::Busy),
+            Err(missing) => {
+                let even_if_idle = in_callback || missing != MissingContents::Busy;
+                return self.postpone(ring, began, even_if_idle);
+            }
         };
         self.has_lost.store(false, Relaxed);
         self.owes_contents.store(missing == Some(MissingContents::Busy), Relaxed);
@@ -296,7 +303,7 @@ impl KeepLast {
         }
         let patience = match &*lock(&session.commands) {
             _ if outline.is_in_use => return Err(MissingContents::Busy),
-            commands if commands.is_idle() => KNOWN_IDLE_QUEUE,
+            commands if commands.is_idle() && !closed.is_in_callback() => KNOWN_IDLE_QUEUE,
             commands if commands.may_be_idle(&outline.released_queues) => patience,
             _ => return Err(MissingContents::Busy),
         };
@@ -330,6 +337,9 @@ impl KeepLast {
         missing: Option<MissingContents>,
     ) -> Result<(), MissingContents> {
         session.begin_segment();
+        if outline.open_calls.iter().any(OpenCall::is_own) {
+            session.resume_lane();
+        }
         let written = snapshot::write(session, &self.process, outline, memory, missing);
         self.unchanged.store(session.end_state(written.is_ok(), missing.is_none()), Relaxed);
         written

@@ -39,13 +39,18 @@ impl OpenCall {
         Self { thread: thread::system_id(), lane, entry, is_long: false }
     }
 
+    pub fn is_own(&self) -> bool {
+        self.thread == thread::system_id()
+    }
+
     /// Whether no memory may be read meanwhile: it may change or end that, or hold a lock of the
-    /// driver's that the read needs.
+    /// driver's that the read needs. A callback takes a snapshot only when it is about to enqueue,
+    /// so the driver allows that there.
     pub fn keeps_device(&self) -> bool {
         use Action::{Enqueue, Finish, Free, Release, SetUserEvent};
-        self.entry.as_ref().is_none_or(|call| {
+        self.entry.as_ref().map_or(!self.is_own(), |call| {
             matches!(call.action(), Enqueue(_) | Finish | Release | Free | SetUserEvent)
-                || call.args().int(Arg::callback) != 0
+                || call.args().int(Arg::callback) != 0 && !self.is_own()
         })
     }
 }

@@ -165,13 +165,14 @@ impl Past {
         named.any(|id| self.objects.get(&id).is_none_or(|object| object.references == 0))
     }
 
-    /// A replay can do without a wait that is not repeated, but not without any other call. And the
-    /// question for a program's variables would block while the driver compiles that.
+    /// A replay can do without a wait or a callback that is not repeated, but not without any other
+    /// call. And the question for a program's variables would block while the driver compiles that.
     fn forbids_reads(&self, open: &OpenCall) -> bool {
         open.keeps_device()
             || open.entry.as_ref().is_some_and(|call| {
                 let subject = call.args().subject().and_then(|id| self.objects.get(&id));
-                call.action() != Action::Wait && self.names_released(call)
+                !matches!(call.action(), Action::Wait | Action::SetCallback)
+                    && self.names_released(call)
                     || subject.is_some_and(may_have_variables)
             })
     }

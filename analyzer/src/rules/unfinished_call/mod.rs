@@ -28,8 +28,6 @@ const CAUSES: [&Rule; 3] =
     [&allocation_too_large::RULE, &context_mismatch::RULE, &use_after_release::RULE];
 
 const CALLS_SHOWN: usize = 3;
-/// A call that is interrupted sooner than this, in nanoseconds, may well have been on its way.
-const LONG_WAIT: u64 = 1_000_000_000;
 
 #[derive(Default)]
 pub(super) struct UnfinishedCallCheck {
@@ -113,7 +111,7 @@ fn severity(moment: &LastMoment, in_main: bool) -> Option<Severity> {
         End { timed_out: true, .. } => Some(Severity::Error),
         _ if was_asked_to_stop(end) => {
             let waited = calls.first().map(|call| step.event.time.saturating_sub(call.entered()));
-            error_if(waited >= Some(LONG_WAIT))
+            error_if(waited >= Some(End::LONG_WAIT))
         }
         End { signal: Some(_), .. } => Some(Severity::Error),
         End { replaced: true, .. } | End { exit_code: Some(0), .. } => {
