@@ -93,7 +93,7 @@ impl Uploads {
     pub unsafe fn data_of(&self, layout: Layout) -> Option<Data> {
         let Some(source) = large_and_linear(layout) else {
             // SAFETY: passed on to the caller.
-            return Some(Data::gather(unsafe { memory::runs(layout) }?, |_, _| {}));
+            return Some(Data::gather(unsafe { memory::runs(layout) }?));
         };
         // SAFETY: as above, and no thread outlives the hashing.
         let hashing = Hashing::of(unsafe { memory::bulk(source.start, layout.bytes()) }?);

@@ -1,6 +1,8 @@
 // `repeats SCENARIO COUNT` makes one call so many times, and prints the nanoseconds that each took.
 
+#include <pthread.h>
 #include <signal.h>
+#include <stdatomic.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -137,6 +139,32 @@ static void upload_and_race(void)
     upload_with_change(true);
 }
 
+static atomic_bool is_over;
+
+static void *scribble(void *bytes)
+{
+    for (cl_uint round = 0; !is_over; round++)
+        for (size_t at = 0; at < MIB; at += 64)
+            ((volatile char *)bytes)[at] = round;
+    return NULL;
+}
+
+// Another thread changes the source all the while.
+static void upload_while_written(void)
+{
+    void *bytes = allocate(MIB);
+    cl_mem buffer = CREATE(clCreateBuffer, device.context, CL_MEM_READ_WRITE, MIB, NULL);
+    pthread_t writer;
+    EXPECT(pthread_create(&writer, NULL, scribble, bytes) == 0);
+    for (int round = 0; round < 50; round++) {
+        CHECK(clEnqueueWriteBuffer(device.queue, buffer, CL_FALSE, 0, MIB, bytes, NO_EVENTS));
+        CHECK(clFinish(device.queue));
+    }
+    is_over = true;
+    EXPECT(pthread_join(writer, NULL) == 0);
+    RELEASE(buffer);
+}
+
 // A slow kernel crashes while the second upload waits for it.
 static void upload_and_crash(void)
 {
@@ -198,6 +226,7 @@ int main(int argc, char **argv)
         {"upload-anew", upload_anew},
         {"upload-and-race", upload_and_race},
         {"upload-and-crash", upload_and_crash},
+        {"upload-while-written", upload_while_written},
         {"stream", stream},
     };
     return run_in_fixture(argc, argv, scenarios, COUNT(scenarios));

@@ -186,6 +186,14 @@ fn a_change_of_one_word_during_a_repeated_upload_is_a_race() {
 }
 
 #[test]
+fn a_source_that_changes_while_it_is_stored_leaves_no_damage() {
+    let bench = Bench::on_pocl();
+    bench.record("t", "repeats upload-while-written");
+    assert_eq!(bench.info("t")["flaws"], json!([]));
+    bench.run("cltape replay t").expect(0);
+}
+
+#[test]
 fn the_stored_presumptions_are_read() {
     let bench = Bench::on(&[]);
     fs::copy(repository().join("traces/grown/presumed.packed.cltape"), bench.path("t")).unwrap();

@@ -51,7 +51,7 @@ pub fn is_zero(data: &Data) -> bool {
     let tail = || {
         // After a whole block, so that a short one is hashed too.
         let len = data.len() - (last.saturating_sub(1) * BLOCK_SIZE) as u64;
-        Data::gather(zeros(len), |_, _| {}).block(last.min(1))
+        Data::gather(zeros(len)).block(last.min(1))
     };
     (0..last).all(|at| data.block(at) == *ZERO_BLOCK) && data.block(last) == tail()
 }

@@ -36,20 +36,20 @@ pub struct Data {
 impl Data {
     /// Names `bytes` without storing them.
     pub fn of(bytes: &[u8]) -> Self {
-        Self::gather([bytes], |_, _| {})
+        Self::gather([bytes])
     }
 
-    /// Names the concatenation of `pieces`, and hands each block with its hash to `store`.
-    pub fn gather<'a>(
+    /// Names the concatenation of `pieces`.
+    pub fn gather<'a>(pieces: impl IntoIterator<Item = &'a [u8]>) -> Self {
+        let mut hashes = Vec::new();
+        Self::split(pieces, |block| hashes.push(block_hash(&block))).with_hashes(&hashes)
+    }
+
+    /// Hands each block of that to `finish_block`. The result still needs their hashes.
+    pub(crate) fn split<'a>(
         pieces: impl IntoIterator<Item = &'a [u8]>,
-        mut store: impl FnMut(u128, Cow<'a, [u8]>),
+        mut finish_block: impl FnMut(Cow<'a, [u8]>),
     ) -> Self {
-        let mut parts = Vec::new();
-        let mut finish_block = |block: Cow<'a, [u8]>| {
-            let hash = block_hash(&block);
-            store(hash, block);
-            parts.extend(hash.to_le_bytes());
-        };
         let (mut len, mut partial) = (0, Vec::new());
         for mut piece in pieces {
             len += piece.len() as u64;
@@ -73,7 +73,12 @@ impl Data {
         if !partial.is_empty() {
             finish_block(partial.into());
         }
-        Self { len, parts: parts.into() }
+        Self { len, parts: Default::default() }
+    }
+
+    pub(crate) fn with_hashes(self, hashes: &[u128]) -> Self {
+        let parts = || Vec::from_iter(hashes.iter().flat_map(|hash| hash.to_le_bytes())).into();
+        if self.len <= INLINE_LIMIT { self } else { Self { parts: parts(), ..self } }
     }
 
     /// Divides so many bytes into pieces that can be named apart, and then [joined](Self::join).

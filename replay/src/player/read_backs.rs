@@ -120,5 +120,5 @@ impl<'a> ReadBacks<'a> {
 }
 
 fn hash(runs: &[&[u8]]) -> Data {
-    Data::gather(runs.iter().copied(), |_, _| {})
+    Data::gather(runs.iter().copied())
 }

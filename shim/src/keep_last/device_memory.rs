@@ -130,13 +130,7 @@ impl<'a> DeviceMemory<'a> {
         if is_open_to_host {
             // SAFETY: the allocation is alive.
             let bytes = unsafe { memory::bulk(address, size) }.ok_or(Unreadable)?;
-            // The program's threads may write it meanwhile, and a block must stay as it was hashed.
-            return self.store_pieces(size, |_, at, len, to| {
-                let room = with_exposed_provenance_mut::<u8>(to as usize);
-                // SAFETY: it is the room for this piece, which lies within the allocation.
-                unsafe { room.copy_from(bytes.as_ptr().add(at as usize), len as usize) };
-                Ok(())
-            });
+            return self.session.store_whole(bytes).ok_or(NoRoom);
         }
         let queue = self.outline.queue_for(context, 0).ok_or(Unreadable)?.handle;
         // SAFETY: the queue and the allocation are alive, and each copy stays within that.

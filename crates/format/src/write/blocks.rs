@@ -12,15 +12,16 @@ use super::carrying::Carrier;
 use super::ring::is_full;
 use super::room::Purpose;
 use crate::container::{BLOCK_HEAD, BLOCKS, ChunkHeader, PAGE, block_head};
+use crate::data::block_hash;
 use crate::{BLOCK_SIZE, Data};
 
 const CHUNK_LIMIT: u64 = 4 << 20;
 
 /// How many blocks are written at once: enough that the file system works on large pieces, and
-/// few enough that they are still in the processor's cache from their hashing.
-const BATCH: usize = 16;
+/// few enough that their copy stays in the processor's cache.
+const BATCH: usize = 8;
 
-type HashedBlock<'a> = (u128, Cow<'a, [u8]>);
+type HashedBlock<'a> = (u128, &'a [u8]);
 
 /// How many blocks are remembered. Forgetting them costs space in the trace and nothing else,
 /// whereas remembering without end would grow the program.
@@ -44,14 +45,26 @@ struct Stored {
     checksum: u32,
     claimed: u64,
     carrier: Carrier,
+    /// It serves the next data too. A thread that finds it taken makes its own.
+    staging: Staging,
+}
+
+/// A program with a race changes its bytes meanwhile, so new ones are hashed and written from a
+/// copy. A block that differs from its hash would count as damage.
+#[derive(Debug, Default)]
+struct Staging {
+    copy: Vec<u8>,
+    /// Whether the last batch had a new block. The next is then likely to have one too.
+    is_new: bool,
 }
 
 impl Blocks {
     pub fn new(file: Arc<TraceFile>, process: u32) -> Self {
         let lane = file.add_lane();
         let header = ChunkHeader { kind: BLOCKS, process, lane, ..ChunkHeader::default() };
-        let (hashes, used, committed, checksum, claimed, carrier) = Default::default();
-        let stored = Stored { file, hashes, header, used, committed, checksum, claimed, carrier };
+        let (hashes, used, committed, checksum, claimed, carrier, staging) = Default::default();
+        let stored =
+            Stored { file, hashes, header, used, committed, checksum, claimed, carrier, staging };
         Self(Mutex::new(stored))
     }
 
@@ -77,28 +90,59 @@ impl Blocks {
         purpose: Purpose,
         pieces: impl IntoIterator<Item = &'a [u8]>,
     ) -> (Data, io::Result<()>) {
-        let (mut batch, mut result) = (Vec::new(), Ok(()));
-        let data = Data::gather(pieces, |hash, block| {
-            batch.push((hash, block));
+        let (mut batch, mut hashes, mut result) = (Vec::new(), Vec::new(), Ok(()));
+        let mut add = |batch: &[Cow<'_, [u8]>]| match result {
+            Ok(()) => result = self.add_batch(batch, purpose, &mut hashes),
+            Err(_) => hashes.extend(batch.iter().map(|block| block_hash(block))),
+        };
+        let data = Data::split(pieces, |block| {
+            batch.push(block);
             if batch.len() == BATCH {
-                if result.is_ok() {
-                    result = lock(&self.0).add(&batch, purpose);
-                }
+                add(&batch);
                 batch.clear();
             }
         });
-        if data.inline().is_none() {
-            let mut stored = lock(&self.0);
-            result = result.and_then(|()| stored.add(&batch, purpose)).and(stored.commit());
+        if !batch.is_empty() {
+            add(&batch);
         }
-        (data, result)
+        if !hashes.is_empty() {
+            result = result.and(lock(&self.0).commit());
+        }
+        (data.with_hashes(&hashes), result)
+    }
+
+    /// Adds the hashes even where it fails.
+    fn add_batch(
+        &self,
+        batch: &[Cow<'_, [u8]>],
+        purpose: Purpose,
+        hashes: &mut Vec<u128>,
+    ) -> io::Result<()> {
+        let first = hashes.len();
+        if !lock(&self.0).staging.is_new {
+            hashes.extend(batch.iter().map(|block| block_hash(block)));
+            if lock(&self.0).has_all(hashes[first..].iter().copied()) {
+                return Ok(());
+            }
+            hashes.truncate(first);
+        }
+        let mut copy = std::mem::take(&mut lock(&self.0).staging.copy);
+        copy.clear();
+        for block in batch {
+            copy.extend_from_slice(block);
+            hashes.push(block_hash(&copy[copy.len() - block.len()..]));
+        }
+        let (own, mut stored) = (hashes[first..].iter().copied(), lock(&self.0));
+        let is_new = !stored.has_all(own.clone());
+        let result = stored.add(&Vec::from_iter(own.zip(copy.chunks(BLOCK_SIZE))), purpose);
+        stored.staging = Staging { copy, is_new };
+        result
     }
 
     /// Whether a record may name this data without its being stored again.
     pub fn has(&self, data: &Data) -> io::Result<bool> {
         let mut stored = lock(&self.0);
-        let mut hashes = (0..).map_while(|index| data.block(index));
-        let has_all = hashes.all(|hash| stored.hashes.contains(&hash));
+        let has_all = stored.has_all((0..).map_while(|index| data.block(index)));
         // Another thread may be in the middle of storing the same.
         stored.commit().map(|()| has_all)
     }
@@ -125,12 +169,16 @@ impl Blocks {
     ) -> io::Result<()> {
         let mut stored = lock(&self.0);
         let block = if stored.hashes.contains(&hash) { None } else { load() };
-        block.map_or(Ok(()), |block| stored.add(&[(hash, block.into())], Purpose::Recording))?;
+        block.map_or(Ok(()), |block| stored.add(&[(hash, &block)], Purpose::Recording))?;
         stored.commit()
     }
 }
 
 impl Stored {
+    fn has_all(&self, mut hashes: impl Iterator<Item = u128>) -> bool {
+        hashes.all(|hash| self.hashes.contains(&hash))
+    }
+
     /// Writes those that are new.
     fn add(&mut self, blocks: &[HashedBlock<'_>], purpose: Purpose) -> io::Result<()> {
         let (mut run, mut len) = (Vec::<&HashedBlock<'_>>::new(), 0);

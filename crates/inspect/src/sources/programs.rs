@@ -49,7 +49,7 @@ pub struct RecordedPrograms {
 impl RecordedProgram {
     /// The same in every trace that holds this source.
     pub fn fingerprint(&self) -> String {
-        format!("{:016x}", Data::gather(self.unit.texts(), |_, _| {}).digest())
+        format!("{:016x}", Data::gather(self.unit.texts()).digest())
     }
 }
 
