@@ -42,5 +42,6 @@ def advice(rounds: int) -> None:
         quick = (partial(way, name, "fixed") for way in (timed, bare))
         rows = in_turns(rounds, *slow, *quick)
         figures = ((stake, a - fixed_a, b - fixed_b) for a, stake, b, fixed_a, fixed_b in rows)
-        medians = ", ".join(f"{1000 * statistics.median(it):,.0f}" for it in zip(*figures))
+        columns = zip(*figures, strict=True)
+        medians = ", ".join(f"{1000 * statistics.median(it):,.0f}" for it in columns)
         print(f"| `{name}`: at stake, gained under `record`, gained bare | {medians} ms | |")
