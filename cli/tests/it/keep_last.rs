@@ -36,8 +36,13 @@ fn a_crash_after_fifty_times_the_size_comes_back_in_the_same_launch() {
     let bench = Bench::on_pocl();
     keep(&bench, 1 << 20, "long_runs crash 800").expect(139).remarks("kept the end of the run");
     let launches = bench.info("t")["launches"].as_u64().unwrap();
-    let replayed = bench.run("cltape replay t").prints("the recorded crash came back");
-    replayed.prints(&format!("launch {launches}, "));
+    bench.run("cltape replay t").prints("the recorded crash came back");
+    // The crash can meet the launch's own call or the wait after it.
+    let replayed = bench.run("cltape replay t --format json").expect(1).json();
+    assert_eq!(replayed["outcome"], "crashed");
+    let in_flight = &replayed["problem"]["in_flight"];
+    assert_eq!(column(in_flight, "first_launch"), [launches]);
+    assert_eq!(column(in_flight, "launches"), [1]);
     let report = analysis(&bench, "t");
     assert_eq!(column(&report["findings"], "severity"), ["error"]);
     assert!(report["findings"][0].to_string().contains("long_runs.c"), "{report}");
