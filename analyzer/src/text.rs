@@ -3,8 +3,7 @@
 use std::fmt;
 
 use annotate_snippets::{AnnotationKind, Group, Level, Message, Renderer, Snippet};
-use cltape_model::text::{Grouped, Printable};
-use cltape_stats::wrap;
+use cltape_model::text::{Grouped, Printable, wrap};
 
 use crate::{AnalysisReport, Figure, Finding, Quote, Severity, Site, fit, memory};
 

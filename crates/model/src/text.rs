@@ -22,6 +22,22 @@ impl fmt::Display for Printable<'_> {
     }
 }
 
+/// Makes the text printable, breaks it between words, and indents the later lines.
+pub fn wrap(text: &str, width: usize, indent: &str) -> String {
+    let (mut wrapped, mut column) = (String::new(), 0);
+    for word in Printable(text).to_string().split(' ') {
+        let length = word.chars().count();
+        if column > 0 {
+            let fits = column + 1 + length <= width;
+            wrapped.extend(if fits { [" ", ""] } else { ["\n", indent] });
+            column = if fits { column + 1 } else { indent.len() };
+        }
+        wrapped += word;
+        column += length;
+    }
+    wrapped
+}
+
 /// A size in binary units, to three or four figures: `22400` is `21.9 KiB`.
 #[derive(Debug, Clone, Copy)]
 pub struct Size(pub u64);

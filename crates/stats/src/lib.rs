@@ -31,7 +31,7 @@ pub use report::{
     Advice, DeviceTime, FunctionTime, HostLine, KernelTime, Part, Split, Stats, TimeRow, TimeTable,
     Times, TransferTime,
 };
-pub use text::{Text, wrap};
+pub use text::Text;
 
 impl Stats {
     /// `sources` is asked only whether a kernel writes a buffer whose upload seems to repeat.

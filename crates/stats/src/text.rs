@@ -2,7 +2,7 @@
 
 use std::fmt;
 
-use cltape_model::text::{Count, Grouped, Printable};
+use cltape_model::text::{Count, Grouped, Printable, wrap};
 
 use crate::{Advice, Stats, TimeRow, TimeTable};
 
@@ -66,22 +66,6 @@ pub(crate) fn write_advice(
 
 pub(crate) fn write_wrapped(f: &mut fmt::Formatter<'_>, text: &str) -> fmt::Result {
     writeln!(f, "{}", wrap(text, WIDTH, "  "))
-}
-
-/// Makes the text printable, breaks it between words, and indents the later lines.
-pub fn wrap(text: &str, width: usize, indent: &str) -> String {
-    let (mut wrapped, mut column) = (String::new(), 0);
-    for word in Printable(text).to_string().split(' ') {
-        let length = word.chars().count();
-        if column > 0 {
-            let fits = column + 1 + length <= width;
-            wrapped.extend(if fits { [" ", ""] } else { ["\n", indent] });
-            column = if fits { column + 1 } else { indent.len() };
-        }
-        wrapped += word;
-        column += length;
-    }
-    wrapped
 }
 
 /// Names on the left, numbers in the middle, and a remark on the right. The first row is headings.
