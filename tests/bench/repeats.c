@@ -1,14 +1,13 @@
 // `repeats SCENARIO COUNT` makes one call so many times, and prints the nanoseconds that each took.
 
-#include <pthread.h>
 #include <signal.h>
-#include <stdatomic.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 
 #include "common/clock.h"
 #include "common/fixture.h"
+#include "common/scribbler.h"
 
 static size_t count(void)
 {
@@ -139,29 +138,18 @@ static void upload_and_race(void)
     upload_with_change(true);
 }
 
-static atomic_bool is_over;
-
-static void *scribble(void *bytes)
-{
-    for (cl_uint round = 0; !is_over; round++)
-        for (size_t at = 0; at < MIB; at += 64)
-            ((volatile char *)bytes)[at] = round;
-    return NULL;
-}
-
 // Another thread changes the source all the while.
 static void upload_while_written(void)
 {
     void *bytes = allocate(MIB);
     cl_mem buffer = CREATE(clCreateBuffer, device.context, CL_MEM_READ_WRITE, MIB, NULL);
-    pthread_t writer;
-    EXPECT(pthread_create(&writer, NULL, scribble, bytes) == 0);
+    struct scribbler writer;
+    start_scribbling(&writer, bytes, MIB);
     for (int round = 0; round < 50; round++) {
         CHECK(clEnqueueWriteBuffer(device.queue, buffer, CL_FALSE, 0, MIB, bytes, NO_EVENTS));
         CHECK(clFinish(device.queue));
     }
-    is_over = true;
-    EXPECT(pthread_join(writer, NULL) == 0);
+    stop_scribbling(&writer);
     RELEASE(buffer);
 }
 

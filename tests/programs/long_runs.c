@@ -12,6 +12,7 @@
 #include <unistd.h>
 
 #include "common/fixture.h"
+#include "common/scribbler.h"
 
 enum { ITEMS = 16 << 10, STEP_BYTES = ITEMS * sizeof(cl_uint), WORKERS = 3 };
 
@@ -405,27 +406,19 @@ static void waiter_and_kill(void)
     raise(SIGKILL);
 }
 
-static atomic_bool is_over;
-
-static void *write_all_the_while(void *shared)
-{
-    for (cl_uint round = 0; !is_over; round++)
-        for (size_t i = 0; i < ITEMS; i += 16)
-            ((volatile cl_uint *)shared)[i] = round;
-    return NULL;
-}
-
 // No command uses that memory, so the host may write it at any time.
 static void host_writes(void)
 {
     void *shared = clSVMAlloc(device.context, CL_MEM_SVM_FINE_GRAIN_BUFFER, STEP_BYTES, 0);
     EXPECT(shared);
-    pthread_t writer = start_thread(write_all_the_while, shared);
+    struct scribbler writer;
+    start_scribbling(&writer, shared, STEP_BYTES);
     stream();
-    is_over = true;
-    EXPECT(pthread_join(writer, NULL) == 0);
+    stop_scribbling(&writer);
     clSVMFree(device.context, shared);
 }
+
+static atomic_bool is_over;
 
 static void CL_CALLBACK next_step(cl_event done, cl_int status, void *user_data)
 {
